@@ -5,16 +5,31 @@ local kit = {
 	"default:brick 60", "default:wood 60", "default:apple 9", "default:glass 30",
 }
 
+-- A magenta square in the screen's top left corner on every menu: a truth for the mode that owes
+-- nothing to the cursor. Each menu has its own origin and unit; these are for 640x360.
+local function marker(right, bottom)
+	return ("box[%f,%f;2,2;#FF00FFFF]"):format(right - 2, bottom - 2)
+end
+
+local function mark_menus(player)
+	local theme = player:get_formspec_prepend()
+	-- The prepend is a mod's only way into the pause menu.
+	player:set_formspec_prepend(theme .. marker(-0.23, -1.73))
+	local unmarked = sfinv.get_formspec
+	function sfinv.get_formspec(...)
+		local size, content = unmarked(...):match("^(size%b[])(.*)$")
+		return size .. "no_prepend[]" .. theme .. marker(-7.9, -2.44) .. content
+	end
+	sfinv.set_player_inventory_formspec(player)
+end
+
 minetest.register_on_joinplayer(function(player)
 	for _, item in ipairs(kit) do
 		player:get_inventory():add_item("main", item)
 	end
-	minetest.after(0.5, function()
-		-- A magenta square on every menu: a truth for the mode that owes nothing to the cursor.
-		if minetest.settings:get_bool("playtrace_marker") then
-			player:set_formspec_prepend(player:get_formspec_prepend() .. "box[0,0;1,1;#FF00FFFF]")
-		end
-	end)
+	if minetest.settings:get_bool("playtrace_marker") then
+		minetest.after(0.5, mark_menus, player)
+	end
 	local around = vector.new(40, 10, 40)
 	minetest.emerge_area(player:get_pos() - around, player:get_pos() + around, function(_, _, left)
 		if left == 0 then

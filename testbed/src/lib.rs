@@ -1,12 +1,16 @@
-//! What the tests and the demo run against: a private display, test windows, real Minetest with a
-//! scripted tester, and small made-up recordings. No user-facing executable depends on this.
+//! What the tests and the demo run against: a private display, test windows, real games with
+//! scripted testers and a truth for their modes, and small made-up recordings. No user-facing
+//! executable depends on this.
 
 mod display;
+mod doom;
 mod files;
+mod game;
 mod minetest;
 mod small_disk;
 mod synthetic;
 mod tester;
+mod truth;
 mod window;
 
 use std::{
@@ -18,11 +22,14 @@ use std::{
 use anyhow::{Result, ensure};
 
 pub use display::Display;
+pub use doom::Doom;
 pub use files::{Corpus, copy_folder, fixture, sample, snapshot};
+pub use game::Game;
 pub use minetest::Minetest;
 pub use small_disk::on_small_disk;
 pub use synthetic::{recording_manifest, write_recording};
 pub use tester::play;
+pub use truth::{Film, Score};
 pub use window::TestWindow;
 
 /// Generous, because it only ever runs out when something is broken.

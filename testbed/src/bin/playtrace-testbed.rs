@@ -15,7 +15,7 @@ struct Cli {
     /// Varies what the tester does
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// Put a magenta square on every menu
+    /// Put a magenta square in the picture's corner on every menu
     #[arg(long)]
     marker: bool,
     #[arg(last = true, required = true)]

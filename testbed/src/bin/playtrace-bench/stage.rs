@@ -15,6 +15,8 @@ use playtrace_schemas::{Rate, SECOND_NS, Size};
 use playtrace_testbed::{Display, Minetest, Owned, TestWindow, play, wait_for};
 use tempfile::TempDir;
 
+use crate::playtrace_executable;
+
 pub const SIZE: Size = Size::new(1280, 720);
 pub const FPS: Rate = Rate::hz(30);
 const FOOTAGE_FRAMES: usize = 300;
@@ -73,7 +75,7 @@ impl Stage {
     }
 
     pub fn playtrace(&self, arguments: &str) -> Result<Command> {
-        Ok(self.command(std::env::current_exe()?.with_file_name("playtrace"), arguments))
+        Ok(self.command(playtrace_executable()?, arguments))
     }
 
     /// Starts recording with the default settings, into a folder that replaces the last one.
@@ -120,7 +122,7 @@ fn while_repeating<T>(
 
 fn film() -> Result<Vec<Vec<u8>>> {
     eprintln!("filming Minetest at {SIZE}");
-    let game = Minetest::start_at(SIZE, false)?;
+    let game = Minetest::start_at(SIZE)?;
     let desktop = game.display.connect()?;
     let (mut input, mut camera) =
         (desktop.injector()?, desktop.frames(Target { area: None, focus: None })?);
