@@ -1,10 +1,12 @@
-use std::{ffi::OsString, num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args, Parser, Subcommand};
 use playtrace_cli::{model_args::ModelCommand, output::Format};
 use playtrace_recorder::{Backend, Encoder, Request, Settings, doctor::WINDOW_COMMAND};
 use playtrace_schemas::{Rate, Size};
+
+use crate::corpus_args::{CorrectArgs, CurateArgs};
 
 /// Record play, curate it into a corpus, and train a model on that.
 #[derive(Parser)]
@@ -26,10 +28,29 @@ pub enum Command {
     DoctorsWindow,
     /// Align and label recordings into a corpus
     Curate(CurateArgs),
+    /// Fix the mode or task of some steps, or exclude them, for good
+    Correct(CorrectArgs),
     /// Summarise a recording, a corpus or a run
     Inspect {
         /// Its folder
         path: PathBuf,
+        /// Of a corpus: list where every recorded second went, and each recording's sync
+        #[arg(long)]
+        ledger: bool,
+    },
+    /// Check every checksum and invariant of a corpus, or that recordings read to their end
+    Verify {
+        /// A corpus, a recording in any known format, or a folder of recordings
+        path: PathBuf,
+    },
+    /// Remove a tester's play for good, and keep it out
+    Forget {
+        /// Corpora, and the runs that were trained on them
+        #[arg(value_name = "PATH", required = true)]
+        paths: Vec<PathBuf>,
+        /// As in the episodes table
+        #[arg(long, value_name = "ID")]
+        tester: String,
     },
     #[command(flatten)]
     Model(ModelCommand),
@@ -142,34 +163,6 @@ fn default_config() -> Result<PathBuf> {
     places.into_iter().find(|path: &PathBuf| path.is_file()).with_context(|| {
         format!("there is no {NAME} here or beside playtrace; give your team's with --config FILE")
     })
-}
-
-#[derive(Args)]
-pub struct CurateArgs {
-    /// Recordings (playtrace's or VPT's), or folders to search for them
-    #[arg(value_name = "INPUT", required = true)]
-    inputs: Vec<PathBuf>,
-    /// A new folder, or a corpus to add to
-    #[arg(long, value_name = "CORPUS")]
-    out: PathBuf,
-    /// Steps a second [default: the corpus's, at first 20]
-    #[arg(long, value_name = "HZ")]
-    rate: Option<Rate>,
-    /// Stretch pictures to this size [default: the corpus's, at first 224x224]
-    #[arg(long, value_name = "WxH")]
-    size: Option<Size>,
-    /// The game's name, in place of the one in each recording
-    #[arg(long, value_name = "NAME")]
-    game: Option<String>,
-    /// Recordings to curate at once [default: one for each core]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-}
-
-impl From<CurateArgs> for playtrace_curator::Options {
-    fn from(CurateArgs { inputs, out, rate, size, game, jobs }: CurateArgs) -> Self {
-        Self { inputs, out, rate, size, game, jobs: jobs.map(NonZeroUsize::get) }
-    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

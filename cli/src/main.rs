@@ -1,26 +1,34 @@
 //! `playtrace`. It never links libtorch: the model commands go to `playtrace-model`.
 
 mod args;
+mod corpus_args;
 mod describe;
+mod describe_corpus;
 #[cfg(target_os = "linux")]
 mod handover;
 mod unblocking;
 
-use std::{collections::BTreeMap, process::ExitCode};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use playtrace_cli::{
     output::{self, Format},
     stop_flag,
     terminal::Terminal,
 };
+use playtrace_curator::Failure;
 use playtrace_schemas::{
     progress::Progress,
     summary::{RecordingSummary, Summary},
 };
 
 use args::{Cli, Command, DoctorArgs, RecordArgs};
+use corpus_args::CorrectArgs;
 use unblocking::Unblocking;
 
 fn main() -> ExitCode {
@@ -31,9 +39,10 @@ fn main() -> ExitCode {
         Command::Doctor(args) => doctor(&args, format),
         Command::DoctorsWindow => playtrace_recorder::show_doctors_window(),
         Command::Curate(args) => curate(&args.into(), format),
-        Command::Inspect { path } => {
-            Summary::of(&path).and_then(|summary| format.print(&summary, describe::summary))
-        }
+        Command::Correct(args) => correct(args, format),
+        Command::Inspect { path, ledger } => inspect(&path, ledger, format),
+        Command::Verify { path } => verify(&path, format),
+        Command::Forget { paths, tester } => forget(&paths, &tester, format),
         #[cfg(target_os = "linux")]
         Command::Model(_) => handover::to_model_executable(),
         #[cfg(not(target_os = "linux"))]
@@ -83,11 +92,54 @@ fn doctor(args: &DoctorArgs, format: Format) -> Result<()> {
 
 fn curate(options: &playtrace_curator::Options, format: Format) -> Result<()> {
     let report = playtrace_curator::curate(options, &Terminal::default())?;
-    for failure in &report.failed {
-        output::say(&format!("error: {}: {}", failure.input, failure.cause));
-    }
-    format.print(&report, describe::curation)?;
+    name(&report.failed);
+    format.print(&report, |report| match report.curated == 0 && !options.inputs.is_empty() {
+        true => "nothing was curated".into(),
+        false => describe_corpus::curation(report),
+    })?;
     let (failed, curated) = (report.failed.len(), report.curated);
     ensure!(failed == 0, "inputs that failed: {failed}; curated: {curated}");
+    Ok(())
+}
+
+fn correct(args: CorrectArgs, format: Format) -> Result<()> {
+    let report =
+        playtrace_curator::correct(&args.corpus.clone(), args.into(), &Terminal::default())?;
+    format.print(&report, describe_corpus::curation)?;
+    fail_with(&report.failed, "the correction is stored; recordings that could not be relabelled")
+}
+
+fn inspect(path: &Path, ledger: bool, format: Format) -> Result<()> {
+    match Summary::of(path)? {
+        summary if !ledger => format.print(&summary, describe::summary),
+        Summary::Corpus(corpus) => {
+            let text = describe_corpus::ledger(&corpus);
+            format.print(&Summary::Corpus(corpus), |_| text.clone())
+        }
+        _ => bail!("{} is no corpus, and so has no ledger; leave out --ledger", path.display()),
+    }
+}
+
+fn verify(path: &Path, format: Format) -> Result<()> {
+    let verified = playtrace_curator::verify(path, &Terminal::default())?;
+    format.print(&verified, describe_corpus::verification)?;
+    fail_with(&verified.failed, "faults found")
+}
+
+fn forget(paths: &[PathBuf], tester: &str, format: Format) -> Result<()> {
+    let forgotten = playtrace_curator::forget(paths, tester, &Terminal::default())?;
+    format.print(&forgotten, describe_corpus::forgetting)?;
+    fail_with(&forgotten.failed, "the tester is gone; recordings that could not be relabelled")
+}
+
+fn name(failures: &[Failure]) {
+    for failure in failures {
+        output::say(&format!("error: {}: {}", failure.input, failure.cause));
+    }
+}
+
+fn fail_with(failures: &[Failure], what_they_are: &str) -> Result<()> {
+    name(failures);
+    ensure!(failures.is_empty(), "{what_they_are}: {}", failures.len());
     Ok(())
 }

@@ -5,6 +5,8 @@ use playtrace_schemas::{
     corpus::{Step, flag},
 };
 
+use crate::step_parts::{add_input, unite, without_input};
+
 /// Resamples one episode. Each new step comes with the index of the old one whose picture it has.
 ///
 /// Motion is shared out by overlap, so its sum stays the same.
@@ -15,14 +17,16 @@ pub fn resample(steps: &[Step], from: Rate, to: Rate) -> impl Iterator<Item = (u
     (0..total.div_ceil(new_length)).map(move |index| {
         let span = index * new_length..(index + 1) * new_length;
         let shown = span.start / old_length;
-        let mut step = without_action(&steps[shown]);
+        let mut step = without_input(&steps[shown]);
         step.t_ns = steps[0].t_ns + to.start_ns(index as i64);
         for (old, source) in
             steps.iter().enumerate().take(span.end.div_ceil(old_length)).skip(shown)
         {
             let (start, end) = (old * old_length, (old + 1) * old_length);
             let overlap = end.min(span.end) - start.max(span.start);
-            add_share(&mut step, source, overlap as f64 / old_length as f64);
+            let share_of = |length: usize| overlap as f64 / length as f64;
+            add_input(&mut step, source, share_of(old_length), share_of(new_length));
+            unite(&mut step.flags, &source.flags);
             if span.contains(&start) {
                 unite(&mut step.pressed, &source.pressed);
                 unite(&mut step.marks, &source.marks);
@@ -36,52 +40,6 @@ pub fn resample(steps: &[Step], from: Rate, to: Rate) -> impl Iterator<Item = (u
         }
         (shown, step)
     })
-}
-
-/// What `step` says of its picture, with nothing of what the player then did.
-fn without_action(step: &Step) -> Step {
-    let zero = |value: Option<f64>| value.map(|_| 0.0);
-    Step {
-        frame_t_ns: step.frame_t_ns,
-        actions: step.actions.as_ref().map(|_| Vec::new()),
-        yaw_deg: zero(step.yaw_deg),
-        pitch_deg: zero(step.pitch_deg),
-        cursor_x: step.cursor_x,
-        cursor_y: step.cursor_y,
-        cursor_dx: zero(step.cursor_dx),
-        cursor_dy: zero(step.cursor_dy),
-        state: step.state.clone(),
-        mode: step.mode,
-        mode_confidence: step.mode_confidence,
-        mode_source: step.mode_source.clone(),
-        ..Step::default()
-    }
-}
-
-fn add_share(step: &mut Step, source: &Step, share: f64) {
-    unite(&mut step.keys, &source.keys);
-    unite(&mut step.buttons, &source.buttons);
-    unite(&mut step.flags, &source.flags);
-    if let (Some(actions), Some(more)) = (&mut step.actions, &source.actions) {
-        unite(actions, more);
-    }
-    step.mouse_dx += source.mouse_dx * share;
-    step.mouse_dy += source.mouse_dy * share;
-    step.wheel += source.wheel * share;
-    for (total, part) in [
-        (&mut step.yaw_deg, source.yaw_deg),
-        (&mut step.pitch_deg, source.pitch_deg),
-        (&mut step.cursor_dx, source.cursor_dx),
-        (&mut step.cursor_dy, source.cursor_dy),
-    ] {
-        *total = total.map(|total| total + part.unwrap_or(0.0) * share);
-    }
-}
-
-fn unite(names: &mut Vec<String>, more: &[String]) {
-    names.extend_from_slice(more);
-    names.sort();
-    names.dedup();
 }
 
 #[cfg(test)]

@@ -4,49 +4,40 @@
 //! `corpus.json` is swapped, and only then are the files that it no longer names removed.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::HashSet,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
+    time::SystemTime,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use playtrace_schemas::{
-    corpus::{Entry, LiveFile, Manifest, Settings, Stats, sha256_of_file},
+    corpus::{Entry, LiveFile, Manifest, Stats, Table, TableWriter, sha256_of_file},
     document::{self, Document},
-    folder::{Holds, WriteLock},
-    progress::Progress,
+    folder::{self, Holds, WriteLock},
 };
 
-pub const EPISODES: Part = Part { folder: "episodes", extension: "parquet" };
-pub const STEPS: Part = Part { folder: "steps", extension: "parquet" };
-pub const VIDEO: Part = Part { folder: "video", extension: "mp4" };
+pub const EPISODES: Kind = Kind { folder: "episodes", extension: "parquet" };
+pub const STEPS: Kind = Kind { folder: "steps", extension: "parquet" };
+pub const VIDEO: Kind = Kind { folder: "video", extension: "mp4" };
+pub const EVIDENCE: Kind = Kind { folder: "evidence", extension: "parquet" };
+pub const EVENTS: Kind = Kind { folder: "events", extension: "parquet" };
+pub const CLIPS: Kind = Kind { folder: "clips", extension: "parquet" };
+const KINDS: [Kind; 6] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS];
 
 const STAGING: &str = ".staging";
 const HASH_DIGITS: usize = 12;
 const LONGEST_STEM: usize = 96;
 
-pub struct Part {
+#[derive(Clone, Copy)]
+pub struct Kind {
     folder: &'static str,
     extension: &'static str,
 }
 
-impl Part {
-    pub fn staged(&self, staging: &Path) -> PathBuf {
-        staging.join(self.folder)
-    }
-
-    /// Puts the finished file on the disk, and gives it the name that it will have in the corpus.
-    pub fn seal(&self, staging: &Path, recording_id: &str) -> Result<LiveFile> {
-        let staged = self.staged(staging);
-        document::sync(&staged)?;
-        let sha256 = sha256_of_file(&staged)?;
-        let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
-        let stem: String = recording_id.chars().map(safe).take(LONGEST_STEM).collect();
-        let path = format!("{}/{stem}-{}.{}", self.folder, &sha256[..HASH_DIGITS], self.extension);
-        Ok(LiveFile { path, sha256 })
-    }
-
-    /// Whether [`Self::seal`] could have given this name. No other file is ever removed.
-    fn could_have_named(&self, name: &str) -> bool {
+impl Kind {
+    /// Whether [`Staging::seal`] could have given this name. No other file is ever removed.
+    fn could_have_named(self, name: &str) -> bool {
         let hash = name.rsplit_once('-').and_then(|(_, tail)| tail.split_once('.'));
         hash.is_some_and(|(hash, extension)| {
             extension == self.extension
@@ -56,16 +47,95 @@ impl Part {
     }
 }
 
+/// Where any thread writes files, until a commit moves them in.
+pub struct Staging {
+    corpus: PathBuf,
+    drafts: AtomicUsize,
+    /// When the manifest was last written before this command.
+    written: SystemTime,
+}
+
+impl Staging {
+    /// A path that nothing else has.
+    pub fn draft(&self) -> PathBuf {
+        self.folder().join(self.drafts.fetch_add(1, Ordering::Relaxed).to_string())
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.drafts.load(Ordering::Relaxed) == 0
+    }
+
+    /// Puts a finished draft on the disk, under the name that it will have in the corpus.
+    pub fn seal(&self, draft: &Path, kind: Kind, recording_id: &str) -> Result<LiveFile> {
+        document::sync(draft)?;
+        let sha256 = sha256_of_file(draft)?;
+        let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
+        let stem: String = recording_id.chars().map(safe).take(LONGEST_STEM).collect();
+        let path = format!("{}/{stem}-{}.{}", kind.folder, &sha256[..HASH_DIGITS], kind.extension);
+        fs_err::create_dir_all(self.folder().join(kind.folder))?;
+        fs_err::rename(draft, self.folder().join(&path))?;
+        Ok(LiveFile { path, sha256 })
+    }
+
+    /// Where a file is now, staged or live. Only one that was touched since the manifest was
+    /// written has its content checked.
+    pub fn find(&self, file: &LiveFile) -> Result<PathBuf> {
+        file.found_in(&self.folder()).or_else(|_| {
+            let path = file.found_in(&self.corpus)?;
+            let is_untouched = fs_err::metadata(&path)?.modified()? <= self.written;
+            if is_untouched { Ok(path) } else { file.verified_in(&self.corpus) }
+        })
+    }
+
+    pub fn has(&self, file: &LiveFile) -> bool {
+        self.find(file).is_ok()
+    }
+
+    /// Always checked, as every label is made from it.
+    pub fn evidence_of(&self, entry: &Entry) -> Result<PathBuf> {
+        let file =
+            entry.evidence.as_ref().context("it has no evidence to label from; curate it again")?;
+        file.found_in(&self.folder()).or_else(|_| file.verified_in(&self.corpus))
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.corpus.join(STAGING)
+    }
+}
+
+/// A table that is being staged.
+pub struct Draft<T>(PathBuf, TableWriter<T>);
+
+impl<T: Table> Draft<T> {
+    pub fn create(staging: &Staging) -> Result<Self> {
+        let path = staging.draft();
+        TableWriter::create(&path).map(|writer| Self(path, writer))
+    }
+
+    pub fn push(&mut self, row: T) -> Result<()> {
+        self.1.push(row)
+    }
+
+    pub fn seal(self, staging: &Staging, kind: Kind, name: &str) -> Result<LiveFile> {
+        self.1.finish()?;
+        staging.seal(&self.0, kind, name)
+    }
+}
+
 pub struct Store {
-    folder: PathBuf,
-    manifest: Manifest,
+    pub staging: Staging,
     /// What was there at first, and is put back if nothing is ever committed.
     found: Holds,
     _lock: WriteLock,
 }
 
 impl Store {
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub fn open(folder: &Path) -> Result<(Self, Manifest)> {
+        folder::expect(folder, Holds::Corpus, "give a corpus, as made by `playtrace curate`")?;
+        Self::open_or_create(folder)
+    }
+
+    pub fn open_or_create(folder: &Path) -> Result<(Self, Manifest)> {
         let found = Holds::at(folder)?;
         if !found.is_free() && found != Holds::Corpus {
             bail!(
@@ -78,90 +148,79 @@ impl Store {
         if Holds::at(folder)?.is_free() {
             Manifest::default().write(folder)?;
         }
-        let store =
-            Self { folder: folder.into(), manifest: Manifest::read(folder)?, found, _lock: lock };
+        let manifest = Manifest::read(folder)?;
+        let written = fs_err::metadata(folder.join(Manifest::FILE))?.modified()?;
+        let staging = Staging { corpus: folder.into(), drafts: AtomicUsize::new(0), written };
+        let store = Self { staging, found, _lock: lock };
         store.clear_staging()?;
-        Ok(store)
+        fs_err::create_dir(store.staging.folder())?;
+        Ok((store, manifest))
     }
 
-    pub fn settings(&self) -> Settings {
-        self.manifest.settings
+    pub fn folder(&self) -> &Path {
+        &self.staging.corpus
     }
 
-    pub fn manifest(&self) -> &Manifest {
-        &self.manifest
-    }
-
-    pub fn staging(&self, job: usize) -> PathBuf {
-        self.folder.join(STAGING).join(job.to_string())
-    }
-
-    /// Adds recordings from their staging folders, each replacing an older one of the same id.
-    pub fn commit(
-        &mut self,
-        settings: Settings,
-        staged: impl Iterator<Item = (Entry, PathBuf)>,
-        progress: &dyn Progress,
-    ) -> Result<()> {
-        for part in [EPISODES, STEPS, VIDEO] {
-            fs_err::create_dir_all(self.folder.join(part.folder))?;
-        }
-        let by_id = |entry: &Entry| (entry.id.clone(), entry.clone());
-        let mut entries: BTreeMap<_, _> = self.manifest.recordings.iter().map(by_id).collect();
-        for (entry, staging) in staged {
-            for (part, file) in [EPISODES, STEPS, VIDEO].iter().zip(entry.files()) {
-                fs_err::rename(part.staged(&staging), file.path_in(&self.folder)?)?;
-            }
-            if let Some(old) = entries.get(&entry.id).filter(|old| old.source != entry.source) {
-                progress
-                    .note(&format!("{} replaces {}, which has its id", entry.source, old.source));
-            }
-            entries.insert(entry.id.clone(), entry);
-        }
-        let mut stats = Stats::default();
-        entries.values().for_each(|entry| stats.add(&entry.stats));
-        let manifest = Manifest { settings, stats, recordings: entries.into_values().collect() };
-        manifest.write(&self.folder)?;
-        self.manifest = manifest;
-        self.remove_dead_files()
-    }
-
-    fn remove_dead_files(&self) -> Result<()> {
-        let files = self.manifest.recordings.iter().flat_map(Entry::files);
-        let live: HashSet<&str> = files.map(|file| file.path.as_str()).collect();
-        for part in [EPISODES, STEPS, VIDEO] {
-            for file in fs_err::read_dir(self.folder.join(part.folder))? {
-                let file = file?;
-                let name = file.file_name().to_string_lossy().into_owned();
-                if part.could_have_named(&name)
-                    && !live.contains(&*format!("{}/{name}", part.folder))
-                {
-                    fs_err::remove_file(file.path())?;
-                }
+    /// Makes `manifest` the corpus, with the staged files that it names.
+    pub fn commit(&self, manifest: &mut Manifest) -> Result<()> {
+        let folder = self.folder();
+        manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
+        manifest.stats = Stats::sum(manifest.recordings.iter().map(|entry| &entry.stats));
+        KINDS.iter().try_for_each(|kind| fs_err::create_dir_all(folder.join(kind.folder)))?;
+        for file in manifest.files() {
+            if let Ok(staged) = file.found_in(&self.staging.folder()) {
+                fs_err::rename(staged, file.path_in(folder)?)?;
             }
         }
-        Ok(())
+        KINDS.iter().for_each(|kind| document::sync_name(&folder.join(kind.folder).join("any")));
+        manifest.write(folder)?;
+        self.remove_dead_files(manifest)
+    }
+
+    pub fn remove_dead_files(&self, committed: &Manifest) -> Result<()> {
+        let mut dead = strays(self.folder(), committed)?.into_iter().filter(|stray| stray.is_ours);
+        Ok(dead.try_for_each(|stray| fs_err::remove_file(stray.path))?)
     }
 
     fn clear_staging(&self) -> Result<()> {
-        let staging = self.folder.join(STAGING);
-        if staging.exists() {
-            fs_err::remove_dir_all(staging)?;
+        if self.staging.folder().exists() {
+            fs_err::remove_dir_all(self.staging.folder())?;
         }
         Ok(())
     }
+}
+
+/// A table or video that the manifest does not name.
+pub struct Stray {
+    pub path: PathBuf,
+    /// It is named as ours are, so a curation that was cut off left it.
+    pub is_ours: bool,
+}
+
+pub fn strays(corpus: &Path, manifest: &Manifest) -> Result<Vec<Stray>> {
+    let live: HashSet<&str> = manifest.files().map(|file| file.path.as_str()).collect();
+    let mut strays = Vec::new();
+    for kind in KINDS.iter().filter(|kind| corpus.join(kind.folder).is_dir()) {
+        for file in fs_err::read_dir(corpus.join(kind.folder))? {
+            let (path, is_live) =
+                (file?.path(), |name: &str| live.contains(&*format!("{}/{name}", kind.folder)));
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if name.ends_with(kind.extension) && !name.starts_with('.') && !is_live(&name) {
+                strays.push(Stray { is_ours: kind.could_have_named(&name), path });
+            }
+        }
+    }
+    Ok(strays)
 }
 
 impl Drop for Store {
     /// Only tidies, so errors can pass: the next curation clears the staging folder again.
     fn drop(&mut self) {
         let _ = self.clear_staging();
-        let untouched =
-            self.manifest.recordings.is_empty() && !self.folder.join(STEPS.folder).exists();
-        if self.found.is_free() && untouched {
-            let _ = fs_err::remove_file(self.folder.join(Manifest::FILE));
+        if self.found.is_free() && !self.folder().join(STEPS.folder).exists() {
+            let _ = fs_err::remove_file(self.folder().join(Manifest::FILE));
             if self.found == Holds::Nothing {
-                let _ = fs_err::remove_dir(&self.folder);
+                let _ = fs_err::remove_dir(self.folder());
             }
         }
     }

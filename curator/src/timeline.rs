@@ -1,14 +1,55 @@
 //! What every source format yields.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::Result;
-use playtrace_media::Picture;
+use playtrace_media::Frame;
 use playtrace_schemas::{CursorImage, Rate, SECOND_NS, Size, corpus::Step};
+use serde::{Deserialize, Serialize};
 
 /// Longer than this with no sign of life is a gap, which ends the episode.
 pub const GAP_NS: i64 = SECOND_NS;
+/// The `mode_source` of a mode that the game itself gave.
+pub const ENGINE: &str = "engine";
+pub const UNKNOWN_GAME: &str = "unknown";
 
+/// Why recorded time is in no step.
+pub mod left_out {
+    pub const NO_FOCUS: &str = "no_focus";
+    pub const PAUSED: &str = "paused";
+    pub const CHAT: &str = "chat";
+    pub const DISCARDED: &str = "discarded";
+    pub const NO_CAPTURE: &str = "no_capture";
+    pub const NO_INPUT: &str = "no_input_log";
+    pub const DAMAGED_VIDEO: &str = "damaged_video";
+}
+
+/// A recording that has been found, and not yet read.
+pub trait Input: Send + Sync {
+    fn path(&self) -> &Path;
+
+    /// All that it depends on besides its files' content, such as which part of them it is.
+    fn part(&self) -> String {
+        String::new()
+    }
+
+    /// The files that it is read from. It counts as unchanged while they are.
+    fn files(&self) -> Result<Vec<PathBuf>>;
+
+    /// Reads no more than it must to tell which recording this is. Sources that come in steps
+    /// keep their own rate unless one is given.
+    fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)>;
+}
+
+/// Calls its second argument with each moment, in order of time. It decodes nothing.
+pub type Source<'a> = Box<dyn FnOnce(&mut Repairs, &mut Emit) -> Result<()> + 'a>;
+pub type Emit<'a> = dyn FnMut(Moment) -> Result<()> + 'a;
+
+#[derive(Clone)]
 pub struct SourceInfo {
     pub id: String,
     /// A hash of the content, where the id comes from a name that a copy may lose.
@@ -18,28 +59,43 @@ pub struct SourceInfo {
     pub tester: String,
     pub task: String,
     pub rate: Rate,
-    pub state_slots: &'static [&'static str],
+    pub has_video: bool,
+    pub degrees_per_count: Option<f64>,
+    pub state_slots: Vec<String>,
+    pub pad_slots: Vec<String>,
 }
 
-pub trait Source {
-    /// Calls `emit` with each moment, in order of time.
-    fn read(self: Box<Self>, repairs: &mut Repairs, emit: &mut Emit) -> Result<()>;
+impl SourceInfo {
+    /// With video and the usual pad, and nothing else known.
+    pub fn new(format: &'static str, id: String, rate: Rate) -> Self {
+        let (content_id, tester, task, degrees_per_count, state_slots) = Default::default();
+        Self {
+            id,
+            content_id,
+            format,
+            game: UNKNOWN_GAME.into(),
+            tester,
+            task,
+            rate,
+            has_video: true,
+            degrees_per_count,
+            state_slots,
+            pad_slots: playtrace_schemas::recording::PAD_AXES.map(String::from).into(),
+        }
+    }
 }
-
-pub type Emit<'a> = dyn FnMut(Moment) -> Result<()> + 'a;
 
 /// A step, with its picture and the evidence for its mode.
 #[derive(Clone, Default)]
 pub struct Moment {
     pub starts_episode: bool,
-    /// Its episode, number and `idle` flag are filled in when it is written.
+    /// With a mode, actions and degrees only where the source itself gives them.
     pub step: Step,
-    /// At the corpus's size, and still without the cursor.
-    pub picture: Option<Arc<Picture>>,
+    /// In a source with video, `None` means that the picture is lost.
+    pub frame: Option<Frame>,
     /// To be drawn at the step's `cursor_x` and `cursor_y`.
     pub sprite: Option<Sprite>,
-    /// `None` where the source knows nothing of the cursor, or gives the mode itself.
-    pub cursor: Option<CursorEvidence>,
+    pub signals: Signals,
 }
 
 #[derive(Clone)]
@@ -49,17 +105,25 @@ pub struct Sprite {
     pub window: Size,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct CursorEvidence {
-    pub visible: bool,
-    pub since_ns: i64,
+/// What the system said at a step's start. Nothing here may follow from an engine's mode.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Signals {
+    pub cursor_visible: Option<bool>,
+    pub cursor_since_ns: i64,
+    pub confined: Option<bool>,
+    /// In pixels, even while the cursor is hidden.
+    pub pointer_x: Option<f32>,
+    pub pointer_y: Option<f32>,
+    /// The factor by which an engine's mode scaled the step's motion, so that it can be undone.
+    pub motion_scale: Option<f32>,
 }
 
-/// The faults of a source that were mended or worked round.
+/// The faults of a source that were mended or worked round, and the time that is in no step.
 #[derive(Default)]
 pub struct Repairs {
     counts: BTreeMap<&'static str, u64>,
     losses: BTreeMap<&'static str, &'static str>,
+    pub left_out: BTreeMap<&'static str, i64>,
 }
 
 impl Repairs {
@@ -75,6 +139,19 @@ impl Repairs {
         if times > 0 {
             self.losses.insert(repair, explanation);
         }
+    }
+
+    pub fn leave_out(&mut self, reason: &'static str, duration_ns: i64) {
+        if duration_ns > 0 {
+            let total = self.left_out.entry(reason).or_default();
+            *total = total.saturating_add(duration_ns);
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        other.counts.into_iter().for_each(|(repair, times)| self.count(repair, times as usize));
+        other.left_out.into_iter().for_each(|(reason, ns)| self.leave_out(reason, ns));
+        self.losses.extend(other.losses);
     }
 
     pub fn counts(&self) -> BTreeMap<String, u64> {

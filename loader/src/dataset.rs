@@ -114,27 +114,31 @@ impl Dataset {
         let damaged = || {
             format!("{} does not match its episodes; curate {} again", path.display(), entry.source)
         };
-        let first = self.episodes.len();
+        let (mut expected, mut goes_on) = (0, false);
         read_table(&path, |step: Step| {
-            if step.step == 0 {
-                let episode = listed.get(&step.episode_id).with_context(damaged)?;
+            let listed = listed.get(&step.episode_id).with_context(damaged)?;
+            let frame = listed.video_start.with_context(damaged)? as usize + step.step as usize;
+            let is_in_order = step.step == 0 || step.step == expected;
+            ensure!(is_in_order && (frame as u64) < entry.stats.steps, damaged());
+            expected = step.step + 1;
+            // Nothing is spliced: what follows an excluded span is an episode of its own.
+            let is_next = std::mem::replace(&mut goes_on, !step.has_flag(flag::EXCLUDED));
+            if !goes_on {
+                return Ok(());
+            }
+            if step.step == 0 || !is_next {
                 self.episodes.push(Episode {
                     recording_id: entry.id.clone(),
-                    split: episode.split,
+                    split: listed.split,
                     start_ns: step.t_ns,
                     rows: Vec::new(),
                     video: self.videos.len(),
-                    video_start: episode.video_start.with_context(damaged)? as usize,
+                    video_start: frame,
                 });
             }
-            let episode = self.episodes[first..].last_mut().with_context(damaged)?;
-            let frame = episode.video_start + episode.rows.len();
-            ensure!(
-                step.step as usize == episode.rows.len() && (frame as u64) < entry.stats.steps,
-                damaged()
-            );
+            let episode = self.episodes.last_mut().with_context(damaged)?;
             let motion = [step.mouse_dx as f32, step.mouse_dy as f32];
-            let mode = step.mode.filter(|_| !step.flags.iter().any(|f| f == flag::MISSING_INPUT));
+            let mode = step.mode.filter(|_| !step.has_flag(flag::MISSING_INPUT));
             let chord = *chord_ids.entry(chord_of(step)).or_insert_with_key(|chord| {
                 self.chords.push(chord.clone());
                 self.chords.len() as u32 - 1

@@ -9,15 +9,12 @@ use std::{
 use anyhow::{Context, Result};
 use playtrace_schemas::{
     Rate, Size,
-    corpus::{Entry, LiveFile},
+    corpus::{DECODED_FOLDER, Entry, LiveFile},
     document::write_atomically,
 };
 use rayon::prelude::*;
 
 use crate::{Dataset, Position};
-
-/// Beside `video/`, in a corpus prepared for a machine without FFmpeg.
-const DECODED_FOLDER: &str = "decoded";
 
 type Visit<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
 

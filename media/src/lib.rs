@@ -7,6 +7,7 @@
 
 mod cursor;
 mod encoder;
+mod frames;
 mod picture;
 mod reader;
 mod scaler;
@@ -14,10 +15,11 @@ mod writer;
 
 pub use cursor::{arrow_cursor, draw_cursor};
 pub use encoder::Encoder;
+pub use frames::{Frame, FrameDecoder, Video};
 pub use picture::Picture;
 pub use reader::VideoReader;
 pub use scaler::Scaler;
-pub use writer::VideoWriter;
+pub use writer::{EncodedPart, PartEncoder, VideoWriter};
 
 /// FFmpeg's own log is silenced: its errors come back as ours, with the file's name.
 fn start_ffmpeg() {

@@ -81,10 +81,7 @@ impl Picture {
     }
 
     pub fn to_rgb(&self) -> Vec<u8> {
-        self.to_rgb_as(Colour::OURS)
-    }
-
-    pub(crate) fn to_rgb_as(&self, Colour { range, matrix }: Colour) -> Vec<u8> {
+        let Colour { range, matrix } = Colour::OURS;
         let [(y_plane, _), (u_plane, chroma), (v_plane, _)] = self.planes();
         let Size { width, height } = self.size;
         let (y_stride, u_stride, v_stride) = (width, chroma.width, chroma.width);
@@ -103,7 +100,39 @@ impl Picture {
         rgb
     }
 
-    pub(crate) fn planes(&self) -> [(&[u8], Size); 3] {
+    /// Turns numbers that mean `colour` into ours, without a round trip through RGB.
+    pub(crate) fn recolour_from(&mut self, colour: Colour) {
+        const ONE: i32 = 1 << 14;
+        let fixed = |value: f32| (value * ONE as f32).round() as i32;
+        let byte = |value: i32| ((value + ONE / 2) >> 14).clamp(0, 255) as u8;
+        let (black, luma_gain, chroma_gain) = match colour.range {
+            YuvRange::Limited => (16, 1.0, 1.0),
+            YuvRange::Full => (0, 219.0 / 255.0, 224.0 / 255.0),
+        };
+        let [of_u, of_v] = [[chroma_gain, 0.0], [0.0, chroma_gain]]
+            .map(|chroma| in_our_matrix(chroma, colour.matrix).map(fixed));
+        let (luma_gain, width) = (fixed(luma_gain), self.size.width as usize);
+
+        let mut offsets = vec![0; width];
+        let [(y, _), (u, _), (v, _)] = self.planes_mut();
+        let chroma_rows = u.chunks_exact_mut(width / 2).zip(v.chunks_exact_mut(width / 2));
+        for (two_rows, (u, v)) in y.chunks_exact_mut(2 * width).zip(chroma_rows) {
+            for (pair, (u, v)) in offsets.as_chunks_mut::<2>().0.iter_mut().zip(u.iter_mut().zip(v))
+            {
+                let (old_u, old_v) = (i32::from(*u) - 128, i32::from(*v) - 128);
+                let new = |plane: usize| of_u[plane] * old_u + of_v[plane] * old_v;
+                *pair = [new(0) + 16 * ONE - black * luma_gain; 2];
+                (*u, *v) = (byte(new(1) + 128 * ONE), byte(new(2) + 128 * ONE));
+            }
+            for row in two_rows.chunks_exact_mut(width) {
+                for (luma, offset) in row.iter_mut().zip(&offsets) {
+                    *luma = byte(i32::from(*luma) * luma_gain + offset);
+                }
+            }
+        }
+    }
+
+    pub fn planes(&self) -> [(&[u8], Size); 3] {
         let chroma = self.chroma_size();
         let (y, rest) = self.data.split_at(self.size.pixels());
         let (u, v) = rest.split_at(chroma.pixels());
@@ -134,4 +163,17 @@ impl Picture {
             height: size.height,
         }
     }
+}
+
+/// What chroma under another matrix adds to our luma, U and V, all in limited range.
+fn in_our_matrix([u, v]: [f32; 2], matrix: YuvStandardMatrix) -> [f32; 3] {
+    let (from, to) = (matrix.get_kr_kb(), Colour::OURS.matrix.get_kr_kb());
+    let (red, blue) = (2.0 * (1.0 - from.kr) * v, 2.0 * (1.0 - from.kb) * u);
+    let green = -(from.kr * red + from.kb * blue) / (1.0 - from.kr - from.kb);
+    let luma = to.kr * red + (1.0 - to.kr - to.kb) * green + to.kb * blue;
+    [
+        luma * 219.0 / 224.0,
+        (blue - luma) / (2.0 * (1.0 - to.kb)),
+        (red - luma) / (2.0 * (1.0 - to.kr)),
+    ]
 }

@@ -6,8 +6,10 @@ use anyhow::{Context, Result};
 use ffmpeg_next::{
     Dictionary, Error, Packet, Rational, Rescale, codec, color, decoder,
     error::EAGAIN,
+    ffi,
     format::{self, Pixel, context::StreamIo},
     frame, media,
+    packet::Ref,
     software::scaling,
 };
 use playtrace_schemas::{SECOND_NS, Size};
@@ -26,6 +28,16 @@ pub struct VideoReader {
     decoder: decoder::Video,
     frame: frame::Video,
     scaler: Scaler,
+    /// Frames that are shown before the key frame last sought need pictures from before it.
+    first_wanted: i64,
+}
+
+/// Where a frame is in its stream's own units of time, from its packet alone.
+pub(crate) struct Stamp {
+    pub pts: i64,
+    pub is_key: bool,
+    /// An edit list hides some frames that others need.
+    pub is_shown: bool,
 }
 
 impl VideoReader {
@@ -43,7 +55,8 @@ impl VideoReader {
                 codec::Context::from_parameters(stream.parameters())?.decoder().video()?;
             let (stream, time_base) = (stream.index(), stream.time_base());
             let (frame, scaler) = (frame::Video::empty(), Scaler::default());
-            Ok(Self { path: path.into(), input, stream, time_base, decoder, frame, scaler })
+            let (path, first_wanted) = (path.into(), i64::MIN);
+            Ok(Self { path, input, stream, time_base, decoder, frame, scaler, first_wanted })
         };
         open().with_context(|| format!("{} is cut off, damaged or not a video", path.display()))
     }
@@ -55,8 +68,8 @@ impl VideoReader {
             match self.decoder.receive_frame(&mut self.frame) {
                 Ok(()) if is_damaged(&self.frame) => return Ok(None),
                 Ok(()) => {
-                    let timestamp = self.frame.timestamp().unwrap_or(0);
-                    return Ok(Some(timestamp.rescale(self.time_base, NANOSECOND)));
+                    let timestamp = self.frame.pts().or(self.frame.timestamp()).unwrap_or(0);
+                    return Ok(Some(self.nanoseconds(timestamp)));
                 }
                 Err(Error::Other { errno: EAGAIN }) => self.feed()?,
                 Err(_) => return Ok(None),
@@ -72,6 +85,55 @@ impl VideoReader {
             .with_context(|| format!("cannot seek in {}", self.path.display()))?;
         self.decoder.flush();
         Ok(())
+    }
+
+    pub(crate) fn nanoseconds(&self, pts: i64) -> i64 {
+        pts.rescale(self.time_base, NANOSECOND)
+    }
+
+    /// Reads to the end, and decodes nothing.
+    pub(crate) fn stamps(&mut self) -> Result<Vec<Stamp>> {
+        let mut stamps = Vec::new();
+        while let Some(packet) = self.next_packet()? {
+            // SAFETY: the pointer is to the packet's own, initialised structure.
+            let is_shown = unsafe { (*packet.as_ptr()).flags } & ffi::AV_PKT_FLAG_DISCARD == 0;
+            let stamp = |pts| Stamp { pts, is_key: packet.is_key(), is_shown };
+            stamps.extend(packet.pts().map(stamp));
+        }
+        Ok(stamps)
+    }
+
+    /// Makes the frame with exactly this stamp the next to be decoded.
+    pub(crate) fn start_at(&mut self, key_pts: i64) -> Result<()> {
+        let (input, stream) = (&mut self.input, self.stream as i32);
+        // SAFETY: the context is open. Where seeking fails, the search below does too.
+        unsafe {
+            ffi::av_seek_frame(input.as_mut_ptr(), stream, key_pts, ffi::AVSEEK_FLAG_BACKWARD)
+        };
+        let mut key = self.skip_to(key_pts)?;
+        if key.is_none() {
+            *self = Self::open(&self.path)?;
+            key = self.skip_to(key_pts)?;
+        }
+        self.decoder.flush();
+        self.first_wanted = key_pts;
+        self.send(key)
+    }
+
+    fn skip_to(&mut self, key_pts: i64) -> Result<Option<Packet>> {
+        while let Some(packet) = self.next_packet()? {
+            if packet.pts() == Some(key_pts) {
+                return Ok(Some(packet));
+            } else if packet.is_key() && packet.pts() > Some(key_pts) {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// The size that its stream begins with, until a frame is decoded.
+    pub(crate) fn declared_size(&self) -> Size {
+        Size::new(self.decoder.width(), self.decoder.height())
     }
 
     /// The size of the frame last decoded.
@@ -105,21 +167,32 @@ impl VideoReader {
     }
 
     fn feed(&mut self) -> Result<()> {
-        let mut packet = Packet::empty();
-        let sent = match packet.read(&mut self.input) {
-            Ok(()) if packet.stream() != self.stream => return Ok(()),
-            Ok(()) => !packet.is_corrupt() && self.decoder.send_packet(&packet).is_ok(),
-            Err(Error::Eof | Error::InvalidData) => false,
-            Err(error) => {
-                return Err(error).with_context(|| format!("cannot read {}", self.path.display()));
-            }
-        };
-        if !sent {
-            self.decoder
-                .send_eof()
-                .with_context(|| format!("cannot decode {}", self.path.display()))?;
+        match self.next_packet()? {
+            Some(packet) if packet.pts().is_some_and(|pts| pts < self.first_wanted) => Ok(()),
+            packet => self.send(packet),
         }
-        Ok(())
+    }
+
+    fn send(&mut self, packet: Option<Packet>) -> Result<()> {
+        if packet.is_some_and(|packet| self.decoder.send_packet(&packet).is_ok()) {
+            return Ok(());
+        }
+        self.decoder.send_eof().with_context(|| format!("cannot decode {}", self.path.display()))
+    }
+
+    fn next_packet(&mut self) -> Result<Option<Packet>> {
+        loop {
+            let mut packet = Packet::empty();
+            match packet.read(&mut self.input) {
+                Ok(()) if packet.stream() != self.stream => {}
+                Ok(()) => return Ok((!packet.is_corrupt()).then_some(packet)),
+                Err(Error::Eof | Error::InvalidData) => return Ok(None),
+                Err(error) => {
+                    return Err(error)
+                        .with_context(|| format!("cannot read {}", self.path.display()));
+                }
+            }
+        }
     }
 }
 

@@ -59,14 +59,25 @@ impl Scaler {
     }
 
     pub(crate) fn decoded(&mut self, planes: [Rows; 3], colour: Colour, to: Size) -> Picture {
+        let mut picture = self.planar(planes, to, FilterType::CatmullRom);
+        if colour != Colour::OURS {
+            picture.recolour_from(colour);
+        }
+        picture
+    }
+
+    /// A small copy to measure, in which every pixel counts alike.
+    pub fn thumbnail(&mut self, picture: &Picture, to: Size) -> Picture {
+        let planes = picture.planes().map(|(plane, size)| Rows::packed(plane, size));
+        self.planar(planes, to, FilterType::Box)
+    }
+
+    fn planar(&mut self, planes: [Rows; 3], to: Size, filter: FilterType) -> Picture {
         let mut picture = Picture::blank(to);
         for (source, (plane, size)) in planes.iter().zip(picture.planes_mut()) {
-            stretch::<U8>(&mut self.resizer, source, plane, size, FilterType::CatmullRom);
+            stretch::<U8>(&mut self.resizer, source, plane, size, filter);
         }
-        if colour == Colour::OURS {
-            return picture;
-        }
-        Picture::from_rgb(&picture.to_rgb_as(colour), to)
+        picture
     }
 }
 

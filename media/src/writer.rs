@@ -66,6 +66,15 @@ impl VideoWriter {
         self.write_packets(packets).with_context(|| cannot_write(&self.path))
     }
 
+    /// Adds frames to a corpus's video, the first of which gets the number `first`.
+    pub fn append(&mut self, EncodedPart(mut packets): EncodedPart, first: i64) -> Result<()> {
+        for packet in &mut packets {
+            packet.set_pts(packet.pts().map(|number| first + number));
+            packet.set_dts(packet.pts());
+        }
+        self.write_packets(packets).with_context(|| cannot_write(&self.path))
+    }
+
     /// Hands all that was encoded to the system, where it survives the end of this process.
     pub fn flush(&mut self) -> Result<()> {
         // SAFETY: the context is open and its header written; a null packet asks for a flush.
@@ -92,6 +101,40 @@ impl VideoWriter {
             packet.rescale_ts(self.session.time_base, stream_time_base);
             packet.write(&mut self.output)?;
         }
+        Ok(())
+    }
+}
+
+/// Encodes some frames of a corpus's video apart from the rest, and so on any thread.
+pub struct PartEncoder {
+    session: Session,
+    packets: Vec<Packet>,
+    frames: i64,
+}
+
+pub struct EncodedPart(Vec<Packet>);
+
+impl PartEncoder {
+    pub fn new(size: Size, rate: Rate) -> Result<Self> {
+        Ok(Self {
+            session: Session::open(size, rate, Use::Corpus)?,
+            packets: Vec::new(),
+            frames: 0,
+        })
+    }
+
+    pub fn write(&mut self, picture: &Picture, key: bool) -> Result<()> {
+        self.frames += 1;
+        self.encode(Some((picture, self.frames - 1, key)))
+    }
+
+    pub fn finish(mut self) -> Result<EncodedPart> {
+        self.encode(None)?;
+        Ok(EncodedPart(self.packets))
+    }
+
+    fn encode(&mut self, next: Option<(&Picture, i64, bool)>) -> Result<()> {
+        self.packets.extend(self.session.encode(next).context("the encoder has failed")?);
         Ok(())
     }
 }

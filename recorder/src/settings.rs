@@ -102,8 +102,8 @@ impl Settings {
 
     /// The profile that `--game` gives: a file, one of `games`, or just a name.
     pub(crate) fn profile_named(&self, game: &str) -> Result<Profile> {
-        if Path::new(game).extension().is_some_and(|found| found.eq_ignore_ascii_case("toml")) {
-            return read_toml(game.as_ref());
+        if let Some(profile) = Profile::from_argument(game)? {
+            return Ok(profile);
         }
         let listed = self.games.iter().find(|profile| profile.name.eq_ignore_ascii_case(game));
         Ok(listed.cloned().unwrap_or_else(|| Profile::named(game)))
@@ -121,8 +121,9 @@ impl Settings {
     pub(crate) fn profile_for(&self, window: Option<&Window>, named: Option<Profile>) -> Profile {
         let listed = window.and_then(|window| self.listed_game(window)).cloned();
         match (named, listed) {
-            (Some(named), Some(listed)) if named == Profile::named(&named.name) => {
-                Profile { name: named.name, ..listed }
+            (Some(named), Some(mut listed)) if named == Profile::named(&named.name) => {
+                listed.name = named.name;
+                listed
             }
             (Some(profile), _) | (None, Some(profile)) => profile,
             // Never the title, which can hold a server's or a document's name.

@@ -3,10 +3,10 @@
 use std::{fmt, str::FromStr};
 
 use keycode::{KeyMap, KeyMapping};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// A physical key's W3C code. It is read in any case, and `T`, `1` and `Esc` are understood.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct KeyCode(String);
 
@@ -44,6 +44,12 @@ impl TryFrom<String> for KeyCode {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+impl From<KeyCode> for String {
+    fn from(key: KeyCode) -> String {
+        key.0
     }
 }
 

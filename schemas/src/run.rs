@@ -8,6 +8,11 @@ use serde::{Deserialize, Serialize};
 use crate::{document::Document, text};
 
 pub const METRICS_FILE: &str = "metrics.jsonl";
+pub const CACHE_FOLDER: &str = "cache";
+pub const HELD_OUT_FILE: &str = "held-out.safetensors";
+pub const PREDICTIONS_FILE: &str = "eval/predictions.png";
+/// All in a run that holds pictures or input of the play that it was trained on.
+pub const COPIES_OF_PLAY: [&str; 3] = [CACHE_FOLDER, HELD_OUT_FILE, PREDICTIONS_FILE];
 
 /// The fields of `run.json` that every model shares.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

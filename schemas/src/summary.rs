@@ -1,13 +1,13 @@
 //! The facts that `inspect` reports on a recording, a corpus or a run.
 
-use std::{collections::BTreeMap, path::Path};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
 
+pub use crate::corpus::CorpusSummary;
 use crate::{
-    Size,
-    corpus::{self, Stats},
+    Size, corpus,
     document::Document,
     folder::Holds,
     recording::{self, EventReader, FrameFate, Pause, What},
@@ -29,7 +29,7 @@ impl Summary {
             Holds::Recording => Self::Recording(RecordingSummary::of(path)?.into()),
             Holds::Corpus => {
                 let manifest = corpus::Manifest::read(path)?;
-                for file in manifest.recordings.iter().flat_map(corpus::Entry::files) {
+                for file in manifest.files() {
                     file.found_in(path)?;
                 }
                 Self::Corpus(CorpusSummary::of(&manifest).into())
@@ -131,43 +131,6 @@ impl RecordingSummary {
             video_bytes,
             counts,
         })
-    }
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct CorpusSummary {
-    pub recordings: usize,
-    pub seconds: f64,
-    #[serde(flatten)]
-    pub stats: Stats,
-    pub steps_without_picture: u64,
-    pub steps_by_game: BTreeMap<String, u64>,
-    pub steps_by_split: BTreeMap<String, u64>,
-    /// By size and rate, as in `224x224 at 20 Hz`.
-    pub steps_by_format: BTreeMap<String, u64>,
-    pub repairs: BTreeMap<String, u64>,
-}
-
-impl CorpusSummary {
-    pub fn of(manifest: &corpus::Manifest) -> Self {
-        let mut summary = Self {
-            recordings: manifest.recordings.len(),
-            stats: manifest.stats.clone(),
-            ..Self::default()
-        };
-        for entry in &manifest.recordings {
-            let steps = entry.stats.steps;
-            summary.seconds += seconds(entry.rate.start_ns(steps as i64));
-            summary.steps_without_picture += if entry.video.is_none() { steps } else { 0 };
-            *summary.steps_by_game.entry(entry.game.clone()).or_default() += steps;
-            *summary.steps_by_split.entry(entry.split.name().into()).or_default() += steps;
-            let format = format!("{} at {} Hz", entry.size, entry.rate);
-            *summary.steps_by_format.entry(format).or_default() += steps;
-            for (repair, count) in &entry.repairs {
-                *summary.repairs.entry(repair.clone()).or_default() += count;
-            }
-        }
-        summary
     }
 }
 

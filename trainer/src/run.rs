@@ -9,7 +9,7 @@ use playtrace_schemas::{
     corpus::sha256_of_file,
     document::Document,
     folder::{self, Holds},
-    run::{Header, METRICS_FILE},
+    run::{CACHE_FOLDER, HELD_OUT_FILE, Header, METRICS_FILE},
 };
 use serde::{Deserialize, Serialize};
 use tch::Device;
@@ -98,12 +98,12 @@ impl Run {
     }
 
     pub fn held_out(&self) -> PathBuf {
-        self.folder.join("held-out.safetensors")
+        self.folder.join(HELD_OUT_FILE)
     }
 
     /// Named after the autoencoder's weights, so that it can never be stale.
     pub fn latent_cache(&self) -> Result<PathBuf> {
-        Ok(self.folder.join("cache").join(&sha256_of_file(&self.autoencoder())?[..16]))
+        Ok(self.folder.join(CACHE_FOLDER).join(&sha256_of_file(&self.autoencoder())?[..16]))
     }
 
     pub fn eval_folder(&self) -> PathBuf {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs};
 use playtrace_curator::Options;
 use playtrace_schemas::{
     Mode, Rate, Size,
-    corpus::{Entry, Split, sha256_of},
+    corpus::{Split, sha256_of},
 };
 use playtrace_testbed::{Corpus, copy_folder, fixture, snapshot, write_recording};
 
@@ -22,7 +22,7 @@ fn with_recordings(ids: &[&str], seconds: i64) -> Bench {
 /// The folder holds the manifest and the files that it names, with their checksums, and no others.
 fn assert_only_live_files(bench: &Bench) {
     let mut found = snapshot(&bench.path("corpus")).unwrap();
-    for file in bench.corpus().manifest.recordings.iter().flat_map(Entry::files) {
+    for file in bench.corpus().manifest.files() {
         assert_eq!(
             sha256_of(&found.remove(std::path::Path::new(&file.path)).unwrap()),
             file.sha256

@@ -1,4 +1,4 @@
-//! The rows of the `episodes` and `steps` tables.
+//! The rows of the `episodes`, `steps`, `events` and `clips` tables.
 
 use arrow_schema::{
     DataType::{self, Float32, Float64, Int32, Int64, Utf8},
@@ -7,7 +7,7 @@ use arrow_schema::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Table;
+use super::{Table, optional, required};
 use crate::{Mode, Rate};
 
 /// The values of the `flags` column.
@@ -22,6 +22,38 @@ pub mod flag {
     pub const NO_PICTURE: &str = "no_picture";
     /// The source lost this step's mouse or keyboard, which then reads as unused.
     pub const MISSING_INPUT: &str = "missing_input";
+    /// Idle for longer than is usual in its mode.
+    pub const LONG_IDLE: &str = "long_idle";
+    /// The picture stood still in gameplay, though the player turned.
+    pub const FROZEN: &str = "frozen";
+    pub const BLACK: &str = "black";
+    /// A screen that stood between two cuts, and went with no input.
+    pub const LOADING: &str = "loading";
+    /// The corpus has the same footage elsewhere, unflagged.
+    pub const DUPLICATE: &str = "duplicate";
+    /// The sync audit found its recording's input too early or too late.
+    pub const OUT_OF_SYNC: &str = "out_of_sync";
+    /// The source does not say when its video began.
+    pub const SYNC_UNCERTAIN: &str = "sync_uncertain";
+    /// A correction asks that it not be used.
+    pub const EXCLUDED: &str = "excluded";
+
+    /// The ledger counts a step under the first of these that it has.
+    pub const GRAVEST_FIRST: [&str; 13] = [
+        EXCLUDED,
+        DUPLICATE,
+        NO_PICTURE,
+        BLACK,
+        LOADING,
+        FROZEN,
+        OUT_OF_SYNC,
+        SYNC_UNCERTAIN,
+        MISSING_INPUT,
+        DROPPED_FRAME,
+        LONG_IDLE,
+        IDLE,
+        PARTIAL,
+    ];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,10 +64,25 @@ pub enum Split {
     Test,
 }
 
+/// What must never be in two splits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SplitBy {
+    Recording,
+    Tester,
+}
+
+impl SplitBy {
+    /// A recording with no tester goes by its own id.
+    pub fn split(self, recording_id: &str, tester: &str) -> Split {
+        Split::of(if self == Self::Tester && !tester.is_empty() { tester } else { recording_id })
+    }
+}
+
 impl Split {
     /// 90 : 5 : 5 by the id alone, so that a recording never moves as the corpus grows.
-    pub fn of(recording_id: &str) -> Self {
-        let hash = Sha256::digest(recording_id.as_bytes());
+    pub fn of(id: &str) -> Self {
+        let hash = Sha256::digest(id.as_bytes());
         match u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]) % 20 {
             0 => Self::Test,
             1 => Self::Val,
@@ -121,6 +168,12 @@ pub struct Step {
     pub marks: Vec<String>,
 }
 
+impl Step {
+    pub fn has_flag(&self, flag: &str) -> bool {
+        self.flags.iter().any(|found| found == flag)
+    }
+}
+
 impl Table for Step {
     fn fields() -> Vec<Field> {
         let list = |item| DataType::new_list(item, true);
@@ -155,12 +208,31 @@ impl Table for Step {
     }
 }
 
-fn required(name: &str, data_type: DataType) -> Field {
-    Field::new(name, data_type, false)
+/// Steps of one episode that lead up to an event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Clip {
+    pub episode_id: String,
+    pub start: u32,
+    pub steps: u32,
+    /// The step of the episode in which the event is.
+    pub anchor: u32,
+    pub event: String,
+    pub task: String,
+    pub split: Split,
 }
 
-fn optional(name: &str, data_type: DataType) -> Field {
-    Field::new(name, data_type, true)
+impl Table for Clip {
+    fn fields() -> Vec<Field> {
+        vec![
+            required("episode_id", Utf8),
+            required("start", Int64),
+            required("steps", Int64),
+            required("anchor", Int64),
+            required("event", Utf8),
+            required("task", Utf8),
+            required("split", Utf8),
+        ]
+    }
 }
 
 #[cfg(test)]

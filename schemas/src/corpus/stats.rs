@@ -46,7 +46,13 @@ impl Stats {
         tally(&mut stats.flags, step.flags.iter().map(|name| (name, &1)));
     }
 
-    pub fn add(&mut self, other: &Stats) {
+    pub fn sum<'a>(parts: impl IntoIterator<Item = &'a Stats>) -> Self {
+        let mut total = Self::default();
+        parts.into_iter().for_each(|part| total.add(part));
+        total
+    }
+
+    fn add(&mut self, other: &Stats) {
         self.episodes += other.episodes;
         self.steps += other.steps;
         self.modes.gameplay.add(&other.modes.gameplay);

@@ -6,9 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use parquet::{
-    arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder},
+    arrow::{ArrowWriter, ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuilder},
     basic::{Compression, ZstdLevel},
     file::properties::WriterProperties,
 };
@@ -20,6 +20,14 @@ const ROW_GROUP_ROWS: usize = 65_536;
 
 pub trait Table: Serialize + DeserializeOwned {
     fn fields() -> Vec<Field>;
+}
+
+pub fn required(name: &str, data_type: DataType) -> Field {
+    Field::new(name, data_type, false)
+}
+
+pub fn optional(name: &str, data_type: DataType) -> Field {
+    Field::new(name, data_type, true)
 }
 
 pub struct TableWriter<T> {
@@ -63,10 +71,24 @@ impl<T: Table> TableWriter<T> {
 }
 
 /// Calls `visit` with each row in turn.
-pub fn read_table<T: Table>(path: &Path, mut visit: impl FnMut(T) -> Result<()>) -> Result<()> {
+pub fn read_table<T: Table>(path: &Path, visit: impl FnMut(T) -> Result<()>) -> Result<()> {
+    read_columns(path, None, visit)
+}
+
+/// The same for rows of only the named columns, which are all that is read.
+pub fn read_columns<T: DeserializeOwned>(
+    path: &Path,
+    columns: Option<&[&str]>,
+    mut visit: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
     let damaged = || format!("{} is damaged; curate its recording again", path.display());
     let batches = ParquetRecordBatchReaderBuilder::try_new(fs_err::File::open(path)?.into_file())
-        .and_then(|builder| builder.with_batch_size(BATCH_ROWS).build())
+        .and_then(|builder| {
+            let mask = columns.map_or(ProjectionMask::all(), |names| {
+                ProjectionMask::columns(builder.parquet_schema(), names.iter().copied())
+            });
+            builder.with_projection(mask).with_batch_size(BATCH_ROWS).build()
+        })
         .with_context(damaged)?;
     for batch in batches {
         let batch = batch.with_context(damaged)?;

@@ -113,6 +113,29 @@ impl What {
 pub const PAD_AXES: [&str; 6] =
     ["left_x", "left_y", "right_x", "right_y", "left_trigger", "right_trigger"];
 
+/// Named by position.
+pub const PAD_BUTTONS: [&str; 19] = [
+    "south",
+    "east",
+    "pad_c",
+    "north",
+    "west",
+    "pad_z",
+    "left_bumper",
+    "right_bumper",
+    "left_trigger",
+    "right_trigger",
+    "select",
+    "start",
+    "guide",
+    "left_stick",
+    "right_stick",
+    "dpad_up",
+    "dpad_down",
+    "dpad_left",
+    "dpad_right",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pause {
     Hotkey,

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use event::{Button, Event, FrameFate, PAD_AXES, Pause, What};
+pub use event::{Button, Event, FrameFate, PAD_AXES, PAD_BUTTONS, Pause, What};
 pub use log::{EventReader, EventWriter};
 
 use crate::{MILLISECOND_NS, Rate, Size, document::Document};
@@ -88,6 +88,10 @@ pub fn event_file(folder: &Path, index: usize) -> PathBuf {
 
 pub fn video_segment(folder: &Path, index: usize) -> PathBuf {
     VIDEO.numbered(folder, index)
+}
+
+pub fn event_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    EVENTS.list(folder)
 }
 
 /// The video segments, in order of time.

@@ -86,7 +86,7 @@ pub fn evaluate(
     });
 
     fs_err::create_dir_all(run.eval_folder())?;
-    let picture = run.eval_folder().join("predictions.png");
+    let picture = run.folder.join(playtrace_schemas::run::PREDICTIONS_FILE);
     picture::draw(
         &held_out.frames.select(1, 0),
         [&real, &predicted, &central],

@@ -1,0 +1,200 @@
+//! A corpus, and what commands did to it, as text.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use playtrace_cli::output::Facts;
+use playtrace_curator::{Forgotten, Report, Verified};
+use playtrace_schemas::{
+    Mode,
+    corpus::{CorpusSummary, Fate, LedgerLine, SyncLine},
+};
+
+use crate::describe::duration;
+
+const LISTED_NAMES: usize = 8;
+
+pub fn curation(Report { curated, encoded, relabelled, corpus: summary, .. }: &Report) -> String {
+    let work = format!(
+        "{encoded} encoded, {relabelled} relabelled, of {}",
+        summary.recordings.max(*curated)
+    );
+    corpus(summary) + &Facts::default().add("this time", work).text()
+}
+
+pub fn verification(Verified { recordings, files, steps, failed }: &Verified) -> String {
+    let verdict = if failed.is_empty() { "sound" } else { "FAULTY" };
+    Facts::default()
+        .add("recordings", recordings)
+        .add("files", files)
+        .add("steps", steps)
+        .add("verdict", verdict)
+        .text()
+}
+
+pub fn forgetting(Forgotten { recordings, steps, runs, .. }: &Forgotten) -> String {
+    Facts::default()
+        .add(
+            "removed",
+            format_args!("recordings: {recordings}; steps: {steps}; runs' caches: {runs}"),
+        )
+        .add("not removed", "the source recordings, and any other copy of a corpus")
+        .text()
+}
+
+pub fn corpus(summary: &CorpusSummary) -> String {
+    let stats = &summary.stats;
+    let mut facts = Facts::default();
+    if summary.recordings == 0 {
+        return facts.add("corpus", "empty; add to it with `playtrace curate`").text();
+    }
+    facts
+        .add("corpus", format_args!("{} steps, {}", stats.steps, duration(summary.seconds)))
+        .add("recordings", summary.recordings)
+        .add("episodes", stats.episodes)
+        .add("games", shares(&summary.steps_by_game, stats.steps))
+        .add("splits", shares(&summary.steps_by_split, stats.steps))
+        .add("pictures", shares(&summary.steps_by_format, stats.steps));
+    for mode in Mode::ALL {
+        let of_mode = &stats.modes[mode];
+        facts.add(
+            mode.name(),
+            format_args!("{} steps, {}", of_mode.steps, percent(of_mode.steps, stats.steps)),
+        );
+        if of_mode.steps > 0 {
+            let (across, down) = (of_mode.mouse_dx.deviation(), of_mode.mouse_dy.deviation());
+            facts
+                .add(
+                    "  motion",
+                    format_args!("deviation of {across:.1} counts across and {down:.1} down"),
+                )
+                .add("  held", shares(&of_mode.held, of_mode.steps))
+                .add("  flags", shares(&of_mode.flags, of_mode.steps));
+        }
+    }
+    let unlabelled = stats.steps.saturating_sub(stats.modes.gameplay.steps + stats.modes.gui.steps);
+    if unlabelled > 0 {
+        facts.add("no mode", format_args!("{unlabelled} steps"));
+    }
+    for (repair, count) in &summary.repairs {
+        facts.add("repaired", format_args!("{repair} × {count}"));
+    }
+    add_audits(&mut facts, summary);
+    facts.text()
+}
+
+fn add_audits(facts: &mut Facts, summary: &CorpusSummary) {
+    if summary.ledger.is_empty() {
+        facts.add("ledger", "none yet; `playtrace curate --out` this corpus upgrades it");
+        return;
+    }
+    for fate in [Fate::Kept, Fate::Flagged, Fate::LeftOut] {
+        let mut reasons = BTreeMap::<&str, f64>::new();
+        for line in summary.ledger.iter().filter(|line| line.status == fate) {
+            *reasons.entry(line.reason.as_deref().unwrap_or_default()).or_default() += line.seconds;
+        }
+        let total = duration(reasons.values().fold(0.0, |sum, seconds| sum + seconds));
+        let named = reasons.iter().filter(|(reason, _)| !reason.is_empty());
+        let named: Vec<String> =
+            named.map(|(reason, &seconds)| format!("{reason} {}", duration(seconds))).collect();
+        facts.add(
+            fate.words(),
+            if named.is_empty() { total } else { format!("{total}: {}", named.join(", ")) },
+        );
+    }
+    facts.add("clips", summary.clips);
+    let mut lags: Vec<f64> = summary.sync.iter().map(|line| line.audit.lag_ms).collect();
+    lags.sort_by(f64::total_cmp);
+    if let Some(median) = lags.get(lags.len() / 2) {
+        facts.add(
+            "sync",
+            format_args!(
+                "median lag {median} ms, measured in {} of {}",
+                lags.len(),
+                summary.recordings
+            ),
+        );
+    }
+    let outliers: Vec<&SyncLine> =
+        summary.sync.iter().filter(|line| line.audit.outlier && !line.corrected).collect();
+    for line in outliers.iter().take(LISTED_NAMES) {
+        facts.add(
+            "  outlier",
+            format_args!("{}: {}; --fix-sync corrects it", line.recording_id, sync(line)),
+        );
+    }
+    if outliers.len() > LISTED_NAMES {
+        facts.add(
+            "  outliers",
+            format_args!("{} in all; `playtrace inspect --ledger` lists them", outliers.len()),
+        );
+    }
+    if let Some(agreement) = &summary.agreement {
+        let f1 = agreement.gui_f1.map(|f1| format!(", GUI F1 {f1:.3}")).unwrap_or_default();
+        facts.add(
+            "agreement",
+            format_args!(
+                "{:.1}% with the engine over {} steps{f1}",
+                100.0 * agreement.accuracy,
+                agreement.steps
+            ),
+        );
+    }
+}
+
+pub fn ledger(summary: &CorpusSummary) -> String {
+    let row = |LedgerLine { game, tester, status, reason, mode, seconds }: &LedgerLine| {
+        let (reason, mode) = (reason.as_deref().unwrap_or_default(), mode.map_or("", Mode::name));
+        [&**game, tester, status.words(), reason, mode, &format!("{seconds:10.2}")]
+            .map(String::from)
+    };
+    let heading = ["game", "tester", "status", "reason", "mode", "   seconds"].map(String::from);
+    let total = ["recorded", "", "", "", "", &format!("{:10.2}", summary.recorded_seconds)]
+        .map(String::from);
+    let seconds = columns(
+        [heading].into_iter().chain(summary.ledger.iter().map(row)).chain([total]).collect(),
+    );
+    seconds
+        + "\n"
+        + &columns(
+            summary.sync.iter().map(|line| [line.recording_id.clone(), sync(line)]).collect(),
+        )
+}
+
+fn sync(SyncLine { audit, corrected, .. }: &SyncLine) -> String {
+    let drift = audit
+        .drift_ms_per_minute
+        .map(|drift| format!(", drift {drift:.1} ms a minute"))
+        .unwrap_or_default();
+    let remarks = [(audit.outlier, ", an outlier"), (*corrected, ", corrected")];
+    let remarks: String =
+        remarks.into_iter().filter(|(holds, _)| *holds).map(|(_, remark)| remark).collect();
+    format!("lag {} ms{drift}, correlation {:.2}{remarks}", audit.lag_ms, audit.correlation)
+}
+
+fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        cells.trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// The largest shares first.
+fn shares(counts: &BTreeMap<String, u64>, total: u64) -> String {
+    let mut counts: Vec<_> = counts.iter().collect();
+    counts.sort_by_key(|(_, count)| Reverse(**count));
+    let share = |(name, count): &(&String, &u64)| format!("{name} {}", percent(**count, total));
+    let listed = counts.iter().take(LISTED_NAMES).map(share).collect::<Vec<_>>().join(", ");
+    match counts.len() {
+        0 => "none".into(),
+        1..=LISTED_NAMES => listed,
+        all => format!("{listed} and {} more", all - LISTED_NAMES),
+    }
+}
+
+fn percent(part: u64, total: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / total.max(1) as f64)
+}

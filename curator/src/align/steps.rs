@@ -1,0 +1,289 @@
+//! Cuts events, in order of time, into steps.
+//!
+//! A step spans `[t, t + 1/rate)`. Its picture and cursor are the last at or before `t`, and its
+//! action is the input within the span, so an action never shows in its own picture.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use playtrace_schemas::{
+    CursorImage, MILLISECOND_NS, Rate, Size,
+    corpus::{Step, flag},
+    recording::{Event, FrameFate, Pause, What},
+};
+
+use super::{
+    order::{Role, role},
+    pads::Pads,
+};
+use crate::timeline::{GAP_NS, Moment, Repairs, Signals, Sprite, left_out};
+
+/// Two threads learn of a gain of focus separately, so its first frame can come just before it.
+const FRESH_FRAME_NS: i64 = 20 * MILLISECOND_NS;
+
+pub const MARK: &str = "mark";
+/// Events of input that fell outside every step.
+pub const BLIND_INPUT: &str = "input_without_picture";
+
+/// A moment that still lacks its picture.
+pub struct Aligned {
+    pub moment: Moment,
+    /// The capture time under which the video holds that picture.
+    pub kept_ns: i64,
+}
+
+pub struct Aligner {
+    rate: Rate,
+    gap_ns: i64,
+    state: State,
+    episode: Option<Episode>,
+    /// All time before this is in a step, or is counted as left out.
+    accounted_ns: Option<i64>,
+    pub repairs: Repairs,
+}
+
+/// All that is known at the time of the last event.
+#[derive(Default)]
+struct State {
+    /// Why nothing is being stored, unless the game has focus and the recorder is not paused.
+    off: Option<&'static str>,
+    keys: BTreeSet<String>,
+    buttons: BTreeSet<String>,
+    pads: Pads,
+    frame: Option<LastFrame>,
+    window: Option<Size>,
+    pointer: Option<[f64; 2]>,
+    shape: Option<Arc<CursorImage>>,
+    signals: Signals,
+}
+
+#[derive(Clone, Copy)]
+struct LastFrame {
+    kept_ns: i64,
+    /// The last time that the screen was seen to show the kept frame.
+    seen_ns: i64,
+    /// The last sign that capture was alive, which is later if frames were dropped.
+    alive_ns: i64,
+}
+
+struct Episode {
+    start_ns: i64,
+    opened: i64,
+    /// The open step, after those that a gap may yet take back. Each has its count of inputs.
+    drafts: Vec<(Aligned, usize)>,
+}
+
+impl Aligner {
+    pub fn new(rate: Rate, fps: Rate) -> Self {
+        let gap_ns = GAP_NS.max(fps.start_ns(2));
+        let state = State { off: Some(left_out::NO_FOCUS), ..State::default() };
+        Self { rate, gap_ns, state, episode: None, accounted_ns: None, repairs: Repairs::default() }
+    }
+
+    /// Takes the next event, and gives back the steps that are now final.
+    pub fn push(&mut self, event: &Event) -> Vec<Aligned> {
+        let (t_ns, role) = (event.t_ns, role(&event.what));
+        let alive_ns = self.state.frame.map_or(t_ns, |frame| frame.alive_ns);
+        let mut done = Vec::new();
+        if t_ns.saturating_sub(alive_ns) > self.gap_ns {
+            done = self.end_in_gap(alive_ns);
+        }
+        self.open_steps_until(if role == Role::Input { t_ns } else { t_ns - 1 });
+        match self.episode.as_mut().and_then(|episode| episode.drafts.last_mut()) {
+            Some((open, inputs)) => {
+                *inputs += usize::from(role == Role::Input);
+                self.state.add_to(&mut open.moment.step, &event.what);
+                self.state.pads.add_to(&mut open.moment.step, event, self.rate.start_ns(1));
+            }
+            None => self.repairs.count(BLIND_INPUT, usize::from(role == Role::Input)),
+        }
+        if self.episode.is_none() {
+            self.leave_out_until(t_ns);
+        }
+        self.state.apply(event);
+
+        match (&mut self.episode, &event.what) {
+            (Some(_), _) if role == Role::End => done.extend(self.finish()),
+            (Some(episode), What::Frame(_)) => {
+                let closed = episode.drafts.len().saturating_sub(1);
+                done.extend(episode.drafts.drain(..closed).map(|(aligned, _)| aligned));
+            }
+            (None, What::Frame(_) | What::Focus(true) | What::Resume)
+                if self.state.can_start_at(t_ns) =>
+            {
+                self.episode = Some(Episode { start_ns: t_ns, opened: 0, drafts: Vec::new() });
+            }
+            _ => {}
+        }
+        done
+    }
+
+    /// Ends the episode. Its last step is cut short, and kept so that no input is lost.
+    pub fn finish(&mut self) -> Vec<Aligned> {
+        let mut steps = self.end_episode(i64::MAX);
+        if let Some(last) = steps.last_mut() {
+            last.moment.step.flags.push(flag::PARTIAL.into());
+        }
+        steps
+    }
+
+    fn end_in_gap(&mut self, alive_ns: i64) -> Vec<Aligned> {
+        self.open_steps_until(alive_ns);
+        self.end_episode(alive_ns)
+    }
+
+    /// Gives up the steps that start after `last_ns`.
+    fn end_episode(&mut self, last_ns: i64) -> Vec<Aligned> {
+        let Some(episode) = self.episode.take() else { return Vec::new() };
+        let (kept, blind): (Vec<_>, Vec<_>) = episode
+            .drafts
+            .into_iter()
+            .partition(|(aligned, _)| aligned.moment.step.t_ns <= last_ns);
+        self.repairs.count(BLIND_INPUT, blind.iter().map(|(_, inputs)| inputs).sum());
+        let steps = episode.opened - blind.len() as i64;
+        self.accounted_ns = Some(episode.start_ns + self.rate.start_ns(steps));
+        kept.into_iter().map(|(aligned, _)| aligned).collect()
+    }
+
+    fn leave_out_until(&mut self, t_ns: i64) {
+        let from_ns = self.accounted_ns.unwrap_or(t_ns);
+        let reason = self.state.off.unwrap_or(left_out::NO_CAPTURE);
+        self.repairs.leave_out(reason, t_ns.saturating_sub(from_ns));
+        self.accounted_ns = Some(from_ns.max(t_ns));
+    }
+
+    fn open_steps_until(&mut self, t_ns: i64) {
+        let (Some(episode), Some(frame)) = (&mut self.episode, self.state.frame) else { return };
+        loop {
+            let start_ns = episode.start_ns + self.rate.start_ns(episode.opened);
+            if start_ns > t_ns {
+                return;
+            }
+            let moment = Moment {
+                starts_episode: episode.opened == 0,
+                ..self.state.moment(start_ns, frame)
+            };
+            episode.drafts.push((Aligned { moment, kept_ns: frame.kept_ns }, 0));
+            episode.opened += 1;
+        }
+    }
+}
+
+impl State {
+    fn can_start_at(&self, t_ns: i64) -> bool {
+        self.off.is_none() && self.frame.is_some_and(|frame| t_ns - frame.seen_ns <= FRESH_FRAME_NS)
+    }
+
+    /// The pointer's position as fractions of the picture, while the cursor is visible.
+    fn on_picture(&self, pixels: Option<[f64; 2]>) -> Option<[f64; 2]> {
+        let ([x, y], window) = pixels.zip(self.window).filter(|_| self.shape.is_some())?;
+        Some([x / f64::from(window.width), y / f64::from(window.height)])
+    }
+
+    fn moment(&self, t_ns: i64, frame: LastFrame) -> Moment {
+        let cursor = self.on_picture(self.pointer);
+        let dropped = frame.alive_ns > frame.seen_ns;
+        let step = Step {
+            t_ns,
+            frame_t_ns: Some(frame.seen_ns),
+            keys: self.keys.iter().cloned().collect(),
+            buttons: self.buttons.iter().cloned().collect(),
+            cursor_x: cursor.map(|[x, _]| x),
+            cursor_y: cursor.map(|[_, y]| y),
+            cursor_dx: cursor.map(|_| 0.0),
+            cursor_dy: cursor.map(|_| 0.0),
+            pad_buttons: self.pads.buttons(),
+            pad_axes: self.pads.axes(),
+            flags: dropped.then(|| flag::DROPPED_FRAME.into()).into_iter().collect(),
+            ..Step::default()
+        };
+        let sprite =
+            self.shape.clone().zip(self.window).map(|(image, window)| Sprite { image, window });
+        Moment { step, sprite, signals: self.signals, ..Moment::default() }
+    }
+
+    /// Adds what happens within a step to its action. Comes before [`Self::apply`].
+    fn add_to(&self, step: &mut Step, what: &What) {
+        let mut edge = |held: fn(&mut Step) -> &mut Vec<String>, name: &str, down: bool| {
+            insert_sorted(held(step), name);
+            insert_sorted(if down { &mut step.pressed } else { &mut step.released }, name);
+        };
+        match what {
+            What::Key { code, down } if self.keys.contains(code) != *down => {
+                edge(|step| &mut step.keys, code, *down);
+            }
+            What::Button { button, down } if self.buttons.contains(button.name()) != *down => {
+                edge(|step| &mut step.buttons, button.name(), *down);
+            }
+            What::Motion { dx, dy } => {
+                step.mouse_dx += dx;
+                step.mouse_dy += dy;
+            }
+            What::Wheel { dy, .. } => step.wheel += dy,
+            What::Mark => insert_sorted(&mut step.marks, MARK),
+            What::Pointer { x, y } => {
+                let travel =
+                    self.on_picture(self.pointer.map(|[from_x, from_y]| [x - from_x, y - from_y]));
+                step.cursor_dx = step.cursor_dx.zip(travel).map(|(dx, [more, _])| dx + more);
+                step.cursor_dy = step.cursor_dy.zip(travel).map(|(dy, [_, more])| dy + more);
+            }
+            // Games recentre the pointer as they hide it, which is no travel of the player's.
+            What::Cursor(None) => (step.cursor_dx, step.cursor_dy) = (None, None),
+            _ => {}
+        }
+    }
+
+    fn apply(&mut self, event: &Event) {
+        let hold = |held: &mut BTreeSet<String>, name: &str, down: bool| match down {
+            true => held.insert(name.into()),
+            false => held.remove(name),
+        };
+        let t_ns = event.t_ns;
+        match &event.what {
+            What::Key { code, down } => drop(hold(&mut self.keys, code, *down)),
+            What::Button { button, down } => drop(hold(&mut self.buttons, button.name(), *down)),
+            What::Frame(fate) => {
+                self.frame = match fate {
+                    FrameFate::Kept => {
+                        Some(LastFrame { kept_ns: t_ns, seen_ns: t_ns, alive_ns: t_ns })
+                    }
+                    FrameFate::Unchanged => {
+                        self.frame.map(|f| LastFrame { seen_ns: t_ns, alive_ns: t_ns, ..f })
+                    }
+                    FrameFate::Dropped => self.frame.map(|f| LastFrame { alive_ns: t_ns, ..f }),
+                };
+            }
+            What::Pointer { x, y } => {
+                self.pointer = Some([*x, *y]);
+                (self.signals.pointer_x, self.signals.pointer_y) =
+                    (Some(*x as f32), Some(*y as f32));
+            }
+            What::Cursor(shape) => {
+                if self.signals.cursor_visible.replace(shape.is_some()) != Some(shape.is_some()) {
+                    self.signals.cursor_since_ns = t_ns;
+                }
+                self.shape = shape.clone();
+            }
+            What::Geometry { size, .. } => self.window = Some(*size),
+            What::Pad(_) | What::PadButton { .. } | What::PadAxis { .. } => self.pads.apply(event),
+            What::Focus(true) | What::Resume => self.off = None,
+            What::Focus(false) => self.switch_off(left_out::NO_FOCUS),
+            What::Pause(Pause::Hotkey) => self.switch_off(left_out::PAUSED),
+            What::Pause(Pause::Chat) => self.switch_off(left_out::CHAT),
+            What::Pause(Pause::Discard) => self.switch_off(left_out::DISCARDED),
+            What::Stop => self.switch_off(left_out::NO_INPUT),
+            What::Confined(confined) => self.signals.confined = Some(*confined),
+            What::Motion { .. } | What::Wheel { .. } | What::Mark | What::Anchor { .. } => {}
+        }
+    }
+
+    fn switch_off(&mut self, reason: &'static str) {
+        *self =
+            Self { off: Some(reason), frame: self.frame, window: self.window, ..Self::default() };
+    }
+}
+
+pub(super) fn insert_sorted(names: &mut Vec<String>, name: &str) {
+    if let Err(index) = names.binary_search_by(|known| known.as_str().cmp(name)) {
+        names.insert(index, name.into());
+    }
+}

@@ -1,0 +1,198 @@
+use std::sync::Arc;
+
+use playtrace_media::arrow_cursor;
+use playtrace_schemas::{
+    MILLISECOND_NS, Size,
+    corpus::{Step, flag},
+    recording::{Button, FrameFate, Pause, What},
+};
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+use super::*;
+use crate::timeline::left_out;
+
+const KEPT: What = What::Frame(FrameFate::Kept);
+
+fn key(down: bool) -> What {
+    What::Key { code: "KeyW".into(), down }
+}
+
+fn motion(dx: f64) -> What {
+    What::Motion { dx, dy: 0.0 }
+}
+
+fn frames(times_ms: impl IntoIterator<Item = i64>) -> Vec<(i64, What)> {
+    times_ms.into_iter().map(|ms| (ms, KEPT)).collect()
+}
+
+/// The episodes of a recording that has focus from the start.
+fn aligned(rate: u16, events: &[&[(i64, What)]]) -> (Vec<Vec<Step>>, Repairs) {
+    let start =
+        [(0, What::Focus(true)), (0, What::Geometry { x: 0, y: 0, size: Size::new(200, 100) })];
+    let events = start.into_iter().chain(events.concat());
+    let events = events.map(|(ms, what)| Ok(Event::at(ms * MILLISECOND_NS, what)));
+    let (mut moments, mut repairs) = (Vec::new(), Repairs::default());
+    let rates = Rates { steps: Rate::hz(rate), frames: Rate::hz(30) };
+    align(events, rates, |_| Ok(None), &mut repairs, &mut |moment| {
+        moments.push(moment);
+        Ok(())
+    })
+    .unwrap();
+    let episodes = moments.chunk_by(|_, next| !next.starts_episode);
+    (episodes.map(|moments| moments.iter().map(|m| m.step.clone()).collect()).collect(), repairs)
+}
+
+fn column<T>(steps: &[Step], of: impl Fn(&Step) -> T) -> Vec<T> {
+    steps.iter().map(of).collect()
+}
+
+#[test]
+fn at_a_boundary_both_the_frame_and_the_input_belong_to_the_new_step() {
+    let (episodes, _) = aligned(20, &[&[(50, motion(7.0))], &frames([0, 49, 50, 51, 101])]);
+    let pairs =
+        column(&episodes[0], |step| (step.frame_t_ns.unwrap() / MILLISECOND_NS, step.mouse_dx));
+    assert_eq!(pairs, [(0, 0.0), (50, 7.0), (51, 0.0)]);
+}
+
+#[test]
+fn two_clicks_differ_from_one_hold() {
+    let left = |down| What::Button { button: Button::Left, down };
+    let clicks = [(10, left(true)), (13, left(false)), (60, left(true)), (63, left(false))];
+    let hold = [(10, key(true)), (60, key(true)), (70, key(false))];
+    let (episodes, _) = aligned(20, &[&frames([0, 120]), &clicks, &hold]);
+    let edges = column(&episodes[0], |step| {
+        [&step.keys, &step.buttons, &step.pressed, &step.released].map(|names| names.join("+"))
+    });
+    assert_eq!(edges[0], ["KeyW", "left", "KeyW+left", "left"]);
+    assert_eq!(edges[1], ["KeyW", "left", "left", "KeyW+left"]);
+    assert_eq!(edges[2], ["", "", "", ""]);
+}
+
+#[test]
+fn a_still_screen_is_no_gap() {
+    let still: Vec<_> = (1..=100).map(|i| (i * 100, What::Frame(FrameFate::Unchanged))).collect();
+    let (episodes, _) = aligned(20, &[&frames([0]), &still]);
+    assert_eq!(episodes.iter().map(Vec::len).collect::<Vec<_>>(), [200]);
+}
+
+#[test]
+fn silence_from_capture_ends_the_episode_at_its_last_frame() {
+    let blind = [(500, motion(1.0)), (1500, motion(1.0))];
+    let (episodes, repairs) = aligned(20, &[&frames([0, 100, 2010, 2100]), &blind]);
+    let starts: Vec<_> =
+        episodes.iter().map(|steps| column(steps, |s| s.t_ns / MILLISECOND_NS)).collect();
+    assert_eq!(starts, [vec![0, 50, 100], vec![2010, 2060]]);
+    assert_eq!(repairs.counts()[steps::BLIND_INPUT], 2);
+    assert_eq!(repairs.left_out[left_out::NO_CAPTURE], 1860 * MILLISECOND_NS);
+}
+
+#[test]
+fn a_loss_of_focus_ends_the_episode_with_its_input_and_forgets_what_was_held() {
+    let input =
+        [(10, key(true)), (70, motion(3.0)), (80, What::Focus(false)), (300, What::Focus(true))];
+    let (episodes, _) = aligned(20, &[&frames([0, 60, 310, 350]), &input]);
+    assert_eq!(column(&episodes[0], |step| step.mouse_dx), [0.0, 3.0]);
+    assert_eq!(episodes[0][1].flags, [flag::PARTIAL]);
+    assert_eq!((episodes[1][0].t_ns, episodes[1][0].keys.len()), (310 * MILLISECOND_NS, 0));
+}
+
+#[test]
+fn dropped_frames_flag_the_steps_that_show_an_older_one() {
+    let (episodes, _) =
+        aligned(20, &[&frames([0, 90, 170]), &[(40, What::Frame(FrameFate::Dropped))]]);
+    let flags = column(&episodes[0], |step| step.flags.join("+"));
+    assert_eq!(flags, ["", flag::DROPPED_FRAME, "", flag::PARTIAL]);
+}
+
+#[test]
+fn the_cursor_has_a_position_only_while_visible_and_recentring_is_no_travel() {
+    let at = |x| What::Pointer { x, y: 25.0 };
+    let shown = What::Cursor(Some(Arc::new(arrow_cursor())));
+    let cursor =
+        [(0, at(0.0)), (0, shown), (20, at(50.0)), (60, at(100.0)), (61, What::Cursor(None))];
+    let (episodes, _) = aligned(20, &[&frames([0, 120]), &cursor]);
+    assert_eq!(
+        column(&episodes[0], |step| (step.cursor_x, step.cursor_y, step.cursor_dx)),
+        [(Some(0.0), Some(0.25), Some(0.25)), (Some(0.25), Some(0.25), None), (None, None, None)]
+    );
+}
+
+#[test]
+fn a_pause_ends_the_episode_and_a_mark_lands_in_its_step() {
+    let input = [(10, key(true)), (60, What::Mark), (80, What::Pause(Pause::Chat))];
+    let (episodes, _) =
+        aligned(20, &[&frames([0, 60, 90, 310, 350]), &input, &[(300, What::Resume)]]);
+    assert_eq!(column(&episodes[0], |step| step.marks.join("")), ["", "mark"]);
+    assert_eq!((episodes[1][0].t_ns, episodes[1][0].keys.len()), (310 * MILLISECOND_NS, 0));
+}
+
+#[test]
+fn a_pad_gives_its_taps_and_mean_deflections_while_it_is_connected() {
+    let south = |down| What::PadButton { code: "south".into(), down };
+    let left_y = |value| What::PadAxis { slot: 1, value };
+    let pad = [
+        (60, What::Pad(Some("pad".into()))),
+        (110, south(true)),
+        (113, south(false)),
+        (125, left_y(1.0)),
+        (200, left_y(-0.5)),
+        (275, What::Pad(None)),
+    ];
+    let (episodes, _) = aligned(20, &[&frames([0, 320]), &pad]);
+    let left_ys = column(&episodes[0], |step| step.pad_axes.as_ref().map(|axes| axes[1]));
+    assert_eq!(left_ys, [None, Some(0.0), Some(0.5), Some(1.0), Some(-0.5), Some(-0.25), None]);
+    let tap = &episodes[0][2];
+    assert_eq!([tap.pad_buttons.as_ref().unwrap(), &tap.pressed, &tap.released], [&["south"]; 3]);
+    assert_eq!(episodes[0][3].pad_buttons, Some(Vec::new()));
+}
+
+#[test]
+fn any_input_lands_in_the_step_that_spans_it() {
+    for seed in 0..50 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let rate = random.random_range(1..=144);
+        let mut times =
+            |count| (0..count).map(|_| random.random_range(0..3000)).collect::<Vec<i64>>();
+        let shots: Vec<i64> = times(40).into_iter().chain([0, 1000, 2000, 3000]).collect();
+        let moves: Vec<_> = times(200).into_iter().map(|ms| (ms, motion(ms as f64))).collect();
+        let (episodes, repairs) = aligned(rate, &[&moves, &frames(shots.clone())]);
+        assert_eq!((episodes.len(), repairs.counts().len()), (1, 0));
+
+        for (step, index) in episodes[0].iter().zip(0..) {
+            let span = Rate::hz(rate).start_ns(index)..Rate::hz(rate).start_ns(index + 1);
+            let within =
+                moves.iter().map(|(ms, _)| *ms).filter(|ms| span.contains(&(ms * MILLISECOND_NS)));
+            let shown =
+                shots.iter().map(|ms| ms * MILLISECOND_NS).filter(|&t_ns| t_ns <= span.start);
+            assert_eq!(step.t_ns, span.start, "seed {seed}");
+            assert_eq!(step.mouse_dx, within.sum::<i64>() as f64, "seed {seed}");
+            assert_eq!(step.frame_t_ns, shown.max(), "seed {seed}");
+        }
+        let total: f64 = episodes[0].iter().map(|step| step.mouse_dx).sum();
+        assert_eq!(total, moves.iter().map(|(ms, _)| *ms).sum::<i64>() as f64, "seed {seed}");
+    }
+}
+
+#[test]
+fn steps_and_time_left_out_add_up_to_the_recording_whatever_interrupts_it() {
+    const END_MS: i64 = 20_000;
+    for seed in 0..50 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let mut events = vec![(END_MS, What::Stop)];
+        for second in 0..END_MS / 1000 {
+            let (start, length) = (second * 1000, random.random_range(100..900));
+            let (off, on) = match random.random_range(0..6) {
+                0 => continue,
+                1 => (What::Focus(false), What::Focus(true)),
+                2 => (What::Pause(Pause::Chat), What::Resume),
+                _ => (What::Mark, What::Mark),
+            };
+            events.extend(frames((start..start + 1000).step_by(33)));
+            events.extend([(start + 7, off), (start + length, on)]);
+        }
+        let (episodes, repairs) = aligned(20, &[&events]);
+        let in_steps_ms = 50 * episodes.iter().map(Vec::len).sum::<usize>() as i64;
+        let left_out_ms = repairs.left_out.values().sum::<i64>() / MILLISECOND_NS;
+        assert!((END_MS..=END_MS + 50).contains(&(in_steps_ms + left_out_ms)), "seed {seed}");
+    }
+}

@@ -1,0 +1,181 @@
+//! A recording's evidence into its steps, episodes and events. It reads no source and no video, so
+//! it can be redone whenever a profile, a correction or a classifier changes.
+
+mod actions;
+mod events;
+mod quality;
+mod shift;
+mod tables;
+
+use anyhow::Result;
+use playtrace_schemas::{
+    corpus::{
+        Agreement, Correction, Corrections, Entry, SplitBy, Step, flag, read_table, sha256_of,
+    },
+    profile::{Controls, Profile},
+};
+
+use crate::{
+    evidence::Evidence,
+    label::{self, Classifier, Lessons, Verdict},
+    store::Staging,
+    sync::Sync,
+    timeline::ENGINE,
+    track::Track,
+};
+pub use actions::is_idle;
+use quality::Quality;
+use shift::Shifter;
+use tables::Tables;
+
+/// Raised when the same evidence would get other labels, so that every corpus is relabelled.
+const METHOD: u32 = 1;
+const CORRECTION: &str = "correction";
+
+/// All that labels depend on, besides a recording's own entry and its game's classifier.
+#[derive(Clone, Copy)]
+pub struct Annotator<'a> {
+    pub staging: &'a Staging,
+    pub profiles: &'a [Profile],
+    pub corrections: &'a Corrections,
+    pub split_by: SplitBy,
+}
+
+/// A game's classifier, and a hash of what it was taught.
+#[derive(Default)]
+pub struct Taught {
+    pub classifier: Option<Classifier>,
+    pub digest: String,
+}
+
+impl Annotator<'_> {
+    /// Equals the entry's own while its labels are up to date.
+    pub fn digest(&self, entry: &Entry, taught_digest: &str) -> Result<String> {
+        let Entry { id, source, game, tester, task, evidence, video, labelling, .. } = entry;
+        let names = (METHOD, id, source, game, tester, task, self.split_by.split(id, tester));
+        let options = (labelling.infer_modes, labelling.fix_sync, &labelling.duplicates);
+        let knowledge = (self.controls(entry), self.corrections.of(id), taught_digest);
+        Ok(sha256_of(&serde_json::to_vec(&(names, evidence, video, options, knowledge))?)[..32]
+            .into())
+    }
+
+    /// Stages the entry's tables, and brings the entry up to date with them.
+    pub fn annotate(&self, entry: &mut Entry, taught: &Taught) -> Result<()> {
+        let (evidence, controls) = (self.staging.evidence_of(entry)?, self.controls(entry));
+        let vote =
+            |look: &_| taught.classifier.as_ref().map_or(0.0, |classifier| classifier.vote(look));
+        let track = Track::read(&evidence, entry, &controls, vote)?;
+        let sync = Sync::measure(&track);
+        let verdicts = label::infer(&track, sync.as_ref());
+        let (quality, corrections) = (Quality::of(&track), self.corrections.of(&entry.id));
+        let is_out_of_sync =
+            sync.is_some_and(|sync| sync.audit.outlier) && !entry.labelling.fix_sync;
+
+        entry.split = self.split_by.split(&entry.id, &entry.tester);
+        let mut tables = Tables::create(self.staging, entry, corrections)?;
+        let (mut index, mut agreement) = (0, Agreement::default());
+        let mut write = |mut step: Step| {
+            if step.mode.is_none() || entry.labelling.infer_modes {
+                let engines = step.mode.filter(|_| step.mode_source.as_deref() == Some(ENGINE));
+                set_verdict(&mut step, verdicts[index]);
+                step.mode
+                    .zip(engines)
+                    .into_iter()
+                    .for_each(|(ours, its)| agreement.count(ours, its));
+            }
+            corrections.iter().for_each(|correction| correct(&mut step, correction));
+            actions::add(&mut step, &controls);
+            let is_duplicate =
+                entry.labelling.duplicates.iter().any(|run| run.contains(&(index as u32)));
+            let others = [
+                (flag::DUPLICATE, is_duplicate),
+                (flag::OUT_OF_SYNC, is_out_of_sync),
+                (flag::IDLE, is_idle(&step, &controls)),
+            ];
+            let flags =
+                quality.flags(index, &step).into_iter().chain(others).filter(|(_, holds)| *holds);
+            step.flags.extend(flags.map(|(flag, _)| flag.into()));
+            step.flags.sort();
+            step.flags.dedup();
+            index += 1;
+            tables.push(step)
+        };
+        let mut shifter = Shifter::new(sync.filter(|_| entry.labelling.fix_sync), entry.rate);
+        read_table(&evidence, |row: Evidence| shifter.push(row.step, &mut write))?;
+        shifter.end_episode(&mut write)?;
+
+        *entry = tables.finish()?;
+        entry.sync = sync.map(|sync| sync.audit);
+        entry.agreement = (agreement.steps() > 0).then_some(agreement);
+        entry.labelling.digest = self.digest(entry, &taught.digest)?;
+        Ok(())
+    }
+
+    pub fn teaches(&self, entry: &Entry) -> bool {
+        entry.video.is_some()
+            && self.corrections.of(&entry.id).iter().any(|correction| correction.mode.is_some())
+    }
+
+    /// A hash of all that [`Self::teach`] reads.
+    pub fn lesson_digest(&self, entry: &Entry) -> Result<String> {
+        let modes =
+            self.corrections.of(&entry.id).iter().filter(|correction| correction.mode.is_some());
+        Ok(sha256_of(&serde_json::to_vec(&(
+            &entry.evidence,
+            self.controls(entry),
+            modes.collect::<Vec<_>>(),
+        ))?))
+    }
+
+    pub fn teach(&self, entry: &Entry, lessons: &mut Lessons) -> Result<()> {
+        let evidence = self.staging.evidence_of(entry)?;
+        let track = Track::read(&evidence, entry, &self.controls(entry), |_| 0.0)?;
+        let mut verdicts = label::infer(&track, Sync::measure(&track).as_ref()).into_iter();
+        let corrections = self.corrections.of(&entry.id);
+        let (mut last_look, mut last_corrected) = (None, None);
+        read_table(&evidence, |Evidence { step, look, .. }| {
+            let corrected =
+                corrections.iter().rev().find_map(|fix| fix.mode.filter(|_| fix.covers(step.t_ns)));
+            let evident = verdicts.next().flatten().filter(|verdict| verdict.is_evident);
+            let is_new = look.is_some() || corrected != last_corrected;
+            (last_look, last_corrected) = (look.or(last_look.take()), corrected);
+            match (last_look.as_ref().filter(|_| is_new), corrected, evident) {
+                (Some(look), Some(mode), _) => lessons.add_corrected(look, mode),
+                (Some(look), None, Some(verdict)) => lessons.add_evident(look, verdict.mode),
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+
+    fn controls(&self, entry: &Entry) -> Controls {
+        let of_game = |game: &str| {
+            self.profiles.iter().find(|profile| profile.is_for(game)).or(Profile::built_in(game))
+        };
+        let (tester, degrees) = (&entry.tester, entry.origin.degrees_per_count);
+        match of_game(&entry.game).or(of_game(&entry.origin.game)) {
+            Some(profile) => Controls::of(profile, tester, degrees),
+            None => Controls::of(&Profile::named(&entry.game), tester, degrees),
+        }
+    }
+}
+
+fn set_verdict(step: &mut Step, verdict: Option<Verdict>) {
+    step.mode = verdict.map(|verdict| verdict.mode);
+    step.mode_confidence = verdict.map_or(0.0, |verdict| verdict.confidence);
+    step.mode_source = verdict.map(|verdict| verdict.source());
+}
+
+fn correct(step: &mut Step, correction: &Correction) {
+    if !correction.covers(step.t_ns) {
+        return;
+    }
+    if correction.mode.is_some() {
+        (step.mode, step.mode_confidence, step.mode_source) =
+            (correction.mode, 1.0, Some(CORRECTION.into()));
+    }
+    if let Some(is_excluded) = correction.exclude {
+        step.flags.retain(|flag| flag != flag::EXCLUDED);
+        step.flags.extend(is_excluded.then(|| flag::EXCLUDED.into()));
+    }
+}

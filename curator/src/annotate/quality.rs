@@ -1,0 +1,103 @@
+//! Flags that take more than one step to see.
+
+use std::ops::Range;
+
+use playtrace_schemas::{
+    Mode, PerMode,
+    corpus::{Step, flag},
+};
+
+use crate::track::{Cue, Track, runs, runs_of};
+
+/// People pause for longer to read than to aim.
+const LONG_IDLE_SECONDS: PerMode<f32> = PerMode { gameplay: 3.0, gui: 10.0 };
+const FROZEN_SECONDS: f32 = 1.0;
+/// A still picture is frozen if the player tried to turn for this long.
+const TURNING_SECONDS: f32 = 0.3;
+const LOADING_SECONDS: f32 = 1.0;
+/// A cut changes this share of the picture, or this many levels of luma on average.
+const CUT_SHARE: f32 = 0.5;
+const CUT_LEVELS: f32 = 25.0;
+/// A screen that goes this soon after a press was dismissed.
+const DISMISSAL_SECONDS: f32 = 0.5;
+
+#[derive(Clone, Copy, Default)]
+struct Found {
+    idle_seconds: f32,
+    is_frozen: bool,
+    is_black: bool,
+    is_loading: bool,
+}
+
+pub struct Quality(Vec<Found>);
+
+impl Quality {
+    pub fn of(track: &Track) -> Self {
+        let is_black = |cue: &Cue| cue.sight.is_some_and(|sight| sight.black);
+        let mut found: Vec<Found> = track
+            .cues
+            .iter()
+            .map(|cue| Found { is_black: is_black(cue), ..Found::default() })
+            .collect();
+        let (cues, seconds) = (&track.cues, |steps: usize| steps as f32 * track.step_seconds());
+        for episode in &track.episodes {
+            for run in runs_of(episode.clone(), |step| cues[step].is_idle) {
+                found[run.clone()]
+                    .iter_mut()
+                    .for_each(|found| found.idle_seconds = seconds(run.len()));
+            }
+            for run in runs_of(episode.clone(), |step| cues[step].is_still()) {
+                let turning = cues[run.clone()]
+                    .iter()
+                    .filter(|cue| cue.mouse[0].abs() >= 1.0 || cue.stick.abs() > 0.4);
+                if seconds(run.len()) >= FROZEN_SECONDS
+                    && seconds(turning.count()) >= TURNING_SECONDS
+                {
+                    found[run].iter_mut().for_each(|found| found.is_frozen = true);
+                }
+            }
+            for screen in runs(episode.clone(), |step| !is_cut(&cues[step])) {
+                if screen.end < episode.end && is_loading(track, screen.clone()) {
+                    found[screen].iter_mut().for_each(|found| found.is_loading = true);
+                }
+            }
+        }
+        Self(found)
+    }
+
+    /// Each flag, and whether the step, which has its mode, should have it.
+    pub fn flags(&self, index: usize, step: &Step) -> [(&'static str, bool); 4] {
+        let (found, mode) = (self.0[index], step.mode.unwrap_or(Mode::Gameplay));
+        [
+            (flag::LONG_IDLE, found.idle_seconds >= LONG_IDLE_SECONDS[mode]),
+            (
+                flag::FROZEN,
+                found.is_frozen && mode == Mode::Gameplay && !found.is_black && !found.is_loading,
+            ),
+            (flag::BLACK, found.is_black),
+            (flag::LOADING, found.is_loading),
+        ]
+    }
+}
+
+fn is_cut(cue: &Cue) -> bool {
+    cue.sight.is_some_and(|sight| sight.novel >= CUT_SHARE || sight.change >= CUT_LEVELS)
+}
+
+/// A screen that came with a cut, stood nearly still, and was not dismissed.
+fn is_loading(track: &Track, screen: Range<usize>) -> bool {
+    let (cues, after) = (&track.cues[screen.clone()], &track.cues[screen.end]);
+    let last_moments = &cues[cues.len().saturating_sub(track.steps_in(DISMISSAL_SECONDS))..];
+    // A flick of the mouse looks like a cut too.
+    let is_flick = |cue: &Cue| cue.mouse != [0.0; 2] || cue.stick.abs() > 0.4;
+    let before = &track.cues[screen.start.saturating_sub(2)..screen.start];
+    let between_flicks = before.iter().any(is_flick)
+        && last_moments.iter().any(is_flick)
+        && !cues[1..].iter().any(|cue| cue.sight.is_some_and(|sight| sight.is_blank()));
+    cues.len() >= track.steps_in(LOADING_SECONDS).max(2)
+        && is_cut(&cues[0])
+        && is_cut(after)
+        && !cues[1..].iter().any(Cue::is_wide)
+        && last_moments.iter().all(|cue| cue.pressed == 0)
+        && !between_flicks
+}

@@ -1,0 +1,87 @@
+//! Writes one recording's steps, episodes and events, and counts them.
+
+use anyhow::Result;
+use playtrace_schemas::corpus::{Clip, Correction, Entry, Episode, Fate, Stats, Step, StepLedger};
+
+use super::events::Events;
+use crate::store::{Draft, EPISODES, EVENTS, STEPS, Staging};
+
+pub struct Tables<'a> {
+    staging: &'a Staging,
+    entry: &'a Entry,
+    corrections: &'a [Correction],
+    steps: Draft<Step>,
+    episodes: Draft<Episode>,
+    clips: Draft<Clip>,
+    open: Option<(Episode, Events<'a>)>,
+    stats: Stats,
+    ledger: StepLedger,
+}
+
+impl<'a> Tables<'a> {
+    pub fn create(
+        staging: &'a Staging,
+        entry: &'a Entry,
+        corrections: &'a [Correction],
+    ) -> Result<Self> {
+        let (steps, episodes, clips) =
+            (Draft::create(staging)?, Draft::create(staging)?, Draft::create(staging)?);
+        let (open, stats, ledger) = Default::default();
+        Ok(Self { staging, entry, corrections, steps, episodes, clips, open, stats, ledger })
+    }
+
+    pub fn push(&mut self, mut step: Step) -> Result<()> {
+        if step.step == 0 {
+            self.end_episode()?;
+        }
+        let (episode, events) =
+            self.open.get_or_insert_with(|| (episode(self.entry, &self.stats), Events::default()));
+        step.episode_id.clone_from(&episode.episode_id);
+        episode.steps += 1;
+        events.count(&step, self.corrections);
+        self.stats.count(&step);
+        self.ledger.count(&step);
+        self.steps.push(step)
+    }
+
+    /// The entry, with these tables in place of its old ones.
+    pub fn finish(mut self) -> Result<Entry> {
+        self.end_episode()?;
+        let (staging, entry) = (self.staging, self.entry);
+        let left_out = entry.ledger.iter().filter(|row| row.status == Fate::LeftOut).cloned();
+        Ok(Entry {
+            steps: self.steps.seal(staging, STEPS, &entry.id)?,
+            episodes: self.episodes.seal(staging, EPISODES, &entry.id)?,
+            events: Some(self.clips.seal(staging, EVENTS, &entry.id)?),
+            stats: self.stats,
+            ledger: self.ledger.rows(entry.rate).chain(left_out).collect(),
+            ..entry.clone()
+        })
+    }
+
+    fn end_episode(&mut self) -> Result<()> {
+        let Some((mut episode, events)) = self.open.take() else { return Ok(()) };
+        episode.task = events.main_task().map_or(episode.task, String::from);
+        events.clips(&episode).into_iter().try_for_each(|clip| self.clips.push(clip))?;
+        self.episodes.push(episode)
+    }
+}
+
+/// The one that follows the steps counted so far.
+fn episode(entry: &Entry, so_far: &Stats) -> Episode {
+    Episode {
+        episode_id: format!("{}-{:04}", entry.id, so_far.episodes),
+        recording_id: entry.id.clone(),
+        source: entry.source.clone(),
+        game: entry.game.clone(),
+        tester: entry.tester.clone(),
+        task: entry.task.clone(),
+        split: entry.split,
+        rate: entry.rate,
+        width: entry.size.width,
+        height: entry.size.height,
+        steps: 0,
+        video: entry.video.as_ref().map(|video| video.path.clone()),
+        video_start: entry.video.as_ref().map(|_| so_far.steps as u32),
+    }
+}

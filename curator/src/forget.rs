@@ -1,0 +1,108 @@
+//! `forget`: removes a person from a corpus, and keeps them out.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use playtrace_schemas::{
+    corpus::{Corrections, DECODED_FOLDER, Entry, Manifest, sha256_of},
+    folder::{Holds, WriteLock},
+    progress::Progress,
+    run,
+};
+use serde::Serialize;
+
+use crate::{Failure, store::Store, update::Update};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Forgotten {
+    pub recordings: usize,
+    pub steps: u64,
+    /// The runs whose caches and pictures were deleted.
+    pub runs: usize,
+    pub failed: Vec<Failure>,
+}
+
+/// Each path is a corpus or a run.
+pub fn forget(paths: &[PathBuf], tester: &str, progress: &dyn Progress) -> Result<Forgotten> {
+    ensure!(!tester.is_empty(), "--tester is empty; give the id that the episodes table has");
+    let kinds: Vec<Holds> = paths.iter().map(|path| Holds::at(path)).collect::<Result<_>>()?;
+    if let Some((path, holds)) =
+        paths.iter().zip(&kinds).find(|(_, holds)| !matches!(holds, Holds::Corpus | Holds::Run))
+    {
+        bail!(
+            "{} {}, and nothing was changed; give corpora, and the runs trained on them",
+            path.display(),
+            holds.predicate()
+        );
+    }
+    let mut forgotten = Forgotten::default();
+    for (path, holds) in paths.iter().zip(kinds) {
+        if holds == Holds::Corpus {
+            from_corpus(path, tester, &mut forgotten, progress)?;
+        } else {
+            let _lock = WriteLock::take(path)?;
+            run::COPIES_OF_PLAY.iter().try_for_each(|name| remove(&path.join(name)))?;
+            progress.note(&format!("{} keeps weights that may have learnt from {tester}; train it again to be rid of those", path.display()));
+            forgotten.runs += 1;
+        }
+    }
+    Ok(forgotten)
+}
+
+fn from_corpus(
+    corpus: &Path,
+    tester: &str,
+    forgotten: &mut Forgotten,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let mut update = Update::begin(Store::open(corpus)?, None, progress)?;
+    let manifest = &mut update.manifest;
+    // A version 1 entry names its tester only in its episodes table.
+    for entry in manifest.recordings.iter().filter(|entry| entry.evidence.is_none()) {
+        update.store.staging.find(&entry.episodes)?;
+    }
+    let theirs: Vec<Entry> = manifest
+        .recordings
+        .extract_if(.., |entry| entry.tester == tester || entry.origin.tester == tester)
+        .collect();
+    if manifest.forgotten.insert(token("tester", tester)) && theirs.is_empty() {
+        progress.warn(&format!("{} has no recording by {tester}, who will be kept out; check the spelling with `playtrace inspect --ledger`", corpus.display()));
+    }
+    let names = theirs.iter().flat_map(|entry| [&entry.id].into_iter().chain(&entry.content_id));
+    manifest.forgotten.extend(names.map(|name| token("recording", name)));
+    manifest.profiles.iter_mut().for_each(|profile| drop(profile.testers.remove(tester)));
+    if !theirs.is_empty() {
+        remove(&corpus.join(DECODED_FOLDER))?;
+    }
+    Corrections::erase(corpus, |id| manifest.forgotten.contains(&token("recording", id)))?;
+    update.corrections = Corrections::read(corpus)?;
+    forgotten.failed.extend(update.finish()?.failed);
+    forgotten.recordings += theirs.len();
+    forgotten.steps += theirs.iter().map(|entry| entry.stats.steps).sum::<u64>();
+    Ok(())
+}
+
+pub fn is_forgotten<'a>(
+    manifest: &Manifest,
+    testers: impl IntoIterator<Item = &'a String>,
+    recording_ids: impl IntoIterator<Item = &'a String>,
+) -> bool {
+    let testers = testers.into_iter().map(|tester| token("tester", tester));
+    testers
+        .chain(recording_ids.into_iter().map(|id| token("recording", id)))
+        .any(|token| manifest.forgotten.contains(&token))
+}
+
+/// A hash, so that the corpus does not go on naming the person.
+fn token(kind: &str, name: &str) -> String {
+    sha256_of(format!("{kind}:{name}").as_bytes())
+}
+
+fn remove(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        fs_err::remove_dir_all(path)?;
+    } else if path.exists() {
+        fs_err::remove_file(path)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! What happens in an episode's pictures, and which input each happening follows.
+
+use std::ops::Range;
+
+use playtrace_schemas::MILLISECOND_NS;
+
+use super::cursor::Cursor;
+use crate::{
+    sync::Sync,
+    track::{ControlSet, Cue, Track, runs},
+};
+
+/// The share of the picture that the smallest panel covers.
+const SMALLEST_PANEL: f32 = 0.04;
+/// A game at 10 frames a second still changes its picture within this.
+const FRAME_SECONDS: f32 = 0.1;
+/// The longest that a game takes to show a key's effect, beyond its usual lag.
+const RESPONSE_SECONDS: f32 = 0.3;
+const ASSUMED_LAG_NS: i64 = 40 * MILLISECOND_NS;
+
+pub struct Scene<'a> {
+    pub track: &'a Track,
+    pub cues: &'a [Cue],
+    pub sync: Option<&'a Sync>,
+    /// The camera moves into this picture and on from it.
+    pub is_moving: Vec<bool>,
+    pub cursor: Cursor,
+    /// The presses whose effect, if they have one, first shows in this picture.
+    pub causes: Vec<ControlSet>,
+}
+
+impl<'a> Scene<'a> {
+    pub fn of(track: &'a Track, steps: Range<usize>, sync: Option<&'a Sync>) -> Self {
+        let (cues, frame) = (&track.cues[steps], track.steps_in(FRAME_SECONDS).max(2));
+        let mut scene = Self {
+            track,
+            cues,
+            sync,
+            is_moving: Vec::new(),
+            cursor: Cursor::default(),
+            causes: vec![0; cues.len()],
+        };
+        let is_wide = |from: isize| scene.within(from, frame).any(|step| cues[step].is_wide());
+        let is_moving = |step: isize| is_wide(step + 1 - frame as isize) && is_wide(step + 1);
+        scene.is_moving = (0..cues.len() as isize).map(is_moving).collect();
+        scene.cursor = Cursor::of(&scene);
+        for (step, cue) in cues.iter().enumerate().filter(|(_, cue)| cue.pressed != 0) {
+            if let Some(effect) = scene.effect_of_press(step) {
+                scene.causes[effect] |= cue.pressed;
+            }
+        }
+        scene
+    }
+
+    pub fn steps(&self) -> Range<usize> {
+        0..self.cues.len()
+    }
+
+    /// Those of `count` steps from `first` that the episode has.
+    pub fn within(&self, first: isize, count: usize) -> Range<usize> {
+        let clamped = |step: isize| step.clamp(0, self.cues.len() as isize) as usize;
+        clamped(first)..clamped(first + count as isize)
+    }
+
+    pub fn lag_ns(&self, step: usize) -> i64 {
+        self.sync.map_or(ASSUMED_LAG_NS, |sync| sync.lag_ns_at(self.cues[step].t_ns))
+    }
+
+    /// From a step to the first picture that can show its input.
+    pub fn delay(&self, step: usize) -> isize {
+        1 + (self.lag_ns(step) / self.track.rate.start_ns(1)) as isize
+    }
+
+    /// The pictures that show a step's input, if it has an effect within so many seconds.
+    pub fn answers_to(&self, step: usize, seconds: f32) -> Range<usize> {
+        self.within(step as isize + self.delay(step), 1 + self.track.steps_in(seconds).max(1))
+    }
+
+    /// How much of a picture is suddenly new, or new for the last time. Motion is so all along.
+    pub fn suddenness(&self, step: usize) -> f32 {
+        let novel =
+            |step: Option<usize>| step.and_then(|step| self.cues.get(step)).map_or(0.0, Cue::novel);
+        (self.cues[step].novel() - 2.0 * novel(step.checked_sub(1)).min(novel(Some(step + 1))))
+            .max(0.0)
+    }
+
+    /// From 0 to 1: how much it looks as if a panel came or went.
+    pub fn pop(&self, step: usize) -> f32 {
+        (self.suddenness(step) / SMALLEST_PANEL).min(1.0)
+    }
+
+    /// The first of the most sudden.
+    pub fn most_sudden(&self, steps: Range<usize>) -> Option<usize> {
+        steps.rev().max_by(|&a, &b| self.suddenness(a).total_cmp(&self.suddenness(b)))
+    }
+
+    /// Runs of steps in which the camera rests and no panel comes or goes.
+    pub fn calm_runs(&self) -> impl Iterator<Item = Range<usize>> {
+        let goes_on = |step: usize| {
+            !self.is_moving[step] && !self.is_moving[step - 1] && self.pop(step) < 1.0
+        };
+        runs(self.steps(), goes_on).filter(|run| !self.is_moving[run.start])
+    }
+
+    fn effect_of_press(&self, step: usize) -> Option<usize> {
+        // Games often open a menu sooner than they turn the camera.
+        let usual = self.answers_to(step, RESPONSE_SECONDS);
+        let soonest = usual
+            .start
+            .saturating_sub(self.track.steps_in(FRAME_SECONDS))
+            .max(usual.start.min(step + 1));
+        let candidates = soonest.max(1)..usual.end;
+        candidates
+            .clone()
+            .find(|&step| self.cursor.changes_at(step))
+            .or_else(|| self.most_sudden(candidates))
+    }
+}

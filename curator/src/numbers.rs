@@ -1,0 +1,22 @@
+//! Small statistics.
+
+use std::cmp::Ordering;
+
+/// The upper of two middle values.
+pub fn median<T: Copy + PartialOrd>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut values: Vec<T> = values.into_iter().collect();
+    values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
+    values.get(values.len() / 2).copied()
+}
+
+pub fn sigmoid(log_odds: f32) -> f32 {
+    1.0 / (1.0 + (-log_odds).exp())
+}
+
+/// Scatters a number's bits, the same way on every machine.
+pub fn scrambled(number: u64) -> u64 {
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mixed = (number ^ number >> 32).wrapping_mul(GOLDEN_RATIO);
+    let mixed = (mixed ^ mixed >> 29).wrapping_mul(GOLDEN_RATIO);
+    mixed ^ mixed >> 32
+}

@@ -1,0 +1,123 @@
+//! Finding the recordings that the command line names, and telling their formats.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use playtrace_schemas::{document::Document, folder::Holds, recording};
+use walkdir::WalkDir;
+
+use super::{
+    lerobot,
+    native::Native,
+    owamcap::OwaMcap,
+    owl::{self, Owl},
+    paths::{has_extension, is_hidden},
+    vpt::{self, Vpt},
+};
+use crate::{Failure, timeline::Input};
+
+const WHAT_TO_GIVE: &str = "give a playtrace recording, a VPT .jsonl log, an OWAMcap .mcap, an OWL \
+                            Control or LeRobot folder, or a folder that holds some";
+
+type Inputs = Vec<Box<dyn Input>>;
+
+/// The inputs, each once and in a fixed order, and the paths that could not be used.
+pub fn search(paths: &[PathBuf]) -> (Inputs, Vec<Failure>) {
+    let (mut inputs, mut failures) = (Inputs::new(), Vec::new());
+    for path in paths {
+        match named(path, &mut failures) {
+            Ok(found) => inputs.extend(found),
+            Err(cause) => failures.push(Failure::new(path, &cause)),
+        }
+    }
+    let key = |input: &dyn Input| (input.path().to_owned(), input.part());
+    inputs.sort_by_cached_key(|input| key(&**input));
+    inputs.dedup_by_key(|input| key(&**input));
+    (inputs, failures)
+}
+
+fn named(path: &Path, failures: &mut Vec<Failure>) -> Result<Inputs> {
+    let (holds, failed_before) = (Holds::at(path)?, failures.len());
+    let found = match holds {
+        Holds::File => of_file(&resolved(path)?)?,
+        Holds::Recording | Holds::OtherFiles => within(&resolved(path)?, failures),
+        _ => bail!("it {}; {WHAT_TO_GIVE}", holds.predicate()),
+    };
+    if found.is_empty() && failures.len() == failed_before {
+        bail!("no recording was found in it; {WHAT_TO_GIVE}");
+    }
+    Ok(found)
+}
+
+/// The recording that a file is, or is a part of.
+fn of_file(file: &Path) -> Result<Inputs> {
+    let (folder, log) = (file.parent().unwrap_or(file), file.with_extension("mcap"));
+    let is_owls = file.ends_with(owl::LOG) || has_extension(file, "mp4");
+    let owner = match file.ends_with(lerobot::INFO) {
+        true => folder.parent(),
+        false => (is_owls || file.ends_with(recording::Manifest::FILE)).then_some(folder),
+    };
+    if let Some(found) = owner.map(of_folder).transpose()?.flatten() {
+        Ok(found)
+    } else if has_extension(file, "mcap") {
+        Ok(vec![Box::new(OwaMcap(file.into()))])
+    } else if log.is_file() {
+        Ok(vec![Box::new(OwaMcap(log))])
+    } else if let Some(log) = vpt::log_for(file)? {
+        Ok(vec![Box::new(Vpt(log))])
+    } else {
+        bail!("it is in no format that playtrace reads; {WHAT_TO_GIVE}")
+    }
+}
+
+/// `None` unless the folder itself is a recording or a data set.
+fn of_folder(folder: &Path) -> Result<Option<Inputs>> {
+    Ok(if folder.join(recording::Manifest::FILE).is_file() {
+        Some(vec![Box::new(Native(folder.into()))])
+    } else if recording::event_file(folder, 0).is_file() {
+        bail!("it has events but no recording.json; copy it again, whole")
+    } else if folder.join(owl::LOG).is_file() {
+        Some(vec![Box::new(Owl(folder.into()))])
+    } else if folder.join(lerobot::INFO).is_file() {
+        Some(lerobot::episodes(folder)?)
+    } else {
+        None
+    })
+}
+
+fn within(folder: &Path, failures: &mut Vec<Failure>) -> Inputs {
+    let mut found = Vec::new();
+    let mut walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    while let Some(entry) = walk.next() {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(error) if error.loop_ancestor().is_some() => continue,
+            Err(error) => {
+                failures.push(Failure::new(error.path().unwrap_or(folder), &anyhow!("{error}")));
+                continue;
+            }
+        };
+        let path = entry.path();
+        let is_log = has_extension(path, "mcap") && !is_hidden(path);
+        let inputs = if entry.file_type().is_dir() {
+            of_folder(path).transpose().inspect(|_| walk.skip_current_dir())
+        } else {
+            let is_part = entry.file_type().is_file() && (is_log || vpt::is_likely_part(path));
+            is_part.then(|| of_file(path))
+        };
+        match inputs.transpose() {
+            Ok(inputs) => found.extend(inputs.into_iter().flatten()),
+            Err(cause) => failures.push(Failure::new(path, &cause)),
+        }
+    }
+    found
+}
+
+/// An absolute path. A linked file keeps its own name, beside which its companions lie.
+fn resolved(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    Ok(match (path.is_file(), path.parent(), path.file_name()) {
+        (true, Some(folder), Some(name)) => fs_err::canonicalize(folder)?.join(name),
+        _ => fs_err::canonicalize(path)?,
+    })
+}

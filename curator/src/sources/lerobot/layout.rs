@@ -1,0 +1,252 @@
+//! What the numbers of `action` and `observation.state` mean.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use playtrace_schemas::{
+    KeyCode, Mode, Rate,
+    corpus::Step,
+    profile::{Controls, Profile},
+    recording::{Button, LARGEST_MOVE, PAD_BUTTONS},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::meta::Info;
+use crate::timeline::{ENGINE, UNKNOWN_GAME};
+
+pub const COLUMNS: [&str; 5] = [
+    "episode_index",
+    "action",
+    "observation.state",
+    "observation.state_field_valid",
+    "observation.state_dim_is_pad",
+];
+
+/// The GameWAM authors' two layouts, in the terms of the built-in profiles.
+const MINECRAFT: &str = "pitch yaw forward back left right jump sneak sprint attack use drop inventory \
+                         hotbar.1 hotbar.2 hotbar.3 hotbar.4 hotbar.5 hotbar.6 hotbar.7 hotbar.8 hotbar.9";
+const VIZDOOM: &str = "attack forward back left right sprint turn_left turn_right yaw";
+const VIZDOOM_DEGREES: f64 = 10.0;
+const MINECRAFT_PICTURE: [f64; 2] = [640.0, 360.0];
+
+#[derive(Serialize, Deserialize)]
+pub struct Row {
+    #[serde(skip_serializing)]
+    pub episode_index: u64,
+    #[serde(default)]
+    action: Value,
+    #[serde(default, rename = "observation.state")]
+    state: Value,
+    #[serde(default, rename = "observation.state_field_valid")]
+    valid: Value,
+    #[serde(default, rename = "observation.state_dim_is_pad")]
+    padding: Value,
+}
+
+#[derive(Debug)]
+enum Meaning {
+    /// Yaw is axis 0, and pitch axis 1.
+    Degrees {
+        axis: usize,
+        scale: f64,
+    },
+    Counts {
+        axis: usize,
+    },
+    Wheel,
+    /// An action, and the control that it is bound to, if either is known.
+    Held {
+        action: Option<String>,
+        control: Option<String>,
+    },
+    /// Kept as it is, in the next slot of `pad_axes`.
+    Axis,
+}
+
+#[derive(Debug)]
+pub struct Layout {
+    pub game: String,
+    pub state_slots: Vec<String>,
+    pub pad_slots: Vec<String>,
+    meanings: Vec<Meaning>,
+    /// Of a layout that gives degrees, so that the counts behind them can be worked out.
+    degrees_per_count: Option<f64>,
+}
+
+impl Layout {
+    pub fn of(info: &Info) -> Result<Self> {
+        let action = info
+            .features
+            .get("action")
+            .context("it has no `action` feature, so no input to learn from")?;
+        let (mut names, state) = (action.names(), info.features.get("observation.state"));
+        let state_slots = state.map(|state| state.names()).unwrap_or_default();
+        let has_state = |name: &str| state_slots.iter().any(|slot| slot == name);
+        let authors = match names.len() {
+            22 if has_state("is_gui_open") => Some(("minecraft", MINECRAFT, 1.0)),
+            9 if has_state("HEALTH") => Some(("doom", VIZDOOM, VIZDOOM_DEGREES)),
+            _ => None,
+        };
+        let controls =
+            authors.and_then(|(game, ..)| Some(Controls::of(Profile::built_in(game)?, "", None)));
+        if let Some((_, layout, _)) = authors {
+            names = layout.split_whitespace().map(String::from).collect();
+        }
+        let scale = authors.map_or(1.0, |(.., scale)| scale);
+        let meanings: Vec<Meaning> =
+            names.iter().map(|name| meaning(name, scale, controls.as_ref())).collect();
+        let axes = names
+            .into_iter()
+            .zip(&meanings)
+            .filter(|(_, meaning)| matches!(meaning, Meaning::Axis));
+        let game = authors.map(|(game, ..)| game).or(info.robot_type.as_deref());
+        Ok(Self {
+            game: game.unwrap_or(UNKNOWN_GAME).into(),
+            pad_slots: axes.map(|(name, _)| name).collect(),
+            degrees_per_count: controls.and_then(|controls| Some(controls.degrees_per_count?[0])),
+            state_slots,
+            meanings,
+        })
+    }
+
+    pub fn steps(&self, rows: &[Row], rate: Rate) -> Result<Vec<Step>> {
+        let step = |(index, row): (usize, &Row)| {
+            let t_ns = rate.start_ns(index as i64);
+            let mut step = Step { t_ns, frame_t_ns: Some(t_ns), ..Step::default() };
+            self.add_action(&mut step, row)
+                .with_context(|| format!("row {index} is unusable; fetch the data set again"))?;
+            self.add_state(&mut step, row);
+            Ok(step)
+        };
+        let mut steps: Vec<Step> = rows.iter().enumerate().map(step).collect::<Result<_>>()?;
+        let held = |step: &Step| -> BTreeSet<String> {
+            step.keys
+                .iter()
+                .chain(&step.buttons)
+                .chain(step.pad_buttons.iter().flatten())
+                .cloned()
+                .collect()
+        };
+        let (held, nothing): (Vec<_>, _) = (steps.iter().map(held).collect(), BTreeSet::new());
+        for (index, step) in steps.iter_mut().enumerate() {
+            let before = index.checked_sub(1).map_or(&nothing, |before| &held[before]);
+            step.pressed = held[index].difference(before).cloned().collect();
+            step.released = held[index]
+                .difference(held.get(index + 1).unwrap_or(&held[index]))
+                .cloned()
+                .collect();
+        }
+        Ok(steps)
+    }
+
+    fn add_action(&self, step: &mut Step, row: &Row) -> Result<()> {
+        let values = numbers(&row.action);
+        ensure!(
+            values.len() == self.meanings.len(),
+            "its action has {} values, not {}",
+            values.len(),
+            self.meanings.len()
+        );
+        for (meaning, value) in self.meanings.iter().zip(values) {
+            let value = value
+                .filter(|value| value.abs() <= LARGEST_MOVE)
+                .context("its action is not a sane number")?;
+            let counts = [&mut step.mouse_dx, &mut step.mouse_dy];
+            match meaning {
+                Meaning::Degrees { axis, scale } => {
+                    *[&mut step.yaw_deg, &mut step.pitch_deg][*axis] = Some(value * scale);
+                    if let Some(degrees) = self.degrees_per_count {
+                        *counts[*axis] = value * scale / degrees;
+                    }
+                }
+                Meaning::Counts { axis } => *counts[*axis] = value,
+                Meaning::Wheel => step.wheel = value,
+                Meaning::Axis => step.pad_axes.get_or_insert_default().push(value as f32),
+                Meaning::Held { action, control } => {
+                    let if_down = |name: &String| (value > 0.5).then(|| name.clone());
+                    if let Some(action) = action {
+                        step.actions.get_or_insert_default().extend(if_down(action));
+                    }
+                    if let Some(control) = control {
+                        column_of(step, control).extend(if_down(control));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_state(&self, step: &mut Step, row: &Row) {
+        let [values, valid, padding] = [&row.state, &row.valid, &row.padding].map(numbers);
+        let value = |slot: usize| {
+            let is_void =
+                valid.get(slot) == Some(&Some(0.0)) || padding.get(slot) == Some(&Some(1.0));
+            values.get(slot).copied().flatten().filter(|_| !is_void)
+        };
+        let named = |name: &str| value(self.state_slots.iter().position(|slot| slot == name)?);
+        step.state = (!self.state_slots.is_empty())
+            .then(|| (0..self.state_slots.len()).map(value).collect());
+        // A simulator has no menus.
+        let is_vizdoom = self.game == "doom" && self.degrees_per_count.is_some();
+        step.mode = named("is_gui_open")
+            .map(|open| Mode::gui_if(open > 0.5))
+            .or(is_vizdoom.then_some(Mode::Gameplay));
+        if step.mode.is_some() {
+            (step.mode_confidence, step.mode_source) = (1.0, Some(ENGINE.into()));
+        }
+        let cursor = named("cursor_x").zip(named("cursor_y"));
+        if let Some((x, y)) =
+            cursor.filter(|_| step.mode == Some(Mode::Gui) && self.degrees_per_count.is_some())
+        {
+            let [width, height] = MINECRAFT_PICTURE;
+            (step.cursor_x, step.cursor_dx) = (Some(x / width), Some(step.mouse_dx / width));
+            (step.cursor_y, step.cursor_dy) = (Some(y / height), Some(step.mouse_dy / height));
+        }
+    }
+}
+
+/// With `controls`, the names are known to be their game's actions.
+fn meaning(name: &str, scale: f64, controls: Option<&Controls>) -> Meaning {
+    let is_control =
+        name.parse::<KeyCode>().is_ok_and(|key| key.is(name)) || PAD_BUTTONS.contains(&name);
+    let button = name.strip_prefix("mouse_").filter(|name| Button::named(name).is_some());
+    match (name, controls) {
+        ("yaw" | "yaw_deg", _) => Meaning::Degrees { axis: 0, scale },
+        ("pitch" | "pitch_deg", _) => Meaning::Degrees { axis: 1, scale },
+        ("mouse_dx", _) => Meaning::Counts { axis: 0 },
+        ("mouse_dy", _) => Meaning::Counts { axis: 1 },
+        ("wheel", _) => Meaning::Wheel,
+        (_, Some(controls)) => {
+            Meaning::Held { action: Some(name.into()), control: controls.first_for(name).cloned() }
+        }
+        // A trigger's name is also that of an axis.
+        _ if is_control && !name.ends_with("trigger") || button.is_some() => {
+            Meaning::Held { action: None, control: Some(button.unwrap_or(name).into()) }
+        }
+        _ if MINECRAFT.split_whitespace().chain(VIZDOOM.split(' ')).any(|known| known == name) => {
+            Meaning::Held { action: Some(name.into()), control: None }
+        }
+        _ => Meaning::Axis,
+    }
+}
+
+fn column_of<'a>(step: &'a mut Step, control: &str) -> &'a mut Vec<String> {
+    if Button::named(control).is_some() {
+        &mut step.buttons
+    } else if PAD_BUTTONS.contains(&control) {
+        step.pad_buttons.get_or_insert_default()
+    } else {
+        &mut step.keys
+    }
+}
+
+/// A vector of one element is stored as a scalar.
+fn numbers(value: &Value) -> Vec<Option<f64>> {
+    let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
+    match value {
+        Value::Array(values) => values.iter().map(number).collect(),
+        Value::Null => Vec::new(),
+        scalar => vec![number(scalar)],
+    }
+}

@@ -1,0 +1,21 @@
+//! The formats that can be read. Each is one module, which yields the common timeline.
+
+mod discover;
+mod lerobot;
+mod lines;
+mod merge;
+mod native;
+mod owamcap;
+mod owl;
+mod paths;
+mod stepped;
+mod virtual_keys;
+mod vpt;
+
+pub use discover::search;
+pub use lerobot::TASK_EVENT;
+
+/// Enough of a hash that no two recordings share it.
+fn id_from(format: &str, content: &[u8]) -> String {
+    format!("{format}-{}", &playtrace_schemas::corpus::sha256_of(content)[..16])
+}

@@ -1,0 +1,134 @@
+//! Our own recordings.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    vec,
+};
+
+use anyhow::Result;
+use playtrace_media::{Frame, Video};
+use playtrace_schemas::{
+    Rate,
+    corpus::DEFAULT_RATE,
+    document::Document,
+    recording::{self, Event, EventReader, FrameFate, Manifest, What},
+};
+
+use crate::{
+    align::{Rates, align},
+    timeline::{Emit, Input, Repairs, Source, SourceInfo, left_out},
+};
+
+pub struct Native(pub PathBuf);
+
+impl Input for Native {
+    fn path(&self) -> &Path {
+        &self.0
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        let manifest = vec![self.0.join(Manifest::FILE)];
+        Ok([manifest, recording::event_files(&self.0)?, recording::video_segments(&self.0)?]
+            .concat())
+    }
+
+    fn open(&self, rate: Option<Rate>, _: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
+        let (manifest, rate) = (Manifest::read(&self.0)?, rate.unwrap_or(DEFAULT_RATE));
+        let info = SourceInfo {
+            game: manifest.game.clone(),
+            tester: manifest.tester.clone().unwrap_or_default(),
+            task: manifest.task.clone().unwrap_or_default(),
+            degrees_per_count: manifest.sensitivity,
+            ..SourceInfo::new("playtrace", manifest.id.clone(), rate)
+        };
+        Ok((info, Box::new(move |repairs, emit| self.read(&manifest, rate, repairs, emit))))
+    }
+}
+
+impl Native {
+    fn read(
+        &self,
+        manifest: &Manifest,
+        rate: Rate,
+        repairs: &mut Repairs,
+        emit: &mut Emit,
+    ) -> Result<()> {
+        let mut segments = Segments::open(&self.0)?;
+        let (mut stopped, mut last_kept_ns) = (false, i64::MIN);
+        let in_video = |t_ns: i64| t_ns.saturating_sub(manifest.start_ns);
+        let events = EventReader::open(&self.0)?.inspect(|event| match event {
+            Ok(Event { what: What::Stop, .. }) => stopped = true,
+            Ok(Event { what: What::Frame(FrameFate::Kept), t_ns, .. }) => last_kept_ns = *t_ns,
+            _ => {}
+        });
+        let rates = Rates { steps: rate, frames: manifest.fps };
+        align(events, rates, |t_ns| Ok(segments.frame_at(in_video(t_ns))), repairs, emit)?;
+
+        if !stopped {
+            repairs.count("cut_off", 1);
+            let unlogged = segments.count_after(in_video(last_kept_ns));
+            let explanation =
+                "its events are cut off, by a crash or a partial copy; frames left out";
+            repairs.lose("frame_without_event", unlogged, explanation);
+            repairs.leave_out(left_out::NO_INPUT, manifest.fps.start_ns(unlogged as i64));
+        }
+        match segments.unreadable.filter(|_| segments.current.is_none()) {
+            Some(cause) => Err(cause.context("its video cannot be read; copy the recording again")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A recording's frames, looked up by times that never fall.
+struct Segments {
+    later: vec::IntoIter<PathBuf>,
+    current: Option<Arc<Video>>,
+    /// The last frame that was not there. Those after it depend on it, up to a key frame.
+    missing_ns: Option<i64>,
+    unreadable: Option<anyhow::Error>,
+}
+
+impl Segments {
+    fn open(folder: &Path) -> Result<Self> {
+        let later = recording::video_segments(folder)?.into_iter();
+        Ok(Self { later, current: None, missing_ns: None, unreadable: None })
+    }
+
+    fn frame_at(&mut self, video_ns: i64) -> Option<Frame> {
+        while self.times_ns().last() < Some(&video_ns) && self.advance() {}
+        let frame = self.current.as_ref()?.frame_near(video_ns, 0);
+        if frame.is_none() {
+            self.missing_ns = Some(video_ns);
+        }
+        frame.filter(|frame| frame.key_time_ns() > self.missing_ns)
+    }
+
+    fn count_after(&mut self, video_ns: i64) -> usize {
+        let mut count = 0;
+        loop {
+            count += self.times_ns().iter().filter(|&&time_ns| time_ns > video_ns).count();
+            if !self.advance() {
+                return count;
+            }
+        }
+    }
+
+    fn times_ns(&self) -> &[i64] {
+        self.current.as_ref().map_or(&[], |video| video.times_ns())
+    }
+
+    fn advance(&mut self) -> bool {
+        for segment in &mut self.later {
+            // A segment that will not open costs its own steps, and no others.
+            match Video::open(&segment) {
+                Ok(video) => {
+                    self.current = Some(video);
+                    return true;
+                }
+                Err(cause) => self.unreadable = Some(cause),
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,118 @@
+//! OWL Control's events as ours.
+
+use anyhow::{Context, Result};
+use playtrace_schemas::recording::{Button, Event, PAD_BUTTONS, What};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::log::Row;
+use crate::{sources::virtual_keys, timeline::Repairs};
+
+/// Early versions logged absolute positions, of up to 65,535, as motion.
+const LARGEST_COUNT: f64 = 8192.0;
+const WHEEL_NOTCH: f64 = 120.0;
+const LEFT_TRIGGER: usize = 4;
+const RIGHT_TRIGGER: usize = 5;
+
+#[derive(Default)]
+pub struct Converter {
+    /// Their places are the devices' numbers.
+    pads: Vec<String>,
+    pub repairs: Repairs,
+}
+
+/// What is down as the recording starts.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Held {
+    keyboard: Vec<u16>,
+    mouse: Vec<u16>,
+}
+
+impl Converter {
+    pub fn convert(&mut self, Row { t_ns, event, arguments }: Row) -> Result<Vec<Event>> {
+        let lacking = || format!("{event} cannot have the arguments {arguments}");
+        let number = |index: usize| arguments[index].as_f64().with_context(lacking);
+        let code = || number(0).map(|code| code as u16);
+        let down = || arguments[1].as_bool().with_context(lacking);
+        let whats = match &*event {
+            "START" => {
+                let held = Held::deserialize(&arguments["inputs"]).unwrap_or_default();
+                let keys = held.keyboard.into_iter().map(|code| key(code, true));
+                let buttons = held.mouse.into_iter().filter_map(|code| button(code, true));
+                keys.chain(buttons).collect()
+            }
+            "FOCUS" | "UNFOCUS" => vec![What::Focus(event == "FOCUS")],
+            "END" | "VIDEO_START" | "VIDEO_END" | "HOOK_START" => Vec::new(),
+            "KEYBOARD" => vec![key(code()?, down()?)],
+            "MOUSE_BUTTON" => Vec::from_iter(button(code()?, down()?)),
+            "SCROLL" => {
+                vec![What::Wheel { dx: 0.0, dy: number(0)?.clamp(-1e6, 1e6) / WHEEL_NOTCH }]
+            }
+            "MOUSE_MOVE" => {
+                let (dx, dy) = (number(0)?, number(1)?);
+                let is_absolute = dx.abs().max(dy.abs()) > LARGEST_COUNT;
+                let explanation = "it has positions in place of motion; moves left out";
+                self.repairs.lose("absolute_motion", is_absolute.into(), explanation);
+                Vec::from_iter((!is_absolute).then_some(What::Motion { dx, dy }))
+            }
+            "GAMEPAD_BUTTON" => Vec::from_iter(pad_button(code()?, down()?)),
+            "GAMEPAD_BUTTON_VALUE" => match code()? {
+                9 => vec![axis(LEFT_TRIGGER, number(1)?)],
+                10 => vec![axis(RIGHT_TRIGGER, number(1)?)],
+                _ => Vec::new(),
+            },
+            "GAMEPAD_AXIS" => pad_axis(code()?, number(1)?),
+            _ => {
+                self.repairs.count("unknown_event", 1);
+                Vec::new()
+            }
+        };
+        let device = event.starts_with("GAMEPAD").then(|| self.pad_number(&arguments[2]));
+        Ok(whats.into_iter().map(|what| Event { device, ..Event::at(t_ns, what) }).collect())
+    }
+
+    fn pad_number(&mut self, id: &Value) -> u16 {
+        let id = id.to_string();
+        let known = self.pads.iter().position(|pad| *pad == id);
+        known.unwrap_or_else(|| {
+            self.pads.push(id);
+            self.pads.len() - 1
+        }) as u16
+    }
+}
+
+fn key(virtual_key: u16, down: bool) -> What {
+    What::Key { code: virtual_keys::code(virtual_key), down }
+}
+
+fn button(code: u16, down: bool) -> Option<What> {
+    let index = [1, 2, 4, 5, 6].iter().position(|&known| known == code)?;
+    Some(What::Button { button: Button::ALL[index], down })
+}
+
+/// They are numbered from 1, in the order of our own names.
+fn pad_button(code: u16, down: bool) -> Option<What> {
+    let name = PAD_BUTTONS.get(usize::from(code).checked_sub(1)?)?;
+    Some(What::PadButton { code: (*name).into(), down })
+}
+
+fn pad_axis(code: u16, value: f64) -> Vec<What> {
+    let dpad = |negative: &str, positive: &str| {
+        let sides = [(negative, value < -0.5), (positive, value > 0.5)];
+        sides.map(|(code, down)| What::PadButton { code: code.into(), down }).into()
+    };
+    match code {
+        1 | 2 => vec![axis(usize::from(code) - 1, value)],
+        4 | 5 => vec![axis(usize::from(code) - 2, value)],
+        3 => vec![axis(LEFT_TRIGGER, value.max(0.0))],
+        6 => vec![axis(RIGHT_TRIGGER, value.max(0.0))],
+        7 => dpad("dpad_left", "dpad_right"),
+        8 => dpad("dpad_down", "dpad_up"),
+        _ => Vec::new(),
+    }
+}
+
+fn axis(slot: usize, value: f64) -> What {
+    What::PadAxis { slot, value: value.clamp(-1.0, 1.0) }
+}

@@ -1,0 +1,190 @@
+//! OWL Control's recordings: a folder with `inputs.csv`, an MP4, and `metadata.json` unless it
+//! crashed. Video time is a row's timestamp less that of `VIDEO_START`.
+
+mod events;
+mod log;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use playtrace_media::Video;
+use playtrace_schemas::{
+    MILLISECOND_NS, Rate,
+    corpus::{DEFAULT_RATE, flag},
+    recording::{Event, FrameFate, What},
+    text,
+};
+use serde::Deserialize;
+
+use super::{
+    id_from,
+    merge::{latest, merged},
+    paths::{has_extension, is_hidden},
+};
+use crate::{
+    align::{Rates, align},
+    timeline::{Emit, Input, Repairs, Source, SourceInfo, UNKNOWN_GAME},
+};
+use events::Converter;
+use log::Log;
+
+pub const LOG: &str = "inputs.csv";
+const METADATA: &str = "metadata.json";
+const FPS: Rate = Rate::hz(60);
+
+pub struct Owl(pub PathBuf);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    game_exe: Option<String>,
+    session_id: String,
+    hardware_id: String,
+}
+
+impl Input for Owl {
+    fn path(&self) -> &Path {
+        &self.0
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        let logs = [LOG, METADATA].map(|name| self.0.join(name));
+        Ok(logs.into_iter().filter(|file| file.is_file()).chain(self.video()?).collect())
+    }
+
+    fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
+        let (metadata, rate) = (self.metadata(repairs)?, rate.unwrap_or(DEFAULT_RATE));
+        let first_ns = Log::open(&self.0.join(LOG))?.next(|row| Ok(row.t_ns))?;
+        let first_ns = first_ns.context("its inputs.csv has no events; fetch it again")?;
+        let identity = format!("{} {}", metadata.session_id, first_ns / MILLISECOND_NS);
+        let program = metadata.game_exe.as_ref().and_then(|path| path.rsplit(['/', '\\']).next());
+        let info = SourceInfo {
+            game: program.unwrap_or(UNKNOWN_GAME).to_lowercase().trim_end_matches(".exe").into(),
+            tester: metadata.hardware_id,
+            has_video: self.video()?.is_some(),
+            ..SourceInfo::new("owl", id_from("owl", identity.as_bytes()), rate)
+        };
+        let is_rejected =
+            [".invalid", ".server_invalid"].iter().any(|name| self.0.join(name).exists());
+        repairs.count("marked_invalid", is_rejected.into());
+        Ok((info, Box::new(move |repairs, emit| self.read(rate, repairs, emit))))
+    }
+}
+
+impl Owl {
+    fn metadata(&self, repairs: &mut Repairs) -> Result<Metadata> {
+        let path = self.0.join(METADATA);
+        if !path.exists() {
+            let explanation = "its game and tester are unknown; missing metadata.json files";
+            repairs.lose("no_metadata", 1, explanation);
+            return Ok(Metadata::default());
+        }
+        serde_json::from_str(&text::read(&path)?)
+            .with_context(|| format!("its {METADATA} is damaged; fetch it again, or move it away"))
+    }
+
+    fn video(&self) -> Result<Option<PathBuf>> {
+        let mut videos = Vec::new();
+        for entry in fs_err::read_dir(&self.0)? {
+            let path = entry?.path();
+            videos.extend((has_extension(&path, "mp4") && !is_hidden(&path)).then_some(path));
+        }
+        Ok(videos.into_iter().min_by_key(|path| (!path.ends_with("recording.mp4"), path.clone())))
+    }
+
+    fn read(&self, rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
+        let times = Times::of(&self.0.join(LOG))?;
+        let video = self.video()?.map(|path| Video::open(&path)).transpose();
+        let video =
+            video.context("fetch its video again, or move that away to curate the log alone")?;
+        let first_frame_ns = video.as_ref().and_then(|video| video.times_ns().first().copied());
+        let origin_ns =
+            times.video_start_ns.unwrap_or(times.start_ns) - first_frame_ns.unwrap_or(0);
+        let frames: Box<dyn Iterator<Item = Event>> = match &video {
+            Some(video) => Box::new(frame_events(video.times_ns(), origin_ns)),
+            None => Box::new(
+                times.alive_ns.iter().map(|&t_ns| Event::at(t_ns, What::Frame(FrameFate::Kept))),
+            ),
+        };
+
+        let (mut log, mut converter) = (Log::open(&self.0.join(LOG))?, Converter::default());
+        let edges = [(times.start_ns, What::Focus(true)), (times.end_ns, What::Stop)];
+        let [start, stop] = edges.map(|(t_ns, what)| vec![Event::at(t_ns, what)]);
+        let (mut start, mut stop) = (Some(start), Some(stop));
+        let events = merged(frames, || match start.take() {
+            None => Ok(log.next(|row| converter.convert(row))?.or_else(|| stop.take())),
+            start => Ok(start),
+        });
+        let kept_at =
+            |t_ns| Ok(video.as_ref().and_then(|video| video.frame_near(t_ns - origin_ns, 0)));
+        let is_uncertain = video.is_some() && times.video_start_ns.is_none();
+        align(events, Rates { steps: rate, frames: FPS }, kept_at, repairs, &mut |mut moment| {
+            moment.step.flags.extend(is_uncertain.then(|| flag::SYNC_UNCERTAIN.into()));
+            emit(moment)
+        })?;
+        log.count_torn(repairs);
+        repairs.add(converter.repairs);
+        repairs.count("cut_off", (!times.has_end).into());
+        Ok(())
+    }
+}
+
+struct Times {
+    start_ns: i64,
+    /// Old versions, and the back end that drives OBS by its socket, do not log it.
+    video_start_ns: Option<i64>,
+    end_ns: i64,
+    has_end: bool,
+    /// Twice a second through the log, to stand for frames where there is no video.
+    alive_ns: Vec<i64>,
+}
+
+impl Times {
+    fn of(path: &Path) -> Result<Self> {
+        const ALIVE_EVERY_NS: usize = 500_000_000;
+        const LONGEST_SILENCE_NS: i64 = 600_000_000_000;
+        let (mut log, mut markers) = (Log::open(path)?, BTreeMap::new());
+        let (mut alive_ns, mut last_ns) = (Vec::new(), 0);
+        while let Some(row) = log.next(Ok)? {
+            let from_ns =
+                alive_ns.last().filter(|&&from_ns| row.t_ns - from_ns < LONGEST_SILENCE_NS);
+            match from_ns {
+                Some(&from_ns) => {
+                    alive_ns.extend((from_ns..=row.t_ns).step_by(ALIVE_EVERY_NS).skip(1))
+                }
+                None => alive_ns.push(row.t_ns),
+            }
+            last_ns = latest(last_ns, row.t_ns)?;
+            if row.event.ends_with("START") || row.event == "END" {
+                markers.entry(row.event).or_insert(row.t_ns);
+            }
+        }
+        let marker = |name: &str| markers.get(name).copied();
+        Ok(Self {
+            start_ns: marker("START").or(alive_ns.first().copied()).unwrap_or(0),
+            video_start_ns: marker("VIDEO_START"),
+            end_ns: marker("END").unwrap_or(last_ns),
+            has_end: marker("END").is_some(),
+            alive_ns,
+        })
+    }
+}
+
+/// The video has a constant rate, so a longer interval than the usual one is a dropped frame.
+fn frame_events(times_ns: &[i64], origin_ns: i64) -> impl Iterator<Item = Event> {
+    let mut intervals: Vec<i64> = times_ns.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    intervals.sort_unstable();
+    let usual_ns = intervals.get(intervals.len() / 2).copied().unwrap_or(0);
+    times_ns.iter().enumerate().flat_map(move |(number, &time_ns)| {
+        let has_gap =
+            times_ns.get(number + 1).is_some_and(|next| next - time_ns > usual_ns * 3 / 2);
+        let dropped = has_gap.then_some((time_ns + usual_ns, FrameFate::Dropped));
+        let fates = [(time_ns, FrameFate::Kept)].into_iter().chain(dropped);
+        fates.map(move |(time_ns, fate)| {
+            Event::at(origin_ns.saturating_add(time_ns), What::Frame(fate))
+        })
+    })
+}

@@ -1,0 +1,65 @@
+//! The files of a recording, which are never looked for outside it.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+pub fn has_extension(file: &Path, extension: &str) -> bool {
+    file.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+/// Copying through macOS leaves a `._NAME` beside each file.
+pub fn is_hidden(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// The file within `folder` that the file `namer` calls `name`. It need not exist.
+pub fn inside(folder: &Path, namer: &Path, name: &str) -> Result<PathBuf> {
+    let relative = PathBuf::from(name.replace('\\', "/"));
+    let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    let is_url_or_drive = name.contains("://") || name.get(1..2) == Some(":");
+    let mut stays = relative.components().all(is_plain) && !is_url_or_drive;
+    let path = folder.join(relative);
+    if stays && let Ok(target) = path.canonicalize() {
+        // In a download cache, every file of a data set links into one folder of blobs.
+        let is_cached =
+            namer.is_symlink() && target.parent() == fs_err::canonicalize(namer)?.parent();
+        stays = is_cached || target.starts_with(fs_err::canonicalize(folder)?);
+    }
+    let shown: String = name.chars().take(200).collect();
+    ensure!(
+        stays,
+        "it names {shown:?}, which is outside its folder and so was not read; put that file in {}",
+        folder.display()
+    );
+    Ok(path)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use super::*;
+
+    #[test]
+    fn no_name_leads_out_of_the_folder() {
+        let root = tempfile::tempdir().unwrap();
+        let [folder, blobs] = ["set", "blobs"].map(|name| root.path().join(name));
+        for made in [&folder, &blobs] {
+            fs::create_dir(made).unwrap();
+            fs::write(made.join("log"), "").unwrap();
+        }
+        fs::write(blobs.join("video"), "").unwrap();
+        symlink(blobs.join("video"), folder.join("linked.mkv")).unwrap();
+        symlink(blobs.join("log"), folder.join("linked-log")).unwrap();
+        let named = |name| inside(&folder, &folder.join("log"), name);
+
+        assert_eq!(named("./a\\b.mkv").unwrap(), folder.join("a/b.mkv"));
+        for name in
+            ["../blobs/video", "a/../../b", "/b", "..\\b", "C:\\b", "file://b", "linked.mkv"]
+        {
+            assert!(named(name).unwrap_err().to_string().contains("outside its folder"), "{name}");
+        }
+        assert!(inside(&folder, &folder.join("linked-log"), "linked.mkv").is_ok());
+    }
+}

@@ -1,0 +1,134 @@
+//! OpenAI's VPT contractor recordings: a log of one JSON row for each tick, beside an MP4.
+//!
+//! Row *i* describes frame *i*, and its input produces frame *i* + 1, so they pair by index.
+
+mod counters;
+mod keys;
+mod log;
+mod name;
+mod steps;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+use playtrace_media::{Frame, Video, arrow_cursor};
+use playtrace_schemas::{MILLISECOND_NS, Mode, Rate, Size};
+
+use super::{
+    id_from,
+    paths::{has_extension, is_hidden},
+    stepped::Rows,
+};
+use crate::timeline::{Emit, GAP_NS, Input, Repairs, Source, SourceInfo, Sprite, left_out};
+use log::Row;
+use name::Name;
+
+const RATE: Rate = Rate::hz(20);
+/// The published video, in whose pixels the cursor is 16 square and GUI motion is counted.
+const VIDEO_SIZE: Size = Size::new(640, 360);
+
+/// The log that `file` is, or is the video of. `None` if it is neither.
+pub fn log_for(file: &Path) -> Result<Option<PathBuf>> {
+    if has_extension(file, "jsonl") {
+        return Ok(Some(file.into()));
+    }
+    if !has_extension(file, "mp4") {
+        return Ok(None);
+    }
+    let log = sibling(file, "jsonl");
+    ensure!(log.is_some(), "it has no .jsonl log of the same name beside it; fetch that too");
+    Ok(log)
+}
+
+/// Whether a file met while searching a folder belongs to a VPT recording, even a broken one.
+pub fn is_likely_part(file: &Path) -> bool {
+    let log = has_extension(file, "jsonl");
+    let evident = || log && (sibling(file, "mp4").is_some() || log::looks_like_one(file));
+    !is_hidden(file) && (Name::of(file).is_some() || evident())
+}
+
+fn sibling(file: &Path, extension: &str) -> Option<PathBuf> {
+    let spellings = [extension.to_owned(), extension.to_uppercase()];
+    spellings
+        .into_iter()
+        .map(|extension| file.with_extension(extension))
+        .find(|path| path.is_file())
+}
+
+/// A log is held whole, since the recorder starts a new one after 6,000 rows.
+pub struct Vpt(pub PathBuf);
+
+impl Input for Vpt {
+    fn path(&self) -> &Path {
+        &self.0
+    }
+
+    fn part(&self) -> String {
+        format!("GUI scale {}", name::gui_scale(&self.0))
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        Ok([self.0.clone()].into_iter().chain(sibling(&self.0, "mp4")).collect())
+    }
+
+    fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
+        let rows = log::read(&self.0, repairs)?;
+        let (name, rate) = (Name::of(&self.0), rate.unwrap_or(RATE));
+        let content_id = id_from("vpt", &serde_json::to_vec(&rows)?);
+        let id = name.as_ref().map_or(&content_id, |name| &name.whole).clone();
+        let info = SourceInfo {
+            content_id: Some(content_id),
+            game: "minecraft".into(),
+            tester: name.map(|name| name.alias).unwrap_or_default(),
+            has_video: sibling(&self.0, "mp4").is_some(),
+            state_slots: steps::STATE_SLOTS.iter().map(|&slot| slot.into()).collect(),
+            ..SourceInfo::new("vpt", id, rate)
+        };
+        Ok((info, Box::new(move |repairs, emit| self.read(&rows, rate, repairs, emit))))
+    }
+}
+
+impl Vpt {
+    fn read(&self, rows: &[Row], rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
+        let gui_scale = name::gui_scale(&self.0);
+        let steps = steps::from_rows(rows, gui_scale, repairs);
+        let frames = sibling(&self.0, "mp4").map(|video| frames(&video, rows.len(), repairs));
+        let episodes = rows.chunk_by(|row, next| pause_ns(row, next).is_none());
+        let episode_lengths = episodes.map(<[Row]>::len).collect();
+        for pause_ns in rows.windows(2).filter_map(|pair| pause_ns(&pair[0], &pair[1])) {
+            repairs.leave_out(left_out::PAUSED, pause_ns - RATE.start_ns(1));
+        }
+        let sprite = Sprite { image: Arc::new(arrow_cursor()), window: VIDEO_SIZE };
+        let rows = Rows { steps, episode_lengths, rate: RATE, frames: frames.transpose()? };
+        rows.emit_at(rate, repairs, &mut |mut moment| {
+            moment.sprite = Some(sprite.clone());
+            if moment.step.mode == Some(Mode::Gui) {
+                moment.signals.motion_scale = Some(gui_scale as f32);
+            }
+            emit(moment)
+        })
+    }
+}
+
+/// Ticks vary in length and a pause writes nothing, so the wall clock only finds gaps.
+fn pause_ns(row: &Row, next: &Row) -> Option<i64> {
+    let elapsed_ns = ((next.milli? - row.milli?) * MILLISECOND_NS as f64) as i64;
+    (elapsed_ns > GAP_NS).then_some(elapsed_ns)
+}
+
+fn frames(video: &Path, rows: usize, repairs: &mut Repairs) -> Result<Vec<Frame>> {
+    let video = Video::open(video)
+        .context("fetch its video again, or move that away to curate the log alone")?;
+    // Closing writes the last frame again, so one frame more than rows is no loss.
+    let unlogged = video.times_ns().len().saturating_sub(rows + 1);
+    repairs.lose(
+        "frame_without_row",
+        unlogged,
+        "its log is shorter than its video; frames left out",
+    );
+    repairs.leave_out(left_out::NO_INPUT, RATE.start_ns(unlogged as i64));
+    Ok((0..rows).map_while(|number| video.frame(number)).collect())
+}

@@ -1,0 +1,179 @@
+//! Frames by number or time: they are named without decoding, and decoded later on any thread.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use anyhow::Result;
+use playtrace_schemas::{MILLISECOND_NS, Size};
+
+use crate::VideoReader;
+
+/// With a key frame no further ahead than this, decoding on is as quick as seeking.
+const NEAR_NS: i64 = 200 * MILLISECOND_NS;
+
+/// A file's frames, in the order shown.
+pub struct Video {
+    path: PathBuf,
+    size: Size,
+    times_ns: Vec<i64>,
+    keys: Vec<Key>,
+    /// Opening a long file is slow, so its readers are used again.
+    idle: Mutex<Vec<Cursor>>,
+}
+
+#[derive(Clone, Copy)]
+struct Key {
+    time_ns: i64,
+    pts: i64,
+}
+
+struct Cursor {
+    reader: VideoReader,
+    /// The time of the frame that it has decoded.
+    at_ns: Option<i64>,
+}
+
+impl Cursor {
+    fn reaches(&mut self, time_ns: i64) -> Result<bool> {
+        while self.at_ns < Some(time_ns) {
+            self.at_ns = self.reader.advance()?;
+            if self.at_ns.is_none() {
+                break;
+            }
+        }
+        Ok(self.at_ns == Some(time_ns))
+    }
+}
+
+impl Video {
+    pub fn open(path: &Path) -> Result<Arc<Self>> {
+        let mut reader = VideoReader::open(path)?;
+        let stamps = reader.stamps()?;
+        let shown = stamps.iter().filter(|stamp| stamp.is_shown);
+        let mut times_ns: Vec<i64> = shown.map(|stamp| reader.nanoseconds(stamp.pts)).collect();
+        times_ns.sort_unstable();
+        let keys = stamps.iter().filter(|stamp| stamp.is_key);
+        let mut keys: Vec<Key> =
+            keys.map(|key| Key { time_ns: reader.nanoseconds(key.pts), pts: key.pts }).collect();
+        keys.sort_by_key(|key| key.pts);
+        let (path, size) = (path.into(), reader.declared_size());
+        let idle = Mutex::new(vec![Cursor { reader, at_ns: None }]);
+        Ok(Arc::new(Self { path, size, times_ns, keys, idle }))
+    }
+
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    /// Each frame's timestamp, rising.
+    pub fn times_ns(&self) -> &[i64] {
+        &self.times_ns
+    }
+
+    pub fn frame(self: &Arc<Self>, number: usize) -> Option<Frame> {
+        self.times_ns.get(number).map(|&time_ns| Frame { video: self.clone(), time_ns })
+    }
+
+    /// The frame nearest in time, if there is one within `tolerance_ns`.
+    pub fn frame_near(self: &Arc<Self>, time_ns: i64, tolerance_ns: i64) -> Option<Frame> {
+        let after = self.times_ns.partition_point(|&found| found < time_ns);
+        let neighbours = [after.saturating_sub(1), after].map(|number| self.frame(number));
+        let distance = |frame: &Frame| frame.time_ns.abs_diff(time_ns);
+        let nearest = neighbours.into_iter().flatten().min_by_key(distance);
+        nearest.filter(|frame| distance(frame) <= tolerance_ns.unsigned_abs())
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Cursor>> {
+        self.idle.lock().expect("nothing panics while holding it")
+    }
+
+    /// The reader that has least to decode before `time_ns`.
+    fn cursor_for(&self, time_ns: i64) -> Result<Cursor> {
+        let mut idle = self.idle();
+        idle.sort_by_key(|cursor| cursor.at_ns.filter(|&at_ns| at_ns <= time_ns));
+        let best = idle.pop();
+        drop(idle);
+        best.map_or_else(|| Ok(Cursor { reader: VideoReader::open(&self.path)?, at_ns: None }), Ok)
+    }
+}
+
+#[derive(Clone)]
+pub struct Frame {
+    video: Arc<Video>,
+    time_ns: i64,
+}
+
+impl PartialEq for Frame {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.video, &other.video) && self.time_ns == other.time_ns
+    }
+}
+
+impl Frame {
+    pub fn time_ns(&self) -> i64 {
+        self.time_ns
+    }
+
+    /// The time of the key frame that decoding it starts from.
+    pub fn key_time_ns(&self) -> Option<i64> {
+        self.key().map(|key| key.time_ns)
+    }
+
+    /// Whether both are decoded from the same key frame.
+    pub fn shares_key_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.video, &other.video) && self.key_time_ns() == other.key_time_ns()
+    }
+
+    fn key(&self) -> Option<Key> {
+        let keys = &self.video.keys;
+        keys[..keys.partition_point(|key| key.time_ns <= self.time_ns)].last().copied()
+    }
+}
+
+/// Decodes any frames, and is quickest when they come in order.
+#[derive(Default)]
+pub struct FrameDecoder {
+    open: Option<(Arc<Video>, Cursor)>,
+    damaged: Option<Frame>,
+}
+
+impl FrameDecoder {
+    /// A reader that has just decoded `frame`. Damage costs the frames up to the next key frame.
+    pub fn decode(&mut self, frame: &Frame) -> Result<Option<&mut VideoReader>> {
+        let is_spoilt = |bad: &Frame| bad.shares_key_with(frame) && bad.time_ns <= frame.time_ns;
+        let Some(key) = frame.key().filter(|_| !self.damaged.as_ref().is_some_and(is_spoilt))
+        else {
+            return Ok(None);
+        };
+        if !self.open.as_ref().is_some_and(|(video, _)| Arc::ptr_eq(video, &frame.video)) {
+            self.put_back();
+            self.open = Some((frame.video.clone(), frame.video.cursor_for(frame.time_ns)?));
+        }
+        let (_, cursor) = self.open.as_mut().expect("it was just opened");
+        let on_the_way = key.time_ns.saturating_sub(NEAR_NS)..=frame.time_ns;
+        let is_near = cursor.at_ns.is_some_and(|at_ns| on_the_way.contains(&at_ns));
+        if !(is_near && cursor.reaches(frame.time_ns)?) {
+            cursor.at_ns = None;
+            cursor.reader.start_at(key.pts)?;
+        }
+        if !cursor.reaches(frame.time_ns)? {
+            self.damaged = Some(frame.clone());
+            return Ok(None);
+        }
+        Ok(Some(&mut cursor.reader))
+    }
+
+    fn put_back(&mut self) {
+        if let Some((video, cursor)) = self.open.take() {
+            video.idle().push(cursor);
+        }
+    }
+}
+
+impl Drop for FrameDecoder {
+    fn drop(&mut self) {
+        self.put_back();
+    }
+}

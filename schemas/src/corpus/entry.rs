@@ -1,0 +1,150 @@
+//! What `corpus.json` says of each recording.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use serde::{Deserialize, Serialize};
+
+use super::{LedgerRow, LiveFile, Split, Stats};
+use crate::{Mode, Rate, Size};
+
+/// What one recording put into the corpus. Fields with a default are absent in version 1.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: String,
+    /// A hash of the source's rows, where `id` comes from a name that a copy may lose.
+    #[serde(default)]
+    pub content_id: Option<String>,
+    pub source: String,
+    pub source_format: String,
+    pub game: String,
+    #[serde(default)]
+    pub tester: String,
+    #[serde(default)]
+    pub task: String,
+    pub split: Split,
+    pub rate: Rate,
+    pub size: Size,
+    pub episodes: LiveFile,
+    pub steps: LiveFile,
+    pub video: Option<LiveFile>,
+    /// All that labelling reads, so that it can be redone with neither the source nor the video.
+    #[serde(default)]
+    pub evidence: Option<LiveFile>,
+    #[serde(default)]
+    pub events: Option<LiveFile>,
+    /// The names of the slots of the `state` column.
+    pub state_slots: Vec<String>,
+    /// The names of the slots of the `pad_axes` column.
+    #[serde(default)]
+    pub pad_slots: Vec<String>,
+    /// How often each fault of the source was mended or worked round.
+    pub repairs: BTreeMap<String, u64>,
+    pub stats: Stats,
+    #[serde(default)]
+    pub ledger: Vec<LedgerRow>,
+    /// `None` where too little of its motion shows in its pictures.
+    #[serde(default)]
+    pub sync: Option<SyncAudit>,
+    #[serde(default)]
+    pub agreement: Option<Agreement>,
+    #[serde(default)]
+    pub origin: Origin,
+    #[serde(default)]
+    pub labelling: Labelling,
+}
+
+impl Entry {
+    pub fn files(&self) -> impl Iterator<Item = &LiveFile> {
+        self.labelled_files().chain(&self.video).chain(&self.evidence)
+    }
+
+    /// The files that can be made again from the evidence.
+    pub fn labelled_files(&self) -> impl Iterator<Item = &LiveFile> {
+        [&self.episodes, &self.steps].into_iter().chain(&self.events)
+    }
+
+    /// The time that its steps span.
+    pub fn length_ns(&self) -> i64 {
+        self.rate.start_ns(self.stats.steps as i64)
+    }
+}
+
+/// The source as it was when it was read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// A hash of its files' paths, sizes and times, which is quick to check.
+    pub stamp: String,
+    /// A hash of their content.
+    pub digest: String,
+    pub bytes: u64,
+    /// These are its own, whatever the command line said.
+    pub game: String,
+    pub tester: String,
+    pub task: String,
+    pub degrees_per_count: Option<f64>,
+}
+
+/// What a recording's labels were made with.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Labelling {
+    pub infer_modes: bool,
+    pub fix_sync: bool,
+    /// Runs of its frames that the corpus also has elsewhere.
+    pub duplicates: Vec<Range<u32>>,
+    /// A hash of these and of all else that its labels depend on.
+    pub digest: String,
+}
+
+/// How long after a turn of the mouse or stick the picture shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SyncAudit {
+    /// In the middle of the recording.
+    pub lag_ms: f64,
+    /// `None` if the recording is too short to tell.
+    pub drift_ms_per_minute: Option<f64>,
+    pub correlation: f64,
+    pub outlier: bool,
+}
+
+/// Inferred modes against the engine's, in steps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Agreement {
+    pub both_gameplay: u64,
+    pub both_gui: u64,
+    pub false_gui: u64,
+    pub missed_gui: u64,
+}
+
+impl Agreement {
+    pub fn count(&mut self, inferred: Mode, engine: Mode) {
+        *match (inferred, engine) {
+            (Mode::Gameplay, Mode::Gameplay) => &mut self.both_gameplay,
+            (Mode::Gui, Mode::Gui) => &mut self.both_gui,
+            (Mode::Gui, Mode::Gameplay) => &mut self.false_gui,
+            (Mode::Gameplay, Mode::Gui) => &mut self.missed_gui,
+        } += 1;
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            both_gameplay: self.both_gameplay + other.both_gameplay,
+            both_gui: self.both_gui + other.both_gui,
+            false_gui: self.false_gui + other.false_gui,
+            missed_gui: self.missed_gui + other.missed_gui,
+        }
+    }
+
+    pub fn steps(self) -> u64 {
+        self.both_gameplay + self.both_gui + self.false_gui + self.missed_gui
+    }
+
+    pub fn accuracy(self) -> f64 {
+        (self.both_gameplay + self.both_gui) as f64 / self.steps().max(1) as f64
+    }
+
+    /// `None` if neither found any GUI.
+    pub fn gui_f1(self) -> Option<f64> {
+        let either = 2 * self.both_gui + self.false_gui + self.missed_gui;
+        (either > 0).then(|| 2.0 * self.both_gui as f64 / either as f64)
+    }
+}

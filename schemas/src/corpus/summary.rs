@@ -1,0 +1,116 @@
+//! A corpus's totals, from its manifest alone.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Agreement, Entry, Fate, Manifest, Stats, SyncAudit};
+use crate::{Mode, seconds};
+
+#[derive(Debug, Default, Serialize)]
+pub struct CorpusSummary {
+    pub recordings: usize,
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub stats: Stats,
+    pub steps_without_picture: u64,
+    pub steps_by_game: BTreeMap<String, u64>,
+    pub steps_by_split: BTreeMap<String, u64>,
+    /// By size and rate, as in `224x224 at 20 Hz`.
+    pub steps_by_format: BTreeMap<String, u64>,
+    pub repairs: BTreeMap<String, u64>,
+    pub clips: u64,
+    /// The sum of the ledger.
+    pub recorded_seconds: f64,
+    pub ledger: Vec<LedgerLine>,
+    /// For each recording that could be measured.
+    pub sync: Vec<SyncLine>,
+    /// Over the recordings whose modes were inferred, though their engine gave them.
+    pub agreement: Option<AgreementSummary>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LedgerLine {
+    pub game: String,
+    pub tester: String,
+    pub status: Fate,
+    pub reason: Option<String>,
+    pub mode: Option<Mode>,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SyncLine {
+    pub recording_id: String,
+    #[serde(flatten)]
+    pub audit: SyncAudit,
+    pub corrected: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AgreementSummary {
+    pub steps: u64,
+    pub accuracy: f64,
+    pub gui_f1: Option<f64>,
+    #[serde(flatten)]
+    pub counts: Agreement,
+}
+
+impl CorpusSummary {
+    pub fn of(manifest: &Manifest) -> Self {
+        let entries = || manifest.recordings.iter();
+        let ledger = ledger(manifest);
+        let sync = |entry: &Entry| {
+            let (recording_id, corrected) = (entry.id.clone(), entry.labelling.fix_sync);
+            Some(SyncLine { recording_id, audit: entry.sync?, corrected })
+        };
+        let agreement = entries().filter_map(|entry| entry.agreement).reduce(Agreement::plus);
+        let mut summary = Self {
+            clips: manifest.clips.as_ref().map_or(0, |clips| clips.count),
+            recorded_seconds: ledger.iter().fold(0.0, |sum, line| sum + line.seconds),
+            ledger,
+            sync: entries().filter_map(sync).collect(),
+            agreement: agreement.map(|counts| AgreementSummary {
+                steps: counts.steps(),
+                accuracy: counts.accuracy(),
+                gui_f1: counts.gui_f1(),
+                counts,
+            }),
+            recordings: manifest.recordings.len(),
+            stats: manifest.stats.clone(),
+            ..Self::default()
+        };
+        for entry in entries() {
+            let steps = entry.stats.steps;
+            summary.seconds += seconds(entry.length_ns());
+            summary.steps_without_picture += if entry.video.is_none() { steps } else { 0 };
+            *summary.steps_by_game.entry(entry.game.clone()).or_default() += steps;
+            *summary.steps_by_split.entry(entry.split.name().into()).or_default() += steps;
+            let format = format!("{} at {} Hz", entry.size, entry.rate);
+            *summary.steps_by_format.entry(format).or_default() += steps;
+            for (repair, count) in &entry.repairs {
+                *summary.repairs.entry(repair.clone()).or_default() += count;
+            }
+        }
+        summary
+    }
+}
+
+fn ledger(manifest: &Manifest) -> Vec<LedgerLine> {
+    let mut totals = BTreeMap::<_, i64>::new();
+    for entry in &manifest.recordings {
+        for row in &entry.ledger {
+            let key = (&entry.game, &entry.tester, row.status, &row.reason, row.mode);
+            *totals.entry(key).or_default() += row.duration_ns;
+        }
+    }
+    let lines = totals.into_iter().map(|((game, tester, status, reason, mode), ns)| LedgerLine {
+        game: game.clone(),
+        tester: tester.clone(),
+        status,
+        reason: reason.clone(),
+        mode,
+        seconds: seconds(ns),
+    });
+    lines.collect()
+}
