@@ -54,7 +54,8 @@ pub fn update(manifest: &mut Manifest, staging: &Staging) -> Result<()> {
                 as u32;
         let next = episodes.len() as u32;
         let episode = *episodes.entry(episode_id).or_insert(next);
-        Ok(types.entry(event).or_default().push(Candidate { lot, index, episode, start, anchor }))
+        types.entry(event).or_default().push(Candidate { lot, index, episode, start, anchor });
+        Ok(())
     })?;
     let mut chosen: BTreeSet<u32> =
         types.remove(TASK).iter().flatten().map(|candidate| candidate.index).collect();

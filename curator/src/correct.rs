@@ -48,7 +48,10 @@ pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Rep
     read_columns(
         &update.store.staging.find(&entry.steps)?,
         Some(&["episode_id", "t_ns"]),
-        |step: Timed| Ok(times_ns.extend((step.episode_id == episode_id).then_some(step.t_ns))),
+        |step: Timed| {
+            times_ns.extend((step.episode_id == episode_id).then_some(step.t_ns));
+            Ok(())
+        },
     )?;
     let final_step = times_ns.len().checked_sub(1).with_context(unknown)?;
     let (first, last) =

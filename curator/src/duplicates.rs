@@ -68,7 +68,8 @@ fn signatures(entry: &Entry, staging: &Staging) -> Result<Vec<u64>> {
     let mut all = Vec::new();
     if let Some(file) = &entry.evidence {
         read_columns(&staging.find(file)?, Some(&["signature"]), |row: Row| {
-            Ok(all.push(row.signature))
+            all.push(row.signature);
+            Ok(())
         })?;
     }
     Ok(all)
@@ -176,10 +177,11 @@ fn follow(copy: &[u64], original: &[u64], echo: &Echo) -> Range<usize> {
 mod tests {
     use super::*;
 
-    fn found(recordings: &[Vec<u64>]) -> Vec<Vec<Range<u32>>> {
+    fn found(recordings: &[Vec<u64>]) -> Vec<Vec<(u32, u32)>> {
         let sizes: Vec<_> =
             recordings.iter().map(|signatures| (signatures.len() as u64, 20)).collect();
-        find(&sizes, |rank| recordings[rank as usize].clone())
+        let found = find(&sizes, |rank| recordings[rank as usize].clone());
+        found.iter().map(|runs| runs.iter().map(|run| (run.start, run.end)).collect()).collect()
     }
 
     fn footage(steps: Range<u64>) -> Vec<u64> {
@@ -193,12 +195,12 @@ mod tests {
             .zip(0..)
             .map(|(signature, step)| signature ^ (step % 2 * 0b101));
         let second = [footage(1000..1050), noisy.collect(), footage(2000..2050)].concat();
-        assert_eq!(found(&[footage(0..400), second]), [vec![], vec![(50..150)]]);
+        assert_eq!(found(&[footage(0..400), second]), [vec![], vec![(50, 150)]]);
     }
 
     #[test]
     fn a_loop_within_a_recording_is_flagged_and_a_shared_still_is_not() {
-        assert_eq!(found(&[[footage(0..300), footage(0..100)].concat()]), [[(300..400)]]);
+        assert_eq!(found(&[[footage(0..300), footage(0..100)].concat()]), [[(300, 400)]]);
         let still = [footage(0..15), vec![7; 200]].concat();
         assert!(found(&[still.clone(), still]).iter().all(Vec::is_empty));
     }

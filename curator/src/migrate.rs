@@ -16,7 +16,10 @@ pub fn fill_in_names(entry: &mut Entry, staging: &Staging) {
         return;
     }
     let mut names = None;
-    let mut take = |episode: Episode| Ok(names = Some((episode.tester, episode.task)));
+    let mut take = |episode: Episode| {
+        names = Some((episode.tester, episode.task));
+        Ok(())
+    };
     // A table that cannot be read is reported when the evidence is added.
     drop(staging.find(&entry.episodes).and_then(|path| read_table(&path, &mut take)));
     (entry.tester, entry.task) = names.unwrap_or_default();

@@ -1,23 +1,34 @@
 //! The sync audit: how long after a turn of the mouse or stick the picture turns.
 //!
-//! For each lag, the input between two frames' capture times is correlated with the shift between
-//! those frames. The lags that fit windows of the recording give its drift.
+//! For each lag, the input between two frames' capture times is set against the shift between
+//! those frames. Walking, turning by key and flicks too fast to follow all spoil a plain
+//! correlation, so the lag is the one at which most frames agree with the input. The lags of
+//! stretches of the recording give its drift.
 
-use playtrace_schemas::{MILLISECOND_NS, SECOND_NS, corpus::SyncAudit};
+use std::ops::Range;
+
+use playtrace_schemas::{MILLISECOND_NS, corpus::SyncAudit};
 
 use crate::{
     numbers::median,
     track::{Cue, Track},
 };
 
-const LAG_STEP_NS: i64 = 10 * MILLISECOND_NS;
+const LAG_STEP_MS: i64 = 10;
 const LAGS_EACH_WAY: usize = 70;
 const LAGS: usize = 2 * LAGS_EACH_WAY + 1;
-const WINDOW_NS: i64 = 20 * SECOND_NS;
-const LEAST_FRAMES: usize = 20;
-const LEAST_CORRELATION: f64 = 0.4;
-/// A line through fewer windows would follow their noise.
-const LEAST_WINDOWS: usize = 4;
+/// In pixels. Less is noise, and more is beyond the search for shifts.
+const MEASURABLE: Range<f32> = 0.3..24.0;
+/// Gains are tried in quarters of an octave, from 2⁻¹⁰ to 2⁶ pixels for a unit of input.
+const GAINS: usize = 64;
+const FRAMES_FOR_GAIN: usize = 400;
+const FRAMES_IN_STRETCH: usize = 100;
+/// A line through fewer stretches would follow their noise.
+const LEAST_STRETCHES: usize = 4;
+/// A lag is believed if it beats every lag this far from it by so many standard errors.
+const RIVAL_LAGS: usize = 15;
+const LEAST_LEAD: f32 = 2.5;
+const LEAST_AGREEMENT: f32 = 0.2;
 /// Input cannot show before it is made, and no playable game takes longer than this to show it.
 const USUAL_LAG_MS: std::ops::RangeInclusive<f64> = -30.0..=150.0;
 /// From one end of the recording to the other.
@@ -35,189 +46,201 @@ pub struct Sync {
 
 impl Sync {
     pub fn measure(track: &Track) -> Option<Self> {
-        let by_mouse = Self::against(track, |cue| cue.mouse[0]);
-        let by_stick = Self::against(track, |cue| cue.stick)
-            .map(|sync| Self { pixels_per_count: 0.0, ..sync });
-        by_mouse
-            .into_iter()
-            .chain(by_stick)
-            .max_by(|a, b| a.audit.correlation.total_cmp(&b.audit.correlation))
+        let by_mouse = Turns::of(track, |cue| cue.mouse[0]).and_then(|turns| turns.fit());
+        let by_stick = Turns::of(track, |cue| cue.stick).and_then(|turns| turns.fit());
+        let both =
+            by_mouse.into_iter().chain(by_stick.map(|sync| Self { pixels_per_count: 0.0, ..sync }));
+        both.max_by(|a, b| a.audit.correlation.total_cmp(&b.audit.correlation))
     }
 
     pub fn lag_ns_at(&self, t_ns: i64) -> i64 {
         (self.audit.lag_ms * MILLISECOND_NS as f64 + self.drift * (t_ns - self.middle_ns) as f64)
             as i64
     }
+}
 
-    fn against(track: &Track, turn: fn(&Cue) -> f32) -> Option<Self> {
-        let (first_ns, last_ns) = (track.cues.first()?.t_ns, track.cues.last()?.t_ns);
-        let windows =
-            track.cues.iter().any(|cue| turn(cue) != 0.0).then(|| windows(track, turn))?;
-        let mut whole = Sums::default();
-        windows.iter().for_each(|window| whole.add(window));
-        // The picture moves against the mouse, unless the game drags it along.
-        let (usual, inverted) = (whole.best(1.0), whole.best(-1.0));
-        let is_inverted = inverted
-            .is_some_and(|fit| fit.correlation > usual.map_or(0.0, |fit| fit.correlation) + 0.15);
-        let (sign, overall) = if is_inverted { (-1.0, inverted) } else { (1.0, usual) };
+/// A picture that moved.
+struct Shift {
+    /// The capture times of the picture before, and of this one.
+    between_ns: [i64; 2],
+    /// To the left.
+    pixels: f32,
+    episode: usize,
+}
 
-        let fits: Vec<(i64, Fit)> =
-            windows.iter().filter_map(|sums| Some((sums.middle_ns(), sums.best(sign)?))).collect();
-        let (middle_ns, length_ns) = (first_ns.midpoint(last_ns), (last_ns - first_ns) as f64);
-        let slope = slope(&fits);
-        let drift = slope
-            .filter(|slope| (slope * length_ns).abs() > USUAL_DRIFT_MS * MILLISECOND_NS as f64);
-        let fit = match drift {
-            // Drift smears the fit of the whole.
-            Some(drift) => Fit {
-                lag_ns: median(
-                    fits.iter().map(|(t_ns, fit)| fit.lag_ns - drift * (t_ns - middle_ns) as f64),
-                )?,
-                correlation: median(fits.iter().map(|(_, fit)| fit.correlation))?,
-                gain: median(fits.iter().map(|(_, fit)| fit.gain))?,
-            },
-            None => overall?,
+impl Shift {
+    /// From 1, if it is as `expected`, toward 0.
+    fn agreement(&self, expected: f32) -> f32 {
+        let error = (self.pixels - expected) / (0.2 * self.pixels.abs() + 0.15);
+        1.0 / (1.0 + error * error)
+    }
+}
+
+struct Turns<'a> {
+    track: &'a Track,
+    /// The sum of the input before each step.
+    totals: Vec<f64>,
+    shifts: Vec<Shift>,
+}
+
+impl<'a> Turns<'a> {
+    fn of(track: &'a Track, input: fn(&Cue) -> f32) -> Option<Self> {
+        let mut turns = Self { track, totals: vec![0.0], shifts: Vec::new() };
+        track.cues.iter().for_each(|cue| {
+            turns.totals.push(turns.totals[turns.totals.len() - 1] + f64::from(input(cue)))
+        });
+        let reach = track.steps_in((LAGS_EACH_WAY as i64 * LAG_STEP_MS) as f32 / 1000.0);
+        for (episode, steps) in track.episodes.iter().enumerate() {
+            let mut before = &track.cues[steps.start];
+            for step in steps.start + 1..steps.end {
+                let (cue, near) =
+                    (&track.cues[step], step.saturating_sub(reach)..steps.end.min(step + reach));
+                let pixels = -cue.sight.map_or(0.0, |sight| sight.shift_x);
+                if cue.is_wide()
+                    && MEASURABLE.contains(&pixels.abs())
+                    && track.cues[near].iter().any(|cue| input(cue) != 0.0)
+                {
+                    turns.shifts.push(Shift {
+                        between_ns: [before.frame_t_ns, cue.frame_t_ns],
+                        pixels,
+                        episode,
+                    });
+                }
+                // A picture that a slow game shows twice is timed by its first showing.
+                let is_repeat = cue.is_still() && track.cues[step - 1].is_wide();
+                before = if is_repeat { before } else { cue };
+            }
+        }
+        (!turns.shifts.is_empty()).then_some(turns)
+    }
+
+    /// The input that caused a shift, if the lag is so long.
+    fn input(&self, shift: &Shift, lag_ns: i64) -> f32 {
+        let steps = &self.track.episodes[shift.episode];
+        let total_at = |t_ns: i64| {
+            let elapsed =
+                playtrace_schemas::seconds(t_ns - lag_ns - self.track.cues[steps.start].t_ns);
+            let at = steps.start as f64
+                + (elapsed * self.track.rate.per_second() as f64).clamp(0.0, steps.len() as f64);
+            let step = (at as usize).min(steps.end - 1);
+            self.totals[step] + (self.totals[step + 1] - self.totals[step]) * (at - step as f64)
         };
-        let rounded = |value: f64| (value * 1000.0).round() / 1000.0;
-        let lag_ms = (fit.lag_ns / MILLISECOND_NS as f64).round();
+        (total_at(shift.between_ns[1]) - total_at(shift.between_ns[0])) as f32
+    }
+
+    fn fit(&self) -> Option<Sync> {
+        let (gain, cues) = (self.gain(), &self.track.cues);
+        let scores: Vec<[f32; LAGS]> =
+            self.shifts.chunks(FRAMES_IN_STRETCH).map(|shifts| self.scores(shifts, gain)).collect();
+        let of_stretch = |(shifts, scores): (&[Shift], &[f32; LAGS])| {
+            Some((
+                shifts[shifts.len() / 2].between_ns[1],
+                self.clear_lag_ns(shifts, scores, gain)? as f64,
+            ))
+        };
+        let lags: Vec<(i64, f64)> =
+            self.shifts.chunks(FRAMES_IN_STRETCH).zip(&scores).filter_map(of_stretch).collect();
+        let (first_ns, last_ns) = (cues.first()?.t_ns, cues.last()?.t_ns);
+        let (middle_ns, slope) = (first_ns.midpoint(last_ns), slope(&lags));
+        let drift = slope.filter(|slope| {
+            slope.abs() * (last_ns - first_ns) as f64 > USUAL_DRIFT_MS * MILLISECOND_NS as f64
+        });
+        let lag_ns = match drift {
+            Some(drift) => median(
+                lags.iter().map(|(t_ns, lag_ns)| lag_ns - drift * (t_ns - middle_ns) as f64),
+            )?,
+            None => {
+                let whole =
+                    std::array::from_fn(|lag| scores.iter().map(|scores| scores[lag]).sum());
+                self.clear_lag_ns(&self.shifts, &whole, gain)? as f64
+            }
+        };
+        let (lag_ms, rounded) = ((lag_ns / MILLISECOND_NS as f64).round(), |value: f64| {
+            (value * 100.0).round() / 100.0
+        });
         let audit = SyncAudit {
             lag_ms,
             drift_ms_per_minute: slope.map(|slope| rounded(slope * 60_000.0)),
-            correlation: rounded(fit.correlation),
+            correlation: 0.0,
             outlier: drift.is_some() || !USUAL_LAG_MS.contains(&lag_ms),
         };
-        Some(Self {
-            audit,
-            pixels_per_count: fit.gain as f32,
-            middle_ns,
-            drift: drift.unwrap_or(0.0),
-        })
+        let mut sync =
+            Sync { audit, pixels_per_count: gain, middle_ns, drift: drift.unwrap_or(0.0) };
+        sync.audit.correlation = rounded(self.correlation(&sync));
+        Some(sync)
     }
-}
 
-fn windows(track: &Track, turn: fn(&Cue) -> f32) -> Vec<Sums> {
-    let (mut windows, step_ns) =
-        (Vec::<Sums>::new(), SECOND_NS as f64 / track.rate.per_second() as f64);
-    for episode in &track.episodes {
-        let cues = &track.cues[episode.clone()];
-        let mut totals = vec![0.0];
-        totals.extend(cues.iter().scan(0.0, |total, cue| {
-            *total += f64::from(turn(cue));
-            Some(*total)
-        }));
-        let turned_by = |t_ns: i64| {
-            let at = ((t_ns - cues[0].t_ns) as f64 / step_ns).clamp(0.0, cues.len() as f64);
-            let step = (at as usize).min(cues.len() - 1);
-            totals[step] + (totals[step + 1] - totals[step]) * (at - step as f64)
+    /// Pixels for a unit of input. It is negative in a game that drags the picture along.
+    fn gain(&self) -> f32 {
+        let signed = |at: usize| {
+            (((at % GAINS) as f32) / 4.0 - 10.0).exp2() * if at < GAINS { -1.0 } else { 1.0 }
         };
-        // A picture that a slow game shows twice is timed by its first showing.
-        let mut before = &cues[0];
-        for (last, cue) in cues.iter().zip(&cues[1..]) {
-            let is_repeat = cue.is_still() && last.is_wide();
-            // In a menu the mouse moves and the picture does not, at any lag.
-            if let Some(sight) = cue.sight.filter(|sight| sight.is_wide() && sight.novel < 0.6) {
-                if windows.last().is_none_or(|open| cue.t_ns - open.first_ns > WINDOW_NS) {
-                    windows.push(Sums { first_ns: cue.t_ns, ..Sums::default() });
-                }
-                let between = |lag_ns| {
-                    turned_by(cue.frame_t_ns - lag_ns) - turned_by(before.frame_t_ns - lag_ns)
-                };
-                windows.last_mut().expect("one is open").count(
-                    cue.t_ns,
-                    -f64::from(sight.shift_x),
-                    between,
-                );
+        let (gains, mut best): ([f32; 2 * GAINS], _) = (std::array::from_fn(signed), (0.0, 0.0));
+        for lag in (0..LAGS).step_by(4) {
+            let mut scores = [0.0; 2 * GAINS];
+            for shift in self.shifts.iter().step_by(self.shifts.len().div_ceil(FRAMES_FOR_GAIN)) {
+                let input = self.input(shift, lag_ns(lag));
+                scores
+                    .iter_mut()
+                    .zip(gains)
+                    .for_each(|(score, gain)| *score += shift.agreement(gain * input));
             }
-            before = if is_repeat { before } else { cue };
+            // Motion to and fro fits the opposite gain too, half a swing later.
+            let favoured = scores
+                .into_iter()
+                .zip(gains)
+                .map(|(score, gain)| (if gain > 0.0 { 1.2 * score } else { score }, gain));
+            best = favoured.fold(best, |best, next| if next.0 > best.0 { next } else { best });
         }
-    }
-    windows
-}
-
-/// The median slope between windows half the recording apart, which a few bad ones cannot move.
-fn slope(fits: &[(i64, Fit)]) -> Option<f64> {
-    let pairs = fits.iter().zip(&fits[fits.len() / 2..]).filter(|_| fits.len() >= LEAST_WINDOWS);
-    let mut slopes: Vec<f64> = pairs
-        .map(|((from_ns, a), (to_ns, b))| (b.lag_ns - a.lag_ns) / (to_ns - from_ns) as f64)
-        .collect();
-    // Of two middle values, the one nearer to no drift.
-    slopes.push(0.0);
-    slopes.truncate(slopes.len() - (slopes.len() + 1) % 2);
-    median(slopes).filter(|_| fits.len() >= LEAST_WINDOWS)
-}
-
-#[derive(Clone, Copy)]
-struct Fit {
-    lag_ns: f64,
-    correlation: f64,
-    gain: f64,
-}
-
-/// Of signed square roots, so that a few flicks do not outweigh the rest.
-struct Sums {
-    first_ns: i64,
-    last_ns: i64,
-    frames: usize,
-    shift_squares: f64,
-    turn_squares: [f64; LAGS],
-    products: [f64; LAGS],
-}
-
-impl Default for Sums {
-    fn default() -> Self {
-        Self {
-            first_ns: 0,
-            last_ns: 0,
-            frames: 0,
-            shift_squares: 0.0,
-            turn_squares: [0.0; LAGS],
-            products: [0.0; LAGS],
-        }
-    }
-}
-
-impl Sums {
-    fn count(&mut self, t_ns: i64, shift: f64, turn_at_lag: impl Fn(i64) -> f64) {
-        let root = |value: f64| value.abs().sqrt().copysign(value);
-        (self.last_ns, self.frames) = (t_ns, self.frames + usize::from(shift.abs() > 0.2));
-        self.shift_squares += shift.abs();
-        for lag in 0..LAGS {
-            let turn = turn_at_lag((lag as i64 - LAGS_EACH_WAY as i64) * LAG_STEP_NS);
-            self.turn_squares[lag] += turn.abs();
-            self.products[lag] += root(turn * shift);
-        }
+        best.1
     }
 
-    fn add(&mut self, other: &Self) {
-        self.frames += other.frames;
-        self.shift_squares += other.shift_squares;
-        for lag in 0..LAGS {
-            self.turn_squares[lag] += other.turn_squares[lag];
-            self.products[lag] += other.products[lag];
-        }
-    }
-
-    fn middle_ns(&self) -> i64 {
-        self.first_ns.midpoint(self.last_ns)
-    }
-
-    /// `None` unless one lag fits well, and clearly better than others.
-    fn best(&self, sign: f64) -> Option<Fit> {
-        let correlation = |lag: usize| {
-            sign * self.products[lag]
-                / (self.turn_squares[lag] * self.shift_squares).sqrt().max(1e-9)
-        };
-        let distance = |lag: usize| lag.abs_diff(LAGS_EACH_WAY) as f64 / LAGS_EACH_WAY as f64;
-        // Of lags that fit rhythmic motion equally well, the least is the likeliest.
-        let score = |lag: usize| correlation(lag) - 0.01 * distance(lag);
-        let best = (0..LAGS).max_by(|&a, &b| score(a).total_cmp(&score(b)))?;
-        let worst = (0..LAGS).map(correlation).fold(f64::MAX, f64::min);
-        let is_clear =
-            correlation(best) >= LEAST_CORRELATION.max(worst + 0.05) && distance(best) < 1.0;
-        (is_clear && self.frames >= LEAST_FRAMES).then(|| Fit {
-            lag_ns: (best as f64 - LAGS_EACH_WAY as f64) * LAG_STEP_NS as f64,
-            correlation: correlation(best),
-            gain: sign * (self.products[best] / self.turn_squares[best]).powi(2),
+    fn scores(&self, shifts: &[Shift], gain: f32) -> [f32; LAGS] {
+        std::array::from_fn(|lag| {
+            shifts.iter().map(|shift| shift.agreement(gain * self.input(shift, lag_ns(lag)))).sum()
         })
     }
+
+    fn clear_lag_ns(&self, shifts: &[Shift], scores: &[f32; LAGS], gain: f32) -> Option<i64> {
+        let by_score = |a: &usize, b: &usize| scores[*a].total_cmp(&scores[*b]);
+        let best = (0..LAGS).max_by(by_score)?;
+        let rival = (0..LAGS).filter(|lag| lag.abs_diff(best) >= RIVAL_LAGS).max_by(by_score)?;
+        let at = |shift: &Shift, lag| shift.agreement(gain * self.input(shift, lag_ns(lag)));
+        let error = shifts
+            .iter()
+            .map(|shift| (at(shift, best) - at(shift, rival)).powi(2))
+            .sum::<f32>()
+            .sqrt();
+        let is_clear = scores[best] - scores[rival] > LEAST_LEAD * error
+            && scores[best] >= LEAST_AGREEMENT * shifts.len() as f32;
+        (is_clear && (1..LAGS - 1).contains(&best)).then(|| lag_ns(best))
+    }
+
+    /// Of signed square roots, so that a few flicks do not outweigh the rest.
+    fn correlation(&self, sync: &Sync) -> f64 {
+        let (mut products, mut inputs, mut pixels) = (0.0, 0.0, 0.0);
+        for shift in &self.shifts {
+            let input =
+                sync.pixels_per_count * self.input(shift, sync.lag_ns_at(shift.between_ns[1]));
+            let product = f64::from(input * shift.pixels);
+            products += product.abs().sqrt().copysign(product);
+            (inputs, pixels) =
+                (inputs + f64::from(input.abs()), pixels + f64::from(shift.pixels.abs()));
+        }
+        products / (inputs * pixels).sqrt().max(f64::EPSILON)
+    }
+}
+
+fn lag_ns(lag: usize) -> i64 {
+    (lag as i64 - LAGS_EACH_WAY as i64) * LAG_STEP_MS * MILLISECOND_NS
+}
+
+/// The median slope between stretches half the recording apart, which a few bad ones cannot move.
+fn slope(lags: &[(i64, f64)]) -> Option<f64> {
+    let pairs = lags.iter().zip(&lags[lags.len() / 2..]);
+    let slopes: Vec<f64> =
+        pairs.map(|((from_ns, a), (to_ns, b))| (b - a) / (to_ns - from_ns).max(1) as f64).collect();
+    // Of two middle values, this picks the one nearer to no drift.
+    let tie_breaker = slopes.len().is_multiple_of(2).then_some(0.0);
+    median(slopes.into_iter().chain(tie_breaker)).filter(|_| lags.len() >= LEAST_STRETCHES)
 }

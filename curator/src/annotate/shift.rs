@@ -52,9 +52,8 @@ impl Shifter {
     }
 
     fn write_before(&mut self, end: i64, write: &mut Write) -> Result<()> {
-        while let Some(picture) =
-            self.pictures.pop_front_if(|picture| i64::from(picture.step) < end)
-        {
+        let due = self.pictures.partition_point(|picture| i64::from(picture.step) < end);
+        for picture in self.pictures.drain(..due).collect::<Vec<_>>() {
             write(self.pair(picture))?;
         }
         Ok(())
@@ -62,7 +61,8 @@ impl Shifter {
 
     fn pair(&mut self, picture: Step) -> Step {
         let (number, mut paired) = (i64::from(picture.step), None::<Step>);
-        while let Some((target, log)) = self.logs.pop_front_if(|(target, _)| *target <= number) {
+        let due = self.logs.partition_point(|(target, _)| *target <= number);
+        for (target, log) in self.logs.drain(..due) {
             match &mut paired {
                 _ if target < number => {}
                 None => paired = Some(log),

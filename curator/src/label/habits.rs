@@ -58,7 +58,7 @@ pub fn is_answered(scene: &Scene, step: usize) -> Option<bool> {
 
 #[derive(Clone)]
 pub struct Habits {
-    /// The cursor is seen both hidden and visible.
+    /// Each signal has both its values, and seldom says "menu" while the camera turns.
     pub cursor_tells: bool,
     pub confinement_tells: bool,
     pub pointer_tells: bool,
@@ -85,10 +85,8 @@ impl Habits {
             }
             0.0 < ever.hits && ever.hits < ever.tries && in_motion.share(0.0) <= MOST_FALSE_ALARMS
         };
-        let has_cursor =
-            |visible| track.cues.iter().any(|cue| cue.signals.cursor_visible == Some(visible));
         let nothing_learnt = Self {
-            cursor_tells: has_cursor(true) && has_cursor(false),
+            cursor_tells: tells(&|scene, step| scene.cursor.shown[step]),
             confinement_tells: tells(&is_unconfined),
             pointer_tells: tells(&pointer_roams),
             menu_keys: track.menu_keys,
@@ -138,7 +136,11 @@ impl Habits {
         let chance = |control: usize| {
             let assumed =
                 if self.menu_keys >> control & 1 == 1 { OF_MENU_KEY } else { OF_OTHER_KEY };
-            self.switched[control][usize::from(from_gui)].share(assumed[usize::from(from_gui)])
+            // A key that starts the picture moving needs no menu to explain a sudden change.
+            let doubt =
+                if assumed == OF_MENU_KEY { 1.0 } else { 1.0 - self.move_chance(1 << control) };
+            self.switched[control][usize::from(from_gui)]
+                .share(doubt * assumed[usize::from(from_gui)])
         };
         members(pressed).map(chance).fold(0.0, f32::max).min(0.98)
     }

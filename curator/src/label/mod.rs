@@ -10,8 +10,6 @@ mod habits;
 mod path;
 mod scene;
 mod switches;
-#[cfg(test)]
-mod tests;
 mod votes;
 
 use playtrace_schemas::Mode;

@@ -76,12 +76,14 @@ impl<'a> Scene<'a> {
         self.within(step as isize + self.delay(step), 1 + self.track.steps_in(seconds).max(1))
     }
 
-    /// How much of a picture is suddenly new, or new for the last time. Motion is so all along.
-    pub fn suddenness(&self, step: usize) -> f32 {
-        let novel =
-            |step: Option<usize>| step.and_then(|step| self.cues.get(step)).map_or(0.0, Cue::novel);
-        (self.cues[step].novel() - 2.0 * novel(step.checked_sub(1)).min(novel(Some(step + 1))))
-            .max(0.0)
+    /// How much of a picture is new, if the one before or after is calm, as a menu is.
+    fn suddenness(&self, step: usize) -> f32 {
+        let unrest = |step: Option<usize>| match step.and_then(|step| self.cues.get(step)) {
+            // A fast turn makes much of the picture new by fits and starts.
+            Some(cue) if cue.is_wide() => 0.15 + 3.0 * cue.novel(),
+            cue => 2.0 * cue.map_or(0.0, Cue::novel),
+        };
+        (self.cues[step].novel() - unrest(step.checked_sub(1)).min(unrest(Some(step + 1)))).max(0.0)
     }
 
     /// From 0 to 1: how much it looks as if a panel came or went.
@@ -89,9 +91,10 @@ impl<'a> Scene<'a> {
         (self.suddenness(step) / SMALLEST_PANEL).min(1.0)
     }
 
-    /// The first of the most sudden.
-    pub fn most_sudden(&self, steps: Range<usize>) -> Option<usize> {
-        steps.rev().max_by(|&a, &b| self.suddenness(a).total_cmp(&self.suddenness(b)))
+    /// The first that is about as sudden as any.
+    pub fn most_sudden(&self, mut steps: Range<usize>) -> Option<usize> {
+        let most = steps.clone().map(|step| self.suddenness(step)).fold(0.0, f32::max);
+        steps.find(|&step| self.suddenness(step) >= (most / 2.0).min(3.0 * SMALLEST_PANEL))
     }
 
     /// Runs of steps in which the camera rests and no panel comes or goes.

@@ -1,10 +1,16 @@
 //! What it costs to keep or to change the mode at each step.
 
-use super::{habits::Habits, path::Switch, scene::Scene};
+use super::{
+    habits::{Habits, is_unconfined},
+    path::Switch,
+    scene::Scene,
+};
 
 /// A change of mode that nothing announces, and what a panel takes off that.
 const UNANNOUNCED: f32 = -12.0;
 const WITH_PANEL: f32 = 6.0;
+const WITH_CONFINEMENT: f32 = 4.5;
+const LEAD_SECONDS: f32 = 0.25;
 /// The chance of a sudden change of picture after a press: if it changed the mode, if it did not
 /// in gameplay, and if it did not in a menu.
 const POP_AT_SWITCH: f32 = 0.95;
@@ -17,7 +23,7 @@ pub fn of(scene: &Scene, habits: &Habits) -> Vec<Switch> {
 }
 
 fn at(scene: &Scene, habits: &Habits, step: usize) -> Switch {
-    if scene.cursor.changes_at(step) {
+    if habits.cursor_tells && scene.cursor.changes_at(step) {
         let [[a, b], [c, d]] = CURSOR_APPEARS;
         return if scene.cursor.shown[step] == Some(true) {
             CURSOR_APPEARS
@@ -25,13 +31,25 @@ fn at(scene: &Scene, habits: &Habits, step: usize) -> Switch {
             [[d, c], [b, a]]
         };
     }
-    let pop = scene.pop(step);
-    let likelihood = |pop_chance: f32| pop * pop_chance + (1.0 - pop) * (1.0 - pop_chance);
     let [[stay_out, open], [stay_in, close]] = [false, true].map(|from_gui| {
         let chance = habits.switch_chance(scene.causes[step], from_gui);
+        // The start of a walk or a turn is sudden too.
+        let pop = scene.pop(step) * if from_gui && scene.is_moving[step] { 0.6 } else { 1.0 };
+        let likelihood = |pop_chance: f32| pop * pop_chance + (1.0 - pop) * (1.0 - pop_chance);
+        let is_announced =
+            habits.confinement_tells && pop > 0.0 && confinement_led(scene, step, !from_gui);
+        let by_picture =
+            UNANNOUNCED + pop * (WITH_PANEL + if is_announced { WITH_CONFINEMENT } else { 0.0 });
         let by_key = chance * likelihood(POP_AT_SWITCH)
             / likelihood(POP_WITHOUT_SWITCH[usize::from(from_gui)]);
-        [(1.0 - chance).ln(), by_key.ln().max(UNANNOUNCED + WITH_PANEL * pop)]
+        [(1.0 - chance).ln(), by_key.ln().max(by_picture)]
     });
     [[stay_out, open], [close, stay_in]]
+}
+
+/// Whether the pointer was just let go, or just seized.
+fn confinement_led(scene: &Scene, step: usize, is_let_go: bool) -> bool {
+    let earlier = step.saturating_sub(scene.track.steps_in(LEAD_SECONDS).max(1));
+    is_unconfined(scene, step) == Some(is_let_go)
+        && is_unconfined(scene, earlier) == Some(!is_let_go)
 }

@@ -75,12 +75,13 @@ fn corpus(folder: &Path, progress: &dyn Progress) -> Result<Verified> {
     if let Some(clips) = &manifest.clips {
         let checked = match failed.len() == failed_before {
             true => count_clips(folder, &clips.file, &episodes).and_then(|count| {
-                Ok(ensure!(
+                ensure!(
                     count == clips.count,
                     "{} has {count} clips, not {}; curate again",
                     clips.file.path,
                     clips.count
-                ))
+                );
+                Ok(())
             }),
             false => clips.file.verified_in(folder).map(drop),
         };

@@ -28,7 +28,8 @@ pub fn check(folder: &Path, manifest: &Manifest, entry: &Entry) -> Result<Vec<Ep
             broken.unwrap_or_default()
         );
         frames += u64::from(episode.steps);
-        Ok(episodes.push(episode))
+        episodes.push(episode);
+        Ok(())
     })?;
     check_steps(&entry.steps.path_in(folder)?, entry, &episodes)?;
     if let Some(file) = &entry.video {

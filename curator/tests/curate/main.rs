@@ -1,12 +1,24 @@
 mod corpus;
+mod corrections;
+mod damage;
+mod flags;
+mod lerobot;
+mod modes;
+mod operation;
+mod owamcap;
+mod owl;
+mod profiles;
+mod sampling;
+mod sync;
 mod vpt;
 mod vpt_samples;
 
 use std::path::{Path, PathBuf};
 
 use playtrace_curator::{Options, Report};
-use playtrace_schemas::progress::Collected;
-use playtrace_testbed::Corpus;
+use playtrace_media::{Picture, VideoWriter};
+use playtrace_schemas::{Rate, Size, corpus::Step, progress::Collected};
+use playtrace_testbed::{Corpus, Panorama};
 
 /// A scratch folder, whose `in` is curated into its `corpus`.
 struct Bench(tempfile::TempDir);
@@ -16,6 +28,21 @@ impl Bench {
         let bench = Self(tempfile::Builder::new().prefix("café 12:30 ").tempdir().unwrap());
         std::fs::create_dir(bench.path("in")).unwrap();
         bench
+    }
+
+    fn playing(plays: &[&Panorama]) -> Self {
+        let bench = Self::new();
+        plays
+            .iter()
+            .for_each(|play| play.write(&bench.path("in").join(&play.manifest.id)).unwrap());
+        bench
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, bytes).unwrap();
+        path
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -33,7 +60,28 @@ impl Bench {
     /// Returns the report, and the notes and warnings.
     fn attempt(&self, options: &Options) -> (Report, String) {
         let progress = Collected::default();
-        (playtrace_curator::curate(options, &progress).unwrap(), progress.messages())
+        let report = playtrace_curator::curate(options, &progress).unwrap();
+        if report.curated > 0 && report.failed.is_empty() {
+            assert_eq!(self.faults(), "", "every corpus that a test makes must verify");
+        }
+        (report, progress.messages())
+    }
+
+    fn faults(&self) -> String {
+        let verified =
+            playtrace_curator::verify(&self.path("corpus"), &Collected::default()).unwrap();
+        verified
+            .failed
+            .iter()
+            .map(|failure| format!("{}: {}\n", failure.input, failure.cause))
+            .collect()
+    }
+
+    /// Why the one input was refused.
+    fn refusal(&self) -> String {
+        let (mut report, _) = self.attempt(&self.options("in"));
+        assert_eq!(report.failed.len(), 1, "{:?}", report.failed);
+        report.failed.remove(0).cause
     }
 
     fn curate_with(&self, options: &Options) -> Corpus {
@@ -59,4 +107,57 @@ fn frame_number(picture: &[u8]) -> usize {
 fn repairs(corpus: &Corpus) -> String {
     let repairs = corpus.manifest.recordings.iter().flat_map(|entry| &entry.repairs);
     repairs.map(|(repair, count)| format!("{repair}={count}")).collect::<Vec<_>>().join(" ")
+}
+
+fn shown_frames(corpus: &Corpus) -> Vec<usize> {
+    corpus.pictures().unwrap().iter().map(|picture| frame_number(picture)).collect()
+}
+
+fn write_numbered_video(path: &Path, rate: u16, frames: u8) {
+    let size = Size::new(64, 36);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    let mut video = VideoWriter::for_corpus(path, size, Rate::hz(rate)).unwrap();
+    for frame in 0..frames {
+        video
+            .write(
+                &Picture::from_rgb(&vec![4 * frame; size.pixels() * 3], size),
+                frame.into(),
+                false,
+            )
+            .unwrap();
+    }
+    video.finish().unwrap();
+}
+
+fn joined(corpus: &Corpus, of: fn(&Step) -> &Vec<String>) -> Vec<String> {
+    corpus.column(|step| of(step).join("+"))
+}
+
+fn actions(corpus: &Corpus) -> Vec<String> {
+    joined(corpus, |step| step.actions.as_ref().unwrap())
+}
+
+/// The first and last of each run of steps of which `holds` is true.
+fn spans(steps: &[Step], holds: impl Fn(&Step) -> bool) -> Vec<(u32, u32)> {
+    let runs = steps.chunk_by(|a, b| holds(a) == holds(b)).filter(|run| holds(&run[0]));
+    runs.map(|run| (run[0].step, run[run.len() - 1].step)).collect()
+}
+
+/// A text file as editors, old systems and crashes leave it. `typed` is a word that may be replaced.
+fn ordinary_variants(clean: &str, typed: &str) -> [Vec<u8>; 10] {
+    let marked = format!("\u{feff}{clean}");
+    let with = |bytes: &[u8]| clean.split(typed).map(str::as_bytes).collect::<Vec<_>>().join(bytes);
+    let last = clean.lines().last().unwrap();
+    [
+        clean.replace('\n', "\r\n").into(),
+        clean.replace('\n', "\n\n").into(),
+        clean.trim_end().into(),
+        marked.clone().into(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        with(b"caf\xe9"),
+        with(b"\x95\x5c"),
+        format!("{clean}{}", &last[..last.len() / 2]).into(),
+        format!("{clean}\0\0\0\0").into(),
+    ]
 }

@@ -3,17 +3,19 @@
 use std::fs;
 
 use playtrace_curator::Options;
-use playtrace_media::{Picture, VideoWriter};
-use playtrace_schemas::{Mode, Rate, Size, corpus::Step};
+use playtrace_schemas::{Mode, Rate, Size};
 use playtrace_testbed::Corpus;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
-use crate::{Bench, frame_number, repairs};
+use crate::{
+    Bench, actions, frame_number, joined, ordinary_variants, repairs, write_numbered_video,
+};
 
-const NAME: &str = "two-part-alias-0123456789ab-20220401-120000";
+pub const NAME: &str = "two-part-alias-0123456789ab-20220401-120000";
 
 /// A log in which each row is an idle one with some changes.
-fn log(changes: &[Value]) -> String {
+pub fn log(changes: &[Value]) -> String {
     let line = |(index, changes): (usize, &Value)| {
         let mut row = json!({
             "mouse": {"x": 640.0, "y": 360.0, "dx": 0.0, "dy": 0.0, "dwheel": 0.0, "buttons": [], "newButtons": []},
@@ -31,40 +33,20 @@ fn log(changes: &[Value]) -> String {
     changes.iter().enumerate().map(line).collect()
 }
 
-fn with_log(bytes: impl AsRef<[u8]>) -> Bench {
+pub fn with_log(bytes: impl AsRef<[u8]>) -> Bench {
     let bench = Bench::new();
     fs::write(bench.path(&format!("in/{NAME}.jsonl")), bytes).unwrap();
     bench
 }
 
 fn with_video(rows: &[Value], frames: u8) -> Bench {
-    let (bench, size) = (with_log(log(rows)), Size::new(64, 36));
-    let mut video =
-        VideoWriter::for_corpus(&bench.path(&format!("in/{NAME}.mp4")), size, Rate::hz(20))
-            .unwrap();
-    for frame in 0..frames {
-        video
-            .write(
-                &Picture::from_rgb(&vec![4 * frame; size.pixels() * 3], size),
-                frame.into(),
-                false,
-            )
-            .unwrap();
-    }
-    video.finish().unwrap();
+    let bench = with_log(log(rows));
+    write_numbered_video(&bench.path(&format!("in/{NAME}.mp4")), 20, frames);
     bench
 }
 
 fn curated(rows: &[Value]) -> Corpus {
     with_log(log(rows)).curate()
-}
-
-fn joined(corpus: &Corpus, of: fn(&Step) -> &Vec<String>) -> Vec<String> {
-    corpus.column(|step| of(step).join("+"))
-}
-
-fn actions(corpus: &Corpus) -> Vec<String> {
-    joined(corpus, |step| step.actions.as_ref().unwrap())
 }
 
 #[test]
@@ -155,7 +137,7 @@ fn null_rows_are_flagged_and_kept() {
     let unbound = json!({"keyboard.keys": ["scancode.0"]});
     let rows = [unbound, json!({"mouse.dwheel": 1.0}), json!({"mouse": null, "keyboard": null})];
     let corpus = with_video(&rows, 4).curate();
-    assert_eq!(joined(&corpus, |step| &step.flags), ["idle", "", "idle+missing_input"]);
+    assert_eq!(joined(&corpus, |step| &step.flags), ["black+idle", "black", "idle+missing_input"]);
 }
 
 #[test]
@@ -217,21 +199,7 @@ fn ordinary_variants_of_a_log_give_the_clean_result() {
         json!({"keyboard.keys": ["key.keyboard.e"]}),
         json!({"isGuiOpen": true}),
     ]);
-    let marked = format!("\u{feff}{clean}");
-    let typed =
-        |bytes: &[u8]| clean.split("secret").map(str::as_bytes).collect::<Vec<_>>().join(bytes);
-    let variants: [Vec<u8>; 10] = [
-        clean.replace('\n', "\r\n").into(),
-        clean.replace('\n', "\n\n").into(),
-        clean.trim_end().into(),
-        marked.clone().into(),
-        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        typed(b"caf\xe9"),
-        typed(b"\x95\x5c"),
-        format!("{clean}{}", &clean[..40]).into(),
-        format!("{clean}\0\0\0\0").into(),
-    ];
+    let variants = ordinary_variants(&clean, "secret");
     let expected = with_log(&clean).curate().steps;
     for (index, variant) in variants.iter().enumerate() {
         assert_eq!(with_log(variant).curate().steps, expected, "variant {index}");
@@ -277,5 +245,23 @@ fn a_renamed_copy_counts_once_and_one_without_video_replaces_nothing() {
         let corpus = bench.corpus();
         assert_eq!((&*corpus.episodes[0].recording_id, corpus.steps.len()), (NAME, 2));
         assert_eq!(corpus.pictures().unwrap().len(), 2);
+    }
+}
+
+#[test]
+fn any_log_keeps_its_motion_and_keys_in_any_ordinary_form() {
+    for seed in 0..20 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let rows: Vec<(i32, bool)> = (0..random.random_range(1..40))
+            .map(|_| (random.random_range(-400..400), random.random()))
+            .collect();
+        let row = |&(quarters, is_down): &(i32, bool)| json!({"mouse.dx": f64::from(quarters) / 4.0, "keyboard.keys": Vec::from_iter(is_down.then_some("key.keyboard.w"))});
+        let clean = log(&rows.iter().map(row).collect::<Vec<_>>());
+        let corpus = with_log(&ordinary_variants(&clean, "secret")[seed as usize % 10]).curate();
+        assert_eq!(
+            corpus.column(|step| ((step.mouse_dx * 4.0) as i32, step.keys == ["KeyW"])),
+            rows,
+            "seed {seed}"
+        );
     }
 }

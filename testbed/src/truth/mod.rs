@@ -68,11 +68,19 @@ impl Film {
         Ok(Self { folder: folder.into(), truth })
     }
 
+    pub fn name(&self) -> String {
+        self.folder.file_name().unwrap_or(self.folder.as_os_str()).to_string_lossy().into()
+    }
+
+    pub fn recording(&self) -> PathBuf {
+        self.folder.join(RECORDING)
+    }
+
     /// Has the `playtrace` executable curate it, under the name `game` if there is one.
     pub fn score(&self, playtrace: &Path, game: Option<&str>) -> Result<Score> {
         let corpus = tempfile::tempdir()?;
         let mut curate = Command::new(playtrace);
-        curate.arg("curate").arg(self.folder.join(RECORDING)).arg("--out").arg(corpus.path());
+        curate.arg("curate").arg(self.recording()).arg("--out").arg(corpus.path());
         curate.args(game.iter().flat_map(|name| ["--game", name]));
         let curated = curate.output().with_context(|| cannot_start(playtrace))?;
         ensure!(curated.status.success(), "{}", String::from_utf8_lossy(&curated.stderr));

@@ -90,7 +90,7 @@ fn psnr(out: &Path, originals: &[Picture]) -> Result<f64> {
     Ok(10.0 * (255f64.powi(2) * pixels as f64 / error as f64).log10())
 }
 
-fn megabytes(pid: u32, field: &str) -> Result<f64> {
+pub fn megabytes(pid: u32, field: &str) -> Result<f64> {
     let status = fs_err::read_to_string(format!("/proc/{pid}/status"))?;
     let value = status.lines().find_map(|line| line.strip_prefix(field)).context("it has ended")?;
     Ok(value.trim().trim_end_matches(" kB").parse::<f64>()? * 1024.0 / 1e6)

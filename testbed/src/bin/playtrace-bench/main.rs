@@ -1,18 +1,22 @@
 //! Benchmarks on real games: the recorder's, on Minetest footage replayed at 720p and 30 fps, and
-//! that of the curator's gameplay and GUI labels.
+//! the curator's, on films of Minetest and Doom.
 
 mod cpu;
+mod curating;
 mod endurance;
+mod footage;
 mod kills;
 mod modes;
+mod offsets;
 mod stage;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 use playtrace_testbed::{Film, Game};
 
+use modes::with_films;
 use stage::Stage;
 
 /// Run these on a quiet machine, after `cargo build --release`.
@@ -49,11 +53,20 @@ enum Benchmark {
         out: PathBuf,
     },
     /// The curator's gameplay and GUI labels against the truth
-    Modes {
-        /// Folders that `film` made [default: fresh films of every game]
-        #[arg(value_name = "DIR")]
-        films: Vec<PathBuf>,
-    },
+    Modes(Films),
+    /// The sync audit against planted offsets
+    Offsets(Films),
+    /// Curation's time, size and PSNR against ffmpeg's bare transcode, and the time of a rerun
+    Curate(Films),
+    /// Curation's time and memory with ten times the recordings, and ten times the length
+    Scale(Films),
+}
+
+#[derive(Args)]
+struct Films {
+    /// Folders that `film` made [default: fresh films of every game]
+    #[arg(value_name = "DIR")]
+    folders: Vec<PathBuf>,
 }
 
 /// Each figure is the median of this many runs.
@@ -68,7 +81,10 @@ fn main() -> Result<()> {
         Benchmark::Film { game, seed, transitions, out } => {
             Film::shoot(&playtrace_executable()?, game, seed, transitions.into(), &out).map(drop)
         }
-        Benchmark::Modes { films } => modes::run(&films),
+        Benchmark::Modes(films) => with_films(&films.folders, modes::run),
+        Benchmark::Offsets(films) => with_films(&films.folders, offsets::run),
+        Benchmark::Curate(films) => with_films(&films.folders, curating::against_ffmpeg),
+        Benchmark::Scale(films) => with_films(&films.folders, curating::at_ten_times),
     }
 }
 

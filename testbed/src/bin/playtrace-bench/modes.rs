@@ -15,20 +15,23 @@ const TRANSITIONS_PER_FILM: usize = 24;
 /// No profile has this name, so none helps.
 const UNKNOWN_GAME: &str = "unknown";
 
-pub fn run(folders: &[PathBuf]) -> Result<()> {
-    let playtrace = playtrace_executable()?;
+/// Runs a benchmark on the films in `folders`, or with none on fresh ones.
+pub fn with_films(folders: &[PathBuf], benchmark: fn(&[Film]) -> Result<()>) -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let films = match folders {
-        [] => shoot_fresh(&playtrace, scratch.path())?,
+    benchmark(&match folders {
+        [] => shoot_fresh(&playtrace_executable()?, scratch.path())?,
         _ => folders.iter().map(|folder| Film::open(folder)).collect::<Result<_>>()?,
-    };
+    })
+}
+
+pub fn run(films: &[Film]) -> Result<()> {
+    let playtrace = playtrace_executable()?;
     for (heading, game) in [("as an unknown game", Some(UNKNOWN_GAME)), ("as recorded", None)] {
         println!("{heading}:");
         let mut total = Score::default();
-        for film in &films {
+        for film in films {
             let score = film.score(&playtrace, game)?;
-            let name = film.folder.file_name().unwrap_or(film.folder.as_os_str());
-            println!("  {:16} {score}", name.to_string_lossy());
+            println!("  {:16} {score}", film.name());
             total += score;
         }
         println!("  {:16} {total}", "all");

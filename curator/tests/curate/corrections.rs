@@ -1,0 +1,108 @@
+//! People's edits, and what they teach.
+
+use playtrace_curator::{Edit, Options, Report, correct};
+use playtrace_schemas::{Mode, Rate, corpus::flag, progress::Collected};
+use playtrace_testbed::{Act::*, Panorama};
+
+use crate::{Bench, ordinary_variants, spans};
+
+pub fn edit(bench: &Bench, steps: std::ops::RangeInclusive<u32>, edit: Edit) -> Report {
+    let edit = Edit { episode_id: "a-0000".into(), steps: Some(steps), ..edit };
+    correct(&bench.path("corpus"), edit, &Collected::default()).unwrap()
+}
+
+fn turning() -> Bench {
+    let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 100)])]);
+    bench.curate();
+    bench
+}
+
+#[test]
+fn a_correction_overrides_all_evidence_and_survives_another_rate() {
+    let bench = turning();
+    let video = bench.corpus().manifest.recordings[0].video.clone();
+    edit(&bench, 20..=39, Edit { mode: Some(Mode::Gui), ..Edit::default() });
+    edit(&bench, 50..=89, Edit { exclude: Some(true), ..Edit::default() });
+    edit(&bench, 60..=69, Edit { exclude: Some(false), ..Edit::default() });
+    let corpus = bench.corpus();
+    assert_eq!(spans(&corpus.steps, |step| step.mode == Some(Mode::Gui)), [(20, 39)]);
+    assert_eq!(corpus.manifest.recordings[0].video, video);
+
+    let steps =
+        bench.curate_with(&Options { rate: Some(Rate::hz(10)), ..bench.options("in") }).steps;
+    assert_eq!(
+        spans(&steps, |step| step.mode_source.as_deref() == Some("correction")
+            && step.mode_confidence == 1.0),
+        [(10, 19)]
+    );
+    assert_eq!(spans(&steps, |step| step.has_flag(flag::EXCLUDED)), [(25, 29), (35, 44)]);
+}
+
+#[test]
+fn one_correction_relabels_the_same_screen_throughout_its_game_and_no_other() {
+    let script = [(Turn, 80), (Notice, 30), (Turn, 60), (Stand, 30), (Notice, 20), (Turn, 40)];
+    let mut plays =
+        [("a", 1), ("b", 2), ("c", 3)].map(|(id, seed)| Panorama::new(id, seed, &script));
+    plays[2].manifest.game = "another".into();
+    let bench = Bench::playing(&plays.each_ref());
+    assert!(bench.curate().steps.iter().all(|step| step.mode == Some(Mode::Gameplay)));
+    // The sources are not needed.
+    std::fs::remove_dir_all(bench.path("in")).unwrap();
+
+    assert_eq!(
+        edit(&bench, 80..=109, Edit { mode: Some(Mode::Gui), ..Edit::default() }).relabelled,
+        2
+    );
+    let corpus = bench.corpus();
+    assert_eq!(
+        corpus.column(|step| step.mode),
+        [plays[0].modes(), plays[1].modes(), vec![Some(Mode::Gameplay); 260]].concat()
+    );
+    assert!(corpus.steps[260 + 90].mode_source.as_ref().unwrap().contains("classifier"));
+}
+
+#[test]
+fn corrections_written_by_hand_apply_in_any_ordinary_form_and_a_bad_line_is_named() {
+    let bench = turning();
+    let line = r#"{"version":1,"recording_id":"a","start_ns":1000000000000,"end_ns":1005000000000,"task":"café"}"#;
+    let refresh = Options { out: bench.path("corpus"), ..Options::default() };
+    let variants = ordinary_variants(&format!("{line}\n"), "café");
+    for variant in &variants[..7] {
+        bench.write("corpus/corrections/mine.jsonl", variant);
+        assert_eq!(bench.curate_with(&refresh).episodes[0].task, "café");
+    }
+    bench.write(
+        "corpus/corrections/mine.jsonl",
+        format!("{line}\n{}\n", line.replace("task", "tsak")),
+    );
+    let error =
+        format!("{:#}", playtrace_curator::curate(&refresh, &Collected::default()).unwrap_err());
+    assert!(
+        error.contains("line 2 of") && error.contains("mine.jsonl") && error.contains("tsak"),
+        "{error}"
+    );
+}
+
+#[test]
+fn an_edit_of_steps_that_do_not_exist_is_refused_and_not_stored() {
+    let bench = turning();
+    for (episode_id, last, remedy) in [
+        ("a-0000", 100, "has the steps 0-99"),
+        ("a-0001", 5, "has no episode"),
+        ("b", 5, "has no episode"),
+    ] {
+        let edit = Edit {
+            episode_id: episode_id.into(),
+            steps: Some(0..=last),
+            exclude: Some(true),
+            ..Edit::default()
+        };
+        assert!(
+            correct(&bench.path("corpus"), edit, &Collected::default())
+                .unwrap_err()
+                .to_string()
+                .contains(remedy)
+        );
+    }
+    assert!(!bench.path("corpus/corrections").exists());
+}

@@ -1,0 +1,76 @@
+//! Quality flags, and the ledger.
+
+use playtrace_schemas::corpus::{Fate, flag};
+use playtrace_testbed::{Act::*, Panorama, write_recording};
+
+use crate::{Bench, spans};
+
+#[test]
+fn each_fault_is_flagged_where_it_is_and_counted_once() {
+    let script = [
+        (Turn, 40),
+        (Freeze, 30),
+        (Turn, 30),
+        (Black, 10),
+        (Turn, 30),
+        (Load, 40),
+        (Turn, 20),
+        (Stand, 70),
+        (Turn, 30),
+    ];
+    let bench = Bench::playing(&[&Panorama::new("a", 3, &script)]);
+    let (report, _) = bench.attempt(&bench.options("in"));
+    let steps = bench.corpus().steps;
+    let flagged = |name| spans(&steps, |step| step.has_flag(name));
+    assert_eq!(
+        [flag::FROZEN, flag::BLACK, flag::LOADING, flag::LONG_IDLE].map(flagged),
+        [[(40, 70)], [(100, 109)], [(140, 179)], [(200, 269)]]
+    );
+    let seconds = |reason| {
+        report
+            .corpus
+            .ledger
+            .iter()
+            .filter(|line| line.reason.as_deref() == Some(reason))
+            .map(|line| line.seconds)
+            .sum::<f64>()
+    };
+    assert_eq!([flag::BLACK, flag::LOADING, flag::LONG_IDLE].map(seconds), [0.5, 2.0, 3.5]);
+    assert!((report.corpus.recorded_seconds - 15.0).abs() < 1e-6);
+}
+
+#[test]
+fn time_with_no_picture_is_in_the_ledger_as_left_out() {
+    let bench = Bench::new();
+    write_recording(&bench.path("in/a"), "a", 6).unwrap();
+    bench.write("in/a/video/000001.mkv", "not video");
+    let summary = bench.attempt(&bench.options("in")).0.corpus;
+    let left_out: Vec<_> =
+        summary.ledger.iter().filter(|line| line.status == Fate::LeftOut).collect();
+    assert_eq!(
+        (
+            &*left_out[0].game,
+            &*left_out[0].tester,
+            left_out[0].reason.as_deref(),
+            left_out[0].seconds
+        ),
+        ("shades", "script", Some("damaged_video"), 2.0)
+    );
+    assert!((summary.recorded_seconds - 6.0).abs() < 1e-6);
+}
+
+#[test]
+fn footage_under_two_ids_is_flagged_in_the_shorter_whichever_came_first() {
+    let plays = [("short", 4, 120), ("long", 4, 200), ("other", 5, 200)]
+        .map(|(id, seed, steps)| Panorama::new(id, seed, &[(Turn, steps)]));
+    let bench = Bench::playing(&plays.each_ref());
+    bench.curate_with(&bench.options("in/short"));
+    let corpus = bench.curate();
+    let duplicates: Vec<_> = corpus
+        .steps
+        .iter()
+        .filter(|step| step.has_flag(flag::DUPLICATE))
+        .map(|step| &*step.episode_id)
+        .collect();
+    assert_eq!(duplicates, ["short-0000"; 120]);
+}

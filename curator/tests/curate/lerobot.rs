@@ -1,0 +1,182 @@
+//! LeRobot v2.1 and v3, and the GameWAM authors' layouts, made up here.
+
+use std::{fs::File, path::Path};
+
+use arrow_schema::{DataType, FieldRef};
+use playtrace_curator::Options;
+use playtrace_schemas::Mode;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use serde_arrow::schema::{SchemaLike, TracingOptions};
+use serde_json::{Value, json};
+
+use crate::{Bench, actions, joined, shown_frames, write_numbered_video};
+
+const CAMERA: &str = "observation.images.main";
+
+fn write_table(path: &Path, rows: &[Value]) {
+    let fields = Vec::<FieldRef>::from_samples(rows, TracingOptions::default()).unwrap();
+    assert!(fields.iter().all(|field| *field.data_type() != DataType::Null));
+    let batch = serde_arrow::to_record_batch(&fields, &rows).unwrap();
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    let mut writer =
+        parquet::arrow::ArrowWriter::try_new(File::create(path).unwrap(), batch.schema(), None)
+            .unwrap();
+    writer.write(&batch).unwrap();
+    writer.close().unwrap();
+}
+
+/// An action and a state for each row of each episode.
+type Episodes = [Vec<(Vec<f64>, Vec<f64>)>];
+
+/// The frames are numbered through the whole data set in v3, and from 0 in each episode in v2.1.
+pub fn data_set(version: &str, action: &[&str], state: &[&str], episodes: &Episodes) -> Bench {
+    let (bench, is_v3) = (Bench::new(), version == "v3.0");
+    let vector =
+        |names: &[&str]| json!({"dtype": "float32", "shape": [names.len()], "names": names});
+    let file = if is_v3 {
+        "chunk-{chunk_index:03d}/file-{file_index:03d}"
+    } else {
+        "chunk-{episode_chunk:03d}/episode_{episode_index:06d}"
+    };
+    let info = json!({
+        "codebase_version": version, "fps": 10, "chunks_size": 1000,
+        "data_path": format!("data/{file}.parquet"), "video_path": format!("videos/{{video_key}}/{file}.mp4"),
+        "features": {"action": vector(action), "observation.state": vector(state), CAMERA: {"dtype": "video"}},
+    });
+    bench.write("in/meta/info.json", info.to_string());
+    let store = |name: &str, rows: &[Value]| {
+        write_table(&bench.path(&format!("in/data/chunk-000/{name}.parquet")), rows);
+        write_numbered_video(
+            &bench.path(&format!("in/videos/{CAMERA}/chunk-000/{name}.mp4")),
+            10,
+            rows.len() as u8,
+        );
+    };
+    let (mut all, mut listed) = (Vec::new(), Vec::new());
+    for (index, episode) in episodes.iter().enumerate() {
+        let row = |(action, state): &(Vec<f64>, Vec<f64>)| json!({"episode_index": index, "action": action, "observation.state": state});
+        let (rows, from): (Vec<_>, _) = (episode.iter().map(row).collect(), all.len());
+        let mut entry = json!({"episode_index": index, "tasks": [format!("task {index}")], "length": rows.len()});
+        if is_v3 {
+            for name in [
+                "data/chunk_index",
+                "data/file_index",
+                "videos/CAMERA/chunk_index",
+                "videos/CAMERA/file_index",
+            ] {
+                entry[name.replace("CAMERA", CAMERA)] = json!(0);
+            }
+            (entry["dataset_from_index"], entry["dataset_to_index"]) =
+                (json!(from), json!(from + rows.len()));
+            entry[format!("videos/{CAMERA}/from_timestamp")] = json!(from as f64 / 10.0);
+        } else {
+            store(&format!("episode_{index:06}"), &rows);
+        }
+        all.extend(rows);
+        listed.push(entry);
+    }
+    if is_v3 {
+        store("file-000", &all);
+        write_table(&bench.path("in/meta/episodes/chunk-000/file-000.parquet"), &listed);
+    } else {
+        bench.write(
+            "in/meta/episodes.jsonl",
+            listed.iter().map(|entry| format!("{entry}\n")).collect::<String>(),
+        );
+    }
+    bench
+}
+
+#[test]
+fn any_data_set_pairs_rows_with_their_own_frames_in_both_versions() {
+    for (seed, version) in (0..8).zip(["v2.1", "v3.0"].into_iter().cycle()) {
+        let mut random = StdRng::seed_from_u64(seed);
+        let mut episode = || {
+            (0..random.random_range(1..20))
+                .map(|_| {
+                    (
+                        vec![random.random_range(-9.0..9.0), random.random_range(0..2).into()],
+                        vec![1.5],
+                    )
+                })
+                .collect::<Vec<_>>()
+        };
+        let episodes = [episode(), episode(), episode()];
+        let bench = data_set(version, &["mouse_dx", "KeyW"], &["health"], &episodes);
+        let corpus = bench.curate();
+        let (frames, mut at) = (shown_frames(&corpus), 0);
+        for episode in &corpus.episodes {
+            let index: usize = episode.task.strip_prefix("task ").unwrap().parse().unwrap();
+            let first =
+                if version == "v3.0" { episodes[..index].iter().map(Vec::len).sum() } else { 0 };
+            for ((action, _), frame) in episodes[index].iter().zip(first..) {
+                let step = &corpus.steps[at];
+                assert_eq!(
+                    (
+                        &vec![step.mouse_dx, step.keys.len() as f64],
+                        frames[at],
+                        episode.rate.per_second()
+                    ),
+                    (action, frame, 10)
+                );
+                at += 1;
+            }
+        }
+        assert_eq!((at, corpus.episodes.len()), (corpus.steps.len(), 3), "seed {seed}");
+    }
+}
+
+fn one_hot(length: usize, values: &[(usize, f64)]) -> Vec<f64> {
+    (0..length)
+        .map(|slot| values.iter().find(|(at, _)| *at == slot).map_or(0.0, |(_, value)| *value))
+        .collect()
+}
+
+#[test]
+fn the_authors_minecraft_layout_gives_keys_degrees_and_modes() {
+    let rows = vec![
+        (one_hot(22, &[(1, 3.0), (2, 1.0)]), vec![0.0, 0.0, 0.0]),
+        (one_hot(22, &[(9, 1.0)]), vec![1.0, 160.0, 90.0]),
+    ];
+    let bench = data_set("v2.1", &["a"; 22], &["is_gui_open", "cursor_x", "cursor_y"], &[rows]);
+    let corpus = bench.curate();
+    assert_eq!(
+        [actions(&corpus), joined(&corpus, |step| &step.pressed)],
+        [["forward", "attack"], ["KeyW", "left"]]
+    );
+    assert_eq!(
+        corpus.column(|step| (step.yaw_deg, step.mouse_dx, step.mode, step.cursor_x)),
+        [
+            (Some(3.0), 20.0, Some(Mode::Gameplay), None),
+            (Some(0.0), 0.0, Some(Mode::Gui), Some(0.25))
+        ]
+    );
+    let (report, _) = bench.attempt(&Options { infer_modes: true, ..bench.options("in") });
+    assert_eq!((report.encoded, report.corpus.agreement.unwrap().steps), (0, 2));
+    assert!(bench.corpus().steps.iter().all(|step| step.mode_source.as_deref() != Some("engine")));
+}
+
+#[test]
+fn the_authors_vizdoom_layout_scales_its_turn() {
+    let corpus = data_set(
+        "v3.0",
+        &["a"; 9],
+        &["HEALTH"],
+        &[vec![(one_hot(9, &[(0, 1.0), (8, -0.5)]), vec![80.0])]],
+    )
+    .curate();
+    let step = &corpus.steps[0];
+    assert_eq!(
+        (&*corpus.episodes[0].game, &*actions(&corpus)[0], step.yaw_deg, &step.state),
+        ("doom", "attack", Some(-5.0), &Some(vec![Some(80.0)]))
+    );
+}
+
+#[test]
+fn a_path_that_leads_out_of_the_data_set_is_refused() {
+    let bench = data_set("v2.1", &["x"], &["y"], &[vec![(vec![0.0], vec![0.0])]]);
+    std::fs::rename(bench.path("in/data"), bench.path("data")).unwrap();
+    let info = std::fs::read_to_string(bench.path("in/meta/info.json")).unwrap();
+    bench.write("in/meta/info.json", info.replace("\"data/", "\"../data/"));
+    assert!(bench.refusal().contains("outside its folder"));
+}

@@ -1,0 +1,118 @@
+//! Inferred modes, on a made-up game. Real games are in the command's own tests.
+
+use playtrace_schemas::{
+    MILLISECOND_NS, Mode,
+    recording::{self, Event, EventReader, EventWriter, What},
+};
+use playtrace_testbed::{Act::*, Corpus, Panorama};
+
+use crate::{Bench, spans};
+
+fn visits() -> Panorama {
+    let script = [
+        (Turn, 60),
+        (Menu, 30),
+        (Turn, 30),
+        (Stand, 40),
+        (Menu, 12),
+        (Stand, 30),
+        (Turn, 20),
+        (Menu, 50),
+    ];
+    Panorama::new("a", 1, &script)
+}
+
+fn sources(corpus: &Corpus, mode: Mode) -> Vec<String> {
+    let of_mode = corpus.steps.iter().filter(|step| step.mode == Some(mode));
+    let mut sources: Vec<String> = of_mode.map(|step| step.mode_source.clone().unwrap()).collect();
+    sources.dedup();
+    sources
+}
+
+/// Curates a play with more events, each at its milliseconds from the start.
+fn with_events(play: &Panorama, more: Vec<(i64, What)>) -> Corpus {
+    let bench = Bench::playing(&[play]);
+    let mut events: Vec<Event> =
+        EventReader::open(&bench.path("in/a")).unwrap().map(Result::unwrap).collect();
+    events.extend(
+        more.into_iter()
+            .map(|(ms, what)| Event::at(play.manifest.start_ns + ms * MILLISECOND_NS, what)),
+    );
+    events.sort_by_key(|event| event.t_ns);
+    let path = recording::event_file(&bench.path("in/a"), 0);
+    std::fs::remove_file(&path).unwrap();
+    let mut log = EventWriter::create(&path).unwrap();
+    events.iter().for_each(|event| log.push(event));
+    log.finish().unwrap();
+    bench.curate()
+}
+
+fn cursor(is_visible: bool) -> What {
+    What::Cursor(is_visible.then(|| playtrace_media::arrow_cursor().into()))
+}
+
+#[test]
+fn menus_are_found_with_no_signal_whether_a_usual_key_an_odd_one_or_a_pad_opens_them() {
+    for menu_key in ["Escape", "KeyK", "start", "north"] {
+        let play = Panorama { menu_key, ..visits() };
+        let corpus = Bench::playing(&[&play]).curate();
+        assert_eq!(corpus.column(|step| step.mode), play.modes(), "{menu_key}");
+        assert!(sources(&corpus, Mode::Gui).iter().all(|source| source.contains("motion")));
+    }
+}
+
+#[test]
+fn input_that_is_out_of_sync_moves_no_boundary() {
+    for (lag_ms, shows_cursor) in [(300, false), (-300, false), (300, true), (-300, true)] {
+        let play = Panorama { lag_ms: [lag_ms; 2], shows_cursor, ..visits() };
+        assert_eq!(
+            Bench::playing(&[&play]).curate().column(|step| step.mode),
+            play.modes(),
+            "{lag_ms}"
+        );
+    }
+}
+
+#[test]
+fn the_boundary_goes_where_the_picture_follows_the_cursor() {
+    let play =
+        Panorama::new("a", 1, &[(Turn, 40), (Notice, 20), (Stand, 20), (Notice, 20), (Turn, 20)]);
+    // The second panel comes after the game has stalled for 400 ms.
+    let changes = [(1880, true), (2920, false), (3600, true), (4990, false)];
+    let corpus =
+        with_events(&play, changes.map(|(ms, is_visible)| (ms, cursor(is_visible))).into());
+    assert_eq!(corpus.column(|step| step.mode), play.modes());
+    assert_eq!(
+        spans(&corpus.steps, |step| step.mode_source.as_deref() == Some("cursor+picture")),
+        [(38, 39), (59, 59), (72, 79)]
+    );
+}
+
+#[test]
+fn blips_of_the_cursor_are_ignored_either_way() {
+    let play = Panorama { shows_cursor: true, ..visits() };
+    let blips = [(1000, true), (1080, false), (3500, false), (3560, true)];
+    let corpus = with_events(&play, blips.map(|(ms, is_visible)| (ms, cursor(is_visible))).into());
+    assert_eq!(corpus.column(|step| step.mode), play.modes());
+    assert_eq!(
+        spans(&corpus.steps, |step| step.mode_source.as_deref() == Some("cursor+debounce")),
+        [(20, 21), (70, 71)]
+    );
+}
+
+#[test]
+fn a_cursor_that_never_hides_does_not_make_play_a_menu() {
+    let play = visits();
+    assert_eq!(with_events(&play, vec![(1, cursor(true))]).column(|step| step.mode), play.modes());
+}
+
+#[test]
+fn confinement_tells_a_panel_that_no_input_gives_away() {
+    let play = Panorama::new("a", 1, &[(Turn, 40), (Notice, 60), (Turn, 40)]);
+    let corpus = with_events(
+        &play,
+        [(1, true), (1960, false), (4960, true)].map(|(ms, is)| (ms, What::Confined(is))).into(),
+    );
+    assert_eq!(corpus.column(|step| step.mode), play.modes());
+    assert!(sources(&corpus, Mode::Gui)[0].contains("confinement"));
+}

@@ -1,0 +1,176 @@
+//! Reruns, `verify`, `forget` and older corpora.
+
+use std::fs;
+
+use playtrace_curator::{Edit, Options, forget, verify};
+use playtrace_schemas::{
+    corpus::{Step, TableWriter, sha256_of_file},
+    document::Document,
+    folder::WriteLock,
+    progress::Collected,
+};
+use playtrace_testbed::{
+    Act::*, Corpus, Panorama, copy_folder, fixture, snapshot, write_recording,
+};
+
+use crate::{Bench, corrections::edit};
+
+fn two_testers() -> Bench {
+    let mut plays =
+        [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 30), (Menu, 20)]));
+    plays[0].manifest.tester = Some("leaver".into());
+    let bench = Bench::playing(&plays.each_ref());
+    bench.curate();
+    bench
+}
+
+fn work(bench: &Bench, options: &Options) -> [usize; 3] {
+    let (report, _) = bench.attempt(options);
+    [report.curated, report.encoded, report.relabelled]
+}
+
+#[test]
+fn a_rerun_does_only_what_changed() {
+    let bench = two_testers();
+    assert_eq!(work(&bench, &bench.options("in")), [2, 0, 0]);
+    fs::rename(bench.path("in/b"), bench.path("in/moved")).unwrap();
+    assert_eq!(work(&bench, &bench.options("in")), [2, 0, 1]);
+    assert_eq!(
+        work(&bench, &Options { game: Some("doom".into()), ..bench.options("in/a") }),
+        [1, 0, 1]
+    );
+    fs::remove_dir_all(bench.path("in/a")).unwrap();
+    write_recording(&bench.path("in/a"), "a", 3).unwrap();
+    assert_eq!(work(&bench, &bench.options("in")), [2, 1, 0]);
+    assert_eq!(bench.corpus().episodes[0].game, "doom");
+}
+
+#[test]
+fn one_long_recording_gives_the_same_bytes_on_any_number_of_cores() {
+    let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 300), (Menu, 100), (Turn, 300)])]);
+    let [one, three] = [1, 3].map(|jobs| {
+        bench.curate_with(&Options { jobs: Some(jobs), ..bench.options("in") });
+        let files = snapshot(&bench.path("corpus")).unwrap();
+        fs::remove_dir_all(bench.path("corpus")).unwrap();
+        files
+    });
+    assert!(one == three);
+}
+
+#[test]
+fn a_second_writer_is_refused() {
+    let bench = two_testers();
+    let _first = WriteLock::take(&bench.path("corpus")).unwrap();
+    let refusal =
+        playtrace_curator::curate(&bench.options("in"), &Collected::default()).unwrap_err();
+    assert!(refusal.to_string().contains("another playtrace"));
+}
+
+#[test]
+fn verify_names_any_file_that_changed_or_went_and_curating_again_restores_it() {
+    let bench = two_testers();
+    let sound = snapshot(&bench.path("corpus")).unwrap();
+    for (file, is_deleted) in bench.corpus().manifest.files().zip([false, true].into_iter().cycle())
+    {
+        let path = bench.path("corpus").join(&file.path);
+        let mut bytes = fs::read(&path).unwrap();
+        bytes[20] ^= 1;
+        if is_deleted { fs::remove_file(&path) } else { fs::write(&path, bytes) }.unwrap();
+        assert!(bench.faults().contains(&file.path), "{}", file.path);
+        bench.curate();
+        assert!(snapshot(&bench.path("corpus")).unwrap() == sound, "{}", file.path);
+    }
+    bench.write("corpus/steps/extra.parquet", "");
+    assert!(bench.faults().contains("extra.parquet: it is not part of the corpus"));
+}
+
+#[test]
+fn verify_finds_a_broken_invariant_behind_a_good_checksum() {
+    type Spoil = fn(&mut Vec<Step>);
+    let spoilers: [(Spoil, &str); 5] = [
+        (|steps| steps.swap(3, 4), "step 4 of a-0000 is out of place"),
+        (|steps| steps.truncate(49), "fewer steps than its episodes"),
+        (|steps| steps[5].frame_t_ns = Some(i64::MAX), "a picture from after its start"),
+        (|steps| steps[5].pressed.push("KeyZ".into()), "what it does not hold"),
+        (|steps| steps[5].mouse_dx += 1.0, "does not add up"),
+    ];
+    let bench = two_testers();
+    let Corpus { mut manifest, steps, .. } = bench.corpus();
+    for (spoil, fault) in spoilers {
+        let (mut steps, file) = (steps[..50].to_vec(), &mut manifest.recordings[0].steps);
+        spoil(&mut steps);
+        let path = bench.path("corpus").join(&file.path);
+        let mut table = TableWriter::create(&path).unwrap();
+        steps.into_iter().for_each(|step| table.push(step).unwrap());
+        table.finish().unwrap();
+        file.sha256 = sha256_of_file(&path).unwrap();
+        manifest.write(&bench.path("corpus")).unwrap();
+        assert!(bench.faults().contains(fault), "{}", bench.faults());
+    }
+}
+
+#[test]
+fn verify_reads_a_recording_to_its_end() {
+    let bench = Bench::new();
+    write_recording(&bench.path("in/a"), "a", 6).unwrap();
+    let check = || verify(&bench.path("in/a"), &Collected::default()).unwrap();
+    assert_eq!((check().steps, check().failed.len()), (120, 0));
+    bench.write("in/a/video/000001.mkv", "not video");
+    assert!(check().failed[0].cause.contains("steps with no picture: 40"));
+}
+
+#[test]
+fn a_forgotten_tester_leaves_no_trace_and_stays_out() {
+    let bench = two_testers();
+    let game = Some(
+        bench
+            .write("team.toml", "name = 'shades'\ntesters.leaver.degrees_per_count = 1")
+            .display()
+            .to_string(),
+    );
+    let with_profile = Options { game, ..bench.options("in") };
+    bench.curate_with(&with_profile);
+    edit(&bench, 0..=5, Edit { task: Some("leaver's note".into()), ..Edit::default() });
+    bench.write("corpus/decoded/frames.rgb", "leaver");
+    copy_folder(&fixture("v1/run"), &bench.path("run")).unwrap();
+    bench.write("run/cache/0123/latents", "leaver");
+
+    let forgotten =
+        forget(&[bench.path("corpus"), bench.path("run")], "leaver", &Collected::default())
+            .unwrap();
+    assert_eq!((forgotten.recordings, forgotten.steps, forgotten.runs), (1, 50, 1));
+    assert!(!bench.path("run/cache").exists() && !bench.path("run/held-out.safetensors").exists());
+    let after = snapshot(&bench.path("corpus")).unwrap();
+    for (path, bytes) in &after {
+        let is_theirs = path.file_name().unwrap().to_string_lossy().starts_with("a-");
+        assert!(!is_theirs && !bytes.windows(6).any(|word| word == b"leaver"), "{path:?}");
+    }
+    let (report, messages) = bench.attempt(&with_profile);
+    assert!(report.curated == 1 && messages.contains("was forgotten: 1"), "{messages}");
+    // Not even under another name.
+    bench.attempt(&Options { tester: Some("someone".into()), ..bench.options("in/a") });
+    assert!(snapshot(&bench.path("corpus")).unwrap() == after);
+}
+
+#[test]
+fn a_corpus_of_each_version_verifies_and_upgrades_from_itself_alone_with_its_steps_kept() {
+    for version in ["v1/corpus", "v2/corpus"] {
+        let (bench, stored) = (Bench::new(), Corpus::read(&fixture(version)).unwrap());
+        copy_folder(&fixture(version), &bench.path("corpus")).unwrap();
+        assert_eq!(bench.faults(), "");
+        let upgraded =
+            bench.curate_with(&Options { out: bench.path("corpus"), ..Options::default() });
+        assert_eq!(bench.faults(), "");
+        let kept = |corpus: &Corpus| {
+            corpus.column(|step| Step {
+                actions: None,
+                yaw_deg: None,
+                pitch_deg: None,
+                flags: Vec::new(),
+                ..step.clone()
+            })
+        };
+        assert_eq!((kept(&upgraded), &upgraded.episodes), (kept(&stored), &stored.episodes));
+        assert!(!upgraded.manifest.recordings[0].ledger.is_empty());
+    }
+}

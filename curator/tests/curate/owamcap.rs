@@ -1,0 +1,151 @@
+//! OWAMcap in each of its schemas, made up here, and its published samples.
+
+use std::{collections::BTreeMap, io::Cursor};
+
+use playtrace_schemas::MILLISECOND_NS;
+use playtrace_testbed::sample;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use serde_json::{Value, json};
+
+use crate::{Bench, joined, repairs, shown_frames, write_numbered_video};
+
+const START_NS: i64 = 1_750_000_000_000_000_000;
+
+type Reference = fn(&str, i64) -> Value;
+pub const CURRENT: Reference = |name, pts| json!({"media_ref": {"uri": name, "pts_ns": pts}});
+
+/// Ten frames at 20 fps, and messages with their milliseconds from the first.
+pub fn mcap(reference: Reference, video: &str, messages: &[(i64, &str, Value)]) -> Vec<u8> {
+    let screen = |frame: i64| (50 * frame, "screen", reference(video, 50 * frame * MILLISECOND_NS));
+    let mut all: Vec<_> = (0..10).map(screen).chain(messages.iter().cloned()).collect();
+    all.sort_by_key(|(ms, ..)| *ms);
+    let options = mcap::WriteOptions::new().compression(None).chunk_size(Some(400));
+    let mut writer = options.create(Cursor::new(Vec::new())).unwrap();
+    for (ms, topic, message) in all {
+        let channel_id = writer.add_channel(0, topic, "json", &BTreeMap::new()).unwrap();
+        let log_time = (START_NS + ms * MILLISECOND_NS) as u64;
+        let header = mcap::records::MessageHeader {
+            channel_id,
+            sequence: 0,
+            log_time,
+            publish_time: log_time,
+        };
+        writer.write_to_known_channel(&header, message.to_string().as_bytes()).unwrap();
+    }
+    writer.finish().unwrap();
+    writer.into_inner().into_inner()
+}
+
+fn with_log(bytes: Vec<u8>) -> Bench {
+    let bench = Bench::new();
+    bench.write("in/play.mcap", bytes);
+    write_numbered_video(&bench.path("in/screen.mkv"), 20, 10);
+    bench
+}
+
+#[test]
+fn every_schema_gives_the_same_steps_and_a_click_on_two_topics_counts_once() {
+    let (old_raw, new_raw) = (
+        json!({"dx": 7, "dy": -1, "button_data": 1}),
+        json!({"last_x": 7, "last_y": -1, "button_flags": 1}),
+    );
+    let schemas: [(Reference, &str, &str, &Value); 4] = [
+        (
+            |name, pts| json!({"path": name, "pts": pts}),
+            "C:\\Users\\x\\screen.mkv",
+            "pressed_vk_list",
+            &old_raw,
+        ),
+        (
+            |name, pts| json!({"path": name, "pts": pts, "original_shape": [64, 36]}),
+            "screen.mkv",
+            "buttons",
+            &old_raw,
+        ),
+        (
+            |name, pts| json!({"media_ref": {"type": "external_video", "path": name, "pts_ns": pts}}),
+            "screen.mkv",
+            "buttons",
+            &old_raw,
+        ),
+        (CURRENT, "screen.mkv", "buttons", &new_raw),
+    ];
+    for (reference, video, held, raw) in schemas {
+        let key = |event_type| json!({"event_type": event_type, "vk": 87});
+        let messages = [
+            (1, "keyboard/state", json!({held: [16, 160]})),
+            (60, "keyboard", key("press")),
+            (110, "keyboard", key("press")),
+            (120, "keyboard", key("release")),
+            (160, "mouse/raw", raw.clone()),
+            (
+                160,
+                "mouse",
+                json!({"event_type": "click", "x": 5, "y": 5, "button": "left", "pressed": true}),
+            ),
+            (170, "mouse", json!({"event_type": "move", "x": 900, "y": 5})),
+            (210, "window", json!({"title": "private"})),
+        ];
+        let bench = with_log(mcap(reference, video, &messages));
+        let corpus = bench.curate();
+        assert_eq!(shown_frames(&corpus), (0..10).collect::<Vec<_>>());
+        assert_eq!(
+            joined(&corpus, |step| &step.pressed)[..5],
+            ["ShiftLeft", "KeyW", "", "left", ""]
+        );
+        assert_eq!(
+            (corpus.steps[3].mouse_dx, corpus.sum(|step| step.mouse_dx), &*repairs(&corpus)),
+            (7.0, 7.0, "")
+        );
+    }
+}
+
+#[test]
+fn a_video_outside_the_folder_is_never_read() {
+    for name in ["../secret.mkv", "https://example.com/secret.mkv", "ABSOLUTE"] {
+        let bench = Bench::new();
+        write_numbered_video(&bench.path("secret.mkv"), 20, 10);
+        let name = name.replace("ABSOLUTE", &bench.path("secret.mkv").display().to_string());
+        bench.write("in/play.mcap", mcap(CURRENT, &name, &[]));
+        assert!(bench.refusal().contains("outside its folder"), "{name}");
+    }
+}
+
+#[test]
+fn a_log_that_is_cut_off_keeps_its_whole_messages() {
+    let whole = mcap(CURRENT, "screen.mkv", &[]);
+    let corpus = with_log(whole[..whole.len() / 3].into()).curate();
+    assert!((1..10).contains(&corpus.steps.len()) && repairs(&corpus) == "cut_off=1");
+}
+
+#[test]
+fn any_log_puts_each_move_in_its_own_step() {
+    for seed in 0..10 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let moves: Vec<(i64, i32)> =
+            (0..30).map(|_| (random.random_range(0..500), random.random_range(-99..99))).collect();
+        let messages: Vec<_> =
+            moves.iter().map(|&(ms, dx)| (ms, "mouse/raw", json!({"last_x": dx}))).collect();
+        let corpus = with_log(mcap(CURRENT, "screen.mkv", &messages)).curate();
+        let in_step = |step| {
+            moves.iter().filter(|(ms, _)| ms / 50 == step).map(|(_, dx)| f64::from(*dx)).sum()
+        };
+        assert_eq!(
+            corpus.column(|step| step.mouse_dx),
+            (0..10).map(in_step).collect::<Vec<f64>>(),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn the_published_samples_curate_with_their_pictures_and_without_the_stop_shortcut() {
+    let Some(samples) = sample("owamcap") else { return };
+    let bench = Bench::new();
+    let corpus = bench.curate_with(&bench.options(samples));
+    assert_eq!(
+        (corpus.episodes.len(), corpus.steps.len(), corpus.pictures().unwrap().len()),
+        (3, 373, 168)
+    );
+    assert!(corpus.steps.iter().all(|step| !step.keys.contains(&"KeyC".into())));
+}

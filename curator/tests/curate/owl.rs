@@ -1,0 +1,106 @@
+//! OWL Control's recordings, made up here from its source's description.
+
+use playtrace_schemas::corpus::flag;
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+use crate::{Bench, joined, ordinary_variants, repairs, shown_frames, write_numbered_video};
+
+pub const METADATA: &str =
+    r#"{"game_exe":"C:\\Games\\Quest.exe","session_id":"s","hardware_id":"pc-7","duration":0.5}"#;
+
+/// Half a second from the start of the video. Events have their milliseconds from then.
+pub fn log(events: &[(i64, &str, &str)]) -> String {
+    let held = r#"{"inputs":{"keyboard":[87],"mouse":[]}}"#;
+    let all = [&[(-100, "START", held), (0, "VIDEO_START", "[]")], events, &[(500, "END", held)]]
+        .concat();
+    let line = |(ms, event, arguments): &(i64, &str, &str)| {
+        format!("1750000000.{:03},{event},\"{arguments}\"\n", ms + 200)
+    };
+    all.iter().map(line).fold("timestamp,event_type,event_args\n".into(), |log, line| log + &line)
+}
+
+fn with_log(log: impl AsRef<[u8]>) -> Bench {
+    let bench = Bench::new();
+    bench.write("in/owl/inputs.csv", log);
+    bench.write("in/owl/metadata.json", METADATA);
+    write_numbered_video(&bench.path("in/owl/recording.mp4"), 60, 30);
+    bench
+}
+
+#[test]
+fn input_lines_up_with_the_video_from_its_marker() {
+    let events = [
+        (60, "MOUSE_MOVE", "[3,-2]"),
+        (110, "KEYBOARD", "[87,false]"),
+        (120, "MOUSE_MOVE", "[40000,31000]"),
+        (160, "MOUSE_BUTTON", "[2,true]"),
+        (163, "MOUSE_BUTTON", "[2,false]"),
+        (210, "SCROLL", "[-240]"),
+        (250, "GAMEPAD_AXIS", r#"[4,0.5,"XInput:0"]"#),
+        (260, "GAMEPAD_BUTTON", r#"[1,true,""XInput:0""]"#),
+        (300, "SOMETHING_NEW", "[]"),
+    ];
+    let bench = with_log(log(&events));
+    let corpus = bench.curate();
+    let (episode, steps) = (&corpus.episodes[0], &corpus.steps);
+    assert_eq!((&*episode.game, &*episode.tester), ("quest", "pc-7"));
+    assert_eq!(shown_frames(&corpus), (0..10).map(|step| 3 * step).collect::<Vec<_>>());
+    assert_eq!(joined(&corpus, |step| &step.keys)[..4], ["KeyW", "KeyW", "KeyW", ""]);
+    assert_eq!(
+        (steps[1].mouse_dy, corpus.sum(|step| step.mouse_dx), steps[4].wheel),
+        (-2.0, 3.0, -2.0)
+    );
+    assert_eq!([&steps[3].pressed, &steps[3].released], [&["right"]; 2]);
+    assert_eq!(
+        (steps[6].pad_axes.as_ref().unwrap()[2], steps[6].pad_buttons.clone()),
+        (0.5, Some(vec!["south".into()]))
+    );
+    assert_eq!(repairs(&corpus), "absolute_motion=1 unknown_event=1");
+}
+
+#[test]
+fn an_old_or_crashed_recording_is_kept_and_says_what_is_uncertain() {
+    let bench = with_log(log(&[]).replace("VIDEO_START", "HOOK_START"));
+    std::fs::remove_file(bench.path("in/owl/metadata.json")).unwrap();
+    let corpus = bench.curate();
+    assert!(corpus.steps.iter().all(|step| step.has_flag(flag::SYNC_UNCERTAIN)));
+    assert_eq!(repairs(&corpus), "no_metadata=1");
+}
+
+#[test]
+fn a_bad_line_in_the_middle_is_named() {
+    let cause = with_log(log(&[(60, "KEYBOARD", "[87]")])).refusal();
+    assert!(
+        cause.contains("line 4 is not a row") && cause.contains("KEYBOARD cannot have"),
+        "{cause}"
+    );
+}
+
+#[test]
+fn any_log_puts_each_move_in_its_own_step_in_any_ordinary_form() {
+    for seed in 0..20 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let mut moves: Vec<(i64, i32)> =
+            (0..30).map(|_| (random.random_range(0..500), random.random_range(-99..99))).collect();
+        moves.sort_unstable();
+        let arguments: Vec<String> = moves.iter().map(|(_, dx)| format!("[{dx},0]")).collect();
+        let events: Vec<_> = moves
+            .iter()
+            .zip(&arguments)
+            .map(|((ms, _), arguments)| (*ms, "MOUSE_MOVE", &**arguments))
+            .collect();
+        let corpus = with_log(
+            &ordinary_variants(&log(&[&[(0, "NEW_EVENT", "[]")], &*events].concat()), "NEW")
+                [seed as usize % 10],
+        )
+        .curate();
+        let in_step = |step| {
+            moves.iter().filter(|(ms, _)| ms / 50 == step).map(|(_, dx)| f64::from(*dx)).sum()
+        };
+        assert_eq!(
+            corpus.column(|step| step.mouse_dx),
+            (0..10).map(in_step).collect::<Vec<f64>>(),
+            "seed {seed}"
+        );
+    }
+}

@@ -1,0 +1,45 @@
+//! Game profiles.
+
+use playtrace_curator::Options;
+use playtrace_testbed::{Act::*, Panorama};
+
+use crate::{Bench, actions};
+
+const TEAM: &str = "name = 'shades'\ndegrees_per_count = 0.1\n[bindings]\nbag = 'I'\n\
+                    [testers.lefty]\ndegrees_per_count = 0.3\nbindings = { bag = 'O' }\n";
+
+#[test]
+fn testers_with_other_keys_get_the_same_actions_and_the_raw_columns_stay_raw() {
+    let usual = Panorama {
+        menu_key: "KeyI",
+        ..Panorama::new("a", 1, &[(Turn, 30), (Menu, 20), (Turn, 10)])
+    };
+    let mut lefty = Panorama { menu_key: "KeyO", ..usual.clone() };
+    (lefty.manifest.id, lefty.manifest.tester) = ("b".into(), Some("lefty".into()));
+    let bench = Bench::playing(&[&usual, &lefty]);
+    let plain = bench.curate();
+    assert!(plain.steps.iter().all(|step| step.actions.is_none() && step.yaw_deg.is_none()));
+
+    let game = Some(bench.write("team.toml", TEAM).display().to_string());
+    let (report, _) = bench.attempt(&Options { game, ..bench.options("in") });
+    assert_eq!((report.encoded, report.relabelled), (0, 2));
+    // The corpus keeps the profile.
+    let corpus = bench.curate();
+    let (actions, [a, b]) = (actions(&corpus), [5, 65].map(|step| &corpus.steps[step]));
+    assert_eq!((&actions[..60], &*actions[29]), (&actions[60..], "bag"));
+    assert_eq!(
+        (a.yaw_deg, b.yaw_deg, corpus.steps[40].yaw_deg),
+        (Some(0.1 * a.mouse_dx), Some(0.3 * b.mouse_dx), Some(0.0))
+    );
+    assert_eq!(
+        corpus.column(|step| (step.keys.clone(), step.mouse_dx)),
+        plain.column(|step| (step.keys.clone(), step.mouse_dx))
+    );
+}
+
+#[test]
+fn a_built_in_profile_is_found_by_the_games_program() {
+    let mut play = Panorama::new("a", 1, &[(Turn, 10), (Menu, 10)]);
+    play.manifest.game = "crispy-doom".into();
+    assert_eq!(actions(&Bench::playing(&[&play]).curate())[9], "ESC");
+}
