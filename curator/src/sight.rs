@@ -1,6 +1,6 @@
 //! What one picture shows beside the one before: how far it moved, and how much of it is new.
 
-use playtrace_media::Picture;
+use playtrace_media::{Picture, halve_plane};
 use playtrace_schemas::Size;
 use serde::{Deserialize, Serialize};
 
@@ -185,13 +185,8 @@ fn shifted(luma: &[u8], [dx, dy]: [i32; 2]) -> Vec<u8> {
 }
 
 fn halved(luma: &[u8], side: usize) -> Vec<u8> {
-    let mut half = Vec::with_capacity(luma.len() / 4);
-    for rows in luma.chunks_exact(2 * side) {
-        let (upper, lower) = rows.split_at(side);
-        let sum = |pair: &[u8; 2]| u16::from(pair[0]) + u16::from(pair[1]);
-        let pairs = upper.as_chunks().0.iter().zip(lower.as_chunks().0);
-        half.extend(pairs.map(|(upper, lower)| ((sum(upper) + sum(lower) + 2) / 4) as u8));
-    }
+    let mut half = vec![0; luma.len() / 4];
+    halve_plane(luma, &mut half, side / 2);
     half
 }
 

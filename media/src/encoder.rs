@@ -9,7 +9,7 @@ use ffmpeg_next::{
 };
 use playtrace_schemas::{Rate, Size};
 
-use crate::Picture;
+use crate::{Matrix, Picture};
 
 /// 1.94 GB an hour, which leaves room for the events within 2.2.
 const MOST_BITS_PER_SECOND: usize = 4_300_000;
@@ -17,6 +17,10 @@ const MOST_BITS_PER_SECOND: usize = 4_300_000;
 const BITS_PER_PIXEL: f64 = 0.3;
 /// Frames between key frames in a corpus, which bounds the cost of reading from any step.
 const CORPUS_GOP: u32 = 16;
+/// The PSNR of `veryfast` at CRF 18, in a third of its time to encode and half of it to decode,
+/// for 10–50% more bytes.
+const CORPUS_OPTIONS: &[(&str, &str)] =
+    &[("preset", "ultrafast"), ("crf", "21"), ("x264-params", "subme=1"), ("forced-idr", "1")];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoder {
@@ -105,13 +109,14 @@ pub(crate) enum Use {
     /// Timestamps are milliseconds.
     Recording(Encoder),
     /// Timestamps count frames.
-    Corpus,
+    Corpus(Matrix),
 }
 
 /// An open encoder.
 pub(crate) struct Session {
     pub encoder: encoder::video::Encoder,
     pub time_base: Rational,
+    matrix: Matrix,
     frame: frame::Video,
     surfaces: Option<Surfaces>,
 }
@@ -122,11 +127,9 @@ impl Session {
         let per_second = rate.per_second() as i32;
         let (kind, ticks_per_second, gop, options) = match purpose {
             Use::Recording(kind) => (kind, 1000, 4 * per_second as u32, kind.options()),
-            Use::Corpus => {
-                let options: &[_] = &[("preset", "veryfast"), ("crf", "18"), ("forced-idr", "1")];
-                (Encoder::Software, per_second, CORPUS_GOP, options)
-            }
+            Use::Corpus(_) => (Encoder::Software, per_second, CORPUS_GOP, CORPUS_OPTIONS),
         };
+        let matrix = if let Use::Corpus(matrix) = purpose { matrix } else { Matrix::default() };
         let Some(codec) = encoder::find_by_name(kind.name()) else {
             bail!("this FFmpeg was built without {}", kind.name())
         };
@@ -137,7 +140,11 @@ impl Session {
         video.set_width(size.width);
         video.set_height(size.height);
         video.set_format(format);
-        video.set_colorspace(color::Space::BT709);
+        video.set_colorspace(if matrix == Matrix::Bt601 {
+            color::Space::SMPTE170M
+        } else {
+            color::Space::BT709
+        });
         video.set_color_range(color::Range::MPEG);
         video.set_color_primaries(color::Primaries::BT709);
         video.set_color_transfer_characteristic(color::TransferCharacteristic::BT709);
@@ -165,13 +172,16 @@ impl Session {
             .open_with(options)
             .with_context(|| format!("{} does not open at {size}", kind.name()))?;
         let frame = frame::Video::new(format, size.width, size.height);
-        Ok(Self { encoder, time_base, frame, surfaces })
+        Ok(Self { encoder, time_base, matrix, frame, surfaces })
     }
 
     /// Takes a picture, its timestamp and whether it must be a key frame, or `None` at the end.
     pub fn encode(&mut self, next: Option<(&Picture, i64, bool)>) -> Result<Vec<Packet>, Error> {
         if let Some((picture, timestamp, key)) = next {
-            self.fill(picture)?;
+            let mut converted =
+                (picture.colour().matrix != self.matrix.standard()).then(|| picture.clone());
+            converted.iter_mut().for_each(|copy| copy.recolour(picture.colour(), self.matrix));
+            self.fill(converted.as_ref().unwrap_or(picture))?;
             let mut uploaded = self.surfaces.as_ref().map(|s| s.upload(&self.frame)).transpose()?;
             let frame = uploaded.as_mut().unwrap_or(&mut self.frame);
             frame.set_pts(Some(timestamp));

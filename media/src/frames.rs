@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use playtrace_schemas::{MILLISECOND_NS, Size};
 
-use crate::VideoReader;
+use crate::{Matrix, VideoReader};
 
 /// With a key frame no further ahead than this, decoding on is as quick as seeking.
 const NEAR_NS: i64 = 200 * MILLISECOND_NS;
@@ -17,6 +17,7 @@ const NEAR_NS: i64 = 200 * MILLISECOND_NS;
 pub struct Video {
     path: PathBuf,
     size: Size,
+    matrix: Matrix,
     times_ns: Vec<i64>,
     keys: Vec<Key>,
     /// Opening a long file is slow, so its readers are used again.
@@ -58,9 +59,9 @@ impl Video {
         let mut keys: Vec<Key> =
             keys.map(|key| Key { time_ns: reader.nanoseconds(key.pts), pts: key.pts }).collect();
         keys.sort_by_key(|key| key.pts);
-        let (path, size) = (path.into(), reader.declared_size());
+        let (path, size, matrix) = (path.into(), reader.declared_size(), reader.declared_matrix());
         let idle = Mutex::new(vec![Cursor { reader, at_ns: None }]);
-        Ok(Arc::new(Self { path, size, times_ns, keys, idle }))
+        Ok(Arc::new(Self { path, size, matrix, times_ns, keys, idle }))
     }
 
     pub fn size(&self) -> Size {
@@ -116,6 +117,10 @@ impl Frame {
         self.time_ns
     }
 
+    pub fn matrix(&self) -> Matrix {
+        self.video.matrix
+    }
+
     /// The time of the key frame that decoding it starts from.
     pub fn key_time_ns(&self) -> Option<i64> {
         self.key().map(|key| key.time_ns)
@@ -137,9 +142,15 @@ impl Frame {
 pub struct FrameDecoder {
     open: Option<(Arc<Video>, Cursor)>,
     damaged: Option<Frame>,
+    wanted: Vec<Frame>,
 }
 
 impl FrameDecoder {
+    /// For these frames alone, in order, so that others between them may be skipped.
+    pub fn of(wanted: Vec<Frame>) -> Self {
+        Self { open: None, damaged: None, wanted }
+    }
+
     /// A reader that has just decoded `frame`. Damage costs the frames up to the next key frame.
     pub fn decode(&mut self, frame: &Frame) -> Result<Option<&mut VideoReader>> {
         let is_spoilt = |bad: &Frame| bad.shares_key_with(frame) && bad.time_ns <= frame.time_ns;
@@ -149,7 +160,12 @@ impl FrameDecoder {
         };
         if !self.open.as_ref().is_some_and(|(video, _)| Arc::ptr_eq(video, &frame.video)) {
             self.put_back();
-            self.open = Some((frame.video.clone(), frame.video.cursor_for(frame.time_ns)?));
+            let mut cursor = frame.video.cursor_for(frame.time_ns)?;
+            let in_video =
+                self.wanted.iter().filter(|wanted| Arc::ptr_eq(&wanted.video, &frame.video));
+            cursor.reader.wanted_ns = in_video.map(Frame::time_ns).collect();
+            cursor.reader.wanted_ns.sort_unstable();
+            self.open = Some((frame.video.clone(), cursor));
         }
         let (_, cursor) = self.open.as_mut().expect("it was just opened");
         let on_the_way = key.time_ns.saturating_sub(NEAR_NS)..=frame.time_ns;

@@ -1,11 +1,12 @@
 //! Pixels: the one path from a captured frame to a model's input, and the only user of FFmpeg.
 //!
-//! A [`Scaler`] turns captured or decoded frames into [`Picture`]s, which a [`VideoWriter`]
-//! encodes and a [`VideoReader`] gives back. Every picture is BT.709 in limited range, and every
-//! video is tagged so. Of other people's video, the matrix and range are honoured (untagged means
-//! BT.601, as in FFmpeg); primaries, transfer curve and rotation are ignored.
+//! A [`Scaler`] turns captured frames into [`Picture`]s, which a [`VideoWriter`] encodes and a
+//! [`VideoReader`] gives back. Every picture is in limited range, and every video is tagged with its
+//! [`Matrix`]. Of other people's video, the matrix and range are honoured (untagged means BT.601, as
+//! in FFmpeg); primaries, transfer curve and rotation are ignored.
 
 mod cursor;
+mod decoded;
 mod encoder;
 mod frames;
 mod picture;
@@ -16,9 +17,9 @@ mod writer;
 pub use cursor::{arrow_cursor, draw_cursor};
 pub use encoder::Encoder;
 pub use frames::{Frame, FrameDecoder, Video};
-pub use picture::Picture;
+pub use picture::{Matrix, Picture};
 pub use reader::VideoReader;
-pub use scaler::Scaler;
+pub use scaler::{Scaler, halve_plane};
 pub use writer::{EncodedPart, PartEncoder, VideoWriter};
 
 /// FFmpeg's own log is silenced: its errors come back as ours, with the file's name.

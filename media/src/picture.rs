@@ -4,36 +4,56 @@ use yuv::{
     YuvStandardMatrix,
 };
 
-/// How the numbers of a picture map to colours.
+/// How luma and chroma map to colours. A picture keeps its own, as converting rounds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Matrix {
+    Bt601,
+    /// That of all that we capture.
+    #[default]
+    Bt709,
+}
+
+impl Matrix {
+    pub(crate) fn standard(self) -> YuvStandardMatrix {
+        match self {
+            Self::Bt601 => YuvStandardMatrix::Bt601,
+            Self::Bt709 => YuvStandardMatrix::Bt709,
+        }
+    }
+}
+
+/// How the numbers of a decoded frame map to colours.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Colour {
     pub range: YuvRange,
     pub matrix: YuvStandardMatrix,
 }
 
-impl Colour {
-    pub const OURS: Self = Self { range: YuvRange::Limited, matrix: YuvStandardMatrix::Bt709 };
-}
-
 const BLACK: [u8; 3] = [16, 128, 128];
 const SIZES_AGREE: &str = "the planes and pixels were allocated for this size";
 
-/// Planar 4:2:0, BT.709, limited range, with no padding between rows.
+/// Planar 4:2:0, in limited range, with no padding between rows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Picture {
     size: Size,
+    matrix: Matrix,
     data: Vec<u8>,
 }
 
 impl Picture {
     pub(crate) fn blank(size: Size) -> Self {
         assert_eq!(size, size.encodable(), "4:2:0 needs even sides");
-        Self { size, data: vec![0; size.pixels() * 3 / 2] }
+        Self { size, matrix: Matrix::default(), data: vec![0; size.pixels() * 3 / 2] }
+    }
+
+    /// With the same matrix.
+    pub(crate) fn blank_like(&self, size: Size) -> Self {
+        Self { matrix: self.matrix, ..Self::blank(size) }
     }
 
     pub fn from_rgb(rgb: &[u8], size: Size) -> Self {
         let mut picture = Self::blank(size);
-        let Colour { range, matrix } = Colour::OURS;
+        let Colour { range, matrix } = picture.colour();
         let mode = YuvConversionMode::Balanced;
         yuv::rgb_to_yuv420(&mut picture.view_mut(), rgb, size.width * 3, range, matrix, mode)
             .expect(SIZES_AGREE);
@@ -42,7 +62,7 @@ impl Picture {
 
     pub(crate) fn from_bgra(bgra: &[u8], size: Size) -> Self {
         let mut picture = Self::blank(size);
-        let Colour { range, matrix } = Colour::OURS;
+        let Colour { range, matrix } = picture.colour();
         let mode = YuvConversionMode::Balanced;
         yuv::bgra_to_yuv420(&mut picture.view_mut(), bgra, size.width * 4, range, matrix, mode)
             .expect(SIZES_AGREE);
@@ -81,7 +101,7 @@ impl Picture {
     }
 
     pub fn to_rgb(&self) -> Vec<u8> {
-        let Colour { range, matrix } = Colour::OURS;
+        let Colour { range, matrix } = self.colour();
         let [(y_plane, _), (u_plane, chroma), (v_plane, _)] = self.planes();
         let Size { width, height } = self.size;
         let (y_stride, u_stride, v_stride) = (width, chroma.width, chroma.width);
@@ -100,9 +120,17 @@ impl Picture {
         rgb
     }
 
-    /// Turns numbers that mean `colour` into ours, without a round trip through RGB.
-    pub(crate) fn recolour_from(&mut self, colour: Colour) {
+    pub(crate) fn colour(&self) -> Colour {
+        Colour { range: YuvRange::Limited, matrix: self.matrix.standard() }
+    }
+
+    /// Turns numbers that mean `colour` into those of `matrix`, with no round trip through RGB.
+    pub(crate) fn recolour(&mut self, colour: Colour, matrix: Matrix) {
         const ONE: i32 = 1 << 14;
+        self.matrix = matrix;
+        if colour == self.colour() {
+            return;
+        }
         let fixed = |value: f32| (value * ONE as f32).round() as i32;
         let byte = |value: i32| ((value + ONE / 2) >> 14).clamp(0, 255) as u8;
         let (black, luma_gain, chroma_gain) = match colour.range {
@@ -110,7 +138,7 @@ impl Picture {
             YuvRange::Full => (0, 219.0 / 255.0, 224.0 / 255.0),
         };
         let [of_u, of_v] = [[chroma_gain, 0.0], [0.0, chroma_gain]]
-            .map(|chroma| in_our_matrix(chroma, colour.matrix).map(fixed));
+            .map(|chroma| in_matrix(chroma, colour.matrix, matrix.standard()).map(fixed));
         let (luma_gain, width) = (fixed(luma_gain), self.size.width as usize);
 
         let mut offsets = vec![0; width];
@@ -165,9 +193,9 @@ impl Picture {
     }
 }
 
-/// What chroma under another matrix adds to our luma, U and V, all in limited range.
-fn in_our_matrix([u, v]: [f32; 2], matrix: YuvStandardMatrix) -> [f32; 3] {
-    let (from, to) = (matrix.get_kr_kb(), Colour::OURS.matrix.get_kr_kb());
+/// What chroma under one matrix adds to luma, U and V under another, all in limited range.
+fn in_matrix([u, v]: [f32; 2], from: YuvStandardMatrix, to: YuvStandardMatrix) -> [f32; 3] {
+    let (from, to) = (from.get_kr_kb(), to.get_kr_kb());
     let (red, blue) = (2.0 * (1.0 - from.kr) * v, 2.0 * (1.0 - from.kb) * u);
     let green = -(from.kr * red + from.kb * blue) / (1.0 - from.kr - from.kb);
     let luma = to.kr * red + (1.0 - to.kr - to.kb) * green + to.kb * blue;

@@ -4,18 +4,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use ffmpeg_next::{
-    Dictionary, Error, Packet, Rational, Rescale, codec, color, decoder,
+    Dictionary, Discard, Error, Packet, Rational, Rescale, codec, decoder,
     error::EAGAIN,
     ffi,
-    format::{self, Pixel, context::StreamIo},
+    format::{self, context::StreamIo},
     frame, media,
     packet::Ref,
-    software::scaling,
 };
 use playtrace_schemas::{SECOND_NS, Size};
-use yuv::{YuvRange, YuvStandardMatrix};
 
-use crate::{Picture, Scaler, picture::Colour, scaler::Rows};
+use crate::{
+    Matrix, Picture,
+    decoded::{Stretcher, matrix_of},
+};
 
 const NANOSECOND: Rational = Rational(1, SECOND_NS as i32);
 const MICROSECOND_NS: i64 = 1000;
@@ -27,9 +28,11 @@ pub struct VideoReader {
     time_base: Rational,
     decoder: decoder::Video,
     frame: frame::Video,
-    scaler: Scaler,
+    stretcher: Stretcher,
     /// Frames that are shown before the key frame last sought need pictures from before it.
     first_wanted: i64,
+    /// Rising. Any other frame between the first and last is skipped, unless others depend on it.
+    pub(crate) wanted_ns: Vec<i64>,
 }
 
 /// Where a frame is in its stream's own units of time, from its packet alone.
@@ -54,9 +57,19 @@ impl VideoReader {
             let decoder =
                 codec::Context::from_parameters(stream.parameters())?.decoder().video()?;
             let (stream, time_base) = (stream.index(), stream.time_base());
-            let (frame, scaler) = (frame::Video::empty(), Scaler::default());
-            let (path, first_wanted) = (path.into(), i64::MIN);
-            Ok(Self { path, input, stream, time_base, decoder, frame, scaler, first_wanted })
+            let (frame, stretcher) = (frame::Video::empty(), Stretcher::default());
+            let (path, first_wanted, wanted_ns) = (path.into(), i64::MIN, Vec::new());
+            Ok(Self {
+                path,
+                input,
+                stream,
+                time_base,
+                decoder,
+                frame,
+                stretcher,
+                first_wanted,
+                wanted_ns,
+            })
         };
         open().with_context(|| format!("{} is cut off, damaged or not a video", path.display()))
     }
@@ -116,6 +129,7 @@ impl VideoReader {
             key = self.skip_to(key_pts)?;
         }
         self.decoder.flush();
+        self.decoder.skip_frame(Discard::Default);
         self.first_wanted = key_pts;
         self.send(key)
     }
@@ -136,6 +150,10 @@ impl VideoReader {
         Size::new(self.decoder.width(), self.decoder.height())
     }
 
+    pub(crate) fn declared_matrix(&self) -> Matrix {
+        matrix_of(self.decoder.color_space())
+    }
+
     /// The size of the frame last decoded.
     pub fn size(&self) -> Size {
         Size::new(self.frame.width(), self.frame.height())
@@ -143,33 +161,27 @@ impl VideoReader {
 
     /// The frame last decoded, stretched to `size`.
     pub fn picture(&mut self, size: Size) -> Result<Picture> {
-        let (mut colour, format) = (colour_of(&self.frame), self.frame.format());
-        let mut converted = frame::Video::empty();
-        let frame = if is_planar_8_bit(format) {
-            &self.frame
-        } else {
-            let Size { width, height } = self.size();
-            let flags = scaling::Flags::POINT;
-            scaling::Context::get(format, width, height, Pixel::YUV444P, width, height, flags)
-                .and_then(|mut context| context.run(&self.frame, &mut converted))
-                .with_context(|| format!("{} has unusable pixels", self.path.display()))?;
-            if self.frame.color_space() == color::Space::RGB {
-                colour.range = YuvRange::Limited;
-            }
-            &converted
-        };
-        let planes = [0, 1, 2].map(|index| Rows {
-            data: frame.data(index),
-            size: Size::new(frame.plane_width(index), frame.plane_height(index)),
-            stride: frame.stride(index) as u32,
-        });
-        Ok(self.scaler.decoded(planes, colour, size))
+        let picture = self.stretcher.picture(&self.frame, size);
+        picture.with_context(|| format!("{} has unusable pixels", self.path.display()))
     }
 
     fn feed(&mut self) -> Result<()> {
         match self.next_packet()? {
             Some(packet) if packet.pts().is_some_and(|pts| pts < self.first_wanted) => Ok(()),
-            packet => self.send(packet),
+            packet => {
+                let time_ns =
+                    packet.as_ref().and_then(Packet::pts).map(|pts| self.nanoseconds(pts));
+                let place =
+                    time_ns.and_then(|time_ns| self.wanted_ns.binary_search(&time_ns).err());
+                let is_unwanted =
+                    place.is_some_and(|place| (1..self.wanted_ns.len()).contains(&place));
+                self.decoder.skip_frame(if is_unwanted {
+                    Discard::NonReference
+                } else {
+                    Discard::Default
+                });
+                self.send(packet)
+            }
         }
     }
 
@@ -200,23 +212,4 @@ impl VideoReader {
 fn is_damaged(frame: &frame::Video) -> bool {
     // SAFETY: the pointer is to the frame's own, initialised structure.
     frame.is_corrupt() || unsafe { (*frame.as_ptr()).decode_error_flags } != 0
-}
-
-fn is_planar_8_bit(format: Pixel) -> bool {
-    use Pixel::{YUV420P, YUV422P, YUV444P, YUVJ420P, YUVJ422P, YUVJ444P};
-    matches!(format, YUV420P | YUV422P | YUV444P | YUVJ420P | YUVJ422P | YUVJ444P)
-}
-
-fn colour_of(frame: &frame::Video) -> Colour {
-    Colour {
-        range: match frame.color_range() {
-            color::Range::JPEG => YuvRange::Full,
-            _ => YuvRange::Limited,
-        },
-        matrix: match frame.color_space() {
-            color::Space::BT709 => YuvStandardMatrix::Bt709,
-            color::Space::BT2020NCL => YuvStandardMatrix::Bt2020,
-            _ => YuvStandardMatrix::Bt601,
-        },
-    }
 }

@@ -2,31 +2,18 @@
 
 use fast_image_resize::{
     FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer,
-    images::{TypedCroppedImage, TypedImage, TypedImageRef},
+    images::{TypedImage, TypedImageRef},
     pixels::{U8, U8x3, U8x4},
 };
 use playtrace_schemas::Size;
 
-use crate::{Picture, picture::Colour};
+use crate::Picture;
 
 /// Keeps its working memory between frames.
 #[derive(Default)]
 pub struct Scaler {
     resizer: Resizer,
     bgra: Vec<u8>,
-}
-
-/// Pixels whose rows may be padded: `stride` counts pixels.
-pub(crate) struct Rows<'a> {
-    pub data: &'a [u8],
-    pub size: Size,
-    pub stride: u32,
-}
-
-impl<'a> Rows<'a> {
-    fn packed(data: &'a [u8], size: Size) -> Self {
-        Self { data, size, stride: size.width }
-    }
 }
 
 impl Scaler {
@@ -40,8 +27,8 @@ impl Scaler {
             halve(bgra, &mut self.bgra, to.width as usize);
         } else {
             // The cheapest filter that still counts every pixel: this runs beside the game.
-            let source = Rows::packed(bgra, from);
-            stretch::<U8x4>(&mut self.resizer, &source, &mut self.bgra, to, FilterType::Box);
+            let source = (bgra, from);
+            stretch::<U8x4>(&mut self.resizer, source, &mut self.bgra, to, FilterType::Box);
         }
         Picture::from_bgra(&self.bgra, to)
     }
@@ -53,31 +40,35 @@ impl Scaler {
             return rgb;
         }
         let mut stretched = vec![0; to.pixels() * 3];
-        let source = Rows::packed(&rgb, picture.size());
-        stretch::<U8x3>(&mut self.resizer, &source, &mut stretched, to, FilterType::Bilinear);
+        let source = (&*rgb, picture.size());
+        stretch::<U8x3>(&mut self.resizer, source, &mut stretched, to, FilterType::Bilinear);
         stretched
-    }
-
-    pub(crate) fn decoded(&mut self, planes: [Rows; 3], colour: Colour, to: Size) -> Picture {
-        let mut picture = self.planar(planes, to, FilterType::CatmullRom);
-        if colour != Colour::OURS {
-            picture.recolour_from(colour);
-        }
-        picture
     }
 
     /// A small copy to measure, in which every pixel counts alike.
     pub fn thumbnail(&mut self, picture: &Picture, to: Size) -> Picture {
-        let planes = picture.planes().map(|(plane, size)| Rows::packed(plane, size));
-        self.planar(planes, to, FilterType::Box)
-    }
-
-    fn planar(&mut self, planes: [Rows; 3], to: Size, filter: FilterType) -> Picture {
-        let mut picture = Picture::blank(to);
-        for (source, (plane, size)) in planes.iter().zip(picture.planes_mut()) {
-            stretch::<U8>(&mut self.resizer, source, plane, size, filter);
+        let mut small = picture.blank_like(to);
+        for ((source, from), (plane, size)) in picture.planes().into_iter().zip(small.planes_mut())
+        {
+            if from == Size::new(2 * size.width, 2 * size.height) {
+                halve_plane(source, plane, size.width as usize);
+            } else {
+                stretch::<U8>(&mut self.resizer, (source, from), plane, size, FilterType::Box);
+            }
         }
-        picture
+        small
+    }
+}
+
+pub fn halve_plane(source: &[u8], target: &mut [u8], width: usize) {
+    let sum = |pair: &[u8; 2]| u16::from(pair[0]) + u16::from(pair[1]);
+    for (rows, target) in source.chunks_exact(4 * width).zip(target.chunks_exact_mut(width)) {
+        let (upper, lower) = rows.split_at(2 * width);
+        for (mean, (upper, lower)) in
+            target.iter_mut().zip(upper.as_chunks().0.iter().zip(lower.as_chunks().0))
+        {
+            *mean = ((sum(upper) + sum(lower) + 2) / 4) as u8;
+        }
     }
 }
 
@@ -101,19 +92,16 @@ fn halve(source: &[u8], target: &mut [u8], width: usize) {
 
 fn stretch<P: PixelTrait>(
     resizer: &mut Resizer,
-    source: &Rows,
+    (source, from): (&[u8], Size),
     target: &mut [u8],
     to: Size,
     filter: FilterType,
 ) {
     const FITS: &str = "both buffers were allocated for these sizes";
-    let Size { width, height } = source.size;
-    let padded = TypedImageRef::<P>::from_buffer(source.stride, height, source.data).expect(FITS);
-    // A view, not the resizer's own crop option, whose filter would reach into the padding.
-    let source = TypedCroppedImage::new(padded, 0, 0, width, height);
+    let source = TypedImageRef::<P>::from_buffer(from.width, from.height, source).expect(FITS);
     let mut target = TypedImage::<P>::from_buffer(to.width, to.height, target).expect(FITS);
     let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter)).use_alpha(false);
-    resizer.resize_typed(&source.expect(FITS), &mut target, &options).expect(FITS);
+    resizer.resize_typed(&source, &mut target, &options).expect(FITS);
 }
 
 #[cfg(test)]
@@ -126,8 +114,8 @@ mod tests {
         let noise: Vec<u8> = (0..from.pixels() * 4).map(|i| (i * i * 31 % 251) as u8).collect();
         let [mut fast, mut plain] = [0; 2].map(|zero| vec![zero; to.pixels() * 4]);
         halve(&noise, &mut fast, to.width as usize);
-        let source = Rows::packed(&noise, from);
-        stretch::<U8x4>(&mut Resizer::new(), &source, &mut plain, to, FilterType::Box);
+        let source = (&*noise, from);
+        stretch::<U8x4>(&mut Resizer::new(), source, &mut plain, to, FilterType::Box);
         assert!(fast.iter().zip(plain).all(|(fast, plain)| fast.abs_diff(plain) <= 1));
     }
 }

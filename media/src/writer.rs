@@ -14,7 +14,7 @@ use ffmpeg_next::{
 use playtrace_schemas::{Rate, Size};
 
 use crate::{
-    Encoder, Picture,
+    Encoder, Matrix, Picture,
     encoder::{Session, Use, checked},
 };
 
@@ -34,7 +34,12 @@ impl VideoWriter {
 
     /// Constant-rate MP4 with timestamps in frames.
     pub fn for_corpus(path: &Path, size: Size, rate: Rate) -> Result<Self> {
-        Self::create(path, size, rate, Use::Corpus, "mp4")
+        Self::for_parts(path, size, rate, Matrix::default())
+    }
+
+    /// The same, to [`Self::append`] parts to that were encoded with these settings.
+    pub fn for_parts(path: &Path, size: Size, rate: Rate, matrix: Matrix) -> Result<Self> {
+        Self::create(path, size, rate, Use::Corpus(matrix), "mp4")
     }
 
     fn create(path: &Path, size: Size, rate: Rate, purpose: Use, container: &str) -> Result<Self> {
@@ -115,9 +120,9 @@ pub struct PartEncoder {
 pub struct EncodedPart(Vec<Packet>);
 
 impl PartEncoder {
-    pub fn new(size: Size, rate: Rate) -> Result<Self> {
+    pub fn new(size: Size, rate: Rate, matrix: Matrix) -> Result<Self> {
         Ok(Self {
-            session: Session::open(size, rate, Use::Corpus)?,
+            session: Session::open(size, rate, Use::Corpus(matrix))?,
             packets: Vec::new(),
             frames: 0,
         })

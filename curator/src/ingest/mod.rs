@@ -16,6 +16,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use playtrace_media::Frame;
 use playtrace_schemas::Size;
 use rayon::ThreadPool;
 
@@ -64,9 +65,10 @@ pub fn ingest(
     let format = Format {
         size: size.unwrap_or(crate::sight::MEASURED),
         rate: info.rate,
+        matrix: None,
         encodes: size.is_some(),
     };
-    let mut writer = Writer::create(info, format, staging)?;
+    let mut writer = Writer::create(info, staging)?;
     if info.has_video {
         let mut parts = Parts::new(workers, format);
         source(repairs, &mut |moment| parts.push(moment, &mut writer))?;
@@ -98,6 +100,7 @@ impl<'a> Parts<'a> {
             self.send();
             self.collect(self.workers.parts_in_flight(), writer)?;
         }
+        self.format.matrix = self.format.matrix.or(moment.frame.as_ref().map(Frame::matrix));
         self.next.push(moment);
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use playtrace_media::{
-    EncodedPart, FrameDecoder, PartEncoder, Picture, Scaler, VideoReader, draw_cursor,
+    EncodedPart, FrameDecoder, Matrix, PartEncoder, Picture, Scaler, VideoReader, draw_cursor,
 };
 use playtrace_schemas::{Rate, Size};
 
@@ -20,6 +20,8 @@ const LOOK_EVERY: usize = 8;
 pub struct Format {
     pub size: Size,
     pub rate: Rate,
+    /// That of the first frame, once there has been one.
+    pub matrix: Option<Matrix>,
     /// False for a corpus's own video, which is only measured.
     pub encodes: bool,
 }
@@ -28,7 +30,7 @@ pub struct Format {
 pub struct Part {
     /// `None` for a step whose picture is lost. The first that has one is compared with itself.
     pub steps: Vec<Option<Seen>>,
-    pub video: Option<EncodedPart>,
+    pub video: Option<(EncodedPart, Format)>,
     /// Of its first and last pictures, to compare with the parts around it.
     pub ends: Option<[Glance; 2]>,
 }
@@ -46,9 +48,13 @@ struct Shown {
 }
 
 pub fn process(moments: Vec<Moment>, format: Format) -> Result<Part> {
-    let (mut decoder, mut scaler) = (FrameDecoder::default(), Scaler::default());
-    let mut encoder =
-        format.encodes.then(|| PartEncoder::new(format.size, format.rate)).transpose()?;
+    let mut decoder =
+        FrameDecoder::of(moments.iter().filter_map(|moment| moment.frame.clone()).collect());
+    let mut scaler = Scaler::default();
+    let mut encoder = format
+        .encodes
+        .then(|| PartEncoder::new(format.size, format.rate, format.matrix.unwrap_or_default()))
+        .transpose()?;
     let (mut steps, mut first, mut last, mut last_frame) = (Vec::new(), None, None::<Shown>, None);
     for Moment { starts_episode, step, frame, sprite, signals } in moments {
         let Some(reader) = frame.as_ref().map(|frame| decoder.decode(frame)).transpose()?.flatten()
@@ -88,7 +94,8 @@ pub fn process(moments: Vec<Moment>, format: Format) -> Result<Part> {
     }
     thin_looks(&mut steps);
     let ends = first.zip(last).map(|(first, last)| [first, last.glance]);
-    Ok(Part { steps, video: encoder.map(PartEncoder::finish).transpose()?, ends })
+    let video = encoder.filter(|_| ends.is_some()).map(PartEncoder::finish).transpose()?;
+    Ok(Part { steps, video: video.map(|video| (video, format)), ends })
 }
 
 impl Shown {

@@ -36,14 +36,9 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn create(info: &'a SourceInfo, format: Format, staging: &'a Staging) -> Result<Self> {
-        let video = staging.draft();
-        let encodes = info.has_video && format.encodes;
-        let encoder = encodes
-            .then(|| VideoWriter::for_corpus(&video, format.size, format.rate))
-            .transpose()?;
-        let (last_glance, steps, steps_in_episode, lost_steps, has_pad) = Default::default();
-        let (evidence, video) = (Draft::create(staging)?, encoder.map(|encoder| (video, encoder)));
+    pub fn create(info: &'a SourceInfo, staging: &'a Staging) -> Result<Self> {
+        let (video, last_glance, steps, steps_in_episode, lost_steps, has_pad) = Default::default();
+        let evidence = Draft::create(staging)?;
         Ok(Self {
             info,
             staging,
@@ -67,7 +62,16 @@ impl<'a> Writer<'a> {
                 None => seen.starts_episode = true,
             }
         }
-        if let Some(((_, writer), part)) = self.video.as_mut().zip(video) {
+        if let Some((part, Format { size, rate, matrix, .. })) = video {
+            let (_, writer) = match &mut self.video {
+                Some(video) => video,
+                none => {
+                    let draft = self.staging.draft();
+                    let writer =
+                        VideoWriter::for_parts(&draft, size, rate, matrix.unwrap_or_default())?;
+                    none.insert((draft, writer))
+                }
+            };
             writer.append(part, self.steps as i64)?;
         }
         self.lost_steps += steps.iter().filter(|seen| seen.is_none()).count();

@@ -59,6 +59,17 @@ fn input_lines_up_with_the_video_from_its_marker() {
 }
 
 #[test]
+fn frames_that_are_skipped_between_steps_cost_none_that_are_needed() {
+    let bench = with_log(log(&[]));
+    let [plain, video] = ["plain.mp4", "in/owl/recording.mp4"].map(|name| bench.path(name));
+    std::fs::rename(&video, &plain).unwrap();
+    let mut ffmpeg = std::process::Command::new("ffmpeg");
+    ffmpeg.args(["-v", "error", "-i"]).arg(plain).args("-qp 5 -bf 3 -b_strategy 0 -g 12".split(' '));
+    assert!(ffmpeg.arg(video).status().unwrap().success());
+    assert_eq!(shown_frames(&bench.curate()), (0..10).map(|step| 3 * step).collect::<Vec<_>>());
+}
+
+#[test]
 fn an_old_or_crashed_recording_is_kept_and_says_what_is_uncertain() {
     let bench = with_log(log(&[]).replace("VIDEO_START", "HOOK_START"));
     std::fs::remove_file(bench.path("in/owl/metadata.json")).unwrap();

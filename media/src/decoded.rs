@@ -1,0 +1,81 @@
+//! Decoded frames of any format into pictures, stretched as the ffmpeg program stretches them.
+
+use ffmpeg_next::{
+    Error, color,
+    format::Pixel,
+    frame,
+    software::scaling::{Context, Flags},
+};
+use playtrace_schemas::Size;
+use yuv::{YuvRange, YuvStandardMatrix};
+
+use crate::{Matrix, Picture, picture::Colour};
+
+/// Keeps a filter for each size that it is asked for, as making one takes as long as a frame.
+#[derive(Default)]
+pub struct Stretcher(Vec<(Context, frame::Video)>);
+
+// SAFETY: a scaling context owns all its memory, and is tied to no thread.
+unsafe impl Send for Stretcher {}
+
+impl Stretcher {
+    pub fn picture(&mut self, frame: &frame::Video, size: Size) -> Result<Picture, Error> {
+        let (format, width, height) = (frame.format(), frame.width(), frame.height());
+        self.0.retain(|(context, _)| {
+            let input = context.input();
+            (input.format, input.width, input.height) == (format, width, height)
+        });
+        let is_for_size = |(context, _): &(Context, _)| {
+            Size::new(context.output().width, context.output().height) == size
+        };
+        let place = self.0.iter().position(is_for_size).unwrap_or(self.0.len());
+        if place == self.0.len() {
+            let context = Context::get(
+                format,
+                width,
+                height,
+                Pixel::YUV420P,
+                size.width,
+                size.height,
+                Flags::BICUBIC,
+            )?;
+            self.0.push((context, frame::Video::empty()));
+        }
+        let (context, stretched) = &mut self.0[place];
+        context.run(frame, stretched)?;
+        let mut picture = Picture::blank(size);
+        for (index, (plane, Size { width, .. })) in picture.planes_mut().into_iter().enumerate() {
+            let rows = stretched.data(index).chunks(stretched.stride(index));
+            plane
+                .chunks_exact_mut(width as usize)
+                .zip(rows)
+                .for_each(|(to, from)| to.copy_from_slice(&from[..to.len()]));
+        }
+        picture.recolour(colour_once_stretched(frame), matrix_of(frame.color_space()));
+        Ok(picture)
+    }
+}
+
+/// The nearer of the two that a picture can have.
+pub fn matrix_of(space: color::Space) -> Matrix {
+    if matches!(space, color::Space::BT709 | color::Space::BT2020NCL) {
+        Matrix::Bt709
+    } else {
+        Matrix::Bt601
+    }
+}
+
+fn colour_once_stretched(frame: &frame::Video) -> Colour {
+    use Pixel::{GRAY8, YUVJ420P, YUVJ422P, YUVJ440P, YUVJ444P};
+    // The filter itself narrows the range of formats that imply a full one.
+    let is_narrowed = matches!(frame.format(), GRAY8 | YUVJ420P | YUVJ422P | YUVJ440P | YUVJ444P)
+        || frame.color_space() == color::Space::RGB;
+    let is_full = frame.color_range() == color::Range::JPEG && !is_narrowed;
+    Colour {
+        range: if is_full { YuvRange::Full } else { YuvRange::Limited },
+        matrix: match frame.color_space() {
+            color::Space::BT2020NCL => YuvStandardMatrix::Bt2020,
+            space => matrix_of(space).standard(),
+        },
+    }
+}
