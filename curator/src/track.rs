@@ -10,7 +10,7 @@ use playtrace_schemas::{
     recording::Button,
 };
 
-use crate::{annotate::is_idle, evidence::Evidence, look::Look, sight::Sight, timeline::Signals};
+use crate::{annotate::is_idle, evidence::Evidence, sight::Sight, timeline::Signals};
 
 /// A set of keys, buttons and deflected axes, with a bit for each that the recording uses.
 pub type ControlSet = u128;
@@ -35,8 +35,9 @@ pub struct Cue {
     pub pressed: ControlSet,
     pub is_idle: bool,
     pub cursor_is_outside: bool,
-    /// What a classifier makes of the picture, in log-odds of GUI a second.
-    pub resemblance: f32,
+    /// The log-odds of GUI from its look: by what corrections taught, and by the recording itself.
+    pub taught_odds: f32,
+    pub familiar_odds: f32,
 }
 
 impl Cue {
@@ -62,12 +63,7 @@ pub struct Track {
 }
 
 impl Track {
-    pub fn read(
-        evidence: &Path,
-        entry: &Entry,
-        controls: &Controls,
-        resemblance: impl Fn(&Look) -> f32,
-    ) -> Result<Self> {
+    pub fn read(evidence: &Path, entry: &Entry, controls: &Controls) -> Result<Self> {
         let mut bits = Bits::default();
         let mut track = Self {
             rate: entry.rate,
@@ -77,7 +73,7 @@ impl Track {
             mouse_buttons: bits.of(Button::ALL.map(Button::name)),
         };
         let stick = entry.pad_slots.iter().position(|slot| slot == "right_x").unwrap_or(0);
-        read_table(evidence, |Evidence { step, signals, sight, look, .. }| {
+        read_table(evidence, |Evidence { step, signals, sight, .. }| {
             let (index, before) =
                 (track.cues.len(), track.cues.last().copied().unwrap_or_default());
             match track.episodes.last_mut().filter(|_| step.step > 0) {
@@ -102,7 +98,7 @@ impl Track {
                 pressed: bits.of(&step.pressed) | fresh,
                 is_idle: is_idle(&step, controls) && !step.has_flag(flag::MISSING_INPUT),
                 cursor_is_outside: outside(step.cursor_x) || outside(step.cursor_y),
-                resemblance: look.map_or(before.resemblance, |look| resemblance(&look)),
+                ..Cue::default()
             });
             Ok(())
         })?;

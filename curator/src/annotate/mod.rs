@@ -62,11 +62,10 @@ impl Annotator<'_> {
     /// Stages the entry's tables, and brings the entry up to date with them.
     pub fn annotate(&self, entry: &mut Entry, taught: &Taught) -> Result<()> {
         let (evidence, controls) = (self.staging.evidence_of(entry)?, self.controls(entry));
-        let vote =
-            |look: &_| taught.classifier.as_ref().map_or(0.0, |classifier| classifier.vote(look));
-        let track = Track::read(&evidence, entry, &controls, vote)?;
+        let mut track = Track::read(&evidence, entry, &controls)?;
         let sync = Sync::measure(&track);
-        let verdicts = label::infer(&track, sync.as_ref());
+        let verdicts =
+            label::infer(&mut track, sync.as_ref(), &evidence, taught.classifier.as_ref())?;
         let (quality, corrections) = (Quality::of(&track), self.corrections.of(&entry.id));
         let is_out_of_sync =
             sync.is_some_and(|sync| sync.audit.outlier) && !entry.labelling.fix_sync;
@@ -129,23 +128,16 @@ impl Annotator<'_> {
 
     pub fn teach(&self, entry: &Entry, lessons: &mut Lessons) -> Result<()> {
         let evidence = self.staging.evidence_of(entry)?;
-        let track = Track::read(&evidence, entry, &self.controls(entry), |_| 0.0)?;
-        let mut verdicts = label::infer(&track, Sync::measure(&track).as_ref()).into_iter();
-        let corrections = self.corrections.of(&entry.id);
-        let (mut last_look, mut last_corrected) = (None, None);
-        read_table(&evidence, |Evidence { step, look, .. }| {
-            let corrected =
-                corrections.iter().rev().find_map(|fix| fix.mode.filter(|_| fix.covers(step.t_ns)));
-            let evident = verdicts.next().flatten().filter(|verdict| verdict.is_evident);
-            let is_new = look.is_some() || corrected != last_corrected;
-            (last_look, last_corrected) = (look.or(last_look.take()), corrected);
-            match (last_look.as_ref().filter(|_| is_new), corrected, evident) {
-                (Some(look), Some(mode), _) => lessons.add_corrected(look, mode),
-                (Some(look), None, Some(verdict)) => lessons.add_evident(look, verdict.mode),
-                _ => {}
-            }
-            Ok(())
-        })
+        let mut track = Track::read(&evidence, entry, &self.controls(entry))?;
+        let sync = Sync::measure(&track);
+        let verdicts = label::infer(&mut track, sync.as_ref(), &evidence, None)?;
+        label::add_corrections(
+            lessons,
+            &evidence,
+            &track,
+            &verdicts,
+            self.corrections.of(&entry.id),
+        )
     }
 
     fn controls(&self, entry: &Entry) -> Controls {

@@ -1,4 +1,4 @@
-//! What a game's menus look like, as its corrections teach it: logistic regression on looks.
+//! What a game's menus look like: logistic regression on looks.
 
 use playtrace_schemas::{Mode, PerMode};
 
@@ -9,18 +9,13 @@ type Features = [f32; FEATURES];
 
 /// Of each kind, which bounds the time and memory of training.
 const MOST_EXAMPLES: usize = 1000;
-const ROUNDS: usize = 150;
+const MOST_EXAMPLES_IN_BRIEF: usize = 250;
+const ROUNDS: usize = 100;
 const LEARNING_RATE: f32 = 0.02;
 const MOMENTUM: f32 = 0.9;
 const WEIGHT_DECAY: f32 = 0.01;
 /// In levels, added to each feature's deviation so that noise in a constant one is not magnified.
 const NOISE: f32 = 4.0;
-/// The weight of all the examples that nobody corrected, beside those of one corrected mode.
-const EVIDENT_WEIGHT: f32 = 1.0;
-/// It votes only beyond these log-odds, and at most strongly enough to overrule a cursor.
-const LEAST_ODDS: f32 = 0.5;
-const VOTE_PER_ODDS: f32 = 15.0;
-const STRONGEST_VOTE: f32 = 60.0;
 
 /// An even sample of however many looks it is given.
 #[derive(Default)]
@@ -31,12 +26,12 @@ struct Sample {
 }
 
 impl Sample {
-    fn offer(&mut self, look: &Look) {
+    fn offer(&mut self, look: &Look, most: usize) {
         if self.offered.trailing_zeros() >= self.halvings {
             self.looks.push(look.clone());
         }
         self.offered += 1;
-        if self.looks.len() == MOST_EXAMPLES {
+        if self.looks.len() == most {
             self.looks = self.looks.drain(..).step_by(2).collect();
             self.halvings += 1;
         }
@@ -45,25 +40,32 @@ impl Sample {
 
 #[derive(Default)]
 pub struct Lessons {
-    corrected: PerMode<Sample>,
-    /// From the same recordings, where the mode is beyond doubt. They show what else there is.
+    taught: PerMode<Sample>,
+    /// They show what else there is, and all together weigh as much as those taught.
     evident: PerMode<Sample>,
+    is_brief: bool,
 }
 
 impl Lessons {
-    pub fn add_corrected(&mut self, look: &Look, mode: Mode) {
-        self.corrected[mode].offer(look);
+    /// Few enough to learn from for every recording.
+    pub fn brief() -> Self {
+        Self { is_brief: true, ..Self::default() }
+    }
+
+    pub fn add_taught(&mut self, look: &Look, mode: Mode) {
+        self.taught[mode]
+            .offer(look, if self.is_brief { MOST_EXAMPLES_IN_BRIEF } else { MOST_EXAMPLES });
     }
 
     pub fn add_evident(&mut self, look: &Look, mode: Mode) {
-        self.evident[mode].offer(look);
+        self.evident[mode].offer(look, MOST_EXAMPLES);
     }
 }
 
 pub struct Classifier {
     weights: Features,
     bias: f32,
-    /// It speaks only for a mode that someone has corrected to.
+    /// It speaks only for a mode that it was taught.
     taught: PerMode<bool>,
 }
 
@@ -78,18 +80,12 @@ impl Classifier {
     pub fn train(lessons: &Lessons) -> Option<Self> {
         let mut examples = Vec::new();
         for mode in Mode::ALL {
-            let kinds = [
-                (&lessons.corrected[mode].looks, 1.0),
-                (&lessons.evident[mode].looks, EVIDENT_WEIGHT),
-            ];
-            let total: f32 = kinds
-                .iter()
-                .filter(|(looks, _)| !looks.is_empty())
-                .map(|(_, weight)| *weight)
-                .reduce(|a, b| a + b)?;
-            for (looks, weight) in kinds {
+            let mut kinds = vec![&lessons.taught[mode].looks, &lessons.evident[mode].looks];
+            kinds.retain(|looks| !looks.is_empty());
+            kinds.first()?;
+            for looks in &kinds {
                 let (target, weight) =
-                    (f32::from(mode == Mode::Gui), weight / total / 2.0 / looks.len() as f32);
+                    (f32::from(mode == Mode::Gui), 0.5 / (kinds.len() * looks.len()) as f32);
                 examples.extend(looks.iter().map(|look| Example {
                     features: look.features(),
                     target,
@@ -110,15 +106,14 @@ impl Classifier {
         }
         let (weights, bias) = descend(&examples);
         let weights: Features = std::array::from_fn(|at| weights[at] * scales[at]);
-        let taught = PerMode::from_fn(|mode| !lessons.corrected[mode].looks.is_empty());
+        let taught = PerMode::from_fn(|mode| !lessons.taught[mode].looks.is_empty());
         Some(Self { bias: bias - dot(&weights, &means), weights, taught })
     }
 
-    /// In log-odds of GUI a second.
-    pub fn vote(&self, look: &Look) -> f32 {
+    /// The log-odds of GUI.
+    pub fn odds(&self, look: &Look) -> f32 {
         let odds = dot(&self.weights, &look.features()) + self.bias;
-        let strength = ((odds.abs() - LEAST_ODDS) * VOTE_PER_ODDS).clamp(0.0, STRONGEST_VOTE);
-        if self.taught[Mode::gui_if(odds > 0.0)] { strength.copysign(odds) } else { 0.0 }
+        if self.taught[Mode::gui_if(odds > 0.0)] { odds } else { 0.0 }
     }
 }
 

@@ -1,7 +1,10 @@
 //! What a game's controls and signals mean, as far as one recording shows it.
 
 use super::scene::Scene;
-use crate::track::{ControlSet, Cue, MOST_CONTROLS, Track, members};
+use crate::{
+    sight::Sight,
+    track::{ControlSet, Cue, MOST_CONTROLS, Track, members},
+};
 
 /// The chance that a press opens a menu in gameplay, and that it closes one in a menu.
 const OF_MENU_KEY: [f32; 2] = [0.9, 0.8];
@@ -10,6 +13,9 @@ const OF_OTHER_KEY: [f32; 2] = [0.02, 0.1];
 const ASSUMPTION_WEIGHT: f32 = 2.0;
 /// Motion shows within this, beyond the usual lag.
 const MOTION_SECONDS: f32 = 0.15;
+/// Of a picture that must show a turn: the textured share, or the mean change of luma.
+const LEAST_DETAIL: f32 = 0.35;
+const STOCK_STILL: f32 = 0.15;
 /// In counts a second. Slower than this, a turn may not show at all.
 const BRISK_MOUSE: f32 = 60.0;
 const FIRM_STICK: f32 = 0.4;
@@ -53,7 +59,11 @@ impl Turn {
 pub fn is_answered(scene: &Scene, step: usize) -> Option<bool> {
     let sights =
         || scene.cues[scene.answers_to(step, MOTION_SECONDS)].iter().filter_map(|cue| cue.sight);
-    sights().any(|sight| !sight.is_blank()).then(|| sights().any(|sight| sight.is_wide()))
+    // A dim wall changes little as it passes, but a plain panel does not change at all.
+    let would_show =
+        |sight: Sight| !sight.black && (sight.detail >= LEAST_DETAIL || sight.change < STOCK_STILL);
+    let has_moved = sights().any(|sight| sight.is_wide());
+    (has_moved || sights().next().is_some() && sights().all(would_show)).then_some(has_moved)
 }
 
 #[derive(Clone)]

@@ -2,7 +2,8 @@
 //!
 //! Witnesses vote on each step (`votes`), and the likely places for a change of mode are made
 //! cheap (`switches`). The best path through both (`path`) shows what this game's keys do
-//! (`habits`), and with that knowledge it is found again. Scores are natural log-odds of GUI.
+//! (`habits`) and what its menus look like (`teaching`), and with that knowledge it is found again.
+//! Scores are natural log-odds of GUI.
 
 mod classifier;
 mod cursor;
@@ -10,8 +11,12 @@ mod habits;
 mod path;
 mod scene;
 mod switches;
+mod teaching;
 mod votes;
 
+use std::path::Path;
+
+use anyhow::Result;
 use playtrace_schemas::Mode;
 
 use crate::{
@@ -22,9 +27,12 @@ use crate::{
 pub use classifier::{Classifier, Lessons};
 use habits::Habits;
 use scene::Scene;
+pub use teaching::add_corrections;
 use votes::{Votes, Witness};
 
 const LEARNING_ROUNDS: usize = 2;
+/// More than one press of a menu key can give.
+const SURE_MARGIN: f32 = 7.5;
 /// A witness is named as a source if it gave a span this much support.
 const LEAST_SUPPORT: f32 = 1.0;
 
@@ -42,7 +50,8 @@ pub struct Verdict {
     /// A bit for each of [`Witness::ALL`].
     witnesses: u8,
     /// The picture was plainly moving, or the cursor plainly showing.
-    pub is_evident: bool,
+    is_evident: bool,
+    is_sure: bool,
 }
 
 impl Verdict {
@@ -54,7 +63,28 @@ impl Verdict {
 }
 
 /// One for each step, or `None` with no evidence at all.
-pub fn infer(track: &Track, sync: Option<&Sync>) -> Vec<Option<Verdict>> {
+pub fn infer(
+    track: &mut Track,
+    sync: Option<&Sync>,
+    evidence: &Path,
+    taught: Option<&Classifier>,
+) -> Result<Vec<Option<Verdict>>> {
+    if let Some(classifier) = taught {
+        teaching::apply(classifier, evidence, track, |cue| &mut cue.taught_odds)?;
+    }
+    let verdicts = from_cues(track, sync);
+    // A key that opens a menu also closes it, so where little moves, looks must tell which it did.
+    let has_doubt = verdicts.iter().flatten().any(|verdict| !verdict.is_sure);
+    let Some(classifier) =
+        has_doubt.then(|| teaching::self_taught(evidence, &verdicts)).transpose()?.flatten()
+    else {
+        return Ok(verdicts);
+    };
+    teaching::apply(&classifier, evidence, track, |cue| &mut cue.familiar_odds)?;
+    Ok(from_cues(track, sync))
+}
+
+fn from_cues(track: &Track, sync: Option<&Sync>) -> Vec<Option<Verdict>> {
     let scenes: Vec<Scene> =
         track.episodes.iter().map(|steps| Scene::of(track, steps.clone(), sync)).collect();
     let mut habits = Habits::assumed(track, &scenes);
@@ -115,7 +145,8 @@ fn verdicts(
             let is_evident =
                 if mode == Mode::Gui { confidence == CURSOR } else { scene.is_moving[step] };
             let has_evidence = cue.sight.is_some() || cue.signals.cursor_visible.is_some();
-            has_evidence.then_some(Verdict { mode, confidence, witnesses, is_evident })
+            let is_sure = is_evident || confidence == CURSOR || margins[step].abs() >= SURE_MARGIN;
+            has_evidence.then_some(Verdict { mode, confidence, witnesses, is_evident, is_sure })
         }));
     }
     verdicts

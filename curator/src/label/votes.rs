@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use playtrace_schemas::{Mode, PerMode};
+
 use super::{
     habits::{Habits, Turn, is_answered, is_unconfined, pointer_roams},
     scene::Scene,
@@ -21,13 +23,20 @@ const VISIBLE_CURSOR: f32 = 30.0;
 const OTHER_SIGNAL: f32 = 4.0;
 const STILL: f32 = 0.5;
 /// As in a game with a fixed camera, where keys are held to move about.
-const STIRS_WITH_HELD_KEY: f32 = -3.0;
+const STIRS_WITH_HELD_KEY: f32 = -8.0;
+/// Keys are tapped in menus.
+const HOLD_SECONDS: f32 = 0.2;
+/// What corrections taught can overrule a cursor.
+const TAUGHT_LOOK: f32 = 60.0;
+const FAMILIAR_LOOK: f32 = 6.0;
 
 /// These are the limits for a run.
 const MOST_FOR_SIGNAL: f32 = 4.0;
 const MOST_FOR_STILLNESS: f32 = 1.5;
 const MOST_FOR_FAILED_TURNS: f32 = 14.0;
 const MOST_FOR_FAILED_MOVES: f32 = 4.0;
+/// A screen that is like no menu so far may yet be a new one.
+const MOST_FOR_LOOK: PerMode<f32> = PerMode { gameplay: 2.5, gui: 6.0 };
 
 /// How long an input that moves nothing must go on to count as a second try.
 const TURN_SECONDS: f32 = 0.15;
@@ -79,7 +88,7 @@ impl Votes {
             seconds * of_moving_picture(scene, step)
         });
         votes.add(Witness::Classifier, scene.steps(), unlimited, |step| {
-            seconds * scene.cues[step].resemblance
+            seconds * of_odds(scene.cues[step].taught_odds, TAUGHT_LOOK)
         });
         for run in scene.calm_runs() {
             votes.add_calm(scene, habits, run);
@@ -111,11 +120,12 @@ impl Votes {
         self.add(Witness::Motion, run.clone(), MOST_FOR_FAILED_MOVES, |step| {
             match scene.cues[step].held {
                 0 => 0.0,
+                _ if scene.cues[step].novel() > 0.0 => 0.0,
                 held => failed(step, habits.move_chance(held)) / MOVE_SECONDS,
             }
         });
         self.add(Witness::Keys, run.clone(), f32::INFINITY, |step| {
-            let long_held = scene.cues[step.saturating_sub(track.steps_in(MOVE_SECONDS))..=step]
+            let long_held = scene.cues[step.saturating_sub(track.steps_in(HOLD_SECONDS))..=step]
                 .iter()
                 .fold(!track.mouse_buttons, |held, cue| held & cue.held);
             if long_held != 0 && scene.cues[step].novel() > 0.0 {
@@ -127,6 +137,10 @@ impl Votes {
         self.add(Witness::Picture, run.clone(), MOST_FOR_STILLNESS, |step| {
             if scene.cues[step].is_still() { seconds * STILL } else { 0.0 }
         });
+        let familiar =
+            |step: usize| seconds * of_odds(scene.cues[step].familiar_odds, FAMILIAR_LOOK);
+        let most = MOST_FOR_LOOK[Mode::gui_if(run.clone().map(familiar).sum::<f32>() > 0.0)];
+        self.add(Witness::Picture, run.clone(), most, familiar);
         let signal = |is_free: Option<bool>| {
             is_free
                 .map_or(0.0, |is_free| seconds * if is_free { OTHER_SIGNAL } else { -OTHER_SIGNAL })
@@ -165,6 +179,13 @@ impl Votes {
     pub fn sum(&self, witness: Witness, steps: Range<usize>) -> f32 {
         self.0[steps].iter().map(|votes| votes[witness as usize]).sum()
     }
+}
+
+/// A classifier has no say while it is unsure, and its full say from these log-odds on.
+fn of_odds(odds: f32, full_say: f32) -> f32 {
+    const SURE: Range<f32> = 0.5..4.5;
+    (full_say * ((odds.abs() - SURE.start) / (SURE.end - SURE.start)).clamp(0.0, 1.0))
+        .copysign(odds)
 }
 
 fn of_moving_picture(scene: &Scene, step: usize) -> f32 {

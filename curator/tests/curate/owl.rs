@@ -64,7 +64,10 @@ fn frames_that_are_skipped_between_steps_cost_none_that_are_needed() {
     let [plain, video] = ["plain.mp4", "in/owl/recording.mp4"].map(|name| bench.path(name));
     std::fs::rename(&video, &plain).unwrap();
     let mut ffmpeg = std::process::Command::new("ffmpeg");
-    ffmpeg.args(["-v", "error", "-i"]).arg(plain).args("-qp 5 -bf 3 -b_strategy 0 -g 12".split(' '));
+    ffmpeg
+        .args(["-v", "error", "-i"])
+        .arg(plain)
+        .args("-qp 5 -bf 3 -b_strategy 0 -g 12".split(' '));
     assert!(ffmpeg.arg(video).status().unwrap().success());
     assert_eq!(shown_frames(&bench.curate()), (0..10).map(|step| 3 * step).collect::<Vec<_>>());
 }
