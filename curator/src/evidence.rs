@@ -33,7 +33,7 @@ impl Table for Evidence {
             optional("pointer_y", Float32),
             optional("motion_scale", Float32),
         ];
-        let measures = ["shift_x", "shift_y", "change", "changed", "novel", "detail"];
+        let measures = ["shift_x", "shift_y", "change", "changed", "novel", "detail", "lighting"];
         let sight = measures.map(|name| required(name, Float32)).into_iter();
         vec![
             required("step", Struct(Step::fields().into())),

@@ -29,6 +29,8 @@ pub struct Sight {
     pub novel: f32,
     /// The share of the middle's blocks that are textured.
     pub detail: f32,
+    /// The factor by which the world at the edges grew brighter, if that is all it did; else 1.
+    pub lighting: f32,
     pub black: bool,
 }
 
@@ -98,6 +100,7 @@ impl Glance {
             changed: changed / f32::max(textured, 1.0),
             novel: novel / blocks,
             detail: textured / middle.len().pow(2) as f32,
+            lighting: if novel > 0.0 { lighting(&self.levels[2], &before.levels[2]) } else { 1.0 },
             black: self.black,
         }
     }
@@ -125,6 +128,24 @@ impl Glance {
             ],
         )
     }
+}
+
+fn lighting(now: &[u8], then: &[u8]) -> f32 {
+    const BLACK: f32 = 16.0;
+    let side = now.len().isqrt();
+    let is_at_edge = |index: &usize| {
+        [index % side, index / side].iter().any(|at| !(side / 5..side - side / 5).contains(at))
+    };
+    let edges = || {
+        (0..now.len())
+            .filter(is_at_edge)
+            .map(|index| [now, then].map(|luma| f32::from(luma[index]) - BLACK))
+    };
+    let sum = |of: &dyn Fn([f32; 2]) -> f32| edges().map(of).sum::<f32>().max(1.0);
+    let factor = sum(&|[now, _]| now) / sum(&|[_, then]| then);
+    let is_all = sum(&|[now, then]| (now - factor * then).abs())
+        < 0.5 * sum(&|[now, then]| (now - then).abs());
+    if is_all { factor } else { 1.0 }
 }
 
 /// The centre wins a tie, so that a plain picture has not moved.
@@ -196,11 +217,19 @@ mod tests {
 
     /// Waves moved by `shift`, with a flat panel over the given rows.
     fn glance(shift: [f32; 2], panel: std::ops::Range<usize>) -> Glance {
+        lit(shift, panel, 1.0)
+    }
+
+    fn lit(shift: [f32; 2], panel: std::ops::Range<usize>, light: f32) -> Glance {
         let pixel = |index: usize| {
             let (x, y) = ((index % SIDE) as f32 - shift[0], (index / SIDE) as f32 - shift[1]);
             let waves =
                 (x / 3.1 + (y / 17.0).sin()).sin() + (y / 4.3).sin() + (x / 11.0 + y / 9.0).sin();
-            [if panel.contains(&(index / SIDE)) { 250 } else { (120.0 + 30.0 * waves) as u8 }; 3]
+            [if panel.contains(&(index / SIDE)) {
+                250
+            } else {
+                (light * (120.0 + 30.0 * waves)) as u8
+            }; 3]
         };
         Glance::of(&Picture::from_rgb(
             &(0..SIDE * SIDE).flat_map(pixel).collect::<Vec<_>>(),
@@ -218,6 +247,14 @@ mod tests {
             );
             assert!(sight.is_wide() && sight.novel < 0.2, "{sight:?}");
         }
+    }
+
+    #[test]
+    fn dimming_is_told_from_other_changes() {
+        let [bright, dim, moved] = [(0.0, 1.0), (0.0, 0.5), (9.0, 1.0)]
+            .map(|(shift, light)| lit([shift, 0.0], 0..0, light));
+        assert!((dim.since(&bright).lighting - 0.5).abs() < 0.02);
+        assert_eq!(moved.since(&bright).lighting, 1.0);
     }
 
     #[test]

@@ -203,3 +203,24 @@ fn a_version_1_run_evaluates_and_resumes() {
     lab.run("train v1/corpus --out v1/run --resume --steps 202");
     assert_eq!(lab.metrics("v1/run").last().unwrap().step, 202);
 }
+
+#[test]
+fn excluded_steps_are_never_trained_on_or_spliced_over() {
+    let lab = Lab::new();
+    let exclude = |steps| {
+        let edit = playtrace_curator::Edit {
+            episode_id: "first-0000".into(),
+            steps: Some(steps),
+            exclude: Some(true),
+            ..Default::default()
+        };
+        playtrace_curator::correct(&lab.path("corpus"), edit, &Collected::default()).unwrap();
+        playtrace_loader::Dataset::open(&[lab.path("corpus")], &Collected::default()).unwrap()
+    };
+    let dataset = exclude(100..=149);
+    let lengths: Vec<usize> = dataset.episodes.iter().map(|episode| episode.rows.len()).collect();
+    assert_eq!(lengths, [100, 450]);
+    assert_eq!(dataset.frame_of(playtrace_loader::Position { episode: 1, step: 0 }), (0, 150));
+    exclude(0..=599);
+    lab.assert_refuses("train corpus --out run --config miniature.toml", "window");
+}

@@ -1,5 +1,6 @@
 //! The real `playtrace` executable, against a real X server.
 
+mod corpus;
 mod doctor;
 mod evening;
 mod handover;

@@ -10,6 +10,8 @@ use super::{
 const UNANNOUNCED: f32 = -12.0;
 const WITH_PANEL: f32 = 6.0;
 const WITH_CONFINEMENT: f32 = 4.5;
+/// Many menus dim the world behind them, and hardly any brighten it.
+const WITH_DIMMING: f32 = 1.5;
 const LEAD_SECONDS: f32 = 0.25;
 /// The chance of a sudden change of picture after a press: if it changed the mode, if it did not
 /// in gameplay, and if it did not in a menu.
@@ -44,7 +46,12 @@ fn at(scene: &Scene, habits: &Habits, step: usize) -> Switch {
             / likelihood(POP_WITHOUT_SWITCH[usize::from(from_gui)]);
         [(1.0 - chance).ln(), by_key.ln().max(by_picture)]
     });
-    [[stay_out, open], [close, stay_in]]
+    let dimmed = match scene.cues[step].sight.map_or(1.0, |sight| sight.lighting) {
+        ..0.85 => WITH_DIMMING,
+        1.18.. => -WITH_DIMMING,
+        _ => 0.0,
+    };
+    [[stay_out, open + dimmed], [close - dimmed, stay_in]]
 }
 
 /// Whether the pointer was just let go, or just seized.

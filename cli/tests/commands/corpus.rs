@@ -1,0 +1,67 @@
+//! The commands that make, change and check a corpus.
+
+use std::process::Stdio;
+
+use playtrace_testbed::{Act::*, Corpus, Panorama, wait_for};
+use serde_json::Value;
+
+use crate::{assert_fails, playtrace, succeeds};
+
+#[test]
+fn a_corpus_is_curated_corrected_audited_and_purged() {
+    let folder = tempfile::tempdir().unwrap();
+    let play = Panorama { lag_ms: [200; 2], ..Panorama::new("a", 1, &[(Turn, 100), (Menu, 20)]) };
+    play.write(&folder.path().join("in")).unwrap();
+    let command =
+        |arguments: &str| playtrace(folder.path(), &arguments.split(' ').collect::<Vec<_>>());
+    let run = |arguments: &str| succeeds(&mut command(arguments));
+
+    assert!(run("curate in --out corpus --tester ann --split-by tester").contains("a: lag 200 ms"));
+    assert!(!run("curate --out corpus --fix-sync").contains("--fix-sync corrects it"));
+    run("correct corpus --episode a-0000 --steps 10-29 --exclude");
+    let ledger = run("inspect corpus --ledger");
+    let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        ledger.lines().any(|line| words(line) == "shades ann flagged excluded gameplay 1.00"),
+        "{ledger}"
+    );
+    assert_fails(&mut command("correct corpus --episode a-0000"), &["--mode"]);
+    assert_fails(&mut command("curate --out corpus --game doom"), &["name the recordings"]);
+    assert_fails(&mut command("curate --out nowhere"), &["nowhere does not exist"]);
+
+    assert!(run("verify corpus").contains("sound"));
+    let video =
+        Corpus::read(&folder.path().join("corpus")).unwrap().episodes[0].video.clone().unwrap();
+    std::fs::write(folder.path().join("corpus").join(&video), "other").unwrap();
+    assert_fails(&mut command("verify corpus"), &[&video, "has changed"]);
+
+    let forgotten: Value = serde_json::from_str(&run("forget corpus --tester ann --json")).unwrap();
+    assert_eq!(forgotten["steps"], 120);
+    assert!(run("curate in --out corpus").contains("nothing was curated"));
+    assert!(run("inspect corpus").contains("empty"));
+}
+
+#[test]
+fn a_kill_leaves_the_last_corpus_whole_and_a_rerun_finishes_the_work() {
+    let folder = tempfile::tempdir().unwrap();
+    for (id, steps) in [("a", 20), ("b", 400)] {
+        Panorama::new(id, steps as u64, &[(Turn, steps)])
+            .write(&folder.path().join("in").join(id))
+            .unwrap();
+    }
+    succeeds(&mut playtrace(folder.path(), &["curate", "in/a", "--out", "corpus"]));
+    let mut curate = playtrace(folder.path(), &["curate", "in", "--out", "corpus"]);
+    // Its video, once it is being written and once it is finished.
+    for sign in ["corpus/.staging/1", "corpus/.staging/video"] {
+        let mut child = curate.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        wait_for(sign, || Ok(folder.path().join(sign).exists() || child.try_wait()?.is_some()))
+            .unwrap();
+        child.kill().and(child.wait()).unwrap();
+        succeeds(&mut playtrace(folder.path(), &["verify", "corpus"]));
+        assert!(
+            [20, 420].contains(&Corpus::read(&folder.path().join("corpus")).unwrap().steps.len())
+        );
+    }
+    succeeds(&mut curate);
+    assert_eq!(Corpus::read(&folder.path().join("corpus")).unwrap().pictures().unwrap().len(), 420);
+}
