@@ -1,12 +1,17 @@
 //! Small statistics.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, ops::Range};
 
 /// The upper of two middle values.
 pub fn median<T: Copy + PartialOrd>(values: impl IntoIterator<Item = T>) -> Option<T> {
     let mut values: Vec<T> = values.into_iter().collect();
     values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
     values.get(values.len() / 2).copied()
+}
+
+/// 0 up to the start of `span`, rising to 1 at its end.
+pub fn ramp(value: f32, span: Range<f32>) -> f32 {
+    ((value - span.start) / (span.end - span.start)).clamp(0.0, 1.0)
 }
 
 pub fn sigmoid(log_odds: f32) -> f32 {

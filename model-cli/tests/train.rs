@@ -222,5 +222,5 @@ fn excluded_steps_are_never_trained_on_or_spliced_over() {
     assert_eq!(lengths, [100, 450]);
     assert_eq!(dataset.frame_of(playtrace_loader::Position { episode: 1, step: 0 }), (0, 150));
     exclude(0..=599);
-    lab.assert_refuses("train corpus --out run --config miniature.toml", "window");
+    lab.assert_refuses("train corpus --out run --config miniature.toml", "too short to train on");
 }

@@ -56,7 +56,7 @@ impl Quality {
                     found[run].iter_mut().for_each(|found| found.is_frozen = true);
                 }
             }
-            for screen in runs(episode.clone(), |step| !is_cut(&cues[step])) {
+            for screen in runs(episode.clone(), |step| !is_cut(track, step)) {
                 if screen.end < episode.end && is_loading(track, screen.clone()) {
                     found[screen].iter_mut().for_each(|found| found.is_loading = true);
                 }
@@ -80,24 +80,20 @@ impl Quality {
     }
 }
 
-fn is_cut(cue: &Cue) -> bool {
-    cue.sight.is_some_and(|sight| sight.novel >= CUT_SHARE || sight.change >= CUT_LEVELS)
+/// A flick of the mouse changes as much, but does so in the next picture or the last too.
+fn is_cut(track: &Track, step: usize) -> bool {
+    let sight = |step: usize| track.cues.get(step).and_then(|cue| cue.sight).unwrap_or_default();
+    let [before, now, after] = [step.wrapping_sub(1), step, step + 1].map(sight);
+    now.novel >= CUT_SHARE.max(2.0 * before.novel.max(after.novel))
+        || now.change >= CUT_LEVELS.max(2.0 * before.change.max(after.change))
 }
 
-/// A screen that came with a cut, stood nearly still, and was not dismissed.
+/// Whether a screen that a cut ends came with one, stood nearly still, and was not dismissed.
 fn is_loading(track: &Track, screen: Range<usize>) -> bool {
-    let (cues, after) = (&track.cues[screen.clone()], &track.cues[screen.end]);
+    let cues = &track.cues[screen.clone()];
     let last_moments = &cues[cues.len().saturating_sub(track.steps_in(DISMISSAL_SECONDS))..];
-    // A flick of the mouse looks like a cut too.
-    let is_flick = |cue: &Cue| cue.mouse != [0.0; 2] || cue.stick.abs() > 0.4;
-    let before = &track.cues[screen.start.saturating_sub(2)..screen.start];
-    let between_flicks = before.iter().any(is_flick)
-        && last_moments.iter().any(is_flick)
-        && !cues[1..].iter().any(|cue| cue.sight.is_some_and(|sight| sight.is_blank()));
     cues.len() >= track.steps_in(LOADING_SECONDS).max(2)
-        && is_cut(&cues[0])
-        && is_cut(after)
+        && is_cut(track, screen.start)
         && !cues[1..].iter().any(Cue::is_wide)
         && last_moments.iter().all(|cue| cue.pressed == 0)
-        && !between_flicks
 }

@@ -82,8 +82,8 @@ pub struct Habits {
 
 impl Habits {
     pub fn assumed(track: &Track, scenes: &[Scene]) -> Self {
-        let tells = |is_free: &dyn Fn(&Scene, usize) -> Option<bool>| {
-            let (mut ever, mut in_motion) = (Tally::default(), Tally::default());
+        let tells = |is_free: &dyn Fn(&Scene, usize) -> Option<bool>, least_in_calm: f32| {
+            let [mut ever, mut in_calm, mut in_motion] = [Tally::default(); 3];
             for (scene, step) in
                 scenes.iter().flat_map(|scene| scene.steps().map(move |step| (scene, step)))
             {
@@ -91,14 +91,20 @@ impl Habits {
                 ever.count(is_free);
                 if scene.is_moving[step] && Turn::in_step(&scene.cues[step], track).is_some() {
                     in_motion.count(is_free);
+                } else if !scene.is_moving[step] {
+                    in_calm.count(is_free);
                 }
             }
-            0.0 < ever.hits && ever.hits < ever.tries && in_motion.share(0.0) <= MOST_FALSE_ALARMS
+            0.0 < ever.hits
+                && ever.hits < ever.tries
+                && in_calm.share(0.0) >= least_in_calm
+                && in_motion.share(0.0) <= MOST_FALSE_ALARMS
         };
         let nothing_learnt = Self {
-            cursor_tells: tells(&|scene, step| scene.cursor.shown[step]),
-            confinement_tells: tells(&is_unconfined),
-            pointer_tells: tells(&pointer_roams),
+            cursor_tells: tells(&|scene, step| scene.cursor.shown[step], 0.0),
+            confinement_tells: tells(&is_unconfined, 0.0),
+            // A game that holds the pointer throughout still lets it slip now and then.
+            pointer_tells: tells(&pointer_roams, 0.4),
             menu_keys: track.menu_keys,
             switched: [Default::default(); MOST_CONTROLS],
             moved: [Tally::default(); MOST_CONTROLS],

@@ -6,12 +6,18 @@ use playtrace_schemas::MILLISECOND_NS;
 
 use super::cursor::Cursor;
 use crate::{
+    numbers::ramp,
     sync::Sync,
     track::{ControlSet, Cue, Track, runs},
 };
 
-/// The share of the picture that the smallest panel covers.
-const SMALLEST_PANEL: f32 = 0.04;
+/// Shares of the picture: a selection that moves covers less than the first, and a panel more
+/// than the second.
+const SMALL_PANEL: Range<f32> = 0.03..0.08;
+/// The same for a sprite that comes near, and for another screen.
+const LARGE_PANEL: Range<f32> = 0.08..0.2;
+/// A flash is over sooner than this.
+const SCREEN_SECONDS: f32 = 0.3;
 /// A game at 10 frames a second still changes its picture within this.
 const FRAME_SECONDS: f32 = 0.1;
 /// The longest that a game takes to show a key's effect, beyond its usual lag.
@@ -88,13 +94,32 @@ impl<'a> Scene<'a> {
 
     /// From 0 to 1: how much it looks as if a panel came or went.
     pub fn pop(&self, step: usize) -> f32 {
-        (self.suddenness(step) / SMALLEST_PANEL).min(1.0)
+        ramp(self.suddenness(step), SMALL_PANEL)
+    }
+
+    /// From 0 to 1: how much it looks as if one standing screen gave way to another.
+    pub fn cut(&self, step: usize) -> f32 {
+        let count = self.track.steps_in(SCREEN_SECONDS).max(1);
+        let [before, after] = [step as isize - count as isize, step as isize + 1]
+            .map(|first| &self.cues[self.within(first, count)]);
+        let is_calm = |cue: &Cue| !cue.is_wide() && cue.novel() < SMALL_PANEL.end;
+        let stands = |cues: &[Cue]| {
+            cues.len() == count
+                && cues.iter().all(|cue| is_calm(cue) && cue.novel() < SMALL_PANEL.start)
+        };
+        let is_cut = stands(before) && after.first().is_some_and(is_calm)
+            || stands(after) && before.last().is_some_and(is_calm);
+        let is_flash = before
+            .iter()
+            .chain(after)
+            .any(|cue| cue.sight.is_some_and(|sight| sight.lighting != 1.0 && cue.is_wide()));
+        if is_cut && !is_flash { ramp(self.cues[step].novel(), LARGE_PANEL) } else { 0.0 }
     }
 
     /// The first that is about as sudden as any.
     pub fn most_sudden(&self, mut steps: Range<usize>) -> Option<usize> {
         let most = steps.clone().map(|step| self.suddenness(step)).fold(0.0, f32::max);
-        steps.find(|&step| self.suddenness(step) >= (most / 2.0).min(3.0 * SMALLEST_PANEL))
+        steps.find(|&step| self.suddenness(step) >= (most / 2.0).min(1.5 * SMALL_PANEL.end))
     }
 
     /// Runs of steps in which the camera rests and no panel comes or goes.

@@ -12,10 +12,12 @@ const WITH_PANEL: f32 = 6.0;
 const WITH_CONFINEMENT: f32 = 4.5;
 /// Many menus dim the world behind them, and hardly any brighten it.
 const WITH_DIMMING: f32 = 1.5;
+/// A world seldom turns into another in an instant, and stays so.
+const CUT_IN_PLAY: f32 = -3.5;
 const LEAD_SECONDS: f32 = 0.25;
 /// The chance of a sudden change of picture after a press: if it changed the mode, if it did not
 /// in gameplay, and if it did not in a menu.
-const POP_AT_SWITCH: f32 = 0.95;
+const POP_AT_SWITCH: f32 = 0.98;
 const POP_WITHOUT_SWITCH: [f32; 2] = [0.15, 0.5];
 /// For the cursor appearing. Its going is the mirror image.
 const CURSOR_APPEARS: Switch = [[-6.0, 0.0], [-14.0, -1.0]];
@@ -35,23 +37,24 @@ fn at(scene: &Scene, habits: &Habits, step: usize) -> Switch {
     }
     let [[stay_out, open], [stay_in, close]] = [false, true].map(|from_gui| {
         let chance = habits.switch_chance(scene.causes[step], from_gui);
+        let is_announced = habits.confinement_tells && confinement_led(scene, step, !from_gui);
         // The start of a walk or a turn is sudden too.
-        let pop = scene.pop(step) * if from_gui && scene.is_moving[step] { 0.6 } else { 1.0 };
+        let is_doubtful = from_gui && scene.is_moving[step] && !is_announced;
+        let pop = scene.pop(step) * if is_doubtful { 0.6 } else { 1.0 };
         let likelihood = |pop_chance: f32| pop * pop_chance + (1.0 - pop) * (1.0 - pop_chance);
-        let is_announced =
-            habits.confinement_tells && pop > 0.0 && confinement_led(scene, step, !from_gui);
         let by_picture =
             UNANNOUNCED + pop * (WITH_PANEL + if is_announced { WITH_CONFINEMENT } else { 0.0 });
         let by_key = chance * likelihood(POP_AT_SWITCH)
             / likelihood(POP_WITHOUT_SWITCH[usize::from(from_gui)]);
-        [(1.0 - chance).ln(), by_key.ln().max(by_picture)]
+        let either = 1.0 - chance + by_key;
+        [((1.0 - chance) / either).ln(), (by_key / either).ln().max(by_picture)]
     });
     let dimmed = match scene.cues[step].sight.map_or(1.0, |sight| sight.lighting) {
         ..0.85 => WITH_DIMMING,
         1.18.. => -WITH_DIMMING,
         _ => 0.0,
     };
-    [[stay_out, open + dimmed], [close - dimmed, stay_in]]
+    [[stay_out + CUT_IN_PLAY * scene.cut(step), open + dimmed], [close - dimmed, stay_in]]
 }
 
 /// Whether the pointer was just let go, or just seized.

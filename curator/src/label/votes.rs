@@ -11,7 +11,7 @@ use super::{
     habits::{Habits, Turn, is_answered, is_unconfined, pointer_roams},
     scene::Scene,
 };
-use crate::track::runs;
+use crate::{numbers::ramp, track::runs};
 
 /// These are for each second.
 const TURNS_WITH_MOUSE: f32 = -45.0;
@@ -184,8 +184,7 @@ impl Votes {
 /// A classifier has no say while it is unsure, and its full say from these log-odds on.
 fn of_odds(odds: f32, full_say: f32) -> f32 {
     const SURE: Range<f32> = 0.5..4.5;
-    (full_say * ((odds.abs() - SURE.start) / (SURE.end - SURE.start)).clamp(0.0, 1.0))
-        .copysign(odds)
+    (full_say * ramp(odds.abs(), SURE)).copysign(odds)
 }
 
 fn of_moving_picture(scene: &Scene, step: usize) -> f32 {

@@ -55,7 +55,7 @@ fn input_lines_up_with_the_video_from_its_marker() {
         (steps[6].pad_axes.as_ref().unwrap()[2], steps[6].pad_buttons.clone()),
         (0.5, Some(vec!["south".into()]))
     );
-    assert_eq!(repairs(&corpus), "absolute_motion=1 unknown_event=1");
+    assert_eq!(repairs(&corpus), "absolute_motion=1 input_without_picture=1 unknown_event=1");
 }
 
 #[test]
