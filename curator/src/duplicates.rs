@@ -3,7 +3,11 @@
 //! A sample of the signatures serve as landmarks. Two that recur at the same offset suggest a copy,
 //! which is then followed step by step.
 
-use std::{cmp::Reverse, ops::Range};
+use std::{
+    cmp::Reverse,
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use anyhow::Result;
 use playtrace_schemas::corpus::{Entry, Manifest, read_columns, sha256_of};
@@ -51,13 +55,18 @@ pub fn update(manifest: &mut Manifest, staging: &Staging) {
     }
     let mut ranked: Vec<&mut Entry> = manifest.recordings.iter_mut().collect();
     ranked.sort_by_key(|entry| Reverse(entry.stats.steps));
-    // Evidence that cannot be read has no duplicates, and `verify` names it.
-    let load = |rank: u32| signatures(ranked[rank as usize], staging).unwrap_or_default();
+    // Evidence that cannot be read has no duplicates, until it is mended.
+    let is_whole = AtomicBool::new(true);
+    let load = |rank: u32| {
+        signatures(ranked[rank as usize], staging)
+            .inspect_err(|_| is_whole.store(false, Relaxed))
+            .unwrap_or_default()
+    };
     let sizes: Vec<_> =
         ranked.iter().map(|entry| (entry.stats.steps, entry.rate.per_second() as usize)).collect();
     let found = find(&sizes, load);
     ranked.into_iter().zip(found).for_each(|(entry, runs)| entry.labelling.duplicates = runs);
-    manifest.duplicates_digest = digest;
+    manifest.duplicates_digest = if is_whole.into_inner() { digest } else { String::new() };
 }
 
 fn signatures(entry: &Entry, staging: &Staging) -> Result<Vec<u64>> {

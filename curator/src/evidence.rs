@@ -38,7 +38,12 @@ impl Table for Evidence {
         vec![
             required("step", Struct(Step::fields().into())),
             required("signals", Struct(signals.into())),
-            optional("sight", Struct(sight.chain([required("black", Boolean)]).collect())),
+            optional(
+                "sight",
+                Struct(
+                    sight.chain(["slid", "black"].map(|name| required(name, Boolean))).collect(),
+                ),
+            ),
             optional("look", Binary),
             required("signature", UInt64),
         ]

@@ -11,7 +11,7 @@ use playtrace_schemas::{
 };
 use serde::Serialize;
 
-use crate::{Failure, store::Store, update::Update};
+use crate::{Failure, store::Store, survey::Surveyed, update::Update};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Forgotten {
@@ -35,26 +35,39 @@ pub fn forget(paths: &[PathBuf], tester: &str, progress: &dyn Progress) -> Resul
             holds.predicate()
         );
     }
-    let mut forgotten = Forgotten::default();
-    for (path, holds) in paths.iter().zip(kinds) {
-        if holds == Holds::Corpus {
-            from_corpus(path, tester, &mut forgotten, progress)?;
-        } else {
-            let _lock = WriteLock::take(path)?;
-            run::COPIES_OF_PLAY.iter().try_for_each(|name| remove(&path.join(name)))?;
-            progress.note(&format!("{} keeps weights that may have learnt from {tester}; train it again to be rid of those", path.display()));
-            forgotten.runs += 1;
+    let those = |wanted: Holds| {
+        paths.iter().zip(&kinds).filter(move |(_, holds)| **holds == wanted).map(|(path, _)| path)
+    };
+    let (mut forgotten, mut is_known) =
+        (Forgotten::default(), those(Holds::Corpus).next().is_none());
+    for corpus in those(Holds::Corpus) {
+        is_known |= from_corpus(corpus, tester, &mut forgotten, progress)?;
+    }
+    for run in those(Holds::Run) {
+        if !is_known {
+            progress.warn(&format!(
+                "{} was left as it is; name it alone to clear it anyway",
+                run.display()
+            ));
+            continue;
         }
+        let _lock = WriteLock::take(run)?;
+        run::COPIES_OF_PLAY.iter().try_for_each(|name| remove(&run.join(name)))?;
+        let left =
+            "keeps its weights and the ids of what it learnt from; train again to be rid of those";
+        progress.note(&format!("{} {left}", run.display()));
+        forgotten.runs += 1;
     }
     Ok(forgotten)
 }
 
+/// Returns whether the corpus has or had the tester.
 fn from_corpus(
     corpus: &Path,
     tester: &str,
     forgotten: &mut Forgotten,
     progress: &dyn Progress,
-) -> Result<()> {
+) -> Result<bool> {
     let mut update = Update::begin(Store::open(corpus)?, None, progress)?;
     let manifest = &mut update.manifest;
     // A version 1 entry names its tester only in its episodes table.
@@ -65,11 +78,20 @@ fn from_corpus(
         .recordings
         .extract_if(.., |entry| entry.tester == tester || entry.origin.tester == tester)
         .collect();
-    if manifest.forgotten.insert(token("tester", tester)) && theirs.is_empty() {
-        progress.warn(&format!("{} has no recording by {tester}, who will be kept out; check the spelling with `playtrace inspect --ledger`", corpus.display()));
+    let is_known = !manifest.forgotten.insert(token("tester", tester)) || !theirs.is_empty();
+    if !is_known {
+        let remedy = "check the spelling with `playtrace inspect --ledger`";
+        progress.warn(&format!(
+            "{} has no recording by {tester}, who will be kept out; {remedy}",
+            corpus.display()
+        ));
     }
-    let names = theirs.iter().flat_map(|entry| [&entry.id].into_iter().chain(&entry.content_id));
-    manifest.forgotten.extend(names.map(|name| token("recording", name)));
+    for entry in &theirs {
+        let names = [&entry.id].into_iter().chain(&entry.content_id);
+        manifest.forgotten.extend(
+            names.map(|name| token("recording", name)).chain([token("source", &entry.source)]),
+        );
+    }
     manifest.profiles.iter_mut().for_each(|profile| drop(profile.testers.remove(tester)));
     if !theirs.is_empty() {
         remove(&corpus.join(DECODED_FOLDER))?;
@@ -79,7 +101,39 @@ fn from_corpus(
     forgotten.failed.extend(update.finish()?.failed);
     forgotten.recordings += theirs.len();
     forgotten.steps += theirs.iter().map(|entry| entry.stats.steps).sum::<u64>();
-    Ok(())
+    Ok(is_known)
+}
+
+/// The inputs that are not a forgotten tester's. Whatever is a copy of one that is goes too.
+pub fn keep_out(
+    mut inputs: Vec<Surveyed>,
+    tester: Option<&String>,
+    manifest: &mut Manifest,
+) -> Vec<Surveyed> {
+    if manifest.forgotten.is_empty() {
+        return inputs;
+    }
+    for input in &inputs {
+        if is_forgotten(manifest, [&input.origin.tester], []) {
+            manifest.forgotten.extend(input.content_id.iter().map(|name| token("recording", name)));
+        }
+    }
+    let mut stored = std::mem::take(&mut manifest.recordings);
+    stored.retain(|entry| !is_forgotten(manifest, [&entry.tester], []));
+    manifest.recordings = stored;
+    inputs.retain(|input| {
+        // One that names nobody may have changed its id, but it is where their play was.
+        let is_nameless = input.origin.tester.is_empty() && tester.is_none();
+        let is_in_their_place =
+            is_nameless && manifest.forgotten.contains(&token("source", &input.source()));
+        !is_in_their_place
+            && !is_forgotten(
+                manifest,
+                [&input.origin.tester].into_iter().chain(tester),
+                input.names(),
+            )
+    });
+    inputs
 }
 
 pub fn is_forgotten<'a>(

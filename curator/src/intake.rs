@@ -1,7 +1,7 @@
 //! `curate`: takes inputs into a corpus.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Mutex, mpsc},
     thread,
     time::{Duration, Instant},
@@ -17,7 +17,7 @@ use playtrace_schemas::{
 use crate::{
     Failure, Options, Report,
     annotate::{Annotator, Taught},
-    forget::is_forgotten,
+    forget::{self, is_forgotten},
     guarded,
     ingest::{Workers, ingest},
     sources,
@@ -68,8 +68,11 @@ pub fn curate(options: &Options, progress: &dyn Progress) -> Result<Report> {
             old => to_read.push((input, old.cloned())),
         }
     }
+    if !to_read.is_empty() {
+        update.prepare_for_early_commits()?;
+    }
     let encoded = read_all(to_read, &request, &mut update)?;
-    if curated + encoded == 0 && !options.inputs.is_empty() {
+    if curated + encoded == 0 && !options.inputs.is_empty() && !update.failed.is_empty() {
         return Ok(update.abandon());
     }
     Ok(Report { curated: curated + encoded, encoded, ..update.finish()? })
@@ -80,23 +83,15 @@ fn admit(options: &Options, update: &mut Update) -> Vec<Surveyed> {
     let Update { manifest, failed, workers, progress, .. } = update;
     let (inputs, unusable) = sources::search(&options.inputs);
     failed.extend(unusable);
-    let (mut known, mut forgotten) = (Vec::new(), 0);
+    let mut known = Vec::new();
     for input in workers.pool.install(|| survey::identify(inputs, &manifest.recordings, *progress))
     {
-        match input {
-            Ok(input)
-                if is_forgotten(
-                    manifest,
-                    [&input.origin.tester].into_iter().chain(&options.tester),
-                    input.names(),
-                ) =>
-            {
-                forgotten += 1
-            }
-            Ok(input) => known.push(input),
-            Err(failure) => failed.push(failure),
-        }
+        input.map_or_else(|failure| failed.push(failure), |input| known.push(input));
     }
+    survey::name_testers(&known, &mut manifest.recordings);
+    let found = known.len();
+    let known = forget::keep_out(known, options.tester.as_ref(), manifest);
+    let forgotten = found - known.len();
     if forgotten > 0 {
         progress
             .note(&format!("recordings left out because their tester was forgotten: {forgotten}"));
@@ -132,10 +127,9 @@ impl Request<'_> {
         }
         if let Some(mut profile) = profile {
             profile.testers.retain(|tester, _| !is_forgotten(manifest, [tester], []));
-            match manifest.profiles.iter_mut().find(|old| old.name == profile.name) {
-                Some(old) => *old = profile,
-                None => manifest.profiles.push(profile),
-            }
+            // The newest comes first, and so wins any program that another names too.
+            manifest.profiles.retain(|old| old.name.to_lowercase() != profile.name.to_lowercase());
+            manifest.profiles.insert(0, profile);
         }
         Ok(())
     }
@@ -192,26 +186,32 @@ fn read_all(
                 std::iter::from_fn(next).try_for_each(|input| sender.send(read(input)).ok())
             });
         }
-        let mut due = Instant::now() + COMMIT_EVERY;
+        let (mut due, mut done) = (Instant::now() + COMMIT_EVERY, Vec::new());
         for result in results {
             progress.advance("");
-            match result {
-                Ok(entry) => {
-                    fresh.insert(entry.id.clone());
-                    manifest.recordings.retain(|old| old.id != entry.id);
-                    manifest.recordings.push(entry);
-                }
-                Err(failure) => failed.push(failure),
-            }
-            if Instant::now() >= due && !fresh.is_empty() {
-                // The index may name episodes that have been replaced. It is made again at the end.
-                (manifest.clips, due) = (None, Instant::now());
+            result.map_or_else(|failure| failed.push(failure), |entry| done.push(entry));
+            if Instant::now() >= due && !done.is_empty() {
+                due = Instant::now();
+                enter(&mut done, manifest, fresh);
                 store.commit(manifest)?;
                 due = Instant::now() + COMMIT_EVERY.max(due.elapsed() * 20);
             }
         }
+        if !done.is_empty() {
+            enter(&mut done, manifest, fresh);
+        }
         Ok(fresh.len())
     })
+}
+
+/// Moves entries into the manifest, in place of any with their ids.
+fn enter(entries: &mut Vec<Entry>, manifest: &mut Manifest, fresh: &mut HashSet<String>) {
+    let ids: HashSet<String> = entries.iter().map(|entry| entry.id.clone()).collect();
+    manifest.recordings.retain(|old| !ids.contains(&old.id));
+    manifest.recordings.append(entries);
+    fresh.extend(ids);
+    // Both depend on every recording, and are made again at the end.
+    (manifest.clips, manifest.duplicates_digest) = Default::default();
 }
 
 struct Reader<'a> {

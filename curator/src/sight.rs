@@ -15,6 +15,7 @@ const MARGIN_BLOCKS: usize = 3;
 /// In levels of luma for each pixel. A flatter block cannot show that it moved.
 const LEAST_TEXTURE: f32 = 0.8;
 const CODEC_NOISE: f32 = 0.5;
+const FAINTEST_SLIDE: f32 = 0.1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sight {
@@ -31,13 +32,15 @@ pub struct Sight {
     pub detail: f32,
     /// The factor by which the world at the edges grew brighter, if that is all it did; else 1.
     pub lighting: f32,
+    /// The whole middle slid along, which shows even where it is dim and smooth.
+    pub slid: bool,
     pub black: bool,
 }
 
 impl Sight {
     /// Most of it changed, as when the camera moves.
     pub fn is_wide(&self) -> bool {
-        self.changed > 0.5 && !self.is_blank()
+        self.slid || self.changed > 0.5 && !self.is_blank()
     }
 
     /// Too plain to tell whether it moved.
@@ -47,7 +50,7 @@ impl Sight {
 
     /// Nothing changed but the codec's noise.
     pub fn is_still(&self) -> bool {
-        self.changed == 0.0 && self.novel == 0.0 && self.change < CODEC_NOISE
+        !self.slid && self.changed == 0.0 && self.novel == 0.0 && self.change < CODEC_NOISE
     }
 }
 
@@ -82,12 +85,15 @@ impl Glance {
             if whole == [0, 0] { unmoved } else { block_differences(now, &shifted(then, whole)) };
         let middle = MARGIN_BLOCKS..BLOCKS - MARGIN_BLOCKS;
         let (mut change, mut novel, mut textured, mut changed) = (0.0, 0.0, 0.0, 0.0);
+        let mut slid = 0;
         for (y, x) in (0..BLOCKS * BLOCKS).map(|block| (block / BLOCKS, block % BLOCKS)) {
             let (a, b) = (self.texture[y][x], before.texture[y][x]);
             change += unmoved[y][x];
             // Parallax leaves a moving block a pixel or two off, which costs about its texture.
             novel += f32::from(unmoved[y][x].min(moved[y][x]) > 3.0 + 1.5 * a.min(b));
-            if middle.contains(&x) && middle.contains(&y) && a.max(b) > LEAST_TEXTURE {
+            let is_in_middle = middle.contains(&x) && middle.contains(&y);
+            slid += usize::from(is_in_middle && unmoved[y][x] > FAINTEST_SLIDE + 1.5 * moved[y][x]);
+            if is_in_middle && a.max(b) > LEAST_TEXTURE {
                 textured += 1.0;
                 changed += f32::from(unmoved[y][x] > CODEC_NOISE + 0.15 * a.min(b));
             }
@@ -101,6 +107,7 @@ impl Glance {
             novel: novel / blocks,
             detail: textured / middle.len().pow(2) as f32,
             lighting: if novel > 0.0 { lighting(&self.levels[2], &before.levels[2]) } else { 1.0 },
+            slid: 3 * slid > middle.len().pow(2),
             black: self.black,
         }
     }

@@ -7,7 +7,7 @@ use std::{
     collections::HashSet,
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
-    time::SystemTime,
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::{Context, Result, bail};
@@ -51,8 +51,6 @@ impl Kind {
 pub struct Staging {
     corpus: PathBuf,
     drafts: AtomicUsize,
-    /// When the manifest was last written before this command.
-    written: SystemTime,
 }
 
 impl Staging {
@@ -67,8 +65,13 @@ impl Staging {
 
     /// Puts a finished draft on the disk, under the name that it will have in the corpus.
     pub fn seal(&self, draft: &Path, kind: Kind, recording_id: &str) -> Result<LiveFile> {
-        document::sync(draft)?;
         let sha256 = sha256_of_file(draft)?;
+        let second = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs().saturating_sub(1);
+        // Where times cannot be set, the file is only checked more often.
+        let _ = std::fs::File::options().append(true).open(draft).and_then(|file| {
+            file.set_modified(UNIX_EPOCH + Duration::new(second, seal_ns(&sha256)))
+        });
+        document::sync(draft)?;
         let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
         let stem: String = recording_id.chars().map(safe).take(LONGEST_STEM).collect();
         let path = format!("{}/{stem}-{}.{}", kind.folder, &sha256[..HASH_DIGITS], kind.extension);
@@ -77,12 +80,13 @@ impl Staging {
         Ok(LiveFile { path, sha256 })
     }
 
-    /// Where a file is now, staged or live. Only one that was touched since the manifest was
-    /// written has its content checked.
+    /// Where a file is now, staged or live. Its content is checked if it has been touched.
     pub fn find(&self, file: &LiveFile) -> Result<PathBuf> {
         file.found_in(&self.folder()).or_else(|_| {
             let path = file.found_in(&self.corpus)?;
-            let is_untouched = fs_err::metadata(&path)?.modified()? <= self.written;
+            let modified = fs_err::metadata(&path)?.modified()?.duration_since(UNIX_EPOCH);
+            let is_untouched =
+                modified.is_ok_and(|time| time.subsec_nanos() == seal_ns(&file.sha256));
             if is_untouched { Ok(path) } else { file.verified_in(&self.corpus) }
         })
     }
@@ -101,6 +105,12 @@ impl Staging {
     fn folder(&self) -> PathBuf {
         self.corpus.join(STAGING)
     }
+}
+
+/// The fraction of a second that a file's time is given, which any write to it will change.
+fn seal_ns(sha256: &str) -> u32 {
+    let number = sha256.get(..8).and_then(|digits| u32::from_str_radix(digits, 16).ok());
+    1000 * (1 + number.unwrap_or(0) % 999_999)
 }
 
 /// A table that is being staged.
@@ -149,8 +159,7 @@ impl Store {
             Manifest::default().write(folder)?;
         }
         let manifest = Manifest::read(folder)?;
-        let written = fs_err::metadata(folder.join(Manifest::FILE))?.modified()?;
-        let staging = Staging { corpus: folder.into(), drafts: AtomicUsize::new(0), written };
+        let staging = Staging { corpus: folder.into(), drafts: AtomicUsize::new(0) };
         let store = Self { staging, found, _lock: lock };
         store.clear_staging()?;
         fs_err::create_dir(store.staging.folder())?;

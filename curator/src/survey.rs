@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use playtrace_schemas::{
     corpus::{Entry, Origin, sha256_of, sha256_of_file},
     progress::Progress,
@@ -69,7 +69,8 @@ fn identify_one(
     let (files, mut stamp, mut bytes) =
         (input.files()?, format!("{:?} {}", input.path(), input.part()), 0);
     for file in &files {
-        let metadata = fs_err::metadata(file)?;
+        let metadata = std::fs::metadata(file)
+            .with_context(|| format!("{} cannot be read; fetch it again", file.display()))?;
         bytes += metadata.len();
         stamp += &format!(
             "\n{file:?} {} {:?} {:?}",
@@ -127,6 +128,19 @@ impl FileHashes {
             .as_ref()
             .cloned()
             .map_err(|cause| anyhow!("{cause:#}"))
+    }
+}
+
+/// A copy that has lost its name may have come first, and the original says whose it is.
+pub fn name_testers(inputs: &[Surveyed], stored: &mut [Entry]) {
+    let named = inputs.iter().filter(|input| !input.origin.tester.is_empty());
+    let testers: HashMap<_, _> = named
+        .filter_map(|input| Some((input.content_id.as_ref()?, &input.origin.tester)))
+        .collect();
+    for entry in stored.iter_mut().filter(|entry| entry.tester.is_empty()) {
+        entry.tester.extend(
+            entry.content_id.as_ref().and_then(|id| testers.get(id)).map(|tester| tester.as_str()),
+        );
     }
 }
 

@@ -19,6 +19,7 @@ const LAGS_EACH_WAY: usize = 70;
 const LAGS: usize = 2 * LAGS_EACH_WAY + 1;
 /// In pixels. Less is noise, and more is beyond the search for shifts.
 const MEASURABLE: Range<f32> = 0.3..24.0;
+const UNEVEN_NS: u64 = 10 * MILLISECOND_NS as u64;
 /// Gains are tried in quarters of an octave, from 2⁻¹⁰ to 2⁶ pixels for a unit of input.
 const GAINS: usize = 64;
 const FRAMES_FOR_GAIN: usize = 400;
@@ -60,6 +61,7 @@ impl Sync {
 }
 
 /// A picture that moved.
+#[derive(Clone, Copy)]
 struct Shift {
     /// The capture times of the picture before, and of this one.
     between_ns: [i64; 2],
@@ -91,7 +93,7 @@ impl<'a> Turns<'a> {
         });
         let reach = track.steps_in((LAGS_EACH_WAY as i64 * LAG_STEP_MS) as f32 / 1000.0);
         for (episode, steps) in track.episodes.iter().enumerate() {
-            let mut before = &track.cues[steps.start];
+            let (mut before, mut last) = (&track.cues[steps.start], None::<Shift>);
             for step in steps.start + 1..steps.end {
                 let (cue, near) =
                     (&track.cues[step], step.saturating_sub(reach)..steps.end.min(step + reach));
@@ -100,14 +102,24 @@ impl<'a> Turns<'a> {
                     && MEASURABLE.contains(&pixels.abs())
                     && track.cues[near].iter().any(|cue| input(cue) != 0.0)
                 {
-                    turns.shifts.push(Shift {
-                        between_ns: [before.frame_t_ns, cue.frame_t_ns],
-                        pixels,
+                    let shift =
+                        Shift { between_ns: [before.frame_t_ns, cue.frame_t_ns], pixels, episode };
+                    let last = last
+                        .replace(shift)
+                        .filter(|last| last.between_ns[1] == shift.between_ns[0]);
+                    // Frames that fall unevenly on steps would beat against input that does too.
+                    let length_ns = |shift: &Shift| shift.between_ns[1] - shift.between_ns[0];
+                    let uneven =
+                        last.filter(|last| length_ns(last).abs_diff(length_ns(&shift)) > UNEVEN_NS);
+                    turns.shifts.push(uneven.map_or(shift, |last| Shift {
+                        between_ns: [last.between_ns[0], cue.frame_t_ns],
+                        pixels: last.pixels + pixels,
                         episode,
-                    });
+                    }));
                 }
                 // A picture that a slow game shows twice is timed by its first showing.
-                let is_repeat = cue.is_still() && track.cues[step - 1].is_wide();
+                let is_repeat =
+                    cue.is_still() && track.around(&track.cues, step)[0].iter().any(Cue::is_wide);
                 before = if is_repeat { before } else { cue };
             }
         }

@@ -136,7 +136,12 @@ impl Repairs {
     /// Counts a fault that cost data. The user hears of it as "`explanation`: `times`".
     pub fn lose(&mut self, repair: &'static str, times: usize, explanation: &'static str) {
         self.count(repair, times);
-        if times > 0 {
+        self.lose_counted(repair, explanation);
+    }
+
+    /// The same for a fault that may have been counted already.
+    pub fn lose_counted(&mut self, repair: &'static str, explanation: &'static str) {
+        if self.counts.contains_key(repair) {
             self.losses.insert(repair, explanation);
         }
     }

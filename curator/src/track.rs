@@ -10,12 +10,15 @@ use playtrace_schemas::{
     recording::Button,
 };
 
-use crate::{annotate::is_idle, evidence::Evidence, sight::Sight, timeline::Signals};
+use crate::{
+    annotate::is_idle, evidence::Evidence, numbers::median, sight::Sight, timeline::Signals,
+};
 
 /// A set of keys, buttons and deflected axes, with a bit for each that the recording uses.
 pub type ControlSet = u128;
 pub const MOST_CONTROLS: usize = ControlSet::BITS as usize;
 
+const SLOWEST_FRAME_SECONDS: f32 = 0.35;
 /// Less than this moves nothing in most games.
 const DEAD_ZONE: f32 = 0.3;
 /// For a source that gives degrees alone. Only the order of magnitude matters.
@@ -60,6 +63,8 @@ pub struct Track {
     pub episodes: Vec<Range<usize>>,
     pub menu_keys: ControlSet,
     pub mouse_buttons: ControlSet,
+    /// How many steps a moving picture usually lasts, which is more than 1 in a slow game.
+    pub frame_steps: usize,
 }
 
 impl Track {
@@ -69,6 +74,7 @@ impl Track {
             rate: entry.rate,
             cues: Vec::new(),
             episodes: Vec::new(),
+            frame_steps: 1,
             menu_keys: bits.of(&controls.menu_keys),
             mouse_buttons: bits.of(Button::ALL.map(Button::name)),
         };
@@ -96,17 +102,28 @@ impl Track {
                 stick: axes.get(stick).copied().unwrap_or(0.0),
                 held,
                 pressed: bits.of(&step.pressed) | fresh,
-                is_idle: is_idle(&step, controls) && !step.has_flag(flag::MISSING_INPUT),
+                is_idle: is_idle(&step, None, controls) && !step.has_flag(flag::MISSING_INPUT),
                 cursor_is_outside: outside(step.cursor_x) || outside(step.cursor_y),
                 ..Cue::default()
             });
             Ok(())
         })?;
+        let changes: Vec<usize> =
+            (0..track.cues.len()).filter(|&step| track.cues[step].is_wide()).collect();
+        let gaps = changes.windows(2).map(|pair| pair[1] - pair[0]);
+        track.frame_steps =
+            median(gaps.filter(|&gap| gap <= track.steps_in(SLOWEST_FRAME_SECONDS))).unwrap_or(1);
         Ok(track)
     }
 
     pub fn step_seconds(&self) -> f32 {
         1.0 / self.rate.per_second() as f32
+    }
+
+    /// The steps just before and just after one, far enough to hold another of the game's frames.
+    pub fn around<'a>(&self, cues: &'a [Cue], step: usize) -> [&'a [Cue]; 2] {
+        let reach = if self.frame_steps > 1 { self.frame_steps + 1 } else { 1 };
+        [&cues[step.saturating_sub(reach)..step], &cues[step + 1..cues.len().min(step + 1 + reach)]]
     }
 
     /// The whole steps nearest to a time.

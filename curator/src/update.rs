@@ -28,6 +28,7 @@ pub struct Update<'a> {
     /// The ids of the recordings that this command ingested.
     pub fresh: HashSet<String>,
     pub progress: &'a dyn Progress,
+    relabelled: HashSet<String>,
     as_found: Manifest,
 }
 
@@ -38,12 +39,34 @@ impl<'a> Update<'a> {
         progress: &'a dyn Progress,
     ) -> Result<Self> {
         let (corrections, workers) = (Corrections::read(store.folder())?, Workers::start(jobs)?);
-        let (mut manifest, (failed, fresh)) = (as_found.clone(), Default::default());
+        let (mut manifest, (failed, fresh, relabelled)) = (as_found.clone(), Default::default());
         manifest
             .recordings
             .iter_mut()
             .for_each(|entry| migrate::fill_in_names(entry, &store.staging));
-        Ok(Self { store, manifest, corrections, workers, failed, fresh, progress, as_found })
+        Ok(Self {
+            store,
+            manifest,
+            corrections,
+            workers,
+            failed,
+            fresh,
+            progress,
+            relabelled,
+            as_found,
+        })
+    }
+
+    /// Brings old recordings into line with new settings, as any commit must have them.
+    pub fn prepare_for_early_commits(&mut self) -> Result<()> {
+        let failed_before = self.failed.len();
+        if self.manifest.settings.split_by != self.as_found.settings.split_by {
+            self.migrate();
+        }
+        self.relabel()?;
+        // Those that failed may be about to be replaced, and are tried again at the end.
+        self.failed.truncate(failed_before);
+        Ok(())
     }
 
     /// Leaves the corpus as it was.
@@ -55,7 +78,8 @@ impl<'a> Update<'a> {
         self.manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
         self.migrate();
         self.workers.pool.install(|| duplicates::update(&mut self.manifest, &self.store.staging));
-        let relabelled = self.relabel()?;
+        self.relabel()?;
+        let relabelled = self.relabelled.difference(&self.fresh).count();
         if let Err(cause) = clips::update(&mut self.manifest, &self.store.staging) {
             self.manifest.clips = None;
             self.failed.push(Failure::new(
@@ -91,8 +115,7 @@ impl<'a> Update<'a> {
         }
     }
 
-    /// Returns how many recordings it relabelled, other than fresh ones.
-    fn relabel(&mut self) -> Result<usize> {
+    fn relabel(&mut self) -> Result<()> {
         let Manifest { recordings, profiles, settings, .. } = &mut self.manifest;
         let staging = &self.store.staging;
         let annotator = Annotator {
@@ -105,7 +128,6 @@ impl<'a> Update<'a> {
         for entry in recordings.iter_mut().filter(|entry| entry.evidence.is_some()) {
             games.entry(entry.game.to_lowercase()).or_default().push(entry);
         }
-        let mut relabelled = 0;
         for entries in games.into_values() {
             let teachers = || entries.iter().filter(|entry| annotator.teaches(entry));
             let lessons = teachers()
@@ -129,8 +151,7 @@ impl<'a> Update<'a> {
             let annotate = |(entry, _): (&mut Entry, bool)| {
                 let done = guarded(|| annotator.annotate(entry, &taught));
                 self.progress.advance("");
-                done.map(|()| !self.fresh.contains(&entry.id))
-                    .map_err(|cause| Failure::new(&entry.source, &cause))
+                done.map(|()| entry.id.clone()).map_err(|cause| Failure::new(&entry.source, &cause))
             };
             let stale = entries
                 .into_par_iter()
@@ -139,12 +160,12 @@ impl<'a> Update<'a> {
                 .filter(|(_, is_stale)| *is_stale);
             for done in self.workers.pool.install(|| stale.map(annotate).collect::<Vec<_>>()) {
                 match done {
-                    Ok(is_old) => relabelled += usize::from(is_old),
+                    Ok(id) => drop(self.relabelled.insert(id)),
                     Err(failure) => self.failed.push(failure),
                 }
             }
         }
-        Ok(relabelled)
+        Ok(())
     }
 }
 

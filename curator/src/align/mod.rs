@@ -10,10 +10,10 @@ use anyhow::Result;
 use playtrace_media::Frame;
 use playtrace_schemas::{Rate, recording::Event};
 
-use crate::timeline::{Emit, Repairs};
+use crate::timeline::{Emit, GAP_NS, Repairs, left_out};
 use order::InOrder;
 pub use steps::MARK;
-use steps::{Aligned, Aligner};
+use steps::{Aligned, Aligner, BLIND_INPUT};
 
 pub struct Rates {
     pub steps: Rate,
@@ -39,6 +39,11 @@ pub fn align(
     }
     aligner.finish().into_iter().try_for_each(&mut show)?;
     repairs.count("late_event", events.late());
+    if aligner.repairs.left_out.get(left_out::NO_CAPTURE) > Some(&GAP_NS) {
+        aligner
+            .repairs
+            .lose_counted(BLIND_INPUT, "its video ends early, or has a gap; inputs left out");
+    }
     repairs.add(aligner.repairs);
     Ok(())
 }

@@ -20,20 +20,22 @@ pub fn add(step: &mut Step, controls: &Controls) {
             .collect();
         unite(step.actions.get_or_insert_default(), &bound);
     }
-    let turned = |axis: usize, counts: f64| Some(controls.degrees_per_count?[axis] * counts + 0.0);
-    let in_play = |degrees: f64| if step.mode == Some(Mode::Gui) { 0.0 } else { degrees };
-    let yaw_deg = step.yaw_deg.or(turned(0, step.mouse_dx).map(in_play));
-    (step.pitch_deg, step.yaw_deg) =
-        (step.pitch_deg.or(turned(1, step.mouse_dy).map(in_play)), yaw_deg);
+    let degrees = |axis: usize, given: Option<f64>, counts: f64| {
+        let degrees = given.or(controls.degrees_per_count.map(|each| each[axis] * counts + 0.0))?;
+        // Degrees with no counts behind them are all that is known of the motion, so they stay.
+        Some(if step.mode == Some(Mode::Gui) && counts != 0.0 { 0.0 } else { degrees })
+    };
+    (step.yaw_deg, step.pitch_deg) =
+        (degrees(0, step.yaw_deg, step.mouse_dx), degrees(1, step.pitch_deg, step.mouse_dy));
 }
 
 /// Where the bindings are known, a key that does nothing in the game is no activity, unless it is
 /// typed into a menu.
-pub fn is_idle(step: &Step, controls: &Controls) -> bool {
+pub fn is_idle(step: &Step, mode: Option<Mode>, controls: &Controls) -> bool {
     let counts = |key: &String| {
         !controls.has_bindings()
-            || step.mode == Some(Mode::Gui)
-            || controls.actions_of(key, step.mode).next().is_some()
+            || mode == Some(Mode::Gui)
+            || controls.actions_of(key, mode).next().is_some()
     };
     let lists = [&step.actions, &step.pad_buttons].into_iter().flatten().chain([&step.buttons]);
     let motion = [step.mouse_dx, step.mouse_dy, step.wheel]

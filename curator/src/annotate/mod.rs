@@ -9,6 +9,7 @@ mod tables;
 
 use anyhow::Result;
 use playtrace_schemas::{
+    Mode, Rate,
     corpus::{
         Agreement, Correction, Corrections, Entry, SplitBy, Step, flag, read_table, sha256_of,
     },
@@ -54,7 +55,11 @@ impl Annotator<'_> {
         let Entry { id, source, game, tester, task, evidence, video, labelling, .. } = entry;
         let names = (METHOD, id, source, game, tester, task, self.split_by.split(id, tester));
         let options = (labelling.infer_modes, labelling.fix_sync, &labelling.duplicates);
-        let knowledge = (self.controls(entry), self.corrections.of(id), taught_digest);
+        let knowledge = (
+            self.controls(entry),
+            self.corrections.of(id),
+            labelling.uses_classifier.then_some(taught_digest),
+        );
         Ok(sha256_of(&serde_json::to_vec(&(names, evidence, video, options, knowledge))?)[..32]
             .into())
     }
@@ -72,27 +77,31 @@ impl Annotator<'_> {
 
         entry.split = self.split_by.split(&entry.id, &entry.tester);
         let mut tables = Tables::create(self.staging, entry, corrections)?;
-        let (mut index, mut agreement) = (0, Agreement::default());
+        let (mut index, mut agreement, mut is_inferred) = (0, Agreement::default(), false);
         let mut write = |mut step: Step| {
-            if step.mode.is_none() || entry.labelling.infer_modes {
-                let engines = step.mode.filter(|_| step.mode_source.as_deref() == Some(ENGINE));
+            let engines = step.mode.filter(|_| step.mode_source.as_deref() == Some(ENGINE));
+            if step.mode.is_none() || engines.is_some() && entry.labelling.infer_modes {
                 set_verdict(&mut step, verdicts[index]);
                 step.mode
                     .zip(engines)
                     .into_iter()
                     .for_each(|(ours, its)| agreement.count(ours, its));
+                is_inferred = true;
             }
-            corrections.iter().for_each(|correction| correct(&mut step, correction));
+            corrections.iter().for_each(|correction| correct(&mut step, correction, entry.rate));
+            // Such a source has a pointer all along, and only the mode says whether it shows.
+            if engines.is_some() && step.mode != Some(Mode::Gui) {
+                (step.cursor_x, step.cursor_y, step.cursor_dx, step.cursor_dy) = Default::default();
+            }
             actions::add(&mut step, &controls);
             let is_duplicate =
                 entry.labelling.duplicates.iter().any(|run| run.contains(&(index as u32)));
-            let others = [
-                (flag::DUPLICATE, is_duplicate),
-                (flag::OUT_OF_SYNC, is_out_of_sync),
-                (flag::IDLE, is_idle(&step, &controls)),
-            ];
-            let flags =
-                quality.flags(index, &step).into_iter().chain(others).filter(|(_, holds)| *holds);
+            let others = [(flag::DUPLICATE, is_duplicate), (flag::OUT_OF_SYNC, is_out_of_sync)];
+            let flags = quality
+                .flags(index, &step, is_idle(&step, step.mode, &controls))
+                .into_iter()
+                .chain(others)
+                .filter(|(_, holds)| *holds);
             step.flags.extend(flags.map(|(flag, _)| flag.into()));
             step.flags.sort();
             step.flags.dedup();
@@ -106,6 +115,7 @@ impl Annotator<'_> {
         *entry = tables.finish()?;
         entry.sync = sync.map(|sync| sync.audit);
         entry.agreement = (agreement.steps() > 0).then_some(agreement);
+        entry.labelling.uses_classifier = is_inferred && entry.video.is_some();
         entry.labelling.digest = self.digest(entry, &taught.digest)?;
         Ok(())
     }
@@ -158,7 +168,12 @@ fn set_verdict(step: &mut Step, verdict: Option<Verdict>) {
     step.mode_source = verdict.map(|verdict| verdict.source());
 }
 
-fn correct(step: &mut Step, correction: &Correction) {
+fn correct(step: &mut Step, correction: &Correction, rate: Rate) {
+    // What someone excluded stays out, even as part of a longer step.
+    let starts_within = (step.t_ns..step.t_ns + rate.start_ns(1)).contains(&correction.start_ns);
+    if starts_within && correction.exclude == Some(true) {
+        step.flags.push(flag::EXCLUDED.into());
+    }
     if !correction.covers(step.t_ns) {
         return;
     }

@@ -13,7 +13,8 @@ use crate::track::{Cue, Track, runs, runs_of};
 const LONG_IDLE_SECONDS: PerMode<f32> = PerMode { gameplay: 3.0, gui: 10.0 };
 const FROZEN_SECONDS: f32 = 1.0;
 /// A still picture is frozen if the player tried to turn for this long.
-const TURNING_SECONDS: f32 = 0.3;
+const TURNING_SECONDS: f32 = 0.2;
+const LAG_SECONDS: f32 = 0.35;
 const LOADING_SECONDS: f32 = 1.0;
 /// A cut changes this share of the picture, or this many levels of luma on average.
 const CUT_SHARE: f32 = 0.5;
@@ -47,9 +48,14 @@ impl Quality {
                     .for_each(|found| found.idle_seconds = seconds(run.len()));
             }
             for run in runs_of(episode.clone(), |step| cues[step].is_still()) {
-                let turning = cues[run.clone()]
-                    .iter()
-                    .filter(|cue| cue.mouse[0].abs() >= 1.0 || cue.stick.abs() > 0.4);
+                // At either end, the picture may only be lagging.
+                let lag = track.steps_in(LAG_SECONDS);
+                let middle =
+                    cues[run.clone()].iter().skip(lag).take(run.len().saturating_sub(2 * lag));
+                let is_turning = |cue: &&Cue| cue.mouse[0].abs() >= 1.0 || cue.stick.abs() > 0.4;
+                let turning = middle
+                    .filter(is_turning)
+                    .filter(|cue| cue.sight.is_some_and(|sight| !sight.is_blank()));
                 if seconds(run.len()) >= FROZEN_SECONDS
                     && seconds(turning.count()) >= TURNING_SECONDS
                 {
@@ -66,10 +72,11 @@ impl Quality {
     }
 
     /// Each flag, and whether the step, which has its mode, should have it.
-    pub fn flags(&self, index: usize, step: &Step) -> [(&'static str, bool); 4] {
+    pub fn flags(&self, index: usize, step: &Step, is_idle: bool) -> [(&'static str, bool); 5] {
         let (found, mode) = (self.0[index], step.mode.unwrap_or(Mode::Gameplay));
         [
-            (flag::LONG_IDLE, found.idle_seconds >= LONG_IDLE_SECONDS[mode]),
+            (flag::IDLE, is_idle),
+            (flag::LONG_IDLE, is_idle && found.idle_seconds >= LONG_IDLE_SECONDS[mode]),
             (
                 flag::FROZEN,
                 found.is_frozen && mode == Mode::Gameplay && !found.is_black && !found.is_loading,
@@ -82,10 +89,11 @@ impl Quality {
 
 /// A flick of the mouse changes as much, but does so in the next picture or the last too.
 fn is_cut(track: &Track, step: usize) -> bool {
-    let sight = |step: usize| track.cues.get(step).and_then(|cue| cue.sight).unwrap_or_default();
-    let [before, now, after] = [step.wrapping_sub(1), step, step + 1].map(sight);
-    now.novel >= CUT_SHARE.max(2.0 * before.novel.max(after.novel))
-        || now.change >= CUT_LEVELS.max(2.0 * before.change.max(after.change))
+    let Some(now) = track.cues[step].sight else { return false };
+    let mut others =
+        track.around(&track.cues, step).into_iter().flatten().filter_map(|cue| cue.sight);
+    now.novel >= CUT_SHARE && others.clone().all(|other| 2.0 * other.novel <= now.novel)
+        || now.change >= CUT_LEVELS && others.all(|other| 2.0 * other.change <= now.change)
 }
 
 /// Whether a screen that a cut ends came with one, stood nearly still, and was not dismissed.

@@ -37,9 +37,10 @@ impl Shifter {
         if step.step == 0 {
             self.end_episode(write)?;
         }
+        // No picture comes before its cause, so a slightly negative lag is only noise.
+        let lag_ns = sync.lag_ns_at(step.t_ns).max(if sync.audit.outlier { i64::MIN } else { 0 });
         // Rounded down, or an action would show in its own picture; the quarter allows for error.
-        let target = i64::from(step.step)
-            + (sync.lag_ns_at(step.t_ns) + self.step_ns / 4).div_euclid(self.step_ns);
+        let target = i64::from(step.step) + (lag_ns + self.step_ns / 4).div_euclid(self.step_ns);
         self.pictures.push_back(step.clone());
         self.logs.push_back((target, step));
         self.write_before(target, write)

@@ -78,9 +78,23 @@ struct Example {
 impl Classifier {
     /// `None` without examples of both modes.
     pub fn train(lessons: &Lessons) -> Option<Self> {
+        let first = Self::fit(lessons, |_, _| true)?;
+        if lessons.is_brief {
+            return Some(first);
+        }
+        // The screen that was corrected once is among the evident examples too, wrongly labelled.
+        let is_uncontested = |look: &Look, mode| {
+            first.odds(look) == 0.0 || Mode::gui_if(first.odds(look) > 0.0) == mode
+        };
+        Self::fit(lessons, is_uncontested).or(Some(first))
+    }
+
+    fn fit(lessons: &Lessons, is_trusted: impl Fn(&Look, Mode) -> bool) -> Option<Self> {
         let mut examples = Vec::new();
         for mode in Mode::ALL {
-            let mut kinds = vec![&lessons.taught[mode].looks, &lessons.evident[mode].looks];
+            let evident = lessons.evident[mode].looks.iter().filter(|look| is_trusted(look, mode));
+            let mut kinds: Vec<Vec<&Look>> =
+                vec![lessons.taught[mode].looks.iter().collect(), evident.collect()];
             kinds.retain(|looks| !looks.is_empty());
             kinds.first()?;
             for looks in &kinds {

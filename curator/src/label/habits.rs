@@ -60,8 +60,10 @@ pub fn is_answered(scene: &Scene, step: usize) -> Option<bool> {
     let sights =
         || scene.cues[scene.answers_to(step, MOTION_SECONDS)].iter().filter_map(|cue| cue.sight);
     // A dim wall changes little as it passes, but a plain panel does not change at all.
-    let would_show =
-        |sight: Sight| !sight.black && (sight.detail >= LEAST_DETAIL || sight.change < STOCK_STILL);
+    let would_show = |sight: Sight| {
+        !sight.black
+            && (sight.detail >= LEAST_DETAIL || sight.detail > 0.0 && sight.change < STOCK_STILL)
+    };
     let has_moved = sights().any(|sight| sight.is_wide());
     (has_moved || sights().next().is_some() && sights().all(would_show)).then_some(has_moved)
 }

@@ -37,7 +37,8 @@ pub struct Scene<'a> {
 
 impl<'a> Scene<'a> {
     pub fn of(track: &'a Track, steps: Range<usize>, sync: Option<&'a Sync>) -> Self {
-        let (cues, frame) = (&track.cues[steps], track.steps_in(FRAME_SECONDS).max(2));
+        let (cues, frame) =
+            (&track.cues[steps], track.steps_in(FRAME_SECONDS).max(track.frame_steps + 1));
         let mut scene = Self {
             track,
             cues,
@@ -79,17 +80,22 @@ impl<'a> Scene<'a> {
 
     /// The pictures that show a step's input, if it has an effect within so many seconds.
     pub fn answers_to(&self, step: usize, seconds: f32) -> Range<usize> {
-        self.within(step as isize + self.delay(step), 1 + self.track.steps_in(seconds).max(1))
+        self.within(
+            step as isize + self.delay(step),
+            self.track.frame_steps + self.track.steps_in(seconds).max(1),
+        )
     }
 
     /// How much of a picture is new, if the one before or after is calm, as a menu is.
     fn suddenness(&self, step: usize) -> f32 {
-        let unrest = |step: Option<usize>| match step.and_then(|step| self.cues.get(step)) {
-            // A fast turn makes much of the picture new by fits and starts.
-            Some(cue) if cue.is_wide() => 0.15 + 3.0 * cue.novel(),
-            cue => 2.0 * cue.map_or(0.0, Cue::novel),
-        };
-        (self.cues[step].novel() - unrest(step.checked_sub(1)).min(unrest(Some(step + 1)))).max(0.0)
+        // A fast turn makes much of the picture new by fits and starts.
+        let unrest =
+            |cue: &Cue| if cue.is_wide() { 0.15 + 3.0 * cue.novel() } else { 2.0 * cue.novel() };
+        let [before, after] = self
+            .track
+            .around(self.cues, step)
+            .map(|side| side.iter().map(unrest).fold(0.0, f32::max));
+        (self.cues[step].novel() - before.min(after)).max(0.0)
     }
 
     /// From 0 to 1: how much it looks as if a panel came or went.
@@ -107,8 +113,8 @@ impl<'a> Scene<'a> {
             cues.len() == count
                 && cues.iter().all(|cue| is_calm(cue) && cue.novel() < SMALL_PANEL.start)
         };
-        let is_cut = stands(before) && after.first().is_some_and(is_calm)
-            || stands(after) && before.last().is_some_and(is_calm);
+        let is_cut = (stands(before) || stands(after))
+            && self.track.around(self.cues, step).into_iter().flatten().all(is_calm);
         let is_flash = before
             .iter()
             .chain(after)

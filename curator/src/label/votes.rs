@@ -24,6 +24,8 @@ const OTHER_SIGNAL: f32 = 4.0;
 const STILL: f32 = 0.5;
 /// As in a game with a fixed camera, where keys are held to move about.
 const STIRS_WITH_HELD_KEY: f32 = -8.0;
+/// A key that moves the player is held, and nothing happens.
+const PUSHES_A_WALL: f32 = -3.0;
 /// Keys are tapped in menus.
 const HOLD_SECONDS: f32 = 0.2;
 /// What corrections taught can overrule a cursor.
@@ -35,6 +37,7 @@ const MOST_FOR_SIGNAL: f32 = 4.0;
 const MOST_FOR_STILLNESS: f32 = 1.5;
 const MOST_FOR_FAILED_TURNS: f32 = 14.0;
 const MOST_FOR_FAILED_MOVES: f32 = 4.0;
+const MOST_FOR_PUSHING: f32 = 2.5;
 /// A screen that is like no menu so far may yet be a new one.
 const MOST_FOR_LOOK: PerMode<f32> = PerMode { gameplay: 2.5, gui: 6.0 };
 
@@ -117,22 +120,24 @@ impl Votes {
             let turn = Turn::in_step(&scene.cues[step], track);
             turn.map_or(0.0, |turn| failed(step, habits.turn_chance(turn)) / TURN_SECONDS)
         });
+        let long_held = |step: usize| {
+            let cues = &scene.cues[step.saturating_sub(track.steps_in(HOLD_SECONDS))..=step];
+            cues.iter().fold(!track.mouse_buttons, |held, cue| held & cue.held)
+        };
+        let stirs = |step: usize| scene.cues[step].novel() > 0.0;
         self.add(Witness::Motion, run.clone(), MOST_FOR_FAILED_MOVES, |step| {
-            match scene.cues[step].held {
-                0 => 0.0,
-                _ if scene.cues[step].novel() > 0.0 => 0.0,
-                held => failed(step, habits.move_chance(held)) / MOVE_SECONDS,
+            match scene.cues[step].held & !long_held(step) {
+                tapped if tapped == 0 || stirs(step) => 0.0,
+                tapped => failed(step, habits.move_chance(tapped)) / MOVE_SECONDS,
             }
         });
         self.add(Witness::Keys, run.clone(), f32::INFINITY, |step| {
-            let long_held = scene.cues[step.saturating_sub(track.steps_in(HOLD_SECONDS))..=step]
-                .iter()
-                .fold(!track.mouse_buttons, |held, cue| held & cue.held);
-            if long_held != 0 && scene.cues[step].novel() > 0.0 {
-                seconds * STIRS_WITH_HELD_KEY
-            } else {
-                0.0
-            }
+            if long_held(step) != 0 && stirs(step) { seconds * STIRS_WITH_HELD_KEY } else { 0.0 }
+        });
+        self.add(Witness::Keys, run.clone(), MOST_FOR_PUSHING, |step| {
+            seconds
+                * PUSHES_A_WALL
+                * habits.move_chance(long_held(step) & !scene.cues[run.start].held)
         });
         self.add(Witness::Picture, run.clone(), MOST_FOR_STILLNESS, |step| {
             if scene.cues[step].is_still() { seconds * STILL } else { 0.0 }

@@ -29,7 +29,7 @@ pub fn inside(folder: &Path, namer: &Path, name: &str) -> Result<PathBuf> {
     let shown: String = name.chars().take(200).collect();
     ensure!(
         stays,
-        "it names {shown:?}, which is outside its folder and so was not read; put that file in {}",
+        "it names {shown:?}, which is or links to a file outside its folder, and so was not read; copy that file into {}",
         folder.display()
     );
     Ok(path)

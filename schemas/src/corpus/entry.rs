@@ -91,6 +91,8 @@ pub struct Labelling {
     pub fix_sync: bool,
     /// Runs of its frames that the corpus also has elsewhere.
     pub duplicates: Vec<Range<u32>>,
+    /// Some of its modes were inferred from pictures.
+    pub uses_classifier: bool,
     /// A hash of these and of all else that its labels depend on.
     pub digest: String,
 }

@@ -43,14 +43,19 @@ pub struct Feature {
 }
 
 impl Feature {
-    /// One for each element. They are a list, a list under some heading, or absent.
+    /// One for each element. They are a list, one under a heading, a map to places, or absent.
     pub fn names(&self) -> Vec<String> {
         let listed =
             self.names.as_object().and_then(|headed| headed.values().next()).unwrap_or(&self.names);
         let count = self.shape.first().map_or(0, |&count| count.min(4096));
         let listed = listed.as_array().filter(|names| names.len() == count);
         let name = |index: usize| listed.and_then(|names| names[index].as_str()).map(String::from);
-        (0..count).map(|index| name(index).unwrap_or_else(|| index.to_string())).collect()
+        let mapped = |index: usize| {
+            Some(self.names.as_object()?.iter().find(|(_, place)| **place == index)?.0.clone())
+        };
+        (0..count)
+            .map(|index| name(index).or_else(|| mapped(index)).unwrap_or_else(|| index.to_string()))
+            .collect()
     }
 }
 
@@ -80,15 +85,30 @@ impl Info {
             .map_err(|cause| anyhow::anyhow!("in its {INFO}, an fps of {cause}"))
     }
 
+    pub fn kind(&self) -> String {
+        format!(
+            "{} {} {}",
+            self.codebase_version,
+            self.robot_type.as_deref().unwrap_or_default(),
+            self.fps
+        )
+    }
+
+    pub fn has_images(&self) -> bool {
+        self.features.values().any(|feature| feature.dtype == "image")
+    }
+
     /// Of several cameras, the first by name.
     pub fn video_keys(&self) -> impl Iterator<Item = &String> {
         self.features.iter().filter(|(_, feature)| feature.dtype == "video").map(|(key, _)| key)
     }
 
-    pub fn episodes(&self, folder: &Path) -> Result<Vec<Episode>> {
-        let rows = match self.codebase_version.trim_start_matches('v').split('.').next() {
+    /// And whether their list has a torn last line.
+    pub fn episodes(&self, folder: &Path) -> Result<(Vec<Episode>, bool)> {
+        let (rows, is_torn) = match self.codebase_version.trim_start_matches('v').split('.').next()
+        {
             Some("2") => listed_in_lines(&folder.join("meta/episodes.jsonl"))?,
-            Some("3") => listed_in_tables(&folder.join("meta/episodes"))?,
+            Some("3") => (listed_in_tables(&folder.join("meta/episodes"))?, false),
             _ => bail!("it is LeRobot {}; convert it to v2.1 or v3.0", self.codebase_version),
         };
         let episodes = rows.iter().map(|row| self.episode(row));
@@ -105,7 +125,7 @@ impl Info {
                 *rows = rows.start - first..rows.end.saturating_sub(first);
             }
         }
-        Ok(episodes)
+        Ok((episodes, is_torn))
     }
 
     fn episode(&self, row: &Row) -> Result<Episode> {
@@ -156,9 +176,10 @@ fn filled(template: &str, value_of: impl Fn(&str) -> Option<String>) -> Result<S
 }
 
 /// Read whole, as tasks are people's text, which may be in a legacy code page.
-fn listed_in_lines(path: &Path) -> Result<Vec<Row>> {
+fn listed_in_lines(path: &Path) -> Result<(Vec<Row>, bool)> {
     let text = text::read(path)?;
-    let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+    let lines =
+        text.lines().zip(1..).filter(|(line, _)| !line.trim_matches('\0').trim().is_empty());
     let parse = |(line, number): (&str, usize)| {
         from_json(line).with_context(|| {
             format!(
@@ -167,7 +188,9 @@ fn listed_in_lines(path: &Path) -> Result<Vec<Row>> {
             )
         })
     };
-    lines.map(parse).collect()
+    let mut rows: Vec<Result<Row>> = lines.map(parse).collect();
+    let is_torn = rows.len() > 1 && rows.pop_if(|last| last.is_err()).is_some();
+    Ok((rows.into_iter().collect::<Result<_>>()?, is_torn))
 }
 
 fn listed_in_tables(folder: &Path) -> Result<Vec<Row>> {

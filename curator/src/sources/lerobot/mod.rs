@@ -5,7 +5,6 @@ mod meta;
 
 use std::{
     collections::VecDeque,
-    io::Read,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
@@ -22,29 +21,41 @@ use meta::{Episode, Info, read_rows};
 pub const INFO: &str = "meta/info.json";
 /// Starts the mark of an event that the source knows only by its task.
 pub const TASK_EVENT: &str = "task:";
-/// Two episodes can have the same input, but hardly the same video as well.
-const VIDEO_BYTES_IN_ID: u64 = 1 << 16;
 const VIDEOS_KEPT_OPEN: usize = 4;
 
 pub fn episodes(folder: &Path) -> Result<Vec<Box<dyn Input>>> {
     let info = Info::read(folder)?;
     let (rate, layout, cameras) = (info.rate()?, Layout::of(&info)?, info.video_keys().count());
+    let (kind, has_images) = (info.kind(), info.has_images());
+    let layout_digest = id_from("layout", format!("{kind} {layout:?}").as_bytes());
+    let (folder, videos) = (folder.to_owned(), Mutex::default());
+    let (episodes, is_torn) = info.episodes(&folder)?;
+    let torn_after = episodes.iter().map(|episode| episode.index).max().filter(|_| is_torn);
     let set = Arc::new(DataSet {
-        folder: folder.into(),
+        folder,
+        kind,
         rate,
         layout,
+        layout_digest,
         cameras,
-        videos: Mutex::default(),
+        has_images,
+        torn_after,
+        videos,
     });
     let input = |episode| Box::new(LeRobot { set: set.clone(), episode }) as Box<dyn Input>;
-    Ok(info.episodes(folder)?.into_iter().map(input).collect())
+    Ok(episodes.into_iter().map(input).collect())
 }
 
 struct DataSet {
     folder: PathBuf,
+    kind: String,
     rate: Rate,
     layout: Layout,
+    layout_digest: String,
     cameras: usize,
+    has_images: bool,
+    /// The last episode in a list that is cut off.
+    torn_after: Option<u64>,
     /// In v3 a file holds many episodes, and its frames are listed only once.
     videos: Mutex<VecDeque<(PathBuf, Arc<Video>)>>,
 }
@@ -79,7 +90,10 @@ impl Input for LeRobot {
 
     fn part(&self) -> String {
         let Episode { index, task, anchor, rows, video_from_seconds, .. } = &self.episode;
-        format!("episode {index:09} {:?}", (task, anchor, rows, video_from_seconds, self.set.rate))
+        format!(
+            "episode {index:09} {:?}",
+            (task, anchor, rows, video_from_seconds, &self.set.layout_digest)
+        )
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
@@ -99,10 +113,8 @@ impl Input for LeRobot {
             data.display(),
             episode.index
         );
-        let mut identity = serde_json::to_vec(&(episode.index, &rows))?;
-        if let Some(video) = &video {
-            fs_err::File::open(video)?.take(VIDEO_BYTES_IN_ID).read_to_end(&mut identity)?;
-        }
+        // Of nothing that changes as the data set grows, or as its videos arrive.
+        let identity = serde_json::to_vec(&(&set.kind, episode.index, &episode.task, &rows))?;
         let rate = rate.unwrap_or(set.rate);
         let info = SourceInfo {
             game: set.layout.game.clone(),
@@ -135,6 +147,12 @@ impl LeRobot {
         if let Some(step) = episode.anchor.and_then(|anchor| steps.get_mut(anchor)) {
             step.marks.push(format!("{TASK_EVENT}{}", episode.task));
         }
+        let (torn, images) = (
+            "its list of episodes is cut off; torn lines left out",
+            "its frames are images, and only video is read; cameras left out",
+        );
+        repairs.lose("torn_last_line", (set.torn_after == Some(episode.index)).into(), torn);
+        repairs.lose("image_camera", (set.has_images && set.cameras == 0).into(), images);
         repairs.count("camera_unused", set.cameras.saturating_sub(1));
         let video = self.video_path()?.map(|path| set.video(&path)).transpose()?;
         let frames = video.map(|video| self.frames(&video, steps.len()));

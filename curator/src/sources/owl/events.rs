@@ -1,5 +1,7 @@
 //! OWL Control's events as ours.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use playtrace_schemas::recording::{Button, Event, PAD_BUTTONS, What};
 use serde::Deserialize;
@@ -29,6 +31,14 @@ struct Held {
     mouse: Vec<u16>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HeldOnPad {
+    digital: Vec<u16>,
+    analog: BTreeMap<u16, f64>,
+    axis: BTreeMap<u16, f64>,
+}
+
 impl Converter {
     pub fn convert(&mut self, Row { t_ns, event, arguments }: Row) -> Result<Vec<Event>> {
         let lacking = || format!("{event} cannot have the arguments {arguments}");
@@ -40,7 +50,10 @@ impl Converter {
                 let held = Held::deserialize(&arguments["inputs"]).unwrap_or_default();
                 let keys = held.keyboard.into_iter().map(|code| key(code, true));
                 let buttons = held.mouse.into_iter().filter_map(|code| button(code, true));
-                keys.chain(buttons).collect()
+                let held = keys.chain(buttons).map(|what| Event::at(t_ns, what));
+                return Ok(held
+                    .chain(self.held_on_pads(&arguments["inputs"]["gamepads"], t_ns))
+                    .collect());
             }
             "FOCUS" | "UNFOCUS" => vec![What::Focus(event == "FOCUS")],
             "END" | "VIDEO_START" | "VIDEO_END" | "HOOK_START" => Vec::new(),
@@ -57,11 +70,7 @@ impl Converter {
                 Vec::from_iter((!is_absolute).then_some(What::Motion { dx, dy }))
             }
             "GAMEPAD_BUTTON" => Vec::from_iter(pad_button(code()?, down()?)),
-            "GAMEPAD_BUTTON_VALUE" => match code()? {
-                9 => vec![axis(LEFT_TRIGGER, number(1)?)],
-                10 => vec![axis(RIGHT_TRIGGER, number(1)?)],
-                _ => Vec::new(),
-            },
+            "GAMEPAD_BUTTON_VALUE" => Vec::from_iter(trigger(code()?, number(1)?)),
             "GAMEPAD_AXIS" => pad_axis(code()?, number(1)?),
             _ => {
                 self.repairs.count("unknown_event", 1);
@@ -70,6 +79,23 @@ impl Converter {
         };
         let device = event.starts_with("GAMEPAD").then(|| self.pad_number(&arguments[2]));
         Ok(whats.into_iter().map(|what| Event { device, ..Event::at(t_ns, what) }).collect())
+    }
+
+    fn held_on_pads(&mut self, pads: &Value, t_ns: i64) -> Vec<Event> {
+        let mut events = Vec::new();
+        for (id, state) in pads.as_object().into_iter().flatten() {
+            let held = HeldOnPad::deserialize(state)
+                .inspect_err(|_| self.repairs.count("unknown_event", 1));
+            let (HeldOnPad { digital, analog, axis }, device) =
+                (held.unwrap_or_default(), Some(self.pad_number(&id.as_str().into())));
+            let buttons = digital.into_iter().filter_map(|code| pad_button(code, true));
+            let triggers = analog.into_iter().filter_map(|(code, value)| trigger(code, value));
+            let whats = buttons
+                .chain(triggers)
+                .chain(axis.into_iter().flat_map(|(code, value)| pad_axis(code, value)));
+            events.extend(whats.map(|what| Event { device, ..Event::at(t_ns, what) }));
+        }
+        events
     }
 
     fn pad_number(&mut self, id: &Value) -> u16 {
@@ -95,6 +121,12 @@ fn button(code: u16, down: bool) -> Option<What> {
 fn pad_button(code: u16, down: bool) -> Option<What> {
     let name = PAD_BUTTONS.get(usize::from(code).checked_sub(1)?)?;
     Some(What::PadButton { code: (*name).into(), down })
+}
+
+fn trigger(code: u16, value: f64) -> Option<What> {
+    let (_, slot) =
+        [(9, LEFT_TRIGGER), (10, RIGHT_TRIGGER)].into_iter().find(|(known, _)| *known == code)?;
+    Some(axis(slot, value))
 }
 
 fn pad_axis(code: u16, value: f64) -> Vec<What> {

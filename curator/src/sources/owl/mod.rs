@@ -77,13 +77,22 @@ impl Input for Owl {
 impl Owl {
     fn metadata(&self, repairs: &mut Repairs) -> Result<Metadata> {
         let path = self.0.join(METADATA);
-        if !path.exists() {
-            let explanation = "its game and tester are unknown; missing metadata.json files";
-            repairs.lose("no_metadata", 1, explanation);
-            return Ok(Metadata::default());
+        let parsed = path
+            .exists()
+            .then(|| text::read(&path))
+            .transpose()?
+            .map(|text| serde_json::from_str(&text));
+        match parsed {
+            Some(Ok(metadata)) => Ok(metadata),
+            Some(Err(cause)) if !cause.is_eof() => Err(cause)
+                .with_context(|| format!("its {METADATA} is damaged; mend it, or fetch it again")),
+            _ => {
+                let explanation =
+                    "its game and tester are unknown; missing or cut-off metadata.json files";
+                repairs.lose("no_metadata", 1, explanation);
+                Ok(Metadata::default())
+            }
         }
-        serde_json::from_str(&text::read(&path)?)
-            .with_context(|| format!("its {METADATA} is damaged; fetch it again, or move it away"))
     }
 
     fn video(&self) -> Result<Option<PathBuf>> {

@@ -104,8 +104,8 @@ impl Vpt {
         let sprite = Sprite { image: Arc::new(arrow_cursor()), window: VIDEO_SIZE };
         let rows = Rows { steps, episode_lengths, rate: RATE, frames: frames.transpose()? };
         rows.emit_at(rate, repairs, &mut |mut moment| {
-            moment.sprite = Some(sprite.clone());
             if moment.step.mode == Some(Mode::Gui) {
+                moment.sprite = Some(sprite.clone());
                 moment.signals.motion_scale = Some(gui_scale as f32);
             }
             emit(moment)

@@ -111,16 +111,14 @@ fn held_in(rows: &[Row], repairs: &mut Repairs) -> Vec<Held> {
 /// A step with only its motion columns filled.
 fn motion(mouse: &Mouse, in_gui: bool, gui_scale: f64) -> Step {
     let still = Step { wheel: mouse.dwheel, ..Step::default() };
-    if !in_gui {
-        return Step { mouse_dx: mouse.dx, mouse_dy: mouse.dy, ..still };
-    }
     let (width, height) = (f64::from(VIDEO_SIZE.width), f64::from(VIDEO_SIZE.height));
     // The offset from the centre also holds in fullscreen, where the window's size is unknown.
     let position = |from_centre: Option<f64>, in_window: Option<f64>, side: f64| {
         let from_centre = from_centre.map(|offset| 0.5 + offset * gui_scale / side);
         from_centre.or(in_window.map(|pixels| pixels / WINDOW_PIXELS_PER_VIDEO_PIXEL / side))
     };
-    let (mouse_dx, mouse_dy) = (mouse.dx * gui_scale, mouse.dy * gui_scale);
+    let scale = if in_gui { gui_scale } else { 1.0 };
+    let (mouse_dx, mouse_dy) = (mouse.dx * scale, mouse.dy * scale);
     let cursor_x = position(mouse.scaled_x, mouse.x, width);
     let cursor_y = position(mouse.scaled_y, mouse.y, height);
     // Travel is the row's own motion: positions jump to the centre when the mode changes.
