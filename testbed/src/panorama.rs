@@ -43,6 +43,8 @@ pub struct Panorama {
     /// With a button of a pad, the right stick does the turning.
     pub menu_key: &'static str,
     pub shows_cursor: bool,
+    /// The world is drawn anew once in so many steps.
+    pub frame_steps: usize,
     /// How much earlier than it should be all else is logged than the frames: at the start and end.
     pub lag_ms: [i64; 2],
 }
@@ -50,7 +52,15 @@ pub struct Panorama {
 impl Panorama {
     pub fn new(id: &str, seed: u64, script: &[(Act, usize)]) -> Self {
         let (manifest, script) = (recording_manifest(id), script.into());
-        Self { manifest, seed, script, menu_key: "Escape", shows_cursor: false, lag_ms: [0; 2] }
+        Self {
+            manifest,
+            seed,
+            script,
+            menu_key: "Escape",
+            shows_cursor: false,
+            frame_steps: 1,
+            lag_ms: [0; 2],
+        }
     }
 
     pub fn acts(&self) -> Vec<Act> {
@@ -81,9 +91,14 @@ impl Panorama {
         let opening =
             [What::Focus(true), What::Geometry { x: 0, y: 0, size: SIZE }, What::Cursor(None)];
         let mut events = Vec::from(opening.map(|what| Event::at(at(0), what)));
-        let (mut heading, mut counts) = (0.0, 0.0_f64);
+        let (mut heading, mut drawn_heading, mut counts) = (0.0, 0.0, 0.0_f64);
         for (step, &act) in acts.iter().enumerate() {
-            video.write(&picture(&world, heading, act), manifest.video_ms(at(step)), false)?;
+            drawn_heading = if step % self.frame_steps == 0 { heading } else { drawn_heading };
+            video.write(
+                &picture(&world, drawn_heading, act),
+                manifest.video_ms(at(step)),
+                false,
+            )?;
             events.push(Event::at(at(step), What::Frame(FrameFate::Kept)));
             let next = acts.get(step + 1).copied().unwrap_or(act);
             let drawn = random.random_range(-FASTEST_COUNTS..FASTEST_COUNTS);

@@ -16,6 +16,7 @@ const MOMENTUM: f32 = 0.9;
 const WEIGHT_DECAY: f32 = 0.01;
 /// In levels, added to each feature's deviation so that noise in a constant one is not magnified.
 const NOISE: f32 = 4.0;
+const MAGNIFIED: f32 = 3.5;
 
 /// An even sample of however many looks it is given.
 #[derive(Default)]
@@ -78,7 +79,7 @@ struct Example {
 impl Classifier {
     /// `None` without examples of both modes.
     pub fn train(lessons: &Lessons) -> Option<Self> {
-        let first = Self::fit(lessons, |_, _| true)?;
+        let first = Self::fit(lessons, |_, mode| lessons.taught[mode].looks.is_empty())?;
         if lessons.is_brief {
             return Some(first);
         }
@@ -107,13 +108,7 @@ impl Classifier {
                 }));
             }
         }
-        let mean_of = |of: &dyn Fn(&Features) -> f32| {
-            examples.iter().map(|example| example.weight * of(&example.features)).sum::<f32>()
-        };
-        let means: Features = std::array::from_fn(|at| mean_of(&|features| features[at]));
-        let scales: Features = std::array::from_fn(|at| {
-            1.0 / (NOISE + mean_of(&|features| (features[at] - means[at]).powi(2)).sqrt())
-        });
+        let (means, scales) = standards(&examples);
         for example in &mut examples {
             example.features =
                 std::array::from_fn(|at| (example.features[at] - means[at]) * scales[at]);
@@ -129,6 +124,33 @@ impl Classifier {
         let odds = dot(&self.weights, &look.features()) + self.bias;
         if self.taught[Mode::gui_if(odds > 0.0)] { odds } else { 0.0 }
     }
+}
+
+/// Each feature's mean and scale. Those that tell the modes apart by themselves are magnified, or
+/// a few examples would be known by the world behind their menu.
+fn standards(examples: &[Example]) -> (Features, Features) {
+    let moments = |is_counted: fn(&Example) -> bool| -> [(f32, f32); FEATURES] {
+        let counted = || examples.iter().filter(|example| is_counted(example));
+        let total: f32 = counted().map(|example| example.weight).sum();
+        std::array::from_fn(|at| {
+            let mean_of = |of: &dyn Fn(f32) -> f32| {
+                counted().map(|example| example.weight * of(example.features[at])).sum::<f32>()
+                    / total
+            };
+            let mean = mean_of(&|feature| feature);
+            (mean, mean_of(&|feature| (feature - mean).powi(2)).sqrt())
+        })
+    };
+    let [all, gui, play] =
+        [moments(|_| true), moments(|it| it.target == 1.0), moments(|it| it.target == 0.0)];
+    let apart: Features = std::array::from_fn(|at| {
+        (gui[at].0 - play[at].0).abs() / (NOISE / 2.0 + gui[at].1 + play[at].1)
+    });
+    let most = apart.into_iter().fold(f32::EPSILON, f32::max);
+    (
+        all.map(|(mean, _)| mean),
+        std::array::from_fn(|at| MAGNIFIED * (apart[at] / most).powi(3) / (NOISE + all[at].1)),
+    )
 }
 
 fn descend(examples: &[Example]) -> (Features, f32) {

@@ -13,7 +13,7 @@ const WITH_CONFINEMENT: f32 = 4.5;
 /// Many menus dim the world behind them, and hardly any brighten it.
 const WITH_DIMMING: f32 = 1.5;
 /// A world seldom turns into another in an instant, and stays so.
-const CUT_IN_PLAY: f32 = -3.5;
+const CUT_IN_PLAY: f32 = -4.5;
 const LEAD_SECONDS: f32 = 0.25;
 /// The chance of a sudden change of picture after a press: if it changed the mode, if it did not
 /// in gameplay, and if it did not in a menu.

@@ -91,7 +91,13 @@ impl Votes {
             seconds * of_moving_picture(scene, step)
         });
         votes.add(Witness::Classifier, scene.steps(), unlimited, |step| {
-            seconds * of_odds(scene.cues[step].taught_odds, TAUGHT_LOOK)
+            let vote = of_odds(scene.cues[step].taught_odds, TAUGHT_LOOK);
+            // What turns with the mouse is gameplay, whatever it looks like.
+            if vote > 0.0 && of_moving_picture(scene, step) == TURNS_WITH_MOUSE {
+                0.0
+            } else {
+                seconds * vote
+            }
         });
         for run in scene.calm_runs() {
             votes.add_calm(scene, habits, run);

@@ -24,6 +24,7 @@ fn a_correction_overrides_all_evidence_and_survives_another_rate() {
     edit(&bench, 20..=39, Edit { mode: Some(Mode::Gui), ..Edit::default() });
     edit(&bench, 50..=89, Edit { exclude: Some(true), ..Edit::default() });
     edit(&bench, 60..=69, Edit { exclude: Some(false), ..Edit::default() });
+    edit(&bench, 95..=95, Edit { exclude: Some(true), ..Edit::default() });
     let corpus = bench.corpus();
     assert_eq!(spans(&corpus.steps, |step| step.mode == Some(Mode::Gui)), [(20, 39)]);
     assert_eq!(corpus.manifest.recordings[0].video, video);
@@ -35,7 +36,7 @@ fn a_correction_overrides_all_evidence_and_survives_another_rate() {
             && step.mode_confidence == 1.0),
         [(10, 19)]
     );
-    assert_eq!(spans(&steps, |step| step.has_flag(flag::EXCLUDED)), [(25, 29), (35, 44)]);
+    assert_eq!(spans(&steps, |step| step.has_flag(flag::EXCLUDED)), [(25, 29), (35, 44), (47, 47)]);
 }
 
 #[test]

@@ -75,4 +75,6 @@ fn footage_under_two_ids_is_flagged_in_the_shorter_whichever_came_first() {
         .map(|step| &*step.episode_id)
         .collect();
     assert_eq!(duplicates, ["short-0000"; 120]);
+    std::fs::remove_dir_all(bench.path("corpus/video")).unwrap();
+    assert!(bench.curate().steps == corpus.steps, "encoding again must not lose the flags");
 }

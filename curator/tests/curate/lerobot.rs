@@ -5,11 +5,12 @@ use std::{fs::File, path::Path};
 use arrow_schema::{DataType, FieldRef};
 use playtrace_curator::Options;
 use playtrace_schemas::Mode;
+use playtrace_testbed::copy_folder;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_arrow::schema::{SchemaLike, TracingOptions};
 use serde_json::{Value, json};
 
-use crate::{Bench, actions, joined, shown_frames, write_numbered_video};
+use crate::{Bench, actions, joined, ordinary_variants, shown_frames, write_numbered_video};
 
 const CAMERA: &str = "observation.images.main";
 
@@ -136,7 +137,7 @@ fn one_hot(length: usize, values: &[(usize, f64)]) -> Vec<f64> {
 fn the_authors_minecraft_layout_gives_keys_degrees_and_modes() {
     let rows = vec![
         (one_hot(22, &[(1, 3.0), (2, 1.0)]), vec![0.0, 0.0, 0.0]),
-        (one_hot(22, &[(9, 1.0)]), vec![1.0, 160.0, 90.0]),
+        (one_hot(22, &[(1, 1.5), (9, 1.0)]), vec![1.0, 160.0, 90.0]),
     ];
     let bench = data_set("v2.1", &["a"; 22], &["is_gui_open", "cursor_x", "cursor_y"], &[rows]);
     let corpus = bench.curate();
@@ -148,7 +149,7 @@ fn the_authors_minecraft_layout_gives_keys_degrees_and_modes() {
         corpus.column(|step| (step.yaw_deg, step.mouse_dx, step.mode, step.cursor_x)),
         [
             (Some(3.0), 20.0, Some(Mode::Gameplay), None),
-            (Some(0.0), 0.0, Some(Mode::Gui), Some(0.25))
+            (Some(0.0), 10.0, Some(Mode::Gui), Some(0.25))
         ]
     );
     let (report, _) = bench.attempt(&Options { infer_modes: true, ..bench.options("in") });
@@ -179,4 +180,36 @@ fn a_path_that_leads_out_of_the_data_set_is_refused() {
     let info = std::fs::read_to_string(bench.path("in/meta/info.json")).unwrap();
     bench.write("in/meta/info.json", info.replace("\"data/", "\"../data/"));
     assert!(bench.refusal().contains("outside its folder"));
+}
+
+#[test]
+fn an_episode_keeps_its_id_as_its_video_arrives_and_its_data_set_grows() {
+    let episode = |value: f64| vec![(vec![value], vec![0.0]); 4];
+    let bench = data_set("v3.0", &["dx"], &["y"], &[episode(1.0)]);
+    std::fs::remove_dir_all(bench.path("in/videos")).unwrap();
+    let first = bench.curate().episodes.remove(0);
+    let grown = data_set("v3.0", &["dx"], &["y"], &[episode(1.0), episode(2.0)]);
+    copy_folder(&grown.path("in"), &bench.path("in")).unwrap();
+    let episodes = bench.curate().episodes;
+    assert!(
+        episodes.len() == 2
+            && episodes.iter().any(|it| it.episode_id == first.episode_id && it.video.is_some())
+    );
+
+    let info = std::fs::read_to_string(bench.path("in/meta/info.json")).unwrap();
+    bench.write("in/meta/info.json", info.replace(r#"["dx"]"#, r#"{"mouse_dx":0}"#));
+    assert_eq!(bench.curate().sum(|step| step.mouse_dx), 12.0);
+}
+
+#[test]
+fn the_list_of_episodes_may_be_in_any_ordinary_form() {
+    let bench = data_set("v2.1", &["x"], &["y"], &[vec![(vec![0.0], vec![0.0])]]);
+    let (clean, steps) = (
+        std::fs::read_to_string(bench.path("in/meta/episodes.jsonl")).unwrap(),
+        bench.curate().steps,
+    );
+    for variant in ordinary_variants(&clean, "no such word") {
+        bench.write("in/meta/episodes.jsonl", variant);
+        assert_eq!(bench.curate().steps, steps);
+    }
 }

@@ -116,3 +116,10 @@ fn confinement_tells_a_panel_that_no_input_gives_away() {
     assert_eq!(corpus.column(|step| step.mode), play.modes());
     assert!(sources(&corpus, Mode::Gui)[0].contains("confinement"));
 }
+
+#[test]
+fn a_game_at_five_frames_a_second_is_not_one_long_menu() {
+    let play =
+        Panorama { frame_steps: 4, ..Panorama::new("a", 1, &[(Turn, 80), (Menu, 40), (Turn, 80)]) };
+    assert_eq!(Bench::playing(&[&play]).curate().column(|step| step.mode), play.modes());
+}

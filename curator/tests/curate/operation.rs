@@ -13,7 +13,7 @@ use playtrace_testbed::{
     Act::*, Corpus, Panorama, copy_folder, fixture, snapshot, write_recording,
 };
 
-use crate::{Bench, corrections::edit};
+use crate::{Bench, corrections::edit, vpt};
 
 fn two_testers() -> Bench {
     let mut plays =
@@ -173,4 +173,38 @@ fn a_corpus_of_each_version_verifies_and_upgrades_from_itself_alone_with_its_ste
         assert_eq!((kept(&upgraded), &upgraded.episodes), (kept(&stored), &stored.episodes));
         assert!(!upgraded.manifest.recordings[0].ledger.is_empty());
     }
+}
+
+#[test]
+fn an_altered_file_is_still_mended_after_other_commits() {
+    let bench = two_testers();
+    bench.write(&format!("corpus/{}", bench.corpus().episodes[0].video.as_ref().unwrap()), "other");
+    let rename = Options { task: Some("new".into()), ..bench.options("in/b") };
+    playtrace_curator::curate(&rename, &Collected::default()).unwrap();
+    assert_eq!(work(&bench, &bench.options("in")), [2, 1, 0]);
+}
+
+#[test]
+fn a_renamed_copy_is_forgotten_with_its_original_whichever_the_corpus_saw_first() {
+    for is_copy_first in [true, false] {
+        let bench = two_testers();
+        for name in ["copy/mine".into(), format!("named/{}", vpt::NAME)] {
+            bench.write(&format!("vpt/{name}.jsonl"), vpt::log(&[serde_json::json!({})]));
+        }
+        if is_copy_first {
+            bench.curate_with(&bench.options("vpt/copy"));
+            bench.curate_with(&bench.options("vpt/named"));
+        }
+        let forgotten = forget(&[bench.path("corpus")], "two-part-alias", &Collected::default());
+        assert_eq!(forgotten.unwrap().recordings, usize::from(is_copy_first));
+        assert_eq!(bench.curate_with(&bench.options("vpt")).episodes.len(), 2);
+    }
+}
+
+#[test]
+fn a_misspelt_tester_costs_a_run_nothing() {
+    let bench = two_testers();
+    copy_folder(&fixture("v1/run"), &bench.path("run")).unwrap();
+    forget(&[bench.path("run"), bench.path("corpus")], "laever", &Collected::default()).unwrap();
+    assert!(bench.path("run/held-out.safetensors").exists());
 }

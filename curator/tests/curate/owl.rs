@@ -1,6 +1,6 @@
 //! OWL Control's recordings, made up here from its source's description.
 
-use playtrace_schemas::corpus::flag;
+use playtrace_schemas::{corpus::flag, progress::Collected};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use crate::{Bench, joined, ordinary_variants, repairs, shown_frames, write_numbered_video};
@@ -117,4 +117,40 @@ fn any_log_puts_each_move_in_its_own_step_in_any_ordinary_form() {
             "seed {seed}"
         );
     }
+}
+
+#[test]
+fn a_video_that_ends_early_and_cut_off_metadata_are_warned_of() {
+    let bench = with_log(
+        log(&[])
+            .replace("1750000000.700,END,", "1750000005.0,MOUSE_MOVE,\"[1,0]\"\n1750000006.0,END,")
+            .replace("[87]", "[]"),
+    );
+    bench.write("in/owl/metadata.json", &METADATA[..20]);
+    let (_, messages) = bench.attempt(&bench.options("in"));
+    assert!(
+        messages.contains("ends early, or has a gap; inputs left out: 1")
+            && messages.contains("cut-off metadata"),
+        "{messages}"
+    );
+}
+
+#[test]
+fn what_a_pad_holds_from_before_the_start_is_held() {
+    let pads =
+        r#""gamepads":{"XInput:0":{"digital":[2],"analog":{"9":0.25},"axis":{"1":-0.5}}},"mouse""#;
+    let step = with_log(log(&[]).replace("\"mouse\"", pads)).curate().steps.remove(0);
+    assert_eq!(
+        (step.pad_buttons.unwrap(), step.pad_axes.unwrap()),
+        (vec!["east".into()], vec![-0.5, 0.0, 0.0, 0.0, 0.25, 0.0])
+    );
+}
+
+#[test]
+fn forgotten_play_stays_out_once_it_has_lost_its_metadata() {
+    let bench = with_log(log(&[]));
+    bench.curate();
+    playtrace_curator::forget(&[bench.path("corpus")], "pc-7", &Collected::default()).unwrap();
+    std::fs::remove_file(bench.path("in/owl/metadata.json")).unwrap();
+    assert!(bench.curate().steps.is_empty());
 }

@@ -35,6 +35,14 @@ fn testers_with_other_keys_get_the_same_actions_and_the_raw_columns_stay_raw() {
         corpus.column(|step| (step.keys.clone(), step.mouse_dx)),
         plain.column(|step| (step.keys.clone(), step.mouse_dx))
     );
+
+    let edited = bench.write("team.toml", TEAM.replace("shades", "Shades").replace("0.1", "2"));
+    let refresh = Options {
+        game: Some(edited.display().to_string()),
+        out: bench.path("corpus"),
+        ..Options::default()
+    };
+    assert_eq!(bench.curate_with(&refresh).steps[5].yaw_deg, Some(2.0 * a.mouse_dx));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::{fs, process::Command};
 
+use playtrace_curator::Options;
 use playtrace_schemas::Mode;
 use playtrace_testbed::{copy_folder, sample};
 use serde_json::Value;
@@ -40,4 +41,28 @@ fn rows_gui_flags_and_motion_are_exact() {
         corpus.column(|s| (s.mode == Some(Mode::Gui), [s.mouse_dx, s.mouse_dy, s.wheel])) == logged
     );
     assert_eq!(corpus.pictures().unwrap().len(), 1056);
+}
+
+#[test]
+fn inferred_modes_agree_with_the_engine_and_owe_nothing_to_its_flag() {
+    let Some(with_video) = sample("vpt/with-video") else { return };
+    let bench = Bench::new();
+    copy_folder(&with_video, &bench.path("in")).unwrap();
+    let infer = || {
+        let (report, _) = bench.attempt(&Options { infer_modes: true, ..bench.options("in") });
+        let steps = bench.corpus().steps;
+        (report.corpus.agreement.unwrap().gui_f1.unwrap(), steps)
+    };
+    let (f1, steps) = infer();
+    assert!(f1 >= 0.97, "{f1}");
+    let log = bench.corpus().episodes.remove(0).source;
+    let text = String::from_utf8_lossy(&fs::read(&log).unwrap()).into_owned();
+    let flip = |line: &str| {
+        let mut row: Value = serde_json::from_str(line).unwrap();
+        row["isGuiOpen"] = (row["isGuiOpen"] == false).into();
+        format!("{row}\n")
+    };
+    fs::write(&log, text.lines().map(flip).collect::<String>()).unwrap();
+    let (f1, flipped) = infer();
+    assert!(f1 < 0.03 && flipped == steps);
 }
