@@ -43,7 +43,8 @@ fn survives_damage_to(bench: &Bench, name: &str) {
         bench.write(name, damaged(&clean, seed));
         let (report, _) =
             bench.attempt(&Options { size: Some(Size::new(16, 16)), ..bench.options("in") });
-        let is_explained = |cause: &str| cause.contains("; ") && !cause.contains("crashed");
+        let is_explained =
+            |cause: &str| cause.contains("; ") && !cause.starts_with("reading it crashed");
         assert!(
             report.failed.iter().all(|failure| is_explained(&failure.cause)),
             "{name}, seed {seed}: {:?}",

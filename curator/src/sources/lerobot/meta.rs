@@ -233,5 +233,7 @@ pub fn read_rows<T: DeserializeOwned>(
         }
         Ok(found)
     };
-    read().with_context(|| format!("{} cannot be read; fetch it again", path.display()))
+    // The library panics on some damaged footers.
+    crate::guarded(read)
+        .with_context(|| format!("{} cannot be read; fetch it again", path.display()))
 }
