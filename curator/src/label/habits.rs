@@ -74,6 +74,8 @@ pub struct Habits {
     pub cursor_tells: bool,
     pub confinement_tells: bool,
     pub pointer_tells: bool,
+    /// The game hides the cursor, yet its camera never moves, so a still picture proves nothing.
+    pub has_fixed_camera: bool,
     menu_keys: ControlSet,
     /// For each control, in gameplay and in a menu: how often a press changed the mode.
     switched: [[Tally; 2]; MOST_CONTROLS],
@@ -107,6 +109,8 @@ impl Habits {
             confinement_tells: tells(&is_unconfined, 0.0),
             // A game that holds the pointer throughout still lets it slip now and then.
             pointer_tells: tells(&pointer_roams, 0.4),
+            has_fixed_camera: scenes.iter().any(|scene| scene.cursor.shown.contains(&Some(false)))
+                && scenes.iter().all(|scene| !scene.is_moving.contains(&true)),
             menu_keys: track.menu_keys,
             switched: [Default::default(); MOST_CONTROLS],
             moved: [Tally::default(); MOST_CONTROLS],
@@ -170,7 +174,7 @@ impl Habits {
     /// That the picture follows a turn in gameplay.
     pub fn turn_chance(&self, turn: Turn) -> f32 {
         // Even in a recording of nothing but menus, the mouse is expected to turn the camera.
-        let least = if turn == Turn::MouseAcross { 0.6 } else { 0.0 };
+        let least = if turn == Turn::MouseAcross && !self.has_fixed_camera { 0.6 } else { 0.0 };
         self.turned[turn as usize].share(least).clamp(least, 0.98)
     }
 

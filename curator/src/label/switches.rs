@@ -54,7 +54,8 @@ fn at(scene: &Scene, habits: &Habits, step: usize) -> Switch {
         1.18.. => -WITH_DIMMING,
         _ => 0.0,
     };
-    [[stay_out + CUT_IN_PLAY * scene.cut(step), open + dimmed], [close - dimmed, stay_in]]
+    let cut = if habits.has_fixed_camera { 0.0 } else { scene.cut(step) };
+    [[stay_out + CUT_IN_PLAY * cut, open + dimmed], [close - dimmed, stay_in]]
 }
 
 /// Whether the pointer was just let go, or just seized.

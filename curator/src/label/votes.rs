@@ -20,6 +20,7 @@ const MOVES_BY_ITSELF: f32 = -8.0;
 /// As an animated menu does.
 const MOVES_BUT_IGNORES_MOUSE: f32 = 5.0;
 const VISIBLE_CURSOR: f32 = 30.0;
+const HIDDEN_CURSOR: f32 = -8.0;
 const OTHER_SIGNAL: f32 = 4.0;
 const STILL: f32 = 0.5;
 /// As in a game with a fixed camera, where keys are held to move about.
@@ -104,11 +105,11 @@ impl Votes {
         }
         let shown = &scene.cursor.shown;
         for run in runs(scene.steps(), |step| shown[step] == shown[step - 1]) {
-            // Many games draw their own cursor, so a hidden one proves little.
+            // Many games draw their own cursor, so a hidden one proves less.
             let (vote, most) = match (shown[run.start], habits.cursor_tells) {
                 (Some(true), true) => (VISIBLE_CURSOR, unlimited),
                 (Some(true), false) => (VISIBLE_CURSOR, MOST_FOR_SIGNAL),
-                (Some(false), true) => (-OTHER_SIGNAL, MOST_FOR_SIGNAL),
+                (Some(false), true) => (HIDDEN_CURSOR, MOST_FOR_FAILED_TURNS),
                 _ => continue,
             };
             votes.add(Witness::Cursor, run, most, |_| seconds * vote);
@@ -146,7 +147,11 @@ impl Votes {
                 * habits.move_chance(long_held(step) & !scene.cues[run.start].held)
         });
         self.add(Witness::Picture, run.clone(), MOST_FOR_STILLNESS, |step| {
-            if scene.cues[step].is_still() { seconds * STILL } else { 0.0 }
+            if scene.cues[step].is_still() && !habits.has_fixed_camera {
+                seconds * STILL
+            } else {
+                0.0
+            }
         });
         let familiar =
             |step: usize| seconds * of_odds(scene.cues[step].familiar_odds, FAMILIAR_LOOK);

@@ -123,3 +123,11 @@ fn a_game_at_five_frames_a_second_is_not_one_long_menu() {
         Panorama { frame_steps: 4, ..Panorama::new("a", 1, &[(Turn, 80), (Menu, 40), (Turn, 80)]) };
     assert_eq!(Bench::playing(&[&play]).curate().column(|step| step.mode), play.modes());
 }
+
+#[test]
+fn with_a_fixed_camera_a_hidden_cursor_is_gameplay_however_the_mouse_moves() {
+    for script in [&[(Freeze, 100)][..], &[(Freeze, 60), (Menu, 20), (Freeze, 60), (Menu, 20)]] {
+        let play = Panorama { shows_cursor: true, ..Panorama::new("a", 1, script) };
+        assert_eq!(Bench::playing(&[&play]).curate().column(|step| step.mode), play.modes());
+    }
+}
