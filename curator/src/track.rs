@@ -72,7 +72,7 @@ impl Track {
         let mut bits = Bits::default();
         let mut track = Self {
             rate: entry.rate,
-            cues: Vec::new(),
+            cues: Vec::with_capacity(entry.stats.steps.min(1 << 24) as usize),
             episodes: Vec::new(),
             frame_steps: 1,
             menu_keys: bits.of(&controls.menu_keys),

@@ -17,10 +17,10 @@ const MOST_BITS_PER_SECOND: usize = 4_300_000;
 const BITS_PER_PIXEL: f64 = 0.3;
 /// Frames between key frames in a corpus, which bounds the cost of reading from any step.
 const CORPUS_GOP: u32 = 16;
-/// The PSNR of `veryfast` at CRF 18, in a third of its time to encode and half of it to decode,
-/// for 10–50% more bytes.
+/// At least the PSNR of `veryfast` at CRF 18, in a third of its time to encode and half of it to decode,
+/// for up to half as many bytes again.
 const CORPUS_OPTIONS: &[(&str, &str)] =
-    &[("preset", "ultrafast"), ("crf", "21"), ("x264-params", "subme=1"), ("forced-idr", "1")];
+    &[("preset", "ultrafast"), ("crf", "20"), ("x264-params", "subme=1"), ("forced-idr", "1")];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoder {

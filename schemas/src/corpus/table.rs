@@ -14,9 +14,9 @@ use parquet::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-const BATCH_ROWS: usize = 4096;
-/// About an hour of steps, which is what a writer holds in memory.
-const ROW_GROUP_ROWS: usize = 65_536;
+const BATCH_ROWS: usize = 1024;
+/// About seven minutes of steps, which is what a writer holds in memory.
+const ROW_GROUP_ROWS: usize = 8192;
 
 pub trait Table: Serialize + DeserializeOwned {
     fn fields() -> Vec<Field>;
