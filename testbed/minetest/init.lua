@@ -40,5 +40,9 @@ end)
 
 -- The tester is blind, and would walk into its own holes.
 minetest.register_on_dignode(function(position, node)
-	minetest.after(3, minetest.set_node, vector.copy(position), node)
+	if minetest.get_item_group(node.name, "wool") == 0 then
+		minetest.after(3, minetest.set_node, vector.copy(position), node)
+	end
 end)
+
+dofile(minetest.get_modpath("playtrace") .. "/errands.lua")

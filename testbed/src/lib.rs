@@ -4,6 +4,7 @@
 
 mod display;
 mod doom;
+mod errands;
 mod files;
 mod game;
 mod minetest;
@@ -24,6 +25,7 @@ use anyhow::{Result, ensure};
 
 pub use display::Display;
 pub use doom::Doom;
+pub use errands::{Errand, Yard};
 pub use files::{Corpus, copy_folder, fixture, sample, snapshot};
 pub use game::Game;
 pub use minetest::Minetest;

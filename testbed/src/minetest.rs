@@ -1,6 +1,6 @@
 //! Real Minetest, filling a private display, in a world that is thrown away.
 
-use std::{path::Path, process::Command};
+use std::{path::{Path, PathBuf}, process::Command};
 
 use anyhow::Result;
 use playtrace_schemas::Size;
@@ -11,6 +11,7 @@ use crate::{Display, Owned, game};
 /// The client binds a UDP port on every address, so it gets a network with only loopback.
 const IN_OWN_NETWORK: [&str; 6] =
     ["--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "sh"];
+const WORLD: &str = "world";
 /// In thousandths of an hour: dawn, morning, noon and dusk.
 const TIMES_OF_DAY: [u32; 4] = [5500, 8000, 12000, 18600];
 
@@ -18,7 +19,7 @@ const TIMES_OF_DAY: [u32; 4] = [5500, 8000, 12000, 18600];
 pub struct Minetest {
     _game: Owned,
     pub display: Display,
-    _home: TempDir,
+    home: TempDir,
 }
 
 impl Minetest {
@@ -43,11 +44,11 @@ impl Minetest {
         Self::start_with(Self::SIZE, &settings)
     }
 
-    fn start_with(size: Size, settings: &str) -> Result<Self> {
+    pub(crate) fn start_with(size: Size, settings: &str) -> Result<Self> {
         let program = game::installed(&["minetest", "luanti"])?;
         let display = Display::start(size)?;
         let home = tempfile::tempdir()?;
-        let [config, world] = ["minetest.conf", "world"].map(|name| home.path().join(name));
+        let [config, world] = ["minetest.conf", WORLD].map(|name| home.path().join(name));
         write_files(&config, &world, size, settings)?;
 
         let mut command = isolated(&program);
@@ -56,7 +57,11 @@ impl Minetest {
             desktop.windows()?.iter().try_for_each(|window| desktop.offer_focus(window.id))?;
             Ok(world.join("ready").exists())
         })?;
-        Ok(Self { _game: game, display, _home: home })
+        Ok(Self { _game: game, display, home })
+    }
+
+    pub(crate) fn world(&self) -> PathBuf {
+        self.home.path().join(WORLD)
     }
 }
 
@@ -82,5 +87,6 @@ fn write_files(config: &Path, world: &Path, size: Size, overrides: &str) -> Resu
     fs_err::create_dir_all(&tester_mod)?;
     fs_err::write(tester_mod.join("mod.conf"), "name = playtrace\n")?;
     fs_err::write(tester_mod.join("init.lua"), include_str!("../minetest/init.lua"))?;
+    fs_err::write(tester_mod.join("errands.lua"), include_str!("../minetest/errands.lua"))?;
     Ok(fs_err::write(world.join("world.mt"), "gameid = minetest_game\nbackend = sqlite3\n")?)
 }

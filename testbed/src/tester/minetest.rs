@@ -12,8 +12,8 @@ use super::{
 /// At a sensitivity of 0.2.
 pub const COUNTS_PER_DEGREE: f64 = 5.0;
 /// The inventory's first slot, and the distance to the next.
-const FIRST_SLOT: [f64; 2] = [-91.0, 25.0];
-const SLOT_PITCH: [f64; 2] = [26.3, 26.0];
+pub const FIRST_SLOT: [f64; 2] = [-91.0, 25.0];
+pub const SLOT_PITCH: [f64; 2] = [26.3, 26.0];
 const CRAFTING_TAB: [f64; 2] = [-70.0, -125.0];
 const RECIPES_TAB: [f64; 2] = [8.0, -125.0];
 const CONTINUE_BUTTON: [f64; 2] = [80.0, -2.0];

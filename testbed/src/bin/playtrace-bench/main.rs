@@ -1,9 +1,10 @@
-//! Benchmarks on real games: the recorder's, on Minetest footage replayed at 720p and 30 fps, and
-//! the curator's, on films of Minetest and Doom.
+//! Benchmarks on real games: the recorder's, on Minetest footage replayed at 720p and 30 fps, the
+//! curator's, on films of Minetest and Doom, and the player's, in Minetest.
 
 mod cpu;
 mod curating;
 mod endurance;
+mod errands;
 mod footage;
 mod kills;
 mod modes;
@@ -60,6 +61,41 @@ enum Benchmark {
     Curate(Films),
     /// Curation's time and memory with ten times the recordings, and ten times the length
     Scale(Films),
+    /// Record the scripted tester at two errands in Minetest, one recording for each run of them
+    RecordErrands {
+        /// Of each errand
+        #[arg(long, default_value_t = 100)]
+        runs: u64,
+        /// Chooses the scenes
+        #[arg(long, default_value_t = 1_000_000)]
+        seed: u64,
+        /// A folder for the recordings
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// How often a model does each errand, when told to and when told to do the other
+    Errands {
+        /// Trained on what `record-errands` made
+        run: PathBuf,
+        /// For each instruction
+        #[arg(long, default_value_t = 20)]
+        trials: u64,
+        /// Chooses the scenes
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+        /// Keep each trial's recording in this folder
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// More arguments for `playtrace play`
+        #[arg(last = true)]
+        play: Vec<String>,
+    },
+    /// Plan latency, and steps with no action, while a model plays Minetest
+    RealTime {
+        run: PathBuf,
+        #[arg(long, default_value_t = 300)]
+        seconds: u64,
+    },
 }
 
 #[derive(Args)]
@@ -85,6 +121,11 @@ fn main() -> Result<()> {
         Benchmark::Offsets(films) => with_films(&films.folders, offsets::run),
         Benchmark::Curate(films) => with_films(&films.folders, curating::against_ffmpeg),
         Benchmark::Scale(films) => with_films(&films.folders, curating::at_ten_times),
+        Benchmark::RecordErrands { runs, seed, out } => errands::record(seed..seed + runs, &out),
+        Benchmark::Errands { run, trials, seed, out, play } => {
+            errands::judge(&run, seed..seed + trials, out.as_deref(), &play)
+        }
+        Benchmark::RealTime { run, seconds } => errands::real_time(&run, seconds),
     }
 }
 

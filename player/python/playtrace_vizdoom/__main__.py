@@ -1,0 +1,57 @@
+"""`serve` is what `playtrace play --env vizdoom:SCENARIO` starts; `collect` is for people."""
+
+import argparse
+import json
+import os
+import sys
+from pathlib import Path
+
+from . import Refusal
+
+# Far above the seeds that `play` begins at, so that those are unseen.
+FIRST_TRAINING_SEED = 1_000_000
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="vizdoom")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("serve", help="speak the environment protocol").add_argument("scenario")
+    collect = commands.add_parser("collect", help="score a scripted player, and store its play")
+    collect.add_argument("scenario")
+    collect.add_argument("--out", type=Path, help="a new folder, for `playtrace curate`")
+    collect.add_argument("--policy", choices=["expert", "random"], default="expert")
+    collect.add_argument("--episodes", type=positive, default=50)
+    collect.add_argument("--seed", type=int, default=FIRST_TRAINING_SEED, help="the first")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse()
+    # The engine prints to standard output, which must carry nothing but results.
+    results = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    try:
+        if args.command == "serve":
+            from .serve import serve
+
+            serve(args.scenario, results)
+        else:
+            from .collect import collect
+
+            seeds = range(args.seed, args.seed + args.episodes)
+            scores = collect(args.scenario, args.policy, seeds, args.out)
+            results.write(json.dumps(scores).encode() + b"\n")
+    except ModuleNotFoundError as error:
+        remedy = f"run scripts/setup, or `{sys.executable} -m pip install {error.name}`"
+        sys.exit(f"error: Python lacks {error.name}; {remedy}")
+    except Refusal as refusal:
+        sys.exit(f"error: {refusal}")
+
+
+main()

@@ -1,0 +1,99 @@
+"""A ViZDoom scenario, set up as GameWAM evaluates it."""
+
+import tempfile
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import vizdoom
+
+from . import Refusal
+
+RATE = 35
+LONGEST_EPISODE = 2100
+STATE = ("POSITION_X", "POSITION_Y", "ANGLE", "HEALTH")
+# In the order of the GameWAM authors' action vector, which ends with the turn.
+BUTTONS = (
+    "ATTACK",
+    "MOVE_FORWARD",
+    "MOVE_BACKWARD",
+    "MOVE_LEFT",
+    "MOVE_RIGHT",
+    "SPEED",
+    "TURN_LEFT",
+    "TURN_RIGHT",
+)
+FASTEST_TURN = 10.0
+
+
+@dataclass(frozen=True)
+class Action:
+    buttons: frozenset[str] = frozenset()
+    turn: float = 0.0
+    """Degrees to the right."""
+
+
+class Game:
+    def __init__(self, scenario: str, size: tuple[int, int], *, privileged: bool = False) -> None:
+        """With `privileged`, states list the level's objects, which only the expert may read."""
+        config = find_config(scenario)
+        self.name = config.stem
+        self.task = self.name.replace("_", " ")
+        self.doom = doom = vizdoom.DoomGame()
+        doom.load_config(str(config))
+        # A scenario that offers no way to walk must not be won by walking.
+        offered = {button.name for button in doom.get_available_buttons()}
+        self.buttons = [name for name in BUTTONS if name in offered]
+        buttons = [*self.buttons, "TURN_LEFT_RIGHT_DELTA"]
+        doom.set_available_buttons([getattr(vizdoom.Button, name) for name in buttons])
+        doom.set_available_game_variables([getattr(vizdoom.GameVariable, name) for name in STATE])
+        doom.set_screen_resolution(getattr(vizdoom.ScreenResolution, "RES_{}X{}".format(*size)))
+        doom.set_screen_format(vizdoom.ScreenFormat.BGRA32)
+        doom.set_render_hud(True)
+        doom.set_episode_timeout(LONGEST_EPISODE)
+        doom.set_objects_info_enabled(privileged)
+        doom.set_window_visible(False)
+        doom.set_sound_enabled(False)
+        doom.set_mode(vizdoom.Mode.PLAYER)
+        # The engine leaves its settings and a folder wherever it starts.
+        self.home = tempfile.TemporaryDirectory()
+        with chdir(self.home.name):
+            doom.init()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.doom.close()
+        self.home.cleanup()
+
+    def reset(self, seed: int) -> None:
+        self.doom.set_seed(seed % 2**32)
+        self.doom.new_episode()
+
+    def step(self, action: Action) -> float:
+        """Plays one tick, and returns its reward."""
+        held = [float(name in action.buttons) for name in self.buttons]
+        turn = max(-FASTEST_TURN, min(FASTEST_TURN, action.turn))
+        return float(self.doom.make_action([*held, turn]))
+
+    def observe(self) -> vizdoom.GameState | None:
+        """`None` once the episode is over."""
+        return None if self.doom.is_episode_finished() else self.doom.get_state()
+
+    def shown_state(self, state: vizdoom.GameState) -> list[float | None]:
+        """What GameWAM's model is told: on the defend maps, only its health."""
+        is_defence = self.name.startswith("defend")
+        values = zip(STATE, state.game_variables, strict=True)
+        return [None if is_defence and name != "HEALTH" else float(v) for name, v in values]
+
+
+def find_config(scenario: str) -> Path:
+    bundled = {path.stem: path for path in Path(vizdoom.scenarios_path).glob("*.cfg")}
+    if scenario in bundled:
+        return bundled[scenario]
+    if scenario.endswith(".cfg") and Path(scenario).is_file():
+        return Path(scenario).resolve()
+    names = ", ".join(sorted(bundled))
+    raise Refusal(f"ViZDoom has no scenario {scenario!r}; give a .cfg file, or one of: {names}")

@@ -1,0 +1,72 @@
+"""Scripted players: an expert to imitate, and a random one to measure against."""
+
+import math
+import random
+from collections.abc import Callable
+
+import vizdoom
+
+from . import Refusal
+from .game import FASTEST_TURN, Action, Game
+
+Policy = Callable[[vizdoom.GameState], Action]
+
+MONSTERS = {"Demon", "DoomImp", "MarineChainsawVzd"}
+# In map units. With 26 bullets, the centre's expert waits until a miss is unlikely.
+REACH = {"defend_the_center": 480.0, "defend_the_line": math.inf}
+MONSTER_RADIUS = 16.0
+HALF_VIEW = 44.0
+SCAN = 4.0
+AIM_GAIN = 0.3
+# A monster this many degrees aside counts as twice as far, which keeps the expert on its target.
+DOUBLING_BEARING = 20.0
+# Slips of the hand, so that the data shows how to recover from one.
+SLIP_CHANCE = 0.01
+LARGEST_SLIP = 5.0
+
+
+class Expert:
+    """Scans until it sees a monster in reach, aims, and fires. It ignores what is out of view."""
+
+    def __init__(self, game: Game, seed: int) -> None:
+        if game.name not in REACH:
+            raise Refusal(f"the expert cannot play {game.name}; give one of: {', '.join(REACH)}")
+        self.reach = REACH[game.name]
+        self.random = random.Random(seed)
+        self.slips: list[Action] = []
+
+    def __call__(self, state: vizdoom.GameState) -> Action:
+        if not self.slips and self.random.random() < SLIP_CHANCE:
+            slip = Action(turn=self.random.uniform(-LARGEST_SLIP, LARGEST_SLIP))
+            self.slips = [slip] * self.random.randint(2, 4)
+        if self.slips:
+            return self.slips.pop()
+        targets = self.targets(state)
+        if not targets:
+            return Action(turn=SCAN)
+        distance, bearing = min(targets, key=lambda t: t[0] * (1 + abs(t[1]) / DOUBLING_BEARING))
+        is_aimed = abs(bearing) < math.degrees(math.atan2(MONSTER_RADIUS, distance))
+        turn = max(-SCAN, min(SCAN, AIM_GAIN * bearing))
+        return Action(frozenset(["ATTACK"] if is_aimed else []), turn)
+
+    def targets(self, state: vizdoom.GameState) -> list[tuple[float, float]]:
+        """Distances, and bearings in degrees to the right."""
+        x, y, angle, _ = state.game_variables
+        offsets = [(o.position_x - x, o.position_y - y) for o in state.objects if o.name in MONSTERS]
+        places = [
+            (math.hypot(dx, dy), float(angle - math.degrees(math.atan2(dy, dx)) + 180) % 360 - 180)
+            for dx, dy in offsets
+        ]
+        return [place for place in places if place[0] < self.reach and abs(place[1]) < HALF_VIEW]
+
+
+def random_player(game: Game, seed: int) -> Policy:
+    """Draws each button and the turn anew at every tick."""
+    draw = random.Random(seed)
+    return lambda _: Action(
+        frozenset(name for name in game.buttons if draw.random() < 0.5),
+        draw.uniform(-FASTEST_TURN, FASTEST_TURN),
+    )
+
+
+POLICIES: dict[str, Callable[[Game, int], Policy]] = {"expert": Expert, "random": random_player}

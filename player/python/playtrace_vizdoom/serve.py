@@ -1,0 +1,50 @@
+"""The environment protocol of docs/playing.md, over standard input and output."""
+
+import json
+import sys
+from typing import Any, BinaryIO
+
+from .game import RATE, STATE, Action, Game
+
+WIDTH, HEIGHT = 640, 480
+# As in playtrace's `doom` profile, so that a model needs no word of ViZDoom's own.
+DEGREES_PER_COUNT = 360 * 8 / 65536
+BINDINGS = {
+    "ATTACK": {"ControlLeft", "ControlRight", "left"},
+    "MOVE_FORWARD": {"KeyW", "ArrowUp"},
+    "MOVE_BACKWARD": {"KeyS", "ArrowDown"},
+    "MOVE_LEFT": {"KeyA", "Comma"},
+    "MOVE_RIGHT": {"KeyD", "Period"},
+    "SPEED": {"ShiftLeft", "ShiftRight"},
+    "TURN_LEFT": {"ArrowLeft"},
+    "TURN_RIGHT": {"ArrowRight"},
+}
+
+
+def serve(scenario: str, replies: BinaryIO) -> None:
+    def reply(message: dict[str, Any], bgra: bytes | memoryview = b"") -> None:
+        replies.write(json.dumps(message).encode() + b"\n")
+        replies.write(bgra)
+        replies.flush()
+
+    with Game(scenario, (WIDTH, HEIGHT)) as game:
+        picture = {"width": WIDTH, "height": HEIGHT}
+        reply({"protocol": 1, "rate": RATE, **picture, "state": STATE, "task": game.task})
+        for line in sys.stdin.buffer:
+            request, reward = json.loads(line), 0.0
+            if "reset" in request:
+                game.reset(request["reset"])
+            else:
+                reward = game.step(action_of(request["step"]))
+            state = game.observe()
+            if state is None:
+                reply({"reward": reward, "done": True})
+            else:
+                message = {"reward": reward, "done": False, "state": game.shown_state(state)}
+                reply(message, state.screen_buffer.data if request["picture"] else b"")
+
+
+def action_of(step: dict[str, Any]) -> Action:
+    held = set(step["held"])
+    buttons = frozenset(name for name, controls in BINDINGS.items() if held & controls)
+    return Action(buttons, step["mouse"][0] * DEGREES_PER_COUNT)

@@ -1,0 +1,120 @@
+//! A tester who steers by how far off it is, and whose hand sometimes slips, so that its
+//! recordings show how to recover.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use playtrace_schemas::recording::Button;
+use rand::RngExt;
+
+use super::{
+    Hands,
+    minetest::{COUNTS_PER_DEGREE, FIRST_SLOT, SLOT_PITCH},
+};
+use crate::errands::{Errand, Status};
+
+const BEAT: Duration = Duration::from_millis(25);
+const MOST_BEATS: usize = 400;
+/// The share of the way that is left that one beat covers.
+const TURNING_GAIN: f64 = 0.09;
+const POINTING_GAIN: f64 = 0.17;
+const FASTEST_POINTING: f64 = 9.0;
+const SLIP_CHANCE: f64 = 0.02;
+
+/// It walks only while the pillar is within this many degrees, and stops this many nodes away.
+const WALKING_BEARING: f64 = 14.0;
+const STOPPING_DISTANCE: f64 = 3.2;
+const DIGGING_DISTANCE: f64 = 4.0;
+
+const APPLES: [f64; 2] = [FIRST_SLOT[0] + 6.0 * SLOT_PITCH[0], FIRST_SLOT[1]];
+const GRID_CENTRE: [f64; 2] = [-19.0, -65.0];
+const NEAR_PIXELS: f64 = 3.0;
+
+pub fn run_errand(hands: Hands, errand: Errand, status: &dyn Fn() -> Result<Status>) -> Result<()> {
+    let mut tester = Tester { hands, slip: Vec::new(), pointer: [0.0; 2] };
+    tester.hands.pause(0.1..0.4);
+    match errand {
+        Errand::Dig => tester.dig(status)?,
+        Errand::Craft => tester.craft()?,
+    }
+    // The last steps of a recording are never the start of a plan.
+    tester.hands.pause(0.9..1.0);
+    Ok(())
+}
+
+struct Tester<'a> {
+    hands: Hands<'a>,
+    slip: Vec<[f64; 2]>,
+    /// The sum of its motion.
+    pointer: [f64; 2],
+}
+
+impl Tester<'_> {
+    fn dig(&mut self, status: &dyn Fn() -> Result<Status>) -> Result<()> {
+        let mut held = [false; 2];
+        for _ in 0..MOST_BEATS {
+            let now = status()?;
+            if now.has_done(Errand::Dig) {
+                break;
+            }
+            let is_ahead = now.bearing.abs() < WALKING_BEARING;
+            let wanted = [now.distance > STOPPING_DISTANCE, now.distance < DIGGING_DISTANCE];
+            self.hold(&mut held, wanted.map(|wanted| wanted && is_ahead))?;
+            let turn = [now.bearing, -now.pitch].map(|off| off * COUNTS_PER_DEGREE * TURNING_GAIN);
+            self.beat(turn, 8.0)?;
+        }
+        self.hold(&mut held, [false; 2])
+    }
+
+    /// The forward key, and the left button.
+    fn hold(&mut self, held: &mut [bool; 2], wanted: [bool; 2]) -> Result<()> {
+        if held[0] != wanted[0] {
+            self.hands.input.key("KeyW", wanted[0])?;
+        }
+        if held[1] != wanted[1] {
+            self.hands.input.button(Button::Left, wanted[1])?;
+        }
+        *held = wanted;
+        Ok(())
+    }
+
+    fn craft(&mut self) -> Result<()> {
+        self.hands.hold("KeyI", 0.13..0.18)?;
+        self.hands.pause(0.2..0.3);
+        for place in [APPLES, GRID_CENTRE] {
+            self.point_at(place)?;
+            self.hands.pause(0.1..0.35);
+            self.hands.hold_button(0.13..0.18)?;
+            self.hands.pause(0.15..0.25);
+        }
+        Ok(())
+    }
+
+    fn point_at(&mut self, place: [f64; 2]) -> Result<()> {
+        loop {
+            let off = [0, 1].map(|axis| place[axis] - self.pointer[axis]);
+            let distance = off[0].hypot(off[1]);
+            if distance < NEAR_PIXELS && self.slip.is_empty() {
+                return Ok(());
+            }
+            let speed = (distance * POINTING_GAIN).clamp(1.0, FASTEST_POINTING);
+            self.beat(off.map(|off| off * speed / distance.max(1.0)), 5.0)?;
+        }
+    }
+
+    /// Moves by `counts`, unless the hand slips by up to `slip` counts a beat.
+    fn beat(&mut self, counts: [f64; 2], slip: f64) -> Result<()> {
+        let random = &mut self.hands.random;
+        if self.slip.is_empty() && random.random_bool(SLIP_CHANCE) {
+            let way = [(); 2].map(|()| random.random_range(-slip..slip));
+            self.slip = vec![way; random.random_range(3..7)];
+        }
+        let [dx, dy] = self.slip.pop().unwrap_or(counts).map(f64::round);
+        self.pointer = [self.pointer[0] + dx, self.pointer[1] + dy];
+        if [dx, dy] != [0.0; 2] {
+            self.hands.input.motion(dx as i16, dy as i16)?;
+        }
+        std::thread::sleep(BEAT);
+        Ok(())
+    }
+}
