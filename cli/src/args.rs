@@ -2,7 +2,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args, Parser, Subcommand};
-use playtrace_cli::{model_args::ModelCommand, output::Format};
+use playtrace_cli::{model_args::ModelCommand, output::Format, seconds};
 use playtrace_recorder::{Backend, Encoder, Request, Settings, doctor::WINDOW_COMMAND};
 use playtrace_schemas::{Rate, Size};
 
@@ -163,9 +163,4 @@ fn default_config() -> Result<PathBuf> {
     places.into_iter().find(|path: &PathBuf| path.is_file()).with_context(|| {
         format!("there is no {NAME} here or beside playtrace; give your team's with --config FILE")
     })
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("give a number of seconds above 0")
 }

@@ -67,10 +67,7 @@ fn installed_pytorch() -> Option<PathBuf> {
 
 /// Where `scripts/setup` puts it.
 fn cached() -> impl Iterator<Item = PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let caches = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    let cache = variable("PLAYTRACE_CACHE").or(caches.map(|caches| caches.join("playtrace")));
-    cache.into_iter().flat_map(|cache| {
+    playtrace_schemas::folder::cache().into_iter().flat_map(|cache| {
         ["cuda", "cpu"]
             .map(|flavour| cache.join(format!("libtorch-{TORCH_VERSION}.0-{flavour}/torch")))
     })

@@ -6,7 +6,6 @@ mod describe;
 mod describe_corpus;
 #[cfg(target_os = "linux")]
 mod handover;
-mod unblocking;
 
 use std::{
     collections::BTreeMap,
@@ -20,6 +19,7 @@ use playtrace_cli::{
     output::{self, Format},
     stop_flag,
     terminal::Terminal,
+    unblocking::Unblocking,
 };
 use playtrace_curator::Failure;
 use playtrace_schemas::{
@@ -29,7 +29,6 @@ use playtrace_schemas::{
 
 use args::{Cli, Command, DoctorArgs, RecordArgs};
 use corpus_args::CorrectArgs;
-use unblocking::Unblocking;
 
 fn main() -> ExitCode {
     let Cli { command, format } = Cli::parse();
@@ -46,7 +45,9 @@ fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Command::Model(_) => handover::to_model_executable(),
         #[cfg(not(target_os = "linux"))]
-        Command::Model(_) => Err(anyhow::anyhow!("training needs Linux; copy the corpus there")),
+        Command::Model(_) => {
+            Err(anyhow::anyhow!("the model commands need Linux; copy the corpus or run there"))
+        }
     })
 }
 

@@ -6,8 +6,9 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use playtrace_cli::output::say;
 use playtrace_schemas::progress::Progress;
+
+use crate::output::say;
 
 /// Dropping it waits until all is printed.
 pub struct Unblocking(Option<(Sender<String>, JoinHandle<()>)>);

@@ -81,6 +81,11 @@ pub fn connect(backend: Backend) -> Result<Box<dyn Desktop>> {
     }
 }
 
+/// Whether an [`Injector`] knows this W3C code.
+pub fn can_inject(code: &str) -> bool {
+    keys::numbers_of(code).is_ok()
+}
+
 /// Connects to the named X display.
 #[cfg(target_os = "linux")]
 pub fn connect_to_display(display: &str) -> Result<Box<dyn Desktop>> {

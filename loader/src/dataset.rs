@@ -1,38 +1,44 @@
-//! The step tables of some corpora, in 20 bytes a step.
+//! The step tables of some corpora, in 20 bytes a step, and 4 more for each axis or slot of state.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::{
-    Mode, Rate,
+    Mode, Rate, Size,
     corpus::{self, Entry, Manifest, Split, Step, flag, read_table, sha256_of},
+    pilot::{WHEEL_AWAY, WHEEL_TOWARD},
     progress::Progress,
 };
 
-use crate::Video;
-
-/// The wheel turns too rarely to normalise as an axis, so each direction counts as a key.
-const WHEEL_AWAY: &str = "wheel_away";
-const WHEEL_TOWARD: &str = "wheel_toward";
+use crate::{Filter, Video, slots::Slots};
 
 pub struct Dataset {
     pub rate: Rate,
+    /// That of most of its pictures.
+    pub size: Size,
     /// Changes whenever any step or picture does, and not when the corpora move.
     pub fingerprint: String,
     pub videos: Vec<Video>,
     pub episodes: Vec<Episode>,
+    pub clips: Vec<Clip>,
     /// Each set of keys and buttons that is ever held together.
     chords: Vec<Vec<String>>,
 }
 
 pub struct Episode {
     pub recording_id: String,
+    /// Its place among the corpora.
+    pub corpus: usize,
     pub split: Split,
+    pub task: String,
     pub start_ns: i64,
     pub rows: Vec<Row>,
+    pub axes: Slots,
+    pub state: Slots,
     video: usize,
     video_start: usize,
 }
@@ -46,42 +52,81 @@ pub struct Row {
     chord: u32,
 }
 
+/// Steps that lead up to an event.
+#[derive(Clone, Debug)]
+pub struct Clip {
+    pub episode: usize,
+    pub steps: Range<usize>,
+    pub anchor: usize,
+    pub event: String,
+    pub task: String,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub episode: usize,
     pub step: usize,
 }
 
+impl Position {
+    /// This step and those after it, `count` in all.
+    pub fn onward(self, count: usize) -> impl Iterator<Item = Self> + Clone {
+        (self.step..self.step + count).map(move |step| Self { step, ..self })
+    }
+}
+
+/// What is kept while recordings are read.
+#[derive(Default)]
+struct Index {
+    chords: HashMap<Vec<String>, u32>,
+    /// For a corpus's episode: each of ours that is a part of it, and the step where that begins.
+    parts: HashMap<(usize, String), Vec<Position>>,
+}
+
 impl Dataset {
-    /// A recording that is in several of the corpora counts once.
-    pub fn open(corpora: &[PathBuf], progress: &dyn Progress) -> Result<Self> {
-        let mut entries = BTreeMap::new();
-        for folder in corpora {
-            for entry in with_pictures(folder, progress)? {
-                entries.entry(entry.id.clone()).or_insert((folder.as_path(), entry));
+    /// A recording that is in several of the corpora counts once, for the first.
+    pub fn open(corpora: &[PathBuf], filter: &Filter, progress: &dyn Progress) -> Result<Self> {
+        let (mut entries, mut clip_tables) = (BTreeMap::new(), Vec::new());
+        for (corpus, folder) in corpora.iter().enumerate() {
+            let Manifest { recordings, clips, .. } = Manifest::open(folder)?;
+            clip_tables.push(clips);
+            for entry in with_pictures(folder, recordings, progress)? {
+                entries.entry(entry.id.clone()).or_insert((corpus, entry));
             }
         }
-        let entries: Vec<(&Path, Entry)> = entries.into_values().collect();
+        filter.check(entries.values().map(|(_, entry)| entry))?;
+        let entries: Vec<_> =
+            entries.into_values().filter(|(_, entry)| filter.keeps(entry)).collect();
         let content =
             entries.iter().flat_map(|(_, entry)| entry.video.iter().chain([&entry.steps]));
         let mut dataset = Self {
-            rate: common_rate(&entries)?,
+            rate: common_rate(&entries, corpora)?,
+            size: commonest_size(&entries),
             fingerprint: sha256_of(
                 content.map(|file| &*file.sha256).collect::<String>().as_bytes(),
             ),
             videos: Vec::new(),
             episodes: Vec::new(),
+            clips: Vec::new(),
             chords: Vec::new(),
         };
-        let mut chord_ids = HashMap::new();
-        for (folder, entry) in &entries {
-            dataset.add(folder, entry, &mut chord_ids)?;
+        let mut index = Index::default();
+        for (corpus, entry) in &entries {
+            dataset.add((*corpus, &corpora[*corpus]), entry, filter, &mut index)?;
+        }
+        for (corpus, table) in clip_tables.into_iter().enumerate() {
+            let Some(table) = table.filter(|table| table.count > 0) else { continue };
+            read_table(&table.file.verified_in(&corpora[corpus])?, |clip: corpus::Clip| {
+                let parts = index.parts.get(&(corpus, clip.episode_id.clone()));
+                dataset.add_clip(clip, parts.map_or(&[], Vec::as_slice));
+                Ok(())
+            })?;
         }
         Ok(dataset)
     }
 
-    pub fn rows(&self, from: Position, count: usize) -> &[Row] {
-        &self.episodes[from.episode].rows[from.step..][..count]
+    pub fn row(&self, at: Position) -> &Row {
+        &self.episodes[at.episode].rows[at.step]
     }
 
     /// The keys and buttons that are down in a step.
@@ -101,9 +146,10 @@ impl Dataset {
 
     fn add(
         &mut self,
-        folder: &Path,
+        (corpus, folder): (usize, &Path),
         entry: &Entry,
-        chord_ids: &mut HashMap<Vec<String>, u32>,
+        filter: &Filter,
+        index: &mut Index,
     ) -> Result<()> {
         let mut listed = HashMap::new();
         read_table(&entry.episodes.verified_in(folder)?, |episode: corpus::Episode| {
@@ -121,25 +167,34 @@ impl Dataset {
             let is_in_order = step.step == 0 || step.step == expected;
             ensure!(is_in_order && (frame as u64) < entry.stats.steps, damaged());
             expected = step.step + 1;
-            // Nothing is spliced: what follows an excluded span is an episode of its own.
-            let is_next = std::mem::replace(&mut goes_on, !step.has_flag(flag::EXCLUDED));
+            // Nothing is spliced: what follows a span that is left out is an episode of its own.
+            let is_next = std::mem::replace(&mut goes_on, !filter.skips(&step));
             if !goes_on {
                 return Ok(());
             }
             if step.step == 0 || !is_next {
+                let part = Position { episode: self.episodes.len(), step: step.step as usize };
+                index.parts.entry((corpus, step.episode_id.clone())).or_default().push(part);
                 self.episodes.push(Episode {
                     recording_id: entry.id.clone(),
+                    corpus,
                     split: listed.split,
+                    task: listed.task.clone(),
                     start_ns: step.t_ns,
                     rows: Vec::new(),
+                    axes: Slots::named(&entry.pad_slots),
+                    state: Slots::named(&entry.state_slots),
                     video: self.videos.len(),
                     video_start: frame,
                 });
             }
             let episode = self.episodes.last_mut().with_context(damaged)?;
+            let (at, axes) = (episode.rows.len(), step.pad_axes.iter().flatten());
+            episode.axes.set(at, axes.map(|&value| Some(value.into())));
+            episode.state.set(at, step.state.iter().flatten().copied());
             let motion = [step.mouse_dx as f32, step.mouse_dy as f32];
             let mode = step.mode.filter(|_| !step.has_flag(flag::MISSING_INPUT));
-            let chord = *chord_ids.entry(chord_of(step)).or_insert_with_key(|chord| {
+            let chord = *index.chords.entry(chord_of(step)).or_insert_with_key(|chord| {
                 self.chords.push(chord.clone());
                 self.chords.len() as u32 - 1
             });
@@ -149,17 +204,30 @@ impl Dataset {
         self.videos.push(Video::of(folder, entry)?);
         Ok(())
     }
+
+    /// Keeps as much of a clip as is in one piece with its anchor.
+    fn add_clip(&mut self, clip: corpus::Clip, parts: &[Position]) {
+        let corpus::Clip { start, steps, anchor, event, task, .. } = clip;
+        let Some(part) = parts.iter().rfind(|part| part.step <= anchor as usize) else { return };
+        let length = self.episodes[part.episode].rows.len();
+        let [start, end, anchor] = [start, start.saturating_add(steps), anchor]
+            .map(|step| (step as usize).saturating_sub(part.step).min(length));
+        if anchor < length {
+            self.clips.push(Clip { episode: part.episode, steps: start..end, anchor, event, task });
+        }
+    }
 }
 
 fn chord_of(step: Step) -> Vec<String> {
     let wheel = (step.wheel != 0.0)
         .then(|| if step.wheel > 0.0 { WHEEL_AWAY } else { WHEEL_TOWARD }.into());
-    step.keys.into_iter().chain(step.buttons).chain(wheel).collect()
+    let pad = step.pad_buttons.into_iter().flatten();
+    step.keys.into_iter().chain(step.buttons).chain(pad).chain(wheel).collect()
 }
 
-fn with_pictures(folder: &Path, progress: &dyn Progress) -> Result<Vec<Entry>> {
+fn with_pictures(folder: &Path, all: Vec<Entry>, progress: &dyn Progress) -> Result<Vec<Entry>> {
     let (entries, blind): (Vec<_>, Vec<_>) =
-        Manifest::open(folder)?.recordings.into_iter().partition(|entry| entry.video.is_some());
+        all.into_iter().partition(|entry| entry.video.is_some());
     let folder = folder.display();
     match (entries.len(), blind.len()) {
         (0, 0) => bail!(
@@ -174,17 +242,27 @@ fn with_pictures(folder: &Path, progress: &dyn Progress) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn common_rate(entries: &[(&Path, Entry)]) -> Result<Rate> {
+fn common_rate(entries: &[(usize, Entry)], corpora: &[PathBuf]) -> Result<Rate> {
     let rate = entries.iter().map(|(_, entry)| entry.rate).min().context("name a corpus")?;
-    if let Some((folder, other)) = entries.iter().find(|(_, entry)| entry.rate != rate) {
+    if let Some((corpus, other)) = entries.iter().find(|(_, entry)| entry.rate != rate) {
         bail!(
             "steps at {rate} Hz and {} Hz cannot train one model; even them, for each such input, with \
-             `playtrace curate {:?} --out {folder:?} --rate {rate}`",
+             `playtrace curate {:?} --out {:?} --rate {rate}`",
             other.rate,
-            other.source
+            other.source,
+            corpora[*corpus]
         );
     }
     Ok(rate)
+}
+
+fn commonest_size(entries: &[(usize, Entry)]) -> Size {
+    let mut steps = BTreeMap::<_, u64>::new();
+    for (_, Entry { size, stats, .. }) in entries {
+        *steps.entry((size.width, size.height)).or_default() += stats.steps;
+    }
+    let most = steps.into_iter().max_by_key(|(_, steps)| *steps);
+    most.map_or(corpus::DEFAULT_SIZE, |((width, height), _)| Size::new(width, height))
 }
 
 #[cfg(test)]
@@ -194,20 +272,24 @@ impl Dataset {
         let row = |mark| Row { motion: [0.0; 2], mode: Some(Mode::gui_if(mark == 'G')), chord: 0 };
         let episode = |(video, (split, modes)): (usize, &(Split, &str))| Episode {
             recording_id: video.to_string(),
+            corpus: 0,
             split: *split,
+            task: String::new(),
             start_ns: 7,
             rows: modes.chars().map(row).collect(),
+            axes: Slots::default(),
+            state: Slots::default(),
             video,
             video_start: 0,
         };
-        let episodes = recordings.iter().enumerate().map(episode).collect();
-        let chords = vec![vec!["KeyW".into()]];
         Self {
             rate: Rate::hz(20),
+            size: corpus::DEFAULT_SIZE,
             fingerprint: String::new(),
             videos: Vec::new(),
-            episodes,
-            chords,
+            episodes: recordings.iter().enumerate().map(episode).collect(),
+            clips: Vec::new(),
+            chords: vec![vec!["KeyW".into()]],
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Every run of consecutive steps of one length that fits inside some spans.
 
-use rand::{Rng, RngExt};
-
 use crate::{Position, Span};
 
 pub struct Windows {
@@ -20,11 +18,6 @@ impl Windows {
             windows.count += span.steps.len() - length + 1;
         }
         windows
-    }
-
-    /// The start of a window, each as likely as any other. There must be one.
-    pub fn sample(&self, random: &mut impl Rng) -> Position {
-        self.start(random.random_range(0..self.count))
     }
 
     /// The starts of at most `limit` windows, evenly spread and in order.

@@ -19,7 +19,17 @@ pub struct Stretcher(Vec<(Context, frame::Video)>);
 unsafe impl Send for Stretcher {}
 
 impl Stretcher {
-    pub fn picture(&mut self, frame: &frame::Video, size: Size) -> Result<Picture, Error> {
+    /// A captured picture, as it would be once recorded and curated to `size`.
+    pub fn curated(&mut self, captured: &Picture, size: Size) -> anyhow::Result<Picture> {
+        crate::start_ffmpeg();
+        let Size { width, height } = captured.size();
+        let mut frame = frame::Video::new(Pixel::YUV420P, width, height);
+        frame.set_color_space(color::Space::BT709);
+        (0..3).for_each(|plane| captured.copy_plane(plane, &mut frame));
+        Ok(self.picture(&frame, size)?)
+    }
+
+    pub(crate) fn picture(&mut self, frame: &frame::Video, size: Size) -> Result<Picture, Error> {
         let (format, width, height) = (frame.format(), frame.width(), frame.height());
         self.0.retain(|(context, _)| {
             let input = context.input();
@@ -53,6 +63,15 @@ impl Stretcher {
         }
         picture.recolour(colour_once_stretched(frame), matrix_of(frame.color_space()));
         Ok(picture)
+    }
+}
+
+impl Picture {
+    /// Into a frame of the same size.
+    pub(crate) fn copy_plane(&self, index: usize, frame: &mut frame::Video) {
+        let ((plane, size), stride) = (self.planes()[index], frame.stride(index));
+        let rows = frame.data_mut(index).chunks_mut(stride).zip(plane.chunks(size.width as usize));
+        rows.for_each(|(to, from)| to[..from.len()].copy_from_slice(from));
     }
 }
 

@@ -204,17 +204,9 @@ impl Session {
     fn fill(&mut self, picture: &Picture) -> Result<(), Error> {
         // SAFETY: the frame owns its buffers. If the encoder still holds them, it gets new ones.
         checked(unsafe { ffi::av_frame_make_writable(self.frame.as_mut_ptr()) })?;
-        let planes = picture.planes();
         let interleaved = self.frame.format() == Pixel::NV12;
-        for (index, (plane, size)) in
-            planes.iter().enumerate().take(if interleaved { 1 } else { 3 })
-        {
-            let (width, stride) = (size.width as usize, self.frame.stride(index));
-            for (to, from) in self.frame.data_mut(index).chunks_mut(stride).zip(plane.chunks(width))
-            {
-                to[..width].copy_from_slice(from);
-            }
-        }
+        let whole_planes = 0..if interleaved { 1 } else { 3 };
+        whole_planes.for_each(|plane| picture.copy_plane(plane, &mut self.frame));
         if interleaved {
             let stride = self.frame.stride(1);
             interleave(picture, self.frame.data_mut(1), stride);

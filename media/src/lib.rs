@@ -15,6 +15,7 @@ mod scaler;
 mod writer;
 
 pub use cursor::{arrow_cursor, draw_cursor};
+pub use decoded::Stretcher;
 pub use encoder::Encoder;
 pub use frames::{Frame, FrameDecoder, Video};
 pub use picture::{Matrix, Picture};

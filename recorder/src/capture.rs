@@ -15,7 +15,7 @@ use playtrace_schemas::{
     recording::{Event, FrameFate, Manifest, What},
 };
 
-use crate::encode::TimedPicture;
+use crate::{Monitor, encode::TimedPicture};
 
 /// At a low frame rate, capture still looks this often for a reason to stop.
 const LONGEST_WAIT_NS: i64 = 100 * MILLISECOND_NS;
@@ -24,22 +24,23 @@ const LONGEST_WAIT_NS: i64 = 100 * MILLISECOND_NS;
 const MOST_PIXELS: usize = 1920 * 1200;
 
 /// What the capture thread shares with the others.
-pub struct Shutter {
+pub struct Shutter<'a> {
     /// False during a pause or a chat.
     pub open: AtomicBool,
     pub sees_black: AtomicBool,
+    monitor: Option<&'a Monitor>,
 }
 
-impl Shutter {
-    pub fn new(open: bool) -> Self {
-        Self { open: open.into(), sees_black: false.into() }
+impl<'a> Shutter<'a> {
+    pub fn new(open: bool, monitor: Option<&'a Monitor>) -> Self {
+        Self { open: open.into(), sees_black: false.into(), monitor }
     }
 }
 
 pub struct Capture<'a> {
     manifest: &'a Manifest,
     masks: &'a [Region],
-    shutter: &'a Shutter,
+    shutter: &'a Shutter<'a>,
     frames: SyncSender<TimedPicture>,
     events: SyncSender<Event>,
     scaler: Scaler,
@@ -53,7 +54,7 @@ impl<'a> Capture<'a> {
     pub fn new(
         manifest: &'a Manifest,
         masks: &'a [Region],
-        shutter: &'a Shutter,
+        shutter: &'a Shutter<'a>,
         frames: SyncSender<TimedPicture>,
         events: SyncSender<Event>,
     ) -> Self {
@@ -116,7 +117,11 @@ impl<'a> Capture<'a> {
         let covered = frame.covered.iter().filter_map(|&rect| Region::of(rect, frame.size));
         covered.chain(self.masks.iter().copied()).for_each(|region| picture.black_out(region));
         self.shutter.sees_black.store(picture.is_black(), Ordering::Relaxed);
-        let fate = self.offer(Arc::new(picture))?;
+        let picture = Arc::new(picture);
+        if let Some(monitor) = self.shutter.monitor {
+            monitor.lock().picture = Some((picture.clone(), frame.size));
+        }
+        let fate = self.offer(picture)?;
         Ok(self.events.send(event(What::Frame(fate)))?)
     }
 
@@ -164,7 +169,7 @@ mod tests {
         let manifest = playtrace_testbed::recording_manifest("stalled");
         let (frame_sender, frames) = sync_channel(2);
         let (event_sender, events) = sync_channel(100);
-        let shutter = Shutter::new(true);
+        let shutter = Shutter::new(true, None);
         let mut capture = Capture::new(&manifest, &[], &shutter, frame_sender, event_sender);
         let mut store = |shade| {
             let (bgra, size) = (&[shade; 16 * 16 * 4], Size::new(16, 16));

@@ -20,6 +20,8 @@ pub enum Command {
     Pause,
     Mark,
     Discard,
+    /// Only while a model plays.
+    Stop,
     /// Ctrl-C, where even the terminal's input is stored.
     Nothing,
 }
@@ -30,25 +32,32 @@ pub struct Hotkeys {
     pub pause: Chord,
     pub mark: Chord,
     pub discard: Chord,
+    pub stop: Chord,
 }
 
 impl Default for Hotkeys {
     /// These keys are in the same place on QWERTY, QWERTZ and AZERTY.
     fn default() -> Self {
-        let [pause, mark, discard] =
-            ["P", "B", "Backspace"].map(|key| chord(&format!("Ctrl+Shift+{key}")));
-        Self { pause, mark, discard }
+        let [pause, mark, discard, stop] =
+            ["P", "B", "Backspace", "X"].map(|key| chord(&format!("Ctrl+Shift+{key}")));
+        Self { pause, mark, discard, stop }
     }
 }
 
 impl Hotkeys {
     pub fn check(&self) -> Result<()> {
-        let Self { pause, mark, discard } = self;
+        let Self { pause, mark, discard, .. } = self;
         ensure!(
             pause != mark && mark != discard && discard != pause,
             "two hotkeys are the same; change one"
         );
         Ok(())
+    }
+
+    /// Whether pressing `code` while `held` are down is one of them.
+    pub fn are_completed(&self, code: &str, held: &[String]) -> bool {
+        let Self { pause, mark, discard, stop } = self;
+        [pause, mark, discard, stop].iter().any(|chord| chord.is_completed(code, held))
     }
 }
 
@@ -104,10 +113,11 @@ pub struct HotkeyFilter {
 }
 
 impl HotkeyFilter {
-    pub fn new(hotkeys: &Hotkeys, hide_ctrl_c: bool) -> Self {
-        let Hotkeys { pause, mark, discard } = hotkeys.clone();
+    pub fn new(hotkeys: &Hotkeys, hide_ctrl_c: bool, can_stop: bool) -> Self {
+        let Hotkeys { pause, mark, discard, stop } = hotkeys.clone();
         let mut chords =
             vec![(pause, Command::Pause), (mark, Command::Mark), (discard, Command::Discard)];
+        chords.splice(..0, can_stop.then_some((stop, Command::Stop)));
         chords.extend(hide_ctrl_c.then(|| (chord("Ctrl+C"), Command::Nothing)));
         chords.sort_by_key(|(chord, _)| std::cmp::Reverse(chord.modifiers.len()));
         Self { chords, focused: false, down: Vec::new(), waiting: Vec::new(), spent: Vec::new() }
@@ -132,7 +142,7 @@ impl HotkeyFilter {
             What::Key { code, .. } => {
                 self.down.push(code.clone());
                 if let Some((chord, command)) =
-                    self.chords.iter().find(|(chord, _)| self.completes(chord, code))
+                    self.chords.iter().find(|(chord, _)| chord.is_completed(code, &self.down))
                 {
                     let is_used = |press: &mut Event| matches!(&press.what, What::Key { code, .. } if chord.uses(code));
                     self.spent.extend(self.waiting.extract_if(.., is_used));
@@ -161,15 +171,14 @@ impl HotkeyFilter {
         );
         passed.extend(self.spent.extract_if(.., |press| press.t_ns < now_ns));
     }
-
-    fn completes(&self, chord: &Chord, code: &str) -> bool {
-        let is_down =
-            |&index: &usize| self.down.iter().any(|held| held.starts_with(MODIFIERS[index].1));
-        chord.key.is(code) && chord.modifiers.iter().all(is_down)
-    }
 }
 
 impl Chord {
+    fn is_completed(&self, code: &str, down: &[String]) -> bool {
+        let is_down = |&index: &usize| down.iter().any(|held| held.starts_with(MODIFIERS[index].1));
+        self.key.is(code) && self.modifiers.iter().all(is_down)
+    }
+
     fn uses(&self, modifier: &str) -> bool {
         self.modifiers.iter().any(|&index| modifier.starts_with(MODIFIERS[index].1))
     }
@@ -182,7 +191,7 @@ mod tests {
 
     /// Events are 100 ms apart, and commands are spelt as they fire.
     fn filtered(story: &str) -> String {
-        let mut filter = HotkeyFilter::new(&Hotkeys::default(), true);
+        let mut filter = HotkeyFilter::new(&Hotkeys::default(), true, false);
         let mut words = Vec::new();
         for event in parse(story) {
             let mut passed = Vec::new();

@@ -14,6 +14,7 @@ use playtrace_schemas::{
 };
 
 use crate::{
+    Monitor,
     alerts::Alerts,
     gate::Gate,
     hotkeys::{Command, HotkeyFilter, Hotkeys},
@@ -51,6 +52,7 @@ pub struct Input<'a> {
     lasting: &'a mut Lasting,
     hotkeys: &'a Hotkeys,
     alerts: &'a Alerts<'a>,
+    monitor: Option<&'a Monitor>,
     order: ArrivalOrder,
     stored: Vec<Event>,
     reminded_ns: i64,
@@ -64,6 +66,7 @@ impl<'a> Input<'a> {
         all_input: bool,
         lasting: &'a mut Lasting,
         alerts: &'a Alerts<'a>,
+        monitor: Option<&'a Monitor>,
     ) -> Self {
         lasting.forget_input();
         if let Some(t_ns) = lasting.paused_since_ns {
@@ -72,10 +75,11 @@ impl<'a> Input<'a> {
         Self {
             gate,
             wants_discard: false,
-            filter: HotkeyFilter::new(hotkeys, all_input),
+            filter: HotkeyFilter::new(hotkeys, all_input, monitor.is_some()),
             lasting,
             hotkeys,
             alerts,
+            monitor,
             order: ArrivalOrder::default(),
             stored: Vec::new(),
             reminded_ns: 0,
@@ -92,13 +96,13 @@ impl<'a> Input<'a> {
         mut is_over: impl FnMut(&Gate) -> bool,
     ) -> Result<()> {
         self.gate.settle(clock::now_ns(), What::Resume, &mut self.stored);
-        self.stored.drain(..).try_for_each(|event| log.send(event))?;
+        self.take_stored().into_iter().try_for_each(|event| log.send(event))?;
         loop {
             // Asked before the poll, so that the last poll takes in all that came before the end.
             let last = is_over(&self.gate);
             self.poll(source, last)?;
             shutter_open.store(self.gate.shows_frames(), Ordering::Relaxed);
-            self.stored.drain(..).try_for_each(|event| log.send(event))?;
+            self.take_stored().into_iter().try_for_each(|event| log.send(event))?;
             if last || self.wants_discard {
                 return Ok(());
             }
@@ -123,6 +127,13 @@ impl<'a> Input<'a> {
     /// The window has closed. Returns the releases and the loss of focus to store for that.
     pub fn lose_window(&mut self) -> Vec<Event> {
         self.take(Event::at(clock::now_ns(), What::Focus(false)));
+        self.take_stored()
+    }
+
+    fn take_stored(&mut self) -> Vec<Event> {
+        if let Some(mut view) = self.monitor.map(Monitor::lock) {
+            self.stored.iter().for_each(|event| view.hear(&event.what));
+        }
         std::mem::take(&mut self.stored)
     }
 
@@ -152,6 +163,7 @@ impl<'a> Input<'a> {
                 self.alerts.tell(Tune::Trouble, "not marked, as recording is paused")
             }
             Some(Command::Discard) => self.wants_discard = true,
+            Some(Command::Stop) => self.monitor.iter().for_each(|it| it.lock().stop_pressed = true),
             Some(Command::Nothing) | None => {}
         }
     }

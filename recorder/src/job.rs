@@ -16,7 +16,7 @@ use playtrace_schemas::{
 };
 
 use crate::{
-    Settings,
+    Monitor, Settings,
     alerts::Alerts,
     capture::Shutter,
     gate::Gate,
@@ -36,6 +36,7 @@ pub struct Job<'a> {
     /// Set to each window that replaces the first.
     pub window: &'a AtomicU64,
     pub alerts: &'a Alerts<'a>,
+    pub monitor: Option<&'a Monitor>,
 }
 
 impl Job<'_> {
@@ -45,7 +46,7 @@ impl Job<'_> {
         mut subject: Subject,
         lasting: &mut Lasting,
     ) -> Result<()> {
-        let Self { out, settings, profile, alerts, .. } = self;
+        let Self { out, settings, profile, alerts, monitor, .. } = self;
         self.check(desktop, subject.target())?;
         ensure!(
             profile.masks.is_empty() || subject.target().area.is_some(),
@@ -53,11 +54,11 @@ impl Job<'_> {
             profile.name
         );
         let gate = Gate::new(subject.keeps_input(), &profile.chats);
-        let mut input =
-            Input::new(gate, &settings.hotkeys, subject.target().focus.is_none(), lasting, alerts);
+        let all_input = subject.target().focus.is_none();
+        let mut input = Input::new(gate, &settings.hotkeys, all_input, lasting, alerts, monitor);
         let mut sources = Sources::open(desktop, subject.target())?;
         let manifest = self.describe(desktop, sources.frames.method())?;
-        let shutter = Shutter::new(input.gate.shows_frames());
+        let shutter = Shutter::new(input.gate.shows_frames(), monitor);
 
         // The focus and the first frame come before the folder: from then, input has a picture.
         input.poll(&mut *sources.input, false)?;
@@ -75,6 +76,9 @@ impl Job<'_> {
             "in the game, {} pauses, {} marks a moment, and {} erases the last minute",
             hotkeys.pause, hotkeys.mark, hotkeys.discard
         ));
+        if monitor.is_some() {
+            alerts.progress.note(&format!("{} stops the model", hotkeys.stop));
+        }
         self.announce_profile();
         if !input.gate.shows_frames() {
             alerts.tell(Tune::Trouble, &format!("still paused; {} resumes", hotkeys.pause));

@@ -22,6 +22,7 @@ mod hotkeys;
 mod input;
 mod job;
 mod log;
+mod monitor;
 mod session;
 mod settings;
 mod subject;
@@ -36,12 +37,14 @@ use playtrace_schemas::{folder, progress::Progress};
 use alerts::Alerts;
 use input::Lasting;
 use job::Job;
+pub use monitor::{Monitor, View};
 pub use playtrace_desktop::{Backend, flash::show as show_doctors_window};
 pub use playtrace_media::Encoder;
+pub use session::{joined, raising};
 pub use settings::Settings;
 pub use subject::Request;
 use subject::Subject;
-pub use watch::watch;
+pub use watch::{new_folder, watch};
 
 pub struct Options {
     pub request: Request,
@@ -54,6 +57,16 @@ pub struct Options {
 
 /// Records until the duration is over, the window closes, or `stop` is set.
 pub fn record(options: &Options, stop: &AtomicBool, progress: &dyn Progress) -> Result<()> {
+    record_for(None, options, stop, progress)
+}
+
+/// The same, while it keeps any `monitor` up to date and listens for the stop hotkey.
+pub fn record_for(
+    monitor: Option<&Monitor>,
+    options: &Options,
+    stop: &AtomicBool,
+    progress: &dyn Progress,
+) -> Result<()> {
     let Options { request, out, duration, game, settings } = options;
     folder::expect_free(out)?;
     let named = game.as_deref().map(|game| settings.profile_named(game)).transpose()?;
@@ -69,6 +82,7 @@ pub fn record(options: &Options, stop: &AtomicBool, progress: &dyn Progress) -> 
     let profile = settings.profile_for(subject.window(), named);
     let alerts = Alerts::new(progress, settings.sounds);
     let (profile, alerts, window) = (&profile, &alerts, &Default::default());
-    let job = Job { out, duration: *duration, settings, profile, encoder, stop, window, alerts };
+    let duration = *duration;
+    let job = Job { out, duration, settings, profile, encoder, stop, window, alerts, monitor };
     job.run(&*desktop, subject, &mut Lasting::new(progress))
 }

@@ -66,7 +66,7 @@ impl<'a> Take<'a> {
 pub struct Session<'a> {
     job: Job<'a>,
     manifest: &'a Manifest,
-    shutter: &'a Shutter,
+    shutter: &'a Shutter<'a>,
     end_ns: i64,
     input: Input<'a>,
     video: Video<'a>,
@@ -78,7 +78,7 @@ impl<'a> Session<'a> {
     pub fn new(
         job: Job<'a>,
         manifest: &'a Manifest,
-        shutter: &'a Shutter,
+        shutter: &'a Shutter<'a>,
         input: Input<'a>,
     ) -> Self {
         let length_ns = job.duration.and_then(|length| length.as_nanos().try_into().ok());
@@ -105,6 +105,9 @@ impl<'a> Session<'a> {
         let (stop, end_ns) = (self.job.stop, self.end_ns);
         let is_over = || stop.load(Ordering::Relaxed) || clock::now_ns() >= end_ns;
         loop {
+            if let Some(monitor) = self.job.monitor {
+                monitor.lock().window = subject.target().focus;
+            }
             let mut looked_ns = clock::now_ns();
             let has_moved_on = || {
                 let is_due = clock::now_ns() - looked_ns > SECOND_NS;
@@ -211,6 +214,6 @@ pub fn raising<T>(flag: &AtomicBool, work: impl FnOnce() -> T) -> T {
     outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-pub fn joined(thread: thread::ScopedJoinHandle<Result<()>>) -> Result<()> {
+pub fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }

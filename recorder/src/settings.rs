@@ -71,8 +71,13 @@ impl Settings {
         Ok(settings)
     }
 
-    pub(crate) fn connect(&self, whole_screen: bool) -> Result<Box<dyn Desktop>> {
+    pub fn connect(&self, whole_screen: bool) -> Result<Box<dyn Desktop>> {
         playtrace_desktop::connect(self.backend.unwrap_or_else(|| Backend::best(whole_screen)))
+    }
+
+    /// Whether pressing `code` while `held` are down is a hotkey.
+    pub fn is_hotkey(&self, code: &str, held: &[String]) -> bool {
+        self.hotkeys.are_completed(code, held)
     }
 
     /// The first that works, of the one asked for and software, or else of them all.

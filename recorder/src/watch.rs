@@ -58,6 +58,7 @@ pub fn watch(
             stop: &ended,
             window: &current,
             alerts: &alerts,
+            monitor: None,
         };
         let recorded = thread::scope(|scope| {
             scope.spawn(|| end_at_another_game(settings, &current, &ended, is_over));
@@ -138,7 +139,7 @@ fn end_at_another_game(
     }
 }
 
-fn new_folder(parent: &Path, game: &str) -> PathBuf {
+pub fn new_folder(parent: &Path, game: &str) -> PathBuf {
     let game: String =
         game.chars().map(|c| if c.is_alphanumeric() { c } else { '-' }).take(64).collect();
     let name = format!("{game}-{}", chrono::Local::now().format("%Y%m%d-%H%M%S"));

@@ -1,9 +1,10 @@
 //! What a path holds, so that no command reads the wrong thing or writes over anything.
 
 use std::{
+    env,
     fs::{File, TryLockError},
     io::{self, ErrorKind},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
@@ -83,6 +84,13 @@ pub fn expect_free(out: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Where `scripts/setup` and playtrace keep what they fetch.
+pub fn cache() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let caches = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    variable("PLAYTRACE_CACHE").or(caches.map(|caches| caches.join("playtrace")))
+}
+
 /// Keeps other playtrace commands from writing to a folder. It ends with the process.
 pub struct WriteLock {
     _folder: File,
@@ -114,7 +122,7 @@ fn open_lock(folder: &Path) -> io::Result<File> {
 #[cfg(windows)]
 fn open_lock(folder: &Path) -> io::Result<File> {
     let name = corpus::sha256_of(folder.canonicalize()?.as_os_str().as_encoded_bytes());
-    let path = std::env::temp_dir().join(format!("playtrace-{name}.lock"));
+    let path = env::temp_dir().join(format!("playtrace-{name}.lock"));
     File::options().write(true).create(true).truncate(false).open(path)
 }
 

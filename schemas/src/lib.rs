@@ -2,6 +2,7 @@
 //!
 //! - [`recording`]: what the recorder stores, and can never make again.
 //! - [`corpus`]: aligned, labelled steps in Parquet, beside their video.
+//! - [`pilot`]: what a model and a game say to each other in play.
 //! - [`profile`]: what a team says about a game.
 //! - [`run`]: the part of a training run that can be read without libtorch.
 //!
@@ -13,6 +14,7 @@ pub mod folder;
 mod key;
 mod mode;
 mod picture;
+pub mod pilot;
 pub mod profile;
 pub mod progress;
 pub mod recording;

@@ -28,7 +28,7 @@ pub struct Header {
 impl Document for Header {
     const FILE: &'static str = "run.json";
     const FORMAT: &'static str = "playtrace-run";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 /// A line of a metrics file: means over the updates since the line before.

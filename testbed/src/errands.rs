@@ -122,7 +122,13 @@ impl Yard {
     }
 
     /// Records the tester at one errand. Returns whether it got it done.
-    pub fn record(&mut self, playtrace: &Path, errand: Errand, seed: u64, out: &Path) -> Result<bool> {
+    pub fn record(
+        &mut self,
+        playtrace: &Path,
+        errand: Errand,
+        seed: u64,
+        out: &Path,
+    ) -> Result<bool> {
         ensure!(!out.exists(), "{} exists; choose a new folder", out.display());
         self.set_scene(seed)?;
         let wordings = errand.wordings();

@@ -31,7 +31,7 @@ pub use game::Game;
 pub use minetest::Minetest;
 pub use panorama::{Act, Panorama};
 pub use small_disk::on_small_disk;
-pub use synthetic::{recording_manifest, write_recording};
+pub use synthetic::{recording_manifest, write_recording, write_recording_with};
 pub use tester::play;
 pub use truth::{Film, Score};
 pub use window::TestWindow;

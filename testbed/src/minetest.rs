@@ -1,6 +1,9 @@
 //! Real Minetest, filling a private display, in a world that is thrown away.
 
-use std::{path::{Path, PathBuf}, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::Result;
 use playtrace_schemas::Size;

@@ -39,8 +39,17 @@ pub fn recording_manifest(id: &str) -> Manifest {
 /// seconds, two are gameplay, with `KeyW` held and 5 counts to the right in each frame, and the
 /// third is a menu, with the cursor in the bottom right corner and 1 count down in each frame.
 pub fn write_recording(folder: &Path, id: &str, seconds: i64) -> Result<()> {
-    let manifest = recording_manifest(id);
-    recording::create(folder, &manifest)?;
+    write_recording_with(folder, &recording_manifest(id), seconds, &[])
+}
+
+/// The same, with more `input` at its start.
+pub fn write_recording_with(
+    folder: &Path,
+    manifest: &Manifest,
+    seconds: i64,
+    input: &[What],
+) -> Result<()> {
+    recording::create(folder, manifest)?;
     let mut log = EventWriter::create(&recording::event_file(folder, 0))?;
     let mut push = |frame, whats: &[What]| {
         let t_ns = manifest.start_ns + manifest.fps.start_ns(frame);
@@ -48,6 +57,7 @@ pub fn write_recording(folder: &Path, id: &str, seconds: i64) -> Result<()> {
     };
     let corner = What::Pointer { x: 56.0, y: 40.0 };
     push(0, &[What::Focus(true), What::Geometry { x: 0, y: 0, size: SIZE }, corner]);
+    push(0, input);
     let frames: Vec<i64> = (0..seconds * manifest.fps.per_second()).collect();
     for (index, segment) in frames.chunks(FRAMES_PER_SEGMENT as usize).enumerate() {
         let mut video = VideoWriter::for_recording(

@@ -96,6 +96,11 @@ impl TestWindow {
         Ok(())
     }
 
+    /// On the whole display.
+    pub fn keys_down(&self) -> Result<u32> {
+        Ok(self.conn.query_keymap()?.reply()?.keys.iter().map(|bits| bits.count_ones()).sum())
+    }
+
     pub fn move_pointer_to(&self, x: i16, y: i16) -> Result<()> {
         Ok(self.conn.warp_pointer(NONE, self.id, 0, 0, 0, 0, x, y)?.check()?)
     }

@@ -115,9 +115,8 @@ impl Autoencoder {
         })
     }
 
-    /// To `[N, 3, H, W]` in [−1, 1].
     fn to_pixels(&self, frames: &Tensor) -> Tensor {
-        frames.to(self.params.device).permute([0, 3, 1, 2]).to_kind(Kind::Float) / 127.5 - 1.0
+        to_pixels(&frames.to(self.params.device))
     }
 
     fn encode_raw(&self, pixels: &Tensor) -> Tensor {
@@ -141,6 +140,11 @@ impl Autoencoder {
             weights.chain([("latent.mean", &self.mean), ("latent.deviation", &self.deviation)]);
         all.map(|(name, tensor)| (name.into(), tensor.shallow_clone())).collect()
     }
+}
+
+/// Bytes `[N, H, W, 3]` to `[N, 3, H, W]` in [−1, 1].
+pub fn to_pixels(frames: &Tensor) -> Tensor {
+    frames.permute([0, 3, 1, 2]).to_kind(Kind::Float) / 127.5 - 1.0
 }
 
 fn in_chunks(input: &Tensor, map: impl Fn(&Tensor) -> Tensor) -> Tensor {

@@ -49,6 +49,14 @@ impl fmt::Display for ChosenDevice {
     }
 }
 
+/// For a game or a simulator to run on, unless the user has set the number of threads. Threads that
+/// wait for each other across a busy core are far slower than fewer threads.
+pub fn leave_half_the_cores() {
+    if std::env::var_os("OMP_NUM_THREADS").is_none() {
+        tch::set_num_threads((tch::get_num_threads() / 2).max(1));
+    }
+}
+
 fn why_no_cuda() -> Option<&'static str> {
     static REASON: OnceLock<Option<String>> = OnceLock::new();
     REASON.get_or_init(|| start_cuda().err()).as_deref()

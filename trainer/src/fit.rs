@@ -160,7 +160,10 @@ impl<const LOSSES: usize> Job<'_, LOSSES> {
             state.step = checkpoint_step(&file)?;
             state.summed_steps = file.get(SUMMED_STEPS)?.f_int64_value(&[0])?.try_into()?;
             for (name, sum) in self.loss_names.iter().zip(&mut state.sums) {
-                *sum = file.get(&format!("{SUM_PREFIX}{name}"))?.f_double_value(&[0])?;
+                // A version 1 run had fewer losses.
+                if let Some(stored) = file.optional(&format!("{SUM_PREFIX}{name}")) {
+                    *sum = stored.f_double_value(&[0])?;
+                }
             }
         }
         Ok(state)

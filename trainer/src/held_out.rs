@@ -1,17 +1,21 @@
 //! Windows of real play to judge a model by. A run keeps some, so it needs no corpus to be judged.
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use anyhow::Result;
-use playtrace_loader::{ActionLayout, Dataset, Position, Span, Windows};
-use playtrace_schemas::Mode;
-use tch::Tensor;
+use playtrace_loader::{ActionLayout, Dataset, Draw, Position, Span, Windows};
+use playtrace_schemas::{Mode, progress::Progress};
+use tch::{Device, Kind, Tensor};
 
 use crate::{
-    autoencoder::frames_from,
-    config::Config,
+    autoencoder::{Autoencoder, frames_from},
+    data::conditions,
+    run::{Manifest, Run, Trained},
     tensors::{self, TensorFile},
-    wam::window::{self, ACTIONS, FRAMES, STEPS},
+    wam::{
+        Batch, Conditions,
+        window::{self, ACTIONS, CYCLE_FRAMES, FRAMES, FRAMES_PER_LATENT, STEPS},
+    },
 };
 
 const NAMES: [&str; 3] = ["frames", "actions", "modes"];
@@ -21,19 +25,22 @@ pub struct HeldOut {
     pub frames: Tensor,
     /// `[N, 1 + ACTIONS, dimensions]` in raw units. The first is the step before the window, which
     /// only a baseline uses; at the start of an episode, that is a step with no input.
-    pub actions: Tensor,
+    actions: Tensor,
     /// `[N, 1 + ACTIONS]`, as by [`window::mode_number`].
-    pub modes: Tensor,
+    modes: Tensor,
+    conditions: Conditions,
 }
 
 impl HeldOut {
     /// `None` if no window fits in `spans`.
     pub fn collect(
+        run: &Run,
         dataset: &Dataset,
         spans: &[Span],
-        layout: &ActionLayout,
-        config: &Config,
+        autoencoder: &Autoencoder,
+        progress: &dyn Progress,
     ) -> Result<Option<Self>> {
+        let Manifest { config, layout, text, .. } = &run.manifest;
         let starts = Windows::within(spans, STEPS).spread(config.eval_windows);
         if starts.is_empty() {
             return Ok(None);
@@ -45,32 +52,47 @@ impl HeldOut {
                 actions.extend(layout.idle());
                 modes.push(window::mode_number(None));
             }
-            for row in
-                dataset.rows(Position { step: start.step - before, ..start }, before + ACTIONS)
-            {
-                actions.extend(layout.raw(dataset, row));
-                modes.push(window::mode_number(row.mode));
+            for at in (Position { step: start.step - before, ..start }).onward(before + ACTIONS) {
+                actions.extend(layout.raw(dataset, at));
+                modes.push(window::mode_number(dataset.row(at).mode));
             }
         }
-        let rgb = dataset.pictures(&window::frame_steps(&starts), config.picture_size())?;
+        let pictures = |steps: &[Position]| {
+            anyhow::Ok(frames_from(
+                &dataset.pictures(steps, config.picture_size())?,
+                config.picture,
+            ))
+        };
+        let latents =
+            |steps: &[Position]| Ok(autoencoder.encode(&pictures(steps)?).to(Device::Cpu));
+        let tasks: Vec<_> =
+            starts.iter().map(|at| dataset.episodes[at.episode].task.clone()).collect();
+        let tasks =
+            text.as_ref().map(|text| text.vectors(&tasks, &run.tasks(), progress)).transpose()?;
+        let draw = |(task, &start)| Draw { start, earliest: 0, task };
+        let draws: Vec<Draw> = starts.iter().enumerate().map(draw).collect();
+        let frame_steps: Vec<_> = starts.iter().copied().flat_map(window::frame_steps).collect();
         let count = starts.len() as i64;
         Ok(Some(Self {
-            frames: frames_from(&rgb, config.picture).unflatten(0, [count, FRAMES as i64]),
+            frames: pictures(&frame_steps)?.unflatten(0, [count, FRAMES as i64]),
             actions: Tensor::from_slice(&actions).view([count, 1 + ACTIONS as i64, -1]),
             modes: Tensor::from_slice(&modes).view([count, -1]),
+            conditions: conditions(dataset, &draws, &run.manifest, tasks.as_ref(), latents)?,
         }))
     }
 
-    pub fn save(self, path: &Path) -> Result<()> {
-        let named =
-            NAMES.map(String::from).into_iter().zip([self.frames, self.actions, self.modes]);
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let own = NAMES.into_iter().zip([&self.frames, &self.actions, &self.modes].map(Some));
+        let all = own.chain(Conditions::NAMES.into_iter().zip(self.conditions.parts()));
+        let named = all.filter_map(|(name, part)| Some((name.into(), part?.shallow_clone())));
         tensors::save(path, &named.collect::<Vec<_>>())
     }
 
     pub fn load(path: &Path) -> Result<Self> {
         let file = TensorFile::open(path)?;
         let [frames, actions, modes] = NAMES.map(|name| file.get(name));
-        Ok(Self { frames: frames?, actions: actions?, modes: modes? })
+        let conditions = Conditions::from_parts(Conditions::NAMES.map(|name| file.optional(name)));
+        Ok(Self { frames: frames?, actions: actions?, modes: modes?, conditions })
     }
 
     pub fn len(&self) -> i64 {
@@ -89,6 +111,18 @@ impl HeldOut {
             })
             .collect()
     }
+
+    pub fn batch(&self, windows: Range<i64>, trained: &Trained, layout: &ActionLayout) -> Batch {
+        let chosen = |all: &Tensor| all.slice(0, windows.start, windows.end, 1);
+        let frames = chosen(&self.frames);
+        let newest =
+            frames.slice(1, 0, CYCLE_FRAMES as i64, FRAMES_PER_LATENT as i64).flatten(0, 1);
+        let latents = trained.autoencoder.encode(&frames.flatten(0, 1));
+        let steps = windows.clone().flat_map(|window| self.steps(window).split_off(1));
+        let conditions = self.conditions.map(|part| chosen(part).to_kind(Kind::Float));
+        let steps = steps.map(|step| (step.values, step.mode));
+        trained.model.batch((&latents, Some(newest)), steps, &conditions, layout)
+    }
 }
 
 /// One step's action in raw units, as by [`ActionLayout::raw`].
@@ -96,4 +130,17 @@ impl HeldOut {
 pub struct Action {
     pub values: Vec<f32>,
     pub mode: Option<Mode>,
+}
+
+impl Action {
+    /// From what the model gave for some steps.
+    pub fn decoded(actions: &Tensor, is_gui: &Tensor, layout: &ActionLayout) -> Vec<Self> {
+        let decode = |(values, is_gui): (&[f32], f32)| {
+            let (mut values, mode) = (values.to_vec(), Mode::gui_if(is_gui > 0.0));
+            layout.denormalise(&mut values, mode);
+            Self { values, mode: Some(mode) }
+        };
+        let actions = tensors::values(actions);
+        actions.chunks(layout.dimensions()).zip(tensors::values(is_gui)).map(decode).collect()
+    }
 }

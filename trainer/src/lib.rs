@@ -1,27 +1,33 @@
-//! GameWAM, a joint video and action model: its training and its offline evaluation.
+//! GameWAM, a joint video and action model: its training, its evaluation and its plans.
 //!
 //! [`train`] fits a frame autoencoder, caches every frame's latent, then fits the model, all into
-//! one run folder. [`evaluate`] scores a run on steps that it never saw. Nothing here uses
-//! libtorch's random numbers, so a seed gives the same weights and noise on every device.
+//! one run folder. [`evaluate`] scores a run on steps that it never saw, and a [`Planner`] plays
+//! it. Nothing here uses libtorch's random numbers, so a seed gives the same weights and noise on every device.
 
 mod adamw;
 mod autoencoder;
 mod config;
+mod data;
 mod device;
 mod eval;
 mod fit;
+mod frame_cache;
 mod held_out;
-mod latents;
+mod init;
 mod params;
 mod parity;
+mod planner;
 mod random;
 mod run;
 mod tensors;
+mod text;
 mod train;
 mod wam;
 
 pub use config::{Config, DEFAULT_PRESET};
-pub use device::{ChosenDevice, DeviceRequest};
-pub use eval::{Evaluation, Scores, evaluate};
+pub use device::{ChosenDevice, DeviceRequest, leave_half_the_cores};
+pub use eval::{Evaluation, Lasi, Play, Scores, evaluate, measure_lasi};
 pub use parity::{Difference, compare_with_cpu};
+pub use planner::Planner;
 pub use train::{TrainOptions, TrainReport, train};
+pub use wam::{Method, Sampler};

@@ -37,6 +37,14 @@ impl Params {
         Linear { weight, bias: self.constant(&format!("{name}.bias"), &[outputs], 0.0) }
     }
 
+    /// Two linear maps with a GELU between; `gain` is the second's.
+    pub fn mlp(&mut self, name: &str, [inputs, hidden, outputs]: [i64; 3], gain: f64) -> Mlp {
+        Mlp(
+            self.linear(&format!("{name}.0"), inputs, hidden, 1.0),
+            self.linear(&format!("{name}.1"), hidden, outputs, gain),
+        )
+    }
+
     /// A convolution of odd `side`, which keeps the picture's size.
     pub fn conv(&mut self, name: &str, inputs: i64, outputs: i64, side: i64, gain: f64) -> Conv {
         let deviation = gain / ((inputs * side * side) as f64).sqrt();
@@ -46,7 +54,19 @@ impl Params {
             weight,
             bias: self.constant(&format!("{name}.bias"), &[outputs], 0.0),
             padding: side / 2,
+            stride: 1,
         }
+    }
+
+    /// A convolution of side 4, which divides the picture's size by a `stride` of 2 or 4.
+    pub fn shrinking_conv(
+        &mut self,
+        name: &str,
+        [inputs, outputs]: [i64; 2],
+        stride: i64,
+        gain: f64,
+    ) -> Conv {
+        Conv { stride, padding: (4 - stride) / 2, ..self.conv(name, inputs, outputs, 4, gain) }
     }
 
     pub fn count(&self) -> usize {
@@ -57,10 +77,12 @@ impl Params {
     pub fn gradient(&self, loss: &Tensor) -> Tensor {
         let weights: Vec<&Tensor> = self.named.iter().map(|(_, tensor)| tensor).collect();
         let gradients = Tensor::run_backward(&[loss], &weights, false, false);
-        Tensor::cat(
-            &gradients.iter().map(|gradient| gradient.flatten(0, -1)).collect::<Vec<_>>(),
-            0,
-        )
+        // A batch may leave some unused, as it does those of history if no window has any.
+        let flat = |(gradient, weight): (Tensor, &Tensor)| match gradient.defined() {
+            true => gradient.flatten(0, -1),
+            false => weight.zeros_like().flatten(0, -1),
+        };
+        Tensor::cat(&gradients.into_iter().zip(weights).map(flat).collect::<Vec<_>>(), 0)
     }
 
     fn add(&mut self, name: &str, value: Tensor) -> Tensor {
@@ -81,15 +103,24 @@ impl Linear {
     }
 }
 
+pub struct Mlp(Linear, Linear);
+
+impl Mlp {
+    pub fn apply(&self, x: &Tensor) -> Tensor {
+        self.1.apply(&self.0.apply(x).gelu("none"))
+    }
+}
+
 pub struct Conv {
     weight: Tensor,
     bias: Tensor,
     padding: i64,
+    stride: i64,
 }
 
 impl Conv {
     pub fn apply(&self, x: &Tensor) -> Tensor {
-        x.conv2d(&self.weight, Some(&self.bias), [1, 1], [self.padding; 2], [1, 1], 1)
+        x.conv2d(&self.weight, Some(&self.bias), [self.stride; 2], [self.padding; 2], [1, 1], 1)
     }
 }
 

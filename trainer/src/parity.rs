@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 use tch::{Device, Tensor};
 
@@ -11,7 +11,7 @@ use crate::{
     held_out::HeldOut,
     random::{Purpose, stream},
     run::{Run, Trained},
-    wam::Batch,
+    wam::{noised, window::PLANS},
 };
 
 const WINDOWS: i64 = 8;
@@ -34,26 +34,24 @@ pub fn compare_with_cpu(run: &Path, device: &ChosenDevice) -> Result<Vec<Differe
 }
 
 fn results(run: &Run, device: Device) -> Result<Vec<(&'static str, Tensor)>> {
-    let Trained { autoencoder, model, .. } = run.load(device)?;
-    let held_out = HeldOut::load(&run.held_out())?;
-    let count = held_out.len().min(WINDOWS);
+    let (trained, held_out) = (run.load(device)?, HeldOut::load(&run.held_out())?);
+    let (Trained { autoencoder, model, .. }, count) = (&trained, held_out.len().min(WINDOWS));
     let frames = held_out.frames.narrow(0, 0, count).flatten(0, 1);
-    let latents = autoencoder.encode(&frames);
-    let actions = (0..count).flat_map(|window| held_out.steps(window).into_iter().skip(1));
-    let batch = Batch::new(
-        &latents,
-        actions.map(|step| (step.values, step.mode)),
-        &run.manifest.layout,
-        device,
-    );
+    let batch = held_out.batch(0..count, &trained, &run.manifest.layout);
 
     let mut random = stream(0, Purpose::Evaluation, 0);
-    let output = model.forward(&model.noised(&batch, &mut random).0);
+    let mut noisy = |blocks: &Tensor| {
+        noised(&blocks.narrow(1, 0, model.blocks_per_plan() as i64), &mut random).0
+    };
+    let (action, video) = (noisy(&batch.actions), noisy(&batch.tokens));
+    let output = model
+        .each_plan(&batch, |_, cycle| model.predict(cycle, &action, Some(&video)))
+        .remove(PLANS - 1);
     let losses = model.losses(&batch, &mut random);
     Ok(vec![
-        ("autoencoder latents", latents),
+        ("autoencoder latents", autoencoder.encode(&frames)),
         ("autoencoder gradients", autoencoder.params.gradient(&autoencoder.loss(&frames))),
-        ("video velocities", output.video),
+        ("video velocities", output.video.context("video was asked for")?),
         ("action velocities", Tensor::stack(&[output.action.gameplay, output.action.gui], 0)),
         ("mode logits", output.gui_logit),
         ("losses", Tensor::stack(&losses, 0)),

@@ -15,6 +15,7 @@ pub enum Purpose {
     ModelWeights = 2,
     ModelBatch = 3,
     Evaluation = 4,
+    Play = 5,
 }
 
 pub fn stream(seed: u64, purpose: Purpose, step: u64) -> Random {

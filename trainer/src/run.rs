@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use playtrace_loader::{ActionLayout, TrainingRecord};
+use playtrace_loader::{ActionLayout, StateLayout, TrainingRecord};
 use playtrace_schemas::{
-    Mode, Rate,
+    Mode, Rate, Size,
     corpus::sha256_of_file,
     document::Document,
     folder::{self, Holds},
@@ -15,19 +15,47 @@ use serde::{Deserialize, Serialize};
 use tch::Device;
 
 use crate::{
-    autoencoder::Autoencoder, config::Config, fit::checkpoint_step, tensors::TensorFile, wam::Wam,
+    autoencoder::Autoencoder,
+    config::Config,
+    fit::checkpoint_step,
+    tensors::TensorFile,
+    text::Text,
+    wam::{Shape, Wam},
 };
 
+/// Fields with a default are absent in version 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     #[serde(flatten)]
     pub header: Header,
+    /// The run that it began from.
+    #[serde(default)]
+    pub init: Option<String>,
     pub config: Config,
     pub rate: Rate,
+    #[serde(default)]
+    pub corpus_size: Option<Size>,
     pub layout: ActionLayout,
+    #[serde(default)]
+    pub state: StateLayout,
+    #[serde(default)]
+    pub text: Option<Text>,
     pub commonest: Commonest,
     pub data_fingerprint: String,
+    #[serde(default)]
+    pub mixture_fingerprint: Option<String>,
     pub trained_on: TrainingRecord,
+}
+
+impl Manifest {
+    pub fn shape(&self) -> Shape {
+        Shape {
+            actions: self.layout.dimensions() as i64,
+            continuous: self.layout.continuous() as i64,
+            text: self.text.as_ref().map_or(0, |text| text.width),
+            state: self.state.features().len() as i64,
+        }
+    }
 }
 
 /// What a model that ignores its input would do best to say.
@@ -62,19 +90,20 @@ impl Run {
 
     /// The models as of the last checkpoint.
     pub fn load(&self, device: Device) -> Result<Trained> {
-        let Manifest { config, layout, .. } = &self.manifest;
+        let (config, checkpoint) = (&self.manifest.config, self.open_checkpoint()?);
+        let model = Wam::new(config, self.manifest.shape(), 0, device);
+        checkpoint.load_into(&model.params.named)?;
+        let autoencoder = Autoencoder::load(&config.autoencoder, &self.autoencoder(), device)?;
+        Ok(Trained { autoencoder, model, step: checkpoint_step(&checkpoint)? })
+    }
+
+    pub fn open_checkpoint(&self) -> Result<TensorFile> {
         ensure!(
             self.checkpoint().exists(),
             "{} has no checkpoint yet; let it train, or go on with `playtrace train --out {0} --resume`",
             self.folder.display()
         );
-        let (model, checkpoint) = (
-            Wam::new(config, layout.dimensions(), 0, device),
-            TensorFile::open(&self.checkpoint())?,
-        );
-        checkpoint.load_into(&model.params.named)?;
-        let autoencoder = Autoencoder::load(&config.autoencoder, &self.autoencoder(), device)?;
-        Ok(Trained { autoencoder, model, step: checkpoint_step(&checkpoint)? })
+        TensorFile::open(&self.checkpoint())
     }
 
     pub fn checkpoint(&self) -> PathBuf {
@@ -97,12 +126,16 @@ impl Run {
         self.folder.join("autoencoder.jsonl")
     }
 
+    pub fn tasks(&self) -> PathBuf {
+        self.folder.join("tasks.safetensors")
+    }
+
     pub fn held_out(&self) -> PathBuf {
         self.folder.join(HELD_OUT_FILE)
     }
 
     /// Named after the autoencoder's weights, so that it can never be stale.
-    pub fn latent_cache(&self) -> Result<PathBuf> {
+    pub fn frame_cache(&self) -> Result<PathBuf> {
         Ok(self.folder.join(CACHE_FOLDER).join(&sha256_of_file(&self.autoencoder())?[..16]))
     }
 

@@ -36,6 +36,10 @@ impl TensorFile {
         tensor.map(Tensor::shallow_clone).with_context(|| damaged(&self.path))
     }
 
+    pub fn optional(&self, name: &str) -> Option<Tensor> {
+        self.tensors.get(name).map(Tensor::shallow_clone)
+    }
+
     /// Copies the file's tensors into those of the same names.
     pub fn load_into(&self, targets: &[(String, Tensor)]) -> Result<()> {
         for (name, target) in targets {

@@ -1,31 +1,37 @@
 //! `train`: from corpora to a run.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::atomic::AtomicBool, time::Instant};
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::AtomicBool,
+    time::Instant,
+};
 
-use anyhow::{Context, Result, bail, ensure};
-use playtrace_loader::{ActionLayout, Dataset, Partition, TrainingRecord, Windows};
+use anyhow::{Result, bail, ensure};
+use playtrace_loader::{ActionLayout, Draw, Position, StateLayout, TrainingRecord, Windows};
 use playtrace_schemas::{
-    Mode, PerMode,
-    document::Document,
+    document::{Document, write_atomically},
     folder::{self, Holds, WriteLock},
     progress::Progress,
     run::{Header, Metrics, read_metrics},
 };
 use rand::RngExt;
 use serde::Serialize;
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use crate::{
     ChosenDevice,
     autoencoder::{Autoencoder, frames_from},
     config::{Config, DEFAULT_PRESET},
+    data::{Data, conditions},
     fit::{Control, Job, checkpoint_step},
+    frame_cache::FrameCache,
     held_out::HeldOut,
-    latents::Latents,
+    init::Parent,
     random::{Purpose, stream},
-    run::{Commonest, Manifest, Run},
+    run::{Manifest, Run},
     tensors::TensorFile,
-    wam::{Batch, LOSS_NAMES, Wam, window},
+    text::Text,
+    wam::{LOSS_NAMES, Wam, window},
 };
 
 /// When resuming, whatever is left out is as the run has it.
@@ -38,6 +44,8 @@ pub struct TrainOptions {
     pub steps: Option<u64>,
     pub seed: Option<u64>,
     pub resume: bool,
+    /// A run to begin from.
+    pub init: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize)]
@@ -50,11 +58,6 @@ pub struct TrainReport {
     pub windows_per_second: Option<f64>,
     pub first_metrics: Option<Metrics>,
     pub last_metrics: Option<Metrics>,
-}
-
-struct Data {
-    dataset: Dataset,
-    partition: Partition,
 }
 
 /// Setting `stop` ends training at the next step, with a checkpoint and an error that says so.
@@ -72,26 +75,36 @@ pub fn train(
         folder::expect_free(&run.folder)?;
     }
     run.manifest.write(&run.folder)?;
-    progress.note(&data.partition.describe(&data.dataset));
+    describe(&run.manifest, &data, progress);
 
-    let Manifest { header, config, layout, .. } = &run.manifest;
+    let Manifest { header, config, init, .. } = &run.manifest;
+    let model = Wam::new(config, run.manifest.shape(), header.seed, device.device);
+    match init.as_ref().filter(|_| !run.checkpoint().exists()) {
+        Some(parent) => inherit(&run, Path::new(parent), &model, progress)?,
+        None if run.autoencoder().exists() || run.checkpoint().exists() => {}
+        None => train_autoencoder(&run, &data, device.device, control)?,
+    }
+    let autoencoder = Autoencoder::load(&config.autoencoder, &run.autoencoder(), device.device)?;
+    let text = run.manifest.text.as_ref();
+    let tasks = text.map(|text| text.stored(&run.tasks(), progress)).transpose()?;
     if !run.held_out().exists()
         && let Some(held_out) =
-            HeldOut::collect(&data.dataset, &data.partition.held_out, layout, config)?
+            HeldOut::collect(&run, &data.dataset, &data.partition.held_out, &autoencoder, progress)?
     {
         held_out.save(&run.held_out())?;
     }
-    if !run.autoencoder().exists() && !run.checkpoint().exists() {
-        train_autoencoder(&run, &data, device.device, control)?;
-    }
-    let autoencoder = Autoencoder::load(&config.autoencoder, &run.autoencoder(), device.device)?;
-    let latents =
-        Latents::open(&run.latent_cache()?, &data.dataset, &autoencoder, config, control)?;
+    let (cache, dataset) = (run.frame_cache()?, &data.dataset);
+    let inputs = Inputs {
+        latents: FrameCache::of_latents(&cache, dataset, &autoencoder, config, control)?,
+        pixels: (config.model.stem > 0)
+            .then(|| FrameCache::of_pixels(&cache, dataset, config, control))
+            .transpose()?,
+        tasks,
+    };
 
-    let model = Wam::new(config, layout.dimensions(), header.seed, device.device);
     let started = Instant::now();
     let windows =
-        train_model(&run, &data, &latents, &model, control)? * config.training.batch as u64;
+        train_model(&run, &data, &inputs, &model, control)? * config.training.batch as u64;
     let metrics = read_metrics(&run.metrics())?;
     Ok(TrainReport {
         run: run.folder.display().to_string(),
@@ -114,25 +127,46 @@ fn plan(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)> 
         );
     }
     folder::expect_free(&options.out)?;
-    let preset = options.preset.as_deref().unwrap_or(DEFAULT_PRESET);
-    let mut config = Config::resolve(preset, options.config.as_deref())?;
+    let parent = options.init.as_deref().map(Parent::open).transpose()?;
+    let inherited = parent.as_ref().map(|parent| &parent.run.manifest);
+    let preset = options.preset.as_deref().or(inherited.map(|run| &*run.header.preset));
+    let preset = preset.unwrap_or(DEFAULT_PRESET);
+    let mut config = Config::preset(preset)?;
+    if let Some(inherited) = inherited.filter(|_| options.preset.is_none()) {
+        // Its weights and filters were for its own corpora.
+        config = Config { data: config.data, ..inherited.config.clone() };
+    }
+    let mut config = config.with_file(options.config.as_deref())?;
     config.training.steps = options.steps.unwrap_or(config.training.steps);
-    let data = Data::open(&options.corpora, progress)?;
-    let Data { dataset, partition } = &data;
+    parent.iter().try_for_each(|parent| parent.check(&config))?;
+
+    let data = Data::open(&options.corpora, &config.data, progress)?;
+    let Data { dataset, partition, mixture } = &data;
+    let parents_text = inherited.and_then(|run| run.text.as_ref());
+    let state_spans = if config.state.enabled { &partition.train[..] } else { &[] };
     let manifest = Manifest {
         header: Header {
             model: "wam".into(),
             preset: preset.into(),
             seed: options.seed.unwrap_or(0),
             steps: config.training.steps,
-            corpora: absolute(&options.corpora)?,
+            corpora: options
+                .corpora
+                .iter()
+                .map(|corpus| absolute(corpus))
+                .collect::<Result<_>>()?,
         },
-        config,
+        init: options.init.as_deref().map(absolute).transpose()?,
         rate: dataset.rate,
-        layout: ActionLayout::fit(dataset, &partition.train),
+        corpus_size: Some(dataset.size),
+        layout: ActionLayout::fit(dataset, &partition.train, config.model.per_mode_heads),
+        state: StateLayout::fit(dataset, state_spans),
+        text: Text::choose(&config.text.encoder, mixture, parents_text, progress)?,
         commonest: data.commonest(),
         data_fingerprint: dataset.fingerprint.clone(),
+        mixture_fingerprint: Some(mixture.fingerprint()),
         trained_on: TrainingRecord::of(dataset, partition),
+        config,
     };
     Ok((Run { folder: options.out.clone(), manifest }, data))
 }
@@ -149,8 +183,9 @@ fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)
         true => checkpoint_step(&TensorFile::open(&run.checkpoint())?)?,
         false => 0,
     };
-    let (out, Manifest { header, config, data_fingerprint, .. }) =
-        (options.out.display(), &mut run.manifest);
+    let Manifest { header, config, init, data_fingerprint, mixture_fingerprint, .. } =
+        &mut run.manifest;
+    let out = options.out.display();
     let differs = |what| {
         format!("{out} began with another {what}; leave that out, or train into a new folder")
     };
@@ -159,22 +194,25 @@ fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)
         options.preset.as_ref().is_none_or(|preset| *preset == header.preset),
         differs("--preset")
     );
-    if let Some(file) = &options.config {
-        let mut asked = Config::resolve(&header.preset, Some(file))?;
-        asked.training.steps = config.training.steps;
-        ensure!(asked == *config, differs("--config"));
-    }
+    let asked_init = options.init.as_deref().map(absolute).transpose()?;
+    ensure!(asked_init.is_none() || asked_init == *init, differs("--init"));
+    let mut asked = config.with_file(options.config.as_deref())?;
+    asked.training.steps = config.training.steps;
+    ensure!(asked == *config, differs("--config"));
     if let Some(steps) = options.steps.filter(|&steps| steps != header.steps) {
         ensure!(steps >= done, "{out} is already at step {done}; give --steps at least that");
         progress.note(&format!("the learning rate now follows a schedule of {steps} steps"));
         (header.steps, config.training.steps) = (steps, steps);
     }
     if !options.corpora.is_empty() {
-        header.corpora = absolute(&options.corpora)?;
+        header.corpora =
+            options.corpora.iter().map(|corpus| absolute(corpus)).collect::<Result<_>>()?;
     }
-    let data = Data::open(&header.corpora.iter().map(PathBuf::from).collect::<Vec<_>>(), progress)?;
+    let corpora: Vec<PathBuf> = header.corpora.iter().map(PathBuf::from).collect();
+    let data = Data::open(&corpora, &config.data, progress)?;
     ensure!(
-        data.dataset.fingerprint == *data_fingerprint,
+        data.dataset.fingerprint == *data_fingerprint
+            && mixture_fingerprint.as_ref().is_none_or(|was| *was == data.mixture.fingerprint()),
         "{} is not the data that {out} began with; name the corpus as it was, or train into a new folder",
         header.corpora.join(", ")
     );
@@ -182,30 +220,32 @@ fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)
     Ok((run, data))
 }
 
-fn absolute(corpora: &[PathBuf]) -> Result<Vec<String>> {
-    corpora.iter().map(|corpus| Ok(std::path::absolute(corpus)?.display().to_string())).collect()
+fn absolute(path: &Path) -> Result<String> {
+    Ok(std::path::absolute(path)?.components().collect::<PathBuf>().display().to_string())
 }
 
-impl Data {
-    fn open(corpora: &[PathBuf], progress: &dyn Progress) -> Result<Self> {
-        let dataset = Dataset::open(corpora, progress)?;
-        let partition = Partition::of(&dataset, window::STEPS).with_context(|| {
-            format!("{} is too short to train on", absolute(corpora).unwrap_or_default().join(", "))
-        })?;
-        Ok(Self { dataset, partition })
+fn describe(manifest: &Manifest, data: &Data, progress: &dyn Progress) {
+    progress.note(&data.partition.describe(&data.dataset));
+    if data.mixture.clip_share > 0.0 {
+        progress.note(&format!("event clips are {:.0}% of that", 100.0 * data.mixture.clip_share));
     }
+    if let Some(Text { tasks, encoder, .. }) = &manifest.text {
+        progress.note(&format!("tasks: {}, read by {encoder}", tasks.len()));
+    }
+    if manifest.shape().state > 0 {
+        progress.note(&format!("state: {}", manifest.state.slots().join(", ")));
+    }
+}
 
-    fn commonest(&self) -> Commonest {
-        let (mut keys, mut modes) = (BTreeMap::<&String, u64>::new(), PerMode::<u64>::default());
-        for row in self.partition.train.iter().flat_map(|span| span.rows(&self.dataset)) {
-            self.dataset.held(row).iter().for_each(|key| *keys.entry(key).or_default() += 1);
-            row.mode.into_iter().for_each(|mode| modes[mode] += 1);
-        }
-        Commonest {
-            key: keys.into_iter().max_by_key(|(_, count)| *count).map(|(key, _)| key.clone()),
-            mode: Mode::gui_if(modes.gui > modes.gameplay),
-        }
-    }
+/// The model's weights mean nothing without the autoencoder that they were trained with.
+fn inherit(run: &Run, parent: &Path, model: &Wam, progress: &dyn Progress) -> Result<()> {
+    let parent = Parent::open(parent)?;
+    parent.check(&run.manifest.config)?;
+    write_atomically(&run.autoencoder(), |partial| {
+        Ok(fs_err::write(partial, fs_err::read(parent.run.autoencoder())?)?)
+    })?;
+    parent.bequeath(model, &run.manifest, progress);
+    Ok(())
 }
 
 fn train_autoencoder(run: &Run, data: &Data, device: Device, control: Control) -> Result<()> {
@@ -233,15 +273,21 @@ fn train_autoencoder(run: &Run, data: &Data, device: Device, control: Control) -
     Ok(fs_err::remove_file(run.autoencoder_checkpoint())?)
 }
 
+struct Inputs {
+    latents: FrameCache,
+    pixels: Option<FrameCache>,
+    /// A row for each of the mixture's tasks.
+    tasks: Option<Tensor>,
+}
+
 fn train_model(
     run: &Run,
-    data: &Data,
-    latents: &Latents,
+    Data { dataset, mixture, .. }: &Data,
+    Inputs { latents, pixels, tasks }: &Inputs,
     model: &Wam,
     control: Control,
 ) -> Result<u64> {
     let Manifest { header, config, layout, .. } = &run.manifest;
-    let (dataset, windows) = (&data.dataset, Windows::within(&data.partition.train, window::STEPS));
     let job = Job {
         title: "model",
         params: &model.params,
@@ -250,12 +296,18 @@ fn train_model(
         checkpoint: run.checkpoint(),
         metrics: run.metrics(),
     };
+    let latents = |steps: &[Position]| Ok(latents.gather(dataset, steps).to_kind(Kind::Float));
     job.fit(control, |step| {
         let mut random = stream(header.seed, Purpose::ModelBatch, step);
-        let starts: Vec<_> = (0..job.training.batch).map(|_| windows.sample(&mut random)).collect();
-        let rows = starts.iter().flat_map(|&start| dataset.rows(start, window::ACTIONS));
-        let actions = rows.map(|row| (layout.raw(dataset, row), row.mode));
-        let frames = latents.gather(dataset, &window::frame_steps(&starts));
-        Ok(model.losses(&Batch::new(&frames, actions, layout, model.params.device), &mut random))
+        let draws: Vec<Draw> =
+            (0..job.training.batch).map(|_| mixture.sample(&mut random)).collect();
+        let starts = || draws.iter().map(|draw| draw.start);
+        let frames = latents(&starts().flat_map(window::frame_steps).collect::<Vec<_>>())?;
+        let newest: Vec<Position> = starts().flat_map(window::plan_steps).collect();
+        let newest = pixels.as_ref().map(|pixels| pixels.gather(dataset, &newest));
+        let steps = starts().flat_map(|start| start.onward(window::ACTIONS));
+        let actions = steps.map(|at| (layout.raw(dataset, at), dataset.row(at).mode));
+        let conditions = conditions(dataset, &draws, &run.manifest, tasks.as_ref(), latents)?;
+        Ok(model.losses(&model.batch((&frames, newest), actions, &conditions, layout), &mut random))
     })
 }

@@ -2,7 +2,7 @@
 
 use playtrace_schemas::{
     Mode,
-    corpus::{Clip, Correction, Episode, Step, flag},
+    corpus::{Clip, Correction, Episode, GUI_CLOSE, GUI_OPEN, Step, flag},
 };
 
 use crate::{align::MARK, clips::TASK, sources::TASK_EVENT};
@@ -14,8 +14,6 @@ const AFTER: u32 = 8;
 const SHORTEST: u32 = 17;
 const SPOILING: [&str; 6] =
     [flag::EXCLUDED, flag::DUPLICATE, flag::BLACK, flag::LOADING, flag::FROZEN, flag::OUT_OF_SYNC];
-const GUI_OPEN: &str = "gui_open";
-const GUI_CLOSE: &str = "gui_close";
 
 #[derive(Default)]
 pub struct Events<'a> {

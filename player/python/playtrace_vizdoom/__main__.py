@@ -33,6 +33,9 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     args = parse()
+    if cache := os.environ.get("PLAYTRACE_CACHE"):
+        # Where scripts/setup puts ViZDoom. It comes last, so that the user's own wins.
+        sys.path.append(str(Path(cache, "python-{}.{}".format(*sys.version_info))))
     # The engine prints to standard output, which must carry nothing but results.
     results = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 from .game import Game
-from .lerobot import HEIGHT, WIDTH, DataSet
+from .lerobot import DataSet
 from .policies import POLICIES
 
 
 def collect(scenario: str, policy: str, seeds: range, out: Path | None) -> dict[str, object]:
-    with Game(scenario, (WIDTH, HEIGHT), privileged=True) as game:
+    with Game(scenario, privileged=True) as game:
         data = DataSet(out, game.task) if out else None
         rewards = []
         for seed in seeds:
@@ -28,7 +28,7 @@ def play(game: Game, policy: str, seed: int, data: DataSet | None) -> float:
     while (state := game.observe()) is not None:
         action = player(state)
         if episode:
-            episode.add(state.screen_buffer.data, game.shown_state(state), action)
+            episode.add(state.screen_buffer.tobytes(), game.shown_state(state), action)
         reward += game.step(action)
     if data and episode:
         data.finish(episode)

@@ -12,6 +12,8 @@ from . import Refusal
 
 RATE = 35
 LONGEST_EPISODE = 2100
+# The engine lays out each size a little differently, so play is collected at this one too.
+WIDTH, HEIGHT = 640, 480
 STATE = ("POSITION_X", "POSITION_Y", "ANGLE", "HEALTH")
 # In the order of the GameWAM authors' action vector, which ends with the turn.
 BUTTONS = (
@@ -35,7 +37,7 @@ class Action:
 
 
 class Game:
-    def __init__(self, scenario: str, size: tuple[int, int], *, privileged: bool = False) -> None:
+    def __init__(self, scenario: str, *, privileged: bool = False) -> None:
         """With `privileged`, states list the level's objects, which only the expert may read."""
         config = find_config(scenario)
         self.name = config.stem
@@ -48,7 +50,7 @@ class Game:
         buttons = [*self.buttons, "TURN_LEFT_RIGHT_DELTA"]
         doom.set_available_buttons([getattr(vizdoom.Button, name) for name in buttons])
         doom.set_available_game_variables([getattr(vizdoom.GameVariable, name) for name in STATE])
-        doom.set_screen_resolution(getattr(vizdoom.ScreenResolution, "RES_{}X{}".format(*size)))
+        doom.set_screen_resolution(getattr(vizdoom.ScreenResolution, f"RES_{WIDTH}X{HEIGHT}"))
         doom.set_screen_format(vizdoom.ScreenFormat.BGRA32)
         doom.set_render_hud(True)
         doom.set_episode_timeout(LONGEST_EPISODE)
@@ -85,8 +87,13 @@ class Game:
     def shown_state(self, state: vizdoom.GameState) -> list[float | None]:
         """What GameWAM's model is told: on the defend maps, only its health."""
         is_defence = self.name.startswith("defend")
-        values = zip(STATE, state.game_variables, strict=True)
-        return [None if is_defence and name != "HEALTH" else float(v) for name, v in values]
+        values = variables(state).items()
+        return [None if is_defence and name != "HEALTH" else value for name, value in values]
+
+
+def variables(state: vizdoom.GameState) -> dict[str, float]:
+    assert state.game_variables is not None
+    return dict(zip(STATE, state.game_variables.tolist(), strict=True))
 
 
 def find_config(scenario: str) -> Path:

@@ -8,13 +8,13 @@ from typing import Any
 
 import pyarrow
 import pyarrow.parquet
+from PIL import Image
 
 from . import Refusal
-from .game import BUTTONS, FASTEST_TURN, RATE, STATE, Action
+from .game import BUTTONS, FASTEST_TURN, HEIGHT, RATE, STATE, WIDTH, Action
 
-# A quarter of the pixels of play: four times as quick to collect, and alike once they are shrunk.
-WIDTH, HEIGHT = 320, 240
-STORED_WIDTH, STORED_HEIGHT = 160, 120
+SHRINKING = 4
+STORED_WIDTH, STORED_HEIGHT = WIDTH // SHRINKING, HEIGHT // SHRINKING
 CAMERA = "observation.images"
 CHUNK = 1000
 DATA_PATH = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
@@ -30,21 +30,22 @@ class Episode:
     """Its video is encoded as it is played."""
 
     def __init__(self, video: Path) -> None:
-        source = f"-f rawvideo -pix_fmt bgra -s {WIDTH}x{HEIGHT} -r {RATE} -i -"
-        # The box filter and the matrix are those of live play.
-        scale = f"scale={STORED_WIDTH}:{STORED_HEIGHT}:flags=area:out_color_matrix=bt709"
-        output = f"-vf {scale} -colorspace bt709 -pix_fmt yuv420p -preset ultrafast -crf 10"
+        source = f"-f rawvideo -pix_fmt bgra -s {STORED_WIDTH}x{STORED_HEIGHT} -r {RATE} -i -"
+        colour = "-vf scale=flags=area:out_color_matrix=bt709 -colorspace bt709 -pix_fmt yuv420p"
+        output = f"{colour} -preset ultrafast -crf 10 -threads 1"
         command = ["ffmpeg", "-v", "error", *source.split(), *output.split(), f"file:{video}"]
         self.ffmpeg = subprocess.Popen(command, stdin=subprocess.PIPE)
         self.vectors: dict[str, list[list[float]]] = {name: [] for name in VECTORS}
 
-    def add(self, bgra: memoryview, state: list[float | None], action: Action) -> None:
+    def add(self, bgra: bytes, state: list[float | None], action: Action) -> None:
         assert self.ffmpeg.stdin
-        self.ffmpeg.stdin.write(bgra)
+        # A box filter, as in play. It treats all channels alike, so their order does not matter.
+        picture = Image.frombuffer("RGBX", (WIDTH, HEIGHT), bgra, "raw", "RGBX", 0, 1)
+        self.ffmpeg.stdin.write(picture.reduce(SHRINKING).tobytes())
         held = [float(name in action.buttons) for name in BUTTONS]
-        row = [*held, action.turn / FASTEST_TURN], [v or 0.0 for v in state], [v is None for v in state]
-        for column, values in zip(self.vectors.values(), row, strict=True):
-            column.append(list(values))
+        self.vectors["action"].append([*held, action.turn / FASTEST_TURN])
+        self.vectors["observation.state"].append([value or 0.0 for value in state])
+        self.vectors["observation.state_dim_is_pad"].append([value is None for value in state])
 
 
 class DataSet:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import vizdoom
 
 from . import Refusal
-from .game import FASTEST_TURN, Action, Game
+from .game import FASTEST_TURN, Action, Game, variables
 
 Policy = Callable[[vizdoom.GameState], Action]
 
@@ -21,8 +21,10 @@ AIM_GAIN = 0.3
 # A monster this many degrees aside counts as twice as far, which keeps the expert on its target.
 DOUBLING_BEARING = 20.0
 # Slips of the hand, so that the data shows how to recover from one.
-SLIP_CHANCE = 0.01
-LARGEST_SLIP = 5.0
+# A model that has seen too few learns to go on with whatever it is doing.
+SLIP_CHANCE = {"scanning": 0.012, "aiming": 0.035}
+SLIP_TICKS = (3, 7)
+LARGEST_SLIP = 6.0
 
 
 class Expert:
@@ -36,12 +38,13 @@ class Expert:
         self.slips: list[Action] = []
 
     def __call__(self, state: vizdoom.GameState) -> Action:
-        if not self.slips and self.random.random() < SLIP_CHANCE:
+        targets = self.targets(state)
+        chance = SLIP_CHANCE["aiming" if targets else "scanning"]
+        if not self.slips and self.random.random() < chance:
             slip = Action(turn=self.random.uniform(-LARGEST_SLIP, LARGEST_SLIP))
-            self.slips = [slip] * self.random.randint(2, 4)
+            self.slips = [slip] * self.random.randint(*SLIP_TICKS)
         if self.slips:
             return self.slips.pop()
-        targets = self.targets(state)
         if not targets:
             return Action(turn=SCAN)
         distance, bearing = min(targets, key=lambda t: t[0] * (1 + abs(t[1]) / DOUBLING_BEARING))
@@ -51,10 +54,12 @@ class Expert:
 
     def targets(self, state: vizdoom.GameState) -> list[tuple[float, float]]:
         """Distances, and bearings in degrees to the right."""
-        x, y, angle, _ = state.game_variables
-        offsets = [(o.position_x - x, o.position_y - y) for o in state.objects if o.name in MONSTERS]
+        x, y, angle, _ = variables(state).values()
+        offsets = [
+            (o.position_x - x, o.position_y - y) for o in state.objects if o.name in MONSTERS
+        ]
         places = [
-            (math.hypot(dx, dy), float(angle - math.degrees(math.atan2(dy, dx)) + 180) % 360 - 180)
+            (math.hypot(dx, dy), (angle - math.degrees(math.atan2(dy, dx)) + 180) % 360 - 180)
             for dx, dy in offsets
         ]
         return [place for place in places if place[0] < self.reach and abs(place[1]) < HALF_VIEW]

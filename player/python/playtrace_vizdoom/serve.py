@@ -4,9 +4,8 @@ import json
 import sys
 from typing import Any, BinaryIO
 
-from .game import RATE, STATE, Action, Game
+from .game import HEIGHT, RATE, STATE, WIDTH, Action, Game
 
-WIDTH, HEIGHT = 640, 480
 # As in playtrace's `doom` profile, so that a model needs no word of ViZDoom's own.
 DEGREES_PER_COUNT = 360 * 8 / 65536
 BINDINGS = {
@@ -27,7 +26,7 @@ def serve(scenario: str, replies: BinaryIO) -> None:
         replies.write(bgra)
         replies.flush()
 
-    with Game(scenario, (WIDTH, HEIGHT)) as game:
+    with Game(scenario) as game:
         picture = {"width": WIDTH, "height": HEIGHT}
         reply({"protocol": 1, "rate": RATE, **picture, "state": STATE, "task": game.task})
         for line in sys.stdin.buffer:

@@ -208,6 +208,10 @@ impl Table for Step {
     }
 }
 
+/// The events of a change of mode.
+pub const GUI_OPEN: &str = "gui_open";
+pub const GUI_CLOSE: &str = "gui_close";
+
 /// Steps of one episode that lead up to an event.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Clip {

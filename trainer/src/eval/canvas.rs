@@ -12,6 +12,13 @@ use embedded_graphics::{
 };
 use playtrace_schemas::document::write_atomically;
 
+pub const PAPER: Rgb888 = Rgb888::new(24, 26, 32);
+pub const TRACK: Rgb888 = Rgb888::new(40, 43, 52);
+pub const INK: Rgb888 = Rgb888::new(222, 225, 232);
+pub const FAINT: Rgb888 = Rgb888::new(140, 146, 160);
+pub const COLOURS: [Rgb888; 3] =
+    [Rgb888::new(86, 180, 233), Rgb888::new(240, 160, 40), Rgb888::new(214, 131, 200)];
+
 pub struct Canvas {
     width: i32,
     background: Rgb888,

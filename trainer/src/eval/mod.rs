@@ -1,28 +1,29 @@
 //! `eval`: sampled plans against what the player really did, beside trivial baselines.
 
 mod canvas;
+mod lasi;
 mod picture;
 mod scores;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_loader::{ActionLayout, Dataset, MOTION_AXES};
-use playtrace_schemas::{Mode, PerMode, document::write_atomically, progress::Progress};
+use playtrace_loader::{ActionLayout, Dataset, Filter};
+use playtrace_schemas::{PerMode, document::write_atomically, progress::Progress};
 use serde::Serialize;
 use tch::{Kind, Tensor};
 
 use crate::{
     ChosenDevice,
     held_out::{Action, HeldOut},
-    random::{Purpose, Random, stream},
+    random::{self, Purpose, stream},
     run::{Manifest, Run, Trained},
-    tensors,
     wam::{
-        Plans,
-        window::{self, ACTIONS, BLOCK, FRAMES, FRAMES_PER_LATENT},
+        Denoising, Plans,
+        window::{self, ACTIONS, BLOCK, FRAMES, FRAMES_PER_LATENT, PLANS, STEPS_PER_FRAME},
     },
 };
+pub use lasi::{Lasi, Play, measure_lasi};
 pub use scores::Scores;
 
 const WINDOWS_AT_A_TIME: i64 = 16;
@@ -60,6 +61,13 @@ struct Future {
     frames: Tensor,
 }
 
+impl Future {
+    fn cut_to(mut self, steps: usize) -> Self {
+        self.actions.truncate(steps);
+        Self { frames: self.frames.narrow(0, 0, (steps / STEPS_PER_FRAME) as i64), ..self }
+    }
+}
+
 /// Scores a run on the windows that it holds, or on what it never trained on in `corpus`.
 pub fn evaluate(
     run: &Path,
@@ -69,8 +77,14 @@ pub fn evaluate(
 ) -> Result<Evaluation> {
     let run = Run::open(run)?;
     let trained = run.load(device.device)?;
-    let held_out = held_out(&run, corpus, progress)?;
-    let each = |future: &dyn Fn(i64) -> Future| (0..held_out.len()).map(future).collect::<Vec<_>>();
+    let held_out = held_out(&run, &trained, corpus, progress)?;
+    let steps = (PLANS - 1) * BLOCK + run.manifest.config.model.plan;
+    let each = |future: &dyn Fn(i64) -> Future| {
+        (0..held_out.len()).map(|window| future(window).cut_to(steps)).collect::<Vec<_>>()
+    };
+    let score = |predicted: &[Future], real: &[Future]| {
+        Scores::of(predicted, real, run.manifest.layout.continuous())
+    };
 
     let real = each(&|window| real_future(&held_out, window));
     let [predicted, central] = predict(&trained, &run.manifest, &held_out, progress);
@@ -99,24 +113,31 @@ pub fn evaluate(
         corpus: corpus.map(|corpus| corpus.display().to_string()),
         windows: real.len(),
         steps: PerMode::from_fn(|mode| modes.clone().filter(|found| *found == Some(mode)).count()),
-        model: Scores::of(&predicted, &real),
-        without_noise: Scores::of(&central, &real),
+        model: score(&predicted, &real),
+        without_noise: score(&central, &real),
         baselines: Baselines {
-            constant: Scores::of(&constant, &real),
-            repeat_last: Scores::of(&repeated, &real),
+            constant: score(&constant, &real),
+            repeat_last: score(&repeated, &real),
         },
-        autoencoder_psnr: Scores::of(&reconstructed, &real).video_psnr,
+        autoencoder_psnr: score(&reconstructed, &real).video_psnr,
         picture: picture.display().to_string(),
     };
-    let json = serde_json::to_string_pretty(&evaluation)? + "\n";
-    write_atomically(&run.eval_folder().join("scores.json"), |partial| {
-        Ok(fs_err::write(partial, json)?)
-    })?;
+    save_json(&run.eval_folder().join("scores.json"), &evaluation)?;
     Ok(evaluation)
 }
 
-fn held_out(run: &Run, corpus: Option<&Path>, progress: &dyn Progress) -> Result<HeldOut> {
-    let Manifest { config, rate, layout, trained_on, .. } = &run.manifest;
+fn save_json(path: &Path, result: &impl Serialize) -> Result<()> {
+    let json = serde_json::to_string_pretty(result)? + "\n";
+    write_atomically(path, |partial| Ok(fs_err::write(partial, json)?))
+}
+
+fn held_out(
+    run: &Run,
+    trained: &Trained,
+    corpus: Option<&Path>,
+    progress: &dyn Progress,
+) -> Result<HeldOut> {
+    let Manifest { rate, layout, trained_on, .. } = &run.manifest;
     let Some(corpus) = corpus else {
         let folder = run.folder.display();
         ensure!(
@@ -125,7 +146,7 @@ fn held_out(run: &Run, corpus: Option<&Path>, progress: &dyn Progress) -> Result
         );
         return HeldOut::load(&run.held_out());
     };
-    let dataset = Dataset::open(&[PathBuf::from(corpus)], progress)?;
+    let dataset = Dataset::open(&[PathBuf::from(corpus)], &Filter::default(), progress)?;
     let name = corpus.display();
     ensure!(
         dataset.rate == *rate,
@@ -144,14 +165,13 @@ fn held_out(run: &Run, corpus: Option<&Path>, progress: &dyn Progress) -> Result
             unknown.join(", ")
         ));
     }
-    HeldOut::collect(&dataset, &trained_on.unseen_in(&dataset), layout, config)?.with_context(
-        || {
-            format!(
-                "{name} has no {} consecutive steps that the run did not train on; give other play",
-                window::STEPS
-            )
-        },
-    )
+    let unseen = trained_on.unseen_in(&dataset);
+    HeldOut::collect(run, &dataset, &unseen, &trained.autoencoder, progress)?.with_context(|| {
+        format!(
+            "{name} has no {} consecutive steps that the run did not train on; give other play",
+            window::STEPS
+        )
+    })
 }
 
 /// Every window's future, sampled from noise and from zero.
@@ -161,46 +181,45 @@ fn predict(
     held_out: &HeldOut,
     progress: &dyn Progress,
 ) -> [Vec<Future>; 2] {
-    let chunks = held_out.frames.split(WINDOWS_AT_A_TIME, 0);
-    progress.stage("sampling", 0, chunks.len() as u64);
-    let (mut from_noise, mut from_zero) = (Vec::new(), Vec::new());
-    for (frames, index) in chunks.iter().zip(0..) {
-        let tokens = window::to_tokens(&trained.autoencoder.encode(&frames.flatten(0, 1)));
-        let sample = |random: Option<&mut Random>| {
-            futures(&trained.model.sample(&tokens, random), trained, &manifest.layout)
-        };
-        from_noise.extend(sample(Some(&mut stream(
-            manifest.header.seed,
-            Purpose::Evaluation,
-            index,
-        ))));
-        from_zero.extend(sample(None));
+    let _no_gradient = tch::no_grad_guard();
+    let (model, firsts) = (&trained.model, (0..held_out.len()).step_by(WINDOWS_AT_A_TIME as usize));
+    progress.stage("sampling", 0, firsts.clone().count() as u64);
+    let mut all = [Vec::new(), Vec::new()];
+    for (first, index) in firsts.zip(0..) {
+        let windows = first..held_out.len().min(first + WINDOWS_AT_A_TIME);
+        let batch = held_out.batch(windows, trained, &manifest.layout);
+        let mut random = stream(manifest.header.seed, Purpose::Evaluation, index);
+        let [video, action] = [&batch.tokens, &batch.actions].map(|like| {
+            let mut shape = like.size();
+            shape[1] = (PLANS * model.blocks_per_plan()) as i64;
+            random::normal(&mut random, &shape).chunk(PLANS as i64, 1)
+        });
+        for (futures, temperature) in all.iter_mut().zip([1.0, 0.0]) {
+            let plans = model.each_plan(&batch, |plan, cycle| {
+                let (action, video) =
+                    (&action[plan] * temperature, Some(&video[plan] * temperature));
+                model.denoise(cycle, &Denoising { action, video, guidance: None, settled: None })
+            });
+            futures.extend(joined(&plans, trained, &manifest.layout));
+        }
         progress.advance("");
     }
-    [from_noise, from_zero]
+    all
 }
 
-fn futures(plans: &Plans, trained: &Trained, layout: &ActionLayout) -> Vec<Future> {
-    let video = trained.autoencoder.decode(&window::to_frames(&window::to_blocks(&plans.video)));
-    let (actions, is_gui) = (window::to_blocks(&plans.action), window::to_blocks(&plans.is_gui));
+fn joined(plans: &[Plans], trained: &Trained, layout: &ActionLayout) -> Vec<Future> {
+    let join = |part: fn(&Plans) -> Option<&Tensor>| {
+        window::joined(
+            &plans.iter().filter_map(part).map(Tensor::shallow_clone).collect::<Vec<_>>(),
+        )
+    };
+    let (actions, is_gui) = (join(|plan| Some(&plan.action)), join(|plan| Some(&plan.is_gui)));
+    let video = trained.autoencoder.decode(&window::to_frames(&join(|plan| plan.video.as_ref())));
     let future = |(frames, window)| Future {
-        actions: decode(&actions.get(window), &is_gui.get(window), layout),
+        actions: Action::decoded(&actions.get(window), &is_gui.get(window), layout),
         frames,
     };
-    video.split(FRAMES as i64 - 1, 0).into_iter().zip(0..).map(future).collect()
-}
-
-fn decode(actions: &Tensor, is_gui: &Tensor, layout: &ActionLayout) -> Vec<Action> {
-    let decode = |(values, is_gui): (&[f32], f32)| {
-        let (mut values, mode) = (values.to_vec(), Mode::gui_if(is_gui > 0.0));
-        layout.denormalise(&mut values, mode);
-        Action { values, mode: Some(mode) }
-    };
-    tensors::values(actions)
-        .chunks(layout.dimensions())
-        .zip(tensors::values(is_gui))
-        .map(decode)
-        .collect()
+    video.chunk(actions.size()[0], 0).into_iter().zip(0..).map(future).collect()
 }
 
 fn real_future(held_out: &HeldOut, window: i64) -> Future {
@@ -213,7 +232,7 @@ fn real_future(held_out: &HeldOut, window: i64) -> Future {
 fn constant_future(Manifest { layout, commonest, .. }: &Manifest, picture: &Tensor) -> Future {
     let mut values = layout.idle();
     if let Some(index) = layout.keys.iter().position(|key| Some(key) == commonest.key.as_ref()) {
-        values[MOTION_AXES + index] = 1.0;
+        values[layout.continuous() + index] = 1.0;
     }
     Future {
         actions: vec![Action { values, mode: Some(commonest.mode) }; ACTIONS],

@@ -1,24 +1,21 @@
 //! Real against predicted frames and actions, for a few windows, with time running to the right.
 
-use embedded_graphics::{pixelcolor::Rgb888, prelude::Point};
-use playtrace_loader::{ActionLayout, MOTION_AXES};
+use embedded_graphics::prelude::Point;
+use playtrace_loader::ActionLayout;
 use playtrace_schemas::Mode;
 use tch::Tensor;
 
-use super::{Future, canvas::Canvas};
+use super::{
+    Future,
+    canvas::{COLOURS, Canvas, FAINT, INK, PAPER, TRACK},
+};
 use crate::{
     held_out::Action,
     tensors,
     wam::window::{ACTIONS, BLOCK, PLANS, STEPS_PER_FRAME},
 };
 
-const PAPER: Rgb888 = Rgb888::new(24, 26, 32);
-const TRACK: Rgb888 = Rgb888::new(40, 43, 52);
-const INK: Rgb888 = Rgb888::new(222, 225, 232);
-const FAINT: Rgb888 = Rgb888::new(140, 146, 160);
 const NAMES: [&str; 3] = ["real", "sampled", "no noise"];
-const COLOURS: [Rgb888; 3] =
-    [Rgb888::new(86, 180, 233), Rgb888::new(240, 160, 40), Rgb888::new(214, 131, 200)];
 
 const MARGIN: i32 = 12;
 const FRAME: i32 = 128;
@@ -44,10 +41,11 @@ pub fn draw(first_frames: &Tensor, futures: [&[Future]; 3], layout: &ActionLayou
         page.frames(&first_frames.get(window as i64), sides);
         page.track("in a GUI", sides, |action| action.mode == Some(Mode::Gui));
         for (index, key) in layout.keys.iter().enumerate() {
-            page.track(key, sides, |action| action.values[MOTION_AXES + index] > 0.0);
+            page.track(key, sides, |action| action.values[layout.continuous() + index] > 0.0);
         }
-        page.plot("mouse right", sides, 0);
-        page.plot("mouse down", sides, 1);
+        for (axis, name) in layout.names().iter().enumerate().take(layout.continuous()) {
+            page.plot(name, sides, axis);
+        }
         page.canvas.fill(0, page.y, 1, ROW, PAPER);
         page.y += ROW;
     }
@@ -63,7 +61,7 @@ fn examples(real: &[Future]) -> Vec<(&'static str, usize)> {
         .count()
     {
         0 => "Gameplay",
-        ACTIONS => "GUI",
+        steps if steps == future.actions.len() => "GUI",
         _ => "A change of mode",
     };
     let middle = |title| {
@@ -100,7 +98,7 @@ impl Page {
         self.canvas.image(FIRST_FRAME_X, self.y, FRAME, &tensors::bytes(first));
         for ((future, colour), name) in sides.into_iter().zip(COLOURS).zip(NAMES) {
             self.canvas.text(MARGIN, self.y + FRAME / 2 - 6, name, colour);
-            for step in (0..ACTIONS).step_by(STEPS_PER_SHOWN_FRAME) {
+            for step in (0..future.actions.len()).step_by(STEPS_PER_SHOWN_FRAME) {
                 let frame = future
                     .frames
                     .get(((step + STEPS_PER_SHOWN_FRAME) / STEPS_PER_FRAME - 1) as i64);

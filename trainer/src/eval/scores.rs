@@ -14,27 +14,29 @@ pub struct Scores {
     pub key_f1: Option<f64>,
     /// The mean absolute error of an axis in a step, in raw counts.
     pub motion_error: f64,
+    /// The same for a pad's axes, in their own units.
+    pub pad_error: Option<f64>,
     pub mode_accuracy: Option<f64>,
     /// In decibels, from the squared error pooled over all frames.
     pub video_psnr: f64,
 }
 
 impl Scores {
-    pub(super) fn of(predicted: &[Future], real: &[Future]) -> Self {
+    /// An action has so many `continuous` values before its keys.
+    pub(super) fn of(predicted: &[Future], real: &[Future], continuous: usize) -> Self {
         let windows = || predicted.iter().zip(real);
         let steps =
             || windows().flat_map(|(predicted, real)| predicted.actions.iter().zip(&real.actions));
-        let values = |range: fn(&[f32]) -> &[f32]| {
+        let values = |first: usize, count: usize| {
             steps().flat_map(move |(predicted, real)| {
-                range(&predicted.values).iter().zip(range(&real.values))
+                predicted.values.iter().zip(&real.values).skip(first).take(count)
             })
         };
         // Over every press, real or predicted, F1 is the share that the other side has too.
-        let presses = values(|all| &all[MOTION_AXES..])
+        let presses = values(continuous, usize::MAX)
             .flat_map(|(a, b)| [(a, b), (b, a)])
             .filter(|(one, _)| **one > 0.0);
-        let misses = values(|all| &all[..MOTION_AXES])
-            .map(|(predicted, real)| f64::from((predicted - real).abs()));
+        let miss = |(predicted, real): (&f32, &f32)| f64::from((predicted - real).abs());
         let modes = steps().filter(|(_, real)| real.mode.is_some());
         let squared_errors = windows().map(|(predicted, real)| {
             let error = predicted.frames.to_kind(Kind::Float) - real.frames.to_kind(Kind::Float);
@@ -44,7 +46,8 @@ impl Scores {
             |squared_error: f64| (10.0 * (255.0 * 255.0 / squared_error).log10()).min(HIGHEST_PSNR);
         Self {
             key_f1: mean(presses.map(|(_, other)| f64::from(*other > 0.0))),
-            motion_error: mean(misses).unwrap_or(0.0),
+            motion_error: mean(values(0, MOTION_AXES).map(miss)).unwrap_or(0.0),
+            pad_error: mean(values(MOTION_AXES, continuous - MOTION_AXES).map(miss)),
             mode_accuracy: mean(
                 modes.map(|(predicted, real)| f64::from(predicted.mode == real.mode)),
             ),
@@ -53,7 +56,7 @@ impl Scores {
     }
 }
 
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+pub fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     (count > 0.0).then(|| sum / count)
 }
@@ -92,9 +95,10 @@ mod tests {
         let expected = Scores {
             key_f1: Some(0.4),
             motion_error: 2.0,
+            pad_error: None,
             mode_accuracy: Some(0.5),
             video_psnr: 20.0,
         };
-        assert_eq!(Scores::of(&[predicted], &[real]), expected);
+        assert_eq!(Scores::of(&[predicted], &[real], 2), expected);
     }
 }

@@ -1,100 +1,68 @@
-//! The attention that both streams share: who sees whom, and where each token is.
-//!
-//! Tokens come in groups that share a noise level: the clean latents, then each target's noisy
-//! latent, then each target's eight noisy actions.
+//! The attention that both streams share, and where each token is.
 
 use tch::{Device, Tensor};
 
-use super::window::{BLOCK, PLANS, TARGETS, block_of, plan_of};
+use super::window::{ACTIONS, BLOCK, BLOCKS};
 
 const ROTARY_BASE: f32 = 10_000.0;
+/// Added to the score of a key that must not be seen. It is finite so that a token that sees
+/// nothing, and that nothing sees, still has numbers.
+pub const HIDDEN: f32 = -1e9;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Group {
-    Clean(usize),
-    Video { plan: usize },
-    Action { plan: usize },
+/// Complex numbers of unit length, `[tokens, 1, head_size / 2]`. Positions restart each cycle.
+pub struct Rotations {
+    video: Tensor,
+    action: Tensor,
 }
 
-impl Group {
-    /// The block-causal, decoupled mask. Actions never see noisy video, so playing needs none.
-    fn sees(self, other: Group) -> bool {
-        let (Group::Clean(now) | Group::Video { plan: now } | Group::Action { plan: now }) = self;
-        match other {
-            Group::Clean(index) => index <= now,
-            _ => other == self,
-        }
-    }
-}
-
-pub struct Attention {
-    heads: i64,
-    /// `[N, N]`, added to the scores.
-    mask: Tensor,
-    /// `[N, 1, head_size / 2]`: complex numbers of unit length.
-    rotations: Tensor,
-}
-
-impl Attention {
+impl Rotations {
     /// A latent is `side` × `side` tokens.
-    pub fn new(heads: i64, head_size: i64, side: usize, device: Device) -> Self {
+    pub fn new(head_size: i64, side: usize, device: Device) -> Self {
         let pairs = head_size as usize / 2;
         let spatial = pairs / 3;
-        let (mut groups, mut angles) = (Vec::new(), Vec::new());
-        let clean = (0..PLANS).map(|index| (Group::Clean(index), index));
-        let noisy = (0..TARGETS)
-            .map(|target| (Group::Video { plan: plan_of(target) }, block_of(target) + 1));
-        for (group, latent) in clean.chain(noisy) {
-            for cell in 0..side * side {
-                groups.push(group);
-                angles.extend(turns(latent, pairs - 2 * spatial));
-                angles.extend(turns(cell / side, spatial).chain(turns(cell % side, spatial)));
-            }
-        }
-        for target in 0..TARGETS {
-            for step in 0..BLOCK {
-                groups.push(Group::Action { plan: plan_of(target) });
-                angles.extend(turns(block_of(target) * BLOCK + step, pairs));
-            }
-        }
-        let score = |query: Group, key| if query.sees(key) { 0.0 } else { f32::NEG_INFINITY };
-        let mask: Vec<f32> = groups
-            .iter()
-            .flat_map(|&query| groups.iter().map(move |&key| score(query, key)))
-            .collect();
-        let tokens = groups.len() as i64;
-        let angles = Tensor::from_slice(&angles).view([tokens, 1, -1]);
-        Self {
-            heads,
-            mask: Tensor::from_slice(&mask).view([tokens, tokens]).to(device),
-            rotations: Tensor::polar(&angles.ones_like(), &angles).to(device),
-        }
+        let cells =
+            (0..=BLOCKS).flat_map(|latent| (0..side * side).map(move |cell| (latent, cell)));
+        let video = cells.flat_map(|(latent, cell)| {
+            let place = turns(cell / side, spatial).chain(turns(cell % side, spatial));
+            turns(latent, pairs - 2 * spatial).chain(place)
+        });
+        let action = (0..ACTIONS).flat_map(|step| turns(step, pairs));
+        let table = |angles: Vec<f32>, group: usize| {
+            let angles = Tensor::from_slice(&angles).view([-1, group as i64, 1, pairs as i64]);
+            Tensor::polar(&angles.ones_like(), &angles).to(device)
+        };
+        Self { video: table(video.collect(), side * side), action: table(action.collect(), BLOCK) }
     }
 
-    /// One softmax over the tokens of both streams. All are `[B, N, heads × head_size]`.
-    pub fn apply(&self, queries: &Tensor, keys: &Tensor, values: &Tensor) -> Tensor {
-        let rotated = |x: &Tensor| {
-            let pairs = x.unflatten(-1, [self.heads, -1, 2]).view_as_complex(); // [B, N, heads, pairs]
-            (pairs * &self.rotations).view_as_real().flatten(3, 4).transpose(1, 2)
-        };
-        let (queries, keys) = (rotated(queries), rotated(keys)); // [B, heads, N, head_size]
-        let values = values.unflatten(-1, [self.heads, -1]).transpose(1, 2);
-        Tensor::scaled_dot_product_attention(
-            &queries,
-            &keys,
-            &values,
-            Some(&self.mask),
-            0.0,
-            false,
-            None,
-            false,
-        )
-        .transpose(1, 2)
-        .flatten(2, 3)
+    pub fn of_latents(&self, first: usize, count: usize) -> Tensor {
+        self.video.narrow(0, first as i64, count as i64).flatten(0, 1)
+    }
+
+    pub fn of_blocks(&self, first: usize, count: usize) -> Tensor {
+        self.action.narrow(0, first as i64, count as i64).flatten(0, 1)
     }
 }
 
 /// The rotary angles of a position along one axis, which has `pairs` pairs of channels.
 fn turns(position: usize, pairs: usize) -> impl Iterator<Item = f32> {
     (0..pairs).map(move |pair| position as f32 * ROTARY_BASE.powf(-(pair as f32) / pairs as f32))
+}
+
+/// `[B, N, heads × size]` to `[B, heads, N, size]`, turned by any `rotations`.
+pub fn by_head(x: &Tensor, heads: i64, rotations: Option<&Tensor>) -> Tensor {
+    let Some(rotations) = rotations else { return x.unflatten(-1, [heads, -1]).transpose(1, 2) };
+    let pairs = x.unflatten(-1, [heads, -1, 2]).view_as_complex(); // [B, N, heads, pairs]
+    (pairs * rotations).view_as_real().flatten(3, 4).transpose(1, 2)
+}
+
+/// All are as by [`by_head`], and `mask` is added to the scores. Gives `[B, N, heads × size]`.
+pub fn attend(queries: &Tensor, keys: &Tensor, values: &Tensor, mask: Option<&Tensor>) -> Tensor {
+    Tensor::scaled_dot_product_attention(queries, keys, values, mask, 0.0, false, None, false)
+        .transpose(1, 2)
+        .flatten(2, 3)
+}
+
+/// A batch of one stands for any number that are alike.
+pub fn for_batch(x: &Tensor, batch: i64) -> Tensor {
+    x.expand([&[batch], &x.size()[1..]].concat(), false)
 }

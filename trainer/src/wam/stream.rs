@@ -4,9 +4,10 @@
 
 use tch::{Kind, Tensor};
 
+use super::attention::{attend, by_head, for_batch};
 use crate::{
     config::{ModelConfig, StreamConfig},
-    params::{Linear, Params, layer_norm},
+    params::{Linear, Mlp, Params, layer_norm},
 };
 
 const SINUSOIDS: i64 = 256;
@@ -20,6 +21,7 @@ pub struct Stream {
     places: Tensor,
     time: [Linear; 2],
     modulation: Linear,
+    context: Option<Mlp>,
     pub layers: Vec<Layer>,
 }
 
@@ -30,6 +32,10 @@ pub struct Hidden {
     pub time: Tensor,
     /// `[B, G, MODULATIONS, W]`.
     modulation: Tensor,
+    /// `[B, n, W]`: text and state, to cross-attend to.
+    context: Option<Tensor>,
+    /// As by [`super::attention::Rotations`]; history has none.
+    rotations: Option<Tensor>,
 }
 
 impl Stream {
@@ -37,54 +43,68 @@ impl Stream {
     pub fn new(
         params: &mut Params,
         name: &str,
-        model: &ModelConfig,
-        stream: StreamConfig,
+        (model, stream): (&ModelConfig, StreamConfig),
         [places, values]: [i64; 2],
+        context_width: Option<i64>,
     ) -> Self {
         let width = stream.width;
-        let attention = model.heads * model.head_size;
+        let named = |part: &str| format!("{name}.{part}");
         Self {
-            input: params.linear(&format!("{name}.input"), values, width, 1.0),
-            places: params.normal(&format!("{name}.places"), &[places, width], 0.5),
+            input: params.linear(&named("input"), values, width, 1.0),
+            places: params.normal(&named("places"), &[places, width], 0.5),
             time: [
-                params.linear(&format!("{name}.time.0"), SINUSOIDS, width, 1.0),
-                params.linear(&format!("{name}.time.1"), width, width, 1.0),
+                params.linear(&named("time.0"), SINUSOIDS, width, 1.0),
+                params.linear(&named("time.1"), width, width, 1.0),
             ],
-            modulation: params.linear(
-                &format!("{name}.modulation"),
-                width,
-                MODULATIONS * width,
-                0.1,
-            ),
+            modulation: params.linear(&named("modulation"), width, MODULATIONS * width, 0.1),
+            context: context_width
+                .map(|from| params.mlp(&named("context"), [from, width, width], 1.0)),
             layers: (0..model.layers)
                 .map(|index| {
-                    Layer::new(params, &format!("{name}.layers.{index}"), stream, attention)
+                    let name = named(&format!("layers.{index}"));
+                    Layer::new(params, &name, (model, stream), context_width.is_some())
                 })
                 .collect(),
         }
     }
 
-    /// `values` is `[B, G, T, values]` and `sigma` is `[B, G]`.
-    pub fn embed(&self, values: &Tensor, sigma: &Tensor) -> Hidden {
-        let half = SINUSOIDS / 2;
-        let exponents = Tensor::arange(half, (Kind::Float, sigma.device())) / -half as f64;
-        let angles = (sigma * 1000.0).unsqueeze(-1) * (exponents * 10_000f64.ln()).exp();
-        let sinusoids = Tensor::cat(&[angles.cos(), angles.sin()], -1);
-        let time = self.time[1].apply(&self.time[0].apply(&sinusoids).silu());
+    /// `[B, G, T, values]` to tokens.
+    pub fn embed(&self, values: &Tensor) -> Tensor {
+        self.input.apply(values) + &self.places
+    }
+
+    /// `sigma` is `[B, G]`.
+    pub fn enter(
+        &self,
+        tokens: Tensor,
+        sigma: &Tensor,
+        rotations: Option<Tensor>,
+        context: Option<&Tensor>,
+    ) -> Hidden {
+        let time = self.time[0].apply(&sinusoids(&(sigma * 1000.0), SINUSOIDS));
+        let time = self.time[1].apply(&time.silu());
         Hidden {
-            tokens: self.input.apply(values) + &self.places,
+            tokens,
             modulation: self.modulation.apply(&time.silu()).unflatten(-1, [MODULATIONS, -1]),
             time: time.unsqueeze(2),
+            context: self
+                .context
+                .as_ref()
+                .zip(context)
+                .map(|(embed, context)| embed.apply(context)),
+            rotations,
         }
     }
 }
 
 pub struct Layer {
+    heads: i64,
     offset: Tensor,
     query_key_value: Linear,
     query_gain: Tensor,
     key_gain: Tensor,
     output: Linear,
+    cross: Option<CrossAttention>,
     expand: Linear,
     contract: Linear,
 }
@@ -93,42 +113,51 @@ impl Layer {
     fn new(
         params: &mut Params,
         name: &str,
-        StreamConfig { width, feed_forward }: StreamConfig,
-        attention: i64,
+        (model, StreamConfig { width, feed_forward }): (&ModelConfig, StreamConfig),
+        has_context: bool,
     ) -> Self {
+        let (heads, attention) = (model.heads, model.heads * model.head_size);
+        let named = |part: &str| format!("{name}.{part}");
+        let deviation = (width as f64).sqrt().recip();
         Self {
-            offset: params.normal(
-                &format!("{name}.offset"),
-                &[MODULATIONS, width],
-                (width as f64).sqrt().recip(),
-            ),
-            query_key_value: params.linear(
-                &format!("{name}.query_key_value"),
-                width,
-                3 * attention,
-                1.0,
-            ),
-            query_gain: params.constant(&format!("{name}.query_gain"), &[attention], 1.0),
-            key_gain: params.constant(&format!("{name}.key_gain"), &[attention], 1.0),
-            output: params.linear(&format!("{name}.output"), attention, width, 1.0),
-            expand: params.linear(&format!("{name}.expand"), width, feed_forward, 1.0),
-            contract: params.linear(&format!("{name}.contract"), feed_forward, width, 1.0),
+            heads,
+            offset: params.normal(&named("offset"), &[MODULATIONS, width], deviation),
+            query_key_value: params.linear(&named("query_key_value"), width, 3 * attention, 1.0),
+            query_gain: params.constant(&named("query_gain"), &[attention], 1.0),
+            key_gain: params.constant(&named("key_gain"), &[attention], 1.0),
+            output: params.linear(&named("output"), attention, width, 1.0),
+            // Silent at first, so that a run that is fine-tuned can gain text or state.
+            cross: has_context.then(|| CrossAttention {
+                query: params.linear(&named("cross.query"), width, attention, 1.0),
+                key_value: params.linear(&named("cross.key_value"), width, 2 * attention, 1.0),
+                output: params.linear(&named("cross.output"), attention, width, 0.0),
+            }),
+            expand: params.linear(&named("expand"), width, feed_forward, 1.0),
+            contract: params.linear(&named("contract"), feed_forward, width, 1.0),
         }
     }
 
-    /// Queries, keys and values in the space that both streams share: each `[B, G × T, A]`.
+    /// Queries, keys and values in the space that both streams share: `[B, heads, G × T, size]`.
     pub fn project(&self, hidden: &Hidden) -> [Tensor; 3] {
         let [shift, scale, ..] = self.modulations(hidden);
         let projected = self.query_key_value.apply(&modulate(&hidden.tokens, &shift, &scale));
         let [queries, keys, values] = parts(&projected.flatten(1, 2), -1);
-        [rms_norm(&queries, &self.query_gain), rms_norm(&keys, &self.key_gain), values]
+        let placed = |x, gain| by_head(&rms_norm(x, gain), self.heads, hidden.rotations.as_ref());
+        [
+            placed(&queries, &self.query_gain),
+            placed(&keys, &self.key_gain),
+            by_head(&values, self.heads, None),
+        ]
     }
 
-    /// Adds what attention gave this stream's tokens, then the feed-forward part.
+    /// Adds what attention gave this stream's tokens, then the context, then the feed-forward part.
     pub fn finish(&self, hidden: &mut Hidden, attended: &Tensor) {
         let [_, _, attention_gate, shift, scale, gate] = self.modulations(hidden);
         let attended = self.output.apply(attended).view_as(&hidden.tokens);
-        let x = hidden.tokens.addcmul(&attended, &attention_gate);
+        let mut x = hidden.tokens.addcmul(&attended, &attention_gate);
+        if let Some((cross, context)) = self.cross.as_ref().zip(hidden.context.as_ref()) {
+            x = cross.added_to(&x, context, self.heads);
+        }
         let fed =
             self.contract.apply(&self.expand.apply(&modulate(&x, &shift, &scale)).gelu("none"));
         hidden.tokens = x.addcmul(&fed, &gate);
@@ -137,6 +166,34 @@ impl Layer {
     fn modulations(&self, hidden: &Hidden) -> [Tensor; MODULATIONS as usize] {
         parts(&(&hidden.modulation + &self.offset), 2)
     }
+}
+
+struct CrossAttention {
+    query: Linear,
+    key_value: Linear,
+    output: Linear,
+}
+
+impl CrossAttention {
+    fn added_to(&self, x: &Tensor, context: &Tensor, heads: i64) -> Tensor {
+        let [keys, values] = parts(&self.key_value.apply(context), -1);
+        // With one key, as with a task and no state, every query gets the same.
+        if context.size()[1] == 1 {
+            return x + self.output.apply(&values).unsqueeze(1);
+        }
+        let queries = self.query.apply(&layer_norm(x)).flatten(1, 2);
+        let [queries, keys, values] = [queries, keys, values]
+            .map(|part| by_head(&for_batch(&part, x.size()[0]), heads, None));
+        x + self.output.apply(&attend(&queries, &keys, &values, None)).view_as(x)
+    }
+}
+
+/// Adds a last dimension of `count` cosines and sines.
+pub fn sinusoids(positions: &Tensor, count: i64) -> Tensor {
+    let half = count / 2;
+    let exponents = Tensor::arange(half, (Kind::Float, positions.device())) / -half as f64;
+    let angles = positions.unsqueeze(-1) * (exponents * 10_000f64.ln()).exp();
+    Tensor::cat(&[angles.cos(), angles.sin()], -1)
 }
 
 pub fn modulate(x: &Tensor, shift: &Tensor, scale: &Tensor) -> Tensor {

@@ -6,68 +6,59 @@
 //! | 1 | z0, z1 | a8…a23 | z2, z3 |
 //! | 2 | z0…z2 | a16…a31 | z3, z4 |
 //!
-//! z0 holds the first frame, and each later latent the four even-numbered frames of a block.
+//! z0 holds the first frame, and each later latent the four even-numbered frames of a block. Once
+//! its three blocks are played, a cycle's z0…z3 are a segment of history.
 
 use playtrace_loader::Position;
 use playtrace_schemas::Mode;
+pub use playtrace_schemas::pilot::{BLOCK, STEPS_PER_FRAME};
 use tch::Tensor;
 
-/// Steps executed before planning again: one block, and one latent.
-pub const BLOCK: usize = 8;
-/// A plan predicts 16 steps.
-pub const BLOCKS_PER_PLAN: usize = 2;
 pub const PLANS: usize = 3;
-pub const STEPS_PER_FRAME: usize = 2;
-
-pub const BLOCKS: usize = PLANS - 1 + BLOCKS_PER_PLAN;
+pub const BLOCKS: usize = PLANS + 1;
 pub const ACTIONS: usize = BLOCKS * BLOCK;
 pub const STEPS: usize = ACTIONS + 1;
 pub const FRAMES: usize = ACTIONS / STEPS_PER_FRAME + 1;
 pub const FRAMES_PER_LATENT: usize = BLOCK / STEPS_PER_FRAME;
-/// The blocks of all plans. Where plans overlap, each has its own copy, with its own noise.
-pub const TARGETS: usize = PLANS * BLOCKS_PER_PLAN;
+/// The steps whose state some plan is told.
+pub const STATES: usize = (PLANS - 1) * BLOCK + 1;
+pub const CYCLE_STEPS: usize = PLANS * BLOCK;
+/// Not counting its last, which is the next cycle's first.
+pub const CYCLE_FRAMES: usize = CYCLE_STEPS / STEPS_PER_FRAME;
+/// Segments that are seen whole, before they go to long memory.
+pub const RECENT_SEGMENTS: usize = 2;
 /// A token is 2×2 cells of a latent.
 pub const PATCH: i64 = 2;
-
-pub fn plan_of(target: usize) -> usize {
-    target / BLOCKS_PER_PLAN
-}
-
-/// The block of the window that a target is a copy of.
-pub fn block_of(target: usize) -> usize {
-    plan_of(target) + target % BLOCKS_PER_PLAN
-}
 
 /// The plan whose prediction of a block is acted on: 8 + 8 + 16 steps.
 pub fn plan_for(block: usize) -> usize {
     block.min(PLANS - 1)
 }
 
-/// `[B, BLOCKS, …]` to `[B, TARGETS, …]`.
-pub fn to_targets(blocks: &Tensor) -> Tensor {
-    pick(blocks, (0..TARGETS).map(block_of))
+/// Each plan's `[B, blocks, …]` as one, with each block from [`plan_for`] it.
+pub fn joined(plans: &[Tensor]) -> Tensor {
+    let (last, others) = plans.split_last().expect("a cycle has plans");
+    let executed = others.iter().map(|plan| plan.narrow(1, 0, 1));
+    Tensor::cat(&executed.chain([last.shallow_clone()]).collect::<Vec<_>>(), 1)
 }
 
-/// `[B, TARGETS, …]` to `[B, BLOCKS, …]`, each from [`plan_for`] it.
-pub fn to_blocks(targets: &Tensor) -> Tensor {
-    pick(targets, (0..TARGETS).filter(|&target| plan_for(block_of(target)) == plan_of(target)))
+/// The steps whose pictures a window holds.
+pub fn frame_steps(start: Position) -> impl Iterator<Item = Position> {
+    start.onward(STEPS).step_by(STEPS_PER_FRAME)
 }
 
-/// The steps whose pictures the model sees, for windows that begin at `starts`.
-pub fn frame_steps(starts: &[Position]) -> Vec<Position> {
-    let steps = |start: Position| {
-        (0..FRAMES)
-            .map(move |frame| Position { step: start.step + frame * STEPS_PER_FRAME, ..start })
-    };
-    starts.iter().copied().flat_map(steps).collect()
+/// The steps at which its plans begin.
+pub fn plan_steps(start: Position) -> impl Iterator<Item = Position> {
+    start.onward(CYCLE_STEPS).step_by(BLOCK)
 }
 
-/// Frames' latents `[B × FRAMES, C, h, w]` to tokens `[B, 1 + BLOCKS, T, values]`.
-/// The first frame is repeated to fill z0.
-pub fn to_tokens(frames: &Tensor) -> Tensor {
-    let order = std::iter::repeat_n(0, FRAMES_PER_LATENT).chain(1..FRAMES);
-    let filled = pick(&frames.unflatten(0, [-1, FRAMES as i64]), order);
-    let latents = filled.unflatten(1, [-1, FRAMES_PER_LATENT as i64]).flatten(2, 3); // [B, 5, 4C, h, w]
+/// Frames' latents `[B, 1 + 4n, C, h, w]` to tokens `[B, 1 + n, T, values]`. The first frame is
+/// repeated to fill z0, and with a wider `stride` each frame that is kept stands for those before.
+pub fn to_tokens(frames: &Tensor, stride: usize) -> Tensor {
+    let later = 1..frames.size()[1] as usize;
+    let kept = later.map(|frame| frame.next_multiple_of(stride / STEPS_PER_FRAME));
+    let filled = pick(frames, std::iter::repeat_n(0, FRAMES_PER_LATENT).chain(kept));
+    let latents = filled.unflatten(1, [-1, FRAMES_PER_LATENT as i64]).flatten(2, 3); // [B, 1 + n, 4C, h, w]
     latents.pixel_unshuffle(PATCH).flatten(3, 4).transpose(2, 3)
 }
 
@@ -78,15 +69,17 @@ pub fn to_frames(tokens: &Tensor) -> Tensor {
     latents.unflatten(2, [FRAMES_PER_LATENT as i64, -1]).flatten(0, 2)
 }
 
+/// Frames' latents of whole cycles, `[B, 12 S + 1, C, h, w]`, to `[B, S, 4, T, values]`.
+pub fn to_segments(frames: &Tensor, stride: usize) -> Tensor {
+    let cycles = frames.unfold(1, CYCLE_FRAMES as i64 + 1, CYCLE_FRAMES as i64); // [B, S, C, h, w, 13]
+    let tokens = to_tokens(&cycles.permute([0, 1, 5, 2, 3, 4]).flatten(0, 1), stride);
+    tokens.unflatten(0, &cycles.size()[..2])
+}
+
 /// Tokens `[B, n, T, values]` in which each latent's last frame has replaced its others.
 pub fn newest_frame(tokens: &Tensor) -> Tensor {
     let frames = FRAMES_PER_LATENT as i64;
     tokens.unflatten(3, [frames, -1]).select(3, -1).repeat([1, 1, 1, frames])
-}
-
-/// `[B, PLANS, …]` to `[B, TARGETS, …]`.
-pub fn for_targets(plans: &Tensor) -> Tensor {
-    pick(plans, (0..TARGETS).map(plan_of))
 }
 
 /// Gameplay is 0, GUI 1 and unknown −1.
@@ -110,28 +103,39 @@ mod tests {
     use super::*;
     use crate::tensors::values;
 
+    /// Each frame's 48 values divide to its number.
+    fn numbered_frames(count: i64) -> Tensor {
+        Tensor::arange(count * 48, (Kind::Float, Device::Cpu)).view([1, count, 3, 4, 4])
+    }
+
+    fn frames_in(tokens: &Tensor) -> Vec<f32> {
+        values(&(to_frames(tokens).flatten(1, 3).select(1, 0) / 48.0))
+    }
+
     #[test]
-    fn plans_overlap_and_join_as_eight_eight_and_sixteen() {
-        let numbers =
-            |count: usize| Tensor::arange(count as i64, (Kind::Float, Device::Cpu)).unsqueeze(0);
-        assert_eq!(values(&to_targets(&numbers(BLOCKS))), [0.0, 1.0, 1.0, 2.0, 2.0, 3.0]);
-        assert_eq!(values(&to_blocks(&numbers(TARGETS))), [0.0, 2.0, 4.0, 5.0]);
+    fn plans_join_as_eight_eight_and_sixteen() {
+        let plans = [[0f32, 1.0], [2.0, 3.0], [4.0, 5.0]].map(|plan| Tensor::from_slice2(&[plan]));
+        assert_eq!(values(&joined(&plans)), [0.0, 2.0, 4.0, 5.0]);
     }
 
     #[test]
     fn each_latent_holds_its_own_frames_and_gives_them_back() {
-        let frames = Tensor::arange(17 * 48, (Kind::Float, Device::Cpu)).view([17, 3, 4, 4]);
-        let tokens = to_tokens(&frames);
+        let frames = numbered_frames(17);
+        let tokens = to_tokens(&frames, 2);
         assert_eq!(tokens.size(), [1, 5, 4, 48]);
-        let frame_numbers = (&tokens / 48.0).floor();
-        assert_eq!(
-            values(&frame_numbers.amin([2, 3].as_slice(), false)),
-            [0.0, 1.0, 5.0, 9.0, 13.0]
-        );
-        assert_eq!(
-            values(&frame_numbers.amax([2, 3].as_slice(), false)),
-            [0.0, 4.0, 8.0, 12.0, 16.0]
-        );
-        assert!(to_frames(&tokens).narrow(0, 3, 17).equal(&frames));
+        assert_eq!(frames_in(&tokens)[..9], [0.0, 0.0, 0.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+        assert!(to_frames(&tokens).narrow(0, 3, 17).equal(&frames.get(0)));
+        assert_eq!(frames_in(&to_tokens(&frames, 4))[4..10], [2.0, 2.0, 4.0, 4.0, 6.0, 6.0]);
+    }
+
+    #[test]
+    fn a_segment_is_its_cycle_as_it_was_played() {
+        let frames = numbered_frames(25);
+        let segments = to_segments(&frames, 2);
+        for cycle in 0..2 {
+            assert!(
+                segments.select(1, cycle).equal(&to_tokens(&frames.narrow(1, 12 * cycle, 13), 2))
+            );
+        }
     }
 }

@@ -1,11 +1,6 @@
 //! A model in real Minetest: whether it does as it is told, and whether it keeps up.
 
-use std::{
-    ops::Range,
-    path::Path,
-    process::Stdio,
-    time::Duration,
-};
+use std::{ops::Range, path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_desktop::process::ask_to_quit;
@@ -39,7 +34,8 @@ pub fn judge(run: &Path, seeds: Range<u64>, out: Option<&Path>, more: &[String])
         for seed in seeds.clone() {
             yard.set_scene(seed)?;
             let folder = out.unwrap_or(scratch.path()).join(format!("{}-{seed}", told.name()));
-            let options = ["--task", told.wordings()[0], "--seed", &seed.to_string()].map(String::from);
+            let options =
+                ["--task", told.wordings()[0], "--seed", &seed.to_string()].map(String::from);
             let arguments = [&options, more].concat();
             let report = play(&yard, run, TRIAL_SECONDS, &folder, &arguments, Some(told))?;
             let status = yard.status()?;
@@ -53,7 +49,12 @@ pub fn judge(run: &Path, seeds: Range<u64>, out: Option<&Path>, more: &[String])
         }
         let successes = f64::from(done[usize::from(told == Errand::Craft)]);
         let [steps, inputs] = [steps, inputs].map(|sum| sum / successes);
-        rows.push(format!("{:<8}{:>6}{:>8}{steps:>18.0}{inputs:>19.0}", told.name(), done[0], done[1]));
+        rows.push(format!(
+            "{:<8}{:>6}{:>8}{steps:>18.0}{inputs:>19.0}",
+            told.name(),
+            done[0],
+            done[1]
+        ));
     }
     println!("of {} trials each", seeds.end - seeds.start);
     println!("told       dug crafted  steps a success   inputs a success\n{}", rows.join("\n"));

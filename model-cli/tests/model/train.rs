@@ -1,93 +1,4 @@
-//! The real `playtrace-model` executable, on made-up recordings and a miniature model.
-
-use std::{
-    fs,
-    path::PathBuf,
-    process::{Command, Output, Stdio},
-};
-
-use playtrace_schemas::{
-    Rate, Size,
-    corpus::Manifest,
-    document::Document,
-    progress::Collected,
-    run::{Metrics, read_metrics},
-};
-use playtrace_testbed::{Owned, copy_folder, fixture, snapshot, wait_for, write_recording};
-use serde_json::Value;
-
-const MINIATURE: &str = "
-    picture = 32
-    eval_windows = 24
-    autoencoder = { width = 4, channels = 2, training = { steps = 80, batch = 8, learning_rate = 0.02 } }
-    training = { batch = 4, learning_rate = 0.008 }
-    [model]
-    layers = 2
-    heads = 2
-    head_size = 8
-    video = { width = 32, feed_forward = 32 }
-    action = { width = 32, feed_forward = 32 }";
-const TRAIN: &str = "train corpus --config miniature.toml";
-
-/// A scratch folder with `corpus`, of one recording, and `miniature.toml`.
-struct Lab(tempfile::TempDir);
-
-impl Lab {
-    fn new() -> Self {
-        let lab = Self(tempfile::Builder::new().prefix("café ").tempdir().unwrap());
-        fs::write(lab.path("miniature.toml"), MINIATURE).unwrap();
-        lab.curate("first", 30, 20, "corpus");
-        lab
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn curate(&self, id: &str, seconds: i64, rate: u16, corpus: &str) {
-        write_recording(&self.path(id), id, seconds).unwrap();
-        let (inputs, out) = (vec![self.path(id)], self.path(corpus));
-        let (rate, size) = (Some(Rate::hz(rate)), Some(Size::new(48, 48)));
-        let options = playtrace_curator::Options { inputs, out, rate, size, ..Default::default() };
-        assert_eq!(playtrace_curator::curate(&options, &Collected::default()).unwrap().curated, 1);
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_playtrace-model"));
-        command.current_dir(self.0.path()).args(arguments.split(' '));
-        command.env("OMP_NUM_THREADS", "1").env("CUDA_VISIBLE_DEVICES", "");
-        command
-    }
-
-    /// Returns the result, and what was said on the way.
-    fn run(&self, arguments: &str) -> (Value, String) {
-        let Output { status, stdout, stderr } =
-            self.command(arguments).arg("--json").output().unwrap();
-        let said = String::from_utf8(stderr).unwrap();
-        assert!(status.success(), "{said}");
-        (serde_json::from_slice(&stdout).unwrap(), said)
-    }
-
-    #[track_caller]
-    fn assert_refuses(&self, arguments: &str, phrase: &str) {
-        let before = snapshot(self.0.path()).unwrap();
-        let Output { status, stderr, .. } = self.command(arguments).output().unwrap();
-        let said = String::from_utf8(stderr).unwrap();
-        assert!(status.code() == Some(1) && said.contains(phrase), "no {phrase:?} in: {said}");
-        assert!(snapshot(self.0.path()).unwrap() == before, "{arguments} changed a file");
-    }
-
-    fn metrics(&self, run: &str) -> Vec<Metrics> {
-        read_metrics(&self.path(run).join("metrics.jsonl")).unwrap()
-    }
-
-    /// Trains until the metrics have `rows` rows, and leaves it running.
-    fn start(&self, arguments: &str, run: &str, rows: usize) -> Owned {
-        let training = Owned(self.command(arguments).stderr(Stdio::null()).spawn().unwrap());
-        wait_for("metrics", || Ok(self.metrics(run).len() >= rows)).unwrap();
-        training
-    }
-}
+use super::*;
 
 #[test]
 fn a_small_corpus_trains_and_the_run_alone_is_evaluated() {
@@ -190,18 +101,23 @@ fn mistakes_are_explained_and_nothing_is_overwritten() {
 }
 
 #[test]
-fn a_version_1_run_evaluates_and_resumes() {
+fn a_run_of_each_version_evaluates_resumes_plays_and_is_fine_tuned() {
     let lab = Lab::new();
-    copy_folder(&fixture("v1"), &lab.path("v1")).unwrap();
-    let stored: Value =
-        serde_json::from_slice(&fs::read(lab.path("v1/run/eval/scores.json")).unwrap()).unwrap();
-    let (scores, _) = lab.run("eval v1/run");
-    for name in ["motion_error", "video_psnr", "autoencoder_psnr"] {
-        let ratio = scores[name].as_f64().unwrap() / stored[name].as_f64().unwrap();
-        assert!((ratio - 1.0).abs() < 0.01, "{name}");
+    for version in ["v1", "v2"] {
+        copy_folder(&fixture(version), &lab.path(version)).unwrap();
+        let run = format!("{version}/run");
+        let stored = fs::read(lab.path(&run).join("eval/scores.json")).unwrap();
+        let stored: Value = serde_json::from_slice(&stored).unwrap();
+        let (scores, _) = lab.run(&format!("eval {run}"));
+        for name in ["motion_error", "video_psnr", "autoencoder_psnr"] {
+            let ratio = scores[name].as_f64().unwrap() / stored[name].as_f64().unwrap();
+            assert!((ratio - 1.0).abs() < 0.01, "{version}: {name}");
+        }
+        lab.run(&format!("train {version}/corpus --out {run} --resume --steps 202"));
+        assert_eq!(lab.metrics(&run).last().unwrap().step, 202);
+        assert_eq!(lab.simulate(&run).len(), simulator::STEPS);
     }
-    lab.run("train v1/corpus --out v1/run --resume --steps 202");
-    assert_eq!(lab.metrics("v1/run").last().unwrap().step, 202);
+    lab.run("train corpus --out tuned --init v1/run --steps 2");
 }
 
 #[test]
@@ -215,7 +131,12 @@ fn excluded_steps_are_never_trained_on_or_spliced_over() {
             ..Default::default()
         };
         playtrace_curator::correct(&lab.path("corpus"), edit, &Collected::default()).unwrap();
-        playtrace_loader::Dataset::open(&[lab.path("corpus")], &Collected::default()).unwrap()
+        playtrace_loader::Dataset::open(
+            &[lab.path("corpus")],
+            &Default::default(),
+            &Collected::default(),
+        )
+        .unwrap()
     };
     let dataset = exclude(100..=149);
     let lengths: Vec<usize> = dataset.episodes.iter().map(|episode| episode.rows.len()).collect();

@@ -1,0 +1,278 @@
+//! How likely each window is to be trained on, and with which task.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
+
+use anyhow::{Result, ensure};
+use playtrace_schemas::corpus::{GUI_CLOSE, GUI_OPEN, sha256_of};
+use rand::{Rng, RngExt};
+
+use crate::{Dataset, Position, Span, dataset::Clip};
+
+/// As in GameWAM: windows this near to a clip's event start 8 times as densely as its others.
+const NEAR_STEPS: usize = 8;
+const NEAR_DENSITY: f64 = 8.0;
+/// An event with a share p of the clips' windows gets `0.1 p + 0.9 p^¼ / Σ p^¼` of their draws.
+const NATURAL_SHARE: f64 = 0.1;
+const FLATTENING: f64 = 0.25;
+/// No event's windows come more than this many times as often as they would in an even draw.
+const MOST_REPEATS: f64 = 20.0;
+
+pub struct Mixture {
+    pieces: Vec<Piece>,
+    /// The sum of the weights, up to and with each piece.
+    ends: Vec<f64>,
+    /// In order. The empty one stands for none.
+    pub tasks: Vec<String>,
+    /// Not counting those that the curator makes up for every change of mode.
+    pub has_differing_tasks: bool,
+    /// The share of draws that go to event clips.
+    pub clip_share: f64,
+}
+
+/// Windows that are all as likely as each other.
+#[derive(Debug)]
+struct Piece {
+    episode: usize,
+    starts: Range<usize>,
+    earliest: usize,
+    task: usize,
+    weight: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Draw {
+    pub start: Position,
+    /// The first step of its episode that it may look back on.
+    pub earliest: usize,
+    /// Its place in [`Mixture::tasks`].
+    pub task: usize,
+}
+
+impl Mixture {
+    /// Of windows of `length` steps within `spans`, which must hold one. `weights` are the corpora's
+    /// shares, by default their sizes. Clips take up to `clips` of their corpus's share.
+    pub fn new(
+        dataset: &Dataset,
+        spans: &[Span],
+        length: usize,
+        weights: &[f64],
+        clips: f64,
+    ) -> Result<Self> {
+        let used_clips = if clips > 0.0 { &dataset.clips[..] } else { &[] };
+        let of_spans = spans.iter().map(|span| &dataset.episodes[span.episode].task);
+        let mut by_episode = BTreeMap::<usize, Vec<&Span>>::new();
+        spans.iter().for_each(|span| by_episode.entry(span.episode).or_default().push(span));
+        let used_clips: Vec<&Clip> =
+            used_clips.iter().filter(|clip| by_episode.contains_key(&clip.episode)).collect();
+        let is_own = |clip: &&&Clip| ![GUI_OPEN, GUI_CLOSE].contains(&&*clip.event);
+        let own = of_spans.clone().chain(used_clips.iter().filter(is_own).map(|clip| &clip.task));
+        let has_differing_tasks = own.collect::<BTreeSet<_>>().len() > 1;
+        let tasks: BTreeSet<_> = of_spans.chain(used_clips.iter().map(|clip| &clip.task)).collect();
+        let tasks: Vec<String> = tasks.into_iter().cloned().collect();
+        let piece = |span: &Span, starts: Range<usize>, task: &String, density: f64| Piece {
+            episode: span.episode,
+            earliest: span.steps.start,
+            task: tasks.partition_point(|other| other < task),
+            weight: starts.len() as f64 * density,
+            starts,
+        };
+
+        let mut corpora = BTreeMap::<usize, Corpus>::new();
+        for span in spans.iter().filter(|span| span.steps.len() >= length) {
+            let episode = &dataset.episodes[span.episode];
+            let plain = piece(span, starts_in(&span.steps, length), &episode.task, 1.0);
+            corpora.entry(episode.corpus).or_default().plain.push(plain);
+        }
+        for clip in used_clips {
+            for span in &by_episode[&clip.episode] {
+                let pieces = clip_starts(clip, span, length)
+                    .map(|(starts, density)| piece(span, starts, &clip.task, density));
+                for piece in pieces {
+                    let corpus = corpora.entry(dataset.episodes[clip.episode].corpus).or_default();
+                    corpus.events.entry(&clip.event).or_default().push(piece);
+                }
+            }
+        }
+        for (index, _) in weights.iter().enumerate().filter(|(_, weight)| **weight > 0.0) {
+            ensure!(
+                corpora.contains_key(&index),
+                "corpus number {} has a weight and nothing of its own to train on; leave it out",
+                index + 1
+            );
+        }
+
+        let (mut pieces, mut of_clips) = (Vec::new(), 0.0);
+        for (index, mut corpus) in corpora {
+            let share = weights.get(index).copied().unwrap_or(windows_in(&corpus.plain));
+            of_clips += corpus.weigh(share, clips);
+            pieces.extend(corpus.plain.into_iter().chain(corpus.events.into_values().flatten()));
+        }
+        pieces.retain(|piece| piece.weight > 0.0);
+        // So that the order in which corpora are named changes nothing.
+        pieces.sort_by_key(|piece| piece.episode);
+        let sums = pieces.iter().scan(0.0, |sum, piece| {
+            *sum += piece.weight;
+            Some(*sum)
+        });
+        let ends: Vec<f64> = sums.collect();
+        Ok(Self {
+            clip_share: of_clips / ends[ends.len() - 1],
+            pieces,
+            ends,
+            tasks,
+            has_differing_tasks,
+        })
+    }
+
+    pub fn sample(&self, random: &mut impl Rng) -> Draw {
+        let lot = random.random_range(0.0..self.ends[self.ends.len() - 1]);
+        let Piece { episode, ref starts, earliest, task, .. } =
+            self.pieces[self.ends.partition_point(|&end| end <= lot)];
+        Draw {
+            start: Position { episode, step: random.random_range(starts.clone()) },
+            earliest,
+            task,
+        }
+    }
+
+    /// Changes whenever what is drawn would.
+    pub fn fingerprint(&self) -> String {
+        let numbers = self.pieces.iter().flat_map(|piece| {
+            let Piece { episode, starts, earliest, task, weight } = piece;
+            let weight = (*weight as f32).to_bits() as usize;
+            [*episode, starts.start, starts.end, *earliest, *task, weight].map(|at| at as u64)
+        });
+        let text = self.tasks.join("\n").into_bytes();
+        sha256_of(&numbers.flat_map(u64::to_le_bytes).chain(text).collect::<Vec<u8>>())
+    }
+}
+
+#[derive(Default)]
+struct Corpus<'a> {
+    plain: Vec<Piece>,
+    events: BTreeMap<&'a str, Vec<Piece>>,
+}
+
+impl Corpus<'_> {
+    /// Scales the weights to a sum of `share`. Returns how much of that the clips have.
+    fn weigh(&mut self, share: f64, clips: f64) -> f64 {
+        let all: f64 = self.events.values().map(|pieces| weight_of(pieces)).sum();
+        let flattened = |pieces: &[Piece]| (weight_of(pieces) / all).powf(FLATTENING);
+        let all_flattened: f64 = self.events.values().map(|pieces| flattened(pieces)).sum();
+        let mut taken = 0.0;
+        for pieces in self.events.values_mut() {
+            let balanced = NATURAL_SHARE * weight_of(pieces) / all
+                + (1.0 - NATURAL_SHARE) * flattened(pieces) / all_flattened;
+            let most = MOST_REPEATS * windows_in(pieces) / windows_in(&self.plain);
+            let part = (clips * balanced).min(most);
+            scale_to(pieces, share * part);
+            taken += part;
+        }
+        scale_to(&mut self.plain, share * (1.0 - taken));
+        share * taken
+    }
+}
+
+fn starts_in(steps: &Range<usize>, length: usize) -> Range<usize> {
+    steps.start..(steps.end + 1).saturating_sub(length)
+}
+
+/// The starts of a clip's windows within `span`: before its event, at it, and after it.
+fn clip_starts(
+    clip: &Clip,
+    span: &Span,
+    length: usize,
+) -> impl Iterator<Item = (Range<usize>, f64)> {
+    let steps = clip.steps.start.max(span.steps.start)..clip.steps.end.min(span.steps.end);
+    let Range { start, end } = starts_in(&steps, length);
+    let near =
+        [(clip.anchor + 1).saturating_sub(NEAR_STEPS + length), clip.anchor + NEAR_STEPS + 1];
+    let [from, to] = near.map(|step| step.max(start).min(end));
+    let all = [(start..from, 1.0), (from..to, NEAR_DENSITY), (to..end, 1.0)];
+    all.into_iter().filter(|(starts, _)| !starts.is_empty())
+}
+
+fn weight_of(pieces: &[Piece]) -> f64 {
+    pieces.iter().map(|piece| piece.weight).sum()
+}
+
+fn windows_in(pieces: &[Piece]) -> f64 {
+    pieces.iter().map(|piece| piece.starts.len() as f64).sum()
+}
+
+fn scale_to(pieces: &mut [Piece], total: f64) {
+    let factor = total / weight_of(pieces);
+    pieces.iter_mut().for_each(|piece| piece.weight *= factor);
+}
+
+#[cfg(test)]
+mod tests {
+    use playtrace_schemas::corpus::Split;
+    use rand::{SeedableRng, rngs::ChaCha8Rng};
+
+    use super::*;
+
+    const WINDOW: usize = 33;
+
+    fn dataset(lengths: &[usize]) -> (Dataset, Vec<Span>) {
+        let plays: Vec<String> = lengths.iter().map(|&length| ".".repeat(length)).collect();
+        let plays: Vec<_> = plays.iter().map(|play| (Split::Train, &**play)).collect();
+        let mut dataset = Dataset::sketched(&plays);
+        dataset.episodes.iter_mut().zip(0..).for_each(|(episode, index)| episode.corpus = index);
+        let span = |(episode, &length)| Span { episode, steps: 0..length };
+        (dataset, lengths.iter().enumerate().map(span).collect())
+    }
+
+    fn clip(anchor: usize, event: &str) -> Clip {
+        let (steps, task) = (anchor - 87..anchor + 9, event.to_owned());
+        Clip { episode: 0, steps, anchor, event: event.into(), task }
+    }
+
+    #[track_caller]
+    fn assert_share(mixture: &Mixture, expected: f64, is_it: impl Fn(&Draw) -> bool) {
+        let mut random = ChaCha8Rng::seed_from_u64(1);
+        let share =
+            (0..20_000).filter(|_| is_it(&mixture.sample(&mut random))).count() as f64 / 2e4;
+        assert!((share - expected).abs() < 0.01, "{share}, not {expected}");
+    }
+
+    #[test]
+    fn corpora_weigh_as_their_sizes_or_as_they_are_told() {
+        let (dataset, spans) = dataset(&[132, 332]);
+        let mixture = |weights| Mixture::new(&dataset, &spans, WINDOW, weights, 0.8).unwrap();
+        assert_share(&mixture(&[]), 0.25, |draw| draw.start.episode == 0);
+        assert_share(&mixture(&[9.0, 1.0]), 0.9, |draw| draw.start.episode == 0);
+        assert_share(&mixture(&[1.0, 0.0]), 1.0, |draw| draw.start.step + WINDOW <= 132);
+        assert_ne!(mixture(&[]).fingerprint(), mixture(&[1.0, 1.0]).fingerprint());
+    }
+
+    #[test]
+    fn clips_take_their_share_with_rare_events_lifted_and_windows_near_the_event_denser() {
+        let (mut dataset, spans) = dataset(&[2000]);
+        dataset.clips = (1..=16).map(|nth| clip(100 * nth, "common")).collect();
+        dataset.clips.push(clip(1900, "rare"));
+        let mixture = Mixture::new(&dataset, &spans, WINDOW, &[], 0.8).unwrap();
+        assert_eq!(mixture.tasks, ["", "common", "rare"]);
+        assert!((mixture.clip_share - 0.8).abs() < 1e-9);
+        // The fourth roots of 16 and 1 are as 2 to 1.
+        let rare = 0.8 * (0.1 / 17.0 + 0.9 / 3.0);
+        assert_share(&mixture, rare, |draw| draw.task == 2);
+        // Of a clip's 64 starts, 47 to 63 are near its event.
+        let near = 17.0 * 8.0 / (17.0 * 8.0 + 47.0);
+        assert_share(&mixture, rare * near, |draw| draw.task == 2 && draw.start.step >= 1813 + 47);
+        assert_eq!(Mixture::new(&dataset, &spans, WINDOW, &[], 0.0).unwrap().tasks, [""]);
+    }
+
+    #[test]
+    fn a_lone_clip_is_not_drawn_over_and_over_or_from_held_out_steps() {
+        let (mut dataset, _) = dataset(&[9000]);
+        dataset.clips = vec![clip(1000, "mark"), clip(200, "held out")];
+        let spans = [Span { episode: 0, steps: 950..9000 }];
+        let mixture = Mixture::new(&dataset, &spans, WINDOW, &[], 0.8).unwrap();
+        assert!((mixture.clip_share - 20.0 * 27.0 / 8018.0).abs() < 1e-9);
+        assert_share(&mixture, 1.0, |draw| draw.start.step >= 950 && draw.earliest == 950);
+    }
+}

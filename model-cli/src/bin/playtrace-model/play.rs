@@ -1,0 +1,99 @@
+//! The commands in which a run plays.
+
+use anyhow::Result;
+use playtrace_cli::{
+    model_args::{self, EvalArgs, LiveArgs, PlayArgs},
+    output::Format,
+    stop_flag,
+    terminal::Terminal,
+    unblocking::Unblocking,
+};
+use playtrace_model_cli::choose_device;
+use playtrace_player::{Environment, Settings, WindowOptions, play_window};
+use playtrace_schemas::{pilot::Pilot, progress::Progress};
+use playtrace_trainer::{Method, Planner, Play, Sampler, leave_half_the_cores, measure_lasi};
+
+use crate::describe;
+
+const EPISODES: u32 = 10;
+/// As GameWAM is scored.
+const LASI_EPISODES: u32 = 50;
+
+pub fn play(args: PlayArgs, format: Format) -> Result<()> {
+    let PlayArgs {
+        run,
+        window,
+        env,
+        task,
+        episodes,
+        seed,
+        sampler,
+        temperature,
+        guidance,
+        device,
+        live,
+    } = args;
+    let terminal = Terminal::default();
+    leave_half_the_cores();
+    let sampler = Sampler { method: method(sampler), temperature, guidance };
+    let mut planner = Planner::open(&run, sampler, &choose_device(device, &terminal)?)?;
+    let Some(window) = window else {
+        let mut env = Environment::start(&env.unwrap_or_default(), &planner.needs(), &terminal)?;
+        planner.tell(task.as_deref(), env.task(), &terminal)?;
+        let seeds = seeds(seed, episodes.unwrap_or(EPISODES));
+        return format
+            .print(&env.score(&mut planner, seeds, &*stop_flag()?, &terminal)?, describe::rewards);
+    };
+
+    let LiveArgs { out, duration, lead, game, config } = live;
+    let mut settings = config.as_deref().map_or(Ok(Settings::default()), Settings::read)?;
+    planner.tell(task.as_deref(), "", &terminal)?;
+    // So that a model's play is never taken for a person's.
+    (settings.tester, settings.task) = (Some("model".into()), task);
+    let (lead, seed) = (lead.map(usize::from), seed.into());
+    let options = WindowOptions { window, out, duration, game, settings, lead, seed };
+    let report = play_window(&mut planner, options, &*stop_flag()?, &Unblocking::default())?;
+    if report.counts.steps == 0 {
+        terminal.warn("nothing was played, as the game never had focus; click on it next time");
+    }
+    format.print(&report, describe::window)
+}
+
+pub fn lasi(args: &EvalArgs, format: Format) -> Result<()> {
+    let terminal = Terminal::default();
+    leave_half_the_cores();
+    let device = choose_device(args.device, &terminal)?;
+    let mut planner = Planner::open(&args.run, Sampler::of(Method::Paper), &device)?;
+    let start = |name: &String| Environment::start(name, &planner.needs(), &terminal);
+    let mut play = match args.env.as_ref().map(start).transpose()? {
+        None => None,
+        Some(mut env) => {
+            planner.tell(None, env.task(), &terminal)?;
+            let seeds = seeds(args.seed.unwrap_or(0), args.episodes.unwrap_or(LASI_EPISODES));
+            let (terminal, never) = (&terminal, false.into());
+            Some(move |planner: &mut Planner| {
+                let rewards = env.score(planner, seeds.clone(), &never, terminal)?;
+                Ok((rewards.mean_reward, rewards.standard_error))
+            })
+        }
+    };
+    let play = play.as_mut().map(|play| play as &mut Play);
+    format.print(
+        &measure_lasi(&mut planner, args.corpus.as_deref(), play, &terminal)?,
+        describe::lasi,
+    )
+}
+
+fn seeds(first: u32, count: u32) -> std::ops::Range<u64> {
+    first.into()..u64::from(first) + u64::from(count)
+}
+
+fn method(sampler: model_args::Sampler) -> Method {
+    match sampler {
+        model_args::Sampler::Paper => Method::Paper,
+        model_args::Sampler::Reuse => Method::Reuse,
+        model_args::Sampler::Antithetic => Method::Antithetic,
+        model_args::Sampler::Shrink => Method::Shrink,
+        model_args::Sampler::Choose => Method::Choose,
+    }
+}

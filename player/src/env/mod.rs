@@ -1,0 +1,134 @@
+//! Playing a simulator, which waits for each plan.
+
+mod launch;
+mod protocol;
+
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use playtrace_schemas::{
+    pilot::{BLOCK, Needs, Observation, Pilot, STEPS_PER_FRAME},
+    progress::Progress,
+};
+use serde::Serialize;
+
+use crate::{Latency, eye::Eye};
+use protocol::{Connection, Request};
+
+pub struct Environment {
+    name: String,
+    connection: Connection,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Rewards {
+    pub mean_reward: f64,
+    /// `None` for one episode.
+    pub standard_error: Option<f64>,
+    /// One for each seed, from the first up.
+    pub rewards: Vec<f64>,
+    pub first_seed: u64,
+    pub steps: usize,
+    pub plan_ms: Option<Latency>,
+}
+
+impl Environment {
+    /// `name` is `vizdoom:SCENARIO` or `exec:PROGRAM`.
+    pub fn start(name: &str, needs: &Needs, progress: &dyn Progress) -> Result<Self> {
+        let connection = Connection::open(name, launch::launcher(name)?)?;
+        let (rate, offered) = (connection.greeting.rate, &connection.greeting.state);
+        ensure!(
+            rate == needs.rate,
+            "{name} steps at {rate} Hz and the run at {} Hz; train on play curated with --rate {rate}",
+            needs.rate
+        );
+        let missing: Vec<_> = needs.state.iter().filter(|slot| !offered.contains(slot)).collect();
+        if !missing.is_empty() {
+            progress
+                .warn(&format!("{name} does not give this state, so it is unknown: {missing:?}"));
+        }
+        Ok(Self { name: name.into(), connection })
+    }
+
+    /// What it says is to be done, which may be nothing.
+    pub fn task(&self) -> &str {
+        &self.connection.greeting.task
+    }
+
+    /// One episode for each seed, which also seeds the pilot.
+    pub fn score(
+        &mut self,
+        pilot: &mut dyn Pilot,
+        seeds: Range<u64>,
+        stop: &AtomicBool,
+        progress: &dyn Progress,
+    ) -> Result<Rewards> {
+        progress.stage("episodes", 0, seeds.end - seeds.start);
+        let (mut rewards, mut steps, mut plan_times) = (Vec::new(), 0, Vec::new());
+        for seed in seeds.clone() {
+            let played = self.play(pilot, seed, &mut plan_times, stop);
+            // Ctrl-C reaches the simulator too, and its end is no fault.
+            let done = rewards.len();
+            ensure!(
+                !stop.load(Ordering::Relaxed),
+                "stopped after {done} episodes of {}",
+                self.name
+            );
+            let (reward, length) = played?;
+            rewards.push(reward);
+            steps += length;
+            progress.advance(&format!("mean reward {:.2}", mean(&rewards)));
+        }
+        let (mean_reward, count) = (mean(&rewards), rewards.len() as f64);
+        let squares: f64 = rewards.iter().map(|reward| (reward - mean_reward).powi(2)).sum();
+        Ok(Rewards {
+            mean_reward,
+            standard_error: (count > 1.0).then(|| (squares / (count - 1.0) / count).sqrt()),
+            rewards,
+            first_seed: seeds.start,
+            steps,
+            plan_ms: Latency::of(plan_times),
+        })
+    }
+
+    /// Returns its reward and its length.
+    fn play(
+        &mut self,
+        pilot: &mut dyn Pilot,
+        seed: u64,
+        plan_times: &mut Vec<Duration>,
+        stop: &AtomicBool,
+    ) -> Result<(f64, usize)> {
+        let (needs, connection) = (pilot.needs(), &mut self.connection);
+        let place = |slot| connection.greeting.state.iter().position(|offered| offered == slot);
+        let places: Vec<Option<usize>> = needs.state.iter().map(place).collect();
+        let (mut eye, size) = (Eye::new(&needs), connection.greeting.size());
+        pilot.begin(seed);
+        let mut reply = connection.ask(Request::Reset(seed), true)?;
+        let (mut reward, mut step, mut plan) = (reply.reward, 0, Vec::new());
+        while !reply.done && !stop.load(Ordering::Relaxed) {
+            pilot.observe(Observation {
+                rgb: reply.bgra.map(|bgra| eye.on_simulator(bgra, size)),
+                state: places.iter().map(|&place| *reply.state.get(place?)?).collect(),
+            });
+            if step % BLOCK == 0 {
+                let began = Instant::now();
+                plan = pilot.plan(&[])?;
+                plan_times.push(began.elapsed());
+            }
+            let request = Request::step(&plan[step % BLOCK], &needs.axes);
+            step += 1;
+            reply = connection.ask(request, step % STEPS_PER_FRAME == 0)?;
+            reward += reply.reward;
+        }
+        Ok((reward, step))
+    }
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}

@@ -1,0 +1,153 @@
+//! Lines of JSON over a simulator's standard streams, as `docs/playing.md` describes them.
+
+use std::{
+    collections::BTreeMap,
+    io::{BufRead, BufReader, Read, Write},
+    process::{Child, ChildStdin, ChildStdout, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use playtrace_schemas::{Rate, Size, pilot::Input};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::launch::Launcher;
+
+const VERSION: u32 = 1;
+const LONGEST_LINE: u64 = 1 << 20;
+const LONGEST_SIDE: u32 = 8192;
+/// For a simulator to quit once its input has closed.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize)]
+pub struct Greeting {
+    protocol: u32,
+    pub rate: Rate,
+    width: u32,
+    height: u32,
+    #[serde(default)]
+    pub state: Vec<String>,
+    #[serde(default)]
+    pub task: String,
+}
+
+impl Greeting {
+    pub fn size(&self) -> Size {
+        Size::new(self.width, self.height)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Request<'a> {
+    Reset(u64),
+    Step { held: &'a [String], mouse: [f32; 2], axes: BTreeMap<&'a String, f32> },
+}
+
+impl<'a> Request<'a> {
+    pub fn step(input: &'a Input, axes: &'a [String]) -> Self {
+        let axes = axes.iter().zip(input.axes.iter().copied()).collect();
+        Self::Step { held: &input.held, mouse: input.mouse, axes }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Reply<'a> {
+    pub reward: f64,
+    pub done: bool,
+    #[serde(default)]
+    pub state: Vec<Option<f64>>,
+    #[serde(skip)]
+    pub bgra: Option<&'a [u8]>,
+}
+
+pub struct Connection {
+    pub greeting: Greeting,
+    simulator: Simulator,
+    bgra: Vec<u8>,
+}
+
+impl Connection {
+    pub fn open(name: &str, launcher: Launcher) -> Result<Self> {
+        let mut simulator = Simulator::start(name, launcher)?;
+        let greeting: Greeting = simulator.hear()?;
+        let Greeting { protocol, width, height, .. } = greeting;
+        ensure!(protocol == VERSION, "{name} speaks protocol {protocol}; have it speak {VERSION}");
+        ensure!(
+            [width, height].iter().all(|side| (1..=LONGEST_SIDE).contains(side)),
+            "{name} has pictures of {width}x{height}; give sides from 1 to {LONGEST_SIDE}"
+        );
+        Ok(Self { bgra: vec![0; greeting.size().pixels() * 4], greeting, simulator })
+    }
+
+    pub fn ask(&mut self, request: Request, picture: bool) -> Result<Reply<'_>> {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            #[serde(flatten)]
+            request: Request<'a>,
+            picture: bool,
+        }
+        let simulator = &mut self.simulator;
+        let line = serde_json::to_string(&Line { request, picture })? + "\n";
+        let sent = simulator.requests.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
+        sent.transpose().with_context(|| simulator.has_ended())?;
+        let reply: Reply = simulator.hear()?;
+        if !picture || reply.done {
+            return Ok(reply);
+        }
+        simulator.replies.read_exact(&mut self.bgra).with_context(|| simulator.has_ended())?;
+        Ok(Reply { bgra: Some(&self.bgra), ..reply })
+    }
+}
+
+struct Simulator {
+    name: String,
+    process: Child,
+    requests: Option<ChildStdin>,
+    replies: BufReader<ChildStdout>,
+    /// It may hold the program's files.
+    _launcher: Launcher,
+}
+
+impl Simulator {
+    fn start(name: &str, mut launcher: Launcher) -> Result<Self> {
+        let started = launcher.command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let program = launcher.command.get_program().display();
+        let mut process =
+            started.with_context(|| format!("cannot start {program}; {}", launcher.remedy))?;
+        let replies = BufReader::new(process.stdout.take().context("its output is piped")?);
+        let requests = process.stdin.take();
+        Ok(Self { name: name.into(), process, requests, replies, _launcher: launcher })
+    }
+
+    fn hear<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let mut line = Vec::new();
+        self.replies.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)?;
+        ensure!(!line.is_empty(), self.has_ended());
+        serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line)).with_context(|| {
+            let start = String::from_utf8_lossy(&line[..line.len().min(80)]);
+            format!(
+                "{} wrote {:?}, which is not the protocol; send its other output to standard error",
+                self.name,
+                start.trim_end()
+            )
+        })
+    }
+
+    fn has_ended(&self) -> String {
+        format!("{} ended before its time; any reason that it gave is above", self.name)
+    }
+}
+
+impl Drop for Simulator {
+    fn drop(&mut self) {
+        self.requests = None;
+        let asked = Instant::now();
+        while matches!(self.process.try_wait(), Ok(None)) && asked.elapsed() < GRACE {
+            thread::sleep(Duration::from_millis(10));
+        }
+        // Both fail only if it has gone.
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}

@@ -1,0 +1,50 @@
+//! A recording's newest frame and pointer, for a model that plays while it is recorded.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use playtrace_desktop::WindowId;
+use playtrace_media::Picture;
+use playtrace_schemas::{CursorImage, Size, recording::What};
+
+#[derive(Default)]
+pub struct Monitor(Mutex<View>);
+
+/// Just what the recording stores, masks included.
+#[derive(Clone, Default)]
+pub struct View {
+    pub window: Option<WindowId>,
+    /// While the game has focus and nothing is paused: how many times that has begun.
+    pub opening: Option<u64>,
+    /// With the size of the window that it shows.
+    pub picture: Option<(Arc<Picture>, Size)>,
+    pub cursor: Option<Arc<CursorImage>>,
+    /// In pixels from the window's top left.
+    pub pointer: Option<[f64; 2]>,
+    pub stop_pressed: bool,
+    openings: u64,
+}
+
+impl Monitor {
+    pub fn view(&self) -> View {
+        self.lock().clone()
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, View> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl View {
+    pub(crate) fn hear(&mut self, what: &What) {
+        match (what, what.switches_on()) {
+            (_, Some(true)) => {
+                self.openings += 1;
+                self.opening = Some(self.openings);
+            }
+            (_, Some(false)) => (self.opening, self.picture, self.cursor) = (None, None, None),
+            (What::Cursor(shape), _) => self.cursor = shape.clone(),
+            (What::Pointer { x, y }, _) => self.pointer = Some([*x, *y]),
+            _ => {}
+        }
+    }
+}

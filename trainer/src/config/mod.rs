@@ -1,0 +1,293 @@
+//! A run's settings: a preset, with a TOML file's changes on top.
+
+mod overlay;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use playtrace_loader::Filter;
+use playtrace_schemas::{Size, text};
+use serde::{Deserialize, Serialize};
+use toml::Table;
+
+use crate::wam::window::{BLOCK, PLANS, RECENT_SEGMENTS, STEPS_PER_FRAME};
+
+pub const DEFAULT_PRESET: &str = "tiny";
+const PRESETS: [(&str, &str); 1] = [("tiny", include_str!("../../presets/tiny.toml"))];
+
+/// The settings are explained in `presets/tiny.toml`. Those with a default here are absent from a
+/// version 1 run, and the default is what such a run did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub(crate) picture: u32,
+    pub(crate) eval_windows: usize,
+    pub(crate) autoencoder: AutoencoderConfig,
+    pub(crate) model: ModelConfig,
+    #[serde(default = "first_version::history")]
+    pub(crate) history: HistoryConfig,
+    #[serde(default = "first_version::text")]
+    pub(crate) text: TextConfig,
+    #[serde(default)]
+    pub(crate) state: StateConfig,
+    #[serde(default = "first_version::loss")]
+    pub(crate) loss: LossConfig,
+    #[serde(default)]
+    pub(crate) data: DataConfig,
+    pub(crate) training: Training,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AutoencoderConfig {
+    pub width: i64,
+    pub channels: i64,
+    pub frames: usize,
+    pub training: Training,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModelConfig {
+    pub layers: i64,
+    pub heads: i64,
+    pub head_size: i64,
+    pub video: StreamConfig,
+    pub action: StreamConfig,
+    #[serde(default)]
+    pub stem: i64,
+    #[serde(default)]
+    pub mask: Mask,
+    #[serde(default = "first_version::plan")]
+    pub plan: usize,
+    #[serde(default = "first_version::frame_stride")]
+    pub frame_stride: usize,
+    #[serde(default = "first_version::per_mode_heads")]
+    pub per_mode_heads: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StreamConfig {
+    pub width: i64,
+    pub feed_forward: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mask {
+    #[default]
+    Decoupled,
+    Joint,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HistoryConfig {
+    pub memory: MemoryKind,
+    pub segments: usize,
+    pub dropout: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MemoryKind {
+    None,
+    Rebuilt,
+    Persistent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TextConfig {
+    pub encoder: String,
+    pub dropout: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StateConfig {
+    pub enabled: bool,
+    pub dropout: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LossConfig {
+    pub video: f64,
+    pub video_plans: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DataConfig {
+    pub weights: Vec<f64>,
+    pub clips: f64,
+    pub games: Vec<String>,
+    pub testers: Vec<String>,
+    pub skip_flags: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Training {
+    pub steps: u64,
+    pub batch: usize,
+    pub learning_rate: f64,
+}
+
+mod first_version {
+    use super::*;
+
+    pub fn history() -> HistoryConfig {
+        HistoryConfig { memory: MemoryKind::None, segments: 6, dropout: 0.1 }
+    }
+
+    pub fn text() -> TextConfig {
+        TextConfig { encoder: crate::text::NONE.into(), dropout: 0.1 }
+    }
+
+    pub fn loss() -> LossConfig {
+        LossConfig { video: 1.0, video_plans: PLANS }
+    }
+
+    pub fn plan() -> usize {
+        2 * BLOCK
+    }
+
+    pub fn frame_stride() -> usize {
+        STEPS_PER_FRAME
+    }
+
+    pub fn per_mode_heads() -> bool {
+        true
+    }
+}
+
+impl Config {
+    pub fn preset(name: &str) -> Result<Self> {
+        let Some((_, text)) = PRESETS.iter().find(|(known, _)| *known == name) else {
+            bail!(
+                "there is no preset {name:?}; choose from: {}",
+                PRESETS.map(|(name, _)| name).join(", ")
+            );
+        };
+        Ok(toml::from_str(text)?)
+    }
+
+    /// With the changes in `file`, if there is one.
+    pub(crate) fn with_file(&self, file: Option<&Path>) -> Result<Self> {
+        let Some(file) = file else { return Ok(self.clone()) };
+        let changed = self.changed(&text::read(file)?);
+        let mut config = changed.with_context(|| format!("{} cannot be used", file.display()))?;
+        if config.text != self.text {
+            config.text.encoder = crate::text::located(&config.text.encoder, file)?;
+        }
+        Ok(config)
+    }
+
+    pub fn picture_size(&self) -> Size {
+        Size::new(self.picture, self.picture)
+    }
+
+    /// How many finished cycles a window looks back on.
+    pub(crate) fn segments(&self) -> usize {
+        if self.history.memory == MemoryKind::None { 0 } else { self.history.segments }
+    }
+
+    pub(crate) fn changed(&self, changes: &str) -> Result<Self> {
+        let mut table = Table::try_from(self)?;
+        overlay::apply(&mut table, changes.parse()?, "")?;
+        let config: Self = table.try_into()?;
+        config.check()?;
+        Ok(config)
+    }
+
+    fn check(&self) -> Result<()> {
+        let ModelConfig { head_size, mask, plan, frame_stride, .. } = self.model;
+        let (LossConfig { video, video_plans }, weights) = (self.loss, &self.data.weights);
+        ensure!(self.picture.is_multiple_of(16), "picture must be a multiple of 16");
+        ensure!(
+            head_size >= 6 && head_size % 2 == 0,
+            "model.head_size must be even, and 6 or more"
+        );
+        ensure!([BLOCK, 2 * BLOCK].contains(&plan), "model.plan must be 8 or 16");
+        ensure!([2, 4, 8].contains(&frame_stride), "model.frame_stride must be 2, 4 or 8");
+        ensure!(self.history.segments >= RECENT_SEGMENTS, "history.segments must be 2 or more");
+        ensure!(video_plans <= PLANS, "loss.video_plans must be 1, 2 or 3");
+        ensure!(
+            mask == Mask::Decoupled || video > 0.0 && video_plans == PLANS,
+            "the joint mask needs video in every plan: loss.video above 0, and loss.video_plans = 3"
+        );
+        let are_sane = weights.iter().all(|weight| (0.0..1e12).contains(weight));
+        ensure!(
+            weights.is_empty() || are_sane && weights.iter().sum::<f64>() > 0.0,
+            "data.weights must be numbers from 0 up, and not all 0"
+        );
+        Ok(())
+    }
+}
+
+impl DataConfig {
+    pub fn filter(&self) -> Filter {
+        let Self { games, testers, skip_flags, .. } = self.clone();
+        Filter { games, testers, skip_flags }
+    }
+}
+
+#[cfg(test)]
+impl Config {
+    /// As small as a model can be while having every part.
+    pub(crate) fn miniature() -> Self {
+        let changes = "picture = 32
+            autoencoder = { width = 4, channels = 2 }
+            [model]
+            layers = 2
+            heads = 2
+            head_size = 12
+            video = { width = 48, feed_forward = 64 }
+            action = { width = 32, feed_forward = 48 }";
+        Self::preset(DEFAULT_PRESET).unwrap().changed(changes).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_file(bytes: &[u8]) -> Result<Config> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(file.path(), bytes).unwrap();
+        Config::preset("tiny")?.with_file(Some(file.path()))
+    }
+
+    #[test]
+    fn a_file_changes_only_what_it_names_however_it_was_saved() {
+        let mut expected = Config::preset("tiny").unwrap();
+        expected.model.video.width = 40;
+        let text = "\u{feff}# café\r\n[model.video]\r\nwidth = 40\r\n";
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [text.as_bytes(), &utf16, b"# caf\xe9\nmodel.video.width = 40"] {
+            assert_eq!(with_file(bytes).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_bad_setting_is_named_with_its_remedy() {
+        for (text, message) in [
+            ("[training]\nbach = 4", "training.bach is no setting; there are: training.batch"),
+            ("training.batch = 0", "training.batch must be a whole number above 0"),
+            ("training.learning_rate = nan", "training.learning_rate must be a number above 0"),
+            ("picture = 50", "multiple of 16"),
+            ("text.dropout = 2", "text.dropout must be a number from 0 to 1"),
+            ("model.stem = -1", "model.stem must be a whole number from 0 up"),
+            ("model.mask = 'both'", "expected `decoupled` or `joint`"),
+            ("data.games = 'doom'", "data.games must be a list"),
+            ("data.weights = [0, 0]", "not all 0"),
+            ("model.mask = 'joint'\nloss.video = 0", "the joint mask needs video"),
+        ] {
+            let error = format!("{:#}", with_file(text.as_bytes()).unwrap_err());
+            assert!(error.contains(message), "{error}");
+        }
+    }
+}

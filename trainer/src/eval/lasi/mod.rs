@@ -1,0 +1,199 @@
+//! `eval --lasi`: how far the slow parts of a plan's noise steer the camera (low-frequency action
+//! source imprinting), and what each sampler does to that, to variety and to reward.
+
+mod imprint;
+mod plot;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use playtrace_loader::MOTION_AXES;
+use playtrace_schemas::{Mode, progress::Progress};
+use serde::Serialize;
+use tch::{Kind, Tensor};
+
+use super::{held_out, save_json};
+use crate::{
+    Method, Planner, Sampler,
+    planner::DRIFT_PLANS,
+    random::{Purpose, stream},
+    wam::{
+        Cycle, Denoising, Noise, Wam,
+        window::{BLOCK, PLANS},
+    },
+};
+pub use imprint::Imprint;
+use imprint::{Spectra, correlations, spectrum};
+
+const MOST_CONDITIONS: usize = 48;
+const NOISES: i64 = 32;
+const AXES: [&str; MOTION_AXES] = ["yaw", "pitch"];
+
+#[derive(Debug, Serialize)]
+pub struct Lasi {
+    /// Held-out moments of gameplay, each planned from so many `noises`.
+    pub conditions: usize,
+    pub noises: i64,
+    /// With the paper's sampler, for each axis that the players turned.
+    pub axes: Vec<Imprint>,
+    pub samplers: Vec<Trial>,
+    pub picture: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Trial {
+    #[serde(flatten)]
+    pub sampler: Sampler,
+    /// Of mode 0 of the first of the axes, between the noise as drawn and the plan.
+    pub correlation: Option<f64>,
+    /// The deviation of plans for one moment, with motion and keys weighing alike.
+    pub diversity: f64,
+    pub motion_diversity: f64,
+    pub key_diversity: f64,
+    pub closed_loop: Option<ClosedLoop>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ClosedLoop {
+    pub mean_reward: f64,
+    pub standard_error: Option<f64>,
+    /// The turn that noise adds over 128 steps, in counts a second: its root mean square.
+    pub drift: Option<f64>,
+}
+
+/// Plays a simulator with a planner, and gives the mean reward and its standard error.
+pub type Play<'a> = dyn FnMut(&mut Planner) -> Result<(f64, Option<f64>)> + 'a;
+
+fn samplers() -> Vec<Sampler> {
+    let cooler =
+        [0.5, 0.0].map(|temperature| Sampler { temperature, ..Sampler::of(Method::Paper) });
+    Method::ALL.map(Sampler::of).into_iter().chain(cooler).collect()
+}
+
+impl Trial {
+    pub fn name(&self) -> String {
+        match self.sampler.temperature {
+            1.0 => self.sampler.method.name().into(),
+            temperature => format!("temperature {temperature}"),
+        }
+    }
+}
+
+/// Writes `eval/lasi.json` and `eval/lasi.png` in the planner's run.
+pub fn measure_lasi(
+    planner: &mut Planner,
+    corpus: Option<&Path>,
+    play: Option<&mut Play>,
+    progress: &dyn Progress,
+) -> Result<Lasi> {
+    let mut lasi = open_loop(planner, corpus, progress)?;
+    let (run, _) = planner.parts();
+    let (folder, rate) = (run.eval_folder(), run.manifest.rate.per_second() as f64);
+    if let Some(play) = play {
+        for trial in &mut lasi.samplers {
+            progress.note(&format!("playing with the sampler {:?}", trial.name()));
+            (planner.sampler, planner.drift) = (trial.sampler, Some(Vec::new()));
+            let (mean_reward, standard_error) = play(planner)?;
+            let added = planner.drift.take().unwrap_or_default();
+            let seconds = (DRIFT_PLANS * BLOCK) as f64 / rate;
+            let rates =
+                added.chunks_exact(DRIFT_PLANS).map(|turns| turns.iter().sum::<f64>() / seconds);
+            let drift = super::scores::mean(rates.map(|rate| rate * rate)).map(f64::sqrt);
+            trial.closed_loop = Some(ClosedLoop { mean_reward, standard_error, drift });
+        }
+    }
+    fs_err::create_dir_all(&folder)?;
+    plot::draw(&lasi).save(lasi.picture.as_ref())?;
+    save_json(&folder.join("lasi.json"), &lasi)?;
+    Ok(lasi)
+}
+
+fn open_loop(planner: &Planner, corpus: Option<&Path>, progress: &dyn Progress) -> Result<Lasi> {
+    let _no_gradient = tch::no_grad_guard();
+    let (run, trained) = planner.parts();
+    let (model, layout, folder) = (&trained.model, &run.manifest.layout, run.folder.display());
+    let axes: Vec<usize> = (0..MOTION_AXES).filter(|&axis| layout.turns(axis)).collect();
+    ensure!(!axes.is_empty(), "{folder} never saw the mouse move in gameplay, so it has no LASI");
+    let held_out = held_out(run, trained, corpus, progress)?;
+    let plan_of = |window: i64| window as usize % PLANS;
+    let is_gameplay = |&window: &i64| {
+        let steps = held_out.steps(window).split_off(1 + plan_of(window) * BLOCK);
+        steps[..model.config.model.plan].iter().all(|step| step.mode == Some(Mode::Gameplay))
+    };
+    let all: Vec<i64> = (0..held_out.len()).filter(is_gameplay).collect();
+    ensure!(!all.is_empty(), "no held-out window of {folder} is gameplay; give --corpus with some");
+    let count = all.len().min(MOST_CONDITIONS);
+
+    progress.stage("noises", 0, count as u64);
+    let mut spectra: Vec<Vec<Spectra>> = axes.iter().map(|_| Vec::new()).collect();
+    let mut samples: Vec<Vec<[Tensor; 2]>> = samplers().iter().map(|_| Vec::new()).collect();
+    for window in (0..count).map(|index| all[index * all.len() / count]) {
+        let batch = held_out.batch(window..window + 1, trained, layout);
+        model.each_plan(&batch, |plan, cycle| {
+            if plan != plan_of(window) {
+                return;
+            }
+            let seed = run.manifest.header.seed;
+            let draw = |count| {
+                Noise::new(stream(seed, Purpose::Evaluation, window as u64)).next(
+                    Method::Paper,
+                    count,
+                    model,
+                    cycle,
+                )
+            };
+            for (spectra, &axis) in spectra.iter_mut().zip(&axes) {
+                spectra.push(Spectra::of(model, cycle, draw(NOISES), axis));
+            }
+            for (samples, sampler) in samples.iter_mut().zip(samplers()) {
+                samples.push(sampled(model, cycle, sampler, draw(NOISES * sampler.candidates())));
+            }
+        });
+        progress.advance("");
+    }
+    let moving = axes.iter().copied().chain(MOTION_AXES..layout.continuous());
+    let moving = Tensor::from_slice(&moving.map(|axis| axis as i64).collect::<Vec<_>>());
+    let trial = |(sampler, samples): (Sampler, &Vec<_>)| {
+        trial(sampler, samples, &moving, model.shape.continuous)
+    };
+    Ok(Lasi {
+        conditions: count,
+        noises: NOISES,
+        axes: axes
+            .iter()
+            .zip(&spectra)
+            .map(|(&axis, spectra)| Imprint::of(AXES[axis], spectra))
+            .collect(),
+        samplers: samplers().into_iter().zip(&samples).map(trial).collect(),
+        picture: run.eval_folder().join("lasi.png").display().to_string(),
+    })
+}
+
+/// Each plan's noise as it was drawn, and the plan: `[NOISES, steps, dimensions]`, on the CPU.
+fn sampled(model: &Wam, cycle: &Cycle, sampler: Sampler, mut start: Denoising) -> [Tensor; 2] {
+    let drawn = start.action.shallow_clone();
+    start.action = sampler.shaped(&drawn, model.shape.continuous);
+    let plans = model.denoise(cycle, &start).action.to(drawn.device());
+    let chosen = sampler.choice(&plans);
+    [drawn, plans].map(|all| all.index_select(0, &chosen).flatten(1, 2))
+}
+
+fn trial(sampler: Sampler, samples: &[[Tensor; 2]], moving: &Tensor, continuous: i64) -> Trial {
+    let [noises, plans] = [0, 1]
+        .map(|part| Tensor::stack(&samples.iter().map(|pair| &pair[part]).collect::<Vec<_>>(), 0));
+    let variance = |values: Tensor| {
+        (values.numel() > 0)
+            .then(|| values.var_dim(1, true, false).mean(Kind::Float).double_value(&[]))
+    };
+    let motion = variance(plans.index_select(3, moving));
+    let keys = variance(plans.slice(3, continuous, None, 1).sign());
+    let [noises, plans] = [noises, plans].map(|all| spectrum(&all, moving.int64_value(&[0])));
+    Trial {
+        sampler,
+        correlation: correlations(&noises, &plans)[0],
+        diversity: super::scores::mean(motion.into_iter().chain(keys)).unwrap_or(0.0).sqrt(),
+        motion_diversity: motion.unwrap_or(0.0).sqrt(),
+        key_diversity: keys.unwrap_or(0.0).sqrt(),
+        closed_loop: None,
+    }
+}

@@ -1,0 +1,49 @@
+//! Getting an encoder's files from the Hugging Face hub, once.
+
+use std::{env, io, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use playtrace_schemas::{document::write_atomically, folder, progress::Progress};
+
+use super::bert::FILES;
+
+const HUB: &str = "https://huggingface.co";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Its folder in our cache. What is there already needs no network.
+pub fn fetched(name: &str, progress: &dyn Progress) -> Result<PathBuf> {
+    let is_plain = |part: &str| {
+        !part.starts_with('.')
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    let is_name =
+        name.split_once('/').is_some_and(|(owner, model)| is_plain(owner) && is_plain(model));
+    ensure!(is_name, "it is neither a folder nor a name on the hub");
+    let folder = folder::cache().context("set PLAYTRACE_CACHE")?.join("encoders").join(name);
+    let is_whole = || FILES.iter().all(|file| folder.join(file).is_file());
+    if is_whole() {
+        return Ok(folder);
+    }
+    ensure!(env::var("HF_HUB_OFFLINE").as_deref() != Ok("1"), "HF_HUB_OFFLINE forbids fetching it");
+    progress.note(&format!("fetching the sentence encoder {name} into {}", folder.display()));
+
+    let hub = env::var("HF_ENDPOINT").unwrap_or(HUB.into());
+    let agent = ureq::builder().timeout_connect(CONNECT_TIMEOUT).timeout_read(READ_TIMEOUT).build();
+    // Moved into place whole, so that a failure or another fetch leaves no half of one.
+    let parent = folder.with_file_name("");
+    fs_err::create_dir_all(&parent)?;
+    let staging = tempfile::tempdir_in(parent)?;
+    for file in FILES {
+        let address = format!("{}/{name}/resolve/main/{file}", hub.trim_end_matches('/'));
+        // Its errors repeat their causes, so only the outermost is kept.
+        let mut body =
+            agent.get(&address).call().map_err(|cause| anyhow!("{cause}"))?.into_reader();
+        write_atomically(&staging.path().join(file), |partial| {
+            Ok(io::copy(&mut body, &mut fs_err::File::create(partial)?).map(drop)?)
+        })?;
+    }
+    fs_err::rename(staging.path(), &folder)
+        .or_else(|cause| is_whole().then_some(()).ok_or(cause))?;
+    Ok(folder)
+}

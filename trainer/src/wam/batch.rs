@@ -1,0 +1,122 @@
+//! Windows of real play, as the model takes them.
+
+use playtrace_loader::ActionLayout;
+use playtrace_schemas::Mode;
+use tch::Tensor;
+
+use super::{
+    Cycle, Wam,
+    history::Recall,
+    window::{self, BLOCK, BLOCKS, FRAMES, PLANS, STATES},
+};
+use crate::tensors;
+
+/// What a window has besides its own frames. Each is `None` if the model does without.
+#[derive(Default)]
+pub struct Conditions {
+    /// `[B, text]`.
+    pub task: Option<Tensor>,
+    /// `[B, STATES, features]`.
+    pub state: Option<Tensor>,
+    /// `[B, 12 S, C, h, w]`: the latents of the frames of the S cycles before it.
+    pub past: Option<Tensor>,
+    /// `[B]`: how many of those cycles there really were.
+    pub cycles: Option<Tensor>,
+}
+
+impl Conditions {
+    pub const NAMES: [&str; 4] = ["task", "state", "past", "cycles"];
+
+    pub fn from_parts([task, state, past, cycles]: [Option<Tensor>; 4]) -> Self {
+        Self { task, state, past, cycles }
+    }
+
+    /// In the order of [`Self::NAMES`].
+    pub fn parts(&self) -> [Option<&Tensor>; 4] {
+        [&self.task, &self.state, &self.past, &self.cycles].map(Option::as_ref)
+    }
+
+    pub fn map(&self, change: impl Fn(&Tensor) -> Tensor) -> Self {
+        Self::from_parts(self.parts().map(|part| part.map(&change)))
+    }
+}
+
+pub struct Batch {
+    /// `[B, 1 + BLOCKS, T, values]`.
+    pub tokens: Tensor,
+    /// Bytes `[B, PLANS, H, W, 3]`: the newest frame of each plan, for a stem.
+    pub newest: Option<Tensor>,
+    /// `[B, BLOCKS, BLOCK, dimensions]`, each normalised for its own mode.
+    pub actions: Tensor,
+    /// `[B, BLOCKS, BLOCK, 1]`, as by [`window::mode_number`].
+    pub modes: Tensor,
+    pub task: Option<Tensor>,
+    pub state: Option<Tensor>,
+    /// `[B, S, 4, T, values]`, oldest first, and how many of the newest are real.
+    pub segments: Option<(Tensor, Vec<usize>)>,
+}
+
+impl Wam {
+    /// From frames' `latents` and raw actions, window after window.
+    pub fn batch(
+        &self,
+        (latents, newest): (&Tensor, Option<Tensor>),
+        steps: impl Iterator<Item = (Vec<f32>, Option<Mode>)>,
+        conditions: &Conditions,
+        layout: &ActionLayout,
+    ) -> Batch {
+        let (device, stride) = (self.params.device, self.config.model.frame_stride);
+        let (mut actions, mut modes) = (Vec::new(), Vec::new());
+        for (mut action, mode) in steps {
+            layout.normalise(&mut action, mode.unwrap_or(Mode::Gameplay));
+            actions.extend(action);
+            modes.push(window::mode_number(mode));
+        }
+        let by_step = |values: &[f32], width: usize| {
+            Tensor::from_slice(values)
+                .view([-1, BLOCKS as i64, BLOCK as i64, width as i64])
+                .to(device)
+        };
+        let latents = latents.to(device).unflatten(0, [-1, FRAMES as i64]);
+        let Conditions { task, state, past, .. } = conditions.map(|part| part.to(device));
+        let segments = past.zip(conditions.cycles.as_ref()).map(|(past, cycles)| {
+            let frames = Tensor::cat(&[past, latents.narrow(1, 0, 1)], 1);
+            let counts = tensors::values(cycles).iter().map(|&count| count as usize).collect();
+            (window::to_segments(&frames, stride), counts)
+        });
+        Batch {
+            tokens: window::to_tokens(&latents, stride),
+            newest: newest.map(|frames| frames.to(device).unflatten(0, [-1, PLANS as i64])),
+            actions: by_step(&actions, layout.dimensions()),
+            modes: by_step(&modes, 1),
+            task,
+            state,
+            segments,
+        }
+    }
+
+    /// Goes through a batch's cycle as play would, and calls `plan` with each plan's number.
+    pub fn each_plan<T>(&self, batch: &Batch, plan: impl FnMut(usize, &Cycle) -> T) -> Vec<T> {
+        let recall = self.history.as_ref().zip(batch.segments.as_ref()).and_then(
+            |(history, (segments, counts))| history.recall(&history.pooled(segments), counts),
+        );
+        self.each_plan_recalling(batch, recall.as_ref(), plan)
+    }
+
+    pub(super) fn each_plan_recalling<T>(
+        &self,
+        batch: &Batch,
+        recall: Option<&Recall>,
+        mut plan: impl FnMut(usize, &Cycle) -> T,
+    ) -> Vec<T> {
+        let mut cycle = self.begin(batch.task.as_ref(), recall);
+        let next = |(index, steps): (usize, usize)| {
+            let frame = batch.newest.as_ref().map(|frames| frames.select(1, index as i64));
+            let state = batch.state.as_ref().map(|state| state.narrow(1, 0, steps as i64));
+            let latent = batch.tokens.narrow(1, index as i64, 1);
+            self.observe(&mut cycle, &latent, frame.as_ref(), state.as_ref());
+            plan(index, &cycle)
+        };
+        (1..=STATES).step_by(BLOCK).enumerate().map(next).collect()
+    }
+}
