@@ -2,18 +2,19 @@
 
 use std::{
     env,
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
 
-const EXECUTABLE: &str = "playtrace-model";
+const EXECUTABLE: &str = if cfg!(windows) { "playtrace-model.exe" } else { "playtrace-model" };
 const TORCH_VERSION: &str = "2.11";
-const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+const LIBRARY: &str = if cfg!(windows) { "lib/torch_cpu.dll" } else { "lib/libtorch_cpu.so" };
+const LIBRARY_PATH: &str = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
+const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
-/// Replaces this process, so that signals reach the trainer. Returns only on failure.
+/// Returns only on failure.
 pub fn to_model_executable() -> Result<()> {
     let executable = env::current_exe()?.with_file_name(EXECUTABLE);
     ensure!(
@@ -24,9 +25,21 @@ pub fn to_model_executable() -> Result<()> {
     let inherited = env::var_os(LIBRARY_PATH).unwrap_or_default();
     let inherited = env::split_paths(&inherited).filter(|folder| !folder.as_os_str().is_empty());
     let folders = env::join_paths([find_libtorch()?.join("lib")].into_iter().chain(inherited))?;
-    let error =
-        Command::new(&executable).args(env::args_os().skip(1)).env(LIBRARY_PATH, folders).exec();
-    Err(error).with_context(|| format!("cannot run {}", executable.display()))
+    become_it(Command::new(&executable).args(env::args_os().skip(1)).env(LIBRARY_PATH, folders))
+        .with_context(|| format!("cannot run {}", executable.display()))
+}
+
+/// Replaces this process, so that signals reach the trainer.
+#[cfg(unix)]
+fn become_it(command: &mut Command) -> std::io::Result<()> {
+    Err(std::os::unix::process::CommandExt::exec(command))
+}
+
+/// Ctrl-C reaches both processes, so this one ignores it and waits.
+#[cfg(windows)]
+fn become_it(command: &mut Command) -> std::io::Result<()> {
+    playtrace_cli::stop_flag()?;
+    std::process::exit(command.status()?.code().unwrap_or(1))
 }
 
 fn find_libtorch() -> Result<PathBuf> {
@@ -54,14 +67,14 @@ fn find_libtorch() -> Result<PathBuf> {
 
 fn is_usable(folder: &Path) -> bool {
     let header = std::fs::read_to_string(folder.join("include/torch/headeronly/version.h"));
-    folder.join("lib/libtorch_cpu.so").is_file()
+    folder.join(LIBRARY).is_file()
         && header.is_ok_and(|header| header.contains(&format!("\"{TORCH_VERSION}.")))
 }
 
 fn installed_pytorch() -> Option<PathBuf> {
     let script =
         "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])";
-    let output = Command::new("python3").args(["-c", script]).current_dir("/").output().ok()?;
+    let output = Command::new(PYTHON).args(["-c", script]).current_dir("/").output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
 }
 

@@ -4,7 +4,7 @@ mod args;
 mod corpus_args;
 mod describe;
 mod describe_corpus;
-#[cfg(target_os = "linux")]
+#[cfg(not(target_os = "macos"))]
 mod handover;
 
 use std::{
@@ -42,12 +42,12 @@ fn main() -> ExitCode {
         Command::Inspect { path, ledger } => inspect(&path, ledger, format),
         Command::Verify { path } => verify(&path, format),
         Command::Forget { paths, tester } => forget(&paths, &tester, format),
-        #[cfg(target_os = "linux")]
+        #[cfg(not(target_os = "macos"))]
         Command::Model(_) => handover::to_model_executable(),
-        #[cfg(not(target_os = "linux"))]
-        Command::Model(_) => {
-            Err(anyhow::anyhow!("the model commands need Linux; copy the corpus or run there"))
-        }
+        #[cfg(target_os = "macos")]
+        Command::Model(_) => Err(anyhow::anyhow!(
+            "the model commands need Linux or Windows; copy the corpus or run there"
+        )),
     })
 }
 

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use playtrace_schemas::document::write_atomically;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde::Deserialize;
@@ -129,7 +129,6 @@ impl Yard {
         seed: u64,
         out: &Path,
     ) -> Result<bool> {
-        ensure!(!out.exists(), "{} exists; choose a new folder", out.display());
         self.set_scene(seed)?;
         let wordings = errand.wordings();
         let mut record = self.command(playtrace);

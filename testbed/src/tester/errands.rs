@@ -1,7 +1,7 @@
-//! A tester who steers by how far off it is, and whose hand sometimes slips, so that its
+//! A tester who steers by how far off it is, and whose hand sometimes errs, so that its
 //! recordings show how to recover.
 
-use std::time::Duration;
+use std::{f64::consts::TAU, ops::Range, time::Duration};
 
 use anyhow::Result;
 use playtrace_schemas::recording::Button;
@@ -20,6 +20,7 @@ const TURNING_GAIN: f64 = 0.09;
 const POINTING_GAIN: f64 = 0.17;
 const FASTEST_POINTING: f64 = 9.0;
 const SLIP_CHANCE: f64 = 0.02;
+const LARGEST_SLIP: f64 = 8.0;
 
 /// It walks only while the pillar is within this many degrees, and stops this many nodes away.
 const WALKING_BEARING: f64 = 14.0;
@@ -29,6 +30,8 @@ const DIGGING_DISTANCE: f64 = 4.0;
 const APPLES: [f64; 2] = [FIRST_SLOT[0] + 6.0 * SLOT_PITCH[0], FIRST_SLOT[1]];
 const GRID_CENTRE: [f64; 2] = [-19.0, -65.0];
 const NEAR_PIXELS: f64 = 3.0;
+const MISS_CHANCE: f64 = 0.55;
+const MISS_PIXELS: Range<f64> = 10.0..35.0;
 
 pub fn run_errand(hands: Hands, errand: Errand, status: &dyn Fn() -> Result<Status>) -> Result<()> {
     let mut tester = Tester { hands, slip: Vec::new(), pointer: [0.0; 2] };
@@ -61,7 +64,7 @@ impl Tester<'_> {
             let wanted = [now.distance > STOPPING_DISTANCE, now.distance < DIGGING_DISTANCE];
             self.hold(&mut held, wanted.map(|wanted| wanted && is_ahead))?;
             let turn = [now.bearing, -now.pitch].map(|off| off * COUNTS_PER_DEGREE * TURNING_GAIN);
-            self.beat(turn, 8.0)?;
+            self.turn(turn)?;
         }
         self.hold(&mut held, [false; 2])
     }
@@ -82,11 +85,26 @@ impl Tester<'_> {
         self.hands.hold("KeyI", 0.13..0.18)?;
         self.hands.pause(0.2..0.3);
         for place in [APPLES, GRID_CENTRE] {
-            self.point_at(place)?;
-            self.hands.pause(0.1..0.35);
+            self.reach_for(place)?;
             self.hands.hold_button(0.13..0.18)?;
             self.hands.pause(0.15..0.25);
         }
+        Ok(())
+    }
+
+    /// It often stops short or wide, and only then corrects. Otherwise a model would learn that a
+    /// pointer at rest is where it should be.
+    fn reach_for(&mut self, place: [f64; 2]) -> Result<()> {
+        while self.hands.random.random_bool(MISS_CHANCE) {
+            let (angle, miss) = (
+                self.hands.random.random_range(0.0..TAU),
+                self.hands.random.random_range(MISS_PIXELS),
+            );
+            self.point_at([place[0] + miss * angle.cos(), place[1] + miss * angle.sin()])?;
+            self.hands.pause(0.1..0.45);
+        }
+        self.point_at(place)?;
+        self.hands.pause(0.1..0.35);
         Ok(())
     }
 
@@ -94,22 +112,28 @@ impl Tester<'_> {
         loop {
             let off = [0, 1].map(|axis| place[axis] - self.pointer[axis]);
             let distance = off[0].hypot(off[1]);
-            if distance < NEAR_PIXELS && self.slip.is_empty() {
+            if distance < NEAR_PIXELS {
                 return Ok(());
             }
             let speed = (distance * POINTING_GAIN).clamp(1.0, FASTEST_POINTING);
-            self.beat(off.map(|off| off * speed / distance.max(1.0)), 5.0)?;
+            self.send(off.map(|off| off * speed / distance.max(1.0)))?;
         }
     }
 
-    /// Moves by `counts`, unless the hand slips by up to `slip` counts a beat.
-    fn beat(&mut self, counts: [f64; 2], slip: f64) -> Result<()> {
+    /// Moves by `counts`, unless the hand slips.
+    fn turn(&mut self, counts: [f64; 2]) -> Result<()> {
         let random = &mut self.hands.random;
         if self.slip.is_empty() && random.random_bool(SLIP_CHANCE) {
-            let way = [(); 2].map(|()| random.random_range(-slip..slip));
+            let way = [(); 2].map(|()| random.random_range(-LARGEST_SLIP..LARGEST_SLIP));
             self.slip = vec![way; random.random_range(3..7)];
         }
-        let [dx, dy] = self.slip.pop().unwrap_or(counts).map(f64::round);
+        let counts = self.slip.pop().unwrap_or(counts);
+        self.send(counts)
+    }
+
+    /// Takes one beat.
+    fn send(&mut self, counts: [f64; 2]) -> Result<()> {
+        let [dx, dy] = counts.map(f64::round);
         self.pointer = [self.pointer[0] + dx, self.pointer[1] + dy];
         if [dx, dy] != [0.0; 2] {
             self.hands.input.motion(dx as i16, dy as i16)?;

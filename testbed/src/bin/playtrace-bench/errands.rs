@@ -17,7 +17,7 @@ pub fn record(seeds: Range<u64>, out: &Path) -> Result<()> {
     for seed in seeds {
         for errand in Errand::ALL {
             let folder = out.join(format!("{}-{seed}", errand.name()));
-            if !yard.record(&playtrace, errand, seed, &folder)? {
+            if !folder.exists() && !yard.record(&playtrace, errand, seed, &folder)? {
                 println!("the tester failed, so {} is removed", folder.display());
                 fs_err::remove_dir_all(folder)?;
             }

@@ -69,7 +69,7 @@ enum Benchmark {
         /// Chooses the scenes
         #[arg(long, default_value_t = 1_000_000)]
         seed: u64,
-        /// A folder for the recordings
+        /// A folder for the recordings; those that it has already stay
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },

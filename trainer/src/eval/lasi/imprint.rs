@@ -107,7 +107,7 @@ mod tests {
     /// Of a made-up model that adds a different offset at each moment.
     fn imprint(model: impl Fn(&Tensor) -> Tensor) -> [[f64; 2]; 3] {
         let moment = |index: u64| {
-            let noise = normal(&mut stream(1, Purpose::Evaluation, index), &[200, 2, 8, 3]);
+            let noise = normal(&mut stream(1, Purpose::Evaluation, index), &[1000, 2, 8, 3]);
             Spectra::by(&noise, 1, |noise| model(&noise) + 10.0 * index as f64)
         };
         let Imprint { association, donor_swap, zeroing, .. } =
