@@ -22,6 +22,16 @@ pub fn stop_flag() -> std::io::Result<Arc<AtomicBool>> {
     Ok(flag)
 }
 
+/// The same, also for a lost terminal and Ctrl-\, when ending at once would leave keys held down.
+pub fn wary_stop_flag() -> std::io::Result<Arc<AtomicBool>> {
+    let flag = stop_flag()?;
+    #[cfg(unix)]
+    for signal in [signal_hook::consts::SIGHUP, signal_hook::consts::SIGQUIT] {
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
+}
+
 /// Parses an argument.
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

@@ -5,7 +5,6 @@ use std::{
     ops::Range,
 };
 
-use anyhow::{Result, ensure};
 use playtrace_schemas::corpus::{GUI_CLOSE, GUI_OPEN, sha256_of};
 use rand::{Rng, RngExt};
 
@@ -17,7 +16,7 @@ const NEAR_DENSITY: f64 = 8.0;
 /// An event with a share p of the clips' windows gets `0.1 p + 0.9 p^¼ / Σ p^¼` of their draws.
 const NATURAL_SHARE: f64 = 0.1;
 const FLATTENING: f64 = 0.25;
-/// No event's windows come more than this many times as often as they would in an even draw.
+/// On average, no event's windows come over this many times as often as they would in an even draw.
 const MOST_REPEATS: f64 = 20.0;
 
 pub struct Mixture {
@@ -52,7 +51,7 @@ pub struct Draw {
 }
 
 impl Mixture {
-    /// Of windows of `length` steps within `spans`, which must hold one. `weights` are the corpora's
+    /// Of windows of `length` steps within `spans`, which must hold one of weight. `weights` are the corpora's
     /// shares, by default their sizes. Clips take up to `clips` of their corpus's share.
     pub fn new(
         dataset: &Dataset,
@@ -60,7 +59,7 @@ impl Mixture {
         length: usize,
         weights: &[f64],
         clips: f64,
-    ) -> Result<Self> {
+    ) -> Self {
         let used_clips = if clips > 0.0 { &dataset.clips[..] } else { &[] };
         let of_spans = spans.iter().map(|span| &dataset.episodes[span.episode].task);
         let mut by_episode = BTreeMap::<usize, Vec<&Span>>::new();
@@ -96,13 +95,6 @@ impl Mixture {
                 }
             }
         }
-        for (index, _) in weights.iter().enumerate().filter(|(_, weight)| **weight > 0.0) {
-            ensure!(
-                corpora.contains_key(&index),
-                "corpus number {} has a weight and nothing of its own to train on; leave it out",
-                index + 1
-            );
-        }
 
         let (mut pieces, mut of_clips) = (Vec::new(), 0.0);
         for (index, mut corpus) in corpora {
@@ -118,13 +110,13 @@ impl Mixture {
             Some(*sum)
         });
         let ends: Vec<f64> = sums.collect();
-        Ok(Self {
+        Self {
             clip_share: of_clips / ends[ends.len() - 1],
             pieces,
             ends,
             tasks,
             has_differing_tasks,
-        })
+        }
     }
 
     pub fn sample(&self, random: &mut impl Rng) -> Draw {
@@ -242,7 +234,7 @@ mod tests {
     #[test]
     fn corpora_weigh_as_their_sizes_or_as_they_are_told() {
         let (dataset, spans) = dataset(&[132, 332]);
-        let mixture = |weights| Mixture::new(&dataset, &spans, WINDOW, weights, 0.8).unwrap();
+        let mixture = |weights| Mixture::new(&dataset, &spans, WINDOW, weights, 0.8);
         assert_share(&mixture(&[]), 0.25, |draw| draw.start.episode == 0);
         assert_share(&mixture(&[9.0, 1.0]), 0.9, |draw| draw.start.episode == 0);
         assert_share(&mixture(&[1.0, 0.0]), 1.0, |draw| draw.start.step + WINDOW <= 132);
@@ -254,7 +246,7 @@ mod tests {
         let (mut dataset, spans) = dataset(&[2000]);
         dataset.clips = (1..=16).map(|nth| clip(100 * nth, "common")).collect();
         dataset.clips.push(clip(1900, "rare"));
-        let mixture = Mixture::new(&dataset, &spans, WINDOW, &[], 0.8).unwrap();
+        let mixture = Mixture::new(&dataset, &spans, WINDOW, &[], 0.8);
         assert_eq!(mixture.tasks, ["", "common", "rare"]);
         assert!((mixture.clip_share - 0.8).abs() < 1e-9);
         // The fourth roots of 16 and 1 are as 2 to 1.
@@ -263,7 +255,7 @@ mod tests {
         // Of a clip's 64 starts, 47 to 63 are near its event.
         let near = 17.0 * 8.0 / (17.0 * 8.0 + 47.0);
         assert_share(&mixture, rare * near, |draw| draw.task == 2 && draw.start.step >= 1813 + 47);
-        assert_eq!(Mixture::new(&dataset, &spans, WINDOW, &[], 0.0).unwrap().tasks, [""]);
+        assert_eq!(Mixture::new(&dataset, &spans, WINDOW, &[], 0.0).tasks, [""]);
     }
 
     #[test]
@@ -271,7 +263,7 @@ mod tests {
         let (mut dataset, _) = dataset(&[9000]);
         dataset.clips = vec![clip(1000, "mark"), clip(200, "held out")];
         let spans = [Span { episode: 0, steps: 950..9000 }];
-        let mixture = Mixture::new(&dataset, &spans, WINDOW, &[], 0.8).unwrap();
+        let mixture = Mixture::new(&dataset, &spans, WINDOW, &[], 0.8);
         assert!((mixture.clip_share - 20.0 * 27.0 / 8018.0).abs() < 1e-9);
         assert_share(&mixture, 1.0, |draw| draw.start.step >= 950 && draw.earliest == 950);
     }

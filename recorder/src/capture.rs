@@ -119,7 +119,9 @@ impl<'a> Capture<'a> {
         self.shutter.sees_black.store(picture.is_black(), Ordering::Relaxed);
         let picture = Arc::new(picture);
         if let Some(monitor) = self.shutter.monitor {
-            monitor.lock().picture = Some((picture.clone(), frame.size));
+            let mut view = monitor.lock();
+            (view.picture, view.covered) =
+                (Some((picture.clone(), frame.size)), frame.covered.clone());
         }
         let fate = self.offer(picture)?;
         Ok(self.events.send(event(What::Frame(fate)))?)

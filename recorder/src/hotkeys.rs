@@ -105,7 +105,8 @@ pub struct HotkeyFilter {
     /// Those with more modifiers first.
     chords: Vec<(Chord, Command)>,
     focused: bool,
-    down: Vec<String>,
+    /// With their devices: a model that plays must not let go of the user's keys.
+    down: Vec<(Option<u16>, String)>,
     /// Presses of modifiers, which may yet turn out to begin a hotkey.
     waiting: Vec<Event>,
     /// Those that did. One that is still down at the time it now has is being played after all.
@@ -133,16 +134,19 @@ impl HotkeyFilter {
             }
             What::Key { .. } if !self.focused => {}
             What::Key { code, down: false } => {
-                self.down.retain(|held| held != code);
+                self.down.retain(|held| (held.0, &held.1) != (event.device, code));
                 let is_its_press = |press: &mut Event| matches!(&press.what, What::Key { code: c, .. } if c == code);
                 self.spent.retain_mut(|press| !is_its_press(press));
                 passed.extend(self.waiting.extract_if(.., is_its_press));
             }
-            What::Key { code, .. } if self.down.contains(code) => return None,
+            What::Key { code, .. } if self.down.contains(&(event.device, code.clone())) => {
+                return None;
+            }
             What::Key { code, .. } => {
-                self.down.push(code.clone());
+                self.down.push((event.device, code.clone()));
+                let down: Vec<String> = self.down.iter().map(|(_, code)| code.clone()).collect();
                 if let Some((chord, command)) =
-                    self.chords.iter().find(|(chord, _)| chord.is_completed(code, &self.down))
+                    self.chords.iter().find(|(chord, _)| chord.is_completed(code, &down))
                 {
                     let is_used = |press: &mut Event| matches!(&press.what, What::Key { code, .. } if chord.uses(code));
                     self.spent.extend(self.waiting.extract_if(.., is_used));
@@ -230,5 +234,17 @@ mod tests {
     #[test]
     fn hotkeys_do_nothing_in_other_windows() {
         assert!(!filtered("] +ControlLeft +ShiftLeft +Backspace").contains("Discard"));
+    }
+
+    #[test]
+    fn a_model_that_holds_or_lets_go_of_its_keys_cannot_spoil_the_stop_hotkey() {
+        let mut filter = HotkeyFilter::new(&Hotkeys::default(), false, true);
+        let events = parse("[ +KeyX +ControlLeft +ShiftLeft -ShiftLeft +KeyX");
+        let devices = [1, 1, 2, 2, 1, 2];
+        let commands = events
+            .into_iter()
+            .zip(devices)
+            .map(|(event, id)| filter.pass(Event { device: Some(id), ..event }, &mut Vec::new()));
+        assert_eq!(commands.last(), Some(Some(Command::Stop)));
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use playtrace_desktop::WindowId;
 use playtrace_media::Picture;
-use playtrace_schemas::{CursorImage, Size, recording::What};
+use playtrace_schemas::{CursorImage, KeyCode, Rect, Size, recording::What};
 
 #[derive(Default)]
 pub struct Monitor(Mutex<View>);
@@ -17,6 +17,10 @@ pub struct View {
     pub opening: Option<u64>,
     /// With the size of the window that it shows.
     pub picture: Option<(Arc<Picture>, Size)>,
+    /// The parts of that window which others are on top of.
+    pub covered: Vec<Rect>,
+    /// Those that would pause the recording until a person ends the chat.
+    pub chat_keys: Vec<KeyCode>,
     pub cursor: Option<Arc<CursorImage>>,
     /// In pixels from the window's top left.
     pub pointer: Option<[f64; 2]>,

@@ -106,7 +106,9 @@ impl<'a> Session<'a> {
         let is_over = || stop.load(Ordering::Relaxed) || clock::now_ns() >= end_ns;
         loop {
             if let Some(monitor) = self.job.monitor {
-                monitor.lock().window = subject.target().focus;
+                let chat_keys = self.job.profile.chats.iter().flat_map(|chat| chat.open.clone());
+                let mut view = monitor.lock();
+                (view.window, view.chat_keys) = (subject.target().focus, chat_keys.collect());
             }
             let mut looked_ns = clock::now_ns();
             let has_moved_on = || {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_loader::{Dataset, Draw, Mixture, Partition, Position};
+use playtrace_loader::{Dataset, Draw, Mixture, Partition, Position, Span};
 use playtrace_schemas::{Mode, PerMode, progress::Progress};
 use tch::{Kind, Tensor};
 
@@ -35,7 +35,19 @@ impl Data {
         let dataset = Dataset::open(corpora, &config.filter(), progress)?;
         let partition = Partition::of(&dataset, window::STEPS)
             .with_context(|| format!("{} is too short to train on", names.join(", ")))?;
-        let mixture = Mixture::new(&dataset, &partition.train, window::STEPS, weights, *clips)?;
+        for (index, name) in names.iter().enumerate() {
+            let is_its = |span: &Span| dataset.episodes[span.episode].corpus == index;
+            let weight = weights.get(index);
+            if !partition.train.iter().any(is_its) && weight != Some(&0.0) {
+                let reason = format!(
+                    "{name} has nothing to train on: its play is held out, filtered out, too short, \
+                     or in an earlier corpus too"
+                );
+                ensure!(weight.is_none(), "{reason}; leave it out, or give it a weight of 0");
+                progress.warn(&reason);
+            }
+        }
+        let mixture = Mixture::new(&dataset, &partition.train, window::STEPS, weights, *clips);
         Ok(Self { dataset, partition, mixture })
     }
 

@@ -209,7 +209,9 @@ impl Pilot for Planner {
         };
         let Plans { action, is_gui, .. } = model.denoise(&cycles[0], &start);
         let decoded = |plan: i64| Action::decoded(&action.get(plan), &is_gui.get(plan), layout);
-        let actions = decoded(sampler.choice(&action.narrow(0, 0, candidates)).int64_value(&[0]));
+        let actions = decoded(
+            sampler.choice(&action.narrow(0, 0, candidates), under_way.len()).int64_value(&[0]),
+        );
         ensure!(
             actions.iter().flat_map(|action| &action.values).all(|value| value.is_finite()),
             "the model gave no numbers; lower --temperature or --guidance, or restore the run from a copy"

@@ -115,10 +115,7 @@ fn filters_and_weights_choose_the_play_that_is_learned() {
         ("data.games = ['shade']", "data.games has \"shade\"; choose from: \"shades\""),
         ("data.skip_flags = ['lazy']", "\"long_idle\""),
         ("data.weights = [1]", "1 numbers for 2 corpora"),
-        (
-            "data.weights = [1, 1]\ndata.testers = ['lefty']",
-            "corpus number 1 has a weight and nothing",
-        ),
+        ("data.weights = [1, 1]\ndata.testers = ['lefty']", "corpus has nothing to train on"),
     ] {
         lab.configure(changes);
         lab.assert_refuses("train corpus told --out new --config changed.toml", phrase);

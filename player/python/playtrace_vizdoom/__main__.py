@@ -32,6 +32,8 @@ def parse() -> argparse.Namespace:
 
 
 def main() -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"error: {sys.executable} is older than 3.11; set PLAYTRACE_PYTHON to a newer one")
     args = parse()
     if cache := os.environ.get("PLAYTRACE_CACHE"):
         # Where scripts/setup puts ViZDoom. It comes last, so that the user's own wins.
@@ -53,7 +55,9 @@ def main() -> None:
     except ModuleNotFoundError as error:
         remedy = f"run scripts/setup, or `{sys.executable} -m pip install {error.name}`"
         sys.exit(f"error: Python lacks {error.name}; {remedy}")
-    except Refusal as refusal:
+    except (KeyboardInterrupt, BrokenPipeError):
+        sys.exit(1)
+    except (Refusal, OSError) as refusal:
         sys.exit(f"error: {refusal}")
 
 

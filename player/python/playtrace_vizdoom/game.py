@@ -43,7 +43,8 @@ class Game:
         self.name = config.stem
         self.task = self.name.replace("_", " ")
         self.doom = doom = vizdoom.DoomGame()
-        doom.load_config(str(config))
+        if not doom.load_config(str(config)):
+            raise Refusal(f"{config} is no ViZDoom config; mend the lines that are named above")
         # A scenario that offers no way to walk must not be won by walking.
         offered = {button.name for button in doom.get_available_buttons()}
         self.buttons = [name for name in BUTTONS if name in offered]
@@ -60,8 +61,11 @@ class Game:
         doom.set_mode(vizdoom.Mode.PLAYER)
         # The engine leaves its settings and a folder wherever it starts.
         self.home = tempfile.TemporaryDirectory()
-        with chdir(self.home.name):
-            doom.init()
+        try:
+            with chdir(self.home.name):
+                doom.init()
+        except Exception as error:  # The engine's own have no common base.
+            raise Refusal(f"ViZDoom cannot start {config}; check its paths: {error}") from error
 
     def __enter__(self) -> Self:
         return self

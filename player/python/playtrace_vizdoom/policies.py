@@ -12,8 +12,10 @@ from .game import FASTEST_TURN, Action, Game, variables
 Policy = Callable[[vizdoom.GameState], Action]
 
 MONSTERS = {"Demon", "DoomImp", "MarineChainsawVzd"}
-# In map units. With 26 bullets, the centre's expert waits until a miss is unlikely.
-REACH = {"defend_the_center": 480.0, "defend_the_line": math.inf}
+# How far it shoots, in map units, and how far it turns back to the left, in monsters' radii.
+# With 26 bullets, the centre's expert waits until a miss is unlikely. It leaves what it has passed
+# for the next time round: a model that cannot choose between left and right does neither.
+HABITS = {"defend_the_center": (480.0, 3.0), "defend_the_line": (math.inf, math.inf)}
 MONSTER_RADIUS = 16.0
 HALF_VIEW = 44.0
 SCAN = 4.0
@@ -31,9 +33,9 @@ class Expert:
     """Scans until it sees a monster in reach, aims, and fires. It ignores what is out of view."""
 
     def __init__(self, game: Game, seed: int) -> None:
-        if game.name not in REACH:
-            raise Refusal(f"the expert cannot play {game.name}; give one of: {', '.join(REACH)}")
-        self.reach = REACH[game.name]
+        if game.name not in HABITS:
+            raise Refusal(f"the expert cannot play {game.name}; give one of: {', '.join(HABITS)}")
+        self.reach, self.turning_back = HABITS[game.name]
         self.random = random.Random(seed)
         self.slips: list[Action] = []
 
@@ -48,7 +50,7 @@ class Expert:
         if not targets:
             return Action(turn=SCAN)
         distance, bearing = min(targets, key=lambda t: t[0] * (1 + abs(t[1]) / DOUBLING_BEARING))
-        is_aimed = abs(bearing) < math.degrees(math.atan2(MONSTER_RADIUS, distance))
+        is_aimed = abs(bearing) < radius_at(distance)
         turn = max(-SCAN, min(SCAN, AIM_GAIN * bearing))
         return Action(frozenset(["ATTACK"] if is_aimed else []), turn)
 
@@ -62,7 +64,17 @@ class Expert:
             (math.hypot(dx, dy), (angle - math.degrees(math.atan2(dy, dx)) + 180) % 360 - 180)
             for dx, dy in offsets
         ]
-        return [place for place in places if place[0] < self.reach and abs(place[1]) < HALF_VIEW]
+        return [
+            (distance, bearing)
+            for distance, bearing in places
+            if distance < self.reach
+            and -min(HALF_VIEW, self.turning_back * radius_at(distance)) < bearing < HALF_VIEW
+        ]
+
+
+def radius_at(distance: float) -> float:
+    """A monster's, in degrees."""
+    return math.degrees(math.atan2(MONSTER_RADIUS, distance))
 
 
 def random_player(game: Game, seed: int) -> Policy:

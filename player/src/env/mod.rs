@@ -5,7 +5,6 @@ mod protocol;
 
 use std::{
     ops::Range,
-    sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
 
@@ -20,7 +19,6 @@ use crate::{Latency, eye::Eye};
 use protocol::{Connection, Request};
 
 pub struct Environment {
-    name: String,
     connection: Connection,
 }
 
@@ -51,7 +49,7 @@ impl Environment {
             progress
                 .warn(&format!("{name} does not give this state, so it is unknown: {missing:?}"));
         }
-        Ok(Self { name: name.into(), connection })
+        Ok(Self { connection })
     }
 
     /// What it says is to be done, which may be nothing.
@@ -59,26 +57,18 @@ impl Environment {
         &self.connection.greeting.task
     }
 
-    /// One episode for each seed, which also seeds the pilot.
+    /// One episode for each seed, which also seeds the pilot. There is nothing to save, so a signal
+    /// may simply end it, even while a simulator hangs.
     pub fn score(
         &mut self,
         pilot: &mut dyn Pilot,
         seeds: Range<u64>,
-        stop: &AtomicBool,
         progress: &dyn Progress,
     ) -> Result<Rewards> {
         progress.stage("episodes", 0, seeds.end - seeds.start);
         let (mut rewards, mut steps, mut plan_times) = (Vec::new(), 0, Vec::new());
         for seed in seeds.clone() {
-            let played = self.play(pilot, seed, &mut plan_times, stop);
-            // Ctrl-C reaches the simulator too, and its end is no fault.
-            let done = rewards.len();
-            ensure!(
-                !stop.load(Ordering::Relaxed),
-                "stopped after {done} episodes of {}",
-                self.name
-            );
-            let (reward, length) = played?;
+            let (reward, length) = self.play(pilot, seed, &mut plan_times)?;
             rewards.push(reward);
             steps += length;
             progress.advance(&format!("mean reward {:.2}", mean(&rewards)));
@@ -101,7 +91,6 @@ impl Environment {
         pilot: &mut dyn Pilot,
         seed: u64,
         plan_times: &mut Vec<Duration>,
-        stop: &AtomicBool,
     ) -> Result<(f64, usize)> {
         let (needs, connection) = (pilot.needs(), &mut self.connection);
         let place = |slot| connection.greeting.state.iter().position(|offered| offered == slot);
@@ -110,7 +99,7 @@ impl Environment {
         pilot.begin(seed);
         let mut reply = connection.ask(Request::Reset(seed), true)?;
         let (mut reward, mut step, mut plan) = (reply.reward, 0, Vec::new());
-        while !reply.done && !stop.load(Ordering::Relaxed) {
+        while !reply.done {
             pilot.observe(Observation {
                 rgb: reply.bgra.map(|bgra| eye.on_simulator(bgra, size)),
                 state: places.iter().map(|&place| *reply.state.get(place?)?).collect(),

@@ -9,7 +9,7 @@ use anyhow::Result;
 use playtrace_desktop::{Desktop, clock};
 use playtrace_recorder::{Monitor, Settings, View};
 use playtrace_schemas::{
-    MILLISECOND_NS, Rate,
+    MILLISECOND_NS, Rate, Rect,
     pilot::{BLOCK, Input},
 };
 
@@ -78,7 +78,10 @@ impl Driver<'_> {
         desktop: &dyn Desktop,
         counts: &mut Counts,
     ) -> Result<()> {
-        let is_hotkey = |code: &str, held: &[String]| self.settings.is_hotkey(code, held);
+        let chat_keys = self.monitor.view().chat_keys;
+        let is_hotkey = |code: &str, held: &[String]| {
+            self.settings.is_hotkey(code, held) || chat_keys.iter().any(|key| key.is(code))
+        };
         let mut hands = Hands::new(desktop.injector()?, &is_hotkey);
         let (mut schedule, start_ns, idle) =
             (Schedule::new(self.lead), clock::now_ns(), Input::default());
@@ -108,10 +111,11 @@ impl Driver<'_> {
             let mut has_moved = false;
             for part in 0..MOVES_PER_STEP {
                 clock::sleep_until(t_ns + (end_ns - t_ns) * part / MOVES_PER_STEP);
-                if part == 0 || has_focus(&self.monitor.view(), opening, desktop)? {
-                    has_moved |=
-                        hands.move_by(input.mouse.map(|counts| counts / MOVES_PER_STEP as f32))?;
+                if part > 0 && !has_focus(&self.monitor.view(), opening, desktop)? {
+                    return Ok(());
                 }
+                has_moved |=
+                    hands.move_by(input.mouse.map(|counts| counts / MOVES_PER_STEP as f32))?;
             }
             counts.steps += 1;
             counts.inputs += hands.presses - presses + usize::from(has_moved);
@@ -128,8 +132,10 @@ fn has_focus(view: &View, opening: Option<u64>, desktop: &dyn Desktop) -> Result
     Ok(is_open && desktop.focused_window()? == view.window)
 }
 
-fn points_at_game(View { pointer, picture, .. }: &View) -> bool {
-    pointer.zip(picture.as_ref()).is_some_and(|([x, y], (_, window))| {
-        (0.0..window.width.into()).contains(&x) && (0.0..window.height.into()).contains(&y)
+fn points_at_game(View { pointer, picture, covered, .. }: &View) -> bool {
+    pointer.zip(picture.as_ref()).is_some_and(|(at, (_, window))| {
+        let [x, y] = at.map(|pixels| pixels.floor() as i32);
+        let has = |it: &Rect| (it.left..it.right).contains(&x) && (it.top..it.bottom).contains(&y);
+        has(&Rect::at([0, 0], *window)) && !covered.iter().any(has)
     })
 }

@@ -35,7 +35,10 @@ impl<'a> Hands<'a> {
         for name in wanted.iter().filter(|name| can_press(name)) {
             let notches = i32::from(name == WHEEL_AWAY) - i32::from(name == WHEEL_TOWARD);
             let needs_pointer = notches != 0 || Button::named(name).is_some();
-            let is_unsafe = (self.is_hotkey)(name, &self.down) || leaves_the_game(name, &self.down);
+            // A key that is held repeats, so a modifier that comes after it counts too.
+            let all = [&self.down[..], std::slice::from_ref(name)].concat();
+            let is_unsafe =
+                all.iter().any(|key| (self.is_hotkey)(key, &all) || leaves_the_game(key, &all));
             if self.down.contains(name) || is_unsafe || needs_pointer && !points_at_game {
                 continue;
             }
@@ -88,10 +91,11 @@ pub fn can_press(name: &str) -> bool {
 fn leaves_the_game(code: &str, down: &[String]) -> bool {
     let held = |modifier: &str| down.iter().any(|held| held.starts_with(modifier));
     let is_function = code.strip_prefix('F').is_some_and(|number| number.parse::<u8>().is_ok());
+    let is_modifier = ["Alt", "Control", "Shift"].iter().any(|name| code.starts_with(name));
     code.starts_with("Meta")
         || ["PrintScreen", "Power", "Sleep"].contains(&code)
         || held("Alt") && (is_function || ["Tab", "Escape", "Space"].contains(&code))
-        || held("Control") && (held("Alt") || code == "Escape")
+        || held("Control") && (code == "Escape" || held("Alt") && !is_modifier)
 }
 
 #[cfg(test)]
@@ -145,6 +149,7 @@ mod tests {
     fn nothing_is_pressed_that_would_reach_beyond_the_game() {
         let names = "AltLeft F4 KeyP MetaLeft NoSuchKey Tab left wheel_away";
         assert_eq!(sent(|hands| hold(hands, names, false)), "+AltLeft -AltLeft");
+        assert_eq!(sent(|hands| hold(hands, "Tab AltLeft", true)), "+Tab -Tab");
     }
 
     #[test]

@@ -87,7 +87,7 @@ pub fn play_window(
     );
     warn_of_what_is_missing(&needs, progress);
     settings.connect(false)?.injector()?;
-    let lead = lead.map_or_else(|| least_lead(pilot, &needs, progress), Ok)?;
+    let lead = lead.unwrap_or(least_lead(pilot, &needs, progress)?);
     settings.fps = settings.fps.max(needs.rate);
     let out = out.unwrap_or_else(|| new_folder(&settings.folder, "play"));
     let options = Options { request: Request::Window(window), out, duration, game, settings };

@@ -213,7 +213,7 @@ impl Config {
         );
         ensure!([BLOCK, 2 * BLOCK].contains(&plan), "model.plan must be 8 or 16");
         ensure!([2, 4, 8].contains(&frame_stride), "model.frame_stride must be 2, 4 or 8");
-        ensure!(self.history.segments >= RECENT_SEGMENTS, "history.segments must be 2 or more");
+        ensure!(self.history.segments > RECENT_SEGMENTS, "history.segments must be 3 or more");
         ensure!(video_plans <= PLANS, "loss.video_plans must be 1, 2 or 3");
         ensure!(
             mask == Mask::Decoupled || video > 0.0 && video_plans == PLANS,

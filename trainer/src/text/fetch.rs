@@ -43,6 +43,9 @@ pub fn fetched(name: &str, progress: &dyn Progress) -> Result<PathBuf> {
             Ok(io::copy(&mut body, &mut fs_err::File::create(partial)?).map(drop)?)
         })?;
     }
+    if folder.exists() && !is_whole() {
+        fs_err::remove_dir_all(&folder)?;
+    }
     fs_err::rename(staging.path(), &folder)
         .or_else(|cause| is_whole().then_some(()).ok_or(cause))?;
     Ok(folder)

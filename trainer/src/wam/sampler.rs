@@ -14,6 +14,7 @@ use crate::{
 
 /// The modes of the cosine transform, along a plan, that count as slow.
 const LOW_MODES: i64 = 3;
+const CANDIDATES: i64 = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,10 +55,6 @@ pub struct Sampler {
     pub guidance: f64,
 }
 
-fn knob(name: &str) -> Option<f64> {
-    std::env::var(name).ok()?.parse().ok()
-}
-
 impl Sampler {
     pub fn of(method: Method) -> Self {
         Self { method, temperature: 1.0, guidance: 1.0 }
@@ -65,29 +62,23 @@ impl Sampler {
 
     /// How many noises one plan takes.
     pub fn candidates(&self) -> i64 {
-        if let Some(n) = knob("X_N") {
-            return n as i64;
-        }
-        if self.method == Method::Choose { 8 } else { 1 }
+        if self.method == Method::Choose { CANDIDATES } else { 1 }
     }
 
     /// What it makes of `noise` as drawn, whose first `continuous` dimensions are not keys.
     pub(crate) fn shaped(&self, noise: &Tensor, continuous: i64) -> Tensor {
         let mut noise = noise * self.temperature;
-        if let Some(scale) = knob("X_LOW").or((self.method == Method::Shrink).then_some(0.0)) {
-            noise -= low_modes(&noise, 0..continuous) * (1.0 - scale);
-        }
-        if let Some(scale) = knob("X_KEYS") {
-            let mut keys = noise.slice(3, continuous, None, 1);
-            keys *= scale;
+        if self.method == Method::Shrink {
+            noise -= low_modes(&noise, 0..continuous);
         }
         noise
     }
 
     /// For each [`Self::candidates`] of `plans`, the place of the one to take. Only the block that
-    /// will be executed counts.
-    pub(crate) fn choice(&self, plans: &Tensor) -> Tensor {
-        let groups = plans.select(1, 0).flatten(1, 2).unflatten(0, [-1, self.candidates()]);
+    /// will be executed counts, which begins at step `lead`.
+    pub(crate) fn choice(&self, plans: &Tensor, lead: usize) -> Tensor {
+        let executed = plans.flatten(1, 2).slice(1, lead as i64, (lead + BLOCK) as i64, 1);
+        let groups = executed.flatten(1, 2).unflatten(0, [-1, self.candidates()]);
         let distances = Tensor::cdist(&groups, &groups, 2.0, None);
         let best = distances.sum_dim_intlist(2, false, Kind::Float).argmin(1, false);
         Tensor::arange(best.size()[0], (Kind::Int64, best.device())) * self.candidates() + best

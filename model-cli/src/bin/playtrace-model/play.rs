@@ -4,9 +4,9 @@ use anyhow::Result;
 use playtrace_cli::{
     model_args::{self, EvalArgs, LiveArgs, PlayArgs},
     output::Format,
-    stop_flag,
     terminal::Terminal,
     unblocking::Unblocking,
+    wary_stop_flag,
 };
 use playtrace_model_cli::choose_device;
 use playtrace_player::{Environment, Settings, WindowOptions, play_window};
@@ -41,8 +41,7 @@ pub fn play(args: PlayArgs, format: Format) -> Result<()> {
         let mut env = Environment::start(&env.unwrap_or_default(), &planner.needs(), &terminal)?;
         planner.tell(task.as_deref(), env.task(), &terminal)?;
         let seeds = seeds(seed, episodes.unwrap_or(EPISODES));
-        return format
-            .print(&env.score(&mut planner, seeds, &*stop_flag()?, &terminal)?, describe::rewards);
+        return format.print(&env.score(&mut planner, seeds, &terminal)?, describe::rewards);
     };
 
     let LiveArgs { out, duration, lead, game, config } = live;
@@ -52,7 +51,7 @@ pub fn play(args: PlayArgs, format: Format) -> Result<()> {
     (settings.tester, settings.task) = (Some("model".into()), task);
     let (lead, seed) = (lead.map(usize::from), seed.into());
     let options = WindowOptions { window, out, duration, game, settings, lead, seed };
-    let report = play_window(&mut planner, options, &*stop_flag()?, &Unblocking::default())?;
+    let report = play_window(&mut planner, options, &*wary_stop_flag()?, &Unblocking::default())?;
     if report.counts.steps == 0 {
         terminal.warn("nothing was played, as the game never had focus; click on it next time");
     }
@@ -70,9 +69,9 @@ pub fn lasi(args: &EvalArgs, format: Format) -> Result<()> {
         Some(mut env) => {
             planner.tell(None, env.task(), &terminal)?;
             let seeds = seeds(args.seed.unwrap_or(0), args.episodes.unwrap_or(LASI_EPISODES));
-            let (terminal, never) = (&terminal, false.into());
+            let terminal = &terminal;
             Some(move |planner: &mut Planner| {
-                let rewards = env.score(planner, seeds.clone(), &never, terminal)?;
+                let rewards = env.score(planner, seeds.clone(), terminal)?;
                 Ok((rewards.mean_reward, rewards.standard_error))
             })
         }

@@ -46,7 +46,7 @@ pub struct Trial {
     pub sampler: Sampler,
     /// Of mode 0 of the first of the axes, between the noise as drawn and the plan.
     pub correlation: Option<f64>,
-    /// The deviation of plans for one moment, with motion and keys weighing alike.
+    /// The deviation of the executed steps of plans for one moment, with motion and keys weighing alike.
     pub diversity: f64,
     pub motion_diversity: f64,
     pub key_diversity: f64,
@@ -173,8 +173,9 @@ fn open_loop(planner: &Planner, corpus: Option<&Path>, progress: &dyn Progress) 
 fn sampled(model: &Wam, cycle: &Cycle, sampler: Sampler, mut start: Denoising) -> [Tensor; 2] {
     let drawn = start.action.shallow_clone();
     start.action = sampler.shaped(&drawn, model.shape.continuous);
+    start.video = start.video.map(|video| video * sampler.temperature);
     let plans = model.denoise(cycle, &start).action.to(drawn.device());
-    let chosen = sampler.choice(&plans);
+    let chosen = sampler.choice(&plans, 0);
     [drawn, plans].map(|all| all.index_select(0, &chosen).flatten(1, 2))
 }
 
@@ -185,8 +186,9 @@ fn trial(sampler: Sampler, samples: &[[Tensor; 2]], moving: &Tensor, continuous:
         (values.numel() > 0)
             .then(|| values.var_dim(1, true, false).mean(Kind::Float).double_value(&[]))
     };
-    let motion = variance(plans.index_select(3, moving));
-    let keys = variance(plans.slice(3, continuous, None, 1).sign());
+    let executed = plans.narrow(2, 0, BLOCK as i64);
+    let motion = variance(executed.index_select(3, moving));
+    let keys = variance(executed.slice(3, continuous, None, 1).sign());
     let [noises, plans] = [noises, plans].map(|all| spectrum(&all, moving.int64_value(&[0])));
     Trial {
         sampler,

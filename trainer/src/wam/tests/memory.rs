@@ -138,9 +138,12 @@ fn only_persistent_memory_acts_on_a_cue_from_more_than_144_steps_ago() {
     }
     let scores = [
         right_answers(&persistent, 240),
+        right_answers(&persistent, 480),
         right_answers(&rebuilt, 144),
         right_answers(&rebuilt, 240),
         right_answers(&trained_on_cues("none"), 240),
     ];
-    assert!(scores[0] >= 38 && scores[1] >= 38 && scores[2] <= 28 && scores[3] <= 28, "{scores:?}");
+    // The second is twice as far back as training ever looked.
+    assert!(scores[..3].iter().all(|&right| right >= 38), "{scores:?}");
+    assert!(scores[3..].iter().all(|&right| right <= 28), "{scores:?}");
 }

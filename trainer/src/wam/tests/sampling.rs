@@ -82,7 +82,7 @@ fn shrinking_takes_only_the_slow_modes_of_motion() {
 fn choosing_takes_the_plan_most_like_the_others_and_not_their_mean() {
     let turns = [-9f32, 5.0, 4.0, -8.0, 6.0, 3.0, 7.0, 4.5];
     let plans = Tensor::from_slice(&[turns, turns.map(|turn| -turn)].concat()).view([16, 1, 1, 1]);
-    let chosen = Sampler::of(Method::Choose).choice(&plans);
+    let chosen = Sampler::of(Method::Choose).choice(&plans, 0);
     let chosen = crate::tensors::values(&plans.index_select(0, &chosen).abs());
     assert!(chosen.iter().all(|turn| [4.0, 4.5].contains(turn)), "{chosen:?}");
 }
