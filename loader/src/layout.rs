@@ -22,7 +22,7 @@ pub struct ActionLayout {
     axes: Vec<Axis>,
 }
 
-/// The model sees it as running from −1 to 1.
+/// The model sees it as running from −1 to 1. Its range takes in 0, where a missing pad rests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Axis {
     name: String,
@@ -77,7 +77,11 @@ impl ActionLayout {
         });
         let ranges = slots::ranges(dataset, spans, |episode| &episode.axes);
         let moved = ranges.into_iter().filter(|(_, range)| *range != [0.0; 2]);
-        let axis = |(name, [low, high]): (_, [f32; 2])| Axis { name, low, high };
+        let axis = |(name, [low, high]): (_, [f32; 2])| Axis {
+            name,
+            low: low.min(0.0),
+            high: high.max(0.0),
+        };
         let keys = dataset.all_keys().into_iter().cloned().collect();
         Self { keys, normalisers, axes: moved.map(axis).collect() }
     }
@@ -206,7 +210,6 @@ mod tests {
         let mut dataset = Dataset::sketched(&[(Split::Train, "...")]);
         let mut pad = slots::Slots::named(&["still", "trigger"].map(String::from));
         pad.set(1, [Some(0.0), Some(0.8)].into_iter());
-        pad.set(2, [Some(0.0), Some(0.0)].into_iter());
         dataset.episodes[0].axes = pad;
         let layout = ActionLayout::fit(&dataset, &[Span { episode: 0, steps: 0..3 }], true);
         assert_eq!(layout.names(), ["mouse right", "mouse down", "axis trigger", "KeyW"]);

@@ -1,7 +1,7 @@
 -- Sets the scene for an errand, and says from the game's own state whether it is done.
 -- The tester writes `scene` in the world's folder, and reads `status` there.
 
-local PILLAR, FRUIT = "wool:red", "default:apple"
+local PILLAR = "wool:red"
 local CLEARING = 14
 local folder = minetest.get_worldpath()
 local home, pillar, kit
@@ -51,7 +51,7 @@ local function status(player)
 		distance = math.hypot(offset.x, offset.z),
 		pitch = math.deg(player:get_look_vertical()),
 		dug = dug,
-		crafting = player:get_inventory():contains_item("craft", FRUIT),
+		crafting = not player:get_inventory():is_empty("craft"),
 	})
 end
 

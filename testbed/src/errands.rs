@@ -46,9 +46,9 @@ impl Errand {
                 "go over to the red tower and mine it",
             ],
             Self::Craft => [
-                "put the apples in the crafting grid",
-                "open the inventory and move the fruit to the crafting area",
-                "place the apples into a crafting slot",
+                "put an item in the crafting grid",
+                "open the inventory and move something to the crafting area",
+                "place one of your things into a crafting slot",
             ],
         }
     }

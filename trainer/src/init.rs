@@ -81,7 +81,9 @@ impl Parent {
     }
 }
 
+/// What is new starts silent, so that the model first plays as it did.
 fn copy_named(from: &Tensor, to: &Tensor, dimension: i64, [old, new]: &[Vec<String>; 2]) {
+    let _ = to.detach().zero_();
     for (place, name) in new.iter().enumerate() {
         if let Some(source) = old.iter().position(|other| other == name) {
             to.detach()

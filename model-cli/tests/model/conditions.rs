@@ -72,10 +72,7 @@ fn an_encoder_may_be_a_folder_and_is_needed_only_for_new_words() {
     lab.simulate("run");
     lab.run("eval run");
     lab.run("train --out run --resume --steps 3");
-    lab.assert_refuses(
-        "play run --env exec:shades --task swim",
-        "new words need the run's encoder",
-    );
+    lab.assert_refuses("play run --window any --task swim", "new words need the run's encoder");
 
     let offline = |arguments: &str| {
         let mut train =
@@ -127,8 +124,7 @@ fn fine_tuning_keeps_what_was_learned_and_adds_new_keys_and_parts() {
     let lab = lab_with_tasks();
     lab.train("corpus --out first-run --steps 500", "history.memory = 'none'");
     // The new key sorts before the old, and the pad's axis comes before both.
-    fs::write(lab.path("more.toml"), "history.memory = 'rebuilt'\ntraining.learning_rate = 1e-6")
-        .unwrap();
+    fs::write(lab.path("more.toml"), "training.learning_rate = 1e-6").unwrap();
     let (_, said) = lab.run("train told --out tuned --init first-run --steps 1 --config more.toml");
     assert!(
         said.contains("new actions: axis left_x, KeyA, south") && !said.contains("autoencoder:"),
@@ -139,6 +135,10 @@ fn fine_tuning_keeps_what_was_learned_and_adds_new_keys_and_parts() {
         holding(&inputs[..24], "KeyW") >= 22 && holding(&inputs[44..56], "KeyW") <= 3,
         "{inputs:?}"
     );
+
+    fs::write(lab.path("more.toml"), "history.memory = 'rebuilt'\nmodel.stem = 2").unwrap();
+    lab.run("train told --out grown --init tuned --steps 1 --config more.toml");
+    assert!(lab.metrics("grown")[0].values["loss_history"] > 0.0);
 
     fs::remove_dir_all(lab.path("first-run")).unwrap();
     lab.run("train --out tuned --resume --steps 2");

@@ -34,7 +34,7 @@ pub fn holding(inputs: &[Value], key: &str) -> usize {
 #[test]
 fn a_run_plays_as_its_corpus_did() {
     let lab = Lab::new();
-    lab.train("corpus --out run --steps 600", "");
+    lab.train("corpus --out run --steps 600", "history.memory = 'none'");
     let inputs = lab.simulate("run --temperature 0");
     assert!(
         holding(&inputs[..36], "KeyW") >= 33 && holding(&inputs[44..56], "KeyW") <= 2,

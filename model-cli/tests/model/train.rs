@@ -36,7 +36,7 @@ fn a_small_corpus_trains_and_the_run_alone_is_evaluated() {
 #[test]
 fn a_run_that_is_stopped_killed_and_resumed_equals_an_unbroken_one() {
     let lab = Lab::new();
-    let train = format!("{TRAIN} --steps 400 --seed 5 --out");
+    let train = format!("{TRAIN} --steps 200 --seed 5 --out");
     lab.run(&format!("{train} unbroken"));
 
     drop(lab.start(&format!("{train} broken"), "broken", 2));

@@ -1,7 +1,7 @@
 //! A tester who steers by how far off it is, and whose hand sometimes errs, so that its
 //! recordings show how to recover.
 
-use std::{f64::consts::TAU, ops::Range, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
 use playtrace_schemas::recording::Button;
@@ -27,11 +27,24 @@ const WALKING_BEARING: f64 = 14.0;
 const STOPPING_DISTANCE: f64 = 3.2;
 const DIGGING_DISTANCE: f64 = 4.0;
 
-const APPLES: [f64; 2] = [FIRST_SLOT[0] + 6.0 * SLOT_PITCH[0], FIRST_SLOT[1]];
-const GRID_CENTRE: [f64; 2] = [-19.0, -65.0];
+/// In pixels. A reach ends up to `scatter` away from its `aim`.
+struct Slots {
+    first: [f64; 2],
+    count: [f64; 2],
+    aim: [f64; 2],
+    scatter: [f64; 2],
+}
+
+const ITEMS: Slots = Slots {
+    first: FIRST_SLOT,
+    count: [8.0, 1.0],
+    aim: [30.0, FIRST_SLOT[1]],
+    scatter: [50.0, 18.0],
+};
+const GRID: Slots =
+    Slots { first: [-45.0, -91.0], count: [3.0, 3.0], aim: [-19.0, -65.0], scatter: [20.0, 20.0] };
+const SURELY_ON_A_SLOT: f64 = 7.0;
 const NEAR_PIXELS: f64 = 3.0;
-const MISS_CHANCE: f64 = 0.55;
-const MISS_PIXELS: Range<f64> = 10.0..35.0;
 
 pub fn run_errand(hands: Hands, errand: Errand, status: &dyn Fn() -> Result<Status>) -> Result<()> {
     let mut tester = Tester { hands, slip: Vec::new(), pointer: [0.0; 2] };
@@ -84,26 +97,28 @@ impl Tester<'_> {
     fn craft(&mut self) -> Result<()> {
         self.hands.hold("KeyI", 0.13..0.18)?;
         self.hands.pause(0.2..0.3);
-        for place in [APPLES, GRID_CENTRE] {
-            self.reach_for(place)?;
+        for slots in [ITEMS, GRID] {
+            self.reach_for(slots)?;
             self.hands.hold_button(0.13..0.18)?;
             self.hands.pause(0.15..0.25);
         }
         Ok(())
     }
 
-    /// It often stops short or wide, and only then corrects. Otherwise a model would learn that a
-    /// pointer at rest is where it should be.
-    fn reach_for(&mut self, place: [f64; 2]) -> Result<()> {
-        while self.hands.random.random_bool(MISS_CHANCE) {
-            let (angle, miss) = (
-                self.hands.random.random_range(0.0..TAU),
-                self.hands.random.random_range(MISS_PIXELS),
-            );
-            self.point_at([place[0] + miss * angle.cos(), place[1] + miss * angle.sin()])?;
-            self.hands.pause(0.1..0.45);
+    /// Reaches roughly, and corrects only if it has come to rest between or beside the slots.
+    fn reach_for(&mut self, Slots { first, count, aim, scatter }: Slots) -> Result<()> {
+        let rough = [0, 1]
+            .map(|axis| aim[axis] + self.hands.random.random_range(-1.0..1.0) * scatter[axis]);
+        self.point_at(rough)?;
+        let nearest = [0, 1].map(|axis| {
+            let place = ((self.pointer[axis] - first[axis]) / SLOT_PITCH[axis]).round();
+            first[axis] + place.clamp(0.0, count[axis] - 1.0) * SLOT_PITCH[axis]
+        });
+        if [0, 1].iter().any(|&axis| (self.pointer[axis] - nearest[axis]).abs() > SURELY_ON_A_SLOT)
+        {
+            self.hands.pause(0.1..0.35);
+            self.point_at(nearest)?;
         }
-        self.point_at(place)?;
         self.hands.pause(0.1..0.35);
         Ok(())
     }

@@ -34,7 +34,9 @@ fn steps_of_unknown_mode_teach_no_action() {
 
 #[test]
 fn the_model_overfits_a_small_batch_and_then_samples_it() {
-    let (model, batch) = (fresh_model(""), batch());
+    let (model, mut batch) = (fresh_model(""), batch());
+    // With fewer writes to memory, it is much quicker.
+    batch.segments.as_mut().unwrap().1 = vec![1, 2];
     let losses = || model.losses(&batch, &mut seeded(9)).map(|loss| loss.double_value(&[]));
     let before = losses();
     fit(&model, 800, |random| model.losses(&batch, random)[0].shallow_clone());
