@@ -112,17 +112,22 @@ mod tests {
         };
         let Imprint { association, donor_swap, zeroing, .. } =
             Imprint::of("pitch", &(0..10).map(moment).collect::<Vec<_>>());
-        [association, donor_swap, zeroing]
-            .map(|modes| [0, 5].map(|mode| (modes[mode].unwrap() * 10.0).round() / 10.0))
+        [association, donor_swap, zeroing].map(|modes| [0, 5].map(|mode| modes[mode].unwrap()))
+    }
+
+    #[track_caller]
+    fn assert_near(found: &[[f64; 2]], expected: &[[f64; 2]]) {
+        let mut pairs = found.as_flattened().iter().zip(expected.as_flattened());
+        assert!(pairs.all(|(found, expected)| (found - expected).abs() < 0.04), "{found:?}");
     }
 
     #[test]
     fn models_with_known_imprints_are_measured_as_such() {
         let copies_its_noise = imprint(Tensor::shallow_clone);
-        assert_eq!(copies_its_noise, [[1.0, 1.0], [1.0, 0.0], [1.0, 0.0]]);
+        assert_near(&copies_its_noise, &[[1.0, 1.0], [1.0, 0.0], [1.0, 0.0]]);
         let follows_another_axis = imprint(|noise| noise.roll(1, 3));
-        assert_eq!(follows_another_axis, [[0.0; 2]; 3]);
+        assert_near(&follows_another_axis, &[[0.0; 2]; 3]);
         let [association, _, zeroing] = imprint(|noise| noise * 3.0 + noise.roll(1, 3) * 4.0);
-        assert_eq!([association, zeroing], [[0.6, 0.6], [0.4, 0.0]]);
+        assert_near(&[association, zeroing], &[[0.6, 0.6], [0.36, 0.0]]);
     }
 }
