@@ -95,7 +95,7 @@ pub struct PlayArgs {
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u32,
     /// How each plan's noise is drawn
-    #[arg(long, value_name = "NAME", default_value = "paper")]
+    #[arg(long, value_name = "NAME", default_value = "choose")]
     pub sampler: Sampler,
     /// Scales the noise; 0 gives one central plan, and no variety
     #[arg(long, value_name = "X", default_value_t = 1.0, value_parser = scale)]

@@ -1,6 +1,7 @@
 //! Two errands in Minetest that begin in the same scene, so that only the words tell them apart.
 
 use std::{
+    ops::Range,
     path::Path,
     process::{Command, Stdio},
     time::Duration,
@@ -20,6 +21,9 @@ use crate::{
 
 /// For the client to show what the server has changed.
 const SETTLING: Duration = Duration::from_millis(500);
+/// Of the pillar, in nodes.
+const DISTANCES: Range<f64> = 6.0..10.0;
+const CLOSE_DISTANCES: Range<f64> = 2.2..5.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Errand {
@@ -91,8 +95,12 @@ impl Yard {
     }
 
     pub fn set_scene(&mut self, seed: u64) -> Result<()> {
+        self.set_scene_within(DISTANCES, seed)
+    }
+
+    fn set_scene_within(&mut self, distances: Range<f64>, seed: u64) -> Result<()> {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let [yaw, pitch, bearing, distance] = [0.0..360.0, -15.0..20.0, -40.0..40.0, 6.0..10.0]
+        let [yaw, pitch, bearing, distance] = [0.0..360.0, -15.0..20.0, -40.0..40.0, distances]
             .map(|range| random.random_range::<f64, _>(range));
         // Twice, since an open menu keeps the first from turning the camera.
         for _ in 0..2 {
@@ -122,6 +130,9 @@ impl Yard {
     }
 
     /// Records the tester at one errand. Returns whether it got it done.
+    ///
+    /// Every second seed begins where a model gets stuck, and a good tester never is: close beside
+    /// the pillar, or still before it when the inventory should be open.
     pub fn record(
         &mut self,
         playtrace: &Path,
@@ -129,7 +140,12 @@ impl Yard {
         seed: u64,
         out: &Path,
     ) -> Result<bool> {
-        self.set_scene(seed)?;
+        let (distances, hesitation) = match (seed % 2, errand) {
+            (1, Errand::Dig) => (CLOSE_DISTANCES, 0.1..0.4),
+            (1, Errand::Craft) => (DISTANCES, 0.4..1.3),
+            _ => (DISTANCES, 0.1..0.4),
+        };
+        self.set_scene_within(distances, seed)?;
         let wordings = errand.wordings();
         let mut record = self.command(playtrace);
         record.args(["record", "--window", "Minetest", "--tester", "script", "--task"]);
@@ -137,7 +153,7 @@ impl Yard {
         let _recorder = Owned(record.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
         wait_for("the recorder", || Ok(out.join("recording.json").exists()))?;
         let mut input = self.game.display.connect()?.injector()?;
-        run_errand(Hands::new(&mut *input, seed), errand, &|| self.status())?;
+        run_errand(Hands::new(&mut *input, seed), errand, hesitation, &|| self.status())?;
         Ok(self.status()?.has_done(errand))
     }
 }

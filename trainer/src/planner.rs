@@ -46,6 +46,8 @@ struct Episode {
     recollection: Recollection,
     /// Those of the last plan, from its second block on.
     modes: Vec<Mode>,
+    /// The block of the last plan that was to be played.
+    executed: Vec<Input>,
 }
 
 /// All that the model keeps of an episode.
@@ -98,8 +100,9 @@ impl Recollection {
 
 impl Episode {
     fn new(seed: u64) -> Self {
-        let (rgb, states, recollection, modes) = Default::default();
-        Self { noise: Noise::new(stream(seed, Purpose::Play, 0)), rgb, states, recollection, modes }
+        let (rgb, states, recollection, modes, executed) = Default::default();
+        let noise = Noise::new(stream(seed, Purpose::Play, 0));
+        Self { noise, rgb, states, recollection, modes, executed }
     }
 }
 
@@ -192,22 +195,22 @@ impl Pilot for Planner {
     fn plan(&mut self, under_way: &[Input]) -> Result<Vec<Input>> {
         let _no_gradient = tch::no_grad_guard();
         self.recollect();
-        let (model, layout, sampler) =
-            (&self.trained.model, &self.run.manifest.layout, self.sampler);
-        let Episode { noise, recollection: Recollection { cycles, .. }, modes, .. } =
+        let (model, layout) = (&self.trained.model, &self.run.manifest.layout);
+        let Episode { noise, recollection: Recollection { cycles, .. }, modes, executed, .. } =
             &mut self.episode;
+        let sampler = self.sampler.after(executed);
         let (candidates, watches_drift) = (sampler.candidates(), self.drift.is_some());
         let drawn = noise.next(sampler.method, candidates, model, &cycles[0]);
         // Drift is measured against one more plan, from no noise.
         let with_central =
             |noise: Tensor| noise.constant_pad_nd([0, 0, 0, 0, 0, 0, 0, watches_drift.into()]);
         let start = Denoising {
-            action: with_central(sampler.shaped(&drawn.action, model.shape.continuous)),
-            video: drawn.video.map(|video| with_central(video * sampler.temperature)),
+            action: with_central(drawn.action),
+            video: drawn.video.map(with_central),
             guidance: cycles.get(1).map(|untold| (untold, sampler.guidance)),
             settled: normalised(under_way, modes, layout),
         };
-        let Plans { action, is_gui, .. } = model.denoise(&cycles[0], &start);
+        let Plans { action, is_gui, .. } = sampler.denoise(model, &cycles[0], start);
         let decoded = |plan: i64| Action::decoded(&action.get(plan), &is_gui.get(plan), layout);
         let actions = decoded(
             sampler.choice(&action.narrow(0, 0, candidates), under_way.len()).int64_value(&[0]),
@@ -222,7 +225,9 @@ impl Pilot for Planner {
             drift.push((turn(&actions) - turn(&decoded(candidates))).into());
         }
         *modes = actions[BLOCK..].iter().filter_map(|action| action.mode).collect();
-        Ok(actions.iter().map(|action| layout.input_of(&action.values)).collect())
+        let inputs: Vec<_> = actions.iter().map(|action| layout.input_of(&action.values)).collect();
+        *executed = inputs.iter().skip(under_way.len()).take(BLOCK).cloned().collect();
+        Ok(inputs)
     }
 }
 

@@ -15,7 +15,7 @@ const ADAPTER_FILES: [(&str, &str); 4] = [
 ];
 /// Isolated from the working folder, whose own files could pass for modules.
 const RUN_ADAPTER: &str = "import runpy, sys; sys.path[0] = sys.argv.pop(1); \
-                           runpy.run_module('playtrace_vizdoom', run_name='__main__')";
+                           runpy.run_module(sys.argv.pop(1), run_name='__main__')";
 
 pub struct Launcher {
     pub command: Command,
@@ -46,7 +46,7 @@ fn vizdoom(scenario: &str) -> Result<Launcher> {
     ADAPTER_FILES.iter().try_for_each(|(name, code)| fs_err::write(package.join(name), code))?;
     let python = env::var_os("PLAYTRACE_PYTHON").filter(|python| !python.is_empty());
     let mut command = Command::new(python.unwrap_or("python3".into()));
-    command.args(["-c", RUN_ADAPTER]).arg(files.path()).args(["serve", "--", scenario]);
+    command.args(["-c", RUN_ADAPTER]).arg(files.path()).args([ADAPTER, "serve", "--", scenario]);
     command.envs(playtrace_schemas::folder::cache().map(|cache| ("PLAYTRACE_CACHE", cache)));
     let remedy = "install Python 3.11 or later, or set PLAYTRACE_PYTHON to it";
     Ok(Launcher { command, remedy, _files: Some(files) })

@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
+    corpus::Moments,
     pilot::{BLOCK, Needs, Observation, Pilot, STEPS_PER_FRAME},
     progress::Progress,
 };
@@ -67,17 +68,18 @@ impl Environment {
     ) -> Result<Rewards> {
         progress.stage("episodes", 0, seeds.end - seeds.start);
         let (mut rewards, mut steps, mut plan_times) = (Vec::new(), 0, Vec::new());
+        let mut moments = Moments::default();
         for seed in seeds.clone() {
             let (reward, length) = self.play(pilot, seed, &mut plan_times)?;
             rewards.push(reward);
+            moments.count(reward);
             steps += length;
-            progress.advance(&format!("mean reward {:.2}", mean(&rewards)));
+            progress.advance(&format!("mean reward {:.2}", moments.mean()));
         }
-        let (mean_reward, count) = (mean(&rewards), rewards.len() as f64);
-        let squares: f64 = rewards.iter().map(|reward| (reward - mean_reward).powi(2)).sum();
+        let count = rewards.len() as f64;
         Ok(Rewards {
-            mean_reward,
-            standard_error: (count > 1.0).then(|| (squares / (count - 1.0) / count).sqrt()),
+            mean_reward: moments.mean(),
+            standard_error: (count > 1.0).then(|| moments.deviation() / (count - 1.0).sqrt()),
             rewards,
             first_seed: seeds.start,
             steps,
@@ -116,8 +118,4 @@ impl Environment {
         }
         Ok((reward, step))
     }
-}
-
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
 }

@@ -87,7 +87,8 @@ pub fn play_window(
     );
     warn_of_what_is_missing(&needs, progress);
     settings.connect(false)?.injector()?;
-    let lead = lead.unwrap_or(least_lead(pilot, &needs, progress)?);
+    let least_lead = warm_up(pilot, &needs, progress)?;
+    let lead = lead.unwrap_or(least_lead);
     settings.fps = settings.fps.max(needs.rate);
     let out = out.unwrap_or_else(|| new_folder(&settings.folder, "play"));
     let options = Options { request: Request::Window(window), out, duration, game, settings };
@@ -117,7 +118,7 @@ fn fly(
     planned: Sender<(u64, Plan)>,
 ) -> Result<Vec<Duration>> {
     let (mut eye, mut times) = (Eye::new(&pilot.needs()), Vec::new());
-    let (mut backlog, mut first_step) = (VecDeque::<Sight>::new(), 0);
+    let (mut backlog, mut has_skipped) = (VecDeque::<Sight>::new(), false);
     while let Some(Sight { episode, step, t_ns, view, under_way }) =
         backlog.pop_front().or_else(|| seen.recv().ok())
     {
@@ -127,11 +128,10 @@ fn fly(
             && under_way.is_some()
         {
             backlog.drain(..newest);
-            first_step = backlog[0].step;
+            has_skipped = true;
             continue;
         }
-        if step == 0 || step == first_step {
-            first_step = 0;
+        if std::mem::take(&mut has_skipped) || step == 0 {
             pilot.begin(seed.wrapping_add(times.len() as u64));
         }
         let rgb = if step % STEPS_PER_FRAME == 0 { eye.on_window(&view)? } else { None };
@@ -146,8 +146,8 @@ fn fly(
     Ok(times)
 }
 
-/// Times a few plans, which also spares the first real one the cost of being first.
-fn least_lead(pilot: &mut dyn Pilot, needs: &Needs, progress: &dyn Progress) -> Result<usize> {
+/// Spares the first real plan the cost of being first. Returns the least lead that its speed allows.
+fn warm_up(pilot: &mut dyn Pilot, needs: &Needs, progress: &dyn Progress) -> Result<usize> {
     pilot.begin(0);
     let mut times = Vec::new();
     for step in 0..=3 * BLOCK {

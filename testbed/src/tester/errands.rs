@@ -1,7 +1,7 @@
 //! A tester who steers by how far off it is, and whose hand sometimes errs, so that its
 //! recordings show how to recover.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use anyhow::Result;
 use playtrace_schemas::recording::Button;
@@ -46,9 +46,15 @@ const GRID: Slots =
 const SURELY_ON_A_SLOT: f64 = 7.0;
 const NEAR_PIXELS: f64 = 3.0;
 
-pub fn run_errand(hands: Hands, errand: Errand, status: &dyn Fn() -> Result<Status>) -> Result<()> {
+/// It begins after some seconds of `hesitation`.
+pub fn run_errand(
+    hands: Hands,
+    errand: Errand,
+    hesitation: Range<f64>,
+    status: &dyn Fn() -> Result<Status>,
+) -> Result<()> {
     let mut tester = Tester { hands, slip: Vec::new(), pointer: [0.0; 2] };
-    tester.hands.pause(0.1..0.4);
+    tester.hands.pause(hesitation);
     match errand {
         Errand::Dig => tester.dig(status)?,
         Errand::Craft => tester.craft()?,

@@ -3,10 +3,11 @@
 
 use std::{f64::consts::PI, ops::Range};
 
+use playtrace_schemas::pilot::Input;
 use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 
-use super::{Cycle, Denoising, Wam, window::BLOCK};
+use super::{Cycle, Denoising, Plans, Wam, window::BLOCK};
 use crate::{
     config::Mask,
     random::{self, Random},
@@ -15,12 +16,14 @@ use crate::{
 /// The modes of the cosine transform, along a plan, that count as slow.
 const LOW_MODES: i64 = 3;
 const CANDIDATES: i64 = 8;
+/// Less than this in a step is a hand at rest: mouse counts, and a pad's travel.
+const RESTING_MOUSE: f32 = 1.0;
+const RESTING_AXIS: f32 = 0.1;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
     /// Fresh noise for each plan.
-    #[default]
     Paper,
     /// One noise for a whole episode, which shows the fault at its worst.
     Reuse,
@@ -35,16 +38,6 @@ pub enum Method {
 impl Method {
     pub(crate) const ALL: [Self; 5] =
         [Self::Paper, Self::Reuse, Self::Antithetic, Self::Shrink, Self::Choose];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Paper => "paper",
-            Self::Reuse => "reuse",
-            Self::Antithetic => "antithetic",
-            Self::Shrink => "shrink",
-            Self::Choose => "choose",
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -60,13 +53,35 @@ impl Sampler {
         Self { method, temperature: 1.0, guidance: 1.0 }
     }
 
+    /// The one for the plan that follows the `executed` steps. Choosing drops a press that few
+    /// candidates have, and in a scene that stays as it is, it would do so for ever.
+    pub(crate) fn after(self, executed: &[Input]) -> Self {
+        let rests = |Input { held, mouse, axes }: &Input| {
+            held.is_empty()
+                && mouse.iter().all(|counts| counts.abs() < RESTING_MOUSE)
+                && axes.iter().all(|travel| travel.abs() < RESTING_AXIS)
+        };
+        let has_stalled = !executed.is_empty() && executed.iter().all(rests);
+        match self.method {
+            Method::Choose if has_stalled => Self { method: Method::Paper, ..self },
+            _ => self,
+        }
+    }
+
     /// How many noises one plan takes.
     pub fn candidates(&self) -> i64 {
         if self.method == Method::Choose { CANDIDATES } else { 1 }
     }
 
+    /// A plan for each of the noises of `start`, which are as they were drawn.
+    pub(crate) fn denoise(&self, model: &Wam, cycle: &Cycle, mut start: Denoising) -> Plans {
+        start.action = self.shaped(&start.action, model.shape.continuous);
+        start.video = start.video.map(|video| video * self.temperature);
+        model.denoise(cycle, &start)
+    }
+
     /// What it makes of `noise` as drawn, whose first `continuous` dimensions are not keys.
-    pub(crate) fn shaped(&self, noise: &Tensor, continuous: i64) -> Tensor {
+    pub(super) fn shaped(&self, noise: &Tensor, continuous: i64) -> Tensor {
         let mut noise = noise * self.temperature;
         if self.method == Method::Shrink {
             noise -= low_modes(&noise, 0..continuous);

@@ -48,13 +48,10 @@ pub fn judge(run: &Path, seeds: Range<u64>, out: Option<&Path>, more: &[String])
             }
         }
         let successes = f64::from(done[usize::from(told == Errand::Craft)]);
-        let [steps, inputs] = [steps, inputs].map(|sum| sum / successes);
-        rows.push(format!(
-            "{:<8}{:>6}{:>8}{steps:>18.0}{inputs:>19.0}",
-            told.name(),
-            done[0],
-            done[1]
-        ));
+        let [steps, inputs] = [steps, inputs].map(|sum| {
+            if successes > 0.0 { format!("{:.0}", sum / successes) } else { "-".into() }
+        });
+        rows.push(format!("{:<8}{:>6}{:>8}{steps:>18}{inputs:>19}", told.name(), done[0], done[1]));
     }
     println!("of {} trials each", seeds.end - seeds.start);
     println!("told       dug crafted  steps a success   inputs a success\n{}", rows.join("\n"));

@@ -73,7 +73,7 @@ fn samplers() -> Vec<Sampler> {
 impl Trial {
     pub fn name(&self) -> String {
         match self.sampler.temperature {
-            1.0 => self.sampler.method.name().into(),
+            1.0 => format!("{:?}", self.sampler.method).to_lowercase(),
             temperature => format!("temperature {temperature}"),
         }
     }
@@ -170,11 +170,9 @@ fn open_loop(planner: &Planner, corpus: Option<&Path>, progress: &dyn Progress) 
 }
 
 /// Each plan's noise as it was drawn, and the plan: `[NOISES, steps, dimensions]`, on the CPU.
-fn sampled(model: &Wam, cycle: &Cycle, sampler: Sampler, mut start: Denoising) -> [Tensor; 2] {
+fn sampled(model: &Wam, cycle: &Cycle, sampler: Sampler, start: Denoising) -> [Tensor; 2] {
     let drawn = start.action.shallow_clone();
-    start.action = sampler.shaped(&drawn, model.shape.continuous);
-    start.video = start.video.map(|video| video * sampler.temperature);
-    let plans = model.denoise(cycle, &start).action.to(drawn.device());
+    let plans = sampler.denoise(model, cycle, start).action.to(drawn.device());
     let chosen = sampler.choice(&plans, 0);
     [drawn, plans].map(|all| all.index_select(0, &chosen).flatten(1, 2))
 }

@@ -1,3 +1,5 @@
+use playtrace_schemas::pilot::Input;
+
 use super::*;
 
 /// For the second plan of one window, told its task and told none.
@@ -85,4 +87,20 @@ fn choosing_takes_the_plan_most_like_the_others_and_not_their_mean() {
     let chosen = Sampler::of(Method::Choose).choice(&plans, 0);
     let chosen = crate::tensors::values(&plans.index_select(0, &chosen).abs());
     assert!(chosen.iter().all(|turn| [4.0, 4.5].contains(turn)), "{chosen:?}");
+}
+
+#[test]
+fn after_a_block_of_rest_choosing_gives_way_to_a_fair_sample() {
+    let rest = Input { held: vec![], mouse: [0.3, -0.6], axes: vec![0.02] };
+    let after = |method, last: &Input| Sampler::of(method).after(&[rest.clone(), last.clone()]);
+    assert_eq!(after(Method::Choose, &rest).method, Method::Paper);
+    assert_eq!(after(Method::Shrink, &rest).method, Method::Shrink);
+    assert_eq!(Sampler::of(Method::Choose).after(&[]).method, Method::Choose);
+    for busy in [
+        Input { held: vec!["KeyW".into()], ..rest.clone() },
+        Input { mouse: [0.0, -2.0], ..rest.clone() },
+        Input { axes: vec![-0.5], ..rest.clone() },
+    ] {
+        assert_eq!(after(Method::Choose, &busy).method, Method::Choose);
+    }
 }

@@ -1,18 +1,20 @@
 //! `train`: from corpora to a run.
 
+mod setup;
+
 use std::{
     path::{Path, PathBuf},
     sync::atomic::AtomicBool,
     time::Instant,
 };
 
-use anyhow::{Result, bail, ensure};
-use playtrace_loader::{ActionLayout, Draw, Position, StateLayout, TrainingRecord, Windows};
+use anyhow::Result;
+use playtrace_loader::{Draw, Position, Windows};
 use playtrace_schemas::{
     document::{Document, write_atomically},
-    folder::{self, Holds, WriteLock},
+    folder::{self, WriteLock},
     progress::Progress,
-    run::{Header, Metrics, read_metrics},
+    run::{Metrics, read_metrics},
 };
 use rand::RngExt;
 use serde::Serialize;
@@ -21,18 +23,17 @@ use tch::{Device, Kind, Tensor};
 use crate::{
     ChosenDevice,
     autoencoder::{Autoencoder, frames_from},
-    config::{Config, DEFAULT_PRESET},
     data::{Data, conditions},
-    fit::{Control, Job, checkpoint_step},
+    fit::{Control, Job},
     frame_cache::FrameCache,
     held_out::HeldOut,
     init::Parent,
     random::{Purpose, stream},
     run::{Manifest, Run},
-    tensors::TensorFile,
     text::Text,
     wam::{LOSS_NAMES, Wam, window},
 };
+use setup::{plan, reopen};
 
 /// When resuming, whatever is left out is as the run has it.
 #[derive(Default)]
@@ -115,113 +116,6 @@ pub fn train(
         first_metrics: metrics.first().cloned(),
         last_metrics: metrics.last().cloned(),
     })
-}
-
-/// Settles everything about a new run, and writes nothing.
-fn plan(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)> {
-    if Holds::at(&options.out)? == Holds::Run {
-        bail!(
-            "{} already holds a run, and nothing was changed; add --resume to go on with it, or \
-             give --out a new folder",
-            options.out.display()
-        );
-    }
-    folder::expect_free(&options.out)?;
-    let parent = options.init.as_deref().map(Parent::open).transpose()?;
-    let inherited = parent.as_ref().map(|parent| &parent.run.manifest);
-    let preset = options.preset.as_deref().or(inherited.map(|run| &*run.header.preset));
-    let preset = preset.unwrap_or(DEFAULT_PRESET);
-    let mut config = Config::preset(preset)?;
-    if let Some(inherited) = inherited.filter(|_| options.preset.is_none()) {
-        // Its weights and filters were for its own corpora.
-        config = Config { data: config.data, ..inherited.config.clone() };
-    }
-    let mut config = config.with_file(options.config.as_deref())?;
-    config.training.steps = options.steps.unwrap_or(config.training.steps);
-    parent.iter().try_for_each(|parent| parent.check(&config))?;
-
-    let data = Data::open(&options.corpora, &config.data, progress)?;
-    let Data { dataset, partition, mixture } = &data;
-    let parents_text = inherited.and_then(|run| run.text.as_ref());
-    let state_spans = if config.state.enabled { &partition.train[..] } else { &[] };
-    let manifest = Manifest {
-        header: Header {
-            model: "wam".into(),
-            preset: preset.into(),
-            seed: options.seed.unwrap_or(0),
-            steps: config.training.steps,
-            corpora: options
-                .corpora
-                .iter()
-                .map(|corpus| absolute(corpus))
-                .collect::<Result<_>>()?,
-        },
-        init: options.init.as_deref().map(absolute).transpose()?,
-        rate: dataset.rate,
-        corpus_size: Some(dataset.size),
-        layout: ActionLayout::fit(dataset, &partition.train, config.model.per_mode_heads),
-        state: StateLayout::fit(dataset, state_spans),
-        text: Text::choose(&config.text.encoder, mixture, parents_text, progress)?,
-        commonest: data.commonest(),
-        data_fingerprint: dataset.fingerprint.clone(),
-        mixture_fingerprint: Some(mixture.fingerprint()),
-        trained_on: TrainingRecord::of(dataset, partition),
-        config,
-    };
-    Ok((Run { folder: options.out.clone(), manifest }, data))
-}
-
-/// Checks that the command asks for the run that is there, and writes nothing.
-fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)> {
-    folder::expect(
-        &options.out,
-        Holds::Run,
-        "there is no run to resume; leave out --resume to start one",
-    )?;
-    let mut run = Run::open(&options.out)?;
-    let done = match run.checkpoint().exists() {
-        true => checkpoint_step(&TensorFile::open(&run.checkpoint())?)?,
-        false => 0,
-    };
-    let Manifest { header, config, init, data_fingerprint, mixture_fingerprint, .. } =
-        &mut run.manifest;
-    let out = options.out.display();
-    let differs = |what| {
-        format!("{out} began with another {what}; leave that out, or train into a new folder")
-    };
-    ensure!(options.seed.is_none_or(|seed| seed == header.seed), differs("--seed"));
-    ensure!(
-        options.preset.as_ref().is_none_or(|preset| *preset == header.preset),
-        differs("--preset")
-    );
-    let asked_init = options.init.as_deref().map(absolute).transpose()?;
-    ensure!(asked_init.is_none() || asked_init == *init, differs("--init"));
-    let mut asked = config.with_file(options.config.as_deref())?;
-    asked.training.steps = config.training.steps;
-    ensure!(asked == *config, differs("--config"));
-    if let Some(steps) = options.steps.filter(|&steps| steps != header.steps) {
-        ensure!(steps >= done, "{out} is already at step {done}; give --steps at least that");
-        progress.note(&format!("the learning rate now follows a schedule of {steps} steps"));
-        (header.steps, config.training.steps) = (steps, steps);
-    }
-    if !options.corpora.is_empty() {
-        header.corpora =
-            options.corpora.iter().map(|corpus| absolute(corpus)).collect::<Result<_>>()?;
-    }
-    let corpora: Vec<PathBuf> = header.corpora.iter().map(PathBuf::from).collect();
-    let data = Data::open(&corpora, &config.data, progress)?;
-    ensure!(
-        data.dataset.fingerprint == *data_fingerprint
-            && mixture_fingerprint.as_ref().is_none_or(|was| *was == data.mixture.fingerprint()),
-        "{} is not the data that {out} began with; name the corpus as it was, or train into a new folder",
-        header.corpora.join(", ")
-    );
-    progress.note(&format!("resuming from step {done} of {}", header.steps));
-    Ok((run, data))
-}
-
-fn absolute(path: &Path) -> Result<String> {
-    Ok(std::path::absolute(path)?.components().collect::<PathBuf>().display().to_string())
 }
 
 fn describe(manifest: &Manifest, data: &Data, progress: &dyn Progress) {
