@@ -118,7 +118,7 @@ impl Job<'_> {
         let Profile { name, chats, masks, .. } = self.profile;
         self.alerts.progress.note(&match (chats.len(), masks.len()) {
             (0, 0) => {
-                format!("{name} has no chat keys or masks, so all that is typed in it is stored")
+                format!("the game {name:?} has no chat keys or masks, so all that is typed in it is stored")
             }
             (chats, masks) => {
                 format!("{name} has chats that are left out: {chats}; masks: {masks}")

@@ -26,29 +26,31 @@ impl Parent {
 
     /// Parts may be added or left out, but those that stay must keep their size.
     pub fn check(&self, config: &Config) -> Result<()> {
+        let own = &self.run.manifest.config;
+        let both_have_stems = own.model.stem > 0 && config.model.stem > 0;
         let sizes = |Config { picture, autoencoder, model, .. }: &Config| {
             [
-                ("picture", vec![(*picture).into()]),
-                ("autoencoder", vec![autoencoder.width, autoencoder.channels]),
-                ("model.layers", vec![model.layers]),
-                ("model.heads", vec![model.heads]),
-                ("model.head_size", vec![model.head_size]),
-                ("model.video", vec![model.video.width, model.video.feed_forward]),
-                ("model.action", vec![model.action.width, model.action.feed_forward]),
+                ("picture", (*picture).into()),
+                ("autoencoder.width", autoencoder.width),
+                ("autoencoder.channels", autoencoder.channels),
+                ("model.layers", model.layers),
+                ("model.heads", model.heads),
+                ("model.head_size", model.head_size),
+                ("model.video.width", model.video.width),
+                ("model.video.feed_forward", model.video.feed_forward),
+                ("model.action.width", model.action.width),
+                ("model.action.feed_forward", model.action.feed_forward),
+                ("model.stem", if both_have_stems { model.stem } else { 0 }),
             ]
         };
-        let (own, folder) = (&self.run.manifest.config, self.run.folder.display());
         for ((name, asked), (_, had)) in sizes(config).into_iter().zip(sizes(own)) {
             ensure!(
                 asked == had,
-                "{folder} has another {name}; leave that as it is, or leave out --init"
+                "{} has {name} = {had}, and --config or --preset asks for {asked}; fine-tuning cannot \
+                 change a size, so leave that out, or leave out --init",
+                self.run.folder.display()
             );
         }
-        let stems = [own.model.stem, config.model.stem];
-        ensure!(
-            stems[0] == stems[1] || stems.contains(&0),
-            "{folder} has another model.stem; leave that as it is, or leave out --init"
-        );
         Ok(())
     }
 

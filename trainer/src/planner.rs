@@ -119,27 +119,29 @@ impl Planner {
     }
 
     /// Sets the task, for episodes from the next on: the `given` one, or else the `usual`.
+    /// Returns whether the run can be told any.
     pub fn tell(
         &mut self,
         given: Option<&str>,
         usual: &str,
         progress: &dyn Progress,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let Some(text) = &self.run.manifest.text else {
             if given.is_some() {
                 progress.warn("the run was trained without tasks, and ignores --task");
             }
-            return Ok(());
+            return Ok(false);
         };
         let task = given.unwrap_or(usual);
         if task.is_empty() {
+            ensure!(self.sampler.guidance == 1.0, "guidance needs a task; give --task");
             let some: Vec<_> =
                 text.tasks.iter().filter(|task| !task.is_empty()).take(TASKS_LISTED).collect();
             progress.note(&format!("playing with no task; give --task one such as {some:?}"));
         }
         let vector = text.vectors(&[task.into()], &self.run.tasks(), progress)?;
         self.task = Some(vector.to(self.trained.model.params.device));
-        Ok(())
+        Ok(true)
     }
 
     pub(crate) fn parts(&self) -> (&Run, &Trained) {

@@ -142,9 +142,6 @@ fn fine_tuning_keeps_what_was_learned_and_adds_new_keys_and_parts() {
 
     fs::remove_dir_all(lab.path("first-run")).unwrap();
     lab.run("train --out tuned --resume --steps 2");
-    lab.assert_refuses(
-        "train told --out new --init tuned --preset tiny",
-        "tuned has another picture",
-    );
+    lab.assert_refuses("train told --out new --init tuned --preset tiny", "tuned has picture = ");
     lab.assert_refuses("train told --out new --init told", "give a run");
 }

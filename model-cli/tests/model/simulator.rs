@@ -92,7 +92,20 @@ fn a_simulator_that_misbehaves_is_named_with_the_cause() {
         ("echo Loading...".into(), "wrote \"Loading...\", which is not the protocol"),
         (greet(35, 4), "steps at 35 Hz and the run at 20 Hz"),
         (greet(20, 100_000), "give sides from 1 to 8192"),
-        (format!("{}; {reply}; printf half", greet(20, 4)), "exec:game ended before its time"),
+        (
+            format!("{}; {reply}; printf half", greet(20, 4)),
+            "at seed 0: exec:game ended before its time",
+        ),
+        (greet(20, 4).replace("20", "20.5"), "give it the fields in docs/playing.md"),
+        (format!("{}; read -r line; head -c 9 /dev/zero", greet(20, 4)), "only when asked"),
+        (
+            format!("{}; {reply}", greet(20, 4)).replace("false", r#"false,"state":[1]"#),
+            "named 0 values of state and gave 1",
+        ),
+        (
+            format!("{}; {}; read -r line", greet(20, 4), reply.replace("false", "true")),
+            "at seed 1, after 1 with a mean reward of 0.00",
+        ),
     ] {
         lab.write_program("game", &format!("#!/bin/sh\n{script}\n"));
         lab.assert_refuses("play run --env exec:game", phrase);
@@ -134,5 +147,6 @@ fn the_vizdoom_experts_play_trains_a_run_that_plays_vizdoom() {
     let drift = |trial: &Value| trial["closed_loop"]["drift"].as_f64().unwrap();
     assert!(drift(central) < 0.01 && central["diversity"].as_f64() < Some(1e-4));
     assert!(drift(&samplers[0]) > 1.0 && samplers[0]["diversity"].as_f64() > Some(0.1));
-    assert!(fs::read(lab.path("run/eval/lasi.png")).unwrap().starts_with(b"\x89PNG"));
+    assert!(fs::read(lab.path("run/eval/lasi-env.png")).unwrap().starts_with(b"\x89PNG"));
+    assert!(!lab.path("run/eval/lasi.json").exists(), "which a plain --lasi would replace");
 }

@@ -22,11 +22,18 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="vizdoom")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("serve", help="speak the environment protocol").add_argument("scenario")
-    collect = commands.add_parser("collect", help="score a scripted player, and store its play")
-    collect.add_argument("scenario")
+    collect = commands.add_parser(
+        "collect",
+        prog="scripts/vizdoom",
+        description="Scores a scripted player, and can store its play. Ctrl-C keeps what is done.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    collect.add_argument("scenario", help="the expert knows defend_the_center and defend_the_line")
     collect.add_argument("--out", type=Path, help="a new folder, for `playtrace curate`")
-    collect.add_argument("--policy", choices=["expert", "random"], default="expert")
-    collect.add_argument("--episodes", type=positive, default=50)
+    collect.add_argument(
+        "--policy", choices=["expert", "random"], default="expert", help="who plays"
+    )
+    collect.add_argument("--episodes", type=positive, default=50, help="how many to play")
     collect.add_argument("--seed", type=int, default=FIRST_TRAINING_SEED, help="the first")
     return parser.parse_args()
 

@@ -54,7 +54,9 @@ class Game:
         doom.set_screen_resolution(getattr(vizdoom.ScreenResolution, f"RES_{WIDTH}X{HEIGHT}"))
         doom.set_screen_format(vizdoom.ScreenFormat.BGRA32)
         doom.set_render_hud(True)
-        doom.set_episode_timeout(LONGEST_EPISODE)
+        doom.set_episode_timeout(
+            min(doom.get_episode_timeout() or LONGEST_EPISODE, LONGEST_EPISODE)
+        )
         doom.set_objects_info_enabled(privileged)
         doom.set_window_visible(False)
         doom.set_sound_enabled(False)

@@ -1,6 +1,6 @@
 //! From an environment's name to the program that is it.
 
-use std::{env, path::Path, process::Command};
+use std::{env, process::Command};
 
 use anyhow::{Result, bail};
 use tempfile::TempDir;
@@ -28,9 +28,11 @@ pub fn launcher(name: &str) -> Result<Launcher> {
     match name.split_once(':') {
         Some(("vizdoom", scenario)) => vizdoom(scenario),
         Some(("exec", program)) => {
-            let here = Path::new(".").join(program);
+            let here = std::path::absolute(program).unwrap_or_default();
             let command = if here.is_file() { Command::new(here) } else { Command::new(program) };
-            Ok(Launcher { command, remedy: "give the path of an executable", _files: None })
+            let remedy =
+                "give the path of an executable, with no arguments; a script needs `chmod +x`";
+            Ok(Launcher { command, remedy, _files: None })
         }
         _ => bail!(
             "there is no environment {name:?}; give vizdoom:SCENARIO, such as \

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
     corpus::Moments,
     pilot::{BLOCK, Needs, Observation, Pilot, STEPS_PER_FRAME},
@@ -17,7 +17,7 @@ use playtrace_schemas::{
 use serde::Serialize;
 
 use crate::{Latency, eye::Eye};
-use protocol::{Connection, Request};
+use protocol::{Connection, Request, explaining_delay};
 
 pub struct Environment {
     connection: Connection,
@@ -38,7 +38,8 @@ pub struct Rewards {
 impl Environment {
     /// `name` is `vizdoom:SCENARIO` or `exec:PROGRAM`.
     pub fn start(name: &str, needs: &Needs, progress: &dyn Progress) -> Result<Self> {
-        let connection = Connection::open(name, launch::launcher(name)?)?;
+        let open = || Connection::open(name, launch::launcher(name)?);
+        let connection = explaining_delay(&format!("the greeting of {name}"), progress, open)?;
         let (rate, offered) = (connection.greeting.rate, &connection.greeting.state);
         ensure!(
             rate == needs.rate,
@@ -70,7 +71,14 @@ impl Environment {
         let (mut rewards, mut steps, mut plan_times) = (Vec::new(), 0, Vec::new());
         let mut moments = Moments::default();
         for seed in seeds.clone() {
-            let (reward, length) = self.play(pilot, seed, &mut plan_times)?;
+            let played = self.play(pilot, seed, &mut plan_times, progress);
+            let (reward, length) = played.with_context(|| match rewards.len() {
+                0 => format!("at seed {seed}"),
+                done => format!(
+                    "at seed {seed}, after {done} with a mean reward of {:.2}",
+                    moments.mean()
+                ),
+            })?;
             rewards.push(reward);
             moments.count(reward);
             steps += length;
@@ -93,13 +101,17 @@ impl Environment {
         pilot: &mut dyn Pilot,
         seed: u64,
         plan_times: &mut Vec<Duration>,
+        progress: &dyn Progress,
     ) -> Result<(f64, usize)> {
         let (needs, connection) = (pilot.needs(), &mut self.connection);
         let place = |slot| connection.greeting.state.iter().position(|offered| offered == slot);
         let places: Vec<Option<usize>> = needs.state.iter().map(place).collect();
         let (mut eye, size) = (Eye::new(&needs), connection.greeting.size());
         pilot.begin(seed);
-        let mut reply = connection.ask(Request::Reset(seed), true)?;
+        let awaited =
+            format!("the answer to a reset, with a picture of {} bytes", size.pixels() * 4);
+        let mut reply =
+            explaining_delay(&awaited, progress, || connection.ask(Request::Reset(seed), true))?;
         let (mut reward, mut step, mut plan) = (reply.reward, 0, Vec::new());
         while !reply.done {
             pilot.observe(Observation {

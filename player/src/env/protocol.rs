@@ -4,12 +4,13 @@ use std::{
     collections::BTreeMap,
     io::{BufRead, BufReader, Read, Write},
     process::{Child, ChildStdin, ChildStdout, Stdio},
+    sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::{Rate, Size, pilot::Input};
+use playtrace_schemas::{Rate, Size, pilot::Input, progress::Progress};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::launch::Launcher;
@@ -19,6 +20,7 @@ const LONGEST_LINE: u64 = 1 << 20;
 const LONGEST_SIDE: u32 = 8192;
 /// For a simulator to quit once its input has closed.
 const GRACE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 pub struct Greeting {
@@ -93,12 +95,32 @@ impl Connection {
         let sent = simulator.requests.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
         sent.transpose().with_context(|| simulator.has_ended())?;
         let reply: Reply = simulator.hear()?;
+        let (given, named) = (reply.state.len(), self.greeting.state.len());
+        ensure!(
+            given == 0 || given == named,
+            "{} named {named} values of state and gave {given}; give null for one that is unknown",
+            simulator.name
+        );
         if !picture || reply.done {
             return Ok(reply);
         }
         simulator.replies.read_exact(&mut self.bgra).with_context(|| simulator.has_ended())?;
         Ok(Reply { bgra: Some(&self.bgra), ..reply })
     }
+}
+
+/// Does `wait`, and says what is `awaited` if that takes long. A simulator that forgets to flush
+/// cannot be told from one that is slow, so it is no error.
+pub fn explaining_delay<T>(awaited: &str, progress: &dyn Progress, wait: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        let (_until_done, over) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            if over.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                progress.warn(&format!("still waiting for {awaited}; has it been flushed?"));
+            }
+        });
+        wait()
+    })
 }
 
 struct Simulator {
@@ -127,11 +149,16 @@ impl Simulator {
         ensure!(!line.is_empty(), self.has_ended());
         serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line)).with_context(|| {
             let start = String::from_utf8_lossy(&line[..line.len().min(80)]);
-            format!(
-                "{} wrote {:?}, which is not the protocol; send its other output to standard error",
-                self.name,
-                start.trim_end()
-            )
+            let fault = match start.trim_end() {
+                _ if start.contains(['\0', char::REPLACEMENT_CHARACTER]) && !start.starts_with('{') => {
+                    "bytes where a line was due; send a picture only when asked, and of the size in the greeting".into()
+                }
+                start if start.starts_with('{') => {
+                    format!("{start:?}, which is not the protocol; give it the fields in docs/playing.md")
+                }
+                start => format!("{start:?}, which is not the protocol; send its other output to standard error"),
+            };
+            format!("{} wrote {fault}", self.name)
         })
     }
 

@@ -71,7 +71,9 @@ pub fn lasi(Lasi { conditions, noises, axes, samplers, picture }: &Lasi) -> Stri
         text += &row(&trial.name(), figures.chain([drift, reward]), 14);
     }
     text += match samplers[0].closed_loop {
-        Some(_) => "\nDrift is the turn that noise adds, in counts a second.",
+        Some(_) => {
+            "\nDrift is the turn that noise adds, in counts a second. It needs episodes of 128 steps."
+        }
         None => "\nDrift and reward need a simulator; add --env NAME.",
     };
     text + &format!("\npicture: {picture}")

@@ -46,9 +46,9 @@ pub fn play(args: PlayArgs, format: Format) -> Result<()> {
 
     let LiveArgs { out, duration, lead, game, config } = live;
     let mut settings = config.as_deref().map_or(Ok(Settings::default()), Settings::read)?;
-    planner.tell(task.as_deref(), "", &terminal)?;
+    let is_told = planner.tell(task.as_deref(), "", &terminal)?;
     // So that a model's play is never taken for a person's.
-    (settings.tester, settings.task) = (Some("model".into()), task);
+    (settings.tester, settings.task) = (Some("model".into()), task.filter(|_| is_told));
     let (lead, seed) = (lead.map(usize::from), seed.into());
     let options = WindowOptions { window, out, duration, game, settings, lead, seed };
     let report = play_window(&mut planner, options, &*wary_stop_flag()?, &Unblocking::default())?;

@@ -79,18 +79,22 @@ impl Trial {
     }
 }
 
-/// Writes `eval/lasi.json` and `eval/lasi.png` in the planner's run.
+/// Writes JSON and a picture in the run's `eval/`. Play takes long, so its results have files of
+/// their own, and are saved as they come.
 pub fn measure_lasi(
     planner: &mut Planner,
     corpus: Option<&Path>,
     play: Option<&mut Play>,
     progress: &dyn Progress,
 ) -> Result<Lasi> {
-    let mut lasi = open_loop(planner, corpus, progress)?;
     let (run, _) = planner.parts();
     let (folder, rate) = (run.eval_folder(), run.manifest.rate.per_second() as f64);
+    let json = folder.join(if play.is_some() { "lasi-env.json" } else { "lasi.json" });
+    let mut lasi = open_loop(planner, corpus, &json.with_extension("png"), progress)?;
+    fs_err::create_dir_all(&folder)?;
     if let Some(play) = play {
-        for trial in &mut lasi.samplers {
+        for index in 0..lasi.samplers.len() {
+            let trial = &mut lasi.samplers[index];
             progress.note(&format!("playing with the sampler {:?}", trial.name()));
             (planner.sampler, planner.drift) = (trial.sampler, Some(Vec::new()));
             let (mean_reward, standard_error) = play(planner)?;
@@ -100,15 +104,20 @@ pub fn measure_lasi(
                 added.chunks_exact(DRIFT_PLANS).map(|turns| turns.iter().sum::<f64>() / seconds);
             let drift = super::scores::mean(rates.map(|rate| rate * rate)).map(f64::sqrt);
             trial.closed_loop = Some(ClosedLoop { mean_reward, standard_error, drift });
+            save_json(&json, &lasi)?;
         }
     }
-    fs_err::create_dir_all(&folder)?;
     plot::draw(&lasi).save(lasi.picture.as_ref())?;
-    save_json(&folder.join("lasi.json"), &lasi)?;
+    save_json(&json, &lasi)?;
     Ok(lasi)
 }
 
-fn open_loop(planner: &Planner, corpus: Option<&Path>, progress: &dyn Progress) -> Result<Lasi> {
+fn open_loop(
+    planner: &Planner,
+    corpus: Option<&Path>,
+    picture: &Path,
+    progress: &dyn Progress,
+) -> Result<Lasi> {
     let _no_gradient = tch::no_grad_guard();
     let (run, trained) = planner.parts();
     let (model, layout, folder) = (&trained.model, &run.manifest.layout, run.folder.display());
@@ -165,7 +174,7 @@ fn open_loop(planner: &Planner, corpus: Option<&Path>, progress: &dyn Progress) 
             .map(|(&axis, spectra)| Imprint::of(AXES[axis], spectra))
             .collect(),
         samplers: samplers().into_iter().zip(&samples).map(trial).collect(),
-        picture: run.eval_folder().join("lasi.png").display().to_string(),
+        picture: picture.display().to_string(),
     })
 }
 
