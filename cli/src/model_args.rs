@@ -69,6 +69,9 @@ pub struct EvalArgs {
     /// With --env: the first episode's seed [default: 0]
     #[arg(long, value_name = "N", requires = "env")]
     pub seed: Option<u32>,
+    /// With --env: simulators that play at once, for the same result [default: 1]
+    #[arg(long, value_name = "N", requires = "env", value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub jobs: Option<u16>,
     /// Where to compute
     #[arg(long, default_value = "auto")]
     pub device: Device,

@@ -20,6 +20,7 @@ pub struct ChosenDevice {
 
 impl ChosenDevice {
     pub fn choose(request: DeviceRequest) -> Result<Self> {
+        keep_freed_memory();
         let cpu = |without_cuda| Ok(Self { device: Device::Cpu, without_cuda });
         if request == DeviceRequest::Cpu {
             return cpu(None);
@@ -49,11 +50,28 @@ impl fmt::Display for ChosenDevice {
     }
 }
 
-/// For a game or a simulator to run on, unless the user has set the number of threads. Threads that
-/// wait for each other across a busy core are far slower than fewer threads.
-pub fn leave_half_the_cores() {
+/// For games or simulators to run on; the rest is shared among so many `models`. The user's own
+/// number of threads stands. Threads that wait for each other across a busy core are far slower
+/// than fewer threads.
+pub fn leave_half_the_cores(models: u16) {
     if std::env::var_os("OMP_NUM_THREADS").is_none() {
-        tch::set_num_threads((tch::get_num_threads() / 2).max(1));
+        tch::set_num_threads((tch::get_num_threads() / 2 / i32::from(models)).max(1));
+    }
+}
+
+/// Each step frees its tensors and asks for the same again. By default glibc hands them back to
+/// the kernel, and the next step pays a page fault for every 4 KB.
+fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        const M_TRIM_THRESHOLD: i32 = -1;
+        const M_MMAP_THRESHOLD: i32 = -3;
+        unsafe extern "C" {
+            safe fn mallopt(parameter: i32, value: i32) -> i32;
+        }
+        mallopt(M_TRIM_THRESHOLD, i32::MAX);
+        // The most that glibc allows.
+        mallopt(M_MMAP_THRESHOLD, 32 << 20);
     }
 }
 

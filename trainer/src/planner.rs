@@ -25,8 +25,6 @@ use crate::{
 };
 
 const TASKS_LISTED: usize = 6;
-/// Drift is summed over so many plans of one episode.
-pub const DRIFT_PLANS: usize = 16;
 
 pub struct Planner {
     run: Run,
@@ -183,9 +181,6 @@ impl Pilot for Planner {
 
     fn begin(&mut self, seed: u64) {
         self.episode = Episode::new(seed);
-        self.drift
-            .iter_mut()
-            .for_each(|drift| drift.truncate(drift.len() / DRIFT_PLANS * DRIFT_PLANS));
     }
 
     fn observe(&mut self, Observation { rgb, state }: Observation) {

@@ -59,6 +59,17 @@ fn a_seed_fixes_the_play_and_zero_temperature_needs_none() {
 }
 
 #[test]
+fn simulators_that_share_the_episodes_give_the_figures_of_one() {
+    let lab = Lab::new();
+    lab.train("corpus --out run --steps 3", "");
+    lab.write_program("shades", include_str!("shades.py"));
+    let lasi = "eval run --lasi --env exec:shades --seed 4 --episodes 3";
+    let (shared, _) = lab.run(&format!("{lasi} --jobs 2"));
+    assert_eq!(shared["samplers"][0]["closed_loop"]["mean_reward"], 5.0, "a reward is the seed");
+    assert_eq!(shared, lab.run(lasi).0);
+}
+
+#[test]
 fn each_ablation_trains_evaluates_and_plays() {
     let lab = Lab::new();
     for (index, changes) in [

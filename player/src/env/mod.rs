@@ -95,6 +95,17 @@ impl Environment {
         })
     }
 
+    /// That of one episode.
+    pub fn reward(
+        &mut self,
+        pilot: &mut dyn Pilot,
+        seed: u64,
+        progress: &dyn Progress,
+    ) -> Result<f64> {
+        let played = self.play(pilot, seed, &mut Vec::new(), progress);
+        Ok(played.with_context(|| format!("at seed {seed}"))?.0)
+    }
+
     /// Returns its reward and its length.
     fn play(
         &mut self,

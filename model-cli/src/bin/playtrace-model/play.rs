@@ -11,7 +11,7 @@ use playtrace_cli::{
 use playtrace_model_cli::choose_device;
 use playtrace_player::{Environment, Settings, WindowOptions, play_window};
 use playtrace_schemas::{pilot::Pilot, progress::Progress};
-use playtrace_trainer::{Method, Planner, Play, Sampler, leave_half_the_cores, measure_lasi};
+use playtrace_trainer::{Method, Planner, Sampler, Seat, leave_half_the_cores, measure_lasi};
 
 use crate::describe;
 
@@ -34,7 +34,7 @@ pub fn play(args: PlayArgs, format: Format) -> Result<()> {
         live,
     } = args;
     let terminal = Terminal::default();
-    leave_half_the_cores();
+    leave_half_the_cores(1);
     let sampler = Sampler { method: method(sampler), temperature, guidance };
     let mut planner = Planner::open(&run, sampler, &choose_device(device, &terminal)?)?;
     let Some(window) = window else {
@@ -59,28 +59,21 @@ pub fn play(args: PlayArgs, format: Format) -> Result<()> {
 }
 
 pub fn lasi(args: &EvalArgs, format: Format) -> Result<()> {
-    let terminal = Terminal::default();
-    leave_half_the_cores();
-    let device = choose_device(args.device, &terminal)?;
-    let mut planner = Planner::open(&args.run, Sampler::of(Method::Paper), &device)?;
-    let start = |name: &String| Environment::start(name, &planner.needs(), &terminal);
-    let mut play = match args.env.as_ref().map(start).transpose()? {
-        None => None,
-        Some(mut env) => {
-            planner.tell(None, env.task(), &terminal)?;
-            let seeds = seeds(args.seed.unwrap_or(0), args.episodes.unwrap_or(LASI_EPISODES));
-            let terminal = &terminal;
-            Some(move |planner: &mut Planner| {
-                let rewards = env.score(planner, seeds.clone(), terminal)?;
-                Ok((rewards.mean_reward, rewards.standard_error))
-            })
-        }
-    };
-    let play = play.as_mut().map(|play| play as &mut Play);
-    format.print(
-        &measure_lasi(&mut planner, args.corpus.as_deref(), play, &terminal)?,
-        describe::lasi,
-    )
+    let (terminal, jobs) = (&Terminal::default(), args.jobs.unwrap_or(1));
+    leave_half_the_cores(jobs);
+    let device = choose_device(args.device, terminal)?;
+    let open = || Planner::open(&args.run, Sampler::of(Method::Paper), &device);
+    let mut seats = Vec::new();
+    for name in args.env.iter().cycle().take(jobs.into()) {
+        let mut planner = open()?;
+        let mut env = Environment::start(name, &planner.needs(), terminal)?;
+        planner.tell(None, env.task(), terminal)?;
+        let play = move |planner: &mut Planner, seed| env.reward(planner, seed, terminal);
+        seats.push(Seat { planner, play: Box::new(play) });
+    }
+    let seeds = seeds(args.seed.unwrap_or(0), args.episodes.unwrap_or(LASI_EPISODES));
+    let lasi = measure_lasi(&open()?, args.corpus.as_deref(), (&mut seats, seeds), terminal)?;
+    format.print(&lasi, describe::lasi)
 }
 
 fn seeds(first: u32, count: u32) -> std::ops::Range<u64> {

@@ -1,10 +1,11 @@
 //! `eval --lasi`: how far the slow parts of a plan's noise steer the camera (low-frequency action
 //! source imprinting), and what each sampler does to that, to variety and to reward.
 
+mod closed_loop;
 mod imprint;
 mod plot;
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use anyhow::{Result, ensure};
 use playtrace_loader::MOTION_AXES;
@@ -15,13 +16,14 @@ use tch::{Kind, Tensor};
 use super::{held_out, save_json};
 use crate::{
     Method, Planner, Sampler,
-    planner::DRIFT_PLANS,
     random::{Purpose, stream},
     wam::{
         Cycle, Denoising, Noise, Wam,
         window::{BLOCK, PLANS},
     },
 };
+use closed_loop::ClosedLoop;
+pub use closed_loop::Seat;
 pub use imprint::Imprint;
 use imprint::{Spectra, correlations, spectrum};
 
@@ -53,17 +55,6 @@ pub struct Trial {
     pub closed_loop: Option<ClosedLoop>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct ClosedLoop {
-    pub mean_reward: f64,
-    pub standard_error: Option<f64>,
-    /// The turn that noise adds over 128 steps, in counts a second: its root mean square.
-    pub drift: Option<f64>,
-}
-
-/// Plays a simulator with a planner, and gives the mean reward and its standard error.
-pub type Play<'a> = dyn FnMut(&mut Planner) -> Result<(f64, Option<f64>)> + 'a;
-
 fn samplers() -> Vec<Sampler> {
     let cooler =
         [0.5, 0.0].map(|temperature| Sampler { temperature, ..Sampler::of(Method::Paper) });
@@ -79,31 +70,23 @@ impl Trial {
     }
 }
 
-/// Writes JSON and a picture in the run's `eval/`. Play takes long, so its results have files of
-/// their own, and are saved as they come.
+/// Writes JSON and a picture in the run's `eval/`. If there are `seats`, each sampler also plays
+/// `seeds`. That takes long, so its results have files of their own, and are saved as they come.
 pub fn measure_lasi(
-    planner: &mut Planner,
+    planner: &Planner,
     corpus: Option<&Path>,
-    play: Option<&mut Play>,
+    (seats, seeds): (&mut [Seat], Range<u64>),
     progress: &dyn Progress,
 ) -> Result<Lasi> {
-    let (run, _) = planner.parts();
-    let (folder, rate) = (run.eval_folder(), run.manifest.rate.per_second() as f64);
-    let json = folder.join(if play.is_some() { "lasi-env.json" } else { "lasi.json" });
+    let folder = planner.parts().0.eval_folder();
+    let json = folder.join(if seats.is_empty() { "lasi.json" } else { "lasi-env.json" });
     let mut lasi = open_loop(planner, corpus, &json.with_extension("png"), progress)?;
     fs_err::create_dir_all(&folder)?;
-    if let Some(play) = play {
+    if !seats.is_empty() {
         for index in 0..lasi.samplers.len() {
             let trial = &mut lasi.samplers[index];
             progress.note(&format!("playing with the sampler {:?}", trial.name()));
-            (planner.sampler, planner.drift) = (trial.sampler, Some(Vec::new()));
-            let (mean_reward, standard_error) = play(planner)?;
-            let added = planner.drift.take().unwrap_or_default();
-            let seconds = (DRIFT_PLANS * BLOCK) as f64 / rate;
-            let rates =
-                added.chunks_exact(DRIFT_PLANS).map(|turns| turns.iter().sum::<f64>() / seconds);
-            let drift = super::scores::mean(rates.map(|rate| rate * rate)).map(f64::sqrt);
-            trial.closed_loop = Some(ClosedLoop { mean_reward, standard_error, drift });
+            trial.closed_loop = Some(ClosedLoop::of(trial.sampler, seats, &seeds, progress)?);
             save_json(&json, &lasi)?;
         }
     }
