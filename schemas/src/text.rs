@@ -25,9 +25,19 @@ pub fn read(path: &Path) -> io::Result<String> {
         .unwrap_or_else(|legacy| WINDOWS_1252.decode(legacy.as_bytes()).0.into_owned()))
 }
 
+/// Reads a file that a person named.
+pub fn read_named(path: &Path) -> anyhow::Result<String> {
+    read(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => {
+            anyhow::anyhow!("{} does not exist; check the path", path.display())
+        }
+        _ => error.into(),
+    })
+}
+
 /// Reads a file of settings that a person wrote.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
-    let text = read(path)?;
+    let text = read_named(path)?;
     toml::from_str(&text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = text.lines().nth(before.matches('\n').count()).unwrap_or_default();

@@ -35,6 +35,8 @@ fn a_wrong_path() {
     std::fs::write(folder.path().join("notes.txt"), "mine").unwrap();
     let run = |arguments: &[&str]| playtrace(folder.path(), arguments);
     assert_fails(&mut run(&["inspect", "typo"]), &["typo does not exist"]);
+    let with_profile = ["curate", ".", "--out", "new", "--game", "typo.toml"];
+    assert_fails(&mut run(&with_profile), &["typo.toml does not exist; check the path"]);
     assert_fails(&mut run(&["inspect", "notes.txt"]), &["notes.txt is a file", "give the folder"]);
     assert_fails(&mut run(&["curate", "typo", "--out", "new"]), &["typo: it does not exist"]);
     assert_fails(

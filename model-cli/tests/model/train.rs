@@ -72,7 +72,7 @@ fn mistakes_are_explained_and_nothing_is_overwritten() {
         ("train brief-corpus --out new", "the longest has 20"),
         ("train corpus slow-corpus --out new", "--rate 10"),
         ("train corpus --out new --preset huge", "choose from: tiny"),
-        ("train corpus --out new --config typo.toml", "typo.toml"),
+        ("train corpus --out new --config typo.toml", "typo.toml does not exist; check the path"),
         ("train corpus --out new --device cuda", "CUDA cannot be used: "),
         ("train corpus --out new --resume", "no run to resume"),
         ("train corpus --out run", "add --resume"),

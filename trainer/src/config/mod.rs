@@ -178,7 +178,7 @@ impl Config {
     /// With the changes in `file`, if there is one.
     pub(crate) fn with_file(&self, file: Option<&Path>) -> Result<Self> {
         let Some(file) = file else { return Ok(self.clone()) };
-        let changed = self.changed(&text::read(file)?);
+        let changed = self.changed(&text::read_named(file)?);
         let mut config = changed.with_context(|| format!("{} cannot be used", file.display()))?;
         if config.text != self.text {
             config.text.encoder = crate::text::located(&config.text.encoder, file)?;
