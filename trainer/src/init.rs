@@ -24,10 +24,10 @@ impl Parent {
         Ok(Self { weights: run.open_checkpoint()?, run })
     }
 
-    /// Parts may be added or left out, but those that stay must keep their size.
+    /// Parts may be added or left out, but those that stay must keep their size. A part that
+    /// is left out has the size 0.
     pub fn check(&self, config: &Config) -> Result<()> {
         let own = &self.run.manifest.config;
-        let both_have_stems = own.model.stem > 0 && config.model.stem > 0;
         let sizes = |Config { picture, autoencoder, model, .. }: &Config| {
             [
                 ("picture", (*picture).into()),
@@ -40,12 +40,12 @@ impl Parent {
                 ("model.video.feed_forward", model.video.feed_forward),
                 ("model.action.width", model.action.width),
                 ("model.action.feed_forward", model.action.feed_forward),
-                ("model.stem", if both_have_stems { model.stem } else { 0 }),
+                ("model.stem", model.stem),
             ]
         };
         for ((name, asked), (_, had)) in sizes(config).into_iter().zip(sizes(own)) {
             ensure!(
-                asked == had,
+                asked == had || asked == 0 || had == 0,
                 "{} has {name} = {had}, and --config or --preset asks for {asked}; fine-tuning cannot \
                  change a size, so leave that out, or leave out --init",
                 self.run.folder.display()

@@ -26,7 +26,7 @@ mod wam;
 
 pub use config::{Config, DEFAULT_PRESET};
 pub use device::{ChosenDevice, DeviceRequest, leave_half_the_cores};
-pub use eval::{Evaluation, Lasi, Scores, Seat, evaluate, measure_lasi};
+pub use eval::{Evaluation, Lasi, Scores, Simulator, evaluate, measure_lasi};
 pub use parity::{Difference, compare_with_cpu};
 pub use planner::Planner;
 pub use train::{TrainOptions, TrainReport, train};

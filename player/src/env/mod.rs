@@ -84,10 +84,9 @@ impl Environment {
             steps += length;
             progress.advance(&format!("mean reward {:.2}", moments.mean()));
         }
-        let count = rewards.len() as f64;
         Ok(Rewards {
             mean_reward: moments.mean(),
-            standard_error: (count > 1.0).then(|| moments.deviation() / (count - 1.0).sqrt()),
+            standard_error: moments.standard_error(),
             rewards,
             first_seed: seeds.start,
             steps,

@@ -147,19 +147,8 @@ impl Simulator {
         let mut line = Vec::new();
         self.replies.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)?;
         ensure!(!line.is_empty(), self.has_ended());
-        serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line)).with_context(|| {
-            let start = String::from_utf8_lossy(&line[..line.len().min(80)]);
-            let fault = match start.trim_end() {
-                _ if start.contains(['\0', char::REPLACEMENT_CHARACTER]) && !start.starts_with('{') => {
-                    "bytes where a line was due; send a picture only when asked, and of the size in the greeting".into()
-                }
-                start if start.starts_with('{') => {
-                    format!("{start:?}, which is not the protocol; give it the fields in docs/playing.md")
-                }
-                start => format!("{start:?}, which is not the protocol; send its other output to standard error"),
-            };
-            format!("{} wrote {fault}", self.name)
-        })
+        serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line))
+            .with_context(|| format!("{} wrote {}", self.name, fault_in(&line)))
     }
 
     fn has_ended(&self) -> String {
@@ -176,5 +165,19 @@ impl Drop for Simulator {
         }
         // Both fail only if it has gone.
         let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+/// What a line that cannot be parsed is, and the remedy.
+fn fault_in(line: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&line[..line.len().min(80)]);
+    let start = start.trim_end();
+    if start.starts_with('{') {
+        format!("{start:?}, which is not the protocol; give it the fields in docs/playing.md")
+    } else if start.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+        "bytes where a line was due; send a picture only when asked, and of the size in the greeting"
+            .into()
+    } else {
+        format!("{start:?}, which is not the protocol; send its other output to standard error")
     }
 }

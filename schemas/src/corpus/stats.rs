@@ -89,6 +89,11 @@ impl Moments {
     pub fn deviation(&self) -> f64 {
         (self.sum_of_squares / self.count.max(1) as f64 - self.mean().powi(2)).max(0.0).sqrt()
     }
+
+    /// Of the mean. One value has none.
+    pub fn standard_error(&self) -> Option<f64> {
+        (self.count > 1).then(|| self.deviation() / ((self.count - 1) as f64).sqrt())
+    }
 }
 
 fn tally<'a>(

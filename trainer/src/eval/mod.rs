@@ -23,7 +23,7 @@ use crate::{
         window::{self, ACTIONS, BLOCK, FRAMES, FRAMES_PER_LATENT, PLANS, STEPS_PER_FRAME},
     },
 };
-pub use lasi::{Lasi, Seat, measure_lasi};
+pub use lasi::{Lasi, Simulator, measure_lasi};
 pub use scores::Scores;
 
 const WINDOWS_AT_A_TIME: i64 = 16;

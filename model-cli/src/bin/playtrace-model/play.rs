@@ -11,7 +11,7 @@ use playtrace_cli::{
 use playtrace_model_cli::choose_device;
 use playtrace_player::{Environment, Settings, WindowOptions, play_window};
 use playtrace_schemas::{pilot::Pilot, progress::Progress};
-use playtrace_trainer::{Method, Planner, Sampler, Seat, leave_half_the_cores, measure_lasi};
+use playtrace_trainer::{Method, Planner, Sampler, Simulator, leave_half_the_cores, measure_lasi};
 
 use crate::describe;
 
@@ -62,17 +62,17 @@ pub fn lasi(args: &EvalArgs, format: Format) -> Result<()> {
     let (terminal, jobs) = (&Terminal::default(), args.jobs.unwrap_or(1));
     leave_half_the_cores(jobs);
     let device = choose_device(args.device, terminal)?;
-    let open = || Planner::open(&args.run, Sampler::of(Method::Paper), &device);
-    let mut seats = Vec::new();
-    for name in args.env.iter().cycle().take(jobs.into()) {
-        let mut planner = open()?;
+    let open = |_| Planner::open(&args.run, Sampler::of(Method::Paper), &device);
+    let mut planners = (0..jobs).map(open).collect::<Result<Vec<_>>>()?;
+    let mut simulators: Vec<Simulator> = Vec::new();
+    for (planner, name) in planners.iter_mut().zip(args.env.iter().cycle()) {
         let mut env = Environment::start(name, &planner.needs(), terminal)?;
         planner.tell(None, env.task(), terminal)?;
-        let play = move |planner: &mut Planner, seed| env.reward(planner, seed, terminal);
-        seats.push(Seat { planner, play: Box::new(play) });
+        simulators.push(Box::new(move |planner, seed| env.reward(planner, seed, terminal)));
     }
     let seeds = seeds(args.seed.unwrap_or(0), args.episodes.unwrap_or(LASI_EPISODES));
-    let lasi = measure_lasi(&open()?, args.corpus.as_deref(), (&mut seats, seeds), terminal)?;
+    let lasi =
+        measure_lasi(&mut planners, args.corpus.as_deref(), (&mut simulators, seeds), terminal)?;
     format.print(&lasi, describe::lasi)
 }
 

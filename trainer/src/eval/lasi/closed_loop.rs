@@ -24,13 +24,7 @@ pub struct ClosedLoop {
 }
 
 /// Plays the episode of a seed, and gives its reward.
-type Play<'a> = dyn FnMut(&mut Planner, u64) -> Result<f64> + Send + 'a;
-
-/// A simulator, and the copy of the model that plays it.
-pub struct Seat<'a> {
-    pub planner: Planner,
-    pub play: Box<Play<'a>>,
-}
+pub type Simulator<'a> = Box<dyn FnMut(&mut Planner, u64) -> Result<f64> + Send + 'a>;
 
 struct Episode {
     seed: u64,
@@ -38,32 +32,34 @@ struct Episode {
     drifts: Vec<f64>,
 }
 
-impl Seat<'_> {
-    fn episode(&mut self, sampler: Sampler, seed: u64) -> Result<Episode> {
-        (self.planner.sampler, self.planner.drift) = (sampler, Some(Vec::new()));
-        let reward = (self.play)(&mut self.planner, seed)?;
-        let rate = self.planner.parts().0.manifest.rate.per_second() as f64;
+impl Episode {
+    fn play(planner: &mut Planner, simulator: &mut Simulator, seed: u64) -> Result<Self> {
+        planner.drift = Some(Vec::new());
+        let reward = simulator(planner, seed)?;
+        let rate = planner.parts().0.manifest.rate.per_second() as f64;
         let seconds = (DRIFT_PLANS * BLOCK) as f64 / rate;
-        let added = self.planner.drift.take().unwrap_or_default();
+        let added = planner.drift.take().unwrap_or_default();
         let drift = |turns: &[f64]| turns.iter().sum::<f64>() / seconds;
-        Ok(Episode { seed, reward, drifts: added.chunks_exact(DRIFT_PLANS).map(drift).collect() })
+        Ok(Self { seed, reward, drifts: added.chunks_exact(DRIFT_PLANS).map(drift).collect() })
     }
 }
 
 impl ClosedLoop {
-    /// The result does not depend on the number of `seats`.
+    /// The result does not depend on the number of `simulators`, each of which has a planner.
     pub(super) fn of(
         sampler: Sampler,
-        seats: &mut [Seat],
+        planners: &mut [Planner],
+        simulators: &mut [Simulator],
         seeds: &Range<u64>,
         progress: &dyn Progress,
     ) -> Result<Self> {
         progress.stage("episodes", 0, seeds.end - seeds.start);
         let next = AtomicU64::new(seeds.start);
-        let take_turns = |seat: &mut Seat| -> Result<Vec<Episode>> {
+        let take_turns = |planner: &mut Planner, simulator: &mut Simulator| -> Result<Vec<_>> {
+            planner.sampler = sampler;
             let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             let play = |seed| {
-                let episode = seat.episode(sampler, seed);
+                let episode = Episode::play(planner, simulator, seed);
                 match &episode {
                     Ok(_) => progress.advance(""),
                     Err(_) => next.store(seeds.end, Ordering::Relaxed),
@@ -73,20 +69,20 @@ impl ClosedLoop {
             taken.take_while(|seed| seeds.contains(seed)).map(play).collect()
         };
         let played: Result<Vec<Vec<Episode>>> = thread::scope(|scope| {
-            let threads: Vec<_> =
-                seats.iter_mut().map(|seat| scope.spawn(|| take_turns(seat))).collect();
+            let start = |(planner, simulator)| scope.spawn(|| take_turns(planner, simulator));
+            let threads: Vec<_> = planners.iter_mut().zip(simulators).map(start).collect();
             let joined = threads.into_iter().map(|thread| thread.join());
             joined.map(|end| end.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
         });
         let mut episodes: Vec<Episode> = played?.into_iter().flatten().collect();
         episodes.sort_by_key(|episode| episode.seed);
 
-        let (mut rewards, count) = (Moments::default(), episodes.len() as f64);
+        let mut rewards = Moments::default();
         episodes.iter().for_each(|episode| rewards.count(episode.reward));
         let drifts = episodes.iter().flat_map(|episode| &episode.drifts);
         Ok(Self {
             mean_reward: rewards.mean(),
-            standard_error: (count > 1.0).then(|| rewards.deviation() / (count - 1.0).sqrt()),
+            standard_error: rewards.standard_error(),
             drift: mean(drifts.map(|drift| drift * drift)).map(f64::sqrt),
         })
     }

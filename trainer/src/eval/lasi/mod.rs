@@ -23,7 +23,7 @@ use crate::{
     },
 };
 use closed_loop::ClosedLoop;
-pub use closed_loop::Seat;
+pub use closed_loop::Simulator;
 pub use imprint::Imprint;
 use imprint::{Spectra, correlations, spectrum};
 
@@ -70,23 +70,25 @@ impl Trial {
     }
 }
 
-/// Writes JSON and a picture in the run's `eval/`. If there are `seats`, each sampler also plays
-/// `seeds`. That takes long, so its results have files of their own, and are saved as they come.
+/// Writes JSON and a picture in the run's `eval/`. If there are `simulators`, each sampler also
+/// plays `seeds`. That takes long, so its results have files of their own, and are saved as they
+/// come. There is a planner for each simulator, and at least one.
 pub fn measure_lasi(
-    planner: &Planner,
+    planners: &mut [Planner],
     corpus: Option<&Path>,
-    (seats, seeds): (&mut [Seat], Range<u64>),
+    (simulators, seeds): (&mut [Simulator], Range<u64>),
     progress: &dyn Progress,
 ) -> Result<Lasi> {
-    let folder = planner.parts().0.eval_folder();
-    let json = folder.join(if seats.is_empty() { "lasi.json" } else { "lasi-env.json" });
-    let mut lasi = open_loop(planner, corpus, &json.with_extension("png"), progress)?;
+    let folder = planners[0].parts().0.eval_folder();
+    let json = folder.join(if simulators.is_empty() { "lasi.json" } else { "lasi-env.json" });
+    let mut lasi = open_loop(&planners[0], corpus, &json.with_extension("png"), progress)?;
     fs_err::create_dir_all(&folder)?;
-    if !seats.is_empty() {
+    if !simulators.is_empty() {
         for index in 0..lasi.samplers.len() {
             let trial = &mut lasi.samplers[index];
             progress.note(&format!("playing with the sampler {:?}", trial.name()));
-            trial.closed_loop = Some(ClosedLoop::of(trial.sampler, seats, &seeds, progress)?);
+            let played = ClosedLoop::of(trial.sampler, planners, simulators, &seeds, progress)?;
+            trial.closed_loop = Some(played);
             save_json(&json, &lasi)?;
         }
     }
