@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::{
     Minetest, Owned,
-    tester::{Hands, craft_from_astray, run_errand},
+    tester::{Hands, run_errand},
     wait_for,
 };
 
@@ -146,35 +146,14 @@ impl Yard {
             _ => (DISTANCES, 0.1..0.4),
         };
         self.set_scene_within(distances, seed)?;
-        let _recorder = self.start_recorder(playtrace, errand, seed, out)?;
-        let mut input = self.game.display.connect()?.injector()?;
-        run_errand(Hands::new(&mut *input, seed), errand, hesitation, &|| self.status())?;
-        Ok(self.status()?.has_done(errand))
-    }
-
-    /// Records the tester as it finishes crafting from where a model strays. Returns whether it
-    /// got it done.
-    pub fn record_recovery(&mut self, playtrace: &Path, seed: u64, out: &Path) -> Result<bool> {
-        self.set_scene(seed)?;
-        let mut input = self.game.display.connect()?.injector()?;
-        let start_recorder = || self.start_recorder(playtrace, Errand::Craft, seed, out);
-        let _recorder = craft_from_astray(Hands::new(&mut *input, seed), start_recorder)?;
-        Ok(self.status()?.has_done(Errand::Craft))
-    }
-
-    fn start_recorder(
-        &self,
-        playtrace: &Path,
-        errand: Errand,
-        seed: u64,
-        out: &Path,
-    ) -> Result<Owned> {
         let wordings = errand.wordings();
         let mut record = self.command(playtrace);
         record.args(["record", "--window", "Minetest", "--tester", "script", "--task"]);
         record.arg(wordings[seed as usize % wordings.len()]).arg("--out").arg(out);
-        let recorder = Owned(record.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+        let _recorder = Owned(record.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
         wait_for("the recorder", || Ok(out.join("recording.json").exists()))?;
-        Ok(recorder)
+        let mut input = self.game.display.connect()?.injector()?;
+        run_errand(Hands::new(&mut *input, seed), errand, hesitation, &|| self.status())?;
+        Ok(self.status()?.has_done(errand))
     }
 }

@@ -14,8 +14,6 @@ use super::{
 use crate::errands::{Errand, Status};
 
 const BEAT: Duration = Duration::from_millis(25);
-/// In seconds. The last steps of a recording are never the start of a plan.
-const LAST_PAUSE: Range<f64> = 0.9..1.0;
 const MOST_BEATS: usize = 400;
 /// The share of the way that is left that one beat covers.
 const TURNING_GAIN: f64 = 0.09;
@@ -45,8 +43,6 @@ const ITEMS: Slots = Slots {
 };
 const GRID: Slots =
     Slots { first: [-45.0, -91.0], count: [3.0, 3.0], aim: [-19.0, -65.0], scatter: [20.0, 20.0] };
-/// Where a pointer strays: around the grid, and anywhere on the form.
-const ASTRAY: [[Range<f64>; 2]; 2] = [[-60.0..35.0, -105.0..-10.0], [-100.0..105.0, -105.0..70.0]];
 const SURELY_ON_A_SLOT: f64 = 7.0;
 const NEAR_PIXELS: f64 = 3.0;
 
@@ -57,35 +53,15 @@ pub fn run_errand(
     hesitation: Range<f64>,
     status: &dyn Fn() -> Result<Status>,
 ) -> Result<()> {
-    let mut tester = Tester::new(hands);
+    let mut tester = Tester { hands, slip: Vec::new(), pointer: [0.0; 2] };
     tester.hands.pause(hesitation);
     match errand {
         Errand::Dig => tester.dig(status)?,
-        Errand::Craft => {
-            tester.open_inventory()?;
-            tester.click_on([ITEMS, GRID])?;
-        }
+        Errand::Craft => tester.craft()?,
     }
-    tester.hands.pause(LAST_PAUSE);
+    // The last steps of a recording are never the start of a plan.
+    tester.hands.pause(0.9..1.0);
     Ok(())
-}
-
-/// Strays in the inventory, with or without an item in hand, and then finishes the errand. It calls
-/// `start_recorder` in between, so that a model learns the way back and not the way there.
-pub fn craft_from_astray<R>(hands: Hands, start_recorder: impl FnOnce() -> Result<R>) -> Result<R> {
-    let mut tester = Tester::new(hands);
-    let mut slots = [ITEMS, GRID].into_iter();
-    tester.open_inventory()?;
-    let items_in_hand = tester.hands.random.random_range(0..2);
-    tester.click_on(slots.by_ref().take(items_in_hand))?;
-    let area = ASTRAY[tester.hands.random.random_range(0..ASTRAY.len())].clone();
-    let place = area.map(|axis| tester.hands.random.random_range(axis));
-    tester.point_at(place)?;
-    let recorder = start_recorder()?;
-    tester.hands.pause(0.1..0.2);
-    tester.click_on(slots)?;
-    tester.hands.pause(LAST_PAUSE);
-    Ok(recorder)
 }
 
 struct Tester<'a> {
@@ -95,11 +71,7 @@ struct Tester<'a> {
     pointer: [f64; 2],
 }
 
-impl<'a> Tester<'a> {
-    fn new(hands: Hands<'a>) -> Self {
-        Self { hands, slip: Vec::new(), pointer: [0.0; 2] }
-    }
-
+impl Tester<'_> {
     fn dig(&mut self, status: &dyn Fn() -> Result<Status>) -> Result<()> {
         let mut held = [false; 2];
         for _ in 0..MOST_BEATS {
@@ -128,14 +100,10 @@ impl<'a> Tester<'a> {
         Ok(())
     }
 
-    fn open_inventory(&mut self) -> Result<()> {
+    fn craft(&mut self) -> Result<()> {
         self.hands.hold("KeyI", 0.13..0.18)?;
         self.hands.pause(0.2..0.3);
-        Ok(())
-    }
-
-    fn click_on(&mut self, in_turn: impl IntoIterator<Item = Slots>) -> Result<()> {
-        for slots in in_turn {
+        for slots in [ITEMS, GRID] {
             self.reach_for(slots)?;
             self.hands.hold_button(0.13..0.18)?;
             self.hands.pause(0.15..0.25);

@@ -9,7 +9,7 @@ mod routine;
 mod varied;
 
 pub use doom::DOOM_HABITS;
-pub use errands::{craft_from_astray, run_errand};
+pub use errands::run_errand;
 pub use hands::Hands;
 pub use minetest::MINETEST_HABITS;
 pub use routine::play;

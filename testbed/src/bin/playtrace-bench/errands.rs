@@ -17,18 +17,11 @@ pub fn record(seeds: Range<u64>, out: &Path) -> Result<()> {
     for seed in seeds {
         for errand in Errand::ALL {
             let folder = out.join(format!("{}-{seed}", errand.name()));
-            keep_success(&folder, || yard.record(&playtrace, errand, seed, &folder))?;
+            if !folder.exists() && !yard.record(&playtrace, errand, seed, &folder)? {
+                println!("the tester failed, so {} is removed", folder.display());
+                fs_err::remove_dir_all(folder)?;
+            }
         }
-        let folder = out.join(format!("recovery-{seed}"));
-        keep_success(&folder, || yard.record_recovery(&playtrace, seed, &folder))?;
-    }
-    Ok(())
-}
-
-fn keep_success(folder: &Path, record: impl FnOnce() -> Result<bool>) -> Result<()> {
-    if !folder.exists() && !record()? {
-        println!("the tester failed, so {} is removed", folder.display());
-        fs_err::remove_dir_all(folder)?;
     }
     Ok(())
 }

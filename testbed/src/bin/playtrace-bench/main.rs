@@ -63,7 +63,7 @@ enum Benchmark {
     Scale(Films),
     /// Record the scripted tester at two errands in Minetest, one recording for each run of them
     RecordErrands {
-        /// Of each errand, and of crafting from a place where a model strays
+        /// Of each errand
         #[arg(long, default_value_t = 100)]
         runs: u64,
         /// Chooses the scenes
