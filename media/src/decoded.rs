@@ -7,7 +7,7 @@ use ffmpeg_next::{
     software::scaling::{Context, Flags},
 };
 use playtrace_schemas::Size;
-use yuv::{YuvRange, YuvStandardMatrix};
+use yuv::{YuvPlanarImage, YuvRange, YuvStandardMatrix};
 
 use crate::{Matrix, Picture, picture::Colour};
 
@@ -73,6 +73,27 @@ impl Picture {
         let rows = frame.data_mut(index).chunks_mut(stride).zip(plane.chunks(size.width as usize));
         rows.for_each(|(to, from)| to[..from.len()].copy_from_slice(from));
     }
+}
+
+/// With no copy between, if the frame is laid out and coloured as a picture is. Says whether it is.
+pub fn write_plain_rgb(frame: &frame::Video, rgb: &mut [u8]) -> bool {
+    let (size, Colour { range, matrix }) =
+        (Size::new(frame.width(), frame.height()), colour_once_stretched(frame));
+    let is_plain = frame.format() == Pixel::YUV420P
+        && size == size.encodable()
+        && range == YuvRange::Limited
+        && matrix == matrix_of(frame.color_space()).standard();
+    let view = || YuvPlanarImage {
+        y_plane: frame.data(0),
+        y_stride: frame.stride(0) as u32,
+        u_plane: frame.data(1),
+        u_stride: frame.stride(1) as u32,
+        v_plane: frame.data(2),
+        v_stride: frame.stride(2) as u32,
+        width: size.width,
+        height: size.height,
+    };
+    is_plain && yuv::yuv420_to_rgb(&view(), rgb, size.width * 3, range, matrix).is_ok()
 }
 
 /// The nearer of the two that a picture can have.

@@ -15,7 +15,7 @@ use playtrace_schemas::{SECOND_NS, Size};
 
 use crate::{
     Matrix, Picture,
-    decoded::{Stretcher, matrix_of},
+    decoded::{Stretcher, matrix_of, write_plain_rgb},
 };
 
 const NANOSECOND: Rational = Rational(1, SECOND_NS as i32);
@@ -45,12 +45,22 @@ pub(crate) struct Stamp {
 
 impl VideoReader {
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_with(path, &[])
+    }
+
+    /// For a video of a corpus. FFmpeg is kept from decoding its start to see what it holds.
+    pub fn open_unprobed(path: &Path) -> Result<Self> {
+        Self::open_with(path, &[("codec_whitelist", "none"), ("probesize", "32")])
+    }
+
+    fn open_with(path: &Path, options: &[(&str, &str)]) -> Result<Self> {
         crate::start_ffmpeg();
         let file =
             std::fs::File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
         let open = || -> Result<Self, Error> {
             // A playlist under a video's name must not lead FFmpeg to other files or hosts.
-            let options = Dictionary::from_iter([("format_whitelist", "matroska,mov")]);
+            let mut options: Dictionary = options.iter().collect();
+            options.set("format_whitelist", "matroska,mov");
             let io = StreamIo::from_read_seek(file)?;
             let input = format::input_from_stream(io, None, Some(options))?;
             let stream = input.streams().best(media::Type::Video).ok_or(Error::StreamNotFound)?;
@@ -163,6 +173,14 @@ impl VideoReader {
     pub fn picture(&mut self, size: Size) -> Result<Picture> {
         let picture = self.stretcher.picture(&self.frame, size);
         picture.with_context(|| format!("{} has unusable pixels", self.path.display()))
+    }
+
+    /// The frame last decoded as rows of RGB, at the encodable size that is nearest to its own.
+    pub(crate) fn write_rgb(&mut self, rgb: &mut [u8]) -> Result<()> {
+        if !write_plain_rgb(&self.frame, rgb) {
+            rgb.copy_from_slice(&self.picture(self.size().encodable())?.to_rgb());
+        }
+        Ok(())
     }
 
     fn feed(&mut self) -> Result<()> {

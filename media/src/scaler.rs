@@ -1,5 +1,6 @@
 //! SIMD stretching. Pictures are stretched to size, never letterboxed or cropped.
 
+use anyhow::Result;
 use fast_image_resize::{
     FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer,
     images::{TypedImage, TypedImageRef},
@@ -7,13 +8,13 @@ use fast_image_resize::{
 };
 use playtrace_schemas::Size;
 
-use crate::Picture;
+use crate::{Picture, VideoReader};
 
 /// Keeps its working memory between frames.
 #[derive(Default)]
 pub struct Scaler {
     resizer: Resizer,
-    bgra: Vec<u8>,
+    pixels: Vec<u8>,
 }
 
 impl Scaler {
@@ -22,15 +23,15 @@ impl Scaler {
         if from == to {
             return Picture::from_bgra(bgra, to);
         }
-        self.bgra.resize(to.pixels() * 4, 0);
+        self.pixels.resize(to.pixels() * 4, 0);
         if from == Size::new(2 * to.width, 2 * to.height) {
-            halve(bgra, &mut self.bgra, to.width as usize);
+            halve(bgra, &mut self.pixels, to.width as usize);
         } else {
             // The cheapest filter that still counts every pixel: this runs beside the game.
             let source = (bgra, from);
-            stretch::<U8x4>(&mut self.resizer, source, &mut self.bgra, to, FilterType::Box);
+            stretch::<U8x4>(&mut self.resizer, source, &mut self.pixels, to, FilterType::Box);
         }
-        Picture::from_bgra(&self.bgra, to)
+        Picture::from_bgra(&self.pixels, to)
     }
 
     /// A model's input: rows of RGB.
@@ -43,6 +44,18 @@ impl Scaler {
         let source = (&*rgb, picture.size());
         stretch::<U8x3>(&mut self.resizer, source, &mut stretched, to, FilterType::Bilinear);
         stretched
+    }
+
+    /// The same of the frame that `reader` last decoded, written into `rgb`.
+    pub fn write_rgb(&mut self, reader: &mut VideoReader, to: Size, rgb: &mut [u8]) -> Result<()> {
+        let from = reader.size().encodable();
+        if from == to {
+            return reader.write_rgb(rgb);
+        }
+        self.pixels.resize(from.pixels() * 3, 0);
+        reader.write_rgb(&mut self.pixels)?;
+        stretch::<U8x3>(&mut self.resizer, (&self.pixels, from), rgb, to, FilterType::Bilinear);
+        Ok(())
     }
 
     /// A small copy to measure, in which every pixel counts alike.

@@ -115,6 +115,26 @@ fn corpus_video_has_a_constant_rate_and_seeks_to_key_frames() {
 }
 
 #[test]
+fn the_loaders_short_way_to_rgb_gives_the_bytes_of_the_players_way() {
+    let folder = tempfile::tempdir().unwrap();
+    let tags = ["", "-colorspace bt709", "-colorspace bt2020nc", "-color_range pc"];
+    for (number, tag) in tags.into_iter().enumerate() {
+        let path = folder.path().join(format!("{number}.mp4"));
+        let source = format!("-f lavfi -i testsrc2=s=70x46:d=0.1 -pix_fmt yuv420p {tag}");
+        run("ffmpeg", &source, &path, "");
+        let [mut short, mut long] =
+            [VideoReader::open_unprobed, VideoReader::open].map(|open| open(&path).unwrap());
+        assert_eq!(short.advance().unwrap(), long.advance().unwrap());
+        let (picture, mut scaler) = (long.picture(long.size()).unwrap(), Scaler::default());
+        for size in [long.size(), Size::new(32, 32)] {
+            let mut rgb = vec![0; size.pixels() * 3];
+            scaler.write_rgb(&mut short, size, &mut rgb).unwrap();
+            assert!(rgb == scaler.rgb(&picture, size), "{tag} at {size}");
+        }
+    }
+}
+
+#[test]
 fn a_playlist_named_as_a_video_is_not_followed() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("list.mp4");

@@ -1,19 +1,13 @@
 //! Real Minetest, filling a private display, in a world that is thrown away.
 
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use playtrace_schemas::Size;
 use tempfile::TempDir;
 
-use crate::{Display, Owned, game};
+use crate::{Display, Owned, game, isolated};
 
-/// The client binds a UDP port on every address, so it gets a network with only loopback.
-const IN_OWN_NETWORK: [&str; 6] =
-    ["--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "sh"];
 const WORLD: &str = "world";
 /// In thousandths of an hour: dawn, morning, noon and dusk.
 const TIMES_OF_DAY: [u32; 4] = [5500, 8000, 12000, 18600];
@@ -54,6 +48,7 @@ impl Minetest {
         let [config, world] = ["minetest.conf", WORLD].map(|name| home.path().join(name));
         write_files(&config, &world, size, settings)?;
 
+        // The client binds a UDP port on every address.
         let mut command = isolated(&program);
         command.arg("--config").arg(config).arg("--world").arg(&world).arg("--go");
         let game = game::launch(command, &display, home.path(), |desktop| {
@@ -66,17 +61,6 @@ impl Minetest {
     pub(crate) fn world(&self) -> PathBuf {
         self.home.path().join(WORLD)
     }
-}
-
-/// Where namespaces are not allowed, the game's server still listens on loopback only.
-fn isolated(program: &Path) -> Command {
-    let unshare = |program: &Path| {
-        let mut command = Command::new("unshare");
-        command.args(IN_OWN_NETWORK).arg(program);
-        command
-    };
-    let is_allowed = unshare("true".as_ref()).output().is_ok_and(|output| output.status.success());
-    if is_allowed { unshare(program) } else { Command::new(program) }
 }
 
 fn write_files(config: &Path, world: &Path, size: Size, overrides: &str) -> Result<()> {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use parquet::{
     arrow::{ArrowWriter, ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuilder},
@@ -81,21 +82,32 @@ pub fn read_columns<T: DeserializeOwned>(
     columns: Option<&[&str]>,
     mut visit: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let damaged = || format!("{} is damaged; curate its recording again", path.display());
-    let batches = ParquetRecordBatchReaderBuilder::try_new(fs_err::File::open(path)?.into_file())
-        .and_then(|builder| {
-            let mask = columns.map_or(ProjectionMask::all(), |names| {
-                ProjectionMask::columns(builder.parquet_schema(), names.iter().copied())
-            });
-            builder.with_projection(mask).with_batch_size(BATCH_ROWS).build()
-        })
-        .with_context(damaged)?;
-    for batch in batches {
-        let batch = batch.with_context(damaged)?;
-        let rows: Vec<T> = serde_arrow::from_record_batch(&batch).with_context(damaged)?;
-        rows.into_iter().try_for_each(&mut visit)?;
-    }
-    Ok(())
+    read_batches(path, columns, |batch| {
+        let rows: Vec<T> = serde_arrow::from_record_batch(batch).with_context(|| damaged(path))?;
+        rows.into_iter().try_for_each(&mut visit)
+    })
+}
+
+/// The same for Arrow's batches, which is many times as fast.
+pub fn read_batches(
+    path: &Path,
+    columns: Option<&[&str]>,
+    mut visit: impl FnMut(&RecordBatch) -> Result<()>,
+) -> Result<()> {
+    let mut batches =
+        ParquetRecordBatchReaderBuilder::try_new(fs_err::File::open(path)?.into_file())
+            .and_then(|builder| {
+                let mask = columns.map_or(ProjectionMask::all(), |names| {
+                    ProjectionMask::columns(builder.parquet_schema(), names.iter().copied())
+                });
+                builder.with_projection(mask).with_batch_size(BATCH_ROWS).build()
+            })
+            .with_context(|| damaged(path))?;
+    batches.try_for_each(|batch| visit(&batch.with_context(|| damaged(path))?))
+}
+
+fn damaged(path: &Path) -> String {
+    format!("{} is damaged; curate its recording again", path.display())
 }
 
 #[cfg(test)]
