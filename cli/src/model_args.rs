@@ -22,12 +22,12 @@ pub struct TrainArgs {
     #[arg(value_name = "CORPUS", required_unless_present = "resume")]
     pub corpora: Vec<PathBuf>,
     /// The run's folder
-    #[arg(long, value_name = "RUN")]
-    pub out: PathBuf,
+    #[arg(long, value_name = "RUN", required_unless_present = "dry_run")]
+    pub out: Option<PathBuf>,
     /// The kind of model
     #[arg(long, default_value = "wam")]
     pub model: Model,
-    /// The model's size and schedule [default: tiny]
+    /// The model's size and schedule: tiny, small or base [default: tiny]
     #[arg(long, value_name = "NAME")]
     pub preset: Option<String>,
     /// A TOML file of changes to the preset
@@ -43,11 +43,14 @@ pub struct TrainArgs {
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// Go on from the run's last checkpoint
-    #[arg(long)]
+    #[arg(long, requires = "out")]
     pub resume: bool,
     /// Fine-tune: begin with this run's weights and settings, even for other keys
     #[arg(long, value_name = "RUN")]
     pub init: Option<PathBuf>,
+    /// Only say how many parameters, FLOPs and bytes it would take
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args)]

@@ -1,4 +1,4 @@
-//! The step tables of some corpora, in 20 bytes a step, and 4 more for each axis or slot of state.
+//! The step tables of some corpora, in 16 bytes a step, and 4 more for each axis or slot of state.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -6,15 +6,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use playtrace_schemas::{
     Mode, Rate, Size,
-    corpus::{self, Entry, Manifest, Split, Step, flag, read_table, sha256_of},
-    pilot::{WHEEL_AWAY, WHEEL_TOWARD},
+    corpus::{self, Entry, Manifest, Split, read_table, sha256_of},
     progress::Progress,
 };
+use rayon::prelude::*;
 
-use crate::{Filter, Video, slots::Slots};
+use crate::{
+    Filter, Span, Video,
+    slots::Slots,
+    step_table::{Part, StepTable},
+};
 
 pub struct Dataset {
     pub rate: Rate,
@@ -39,8 +43,8 @@ pub struct Episode {
     pub rows: Vec<Row>,
     pub axes: Slots,
     pub state: Slots,
-    video: usize,
-    video_start: usize,
+    pub(crate) video: usize,
+    pub(crate) video_start: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,7 +53,7 @@ pub struct Row {
     pub motion: [f32; 2],
     /// `None` if the mode or the input is unknown: such a step teaches no action.
     pub mode: Option<Mode>,
-    chord: u32,
+    pub(crate) chord: u32,
 }
 
 /// Steps that lead up to an event.
@@ -111,8 +115,12 @@ impl Dataset {
             chords: Vec::new(),
         };
         let mut index = Index::default();
-        for (corpus, entry) in &entries {
-            dataset.add((*corpus, &corpora[*corpus]), entry, filter, &mut index)?;
+        let read =
+            |(corpus, entry): &(usize, Entry)| StepTable::read(&corpora[*corpus], entry, filter);
+        let tables: Vec<Result<StepTable>> = entries.par_iter().map(read).collect();
+        for ((corpus, entry), table) in entries.iter().zip(tables) {
+            dataset.add(*corpus, table?, &mut index);
+            dataset.videos.push(Video::of(&corpora[*corpus], entry)?);
         }
         for (corpus, table) in clip_tables.into_iter().enumerate() {
             let Some(table) = table.filter(|table| table.count > 0) else { continue };
@@ -138,71 +146,38 @@ impl Dataset {
         self.chords.iter().flatten().collect()
     }
 
+    /// In how many of the steps of `spans` each key is down, if in any.
+    pub fn steps_held(&self, spans: &[Span]) -> BTreeMap<&String, u64> {
+        let (mut of_chords, mut of_keys) = (vec![0; self.chords.len()], BTreeMap::new());
+        let rows = spans.iter().flat_map(|span| span.rows(self));
+        rows.for_each(|row| of_chords[row.chord as usize] += 1);
+        for (chord, steps) in self.chords.iter().zip(of_chords).filter(|(_, steps)| *steps > 0) {
+            chord.iter().for_each(|key| *of_keys.entry(key).or_default() += steps);
+        }
+        of_keys
+    }
+
     /// The index of the video that holds a step's picture, and the frame's number in it.
     pub fn frame_of(&self, at: Position) -> (usize, usize) {
         let episode = &self.episodes[at.episode];
         (episode.video, episode.video_start + at.step)
     }
 
-    fn add(
-        &mut self,
-        (corpus, folder): (usize, &Path),
-        entry: &Entry,
-        filter: &Filter,
-        index: &mut Index,
-    ) -> Result<()> {
-        let mut listed = HashMap::new();
-        read_table(&entry.episodes.verified_in(folder)?, |episode: corpus::Episode| {
-            listed.insert(episode.episode_id.clone(), episode);
-            Ok(())
-        })?;
-        let path = entry.steps.verified_in(folder)?;
-        let damaged = || {
-            format!("{} does not match its episodes; curate {} again", path.display(), entry.source)
-        };
-        let (mut expected, mut goes_on) = (0, false);
-        read_table(&path, |step: Step| {
-            let listed = listed.get(&step.episode_id).with_context(damaged)?;
-            let frame = listed.video_start.with_context(damaged)? as usize + step.step as usize;
-            let is_in_order = step.step == 0 || step.step == expected;
-            ensure!(is_in_order && (frame as u64) < entry.stats.steps, damaged());
-            expected = step.step + 1;
-            // Nothing is spliced: what follows a span that is left out is an episode of its own.
-            let is_next = std::mem::replace(&mut goes_on, !filter.skips(&step));
-            if !goes_on {
-                return Ok(());
-            }
-            if step.step == 0 || !is_next {
-                let part = Position { episode: self.episodes.len(), step: step.step as usize };
-                index.parts.entry((corpus, step.episode_id.clone())).or_default().push(part);
-                self.episodes.push(Episode {
-                    recording_id: entry.id.clone(),
-                    corpus,
-                    split: listed.split,
-                    task: listed.task.clone(),
-                    start_ns: step.t_ns,
-                    rows: Vec::new(),
-                    axes: Slots::named(&entry.pad_slots),
-                    state: Slots::named(&entry.state_slots),
-                    video: self.videos.len(),
-                    video_start: frame,
-                });
-            }
-            let episode = self.episodes.last_mut().with_context(damaged)?;
-            let (at, axes) = (episode.rows.len(), step.pad_axes.iter().flatten());
-            episode.axes.set(at, axes.map(|&value| Some(value.into())));
-            episode.state.set(at, step.state.iter().flatten().copied());
-            let motion = [step.mouse_dx as f32, step.mouse_dy as f32];
-            let mode = step.mode.filter(|_| !step.has_flag(flag::MISSING_INPUT));
-            let chord = *index.chords.entry(chord_of(step)).or_insert_with_key(|chord| {
+    /// For the video that is to be the next.
+    fn add(&mut self, corpus: usize, table: StepTable, index: &mut Index) {
+        let mut numbers = vec![0; table.chords.len()];
+        for (chord, local) in table.chords {
+            numbers[local as usize] = *index.chords.entry(chord).or_insert_with_key(|chord| {
                 self.chords.push(chord.clone());
                 self.chords.len() as u32 - 1
             });
-            episode.rows.push(Row { motion, mode, chord });
-            Ok(())
-        })?;
-        self.videos.push(Video::of(folder, entry)?);
-        Ok(())
+        }
+        for Part { episode_id, first_step, mut episode } in table.parts {
+            let part = Position { episode: self.episodes.len(), step: first_step };
+            index.parts.entry((corpus, episode_id)).or_default().push(part);
+            episode.rows.iter_mut().for_each(|row| row.chord = numbers[row.chord as usize]);
+            self.episodes.push(Episode { corpus, video: self.videos.len(), ..episode });
+        }
     }
 
     /// Keeps as much of a clip as is in one piece with its anchor.
@@ -216,13 +191,6 @@ impl Dataset {
             self.clips.push(Clip { episode: part.episode, steps: start..end, anchor, event, task });
         }
     }
-}
-
-fn chord_of(step: Step) -> Vec<String> {
-    let wheel = (step.wheel != 0.0)
-        .then(|| if step.wheel > 0.0 { WHEEL_AWAY } else { WHEEL_TOWARD }.into());
-    let pad = step.pad_buttons.into_iter().flatten();
-    step.keys.into_iter().chain(step.buttons).chain(pad).chain(wheel).collect()
 }
 
 fn with_pictures(folder: &Path, all: Vec<Entry>, progress: &dyn Progress) -> Result<Vec<Entry>> {

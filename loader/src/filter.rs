@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::corpus::{Entry, Step, flag};
+use playtrace_schemas::corpus::{Entry, flag};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -45,7 +45,8 @@ impl Filter {
         allows(&self.games, &entry.game) && allows(&self.testers, &entry.tester)
     }
 
-    pub(crate) fn skips(&self, step: &Step) -> bool {
-        step.flags.iter().any(|found| found == flag::EXCLUDED || self.skip_flags.contains(found))
+    /// Whether a step that has this flag is left out.
+    pub(crate) fn skips(&self, name: &str) -> bool {
+        name == flag::EXCLUDED || self.skip_flags.iter().any(|skipped| skipped == name)
     }
 }

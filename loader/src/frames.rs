@@ -1,7 +1,8 @@
 //! Steps' pictures as RGB at a model's size: from the video, or from frames decoded beforehand.
 
 use std::{
-    io::{BufWriter, Read, Seek, SeekFrom, Write},
+    io::{Read, Seek, SeekFrom, Write},
+    ops::Range,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering},
 };
@@ -16,7 +17,17 @@ use rayon::prelude::*;
 
 use crate::{Dataset, Position};
 
-type Visit<'a> = dyn FnMut(&[u8]) -> Result<()> + 'a;
+/// Any further than a group of pictures, and seeking is cheaper than decoding.
+pub const NEAR_FRAMES: usize = 16;
+/// So many frames are worth opening a video once more, on another thread.
+const FRAMES_FOR_A_THREAD: usize = 16;
+const FRAMES_STORED_AT_ONCE: usize = 256;
+/// Hashing a larger video would take far longer than reading a few of its frames. The decoder
+/// still notices damage.
+const MOST_BYTES_VERIFIED_FOR_A_FEW_FRAMES: u64 = 16 << 20;
+
+/// A frame's number, and where its pixels are to go.
+pub type Wanted<'a> = (usize, &'a mut [u8]);
 
 pub struct Video {
     corpus: PathBuf,
@@ -46,28 +57,37 @@ impl Video {
         })
     }
 
-    /// Calls `visit` with each of `frames`, whose numbers must not fall.
-    pub fn read(
-        &self,
-        frames: impl Iterator<Item = usize>,
-        size: Size,
-        visit: &mut Visit,
-    ) -> Result<()> {
+    /// Writes each frame into its place. Their numbers must not fall.
+    pub fn read<'a>(&self, frames: impl Iterator<Item = Wanted<'a>>, size: Size) -> Result<()> {
         let decoded = self.decoded_path(size);
         if !decoded.exists() {
-            if !self.verified.load(Ordering::Relaxed) {
-                self.file.verified_in(&self.corpus)?;
-                self.verified.store(true, Ordering::Relaxed);
+            if !self.path.metadata().is_ok_and(|it| it.len() > MOST_BYTES_VERIFIED_FOR_A_FEW_FRAMES)
+            {
+                self.verify(size)?;
             }
-            return self.decode(frames, size, visit);
+            return self.decode(frames, size);
         }
         let mut file = fs_err::File::open(decoded)?;
-        let mut rgb = vec![0; size.pixels() * 3];
-        for frame in frames {
+        for (frame, rgb) in frames {
             file.seek(SeekFrom::Start((frame * rgb.len()) as u64))?;
-            file.read_exact(&mut rgb)
+            file.read_exact(rgb)
                 .with_context(|| format!("{} is cut off", file.path().display()))?;
-            visit(&rgb)?;
+        }
+        Ok(())
+    }
+
+    /// One after another.
+    pub fn pictures(&self, frames: Range<usize>, size: Size) -> Result<Vec<u8>> {
+        let mut rgb = vec![0; frames.len() * size.pixels() * 3];
+        self.read(frames.zip(rgb.chunks_mut(size.pixels() * 3)), size)?;
+        Ok(rgb)
+    }
+
+    /// Checks it against the corpus's checksum, once, unless frames of this `size` lie decoded.
+    pub fn verify(&self, size: Size) -> Result<()> {
+        if !self.verified.load(Ordering::Relaxed) && !self.decoded_path(size).exists() {
+            self.file.verified_in(&self.corpus)?;
+            self.verified.store(true, Ordering::Relaxed);
         }
         Ok(())
     }
@@ -75,10 +95,31 @@ impl Video {
     /// Stores every frame in the corpus's folder, for a build without FFmpeg to read.
     pub fn store_decoded(&self, size: Size) -> Result<()> {
         fs_err::create_dir_all(self.corpus.join(DECODED_FOLDER))?;
+        self.store(size, |frames| self.pictures(frames, size))
+    }
+
+    /// From those stored at one size, stores them at another, by the nearest pixel. They are good
+    /// only for timing.
+    pub fn store_stretched(&self, [from, to]: [Size; 2]) -> Result<()> {
+        let nearest = |to: u32, from: u32| (0..to).map(move |at| (at * from / to) as usize);
+        let row = |y| nearest(to.width, from.width).map(move |x| 3 * (y * from.width as usize + x));
+        let places: Vec<usize> = nearest(to.height, from.height).flat_map(row).collect();
+        self.store(to, |frames| {
+            let all = self.pictures(frames, from)?;
+            let stretched = all
+                .chunks(from.pixels() * 3)
+                .flat_map(|rgb| places.iter().flat_map(|&at| &rgb[at..at + 3]));
+            Ok(stretched.copied().collect())
+        })
+    }
+
+    fn store(&self, size: Size, pictures: impl Fn(Range<usize>) -> Result<Vec<u8>>) -> Result<()> {
         write_atomically(&self.decoded_path(size), |path| {
-            let mut file = BufWriter::new(fs_err::File::create(path)?);
-            self.decode(0..self.frames, size, &mut |rgb| Ok(file.write_all(rgb)?))?;
-            Ok(file.flush()?)
+            let mut file = fs_err::File::create(path)?;
+            for first in (0..self.frames).step_by(FRAMES_STORED_AT_ONCE) {
+                file.write_all(&pictures(first..self.frames.min(first + FRAMES_STORED_AT_ONCE))?)?;
+            }
+            Ok(())
         })
     }
 
@@ -87,40 +128,12 @@ impl Video {
     }
 
     #[cfg(feature = "video")]
-    fn decode(
-        &self,
-        frames: impl Iterator<Item = usize>,
-        size: Size,
-        visit: &mut Visit,
-    ) -> Result<()> {
-        use playtrace_media::{Scaler, VideoReader};
-
-        /// Any further than a group of pictures, and seeking is cheaper than decoding.
-        const NEAR_FRAMES: i64 = 16;
-        const REMEDY: &str = "curate its recording again";
-
-        let mut reader = VideoReader::open(&self.path).context(REMEDY)?;
-        let mut scaler = Scaler::default();
-        let half_frame_ns = self.rate.start_ns(1) / 2;
-        let mut decoded = -1;
-        for frame in frames.map(|frame| frame as i64) {
-            let missing = || format!("{} lacks frame {frame}; {REMEDY}", self.path.display());
-            if frame > decoded + NEAR_FRAMES {
-                reader.seek(self.rate.start_ns(frame) + half_frame_ns / 2)?;
-            }
-            while decoded < frame {
-                decoded =
-                    self.rate.tick_after(reader.advance()?.with_context(missing)? + half_frame_ns)
-                        - 1;
-            }
-            anyhow::ensure!(decoded == frame, missing());
-            visit(&scaler.rgb(&reader.picture(reader.size().encodable())?, size))?;
-        }
-        Ok(())
+    fn decode<'a>(&self, frames: impl Iterator<Item = Wanted<'a>>, size: Size) -> Result<()> {
+        crate::decoding::decode(&self.path, self.rate, frames, size)
     }
 
     #[cfg(not(feature = "video"))]
-    fn decode(&self, _: impl Iterator<Item = usize>, size: Size, _: &mut Visit) -> Result<()> {
+    fn decode<'a>(&self, _: impl Iterator<Item = Wanted<'a>>, size: Size) -> Result<()> {
         anyhow::bail!(
             "this build has no FFmpeg to read {}, and {} is missing; pack the bundle again",
             self.path.display(),
@@ -129,28 +142,44 @@ impl Video {
     }
 }
 
+/// A video, a frame of it, and where that is to go.
+type Slot<'a> = ((usize, usize), &'a mut [u8]);
+
 impl Dataset {
-    /// The pictures of `steps`, one after another. Each video is read once, in parallel.
-    pub fn pictures(&self, steps: &[Position], size: Size) -> Result<Vec<u8>> {
+    /// Fills `rgb` with the pictures of `steps`, one after another. They are decoded in parallel.
+    pub fn write_pictures(&self, steps: &[Position], size: Size, rgb: &mut [u8]) -> Result<()> {
         let frame_bytes = size.pixels() * 3;
-        let mut rgb = vec![0; steps.len() * frame_bytes];
+        assert_eq!(rgb.len(), steps.len() * frame_bytes);
+        #[cfg(target_os = "linux")]
+        ask_for_huge_pages(rgb);
         let frames = steps.iter().map(|&step| self.frame_of(step));
-        let mut slots: Vec<((usize, usize), &mut [u8])> =
-            frames.zip(rgb.chunks_mut(frame_bytes)).collect();
+        let mut slots: Vec<Slot> = frames.zip(rgb.chunks_mut(frame_bytes)).collect();
         slots.sort_by_key(|(frame, _)| *frame);
-        slots.par_chunk_by_mut(|(a, _), (b, _)| a.0 == b.0).try_for_each(|slots| {
+        let mut length = 0;
+        let goes_on = |((video, frame), _): &Slot, (next, _): &Slot| {
+            let is_worth_a_thread = length >= FRAMES_FOR_A_THREAD && next.1 > frame + NEAR_FRAMES;
+            let goes_on = next.0 == *video && !is_worth_a_thread;
+            length = if goes_on { length + 1 } else { 0 };
+            goes_on
+        };
+        let runs: Vec<&mut [Slot]> = slots.chunk_by_mut(goes_on).collect();
+        runs.into_par_iter().try_for_each(|slots| {
             let video = &self.videos[slots[0].0.0];
-            let frames: Vec<usize> = slots.iter().map(|((_, frame), _)| *frame).collect();
-            let mut slots = slots.iter_mut();
-            video.read(frames.into_iter(), size, &mut |picture| {
-                slots
-                    .next()
-                    .context("more frames came than were asked for")?
-                    .1
-                    .copy_from_slice(picture);
-                Ok(())
-            })
-        })?;
-        Ok(rgb)
+            video.read(slots.iter_mut().map(|((_, frame), rgb)| (*frame, &mut **rgb)), size)
+        })
+    }
+}
+
+/// A fault for every 4 KB of fresh memory would take a quarter of the time.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(bytes: &mut [u8]) {
+    use rustix::mm::{Advice, madvise};
+
+    const HUGE_PAGE: usize = 2 << 20;
+    let before = bytes.as_ptr().align_offset(HUGE_PAGE);
+    if let Some(aligned) = bytes.get_mut(before..) {
+        let length = aligned.len() / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the range is ours, and this advice leaves its content alone. It may be refused.
+        let _ = unsafe { madvise(aligned.as_mut_ptr().cast(), length, Advice::LinuxHugepage) };
     }
 }

@@ -6,20 +6,26 @@
 //! [`ActionLayout`] and a [`StateLayout`] turn steps into a model's numbers.
 
 mod dataset;
+#[cfg(feature = "video")]
+mod decoding;
 mod filter;
 mod frames;
 mod layout;
 mod mixture;
 mod partition;
+mod prefetch;
+mod shuffle;
 mod slots;
 mod state;
+mod step_table;
 mod windows;
 
 pub use dataset::{Dataset, Episode, Position, Row};
 pub use filter::Filter;
 pub use frames::Video;
 pub use layout::{ActionLayout, MOTION_AXES};
-pub use mixture::{Draw, Mixture};
-pub use partition::{Partition, Span, TrainingRecord};
+pub use mixture::{Balance, Draw, Mixture};
+pub use partition::{Partition, Span, TrainingRecord, count_modes};
+pub use prefetch::prefetched;
 pub use state::StateLayout;
 pub use windows::Windows;

@@ -5,10 +5,13 @@ use std::{
     ops::Range,
 };
 
-use playtrace_schemas::corpus::{GUI_CLOSE, GUI_OPEN, sha256_of};
+use playtrace_schemas::{
+    Mode,
+    corpus::{GUI_CLOSE, GUI_OPEN, sha256_of},
+};
 use rand::{Rng, RngExt};
 
-use crate::{Dataset, Position, Span, dataset::Clip};
+use crate::{Dataset, Position, Span, dataset::Clip, shuffle::Shuffle};
 
 /// As in GameWAM: windows this near to a clip's event start 8 times as densely as its others.
 const NEAR_STEPS: usize = 8;
@@ -16,10 +19,23 @@ const NEAR_DENSITY: f64 = 8.0;
 /// An event with a share p of the clips' windows gets `0.1 p + 0.9 p^¼ / Σ p^¼` of their draws.
 const NATURAL_SHARE: f64 = 0.1;
 const FLATTENING: f64 = 0.25;
-/// On average, no event's windows come over this many times as often as they would in an even draw.
+/// On average, no event's or mode's windows come over this many times as often as they would in an even draw.
 const MOST_REPEATS: f64 = 20.0;
 
+/// How draws are shared out. By default, every window is as likely as any other.
+#[derive(Clone, Copy, Default)]
+pub struct Balance<'a> {
+    /// Each corpus's share; if there are none, its size.
+    pub corpora: &'a [f64],
+    /// The most of a corpus's share that its event clips take.
+    pub clips: f64,
+    /// Among its other windows: from 0, for the modes as they come, to 1, for half of each.
+    pub modes: f64,
+}
+
 pub struct Mixture {
+    /// The draws of an epoch: as many as there are windows.
+    pub epoch: u64,
     pieces: Vec<Piece>,
     /// The sum of the weights, up to and with each piece.
     ends: Vec<f64>,
@@ -51,15 +67,9 @@ pub struct Draw {
 }
 
 impl Mixture {
-    /// Of windows of `length` steps within `spans`, which must hold one of weight. `weights` are the corpora's
-    /// shares, by default their sizes. Clips take up to `clips` of their corpus's share.
-    pub fn new(
-        dataset: &Dataset,
-        spans: &[Span],
-        length: usize,
-        weights: &[f64],
-        clips: f64,
-    ) -> Self {
+    /// Of windows of `length` steps within `spans`, which must hold one of weight.
+    pub fn new(dataset: &Dataset, spans: &[Span], length: usize, balance: Balance) -> Self {
+        let Balance { corpora: weights, clips, modes } = balance;
         let used_clips = if clips > 0.0 { &dataset.clips[..] } else { &[] };
         let of_spans = spans.iter().map(|span| &dataset.episodes[span.episode].task);
         let mut by_episode = BTreeMap::<usize, Vec<&Span>>::new();
@@ -82,8 +92,17 @@ impl Mixture {
         let mut corpora = BTreeMap::<usize, Corpus>::new();
         for span in spans.iter().filter(|span| span.steps.len() >= length) {
             let episode = &dataset.episodes[span.episode];
-            let plain = piece(span, starts_in(&span.steps, length), &episode.task, 1.0);
-            corpora.entry(episode.corpus).or_default().plain.push(plain);
+            let (corpus, starts) =
+                (corpora.entry(episode.corpus).or_default(), starts_in(&span.steps, length));
+            if modes == 0.0 {
+                corpus.plain.push(piece(span, starts, &episode.task, 1.0));
+                continue;
+            }
+            let mut first = starts.start;
+            for run in episode.rows[starts].chunk_by(|a, b| a.mode == b.mode) {
+                corpus.plain.push(piece(span, first..first + run.len(), &episode.task, 1.0));
+                first += run.len();
+            }
         }
         for clip in used_clips {
             for span in &by_episode[&clip.episode] {
@@ -96,9 +115,11 @@ impl Mixture {
             }
         }
 
-        let (mut pieces, mut of_clips) = (Vec::new(), 0.0);
+        let (mut pieces, mut of_clips, mut epoch) = (Vec::new(), 0.0, 0);
         for (index, mut corpus) in corpora {
             let share = weights.get(index).copied().unwrap_or(windows_in(&corpus.plain));
+            epoch += if share > 0.0 { windows_in(&corpus.plain) as u64 } else { 0 };
+            corpus.even_modes(dataset, modes);
             of_clips += corpus.weigh(share, clips);
             pieces.extend(corpus.plain.into_iter().chain(corpus.events.into_values().flatten()));
         }
@@ -112,6 +133,7 @@ impl Mixture {
         let ends: Vec<f64> = sums.collect();
         Self {
             clip_share: of_clips / ends[ends.len() - 1],
+            epoch,
             pieces,
             ends,
             tasks,
@@ -119,15 +141,20 @@ impl Mixture {
         }
     }
 
-    pub fn sample(&self, random: &mut impl Rng) -> Draw {
-        let lot = random.random_range(0.0..self.ends[self.ends.len() - 1]);
-        let Piece { episode, ref starts, earliest, task, .. } =
-            self.pieces[self.ends.partition_point(|&end| end <= lot)];
-        Draw {
-            start: Position { episode, step: random.random_range(starts.clone()) },
-            earliest,
-            task,
-        }
+    /// The draw at a `place` in an endless order. An epoch's draws are evenly spaced over the
+    /// weights and then shuffled, by what `random_for` gives for its number. So with equal weights,
+    /// each window comes once in an epoch.
+    pub fn draw<R: Rng>(&self, place: u64, random_for: impl FnOnce(u64) -> R) -> Draw {
+        let mut random = random_for(place / self.epoch);
+        let slot = Shuffle::new(self.epoch, &mut random).at(place % self.epoch);
+        // Off the edges, where rounding could choose the next window.
+        let share = (slot as f64 + random.random_range(0.001..0.999)) / self.epoch as f64;
+        let lot = share * self.ends[self.ends.len() - 1];
+        let index = self.ends.partition_point(|&end| end <= lot).min(self.ends.len() - 1);
+        let Piece { episode, ref starts, earliest, task, weight } = self.pieces[index];
+        let from_end = ((self.ends[index] - lot) / weight * starts.len() as f64) as usize;
+        let step = starts.end - 1 - from_end.min(starts.len() - 1);
+        Draw { start: Position { episode, step }, earliest, task }
     }
 
     /// Changes whenever what is drawn would.
@@ -149,6 +176,25 @@ struct Corpus<'a> {
 }
 
 impl Corpus<'_> {
+    /// Moves the modes' shares by `amount` toward a half. A window's mode is its first step's.
+    fn even_modes(&mut self, dataset: &Dataset, amount: f64) {
+        let mode_of = |piece: &Piece| dataset.episodes[piece.episode].rows[piece.starts.start].mode;
+        let weights = Mode::ALL.map(|mode| {
+            let pieces = self.plain.iter().filter(|piece| mode_of(piece) == Some(mode));
+            (mode, pieces.map(|piece| piece.weight).sum::<f64>())
+        });
+        let [(rare, few), (_, many)] =
+            if weights[0].1 < weights[1].1 { weights } else { [weights[1], weights[0]] };
+        let moved = (amount * (many - few) / 2.0).min((MOST_REPEATS - 1.0) * few);
+        for piece in &mut self.plain {
+            match mode_of(piece) {
+                Some(mode) if mode == rare => piece.weight *= 1.0 + moved / few,
+                Some(_) => piece.weight *= 1.0 - moved / many,
+                None => {}
+            }
+        }
+    }
+
     /// Scales the weights to a sum of `share`. Returns how much of that the clips have.
     fn weigh(&mut self, share: f64, clips: f64) -> f64 {
         let all: f64 = self.events.values().map(|pieces| weight_of(pieces)).sum();
@@ -223,18 +269,58 @@ mod tests {
         Clip { episode: 0, steps, anchor, event: event.into(), task }
     }
 
+    fn with_clips(clips: f64) -> Balance<'static> {
+        Balance { clips, ..Balance::default() }
+    }
+
+    fn draws(mixture: &Mixture, places: Range<u64>) -> impl Iterator<Item = Draw> {
+        places.map(|place| mixture.draw(place, ChaCha8Rng::seed_from_u64))
+    }
+
     #[track_caller]
     fn assert_share(mixture: &Mixture, expected: f64, is_it: impl Fn(&Draw) -> bool) {
-        let mut random = ChaCha8Rng::seed_from_u64(1);
-        let share =
-            (0..20_000).filter(|_| is_it(&mixture.sample(&mut random))).count() as f64 / 2e4;
+        let share = draws(mixture, 0..20_000).filter(is_it).count() as f64 / 2e4;
         assert!((share - expected).abs() < 0.01, "{share}, not {expected}");
+    }
+
+    #[test]
+    fn each_epoch_has_every_window_once_in_an_order_of_its_own() {
+        let (dataset, spans) = dataset(&[40, 20, 333]);
+        let mixture = Mixture::new(&dataset, &spans, WINDOW, Balance::default());
+        let epochs = [0..309, 309..618]
+            .map(|places| draws(&mixture, places).map(|draw| draw.start).collect::<Vec<_>>());
+        assert_ne!(epochs[0], epochs[1]);
+        for mut starts in epochs {
+            starts.sort();
+            assert_eq!(starts, crate::Windows::within(&spans, WINDOW).spread(usize::MAX));
+        }
+    }
+
+    #[test]
+    fn modes_are_evened_as_far_as_asked_and_a_rare_one_is_not_drawn_over_and_over() {
+        for (gui, modes, share) in [
+            (200, 0.0, 0.1),
+            (200, 0.5, 0.3),
+            (200, 1.0, 0.5),
+            (1800, 1.0, 0.5),
+            (10, 1.0, 0.1),
+            (0, 1.0, 0.0),
+        ] {
+            let play = ["G".repeat(gui), ".".repeat(2032 - gui)].concat();
+            let dataset = Dataset::sketched(&[(Split::Train, &play)]);
+            let spans = [Span { episode: 0, steps: 0..2032 }];
+            let mixture =
+                Mixture::new(&dataset, &spans, WINDOW, Balance { modes, ..Balance::default() });
+            assert_share(&mixture, share, |draw| draw.start.step < gui);
+        }
     }
 
     #[test]
     fn corpora_weigh_as_their_sizes_or_as_they_are_told() {
         let (dataset, spans) = dataset(&[132, 332]);
-        let mixture = |weights| Mixture::new(&dataset, &spans, WINDOW, weights, 0.8);
+        let mixture = |corpora| {
+            Mixture::new(&dataset, &spans, WINDOW, Balance { corpora, ..with_clips(0.8) })
+        };
         assert_share(&mixture(&[]), 0.25, |draw| draw.start.episode == 0);
         assert_share(&mixture(&[9.0, 1.0]), 0.9, |draw| draw.start.episode == 0);
         assert_share(&mixture(&[1.0, 0.0]), 1.0, |draw| draw.start.step + WINDOW <= 132);
@@ -246,7 +332,7 @@ mod tests {
         let (mut dataset, spans) = dataset(&[2000]);
         dataset.clips = (1..=16).map(|nth| clip(100 * nth, "common")).collect();
         dataset.clips.push(clip(1900, "rare"));
-        let mixture = Mixture::new(&dataset, &spans, WINDOW, &[], 0.8);
+        let mixture = Mixture::new(&dataset, &spans, WINDOW, with_clips(0.8));
         assert_eq!(mixture.tasks, ["", "common", "rare"]);
         assert!((mixture.clip_share - 0.8).abs() < 1e-9);
         // The fourth roots of 16 and 1 are as 2 to 1.
@@ -255,7 +341,7 @@ mod tests {
         // Of a clip's 64 starts, 47 to 63 are near its event.
         let near = 17.0 * 8.0 / (17.0 * 8.0 + 47.0);
         assert_share(&mixture, rare * near, |draw| draw.task == 2 && draw.start.step >= 1813 + 47);
-        assert_eq!(Mixture::new(&dataset, &spans, WINDOW, &[], 0.0).tasks, [""]);
+        assert_eq!(Mixture::new(&dataset, &spans, WINDOW, with_clips(0.0)).tasks, [""]);
     }
 
     #[test]
@@ -263,7 +349,7 @@ mod tests {
         let (mut dataset, _) = dataset(&[9000]);
         dataset.clips = vec![clip(1000, "mark"), clip(200, "held out")];
         let spans = [Span { episode: 0, steps: 950..9000 }];
-        let mixture = Mixture::new(&dataset, &spans, WINDOW, &[], 0.8);
+        let mixture = Mixture::new(&dataset, &spans, WINDOW, with_clips(0.8));
         assert!((mixture.clip_share - 20.0 * 27.0 / 8018.0).abs() < 1e-9);
         assert_share(&mixture, 1.0, |draw| draw.start.step >= 950 && draw.earliest == 950);
     }

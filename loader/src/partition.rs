@@ -163,7 +163,7 @@ fn whole_episodes(dataset: &Dataset) -> impl Iterator<Item = Span> {
         .map(|(episode, whole)| Span { episode, steps: 0..whole.rows.len() })
 }
 
-fn count_modes(dataset: &Dataset, spans: &[Span]) -> PerMode<usize> {
+pub fn count_modes(dataset: &Dataset, spans: &[Span]) -> PerMode<usize> {
     let mut counts = PerMode::default();
     let modes = spans.iter().flat_map(|span| span.rows(dataset)).filter_map(|row| row.mode);
     modes.for_each(|mode| counts[mode] += 1);

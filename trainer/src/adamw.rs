@@ -2,11 +2,15 @@
 
 use std::f64::consts::PI;
 
-use tch::Tensor;
+use anyhow::Result;
+use playtrace_torch::AdamWUpdate;
+use tch::{Kind, Tensor};
 
 use crate::{config::Training, params::Params, tensors::Named};
 
-const BETAS: (f64, f64) = (0.9, 0.95);
+pub const AVERAGE_PREFIX: &str = "average.";
+
+const BETAS: [f64; 2] = [0.9, 0.95];
 const EPSILON: f64 = 1e-8;
 const WEIGHT_DECAY: f64 = 0.01;
 const LARGEST_GRADIENT_NORM: f64 = 1.0;
@@ -24,54 +28,70 @@ pub fn learning_rate(training: &Training, step: u64) -> f64 {
     training.learning_rate * (FINAL_SHARE_OF_PEAK + (1.0 - FINAL_SHARE_OF_PEAK) * cosine)
 }
 
-/// Works on all weights as one vector, so an update is a dozen kernels however many layers there are.
+/// Works on all weights as one vector, so an update is one fused kernel however many layers there are.
 pub struct AdamW {
     weights: Tensor,
     mean: Tensor,
     mean_square: Tensor,
+    /// The weights' running average, and the share of it that an update keeps.
+    average: Option<(Tensor, f64)>,
 }
 
 impl AdamW {
-    /// Moves the weights of `params` into that vector, of which they become views.
-    pub fn new(params: &Params) -> Self {
+    /// Moves the weights of `params` into that vector, of which they become views. With an
+    /// `averaging` of 0, it keeps no average.
+    pub fn new(params: &Params, averaging: f64) -> Self {
         let flat: Vec<_> =
             params.named.iter().map(|(_, weight)| weight.detach().flatten(0, -1)).collect();
         let weights = Tensor::cat(&flat, 0);
-        for ((_, weight), (_, view)) in params.named.iter().zip(views(&weights, params, "")) {
+        drop(flat);
+        for ((_, weight), (_, view)) in params.named.iter().zip(params.views(&weights, "")) {
             weight.shallow_clone().set_data(&view);
         }
-        Self { mean: weights.zeros_like(), mean_square: weights.zeros_like(), weights }
+        Self {
+            mean: weights.zeros_like(),
+            mean_square: weights.zeros_like(),
+            average: (averaging > 0.0).then(|| (weights.copy(), averaging)),
+            weights,
+        }
     }
 
-    /// Views of the moments, to save or to load into.
+    /// Views of all but the weights, to save or to load into.
     pub fn state(&self, params: &Params) -> Named {
-        let mut state = views(&self.mean, params, "adam.mean.");
-        state.extend(views(&self.mean_square, params, "adam.mean_square."));
-        state
+        let moments = [(&self.mean, "adam.mean."), (&self.mean_square, "adam.mean_square.")];
+        let average = self.average.iter().map(|(average, _)| (average, AVERAGE_PREFIX));
+        let all = moments.into_iter().chain(average);
+        all.flat_map(|(vector, prefix)| params.views(vector, prefix)).collect()
     }
 
-    /// Applies update number `step`, counted from 1. `norm` is that of `gradient`.
-    pub fn update(&mut self, gradient: &Tensor, norm: f64, step: u64, learning_rate: f64) {
-        let gradient = gradient * (LARGEST_GRADIENT_NORM / (norm + 1e-6)).min(1.0);
-        let _ = self.mean.lerp_(&gradient, 1.0 - BETAS.0);
-        let _ = self.mean_square.lerp_(&gradient.square(), 1.0 - BETAS.1);
-        let unbias = |beta: f64| 1.0 - beta.powf(step as f64);
-        let deviation = (&self.mean_square / unbias(BETAS.1)).sqrt() + EPSILON;
-        self.weights *= 1.0 - learning_rate * WEIGHT_DECAY;
-        self.weights -= &self.mean / deviation * (learning_rate / unbias(BETAS.0));
+    /// Applies update number `step`, counted from 1. Returns the norm that `gradient` had.
+    pub fn update(&mut self, gradient: &Tensor, step: u64, learning_rate: f64) -> Result<Tensor> {
+        let (norm, step) = (gradient.norm(), step as f64);
+        let update = AdamWUpdate {
+            weights: &self.weights,
+            gradient,
+            mean: &self.mean,
+            mean_square: &self.mean_square,
+            step: &Tensor::full([0; 0], step, (Kind::Float, gradient.device())),
+            divisor: &((&norm + 1e-6) / LARGEST_GRADIENT_NORM).clamp_min(1.0),
+            learning_rate,
+            betas: BETAS,
+            weight_decay: WEIGHT_DECAY,
+            epsilon: EPSILON,
+        };
+        update.apply()?;
+        if let Some((average, kept)) = &mut self.average {
+            // Early on it forgets sooner, or it would long be mostly the random weights.
+            let _ = average.lerp_(&self.weights, 1.0 - kept.min(step / (step + 9.0)));
+        }
+        Ok(norm)
     }
-}
-
-fn views(vector: &Tensor, params: &Params, prefix: &str) -> Named {
-    let lengths: Vec<i64> = params.named.iter().map(|(_, weight)| weight.numel() as i64).collect();
-    let parts = params.named.iter().zip(vector.split_with_sizes(lengths, 0));
-    parts.map(|((name, weight), part)| (format!("{prefix}{name}"), part.view_as(weight))).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use tch::{
-        Device, Kind,
+        Device,
         nn::{self, OptimizerConfig},
     };
 
@@ -88,15 +108,29 @@ mod tests {
         let mut reference = config.build(&store, 0.05).unwrap();
         let loss = |[a, b]: &[Tensor; 2]| (a.matmul(b) - 1.0).square().mean(Kind::Float);
 
-        let mut adamw = AdamW::new(&params);
+        let mut adamw = AdamW::new(&params, 0.0);
         for step in 1..=40 {
             let gradient = params.gradient(&loss(&ours));
-            adamw.update(&gradient, gradient.norm().double_value(&[]), step, 0.05);
+            drop(adamw.update(&gradient, step, 0.05).unwrap());
             reference.backward_step_clip_norm(&loss(&theirs), 1.0);
         }
         assert!(
             ours.iter().zip(&theirs).all(|(ours, theirs)| ours.allclose(theirs, 0.0, 1e-5, false))
         );
+    }
+
+    #[test]
+    fn the_average_trails_the_weights_by_its_memory() {
+        let mut params = Params::blank(Device::Cpu);
+        let weight = params.constant("a", &[1], 0.0);
+        let mut adamw = AdamW::new(&params, 0.75);
+        for step in 1..=100 {
+            drop(adamw.update(&params.gradient(&weight.sum(Kind::Float)), step, 1e-3).unwrap());
+        }
+        let (name, average) = adamw.state(&params).pop().unwrap();
+        // The weight falls by the rate in each step, and the average is 0.75 / 0.25 steps old.
+        let lag = (average - weight).double_value(&[0]) / 1e-3;
+        assert!(name == "average.a" && (lag - 3.0).abs() < 0.01, "{name}: {lag}");
     }
 
     #[test]

@@ -1,14 +1,14 @@
 //! The play that a run learns from, and what goes with each window of it.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use playtrace_loader::{Dataset, Draw, Mixture, Partition, Position, Span};
-use playtrace_schemas::{Mode, PerMode, progress::Progress};
-use tch::{Kind, Tensor};
+use playtrace_loader::{Balance, Dataset, Draw, Mixture, Partition, Position, Span, count_modes};
+use playtrace_schemas::{Mode, progress::Progress};
+use tch::{Device, Kind, Tensor};
 
 use crate::{
-    config::DataConfig,
+    config::{Config, DataConfig},
     run::{Commonest, Manifest},
     wam::{
         Conditions,
@@ -24,7 +24,7 @@ pub struct Data {
 
 impl Data {
     pub fn open(corpora: &[PathBuf], config: &DataConfig, progress: &dyn Progress) -> Result<Self> {
-        let DataConfig { weights, clips, .. } = config;
+        let DataConfig { weights, clips, mode_balance, .. } = config;
         ensure!(
             weights.is_empty() || weights.len() == corpora.len(),
             "data.weights has {} numbers for {} corpora; give one for each",
@@ -47,16 +47,14 @@ impl Data {
                 progress.warn(&reason);
             }
         }
-        let mixture = Mixture::new(&dataset, &partition.train, window::STEPS, weights, *clips);
+        let balance = Balance { corpora: weights, clips: *clips, modes: *mode_balance };
+        let mixture = Mixture::new(&dataset, &partition.train, window::STEPS, balance);
         Ok(Self { dataset, partition, mixture })
     }
 
     pub fn commonest(&self) -> Commonest {
-        let (mut keys, mut modes) = (BTreeMap::<&String, u64>::new(), PerMode::<u64>::default());
-        for row in self.partition.train.iter().flat_map(|span| span.rows(&self.dataset)) {
-            self.dataset.held(row).iter().for_each(|key| *keys.entry(key).or_default() += 1);
-            row.mode.into_iter().for_each(|mode| modes[mode] += 1);
-        }
+        let keys = self.dataset.steps_held(&self.partition.train);
+        let modes = count_modes(&self.dataset, &self.partition.train);
         Commonest {
             key: keys.into_iter().max_by_key(|(_, count)| *count).map(|(key, _)| key.clone()),
             mode: Mode::gui_if(modes.gui > modes.gameplay),
@@ -64,36 +62,49 @@ impl Data {
     }
 }
 
-/// For windows whose tasks are rows of `tasks`. `latents` gives those of some steps' frames.
+/// Bytes `[steps, side, side, 3]`, decoded straight into the tensor.
+pub fn pictures(dataset: &Dataset, steps: &[Position], config: &Config) -> Result<Tensor> {
+    let side = config.picture.into();
+    let frames = Tensor::empty([steps.len() as i64, side, side, 3], (Kind::Uint8, Device::Cpu));
+    if !steps.is_empty() {
+        // SAFETY: the tensor is new and contiguous, and the loader only writes, to every byte.
+        let rgb =
+            unsafe { std::slice::from_raw_parts_mut(frames.data_ptr().cast(), frames.numel()) };
+        dataset.write_pictures(steps, config.picture_size(), rgb)?;
+    }
+    Ok(frames)
+}
+
+/// All but the `past`, for windows whose tasks are rows of `tasks`.
 pub fn conditions(
     dataset: &Dataset,
     draws: &[Draw],
-    manifest: &Manifest,
+    Manifest { config, state, .. }: &Manifest,
     tasks: Option<&Tensor>,
-    latents: impl Fn(&[Position]) -> Result<Tensor>,
-) -> Result<Conditions> {
-    let by_window = |all: Tensor| all.unflatten(0, [draws.len() as i64, -1]);
+) -> Conditions {
     let numbers = |of: &dyn Fn(&Draw) -> usize| {
         Tensor::from_slice(&draws.iter().map(|draw| of(draw) as i64).collect::<Vec<_>>())
     };
     let steps = draws.iter().flat_map(|draw| draw.start.onward(STATES));
-    let state: Vec<f32> = steps.flat_map(|at| manifest.state.of_step(dataset, at)).collect();
-
-    let segments = manifest.config.segments();
-    let cycles = |draw: &Draw| ((draw.start.step - draw.earliest) / CYCLE_STEPS).min(segments);
-    // Nothing reads the frames of cycles that never were, so any frame can stand for them.
-    let past = draws.iter().flat_map(|&Draw { start, earliest, .. }| {
-        (1..=segments * CYCLE_FRAMES).rev().map(move |frames| Position {
-            step: start.step.saturating_sub(frames * STEPS_PER_FRAME).max(earliest),
-            ..start
-        })
-    });
-    let past = (segments > 0).then(|| latents(&past.collect::<Vec<_>>())).transpose()?;
-    Ok(Conditions {
+    let state: Vec<f32> = steps.flat_map(|at| state.of_step(dataset, at)).collect();
+    Conditions {
         task: tasks.map(|tasks| tasks.index_select(0, &numbers(&|draw| draw.task))),
         state: (!state.is_empty())
-            .then(|| by_window(Tensor::from_slice(&state)).unflatten(1, [STATES as i64, -1])),
-        cycles: past.is_some().then(|| numbers(&cycles)),
-        past: past.map(|past| by_window(past.to_kind(Kind::Float))),
-    })
+            .then(|| Tensor::from_slice(&state).view([draws.len() as i64, STATES as i64, -1])),
+        cycles: (config.segments() > 0).then(|| numbers(&|draw| cycles_before(draw, config))),
+        past: None,
+    }
+}
+
+/// How many of those that a window looks back on there really were.
+pub fn cycles_before(draw: &Draw, config: &Config) -> usize {
+    ((draw.start.step - draw.earliest) / CYCLE_STEPS).min(config.segments())
+}
+
+/// The steps whose pictures are a window's history. Nothing reads those of cycles that never were,
+/// so the oldest that is read stands for them.
+pub fn past_steps(draw: &Draw, config: &Config) -> impl Iterator<Item = Position> + use<> {
+    let (start, reach) = (draw.start, cycles_before(draw, config) * CYCLE_STEPS);
+    let back = (1..=config.segments() * CYCLE_FRAMES).rev().map(|frames| frames * STEPS_PER_FRAME);
+    back.map(move |steps| Position { step: start.step - steps.min(reach), ..start })
 }

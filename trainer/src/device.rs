@@ -1,9 +1,12 @@
 //! Choosing between the CPU and CUDA at run time.
 
-use std::{fmt, sync::OnceLock};
+use std::fmt;
 
 use anyhow::{Result, bail};
+use playtrace_torch::Gpu;
 use tch::{Device, Kind, Tensor};
+
+use crate::config::Precision;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DeviceRequest {
@@ -15,20 +18,21 @@ pub enum DeviceRequest {
 pub struct ChosenDevice {
     pub(crate) device: Device,
     /// Why `auto` fell back to the CPU.
-    without_cuda: Option<&'static str>,
+    without_cuda: Option<String>,
 }
 
 impl ChosenDevice {
-    pub fn choose(request: DeviceRequest) -> Result<Self> {
+    /// The processes of one machine, by their `local_rank`, take its GPUs in turn.
+    pub fn choose(request: DeviceRequest, local_rank: usize) -> Result<Self> {
         keep_freed_memory();
         let cpu = |without_cuda| Ok(Self { device: Device::Cpu, without_cuda });
         if request == DeviceRequest::Cpu {
             return cpu(None);
         }
-        match why_no_cuda() {
-            None => Ok(Self { device: Device::Cuda(0), without_cuda: None }),
-            Some(reason) if request == DeviceRequest::Auto => cpu(Some(reason)),
-            Some(reason) => bail!(
+        match start_cuda(local_rank) {
+            Ok(device) => Ok(Self { device, without_cuda: None }),
+            Err(reason) if request == DeviceRequest::Auto => cpu(Some(reason)),
+            Err(reason) => bail!(
                 "CUDA cannot be used: {reason}. On a machine with an NVIDIA GPU and driver, run \
                  scripts/setup, or set LIBTORCH to PyTorch 2.11 with CUDA; otherwise use --device cpu"
             ),
@@ -38,6 +42,38 @@ impl ChosenDevice {
     pub fn name(&self) -> &'static str {
         if self.device.is_cuda() { "cuda" } else { "cpu" }
     }
+
+    /// The device, if its products are to be in bf16.
+    pub(crate) fn autocast(&self, precision: Precision) -> Option<Device> {
+        let is_native = || self.gpu().is_some_and(|gpu| gpu.has_bf16().unwrap_or(false));
+        (precision == Precision::Bf16 || precision == Precision::Auto && is_native())
+            .then_some(self.device)
+    }
+
+    /// All that it has, in bytes, where that is known.
+    pub(crate) fn memory(&self) -> Option<u64> {
+        match self.gpu() {
+            Some(gpu) => gpu.memory().ok().map(|[total, _]| total),
+            None => bytes_in("/proc/meminfo", "MemTotal:"),
+        }
+    }
+
+    /// The most that this process has taken of it.
+    pub(crate) fn peak_memory(&self) -> Option<u64> {
+        match self.gpu() {
+            Some(gpu) => gpu.memory().ok().map(|[_, peak]| peak),
+            None => bytes_in("/proc/self/status", "VmHWM:"),
+        }
+    }
+
+    /// Gives a GPU's unused memory back, for another process.
+    pub fn release_memory(&self) -> Result<()> {
+        self.gpu().map_or(Ok(()), Gpu::release_memory)
+    }
+
+    fn gpu(&self) -> Option<Gpu> {
+        if let Device::Cuda(gpu) = self.device { Some(Gpu(gpu)) } else { None }
+    }
 }
 
 impl fmt::Display for ChosenDevice {
@@ -46,7 +82,7 @@ impl fmt::Display for ChosenDevice {
         if !self.device.is_cuda() {
             write!(f, " (threads: {})", tch::get_num_threads())?;
         }
-        self.without_cuda.map_or(Ok(()), |reason| write!(f, ", as {reason}"))
+        self.without_cuda.as_ref().map_or(Ok(()), |reason| write!(f, ", as {reason}"))
     }
 }
 
@@ -75,14 +111,9 @@ fn keep_freed_memory() {
     }
 }
 
-fn why_no_cuda() -> Option<&'static str> {
-    static REASON: OnceLock<Option<String>> = OnceLock::new();
-    REASON.get_or_init(|| start_cuda().err()).as_deref()
-}
-
 /// No symbol of `libtorch_cuda` is named, so the linker drops it, and libtorch then reports no GPU
 /// on any machine. Loading it by hand, before the first question about CUDA, registers it.
-fn start_cuda() -> Result<(), String> {
+fn start_cuda(local_rank: usize) -> Result<Device, String> {
     // SAFETY: its initialisers only register kernels with the libtorch that is already loaded.
     match unsafe { libloading::Library::new(libloading::library_filename("torch_cuda")) } {
         // Unloading it would leave those registrations dangling.
@@ -92,10 +123,19 @@ fn start_cuda() -> Result<(), String> {
             return Err(format!("this libtorch has no usable CUDA library ({cause})"));
         }
     }
-    // Running a kernel finds what counting devices would not, such as a GPU that is too old.
-    let kernel = Tensor::f_ones([1], (Kind::Float, Device::Cuda(0)))
-        .and_then(|one| one.f_double_value(&[0]));
-    kernel
-        .map(drop)
-        .map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())
+    // A launcher may show each process only its own.
+    let gpu = local_rank % tch::Cuda::device_count().max(1) as usize;
+    let start = || {
+        // Running a kernel finds what counting devices would not, such as a GPU that is too old.
+        Tensor::f_ones([1], (Kind::Float, Device::Cuda(gpu)))?.f_double_value(&[0])?;
+        Gpu(gpu).make_current().map(|()| Device::Cuda(gpu))
+    };
+    start().map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())
+}
+
+/// One of the sizes in a file such as `/proc/meminfo`.
+fn bytes_in(file: &str, name: &str) -> Option<u64> {
+    let text = std::fs::read_to_string(file).ok()?;
+    let kilobytes = text.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"))?;
+    Some(kilobytes.trim().parse::<u64>().ok()? * 1024)
 }

@@ -1,115 +1,196 @@
 //! What the model reads of every frame, computed once and memory-mapped. Each video has a file of
-//! its latents as 16-bit floats and, for a model with a stem, one of its pixels.
+//! its latents as 16-bit floats and, for a model with a stem, one of its pixels. A file is named
+//! after its video's content, in a folder named after the autoencoder's, so it is never stale.
 
 use std::{
-    io::{BufWriter, Write},
-    path::Path,
+    io::Write,
+    ops::Range,
+    path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use memmap2::Mmap;
-use playtrace_loader::{Dataset, Position};
-use playtrace_schemas::document::write_atomically;
+use playtrace_loader::{Dataset, Position, Video, prefetched};
+use playtrace_schemas::{Size, document::write_atomically};
+use rayon::prelude::*;
 use tch::{Kind, Tensor};
 
 use crate::{
     autoencoder::{Autoencoder, CELL, CHUNK, frames_from},
     config::Config,
     fit::Control,
+    team::Team,
     tensors,
 };
 
+/// Each holds a chunk of frames in memory.
+const MOST_DECODERS: usize = 8;
+
 pub struct FrameCache {
-    videos: Vec<Mmap>,
+    pub latents: Files,
+    pub pixels: Option<Files>,
+    size: Size,
+}
+
+/// One for each video.
+pub struct Files {
+    folder: PathBuf,
+    extension: &'static str,
     /// Of one frame.
     shape: [i64; 3],
     kind: Kind,
 }
 
 impl FrameCache {
-    /// The folder must belong to this one autoencoder.
-    pub fn of_latents(
-        folder: &Path,
+    /// The folder must belong to one autoencoder. Nothing is read or written yet.
+    pub fn at(folder: &Path, config: &Config) -> Self {
+        let files =
+            |extension, shape, kind| Files { folder: folder.into(), extension, shape, kind };
+        let (side, channels) = (i64::from(config.picture), config.autoencoder.channels);
+        Self {
+            latents: files("f16", [channels, side / CELL, side / CELL], Kind::Half),
+            pixels: (config.model.stem > 0).then(|| files("rgb", [side, side, 3], Kind::Uint8)),
+            size: config.picture_size(),
+        }
+    }
+
+    /// When it is full.
+    pub fn bytes(&self, dataset: &Dataset) -> u64 {
+        dataset.videos.iter().map(|video| self.bytes_for(video)).sum()
+    }
+
+    /// Whether filling it is less work than decoding so many `frames`, and leaves half of the free
+    /// space on the disk of the `run`.
+    pub fn is_worth_filling(&self, dataset: &Dataset, frames: f64, run: &Path) -> bool {
+        let missing = self.missing(dataset);
+        let bytes: u64 = missing.iter().map(|video| self.bytes_for(video)).sum();
+        missing.iter().map(|video| video.frames as f64).sum::<f64>() <= frames
+            && fs4::available_space(run).is_ok_and(|free| bytes <= free / 2)
+    }
+
+    /// Makes the files that it lacks, of which each process takes a share.
+    pub fn fill(
+        &self,
         dataset: &Dataset,
         autoencoder: &Autoencoder,
-        config: &Config,
+        team: &Team,
         control: Control,
-    ) -> Result<Self> {
-        let side = i64::from(config.picture) / CELL;
-        let shape = [config.autoencoder.channels, side, side];
-        let encode = |frames: Tensor| autoencoder.encode(&frames).to_kind(Kind::Half);
-        let cache = Self { videos: Vec::new(), shape, kind: Kind::Half };
-        cache.filled((folder, "latents", "f16"), dataset, config, &encode, control)
-    }
-
-    pub fn of_pixels(
-        folder: &Path,
-        dataset: &Dataset,
-        config: &Config,
-        control: Control,
-    ) -> Result<Self> {
-        let side = i64::from(config.picture);
-        let cache = Self { videos: Vec::new(), shape: [side, side, 3], kind: Kind::Uint8 };
-        cache.filled((folder, "pixels", "rgb"), dataset, config, &|frames| frames, control)
-    }
-
-    /// `[steps, …]`, on the CPU.
-    pub fn gather(&self, dataset: &Dataset, steps: &[Position]) -> Tensor {
-        let frame_bytes = self.frame_bytes();
-        let mut bytes = Vec::with_capacity(steps.len() * frame_bytes);
-        for (video, frame) in steps.iter().map(|&step| dataset.frame_of(step)) {
-            bytes.extend_from_slice(&self.videos[video][frame * frame_bytes..][..frame_bytes]);
+    ) -> Result<()> {
+        fs_err::create_dir_all(&self.latents.folder)?;
+        let missing = self.missing(dataset);
+        // So that all have the same list.
+        team.wait_for_all()?;
+        let videos = &missing[team.share_of(missing.len())];
+        let chunks: Vec<(&Video, Range<usize>)> =
+            videos.iter().flat_map(|&video| chunks_of(video).map(move |it| (video, it))).collect();
+        let at_once = chunks.chunks(rayon::current_num_threads().min(MOST_DECODERS));
+        let decode = |(video, frames): &(&Video, Range<usize>)| decoded(video, frames, self.size);
+        let decoded = at_once.flat_map(|chunks| chunks.par_iter().map(decode).collect::<Vec<_>>());
+        if !chunks.is_empty() {
+            control.progress.stage("latents", 0, chunks.len() as u64);
         }
-        Tensor::from_data_size(
-            &bytes,
-            &[&[steps.len() as i64], &self.shape[..]].concat(),
-            self.kind,
-        )
-    }
-
-    /// Makes the files that the folder lacks.
-    fn filled(
-        mut self,
-        (folder, title, extension): (&Path, &str, &str),
-        dataset: &Dataset,
-        config: &Config,
-        convert: &dyn Fn(Tensor) -> Tensor,
-        control: Control,
-    ) -> Result<Self> {
-        fs_err::create_dir_all(folder)?;
-        control.progress.stage(title, 0, dataset.videos.len() as u64);
-        for video in &dataset.videos {
-            let path = folder.join(format!("{}.{extension}", video.key));
-            let write = |partial: &Path| {
-                let mut file = BufWriter::new(fs_err::File::create(partial)?);
-                let (mut chunk, mut frames_read) = (Vec::new(), 0);
-                video.read(0..video.frames, config.picture_size(), &mut |rgb| {
-                    chunk.extend_from_slice(rgb);
-                    frames_read += 1;
-                    if frames_read % CHUNK as usize == 0 || frames_read == video.frames {
-                        control.ensure_running()?;
-                        file.write_all(&tensors::bytes(&convert(frames_from(
-                            &chunk,
-                            config.picture,
-                        ))))?;
-                        chunk.clear();
-                    }
-                    Ok(())
-                })?;
-                Ok(file.flush()?)
+        prefetched(decoded, |next| {
+            let mut encode = || {
+                control.ensure_running()?;
+                let rgb = next()?;
+                let latents = autoencoder.encode(&frames_from(&rgb, self.size.width));
+                control.progress.advance("");
+                Ok([tensors::bytes(&latents.to_kind(Kind::Half)), rgb])
             };
-            let bytes = (video.frames * self.frame_bytes()) as u64;
-            if !path.metadata().is_ok_and(|file| file.len() == bytes) {
-                write_atomically(&path, write)?;
+            videos.iter().try_for_each(|video| self.write(video, &mut encode))
+        })?;
+        team.wait_for_all()?;
+        // Until the folder is opened again, NFS may remember that the others' files were missing.
+        Ok(fs_err::read_dir(&self.latents.folder).map(drop)?)
+    }
+
+    fn bytes_for(&self, video: &Video) -> u64 {
+        self.all().map(|files| files.bytes_for(video)).sum()
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Files> {
+        [&self.latents].into_iter().chain(&self.pixels)
+    }
+
+    /// Two recordings may have the same video, and only one may write its files.
+    fn missing<'a>(&self, dataset: &'a Dataset) -> Vec<&'a Video> {
+        let is_missing = |video: &&Video| !self.all().all(|files| files.has(video));
+        let mut videos: Vec<&Video> = dataset.videos.iter().filter(is_missing).collect();
+        videos.sort_by_key(|video| &video.key);
+        videos.dedup_by_key(|video| &video.key);
+        videos
+    }
+
+    /// `next` gives the latents and the pixels of each chunk in turn.
+    fn write(&self, video: &Video, next: &mut dyn FnMut() -> Result<[Vec<u8>; 2]>) -> Result<()> {
+        let mut fill = |paths: &[&Path]| {
+            let mut files =
+                paths.iter().map(fs_err::File::create).collect::<Result<Vec<_>, _>>()?;
+            for _ in chunks_of(video) {
+                files
+                    .iter_mut()
+                    .zip(next()?)
+                    .try_for_each(|(file, bytes)| file.write_all(&bytes))?;
             }
+            Ok(())
+        };
+        write_atomically(&self.latents.path(video), |latents| match &self.pixels {
+            Some(files) => write_atomically(&files.path(video), |pixels| fill(&[latents, pixels])),
+            None => fill(&[latents]),
+        })
+    }
+}
+
+impl Files {
+    /// `[steps, …]`, on the CPU. A file is mapped only while it is read, so neither memory nor the
+    /// number of maps grows with the corpus.
+    pub fn gather(&self, dataset: &Dataset, steps: &[Position]) -> Result<Tensor> {
+        let frames: Vec<(usize, usize)> =
+            steps.iter().map(|&step| dataset.frame_of(step)).collect();
+        let length = self.frame_bytes();
+        let mut bytes = Vec::with_capacity(steps.len() * length);
+        for frames in frames.chunk_by(|a, b| a.0 == b.0) {
+            let video = &dataset.videos[frames[0].0];
+            let file = fs_err::File::open(self.path(video))?;
             // SAFETY: the run's lock keeps other writers out, and we only ever replace these files.
-            self.videos.push(unsafe { Mmap::map(fs_err::File::open(&path)?.file())? });
-            control.progress.advance("");
+            let all = unsafe { Mmap::map(file.file())? };
+            let is_whole = all.len() as u64 == self.bytes_for(video);
+            ensure!(
+                is_whole,
+                "{} is cut off; add --resume to make it again",
+                file.path().display()
+            );
+            frames.iter().for_each(|(_, frame)| bytes.extend(&all[frame * length..][..length]));
         }
-        Ok(self)
+        let shape = [&[steps.len() as i64], &self.shape[..]].concat();
+        Ok(Tensor::from_data_size(&bytes, &shape, self.kind))
+    }
+
+    fn path(&self, video: &Video) -> PathBuf {
+        self.folder.join(format!("{}.{}", video.key, self.extension))
+    }
+
+    fn has(&self, video: &Video) -> bool {
+        self.path(video).metadata().is_ok_and(|file| file.len() == self.bytes_for(video))
+    }
+
+    fn bytes_for(&self, video: &Video) -> u64 {
+        (video.frames * self.frame_bytes()) as u64
     }
 
     fn frame_bytes(&self) -> usize {
         self.shape.iter().product::<i64>() as usize * self.kind.elt_size_in_bytes()
     }
+}
+
+fn chunks_of(video: &Video) -> impl Iterator<Item = Range<usize>> {
+    let length = CHUNK as usize;
+    (0..video.frames).step_by(length).map(move |first| first..video.frames.min(first + length))
+}
+
+fn decoded(video: &Video, frames: &Range<usize>, size: Size) -> Result<Vec<u8>> {
+    if frames.start == 0 {
+        video.verify(size)?;
+    }
+    video.pictures(frames.clone(), size)
 }

@@ -8,12 +8,12 @@ use playtrace_schemas::{Mode, progress::Progress};
 use tch::{Device, Kind, Tensor};
 
 use crate::{
-    autoencoder::{Autoencoder, frames_from},
-    data::conditions,
+    autoencoder::Autoencoder,
+    data::{conditions, past_steps},
     run::{Manifest, Run, Trained},
     tensors::{self, TensorFile},
     wam::{
-        Batch, Conditions,
+        Actions, Batch, Conditions,
         window::{self, ACTIONS, CYCLE_FRAMES, FRAMES, FRAMES_PER_LATENT, STEPS},
     },
 };
@@ -57,14 +57,7 @@ impl HeldOut {
                 modes.push(window::mode_number(dataset.row(at).mode));
             }
         }
-        let pictures = |steps: &[Position]| {
-            anyhow::Ok(frames_from(
-                &dataset.pictures(steps, config.picture_size())?,
-                config.picture,
-            ))
-        };
-        let latents =
-            |steps: &[Position]| Ok(autoencoder.encode(&pictures(steps)?).to(Device::Cpu));
+        let pictures = |steps: &[Position]| crate::data::pictures(dataset, steps, config);
         let tasks: Vec<_> =
             starts.iter().map(|at| dataset.episodes[at.episode].task.clone()).collect();
         let tasks =
@@ -73,11 +66,18 @@ impl HeldOut {
         let draws: Vec<Draw> = starts.iter().enumerate().map(draw).collect();
         let frame_steps: Vec<_> = starts.iter().copied().flat_map(window::frame_steps).collect();
         let count = starts.len() as i64;
+        let past: Vec<_> = draws.iter().flat_map(|draw| past_steps(draw, config)).collect();
+        let past = (!past.is_empty()).then(|| pictures(&past)).transpose()?;
+        let past = past
+            .map(|frames| autoencoder.encode(&frames).to(Device::Cpu).unflatten(0, [count, -1]));
         Ok(Some(Self {
             frames: pictures(&frame_steps)?.unflatten(0, [count, FRAMES as i64]),
             actions: Tensor::from_slice(&actions).view([count, 1 + ACTIONS as i64, -1]),
             modes: Tensor::from_slice(&modes).view([count, -1]),
-            conditions: conditions(dataset, &draws, &run.manifest, tasks.as_ref(), latents)?,
+            conditions: Conditions {
+                past,
+                ..conditions(dataset, &draws, &run.manifest, tasks.as_ref())
+            },
         }))
     }
 
@@ -120,8 +120,8 @@ impl HeldOut {
         let latents = trained.autoencoder.encode(&frames.flatten(0, 1));
         let steps = windows.clone().flat_map(|window| self.steps(window).split_off(1));
         let conditions = self.conditions.map(|part| chosen(part).to_kind(Kind::Float));
-        let steps = steps.map(|step| (step.values, step.mode));
-        trained.model.batch((&latents, Some(newest)), steps, &conditions, layout)
+        let actions = Actions::of(steps.map(|step| (step.values, step.mode)), layout);
+        trained.model.batch((&latents, Some(newest)), &actions, &conditions)
     }
 }
 

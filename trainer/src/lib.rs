@@ -6,6 +6,7 @@
 
 mod adamw;
 mod autoencoder;
+mod case;
 mod config;
 mod data;
 mod device;
@@ -14,20 +15,28 @@ mod fit;
 mod frame_cache;
 mod held_out;
 mod init;
+mod launch;
 mod params;
 mod parity;
+mod peak;
 mod planner;
 mod random;
 mod run;
+mod tape;
+mod team;
 mod tensors;
 mod text;
 mod train;
 mod wam;
 
+pub use case::write_case;
 pub use config::{Config, DEFAULT_PRESET};
 pub use device::{ChosenDevice, DeviceRequest, leave_half_the_cores};
 pub use eval::{Evaluation, Lasi, Scores, Simulator, evaluate, measure_lasi};
+pub use fit::Speed;
+pub use launch::Launch;
 pub use parity::{Difference, compare_with_cpu};
 pub use planner::Planner;
-pub use train::{TrainOptions, TrainReport, train};
+pub use team::Team;
+pub use train::{Estimate, LESS_MEMORY, TrainOptions, TrainReport, estimate, train};
 pub use wam::{Method, Sampler};

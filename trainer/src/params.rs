@@ -9,17 +9,26 @@ use crate::{
 
 pub struct Params {
     pub device: Device,
-    random: Random,
+    /// Without one, weights are left as their memory was.
+    random: Option<Random>,
     pub named: Named,
 }
 
 impl Params {
     pub fn new(device: Device, random: Random) -> Self {
-        Self { device, random, named: Vec::new() }
+        Self { random: Some(random), ..Self::blank(device) }
+    }
+
+    /// For weights that will be loaded, or only counted.
+    pub fn blank(device: Device) -> Self {
+        Self { device, random: None, named: Vec::new() }
     }
 
     pub fn normal(&mut self, name: &str, shape: &[i64], deviation: f64) -> Tensor {
-        let value = random::normal(&mut self.random, shape) * deviation;
+        let value = match &mut self.random {
+            Some(random) => random::normal(random, shape) * deviation,
+            None => Tensor::empty(shape, (Kind::Float, self.device)),
+        };
         self.add(name, value)
     }
 
@@ -75,20 +84,55 @@ impl Params {
 
     /// The gradient of `loss` for every weight, as one vector.
     pub fn gradient(&self, loss: &Tensor) -> Tensor {
-        let weights: Vec<&Tensor> = self.named.iter().map(|(_, tensor)| tensor).collect();
-        let gradients = Tensor::run_backward(&[loss], &weights, false, false);
-        // A batch may leave some unused, as it does those of history if no window has any.
-        let flat = |(gradient, weight): (Tensor, &Tensor)| match gradient.defined() {
-            true => gradient.flatten(0, -1),
-            false => weight.zeros_like().flatten(0, -1),
-        };
-        Tensor::cat(&gradients.into_iter().zip(weights).map(flat).collect::<Vec<_>>(), 0)
+        let gradient = Gradient::of(self);
+        gradient.add(&[loss.shallow_clone()], &[]);
+        gradient.vector
+    }
+
+    /// `vector` as the weights that it has a number for, named with `prefix`.
+    pub fn views(&self, vector: &Tensor, prefix: &str) -> Named {
+        let lengths: Vec<i64> = self.named.iter().map(|(_, it)| it.numel() as i64).collect();
+        let parts = self.named.iter().zip(vector.split_with_sizes(lengths, 0));
+        parts
+            .map(|((name, weight), part)| (format!("{prefix}{name}"), part.view_as(weight)))
+            .collect()
     }
 
     fn add(&mut self, name: &str, value: Tensor) -> Tensor {
         let weight = value.to(self.device).set_requires_grad(true);
         self.named.push((name.into(), weight.shallow_clone()));
         weight
+    }
+}
+
+/// A sum of gradients, for all weights as one vector.
+pub struct Gradient {
+    pub vector: Tensor,
+    weights: Vec<Tensor>,
+    parts: Vec<Tensor>,
+}
+
+impl Gradient {
+    /// It begins at zero.
+    pub fn of(params: &Params) -> Self {
+        let vector = Tensor::zeros([params.count() as i64], (Kind::Float, params.device));
+        Self {
+            weights: params.named.iter().map(|(_, weight)| weight.shallow_clone()).collect(),
+            parts: params.views(&vector, "").into_iter().map(|(_, part)| part).collect(),
+            vector,
+        }
+    }
+
+    /// Adds that of the sum of `losses`. Returns it for the `others`, undefined where there is none.
+    pub fn add(&self, losses: &[Tensor], others: &[Tensor]) -> Vec<Tensor> {
+        let leaves: Vec<&Tensor> = self.weights.iter().chain(others).collect();
+        let mut gradients = Tensor::run_backward(losses, &leaves, false, false);
+        let of_others = gradients.split_off(self.weights.len());
+        // A batch may leave some unused, as it does those of history if no window has any.
+        for (part, gradient) in self.parts.iter().zip(gradients).filter(|(_, it)| it.defined()) {
+            let _ = part.shallow_clone().g_add_(&gradient);
+        }
+        of_others
     }
 }
 

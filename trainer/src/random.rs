@@ -16,6 +16,8 @@ pub enum Purpose {
     ModelBatch = 3,
     Evaluation = 4,
     Play = 5,
+    Window = 6,
+    Order = 7,
 }
 
 pub fn stream(seed: u64, purpose: Purpose, step: u64) -> Random {
@@ -25,7 +27,11 @@ pub fn stream(seed: u64, purpose: Purpose, step: u64) -> Random {
 }
 
 pub fn normal(random: &mut Random, shape: &[i64]) -> Tensor {
-    filled(shape, || random.sample(StandardNormal))
+    filled(shape, || one_normal(random))
+}
+
+pub fn one_normal(random: &mut Random) -> f32 {
+    random.sample(StandardNormal)
 }
 
 /// In `[0, 1)`.

@@ -17,7 +17,7 @@ use tch::Device;
 use crate::{
     autoencoder::Autoencoder,
     config::Config,
-    fit::checkpoint_step,
+    fit::{checkpoint_step, open_for_use},
     tensors::TensorFile,
     text::Text,
     wam::{Shape, Wam},
@@ -32,6 +32,9 @@ pub struct Manifest {
     #[serde(default)]
     pub init: Option<String>,
     pub config: Config,
+    /// How many it began with, each with a batch of its own.
+    #[serde(default = "one")]
+    pub processes: usize,
     pub rate: Rate,
     #[serde(default)]
     pub corpus_size: Option<Size>,
@@ -47,7 +50,16 @@ pub struct Manifest {
     pub trained_on: TrainingRecord,
 }
 
+fn one() -> usize {
+    1
+}
+
 impl Manifest {
+    /// It stays the same, however many processes resume the run.
+    pub fn windows_per_step(&self) -> usize {
+        self.config.training.batch * self.processes
+    }
+
     pub fn shape(&self) -> Shape {
         Shape {
             actions: self.layout.dimensions() as i64,
@@ -91,7 +103,7 @@ impl Run {
     /// The models as of the last checkpoint.
     pub fn load(&self, device: Device) -> Result<Trained> {
         let (config, checkpoint) = (&self.manifest.config, self.open_checkpoint()?);
-        let model = Wam::new(config, self.manifest.shape(), 0, device);
+        let model = Wam::blank(config, self.manifest.shape(), device);
         checkpoint.load_into(&model.params.named)?;
         let autoencoder = Autoencoder::load(&config.autoencoder, &self.autoencoder(), device)?;
         Ok(Trained { autoencoder, model, step: checkpoint_step(&checkpoint)? })
@@ -103,7 +115,7 @@ impl Run {
             "{} has no checkpoint yet; let it train, or go on with `playtrace train --out {0} --resume`",
             self.folder.display()
         );
-        TensorFile::open(&self.checkpoint())
+        open_for_use(&self.checkpoint())
     }
 
     pub fn checkpoint(&self) -> PathBuf {
@@ -134,7 +146,6 @@ impl Run {
         self.folder.join(HELD_OUT_FILE)
     }
 
-    /// Named after the autoencoder's weights, so that it can never be stale.
     pub fn frame_cache(&self) -> Result<PathBuf> {
         Ok(self.folder.join(CACHE_FOLDER).join(&sha256_of_file(&self.autoencoder())?[..16]))
     }

@@ -40,6 +40,13 @@ impl TensorFile {
         self.tensors.get(name).map(Tensor::shallow_clone)
     }
 
+    /// Each tensor whose name has `prefix` takes the place of the one without it.
+    pub fn promote(&mut self, prefix: &str) {
+        let promoted: Named = self.tensors.extract_if(|name, _| name.starts_with(prefix)).collect();
+        self.tensors
+            .extend(promoted.into_iter().map(|(name, it)| (name[prefix.len()..].into(), it)));
+    }
+
     /// Copies the file's tensors into those of the same names.
     pub fn load_into(&self, targets: &[(String, Tensor)]) -> Result<()> {
         for (name, target) in targets {

@@ -1,8 +1,11 @@
 //! The real `playtrace-model` executable, on made-up recordings and a miniature model.
 
+mod compute;
 mod conditions;
+mod processes;
 mod simulator;
 mod train;
+mod twin;
 mod window;
 
 use std::{
@@ -24,6 +27,7 @@ use playtrace_testbed::{
     write_recording_with,
 };
 use serde_json::Value;
+use tch::Tensor;
 
 const MINIATURE: &str = "
     picture = 32
@@ -113,6 +117,33 @@ impl Lab {
 
     fn metrics(&self, run: &str) -> Vec<Metrics> {
         read_metrics(&self.path(run).join("metrics.jsonl")).unwrap()
+    }
+
+    /// Between the weights of two runs, as a share of their size.
+    fn distance(&self, run: &str, other: &str) -> f64 {
+        let [ours, theirs] = [run, other].map(|run| {
+            let mut all =
+                Tensor::read_safetensors(self.path(run).join("model.safetensors")).unwrap();
+            all.retain(|(name, _)| {
+                !["adam.", "average.", "state."].iter().any(|it| name.starts_with(it))
+            });
+            all.sort_by(|a, b| a.0.cmp(&b.0));
+            Tensor::cat(&all.iter().map(|(_, weight)| weight.flatten(0, -1)).collect::<Vec<_>>(), 0)
+        });
+        ((ours - &theirs).norm() / theirs.norm()).double_value(&[])
+    }
+
+    /// In weights and in metrics, but for rounding.
+    #[track_caller]
+    fn assert_same_model(&self, run: &str, other: &str) {
+        let distance = self.distance(run, other);
+        assert!(distance < 1e-4, "{run} is {distance} from {other}");
+        let [ours, theirs] = [run, other].map(|run| self.metrics(run));
+        assert_eq!(ours.len(), theirs.len());
+        for (ours, theirs) in ours.iter().zip(&theirs) {
+            let is_near = |(name, value): (_, &f64)| (value - theirs.values[name]).abs() < 1e-4;
+            assert!(ours.values.iter().all(is_near), "{run}: {ours:?}, not {theirs:?}");
+        }
     }
 
     /// Trains until the metrics have `rows` rows, and leaves it running.

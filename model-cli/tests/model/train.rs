@@ -50,7 +50,12 @@ fn a_run_that_is_stopped_killed_and_resumed_equals_an_unbroken_one() {
     assert!(said.contains("resuming from step") && !said.contains("from step 0 "), "{said}");
 
     assert_eq!(lab.metrics("broken"), lab.metrics("unbroken"));
-    assert!(snapshot(&lab.path("broken")).unwrap() == snapshot(&lab.path("unbroken")).unwrap());
+    let [broken, unbroken] = ["broken", "unbroken"].map(|run| {
+        let mut files = snapshot(&lab.path(run)).unwrap();
+        files.retain(|path, _| !path.to_string_lossy().contains("tfevents"));
+        files
+    });
+    assert!(broken == unbroken);
 }
 
 #[test]

@@ -10,10 +10,19 @@ use playtrace_schemas::{Size, text};
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
-use crate::wam::window::{BLOCK, PLANS, RECENT_SEGMENTS, STEPS_PER_FRAME};
+use crate::{
+    autoencoder::CELL,
+    wam::window::{BLOCK, FRAMES_PER_LATENT, PATCH, PLANS, RECENT_SEGMENTS, STEPS_PER_FRAME},
+};
 
 pub const DEFAULT_PRESET: &str = "tiny";
-const PRESETS: [(&str, &str); 1] = [("tiny", include_str!("../../presets/tiny.toml"))];
+const ALL_SETTINGS: &str = include_str!("../../presets/tiny.toml");
+/// Each is changes to those.
+const PRESETS: [(&str, &str); 3] = [
+    ("tiny", ""),
+    ("small", include_str!("../../presets/small.toml")),
+    ("base", include_str!("../../presets/base.toml")),
+];
 
 /// The settings are explained in `presets/tiny.toml`. Those with a default here are absent from a
 /// version 1 run, and the default is what such a run did.
@@ -22,6 +31,8 @@ const PRESETS: [(&str, &str); 1] = [("tiny", include_str!("../../presets/tiny.to
 pub struct Config {
     pub(crate) picture: u32,
     pub(crate) eval_windows: usize,
+    #[serde(default)]
+    pub(crate) weight_averaging: f64,
     pub(crate) autoencoder: AutoencoderConfig,
     pub(crate) model: ModelConfig,
     #[serde(default = "first_version::history")]
@@ -35,6 +46,8 @@ pub struct Config {
     #[serde(default)]
     pub(crate) data: DataConfig,
     pub(crate) training: Training,
+    #[serde(default = "first_version::compute")]
+    pub(crate) compute: Compute,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,6 +136,8 @@ pub struct LossConfig {
 pub struct DataConfig {
     pub weights: Vec<f64>,
     pub clips: f64,
+    #[serde(default)]
+    pub mode_balance: f64,
     pub games: Vec<String>,
     pub testers: Vec<String>,
     pub skip_flags: Vec<String>,
@@ -136,8 +151,39 @@ pub struct Training {
     pub learning_rate: f64,
 }
 
+/// How the same model is arrived at.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Compute {
+    pub precision: Precision,
+    pub accumulate: usize,
+    pub recompute: bool,
+    pub cache: Caching,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    Auto,
+    F32,
+    Tf32,
+    Bf16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Caching {
+    Auto,
+    Always,
+    Never,
+}
+
 mod first_version {
     use super::*;
+
+    pub fn compute() -> Compute {
+        Compute { precision: Precision::F32, accumulate: 1, recompute: false, cache: Caching::Auto }
+    }
 
     pub fn history() -> HistoryConfig {
         HistoryConfig { memory: MemoryKind::None, segments: 6, dropout: 0.1 }
@@ -172,7 +218,7 @@ impl Config {
                 PRESETS.map(|(name, _)| name).join(", ")
             );
         };
-        Ok(toml::from_str(text)?)
+        toml::from_str::<Self>(ALL_SETTINGS)?.changed(text)
     }
 
     /// With the changes in `file`, if there is one.
@@ -188,6 +234,21 @@ impl Config {
 
     pub fn picture_size(&self) -> Size {
         Size::new(self.picture, self.picture)
+    }
+
+    /// Its side in tokens, and the numbers of one.
+    pub(crate) fn latent(&self) -> [i64; 2] {
+        let values = FRAMES_PER_LATENT as i64 * self.autoencoder.channels * PATCH * PATCH;
+        [i64::from(self.picture) / CELL / PATCH, values]
+    }
+
+    pub(crate) fn blocks_per_plan(&self) -> usize {
+        self.model.plan / BLOCK
+    }
+
+    /// The most that one pass takes.
+    pub(crate) fn windows_at_once(&self) -> usize {
+        self.training.batch.div_ceil(self.compute.accumulate)
     }
 
     /// How many finished cycles a window looks back on.
@@ -219,6 +280,7 @@ impl Config {
             mask == Mask::Decoupled || video > 0.0 && video_plans == PLANS,
             "the joint mask needs video in every plan: loss.video above 0, and loss.video_plans = 3"
         );
+        ensure!(self.weight_averaging < 1.0, "weight_averaging must be below 1");
         let are_sane = weights.iter().all(|weight| (0.0..1e12).contains(weight));
         ensure!(
             weights.is_empty() || are_sane && weights.iter().sum::<f64>() > 0.0,

@@ -5,7 +5,14 @@ use toml::{Table, Value};
 
 /// The other numbers must be above 0.
 const MAY_BE_ZERO: [&str; 2] = ["model.stem", "loss.video"];
-const SHARES: [&str; 4] = ["history.dropout", "text.dropout", "state.dropout", "data.clips"];
+const SHARES: [&str; 6] = [
+    "weight_averaging",
+    "data.mode_balance",
+    "history.dropout",
+    "text.dropout",
+    "state.dropout",
+    "data.clips",
+];
 
 /// `base` names every setting.
 pub fn apply(base: &mut Table, changes: Table, prefix: &str) -> Result<()> {

@@ -1,39 +1,48 @@
 //! `train`: from corpora to a run.
 
+mod estimate;
 mod setup;
+mod supply;
 
 use std::{
     path::{Path, PathBuf},
     sync::atomic::AtomicBool,
-    time::Instant,
 };
 
 use anyhow::Result;
-use playtrace_loader::{Draw, Position, Windows};
+use playtrace_loader::Windows;
 use playtrace_schemas::{
     document::{Document, write_atomically},
-    folder::{self, WriteLock},
+    folder::WriteLock,
     progress::Progress,
     run::{Metrics, read_metrics},
 };
+use playtrace_torch::{allow_tf32, upload};
 use rand::RngExt;
 use serde::Serialize;
-use tch::{Device, Kind, Tensor};
+use tch::{Device, Tensor};
 
 use crate::{
-    ChosenDevice,
-    autoencoder::{Autoencoder, frames_from},
-    data::{Data, conditions},
-    fit::{Control, Job},
+    ChosenDevice, Speed, Team,
+    autoencoder::Autoencoder,
+    config::{Caching, Precision},
+    data::{Data, pictures},
+    fit::{Control, Job, Pass},
     frame_cache::FrameCache,
     held_out::HeldOut,
     init::Parent,
+    peak::peak_flops,
     random::{Purpose, stream},
     run::{Manifest, Run},
+    tape::Tape,
     text::Text,
-    wam::{LOSS_NAMES, Wam, window},
+    wam::{
+        Cost, LOSS_NAMES, Wam,
+        window::{CYCLE_FRAMES, FRAMES},
+    },
 };
-use setup::{plan, reopen};
+pub use estimate::{Estimate, LESS_MEMORY, estimate};
+use supply::{Prepared, Supply};
 
 /// When resuming, whatever is left out is as the run has it.
 #[derive(Default)]
@@ -55,8 +64,13 @@ pub struct TrainReport {
     pub device: &'static str,
     pub parameters: usize,
     pub steps: u64,
-    /// Of the main model, in this command; `None` if there was nothing left to do.
+    pub processes: usize,
+    /// These three are a [`Speed`] of the main model, in this command; `None` if nothing was left to do.
     pub windows_per_second: Option<f64>,
+    pub data_wait: Option<f64>,
+    pub utilisation: Option<f64>,
+    /// On the first process's device.
+    pub peak_bytes: Option<u64>,
     pub first_metrics: Option<Metrics>,
     pub last_metrics: Option<Metrics>,
 }
@@ -64,58 +78,75 @@ pub struct TrainReport {
 /// Setting `stop` ends training at the next step, with a checkpoint and an error that says so.
 pub fn train(
     options: &TrainOptions,
-    device: &ChosenDevice,
+    (device, team): (&ChosenDevice, &Team),
     stop: &AtomicBool,
     progress: &dyn Progress,
 ) -> Result<TrainReport> {
     let control = Control { stop, progress };
-    let (run, data) =
-        if options.resume { reopen(options, progress)? } else { plan(options, progress)? };
-    let _lock = WriteLock::take(&run.folder)?;
-    if !options.resume {
-        folder::expect_free(&run.folder)?;
-    }
-    run.manifest.write(&run.folder)?;
-    describe(&run.manifest, &data, progress);
-
-    let Manifest { header, config, init, .. } = &run.manifest;
-    let model = Wam::new(config, run.manifest.shape(), header.seed, device.device);
-    match init.as_ref().filter(|_| !run.checkpoint().exists()) {
-        Some(parent) => inherit(&run, Path::new(parent), &model, progress)?,
-        None if run.autoencoder().exists() || run.checkpoint().exists() => {}
-        None => train_autoencoder(&run, &data, device.device, control)?,
-    }
-    let autoencoder = Autoencoder::load(&config.autoencoder, &run.autoencoder(), device.device)?;
-    let text = run.manifest.text.as_ref();
-    let tasks = text.map(|text| text.stored(&run.tasks(), progress)).transpose()?;
-    if !run.held_out().exists()
-        && let Some(held_out) =
-            HeldOut::collect(&run, &data.dataset, &data.partition.held_out, &autoencoder, progress)?
-    {
-        held_out.save(&run.held_out())?;
-    }
-    let (cache, dataset) = (run.frame_cache()?, &data.dataset);
-    let inputs = Inputs {
-        latents: FrameCache::of_latents(&cache, dataset, &autoencoder, config, control)?,
-        pixels: (config.model.stem > 0)
-            .then(|| FrameCache::of_pixels(&cache, dataset, config, control))
-            .transpose()?,
-        tasks,
+    let prepared = team.leads().then(|| prepare(options, device, team, control)).transpose()?;
+    team.wait_for_all()?;
+    let (_lock, (run, data)) = match prepared {
+        Some((lock, run, data)) => (Some(lock), (run, data)),
+        None => (None, setup::follow(&options.out, progress)?),
     };
-
-    let started = Instant::now();
-    let windows =
-        train_model(&run, &data, &inputs, &model, control)? * config.training.batch as u64;
+    let Manifest { header, config, .. } = &run.manifest;
+    allow_tf32(config.compute.precision != Precision::F32)?;
+    let model = first_model(&run, device.device, progress)?;
+    let speed = train_model(&run, &data, &model, (device, team), control)?;
     let metrics = read_metrics(&run.metrics())?;
     Ok(TrainReport {
         run: run.folder.display().to_string(),
         device: device.name(),
         parameters: model.params.count(),
         steps: header.steps,
-        windows_per_second: (windows > 0).then(|| windows as f64 / started.elapsed().as_secs_f64()),
+        processes: team.size,
+        windows_per_second: speed.map(|speed| speed.windows_per_second),
+        data_wait: speed.map(|speed| speed.data_wait),
+        utilisation: speed.map(|speed| speed.utilisation),
+        peak_bytes: device.peak_memory(),
         first_metrics: metrics.first().cloned(),
         last_metrics: metrics.last().cloned(),
     })
+}
+
+/// Writes whatever the run lacks of all that comes before its cache and its model.
+fn prepare(
+    options: &TrainOptions,
+    device: &ChosenDevice,
+    team: &Team,
+    control: Control,
+) -> Result<(WriteLock, Run, Data)> {
+    let progress = control.progress;
+    let expect_no_run = || if options.resume { Ok(()) } else { setup::expect_no_run(&options.out) };
+    expect_no_run()?;
+    let (run, data) = setup::settle(options, team, progress)?;
+    Estimate::of(&run.manifest, &data, device).check_memory(device, progress)?;
+    let lock = WriteLock::take(&run.folder)?;
+    expect_no_run()?;
+    run.manifest.write(&run.folder)?;
+    describe(&run.manifest, &data, progress);
+
+    let Manifest { config, init, text, .. } = &run.manifest;
+    allow_tf32(config.compute.precision != Precision::F32)?;
+    match init.as_ref().filter(|_| !run.checkpoint().exists()) {
+        Some(parent) => inherit_autoencoder(&run, Path::new(parent))?,
+        None if run.autoencoder().exists() || run.checkpoint().exists() => {}
+        None => train_autoencoder(&run, &data, device.device, control)?,
+    }
+    text.iter().try_for_each(|text| text.stored(&run.tasks(), progress).map(drop))?;
+    if !run.held_out().exists() {
+        let autoencoder =
+            Autoencoder::load(&config.autoencoder, &run.autoencoder(), device.device)?;
+        let held_out = HeldOut::collect(
+            &run,
+            &data.dataset,
+            &data.partition.held_out,
+            &autoencoder,
+            progress,
+        )?;
+        held_out.map_or(Ok(()), |held_out| held_out.save(&run.held_out()))?;
+    }
+    Ok((lock, run, data))
 }
 
 fn describe(manifest: &Manifest, data: &Data, progress: &dyn Progress) {
@@ -132,76 +163,122 @@ fn describe(manifest: &Manifest, data: &Data, progress: &dyn Progress) {
 }
 
 /// The model's weights mean nothing without the autoencoder that they were trained with.
-fn inherit(run: &Run, parent: &Path, model: &Wam, progress: &dyn Progress) -> Result<()> {
-    let parent = Parent::open(parent)?;
-    parent.check(&run.manifest.config)?;
+fn inherit_autoencoder(run: &Run, parent: &Path) -> Result<()> {
+    let parent = Run::open(parent)?;
     write_atomically(&run.autoencoder(), |partial| {
-        Ok(fs_err::write(partial, fs_err::read(parent.run.autoencoder())?)?)
-    })?;
-    parent.bequeath(model, &run.manifest, progress);
-    Ok(())
+        Ok(fs_err::write(partial, fs_err::read(parent.autoencoder())?)?)
+    })
+}
+
+/// As it is before any update, unless a checkpoint will fill it.
+fn first_model(run: &Run, device: Device, progress: &dyn Progress) -> Result<Wam> {
+    let Manifest { header, config, init, .. } = &run.manifest;
+    if run.checkpoint().exists() {
+        return Ok(Wam::blank(config, run.manifest.shape(), device));
+    }
+    let model = Wam::new(config, run.manifest.shape(), header.seed, device);
+    if let Some(parent) = init {
+        let parent = Parent::open(Path::new(parent))?;
+        parent.check(config)?;
+        parent.bequeath(&model, &run.manifest, progress);
+    }
+    Ok(model)
 }
 
 fn train_autoencoder(run: &Run, data: &Data, device: Device, control: Control) -> Result<()> {
     let (config, seed) = (&run.manifest.config, run.manifest.header.seed);
     let steps = Windows::within(&data.partition.train, 1).spread(config.autoencoder.frames);
-    let frames =
-        frames_from(&data.dataset.pictures(&steps, config.picture_size())?, config.picture);
+    let frames = pictures(&data.dataset, &steps, config)?;
     let mut autoencoder = Autoencoder::new(&config.autoencoder, seed, device);
+    let training = config.autoencoder.training;
     let job = Job {
         title: "autoencoder",
         params: &autoencoder.params,
-        training: config.autoencoder.training,
-        loss_names: ["loss"],
+        team: &Team::alone(),
+        training,
+        examples: training.batch,
+        at_once: training.batch,
+        averaging: 0.0,
+        loss_names: &["loss"],
+        least_seconds: None,
         checkpoint: run.autoencoder_checkpoint(),
         metrics: run.autoencoder_metrics(),
     };
-    job.fit(control, |step| {
+    let pick = |Pass { step, examples }| {
         let mut random = stream(seed, Purpose::AutoencoderBatch, step);
-        let picks: Vec<i64> =
-            (0..job.training.batch).map(|_| random.random_range(0..steps.len() as i64)).collect();
-        Ok([autoencoder.loss(&frames.index_select(0, &Tensor::from_slice(&picks)))])
+        Ok(examples.map(|_| random.random_range(0..steps.len() as i64)).collect::<Vec<_>>())
+    };
+    job.fit(control, pick, |picks, gradient| {
+        let picked = upload(&frames.index_select(0, &Tensor::from_slice(&picks)), device);
+        Tape::default().learn(gradient, |_| [autoencoder.loss(&picked)])
     })?;
     autoencoder.calibrate(&frames);
     autoencoder.save(&run.autoencoder())?;
     Ok(fs_err::remove_file(run.autoencoder_checkpoint())?)
 }
 
-struct Inputs {
-    latents: FrameCache,
-    pixels: Option<FrameCache>,
-    /// A row for each of the mixture's tasks.
-    tasks: Option<Tensor>,
-}
-
 fn train_model(
     run: &Run,
-    Data { dataset, mixture, .. }: &Data,
-    Inputs { latents, pixels, tasks }: &Inputs,
+    data: &Data,
     model: &Wam,
+    (device, team): (&ChosenDevice, &Team),
     control: Control,
-) -> Result<u64> {
-    let Manifest { header, config, layout, .. } = &run.manifest;
+) -> Result<Option<Speed>> {
+    let (manifest, config) = (&run.manifest, &run.manifest.config);
+    let autoencoder = Autoencoder::load(&config.autoencoder, &run.autoencoder(), device.device)?;
+    let stored = |text: &Text| text.stored(&run.tasks(), control.progress);
+    let supply = Supply {
+        manifest,
+        data,
+        cache: frame_cache(run, data, &autoencoder, team, control)?,
+        tasks: manifest.text.as_ref().map(stored).transpose()?,
+    };
+    let autocast = device.autocast(config.compute.precision);
+    let peak = peak_flops(device.device, autocast.is_some()) * team.size as f64;
     let job = Job {
         title: "model",
         params: &model.params,
+        team,
         training: config.training,
-        loss_names: LOSS_NAMES,
+        examples: manifest.windows_per_step(),
+        at_once: config.windows_at_once(),
+        averaging: config.weight_averaging,
+        loss_names: &LOSS_NAMES,
+        least_seconds: Some(Cost::of(config, model.shape).flops / peak),
         checkpoint: run.checkpoint(),
         metrics: run.metrics(),
     };
-    let latents = |steps: &[Position]| Ok(latents.gather(dataset, steps).to_kind(Kind::Float));
-    job.fit(control, |step| {
-        let mut random = stream(header.seed, Purpose::ModelBatch, step);
-        let draws: Vec<Draw> =
-            (0..job.training.batch).map(|_| mixture.sample(&mut random)).collect();
-        let starts = || draws.iter().map(|draw| draw.start);
-        let frames = latents(&starts().flat_map(window::frame_steps).collect::<Vec<_>>())?;
-        let newest: Vec<Position> = starts().flat_map(window::plan_steps).collect();
-        let newest = pixels.as_ref().map(|pixels| pixels.gather(dataset, &newest));
-        let steps = starts().flat_map(|start| start.onward(window::ACTIONS));
-        let actions = steps.map(|at| (layout.raw(dataset, at), dataset.row(at).mode));
-        let conditions = conditions(dataset, &draws, &run.manifest, tasks.as_ref(), latents)?;
-        Ok(model.losses(&model.batch((&frames, newest), actions, &conditions, layout), &mut random))
-    })
+    job.fit(
+        control,
+        move |pass| supply.prepare(pass),
+        |prepared: Prepared, gradient| {
+            let (batch, chance, totals) = prepared.finish(model, &autoencoder);
+            let tape = Tape::new(autocast, config.compute.recompute);
+            tape.learn(gradient, |tape| model.losses(&batch, (&chance, totals), tape))
+        },
+    )
+}
+
+/// Full, if the run is to have one.
+fn frame_cache(
+    run: &Run,
+    Data { dataset, .. }: &Data,
+    autoencoder: &Autoencoder,
+    team: &Team,
+    control: Control,
+) -> Result<Option<FrameCache>> {
+    let config = &run.manifest.config;
+    let cache = FrameCache::at(&run.frame_cache()?, config);
+    let windows = config.training.steps as f64 * run.manifest.windows_per_step() as f64;
+    let frames = windows * (FRAMES + config.segments() * CYCLE_FRAMES) as f64;
+    let is_wanted = match config.compute.cache {
+        Caching::Auto => cache.is_worth_filling(dataset, frames, &run.folder),
+        caching => caching == Caching::Always,
+    };
+    if !team.any_at_last(is_wanted)? {
+        control.progress.note("latents are not cached, so each window is decoded as it is drawn");
+        return Ok(None);
+    }
+    cache.fill(dataset, autoencoder, team, control)?;
+    Ok(Some(cache))
 }

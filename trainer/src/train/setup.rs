@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use playtrace_loader::{ActionLayout, StateLayout, TrainingRecord};
 use playtrace_schemas::{
     folder::{self, Holds},
@@ -12,7 +12,8 @@ use playtrace_schemas::{
 
 use super::TrainOptions;
 use crate::{
-    config::{Config, DEFAULT_PRESET},
+    Team,
+    config::{Compute, Config, DEFAULT_PRESET},
     data::Data,
     fit::checkpoint_step,
     init::Parent,
@@ -21,24 +22,40 @@ use crate::{
     text::Text,
 };
 
-/// Settles everything about a new run, and writes nothing.
-pub fn plan(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)> {
-    if Holds::at(&options.out)? == Holds::Run {
+/// Settles everything about the run, and writes nothing.
+pub fn settle(options: &TrainOptions, team: &Team, progress: &dyn Progress) -> Result<(Run, Data)> {
+    if options.resume { reopen(options, progress) } else { plan(options, team.size, progress) }
+}
+
+pub fn expect_no_run(out: &Path) -> Result<()> {
+    if Holds::at(out)? == Holds::Run {
         bail!(
             "{} already holds a run, and nothing was changed; add --resume to go on with it, or \
              give --out a new folder",
-            options.out.display()
+            out.display()
         );
     }
-    folder::expect_free(&options.out)?;
+    folder::expect_free(out)
+}
+
+/// The run that the leader has written.
+pub fn follow(out: &Path, progress: &dyn Progress) -> Result<(Run, Data)> {
+    let run =
+        Run::open(out).context("every process must see the same --out, as on a shared disk")?;
+    let data = data_of(&run, progress)?;
+    Ok((run, data))
+}
+
+fn plan(options: &TrainOptions, processes: usize, progress: &dyn Progress) -> Result<(Run, Data)> {
     let parent = options.init.as_deref().map(Parent::open).transpose()?;
     let inherited = parent.as_ref().map(|parent| &parent.run.manifest);
     let preset = options.preset.as_deref().or(inherited.map(|run| &*run.header.preset));
     let preset = preset.unwrap_or(DEFAULT_PRESET);
     let mut config = Config::preset(preset)?;
     if let Some(inherited) = inherited.filter(|_| options.preset.is_none()) {
-        // Its weights and filters were for its own corpora.
-        config = Config { data: config.data, ..inherited.config.clone() };
+        // Its weights and filters were for its own corpora, and its precision for its own device.
+        let compute = Compute { precision: config.compute.precision, ..inherited.config.compute };
+        config = Config { data: config.data, compute, ..inherited.config.clone() };
     }
     let mut config = config.with_file(options.config.as_deref())?;
     config.training.steps = options.steps.unwrap_or(config.training.steps);
@@ -67,12 +84,13 @@ pub fn plan(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Dat
         mixture_fingerprint: Some(mixture.fingerprint()),
         trained_on: TrainingRecord::of(dataset, partition),
         config,
+        processes,
     };
     Ok((Run { folder: options.out.clone(), manifest }, data))
 }
 
-/// Checks that the command asks for the run that is there, and writes nothing.
-pub fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)> {
+/// Checks that the command asks for the run that is there.
+fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)> {
     folder::expect(
         &options.out,
         Holds::Run,
@@ -83,8 +101,7 @@ pub fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, D
         true => checkpoint_step(&TensorFile::open(&run.checkpoint())?)?,
         false => 0,
     };
-    let Manifest { header, config, init, data_fingerprint, mixture_fingerprint, .. } =
-        &mut run.manifest;
+    let Manifest { header, config, init, .. } = &mut run.manifest;
     let out = options.out.display();
     let differs = |what| {
         format!("{out} began with another {what}; leave that out, or train into a new folder")
@@ -98,6 +115,16 @@ pub fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, D
     ensure!(asked_init.is_none() || asked_init == *init, differs("--init"));
     let mut asked = config.with_file(options.config.as_deref())?;
     asked.training.steps = config.training.steps;
+    config.compute = asked.compute;
+    for (training, asked) in [
+        (&mut config.training, asked.training),
+        (&mut config.autoencoder.training, asked.autoencoder.training),
+    ] {
+        if training.learning_rate != asked.learning_rate {
+            progress.note(&format!("the learning rate now peaks at {}", asked.learning_rate));
+            training.learning_rate = asked.learning_rate;
+        }
+    }
     ensure!(asked == *config, differs("--config"));
     if let Some(steps) = options.steps.filter(|&steps| steps != header.steps) {
         ensure!(steps >= done, "{out} is already at step {done}; give --steps at least that");
@@ -107,6 +134,14 @@ pub fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, D
     if !options.corpora.is_empty() {
         header.corpora = all_absolute(&options.corpora)?;
     }
+    let data = data_of(&run, progress)?;
+    progress.note(&format!("resuming from step {done} of {}", run.manifest.header.steps));
+    Ok((run, data))
+}
+
+fn data_of(run: &Run, progress: &dyn Progress) -> Result<Data> {
+    let Manifest { header, config, data_fingerprint, mixture_fingerprint, .. } = &run.manifest;
+    let out = run.folder.display();
     let corpora: Vec<PathBuf> = header.corpora.iter().map(PathBuf::from).collect();
     let data = Data::open(&corpora, &config.data, progress)?;
     ensure!(
@@ -115,8 +150,7 @@ pub fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, D
         "{} is not the data that {out} began with; name the corpus as it was, or train into a new folder",
         header.corpora.join(", ")
     );
-    progress.note(&format!("resuming from step {done} of {}", header.steps));
-    Ok((run, data))
+    Ok(data)
 }
 
 fn absolute(path: &Path) -> Result<String> {

@@ -1,12 +1,11 @@
 //! The attention that both streams share, and where each token is.
 
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::window::{ACTIONS, BLOCK, BLOCKS};
 
 const ROTARY_BASE: f32 = 10_000.0;
-/// Added to the score of a key that must not be seen. It is finite so that a token that sees
-/// nothing, and that nothing sees, still has numbers.
+/// Added to the score of a key that must not be seen.
 pub const HIDDEN: f32 = -1e9;
 
 /// Complex numbers of unit length, `[tokens, 1, head_size / 2]`. Positions restart each cycle.
@@ -51,8 +50,9 @@ fn turns(position: usize, pairs: usize) -> impl Iterator<Item = f32> {
 /// `[B, N, heads × size]` to `[B, heads, N, size]`, turned by any `rotations`.
 pub fn by_head(x: &Tensor, heads: i64, rotations: Option<&Tensor>) -> Tensor {
     let Some(rotations) = rotations else { return x.unflatten(-1, [heads, -1]).transpose(1, 2) };
-    let pairs = x.unflatten(-1, [heads, -1, 2]).view_as_complex(); // [B, N, heads, pairs]
-    (pairs * rotations).view_as_real().flatten(3, 4).transpose(1, 2)
+    // There are no complex numbers of bf16.
+    let pairs = x.to_kind(Kind::Float).unflatten(-1, [heads, -1, 2]).view_as_complex();
+    (pairs * rotations).view_as_real().flatten(3, 4).to_kind(x.kind()).transpose(1, 2)
 }
 
 /// All are as by [`by_head`], and `mask` is added to the scores. Gives `[B, N, heads × size]`.
@@ -64,5 +64,21 @@ pub fn attend(queries: &Tensor, keys: &Tensor, values: &Tensor, mask: Option<&Te
 
 /// A batch of one stands for any number that are alike.
 pub fn for_batch(x: &Tensor, batch: i64) -> Tensor {
-    x.expand([&[batch], &x.size()[1..]].concat(), false)
+    match x.size() {
+        size if size[0] == batch => x.shallow_clone(),
+        size => x.expand([&[batch], &size[1..]].concat(), false),
+    }
+}
+
+/// `count` equal parts of a dimension. Splitting into one would still cost its gradient a copy.
+pub fn runs(x: &Tensor, count: usize, dimension: i64) -> Vec<Tensor> {
+    if count == 1 { vec![x.shallow_clone()] } else { x.chunk(count as i64, dimension) }
+}
+
+/// The opposite of [`runs`].
+pub fn joined(runs: &[Tensor], dimension: i64) -> Tensor {
+    match runs {
+        [only] => only.shallow_clone(),
+        _ => Tensor::cat(runs, dimension),
+    }
 }

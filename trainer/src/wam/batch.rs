@@ -2,11 +2,11 @@
 
 use playtrace_loader::ActionLayout;
 use playtrace_schemas::Mode;
+use playtrace_torch::upload;
 use tch::Tensor;
 
 use super::{
     Cycle, Wam,
-    history::Recall,
     window::{self, BLOCK, BLOCKS, FRAMES, PLANS, STATES},
 };
 use crate::tensors;
@@ -56,29 +56,40 @@ pub struct Batch {
     pub segments: Option<(Tensor, Vec<usize>)>,
 }
 
-impl Wam {
-    /// From frames' `latents` and raw actions, window after window.
-    pub fn batch(
-        &self,
-        (latents, newest): (&Tensor, Option<Tensor>),
+/// Those of a [`Batch`], with its modes, on the CPU.
+pub struct Actions([Tensor; 2]);
+
+impl Actions {
+    /// From raw actions, window after window.
+    pub fn of(
         steps: impl Iterator<Item = (Vec<f32>, Option<Mode>)>,
-        conditions: &Conditions,
         layout: &ActionLayout,
-    ) -> Batch {
-        let (device, stride) = (self.params.device, self.config.model.frame_stride);
+    ) -> Self {
         let (mut actions, mut modes) = (Vec::new(), Vec::new());
         for (mut action, mode) in steps {
             layout.normalise(&mut action, mode.unwrap_or(Mode::Gameplay));
             actions.extend(action);
             modes.push(window::mode_number(mode));
         }
-        let by_step = |values: &[f32], width: usize| {
-            Tensor::from_slice(values)
-                .view([-1, BLOCKS as i64, BLOCK as i64, width as i64])
-                .to(device)
-        };
-        let latents = latents.to(device).unflatten(0, [-1, FRAMES as i64]);
-        let Conditions { task, state, past, .. } = conditions.map(|part| part.to(device));
+        Self([(actions, layout.dimensions()), (modes, 1)].map(|(values, width)| {
+            Tensor::from_slice(&values).view([-1, BLOCKS as i64, BLOCK as i64, width as i64])
+        }))
+    }
+}
+
+impl Wam {
+    /// From frames' `latents`, window after window.
+    pub fn batch(
+        &self,
+        (latents, newest): (&Tensor, Option<Tensor>),
+        actions: &Actions,
+        conditions: &Conditions,
+    ) -> Batch {
+        let stride = self.config.model.frame_stride;
+        let upload = |tensor: &Tensor| upload(tensor, self.params.device);
+        let [actions, modes] = actions.0.each_ref().map(upload);
+        let latents = upload(latents).unflatten(0, [-1, FRAMES as i64]);
+        let Conditions { task, state, past, .. } = conditions.map(upload);
         let segments = past.zip(conditions.cycles.as_ref()).map(|(past, cycles)| {
             let frames = Tensor::cat(&[past, latents.narrow(1, 0, 1)], 1);
             let counts = tensors::values(cycles).iter().map(|&count| count as usize).collect();
@@ -86,9 +97,9 @@ impl Wam {
         });
         Batch {
             tokens: window::to_tokens(&latents, stride),
-            newest: newest.map(|frames| frames.to(device).unflatten(0, [-1, PLANS as i64])),
-            actions: by_step(&actions, layout.dimensions()),
-            modes: by_step(&modes, 1),
+            newest: newest.map(|frames| upload(&frames).unflatten(0, [-1, PLANS as i64])),
+            actions,
+            modes,
             task,
             state,
             segments,
@@ -96,20 +107,11 @@ impl Wam {
     }
 
     /// Goes through a batch's cycle as play would, and calls `plan` with each plan's number.
-    pub fn each_plan<T>(&self, batch: &Batch, plan: impl FnMut(usize, &Cycle) -> T) -> Vec<T> {
+    pub fn each_plan<T>(&self, batch: &Batch, mut plan: impl FnMut(usize, &Cycle) -> T) -> Vec<T> {
         let recall = self.history.as_ref().zip(batch.segments.as_ref()).and_then(
             |(history, (segments, counts))| history.recall(&history.pooled(segments), counts),
         );
-        self.each_plan_recalling(batch, recall.as_ref(), plan)
-    }
-
-    pub(super) fn each_plan_recalling<T>(
-        &self,
-        batch: &Batch,
-        recall: Option<&Recall>,
-        mut plan: impl FnMut(usize, &Cycle) -> T,
-    ) -> Vec<T> {
-        let mut cycle = self.begin(batch.task.as_ref(), recall);
+        let mut cycle = self.begin(batch.task.as_ref(), recall.as_ref());
         let next = |(index, steps): (usize, usize)| {
             let frame = batch.newest.as_ref().map(|frames| frames.select(1, index as i64));
             let state = batch.state.as_ref().map(|state| state.narrow(1, 0, steps as i64));

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use playtrace_torch::upload;
 use tch::{Kind, Tensor};
 
 use super::{
@@ -21,6 +22,7 @@ const SEGMENT_TOKENS: usize = BLOCKS * CELLS as usize;
 const HALF_LIVES: [f32; 2] = [2.0, 4.0];
 const SLOTS_PER_LEVEL: usize = 4;
 const SLOTS: usize = HALF_LIVES.len() * SLOTS_PER_LEVEL;
+pub const TOKENS: usize = SLOTS + RECENT_SEGMENTS * SEGMENT_TOKENS;
 const MOST_HEADS: i64 = 8;
 /// The greatest number of writes in each bin but the last.
 const WRITE_BINS: [usize; 6] = [0, 1, 2, 4, 8, 16];
@@ -149,18 +151,19 @@ impl History {
         self.recall_from(past.segments.make_contiguous(), &[count], past.memory.as_ref())
     }
 
-    /// How well history foretells the cycle's first latent, `[B, T, values]`, where there is any.
+    /// How well history foretells the cycle's first latent, `[B, T, values]`: the sum over the
+    /// windows that have any.
     pub fn loss(&self, recall: &Recall, first: &Tensor) -> Tensor {
         let target = tch::no_grad(|| self.pooled(first).mean_dim(1, false, Kind::Float));
         let filled = recall.filled.sum_dim_intlist(1, true, Kind::Float);
         let sum =
             (&recall.tokens * recall.filled.unsqueeze(2)).sum_dim_intlist(1, false, Kind::Float);
         let guess = self.foresight.apply(&layer_norm(&(sum / filled.clamp_min(1.0))));
+        let guess = guess.to_kind(Kind::Float);
         let squared_error = (&guess - &target).square().mean_dim(1, false, Kind::Float);
         let cosine = Tensor::cosine_similarity(&guess, &target, 1, 1e-6);
         let has_any = filled.squeeze_dim(1).clamp_max(1.0);
-        ((squared_error * SQUARED_ERROR_WEIGHT - cosine + 1.0) * &has_any).sum(Kind::Float)
-            / has_any.sum(Kind::Float)
+        ((squared_error * SQUARED_ERROR_WEIGHT - cosine + 1.0) * has_any).sum(Kind::Float)
     }
 
     fn recall_from(
@@ -178,7 +181,7 @@ impl History {
         };
         for age in (RECENT_SEGMENTS..most).rev() {
             let is_real: Vec<bool> = counts.iter().map(|&count| age < count).collect();
-            let is_real = Tensor::from_slice(&is_real).view([-1, 1, 1]).to(device);
+            let is_real = upload(&Tensor::from_slice(&is_real).view([-1, 1, 1]), device);
             memory = self.written(&memory, aged(age)).where_self(&is_real, &memory);
         }
 
@@ -187,7 +190,7 @@ impl History {
         let writes =
             |count: usize| (written + count.saturating_sub(RECENT_SEGMENTS)).min(most_writes);
         let bin = |&count: &usize| WRITE_BINS.partition_point(|&most| most < writes(count)) as i64;
-        let bins = Tensor::from_slice(&counts.iter().map(bin).collect::<Vec<_>>()).to(device);
+        let bins = upload(&Tensor::from_slice(&counts.iter().map(bin).collect::<Vec<_>>()), device);
         let mut tokens = vec![memory + &self.slots + self.writes.index_select(0, &bins)];
         let ages = (0..RECENT_SEGMENTS).rev();
         tokens.extend(ages.clone().map(|age| self.labelled(aged(age), age, &self.recent_role)));
@@ -197,7 +200,7 @@ impl History {
         });
         let filled =
             Tensor::from_slice(&filled.collect::<Vec<_>>()).view([counts.len() as i64, -1]);
-        Some(Recall { tokens: Tensor::cat(&tokens, 1), filled: filled.to(device) })
+        Some(Recall { tokens: Tensor::cat(&tokens, 1), filled: upload(&filled, device) })
     }
 
     fn blank(&self, batch: usize) -> Tensor {
@@ -207,7 +210,7 @@ impl History {
     /// `[B, 4, CELLS, W]` to `[B, SEGMENT_TOKENS, W]`, for a segment that ended `age` cycles ago.
     fn labelled(&self, segment: &Tensor, age: usize, role: &Tensor) -> Tensor {
         let times = [(age as f32 + 1.0).ln_1p(), (age as f32).ln_1p(), 1.0];
-        let age = self.age.apply(&Tensor::from_slice(&times).to(role.device()));
+        let age = self.age.apply(&upload(&Tensor::from_slice(&times), role.device()));
         layer_norm(&(segment + (&self.latents + &self.cells + age + role))).flatten(1, 2)
     }
 
@@ -222,6 +225,6 @@ impl History {
         let news = self.output.apply(&attend(&queries, &keys, &values, None));
         let gate =
             (self.gate.apply(&Tensor::cat(&[memory, &news], -1)) + &self.gate_prior).sigmoid();
-        layer_norm(&memory.lerp_tensor(&news, &gate))
+        layer_norm(&memory.lerp_tensor(&news.to_kind(memory.kind()), &gate))
     }
 }

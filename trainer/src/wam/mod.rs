@@ -1,14 +1,17 @@
 //! GameWAM: a video and an action diffusion transformer that share their attention.
 //!
-//! Training and play both go through a [`Cycle`]: [`Wam::begin`] it, then for each plan
-//! [`Wam::observe`] a latent and [`Wam::predict`]. Tokens attend to each other and to what is in
-//! the cycle's cache by then, which is GameWAM's block-causal mask with nothing computed in vain.
+//! Play goes through a [`Cycle`]: [`Wam::begin`] it, then for each plan [`Wam::observe`] a latent
+//! and [`Wam::predict`]. Training takes a whole window through the same layers at once.
 
 mod attention;
 mod batch;
+mod chance;
 mod context;
+mod cost;
 mod flow;
 mod history;
+mod loss;
+mod pass;
 mod sampler;
 mod stem;
 mod stream;
@@ -20,21 +23,25 @@ use playtrace_schemas::{Mode, PerMode};
 use tch::{Device, Kind, Tensor};
 
 use crate::{
-    autoencoder::CELL,
-    config::{Config, Mask},
+    config::Config,
     params::{Linear, Params, layer_norm},
     random::{self, Purpose},
+    tape::Tape,
 };
-use attention::{Rotations, attend, for_batch};
-pub use batch::{Batch, Conditions};
+use attention::{Rotations, joined};
+pub use batch::{Actions, Batch, Conditions};
+pub use chance::Chance;
 use context::Context;
-pub use flow::{Denoising, LOSS_NAMES, Plans, noised};
+pub use cost::Cost;
+pub use flow::{Denoising, Plans, noised};
 pub use history::Past;
 use history::{History, Recall};
+pub use loss::{LOSS_NAMES, Totals};
+use pass::{Part, Role, Shown, Sight};
 pub use sampler::{Method, Noise, Sampler, dct, low_modes};
 use stem::Stem;
-use stream::{Hidden, Stream, modulate, parts};
-use window::{BLOCK, FRAMES_PER_LATENT, PATCH};
+use stream::{Hidden, Stream, Told, modulate, parts};
+use window::{BLOCK, PLANS};
 
 /// The sizes that come from the data. Text or state of size 0 is left out.
 #[derive(Clone, Copy)]
@@ -66,10 +73,9 @@ pub struct Wam {
 
 /// All that a plan is given. Past actions and modes are never among it, nor is any prediction.
 pub struct Cycle {
-    /// Each layer's keys and values, of history and then of each latent: `[B, heads, N, size]`.
-    cache: Vec<[Tensor; 2]>,
-    /// For the tokens of history.
-    mask: Option<Tensor>,
+    /// For each layer: history, and then each latent.
+    cache: Vec<Vec<Shown>>,
+    sight: Sight,
     task: Option<Tensor>,
     /// The task and the state so far.
     context: Option<Tensor>,
@@ -78,7 +84,7 @@ pub struct Cycle {
     latents: usize,
 }
 
-/// A plan's blocks, `[B, blocks, T, values]`, at the noise levels `[B, blocks]`.
+/// The blocks of one plan or more, `[B, blocks, T, values]`, at the noise levels `[B, blocks]`.
 pub struct Noisy {
     pub values: Tensor,
     pub sigma: Tensor,
@@ -101,10 +107,18 @@ impl Output {
 
 impl Wam {
     pub fn new(config: &Config, shape: Shape, seed: u64, device: Device) -> Self {
-        let mut params = Params::new(device, random::stream(seed, Purpose::ModelWeights, 0));
+        let random = random::stream(seed, Purpose::ModelWeights, 0);
+        Self::of(Params::new(device, random), config, shape)
+    }
+
+    /// With weights that are yet to be loaded.
+    pub fn blank(config: &Config, shape: Shape, device: Device) -> Self {
+        Self::of(Params::blank(device), config, shape)
+    }
+
+    fn of(mut params: Params, config: &Config, shape: Shape) -> Self {
+        let (device, [side, values]) = (params.device, config.latent());
         let (model, p) = (&config.model, &mut params);
-        let side = i64::from(config.picture) / CELL / PATCH;
-        let values = FRAMES_PER_LATENT as i64 * config.autoencoder.channels * PATCH * PATCH;
         let (context, width) = (Context::new(p, &shape), model.video.width);
         let [video, action] = [
             ("video", model.video, [side * side, 2 * values]),
@@ -140,22 +154,21 @@ impl Wam {
     }
 
     pub fn blocks_per_plan(&self) -> usize {
-        self.config.model.plan / BLOCK
+        self.config.blocks_per_plan()
     }
 
     /// `task` is `[B, text]`, and all zero for none.
     pub fn begin(&self, task: Option<&Tensor>, recall: Option<&Recall>) -> Cycle {
         let mut cycle = Cycle {
-            cache: Vec::new(),
-            mask: recall.map(Recall::mask),
+            cache: self.video.layers.iter().map(|_| Vec::new()).collect(),
+            sight: self.sight(recall),
             task: self.context.of_task(task),
             context: None,
             anchor: Tensor::new(),
             latents: 0,
         };
         if let Some(recall) = recall {
-            let history = self.clean(recall.tokens.unsqueeze(1), None, &cycle);
-            cycle.cache = self.pass(&cycle, &mut [(&self.video, history)], Wanted::Cache);
+            cycle.add(self.enter_history(recall, cycle.task.as_ref()));
         }
         cycle
     }
@@ -170,106 +183,155 @@ impl Wam {
         state: Option<&Tensor>,
     ) {
         cycle.anchor = window::newest_frame(latent);
-        let rotations = self.rotations.of_latents(cycle.latents, 1);
-        let clean = self.clean(self.embed_clean(latent, frame), Some(rotations), cycle);
-        cycle.cache = self.pass(cycle, &mut [(&self.video, clean)], Wanted::Cache);
+        let frames = frame.map(|frame| frame.unsqueeze(1));
+        let seen = (latent, &cycle.anchor, frames.as_ref());
+        cycle.add(self.enter_latents(cycle.latents, seen, cycle.task.as_ref()));
         cycle.context = self.context.of_plan(cycle.task.as_ref(), state);
         cycle.latents += 1;
     }
 
     /// For the plan that begins at the newest latent. The joint mask needs `video`.
     pub fn predict(&self, cycle: &Cycle, action: &Noisy, video: Option<&Noisy>) -> Output {
-        let mut streams = vec![(&self.action, self.enter_action(cycle, action))];
-        streams.extend(video.map(|video| (&self.video, self.enter_video(cycle, video))));
-        let together = if self.config.model.mask == Mask::Joint { 2 } else { 1 };
-        for streams in streams.chunks_mut(together) {
-            self.pass(cycle, streams, Wanted::Tokens);
+        let (plans, anchor) = ([cycle.latents - 1], &cycle.anchor);
+        let told = || told(cycle.context.as_ref(), [0]);
+        let mut parts = vec![self.enter_action(&plans, action, told())];
+        parts.extend(video.map(|video| self.enter_video(&plans, (video, anchor), told())));
+        cycle.sight.pass(&cycle.cache, &mut parts);
+        let video = video.map(|video| self.video_velocity(&parts[1].hidden, video, anchor));
+        self.output(&parts[0].hidden, video)
+    }
+
+    /// What [`Self::predict`] would give in each plan, side by side. `video` is of some of the plans.
+    fn predict_window<'a>(
+        &'a self,
+        (batch, recall): (&Batch, Option<&Recall>),
+        action: &Noisy,
+        video: Option<(&Noisy, &[usize])>,
+        tape: &mut Tape<'a>,
+    ) -> Output {
+        let task = self.context.of_task(batch.task.as_ref());
+        let context = self.context.of_plan(task.as_ref(), batch.state.as_ref());
+        let states_a_plan = if self.shape.state > 0 && batch.state.is_some() { BLOCK } else { 0 };
+        let unseen = |plan: &usize| (PLANS - 1 - plan) * states_a_plan;
+        let told = |plans: &[usize]| told(context.as_ref(), plans.iter().map(unseen));
+        let latents = batch.tokens.narrow(1, 0, PLANS as i64);
+        let anchors = window::newest_frame(&latents);
+        let video = video.map(|(video, plans)| {
+            let each = plans.iter().flat_map(|&plan| vec![plan as i64; self.blocks_per_plan()]);
+            let each: Vec<Tensor> = each.map(|plan| anchors.narrow(1, plan, 1)).collect();
+            (video, plans, joined(&each, 1))
+        });
+
+        let mut parts = Vec::from_iter(recall.map(|it| self.enter_history(it, task.as_ref())));
+        let seen = (&latents, &anchors, batch.newest.as_ref());
+        parts.push(self.enter_latents(0, seen, task.as_ref()));
+        let (all_plans, known) = (Vec::from_iter(0..PLANS), parts.len());
+        parts.push(self.enter_action(&all_plans, action, told(&all_plans)));
+        if let Some((video, plans, anchors)) = &video {
+            parts.push(self.enter_video(plans, (video, anchors), told(plans)));
         }
-        let video = video.map(|video| self.video_velocity(&streams[1].1, video, &cycle.anchor));
-        self.output(&streams[0].1, video)
+        self.sight(recall).pass_on(tape, &mut parts);
+        let video = video.map(|(video, _, anchors)| {
+            self.video_velocity(&parts[known + 1].hidden, video, &anchors)
+        });
+        self.output(&parts[known].hidden, video)
+    }
+
+    /// Of a window's `blocks`, `[B, BLOCKS, …]`, those of each of `plans`, side by side.
+    fn of_plans(&self, blocks: &Tensor, plans: &[usize]) -> Tensor {
+        let of_plan = |&plan: &usize| blocks.narrow(1, plan as i64, self.blocks_per_plan() as i64);
+        joined(&plans.iter().map(of_plan).collect::<Vec<_>>(), 1)
+    }
+
+    fn sight(&self, recall: Option<&Recall>) -> Sight {
+        Sight { mask: self.config.model.mask, history: recall.map(Recall::mask) }
+    }
+
+    fn enter_history(&self, recall: &Recall, task: Option<&Tensor>) -> Part<'_> {
+        self.enter_known(vec![Role::History], recall.tokens.unsqueeze(1), None, task)
     }
 
     /// GameWAM starts from a video model that can already copy a scene forward, which minutes of
-    /// training cannot teach. So each token also carries the newest frame that it may see.
-    fn embed_clean(&self, latent: &Tensor, frame: Option<&Tensor>) -> Tensor {
-        let tokens = self.video.embed(&Tensor::cat(&[latent, &window::newest_frame(latent)], 3));
-        match self.stem.as_ref().zip(frame) {
-            Some((stem, frame)) => tokens + stem.apply(frame),
-            None => tokens,
+    /// training cannot teach. So each token also carries its anchor: the newest frame that it may see.
+    fn enter_latents(
+        &self,
+        first: usize,
+        (latents, anchors, frames): (&Tensor, &Tensor, Option<&Tensor>),
+        task: Option<&Tensor>,
+    ) -> Part<'_> {
+        let mut tokens = self.video.embed(&Tensor::cat(&[latents, anchors], 3));
+        if let Some((stem, frames)) = self.stem.as_ref().zip(frames) {
+            tokens += stem.apply(frames);
         }
+        let count = latents.size()[1] as usize;
+        let roles = (first..first + count).map(Role::Latent).collect();
+        self.enter_known(roles, tokens, Some(self.rotations.of_latents(first, count)), task)
     }
 
     /// What is known is video at σ = 0. It sees the task, and no state.
-    fn clean(&self, tokens: Tensor, rotations: Option<Tensor>, cycle: &Cycle) -> Hidden {
-        let sigma = Tensor::zeros([1, 1], (Kind::Float, self.params.device));
-        self.video.enter(tokens, &sigma, rotations, cycle.task.as_ref())
-    }
-
-    fn enter_action(&self, cycle: &Cycle, Noisy { values, sigma }: &Noisy) -> Hidden {
-        let rotations = self.rotations.of_blocks(cycle.latents - 1, self.blocks_per_plan());
-        self.action.enter(self.action.embed(values), sigma, Some(rotations), cycle.context.as_ref())
-    }
-
-    fn enter_video(&self, cycle: &Cycle, Noisy { values, sigma }: &Noisy) -> Hidden {
-        let tokens = self.video.embed(&Tensor::cat(&[values, &cycle.anchor.expand_as(values)], 3));
-        let rotations = self.rotations.of_latents(cycle.latents, self.blocks_per_plan());
-        self.video.enter(tokens, sigma, Some(rotations), cycle.context.as_ref())
-    }
-
-    /// Takes `streams` through the layers, with one softmax over the cache and all their tokens.
-    /// Returns the cache with theirs added.
-    fn pass(
+    fn enter_known(
         &self,
-        cycle: &Cycle,
-        streams: &mut [(&Stream, Hidden)],
-        wanted: Wanted,
-    ) -> Vec<[Tensor; 2]> {
-        let (layers, batch) = (self.video.layers.len(), streams[0].1.tokens.size()[0]);
-        let through = |layer: usize| {
-            let projected: Vec<[Tensor; 3]> = streams
-                .iter()
-                .map(|(stream, hidden)| stream.layers[layer].project(hidden))
-                .collect();
-            let [keys, values] = [0, 1].map(|part| {
-                let cached = cycle.cache.get(layer).map(|cached| for_batch(&cached[part], batch));
-                let own = projected.iter().map(|projected| &projected[1 + part]);
-                Tensor::cat(&cached.iter().chain(own).collect::<Vec<_>>(), 2)
-            });
-            if wanted == Wanted::Tokens || layer + 1 < layers {
-                let seen =
-                    |mask: &Tensor| mask.constant_pad_nd([0, keys.size()[2] - mask.size()[3]]);
-                let mask = cycle.mask.as_ref().map(seen);
-                for ((stream, hidden), [queries, ..]) in streams.iter_mut().zip(&projected) {
-                    let attended = attend(queries, &keys, &values, mask.as_ref());
-                    stream.layers[layer].finish(hidden, &attended);
-                }
-            }
-            [keys, values]
-        };
-        (0..layers).map(through).collect()
+        roles: Vec<Role>,
+        tokens: Tensor,
+        rotations: Option<Tensor>,
+        task: Option<&Tensor>,
+    ) -> Part<'_> {
+        let sigma = Tensor::zeros([1, 1], (Kind::Float, self.params.device));
+        let hidden = self.video.enter(tokens, &sigma, rotations, told(task, [0]));
+        Part { stream: &self.video, roles, hidden }
+    }
+
+    fn enter_action(&self, plans: &[usize], noisy: &Noisy, told: Option<Told>) -> Part<'_> {
+        let turns = |&plan: &usize| self.rotations.of_blocks(plan, self.blocks_per_plan());
+        let rotations = joined(&plans.iter().map(turns).collect::<Vec<_>>(), 0);
+        let (stream, roles) = (&self.action, plans.iter().copied().map(Role::Action).collect());
+        let hidden = stream.enter(stream.embed(&noisy.values), &noisy.sigma, Some(rotations), told);
+        Part { stream, roles, hidden }
+    }
+
+    fn enter_video(
+        &self,
+        plans: &[usize],
+        (Noisy { values, sigma }, anchors): (&Noisy, &Tensor),
+        told: Option<Told>,
+    ) -> Part<'_> {
+        let turns = |&plan: &usize| self.rotations.of_latents(plan + 1, self.blocks_per_plan());
+        let rotations = joined(&plans.iter().map(turns).collect::<Vec<_>>(), 0);
+        let (stream, roles) = (&self.video, plans.iter().copied().map(Role::Video).collect());
+        let tokens = stream.embed(&Tensor::cat(&[values, &anchors.expand_as(values)], 3));
+        Part { stream, roles, hidden: stream.enter(tokens, sigma, Some(rotations), told) }
     }
 
     fn video_velocity(&self, hidden: &Hidden, noisy: &Noisy, anchor: &Tensor) -> Tensor {
         let [shift, scale] = parts(&(&hidden.time + &self.video_offset), 2);
         let features = modulate(&hidden.tokens, &shift, &scale);
         // Untrained, this is the velocity from pure noise to "nothing changes".
-        let [keep_noise, keep_anchor] = parts(&(self.video_skips.apply(&features) + 1.0), 3);
+        let [keep_noise, keep_anchor] =
+            parts(&(self.video_skips.apply(&features).to_kind(Kind::Float) + 1.0), 3);
         self.video_head.apply(&features) + &noisy.values * keep_noise - anchor * keep_anchor
     }
 
     fn output(&self, Hidden { tokens, .. }: &Hidden, video: Option<Tensor>) -> Output {
-        let gameplay = self.gameplay_head.apply(tokens);
-        let gui =
-            self.gui_head.as_ref().map_or(gameplay.shallow_clone(), |head| head.apply(tokens));
-        Output { video, action: PerMode { gameplay, gui }, gui_logit: self.router.apply(tokens) }
+        let apply = |head: &Linear| head.apply(tokens).to_kind(Kind::Float);
+        let gameplay = apply(&self.gameplay_head);
+        let gui = self.gui_head.as_ref().map_or(gameplay.shallow_clone(), apply);
+        let gui_logit = self.router.apply(tokens).to_kind(Kind::Float);
+        Output { video, action: PerMode { gameplay, gui }, gui_logit }
     }
 }
 
-/// Nothing reads what the last layer makes of tokens that only go into the cache.
-#[derive(Clone, Copy, PartialEq)]
-enum Wanted {
-    Cache,
-    Tokens,
+impl Cycle {
+    fn add(&mut self, known: Part) {
+        let shown = self.sight.pass(&self.cache, &mut [known]);
+        self.cache.iter_mut().zip(shown).for_each(|(cache, shown)| cache.extend(shown));
+    }
+}
+
+/// For runs of tokens that each see all of `context` but its last so many.
+fn told(context: Option<&Tensor>, unseen: impl IntoIterator<Item = usize>) -> Option<Told> {
+    let tokens = context?.shallow_clone();
+    let reach = unseen.into_iter().map(|unseen| tokens.size()[1] - unseen as i64).collect();
+    Some(Told { tokens, reach })
 }
 
 /// Decides each step's mode. Its LayerNorm needs no weights, being followed by a linear map.

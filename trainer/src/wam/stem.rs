@@ -3,12 +3,10 @@
 
 use tch::{Kind, Tensor};
 
-use crate::{
-    autoencoder::to_pixels,
-    params::{Conv, Params},
-};
+use crate::params::{Conv, Params};
 
-const LEAST_CONTRAST: f64 = 0.05;
+/// In levels of a byte.
+const LEAST_CONTRAST: f64 = 0.05 * 127.5;
 
 pub struct Stem([Conv; 3]);
 
@@ -22,15 +20,23 @@ impl Stem {
         ])
     }
 
-    /// Bytes `[B, H, W, 3]` to `[B, 1, T, width]`.
-    pub fn apply(&self, frame: &Tensor) -> Tensor {
-        // So that a dark scene, such as a menu, gives as strong a signal as a bright one.
-        let pixels = to_pixels(frame);
-        let centred = &pixels - pixels.mean_dim([2, 3].as_slice(), true, Kind::Float);
-        let pixels =
-            &centred / (centred.std_dim([1, 2, 3].as_slice(), false, true) + LEAST_CONTRAST);
+    /// Bytes `[B, G, H, W, 3]` to `[B, G, T, width]`.
+    pub fn apply(&self, frames: &Tensor) -> Tensor {
         let [first, second, third] = &self.0;
-        let features = third.apply(&second.apply(&first.apply(&pixels).relu()).relu());
-        features.flatten(2, 3).transpose(1, 2).unsqueeze(1)
+        let pixels = standardised(&frames.flatten(0, 1)).permute([0, 3, 1, 2]);
+        let features = third.apply(&second.apply(&first.apply(&pixels).relu_()).relu_());
+        features.flatten(2, 3).transpose(1, 2).unflatten(0, &frames.size()[..2])
     }
+}
+
+/// So that a dark scene, such as a menu, gives as strong a signal as a bright one. It works on
+/// whole rows, since kernels are slow along a dimension of three colours.
+fn standardised(frames: &Tensor) -> Tensor {
+    let [_, height, width, colours] = frames.size()[..] else { panic!("these are no frames") };
+    let mut rows = frames.flatten(2, 3).to_kind(Kind::Float);
+    let columns = rows.mean_dim(1, true, Kind::Float).unflatten(2, [width, colours]);
+    rows -= columns.mean_dim(2, false, Kind::Float).repeat([1, 1, width]);
+    let count = (height * width * colours) as f64;
+    rows /= rows.norm_scalaropt_dim(2, [1, 2], true) / count.sqrt() + LEAST_CONTRAST;
+    rows.view_as(frames)
 }

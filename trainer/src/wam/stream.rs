@@ -4,15 +4,15 @@
 
 use tch::{Kind, Tensor};
 
-use super::attention::{attend, by_head, for_batch};
+use super::attention::{attend, by_head, for_batch, joined, runs};
 use crate::{
     config::{ModelConfig, StreamConfig},
     params::{Linear, Mlp, Params, layer_norm},
 };
 
-const SINUSOIDS: i64 = 256;
+pub const SINUSOIDS: i64 = 256;
 /// Shift, scale and gate, for attention and then for the feed-forward part.
-const MODULATIONS: i64 = 6;
+pub const MODULATIONS: i64 = 6;
 
 pub struct Stream {
     input: Linear,
@@ -32,10 +32,40 @@ pub struct Hidden {
     pub time: Tensor,
     /// `[B, G, MODULATIONS, W]`.
     modulation: Tensor,
-    /// `[B, n, W]`: text and state, to cross-attend to.
-    context: Option<Tensor>,
+    context: Option<Told>,
     /// As by [`super::attention::Rotations`]; history has none.
     rotations: Option<Tensor>,
+}
+
+/// Text and state, to cross-attend to.
+pub struct Told {
+    /// `[B, n, width]`.
+    pub tokens: Tensor,
+    /// How many of them each run of a stream's tokens sees.
+    pub reach: Vec<i64>,
+}
+
+pub type Modulations = [Tensor; MODULATIONS as usize];
+
+impl Hidden {
+    /// All that a layer reads which has a gradient.
+    pub fn learned(&self) -> impl Iterator<Item = Tensor> {
+        let context = self.context.as_ref().map(|told| &told.tokens);
+        [&self.tokens, &self.modulation].into_iter().chain(context).map(Tensor::shallow_clone)
+    }
+
+    /// A copy that takes its [`Self::learned`] from `others`.
+    pub fn with_learned(&self, others: &mut impl Iterator<Item = Tensor>) -> Self {
+        let mut next = || others.next().expect("there is one for each");
+        Self {
+            tokens: next(),
+            modulation: next(),
+            context: (self.context.as_ref())
+                .map(|told| Told { tokens: next(), reach: told.reach.clone() }),
+            time: self.time.shallow_clone(),
+            rotations: self.rotations.as_ref().map(Tensor::shallow_clone),
+        }
+    }
 }
 
 impl Stream {
@@ -79,7 +109,7 @@ impl Stream {
         tokens: Tensor,
         sigma: &Tensor,
         rotations: Option<Tensor>,
-        context: Option<&Tensor>,
+        context: Option<Told>,
     ) -> Hidden {
         let time = self.time[0].apply(&sinusoids(&(sigma * 1000.0), SINUSOIDS));
         let time = self.time[1].apply(&time.silu());
@@ -91,7 +121,7 @@ impl Stream {
                 .context
                 .as_ref()
                 .zip(context)
-                .map(|(embed, context)| embed.apply(context)),
+                .map(|(embed, told)| Told { tokens: embed.apply(&told.tokens), ..told }),
             rotations,
         }
     }
@@ -138,9 +168,8 @@ impl Layer {
     }
 
     /// Queries, keys and values in the space that both streams share: `[B, heads, G × T, size]`.
-    pub fn project(&self, hidden: &Hidden) -> [Tensor; 3] {
-        let [shift, scale, ..] = self.modulations(hidden);
-        let projected = self.query_key_value.apply(&modulate(&hidden.tokens, &shift, &scale));
+    pub fn project(&self, hidden: &Hidden, [shift, scale, ..]: &Modulations) -> [Tensor; 3] {
+        let projected = self.query_key_value.apply(&modulate(&hidden.tokens, shift, scale));
         let [queries, keys, values] = parts(&projected.flatten(1, 2), -1);
         let placed = |x, gain| by_head(&rms_norm(x, gain), self.heads, hidden.rotations.as_ref());
         [
@@ -151,19 +180,18 @@ impl Layer {
     }
 
     /// Adds what attention gave this stream's tokens, then the context, then the feed-forward part.
-    pub fn finish(&self, hidden: &mut Hidden, attended: &Tensor) {
-        let [_, _, attention_gate, shift, scale, gate] = self.modulations(hidden);
+    pub fn finish(&self, hidden: &mut Hidden, attended: &Tensor, modulations: &Modulations) {
+        let [_, _, attention_gate, shift, scale, gate] = modulations;
         let attended = self.output.apply(attended).view_as(&hidden.tokens);
-        let mut x = hidden.tokens.addcmul(&attended, &attention_gate);
+        let mut x = hidden.tokens.addcmul(&attended, attention_gate);
         if let Some((cross, context)) = self.cross.as_ref().zip(hidden.context.as_ref()) {
             x = cross.added_to(&x, context, self.heads);
         }
-        let fed =
-            self.contract.apply(&self.expand.apply(&modulate(&x, &shift, &scale)).gelu("none"));
-        hidden.tokens = x.addcmul(&fed, &gate);
+        let fed = self.contract.apply(&self.expand.apply(&modulate(&x, shift, scale)).gelu("none"));
+        hidden.tokens = x.addcmul(&fed, gate);
     }
 
-    fn modulations(&self, hidden: &Hidden) -> [Tensor; MODULATIONS as usize] {
+    pub fn modulations(&self, hidden: &Hidden) -> Modulations {
         parts(&(&hidden.modulation + &self.offset), 2)
     }
 }
@@ -175,16 +203,22 @@ struct CrossAttention {
 }
 
 impl CrossAttention {
-    fn added_to(&self, x: &Tensor, context: &Tensor, heads: i64) -> Tensor {
-        let [keys, values] = parts(&self.key_value.apply(context), -1);
+    fn added_to(&self, x: &Tensor, Told { tokens, reach }: &Told, heads: i64) -> Tensor {
+        let [keys, values] = parts(&self.key_value.apply(tokens), -1);
         // With one key, as with a task and no state, every query gets the same.
-        if context.size()[1] == 1 {
+        if tokens.size()[1] == 1 {
             return x + self.output.apply(&values).unsqueeze(1);
         }
         let queries = self.query.apply(&layer_norm(x)).flatten(1, 2);
-        let [queries, keys, values] = [queries, keys, values]
-            .map(|part| by_head(&for_batch(&part, x.size()[0]), heads, None));
-        x + self.output.apply(&attend(&queries, &keys, &values, None)).view_as(x)
+        let [keys, values] =
+            [keys, values].map(|part| by_head(&for_batch(&part, x.size()[0]), heads, None));
+        let answer = |(queries, &reach): (&Tensor, &i64)| {
+            let [keys, values] = [&keys, &values].map(|all| all.narrow(2, 0, reach));
+            attend(&by_head(queries, heads, None), &keys, &values, None)
+        };
+        let answers: Vec<_> =
+            runs(&queries, reach.len(), 1).iter().zip(reach).map(answer).collect();
+        x + self.output.apply(&joined(&answers, 1)).view_as(x)
     }
 }
 
@@ -202,7 +236,8 @@ pub fn modulate(x: &Tensor, shift: &Tensor, scale: &Tensor) -> Tensor {
 
 /// Across all heads together.
 fn rms_norm(x: &Tensor, gain: &Tensor) -> Tensor {
-    x.rms_norm(gain.size(), Some(gain), 1e-6)
+    // The fused kernel wants both of one kind.
+    x.rms_norm(gain.size(), Some(gain.to_kind(x.kind())), 1e-6)
 }
 
 /// Splits a dimension into equal parts.

@@ -12,6 +12,7 @@
 use playtrace_loader::Position;
 use playtrace_schemas::Mode;
 pub use playtrace_schemas::pilot::{BLOCK, STEPS_PER_FRAME};
+use playtrace_torch::upload;
 use tch::Tensor;
 
 pub const PLANS: usize = 3;
@@ -93,7 +94,7 @@ pub fn numbered_mode(number: f32) -> Option<Mode> {
 
 fn pick(tensor: &Tensor, indices: impl Iterator<Item = usize>) -> Tensor {
     let indices: Vec<i64> = indices.map(|index| index as i64).collect();
-    tensor.index_select(1, &Tensor::from_slice(&indices).to(tensor.device()))
+    tensor.index_select(1, &upload(&Tensor::from_slice(&indices), tensor.device()))
 }
 
 #[cfg(test)]

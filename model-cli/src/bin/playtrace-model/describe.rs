@@ -1,18 +1,37 @@
 //! Results as text.
 
 use playtrace_cli::output::Facts;
+use playtrace_model_cli::{add_speed, gigabytes};
 use playtrace_player::{Latency, Rewards, WindowReport};
-use playtrace_trainer::{Evaluation, Lasi, Scores, TrainReport};
+use playtrace_trainer::{Estimate, Evaluation, Lasi, Scores, TrainReport};
 
 const MODES_SHOWN: usize = 6;
 
 pub fn training(report: &TrainReport) -> String {
     let mut facts = Facts::default();
     facts.add("run", &report.run).add("parameters", report.parameters).add("steps", report.steps);
-    if let Some(speed) = report.windows_per_second {
-        facts.add("speed", format_args!("{speed:.0} windows a second on {}", report.device));
-    }
+    add_speed(&mut facts, report);
     facts.add_losses(&report.first_metrics, &report.last_metrics).text()
+}
+
+pub fn estimate(estimate: &Estimate) -> String {
+    let Estimate { steps, windows_per_step, epochs, flops_per_step, flops, precision, .. } =
+        estimate;
+    let Estimate { parameters, fixed_bytes, activation_bytes, cache_bytes, .. } = *estimate;
+    let all = gigabytes(fixed_bytes.saturating_add(activation_bytes));
+    Facts::default()
+        .add("parameters", parameters)
+        .add("steps", format_args!("{steps} of {windows_per_step} windows, for one process"))
+        .add("epochs", format_args!("{epochs:.2}"))
+        .add("FLOPs", format_args!("{flops_per_step:.2e} a step, {flops:.2e} in all"))
+        .add("memory", format_args!("about {all}, in {precision}"))
+        .add(
+            "  weights",
+            format_args!("{}, with their gradient and optimiser", gigabytes(fixed_bytes)),
+        )
+        .add("  one pass", gigabytes(activation_bytes))
+        .add("disk", format_args!("{}, if latents are cached", gigabytes(cache_bytes)))
+        .text()
 }
 
 pub fn evaluation(evaluation: &Evaluation) -> String {

@@ -5,17 +5,18 @@ mod play;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use playtrace_cli::{
-    model_args::{EvalArgs, Model, ModelCommand, TrainArgs},
+    model_args::{Device, EvalArgs, Model, ModelCommand, TrainArgs},
     output::Format,
     stop_flag,
     terminal::Terminal,
 };
 use playtrace_loader::{Dataset, Filter};
-use playtrace_model_cli::choose_device;
-use playtrace_trainer::{Config, DEFAULT_PRESET, TrainOptions};
+use playtrace_model_cli::{choose_device, choose_device_for};
+use playtrace_schemas::progress::{Collected, Progress};
+use playtrace_trainer::{Config, DEFAULT_PRESET, Launch, Team, TrainOptions, write_case};
 
 /// The part of playtrace that links libtorch. Run it through `playtrace`.
 #[derive(Parser)]
@@ -34,6 +35,9 @@ enum Command {
     /// Decode a corpus's frames into its folder, for the bundle of scripts/gpu-check
     #[command(hide = true)]
     DecodeFrames { corpus: PathBuf },
+    /// Write a pass of a run on the CPU, for twin/compare.py
+    #[command(hide = true)]
+    WriteCase { run: PathBuf, file: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -43,6 +47,9 @@ fn main() -> ExitCode {
         Command::Model(ModelCommand::Eval(args)) if args.lasi => play::lasi(&args, format),
         Command::Model(ModelCommand::Eval(args)) => eval(&args, format),
         Command::Model(ModelCommand::Play(args)) => play::play(args, format),
+        Command::WriteCase { run, file } => {
+            write_case(&run, &choose_device(Device::Cpu, &Collected::default())?, &file, true)
+        }
         Command::DecodeFrames { corpus } => {
             let size = Config::preset(DEFAULT_PRESET)?.picture_size();
             let dataset = Dataset::open(&[corpus], &Filter::default(), &Terminal::default())?;
@@ -63,12 +70,31 @@ fn train(args: TrainArgs, format: Format) -> Result<()> {
         seed,
         resume,
         init,
+        dry_run,
     } = args;
+    let out = out.unwrap_or_default();
     let options = TrainOptions { corpora, out, preset, config, steps, seed, resume, init };
     let terminal = Terminal::default();
-    let device = choose_device(device, &terminal)?;
-    let report = playtrace_trainer::train(&options, &device, &*stop_flag()?, &terminal)?;
-    format.print(&report, describe::training)
+    if dry_run {
+        let estimate =
+            playtrace_trainer::estimate(&options, &choose_device(device, &terminal)?, &terminal)?;
+        return format.print(&estimate, describe::estimate);
+    }
+    let launch = Launch::of_this_process(&options.out)?;
+    let (rank, local_rank) = launch.as_ref().map_or((0, 0), |it| (it.meeting.rank, it.local_rank));
+    // The others would only say the same.
+    let progress: &dyn Progress = if rank == 0 { &terminal } else { &Collected::default() };
+    let trained = || {
+        let device = choose_device_for(local_rank, device, progress)?;
+        launch.iter().for_each(|it| progress.note(&format!("processes: {}", it.meeting.size)));
+        let team =
+            launch.as_ref().map_or(Ok(Team::alone()), |launch| Team::join(launch, &device))?;
+        playtrace_trainer::train(&options, (&device, &team), &*stop_flag()?, progress)
+    };
+    match rank {
+        0 => format.print(&trained()?, describe::training),
+        _ => trained().map(drop).with_context(|| format!("in process {rank}")),
+    }
 }
 
 fn eval(args: &EvalArgs, format: Format) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The cached passes against the plain one: all tokens in one softmax, with the paper's mask.
 
 use super::*;
-use crate::wam::attention::HIDDEN;
+use crate::{config::Mask, wam::attention::HIDDEN};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -12,7 +12,7 @@ enum Role {
 }
 
 fn sees(query: Role, key: Role, mask: Mask) -> bool {
-    use Role::*;
+    use self::Role::*;
     match (query, key) {
         (_, History) => true,
         (Clean(now) | Video(now) | Action(now), Clean(then)) => then <= now,
@@ -28,18 +28,24 @@ fn full_pass(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
     let recall = history.recall(&history.pooled(segments), counts).unwrap();
     let task = context.of_task(batch.task.as_ref());
     let known = |tokens, rotations| {
-        video.enter(tokens, &Tensor::from_slice2(&[[0f32]]), rotations, task.as_ref())
+        video.enter(tokens, &Tensor::from_slice2(&[[0f32]]), rotations, told(task.as_ref(), [0]))
     };
     let anchor = |plan: usize| window::newest_frame(&batch.tokens.narrow(1, plan as i64, 1));
     let mut groups = vec![(Role::History, video, known(recall.tokens.unsqueeze(1), None))];
     for (plan, [actions, frames]) in noisy.iter().enumerate() {
-        let newest = batch.newest.as_ref().unwrap().select(1, plan as i64);
-        let clean = model.embed_clean(&batch.tokens.narrow(1, plan as i64, 1), Some(&newest));
+        let newest = batch.newest.as_ref().unwrap().narrow(1, plan as i64, 1);
+        let latent = Tensor::cat(&[batch.tokens.narrow(1, plan as i64, 1), anchor(plan)], 3);
+        let clean = video.embed(&latent) + model.stem.as_ref().unwrap().apply(&newest);
         let state = batch.state.as_ref().unwrap().narrow(1, 0, (plan * BLOCK + 1) as i64);
         let context = context.of_plan(task.as_ref(), Some(&state));
         let with_anchor = Tensor::cat(&[&frames.values, &anchor(plan).repeat([1, 2, 1, 1])], 3);
         let enter = |stream: &Stream, values, noisy: &Noisy, rotations| {
-            stream.enter(stream.embed(values), &noisy.sigma, Some(rotations), context.as_ref())
+            stream.enter(
+                stream.embed(values),
+                &noisy.sigma,
+                Some(rotations),
+                told(context.as_ref(), [0]),
+            )
         };
         groups.extend([
             (Role::Clean(plan), video, known(clean, Some(rotations.of_latents(plan, 1)))),
@@ -65,8 +71,10 @@ fn full_pass(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
     let mask = Tensor::from_slice2(&rows)
         + recall.mask().constant_pad_nd([0, rows.len() as i64 - lengths[0]]);
     for layer in 0..video.layers.len() {
-        let projected: Vec<_> =
-            groups.iter().map(|(_, stream, hidden)| stream.layers[layer].project(hidden)).collect();
+        let project = |(_, stream, hidden): &(_, &Stream, _)| {
+            stream.layers[layer].project(hidden, &stream.layers[layer].modulations(hidden))
+        };
+        let projected: Vec<_> = groups.iter().map(project).collect();
         let [queries, keys, values] = [0, 1, 2].map(|part| {
             Tensor::cat(&projected.iter().map(|all| &all[part]).collect::<Vec<_>>(), 2)
         });
@@ -75,7 +83,8 @@ fn full_pass(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
         for ((_, stream, hidden), attended) in
             groups.iter_mut().zip(attended.split_with_sizes(&lengths, 1))
         {
-            stream.layers[layer].finish(hidden, &attended);
+            let modulations = stream.layers[layer].modulations(hidden);
+            stream.layers[layer].finish(hidden, &attended, &modulations);
         }
     }
     let output = |plan: usize| {

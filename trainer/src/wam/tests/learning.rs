@@ -12,14 +12,14 @@ fn reaches(model: &Wam, loss: &Tensor, prefix: &str) -> bool {
 fn a_step_trains_only_the_head_of_its_mode_and_actions_train_all_that_they_see() {
     let (model, mut batch) = (scrambled_model(""), batch());
     let _ = batch.modes.fill_(1.0);
-    let [total, _, _, keys, ..] = model.losses(&batch, &mut seeded(7));
+    let [total, _, _, keys, ..] = losses(&model, &batch, &mut seeded(7));
     assert!(reaches(&model, &total, "action.head.gui"));
     assert!(!reaches(&model, &total, "action.head.gameplay"));
     for part in ["video.input", "stem", "history.gate", "context.text", "context.state"] {
         assert!(reaches(&model, &keys, part), "{part}");
     }
     let shared = scrambled_model("model.per_mode_heads = false");
-    assert!(reaches(&shared, &shared.losses(&batch, &mut seeded(7))[0], "action.head.gameplay"));
+    assert!(reaches(&shared, &losses(&shared, &batch, &mut seeded(7))[0], "action.head.gameplay"));
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn steps_of_unknown_mode_teach_no_action() {
     let mut batch = batch();
     let _ = batch.modes.fill_(-1.0);
     let [total, video, motion, keys, mode, history] =
-        scrambled_model("").losses(&batch, &mut seeded(8)).map(|loss| loss.double_value(&[]));
+        losses(&scrambled_model(""), &batch, &mut seeded(8)).map(|loss| loss.double_value(&[]));
     assert!(video > 0.0 && history > 0.0 && (total - video - 0.5 * history).abs() < 1e-5);
     assert_eq!([motion, keys, mode], [0.0; 3]);
 }
@@ -37,10 +37,10 @@ fn the_model_overfits_a_small_batch_and_then_samples_it() {
     let (model, mut batch) = (fresh_model(""), batch());
     // With fewer writes to memory, it is much quicker.
     batch.segments.as_mut().unwrap().1 = vec![1, 2];
-    let losses = || model.losses(&batch, &mut seeded(9)).map(|loss| loss.double_value(&[]));
-    let before = losses();
-    fit(&model, 800, |random| model.losses(&batch, random)[0].shallow_clone());
-    for ((name, before), after) in LOSS_NAMES.iter().zip(before).zip(losses()) {
+    let now = || losses(&model, &batch, &mut seeded(9)).map(|loss| loss.double_value(&[]));
+    let before = now();
+    fit(&model, 800, |random| losses(&model, &batch, random)[0].shallow_clone());
+    for ((name, before), after) in LOSS_NAMES.iter().zip(before).zip(now()) {
         assert!(after < 0.1 * before, "{name} went from {before} to {after}");
     }
 

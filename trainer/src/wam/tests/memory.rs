@@ -111,7 +111,7 @@ fn trained_on_cues(memory: &str) -> Wam {
         let frames = Tensor::stack(&counts.iter().zip(&cues).map(padded).collect::<Vec<_>>(), 0);
         let actions = Tensor::from_slice(&cues).to_kind(Kind::Float).view([-1, 1, 1, 1]);
         let actions = actions.repeat([1, BLOCKS as i64, BLOCK as i64, SHAPE.actions]);
-        model.losses(&windows_after(&frames, TRAINED_CYCLES, counts, actions), random)[0]
+        losses(&model, &windows_after(&frames, TRAINED_CYCLES, counts, actions), random)[0]
             .shallow_clone()
     });
     model

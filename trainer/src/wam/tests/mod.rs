@@ -1,15 +1,17 @@
 mod full_pass;
 mod learning;
 mod memory;
+mod passes;
 mod sampling;
 
 use super::{
-    window::{BLOCKS, PLANS, STATES},
+    window::{BLOCKS, FRAMES_PER_LATENT, STATES},
     *,
 };
 use crate::{
     adamw::{AdamW, learning_rate},
     config::Training,
+    params::Gradient,
     random::{Random, normal},
 };
 
@@ -77,13 +79,17 @@ fn halves(output: &Output) -> [Tensor; 2] {
     [output.video.as_ref().unwrap().shallow_clone(), Tensor::cat(&actions, 3)]
 }
 
+fn losses(model: &Wam, batch: &Batch, random: &mut Random) -> [Tensor; 6] {
+    let (chance, totals) = model.chance_for(batch, random);
+    model.losses(batch, (&chance, totals), &mut Tape::default())
+}
+
 fn fit(model: &Wam, steps: u64, mut loss: impl FnMut(&mut Random) -> Tensor) {
     let training = Training { steps, batch: 0, learning_rate: 8e-3 };
-    let mut adamw = AdamW::new(&model.params);
+    let mut adamw = AdamW::new(&model.params, 0.0);
     for step in 1..=steps {
         let gradient = model.params.gradient(&loss(&mut seeded(100 + step)));
-        let norm = gradient.norm().double_value(&[]);
-        adamw.update(&gradient, norm, step, learning_rate(&training, step));
+        drop(adamw.update(&gradient, step, learning_rate(&training, step)).unwrap());
     }
 }
 
@@ -93,7 +99,12 @@ fn from_noise<'a>(model: &Wam, cycle: &Cycle, count: i64, seed: u64) -> Denoisin
 
 impl Cycle {
     pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        let optional = [&self.mask, &self.task, &self.context].into_iter().flatten();
-        self.cache.iter().flatten().chain(optional).chain([&self.anchor])
+        let optional = [&self.sight.history, &self.task, &self.context].into_iter().flatten();
+        self.cache
+            .iter()
+            .flatten()
+            .flat_map(|shown| &shown.keys_and_values)
+            .chain(optional)
+            .chain([&self.anchor])
     }
 }

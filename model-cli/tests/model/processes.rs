@@ -1,0 +1,96 @@
+//! One run on several processes.
+
+use std::io::Read;
+
+use super::*;
+
+impl Lab {
+    fn mpirun(&self, processes: usize, arguments: &str) -> Output {
+        let model = self.command(arguments);
+        let mut mpirun = playtrace_testbed::isolated("mpirun".as_ref());
+        mpirun.args([
+            "--allow-run-as-root",
+            "--oversubscribe",
+            "--mca",
+            "oob_tcp_if_include",
+            "lo",
+            "-n",
+        ]);
+        mpirun.arg(processes.to_string()).arg(model.get_program()).args(model.get_args());
+        mpirun.envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let output = mpirun.current_dir(self.0.path()).stdin(Stdio::null()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        output
+    }
+
+    /// As srun starts it, but with no launcher that would end one for the other.
+    fn start_one_of_two(&self, arguments: &str, step: &str, rank: &str) -> Owned {
+        let mut command = self.command(arguments);
+        command.envs([("SLURM_STEP_NUM_TASKS", "2"), ("SLURM_STEP_NUM_NODES", "1")]);
+        command.envs([("SLURM_PROCID", rank), ("SLURM_STEP_ID", step)]);
+        Owned(command.stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    fn start_two(&self, arguments: &str, step: &str, rows: usize) -> [Owned; 2] {
+        let both = ["0", "1"].map(|rank| self.start_one_of_two(arguments, step, rank));
+        wait_for("metrics", || Ok(self.metrics("run").len() >= rows)).unwrap();
+        both
+    }
+}
+
+fn last_words(mut process: Owned) -> String {
+    let mut said = String::new();
+    process.0.stderr.take().unwrap().read_to_string(&mut said).unwrap();
+    assert_eq!(process.0.wait().unwrap().code(), Some(1), "{said}");
+    said
+}
+
+#[test]
+fn two_processes_give_the_weights_of_one_with_twice_the_batch() {
+    let lab = Lab::new();
+    lab.curate("second", 10, 20, "corpus");
+    let output = lab.mpirun(2, &format!("{TRAIN} --out two --steps 12 --json"));
+    assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["processes"], 2);
+    let doubled = MINIATURE.replace("batch = 4", "batch = 8");
+    fs::write(lab.path("doubled.toml"), doubled).unwrap();
+    lab.run("train corpus --config doubled.toml --out one --steps 12");
+    lab.assert_same_model("two", "one");
+
+    lab.mpirun(3, "train --out two --resume --steps 15");
+    lab.run("train --out one --resume --steps 15");
+    lab.assert_same_model("two", "one");
+    let names = fs::read_dir(lab.0.path()).unwrap().map(|entry| entry.unwrap().file_name());
+    assert!(names.into_iter().all(|name| !name.to_string_lossy().starts_with('.')));
+}
+
+#[test]
+fn processes_that_resume_different_runs_are_refused_before_any_update() {
+    let lab = Lab::new();
+    lab.run(&format!("{TRAIN} --out run0 --steps 2"));
+    copy_folder(&lab.path("run0"), &lab.path("run1")).unwrap();
+    let both = ["0", "1"].map(|rank| {
+        lab.start_one_of_two(&format!("train --out run{rank} --resume --steps 4"), "0", rank)
+    });
+    for said in both.map(last_words) {
+        assert!(said.contains("all must see the same --out"), "{said}");
+    }
+    assert_eq!(lab.metrics("run0").len(), 2);
+}
+
+#[test]
+fn all_stop_when_one_is_told_to_or_dies_and_the_run_resumes() {
+    let lab = Lab::new();
+    let [first, second] = lab.start_two(&format!("{TRAIN} --out run --steps 100"), "0", 1);
+    drop(second);
+    assert!(last_words(first).contains("stopped; add --resume"));
+
+    let rows = lab.metrics("run").len();
+    let [first, mut second] = lab.start_two("train --out run --resume", "1", rows + 1);
+    second.0.kill().unwrap();
+    let said = last_words(first);
+    assert!(said.contains("processes has ended") && said.contains("--resume"), "{said}");
+
+    let (_, said) = lab.run("train --out run --resume");
+    assert!(said.contains("resuming from step") && !said.contains("from step 0 "), "{said}");
+    assert_eq!(lab.metrics("run").len(), 50);
+}

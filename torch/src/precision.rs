@@ -1,0 +1,33 @@
+//! Fewer bits for matrix products.
+
+use anyhow::Result;
+use tch::Device;
+
+use crate::Outcome;
+
+unsafe extern "C" {
+    safe fn playtrace_set_autocast(cuda: bool, enabled: bool);
+    safe fn playtrace_allow_tf32(allowed: bool) -> Outcome;
+}
+
+/// While it lives, this thread's matrix products on the device are in bf16. It does not nest.
+pub struct Autocast(Device);
+
+impl Autocast {
+    pub fn on(device: Device) -> Self {
+        playtrace_set_autocast(device.is_cuda(), true);
+        Self(device)
+    }
+}
+
+impl Drop for Autocast {
+    /// Also forgets the bf16 copies of weights, which an update would make stale.
+    fn drop(&mut self) {
+        playtrace_set_autocast(self.0.is_cuda(), false);
+    }
+}
+
+/// Whether a GPU may round the factors of an f32 product to 10 bits.
+pub fn allow_tf32(allowed: bool) -> Result<()> {
+    playtrace_allow_tf32(allowed).checked()
+}

@@ -1,0 +1,170 @@
+//! What torchrun, srun or mpirun tells each of a job's processes.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use playtrace_schemas::corpus::sha256_of;
+use playtrace_torch::{Meeting, Place};
+
+const USUAL_PORT: usize = 29500;
+
+/// The variables that a launcher sets.
+struct Launcher {
+    size: &'static str,
+    rank: &'static str,
+    local_rank: &'static str,
+    /// A variable that has this value, or else the job's size, if all are on one machine.
+    one_machine: (&'static str, Option<&'static str>),
+    /// Together, they tell this start of the job from any other.
+    attempt: &'static [&'static str],
+}
+
+/// The innermost comes first: srun may start torchrun, and Open MPI may use srun. MPICH's variables
+/// are last, since srun may set them too. `sbatch` alone sets none of these sizes.
+const LAUNCHERS: [Launcher; 4] = [
+    Launcher {
+        size: "WORLD_SIZE",
+        rank: "RANK",
+        local_rank: "LOCAL_RANK",
+        one_machine: ("LOCAL_WORLD_SIZE", None),
+        attempt: &["TORCHELASTIC_RESTART_COUNT"],
+    },
+    Launcher {
+        size: "OMPI_COMM_WORLD_SIZE",
+        rank: "OMPI_COMM_WORLD_RANK",
+        local_rank: "OMPI_COMM_WORLD_LOCAL_RANK",
+        one_machine: ("OMPI_COMM_WORLD_LOCAL_SIZE", None),
+        attempt: &["PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"],
+    },
+    Launcher {
+        size: "SLURM_STEP_NUM_TASKS",
+        rank: "SLURM_PROCID",
+        local_rank: "SLURM_LOCALID",
+        one_machine: ("SLURM_STEP_NUM_NODES", Some("1")),
+        attempt: &["SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"],
+    },
+    Launcher {
+        size: "PMI_SIZE",
+        rank: "PMI_RANK",
+        local_rank: "MPI_LOCALRANKID",
+        one_machine: ("MPI_LOCALNRANKS", None),
+        attempt: &[],
+    },
+];
+
+/// One of several processes.
+#[derive(Debug, PartialEq)]
+pub struct Launch {
+    pub meeting: Meeting,
+    /// Among those on its machine.
+    pub local_rank: usize,
+}
+
+impl Launch {
+    /// `None` for a process on its own. `run` is the folder that they will share.
+    pub fn of_this_process(run: &Path) -> Result<Option<Self>> {
+        Self::of(&|name| std::env::var(name).ok(), run)
+    }
+
+    fn of(variable: &dyn Fn(&str) -> Option<String>, run: &Path) -> Result<Option<Self>> {
+        let is_set = |name| variable(name).is_some();
+        // `srun --pty` starts one shell, whatever the number of tasks.
+        let is_shell = |it: &Launcher| it.rank == "SLURM_PROCID" && is_set("SLURM_PTY_PORT");
+        let found = LAUNCHERS.iter().find(|it| is_set(it.size) && is_set(it.rank));
+        let Some(launcher) = found.filter(|it| !is_shell(it)) else {
+            return Ok(None);
+        };
+        let number = |name: &str, default: usize| {
+            let Some(text) = variable(name) else { return Ok(default) };
+            text.parse().with_context(|| format!("{name} is {text:?}; it must be a whole number"))
+        };
+        let (size, rank) = (number(launcher.size, 1)?, number(launcher.rank, 0)?);
+        if size <= 1 {
+            return Ok(None);
+        }
+        ensure!(
+            rank < size,
+            "{} is {rank}; it must be below {}, {size}",
+            launcher.rank,
+            launcher.size
+        );
+        let attempt: Vec<String> = launcher.attempt.iter().filter_map(|it| variable(it)).collect();
+        let attempt = attempt.join(".");
+        let place = if let Some(host) = variable("MASTER_ADDR") {
+            let port = u16::try_from(number("MASTER_PORT", USUAL_PORT)?).ok().filter(|&it| it > 0);
+            let is_served = variable("TORCHELASTIC_USE_AGENT_STORE").as_deref() == Some("True");
+            let port = port.context("MASTER_PORT must be from 1 to 65535")?;
+            Place::Server { host, port, is_ours: rank == 0 && !is_served }
+        } else {
+            ensure!(
+                !attempt.is_empty(),
+                "{} says that there are {size} processes; set MASTER_ADDR to the first one's host",
+                launcher.size
+            );
+            let name = format!(".playtrace-meeting-{}", &sha256_of(attempt.as_bytes())[..16]);
+            Place::File(std::path::absolute(run)?.with_file_name(name))
+        };
+        let (name, value) = launcher.one_machine;
+        let is_local = variable(name) == Some(value.map_or(size.to_string(), String::from));
+        let meeting = Meeting { place, attempt, rank, size, is_local };
+        Ok(Some(Self { meeting, local_rank: number(launcher.local_rank, rank)? }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn launch(variables: &str) -> Result<Option<Launch>> {
+        let pairs = || variables.split(' ').filter_map(|pair| pair.split_once('='));
+        let variable = |name: &str| pairs().find(|pair| pair.0 == name).map(|pair| pair.1.into());
+        Launch::of(&variable, Path::new("/runs/new"))
+    }
+
+    const SRUN: &str = "SLURM_STEP_NUM_TASKS=16 SLURM_PROCID=11 SLURM_LOCALID=3 \
+                        SLURM_STEP_NUM_NODES=2 SLURM_JOB_ID=7";
+
+    #[test]
+    fn a_batch_script_an_interactive_shell_or_a_job_of_one_is_alone() {
+        let shell = format!("{SRUN} SLURM_PTY_PORT=4000");
+        for variables in
+            ["", &shell, "SLURM_NTASKS=8 SLURM_PROCID=0", "RANK=0 WORLD_SIZE=1", "RANK=3"]
+        {
+            assert_eq!(launch(variables).unwrap(), None);
+        }
+    }
+
+    #[test]
+    fn each_step_of_a_slurm_job_meets_in_a_file_of_its_own_beside_the_run() {
+        let [first, second] =
+            [0, 1].map(|step| launch(&format!("{SRUN} SLURM_STEP_ID={step}")).unwrap().unwrap());
+        let Launch { meeting: Meeting { place, rank, size, is_local, .. }, local_rank } = first;
+        assert_eq!((rank, size, local_rank, is_local), (11, 16, 3, false));
+        assert!(matches!(&place, Place::File(path) if path.parent() == Some("/runs".as_ref())));
+        assert_ne!(place, second.meeting.place);
+    }
+
+    #[test]
+    fn torchrun_within_srun_decides_and_serves_the_store() {
+        let torchrun = "RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=4 MASTER_ADDR=first MASTER_PORT=9";
+        for (agent, is_ours) in [("True", false), ("False", true)] {
+            let variables = format!("{SRUN} {torchrun} TORCHELASTIC_USE_AGENT_STORE={agent}");
+            let Meeting { place, size, is_local, .. } =
+                launch(&variables).unwrap().unwrap().meeting;
+            assert_eq!(place, Place::Server { host: "first".into(), port: 9, is_ours });
+            assert_eq!((size, is_local), (4, true));
+        }
+    }
+
+    #[test]
+    fn a_bad_variable_is_named() {
+        for (variables, phrase) in [
+            ("RANK=one WORLD_SIZE=2", "RANK is \"one\""),
+            ("RANK=2 WORLD_SIZE=2", "must be below WORLD_SIZE"),
+            ("RANK=0 WORLD_SIZE=2", "set MASTER_ADDR"),
+            ("RANK=0 WORLD_SIZE=2 MASTER_ADDR=first MASTER_PORT=0", "MASTER_PORT must be"),
+        ] {
+            assert!(launch(variables).unwrap_err().to_string().contains(phrase), "{variables}");
+        }
+    }
+}
