@@ -1,0 +1,197 @@
+"""A window of GameWAM in one pass: every token in one softmax, under the block mask."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch.nn import functional as F
+
+import torch
+from torch import Tensor, nn
+
+from .history import History
+from .layers import CONTEXT_WIDTH, Layer, Stream, Tokens, attend, modulate, norm, sinusoids, weights
+
+PLANS = 3
+BLOCK = 8
+HISTORY, LATENT, VIDEO, ACTION = range(4)
+
+
+@dataclass
+class Noisy:
+    """The blocks of some plans side by side, [B, blocks, T, values], at the levels [B, blocks]."""
+
+    values: Tensor
+    sigma: Tensor
+    plans: Sequence[int] = (0, 1, 2)
+
+
+@dataclass
+class Output:
+    """Velocities, shaped like what was noisy. Above zero, a step's logit says GUI."""
+
+    video: Tensor | None
+    gameplay: Tensor
+    gui: Tensor
+    gui_logit: Tensor
+
+
+def turns(positions: Tensor, pairs: int) -> Tensor:
+    return positions[..., None] * 10_000 ** -(torch.arange(pairs) / pairs)
+
+
+def newest_frame(latents: Tensor) -> Tensor:
+    return latents.chunk(4, -1)[-1].repeat(1, 1, 1, 4)
+
+
+class Wam(nn.Module):
+    video_angles: Tensor
+    action_angles: Tensor
+
+    def __init__(self, config: dict[str, Any], actions: int, text: int, state: int) -> None:
+        """`config` is as in run.json. The others are numbers of dimensions, and 0 for none."""
+        super().__init__()
+        model, side = config["model"], config["picture"] // 16
+        values, width = 16 * config["autoencoder"]["channels"], model["video"]["width"]
+        self.heads, size = model["heads"], model["head_size"]
+        self.blocks = model.get("plan", 16) // BLOCK
+        self.is_joint = model.get("mask") == "joint"
+
+        def stream(name: str, places: int, values: int) -> Stream:
+            sizes = model[name]["width"], model[name]["feed_forward"], self.heads, size
+            return Stream(
+                [Layer(*sizes, text + state > 0) for _ in range(model["layers"])], places, values
+            )
+
+        self.video = stream("video", side * side, 2 * values)
+        self.action = stream("action", BLOCK, actions)
+        self.video_head, self.video_skips = nn.Linear(width, values), nn.Linear(width, 2)
+        self.video_offset = weights(2, width)
+        narrow = model["action"]["width"]
+        modes = ["gameplay", "gui"] if model.get("per_mode_heads", True) else ["gameplay"]
+        self.action_head = nn.ModuleDict({mode: nn.Linear(narrow, actions) for mode in modes})
+        hidden = max(narrow // 4, 4)
+        self.router = nn.ModuleDict(
+            {"hidden": nn.Linear(narrow, hidden), "logit": nn.Linear(hidden, 1)}
+        )
+        told = {"text": text, "state": state}
+        self.context = nn.ModuleDict(
+            {name: nn.Linear(n, CONTEXT_WIDTH) for name, n in told.items() if n}
+        )
+        self.stem = nn.ModuleList()
+        if stem := model.get("stem", 0):
+            self.stem.append(nn.Conv2d(3, stem, 4, 2, 1))
+            self.stem.append(nn.Conv2d(stem, 2 * stem, 4, 2, 1))
+            self.stem.append(nn.Conv2d(2 * stem, width, 4, 4))
+        has_history = config.get("history", {}).get("memory", "none") != "none"
+        self.history = History(side, values, width) if has_history else None
+
+        pairs, spatial = size // 2, size // 6
+        time, row, column = torch.cartesian_prod(*(torch.arange(n) for n in (5, side, side))).T
+        angles = turns(time, pairs - 2 * spatial), turns(row, spatial), turns(column, spatial)
+        self.register_buffer("video_angles", torch.cat(angles, -1).unflatten(0, (5, -1)), False)
+        self.register_buffer("action_angles", turns(torch.arange(32).view(4, BLOCK), pairs), False)
+
+    def of_plans(self, blocks: Tensor, plans: Sequence[int], dimension: int = 1) -> Tensor:
+        """Of a window's four blocks, those of each plan, side by side."""
+        return torch.cat([blocks.narrow(dimension, plan, self.blocks) for plan in plans], dimension)
+
+    def forward(
+        self,
+        latents: Tensor,
+        action: Noisy,
+        video: Noisy | None = None,
+        newest: Tensor | None = None,
+        task: Tensor | None = None,
+        state: Tensor | None = None,
+        recall: tuple[Tensor, Tensor] | None = None,
+    ) -> Output:
+        """`latents` are a window's first three, or fewer. Plan p sees only those up to p."""
+        told = []
+        if task is not None:
+            task = self.context["text"](task)[:, None]
+            told.append(task)
+        if state is not None:
+            steps = torch.arange(state.shape[1], device=state.device)
+            told.append(norm(self.context["state"](state) + sinusoids(steps, CONTEXT_WIDTH)))
+        context = torch.cat(told, 1) if told else None
+
+        def plans_of(plans: Sequence[int], x: Tensor) -> Tensor:
+            each = x.shape[1] * x.shape[2] // len(plans)
+            return torch.cat([torch.full((each,), plan, device=x.device) for plan in plans])
+
+        def noisy(stream: Stream, it: Noisy, values: Tensor, angles: Tensor) -> Tokens:
+            mask = None
+            if context is not None and state is not None:
+                step = torch.arange(context.shape[1], device=state.device) - int(task is not None)
+                mask = step <= BLOCK * plans_of(it.plans, values)[:, None]
+            angles = self.of_plans(angles, it.plans, 0).flatten(0, 1)
+            return stream.enter(stream.embed(values), it.sigma, angles, context, mask)
+
+        anchors, clean = newest_frame(latents), latents.new_zeros(1, 1)
+        x = self.video.embed(torch.cat([latents, anchors], -1))
+        if newest is not None and self.stem:
+            x = x + self.view(newest)
+        groups: dict[int, tuple[Tokens, Sequence[int]]] = {}
+        if recall is not None:
+            groups[HISTORY] = self.video.enter(recall[0][:, None], clean, None, task), [-1]
+        angles = self.video_angles[: x.shape[1]].flatten(0, 1)
+        groups[LATENT] = self.video.enter(x, clean, angles, task), range(x.shape[1])
+        groups[ACTION] = noisy(self.action, action, action.values, self.action_angles), action.plans
+        if video is not None:
+            anchors = torch.stack(
+                [anchors[:, plan] for plan in video.plans for _ in range(self.blocks)], 1
+            )
+            values = torch.cat([video.values, anchors], -1)
+            groups[VIDEO] = noisy(self.video, video, values, self.video_angles[1:]), video.plans
+
+        plans = [plans_of(plans, tokens.x) for tokens, plans in groups.values()]
+        roles = torch.cat(
+            [torch.full_like(each, role) for role, each in zip(groups, plans, strict=True)]
+        )
+        mask = self.block_mask(roles, torch.cat(plans), None if recall is None else recall[1])
+        self.transform({role: tokens for role, (tokens, _) in groups.items()}, mask)
+
+        x, velocity = groups[ACTION][0].x, None
+        if video is not None:
+            tokens = groups[VIDEO][0]
+            features = modulate(tokens.x, *(tokens.time + self.video_offset).chunk(2, 2))
+            keep_noise, keep_anchor = (1 + self.video_skips(features).float()).chunk(2, -1)
+            velocity = self.video_head(features) + video.values * keep_noise - anchors * keep_anchor
+        heads = [head(x).float() for head in self.action_head.values()]
+        logit = self.router["logit"](norm(F.gelu(self.router["hidden"](x))))
+        return Output(velocity, heads[0], heads[-1], logit.float())
+
+    def block_mask(self, roles: Tensor, plans: Tensor, filled: Tensor | None) -> Tensor:
+        """To add to the scores. Even a token of empty history sees itself, lest a kernel fail."""
+        is_known = roles <= LATENT
+        is_own = (plans[:, None] == plans) & ~is_known[:, None]
+        if not self.is_joint:
+            is_own &= roles[:, None] == roles
+        sees = torch.where(is_known, plans <= plans[:, None], is_own)
+        if filled is not None:
+            sees = (
+                sees & F.pad(filled, (0, len(roles) - filled.shape[1]), value=True)[:, None, None]
+            )
+            sees = sees | torch.eye(len(roles), dtype=torch.bool, device=roles.device)
+        return torch.where(sees, 0.0, -1e9)
+
+    def transform(self, groups: dict[int, Tokens], mask: Tensor) -> None:
+        for video, action in zip(self.video.layers, self.action.layers, strict=True):
+            assert isinstance(video, Layer) and isinstance(action, Layer)
+            pairs = [(action if role == ACTION else video, it) for role, it in groups.items()]
+            projected = [layer.project(tokens) for layer, tokens in pairs]
+            query, key, value = (torch.cat(parts, 1) for parts in zip(*projected, strict=True))
+            lengths = [query.shape[1] for query, _, _ in projected]
+            attended = torch.split(attend(self.heads, query, key, value, mask), lengths, 1)
+            for role, (layer, tokens), part in zip(groups, pairs, attended, strict=True):
+                if role > LATENT or video is not self.video.layers[-1]:
+                    tokens.x = layer.finish(tokens, part)
+
+    def view(self, frames: Tensor) -> Tensor:
+        """The stem: bytes [B, PLANS, H, W, 3] to [B, PLANS, T, W]."""
+        x = frames.flatten(0, 1).permute(0, 3, 1, 2).float()
+        x = x - x.mean((2, 3), keepdim=True)
+        x = x / (x.square().mean((1, 2, 3), keepdim=True).sqrt() + 0.05 * 127.5)
+        x = self.stem[2](self.stem[1](self.stem[0](x).relu_()).relu_())
+        return x.flatten(2).transpose(1, 2).reshape(*frames.shape[:2], -1, x.shape[1])

@@ -1,0 +1,121 @@
+"""A run's folder, as `playtrace train` writes it."""
+
+import json
+from dataclasses import dataclass
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from torch.nn import functional as F
+
+import torch
+from torch import Tensor, nn
+
+from .autoencoder import Autoencoder
+from .files import load_file
+from .loss import shifted
+from .model import BLOCK, Noisy, Wam
+
+NEWEST_VERSION = 2
+# Modules and tensors cannot share a name in PyTorch, or nest under a name that they lack.
+RENAMED = {
+    "video.head.offset": "video_offset",
+    "video.head.": "video_head.",
+    "video.skips.": "video_skips.",
+    "action.head.": "action_head.",
+    "latent.": "latent_",
+}
+
+
+def renamed(name: str) -> str:
+    """A stored tensor's name in the twin."""
+    start = next((start for start in RENAMED if name.startswith(start)), "")
+    return RENAMED.get(start, "") + name.removeprefix(start)
+
+
+@dataclass
+class Run:
+    manifest: dict[str, Any]
+    """All of run.json."""
+    autoencoder: Autoencoder
+    model: Wam
+    tasks: dict[str, Tensor]
+    """The vector of each task that it was trained on."""
+
+    @property
+    def continuous(self) -> int:
+        """An action is the mouse, any axes of a pad, and from this place on the layout's keys."""
+        return 2 + len(self.manifest["layout"].get("axes", []))
+
+    def tokens(self, frames: Tensor) -> Tensor:
+        """Bytes [B, 1 + 4n, H, W, 3], of every second step, to latents [B, 1 + n, T, values]."""
+        latents = self.autoencoder.encode(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
+        stride = self.manifest["config"]["model"].get("frame_stride", 2) // 2
+        kept = [0] * 4 + [frame + -frame % stride for frame in range(1, frames.shape[1])]
+        latents = latents[:, kept].unflatten(1, (-1, 4)).flatten(2, 3)
+        return F.pixel_unshuffle(latents, 2).flatten(3).transpose(2, 3)
+
+    @torch.no_grad()
+    def plan(
+        self, frames: Tensor, task: Tensor | None = None, temperature: float = 1
+    ) -> tuple[Tensor, Tensor]:
+        """The actions that follow the 1, 5 or 9 `frames` of a cycle, with no history or state.
+
+        Gives them normalised, [B, steps, dimensions], and whether each step is in a GUI.
+        """
+        model, latents = self.model, self.tokens(frames)
+        count, plans = len(frames), [latents.shape[1] - 1]
+        if task is None and "text" in model.context:
+            task = latents.new_zeros(count, model.context["text"].state_dict()["weight"].shape[1])
+        state = None
+        if "state" in model.context:
+            features = model.context["state"].state_dict()["weight"].shape[1]
+            state = latents.new_zeros(count, BLOCK * plans[0] + 1, features)
+
+        def noise(*shape: int) -> Tensor:
+            return temperature * torch.randn(count, model.blocks, *shape, device=frames.device)
+
+        actions, future = noise(BLOCK, model.action.input.in_features), noise(*latents.shape[2:])
+        for level, lower in pairwise(shifted(torch.linspace(1, 0, 11, device=frames.device))):
+            sigma = level.expand(1, 1)
+            video = Noisy(future, sigma, plans) if model.is_joint else None
+            output = model(
+                latents, Noisy(actions, sigma, plans), video, frames[:, ::4], task, state
+            )
+            is_gui = output.gui_logit > 0
+            actions += (lower - level) * torch.where(is_gui, output.gui, output.gameplay)
+            if output.video is not None:
+                future += (lower - level) * output.video
+        return actions.flatten(1, 2), is_gui.flatten(1)
+
+
+def open_run(folder: str | PathLike[str], device: str = "cpu") -> Run:
+    """Takes the average of the weights, if the run kept one, as `eval` and `play` do."""
+    path = Path(folder)
+    manifest = json.loads((path / "run.json").read_bytes())
+    if manifest["version"] > NEWEST_VERSION:
+        raise ValueError(f"{path} is of version {manifest['version']}; use a newer playtrace_twin")
+    stored = load_file(path / "model.safetensors")
+    for name in [name for name in stored if name.startswith("average.")]:
+        stored[name.removeprefix("average.")] = stored.pop(name)
+    stored = {name: it for name, it in stored.items() if not name.startswith(("adam.", "state."))}
+    actions, text, state = (
+        stored[name].shape[1] if name in stored else 0
+        for name in ("action.input.weight", "context.text.weight", "context.state.weight")
+    )
+    config = manifest["config"]
+    model = Wam(config, actions, text, state)
+    autoencoder = Autoencoder(config["autoencoder"]["width"], config["autoencoder"]["channels"])
+    fill(model, stored, device)
+    fill(autoencoder, load_file(path / "autoencoder.safetensors"), device)
+    tasks = {}
+    if text:
+        [vectors] = load_file(path / "tasks.safetensors", device).values()
+        tasks = dict(zip(manifest["text"]["tasks"], vectors, strict=True))
+    return Run(manifest, autoencoder, model, tasks)
+
+
+def fill(module: nn.Module, stored: dict[str, Tensor], device: str) -> None:
+    module.load_state_dict({renamed(name): tensor for name, tensor in stored.items()})
+    module.to(device)
