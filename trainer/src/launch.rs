@@ -157,6 +157,14 @@ mod tests {
     }
 
     #[test]
+    fn the_first_process_of_mpich_serves_the_store() {
+        let mpich = "PMI_SIZE=2 PMI_RANK=0 MPI_LOCALRANKID=0 MPI_LOCALNRANKS=2 MASTER_ADDR=first";
+        let Meeting { place, is_local, .. } = launch(mpich).unwrap().unwrap().meeting;
+        assert_eq!(place, Place::Server { host: "first".into(), port: 29500, is_ours: true });
+        assert!(is_local);
+    }
+
+    #[test]
     fn a_bad_variable_is_named() {
         for (variables, phrase) in [
             ("RANK=one WORLD_SIZE=2", "RANK is \"one\""),

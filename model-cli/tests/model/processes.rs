@@ -1,26 +1,27 @@
 //! One run on several processes.
 
-use std::io::Read;
+use std::{io::Read, path::Path};
 
 use super::*;
 
 impl Lab {
-    fn mpirun(&self, processes: usize, arguments: &str) -> Output {
-        let model = self.command(arguments);
-        let mut mpirun = playtrace_testbed::isolated("mpirun".as_ref());
-        mpirun.args([
-            "--allow-run-as-root",
-            "--oversubscribe",
-            "--mca",
-            "oob_tcp_if_include",
-            "lo",
-            "-n",
-        ]);
-        mpirun.arg(processes.to_string()).arg(model.get_program()).args(model.get_args());
-        mpirun.envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let output = mpirun.current_dir(self.0.path()).stdin(Stdio::null()).output().unwrap();
+    pub(super) fn launch(&self, launcher: &Path, options: &str, arguments: &str) -> Output {
+        let (model, mut job) = (self.command(arguments), playtrace_testbed::isolated(launcher));
+        job.args(options.split(' ')).arg(model.get_program()).args(model.get_args());
+        job.envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let output = job.current_dir(self.0.path()).stdin(Stdio::null()).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         output
+    }
+
+    fn mpirun(&self, processes: usize, arguments: &str) -> Output {
+        const OPTIONS: &str = "--allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo";
+        self.launch("mpirun".as_ref(), &format!("{OPTIONS} -n {processes}"), arguments)
+    }
+
+    pub(super) fn train_with_twice_the_batch(&self, arguments: &str) {
+        fs::write(self.path("doubled.toml"), MINIATURE.replace("batch = 4", "batch = 8")).unwrap();
+        self.run(&format!("train corpus --config doubled.toml {arguments}"));
     }
 
     /// As srun starts it, but with no launcher that would end one for the other.
@@ -51,9 +52,7 @@ fn two_processes_give_the_weights_of_one_with_twice_the_batch() {
     lab.curate("second", 10, 20, "corpus");
     let output = lab.mpirun(2, &format!("{TRAIN} --out two --steps 12 --json"));
     assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["processes"], 2);
-    let doubled = MINIATURE.replace("batch = 4", "batch = 8");
-    fs::write(lab.path("doubled.toml"), doubled).unwrap();
-    lab.run("train corpus --config doubled.toml --out one --steps 12");
+    lab.train_with_twice_the_batch("--out one --steps 12");
     lab.assert_same_model("two", "one");
 
     lab.mpirun(3, "train --out two --resume --steps 15");

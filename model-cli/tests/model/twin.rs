@@ -74,3 +74,15 @@ print(json.dumps({tag: [[it.step, it.value] for it in run.Scalars(tag)] for tag 
         );
     }
 }
+
+#[test]
+#[ignore = "needs PyTorch: run scripts/test-twin"]
+fn two_processes_under_torchrun_give_the_weights_of_one_with_twice_the_batch() {
+    const TORCHRUN: &str = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 \
+                            --nproc-per-node 2 --no-python";
+    let (lab, python) = (Lab::new(), std::env::var_os("PLAYTRACE_PYTHON").unwrap());
+    lab.launch(python.as_ref(), TORCHRUN, &format!("{TRAIN} --out two --steps 12"));
+    lab.train_with_twice_the_batch("--out one --steps 12");
+    println!("apart by {:.1e}", lab.distance("two", "one"));
+    lab.assert_same_model("two", "one");
+}
