@@ -104,14 +104,17 @@ fn a_run_that_diverges_keeps_its_checkpoint_and_goes_on_at_a_lower_rate() {
     let lab = Lab::new();
     lab.train("corpus --out run --steps 3", "");
     let checkpoint = fs::read(lab.path("run/model.safetensors")).unwrap();
-    let resume = |rate: &str| {
+    let resume = |rate: &str, steps: u64| {
         fs::write(lab.path("rate.toml"), format!("training.learning_rate = {rate}")).unwrap();
-        let output = lab.command("train --out run --resume --steps 9 --config rate.toml").output();
-        String::from_utf8(output.unwrap().stderr).unwrap()
+        let command = format!("train --out run --resume --steps {steps} --config rate.toml");
+        String::from_utf8(lab.command(&command).output().unwrap().stderr).unwrap()
     };
-    let said = resume("1e30");
-    assert!(said.contains("diverged at step 5") && said.contains("lower learning_rate"), "{said}");
-    assert!(fs::read(lab.path("run/model.safetensors")).unwrap() == checkpoint);
-    assert!(resume("1e-3").contains("resuming from step 3 "));
+    // In the second, no later step shows what the last update did to the weights.
+    for (steps, failure) in [(9, "diverged at step 5"), (4, "diverged at step 4")] {
+        let said = resume("1e30", steps);
+        assert!(said.contains(failure) && said.contains("lower learning_rate"), "{said}");
+        assert!(fs::read(lab.path("run/model.safetensors")).unwrap() == checkpoint);
+    }
+    assert!(resume("1e-3", 9).contains("resuming from step 3 "));
     assert_eq!(lab.metrics("run").len(), 9);
 }

@@ -48,6 +48,8 @@ pub struct Log<'a> {
     /// Since warming up, and since the last row.
     laps: [Lap; 2],
     warm_at: u64,
+    /// From its opening to the last step, but for warming up.
+    pub speed: Option<Speed>,
 }
 
 impl Lap {
@@ -81,6 +83,7 @@ impl<'a> Log<'a> {
             events: is_watched.then(|| Events::create(folder, step + 1)).transpose()?,
             laps: [Lap::begin(); 2],
             warm_at: step + WARM_UP_STEPS,
+            speed: None,
         })
     }
 
@@ -99,6 +102,7 @@ impl<'a> Log<'a> {
         if step == self.warm_at && step + 1 < training.steps {
             self.laps[0] = Lap::begin();
         }
+        self.speed = self.laps[0].speed(self.job);
         let steps_per_row = (training.steps / METRICS_ROWS).clamp(1, MOST_STEPS_PER_ROW);
         if !step.is_multiple_of(steps_per_row) && step != training.steps {
             return Ok(());
@@ -124,11 +128,6 @@ impl<'a> Log<'a> {
 
     pub fn sync(&self) -> Result<()> {
         Ok(self.metrics.sync_data()?)
-    }
-
-    /// Since it was opened, but for warming up.
-    pub fn speed(&self) -> Option<Speed> {
-        self.laps[0].speed(self.job)
     }
 }
 

@@ -108,7 +108,8 @@ impl Job<'_> {
             self.team.all_have(&format!("{:?} {first}", std::path::absolute(&self.checkpoint)?))?,
             "the processes have different runs or checkpoints; all must see the same --out"
         );
-        let inputs = (first + 1..=last)
+        // The passes of one step more try out the last weights.
+        let inputs = (first + 1..=last + u64::from(first < last))
             .flat_map(|step| passes.iter().cloned().map(move |examples| Pass { step, examples }))
             .map(&mut prepare);
         let log = self.team.leads().then(|| Log::reopen(self, first)).transpose()?;
@@ -117,7 +118,8 @@ impl Job<'_> {
         let mut save_at = next_save(SAVE_TIME_FOR_A_WEIGHT.mul_f64(self.params.count() as f64));
         control.progress.stage(self.title, first, last);
         prefetched(inputs, |next| {
-            while fitting.state.step < last {
+            let mut goes_on = first < last;
+            while goes_on {
                 let (mut losses, mut waited) = (self.no_losses(), Duration::ZERO);
                 for _ in &passes {
                     let (asked, input) = (Instant::now(), next()?);
@@ -127,14 +129,16 @@ impl Job<'_> {
                 let _ = watchdog.as_ref().map(|watchdog| watchdog.send(()));
                 // This also finds a process that is gone, for which NCCL would wait.
                 let stops = self.team.any(control.stop.load(Ordering::Relaxed))?;
-                fitting.update(&gradient.vector, &losses, waited)?;
-                if stops || fitting.state.step == last {
-                    break;
-                } else if self.team.leads() && Instant::now() >= save_at {
-                    save_at = next_save(fitting.save()?);
+                goes_on = !stops && fitting.state.step < last;
+                let is_due = !goes_on || self.team.leads() && Instant::now() >= save_at;
+                if is_due && fitting.state.step > first {
+                    save_at = next_save(fitting.save(&gradient.vector, &losses)?);
+                }
+                if goes_on {
+                    fitting.update(&gradient.vector, &losses, waited)?;
                 }
             }
-            fitting.finish(first)
+            fitting.finish()
         })
     }
 
@@ -167,18 +171,13 @@ impl Fitting<'_> {
         let measures = Download::start(&Tensor::hstack(&[losses, &norm]))?;
         self.catch_up()?;
         self.unread = Some(Unread { step, measures, waited });
-        if gradient.device().is_cuda() { Ok(()) } else { self.catch_up() }
+        if gradient.device().is_cuda() && step < training.steps { Ok(()) } else { self.catch_up() }
     }
 
     fn catch_up(&mut self) -> Result<()> {
         let Some(Unread { step, measures, waited }) = self.unread.take() else { return Ok(()) };
         let measures = tensors::values(&measures.finish(PATIENCE)?);
-        ensure!(
-            measures.iter().all(|measure| measure.is_finite()),
-            "the {} diverged at step {step}, and the last checkpoint is whole; add --resume, with a \
-             lower learning_rate in --config",
-            self.job.title,
-        );
+        self.ensure_finite(step, &measures)?;
         let tally = &mut self.state.tally;
         tally.sums.iter_mut().zip(&measures).for_each(|(sum, loss)| *sum += f64::from(*loss));
         tally.steps += 1;
@@ -187,9 +186,22 @@ impl Fitting<'_> {
         self.log.as_mut().map_or(Ok(()), |log| log.count(step, tally, norm, waited))
     }
 
-    /// Returns how long it took.
-    fn save(&mut self) -> Result<Duration> {
+    fn ensure_finite(&self, step: u64, measures: &[f32]) -> Result<()> {
+        ensure!(
+            measures.iter().all(|measure| measure.is_finite()),
+            "the {} diverged at step {step}, and the last checkpoint is whole; add --resume, with a \
+             lower learning_rate in --config",
+            self.job.title,
+        );
+        Ok(())
+    }
+
+    /// The weights replace the checkpoint only if the `gradient` and `losses` that they have just
+    /// given are finite. Returns how long it took.
+    fn save(&mut self, gradient: &Tensor, losses: &Tensor) -> Result<Duration> {
         self.catch_up()?;
+        let measures = tensors::values(&Tensor::hstack(&[losses, &gradient.norm()]));
+        self.ensure_finite(self.state.step, &measures)?;
         let began = Instant::now();
         if let Some(log) = &self.log {
             // The log goes first: a row beyond the checkpoint is dropped, but none can be remade.
@@ -199,15 +211,10 @@ impl Fitting<'_> {
         Ok(began.elapsed())
     }
 
-    fn finish(&mut self, first_step: u64) -> Result<Option<Speed>> {
-        self.catch_up()?;
-        let speed = self.log.as_ref().and_then(Log::speed);
-        if self.state.step > first_step {
-            self.save()?;
-        }
+    fn finish(&self) -> Result<Option<Speed>> {
         // A launcher ends them all when one ends, and the leader may still be saving.
         self.job.team.wait_for_all()?;
         ensure!(self.state.step >= self.job.training.steps, STOPPED);
-        Ok(speed)
+        Ok(self.log.as_ref().and_then(|log| log.speed))
     }
 }
