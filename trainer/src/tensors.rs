@@ -1,12 +1,17 @@
 //! Files of named tensors.
 
 use std::{
+    cell::OnceCell,
     collections::HashMap,
+    fs::File,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
+use memmap2::Mmap;
 use playtrace_schemas::document::write_atomically;
+use safetensors::SafeTensors;
 use tch::{Device, Kind, Tensor};
 
 pub type Named = Vec<(String, Tensor)>;
@@ -20,29 +25,68 @@ pub fn save(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// A tensor is read only when it is asked for: a large model's checkpoint is tens of gigabytes.
 pub struct TensorFile {
     path: PathBuf,
-    tensors: HashMap<String, Tensor>,
+    bytes: Mmap,
+    tensors: HashMap<String, Stored>,
+}
+
+struct Stored {
+    kind: Kind,
+    shape: Vec<i64>,
+    place: Range<usize>,
+    kept: OnceCell<Tensor>,
+}
+
+impl Stored {
+    fn read(&self, file: &[u8]) -> Tensor {
+        Tensor::from_data_size(&file[self.place.clone()], &self.shape, self.kind)
+    }
+
+    fn keep(&self, file: &[u8]) -> Tensor {
+        self.kept.get_or_init(|| self.read(file)).shallow_clone()
+    }
 }
 
 impl TensorFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let tensors = Tensor::read_safetensors(path).with_context(|| damaged(path))?;
-        Ok(Self { path: path.into(), tensors: tensors.into_iter().collect() })
+        Self::map(path).with_context(|| damaged(path))
+    }
+
+    fn map(path: &Path) -> Result<Self> {
+        // SAFETY: these files are replaced whole, and never changed in place.
+        let bytes = unsafe { Mmap::map(&File::open(path)?) }?;
+        let mut tensors = HashMap::new();
+        for (name, view) in SafeTensors::deserialize(&bytes)?.tensors() {
+            let start = view.data().as_ptr().addr() - bytes.as_ptr().addr();
+            let stored = Stored {
+                kind: view.dtype().try_into()?,
+                shape: view.shape().iter().map(|&size| size as i64).collect(),
+                place: start..start + view.data().len(),
+                kept: OnceCell::new(),
+            };
+            tensors.insert(name, stored);
+        }
+        Ok(Self { path: path.into(), bytes, tensors })
     }
 
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        let tensor = self.tensors.get(name).with_context(|| format!("it has no tensor {name}"));
-        tensor.map(Tensor::shallow_clone).with_context(|| damaged(&self.path))
+        Ok(self.find(name)?.keep(&self.bytes))
     }
 
     pub fn optional(&self, name: &str) -> Option<Tensor> {
-        self.tensors.get(name).map(Tensor::shallow_clone)
+        self.tensors.get(name).map(|stored| stored.keep(&self.bytes))
+    }
+
+    fn find(&self, name: &str) -> Result<&Stored> {
+        let stored = self.tensors.get(name).with_context(|| format!("it has no tensor {name}"));
+        stored.with_context(|| damaged(&self.path))
     }
 
     /// Each tensor whose name has `prefix` takes the place of the one without it.
     pub fn promote(&mut self, prefix: &str) {
-        let promoted: Named = self.tensors.extract_if(|name, _| name.starts_with(prefix)).collect();
+        let promoted = Vec::from_iter(self.tensors.extract_if(|name, _| name.starts_with(prefix)));
         self.tensors
             .extend(promoted.into_iter().map(|(name, it)| (name[prefix.len()..].into(), it)));
     }
@@ -50,7 +94,7 @@ impl TensorFile {
     /// Copies the file's tensors into those of the same names.
     pub fn load_into(&self, targets: &[(String, Tensor)]) -> Result<()> {
         for (name, target) in targets {
-            let stored = self.get(name)?;
+            let stored = self.find(name)?.read(&self.bytes);
             ensure!(
                 stored.size() == target.size(),
                 "{name} in {} is {:?}, where run.json implies {:?}; restore both from a copy",
