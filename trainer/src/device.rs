@@ -54,7 +54,9 @@ impl ChosenDevice {
     pub(crate) fn memory(&self) -> Option<u64> {
         match self.gpu() {
             Some(gpu) => gpu.memory().ok().map(|[total, _]| total),
-            None => bytes_in("/proc/meminfo", "MemTotal:"),
+            None => {
+                bytes_in("/proc/meminfo", "MemTotal:").into_iter().chain(container_limit()).min()
+            }
         }
     }
 
@@ -128,9 +130,15 @@ fn start_cuda(local_rank: usize) -> Result<Device, String> {
     let start = || {
         // Running a kernel finds what counting devices would not, such as a GPU that is too old.
         Tensor::f_ones([1], (Kind::Float, Device::Cuda(gpu)))?.f_double_value(&[0])?;
+        // cuDNN has it on by default. Only training asks for it.
+        playtrace_torch::allow_tf32(false)?;
         Gpu(gpu).make_current().map(|()| Device::Cuda(gpu))
     };
     start().map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())
+}
+
+fn container_limit() -> Option<u64> {
+    std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok()?.trim().parse().ok()
 }
 
 /// One of the sizes in a file such as `/proc/meminfo`.

@@ -84,7 +84,10 @@ fn check(Cli { corpus, twin, device, steps, preset, format }: Cli) -> Result<()>
     let device = choose_device(device, &terminal)?;
     let (twin, is_gpu) = (Twin::in_folder(&twin, device.name()), device.name() == "cuda");
     if twin.is_none() {
-        terminal.warn("the twin is left out, since python3, or PLAYTRACE_PYTHON, has no PyTorch");
+        terminal.warn(&format!(
+            "the twin is left out, since python3, or PLAYTRACE_PYTHON, has no PyTorch for {}",
+            device.name()
+        ));
     }
     let deadline = Instant::now() + ALL_THE_TIME * if is_gpu { 1 } else { 100 };
     let (scratch, stop) = (tempfile::tempdir()?, stop_flag()?);

@@ -20,10 +20,10 @@ fn python() -> Command {
 }
 
 impl Twin {
-    /// `None` if Python has no PyTorch.
+    /// `None` if Python has no PyTorch for the `device`.
     pub fn in_folder(folder: &Path, device: &'static str) -> Option<Self> {
-        let finds = "import importlib.util as u, sys; sys.exit(not u.find_spec('torch'))";
-        let has_torch = python().args(["-c", finds]).status().is_ok_and(|status| status.success());
+        let uses = format!("import torch; torch.ones(1, device='{device}')");
+        let has_torch = python().args(["-c", &uses]).output().is_ok_and(|it| it.status.success());
         has_torch.then(|| Self { script: folder.join("compare.py"), device })
     }
 
