@@ -46,12 +46,13 @@ def differences(run: Run, case: dict[str, Tensor]) -> dict[str, float]:
     }
     frames, task = case["frames"], case.get("batch.task")
     decoded = run.autoencoder.decode(run.autoencoder.encode(frames[:, 0]))
+    beyond_rounding = ((decoded.detach() - case["decoded"]).abs() - 0.5).clamp(min=0)
     return {
         "outputs": max(relative(outputs[name], it) for name, it in part(case, "output.").items()),
         "losses": max(relative(named[name], it) for name, it in part(case, "losses.").items()),
         "gradients": max(relative(found[name], it, least) for name, it in gradients.items()),
         "latents": relative(run.tokens(frames), case["batch.tokens"]),
-        "pictures": float((decoded.detach() - case["decoded"]).abs().max() - 0.5) / 255,
+        "pictures": float(beyond_rounding.max()) / 255,
         "plans": relative(run.plan(frames[:, :5], task, temperature=0)[0], case["plan"]),
     }
 
