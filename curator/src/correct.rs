@@ -61,18 +61,8 @@ pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Rep
         "{episode_id} has the steps 0-{final_step}; give --steps within those"
     );
 
-    let (start_ns, after_last_ns) = (times_ns[first], times_ns[last] + entry.rate.start_ns(1));
-    let end_ns = times_ns.get(last + 1).copied().unwrap_or(after_last_ns);
-    Correction {
-        version: Correction::VERSION,
-        recording_id: entry.id.clone(),
-        start_ns,
-        end_ns,
-        mode,
-        exclude,
-        task,
-    }
-    .append(corpus)?;
+    let unchanged = Correction::of_steps(&entry.id, &times_ns, entry.rate, first..last + 1);
+    Correction { mode, exclude, task, ..unchanged }.append(corpus)?;
     update.corrections = Corrections::read(corpus)?;
     update.finish()
 }

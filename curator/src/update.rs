@@ -136,7 +136,9 @@ impl<'a> Update<'a> {
             let digest = if lessons.is_empty() { lessons } else { sha256_of(lessons.as_bytes()) };
             let is_stale = |entry: &&mut Entry| {
                 let has_tables = entry.labelled_files().all(|file| staging.has(file));
-                Ok(!has_tables || annotator.digest(entry, &digest)? != entry.labelling.digest)
+                Ok(!has_tables
+                    || self.corrections.digest_of(&entry.id) != entry.labelling.corrections
+                    || annotator.digest(entry, &digest)? != entry.labelling.digest)
             };
             let stale: Vec<bool> = entries.iter().map(is_stale).collect::<Result<_>>()?;
             let count = stale.iter().filter(|&&is_stale| is_stale).count();

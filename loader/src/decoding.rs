@@ -26,17 +26,15 @@ pub fn decode<'a>(
     size: Size,
 ) -> Result<()> {
     let (mut reader, mut scaler) = take_or_open(path)?;
-    let (half_frame_ns, mut decoded) = (rate.start_ns(1) / 2, i64::MIN);
+    let mut decoded = i64::MIN;
     for (frame, rgb) in frames {
-        let missing = || format!("{} lacks frame {frame}; {REMEDY}", path.display());
         let frame = frame as i64;
         if frame > decoded + NEAR_FRAMES as i64 {
-            reader.seek(rate.start_ns(frame) + half_frame_ns / 2)?;
+            reader.seek_frame(frame, rate)?;
         }
-        while decoded < frame {
-            decoded = rate.tick_after(reader.advance()?.with_context(missing)? + half_frame_ns) - 1;
-        }
-        ensure!(decoded == frame, missing());
+        let is_there = frame == decoded || reader.advance_to_frame(frame, rate)?;
+        ensure!(is_there, "{} lacks frame {frame}; {REMEDY}", path.display());
+        decoded = frame;
         scaler.write_rgb(&mut reader, size, rgb)?;
     }
     let mut kept = KEPT_OPEN.lock().expect("nothing panics with it");

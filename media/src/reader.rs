@@ -11,7 +11,7 @@ use ffmpeg_next::{
     frame, media,
     packet::Ref,
 };
-use playtrace_schemas::{SECOND_NS, Size};
+use playtrace_schemas::{Rate, SECOND_NS, Size};
 
 use crate::{
     Matrix, Picture,
@@ -100,6 +100,22 @@ impl VideoReader {
         }
     }
 
+    /// In a corpus's video, goes to the last key frame at or before frame `number`.
+    pub fn seek_frame(&mut self, number: i64, rate: Rate) -> Result<()> {
+        self.seek(rate.start_ns(number) + rate.start_ns(1) / 4)
+    }
+
+    /// In a corpus's video, decodes on to frame `number`, and returns whether it is there.
+    pub fn advance_to_frame(&mut self, number: i64, rate: Rate) -> Result<bool> {
+        while let Some(time_ns) = self.advance()? {
+            let decoded = rate.tick_after(time_ns + rate.start_ns(1) / 2) - 1;
+            if decoded >= number {
+                return Ok(decoded == number);
+            }
+        }
+        Ok(false)
+    }
+
     /// Goes back or forward to the last key frame at or before `timestamp_ns`.
     pub fn seek(&mut self, timestamp_ns: i64) -> Result<()> {
         let target = timestamp_ns / MICROSECOND_NS;
@@ -153,6 +169,10 @@ impl VideoReader {
             }
         }
         Ok(None)
+    }
+
+    pub(crate) fn stream(&self) -> format::stream::Stream<'_> {
+        self.input.stream(self.stream).expect("it was found in opening")
     }
 
     /// The size that its stream begins with, until a frame is decoded.
@@ -210,7 +230,7 @@ impl VideoReader {
         self.decoder.send_eof().with_context(|| format!("cannot decode {}", self.path.display()))
     }
 
-    fn next_packet(&mut self) -> Result<Option<Packet>> {
+    pub(crate) fn next_packet(&mut self) -> Result<Option<Packet>> {
         loop {
             let mut packet = Packet::empty();
             match packet.read(&mut self.input) {

@@ -116,6 +116,7 @@ impl Annotator<'_> {
         entry.sync = sync.map(|sync| sync.audit);
         entry.agreement = (agreement.steps() > 0).then_some(agreement);
         entry.labelling.uses_classifier = is_inferred && entry.video.is_some();
+        entry.labelling.corrections = self.corrections.digest_of(&entry.id);
         entry.labelling.digest = self.digest(entry, &taught.digest)?;
         Ok(())
     }

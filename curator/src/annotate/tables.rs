@@ -70,7 +70,7 @@ impl<'a> Tables<'a> {
 /// The one that follows the steps counted so far.
 fn episode(entry: &Entry, so_far: &Stats) -> Episode {
     Episode {
-        episode_id: format!("{}-{:04}", entry.id, so_far.episodes),
+        episode_id: entry.episode_id(so_far.episodes),
         recording_id: entry.id.clone(),
         source: entry.source.clone(),
         game: entry.game.clone(),

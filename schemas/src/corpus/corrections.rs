@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -9,9 +10,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::sha256_of;
-use crate::{Mode, document::write_atomically, text};
+use crate::{Mode, Rate, document::write_atomically, text};
 
-const FOLDER: &str = "corrections";
 const EXTENSION: &str = "jsonl";
 
 /// It holds for the steps that start from `start_ns` and before `end_ns`, at any rate.
@@ -32,6 +32,21 @@ pub struct Correction {
 
 impl Correction {
     pub const VERSION: u32 = 1;
+    pub const FOLDER: &str = "corrections";
+
+    /// One that changes nothing yet, in some of the steps of an episode that start at `times_ns`.
+    pub fn of_steps(recording_id: &str, times_ns: &[i64], rate: Rate, steps: Range<usize>) -> Self {
+        let after_last_ns = times_ns[steps.end - 1] + rate.start_ns(1);
+        Self {
+            version: Self::VERSION,
+            recording_id: recording_id.into(),
+            start_ns: times_ns[steps.start],
+            end_ns: times_ns.get(steps.end).copied().unwrap_or(after_last_ns),
+            mode: None,
+            exclude: None,
+            task: None,
+        }
+    }
 
     pub fn covers(&self, t_ns: i64) -> bool {
         (self.start_ns..self.end_ns).contains(&t_ns)
@@ -46,10 +61,10 @@ impl Correction {
             stored.rfind(|(_, lines)| holds_its_recording(lines)).unwrap_or_else(|| {
                 let name =
                     format!("{}.{EXTENSION}", &sha256_of(self.recording_id.as_bytes())[..16]);
-                (corpus.join(FOLDER).join(name), Vec::new())
+                (corpus.join(Self::FOLDER).join(name), Vec::new())
             });
         lines.push(self.clone());
-        fs_err::create_dir_all(corpus.join(FOLDER))?;
+        fs_err::create_dir_all(corpus.join(Self::FOLDER))?;
         write(&path, &lines)
     }
 
@@ -78,27 +93,43 @@ impl Corrections {
         self.0.get(recording_id).map_or(&[], Vec::as_slice)
     }
 
+    /// A hash of a recording's corrections, or nothing if it has none.
+    pub fn digest_of(&self, recording_id: &str) -> String {
+        let json = |lines| serde_json::to_vec(lines).expect("they hold only text and numbers");
+        let digest = self.0.get(recording_id).map(|lines| sha256_of(&json(lines))[..16].into());
+        digest.unwrap_or_default()
+    }
+
     pub fn recording_ids(&self) -> impl Iterator<Item = &String> {
         self.0.keys()
     }
 
     /// Deletes those of some recordings, and no others.
     pub fn erase(corpus: &Path, is_erased: impl Fn(&str) -> bool) -> Result<()> {
-        for (path, lines) in read_all(corpus)? {
-            let (erased, kept): (Vec<_>, Vec<_>) =
-                lines.into_iter().partition(|line| is_erased(&line.recording_id));
-            match (erased.len(), kept.len()) {
-                (0, _) => {}
-                (_, 0) => fs_err::remove_file(path)?,
-                _ => write(&path, &kept)?,
-            }
-        }
-        Ok(())
+        retain(corpus, |line| !is_erased(&line.recording_id))
+    }
+
+    /// Deletes the one at this place among those [`Self::of`] its recording.
+    pub fn remove(corpus: &Path, recording_id: &str, place: usize) -> Result<()> {
+        let mut places = 0..;
+        retain(corpus, |line| line.recording_id != recording_id || places.next() != Some(place))
     }
 }
 
+fn retain(corpus: &Path, mut is_kept: impl FnMut(&Correction) -> bool) -> Result<()> {
+    for (path, lines) in read_all(corpus)? {
+        let (kept, erased): (Vec<_>, Vec<_>) = lines.into_iter().partition(&mut is_kept);
+        match (erased.len(), kept.len()) {
+            (0, _) => {}
+            (_, 0) => fs_err::remove_file(path)?,
+            _ => write(&path, &kept)?,
+        }
+    }
+    Ok(())
+}
+
 fn read_all(corpus: &Path) -> Result<Vec<(PathBuf, Vec<Correction>)>> {
-    let (folder, mut paths) = (corpus.join(FOLDER), Vec::new());
+    let (folder, mut paths) = (corpus.join(Correction::FOLDER), Vec::new());
     if folder.is_dir() {
         for entry in fs_err::read_dir(folder)? {
             let entry = entry?;

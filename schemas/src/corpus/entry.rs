@@ -63,6 +63,11 @@ impl Entry {
         [&self.episodes, &self.steps].into_iter().chain(&self.events)
     }
 
+    /// Its episodes are numbered from 0.
+    pub fn episode_id(&self, number: u64) -> String {
+        format!("{}-{number:04}", self.id)
+    }
+
     /// The time that its steps span.
     pub fn length_ns(&self) -> i64 {
         self.rate.start_ns(self.stats.steps as i64)
@@ -93,6 +98,9 @@ pub struct Labelling {
     pub duplicates: Vec<Range<u32>>,
     /// Some of its modes were inferred from pictures.
     pub uses_classifier: bool,
+    /// A hash of the corrections that its tables have.
+    #[serde(default)]
+    pub corrections: String,
     /// A hash of these and of all else that its labels depend on.
     pub digest: String,
 }

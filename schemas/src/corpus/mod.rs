@@ -21,7 +21,9 @@ pub use live_file::{LiveFile, sha256_of, sha256_of_file};
 pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step, flag};
 pub use stats::{ModeStats, Moments, Stats};
 pub use summary::{CorpusSummary, LedgerLine, SyncLine};
-pub use table::{Table, TableWriter, optional, read_batches, read_columns, read_table, required};
+pub use table::{
+    Table, TableWriter, optional, read_batches, read_columns, read_rows, read_table, required,
+};
 
 use crate::{
     Rate, Size,

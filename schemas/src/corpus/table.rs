@@ -1,6 +1,7 @@
 //! Rows to and from zstd Parquet, a batch at a time.
 
 use std::{
+    ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -80,26 +81,48 @@ pub fn read_table<T: Table>(path: &Path, visit: impl FnMut(T) -> Result<()>) -> 
 pub fn read_columns<T: DeserializeOwned>(
     path: &Path,
     columns: Option<&[&str]>,
+    visit: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    read_rows(path, columns, None, visit)
+}
+
+/// The same for some of the rows.
+pub fn read_rows<T: DeserializeOwned>(
+    path: &Path,
+    columns: Option<&[&str]>,
+    rows: Option<Range<usize>>,
     mut visit: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    read_batches(path, columns, |batch| {
+    read_part(path, columns, rows, |batch| {
         let rows: Vec<T> = serde_arrow::from_record_batch(batch).with_context(|| damaged(path))?;
         rows.into_iter().try_for_each(&mut visit)
     })
 }
 
-/// The same for Arrow's batches, which is many times as fast.
+/// All rows as Arrow's batches, which is many times as fast.
 pub fn read_batches(
     path: &Path,
     columns: Option<&[&str]>,
+    visit: impl FnMut(&RecordBatch) -> Result<()>,
+) -> Result<()> {
+    read_part(path, columns, None, visit)
+}
+
+fn read_part(
+    path: &Path,
+    columns: Option<&[&str]>,
+    rows: Option<Range<usize>>,
     mut visit: impl FnMut(&RecordBatch) -> Result<()>,
 ) -> Result<()> {
     let mut batches =
         ParquetRecordBatchReaderBuilder::try_new(fs_err::File::open(path)?.into_file())
-            .and_then(|builder| {
+            .and_then(|mut builder| {
                 let mask = columns.map_or(ProjectionMask::all(), |names| {
                     ProjectionMask::columns(builder.parquet_schema(), names.iter().copied())
                 });
+                if let Some(rows) = rows {
+                    builder = builder.with_offset(rows.start).with_limit(rows.len());
+                }
                 builder.with_projection(mask).with_batch_size(BATCH_ROWS).build()
             })
             .with_context(|| damaged(path))?;
