@@ -5,14 +5,17 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{document::Document, text};
+use crate::{Mode, Rate, document::Document, text};
 
 pub const METRICS_FILE: &str = "metrics.jsonl";
 pub const CACHE_FOLDER: &str = "cache";
 pub const HELD_OUT_FILE: &str = "held-out.safetensors";
 pub const PREDICTIONS_FILE: &str = "eval/predictions.png";
+pub const EXAMPLE_FRAMES_FILE: &str = "eval/examples.png";
+pub const SCORES_FILE: &str = "eval/scores.json";
 /// All in a run that holds pictures or input of the play that it was trained on.
-pub const COPIES_OF_PLAY: [&str; 3] = [CACHE_FOLDER, HELD_OUT_FILE, PREDICTIONS_FILE];
+pub const COPIES_OF_PLAY: [&str; 5] =
+    [CACHE_FOLDER, HELD_OUT_FILE, PREDICTIONS_FILE, EXAMPLE_FRAMES_FILE, Examples::FILE];
 
 /// The fields of `run.json` that every model shares.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +32,42 @@ impl Document for Header {
     const FILE: &'static str = "run.json";
     const FORMAT: &'static str = "playtrace-run";
     const VERSION: u32 = 2;
+}
+
+/// A few held-out windows, each with its real future and the predicted ones. In
+/// [`EXAMPLE_FRAMES_FILE`], a future is a row of square frames, of which the first is known.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Examples {
+    pub rate: Rate,
+    pub side: u32,
+    pub steps_per_frame: usize,
+    pub axes: Vec<String>,
+    pub windows: Vec<ExampleWindow>,
+}
+
+impl Document for Examples {
+    const FILE: &'static str = "eval/examples.json";
+    const FORMAT: &'static str = "playtrace-examples";
+    const VERSION: u32 = 1;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ExampleWindow {
+    pub title: String,
+    pub futures: Vec<ExampleFuture>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ExampleFuture {
+    pub name: String,
+    pub steps: Vec<ExampleStep>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ExampleStep {
+    pub mode: Option<Mode>,
+    pub held: Vec<String>,
+    pub axes: Vec<f32>,
 }
 
 /// A line of a metrics file: means over the updates since the line before.

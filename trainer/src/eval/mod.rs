@@ -1,6 +1,7 @@
 //! `eval`: sampled plans against what the player really did, beside trivial baselines.
 
 mod canvas;
+mod examples;
 mod lasi;
 mod picture;
 mod scores;
@@ -9,7 +10,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::{ActionLayout, Dataset, Filter};
-use playtrace_schemas::{PerMode, document::write_atomically, progress::Progress};
+use playtrace_schemas::{
+    PerMode,
+    document::write_atomically,
+    progress::Progress,
+    run::{PREDICTIONS_FILE, SCORES_FILE},
+};
 use serde::Serialize;
 use tch::{Kind, Tensor};
 
@@ -100,13 +106,10 @@ pub fn evaluate(
     });
 
     fs_err::create_dir_all(run.eval_folder())?;
-    let picture = run.folder.join(playtrace_schemas::run::PREDICTIONS_FILE);
-    picture::draw(
-        &held_out.frames.select(1, 0),
-        [&real, &predicted, &central],
-        &run.manifest.layout,
-    )
-    .save(&picture)?;
+    let (first_frames, futures) = (held_out.frames.select(1, 0), [&*real, &predicted, &central]);
+    let picture = run.folder.join(PREDICTIONS_FILE);
+    picture::draw(&first_frames, futures, &run.manifest.layout).save(&picture)?;
+    examples::save(&run, &first_frames, futures)?;
     let modes = real.iter().flat_map(|future| &future.actions).map(|action| action.mode);
     let evaluation = Evaluation {
         step: trained.step,
@@ -122,7 +125,7 @@ pub fn evaluate(
         autoencoder_psnr: score(&reconstructed, &real).video_psnr,
         picture: picture.display().to_string(),
     };
-    save_json(&run.eval_folder().join("scores.json"), &evaluation)?;
+    save_json(&run.folder.join(SCORES_FILE), &evaluation)?;
     Ok(evaluation)
 }
 

@@ -8,14 +8,13 @@ use tch::Tensor;
 use super::{
     Future,
     canvas::{COLOURS, Canvas, FAINT, INK, PAPER, TRACK},
+    examples::{self, NAMES},
 };
 use crate::{
     held_out::Action,
     tensors,
     wam::window::{ACTIONS, BLOCK, PLANS, STEPS_PER_FRAME},
 };
-
-const NAMES: [&str; 3] = ["real", "sampled", "no noise"];
 
 const MARGIN: i32 = 12;
 const FRAME: i32 = 128;
@@ -35,7 +34,7 @@ pub fn draw(first_frames: &Tensor, futures: [&[Future]; 3], layout: &ActionLayou
                   A plan sees the real frames up to its start, and no action.";
     page.canvas.text(MARGIN, page.y, legend, FAINT);
     page.y += 2 * ROW;
-    for (title, window) in examples(futures[0]) {
+    for (title, window) in examples::choose(futures[0]) {
         let sides = futures.map(|futures| &futures[window]);
         page.heading(title);
         page.frames(&first_frames.get(window as i64), sides);
@@ -50,26 +49,6 @@ pub fn draw(first_frames: &Tensor, futures: [&[Future]; 3], layout: &ActionLayou
         page.y += ROW;
     }
     page.canvas
-}
-
-/// The middle window of each kind, chosen without a look at the predictions.
-fn examples(real: &[Future]) -> Vec<(&'static str, usize)> {
-    let kind = |future: &Future| match future
-        .actions
-        .iter()
-        .filter(|action| action.mode == Some(Mode::Gui))
-        .count()
-    {
-        0 => "Gameplay",
-        steps if steps == future.actions.len() => "GUI",
-        _ => "A change of mode",
-    };
-    let middle = |title| {
-        let windows: Vec<usize> =
-            (0..real.len()).filter(|&window| kind(&real[window]) == title).collect();
-        windows.get(windows.len() / 2).map(|&window| (title, window))
-    };
-    ["Gameplay", "A change of mode", "GUI"].into_iter().filter_map(middle).collect()
 }
 
 struct Page {
