@@ -23,7 +23,7 @@ use crate::{
     sources,
     store::Store,
     survey::{self, Surveyed},
-    timeline::Repairs,
+    timeline::{Repairs, left_out::DISCARDED},
     update::Update,
 };
 
@@ -283,9 +283,15 @@ impl Reader<'_> {
 fn has_less(new: &Entry, old: &Entry) -> bool {
     // At another rate, each episode's end rounds differently.
     let rounding_ns = new.rate.min(old.rate).start_ns(old.stats.episodes as i64);
+    let discarded_ns = |entry: &Entry| -> i64 {
+        let rows = entry.ledger.iter().filter(|row| row.reason.as_deref() == Some(DISCARDED));
+        rows.map(|row| row.duration_ns).sum()
+    };
+    // What its tester has cut out since is no loss.
+    let cut_ns = (discarded_ns(new) - discarded_ns(old)).max(0);
     match (&new.video, &old.video) {
         (None, Some(_)) => true,
         (Some(_), None) => false,
-        _ => new.length_ns() + rounding_ns < old.length_ns(),
+        _ => new.length_ns() + cut_ns + rounding_ns < old.length_ns(),
     }
 }

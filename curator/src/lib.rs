@@ -14,6 +14,7 @@ mod align;
 mod annotate;
 mod clips;
 mod correct;
+mod cut;
 mod duplicates;
 mod evidence;
 mod forget;
@@ -23,6 +24,7 @@ mod label;
 mod look;
 mod migrate;
 mod numbers;
+mod preview;
 mod resample;
 mod sight;
 mod sources;
@@ -48,8 +50,10 @@ use playtrace_schemas::{
 use serde::Serialize;
 
 pub use correct::{Edit, correct};
+pub use cut::{cut, finish_cut};
 pub use forget::{Forgotten, forget};
 pub use intake::curate;
+pub use preview::Preview;
 pub use verify::{Verified, verify};
 
 #[derive(Default)]

@@ -117,6 +117,11 @@ impl Frame {
         self.time_ns
     }
 
+    /// The frame of its video that is nearest in time, as by [`Video::frame_near`].
+    pub fn neighbour(&self, time_ns: i64, tolerance_ns: i64) -> Option<Self> {
+        self.video.frame_near(time_ns, tolerance_ns)
+    }
+
     pub fn matrix(&self) -> Matrix {
         self.video.matrix
     }

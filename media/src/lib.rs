@@ -8,6 +8,7 @@
 mod cursor;
 mod decoded;
 mod encoder;
+mod excise;
 mod frames;
 mod picture;
 mod reader;
@@ -17,6 +18,7 @@ mod writer;
 pub use cursor::{arrow_cursor, draw_cursor};
 pub use decoded::Stretcher;
 pub use encoder::Encoder;
+pub use excise::copy_without;
 pub use frames::{Frame, FrameDecoder, Video};
 pub use picture::{Matrix, Picture};
 pub use reader::VideoReader;

@@ -100,16 +100,23 @@ impl WriteLock {
     /// Creates the folder if need be.
     pub fn take(folder: &Path) -> Result<Self> {
         fs_err::create_dir_all(folder)?;
-        let context = || format!("cannot lock {}", folder.display());
-        let file = open_lock(folder).with_context(context)?;
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!(
+        Self::try_take(folder)?.with_context(|| {
+            format!(
                 "another playtrace is writing to {}; wait for it, or give --out another folder",
                 folder.display()
-            ),
+            )
+        })
+    }
+
+    /// `None` if another has it.
+    pub fn try_take(folder: &Path) -> Result<Option<Self>> {
+        let file =
+            open_lock(folder).with_context(|| format!("cannot lock {}", folder.display()))?;
+        Ok(match file.try_lock() {
+            Err(TryLockError::WouldBlock) => None,
             // Some network file systems have no locks, and refusing them would be worse.
-            Ok(()) | Err(TryLockError::Error(_)) => Ok(Self { _folder: file }),
-        }
+            Ok(()) | Err(TryLockError::Error(_)) => Some(Self { _folder: file }),
+        })
     }
 }
 

@@ -11,7 +11,7 @@ use playtrace_media::Frame;
 use playtrace_schemas::{Rate, recording::Event};
 
 use crate::timeline::{Emit, GAP_NS, Repairs, left_out};
-use order::InOrder;
+pub use order::InOrder;
 pub use steps::MARK;
 use steps::{Aligned, Aligner, BLIND_INPUT};
 

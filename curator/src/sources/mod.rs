@@ -14,6 +14,7 @@ mod vpt;
 
 pub use discover::search;
 pub use lerobot::TASK_EVENT;
+pub use native::Native;
 
 /// Enough of a hash that no two recordings share it.
 fn id_from(format: &str, content: &[u8]) -> String {

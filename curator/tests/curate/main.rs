@@ -1,5 +1,6 @@
 mod corpus;
 mod corrections;
+mod cut;
 mod damage;
 mod flags;
 mod lerobot;

@@ -72,8 +72,11 @@ pub struct EventReader {
 
 impl EventReader {
     pub fn open(recording: &Path) -> Result<Self> {
-        let files = EVENTS.list(recording)?.into_iter();
-        Ok(Self { files, open: None, rows: Vec::new().into_iter() })
+        EVENTS.list(recording).map(Self::of_files)
+    }
+
+    pub fn of_files(files: Vec<PathBuf>) -> Self {
+        Self { files: files.into_iter(), open: None, rows: Vec::new().into_iter() }
     }
 
     fn read(&mut self) -> Result<Option<Event>> {

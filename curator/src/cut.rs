@@ -1,0 +1,192 @@
+//! Erases a span of a recording, which then reads as if the tester had discarded it.
+//!
+//! The new files are staged, marked as ready, and only then renamed over the old. So a kill leaves
+//! a readable recording, and a cut that [`finish_cut`] either completes or drops.
+
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use playtrace_media::{Video, copy_without};
+use playtrace_schemas::{
+    document::{self, Document},
+    folder::WriteLock,
+    recording::{self, Event, EventReader, EventWriter, Manifest, Pause, What},
+};
+
+use crate::align::InOrder;
+
+const STAGING: &str = ".cut";
+const READY: &str = "ready";
+const BATCH_EVENTS: usize = 4096;
+
+/// `times_ns` must end at a key frame, or never: see [`crate::Preview::reach_ns`].
+pub fn cut(folder: &Path, times_ns: Range<i64>) -> Result<()> {
+    let _lock = lock(folder)?;
+    commit(folder)?;
+    let staged = stage(folder, &times_ns);
+    let committed = commit(folder);
+    staged.with_context(|| format!("nothing was erased from {}", folder.display())).and(committed)
+}
+
+/// Completes a cut that was interrupted. Returns whether one had to be dropped instead.
+pub fn finish_cut(folder: &Path) -> Result<bool> {
+    if !folder.join(STAGING).exists() {
+        return Ok(false);
+    }
+    let (_lock, is_ready) = (lock(folder)?, folder.join(STAGING).join(READY).exists());
+    commit(folder).map(|()| !is_ready)
+}
+
+fn lock(folder: &Path) -> Result<WriteLock> {
+    WriteLock::try_take(folder)?.with_context(|| {
+        format!("{} is still being recorded or cut; wait until that ends", folder.display())
+    })
+}
+
+fn staged(folder: &Path, file: &Path) -> PathBuf {
+    folder.join(STAGING).join(file.file_name().unwrap_or_default())
+}
+
+fn stage(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
+    fs_err::create_dir(folder.join(STAGING))?;
+    stage_events(folder, times_ns)?;
+    stage_video(folder, times_ns)?;
+    document::write_atomically(&folder.join(STAGING).join(READY), |ready| {
+        Ok(fs_err::write(ready, "")?)
+    })
+}
+
+/// An empty staged file stands for none.
+fn commit(folder: &Path) -> Result<()> {
+    let staging = folder.join(STAGING);
+    if staging.join(READY).exists() {
+        for file in [recording::event_files(folder)?, recording::video_segments(folder)?].concat() {
+            let new = staged(folder, &file);
+            match new.exists().then(|| fs_err::metadata(&new)).transpose()? {
+                Some(found) if found.len() == 0 => fs_err::remove_file(&file)?,
+                Some(_) => fs_err::rename(&new, &file)?,
+                None => continue,
+            }
+            document::sync_name(&file);
+        }
+    }
+    if staging.exists() {
+        fs_err::remove_dir_all(staging)?;
+    }
+    Ok(())
+}
+
+fn stage_video(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
+    let zero_ns = Manifest::read(folder)?.start_ns;
+    let in_video = times_ns.start - zero_ns..times_ns.end.saturating_sub(zero_ns);
+    let mut next_ns = i64::MAX;
+    for segment in recording::video_segments(folder)?.iter().rev() {
+        // One that can be read and is no video, as a crash may leave, is left alone.
+        fs_err::File::open(segment)?;
+        let first_ns =
+            Video::open(segment).ok().and_then(|video| video.times_ns().first().copied());
+        let Some(first_ns) = first_ns else { continue };
+        if first_ns < in_video.end && in_video.start < next_ns {
+            let new = staged(folder, segment);
+            if copy_without(segment, &new, in_video.clone())? == 0 {
+                fs_err::write(&new, "")?;
+            }
+            document::sync(&new)?;
+        }
+        next_ns = first_ns;
+    }
+    Ok(())
+}
+
+fn stage_events(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
+    let mut pause = Some(Event::at(times_ns.start, What::Pause(Pause::Discard)));
+    let mut restated = standing_at(folder, times_ns.end)?;
+    for file in recording::event_files(folder)? {
+        let mut writer = EventWriter::create(&staged(folder, &file))?;
+        for (event, count) in EventReader::of_files(vec![file]).zip(1..) {
+            let event = event?;
+            let before = pause.take_if(|pause| event.t_ns >= pause.t_ns);
+            before.iter().for_each(|pause| writer.push(pause));
+            if event.t_ns >= times_ns.end {
+                restated.drain(..).for_each(|restated| writer.push(&restated));
+            }
+            let is_impersonal = matches!(event.what, What::Anchor { .. } | What::Stop);
+            if is_impersonal || !times_ns.contains(&event.t_ns) {
+                writer.push(&event);
+            }
+            if count % BATCH_EVENTS == 0 {
+                writer.flush()?;
+            }
+        }
+        writer.finish()?;
+    }
+    Ok(())
+}
+
+/// Something that keeps its value until an event changes it. A pad comes before its controls.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Slot {
+    Geometry,
+    Cursor,
+    Pointer,
+    Confined,
+    Held(String),
+    Pad(Option<u16>, PadSlot),
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum PadSlot {
+    Connected,
+    Axis(usize),
+    Held(String),
+}
+
+fn slot_of(Event { what, device, .. }: &Event) -> Option<Slot> {
+    Some(match what {
+        What::Geometry { .. } => Slot::Geometry,
+        What::Cursor(_) => Slot::Cursor,
+        What::Pointer { .. } => Slot::Pointer,
+        What::Confined(_) => Slot::Confined,
+        What::Key { code, .. } => Slot::Held(code.clone()),
+        What::Button { button, .. } => Slot::Held(button.name().into()),
+        What::Pad(_) => Slot::Pad(*device, PadSlot::Connected),
+        What::PadAxis { slot, .. } => Slot::Pad(*device, PadSlot::Axis(*slot)),
+        What::PadButton { code, .. } => Slot::Pad(*device, PadSlot::Held(code.clone())),
+        _ => return None,
+    })
+}
+
+/// The events that state again, as the recorder does on resuming, all that holds at `t_ns`.
+fn standing_at(folder: &Path, t_ns: i64) -> Result<Vec<Event>> {
+    let mut events = InOrder::new(EventReader::open(folder)?);
+    let (mut standing, mut switch) = (BTreeMap::new(), What::Resume);
+    while let Some(event) = events.next()?.filter(|next| next.t_ns < t_ns) {
+        match (slot_of(&event), event.what.switches_on()) {
+            (Some(_), _) if event.what == What::Pad(None) => {
+                standing
+                    .retain(|slot, _| !matches!(slot, Slot::Pad(pad, _) if *pad == event.device));
+            }
+            (Some(slot), _) if event.what.is_down() == Some(false) => drop(standing.remove(&slot)),
+            (Some(slot), _) => {
+                drop(standing.insert(slot, Event { t_ns, received_ns: t_ns, ..event }))
+            }
+            (None, Some(true)) => switch = What::Resume,
+            (None, Some(false)) => {
+                standing.retain(|slot, _| *slot == Slot::Geometry);
+                switch = event.what;
+            }
+            (None, None) => {}
+        }
+    }
+    let switch = match switch {
+        What::Resume => Some(Event::at(t_ns, switch)),
+        What::Pause(Pause::Discard) => None,
+        // Earlier than a resumption at `t_ns`, which it would otherwise undo.
+        _ => Some(Event::at(t_ns - 1, switch)),
+    };
+    Ok(switch.into_iter().chain(standing.into_values()).collect())
+}

@@ -1,0 +1,128 @@
+//! Erasing a span of a recording.
+
+use std::ops::Range;
+
+use playtrace_curator::{Preview, cut, finish_cut, verify};
+use playtrace_media::Video;
+use playtrace_schemas::{
+    corpus::Fate,
+    folder::WriteLock,
+    progress::Collected,
+    recording::{self, EventReader},
+};
+use playtrace_testbed::{Corpus, copy_folder, number_in, snapshot, write_numbered};
+
+use crate::Bench;
+
+const FRAME_NS: i64 = 50_000_000;
+
+fn numbered() -> Bench {
+    let bench = Bench::new();
+    write_numbered(&bench.path("in")).unwrap();
+    bench
+}
+
+/// `steps` count through both episodes, so from 157 they are 33 behind the frames.
+fn erase(bench: &Bench, steps: Range<usize>) {
+    let reach_ns = Preview::read(&bench.path("in"), drop).unwrap().reach_ns(&steps);
+    cut(&bench.path("in"), reach_ns).unwrap();
+}
+
+/// Checks that picture and input still agree, and that the video has no other frame.
+fn frames_left(bench: &Bench) -> (Corpus, Vec<usize>) {
+    assert!(verify(&bench.path("in"), &Collected::default()).unwrap().failed.is_empty());
+    let corpus = bench.curate();
+    let shown: Vec<usize> =
+        corpus.pictures().unwrap().iter().map(|rgb| number_in(rgb, 224)).collect();
+    assert_eq!(shown, corpus.column(|step| step.mouse_dx as usize));
+    let segments = recording::video_segments(&bench.path("in")).unwrap();
+    let stored = segments.iter().flat_map(|path| Video::open(path).unwrap().times_ns().to_vec());
+    assert_eq!(shown, stored.map(|t_ns| (t_ns / FRAME_NS) as usize).collect::<Vec<_>>());
+    (corpus, shown)
+}
+
+#[test]
+fn a_cut_takes_frames_and_input_up_to_the_next_key_frame_and_what_was_held_stays_held() {
+    let bench = numbered();
+    assert_eq!(bench.curate().steps.len(), 367);
+    erase(&bench, 45..53);
+    let (corpus, shown) = frames_left(&bench);
+    assert_eq!(shown, (0..45).chain(80..157).chain(190..400).collect::<Vec<_>>());
+    let events: Vec<_> = EventReader::open(&bench.path("in")).unwrap().collect();
+    assert!(!format!("{events:?}").contains("KeyP"));
+
+    let resumed = &corpus.steps[45];
+    assert_eq!((resumed.step, &resumed.keys[..]), (0, &["KeyW".to_string()][..]));
+    assert_eq!((resumed.cursor_x, resumed.pad_axes.as_ref().unwrap()[0]), (Some(0.75), 0.5));
+    let left_out =
+        corpus.manifest.recordings[0].ledger.iter().filter(|row| row.status == Fate::LeftOut);
+    let left_out: Vec<_> =
+        left_out.map(|row| (row.reason.as_deref().unwrap(), row.duration_ns / FRAME_NS)).collect();
+    assert_eq!(left_out, [("discarded", 35), ("no_focus", 33)]);
+}
+
+#[test]
+fn cuts_at_the_ends_across_segments_and_over_a_gap_leave_the_rest_whole() {
+    let cases = [
+        (vec![0..1, 0..1], vec![130..157, 190..400]),
+        (vec![45..53, 40..45], vec![0..40, 80..157, 190..400]),
+        (vec![100..140, 0..80], vec![80..100, 243..400]),
+        (vec![360..367, 70..71], vec![0..70, 80..157, 190..393]),
+    ];
+    for (cuts, left) in cases {
+        let bench = numbered();
+        cuts.iter().for_each(|steps| erase(&bench, steps.clone()));
+        assert_eq!(
+            frames_left(&bench).1,
+            left.into_iter().flatten().collect::<Vec<_>>(),
+            "{cuts:?}"
+        );
+    }
+}
+
+#[test]
+fn all_of_a_recording_can_go() {
+    let bench = numbered();
+    erase(&bench, 0..367);
+    assert!(Preview::read(&bench.path("in"), drop).unwrap().steps.is_empty());
+    assert!(recording::video_segments(&bench.path("in")).unwrap().is_empty());
+}
+
+#[test]
+fn a_killed_cut_is_dropped_before_it_is_ready_and_completed_after() {
+    let (done, killed) = (numbered(), numbered());
+    let (folder, whole) = (killed.path("in"), snapshot(&killed.path("in")).unwrap());
+    erase(&done, 45..53);
+    let stage = || {
+        copy_folder(&done.path("in/events"), &folder.join(".cut")).unwrap();
+        std::fs::copy(done.path("in/video/000000.mkv"), folder.join(".cut/000000.mkv")).unwrap();
+    };
+    stage();
+    assert!(finish_cut(&folder).unwrap());
+    assert!(snapshot(&folder).unwrap() == whole);
+
+    stage();
+    killed.write("in/.cut/ready", "");
+    std::fs::rename(folder.join(".cut/000000.arrows"), folder.join("events/000000.arrows"))
+        .unwrap();
+    assert!(!finish_cut(&folder).unwrap());
+    assert_eq!(frames_left(&killed).1, frames_left(&done).1);
+    assert!(!folder.join(".cut").exists());
+}
+
+#[test]
+fn one_that_is_being_recorded_or_is_damaged_is_left_as_it_is() {
+    let bench = numbered();
+    let (folder, log) = (bench.path("in"), bench.path("in/events/000000.arrows"));
+    let refusal = || {
+        let before = snapshot(&folder).unwrap();
+        let error = cut(&folder, 0..i64::MAX).unwrap_err();
+        assert!(snapshot(&folder).unwrap() == before);
+        format!("{error:#}")
+    };
+    let recorder = WriteLock::take(&folder).unwrap();
+    assert!(refusal().contains("still being recorded"));
+    drop(recorder);
+    std::fs::write(log, [7; 64]).unwrap();
+    assert!(refusal().contains("000000.arrows is damaged"));
+}
