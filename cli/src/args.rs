@@ -6,7 +6,10 @@ use playtrace_cli::{model_args::ModelCommand, output::Format, seconds};
 use playtrace_recorder::{Backend, Encoder, Request, Settings, doctor::WINDOW_COMMAND};
 use playtrace_schemas::{Rate, Size};
 
-use crate::corpus_args::{CorrectArgs, CurateArgs};
+use crate::{
+    corpus_args::{CorrectArgs, CurateArgs},
+    studio::StudioArgs,
+};
 
 /// Record play, curate it into a corpus, and train a model on that.
 #[derive(Parser)]
@@ -31,13 +34,9 @@ pub enum Command {
     /// Fix the mode or task of some steps, or exclude them, for good
     Correct(CorrectArgs),
     /// Summarise a recording, a corpus or a run
-    Inspect {
-        /// Its folder
-        path: PathBuf,
-        /// Of a corpus: list where every recorded second went, and each recording's sync
-        #[arg(long)]
-        ledger: bool,
-    },
+    Inspect(InspectArgs),
+    /// See, check and correct recordings, corpora and runs in your browser
+    Studio(StudioArgs),
     /// Check every checksum and invariant of a corpus, or that recordings read to their end
     Verify {
         /// A corpus, a recording in any known format, or a folder of recordings
@@ -120,6 +119,20 @@ impl RecordArgs {
         let (out, duration, game) = (settings.folder.clone(), self.duration, self.game);
         Ok(playtrace_recorder::Options { request, out, duration, game, settings })
     }
+}
+
+#[derive(Args)]
+#[command(override_usage = "playtrace inspect [OPTIONS] <PATH>")]
+pub struct InspectArgs {
+    /// Its folder
+    #[arg(required_unless_present = "html")]
+    pub path: Option<PathBuf>,
+    /// Of a corpus: list where every recorded second went, and each recording's sync
+    #[arg(long)]
+    pub ledger: bool,
+    /// Of a corpus: write the studio's overview as one web page [default: to stdout]
+    #[arg(long, value_name = "FILE", conflicts_with = "ledger")]
+    pub html: Option<Option<PathBuf>>,
 }
 
 #[derive(Args)]

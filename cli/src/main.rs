@@ -6,6 +6,7 @@ mod describe;
 mod describe_corpus;
 #[cfg(not(target_os = "macos"))]
 mod handover;
+mod studio;
 
 use std::{
     collections::BTreeMap,
@@ -27,7 +28,7 @@ use playtrace_schemas::{
     summary::{RecordingSummary, Summary},
 };
 
-use args::{Cli, Command, DoctorArgs, RecordArgs};
+use args::{Cli, Command, DoctorArgs, InspectArgs, RecordArgs};
 use corpus_args::CorrectArgs;
 
 fn main() -> ExitCode {
@@ -39,7 +40,8 @@ fn main() -> ExitCode {
         Command::DoctorsWindow => playtrace_recorder::show_doctors_window(),
         Command::Curate(args) => curate(&args.into(), format),
         Command::Correct(args) => correct(args, format),
-        Command::Inspect { path, ledger } => inspect(&path, ledger, format),
+        Command::Inspect(args) => inspect(args, format),
+        Command::Studio(args) => studio::serve(&args, format),
         Command::Verify { path } => verify(&path, format),
         Command::Forget { paths, tester } => forget(&paths, &tester, format),
         #[cfg(not(target_os = "macos"))]
@@ -110,8 +112,15 @@ fn correct(args: CorrectArgs, format: Format) -> Result<()> {
     fail_with(&report.failed, "the correction is stored; recordings that could not be relabelled")
 }
 
-fn inspect(path: &Path, ledger: bool, format: Format) -> Result<()> {
-    match Summary::of(path)? {
+fn inspect(InspectArgs { path, ledger, html }: InspectArgs, format: Format) -> Result<()> {
+    let path = match (path, html) {
+        (Some(path), None) => path,
+        (Some(corpus), Some(file)) => return studio::report(&corpus, file.as_deref(), format),
+        // `--html CORPUS`, where the option took the path.
+        (None, Some(Some(corpus))) => return studio::report(&corpus, None, format),
+        (None, _) => bail!("--html needs a corpus; give its folder"),
+    };
+    match Summary::of(&path)? {
         summary if !ledger => format.print(&summary, describe::summary),
         Summary::Corpus(corpus) => {
             let text = describe_corpus::ledger(&corpus);

@@ -3,6 +3,8 @@
 //! `scripts/test-platforms` names the executable in `PLAYTRACE_EXE`, and sets up wine.
 
 use std::{
+    io::{Read, Write},
+    net::TcpStream,
     path::Path,
     process::{Command, Stdio},
     thread::sleep,
@@ -15,7 +17,8 @@ use playtrace_schemas::{
     document::Document,
     recording::{Button, EventReader, Manifest, What},
 };
-use playtrace_testbed::{Corpus, Display, Owned, wait_for};
+use playtrace_testbed::{Corpus, Display, Owned, wait_for, write_numbered};
+use serde_json::{Value, json};
 
 const PAUSE: Duration = Duration::from_millis(400);
 
@@ -59,6 +62,38 @@ fn it_records_injected_input_and_pixels_and_passes_its_own_doctor() {
     let status = doctor.stdout(report).status().unwrap();
     let report = std::fs::read_to_string(folder.path().join("report")).unwrap();
     assert!(status.success() && report.contains("median_ms"), "{report}");
+    cut_in_the_studio(&wine, folder.path());
+}
+
+fn cut_in_the_studio(wine: &Wine, folder: &Path) {
+    write_numbered(&folder.join("numbered")).unwrap();
+    let mut studio = wine.playtrace(folder, &["studio", "numbered"]);
+    let printed = std::fs::File::create(folder.join("url")).unwrap();
+    let _studio = Owned(studio.stdout(printed).spawn().unwrap());
+    let url = || std::fs::read_to_string(folder.join("url")).unwrap();
+    wait_for("the address", || Ok(url().ends_with('\n'))).unwrap();
+    let url = url();
+    let (host, home) = url.trim().trim_start_matches("http://").split_once('/').unwrap();
+    let ask = |method: &str, route: &str, body: &str| {
+        let (mut stream, mut answer) = (TcpStream::connect(host).unwrap(), Vec::new());
+        let headers = format!(
+            "host: {host}\r\ncontent-type: application/json\r\ncontent-length: {}",
+            body.len()
+        );
+        write!(stream, "{method} /{home}api/{route} HTTP/1.0\r\n{headers}\r\n\r\n{body}").unwrap();
+        stream.read_to_end(&mut answer).unwrap();
+        let answer = String::from_utf8_lossy(&answer);
+        assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
+        answer.split_once("\r\n\r\n").unwrap().1.to_owned()
+    };
+    let episode: Value =
+        serde_json::from_str(&ask("GET", "episode?in=numbered&id=Episode+1", "")).unwrap();
+    assert!(ask("GET", "frames?in=numbered&id=Episode+1&first=48&count=8", "").contains("PNG"));
+    let revision = &episode["edits"]["revision"];
+    let cut = json!({"in": "numbered", "id": "Episode 1", "span": [45, 53], "revision": revision});
+    ask("POST", "cut", &cut.to_string());
+    let after: Value = serde_json::from_str(&ask("GET", "recording?in=numbered", "")).unwrap();
+    assert_eq!([0, 1, 2].map(|at| after["episodes"][at]["steps"].as_u64().unwrap()), [45, 77, 210]);
 }
 
 fn record_and_check(wine: &Wine, folder: &Path) {

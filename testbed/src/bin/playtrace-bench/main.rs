@@ -10,6 +10,7 @@ mod kills;
 mod modes;
 mod offsets;
 mod stage;
+mod studio;
 
 use std::path::PathBuf;
 
@@ -96,6 +97,16 @@ enum Benchmark {
         #[arg(long, default_value_t = 300)]
         seconds: u64,
     },
+    /// Write the made-up recordings of the studio's browser tests
+    StudioRecordings { out: PathBuf },
+    /// Stretch a small corpus into many hours of step tables, to time the studio on
+    StudioHours {
+        corpus: PathBuf,
+        #[arg(long, default_value_t = 1000)]
+        hours: u64,
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -126,6 +137,8 @@ fn main() -> Result<()> {
             errands::judge(&run, seed..seed + trials, out.as_deref(), &play)
         }
         Benchmark::RealTime { run, seconds } => errands::real_time(&run, seconds),
+        Benchmark::StudioRecordings { out } => studio::write_recordings(&out),
+        Benchmark::StudioHours { corpus, hours, out } => studio::write_hours(&corpus, hours, &out),
     }
 }
 

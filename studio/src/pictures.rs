@@ -1,0 +1,66 @@
+//! Some steps' pictures as one PNG, each below the one before.
+
+use anyhow::{Result, ensure};
+use playtrace_media::{Scaler, VideoReader};
+use playtrace_schemas::Size;
+use serde::Deserialize;
+
+use crate::episode::Span;
+
+const MOST_FRAMES: usize = 16;
+const LONGEST_SIDE: u32 = 1280;
+const LOST_GREY: u8 = 40;
+const LOST_SIZE: Size = Size::new(320, 180);
+
+#[derive(Deserialize)]
+pub struct Asked {
+    pub id: String,
+    first: usize,
+    count: usize,
+}
+
+impl Asked {
+    pub fn span(&self) -> Result<Span> {
+        ensure!(self.count <= MOST_FRAMES, "ask for at most {MOST_FRAMES} frames");
+        Ok([self.first, self.first.saturating_add(self.count)])
+    }
+}
+
+/// All its frames have the size of the first.
+#[derive(Default)]
+pub struct Strip {
+    scaler: Scaler,
+    size: Option<Size>,
+    frames: usize,
+    rgb: Vec<u8>,
+}
+
+impl Strip {
+    /// Adds the frame that `reader` last decoded, or a blank for one that is lost.
+    pub fn push(&mut self, reader: Option<&mut VideoReader>) -> Result<()> {
+        self.frames += 1;
+        let Some(reader) = reader else { return Ok(()) };
+        let size = *self.size.get_or_insert_with(|| shown_size(reader.size()));
+        let bytes = 3 * size.pixels();
+        self.rgb.resize(self.frames * bytes, LOST_GREY);
+        self.scaler.write_rgb(reader, size, &mut self.rgb[(self.frames - 1) * bytes..])
+    }
+
+    pub fn png(mut self) -> Result<Vec<u8>> {
+        let (size, mut file) = (self.size.unwrap_or(LOST_SIZE), Vec::new());
+        self.rgb.resize(self.frames * 3 * size.pixels(), LOST_GREY);
+        let mut encoder =
+            png::Encoder::new(&mut file, size.width, size.height * self.frames as u32);
+        encoder.set_color(png::ColorType::Rgb);
+        encoder.set_compression(png::Compression::Fastest);
+        let mut writer = encoder.write_header()?;
+        writer.write_image_data(&self.rgb)?;
+        writer.finish()?;
+        Ok(file)
+    }
+}
+
+fn shown_size(Size { width, height }: Size) -> Size {
+    let longest = width.max(height).max(LONGEST_SIDE);
+    Size::new(width * LONGEST_SIDE / longest, height * LONGEST_SIDE / longest).encodable()
+}

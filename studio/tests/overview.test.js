@@ -1,0 +1,99 @@
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import test from "node:test";
+import { pathToFileURL } from "node:url";
+
+import { Lab, shows } from "./lab.js";
+
+async function overview(page, url) {
+  await page.goto(`${url}#corpus?in=corpus`);
+  await page.getByText("counts in a step").waitFor();
+}
+
+async function listed(page) {
+  await page.getByRole("heading", { name: "Episodes" }).waitFor();
+  return page.locator(".thumbnail .id").evaluateAll((all) => all.map((it) => it.title));
+}
+
+test("every figure leads to episodes, and to the right ones", async (t) => {
+  const lab = new Lab(t);
+  lab.curateMade("");
+  const rows = lab.table("steps");
+  const having = (holds) => [...new Set(rows.filter(holds).map((row) => row.episode_id))];
+  const { url } = await lab.serve("corpus");
+  const page = await lab.open(url);
+  for (const [region, name, expected] of [
+    ["By game", "another", ["late-0000"]],
+    ["Ledger", "no focus", ["numbered-0000", "numbered-0001"]],
+    ["Ledger", "duplicate", ["copy-0000"]],
+    ["Keys in gameplay", "KeyP", ["numbered-0000"]],
+    ["Mouse motion", "beyond +128", having((row) => row.mode === "gameplay" && row.mouse_dx > 128)],
+    ["Mouse motion", "−2 to −4", having((row) => row.mouse_dx < -2 && row.mouse_dx >= -4)],
+    ["Sync audit", "late", ["late-0000"]],
+    ["Duplicates", "copy", ["copy-0000"]],
+  ]) {
+    await overview(page, url);
+    await page.getByRole("region", { name: region }).getByRole("link", { name }).first().click();
+    assert.deepEqual(await listed(page), expected, name);
+  }
+
+  await overview(page, url);
+  const steps = rows.filter((row) => row.mode === "gameplay" && row.mouse_dx > 128).length;
+  await page.getByRole("link", { name: `beyond +128 counts: ${steps} steps` }).waitFor();
+  const links = await page.locator("main a[href]").evaluateAll((all) => all.map((it) => it.hash));
+  assert.ok(links.length > 30);
+  for (const hash of links) {
+    const found = await (await fetch(`${url}api/${hash.slice(1)}`)).json();
+    assert.ok(found.episodes.length > 0, hash);
+  }
+
+  await page.getByRole("link", { name: "KeyP" }).click();
+  await page.locator(".thumbnail").click();
+  await shows(page, 50);
+});
+
+test("inspect --html has the same figures, in one file that needs nothing else", async (t) => {
+  const lab = new Lab(t);
+  lab.curateMade("");
+  const { url } = await lab.serve("corpus");
+  const live = await lab.open(url);
+  await overview(live, url);
+  lab.playtrace("inspect", "corpus", "--html", "report.html");
+  const sent = await lab.open(pathToFileURL(lab.path("report.html")).href, { offline: true });
+  await sent.getByText("counts in a step").waitFor();
+  assert.equal(await sent.locator("main").innerText(), await live.locator("main").innerText());
+
+  const html = fs.readFileSync(lab.path("report.html"), "utf8");
+  assert.equal(lab.playtrace("inspect", "corpus", "--html"), html);
+  assert.equal(lab.playtrace("inspect", "--html", "corpus"), html);
+  assert.throws(
+    () => lab.playtrace("inspect", "corpus", "--html", "corpus/corpus.json"),
+    /no web page/,
+  );
+  assert.throws(() => lab.playtrace("inspect", "made/numbered", "--html"), /is for a corpus/);
+});
+
+test("stored corpora of every version open, and an empty or damaged one says so", async (t) => {
+  const lab = new Lab(t);
+  ["v1", "v2"].forEach((version) => lab.copy(`fixtures/${version}/corpus`, version));
+  for (const name of ["empty", "damaged"]) lab.copy("fixtures/v2/corpus", name);
+  const [{ tester }] = JSON.parse(fs.readFileSync(lab.path("v2/corpus.json"))).recordings;
+  lab.playtrace("forget", "empty", "--tester", tester);
+  fs.truncateSync(lab.path("damaged/corpus.json"), 500);
+  const { url } = await lab.serve(".");
+  const page = await lab.open(url);
+  for (const version of ["v1", "v2"]) {
+    await page.goto(url);
+    await page.getByRole("link", { name: version }).click();
+    await page.getByRole("link", { name: /^Play/ }).click();
+    await page.locator(".thumbnail").first().click();
+    await shows(page, 0);
+    assert.equal(await page.locator(".notice").textContent(), "");
+  }
+  await page.goto(`${url}#corpus?in=empty`);
+  await page.getByText("This corpus is empty").waitFor();
+  await page.goto(`${url}#review?in=empty`);
+  await page.getByText("Nothing to review").waitFor();
+  await page.goto(`${url}#corpus?in=damaged`);
+  await page.getByRole("alert").getByText("corpus.json is damaged").waitFor();
+});

@@ -1,0 +1,55 @@
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import test from "node:test";
+
+import { Lab } from "./lab.js";
+
+function points(page, run) {
+  return page
+    .getByRole("img", { name: "loss", exact: true })
+    .locator(`[data-name="${run}"] circle`);
+}
+
+test("runs stand side by side, and their curves and evaluations arrive live", async (t) => {
+  const lab = new Lab(t);
+  lab.copy("fixtures/v1/run", "runs/old");
+  lab.copy("fixtures/v2/run", "runs/new");
+  const metrics = lab.path("runs/old/metrics.jsonl");
+  const lines = fs.readFileSync(metrics, "utf8").split(/(?<=\n)/);
+  fs.writeFileSync(metrics, lines.slice(0, 5).join("") + lines[5].slice(0, 20));
+  const page = await lab.open((await lab.serve("runs")).url);
+  await page.getByRole("link", { name: "old" }).click();
+  await page.getByRole("checkbox", { name: "new" }).click();
+  await points(page, "new").first().waitFor();
+  assert.equal(await points(page, "old").count(), 5);
+  fs.writeFileSync(metrics, lines.join(""));
+  await points(page, "old")
+    .nth(lines.length - 1)
+    .waitFor();
+
+  const scores = JSON.parse(lab.playtrace("eval", "runs/new", "--json"));
+  const examples = page.getByRole("region", { name: "Real against predicted: new" });
+  await examples.getByLabel("Step").fill("7");
+  const stored = JSON.parse(fs.readFileSync(lab.path("runs/new/eval/examples.json")));
+  const held = stored.windows[0].futures.flatMap(({ steps }) => steps[7].held);
+  assert.deepEqual(await examples.locator(".action kbd").allTextContents(), held);
+  const pictures = await examples
+    .locator("canvas")
+    .evaluateAll((all) => all.map((it) => it.toDataURL()));
+  assert.equal(new Set(pictures).size, 3);
+  await page
+    .getByRole("cell", { name: scores.motion_error.toFixed(3) })
+    .first()
+    .waitFor();
+
+  lab.playtrace("eval", "runs/new", "--lasi");
+  await page
+    .getByRole("region", { name: "LASI: new" })
+    .getByText("shrink", { exact: true })
+    .waitFor();
+  await page.getByRole("region", { name: "LASI: old" }).getByText("Not measured").waitFor();
+
+  fs.writeFileSync(lab.path("runs/old/eval/scores.json"), "{");
+  await page.getByRole("alert").getByText("scores.json is damaged").waitFor();
+  assert.equal(await points(page, "old").count(), lines.length);
+});

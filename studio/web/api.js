@@ -1,0 +1,88 @@
+// Addresses, and talking to the server. All are relative, as the page's own holds the token.
+
+/** The server has newer edits than this tab had seen. */
+export class Conflict extends Error {}
+
+/** @param {Query} query */
+function encode(query) {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== null);
+  return new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
+}
+
+/**
+ * @param {string} view
+ * @param {Query} query
+ */
+export function link(view, query) {
+  return `#${view}?${encode(query)}`;
+}
+
+/**
+ * @param {string} place
+ * @param {string} id
+ * @param {Span} [span] To select.
+ */
+export function episodeLink(place, id, span) {
+  return link("episode", {
+    in: place,
+    id,
+    step: span?.[0],
+    from: span?.[0],
+    to: span && span[1] - 1,
+  });
+}
+
+/**
+ * @param {string} route
+ * @param {Query} query
+ */
+export function address(route, query) {
+  return `api/${route}?${encode(query)}`;
+}
+
+/**
+ * @param {string} url
+ * @param {RequestInit} options
+ */
+export async function request(url, options) {
+  const response = await fetch(url, options).catch((error) => {
+    if (options.signal?.aborted) throw error;
+    throw new Error("The studio does not answer. Start it again, and open the address it prints.");
+  });
+  if (response.ok) return response;
+  throw new (response.status === 409 ? Conflict : Error)(await response.text());
+}
+
+/**
+ * @template Answer
+ * @param {string} route
+ * @param {Query} query
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Answer>}
+ */
+export async function get(route, query, signal) {
+  return (await request(address(route, query), { signal })).json();
+}
+
+/**
+ * @template Answer
+ * @param {string} route
+ * @param {object} body
+ * @returns {Promise<Answer>}
+ */
+export async function post(route, body) {
+  const headers = { "content-type": "application/json" };
+  const options = { method: "POST", headers, body: JSON.stringify(body) };
+  return (await request(`api/${route}`, options)).json();
+}
+
+/**
+ * Calls `refresh` until it gives false, or the view is left.
+ * @param {number} everyMs
+ * @param {AbortSignal} signal
+ * @param {() => Promise<boolean>} refresh
+ */
+export async function poll(everyMs, signal, refresh) {
+  do await new Promise((wake) => setTimeout(wake, everyMs));
+  while (!signal.aborted && (await refresh()));
+}

@@ -1,0 +1,92 @@
+// What the timeline shows of an episode, row by row.
+
+import { words } from "./format.js";
+import { modeSpans } from "./spans.js";
+
+/**
+ * A lane has blocks, which fill a share of its height, or a value for each step.
+ * @typedef {{span: Span, colour: string, share?: number, text?: string}} Block
+ * @typedef {{name: string, height: number, blocks?: Block[], values?: number[], limit?: number}} Lane
+ */
+
+/**
+ * @param {Change} change
+ */
+export function describe({ mode, exclude, task }) {
+  const said = [
+    mode && (mode === "gui" ? "GUI" : "Gameplay"),
+    typeof exclude === "boolean" && (exclude ? "Excluded" : "Included"),
+    typeof task === "string" && `“${task}”`,
+  ];
+  return said.filter(Boolean).join(", ");
+}
+
+/**
+ * @param {Episode} episode
+ * @returns {Lane[]}
+ */
+export function lanesOf(episode) {
+  const { timeline, edits, pad_slots } = episode;
+  const labels = timeline.labels.filter(({ mode }) => mode);
+  const modes = modeSpans(episode).flatMap(({ span, mode }) =>
+    mode ? [{ span, colour: mode, text: describe({ mode }) }] : [],
+  );
+  const confidences = labels.map(({ span, confidence }) => ({
+    span,
+    colour: confidence < 0.75 ? "flag" : "none",
+    share: confidence,
+  }));
+  const corrections = edits.corrections.map((correction) => ({
+    span: correction.span,
+    colour: correction.exclude ? "bad" : (correction.mode ?? "mark"),
+    text: describe(correction),
+  }));
+  const blockLanes = [
+    { name: "mode", height: 24, blocks: modes },
+    { name: "confidence", height: 24, blocks: confidences },
+    { name: "corrections", height: 20, blocks: corrections },
+  ];
+  const curves = [
+    curve("mouse dx", timeline.mouse_dx, 32),
+    curve("mouse dy", timeline.mouse_dy, 32),
+    curve("wheel", timeline.wheel, 18),
+    ...timeline.pad_axes.map((values, slot) => curve(words(pad_slots[slot] ?? "pad"), values, 22)),
+  ];
+  return [
+    ...blockLanes.filter(({ blocks }) => blocks.length > 0),
+    ...tracks(timeline.flags, "flag", words),
+    ...tracks(timeline.marks, "mark", words),
+    ...curves.filter(({ limit }) => limit > 0),
+    ...tracks(timeline.buttons, "input", (name) => `${name} button`),
+    ...tracks(timeline.keys, "input", String),
+    ...tracks(timeline.pad_buttons, "input", words),
+  ];
+}
+
+/**
+ * @param {string} name
+ * @param {number[]} values
+ * @param {number} height
+ */
+function curve(name, values, height) {
+  const limit = values.reduce((most, value) => Math.max(most, Math.abs(value)), 0);
+  return { name, height, values, limit };
+}
+
+/**
+ * The fullest first.
+ * @param {Tracks} byName
+ * @param {string} colour
+ * @param {(name: string) => string} label
+ */
+function tracks(byName, colour, label) {
+  /** @param {Span[]} spans */
+  const length = (spans) => spans.reduce((sum, [first, end]) => sum + end - first, 0);
+  return Object.entries(byName)
+    .sort(([, one], [, other]) => length(other) - length(one))
+    .map(([name, spans]) => ({
+      name: label(name),
+      height: 15,
+      blocks: spans.map((span) => ({ span, colour })),
+    }));
+}

@@ -1,0 +1,196 @@
+// An episode on screen: its picture, input and timeline, which always show the same step.
+
+import { Devices } from "./devices.js";
+import { contextOf, fill, h } from "./dom.js";
+import * as format from "./format.js";
+import { Frames } from "./frames.js";
+import { messageOf, modeChip } from "./parts.js";
+import { keyButton, listen } from "./prompts.js";
+import { covers, isExcludedAt, labelAt, modeSpans, namesAt } from "./spans.js";
+import { Timeline } from "./timeline.js";
+
+const SPEEDS = [0.25, 0.5, 1, 2, 4];
+
+/** It fires `change` when its step or selection does. */
+export class Player extends EventTarget {
+  step = 0;
+  /** @type {Span | null} */
+  selection = null;
+  /** @type {AbortController | null} */
+  #playing = null;
+  #isLoading = false;
+  #canvas = h("canvas", { role: "img", "aria-label": "Picture" });
+  #pointer = h("i", { class: "pointer", hidden: true });
+  #notice = h("p", { class: "notice" });
+  #facts = h("div", { class: "facts" });
+  #position = h("span", { class: "position" });
+  #button = keyButton("Space", "Play", () => this.#toggle(), "play");
+  #speed = h(
+    "select",
+    { "aria-label": "Speed", onchange: () => this.#speed.blur() },
+    SPEEDS.map((value) => h("option", { value, selected: value === 1 }, `${value}×`)),
+  );
+
+  /**
+   * @param {string} place
+   * @param {Episode} episode
+   * @param {AbortSignal} signal
+   */
+  constructor(place, episode, signal) {
+    super();
+    this.episode = episode;
+    this.signal = signal;
+    this.frames = new Frames(place, episode, signal);
+    this.devices = new Devices(episode);
+    this.timeline = new Timeline(this, signal);
+    const picture = h("div", { class: "frame" }, this.#canvas, this.#pointer);
+    this.screen = h("div", { class: "screen" }, picture, this.#notice);
+    const beside = h("div", { class: "beside" }, this.#facts, this.devices.element);
+    this.stage = h("div", { class: "stage" }, this.screen, beside);
+    this.transport = h("div", { class: "tools" }, this.#button, this.#speed, this.#position);
+    this.#listen();
+  }
+
+  /** @param {number} step */
+  seek(step) {
+    this.#pause();
+    this.#go(step);
+  }
+
+  /** @param {Span | null} span */
+  select(span) {
+    this.selection = span;
+    this.timeline.follow();
+    this.dispatchEvent(new Event("change"));
+  }
+
+  /** What an edit applies to: the selection, or else the span of one mode at the playhead. */
+  target() {
+    const around = modeSpans(this.episode).find(({ span }) => covers(span, this.step));
+    return this.selection ?? around?.span ?? /** @type {Span} */ ([0, this.episode.steps]);
+  }
+
+  /** @param {Edits} edits */
+  setEdits(edits) {
+    this.episode.edits = edits;
+    this.timeline.refresh();
+    this.#go(this.step);
+  }
+
+  #listen() {
+    const { episode, timeline } = this;
+    /** @type {(sign: number) => (event: KeyboardEvent) => void} */
+    const move = (sign) => (event) =>
+      this.seek(this.step + sign * (event.shiftKey ? episode.rate : 1));
+    const starts = () => modeSpans(episode).map(({ span }) => span[0]);
+    const earlier = () => starts().findLast((start) => start < this.step) ?? 0;
+    const later = () => starts().find((start) => start > this.step) ?? episode.steps;
+    const begin = () => this.select([this.step, Math.max(this.selection?.[1] ?? 0, this.step + 1)]);
+    const end = () => this.select([Math.min(this.selection?.[0] ?? 0, this.step), this.step + 1]);
+    listen(this.signal, [
+      [[" "], "Play or pause; within the selection, it repeats", () => this.#toggle()],
+      [["ArrowLeft"], "A step back; with Shift, a second", move(-1)],
+      [["ArrowRight"], "A step on; with Shift, a second", move(1)],
+      [["Home"], "The first step", () => this.seek(0)],
+      [["End"], "The last step", () => this.seek(episode.steps)],
+      [["["], "The previous change of mode", () => this.seek(earlier())],
+      [["]"], "The next change of mode", () => this.seek(later())],
+      [["+", "="], "Zoom in, as Ctrl with the wheel does", () => timeline.zoom(2)],
+      [["-"], "Zoom out", () => timeline.zoom(0.5)],
+      [["i"], "Start the selection here", begin],
+      [["o"], "End the selection here", end],
+      [["Escape"], "Select nothing", () => this.select(null)],
+    ]);
+  }
+
+  #toggle() {
+    if (this.#playing) this.#pause();
+    else this.#play();
+  }
+
+  #pause() {
+    this.#playing?.abort();
+    this.#playing = null;
+    this.#button.firstChild?.replaceWith("Play");
+  }
+
+  async #play() {
+    const { signal } = (this.#playing = new AbortController());
+    this.#button.firstChild?.replaceWith("Pause");
+    const loop = this.selection && covers(this.selection, this.step) ? this.selection : null;
+    const [first, end] = loop ?? [0, this.episode.steps];
+    let [place, before] = [this.step + 1 < end ? this.step : first, performance.now()];
+    while (!signal.aborted && !this.signal.aborted) {
+      const now = performance.now();
+      const rate = this.episode.rate * Number(this.#speed.value);
+      // Time stands still while a picture is on its way.
+      if (!this.#isLoading) place += (Math.min(now - before, 100) / 1000) * rate;
+      if (place >= end && !loop) return this.seek(end - 1);
+      [place, before] = [place >= end ? first : place, now];
+      if (Math.floor(place) !== this.step) this.#go(Math.floor(place));
+      if (this.episode.has_video) this.frames.fetchAhead(this.step);
+      await new Promise(requestAnimationFrame);
+    }
+  }
+
+  /** @param {number} step */
+  #go(step) {
+    this.step = Math.min(Math.max(Math.trunc(step) || 0, 0), this.episode.steps - 1);
+    this.timeline.follow();
+    this.dispatchEvent(new Event("change"));
+    if (!this.#isLoading) this.#catchUp();
+  }
+
+  /** One picture is asked for at a time, so that dragging never builds a queue. */
+  async #catchUp() {
+    this.#isLoading = true;
+    for (let shown = -1; shown !== this.step && !this.signal.aborted;) {
+      shown = this.step;
+      const problem = await this.#paint(shown).catch(messageOf);
+      if (problem && this.episode.has_video) this.#pause();
+      fill(this.#notice, problem);
+      this.screen.classList.toggle("blank", Boolean(problem));
+      this.#describe(shown);
+    }
+    this.#isLoading = false;
+  }
+
+  /** @param {number} step */
+  async #paint(step) {
+    if (!this.episode.has_video) return "This episode has no video.";
+    const { strip, top, width, height } = await this.frames.picture(step);
+    [this.#canvas.width, this.#canvas.height] = [width, height];
+    this.screen.style.setProperty("--shape", String(width / height));
+    contextOf(this.#canvas).drawImage(strip, 0, top, width, height, 0, 0, width, height);
+    return null;
+  }
+
+  /** @param {number} step */
+  #describe(step) {
+    const { episode } = this;
+    const { timeline, rate, steps } = episode;
+    this.screen.dataset.step = String(step);
+    this.devices.show(step);
+    const cursor = timeline.cursor[step];
+    this.#pointer.hidden = !cursor;
+    [this.#pointer.style.left, this.#pointer.style.top] = (cursor ?? [0, 0]).map(
+      (at) => `${100 * at}%`,
+    );
+    const time = h("b", {}, format.clock(step / rate, 2));
+    fill(this.#position, time, ` step ${step} of 0–${steps - 1}`);
+
+    const { mode, confidence, source } = labelAt(episode, step);
+    const flags = namesAt(timeline.flags, step).filter((flag) => flag !== "excluded");
+    /** @type {(names: string[], kind: string) => Child} */
+    const chips = (names, kind) =>
+      names.map((name) => h("span", { class: `chip ${kind}` }, format.words(name)));
+    const label = mode && [modeChip(mode), h("span", {}, `${confidence.toFixed(2)} by ${source}`)];
+    const tags = [
+      chips(isExcludedAt(episode, step) ? ["excluded"] : [], "bad"),
+      chips(flags, "flag"),
+      chips(namesAt(timeline.marks, step), "mark"),
+      chips(namesAt(timeline.actions, step), ""),
+    ];
+    fill(this.#facts, h("div", {}, label), h("div", {}, tags));
+  }
+}

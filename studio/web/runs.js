@@ -1,0 +1,147 @@
+// Training runs side by side, as they train.
+
+import { get, poll } from "./api.js";
+import { fill, h } from "./dom.js";
+import { examplesCard } from "./examples.js";
+import * as format from "./format.js";
+import { lasiCard } from "./lasi.js";
+import { card, code, empty, heading, legend, messageOf, table, warnings } from "./parts.js";
+import { colourOf, plot } from "./plot.js";
+
+const REFRESH_MS = 2000;
+/** @type {[keyof Scores, string][]} */
+const SCORES = [
+  ["key_f1", "Key F1"],
+  ["motion_error", "Motion error, counts"],
+  ["mode_accuracy", "Mode accuracy"],
+  ["video_psnr", "Video PSNR, dB"],
+];
+
+/** @type {View} */
+export async function runs(query, signal) {
+  const names = query.getAll("in");
+  /** @type {Place[]} */
+  const places = await get("places", {}, signal);
+  const [live, trouble, evaluations] = [h("div"), h("div"), h("div")];
+  let [drawn, evaluated, leave] = ["", "", new AbortController()];
+  const refresh = async () => {
+    /** @type {Run[]} */
+    const shown = await Promise.all(names.map((name) => get("run", { in: name }, signal)));
+    fill(trouble, warnings(shown.flatMap(({ faults }) => faults)));
+    const summary = JSON.stringify(shown);
+    if (summary !== drawn) fill(live, lossCard(shown), comparison(shown));
+    const results = JSON.stringify(shown.map((run) => [run.scores, run.lasi, run.examples]));
+    if (results !== evaluated) {
+      leave.abort();
+      leave = new AbortController();
+      const until = AbortSignal.any([signal, leave.signal]);
+      const examples = await Promise.all(shown.map((run) => examplesCard(run, until)));
+      fill(evaluations, examples, shown.map(lasiCard));
+    }
+    [drawn, evaluated] = [summary, results];
+  };
+  await refresh();
+  poll(REFRESH_MS, signal, async () => {
+    await refresh().catch((error) => fill(trouble, warnings([messageOf(error)])));
+    return true;
+  });
+
+  const choices = places
+    .filter(({ kind }) => kind === "run")
+    .map(({ name }) => choice(name, names));
+  const title = names.length === 1 ? names[0] : "Runs";
+  const top = heading(title, "The curves follow training live", choices.length > 1 && choices);
+  return [top, trouble, names.length ? [live, evaluations] : empty("Choose a run above")];
+}
+
+/**
+ * @param {string} name
+ * @param {string[]} chosen
+ */
+function choice(name, chosen) {
+  const isChosen = chosen.includes(name);
+  const toggled = isChosen ? chosen.filter((other) => other !== name) : [...chosen, name];
+  const onchange = () =>
+    location.assign(`#runs?${new URLSearchParams(toggled.map((it) => ["in", it]))}`);
+  return h(
+    "label",
+    { class: "button" },
+    h("input", { type: "checkbox", checked: isChosen, onchange }),
+    name,
+  );
+}
+
+/** @param {Run[]} shown */
+function lossCard(shown) {
+  const rows = shown.flatMap(({ metrics }) => metrics);
+  const losses = [...new Set(rows.flatMap(Object.keys))].filter(
+    (name) => name.startsWith("loss") && rows.some((row) => row[name]),
+  );
+  const panels = losses.map((loss) => {
+    const series = shown.map(({ name, metrics }, index) => ({
+      name,
+      colour: colourOf(index),
+      points: metrics.filter((row) => loss in row).map((row) => ({ x: row.step, y: row[loss] })),
+    }));
+    // The first steep fall would flatten all the rest.
+    const from = Math.min(...series.map(({ points }) => points.at(-1)?.x ?? Infinity)) / 20;
+    return plot(loss, "step", series, { x: [0, ...shown.map(({ header }) => header.steps)], from });
+  });
+  const key = legend(shown.map(({ name }, index) => [name, colourOf(index)]));
+  const waiting = empty("No metrics yet", "The autoencoder is trained first.");
+  return card(
+    "Losses",
+    key,
+    panels.length ? h("div", { class: "panels losses" }, panels) : waiting,
+  );
+}
+
+/** @param {Run[]} shown */
+function comparison(shown) {
+  const names = shown.map(({ name }) => name);
+  const settings = shown.map(({ header }) => new Map(flatten(header.config ?? {})));
+  const differing = [...new Set(settings.flatMap((all) => [...all.keys()]))].filter((name) =>
+    settings.some((all) => all.get(name) !== settings[0].get(name)),
+  );
+  const progress = shown.map(({ metrics, header }) => {
+    const step = metrics.at(-1)?.step ?? 0;
+    const words = `${format.count(step)} of ${format.count(header.steps)}`;
+    return [step < header.steps && h("progress", { max: header.steps, value: step }), " ", words];
+  });
+  const facts = [
+    ["Steps", ...progress],
+    ["Model", ...shown.map(({ header }) => `${header.model}, ${header.preset}`)],
+    ["Seed", ...shown.map(({ header }) => header.seed)],
+    ...differing.map((name) => [code(name), ...settings.map((all) => all.get(name) ?? "–")]),
+  ];
+  const columns = shown.map(({ scores }) => /** @type {Scores | null} */ (scores));
+  const baselines = Object.entries(shown.length === 1 ? (shown[0].scores?.baselines ?? {}) : {});
+  columns.push(...baselines.map(([, scores]) => scores));
+  const scores = SCORES.map(([key, label]) => [
+    label,
+    ...columns.map((column) => column?.[key]?.toFixed(key === "video_psnr" ? 2 : 3) ?? "–"),
+  ]);
+  const steps = shown.map((run) => (run.scores ? format.count(run.scores.step) : "–"));
+  const heads = ["", ...names, ...baselines.map(([name]) => format.words(name))];
+  const scored = columns.some(Boolean)
+    ? table(heads, [...scores, ["At step", ...steps, ...baselines.map(() => "")]], 1)
+    : empty("Not evaluated", code("playtrace eval RUN"));
+  return h(
+    "div",
+    { class: "grid wide" },
+    card("Settings", shown.length > 1 && "those that differ", table(["", ...names], facts, 1)),
+    card("Held-out scores", "sampled", scored),
+  );
+}
+
+/**
+ * @param {object} settings
+ * @returns {[string, string][]}
+ */
+function flatten(settings, prefix = "") {
+  return Object.entries(settings).flatMap(([name, value]) =>
+    value && typeof value === "object" && !Array.isArray(value)
+      ? flatten(value, `${prefix}${name}.`)
+      : [/** @type {[string, string]} */ ([prefix + name, JSON.stringify(value)])],
+  );
+}

@@ -1,0 +1,75 @@
+// Looking up steps in an episode's spans.
+
+/**
+ * @param {Span} span
+ * @param {number} step
+ */
+export function covers([first, end], step) {
+  return first <= step && step < end;
+}
+
+/**
+ * @param {Tracks} tracks
+ * @param {number} step
+ */
+export function namesAt(tracks, step) {
+  return Object.keys(tracks).filter((name) => tracks[name].some((span) => covers(span, step)));
+}
+
+/**
+ * The step's label, as the last correction has it if there is one.
+ * @param {Episode} episode
+ * @param {number} step
+ * @returns {Omit<Label, "span">}
+ */
+export function labelAt({ timeline, edits }, step) {
+  const mode = edits.corrections.findLast((fix) => fix.mode && covers(fix.span, step))?.mode;
+  if (mode) return { mode, confidence: 1, source: "correction" };
+  const label = timeline.labels.find(({ span }) => covers(span, step));
+  return label ?? { mode: null, confidence: 0, source: null };
+}
+
+/**
+ * @param {Episode} episode
+ * @param {number} step
+ */
+export function isExcludedAt({ edits }, step) {
+  const last = edits.corrections.findLast(
+    (fix) => typeof fix.exclude === "boolean" && covers(fix.span, step),
+  );
+  return last?.exclude === true;
+}
+
+/**
+ * The episode in spans of one mode each, with its corrections.
+ * @param {Episode} episode
+ */
+export function modeSpans({ timeline, edits, steps }) {
+  /** @type {(Mode | null)[]} */
+  const modes = new Array(steps).fill(null);
+  for (const { span, mode } of [...timeline.labels, ...edits.corrections]) {
+    if (mode) modes.fill(mode, ...span);
+  }
+  /** @type {{span: Span, mode: Mode | null}[]} */
+  const spans = [];
+  modes.forEach((mode, step) => {
+    const last = spans.at(-1);
+    if (last?.mode === mode) last.span[1] = step + 1;
+    else spans.push({ span: [step, step + 1], mode });
+  });
+  return spans;
+}
+
+/**
+ * Whether each step has a corrected mode, or is excluded.
+ * @param {Episode} episode
+ * @param {Span} span
+ */
+export function isSettled(episode, span) {
+  const { corrections } = episode.edits;
+  const edges = corrections.flatMap((fix) => fix.span).filter((step) => covers(span, step));
+  return [span[0], ...edges].every(
+    (step) =>
+      isExcludedAt(episode, step) || corrections.some((fix) => fix.mode && covers(fix.span, step)),
+  );
+}

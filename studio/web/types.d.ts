@@ -1,0 +1,221 @@
+// What the server sends. Times within an episode are in steps, as nanoseconds overflow a number.
+
+type Mode = "gameplay" | "gui";
+type PerMode<T> = Record<Mode, T>;
+/** The first step, and the one after the last. */
+type Span = [number, number];
+type Child = Node | string | number | null | undefined | false | Child[];
+type Query = Record<string, string | number | null | undefined>;
+type View = (query: URLSearchParams, signal: AbortSignal) => Promise<Child>;
+/** Makes a figure lead to the episodes that a query finds. */
+type Leads = (query: Query) => string | undefined;
+
+interface Place {
+  name: string;
+  kind: "corpus" | "recording" | "run";
+}
+
+interface Hours extends PerMode<number> {
+  name: string;
+  unlabelled: number;
+}
+
+interface Overview {
+  recordings: number;
+  episodes: number;
+  steps: number;
+  clips: number;
+  formats: string[];
+  total: Hours;
+  games: Hours[];
+  testers: Hours[];
+  splits: Hours[];
+  ledger: { status: "kept" | "flagged" | "left_out"; reason: string | null; seconds: number }[];
+  held: PerMode<[string, number][]>;
+  lags: [number, number][];
+  outliers: Worst<{ lag_ms: number; drift_ms_per_minute: number | null }>;
+  duplicates: Worst<{ seconds: number; share: number }>;
+}
+
+interface Worst<T> {
+  count: number;
+  listed: (T & { id: string; game: string; tester: string })[];
+}
+
+interface Coverage {
+  read: number;
+  recordings: number;
+  faults: string[];
+}
+
+interface Motion extends Coverage {
+  /** Steps in each bin, for each axis. */
+  bins: PerMode<[number[], number[]]>;
+}
+
+interface EpisodeRow {
+  episode_id: string;
+  recording_id: string;
+  game: string;
+  tester: string;
+  task: string;
+  split: string | null;
+  rate: number;
+  steps: number;
+  has_video: boolean;
+}
+
+interface Found {
+  recordings: number;
+  episodes: (EpisodeRow & { matches: { steps: number; first: Span } | null })[];
+  faults: string[];
+  next: number | null;
+}
+
+interface Label {
+  span: Span;
+  mode: Mode | null;
+  confidence: number;
+  source: string | null;
+}
+
+type Tracks = Record<string, Span[]>;
+
+interface Episode extends EpisodeRow {
+  previous: string | null;
+  next: string | null;
+  pad_slots: string[];
+  timeline: {
+    labels: Label[];
+    keys: Tracks;
+    buttons: Tracks;
+    pad_buttons: Tracks;
+    actions: Tracks;
+    flags: Tracks;
+    marks: Tracks;
+    mouse_dx: number[];
+    mouse_dy: number[];
+    wheel: number[];
+    cursor: ([number, number] | null)[];
+    pad_axes: number[][];
+  };
+  edits: Edits;
+}
+
+interface Change {
+  mode?: Mode | null;
+  exclude?: boolean | null;
+  task?: string | null;
+}
+
+interface Edits {
+  /** A hash of the footage, a dot, and a hash of the corrections. */
+  revision: string;
+  /** Those that touch the episode. `number` is the place among the recording's. */
+  corrections: (Change & { number: number; span: Span })[];
+}
+
+interface Doubt {
+  episode_id: string;
+  span: Span;
+  rate: number;
+  mode: Mode;
+  confidence: number;
+}
+
+interface Queue extends Coverage {
+  count: number;
+  doubts: Doubt[];
+}
+
+interface Relabelled {
+  episode_id: string;
+  span: Span;
+  rate: number;
+  /** Before, and now. */
+  modes: [Mode | null, Mode | null];
+  cause: "correction" | "undo" | "classifier";
+}
+
+interface Status {
+  /** Recordings whose corrections are not in their tables. */
+  pending: number;
+  job:
+    | null
+    | { state: "running"; stage: string; done: number; total: number }
+    | { state: "failed"; error: string }
+    | {
+        state: "done";
+        relabelled: number;
+        faults: string[];
+        steps: Record<Relabelled["cause"], number>;
+        count: number;
+        changes: Relabelled[];
+      };
+}
+
+interface Recording {
+  summary: {
+    game: string;
+    tester: string | null;
+    task: string | null;
+    start_unix_ns: number;
+    seconds: number;
+    recorded_seconds: number;
+    finished: boolean;
+    video_bytes: number;
+    key_presses: number;
+    button_presses: number;
+    marks: number;
+    discards: number;
+  };
+  episodes: EpisodeRow[];
+  faults: string[];
+}
+
+/** How far a cut goes beyond the steps that were chosen. */
+interface Reach {
+  seconds: number;
+  before: number;
+  after: number;
+}
+
+interface Scores {
+  key_f1: number | null;
+  motion_error: number;
+  mode_accuracy: number | null;
+  video_psnr: number;
+}
+
+interface Run {
+  name: string;
+  header: { model: string; preset: string; seed: number; steps: number; config?: object };
+  metrics: Record<string, number>[];
+  scores: (Scores & { step: number; baselines: Record<string, Scores> }) | null;
+  lasi: Lasi | null;
+  examples: Examples | null;
+  has_predictions: boolean;
+  faults: string[];
+}
+
+interface Lasi {
+  axes: ({ axis: string } & Record<"association" | "donor_swap" | "zeroing", (number | null)[]>)[];
+  samplers: {
+    method: string;
+    temperature: number;
+    correlation: number | null;
+    diversity: number;
+    closed_loop: { mean_reward: number; standard_error: number | null } | null;
+  }[];
+}
+
+interface Examples {
+  rate: number;
+  side: number;
+  steps_per_frame: number;
+  axes: string[];
+  windows: {
+    title: string;
+    futures: { name: string; steps: { mode: Mode | null; held: string[]; axes: number[] }[] }[];
+  }[];
+}
