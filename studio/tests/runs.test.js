@@ -13,6 +13,7 @@ function points(page, run) {
 test("runs stand side by side, and their curves and evaluations arrive live", async (t) => {
   const lab = new Lab(t);
   lab.copy("fixtures/v1/run", "runs/old");
+  lab.copy("fixtures/v1/eval", "runs/old/eval");
   lab.copy("fixtures/v2/run", "runs/new");
   const metrics = lab.path("runs/old/metrics.jsonl");
   const lines = fs.readFileSync(metrics, "utf8").split(/(?<=\n)/);
@@ -22,6 +23,10 @@ test("runs stand side by side, and their curves and evaluations arrive live", as
   await page.getByRole("checkbox", { name: "new" }).click();
   await points(page, "new").first().waitFor();
   assert.equal(await points(page, "old").count(), 5);
+  await page
+    .getByRole("region", { name: "Real against predicted: old" })
+    .getByLabel("Step", { exact: true })
+    .waitFor();
   fs.writeFileSync(metrics, lines.join(""));
   await points(page, "old")
     .nth(lines.length - 1)

@@ -20,7 +20,7 @@ export async function examplesCard({ name, examples, has_predictions }, signal) 
     return card(
       title,
       "",
-      has_predictions ? still : empty("Not evaluated", code("playtrace eval RUN")),
+      has_predictions ? still : empty("No examples yet", code("playtrace eval RUN")),
     );
   }
   try {
