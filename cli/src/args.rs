@@ -7,7 +7,7 @@ use playtrace_recorder::{Backend, Encoder, Request, Settings, doctor::WINDOW_COM
 use playtrace_schemas::{Rate, Size};
 
 use crate::{
-    corpus_args::{CorrectArgs, CurateArgs},
+    corpus_args::{CorrectArgs, CurateArgs, ExportArgs},
     studio::StudioArgs,
 };
 
@@ -37,6 +37,8 @@ pub enum Command {
     Inspect(InspectArgs),
     /// See, check and correct recordings, corpora and runs in your browser
     Studio(StudioArgs),
+    /// Write a corpus as a LeRobot data set
+    Export(ExportArgs),
     /// Check every checksum and invariant of a corpus, or that recordings read to their end
     Verify {
         /// A corpus, a recording in any known format, or a folder of recordings

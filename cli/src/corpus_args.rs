@@ -3,11 +3,14 @@
 use std::{num::NonZeroUsize, ops::RangeInclusive, path::PathBuf};
 
 use clap::{
-    ArgGroup, Args,
+    ArgAction, ArgGroup, Args,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use playtrace_curator::{Edit, Options};
-use playtrace_schemas::{Mode, Rate, Size, corpus::SplitBy};
+use playtrace_curator::{Edit, Export, Options, Version};
+use playtrace_schemas::{
+    Mode, Rate, Size,
+    corpus::{Split, SplitBy},
+};
 
 #[derive(Args)]
 pub struct CurateArgs {
@@ -118,6 +121,33 @@ impl From<CorrectArgs> for Edit {
             exclude: (exclude || include).then_some(exclude),
             task,
         }
+    }
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    /// The corpus's folder
+    corpus: PathBuf,
+    /// v2.1 is for LeRobot up to 0.3, and v3 for later ones
+    #[arg(long, value_parser = one_of(&[("lerobot-v2.1", Version::V2), ("lerobot-v3", Version::V3)]))]
+    format: Version,
+    /// A new or empty folder
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Raw keys and counts, or the actions that the GameWAM authors' loader reads
+    #[arg(long, default_value = "raw", action = ArgAction::Set, value_parser = one_of(&[("raw", false), ("gamewam", true)]))]
+    layout: bool,
+    /// Only this game
+    #[arg(long, value_name = "NAME")]
+    game: Option<String>,
+    /// Only this split
+    #[arg(long, value_parser = one_of(&[("train", Split::Train), ("val", Split::Val), ("test", Split::Test)]))]
+    split: Option<Split>,
+}
+
+impl From<ExportArgs> for Export {
+    fn from(ExportArgs { corpus, format, out, layout, game, split }: ExportArgs) -> Self {
+        Self { corpus, out, version: format, gamewam: layout, game, split }
     }
 }
 

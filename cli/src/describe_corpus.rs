@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use playtrace_cli::output::Facts;
-use playtrace_curator::{Forgotten, Report, Verified};
+use playtrace_curator::{Exported, Forgotten, Report, Verified};
 use playtrace_schemas::{
     Mode,
     corpus::{CorpusSummary, Fate, LedgerLine, SyncLine},
@@ -19,6 +19,23 @@ pub fn curation(Report { curated, encoded, relabelled, corpus: summary, .. }: &R
         summary.recordings.max(*curated)
     );
     corpus(summary) + &Facts::default().add("this time", work).text()
+}
+
+pub fn export(
+    Exported { episodes, steps, seconds, frames_encoded, left_out }: &Exported,
+) -> String {
+    let mut facts = Facts::default();
+    facts
+        .add("exported", format_args!("{steps} steps, {}", duration(*seconds)))
+        .add("episodes", episodes)
+        .add(
+            "frames",
+            format_args!("{} copied, {frames_encoded} encoded again", steps - frames_encoded),
+        );
+    for (reason, steps) in left_out {
+        facts.add("left out", format_args!("{reason}: {steps} steps"));
+    }
+    facts.text()
 }
 
 pub fn verification(Verified { recordings, files, steps, failed }: &Verified) -> String {

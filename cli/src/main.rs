@@ -42,6 +42,8 @@ fn main() -> ExitCode {
         Command::Correct(args) => correct(args, format),
         Command::Inspect(args) => inspect(args, format),
         Command::Studio(args) => studio::serve(&args, format),
+        Command::Export(args) => playtrace_curator::export(&args.into(), &Terminal::default())
+            .and_then(|exported| format.print(&exported, describe_corpus::export)),
         Command::Verify { path } => verify(&path, format),
         Command::Forget { paths, tester } => forget(&paths, &tester, format),
         #[cfg(not(target_os = "macos"))]

@@ -17,6 +17,7 @@ mod correct;
 mod cut;
 mod duplicates;
 mod evidence;
+mod export;
 mod forget;
 mod ingest;
 mod intake;
@@ -51,6 +52,7 @@ use serde::Serialize;
 
 pub use correct::{Edit, correct};
 pub use cut::{cut, finish_cut};
+pub use export::{Export, Exported, Version, export};
 pub use forget::{Forgotten, forget};
 pub use intake::curate;
 pub use preview::Preview;

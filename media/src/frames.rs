@@ -68,6 +68,14 @@ impl Video {
         self.size
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn matrix(&self) -> Matrix {
+        self.matrix
+    }
+
     /// Each frame's timestamp, rising.
     pub fn times_ns(&self) -> &[i64] {
         &self.times_ns
@@ -129,6 +137,10 @@ impl Frame {
     /// The time of the key frame that decoding it starts from.
     pub fn key_time_ns(&self) -> Option<i64> {
         self.key().map(|key| key.time_ns)
+    }
+
+    pub fn is_key(&self) -> bool {
+        self.key_time_ns() == Some(self.time_ns)
     }
 
     /// Whether both are decoded from the same key frame.

@@ -13,6 +13,7 @@ mod frames;
 mod picture;
 mod reader;
 mod scaler;
+mod splice;
 mod writer;
 
 pub use cursor::{arrow_cursor, draw_cursor};
@@ -23,6 +24,7 @@ pub use frames::{Frame, FrameDecoder, Video};
 pub use picture::{Matrix, Picture};
 pub use reader::VideoReader;
 pub use scaler::{Scaler, halve_plane};
+pub use splice::Splicer;
 pub use writer::{EncodedPart, PartEncoder, VideoWriter};
 
 /// FFmpeg's own log is silenced: its errors come back as ours, with the file's name.

@@ -63,6 +63,10 @@ impl VideoWriter {
         self.size
     }
 
+    pub(crate) fn parameters(&self) -> codec::Parameters {
+        (&self.session.encoder).into()
+    }
+
     /// Timestamps must rise. A `key` frame can be decoded with none before it.
     pub fn write(&mut self, picture: &Picture, timestamp: i64, key: bool) -> Result<()> {
         assert_eq!(picture.size(), self.size);
@@ -117,7 +121,7 @@ pub struct PartEncoder {
     frames: i64,
 }
 
-pub struct EncodedPart(Vec<Packet>);
+pub struct EncodedPart(pub(crate) Vec<Packet>);
 
 impl PartEncoder {
     pub fn new(size: Size, rate: Rate, matrix: Matrix) -> Result<Self> {

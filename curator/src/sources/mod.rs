@@ -13,7 +13,7 @@ mod virtual_keys;
 mod vpt;
 
 pub use discover::search;
-pub use lerobot::TASK_EVENT;
+pub use lerobot::{MINECRAFT, MINECRAFT_PICTURE, TASK_EVENT, VIZDOOM, VIZDOOM_DEGREES};
 pub use native::Native;
 
 /// Enough of a hash that no two recordings share it.

@@ -174,7 +174,7 @@ fn check_video(path: &Path, entry: &Entry, episodes: &[Episode]) -> Result<()> {
     };
     let starts_on_key = |episode: &Episode| {
         let frame = episode.video_start.and_then(|start| video.frame(start as usize));
-        frame.is_some_and(|frame| frame.key_time_ns() == Some(frame.time_ns()))
+        frame.is_some_and(|frame| frame.is_key())
     };
     let broken = first_broken([
         (

@@ -2,6 +2,7 @@ mod corpus;
 mod corrections;
 mod cut;
 mod damage;
+mod export;
 mod flags;
 mod lerobot;
 mod modes;

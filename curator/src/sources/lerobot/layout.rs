@@ -13,9 +13,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::meta::Info;
-use crate::timeline::{ENGINE, UNKNOWN_GAME};
+use crate::{
+    export::native,
+    timeline::{ENGINE, UNKNOWN_GAME},
+};
 
-pub const COLUMNS: [&str; 5] = [
+pub const COLUMNS: [&str; 6] = [
+    native::STEP,
     "episode_index",
     "action",
     "observation.state",
@@ -24,11 +28,11 @@ pub const COLUMNS: [&str; 5] = [
 ];
 
 /// The GameWAM authors' two layouts, in the terms of the built-in profiles.
-const MINECRAFT: &str = "pitch yaw forward back left right jump sneak sprint attack use drop inventory \
+pub const MINECRAFT: &str = "pitch yaw forward back left right jump sneak sprint attack use drop inventory \
                          hotbar.1 hotbar.2 hotbar.3 hotbar.4 hotbar.5 hotbar.6 hotbar.7 hotbar.8 hotbar.9";
-const VIZDOOM: &str = "attack forward back left right sprint turn_left turn_right yaw";
-const VIZDOOM_DEGREES: f64 = 10.0;
-const MINECRAFT_PICTURE: [f64; 2] = [640.0, 360.0];
+pub const VIZDOOM: &str = "attack forward back left right sprint turn_left turn_right yaw";
+pub const VIZDOOM_DEGREES: f64 = 10.0;
+pub const MINECRAFT_PICTURE: [f64; 2] = [640.0, 360.0];
 
 #[derive(Serialize, Deserialize)]
 pub struct Row {
@@ -42,6 +46,8 @@ pub struct Row {
     valid: Value,
     #[serde(default, rename = "observation.state_dim_is_pad")]
     padding: Value,
+    #[serde(default, rename = "playtrace.step_v1", skip_serializing_if = "Option::is_none")]
+    whole: Option<String>,
 }
 
 #[derive(Debug)]
@@ -62,6 +68,8 @@ enum Meaning {
     },
     /// Kept as it is, in the next slot of `pad_axes`.
     Axis,
+    /// In an export of ours, whose rows also have their whole steps.
+    Exported(String),
 }
 
 #[derive(Debug)]
@@ -82,6 +90,16 @@ impl Layout {
             .context("it has no `action` feature, so no input to learn from")?;
         let (mut names, state) = (action.names(), info.features.get("observation.state"));
         let state_slots = state.map(|state| state.names()).unwrap_or_default();
+        if info.features.contains_key(native::STEP) {
+            let axes = names.iter().filter_map(|name| name.strip_prefix(native::AXIS));
+            return Ok(Self {
+                game: info.robot_type.as_deref().unwrap_or(UNKNOWN_GAME).into(),
+                state_slots,
+                pad_slots: axes.map(String::from).collect(),
+                meanings: names.into_iter().map(Meaning::Exported).collect(),
+                degrees_per_count: None,
+            });
+        }
         let has_state = |name: &str| state_slots.iter().any(|slot| slot == name);
         let authors = match names.len() {
             22 if has_state("is_gui_open") => Some(("minecraft", MINECRAFT, 1.0)),
@@ -111,6 +129,14 @@ impl Layout {
     }
 
     pub fn steps(&self, rows: &[Row], rate: Rate) -> Result<Vec<Step>> {
+        let exported = |meaning: &Meaning| match meaning {
+            Meaning::Exported(name) => Some(name.clone()),
+            _ => None,
+        };
+        let names: Vec<String> = self.meanings.iter().filter_map(exported).collect();
+        if !names.is_empty() {
+            return whole_steps(rows, &names, rate);
+        }
         let step = |(index, row): (usize, &Row)| {
             let t_ns = rate.start_ns(index as i64);
             let mut step = Step { t_ns, frame_t_ns: Some(t_ns), ..Step::default() };
@@ -161,6 +187,7 @@ impl Layout {
                     }
                 }
                 Meaning::Counts { axis } => *counts[*axis] = value,
+                Meaning::Exported(_) => {}
                 Meaning::Wheel => step.wheel = value,
                 Meaning::Axis => step.pad_axes.get_or_insert_default().push(value as f32),
                 Meaning::Held { action, control } => {
@@ -204,6 +231,32 @@ impl Layout {
             (step.cursor_y, step.cursor_dy) = (Some(y / height), Some(step.mouse_dy / height));
         }
     }
+}
+
+/// They must still agree with the columns that other programs read and may have changed.
+fn whole_steps(rows: &[Row], action_names: &[String], rate: Rate) -> Result<Vec<Step>> {
+    let mut steps = Vec::<Step>::new();
+    for (index, row) in rows.iter().enumerate() {
+        let agrees = |step: &Step| {
+            let stored =
+                |column| numbers(column).into_iter().map(|it| it.map(|value| value as f32));
+            let state = step.state.iter().flatten().map(|value| Some(value.unwrap_or(0.0) as f32));
+            let due_ns =
+                steps.first().map(|first| first.t_ns.saturating_add(rate.start_ns(index as i64)));
+            stored(&row.action).eq(native::action(step, action_names).into_iter().map(Some))
+                && (step.state.is_none() || stored(&row.state).eq(state))
+                && due_ns.is_none_or(|due_ns| due_ns.abs_diff(step.t_ns) <= 1)
+        };
+        let step = row.whole.as_deref().and_then(|text| native::parse(text).ok()).filter(agrees);
+        steps.push(step.with_context(|| {
+            let remedy = format!(
+                "take {} out of its meta/info.json to read its actions alone",
+                native::STEP
+            );
+            format!("row {index} has been changed since it was exported; {remedy}")
+        })?);
+    }
+    Ok(steps)
 }
 
 /// With `controls`, the names are known to be their game's actions.

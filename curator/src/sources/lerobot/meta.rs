@@ -63,6 +63,9 @@ impl Feature {
 pub struct Episode {
     pub index: u64,
     pub task: String,
+    /// Only our own exports have these two.
+    pub game: Option<String>,
+    pub tester: Option<String>,
     /// The row at which the event that it was cut for happens.
     pub anchor: Option<usize>,
     pub data: String,
@@ -130,6 +133,7 @@ impl Info {
 
     fn episode(&self, row: &Row) -> Result<Episode> {
         let number = |name: &str| row.get(name).and_then(Value::as_u64);
+        let text = |name: &str| row.get(name).and_then(Value::as_str).map(String::from);
         let index = number("episode_index").context("an episode has no episode_index")?;
         let video_key = self.video_keys().next();
         let of_video = format!("videos/{}", video_key.map_or("", |key| key));
@@ -149,6 +153,8 @@ impl Info {
         Ok(Episode {
             index,
             task: tasks.and_then(|tasks| tasks.last()?.as_str()).unwrap_or_default().into(),
+            game: text("playtrace/game"),
+            tester: text("playtrace/tester"),
             anchor: number("event_anchor_frame_idx_in_clip").map(|row| row as usize),
             data: path(&self.data_path, "data")?,
             rows: rows.map(|(from, to)| from as usize..to as usize),

@@ -16,6 +16,7 @@ use playtrace_schemas::{Rate, SECOND_NS};
 use super::{id_from, paths::inside, stepped::Rows};
 use crate::timeline::{Emit, Input, Repairs, Source, SourceInfo};
 use layout::{COLUMNS, Layout, Row};
+pub use layout::{MINECRAFT, MINECRAFT_PICTURE, VIZDOOM, VIZDOOM_DEGREES};
 use meta::{Episode, Info, read_rows};
 
 pub const INFO: &str = "meta/info.json";
@@ -117,7 +118,8 @@ impl Input for LeRobot {
         let identity = serde_json::to_vec(&(&set.kind, episode.index, &episode.task, &rows))?;
         let rate = rate.unwrap_or(set.rate);
         let info = SourceInfo {
-            game: set.layout.game.clone(),
+            game: episode.game.as_ref().unwrap_or(&set.layout.game).clone(),
+            tester: episode.tester.clone().unwrap_or_default(),
             task: episode.task.clone(),
             has_video: video.is_some(),
             state_slots: set.layout.state_slots.clone(),

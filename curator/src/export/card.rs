@@ -1,0 +1,95 @@
+//! The data-set card, with the header that the Hugging Face Hub reads.
+
+use std::collections::BTreeMap;
+
+use super::{Export, Exported, Layout, Version, files::Written, native, plan::Plan};
+
+pub fn text(
+    export: &Export,
+    plan: &Plan,
+    layout: &dyn Layout,
+    episodes: &[Written],
+    exported: &Exported,
+) -> String {
+    let version = if export.version == Version::V2 { "v2.1" } else { "v3.0" };
+    let mut groups = BTreeMap::<_, (usize, usize)>::new();
+    for Written { source, rows, .. } in episodes {
+        let (count, steps) = groups.entry((&source.game, source.split.name())).or_default();
+        (*count, *steps) = (*count + 1, *steps + rows.len());
+    }
+    let contents = groups.iter().map(|((game, split), (count, steps))| {
+        let minutes = *steps as f64 / plan.rate.per_second() as f64 / 60.0;
+        format!("| {} | {split} | {count} | {steps} | {minutes:.1} |\n", plain(game))
+    });
+    let features = layout.features().into_iter().map(|feature| {
+        let names: Vec<String> = feature.names.iter().map(|name| plain(name)).collect();
+        format!("| `{}` | {} |\n", feature.name, names.join(", "))
+    });
+    let units = match export.gamewam {
+        true => "Actions and state are in the layout of GameWAM's loader.".into(),
+        false => format!(
+            "Mouse motion is in raw counts, right and down, and the wheel in notches. Keys are physical, by \
+             their W3C codes, and 1 if down at any time in the frame. `{}` has the whole step as \
+             JSON, with its cursor, flags and marks.",
+            native::STEP
+        ),
+    };
+    let left_out = exported
+        .left_out
+        .iter()
+        .map(|(why, steps)| format!("- Left out as `{why}`: {steps} frames.\n"));
+    format!(
+        "---
+tags:
+- LeRobot
+- playtrace
+- video-games
+configs:
+- config_name: default
+  data_files: data/*/*.parquet
+---
+
+# Recorded play
+
+{size} video at {rate} frames a second, with the player's input, in LeRobot's format {version}. A frame's action is \
+what the player did after seeing it. playtrace {ours} exported it.
+
+| Game | Split | Episodes | Frames | Minutes |
+|---|---|---|---|---|
+{contents}
+| Feature | Elements |
+|---|---|
+| `{camera}` | The game's picture, stretched to size |
+{features}
+{units}
+
+## Limits
+
+- Whether a frame shows gameplay or a GUI was inferred by a program, unless the game or a correction gave it.
+- Idle, doubtful and duplicate frames are included.
+- What was typed in the game can be read from the keys, and each episode's listing names its tester's id.
+{left_out}
+## Licence
+
+None is stated. Before sharing this, add the licence, the testers' consent, and credit for any source data set and \
+for the games. On the Hub, tag the repository `{version}`.
+",
+        size = plan.size,
+        rate = plan.rate,
+        ours = env!("CARGO_PKG_VERSION"),
+        camera = layout.camera(),
+        contents = contents.collect::<String>(),
+        features = features.collect::<String>(),
+        left_out = left_out.collect::<String>(),
+    )
+}
+
+/// A user's text, which Markdown then leaves alone.
+fn plain(text: &str) -> String {
+    let escaped = |c: char| match c {
+        '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' | '_' => format!("\\{c}"),
+        _ if c.is_control() => " ".into(),
+        _ => c.into(),
+    };
+    text.chars().map(escaped).collect()
+}

@@ -1,0 +1,223 @@
+//! Corpora into LeRobot, and back. `scripts/test-lerobot` has LeRobot's own readers load them.
+
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, StringArray};
+use parquet::arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder};
+use playtrace_curator::{Edit, Export, Exported, Options, Version, correct, export};
+use playtrace_schemas::{
+    Mode, Rate, Size,
+    corpus::{Correction, Step},
+    progress::Collected,
+};
+use playtrace_testbed::{Corpus, copy_folder, fixture, number_in, write_numbered, write_recording};
+
+use crate::{Bench, actions};
+
+fn numbered() -> Bench {
+    let bench = Bench::new();
+    write_numbered(&bench.path("in")).unwrap();
+    bench.curate();
+    bench
+}
+
+fn stored(name: &str) -> Bench {
+    let bench = Bench::new();
+    copy_folder(&fixture(name), &bench.path("corpus")).unwrap();
+    bench
+}
+
+fn request(bench: &Bench, version: Version) -> Export {
+    let (corpus, out) = (bench.path("corpus"), bench.path("exported"));
+    Export { corpus, out, version, gamewam: false, game: None, split: None }
+}
+
+/// The export's own pictures, in order, and the corpus that it curates into with its episodes in that order.
+fn round_trip(request: &Export) -> (Exported, Vec<u8>, Corpus) {
+    let exported = export(request, &Collected::default()).unwrap();
+    let files = playtrace_testbed::snapshot(&request.out.join("videos")).unwrap();
+    let pictures =
+        files.keys().flat_map(|name| decoded(&request.out.join("videos").join(name))).collect();
+    let back = Bench::new();
+    let mut corpus = back.curate_with(&back.options(&request.out));
+    let number = |id: &str| id.rsplit('-').nth(1).unwrap().to_owned();
+    corpus.episodes.sort_by_key(|episode| number(&episode.episode_id));
+    corpus.steps.sort_by_key(|step| number(&step.episode_id));
+    let shown: Vec<usize> =
+        corpus.pictures().unwrap().iter().map(|rgb| number_in(rgb, 224)).collect();
+    if corpus.episodes[0].game == "shades" && corpus.steps[0].pad_axes.is_some() {
+        assert_eq!(shown, corpus.column(|step| step.mouse_dx as usize));
+    }
+    (exported, pictures, corpus)
+}
+
+fn decoded(video: &std::path::Path) -> Vec<u8> {
+    let mut ffmpeg = std::process::Command::new("ffmpeg");
+    let output = ffmpeg
+        .args(["-v", "error", "-i"])
+        .arg(video)
+        .args(["-f", "rawvideo", "-pix_fmt", "rgb24", "-"])
+        .output()
+        .unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+    output.stdout
+}
+
+fn unnamed<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<Step> {
+    steps
+        .into_iter()
+        .map(|step| Step { episode_id: String::new(), step: 0, ..step.clone() })
+        .collect()
+}
+
+#[test]
+fn the_same_steps_come_back_and_the_video_is_copied() {
+    for version in [Version::V2, Version::V3] {
+        let real = Bench::new();
+        real.curate_with(&Options {
+            task: Some("café <b>".into()),
+            ..real.options(fixture("v1/recording"))
+        });
+        for bench in [numbered(), real] {
+            let (corpus, (exported, pictures, back)) =
+                (bench.corpus(), round_trip(&request(&bench, version)));
+            assert_eq!(unnamed(&back.steps), unnamed(&corpus.steps));
+            let facts = |corpus: &Corpus| {
+                let facts = corpus
+                    .episodes
+                    .iter()
+                    .cloned()
+                    .map(|it| (it.game, it.tester, it.task, it.steps));
+                facts.collect::<Vec<_>>()
+            };
+            assert_eq!(facts(&back), facts(&corpus));
+            assert_eq!(exported.frames_encoded, 0);
+            assert!(pictures == corpus.pictures().unwrap().concat());
+        }
+    }
+}
+
+#[test]
+fn excluded_steps_stay_out_and_only_the_frames_before_the_next_key_frame_are_encoded() {
+    for version in [Version::V2, Version::V3] {
+        let bench = numbered();
+        let edit = Edit {
+            episode_id: "numbered-0000".into(),
+            steps: Some(45..=52),
+            exclude: Some(true),
+            ..Edit::default()
+        };
+        correct(&bench.path("corpus"), edit, &Collected::default()).unwrap();
+        let (exported, _, back) = round_trip(&request(&bench, version));
+        assert_eq!(
+            (exported.episodes, exported.frames_encoded, exported.left_out["excluded"]),
+            (3, 11, 8)
+        );
+        let steps = bench.corpus().steps;
+        assert_eq!(
+            unnamed(&back.steps),
+            unnamed(steps.iter().filter(|step| !step.has_flag("excluded")))
+        );
+        assert!(
+            !std::fs::read_to_string(bench.path("exported/meta/info.json"))
+                .unwrap()
+                .contains("KeyP")
+        );
+    }
+}
+
+#[test]
+fn a_long_episode_is_cut_at_key_frames_into_parts_that_lerobot_can_time() {
+    let bench = Bench::new();
+    let manifest = playtrace_schemas::recording::Manifest {
+        fps: Rate::hz(1),
+        ..playtrace_testbed::recording_manifest("long")
+    };
+    playtrace_testbed::write_recording_with(&bench.path("in"), &manifest, 1100, &[]).unwrap();
+    bench.curate_with(&Options {
+        rate: Some(Rate::hz(1)),
+        size: Some(Size::new(32, 32)),
+        ..bench.options("in")
+    });
+    let (exported, _, back) = round_trip(&request(&bench, Version::V3));
+    let lengths: Vec<u32> = back.episodes.iter().map(|episode| episode.steps).collect();
+    assert!(
+        lengths.len() == 2 && lengths.iter().all(|steps| steps.abs_diff(550) < 16),
+        "{lengths:?}"
+    );
+    assert_eq!((exported.steps, exported.frames_encoded), (1100, 0));
+    assert!(bench.path("exported/data/chunk-000/file-001.parquet").exists());
+}
+
+#[test]
+fn a_version_1_corpus_exports() {
+    let bench = stored("v1/corpus");
+    let (_, _, back) = round_trip(&request(&bench, Version::V3));
+    let input =
+        |corpus: &Corpus| corpus.column(|step| (step.keys.clone(), step.mouse_dx, step.mode));
+    assert_eq!(input(&back), input(&bench.corpus()));
+}
+
+#[test]
+fn gamewams_layout_keeps_actions_turns_and_modes() {
+    let bench = Bench::new();
+    write_recording(&bench.path("in"), "a", 6).unwrap();
+    let corpus =
+        bench.curate_with(&Options { game: Some("minecraft".into()), ..bench.options("in") });
+    let (_, _, back) = round_trip(&Export { gamewam: true, ..request(&bench, Version::V2) });
+    assert_eq!(actions(&back), actions(&corpus));
+    let turns = |corpus: &Corpus| {
+        corpus.column(|step| (step.mode, step.yaw_deg.map(|it| it as f32), step.cursor_x))
+    };
+    assert_eq!(turns(&back), turns(&corpus));
+    assert!(back.steps.iter().any(|step| step.mode == Some(Mode::Gui)));
+}
+
+#[test]
+fn what_cannot_be_exported_is_refused_with_its_remedy_and_leaves_nothing() {
+    let bench = numbered();
+    let refusal = |request: Export| {
+        let error = export(&request, &Collected::default()).unwrap_err();
+        assert!(!bench.path("exported").exists());
+        format!("{error:#}")
+    };
+    let plain = || request(&bench, Version::V2);
+    assert!(refusal(Export { gamewam: true, ..plain() }).contains("give its profile"));
+    assert!(
+        refusal(Export { gamewam: true, version: Version::V3, ..plain() }).contains("only v2.1")
+    );
+    assert!(
+        refusal(Export { game: Some("chess".into()), ..plain() }).contains("no play with video")
+    );
+    assert!(refusal(Export { out: bench.path("in"), ..plain() }).contains("holds a recording"));
+
+    let unchanged = Correction::of_steps("numbered", &[0], Rate::hz(20), 0..1);
+    Correction { exclude: Some(true), ..unchanged }.append(&bench.path("corpus")).unwrap();
+    assert!(refusal(plain()).contains("not applied"));
+    write_recording(&bench.path("other"), "other", 2).unwrap();
+    bench.curate_with(&Options { rate: Some(Rate::hz(10)), ..bench.options("other") });
+    assert!(refusal(plain()).contains("--rate 20 --size 224x224"));
+}
+
+#[test]
+fn a_row_whose_action_no_longer_agrees_with_its_step_is_refused() {
+    let bench = numbered();
+    export(&request(&bench, Version::V2), &Collected::default()).unwrap();
+    let path = bench.path("exported/data/chunk-000/episode_000000.parquet");
+    let reader =
+        ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&path).unwrap()).unwrap();
+    let batch = reader.build().unwrap().next().unwrap().unwrap();
+    let mut columns = batch.columns().to_vec();
+    let texts = columns.pop().unwrap();
+    let texts = texts.as_any().downcast_ref::<StringArray>().unwrap().iter().flatten();
+    columns.push(Arc::new(StringArray::from_iter_values(
+        texts.map(|text| text.replace("KeyP", "KeyO")),
+    )));
+    let mut writer =
+        ArrowWriter::try_new(std::fs::File::create(&path).unwrap(), batch.schema(), None).unwrap();
+    writer.write(&RecordBatch::try_new(batch.schema(), columns).unwrap()).unwrap();
+    writer.close().unwrap();
+    let back = Bench::new();
+    let (report, _) = back.attempt(&back.options(bench.path("exported")));
+    assert!(report.failed[0].cause.contains("row 50 has been changed"), "{:?}", report.failed);
+}
