@@ -97,6 +97,21 @@ pub fn leave_half_the_cores(models: u16) {
     }
 }
 
+/// Keeps this thread's tensor work on this thread. With a second team, OpenMP has more threads than
+/// cores, and then sleeps between the model's kernels instead of spinning.
+pub(crate) fn work_alone() {
+    // libtorch sets a thread's number when it is first asked, and would undo this.
+    tch::get_num_threads();
+    #[cfg(unix)]
+    // SAFETY: this is the function's signature in OpenMP, and it affects only the calling thread.
+    unsafe {
+        let process = libloading::os::unix::Library::this();
+        if let Ok(set) = process.get::<unsafe extern "C" fn(i32)>(b"omp_set_num_threads") {
+            set(1);
+        }
+    }
+}
+
 /// Each step frees its tensors and asks for the same again. By default glibc hands them back to
 /// the kernel, and the next step pays a page fault for every 4 KB.
 fn keep_freed_memory() {

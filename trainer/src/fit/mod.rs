@@ -20,6 +20,7 @@ use tch::{Kind, Tensor};
 use crate::{
     adamw::learning_rate,
     config::Training,
+    device::work_alone,
     params::{Gradient, Params},
     team::{PATIENCE, Team},
     tensors,
@@ -108,10 +109,16 @@ impl Job<'_> {
             self.team.all_have(&format!("{:?} {first}", std::path::absolute(&self.checkpoint)?))?,
             "the processes have different runs or checkpoints; all must see the same --out"
         );
+        let is_on_cpu = !self.params.device.is_cuda();
         // The passes of one step more try out the last weights.
         let inputs = (first + 1..=last + u64::from(first < last))
             .flat_map(|step| passes.iter().cloned().map(move |examples| Pass { step, examples }))
-            .map(&mut prepare);
+            .map(|pass| {
+                if is_on_cpu {
+                    work_alone();
+                }
+                prepare(pass)
+            });
         let log = self.team.leads().then(|| Log::reopen(self, first)).transpose()?;
         let mut fitting = Fitting { job: self, control, state, log, unread: None };
         let (gradient, watchdog) = (Gradient::of(self.params), self.team.watchdog());
