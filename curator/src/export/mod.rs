@@ -84,6 +84,13 @@ pub fn export(export: &Export, progress: &dyn Progress) -> Result<Exported> {
         true => gamewam::layout_for(&plan),
         false => Box::new(native::Native::of(&plan)),
     };
+    let lacks_input = plan.recordings.iter().filter(|recording| recording.has_only_actions).count();
+    if lacks_input > 0 && !export.gamewam {
+        progress.warn(&format!(
+            "recordings with the game's actions but no raw input, whose `action` is all 0: {lacks_input}; \
+             --layout gamewam exports those"
+        ));
+    }
     let (was_there, _lock) = (export.out.exists(), WriteLock::take(&export.out)?);
     folder::expect_free(&export.out)?;
     write(export, &plan, &*layout, progress).inspect_err(|_| clear(&export.out, was_there))

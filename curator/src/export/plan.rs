@@ -35,6 +35,7 @@ pub struct Planned<'a> {
     pub keys: BTreeSet<String>,
     pub buttons: BTreeSet<String>,
     pub pad_buttons: BTreeSet<String>,
+    pub has_only_actions: bool,
     episodes: Vec<Episode>,
     /// Unbroken runs of rows, each with its episode's number.
     runs: Vec<(usize, Range<usize>)>,
@@ -110,11 +111,13 @@ impl<'a> Planned<'a> {
             keys: Vec<String>,
             buttons: Vec<String>,
             pad_buttons: Option<Vec<String>>,
+            actions: Option<Vec<String>>,
             flags: Vec<String>,
         }
         let video = entry.video.as_ref().context("it has no video")?;
-        let (keys, buttons, pad_buttons, episodes, runs) = Default::default();
-        let mut planned = Self { entry, video, keys, buttons, pad_buttons, episodes, runs };
+        let (keys, buttons, pad_buttons, has_only_actions, episodes, runs) = Default::default();
+        let mut planned =
+            Self { entry, video, keys, buttons, pad_buttons, has_only_actions, episodes, runs };
         read_table(&entry.episodes.verified_in(&export.corpus)?, |episode| {
             planned.episodes.push(episode);
             Ok(())
@@ -122,7 +125,7 @@ impl<'a> Planned<'a> {
         let (path, mut episodes, mut rows) = (entry.steps.verified_in(&export.corpus)?, 0, 0);
         read_columns(
             &path,
-            Some(&["step", "keys", "buttons", "pad_buttons", "flags"]),
+            Some(&["step", "keys", "buttons", "pad_buttons", "actions", "flags"]),
             |row: Row| {
                 episodes += usize::from(row.step == 0);
                 rows += 1;
@@ -134,12 +137,16 @@ impl<'a> Planned<'a> {
                     Some((_, run)) => run.end = rows,
                     None => planned.runs.push((episodes - 1, rows - 1..rows)),
                 }
+                planned.has_only_actions |= row.actions.is_some_and(|actions| !actions.is_empty());
                 planned.keys.extend(row.keys);
                 planned.buttons.extend(row.buttons);
                 planned.pad_buttons.extend(row.pad_buttons.into_iter().flatten());
                 Ok(())
             },
         )?;
+        planned.has_only_actions &= [&planned.keys, &planned.buttons, &planned.pad_buttons]
+            .iter()
+            .all(|held| held.is_empty());
         Ok(planned)
     }
 

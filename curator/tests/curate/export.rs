@@ -10,7 +10,9 @@ use playtrace_schemas::{
     corpus::{Correction, Step},
     progress::Collected,
 };
-use playtrace_testbed::{Corpus, copy_folder, fixture, number_in, write_numbered, write_recording};
+use playtrace_testbed::{
+    Act, Corpus, Panorama, copy_folder, fixture, number_in, write_numbered, write_recording,
+};
 
 use crate::{Bench, actions};
 
@@ -163,8 +165,9 @@ fn gamewams_layout_keeps_actions_turns_and_modes() {
     let bench = Bench::new();
     write_recording(&bench.path("in"), "a", 6).unwrap();
     let corpus =
-        bench.curate_with(&Options { game: Some("minecraft".into()), ..bench.options("in") });
+        bench.curate_with(&Options { game: Some("minetest".into()), ..bench.options("in") });
     let (_, _, back) = round_trip(&Export { gamewam: true, ..request(&bench, Version::V2) });
+    assert_eq!(back.episodes[0].game, "minecraft");
     assert_eq!(actions(&back), actions(&corpus));
     let turns = |corpus: &Corpus| {
         corpus.column(|step| (step.mode, step.yaw_deg.map(|it| it as f32), step.cursor_x))
@@ -220,4 +223,15 @@ fn a_row_whose_action_no_longer_agrees_with_its_step_is_refused() {
     let back = Bench::new();
     let (report, _) = back.attempt(&back.options(bench.path("exported")));
     assert!(report.failed[0].cause.contains("row 50 has been changed"), "{:?}", report.failed);
+}
+
+#[test]
+fn a_duplicate_that_is_exported_alone_comes_back_as_no_duplicate() {
+    let mut plays = ["a", "b"].map(|id| Panorama::new(id, 1, &[(Act::Turn, 100)]));
+    plays[1].manifest.game = "copy".into();
+    let bench = Bench::playing(&plays.each_ref());
+    assert!(bench.curate().steps[150].has_flag("duplicate"));
+    let (.., back) =
+        round_trip(&Export { game: Some("copy".into()), ..request(&bench, Version::V3) });
+    assert!(back.steps.iter().all(|step| !step.has_flag("duplicate")));
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
     KeyCode, Mode, Rate,
-    corpus::Step,
+    corpus::{Step, flag},
     profile::{Controls, Profile},
     recording::{Button, LARGEST_MOVE, PAD_BUTTONS},
 };
@@ -18,7 +18,8 @@ use crate::{
     timeline::{ENGINE, UNKNOWN_GAME},
 };
 
-pub const COLUMNS: [&str; 6] = [
+pub const COLUMNS: [&str; 7] = [
+    "mode",
     native::STEP,
     "episode_index",
     "action",
@@ -48,6 +49,9 @@ pub struct Row {
     padding: Value,
     #[serde(default, rename = "playtrace.step_v1", skip_serializing_if = "Option::is_none")]
     whole: Option<String>,
+    /// Read only in our own exports.
+    #[serde(default, skip_serializing)]
+    mode: Value,
 }
 
 #[derive(Debug)]
@@ -102,6 +106,7 @@ impl Layout {
         }
         let has_state = |name: &str| state_slots.iter().any(|slot| slot == name);
         let authors = match names.len() {
+            _ if names.iter().any(|name| name == "mouse_dx") => None,
             22 if has_state("is_gui_open") => Some(("minecraft", MINECRAFT, 1.0)),
             9 if has_state("HEALTH") => Some(("doom", VIZDOOM, VIZDOOM_DEGREES)),
             _ => None,
@@ -126,6 +131,10 @@ impl Layout {
             state_slots,
             meanings,
         })
+    }
+
+    pub fn is_the_authors(&self) -> bool {
+        self.degrees_per_count.is_some()
     }
 
     pub fn steps(&self, rows: &[Row], rate: Rate) -> Result<Vec<Step>> {
@@ -240,11 +249,14 @@ fn whole_steps(rows: &[Row], action_names: &[String], rate: Rate) -> Result<Vec<
         let agrees = |step: &Step| {
             let stored =
                 |column| numbers(column).into_iter().map(|it| it.map(|value| value as f32));
-            let state = step.state.iter().flatten().map(|value| Some(value.unwrap_or(0.0) as f32));
+            let state = step.state.clone().unwrap_or_else(|| vec![None; numbers(&row.state).len()]);
+            let modes = Mode::ALL.map(|mode| Some(f32::from(step.mode == Some(mode))));
             let due_ns =
                 steps.first().map(|first| first.t_ns.saturating_add(rate.start_ns(index as i64)));
             stored(&row.action).eq(native::action(step, action_names).into_iter().map(Some))
-                && (step.state.is_none() || stored(&row.state).eq(state))
+                && stored(&row.state).eq(state.iter().map(|it| Some(it.unwrap_or(0.0) as f32)))
+                && stored(&row.valid).eq(state.iter().map(|it| Some(it.is_some().into())))
+                && stored(&row.mode).eq(modes)
                 && due_ns.is_none_or(|due_ns| due_ns.abs_diff(step.t_ns) <= 1)
         };
         let step = row.whole.as_deref().and_then(|text| native::parse(text).ok()).filter(agrees);
@@ -256,6 +268,9 @@ fn whole_steps(rows: &[Row], action_names: &[String], rate: Rate) -> Result<Vec<
             format!("row {index} has been changed since it was exported; {remedy}")
         })?);
     }
+    // These two held for the corpus that it came from, and are judged afresh.
+    let is_own = |name: &String| ![flag::DUPLICATE, flag::OUT_OF_SYNC].contains(&name.as_str());
+    steps.iter_mut().for_each(|step| step.flags.retain(is_own));
     Ok(steps)
 }
 

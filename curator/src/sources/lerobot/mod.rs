@@ -117,8 +117,10 @@ impl Input for LeRobot {
         // Of nothing that changes as the data set grows, or as its videos arrive.
         let identity = serde_json::to_vec(&(&set.kind, episode.index, &episode.task, &rows))?;
         let rate = rate.unwrap_or(set.rate);
+        // The keys of the authors' layouts are worked back through their own game's profile.
+        let own_game = episode.game.as_ref().filter(|_| !set.layout.is_the_authors());
         let info = SourceInfo {
-            game: episode.game.as_ref().unwrap_or(&set.layout.game).clone(),
+            game: own_game.unwrap_or(&set.layout.game).clone(),
             tester: episode.tester.clone().unwrap_or_default(),
             task: episode.task.clone(),
             has_video: video.is_some(),
