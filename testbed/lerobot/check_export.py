@@ -29,7 +29,7 @@ def make_corpus(tools: Path, folder: Path) -> list[list[dict[str, Any]]]:
     """Exclusions cut it into episodes, few of which start on a key frame. Returns their steps."""
 
     def run(*command: object) -> None:
-        subprocess.run(map(str, command), cwd=folder, check=True, capture_output=True)
+        subprocess.run(list(map(str, command)), cwd=folder, check=True, capture_output=True)
 
     run(tools / "playtrace-bench", "studio-recordings", "made")
     # A rate whose steps are no round fraction of a second.
