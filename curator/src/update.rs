@@ -137,7 +137,7 @@ impl<'a> Update<'a> {
             let is_stale = |entry: &&mut Entry| {
                 let has_tables = entry.labelled_files().all(|file| staging.has(file));
                 Ok(!has_tables
-                    || self.corrections.digest_of(&entry.id) != entry.labelling.corrections
+                    || !self.corrections.are_applied_to(entry)
                     || annotator.digest(entry, &digest)? != entry.labelling.digest)
             };
             let stale: Vec<bool> = entries.iter().map(is_stale).collect::<Result<_>>()?;

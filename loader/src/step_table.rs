@@ -9,7 +9,7 @@ use arrow_array::{
 };
 use playtrace_schemas::{
     Mode,
-    corpus::{self, Entry, flag, read_batches, read_table},
+    corpus::{self, Entry, column, flag, read_batches, read_table},
     pilot::{WHEEL_AWAY, WHEEL_TOWARD},
 };
 
@@ -158,11 +158,6 @@ impl Reader<'_> {
         self.table.parts.push(Part { episode_id: episode_id.into(), first_step, episode });
         Ok(())
     }
-}
-
-fn column<'a, T: 'static>(batch: &'a RecordBatch, name: &str) -> Result<&'a T> {
-    let column = batch.column_by_name(name).and_then(|column| column.as_any().downcast_ref());
-    column.with_context(|| format!("it lacks the column {name}"))
 }
 
 /// A column of lists, of which a null one is empty.

@@ -106,6 +106,7 @@ fn read(place: &Place, afresh: bool) -> Result<Arc<Read>> {
 }
 
 fn read_whole(place: &Place) -> Result<Read> {
+    // For its check of links, before a cut is finished through one.
     revision(place)?;
     let has_dropped_a_cut = playtrace_curator::finish_cut(&place.folder)?;
     let (revision, mut timelines) = (revision(place)?, Vec::new());

@@ -1,6 +1,6 @@
 // All that the studio was opened on.
 
-import { get, link } from "./api.js";
+import { link } from "./api.js";
 import { h } from "./dom.js";
 import { counted } from "./format.js";
 import { card, code, empty, heading } from "./parts.js";
@@ -18,9 +18,7 @@ export function linkTo({ kind, name }) {
 }
 
 /** @type {View} */
-export async function home(_query, signal) {
-  /** @type {Place[]} */
-  const places = await get("places", {}, signal);
+export async function home(_query, _signal, places) {
   if (places.length === 0) {
     return empty("Nothing is here any more", "Open a folder with ", code("playtrace studio PATH"));
   }

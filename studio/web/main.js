@@ -57,7 +57,7 @@ async function render(name, query, signal) {
   fill(header, frame(name === "episode" ? "episodes" : name, place));
   const view = VIEWS.get(name);
   if (!view) throw new Error("The studio has no such view. Check the address.");
-  return view(query, signal);
+  return view(query, signal, places);
 }
 
 /**

@@ -18,10 +18,8 @@ const SCORES = [
 ];
 
 /** @type {View} */
-export async function runs(query, signal) {
+export async function runs(query, signal, places) {
   const names = query.getAll("in");
-  /** @type {Place[]} */
-  const places = await get("places", {}, signal);
   const [live, trouble, evaluations] = [h("div"), h("div"), h("div")];
   let [drawn, evaluated, leave] = ["", "", new AbortController()];
   const refresh = async () => {

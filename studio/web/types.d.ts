@@ -6,7 +6,7 @@ type PerMode<T> = Record<Mode, T>;
 type Span = [number, number];
 type Child = Node | string | number | null | undefined | false | Child[];
 type Query = Record<string, string | number | null | undefined>;
-type View = (query: URLSearchParams, signal: AbortSignal) => Promise<Child>;
+type View = (query: URLSearchParams, signal: AbortSignal, places: Place[]) => Promise<Child>;
 /** Makes a figure lead to the episodes that a query finds. */
 type Leads = (query: Query) => string | undefined;
 

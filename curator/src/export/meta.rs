@@ -28,10 +28,6 @@ pub fn write(
     fs_err::create_dir_all(&folder)?;
     let tasks: BTreeMap<usize, &str> =
         episodes.iter().map(|it| (it.task_index, &*it.source.task)).collect();
-    let mut whole = ByFeature::new();
-    for (name, stats) in episodes.iter().flat_map(|episode| &episode.stats) {
-        whole.entry(name).or_default().add(stats);
-    }
     let mut info = info(export, plan, layout, episodes, tasks.len());
     if export.version == Version::V2 {
         let listed = tasks.iter().map(|(index, task)| json!({"task_index": index, "task": task}));
@@ -50,6 +46,10 @@ pub fn write(
     } else {
         write_tasks(&folder.join("tasks.parquet"), &tasks)?;
         write_episodes(&folder.join("episodes/chunk-000"), episodes, camera, plan)?;
+        let mut whole = ByFeature::new();
+        for (name, stats) in episodes.iter().flat_map(|episode| &episode.stats) {
+            whole.entry(name).or_default().add(stats);
+        }
         write_json(&folder.join("stats.json"), &json!(stats(&whole, camera)))?;
         info.extend(object(json!({
             "codebase_version": "v3.0",
@@ -217,7 +217,7 @@ fn write_json(path: &Path, value: &Value) -> Result<()> {
     write_atomically(path, |partial| Ok(fs_err::write(partial, text)?))
 }
 
-fn object(value: Value) -> Map<String, Value> {
+pub fn object(value: Value) -> Map<String, Value> {
     match value {
         Value::Object(fields) => fields,
         _ => unreachable!("it was written as one"),

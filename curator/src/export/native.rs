@@ -1,6 +1,6 @@
 //! Our own layout: raw input as `action`, and beside it each whole step, by which `curate` gives it back.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use anyhow::Result;
 use playtrace_schemas::{
@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Feature, Layout,
+    meta::object,
     plan::{Plan, Planned},
 };
 
@@ -22,6 +23,8 @@ const BUTTON: &str = "mouse_";
 /// A trigger's own name is an axis to other readers.
 const PULLED: &str = "_pulled";
 const MOTION: [&str; 3] = ["mouse_dx", "mouse_dy", "wheel"];
+
+static EMPTY_STEP: LazyLock<Map<String, Value>> = LazyLock::new(|| object(json!(Step::default())));
 
 pub struct Native {
     action: Vec<String>,
@@ -87,40 +90,37 @@ impl Layout for Native {
     }
 
     fn row(&self, step: &Step, entry: &Entry) -> Result<Vec<Vec<f32>>> {
-        let step = self.in_our_slots(step, entry);
-        let state = step.state.clone().unwrap_or_else(|| vec![None; self.state_slots.len()]);
-        let row = [
-            action(&step, &self.action),
-            Mode::ALL.map(|mode| f32::from(step.mode == Some(mode))).into(),
-            state.iter().map(|value| value.unwrap_or(0.0) as f32).collect(),
-            state.iter().map(|value| f32::from(value.is_some())).collect(),
-        ];
+        let row = vectors(&self.in_our_slots(step, entry), &self.action, self.state_slots.len());
         Ok(row.into_iter().filter(|values: &Vec<f32>| !values.is_empty()).collect())
     }
 
     fn whole(&self, step: &Step, entry: &Entry) -> Option<String> {
         let step = Step { episode_id: String::new(), step: 0, ..self.in_our_slots(step, entry) };
-        let (mut columns, empty) = (columns_of(&step), columns_of(&Step::default()));
-        columns.retain(|name, value| empty.get(name) != Some(value));
+        let mut columns = object(json!(step));
+        columns.retain(|name, value| EMPTY_STEP.get(name) != Some(value));
         Some(Value::from(columns).to_string())
     }
 }
 
 pub fn parse(text: &str) -> Result<Step> {
-    let mut columns = columns_of(&Step::default());
+    let mut columns = EMPTY_STEP.clone();
     columns.extend(serde_json::from_str::<Map<String, Value>>(text)?);
     Ok(serde_json::from_value(columns.into())?)
 }
 
-fn columns_of(step: &Step) -> Map<String, Value> {
-    match json!(step) {
-        Value::Object(columns) => columns,
-        _ => unreachable!("a step is a struct"),
-    }
+/// A row's action, mode, state, and which of the state is known.
+pub fn vectors(step: &Step, action_names: &[String], state_slots: usize) -> [Vec<f32>; 4] {
+    let state = step.state.clone().unwrap_or_else(|| vec![None; state_slots]);
+    [
+        action(step, action_names),
+        Mode::ALL.map(|mode| f32::from(step.mode == Some(mode))).into(),
+        state.iter().map(|value| value.unwrap_or(0.0) as f32).collect(),
+        state.iter().map(|value| f32::from(value.is_some())).collect(),
+    ]
 }
 
 /// The values with these names. The step's axes are in the order of theirs.
-pub fn action(step: &Step, names: &[String]) -> Vec<f32> {
+fn action(step: &Step, names: &[String]) -> Vec<f32> {
     let mut axes = step.pad_axes.iter().flatten();
     let has = |held: &[String], name: &str| f32::from(held.iter().any(|found| found == name));
     let value = |name: &String| {

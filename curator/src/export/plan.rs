@@ -68,8 +68,7 @@ impl<'a> Plan<'a> {
             );
         }
         ensure!(
-            seen.iter()
-                .all(|entry| corrections.digest_of(&entry.id) == entry.labelling.corrections),
+            seen.iter().all(|entry| corrections.are_applied_to(entry)),
             "{corpus} has corrections that are not applied; run `playtrace curate --out` it first"
         );
 

@@ -56,7 +56,7 @@ fn broken_in_episode(
     first_broken([
         (
             episode.recording_id == entry.id
-                && episode.episode_id == format!("{}-{number:04}", entry.id),
+                && episode.episode_id == entry.episode_id(number as u64),
             "has the wrong id",
         ),
         (episode.steps > 0, "is empty"),

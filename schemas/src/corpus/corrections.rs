@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::sha256_of;
+use super::{Entry, sha256_of};
 use crate::{Mode, Rate, document::write_atomically, text};
 
 const EXTENSION: &str = "jsonl";
@@ -98,6 +98,11 @@ impl Corrections {
         let json = |lines| serde_json::to_vec(lines).expect("they hold only text and numbers");
         let digest = self.0.get(recording_id).map(|lines| sha256_of(&json(lines))[..16].into());
         digest.unwrap_or_default()
+    }
+
+    /// Whether its tables were made with the corrections that it has now.
+    pub fn are_applied_to(&self, entry: &Entry) -> bool {
+        self.digest_of(&entry.id) == entry.labelling.corrections
     }
 
     pub fn recording_ids(&self) -> impl Iterator<Item = &String> {

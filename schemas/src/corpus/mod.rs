@@ -22,7 +22,8 @@ pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step, flag};
 pub use stats::{ModeStats, Moments, Stats};
 pub use summary::{CorpusSummary, LedgerLine, SyncLine};
 pub use table::{
-    Table, TableWriter, optional, read_batches, read_columns, read_rows, read_table, required,
+    Table, TableWriter, column, optional, read_batches, read_columns, read_rows, read_table,
+    required,
 };
 
 use crate::{

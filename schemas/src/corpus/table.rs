@@ -108,6 +108,12 @@ pub fn read_batches(
     read_part(path, columns, None, visit)
 }
 
+/// One of a batch's columns, as the array that it should be.
+pub fn column<'a, T: 'static>(batch: &'a RecordBatch, name: &str) -> Result<&'a T> {
+    let column = batch.column_by_name(name).and_then(|column| column.as_any().downcast_ref());
+    column.with_context(|| format!("it lacks the column {name}"))
+}
+
 fn read_part(
     path: &Path,
     columns: Option<&[&str]>,

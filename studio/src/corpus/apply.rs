@@ -72,8 +72,7 @@ pub fn status(place: &Place) -> Result<Status> {
     // First, so that a job that is done is never shown beside the corpus from before it.
     let job = locked(&place.corpus.job).clone();
     let (manifest, corrections) = (manifest(place)?, corrections(place)?);
-    let is_pending =
-        |entry: &&Entry| corrections.digest_of(&entry.id) != entry.labelling.corrections;
+    let is_pending = |entry: &&Entry| !corrections.are_applied_to(entry);
     Ok(Status { pending: manifest.recordings.iter().filter(is_pending).count(), job })
 }
 

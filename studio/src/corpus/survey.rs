@@ -12,10 +12,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use arrow_array::{Array, Float32Array, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow_array::{Float32Array, Float64Array, Int64Array, RecordBatch, StringArray};
 use playtrace_schemas::{
     Mode, PerMode,
-    corpus::{Entry, Manifest, read_batches},
+    corpus::{Entry, Manifest, column, read_batches},
 };
 use rayon::prelude::*;
 use serde::Serialize;
@@ -138,10 +138,7 @@ fn digest(place: &Place, entry: &Entry) -> Result<Digest> {
 }
 
 impl Digest {
-    fn add(&mut self, batch: &RecordBatch, episodes: &mut u32) -> Option<()> {
-        fn column<'a, T: Array + 'static>(batch: &'a RecordBatch, name: &str) -> Option<&'a T> {
-            batch.column_by_name(name)?.as_any().downcast_ref()
-        }
+    fn add(&mut self, batch: &RecordBatch, episodes: &mut u32) -> Result<()> {
         let [steps, times_ns] = ["step", "t_ns"].map(|name| column::<Int64Array>(batch, name));
         let [across, down] =
             ["mouse_dx", "mouse_dy"].map(|name| column::<Float64Array>(batch, name));
@@ -156,7 +153,10 @@ impl Digest {
                     bins[bin_of(counts.value(row))] += 1;
                 }
             }
-            let (episode, confidence) = (episodes.checked_sub(1)?, confidences.value(row));
+            let (episode, confidence) = (
+                episodes.checked_sub(1).context("it does not begin with step 0")?,
+                confidences.value(row),
+            );
             let goes_on = |last: &&mut Labelled| {
                 (last.episode, last.span[1], last.mode, last.confidence)
                     == (episode, step, mode, confidence)
@@ -169,7 +169,7 @@ impl Digest {
                 }
             }
         }
-        Some(())
+        Ok(())
     }
 }
 

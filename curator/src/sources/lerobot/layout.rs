@@ -247,16 +247,15 @@ fn whole_steps(rows: &[Row], action_names: &[String], rate: Rate) -> Result<Vec<
     let mut steps = Vec::<Step>::new();
     for (index, row) in rows.iter().enumerate() {
         let agrees = |step: &Step| {
-            let stored =
-                |column| numbers(column).into_iter().map(|it| it.map(|value| value as f32));
-            let state = step.state.clone().unwrap_or_else(|| vec![None; numbers(&row.state).len()]);
-            let modes = Mode::ALL.map(|mode| Some(f32::from(step.mode == Some(mode))));
+            let stored = [&row.action, &row.mode, &row.state, &row.valid].map(numbers);
+            let written = native::vectors(step, action_names, stored[2].len());
+            let is_as_written = |(stored, written): (Vec<Option<f64>>, Vec<f32>)| {
+                let stored = stored.into_iter().map(|it| it.map(|value| value as f32));
+                stored.eq(written.into_iter().map(Some))
+            };
             let due_ns =
                 steps.first().map(|first| first.t_ns.saturating_add(rate.start_ns(index as i64)));
-            stored(&row.action).eq(native::action(step, action_names).into_iter().map(Some))
-                && stored(&row.state).eq(state.iter().map(|it| Some(it.unwrap_or(0.0) as f32)))
-                && stored(&row.valid).eq(state.iter().map(|it| Some(it.is_some().into())))
-                && stored(&row.mode).eq(modes)
+            stored.into_iter().zip(written).all(is_as_written)
                 && due_ns.is_none_or(|due_ns| due_ns.abs_diff(step.t_ns) <= 1)
         };
         let step = row.whole.as_deref().and_then(|text| native::parse(text).ok()).filter(agrees);
