@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use playtrace_cli::output::Facts;
-use playtrace_curator::{Exported, Forgotten, Report, Verified};
+use playtrace_curator::Verified;
 use playtrace_schemas::{
     Mode,
     corpus::{CorpusSummary, Fate, LedgerLine, SyncLine},
@@ -13,31 +13,6 @@ use crate::describe::duration;
 
 const LISTED_NAMES: usize = 8;
 
-pub fn curation(Report { curated, encoded, relabelled, corpus: summary, .. }: &Report) -> String {
-    let work = format!(
-        "{encoded} encoded, {relabelled} relabelled, of {}",
-        summary.recordings.max(*curated)
-    );
-    corpus(summary) + &Facts::default().add("this time", work).text()
-}
-
-pub fn export(
-    Exported { episodes, steps, seconds, frames_encoded, left_out }: &Exported,
-) -> String {
-    let mut facts = Facts::default();
-    facts
-        .add("exported", format_args!("{steps} steps, {}", duration(*seconds)))
-        .add("episodes", episodes)
-        .add(
-            "frames",
-            format_args!("{} copied, {frames_encoded} encoded again", steps - frames_encoded),
-        );
-    for (reason, steps) in left_out {
-        facts.add("left out", format_args!("{reason}: {steps} steps"));
-    }
-    facts.text()
-}
-
 pub fn verification(Verified { recordings, files, steps, failed }: &Verified) -> String {
     let verdict = if failed.is_empty() { "sound" } else { "FAULTY" };
     Facts::default()
@@ -45,16 +20,6 @@ pub fn verification(Verified { recordings, files, steps, failed }: &Verified) ->
         .add("files", files)
         .add("steps", steps)
         .add("verdict", verdict)
-        .text()
-}
-
-pub fn forgetting(Forgotten { recordings, steps, runs, .. }: &Forgotten) -> String {
-    Facts::default()
-        .add(
-            "removed",
-            format_args!("recordings: {recordings}; steps: {steps}; runs' caches: {runs}"),
-        )
-        .add("not removed", "the source recordings, and any other copy of a corpus")
         .text()
 }
 

@@ -3,6 +3,7 @@
 
 pub mod model_args;
 pub mod output;
+pub mod play_args;
 pub mod terminal;
 pub mod unblocking;
 

@@ -6,9 +6,9 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use playtrace_schemas::run::Metrics;
+use playtrace_schemas::{progress::Failure, run::Metrics};
 use serde::Serialize;
 
 #[derive(Args, Clone, Copy)]
@@ -32,6 +32,18 @@ pub fn exit(result: Result<()>) -> ExitCode {
     let Err(error) = result else { return ExitCode::SUCCESS };
     say(&error_line(&format!("{error:#}")));
     ExitCode::FAILURE
+}
+
+pub fn name_failures(failures: &[Failure]) {
+    for failure in failures {
+        say(&error_line(&format!("{}: {}", failure.input, failure.cause)));
+    }
+}
+
+pub fn fail_with(failures: &[Failure], what_they_are: &str) -> Result<()> {
+    name_failures(failures);
+    ensure!(failures.is_empty(), "{what_they_are}: {}", failures.len());
+    Ok(())
 }
 
 /// Any write can find the disk full, so that remedy is given here. FFmpeg says it only in words.

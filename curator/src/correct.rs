@@ -5,7 +5,7 @@ use std::{ops::RangeInclusive, path::Path};
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
     Mode,
-    corpus::{Correction, Corrections, read_columns},
+    corpus::{Correction, Corrections, StepTime, read_columns},
     progress::Progress,
 };
 use serde::Deserialize;
@@ -26,6 +26,7 @@ pub struct Edit {
 struct Timed {
     episode_id: String,
     t_ns: i64,
+    frame_t_ns: Option<i64>,
 }
 
 pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Report> {
@@ -47,9 +48,12 @@ pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Rep
     let mut times_ns = Vec::new();
     read_columns(
         &update.store.staging.find(&entry.steps)?,
-        Some(&["episode_id", "t_ns"]),
+        Some(&["episode_id", "t_ns", "frame_t_ns"]),
         |step: Timed| {
-            times_ns.extend((step.episode_id == episode_id).then_some(step.t_ns));
+            times_ns.extend(
+                (step.episode_id == episode_id)
+                    .then_some(StepTime { t_ns: step.t_ns, frame_t_ns: step.frame_t_ns }),
+            );
             Ok(())
         },
     )?;

@@ -39,6 +39,7 @@ mod sync;
 mod threads;
 mod timeline;
 mod track;
+pub mod typing;
 mod update;
 mod verify;
 
@@ -56,13 +57,13 @@ use serde::{Deserialize, Serialize};
 
 pub use correct::{Edit, correct};
 pub use cut::{cut, finish_cut};
-pub use export::{Export, Exported, Version, export};
+pub use export::*;
 pub use forget::{Forgotten, forget};
 pub use intake::curate;
 pub use parts::{Part, Prepared, curate_part, merge, merge_own};
 pub use playtrace_schemas::progress::Failure;
 pub use preview::Preview;
-pub use verify::{Verified, verify};
+pub use verify::*;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

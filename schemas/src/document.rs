@@ -5,7 +5,7 @@ use std::{io::Read, path::Path};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{limits::DOCUMENT_BYTES, text};
+use crate::{corpus::sha256_of, limits::DOCUMENT_BYTES, text};
 
 /// Ends the name of a file until it is whole.
 pub(crate) const UNFINISHED: &str = ".partial";
@@ -14,6 +14,8 @@ pub trait Document: Serialize + DeserializeOwned {
     const FILE: &'static str;
     const FORMAT: &'static str;
     const VERSION: u32;
+    /// The first version that has a checksum, for a file that only playtrace may change.
+    const CHECKSUM_SINCE: Option<u32> = None;
 
     fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(Self::FILE);
@@ -42,12 +44,27 @@ pub trait Document: Serialize + DeserializeOwned {
                 Self::VERSION
             );
         }
+        let needs_checksum = Self::CHECKSUM_SINCE.is_some_and(|since| header.version >= since);
+        if needs_checksum || header.checksum.is_some() {
+            let found = checksum_of(&text).with_context(damaged)?;
+            if header.checksum != Some(found) {
+                bail!(
+                    "{} does not match its checksum, so it is damaged or was edited; restore it \
+                     from a copy",
+                    path.display()
+                );
+            }
+        }
         serde_json::from_str(&text).with_context(damaged)
     }
 
     fn to_json(&self) -> Result<String> {
-        let header = Header { format: Self::FORMAT.into(), version: Self::VERSION };
-        Ok(serde_json::to_string_pretty(&Stamped { header, body: self })? + "\n")
+        let header = Header { format: Self::FORMAT.into(), version: Self::VERSION, checksum: None };
+        let mut stamped = Stamped { header, body: self };
+        if Self::CHECKSUM_SINCE.is_some() {
+            stamped.header.checksum = Some(checksum_of(&serde_json::to_string(&stamped)?)?);
+        }
+        Ok(serde_json::to_string_pretty(&stamped)? + "\n")
     }
 
     fn write(&self, folder: &Path) -> Result<()> {
@@ -60,6 +77,16 @@ pub trait Document: Serialize + DeserializeOwned {
 struct Header {
     format: String,
     version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checksum: Option<String>,
+}
+
+/// The SHA-256 of a document's values apart from its checksum, however the text is laid out.
+fn checksum_of(json: &str) -> Result<String> {
+    let mut values: serde_json::Value = serde_json::from_str(json)?;
+    values.as_object_mut().map(|fields| fields.remove("checksum"));
+    values.sort_all_objects();
+    Ok(sha256_of(&serde_json::to_vec(&values)?))
 }
 
 #[derive(Serialize)]

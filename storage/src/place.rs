@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
-    corpus::{LiveFile, Manifest, sha256_of, sha256_of_file},
+    corpus::{Correction, Corrections, LiveFile, Manifest, sha256_of, sha256_of_file},
     document::{self, Document},
     folder::is_remote,
 };
@@ -52,6 +52,22 @@ impl Place {
             format!("{} holds no corpus; give one, as made by `playtrace curate`", bucket.url(""))
         })?;
         Manifest::parse(&*json, bucket.url(Manifest::FILE).as_ref())
+    }
+
+    /// The corrections that are saved in the corpus that it holds, applied or not.
+    pub fn corrections(&self) -> Result<Corrections> {
+        if let Self::Disk(corpus) = self {
+            return Corrections::read(corpus);
+        }
+        let folder = self.within(Correction::FOLDER);
+        let mut names: Vec<String> = folder.list()?.into_iter().map(|(name, _)| name).collect();
+        names.sort();
+        let mut corrections = Corrections::default();
+        for name in names.iter().filter(|name| !name.contains('/')) {
+            let content = folder.read(name)?.unwrap_or_default();
+            corrections.add_file(&folder.name().join(name), &content)?;
+        }
+        Ok(corrections)
     }
 
     /// A corpus's file on this machine, with the content that was curated.

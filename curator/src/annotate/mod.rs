@@ -31,7 +31,7 @@ use shift::Shifter;
 use tables::Tables;
 
 /// Raised when the same evidence would get other labels, so that every corpus is relabelled.
-const METHOD: u32 = 1;
+const METHOD: u32 = 2;
 const CORRECTION: &str = "correction";
 
 /// All that labels depend on, besides a recording's own entry and its game's classifier.
@@ -118,6 +118,7 @@ impl Annotator<'_> {
         entry.agreement = (agreement.steps() > 0).then_some(agreement);
         entry.labelling.uses_classifier = is_inferred && entry.video.is_some();
         entry.labelling.corrections = self.corrections.digest_of(&entry.id);
+        entry.labelling.correction_files = self.corrections.files_of(&entry.id);
         entry.labelling.digest = self.digest(entry, &taught.digest)?;
         Ok(())
     }
@@ -171,19 +172,11 @@ fn set_verdict(step: &mut Step, verdict: Option<Verdict>) {
 }
 
 fn correct(step: &mut Step, correction: &Correction, rate: Rate) {
-    // What someone excluded stays out, even as part of a longer step.
-    let starts_within = (step.t_ns..step.t_ns + rate.start_ns(1)).contains(&correction.start_ns);
-    if starts_within && correction.exclude == Some(true) {
-        step.flags.push(flag::EXCLUDED.into());
-    }
-    if !correction.covers(step.t_ns) {
-        return;
-    }
-    if correction.mode.is_some() {
+    if let Some(mode) = correction.mode_at((&*step).into(), rate) {
         (step.mode, step.mode_confidence, step.mode_source) =
-            (correction.mode, 1.0, Some(CORRECTION.into()));
+            (Some(mode), 1.0, Some(CORRECTION.into()));
     }
-    if let Some(is_excluded) = correction.exclude {
+    if let Some(is_excluded) = correction.exclusion_at(step.t_ns, rate) {
         step.flags.retain(|flag| flag != flag::EXCLUDED);
         step.flags.extend(is_excluded.then(|| flag::EXCLUDED.into()));
     }

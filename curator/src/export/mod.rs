@@ -4,7 +4,7 @@ mod card;
 mod files;
 mod gamewam;
 mod meta;
-pub mod native;
+pub(crate) mod native;
 mod plan;
 mod stats;
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use playtrace_schemas::{
     Mode,
-    corpus::{Correction, read_columns},
+    corpus::{Correction, StepTime, read_columns},
 };
 use serde::Deserialize;
 
@@ -24,8 +24,9 @@ pub fn add_corrections(
     corrections: &[Correction],
 ) -> Result<()> {
     let corrected = |step: usize| {
-        let t_ns = track.cues.get(step)?.t_ns;
-        corrections.iter().rev().find_map(|fix| fix.mode.filter(|_| fix.covers(t_ns)))
+        let cue = track.cues.get(step)?;
+        let time = StepTime { t_ns: cue.t_ns, frame_t_ns: Some(cue.frame_t_ns) };
+        corrections.iter().rev().find_map(|fix| fix.mode_at(time, track.rate))
     };
     each_look(evidence, |step, look, is_new| {
         let is_new = is_new || corrected(step) != corrected(step - 1);

@@ -194,7 +194,8 @@ fn what_cannot_be_exported_is_refused_with_its_remedy_and_leaves_nothing() {
     );
     assert!(refusal(Export { out: bench.path("in"), ..plain() }).contains("holds a recording"));
 
-    let unchanged = Correction::of_steps("numbered", &[0], Rate::hz(20), 0..1);
+    let first_step = playtrace_schemas::corpus::StepTime { t_ns: 0, frame_t_ns: None };
+    let unchanged = Correction::of_steps("numbered", &[first_step], Rate::hz(20), 0..1);
     Correction { exclude: Some(true), ..unchanged }.append(&bench.path("corpus")).unwrap();
     assert!(refusal(plain()).contains("not applied"));
     write_recording(&bench.path("other"), "other", 2).unwrap();

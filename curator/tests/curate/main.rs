@@ -13,7 +13,9 @@ mod owl;
 mod parts;
 mod profiles;
 mod sampling;
+mod store;
 mod sync;
+mod typing;
 mod vpt;
 mod vpt_samples;
 

@@ -1,106 +1,68 @@
-//! People's edits: `corrections/*.jsonl`, a line for each. Curation reads them and never writes.
+//! People's edits as they are stored: `corrections/*.jsonl`, a line for each.
 
 use std::{
-    collections::BTreeMap,
-    ops::Range,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 
-use super::{Entry, sha256_of};
-use crate::{Mode, Rate, document::write_atomically, text};
+use super::{Correction, Entry, Manifest, sha256_of};
+use crate::{document::write_atomically, limits::DOCUMENT_BYTES, text};
 
 const EXTENSION: &str = "jsonl";
 
-/// It holds for the steps that start from `start_ns` and before `end_ns`, at any rate.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Correction {
-    pub version: u32,
-    pub recording_id: String,
-    pub start_ns: i64,
-    pub end_ns: i64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mode: Option<Mode>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub exclude: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub task: Option<String>,
-}
-
-impl Correction {
-    pub(crate) const VERSION: u32 = 1;
-    pub const FOLDER: &str = "corrections";
-
-    /// One that changes nothing yet, in some of the steps of an episode that start at `times_ns`.
-    pub fn of_steps(recording_id: &str, times_ns: &[i64], rate: Rate, steps: Range<usize>) -> Self {
-        let after_last_ns = times_ns[steps.end - 1] + rate.start_ns(1);
-        Self {
-            version: Self::VERSION,
-            recording_id: recording_id.into(),
-            start_ns: times_ns[steps.start],
-            end_ns: times_ns.get(steps.end).copied().unwrap_or(after_last_ns),
-            mode: None,
-            exclude: None,
-            task: None,
-        }
-    }
-
-    pub fn covers(&self, t_ns: i64) -> bool {
-        (self.start_ns..self.end_ns).contains(&t_ns)
-    }
-
-    /// Adds it after its recording's other corrections.
-    pub fn append(&self, corpus: &Path) -> Result<()> {
-        let holds_its_recording =
-            |lines: &[Self]| lines.iter().any(|line| line.recording_id == self.recording_id);
-        let mut stored = read_all(corpus)?.into_iter();
-        let (path, mut lines) =
-            stored.rfind(|(_, lines)| holds_its_recording(lines)).unwrap_or_else(|| {
-                let name =
-                    format!("{}.{EXTENSION}", &sha256_of(self.recording_id.as_bytes())[..16]);
-                (corpus.join(Self::FOLDER).join(name), Vec::new())
-            });
-        lines.push(self.clone());
-        fs_err::create_dir_all(corpus.join(Self::FOLDER))?;
-        write(&path, &lines)
-    }
-
-    fn parse(line: &str) -> Result<Self> {
-        let correction: Self = serde_json::from_str(line).map_err(|cause| {
-            let meant = crate::spelling::suggestion_for(&cause.to_string());
-            anyhow::anyhow!("{cause}.{meant}")
-        })?;
-        ensure!(correction.version <= Self::VERSION, "it needs a newer playtrace");
-        ensure!(correction.start_ns < correction.end_ns, "it ends before it starts");
-        Ok(correction)
-    }
-}
-
 /// By recording, in the order of files' names and then of lines. The last one wins.
 #[derive(Default)]
-pub struct Corrections(BTreeMap<String, Vec<Correction>>);
+pub struct Corrections {
+    by_recording: BTreeMap<String, Vec<Correction>>,
+    /// Each file's name, and the recordings that it has lines for.
+    files: BTreeMap<String, BTreeSet<String>>,
+}
 
 impl Corrections {
     pub fn read(corpus: &Path) -> Result<Self> {
         let mut all = Self::default();
-        for correction in read_all(corpus)?.into_iter().flat_map(|(_, lines)| lines) {
-            all.0.entry(correction.recording_id.clone()).or_default().push(correction);
+        for (path, lines) in read_all(corpus)? {
+            all.add(&path, lines);
         }
         Ok(all)
     }
 
+    /// Adds a file that was fetched from `path`. Files must come in the order of their names.
+    pub fn add_file(&mut self, path: &Path, content: &[u8]) -> Result<()> {
+        if is_corrections_file(path) {
+            self.add(path, parse(&text::decode(content, path, DOCUMENT_BYTES)?, path)?);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, path: &Path, lines: Vec<Correction>) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.files.insert(name, lines.iter().map(|line| line.recording_id.clone()).collect());
+        for line in lines {
+            self.by_recording.entry(line.recording_id.clone()).or_default().push(line);
+        }
+    }
+
     pub fn of(&self, recording_id: &str) -> &[Correction] {
-        self.0.get(recording_id).map_or(&[], Vec::as_slice)
+        self.by_recording.get(recording_id).map_or(&[], Vec::as_slice)
     }
 
     /// A hash of a recording's corrections, or nothing if it has none.
     pub fn digest_of(&self, recording_id: &str) -> String {
         let json = |lines| serde_json::to_vec(lines).expect("they hold only text and numbers");
-        let digest = self.0.get(recording_id).map(|lines| sha256_of(&json(lines))[..16].into());
-        digest.unwrap_or_default()
+        let lines = self.by_recording.get(recording_id);
+        lines.map(|lines| sha256_of(&json(lines))[..16].into()).unwrap_or_default()
+    }
+
+    /// The names of the files that hold a recording's corrections.
+    pub fn files_of(&self, recording_id: &str) -> Vec<String> {
+        if self.of(recording_id).is_empty() {
+            return Vec::new();
+        }
+        let holding = self.files.iter().filter(|(_, ids)| ids.contains(recording_id));
+        holding.map(|(name, _)| name.clone()).collect()
     }
 
     /// Whether its tables were made with the corrections that it has now.
@@ -108,58 +70,125 @@ impl Corrections {
         self.digest_of(&entry.id) == entry.labelling.corrections
     }
 
-    pub fn recording_ids(&self) -> impl Iterator<Item = &String> {
-        self.0.keys()
+    /// Whether the saved corrections exclude the step that starts at `t_ns`. A reader leaves out
+    /// such a step, and any that its table flags as excluded.
+    pub fn exclude(&self, entry: &Entry, t_ns: i64) -> bool {
+        let mut newest_first = self.of(&entry.id).iter().rev();
+        newest_first.find_map(|line| line.exclusion_at(t_ns, entry.rate)) == Some(true)
     }
 
-    /// Deletes those of some recordings, and no others.
+    /// The files, as paths within the corpus, whose corrections the tables have and which are gone.
+    /// playtrace empties a file and never deletes it, so these were lost, as in a partial copy.
+    pub fn lost_files(&self, manifest: &Manifest) -> BTreeSet<String> {
+        let mut expected = BTreeSet::new();
+        for Entry { id, labelling, .. } in &manifest.recordings {
+            expected.extend(labelling.correction_files.iter().cloned());
+            // A version 2 corpus does not name the files.
+            let is_unnamed =
+                !labelling.corrections.is_empty() && labelling.correction_files.is_empty();
+            expected.extend((is_unnamed && self.of(id).is_empty()).then(|| file_name_for(id)));
+        }
+        let lost = expected.into_iter().filter(|name| !self.files.contains_key(name));
+        lost.map(|name| format!("{}/{name}", Correction::FOLDER)).collect()
+    }
+
+    /// Fails if any of the corpus's corrections have been [lost](Self::lost_files).
+    pub fn ensure_none_lost(&self, manifest: &Manifest, corpus: &Path) -> Result<()> {
+        let lost = Vec::from_iter(self.lost_files(manifest));
+        ensure!(
+            lost.is_empty(),
+            "{} has lost the corrections in {}; restore the files from a copy, or, to give those \
+             corrections up, create empty files of the same names",
+            corpus.display(),
+            lost.join(", ")
+        );
+        Ok(())
+    }
+
+    pub fn recording_ids(&self) -> impl Iterator<Item = &String> {
+        self.by_recording.keys()
+    }
+
+    /// Deletes those of some recordings, and any file that this leaves empty.
     pub fn erase(corpus: &Path, is_erased: impl Fn(&str) -> bool) -> Result<()> {
-        retain(corpus, |line| !is_erased(&line.recording_id))
+        for (path, mut lines) in read_all(corpus)? {
+            let count = lines.len();
+            lines.retain(|line| !is_erased(&line.recording_id));
+            match lines.len() {
+                kept if kept == count => {}
+                0 => fs_err::remove_file(path)?,
+                _ => write(&path, &lines)?,
+            }
+        }
+        Ok(())
     }
 
     /// Deletes the one at this place among those [`Self::of`] its recording.
     pub fn remove(corpus: &Path, recording_id: &str, place: usize) -> Result<()> {
         let mut places = 0..;
-        retain(corpus, |line| line.recording_id != recording_id || places.next() != Some(place))
+        Self::rewrite(corpus, |line| {
+            line.recording_id != recording_id || places.next() != Some(place)
+        })
+    }
+
+    /// Lets `edit` change each stored correction, and keeps those for which it returns true.
+    pub fn rewrite(corpus: &Path, mut edit: impl FnMut(&mut Correction) -> bool) -> Result<()> {
+        for (path, stored) in read_all(corpus)? {
+            let mut edited = stored.clone();
+            edited.retain_mut(&mut edit);
+            if edited != stored {
+                write(&path, &edited)?;
+            }
+        }
+        Ok(())
     }
 }
 
-fn retain(corpus: &Path, mut is_kept: impl FnMut(&Correction) -> bool) -> Result<()> {
-    for (path, lines) in read_all(corpus)? {
-        let (kept, erased): (Vec<_>, Vec<_>) = lines.into_iter().partition(&mut is_kept);
-        match (erased.len(), kept.len()) {
-            (0, _) => {}
-            (_, 0) => fs_err::remove_file(path)?,
-            _ => write(&path, &kept)?,
-        }
+impl Correction {
+    /// Stores it after its recording's other corrections.
+    pub fn append(&self, corpus: &Path) -> Result<()> {
+        let mut stored = read_all(corpus)?;
+        let folder = corpus.join(Self::FOLDER);
+        let own_path = folder.join(file_name_for(&self.recording_id));
+        let with_recording = stored.iter().rposition(|(_, lines)| {
+            lines.iter().any(|line| line.recording_id == self.recording_id)
+        });
+        let place = with_recording.or_else(|| stored.iter().position(|(it, _)| *it == own_path));
+        let (path, mut lines) = place.map_or((own_path, Vec::new()), |at| stored.swap_remove(at));
+        lines.push(self.clone());
+        fs_err::create_dir_all(folder)?;
+        write(&path, &lines)
     }
-    Ok(())
+}
+
+fn file_name_for(recording_id: &str) -> String {
+    format!("{}.{EXTENSION}", &sha256_of(recording_id.as_bytes())[..16])
+}
+
+fn is_corrections_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+        && path.extension().is_some_and(|end| end.eq_ignore_ascii_case(EXTENSION))
 }
 
 fn read_all(corpus: &Path) -> Result<Vec<(PathBuf, Vec<Correction>)>> {
     let (folder, mut paths) = (corpus.join(Correction::FOLDER), Vec::new());
     if folder.is_dir() {
         for entry in fs_err::read_dir(folder)? {
-            let entry = entry?;
-            let hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-            let path = entry.path();
-            if !hidden && path.extension().is_some_and(|end| end.eq_ignore_ascii_case(EXTENSION)) {
-                paths.push(path);
-            }
+            paths.extend(Some(entry?.path()).filter(|path| is_corrections_file(path)));
         }
     }
     paths.sort();
-    paths.into_iter().map(|path| read(&path).map(|lines| (path, lines))).collect()
+    let read = |path: PathBuf| parse(&text::read(&path)?, &path).map(|lines| (path, lines));
+    paths.into_iter().map(read).collect()
 }
 
-fn read(path: &Path) -> Result<Vec<Correction>> {
-    let text = text::read(path)?;
-    let parse = |(line, number): (&str, usize)| {
+fn parse(text: &str, path: &Path) -> Result<Vec<Correction>> {
+    let parse_line = |(line, number): (&str, usize)| {
         Correction::parse(line).with_context(|| {
             format!("line {number} of {} is no correction; mend or delete it", path.display())
         })
     };
-    text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(parse).collect()
+    text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(parse_line).collect()
 }
 
 fn write(path: &Path, corrections: &[Correction]) -> Result<()> {

@@ -106,6 +106,9 @@ pub struct Labelling {
     /// A hash of the corrections that its tables have.
     #[serde(default)]
     pub corrections: String,
+    /// The names of the files that those corrections are in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub correction_files: Vec<String>,
     /// A hash of these and of all else that its labels depend on.
     pub digest: String,
 }

@@ -1,5 +1,6 @@
 //! A corpus: `corpus.json`, and for each recording its tables and its video.
 
+mod correction;
 mod corrections;
 mod entry;
 mod ledger;
@@ -14,8 +15,9 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use corrections::{Correction, Corrections};
-pub use entry::{Agreement, Entry, Labelling, Origin, SyncAudit};
+pub use correction::{Correction, StepTime};
+pub use corrections::Corrections;
+pub use entry::*;
 pub use ledger::{Fate, LedgerRow, StepLedger};
 pub use live_file::{LiveFile, Sha256Writer, sha256_of, sha256_of_file};
 pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step, flag};

@@ -37,9 +37,14 @@ pub mod flag {
     pub const SYNC_UNCERTAIN: &str = "sync_uncertain";
     /// A correction asks that it not be used.
     pub const EXCLUDED: &str = "excluded";
+    /// The motion is the pointer's travel, and not the mouse's own counts.
+    pub const POINTER_MOTION: &str = "pointer_motion";
+
+    /// Steps with one of these are known to be wrong, and by default nothing learns from them.
+    pub const KNOWN_WRONG: [&str; 5] = [DUPLICATE, BLACK, LOADING, FROZEN, OUT_OF_SYNC];
 
     /// The ledger counts a step under the first of these that it has.
-    pub const GRAVEST_FIRST: [&str; 13] = [
+    pub const GRAVEST_FIRST: [&str; 14] = [
         EXCLUDED,
         DUPLICATE,
         NO_PICTURE,
@@ -49,6 +54,7 @@ pub mod flag {
         OUT_OF_SYNC,
         SYNC_UNCERTAIN,
         MISSING_INPUT,
+        POINTER_MOTION,
         DROPPED_FRAME,
         LONG_IDLE,
         IDLE,

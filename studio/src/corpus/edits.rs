@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
-    corpus::{Correction, Corrections, Entry, read_rows, sha256_of},
+    corpus::{Correction, Corrections, Entry, StepTime, read_rows, sha256_of},
     folder::WriteLock,
 };
 use serde::Deserialize;
@@ -50,13 +50,13 @@ pub fn of_episode(place: &Place, id: &str) -> Result<Edits> {
 pub fn of(place: &Place, located: &Located) -> Result<Edits> {
     let (all, entry) = (corrections(place)?, &located.entry);
     let stored = all.of(&entry.id);
-    let times_ns = if stored.is_empty() { Vec::new() } else { times_ns(place, located)? };
+    let step_times = if stored.is_empty() { Vec::new() } else { step_times(place, located)? };
     let placed = |(number, correction): (usize, &Correction)| {
         let Correction { start_ns, end_ns, mode, exclude, task, .. } = correction.clone();
         // An exclusion also holds for the step that it starts within.
         let lead_ns = if exclude == Some(true) { entry.rate.start_ns(1) - 1 } else { 0 };
         let span = [start_ns.saturating_sub(lead_ns), end_ns]
-            .map(|edge_ns| times_ns.partition_point(|&t_ns| t_ns < edge_ns));
+            .map(|edge_ns| step_times.partition_point(|step| step.t_ns < edge_ns));
         (span[0] < span[1]).then_some(Placed {
             number,
             span,
@@ -78,7 +78,7 @@ pub fn add(place: &Place, Edit { id, revision, span, change }: Edit) -> Result<E
     changing(place, &id, &revision, |located| {
         let (entry, steps) = (&located.entry, located.row.within(span)?);
         let unchanged =
-            Correction::of_steps(&entry.id, &times_ns(place, located)?, entry.rate, steps);
+            Correction::of_steps(&entry.id, &step_times(place, located)?, entry.rate, steps);
         Correction { mode, exclude, task, ..unchanged }.append(&place.folder)
     })
 }
@@ -118,20 +118,16 @@ fn footage_digest(Entry { video, rate, stats, .. }: &Entry) -> String {
         .into()
 }
 
-fn times_ns(place: &Place, Located { entry, rows, .. }: &Located) -> Result<Vec<i64>> {
-    #[derive(Deserialize)]
-    struct Timed {
-        t_ns: i64,
-    }
-    let (path, mut times_ns) = (table_of(place, &entry.steps)?, Vec::new());
-    read_rows(&path, Some(&["t_ns"]), Some(rows.clone()), |Timed { t_ns }| {
-        times_ns.push(t_ns);
+fn step_times(place: &Place, Located { entry, rows, .. }: &Located) -> Result<Vec<StepTime>> {
+    let (path, mut step_times) = (table_of(place, &entry.steps)?, Vec::new());
+    read_rows(&path, Some(&StepTime::COLUMNS), Some(rows.clone()), |time| {
+        step_times.push(time);
         Ok(())
     })?;
     ensure!(
-        times_ns.len() == rows.len(),
+        step_times.len() == rows.len(),
         "{} lacks steps; curate its recording again",
         path.display()
     );
-    Ok(times_ns)
+    Ok(step_times)
 }

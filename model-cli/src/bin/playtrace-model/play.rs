@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use playtrace_cli::{
-    model_args::{self, EvalArgs, LiveArgs, PlayArgs},
+    model_args::EvalArgs,
     output::Format,
+    play_args::{self, LiveArgs, PlayArgs},
     terminal::Terminal,
     unblocking::Unblocking,
     wary_stop_flag,
@@ -128,12 +129,12 @@ fn seeds(first: u32, count: u32) -> std::ops::Range<u64> {
     first.into()..u64::from(first) + u64::from(count)
 }
 
-fn method(sampler: model_args::Sampler) -> Method {
+fn method(sampler: play_args::Sampler) -> Method {
     match sampler {
-        model_args::Sampler::Paper => Method::Paper,
-        model_args::Sampler::Reuse => Method::Reuse,
-        model_args::Sampler::Antithetic => Method::Antithetic,
-        model_args::Sampler::Shrink => Method::Shrink,
-        model_args::Sampler::Choose => Method::Choose,
+        play_args::Sampler::Paper => Method::Paper,
+        play_args::Sampler::Reuse => Method::Reuse,
+        play_args::Sampler::Antithetic => Method::Antithetic,
+        play_args::Sampler::Shrink => Method::Shrink,
+        play_args::Sampler::Choose => Method::Choose,
     }
 }

@@ -1,16 +1,17 @@
-//! The arguments of the commands that make and change a corpus.
+//! `curate`, `merge` and `correct`.
 
 use std::{num::NonZeroUsize, ops::RangeInclusive, path::PathBuf};
 
-use clap::{
-    ArgAction, ArgGroup, Args,
-    builder::{PossibleValuesParser, TypedValueParser},
+use anyhow::{Result, ensure};
+use clap::{ArgGroup, Args};
+use playtrace_cli::{
+    output::{Facts, Format, fail_with, name_failures},
+    terminal::Terminal,
 };
-use playtrace_curator::{Edit, Export, Options, Part, Version};
-use playtrace_schemas::{
-    Mode, Rate, Size,
-    corpus::{Split, SplitBy},
-};
+use playtrace_curator::{Edit, Options, Part, Prepared, Report};
+use playtrace_schemas::{Mode, Rate, Size, corpus::SplitBy};
+
+use crate::{args::one_of, describe_corpus::corpus};
 
 #[derive(Args)]
 pub struct CurateArgs {
@@ -136,41 +137,6 @@ impl From<CorrectArgs> for Edit {
     }
 }
 
-#[derive(Args)]
-pub struct ExportArgs {
-    /// The corpus's folder
-    corpus: PathBuf,
-    /// v2.1 is for LeRobot up to 0.3, and v3 for later ones
-    #[arg(long, value_parser = one_of(&[("lerobot-v2.1", Version::V2), ("lerobot-v3", Version::V3)]))]
-    format: Version,
-    /// A new or empty folder
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    /// Raw keys and counts, or the actions that the GameWAM authors' loader reads
-    #[arg(long, default_value = "raw", action = ArgAction::Set, value_parser = one_of(&[("raw", false), ("gamewam", true)]))]
-    layout: bool,
-    /// Only this game
-    #[arg(long, value_name = "NAME")]
-    game: Option<String>,
-    /// Only this split
-    #[arg(long, value_parser = one_of(&[("train", Split::Train), ("val", Split::Val), ("test", Split::Test)]))]
-    split: Option<Split>,
-}
-
-impl From<ExportArgs> for Export {
-    fn from(ExportArgs { corpus, format, out, layout, game, split }: ExportArgs) -> Self {
-        Self { corpus, out, version: format, gamewam: layout, game, split }
-    }
-}
-
-fn one_of<T: Copy + Send + Sync>(
-    choices: &'static [(&'static str, T)],
-) -> impl TypedValueParser<Value = T> {
-    let value =
-        |given: String| choices.iter().find(|(name, _)| *name == given).expect("clap checked it").1;
-    PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).map(value)
-}
-
 fn steps(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let range =
@@ -178,4 +144,56 @@ fn steps(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
     range
         .filter(|range| !range.is_empty())
         .ok_or("give a step, or the first and the last, as in 120-180")
+}
+
+pub fn run(args: CurateArgs, format: Format) -> Result<()> {
+    match args.part {
+        Some(part) => curate_part(&args.into(), part, format),
+        None => curate(&args.into(), format),
+    }
+}
+
+fn curate_part(options: &Options, part: Part, format: Format) -> Result<()> {
+    let prepared = playtrace_curator::curate_part(options, part, &Terminal::default())?;
+    format.print(&prepared, |prepared| {
+        let (Prepared { recordings, encoded, .. }, out) = (prepared, options.out.display());
+        format!(
+            "part {part} has {recordings} recordings, and encoded {encoded}; once all parts have \
+             ended, run `playtrace merge {out}`"
+        )
+    })?;
+    fail_with(&prepared.failed, "inputs that failed")
+}
+
+pub fn merge(MergeArgs { corpus, jobs }: &MergeArgs, format: Format) -> Result<()> {
+    let report = playtrace_curator::merge(corpus, jobs.map(Into::into), &Terminal::default())?;
+    format.print(&report, describe)?;
+    fail_with(&report.failed, "inputs that failed")
+}
+
+fn curate(options: &Options, format: Format) -> Result<()> {
+    let report = playtrace_curator::curate(options, &Terminal::default())?;
+    name_failures(&report.failed);
+    format.print(&report, |report| match report.curated == 0 && !options.inputs.is_empty() {
+        true => "nothing was curated".into(),
+        false => describe(report),
+    })?;
+    let (failed, curated) = (report.failed.len(), report.curated);
+    ensure!(failed == 0, "inputs that failed: {failed}; curated: {curated}");
+    Ok(())
+}
+
+pub fn correct(args: CorrectArgs, format: Format) -> Result<()> {
+    let report =
+        playtrace_curator::correct(&args.corpus.clone(), args.into(), &Terminal::default())?;
+    format.print(&report, describe)?;
+    fail_with(&report.failed, "the correction is stored; recordings that could not be relabelled")
+}
+
+fn describe(Report { curated, encoded, relabelled, corpus: summary, .. }: &Report) -> String {
+    let work = format!(
+        "{encoded} encoded, {relabelled} relabelled, of {}",
+        summary.recordings.max(*curated)
+    );
+    corpus(summary) + &Facts::default().add("this time", work).text()
 }

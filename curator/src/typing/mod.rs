@@ -1,0 +1,1 @@
+//! Finds the spans of a recording in which the player typed text.

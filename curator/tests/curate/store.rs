@@ -1,0 +1,1 @@
+//! The store never deletes what its manifest does not explain.

@@ -1,0 +1,1 @@
+//! Telling typed text from play.
