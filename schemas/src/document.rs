@@ -2,7 +2,7 @@
 
 use std::{io::Read, path::Path};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{corpus::sha256_of, limits::DOCUMENT_BYTES, text};
@@ -16,6 +16,8 @@ pub trait Document: Serialize + DeserializeOwned {
     const VERSION: u32;
     /// The first version that has a checksum, for a file that only playtrace may change.
     const CHECKSUM_SINCE: Option<u32> = None;
+    /// What a user can do about a damaged file.
+    const REMEDY: &'static str = "restore it from a copy";
 
     fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(Self::FILE);
@@ -24,47 +26,54 @@ pub trait Document: Serialize + DeserializeOwned {
 
     /// `path` is what messages call it.
     fn parse(content: impl Read, path: &Path) -> Result<Self> {
+        Self::parse_with_checksum(content, path).map(|(document, _)| document)
+    }
+
+    /// Also returns the checksum that the document matches, if its version has one.
+    fn parse_with_checksum(content: impl Read, path: &Path) -> Result<(Self, Option<String>)> {
         let text = text::decode(content, path, DOCUMENT_BYTES)?;
-        let damaged = || {
-            format!(
-                "{} is damaged, or is not a {} file; restore it from a copy",
-                path.display(),
-                Self::FORMAT
-            )
-        };
+        let name = path.display();
+        let damaged =
+            || format!("{name} is damaged, or is not a {} file; {}", Self::FORMAT, Self::REMEDY);
         let header: Header = serde_json::from_str(&text).with_context(damaged)?;
         if header.format != Self::FORMAT {
             bail!(damaged());
         }
         if header.version > Self::VERSION {
             bail!(
-                "{} has format version {}, and this playtrace reads up to {}; upgrade playtrace",
-                path.display(),
+                "{name} has format version {}, and this playtrace reads up to {}; upgrade playtrace",
                 header.version,
                 Self::VERSION
             );
         }
-        let needs_checksum = Self::CHECKSUM_SINCE.is_some_and(|since| header.version >= since);
-        if needs_checksum || header.checksum.is_some() {
-            let found = checksum_of(&text).with_context(damaged)?;
-            if header.checksum != Some(found) {
-                bail!(
-                    "{} does not match its checksum, so it is damaged or was edited; restore it \
-                     from a copy",
-                    path.display()
-                );
-            }
-        }
-        serde_json::from_str(&text).with_context(damaged)
+        let is_intact = match &header.checksum {
+            Some(stored) => checksum_of(&text, stored) == *stored,
+            None => Self::CHECKSUM_SINCE.is_none_or(|since| header.version < since),
+        };
+        ensure!(
+            is_intact,
+            "{name} does not match its checksum, so it is damaged or was edited; {}",
+            Self::REMEDY
+        );
+        Ok((serde_json::from_str(&text).with_context(damaged)?, header.checksum))
     }
 
     fn to_json(&self) -> Result<String> {
-        let header = Header { format: Self::FORMAT.into(), version: Self::VERSION, checksum: None };
-        let mut stamped = Stamped { header, body: self };
-        if Self::CHECKSUM_SINCE.is_some() {
-            stamped.header.checksum = Some(checksum_of(&serde_json::to_string(&stamped)?)?);
+        self.to_json_with_checksum().map(|(json, _)| json)
+    }
+
+    /// Also returns the checksum that the text has, if this format has one.
+    fn to_json_with_checksum(&self) -> Result<(String, Option<String>)> {
+        let blank = Self::CHECKSUM_SINCE.map(|_| String::new());
+        let header =
+            Header { format: Self::FORMAT.into(), version: Self::VERSION, checksum: blank };
+        let mut json = serde_json::to_string_pretty(&Stamped { header, body: self })? + "\n";
+        let checksum = Self::CHECKSUM_SINCE.map(|_| checksum_of(&json, ""));
+        if let Some(checksum) = &checksum {
+            let blank_at = json.find("\"\"").context("the header has no place for a checksum")?;
+            json.insert_str(blank_at + 1, checksum);
         }
-        Ok(serde_json::to_string_pretty(&stamped)? + "\n")
+        Ok((json, checksum))
     }
 
     fn write(&self, folder: &Path) -> Result<()> {
@@ -81,12 +90,23 @@ struct Header {
     checksum: Option<String>,
 }
 
-/// The SHA-256 of a document's values apart from its checksum, however the text is laid out.
-fn checksum_of(json: &str) -> Result<String> {
-    let mut values: serde_json::Value = serde_json::from_str(json)?;
-    values.as_object_mut().map(|fields| fields.remove("checksum"));
-    values.sort_all_objects();
-    Ok(sha256_of(&serde_json::to_vec(&values)?))
+/// The SHA-256 of a document's text, without its `stored` checksum and the white space between its
+/// tokens. Other line endings do not change it, and it costs less than parsing the text again.
+fn checksum_of(json: &str, stored: &str) -> String {
+    let (before, after) = json.split_once(stored).unwrap_or((json, ""));
+    let mut compact = Vec::with_capacity(json.len());
+    let mut is_in_string = false;
+    let mut is_escaped = false;
+    for part in [before, after] {
+        for &byte in part.as_bytes() {
+            if is_in_string || !byte.is_ascii_whitespace() {
+                compact.push(byte);
+                is_in_string ^= byte == b'"' && !is_escaped;
+                is_escaped = byte == b'\\' && !is_escaped;
+            }
+        }
+    }
+    sha256_of(&compact)
 }
 
 #[derive(Serialize)]
@@ -153,6 +173,34 @@ mod tests {
         let utf16: Vec<u8> = json.encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(read_bytes(json.as_bytes()).unwrap().text, "é");
         assert_eq!(read_bytes(&utf16).unwrap().text, "é");
+    }
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Checked {
+        text: String,
+        count: u32,
+    }
+
+    impl Document for Checked {
+        const FILE: &'static str = "checked.json";
+        const FORMAT: &'static str = "checked";
+        const VERSION: u32 = 2;
+        const CHECKSUM_SINCE: Option<u32> = Some(2);
+    }
+
+    #[test]
+    fn a_checksum_notices_any_changed_byte_and_allows_any_layout() {
+        let document = Checked { text: "a \" b \\".into(), count: 17 };
+        let json = document.to_json().unwrap();
+        let parse = |json: &[u8]| Checked::parse(json, Path::new(Checked::FILE));
+        assert_eq!(parse(json.replace('\n', "\r\n\t").as_bytes()).unwrap(), document);
+        assert!(parse(json.replace("b \\", "b  \\").as_bytes()).is_err());
+        for place in 0..json.len() {
+            let mut changed = json.clone().into_bytes();
+            changed[place] ^= 1;
+            assert!(parse(&changed).is_err(), "{}", String::from_utf8_lossy(&changed));
+        }
+        assert!(parse(br#"{"format":"checked","version":1,"text":"","count":1}"#).is_ok());
     }
 
     #[test]

@@ -1,12 +1,13 @@
 //! A folder that is on a disk or in a bucket, for code that need not know which.
 
 use std::{
+    collections::HashSet,
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::{
     corpus::{Correction, Corrections, LiveFile, Manifest, sha256_of, sha256_of_file},
     document::{self, Document},
@@ -15,6 +16,8 @@ use playtrace_schemas::{
 use tempfile::NamedTempFile;
 
 use crate::{Access, Bucket, Cache, Lease, Streamed};
+
+const MAX_READ_ATTEMPTS: usize = 20;
 
 #[derive(Clone)]
 pub enum Place {
@@ -52,6 +55,37 @@ impl Place {
             format!("{} holds no corpus; give one, as made by `playtrace curate`", bucket.url(""))
         })?;
         Manifest::parse(&*json, bucket.url(Manifest::FILE).as_ref())
+    }
+
+    /// Lets `read` see one whole version of the corpus, beside any writer.
+    ///
+    /// A writer deletes the files that it replaces at once, because they may hold erased play. If
+    /// `read` fails and a writer has meanwhile retired a file of the manifest that it was given, it
+    /// is called again with the new manifest. So it must undo or reuse what an earlier call did.
+    pub fn read_corpus<T>(&self, mut read: impl FnMut(Manifest) -> Result<T>) -> Result<T> {
+        let mut manifest = self.manifest()?;
+        for _ in 0..MAX_READ_ATTEMPTS {
+            let files: Vec<String> = manifest.files().map(|file| file.path.clone()).collect();
+            let cause = match read(manifest) {
+                Ok(result) => return Ok(result),
+                Err(cause) => cause,
+            };
+            manifest = self.manifest()?;
+            let live: HashSet<&String> = manifest.files().map(|file| &file.path).collect();
+            if files.iter().all(|path| live.contains(path)) {
+                return Err(cause);
+            }
+        }
+        bail!(
+            "another playtrace keeps changing {}; run this again once it has finished",
+            self.name().display()
+        )
+    }
+
+    /// Whether a writer has replaced or removed a file since its manifest was read. A reader that
+    /// cannot start again asks this when the file fails, so as not to call the corpus damaged.
+    pub fn has_retired(&self, file: &LiveFile) -> bool {
+        self.manifest().is_ok_and(|now| now.files().all(|live| live.path != file.path))
     }
 
     /// The corrections that are saved in the corpus that it holds, applied or not.

@@ -66,7 +66,9 @@ pub struct Manifest {
 impl Document for Manifest {
     const FILE: &'static str = "corpus.json";
     const FORMAT: &'static str = "playtrace-corpus";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
+    const CHECKSUM_SINCE: Option<u32> = Some(3);
+    const REMEDY: &'static str = "run `playtrace rebuild` on the corpus";
 }
 
 impl Manifest {
