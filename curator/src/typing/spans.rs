@@ -1,0 +1,131 @@
+//! From scored strokes to the times that are left out. It takes strong evidence to find text, and
+//! little to widen it, since a password's first letters may well be a game's keys.
+
+use std::ops::Range;
+
+use playtrace_schemas::{MILLISECOND_NS, SECOND_NS};
+
+use super::{
+    keys::Class,
+    score::{Score, count_keys},
+    strokes::{Stroke, StrokeLog},
+};
+
+/// The sum of scores at which a run of strokes is text.
+const MIN_TEXT_SCORE: f32 = 6.0;
+const MIN_CHARACTERS: usize = 3;
+/// Text is widened by up to so many strokes on each side, across pauses of up to so long.
+const MAX_WIDENING: usize = 24;
+const MAX_PAUSE_NS: i64 = 15 * SECOND_NS;
+/// The margin before the first key, and after the key or click that closes the box.
+const MARGIN_BEFORE_NS: i64 = 250 * MILLISECOND_NS;
+const MARGIN_AFTER_NS: i64 = SECOND_NS;
+/// How long text is taken to stay in a box that nothing closes.
+const MAX_LINGER_NS: i64 = 30 * SECOND_NS;
+
+/// The ranges of `strokes` that are text, in order of their starts. They may overlap.
+pub fn find_text(strokes: &[Stroke], scores: &[Score]) -> Vec<Range<usize>> {
+    let runs = best_runs(strokes, scores).into_iter().filter(|run| is_text(&strokes[run.clone()]));
+    let widen = |run: Range<usize>| {
+        let before = reach(&strokes[run.start], strokes[..run.start].iter().rev());
+        let after = reach(&strokes[run.end - 1], strokes[run.end..].iter());
+        run.start - before..run.end + after
+    };
+    let mut texts: Vec<_> = runs.map(widen).collect();
+    texts.sort_by_key(|text| text.start);
+    texts
+}
+
+/// The runs whose scores sum to [`MIN_TEXT_SCORE`], each up to its peak (Page's CUSUM test).
+fn best_runs(strokes: &[Stroke], scores: &[Score]) -> Vec<Range<usize>> {
+    let mut runs = Vec::new();
+    let mut start = 0;
+    while start < strokes.len() {
+        let mut sum = scores[start].key;
+        let mut peak = sum;
+        let mut peak_end = start + 1;
+        let mut end = start + 1;
+        while let Some(score) = scores.get(end)
+            && sum > 0.0
+            && sum + score.link > (peak - MIN_TEXT_SCORE).max(0.0)
+            && !matches!(strokes[end - 1].key.class, Class::Enter | Class::Escape)
+        {
+            sum += score.link + score.key;
+            end += 1;
+            if sum > peak {
+                peak = sum;
+                peak_end = end;
+            }
+        }
+        if peak >= MIN_TEXT_SCORE {
+            runs.push(start..peak_end);
+            end = peak_end;
+        }
+        start = end;
+    }
+    runs
+}
+
+/// Opening and closing two menus is not text, however rare their keys are.
+fn is_text(run: &[Stroke]) -> bool {
+    let characters = || run.iter().filter(|stroke| stroke.key.is_character());
+    let is_sent = run.last().is_some_and(|stroke| stroke.key.class == Class::Enter);
+    characters().count() >= MIN_CHARACTERS
+        && (is_sent || count_keys(characters()) >= MIN_CHARACTERS)
+}
+
+/// How many of the strokes that lead away from `edge` may belong to the same text, or to another
+/// field of the same form.
+fn reach<'a>(edge: &'a Stroke, outward: impl Iterator<Item = &'a Stroke>) -> usize {
+    let mut reached = 0;
+    let mut nearer = edge;
+    // The characters that must still come in a row before a field counts as one.
+    let mut owed = if edge.key.ends_text() { MIN_CHARACTERS } else { 0 };
+    for (count, stroke) in (1..=MAX_WIDENING).zip(outward) {
+        let pause_ns = stroke.at_ns.abs_diff(nearer.at_ns);
+        let is_play = stroke.is_held && stroke.key.class != Class::Command;
+        if pause_ns > MAX_PAUSE_NS.unsigned_abs() || is_play || stroke.key.class == Class::Escape {
+            break;
+        }
+        let later = if stroke.at_ns > nearer.at_ns { stroke } else { nearer };
+        if stroke.key.ends_text() {
+            if owed > 0 && !nearer.key.ends_text() {
+                break;
+            }
+            owed = MIN_CHARACTERS;
+        } else if stroke.key.is_character() {
+            if owed > 0 && later.is_busy && !nearer.key.ends_text() {
+                break;
+            }
+            owed = owed.saturating_sub(1);
+            if owed == 0 {
+                reached = count;
+            }
+        }
+        nearer = stroke;
+    }
+    reached
+}
+
+/// The sorted, disjoint times on the recording's clock in which `texts` were typed or on screen.
+pub fn times_on_screen(log: &StrokeLog, texts: &[Range<usize>]) -> Vec<Range<i64>> {
+    let strokes = log.strokes();
+    let mut spans: Vec<Range<i64>> = Vec::new();
+    for text in texts {
+        let last = &strokes[text.end - 1];
+        let limit_ns = last.at_ns.saturating_add(MAX_LINGER_NS);
+        // A character that is held would repeat in a box, so the player is back in the game.
+        let shows_box_closed = |stroke: &&Stroke| {
+            stroke.key.ends_text() || stroke.is_held && stroke.key.is_character()
+        };
+        let mut later = strokes[text.end - 1..].iter().take_while(|stroke| stroke.at_ns < limit_ns);
+        let closed_ns = later.find(shows_box_closed).map_or(limit_ns, |it| it.at_ns);
+        let start_ns = log.recording_ns(strokes[text.start].at_ns).saturating_sub(MARGIN_BEFORE_NS);
+        let end_ns = log.recording_ns(closed_ns).saturating_add(log.step_ns() + MARGIN_AFTER_NS);
+        match spans.last_mut() {
+            Some(previous) if start_ns <= previous.end => previous.end = previous.end.max(end_ns),
+            _ => spans.push(start_ns..end_ns),
+        }
+    }
+    spans
+}
