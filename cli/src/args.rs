@@ -48,12 +48,17 @@ pub enum Command {
     Inspect(InspectArgs),
     /// See, check and correct recordings, corpora and runs in your browser
     Studio(StudioArgs),
-    /// Write a corpus as a LeRobot data set
+    /// Write a corpus as a LeRobot data set, or a run as a model to share
     Export(ExportArgs),
-    /// Check every checksum and invariant of a corpus, or that recordings read to their end
+    /// Check every checksum and invariant of a corpus or a run, or that recordings read to their end
     Verify {
-        /// A corpus, a recording in any known format, or a folder of recordings
+        /// A corpus, a run, a recording in any known format, or a folder of recordings
         path: PathBuf,
+    },
+    /// Make a corpus's corpus.json again from its files, if it is damaged, lost or out of date
+    Rebuild {
+        /// On a disk or at s3://
+        corpus: PathBuf,
     },
     /// Remove a tester's play or a recording for good, and keep it out
     Forget(ForgetArgs),

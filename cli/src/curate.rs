@@ -1,6 +1,10 @@
-//! `curate`, `merge` and `correct`.
+//! `curate`, `merge`, `correct` and `rebuild`.
 
-use std::{num::NonZeroUsize, ops::RangeInclusive, path::PathBuf};
+use std::{
+    num::NonZeroUsize,
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
@@ -9,7 +13,8 @@ use playtrace_cli::{
     terminal::Terminal,
 };
 use playtrace_curator::{Edit, Options, Part, Prepared, Report};
-use playtrace_schemas::{Mode, Rate, Size, corpus::SplitBy};
+use playtrace_recorder::Settings;
+use playtrace_schemas::{Mode, Rate, Size, corpus::SplitBy, progress::Progress};
 
 use crate::{args::one_of, describe_corpus::corpus};
 
@@ -29,9 +34,12 @@ pub struct CurateArgs {
     #[arg(long, value_name = "WxH", requires = "inputs")]
     size: Option<Size>,
     /// The game's name, or its profile, in place of the one in each input; built in are minecraft,
-    /// minetest, doom and generic
+    /// minetest, doom and generic. A profile's chats and masks are removed from the corpus for good
     #[arg(long, value_name = "NAME|FILE.toml")]
     game: Option<String>,
+    /// The team's settings, whose games apply to testers' recordings [default: playtrace.toml, here or beside playtrace]
+    #[arg(long, value_name = "FILE", requires = "inputs")]
+    config: Option<PathBuf>,
     /// Who played, in place of the tester in each input
     #[arg(long, value_name = "ID", requires = "inputs")]
     tester: Option<String>,
@@ -39,11 +47,20 @@ pub struct CurateArgs {
     #[arg(long, value_name = "TEXT", requires = "inputs")]
     task: Option<String>,
     /// Ignore the modes that an engine logged, infer them, and report how well the two agree
-    #[arg(long)]
+    #[arg(long, conflicts_with = "no_infer_modes")]
     infer_modes: bool,
-    /// Move input by the lag that the sync audit measures
+    /// Undo --infer-modes, which holds until then
     #[arg(long)]
+    no_infer_modes: bool,
+    /// Move input by the lag that the sync audit measures
+    #[arg(long, conflicts_with = "no_fix_sync")]
     fix_sync: bool,
+    /// Undo --fix-sync, which holds until then
+    #[arg(long)]
+    no_fix_sync: bool,
+    /// Also take in recordings that `play --window` made of a model's own play
+    #[arg(long, requires = "inputs")]
+    model_play: bool,
     /// What must never be in two splits [default: the corpus's, at first recording]
     #[arg(long, value_name = "UNIT", value_parser = one_of(&[("recording", SplitBy::Recording), ("tester", SplitBy::Tester)]))]
     split_by: Option<SplitBy>,
@@ -67,45 +84,42 @@ pub struct MergeArgs {
     pub jobs: Option<NonZeroUsize>,
 }
 
-impl From<CurateArgs> for Options {
-    fn from(args: CurateArgs) -> Self {
-        let CurateArgs {
-            inputs,
-            out,
-            rate,
-            size,
-            game,
-            tester,
-            task,
-            infer_modes,
-            fix_sync,
-            split_by,
-            ..
-        } = args;
-        let (clip_budget, jobs) = (args.clips, args.jobs.map(NonZeroUsize::get));
-        Self {
-            inputs,
-            out,
-            rate,
-            size,
-            game,
-            tester,
-            task,
-            infer_modes,
-            fix_sync,
-            split_by,
-            clip_budget,
-            jobs,
-        }
+impl TryFrom<CurateArgs> for Options {
+    type Error = anyhow::Error;
+
+    fn try_from(args: CurateArgs) -> Result<Self> {
+        let config = match args.config {
+            None if !args.inputs.is_empty() => Settings::find_file()?,
+            given => given,
+        };
+        let team_profiles =
+            config.map(|file| Settings::read(&file)).transpose()?.map(|team| team.games);
+        let switch = |on: bool, off: bool| (on || off).then_some(on);
+        Ok(Self {
+            inputs: args.inputs,
+            out: args.out,
+            rate: args.rate,
+            size: args.size,
+            game: args.game,
+            team_profiles,
+            tester: args.tester,
+            task: args.task,
+            infer_modes: switch(args.infer_modes, args.no_infer_modes),
+            fix_sync: switch(args.fix_sync, args.no_fix_sync),
+            model_play: args.model_play,
+            split_by: args.split_by,
+            clip_budget: args.clips,
+            jobs: args.jobs.map(NonZeroUsize::get),
+        })
     }
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("edit").required(true).multiple(true).args(["mode", "exclude", "include", "task"])))]
+#[command(group(ArgGroup::new("edit").required(true).multiple(true).args(["mode", "exclude", "include", "task", "erase"])))]
 pub struct CorrectArgs {
     /// The corpus's folder
     pub corpus: PathBuf,
-    /// An episode_id
+    /// An episode_id, or any unique start of one
     #[arg(long, value_name = "ID")]
     episode: String,
     /// Both are included [default: the whole episode]
@@ -123,16 +137,22 @@ pub struct CorrectArgs {
     /// What the player was doing
     #[arg(long, value_name = "TEXT")]
     task: Option<String>,
+    /// Remove them for good from the tables, the evidence and the video; the source keeps them
+    #[arg(long, conflicts_with_all = ["mode", "exclude", "include", "task"])]
+    erase: bool,
 }
 
 impl From<CorrectArgs> for Edit {
-    fn from(CorrectArgs { episode, steps, mode, exclude, include, task, .. }: CorrectArgs) -> Self {
+    fn from(
+        CorrectArgs { episode, steps, mode, exclude, include, task, erase, .. }: CorrectArgs,
+    ) -> Self {
         Self {
             episode_id: episode,
             steps,
             mode,
             exclude: (exclude || include).then_some(exclude),
             task,
+            erase,
         }
     }
 }
@@ -148,8 +168,8 @@ fn steps(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
 
 pub fn run(args: CurateArgs, format: Format) -> Result<()> {
     match args.part {
-        Some(part) => curate_part(&args.into(), part, format),
-        None => curate(&args.into(), format),
+        Some(part) => curate_part(&args.try_into()?, part, format),
+        None => curate(&args.try_into()?, format),
     }
 }
 
@@ -184,10 +204,23 @@ fn curate(options: &Options, format: Format) -> Result<()> {
 }
 
 pub fn correct(args: CorrectArgs, format: Format) -> Result<()> {
-    let report =
-        playtrace_curator::correct(&args.corpus.clone(), args.into(), &Terminal::default())?;
+    let (corpus, erases) = (args.corpus.clone(), args.erase);
+    let terminal = Terminal::default();
+    let report = playtrace_curator::correct(&corpus, args.into(), &terminal)?;
+    if erases && report.failed.is_empty() {
+        terminal.note(
+            "the steps are erased, and the recording's later episodes may have new numbers; its \
+             source and any export still have them, and `playtrace forget RUN` clears a run's copies",
+        );
+    }
     format.print(&report, describe)?;
     fail_with(&report.failed, "the correction is stored; recordings that could not be relabelled")
+}
+
+pub fn rebuild(corpus: &Path, format: Format) -> Result<()> {
+    let report = playtrace_curator::rebuild(corpus, &Terminal::default())?;
+    format.print(&report, describe)?;
+    fail_with(&report.failed, "corpus.json is rebuilt; recordings that must be curated again")
 }
 
 fn describe(Report { curated, encoded, relabelled, corpus: summary, .. }: &Report) -> String {

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use playtrace_cli::output::Facts;
+use playtrace_cli::output::{Facts, one_line, printable};
 use playtrace_curator::Verified;
 use playtrace_schemas::{
     Mode,
@@ -13,14 +13,26 @@ use crate::describe::duration;
 
 const LISTED_NAMES: usize = 8;
 
-pub fn verification(Verified { recordings, files, steps, failed }: &Verified) -> String {
-    let verdict = if failed.is_empty() { "sound" } else { "FAULTY" };
-    Facts::default()
-        .add("recordings", recordings)
-        .add("files", files)
-        .add("steps", steps)
-        .add("verdict", verdict)
-        .text()
+pub fn verification(verified: &Verified) -> String {
+    let Verified { recordings, files, steps, pending_corrections, failed } = verified;
+    let mut facts = Facts::default();
+    // A run has neither recordings nor steps.
+    if *recordings > 0 || *files == 0 {
+        facts.add("recordings", recordings).add("steps", steps);
+    }
+    facts.add("files", files);
+    add_pending(&mut facts, *pending_corrections);
+    facts.add("verdict", if failed.is_empty() { "sound" } else { "FAULTY" }).text()
+}
+
+fn add_pending(facts: &mut Facts, recordings: usize) {
+    if recordings > 0 {
+        let remedy = "their exclusions already hold, and `playtrace curate --out` applies the rest";
+        facts.add(
+            "corrections",
+            format_args!("recordings with some that are not applied: {recordings}; {remedy}"),
+        );
+    }
 }
 
 pub fn corpus(summary: &CorpusSummary) -> String {
@@ -61,6 +73,12 @@ pub fn corpus(summary: &CorpusSummary) -> String {
         facts.add("repaired", format_args!("{repair} × {count}"));
     }
     add_audits(&mut facts, summary);
+    if summary.lost_corrections.is_empty() {
+        add_pending(&mut facts, summary.pending_corrections);
+    } else {
+        let files = summary.lost_corrections.join(", ");
+        facts.add("corrections", format_args!("LOST: {files}; restore them from a copy"));
+    }
     facts.text()
 }
 
@@ -154,6 +172,8 @@ fn sync(SyncLine { audit, corrected, .. }: &SyncLine) -> String {
 }
 
 fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
+    let rows: Vec<_> =
+        rows.into_iter().map(|row| row.map(|cell| printable(&one_line(cell)))).collect();
     let widths: [usize; N] =
         std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; N]| {

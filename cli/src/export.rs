@@ -2,24 +2,29 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::{ArgAction, Args};
+use indicatif::DecimalBytes;
 use playtrace_cli::{
     output::{Facts, Format},
     terminal::Terminal,
 };
-use playtrace_curator::{Export, Exported, Version};
-use playtrace_schemas::corpus::Split;
+use playtrace_curator::{Export, Exported, ExportedRun, Version};
+use playtrace_schemas::{
+    corpus::{Split, flag},
+    folder::{self, Holds},
+};
 
 use crate::{args::one_of, describe::duration};
 
 #[derive(Args)]
 pub struct ExportArgs {
-    /// The corpus's folder
-    corpus: PathBuf,
-    /// v2.1 is for LeRobot up to 0.3, and v3 for later ones
+    /// A corpus, or a run to copy without its real frames and keys
+    #[arg(value_name = "CORPUS|RUN")]
+    source: PathBuf,
+    /// For a corpus: v2.1 is for LeRobot up to 0.3, and v3 for later ones
     #[arg(long, value_parser = one_of(&[("lerobot-v2.1", Version::V2), ("lerobot-v3", Version::V3)]))]
-    format: Version,
+    format: Option<Version>,
     /// A new or empty folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -32,16 +37,42 @@ pub struct ExportArgs {
     /// Only this split
     #[arg(long, value_parser = one_of(&[("train", Split::Train), ("val", Split::Val), ("test", Split::Test)]))]
     split: Option<Split>,
-}
-
-impl From<ExportArgs> for Export {
-    fn from(ExportArgs { corpus, format, out, layout, game, split }: ExportArgs) -> Self {
-        Self { corpus, out, version: format, gamewam: layout, game, split }
-    }
+    /// Also export steps with these flags, which are known to be wrong
+    #[arg(long, value_name = "FLAG,…", value_delimiter = ',', value_parser = flag::KNOWN_WRONG)]
+    keep_flags: Vec<String>,
 }
 
 pub fn run(args: ExportArgs, format: Format) -> Result<()> {
-    format.print(&playtrace_curator::export(&args.into(), &Terminal::default())?, describe)
+    let ExportArgs { source, format: version, out, layout, game, split, keep_flags } = args;
+    let name = source.display();
+    if Holds::at(&source)? == Holds::Run {
+        ensure!(
+            version.is_none()
+                && !layout
+                && game.is_none()
+                && split.is_none()
+                && keep_flags.is_empty(),
+            "{name} holds a run, which is exported in one way; give only --out"
+        );
+        return format.print(&playtrace_curator::export_run(&source, &out)?, describe_run);
+    }
+    folder::expect(
+        &source,
+        Holds::Corpus,
+        "give a corpus, as made by `playtrace curate`, or a run",
+    )?;
+    let version = version.with_context(|| {
+        format!("{name} holds a corpus; give --format lerobot-v3 or --format lerobot-v2.1")
+    })?;
+    let export = Export { corpus: source, out, version, gamewam: layout, game, split, keep_flags };
+    format.print(&playtrace_curator::export(&export, &Terminal::default())?, describe)
+}
+
+fn describe_run(ExportedRun { files, bytes }: &ExportedRun) -> String {
+    Facts::default()
+        .add("exported", format_args!("{}, in {}", files.join(", "), DecimalBytes(*bytes)))
+        .add("left out", "all real frames and input, the optimiser's state, and the scores")
+        .text()
 }
 
 fn describe(Exported { episodes, steps, seconds, frames_encoded, left_out }: &Exported) -> String {

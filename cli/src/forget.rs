@@ -12,18 +12,26 @@ use playtrace_curator::Forgotten;
 
 #[derive(Args)]
 pub struct ForgetArgs {
-    /// Corpora, and the runs that were trained on them
+    /// Corpora, and the runs that were trained on them; runs alone need no other option
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
-    /// As in the episodes table
+    /// The person whose recordings are to go, as in the episodes table
+    #[arg(long, value_name = "ID", conflicts_with = "recording")]
+    tester: Option<String>,
+    /// One recording_id, or any unique start of one
     #[arg(long, value_name = "ID")]
-    tester: String,
+    recording: Option<String>,
 }
 
-pub fn run(ForgetArgs { paths, tester }: &ForgetArgs, format: Format) -> Result<()> {
-    let forgotten = playtrace_curator::forget(paths, tester, &Terminal::default())?;
+pub fn run(ForgetArgs { paths, tester, recording }: &ForgetArgs, format: Format) -> Result<()> {
+    let terminal = Terminal::default();
+    let forgotten = match (tester, recording) {
+        (Some(tester), _) => playtrace_curator::forget(paths, tester, &terminal),
+        (None, Some(id)) => playtrace_curator::forget_recording(paths, id, &terminal),
+        (None, None) => playtrace_curator::clear_runs(paths, &terminal),
+    }?;
     format.print(&forgotten, describe)?;
-    fail_with(&forgotten.failed, "the tester is gone; recordings that could not be relabelled")
+    fail_with(&forgotten.failed, "the play is gone; recordings that could not be relabelled")
 }
 
 fn describe(Forgotten { recordings, steps, runs, .. }: &Forgotten) -> String {

@@ -49,6 +49,7 @@ fn main() -> ExitCode {
         Command::Studio(args) => studio::serve(&args, format),
         Command::Export(args) => export::run(args, format),
         Command::Verify { path } => verify(&path, format),
+        Command::Rebuild { corpus } => curate::rebuild(&corpus, format),
         Command::Forget(args) => forget::run(&args, format),
         #[cfg(not(target_os = "macos"))]
         Command::Model(_) => handover::to_model_executable(),
@@ -68,7 +69,10 @@ fn inspect(InspectArgs { path, ledger, html }: InspectArgs, format: Format) -> R
         (None, _) => bail!("--html needs a corpus; give its folder"),
     };
     let summary = match is_remote(&path) {
-        true => Summary::Corpus(CorpusSummary::of(&Place::of(&path)?.manifest()?).into()),
+        true => {
+            let place = Place::of(&path)?;
+            Summary::Corpus(CorpusSummary::of(&place.manifest()?, &place.corrections()?).into())
+        }
         false => Summary::of(&path)?,
     };
     match summary {

@@ -21,7 +21,7 @@ pub struct Format {
 impl Format {
     pub fn print<T: Serialize>(self, result: &T, as_text: impl Fn(&T) -> String) -> Result<()> {
         let text = if self.json { serde_json::to_string_pretty(result)? } else { as_text(result) };
-        match writeln!(io::stdout(), "{}", text.trim_end()) {
+        match writeln!(io::stdout(), "{}", printable(text.trim_end())) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(()),
         }
@@ -36,7 +36,7 @@ pub fn exit(result: Result<()>) -> ExitCode {
 
 pub fn name_failures(failures: &[Failure]) {
     for failure in failures {
-        say(&error_line(&format!("{}: {}", failure.input, failure.cause)));
+        say(&error_line(&format!("{}: {}", one_line(&failure.input), failure.cause)));
     }
 }
 
@@ -57,7 +57,27 @@ pub fn error_line(cause: &str) -> String {
 
 /// Writes a line to stderr. Losing the terminal must not end a recording, so this cannot fail.
 pub fn say(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+/// Spells out every character that a terminal would obey, apart from line breaks and tabs. The
+/// spelling is JSON's, so JSON stays valid.
+pub fn printable(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if (c.is_control() && !matches!(c, '\n' | '\t')) || reorders(c) {
+            shown += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// Keeps a name on its own line, where a line break in it could pass for another fact.
+pub fn one_line(name: impl Display) -> String {
+    name.to_string().replace('\n', "\\n")
 }
 
 /// Lines of a label and a value, aligned.
@@ -66,7 +86,8 @@ pub struct Facts(String);
 
 impl Facts {
     pub fn add(&mut self, label: &str, value: impl Display) -> &mut Self {
-        self.0 += &format!("{label:<14}{value}\n");
+        self.0 += &one_line(format_args!("{label:<14}{value}"));
+        self.0.push('\n');
         self
     }
 
@@ -88,6 +109,15 @@ impl Facts {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn names_cannot_command_a_terminal_or_fake_a_line() {
+        let text = super::Facts::default().add("tester", "Zoé\x1b[2J\u{9b}\r\nverdict").text();
+        assert_eq!(
+            super::printable(&text),
+            "tester        Zoé\\u001b[2J\\u009b\\u000d\\nverdict\n"
+        );
+    }
+
     #[test]
     fn a_full_disk_gets_its_remedy_once() {
         let cause = "cannot write a: No space left on device";

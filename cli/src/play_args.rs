@@ -45,7 +45,7 @@ pub struct PlayArgs {
 #[derive(Args)]
 #[group(conflicts_with = "env")]
 pub struct LiveArgs {
-    /// A new folder for the recording of the play [default: one under recordings/]
+    /// A new folder for the recording of the play [default: one under model-play/]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Stop after this many seconds [default: at the stop hotkey, or at Ctrl-C]
@@ -57,7 +57,7 @@ pub struct LiveArgs {
     /// The game's name, or its profile with masks, as for `record`
     #[arg(long, value_name = "NAME|FILE.toml")]
     pub game: Option<String>,
-    /// The recorder's settings, hotkeys among them
+    /// The recorder's settings, hotkeys among them [default: playtrace.toml, here or beside playtrace]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 }

@@ -50,7 +50,7 @@ pub struct RecordArgs {
     /// Stretch frames to this size [default: the window's, halved if over 1920x1200]
     #[arg(long, value_name = "WxH")]
     size: Option<Size>,
-    /// The game's name, or its profile with chat keys and masks [default: its program's name]
+    /// The game's name, or a profile whose chats and masks are added to the team's and the built-in ones [default: its program's name]
     #[arg(long, value_name = "NAME|FILE.toml")]
     game: Option<String>,
     /// Who is playing
@@ -100,7 +100,7 @@ pub struct DoctorArgs {
 
 #[derive(Args)]
 pub struct MachineArgs {
-    /// The team's settings and games [default, with --watch: playtrace.toml, here or beside playtrace]
+    /// The team's settings and games [default: playtrace.toml, here or beside playtrace]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// x11, windows or portable [default: the best for this system]
@@ -113,11 +113,10 @@ pub struct MachineArgs {
 
 impl MachineArgs {
     pub fn settings(&self, needs_config: bool) -> Result<Settings> {
-        let mut settings = match &self.config {
-            Some(file) => Settings::read(file)?,
-            None if needs_config => Settings::read(&default_config()?)?,
-            None => Settings::default(),
-        };
+        if needs_config && self.config.is_none() {
+            default_config()?;
+        }
+        let mut settings = Settings::load(self.config.as_deref())?;
         settings.backend = self.backend.or(settings.backend);
         settings.encoder = self.encoder.or(settings.encoder);
         Ok(settings)
@@ -125,10 +124,9 @@ impl MachineArgs {
 }
 
 pub fn default_config() -> Result<PathBuf> {
-    const NAME: &str = "playtrace.toml";
-    let places = [NAME.into(), std::env::current_exe()?.with_file_name(NAME)];
-    places.into_iter().find(|path: &PathBuf| path.is_file()).with_context(|| {
-        format!("there is no {NAME} here or beside playtrace; give your team's with --config FILE")
+    Settings::find_file()?.with_context(|| {
+        let name = Settings::FILE;
+        format!("there is no {name} here or beside playtrace; give your team's with --config FILE")
     })
 }
 
@@ -204,6 +202,10 @@ pub fn describe_recording(summary: &RecordingSummary) -> String {
     let (length, recorded) = (duration(summary.seconds), duration(summary.recorded_seconds));
     let ending = if summary.finished { "" } else { "; cut off, or still recording" };
     facts.add("length", format_args!("{length}, of which {recorded} were recorded{ending}"));
+    if summary.stalled_seconds > 0.0 {
+        let stalled = duration(summary.stalled_seconds);
+        facts.add("stalled", format_args!("for {stalled}, in which no frame was captured"));
+    }
     if let Some(size) = manifest.size.or(summary.window) {
         facts.add(
             "video",

@@ -8,7 +8,7 @@ use std::{
 use indicatif::{ProgressBar, ProgressStyle};
 use playtrace_schemas::progress::Progress;
 
-use crate::output::say;
+use crate::output::{one_line, printable, say};
 
 const TEMPLATE: &str = "{prefix:<12} {bar:30} {pos}/{len}  {msg}  ({eta} left)";
 const LINE_INTERVAL: Duration = Duration::from_secs(15);
@@ -45,7 +45,7 @@ impl Progress for Terminal {
 
     fn advance(&self, status: &str) {
         let Stage { bar, last_line } = &mut *self.current();
-        bar.set_message(status.to_owned());
+        bar.set_message(printable(&one_line(status)));
         bar.inc(1);
         let (done, total) = (bar.position(), bar.length().unwrap_or(0));
         if done == total {

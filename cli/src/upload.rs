@@ -1,6 +1,6 @@
 //! `upload`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -8,8 +8,9 @@ use playtrace_cli::{
     output::{Facts, Format, fail_with},
     terminal::Terminal,
 };
+use playtrace_curator::typing::spans_in_recording;
 use playtrace_recorder::Settings;
-use playtrace_storage::Destination;
+use playtrace_storage::{Destination, UploadOptions};
 
 use crate::record::default_config;
 
@@ -56,8 +57,14 @@ impl UploadArgs {
 }
 
 pub fn run(args: UploadArgs, format: Format) -> Result<()> {
-    let (deletes, (paths, destination)) = (args.delete, args.resolve()?);
-    let uploaded = playtrace_storage::upload(&paths, &destination, deletes, &Terminal::default())?;
+    let deletes = args.delete;
+    let profiles = Settings::load(args.config.as_deref())?.games;
+    let (paths, destination) = args.resolve()?;
+    // A recording that cannot be read is still worth sending.
+    let count_typed_spans =
+        |folder: &Path| spans_in_recording(folder, &profiles).map_or(0, |spans| spans.len());
+    let options = UploadOptions { deletes, count_typed_spans: &count_typed_spans };
+    let uploaded = playtrace_storage::upload(&paths, &destination, &options, &Terminal::default())?;
     format.print(&uploaded, describe)?;
     fail_with(&uploaded.failed, "recordings that failed, and are still here")
 }
@@ -70,6 +77,7 @@ fn describe(uploaded: &playtrace_storage::Uploaded) -> String {
         ("already there", uploaded.already_there),
         ("in use", uploaded.in_use),
         ("deleted here", uploaded.deleted),
+        ("typed spans", uploaded.typed_spans),
     ];
     for (label, count) in others.into_iter().filter(|(_, count)| *count > 0) {
         facts.add(label, count);

@@ -1,7 +1,8 @@
 //! Erases a span of a recording, which then reads as if the tester had discarded it.
 //!
 //! The new files are staged, marked as ready, and only then renamed over the old. So a kill leaves
-//! a readable recording, and a cut that [`finish_cut`] either completes or drops.
+//! a cut that [`finish_cut`] either completes or drops. The old files are
+//! overwritten before they are deleted.
 
 use std::{
     collections::BTreeMap,
@@ -17,11 +18,14 @@ use playtrace_schemas::{
     recording::{
         self, CUT_FOLDER as STAGING, Cuts, Event, EventReader, EventWriter, Manifest, Pause, What,
     },
+    shred,
 };
 
 use crate::align::InOrder;
 
 const READY: &str = "ready";
+/// Ends the name of an old file that waits to be overwritten.
+const REPLACED: &str = "replaced";
 const BATCH_EVENTS: usize = 4096;
 
 /// `times_ns` must end at a key frame, or never: see [`crate::Preview::reach_ns`].
@@ -66,18 +70,24 @@ fn stage(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
 fn commit(folder: &Path) -> Result<()> {
     let staging = folder.join(STAGING);
     if staging.join(READY).exists() {
-        for file in [recording::event_files(folder)?, recording::video_segments(folder)?].concat() {
-            let new = staged(folder, &file);
-            match new.exists().then(|| fs_err::metadata(&new)).transpose()? {
-                Some(found) if found.len() == 0 => fs_err::remove_file(&file)?,
-                Some(_) => fs_err::rename(&new, &file)?,
-                None => continue,
+        for entry in fs_err::read_dir(&staging)?.collect::<Result<Vec<_>, _>>()? {
+            let Some(file) = recording::part_named(folder, &entry.file_name()) else { continue };
+            // Between these two renames, the file is only in the staging folder.
+            if file.exists() {
+                fs_err::rename(&file, entry.path().with_added_extension(REPLACED))?;
+            }
+            if entry.metadata()?.len() > 0 {
+                fs_err::rename(entry.path(), &file)?;
             }
             document::sync_name(&file);
         }
     }
     if staging.exists() {
-        fs_err::remove_dir_all(staging)?;
+        // The mark goes first, so that no staged file is taken for an empty one while it is shredded.
+        let mut leftovers = fs_err::read_dir(&staging)?.collect::<Result<Vec<_>, _>>()?;
+        leftovers.sort_by_key(|entry| entry.file_name() != READY);
+        leftovers.iter().try_for_each(|entry| shred::remove(&entry.path()))?;
+        fs_err::remove_dir(staging)?;
     }
     Ok(())
 }

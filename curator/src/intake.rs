@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use playtrace_schemas::{
     corpus::{Entry, Manifest},
     folder::is_remote,
@@ -15,12 +15,15 @@ use playtrace_schemas::{
 use crate::{
     Failure, Options, Report,
     annotate::Annotator,
-    forget, guarded, parts,
-    read::{Reader, note_replacement},
+    correct::pin_modes,
+    guarded, parts,
+    profiles::Profiles,
+    read::Reader,
     request::Request,
+    source_names::SourceNames,
     sources,
     store::Store,
-    survey::{self, Surveyed},
+    survey::{self, Held, Surveyed},
     threads::side_by_side,
     update::Update,
 };
@@ -36,22 +39,22 @@ pub fn curate(options: &Options, progress: &dyn Progress) -> Result<Report> {
     let (Options { inputs, out, jobs, .. }, request) = (options, Request::of(options)?);
     if inputs.is_empty() {
         let mut update = Update::begin(Store::open(out)?, *jobs, progress)?;
-        request.apply_to_corpus(&mut update.manifest);
-        request.apply_to_every_entry(&mut update.manifest);
-        forget::keep_out(Vec::new(), None, &mut update.manifest);
+        request.apply_to_every_entry(&mut update.manifest)?;
+        update.apply(&request);
         return update.finish();
     } else if inputs.iter().chain([out]).any(|path| is_remote(path)) {
         return parts::curate_as_one(options, progress);
     }
     let mut update = Update::begin(Store::open_or_create(out)?, *jobs, progress)?;
-    request.apply_to_corpus(&mut update.manifest);
+    update.apply(&request);
+    let names = SourceNames::below(inputs);
     let (inputs, unusable) = sources::search(inputs);
     update.failed.extend(unusable);
     let (stored, mut known) = (&update.manifest.recordings, Vec::new());
     for input in update.workers.pool.install(|| survey::identify(inputs, stored, progress)) {
         input.map_or_else(|failure| update.failed.push(failure), |input| known.push(input));
     }
-    let (current, newcomers) = admit(known, &request, &mut update);
+    let (current, newcomers) = admit(known, &names, &request, &mut update)?;
     if !newcomers.is_empty() {
         update.prepare_for_early_commits()?;
     }
@@ -61,36 +64,80 @@ pub fn curate(options: &Options, progress: &dyn Progress) -> Result<Report> {
 
 /// Of the inputs that belong in the corpus, each once: how many it has, and the others.
 pub fn admit(
-    known: Vec<Surveyed>,
+    mut known: Vec<Surveyed>,
+    names: &SourceNames,
     request: &Request,
     update: &mut Update,
-) -> (usize, Vec<Newcomer>) {
-    let Update { store, manifest, failed, progress, .. } = update;
-    survey::name_testers(&known, &mut manifest.recordings);
-    let found = known.len();
-    let known = forget::keep_out(known, request.tester.as_ref(), manifest);
-    let forgotten = found - known.len();
-    if forgotten > 0 {
-        progress
-            .note(&format!("recordings left out because their tester was forgotten: {forgotten}"));
-    }
+) -> Result<(usize, Vec<Newcomer>)> {
+    known.iter_mut().for_each(|input| names.label(input));
+    survey::name_testers(&known, &mut update.manifest.recordings);
+    leave_out_forgotten(&mut known, request, update);
+    leave_out_model_play(&mut known, request, update);
+    let Update { store, manifest, failed, progress, named, .. } = update;
     let admitted = survey::without_copies(known, &manifest.recordings, failed, *progress);
 
+    named.extend(admitted.iter().map(|input| input.id.clone()));
     let (mut current, mut newcomers) = (0, Vec::new());
-    let places: HashMap<_, _> =
-        manifest.recordings.iter().map(|entry| entry.id.clone()).zip(0..).collect();
+    let profiles = &Profiles::of(manifest);
+    let Manifest { recordings, settings, .. } = manifest;
+    let places: HashMap<_, _> = recordings.iter().map(|entry| entry.id.clone()).zip(0..).collect();
+    let is_current = |input: &Surveyed, old: &Entry| {
+        let rules = input.rules(Some(old), request, profiles);
+        input.is_current_in(old, &rules, *settings, &store.staging)
+    };
     for input in admitted {
-        match places.get(&input.id).map(|&place| &mut manifest.recordings[place]) {
-            Some(old) if input.is_current_in(old, manifest.settings, &store.staging) => {
-                note_replacement(old, &input.source, *progress);
-                (old.source, old.origin) = (input.source, input.origin);
+        match places.get(&input.id).map(|&place| &mut recordings[place]) {
+            Some(old) if is_current(&input, old) => {
+                (old.source, old.origin) = (input.name, input.origin);
                 request.apply_to_entry(old);
                 current += 1;
             }
             old => newcomers.push((input, old.cloned())),
         }
     }
-    (current, newcomers)
+    newcomers.iter().flat_map(|(_, old)| old).try_for_each(|old| pin_modes(old, update))?;
+    Ok((current, newcomers))
+}
+
+/// Whatever is a copy of a forgotten tester's recording goes too, even if the corpus has it already.
+fn leave_out_forgotten(inputs: &mut Vec<Surveyed>, request: &Request, update: &mut Update) {
+    let Update { manifest, tombstones, failed, progress, .. } = update;
+    for input in inputs.iter() {
+        if tombstones.has_tester(&input.origin.tester) {
+            input.content_id.iter().for_each(|id| tombstones.add_recording(id));
+        }
+    }
+    manifest.recordings.retain(|entry| !tombstones.has_tester(&entry.tester));
+    let found = inputs.len();
+    inputs.retain(|input| !tombstones.has_input(input, request.tester.as_ref()));
+    if inputs.len() < found {
+        let forgotten = found - inputs.len();
+        progress.note(&format!("recordings left out because they were forgotten: {forgotten}"));
+    }
+    let held = Held::of(&manifest.recordings);
+    inputs.retain(|input| {
+        let tester = request.tester.as_ref().unwrap_or(&input.origin.tester);
+        let checked =
+            if held.own(input).is_some() { Ok(()) } else { tombstones.ensure_can_check(tester) };
+        checked.map_err(|cause| failed.push(Failure::new(&input.source, &cause))).is_ok()
+    });
+}
+
+fn leave_out_model_play(inputs: &mut Vec<Surveyed>, request: &Request, update: &mut Update) {
+    const REMEDY: &str = "give --model-play to train on it";
+    let held = Held::of(&update.manifest.recordings);
+    let is_unwanted =
+        |input: &mut Surveyed| input.is_unwanted_model_play(request) && held.own(input).is_none();
+    let left_out: Vec<Surveyed> = inputs.extract_if(.., is_unwanted).collect();
+    if inputs.is_empty() {
+        let cause = anyhow!("a model played it; {REMEDY}");
+        update.failed.extend(left_out.iter().map(|input| Failure::new(&input.source, &cause)));
+    } else if !left_out.is_empty() {
+        let count = left_out.len();
+        update
+            .progress
+            .note(&format!("recordings left out as a model's own play: {count}; {REMEDY}"));
+    }
 }
 
 /// `current` inputs needed no reading.
@@ -103,8 +150,9 @@ pub fn conclude(update: Update, current: usize) -> Result<Report> {
 }
 
 fn read_all(newcomers: Vec<Newcomer>, request: &Request, update: &mut Update) -> Result<()> {
+    update.tombstones.write(&mut update.manifest);
     let Update { store, manifest, corrections, workers, failed, progress, fresh, .. } = update;
-    let (profiles, settings) = (manifest.profiles.clone(), manifest.settings);
+    let (profiles, settings) = (Profiles::of(manifest), manifest.settings);
     let annotator = Annotator {
         staging: &store.staging,
         profiles: &profiles,

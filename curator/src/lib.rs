@@ -1,7 +1,7 @@
 //! Turns recordings into a corpus.
 //!
 //! ```text
-//! sources ──moments──▶ ingest ──▶ video
+//! sources ──privacy──▶ ingest ──▶ video
 //!                             └─▶ evidence ──▶ annotate ──▶ steps, episodes, events ──▶ clips
 //!                                   profiles, corrections ─┘
 //! ```
@@ -19,6 +19,7 @@ mod duplicates;
 mod evidence;
 mod export;
 mod forget;
+mod ids;
 mod ingest;
 mod intake;
 mod label;
@@ -27,10 +28,15 @@ mod migrate;
 mod numbers;
 mod parts;
 mod preview;
+mod privacy;
+mod profiles;
 mod read;
+mod rebuild;
+mod replacement;
 mod request;
 mod resample;
 mod sight;
+mod source_names;
 mod sources;
 mod step_parts;
 mod store;
@@ -39,7 +45,6 @@ mod sync;
 mod threads;
 mod timeline;
 mod track;
-pub mod typing;
 mod update;
 mod verify;
 
@@ -52,17 +57,20 @@ use anyhow::{Result, anyhow};
 use playtrace_schemas::{
     Rate, Size,
     corpus::{CorpusSummary, SplitBy},
+    profile::Profile,
 };
 use serde::{Deserialize, Serialize};
 
 pub use correct::{Edit, correct};
 pub use cut::{cut, finish_cut};
 pub use export::*;
-pub use forget::{Forgotten, forget};
+pub use forget::{Forgotten, clear_runs, forget, forget_recording};
 pub use intake::curate;
 pub use parts::{Part, Prepared, curate_part, merge, merge_own};
 pub use playtrace_schemas::progress::Failure;
 pub use preview::Preview;
+pub use privacy::typing;
+pub use rebuild::rebuild;
 pub use verify::*;
 
 #[derive(Default, Deserialize)]
@@ -76,11 +84,16 @@ pub struct Options {
     pub size: Option<Size>,
     /// A name, or the path of a profile. It replaces the game that each input names.
     pub game: Option<String>,
+    /// The games of the team's settings. With `None`, the corpus keeps those that it was last given.
+    pub team_profiles: Option<Vec<Profile>>,
     pub tester: Option<String>,
     pub task: Option<String>,
-    /// Ignores the modes that an engine gave.
-    pub infer_modes: bool,
-    pub fix_sync: bool,
+    /// Ignores the modes that an engine gave. With `None`, each recording keeps its setting.
+    pub infer_modes: Option<bool>,
+    /// Moves input by the measured lag. With `None`, each recording keeps its setting.
+    pub fix_sync: Option<bool>,
+    /// Takes in recordings in which a model played.
+    pub model_play: bool,
     pub split_by: Option<SplitBy>,
     pub clip_budget: Option<u32>,
     /// Threads that decode and encode; by default, one for each core.

@@ -30,6 +30,16 @@ impl Look {
         std::array::from_fn(|index| self.0.get(index).map_or(0.0, |&byte| f32::from(byte)))
     }
 
+    /// Whether no cell has anything to see. A few bright pixels on black make a cell's edge.
+    pub fn is_black(&self) -> bool {
+        const MAX_LUMA: u8 = 20;
+        const MAX_EDGE: u8 = 2;
+        let mut planes = self.0.chunks(CELLS * CELLS);
+        [MAX_LUMA, MAX_EDGE]
+            .into_iter()
+            .all(|limit| planes.next().is_some_and(|cells| cells.iter().all(|&cell| cell <= limit)))
+    }
+
     /// A bit for each of 64 places: whether it is brighter than its neighbour.
     pub fn signature(&self) -> u64 {
         let bit = |place: usize| {

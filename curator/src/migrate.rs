@@ -1,14 +1,29 @@
-//! Upgrades the recordings of a version 1 corpus, from the corpus alone. Their labels are kept.
+//! Upgrades the recordings of an older corpus, from the corpus alone. Their labels are kept.
 
 use anyhow::Result;
 use playtrace_media::Video;
-use playtrace_schemas::corpus::{Entry, Episode, Step, flag, read_table};
+use playtrace_schemas::{
+    corpus::{Entry, Episode, Step, flag, read_table},
+    folder::is_remote,
+};
 
 use crate::{
+    forget::location_digest,
     ingest::{Workers, ingest},
+    source_names::last_component,
     store::Staging,
     timeline::{Moment, Repairs, Source, SourceInfo},
 };
+
+/// Versions 1 and 2 have the source's absolute path.
+pub fn hide_source_path(entry: &mut Entry) {
+    if entry.origin.location.is_empty() {
+        entry.origin.location = location_digest(&entry.source);
+        if !is_remote(entry.source.as_ref()) {
+            entry.source = last_component(&entry.source).into();
+        }
+    }
+}
 
 /// Version 1 has the tester and the task only in the episodes table.
 pub fn fill_in_names(entry: &mut Entry, staging: &Staging) {

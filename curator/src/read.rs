@@ -1,17 +1,21 @@
 //! One input into an entry, with its files staged.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use playtrace_schemas::{
-    corpus::{Entry, Fate, LedgerRow, Settings, Stats},
+    corpus::{DEFAULT_RATE, Entry, Fate, LedgerRow, Redaction, Settings, Stats},
     progress::Progress,
+    seconds,
 };
 
 use crate::{
     annotate::{Annotator, Taught},
     ingest::{Workers, ingest},
+    privacy::{self, Plan},
+    replacement::ensure_may_replace,
     request::Request,
+    store::Staging,
     survey::Surveyed,
-    timeline::{Repairs, left_out::DISCARDED},
+    timeline::{Repairs, left_out},
 };
 
 pub struct Reader<'a> {
@@ -28,10 +32,25 @@ impl Reader<'_> {
         self.workers.pool.current_num_threads() + 1
     }
 
+    /// Reads an input that is to take the place of any `old` entry.
     pub fn read(&self, input: &Surveyed, old: Option<&Entry>) -> Result<Entry> {
+        let entry = self.prepare(input, old)?;
+        check_replacement(&entry, old, self.annotator.staging, self.progress)?;
+        Ok(entry)
+    }
+
+    /// The same, but it leaves to a merge the question of whether it may take that place.
+    pub fn prepare(&self, input: &Surveyed, old: Option<&Entry>) -> Result<Entry> {
         let (mut repairs, size) = (Repairs::default(), self.settings.size);
         let opened = input.input.as_ref().expect("only what is at hand is read");
         let (info, source) = opened.open(self.settings.rate, &mut repairs)?;
+        let redaction = self.redaction_for(input, old, &info.redaction);
+        // Keys are searched at one rate, so that the same spans go whatever the corpus's rate is.
+        let plan = Plan::new(&redaction.beyond(&info.redaction), DEFAULT_RATE, |emit| {
+            let mut unreported = Repairs::default();
+            opened.open(Some(DEFAULT_RATE), &mut unreported)?.1(&mut unreported, emit)
+        })?;
+        let source = plan.apply(source, info.rate);
         let ingested =
             ingest(&info, source, Some(size), &mut repairs, self.annotator.staging, self.workers)?;
         let left_out = |(&reason, &duration_ns): (&&str, &i64)| LedgerRow {
@@ -43,7 +62,7 @@ impl Reader<'_> {
         let mut entry = Entry {
             id: info.id,
             content_id: info.content_id,
-            source: input.source.clone(),
+            source: input.name.clone(),
             source_format: info.format.into(),
             game: info.game,
             tester: info.tester,
@@ -65,31 +84,55 @@ impl Reader<'_> {
             agreement: None,
             origin: input.origin.clone(),
             labelling: Default::default(),
+            redaction,
         };
-        succeed(&mut entry, old, self.request, self.progress)?;
+        inherit_overrides(&mut entry, old, self.request);
         self.annotator.annotate(&mut entry, &Taught::default())?;
-        repairs.losses().for_each(|loss| self.progress.warn(&format!("{}: {loss}", entry.source)));
+        repairs.losses().for_each(|loss| self.progress.warn(&format!("{}: {loss}", input.source)));
+        let typing_ns = entry.left_out_ns(left_out::TYPING);
+        if typing_ns > 0 {
+            self.progress.note(&format!(
+                "{}: {:.1} s look like typing, and were left out; the source still has them",
+                input.source,
+                seconds(typing_ns)
+            ));
+        }
         Ok(entry)
+    }
+
+    /// Every rule that the recording is to follow. A chat, mask or erasure that it once had holds
+    /// for good, and only the search for typing can be turned off.
+    fn redaction_for(&self, input: &Surveyed, old: Option<&Entry>, own: &Redaction) -> Redaction {
+        let rules = input.rules(old, self.request, self.annotator.profiles);
+        let mut redaction = own.clone();
+        old.iter().for_each(|old| redaction.add(&old.redaction));
+        redaction.add(&rules);
+        redaction.add(&privacy::erasures(self.annotator.corrections.of(&input.id)));
+        Redaction { typing: rules.typing, ..redaction }
     }
 }
 
-/// Readies a new entry to take the place of any `old` one.
-pub fn succeed(
-    entry: &mut Entry,
+/// Fails unless a new entry may take the place of any `old` one.
+pub fn check_replacement(
+    entry: &Entry,
     old: Option<&Entry>,
-    request: &Request,
+    staging: &Staging,
     progress: &dyn Progress,
 ) -> Result<()> {
-    if let Some(old) = old {
-        ensure!(
-            !has_less(entry, old),
-            "it has less in it than the corpus already has from {}, which was kept; fetch it \
-             again whole, or curate into a new folder",
-            old.source
-        );
-        note_replacement(old, &entry.source, progress);
+    let Some(old) = old else { return Ok(()) };
+    ensure_may_replace(entry, old, staging)?;
+    if old.origin.location != entry.origin.location {
+        progress.note(&format!("{} replaces {}, which has its id", entry.source, old.source));
     }
-    // What the command line once said of a recording holds until it says otherwise.
+    Ok(())
+}
+
+/// Gives a new entry what the request says, or else what an earlier one said of the `old` entry.
+pub fn inherit_overrides(entry: &mut Entry, old: Option<&Entry>, request: &Request) {
+    if let Some(old) = old {
+        entry.labelling.infer_modes = old.labelling.infer_modes;
+        entry.labelling.fix_sync = old.labelling.fix_sync;
+    }
     let kept = |of: fn(&Entry) -> [&String; 2]| {
         old.map(of).filter(|[used, own]| used != own).map_or(of(entry)[1], |[used, _]| used).clone()
     };
@@ -99,27 +142,4 @@ pub fn succeed(
         kept(|entry| [&entry.task, &entry.origin.task]),
     );
     request.apply_to_entry(entry);
-    Ok(())
-}
-
-pub fn note_replacement(old: &Entry, source: &str, progress: &dyn Progress) {
-    if old.source != source {
-        progress.note(&format!("{source} replaces {}, which has its id", old.source));
-    }
-}
-
-fn has_less(new: &Entry, old: &Entry) -> bool {
-    // At another rate, each episode's end rounds differently.
-    let rounding_ns = new.rate.min(old.rate).start_ns(old.stats.episodes as i64);
-    let discarded_ns = |entry: &Entry| -> i64 {
-        let rows = entry.ledger.iter().filter(|row| row.reason.as_deref() == Some(DISCARDED));
-        rows.map(|row| row.duration_ns).sum()
-    };
-    // What its tester has cut out since is no loss.
-    let cut_ns = (discarded_ns(new) - discarded_ns(old)).max(0);
-    match (&new.video, &old.video) {
-        (None, Some(_)) => true,
-        (Some(_), None) => false,
-        _ => new.length_ns() + cut_ns + rounding_ns < old.length_ns(),
-    }
 }

@@ -1,5 +1,7 @@
 //! What the options of `curate` ask of a corpus and of each recording.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
     Rate, Size,
@@ -8,7 +10,7 @@ use playtrace_schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Options, forget::is_forgotten};
+use crate::{Options, forget::Tombstones};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Request {
@@ -16,12 +18,16 @@ pub struct Request {
     size: Option<Size>,
     split_by: Option<SplitBy>,
     clip_budget: Option<u32>,
-    profile: Option<Profile>,
+    pub profile: Option<Profile>,
+    #[serde(default)]
+    team_profiles: Option<Vec<Profile>>,
     game: Option<String>,
     pub tester: Option<String>,
     task: Option<String>,
-    infer_modes: bool,
-    fix_sync: bool,
+    infer_modes: Option<bool>,
+    fix_sync: Option<bool>,
+    #[serde(default)]
+    pub model_play: bool,
 }
 
 impl Request {
@@ -46,15 +52,17 @@ impl Request {
             split_by,
             clip_budget,
             profile,
+            team_profiles: options.team_profiles.clone(),
             game,
             tester,
             task,
             infer_modes,
             fix_sync,
+            model_play: options.model_play,
         })
     }
 
-    pub fn apply_to_corpus(&self, manifest: &mut Manifest) {
+    pub fn apply_to_corpus(&self, manifest: &mut Manifest, tombstones: &Tombstones) {
         let before = manifest.settings;
         manifest.settings = Settings {
             rate: self.rate.or(before.rate),
@@ -62,20 +70,48 @@ impl Request {
             split_by: self.split_by.unwrap_or(before.split_by),
             clip_budget: self.clip_budget.unwrap_or(before.clip_budget),
         };
-        if let Some(mut profile) = self.profile.clone() {
-            profile.testers.retain(|tester, _| !is_forgotten(manifest, [tester], []));
+        let without_forgotten = |profile: &Profile| {
+            let mut profile = profile.clone();
+            profile.testers.retain(|tester, _| !tombstones.has_tester(tester));
+            profile
+        };
+        if let Some(team) = &self.team_profiles {
+            manifest.team_profiles = team.iter().map(without_forgotten).collect();
+        }
+        if let Some(profile) = self.profile.as_ref().map(without_forgotten) {
             // The newest comes first, and so wins any program that another names too.
             manifest.profiles.retain(|old| old.name.to_lowercase() != profile.name.to_lowercase());
             manifest.profiles.insert(0, profile);
         }
     }
 
-    /// Where no input is named.
-    pub fn apply_to_every_entry(&self, manifest: &mut Manifest) {
-        for entry in &mut manifest.recordings {
-            entry.labelling.infer_modes |= self.infer_modes;
-            entry.labelling.fix_sync |= self.fix_sync;
+    /// For a command that names no input. It fails if its profile would apply to nothing.
+    pub fn apply_to_every_entry(&self, manifest: &mut Manifest) -> Result<()> {
+        if let Some(profile) = &self.profile {
+            let applies_to = |entry: &Entry| {
+                [&entry.game, &entry.origin.game].iter().any(|name| profile.is_for(name))
+            };
+            let games: BTreeSet<&str> = manifest.recordings.iter().map(|it| &*it.game).collect();
+            ensure!(
+                manifest.recordings.iter().any(applies_to),
+                "the profile {:?} matches no game of the corpus, and nothing was changed; give it one \
+                 of the names {games:?}, or name the recordings that it is for",
+                profile.name
+            );
         }
+        manifest.recordings.iter_mut().for_each(|entry| self.apply_switches(entry));
+        Ok(())
+    }
+
+    /// The name that a source's game gets. `old` is the entry that it replaces.
+    pub fn game_for<'a>(&'a self, own_game: &'a str, old: Option<&'a Entry>) -> &'a str {
+        let renamed = old.filter(|old| old.game != old.origin.game).map(|old| &*old.game);
+        self.game.as_deref().or(renamed).unwrap_or(own_game)
+    }
+
+    fn apply_switches(&self, Entry { labelling, .. }: &mut Entry) {
+        labelling.infer_modes = self.infer_modes.unwrap_or(labelling.infer_modes);
+        labelling.fix_sync = self.fix_sync.unwrap_or(labelling.fix_sync);
     }
 
     pub fn apply_to_entry(&self, entry: &mut Entry) {
@@ -86,6 +122,6 @@ impl Request {
         ] {
             *value = given.as_ref().unwrap_or(value).clone();
         }
-        (entry.labelling.infer_modes, entry.labelling.fix_sync) = (self.infer_modes, self.fix_sync);
+        self.apply_switches(entry);
     }
 }

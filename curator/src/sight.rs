@@ -43,6 +43,11 @@ impl Sight {
         self.slid || self.changed > 0.5 && !self.is_blank()
     }
 
+    /// What it would be if the picture began an episode, and so were compared with itself.
+    pub fn without_predecessor(self) -> Self {
+        Self { detail: self.detail, black: self.black, lighting: 1.0, ..Self::default() }
+    }
+
     /// Too plain to tell whether it moved.
     pub fn is_blank(&self) -> bool {
         self.detail < 0.1

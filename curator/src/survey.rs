@@ -11,16 +11,18 @@ use std::{
 
 use anyhow::{Context, Result, anyhow};
 use playtrace_schemas::{
-    corpus::{Entry, Origin, Settings, sha256_of, sha256_of_file},
+    corpus::{Entry, Origin, Player, Redaction, Settings, sha256_of, sha256_of_file},
     progress::Progress,
 };
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Failure, guarded,
+    Failure, guarded, privacy,
+    profiles::Profiles,
+    request::Request,
     store::Staging,
-    timeline::{Input, Repairs, SourceInfo},
+    timeline::{Input, Repairs, SourceInfo, left_out},
 };
 
 /// Enough of a hash to notice any change.
@@ -28,7 +30,11 @@ const DIGITS: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 pub struct Surveyed {
+    /// Its whole path or address, for messages.
     pub source: String,
+    /// What the corpus calls it, once [`SourceNames`](crate::source_names::SourceNames) has said.
+    #[serde(skip)]
+    pub name: String,
     pub id: String,
     pub content_id: Option<String>,
     pub origin: Origin,
@@ -43,6 +49,7 @@ impl Surveyed {
     pub fn as_stored(entry: &Entry) -> Self {
         Self {
             source: entry.source.clone(),
+            name: String::new(),
             id: entry.id.clone(),
             content_id: entry.content_id.clone(),
             origin: entry.origin.clone(),
@@ -56,9 +63,29 @@ impl Surveyed {
         [&self.id].into_iter().chain(&self.content_id)
     }
 
-    /// Whether `old` was encoded from this content, as it would be now.
-    pub fn is_current_in(&self, old: &Entry, settings: Settings, staging: &Staging) -> bool {
+    /// The rules of privacy that the corpus's profiles give it. `old` is the entry with its id.
+    pub fn rules(&self, old: Option<&Entry>, request: &Request, profiles: &Profiles) -> Redaction {
+        let names = [request.game_for(&self.origin.game, old), &self.origin.game];
+        privacy::rules(self.origin.player.unwrap_or(Player::Other), &names, profiles)
+    }
+
+    /// Whether a model played it, and the request did not ask for that.
+    pub fn is_unwanted_model_play(&self, request: &Request) -> bool {
+        self.origin.player == Some(Player::Model) && !request.model_play
+    }
+
+    /// Whether `old` was encoded from this content, as it would be now under `rules`. Other new rules
+    /// are applied to the corpus's own files with no loss, and so need no reading.
+    pub fn is_current_in(
+        &self,
+        old: &Entry,
+        rules: &Redaction,
+        settings: Settings,
+        staging: &Staging,
+    ) -> bool {
         old.origin.digest == self.origin.digest
+            && rules.beyond(&old.redaction).masks.is_empty()
+            && (rules.typing || old.left_out_ns(left_out::TYPING) == 0)
             && old.size == settings.size
             && settings.rate.is_none_or(|rate| rate == old.rate)
             && old.evidence.iter().chain(&old.video).all(|file| staging.has(file))
@@ -84,15 +111,19 @@ impl<'a> Held<'a> {
     }
 }
 
-/// Reads only the inputs whose files have been touched since they entered `stored`.
+/// Reads only the inputs whose files have been touched since they entered `stored`, or of which an
+/// older version stored too little.
 pub fn identify(
     inputs: Vec<Arc<dyn Input>>,
     stored: &[Entry],
     progress: &dyn Progress,
 ) -> Vec<Result<Surveyed, Failure>> {
     progress.stage("checking", 0, inputs.len() as u64);
-    let by_stamp: HashMap<&str, &Entry> =
-        stored.iter().map(|entry| (&*entry.origin.stamp, entry)).collect();
+    let by_stamp: HashMap<&str, &Entry> = stored
+        .iter()
+        .filter(|entry| entry.origin.player.is_some())
+        .map(|entry| (&*entry.origin.stamp, entry))
+        .collect();
     let hashes = FileHashes::default();
     let identify = |input: Arc<dyn Input>| {
         let path = input.path().to_owned();
@@ -134,13 +165,33 @@ fn stamp_and_size(input: &dyn Input, files: &[PathBuf]) -> Result<(String, u64)>
 pub fn examine(input: Arc<dyn Input>, hashes: &FileHashes) -> Result<Surveyed> {
     let files = input.files()?;
     let (stamp, bytes) = stamp_and_size(&*input, &files)?;
-    let SourceInfo { id, content_id, game, tester, task, degrees_per_count, has_video, .. } =
-        input.open(None, &mut Repairs::default())?.0;
+    let SourceInfo {
+        id, content_id, game, tester, task, degrees_per_count, has_video, player, ..
+    } = input.open(None, &mut Repairs::default())?.0;
     let content = files.into_iter().map(|file| hashes.of(file)).collect::<Result<String>>()?;
     let digest = short_hash(&(input.part() + &content));
-    let origin = Origin { stamp, digest, bytes, game, tester, task, degrees_per_count };
+    let origin = Origin {
+        stamp,
+        digest,
+        bytes,
+        game,
+        tester,
+        task,
+        degrees_per_count,
+        location: String::new(),
+        player: Some(player),
+    };
     let source = input.path().display().to_string();
-    Ok(Surveyed { source, id, content_id, origin, has_video, prepared: None, input: Some(input) })
+    Ok(Surveyed {
+        source,
+        name: String::new(),
+        id,
+        content_id,
+        origin,
+        has_video,
+        prepared: None,
+        input: Some(input),
+    })
 }
 
 pub fn short_hash(text: &str) -> String {

@@ -4,6 +4,9 @@
 //! those frames. Walking, turning by key and flicks too fast to follow all spoil a plain
 //! correlation, so the lag is the one at which most frames agree with the input. The lags of
 //! stretches of the recording give its drift.
+//!
+//! An outlier costs the whole recording its place in training, so it needs more proof than an
+//! estimate does: it must fit better than every usual lag, in many separate moments.
 
 use std::ops::Range;
 
@@ -32,8 +35,14 @@ const LEAST_LEAD: f32 = 2.5;
 const LEAST_AGREEMENT: f32 = 0.2;
 /// Input cannot show before it is made, and no playable game takes longer than this to show it.
 const USUAL_LAG_MS: std::ops::RangeInclusive<f64> = -30.0..=150.0;
-/// From one end of the recording to the other.
+/// From the first stretch that has a lag to the last.
 const USUAL_DRIFT_MS: f64 = 75.0;
+/// The frames of one turn all fit or all miss, so those within this time count as one sample.
+const SAMPLE_NS: i64 = 500 * MILLISECOND_NS;
+/// In standard errors. It takes at least its square in samples to reach this.
+const MIN_OUTLIER_LEAD: f32 = 3.0;
+/// An unusual lag that is unproven still stands as an estimate if it is this near a usual one.
+const LAG_ERROR_MS: f64 = 50.0;
 
 #[derive(Clone, Copy)]
 pub struct Sync {
@@ -48,6 +57,8 @@ pub struct Sync {
 impl Sync {
     pub fn measure(track: &Track) -> Option<Self> {
         let by_mouse = Turns::of(track, |cue| cue.mouse[0]).and_then(|turns| turns.fit());
+        // A game that warps the pointer turns its travel into something that mimics a lag.
+        let by_mouse = by_mouse.filter(|sync| !(track.has_pointer_motion && sync.audit.outlier));
         let by_stick = Turns::of(track, |cue| cue.stick).and_then(|turns| turns.fit());
         let both =
             by_mouse.into_iter().chain(by_stick.map(|sync| Self { pixels_per_count: 0.0, ..sync }));
@@ -141,7 +152,8 @@ impl<'a> Turns<'a> {
     }
 
     fn fit(&self) -> Option<Sync> {
-        let (gain, cues) = (self.gain(), &self.track.cues);
+        let gain = self.gain((0..LAGS).step_by(4));
+        let cues = &self.track.cues;
         let scores: Vec<[f32; LAGS]> =
             self.shifts.chunks(FRAMES_IN_STRETCH).map(|shifts| self.scores(shifts, gain)).collect();
         let of_stretch = |(shifts, scores): (&[Shift], &[f32; LAGS])| {
@@ -154,41 +166,76 @@ impl<'a> Turns<'a> {
             self.shifts.chunks(FRAMES_IN_STRETCH).zip(&scores).filter_map(of_stretch).collect();
         let (first_ns, last_ns) = (cues.first()?.t_ns, cues.last()?.t_ns);
         let (middle_ns, slope) = (first_ns.midpoint(last_ns), slope(&lags));
+        // Beyond the stretches, a slope would only magnify their noise.
+        let measured_ns = lags.first().zip(lags.last()).map_or(0, |(first, last)| last.0 - first.0);
         let drift = slope.filter(|slope| {
-            slope.abs() * (last_ns - first_ns) as f64 > USUAL_DRIFT_MS * MILLISECOND_NS as f64
+            slope.abs() * measured_ns as f64 > USUAL_DRIFT_MS * MILLISECOND_NS as f64
         });
-        let lag_ns = match drift {
-            Some(drift) => median(
-                lags.iter().map(|(t_ns, lag_ns)| lag_ns - drift * (t_ns - middle_ns) as f64),
-            )?,
-            None => {
-                let whole =
-                    std::array::from_fn(|lag| scores.iter().map(|scores| scores[lag]).sum());
-                self.clear_lag_ns(&self.shifts, &whole, gain)? as f64
-            }
+        let estimate = |lag_ns: f64, drift: f64| {
+            let lag_ms = (lag_ns / MILLISECOND_NS as f64).round();
+            let audit = SyncAudit {
+                lag_ms,
+                drift_ms_per_minute: slope.map(|slope| hundredths(slope * 60_000.0)),
+                correlation: 0.0,
+                outlier: drift != 0.0 || !USUAL_LAG_MS.contains(&lag_ms),
+            };
+            Sync { audit, pixels_per_count: gain, middle_ns, drift }
         };
-        let (lag_ms, rounded) = ((lag_ns / MILLISECOND_NS as f64).round(), |value: f64| {
-            (value * 100.0).round() / 100.0
+        let drifting = drift.and_then(|drift| {
+            let at_middle =
+                lags.iter().map(|(t_ns, lag_ns)| lag_ns - drift * (t_ns - middle_ns) as f64);
+            Some(estimate(median(at_middle)?, drift))
         });
-        let audit = SyncAudit {
-            lag_ms,
-            drift_ms_per_minute: slope.map(|slope| rounded(slope * 60_000.0)),
-            correlation: 0.0,
-            outlier: drift.is_some() || !USUAL_LAG_MS.contains(&lag_ms),
+        let steady = || {
+            let whole = std::array::from_fn(|lag| scores.iter().map(|scores| scores[lag]).sum());
+            let mut sync = estimate(self.clear_lag_ns(&self.shifts, &whole, gain)? as f64, 0.0);
+            sync.audit.outlier = sync.audit.outlier && self.beats_usual_lags(&sync);
+            let lag_ms = sync.audit.lag_ms;
+            let beyond_ms = lag_ms - lag_ms.clamp(*USUAL_LAG_MS.start(), *USUAL_LAG_MS.end());
+            (sync.audit.outlier || beyond_ms.abs() <= LAG_ERROR_MS).then_some(sync)
         };
-        let mut sync =
-            Sync { audit, pixels_per_count: gain, middle_ns, drift: drift.unwrap_or(0.0) };
-        sync.audit.correlation = rounded(self.correlation(&sync));
+        let mut sync = drifting.filter(|sync| self.beats_usual_lags(sync)).or_else(steady)?;
+        sync.audit.correlation = hundredths(self.correlation(&sync));
         Some(sync)
     }
 
-    /// Pixels for a unit of input. It is negative in a game that drags the picture along.
-    fn gain(&self) -> f32 {
+    /// Whether `sync` explains the shifts better than the best usual lag does, beyond chance.
+    fn beats_usual_lags(&self, sync: &Sync) -> bool {
+        let usual_lags = (0..LAGS)
+            .filter(|&lag| USUAL_LAG_MS.contains(&((lag_ns(lag) / MILLISECOND_NS) as f64)));
+        let agreement = |shift: &Shift, gain: f32, lag_ns: i64| {
+            shift.agreement(gain * self.input(shift, lag_ns))
+        };
+        let beats_best_at = |gain: f32| {
+            let score = |lag: usize| -> f32 {
+                self.shifts.iter().map(|shift| agreement(shift, gain, lag_ns(lag))).sum()
+            };
+            let scored = usual_lags.clone().map(|lag| (score(lag), lag_ns(lag)));
+            let Some((_, rival_ns)) = scored.max_by(|a, b| a.0.total_cmp(&b.0)) else {
+                return true;
+            };
+            let lead = |shift: &Shift| {
+                agreement(shift, sync.pixels_per_count, sync.lag_ns_at(shift.between_ns[1]))
+                    - agreement(shift, gain, rival_ns)
+            };
+            let sample_of = |shift: &Shift| shift.between_ns[1].div_euclid(SAMPLE_NS);
+            let samples = self.shifts.chunk_by(|a, b| sample_of(a) == sample_of(b));
+            let leads: Vec<f32> = samples.map(|shifts| shifts.iter().map(lead).sum()).collect();
+            let error = leads.iter().map(|lead| lead * lead).sum::<f32>().sqrt();
+            leads.iter().sum::<f32>() > MIN_OUTLIER_LEAD * error
+        };
+        // The gain was chosen to suit the unusual lag, so the usual ones get their own too.
+        beats_best_at(sync.pixels_per_count) && beats_best_at(self.gain(usual_lags.clone()))
+    }
+
+    /// Pixels for a unit of input, at the best of `lags`. It is negative in a game that drags the
+    /// picture along.
+    fn gain(&self, lags: impl Iterator<Item = usize>) -> f32 {
         let signed = |at: usize| {
             (((at % GAINS) as f32) / 4.0 - 10.0).exp2() * if at < GAINS { -1.0 } else { 1.0 }
         };
         let (gains, mut best): ([f32; 2 * GAINS], _) = (std::array::from_fn(signed), (0.0, 0.0));
-        for lag in (0..LAGS).step_by(4) {
+        for lag in lags {
             let mut scores = [0.0; 2 * GAINS];
             for shift in self.shifts.iter().step_by(self.shifts.len().div_ceil(FRAMES_FOR_GAIN)) {
                 let input = self.input(shift, lag_ns(lag));
@@ -241,6 +288,10 @@ impl<'a> Turns<'a> {
         }
         products / (inputs * pixels).sqrt().max(f64::EPSILON)
     }
+}
+
+fn hundredths(value: f64) -> f64 {
+    (value * 100.0).round() / 100.0
 }
 
 fn lag_ns(lag: usize) -> i64 {

@@ -8,7 +8,11 @@ use std::{
 
 use anyhow::Result;
 use playtrace_media::Frame;
-use playtrace_schemas::{CursorImage, Rate, SECOND_NS, Size, corpus::Step};
+use playtrace_schemas::{
+    CursorImage, Rate, SECOND_NS, Size,
+    corpus::{Player, Redaction, Step},
+    profile::Region,
+};
 use serde::{Deserialize, Serialize};
 
 /// Longer than this with no sign of life is a gap, which ends the episode.
@@ -26,6 +30,11 @@ pub mod left_out {
     pub const NO_CAPTURE: &str = "no_capture";
     pub const NO_INPUT: &str = "no_input_log";
     pub const DAMAGED_VIDEO: &str = "damaged_video";
+    pub const TYPING: &str = "typing";
+    pub const ERASED: &str = "erased";
+
+    /// The reasons for which a later reading of the same play may have fewer steps.
+    pub const ON_PURPOSE: [&str; 4] = [CHAT, DISCARDED, TYPING, ERASED];
 }
 
 /// A recording that has been found, and not yet read.
@@ -63,6 +72,9 @@ pub struct SourceInfo {
     pub degrees_per_count: Option<f64>,
     pub state_slots: Vec<String>,
     pub pad_slots: Vec<String>,
+    pub player: Player,
+    /// What its recorder has already kept out.
+    pub redaction: Redaction,
 }
 
 impl SourceInfo {
@@ -81,6 +93,8 @@ impl SourceInfo {
             degrees_per_count,
             state_slots,
             pad_slots: playtrace_schemas::recording::PAD_AXES.map(String::from).into(),
+            player: Player::Other,
+            redaction: Redaction::default(),
         }
     }
 }
@@ -95,6 +109,8 @@ pub struct Moment {
     pub frame: Option<Frame>,
     /// To be drawn at the step's `cursor_x` and `cursor_y`.
     pub sprite: Option<Sprite>,
+    /// The areas of the picture to black out.
+    pub masks: Vec<Region>,
     pub signals: Signals,
 }
 

@@ -11,12 +11,20 @@ use playtrace_schemas::{
 };
 
 use crate::{
-    annotate::is_idle, evidence::Evidence, numbers::median, sight::Sight, timeline::Signals,
+    annotate::is_idle, evidence::Evidence, look::Look, numbers::median, sight::Sight,
+    timeline::Signals,
 };
 
 /// A set of keys, buttons and deflected axes, with a bit for each that the recording uses.
 pub type ControlSet = u128;
 pub const MOST_CONTROLS: usize = ControlSet::BITS as usize;
+
+/// The repair that a source counts if its motion is the difference of pointer positions.
+pub const MOTION_FROM_POINTER: &str = "motion_from_pointer";
+/// The repair that a source counts for each move that it logged as a position, and that is lost.
+pub const ABSOLUTE_MOTION: &str = "absolute_motion";
+/// A device that reports positions does so all along. Fewer for each step are stray messages.
+const MIN_ABSOLUTE_MOVES_PER_STEP: f64 = 0.01;
 
 const SLOWEST_FRAME_SECONDS: f32 = 0.35;
 /// Less than this moves nothing in most games.
@@ -30,6 +38,8 @@ pub struct Cue {
     pub frame_t_ns: i64,
     pub sight: Option<Sight>,
     pub signals: Signals,
+    /// The last [`Look`] that the evidence has shows nothing at all.
+    pub looks_black: bool,
     /// In counts.
     pub mouse: [f32; 2],
     /// The deflection of the stick that usually turns the camera.
@@ -65,6 +75,8 @@ pub struct Track {
     pub mouse_buttons: ControlSet,
     /// How many steps a moving picture usually lasts, which is more than 1 in a slow game.
     pub frame_steps: usize,
+    /// The motion is known not to be the mouse's own counts.
+    pub has_pointer_motion: bool,
 }
 
 impl Track {
@@ -75,11 +87,12 @@ impl Track {
             cues: Vec::with_capacity(entry.stats.steps.min(1 << 24) as usize),
             episodes: Vec::new(),
             frame_steps: 1,
+            has_pointer_motion: entry.repairs.contains_key(MOTION_FROM_POINTER),
             menu_keys: bits.of(&controls.menu_keys),
             mouse_buttons: bits.of(Button::ALL.map(Button::name)),
         };
         let stick = entry.pad_slots.iter().position(|slot| slot == "right_x").unwrap_or(0);
-        read_table(evidence, |Evidence { step, signals, sight, .. }| {
+        read_table(evidence, |Evidence { step, signals, sight, look, .. }| {
             let (index, before) =
                 (track.cues.len(), track.cues.last().copied().unwrap_or_default());
             match track.episodes.last_mut().filter(|_| step.step > 0) {
@@ -92,11 +105,14 @@ impl Track {
             let held = bits.of(held_in(&step)) | bits.of(deflected.map(|(_, slot)| slot));
             let fresh = if step.step > 0 { held & !before.held } else { 0 };
             let outside = |at: Option<f64>| at.is_some_and(|at| !(0.0..=1.0).contains(&at));
+            // One of our own exports brings the flag with it.
+            track.has_pointer_motion |= step.has_flag(flag::POINTER_MOTION);
             track.cues.push(Cue {
                 t_ns: step.t_ns,
                 frame_t_ns: step.frame_t_ns.unwrap_or(step.t_ns),
                 sight,
                 signals,
+                looks_black: look.as_ref().map_or(before.looks_black, Look::is_black),
                 mouse: mouse_in(&step)
                     .map(|counts| counts as f32 / signals.motion_scale.unwrap_or(1.0)),
                 stick: axes.get(stick).copied().unwrap_or(0.0),
@@ -108,6 +124,9 @@ impl Track {
             });
             Ok(())
         })?;
+        track.has_pointer_motion |= entry.repairs.get(ABSOLUTE_MOTION).is_some_and(|&moves| {
+            moves > 1 && moves as f64 >= MIN_ABSOLUTE_MOVES_PER_STEP * track.cues.len() as f64
+        });
         let changes: Vec<usize> =
             (0..track.cues.len()).filter(|&step| track.cues[step].is_wide()).collect();
         let gaps = changes.windows(2).map(|pair| pair[1] - pair[0]);

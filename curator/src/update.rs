@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use playtrace_schemas::{
-    corpus::{CorpusSummary, Corrections, Entry, Manifest, sha256_of},
+    corpus::{CorpusSummary, Corrections, DECODED_FOLDER, Entry, Manifest, Redaction, sha256_of},
+    profile::Profile,
     progress::Progress,
 };
 use rayon::prelude::*;
@@ -12,10 +13,15 @@ use rayon::prelude::*;
 use crate::{
     Failure, Report,
     annotate::{Annotator, Taught},
-    clips, duplicates, guarded,
+    clips, duplicates,
+    forget::{Tombstones, remove_path, remove_recordings},
+    guarded,
     ingest::Workers,
     label::{Classifier, Lessons},
-    migrate,
+    migrate, privacy,
+    profiles::Profiles,
+    request::Request,
+    sources::RECORDER_FORMATS,
     store::Store,
 };
 
@@ -23,38 +29,75 @@ pub struct Update<'a> {
     pub store: Store,
     pub manifest: Manifest,
     pub corrections: Corrections,
+    pub tombstones: Tombstones,
     pub workers: Workers,
     pub failed: Vec<Failure>,
     /// The ids of the recordings that this command ingested.
     pub fresh: HashSet<String>,
+    /// The ids of all the recordings that this command was given as inputs.
+    pub named: HashSet<String>,
     pub progress: &'a dyn Progress,
+    /// The profile that this command was given.
+    new_profile: Option<Profile>,
     relabelled: HashSet<String>,
     as_found: Manifest,
 }
 
 impl<'a> Update<'a> {
     pub fn begin(
+        opened: (Store, Manifest),
+        jobs: Option<usize>,
+        progress: &'a dyn Progress,
+    ) -> Result<Self> {
+        let update = Self::begin_unchecked(opened, jobs, progress)?;
+        let corpus = update.store.staging.place().name();
+        update.corrections.ensure_none_lost(&update.manifest, &corpus)?;
+        Ok(update)
+    }
+
+    /// For removing recordings, whose own corrections may be lost without harm.
+    pub fn begin_removal(opened: (Store, Manifest), progress: &'a dyn Progress) -> Result<Self> {
+        Self::begin_unchecked(opened, None, progress)
+    }
+
+    fn begin_unchecked(
         (store, as_found): (Store, Manifest),
         jobs: Option<usize>,
         progress: &'a dyn Progress,
     ) -> Result<Self> {
-        let (corrections, workers) = (Corrections::read(store.folder())?, Workers::start(jobs)?);
-        let (mut manifest, (failed, fresh, relabelled)) = (as_found.clone(), Default::default());
-        manifest
-            .recordings
-            .iter_mut()
-            .for_each(|entry| migrate::fill_in_names(entry, &store.staging));
+        store.check_files_are_explained(progress)?;
+        let mut manifest = as_found.clone();
+        for entry in &mut manifest.recordings {
+            migrate::fill_in_names(entry, &store.staging);
+            migrate::hide_source_path(entry);
+        }
+        let mut tombstones = Tombstones::read(&manifest)?;
+        tombstones.upgrade()?;
         Ok(Self {
+            corrections: Corrections::read(store.folder())?,
+            workers: Workers::start(jobs)?,
             store,
             manifest,
-            corrections,
-            workers,
-            failed,
-            fresh,
+            tombstones,
+            failed: Vec::new(),
+            fresh: HashSet::new(),
+            named: HashSet::new(),
             progress,
-            relabelled,
+            new_profile: None,
+            relabelled: HashSet::new(),
             as_found,
         })
+    }
+
+    /// Takes on the settings and the profile that a request gives to the whole corpus.
+    pub fn apply(&mut self, request: &Request) {
+        request.apply_to_corpus(&mut self.manifest, &self.tombstones);
+        self.new_profile.clone_from(&request.profile);
+    }
+
+    /// They are a second copy of the pictures, which must not outlive an erasure.
+    pub fn remove_decoded_frames(&self) -> Result<()> {
+        remove_path(&self.store.folder().join(DECODED_FOLDER))
     }
 
     /// Brings old recordings into line with new settings, as any commit must have them.
@@ -71,12 +114,14 @@ impl<'a> Update<'a> {
 
     /// Leaves the corpus as it was.
     pub fn abandon(self) -> Report {
-        report(&self.as_found, self.failed, 0)
+        report(&self.as_found, &self.corrections, self.failed, 0)
     }
 
     pub fn finish(mut self) -> Result<Report> {
         self.manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
         self.migrate();
+        self.redact()?;
+        self.tombstones.write(&mut self.manifest);
         self.workers.pool.install(|| duplicates::update(&mut self.manifest, &self.store.staging));
         self.relabel()?;
         let relabelled = self.relabelled.difference(&self.fresh).count();
@@ -98,7 +143,8 @@ impl<'a> Update<'a> {
         for id in self.corrections.recording_ids().filter(|id| !is_held(id)) {
             self.progress.warn(&format!("corrections name the recording {id}, which the corpus does not have; they are kept for it"));
         }
-        Ok(report(&self.manifest, self.failed, relabelled))
+        self.warn_of_unsearched_recordings();
+        Ok(report(&self.manifest, &self.corrections, self.failed, relabelled))
     }
 
     fn migrate(&mut self) {
@@ -115,8 +161,67 @@ impl<'a> Update<'a> {
         }
     }
 
+    /// Applies to each recording's files the rules that they do not follow yet.
+    fn redact(&mut self) -> Result<()> {
+        let profiles = Profiles::of(&self.manifest);
+        let mut emptied = HashSet::new();
+        for place in 0..self.manifest.recordings.len() {
+            let entry = &self.manifest.recordings[place];
+            let rules = self.rules_for(entry, &profiles).beyond(&entry.redaction);
+            if rules.is_empty() {
+                continue;
+            }
+            let staging = &self.store.staging;
+            match guarded(|| privacy::redact_stored(entry, &rules, staging, &self.workers)) {
+                Ok(Some(redacted)) => {
+                    if redacted.video != entry.video {
+                        self.remove_decoded_frames()?;
+                    }
+                    self.manifest.recordings[place] = redacted;
+                }
+                Ok(None) => drop(emptied.insert(entry.id.clone())),
+                Err(cause) => {
+                    let cause = cause.context("it still has what was to be erased or masked");
+                    self.failed.push(Failure::new(&entry.source, &cause));
+                }
+            }
+        }
+        if !emptied.is_empty() {
+            for entry in remove_recordings(self, |entry| emptied.contains(&entry.id))? {
+                self.progress.note(&format!("no step of {} is left, so it is forgotten", entry.id));
+            }
+        }
+        Ok(())
+    }
+
+    /// The corpus may be the only copy of the play, so a command removes only what it was asked to:
+    /// all that the rules say from its inputs, and from others what its own profile says.
+    fn rules_for(&self, entry: &Entry, profiles: &Profiles) -> Redaction {
+        let names = [&*entry.game, &entry.origin.game];
+        let mut rules = match entry.origin.player.filter(|_| self.named.contains(&entry.id)) {
+            Some(player) => privacy::rules(player, &names, profiles),
+            None => privacy::written_for(&names, self.new_profile.as_slice()),
+        };
+        rules.add(&privacy::erasures(self.corrections.of(&entry.id)));
+        rules
+    }
+
+    fn warn_of_unsearched_recordings(&self) {
+        let is_unsearched = |entry: &&Entry| {
+            entry.origin.player.is_none() && RECORDER_FORMATS.contains(&&*entry.source_format)
+        };
+        let count = self.manifest.recordings.iter().filter(is_unsearched).count();
+        if count > 0 {
+            self.progress.warn(&format!(
+                "recordings that have not been searched for typed text: {count}; curate their \
+                 sources into this corpus again"
+            ));
+        }
+    }
+
     fn relabel(&mut self) -> Result<()> {
-        let Manifest { recordings, profiles, settings, .. } = &mut self.manifest;
+        let profiles = &Profiles::of(&self.manifest);
+        let Manifest { recordings, settings, .. } = &mut self.manifest;
         let staging = &self.store.staging;
         let annotator = Annotator {
             staging,
@@ -138,6 +243,7 @@ impl<'a> Update<'a> {
                 let has_tables = entry.labelled_files().all(|file| staging.has(file));
                 Ok(!has_tables
                     || !self.corrections.are_applied_to(entry)
+                    || self.corrections.files_of(&entry.id) != entry.labelling.correction_files
                     || annotator.digest(entry, &digest)? != entry.labelling.digest)
             };
             let stale: Vec<bool> = entries.iter().map(is_stale).collect::<Result<_>>()?;
@@ -171,7 +277,18 @@ impl<'a> Update<'a> {
     }
 }
 
-fn report(manifest: &Manifest, mut failed: Vec<Failure>, relabelled: usize) -> Report {
+fn report(
+    manifest: &Manifest,
+    corrections: &Corrections,
+    mut failed: Vec<Failure>,
+    relabelled: usize,
+) -> Report {
     failed.sort_by(|a, b| a.input.cmp(&b.input));
-    Report { curated: 0, encoded: 0, relabelled, failed, corpus: CorpusSummary::of(manifest) }
+    Report {
+        curated: 0,
+        encoded: 0,
+        relabelled,
+        failed,
+        corpus: CorpusSummary::of(manifest, corrections),
+    }
 }

@@ -11,5 +11,5 @@ mod live;
 
 pub use env::{Environment, Rewards};
 pub use latency::Latency;
-pub use live::{WindowOptions, WindowReport, play_window};
+pub use live::{Counts, WindowOptions, WindowReport, play_window};
 pub use playtrace_recorder::Settings;

@@ -1,7 +1,7 @@
 //! The capture thread: grab, convert, mask, and hand to the encoder if it has room.
 
 use std::sync::{
-    Arc,
+    Arc, Mutex, PoisonError,
     atomic::{AtomicBool, Ordering},
     mpsc::{SyncSender, TrySendError},
 };
@@ -15,7 +15,7 @@ use playtrace_schemas::{
     recording::{Event, FrameFate, Manifest, What},
 };
 
-use crate::{Monitor, encode::TimedPicture};
+use crate::{Monitor, encode::TimedPicture, gate::Gate};
 
 /// At a low frame rate, capture still looks this often for a reason to stop.
 const LONGEST_WAIT_NS: i64 = 100 * MILLISECOND_NS;
@@ -26,20 +26,40 @@ const MOST_PIXELS: usize = 1920 * 1200;
 /// What the capture thread shares with the others.
 pub struct Shutter<'a> {
     /// False during a pause or a chat.
-    pub open: AtomicBool,
+    open: AtomicBool,
+    masks: Mutex<Vec<Region>>,
+    /// Masks are parts of the game's window, so any mask blacks out all of a picture of the screen.
+    sees_whole_screen: bool,
     pub sees_black: AtomicBool,
     monitor: Option<&'a Monitor>,
 }
 
 impl<'a> Shutter<'a> {
-    pub fn new(open: bool, monitor: Option<&'a Monitor>) -> Self {
-        Self { open: open.into(), sees_black: false.into(), monitor }
+    pub fn new(sees_whole_screen: bool, monitor: Option<&'a Monitor>) -> Self {
+        Self {
+            open: true.into(),
+            masks: Mutex::default(),
+            sees_whole_screen,
+            sees_black: false.into(),
+            monitor,
+        }
+    }
+
+    /// Takes on the gate's masks, and then opens or closes as the gate says.
+    pub fn follow(&self, gate: &Gate) {
+        let placed = |mask| if self.sees_whole_screen { Region::ALL } else { mask };
+        *self.masks.lock().unwrap_or_else(PoisonError::into_inner) =
+            gate.masks().map(placed).collect();
+        self.open.store(gate.shows_frames(), Ordering::Relaxed);
+    }
+
+    fn masks(&self) -> Vec<Region> {
+        self.masks.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
 pub struct Capture<'a> {
     manifest: &'a Manifest,
-    masks: &'a [Region],
     shutter: &'a Shutter<'a>,
     frames: SyncSender<TimedPicture>,
     events: SyncSender<Event>,
@@ -53,24 +73,12 @@ pub struct Capture<'a> {
 impl<'a> Capture<'a> {
     pub fn new(
         manifest: &'a Manifest,
-        masks: &'a [Region],
         shutter: &'a Shutter<'a>,
         frames: SyncSender<TimedPicture>,
         events: SyncSender<Event>,
     ) -> Self {
         let (scaler, last_kept, geometry, closed) = Default::default();
-        Self {
-            manifest,
-            masks,
-            shutter,
-            frames,
-            events,
-            scaler,
-            last_kept,
-            last_ms: -1,
-            geometry,
-            closed,
-        }
+        Self { manifest, shutter, frames, events, scaler, last_kept, last_ms: -1, geometry, closed }
     }
 
     /// Captures until the window closes or `should_stop`.
@@ -115,8 +123,11 @@ impl<'a> Capture<'a> {
         let size = self.manifest.size.unwrap_or_else(|| default_size(frame.size));
         let mut picture = self.scaler.captured(frame.bgra, frame.size, size);
         let covered = frame.covered.iter().filter_map(|&rect| Region::of(rect, frame.size));
-        covered.chain(self.masks.iter().copied()).for_each(|region| picture.black_out(region));
-        self.shutter.sees_black.store(picture.is_black(), Ordering::Relaxed);
+        covered.for_each(|region| picture.black_out(region));
+        let masks = self.shutter.masks();
+        masks.iter().for_each(|&region| picture.black_out(region));
+        let is_black = picture.is_black() && !masks.contains(&Region::ALL);
+        self.shutter.sees_black.store(is_black, Ordering::Relaxed);
         let picture = Arc::new(picture);
         if let Some(monitor) = self.shutter.monitor {
             let mut view = monitor.lock();
@@ -171,8 +182,8 @@ mod tests {
         let manifest = playtrace_testbed::recording_manifest("stalled");
         let (frame_sender, frames) = sync_channel(2);
         let (event_sender, events) = sync_channel(100);
-        let shutter = Shutter::new(true, None);
-        let mut capture = Capture::new(&manifest, &[], &shutter, frame_sender, event_sender);
+        let shutter = Shutter::new(false, None);
+        let mut capture = Capture::new(&manifest, &shutter, frame_sender, event_sender);
         let mut store = |shade| {
             let (bgra, size) = (&[shade; 16 * 16 * 4], Size::new(16, 16));
             let (captured_ns, covered) = (manifest.start_ns + 1, Vec::new());

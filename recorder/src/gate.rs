@@ -3,34 +3,25 @@
 use std::{mem::discriminant, ops::Range};
 
 use playtrace_schemas::{
-    KeyCode, MILLISECOND_NS,
-    profile::Chat,
+    MILLISECOND_NS,
+    profile::{ChatTracker, Profile, Region},
     recording::{Event, Pause, What},
 };
-
-/// A game goes on showing its text box for a few frames after the key that closes it.
-const CHAT_FADE_NS: i64 = 400 * MILLISECOND_NS;
 
 /// Keys held through a shorter absence are held still. In a longer one, as behind a lock screen,
 /// their release may have gone unheard.
 const BRIEF_ABSENCE_NS: i64 = 3000 * MILLISECOND_NS;
 
-enum Typing<'a> {
-    No,
-    /// In each of these. The gate cannot know which key did open a box, so all must close.
-    Since(i64, Vec<&'a Chat>),
-    FadingUntil(i64),
-}
-
 /// Each press is stored once and has its release: closing releases whatever is down, and opening
 /// presses what is down by then.
-pub struct Gate<'a> {
+pub struct Gate {
     keeps_input: bool,
-    pub chats: &'a [Chat],
+    pub chats: ChatTracker,
+    /// The areas that are blacked out in every frame.
+    fixed_masks: Vec<Region>,
     focused: bool,
     left_ns: i64,
     paused: bool,
-    typing: Typing<'a>,
     /// What must be stated again on opening: keys that are down, the cursor, and gamepads.
     standing: Vec<Event>,
     open_since_ns: Option<i64>,
@@ -38,20 +29,36 @@ pub struct Gate<'a> {
     spans: Vec<Range<i64>>,
 }
 
-impl<'a> Gate<'a> {
-    pub fn new(keeps_input: bool, chats: &'a [Chat]) -> Self {
-        let (focused, left_ns, paused, standing, open_since_ns, spans) = Default::default();
+impl Gate {
+    /// The gate is closed until an event says that the game has focus.
+    pub fn new(keeps_input: bool, mut chats: ChatTracker) -> Self {
+        chats.observe(&Event::at(0, What::Focus(false)));
         Self {
             keeps_input,
             chats,
-            focused,
-            left_ns,
-            paused,
-            typing: Typing::No,
-            standing,
-            open_since_ns,
-            spans,
+            fixed_masks: Vec::new(),
+            focused: false,
+            left_ns: 0,
+            paused: false,
+            standing: Vec::new(),
+            open_since_ns: None,
+            spans: Vec::new(),
         }
+    }
+
+    /// Follows the profile's chats and applies its masks from now on, beside any that it has.
+    pub fn add_profile(&mut self, profile: &Profile) {
+        self.chats.add(&profile.chats);
+        for mask in &profile.masks {
+            if !self.fixed_masks.contains(mask) {
+                self.fixed_masks.push(*mask);
+            }
+        }
+    }
+
+    /// The areas of the game's window that must be blacked out now.
+    pub fn masks(&self) -> impl Iterator<Item = Region> {
+        self.fixed_masks.iter().copied().chain(self.chats.masks())
     }
 
     pub fn is_focused(&self) -> bool {
@@ -60,11 +67,11 @@ impl<'a> Gate<'a> {
 
     /// Whether frames may be kept. Their source sees to the focus itself.
     pub fn shows_frames(&self) -> bool {
-        !self.paused && matches!(self.typing, Typing::No)
+        !self.paused && !self.chats.is_hiding()
     }
 
     pub fn typing_since_ns(&self) -> Option<i64> {
-        if let Typing::Since(t_ns, _) = self.typing { Some(t_ns) } else { None }
+        self.chats.open_since_ns()
     }
 
     /// Appends what to store for `event`.
@@ -79,29 +86,29 @@ impl<'a> Gate<'a> {
                 self.standing.retain(|old| is_pad(&old.what) || (was_brief && old.what.is_input()));
             }
             self.focused = focused;
+            self.chats.observe(&event);
             return self.settle(t_ns, event.what, stored);
         }
-        let is_private = !self.focused || matches!(self.typing, Typing::Since(..));
+        let is_private = !self.focused || self.typing_since_ns().is_some();
         let is_secret_press =
             is_private && !is_pad(&event.what) && event.what.is_down() == Some(true);
         let is_news = self.keeps_input && !is_secret_press && self.remember(&event);
-        let pressed = match &event.what {
-            What::Key { code, down: true } if self.focused => Some(code.clone()),
-            _ => None,
-        };
+        let was_hiding = self.chats.is_hiding();
+        self.chats.observe(&event);
         if let Some(since_ns) = self.open_since_ns.filter(|_| is_news) {
             stored.push(Event { t_ns: t_ns.max(since_ns), ..event });
         }
-        if let Some(code) = pressed {
-            self.follow_chat(&code, t_ns, stored);
+        match (was_hiding, self.chats.is_hiding()) {
+            (false, true) => self.settle(t_ns, What::Pause(Pause::Chat), stored),
+            (true, false) => self.settle(t_ns, What::Resume, stored),
+            _ => {}
         }
     }
 
     pub fn tick(&mut self, now_ns: i64, stored: &mut Vec<Event>) {
-        if let Typing::FadingUntil(t_ns) = self.typing
-            && t_ns <= now_ns
-        {
-            self.typing = Typing::No;
+        let faded_ns = self.chats.hides_until_ns().filter(|&until_ns| until_ns <= now_ns);
+        self.chats.advance(now_ns);
+        if let Some(t_ns) = faded_ns {
             self.settle(t_ns, What::Resume, stored);
         }
     }
@@ -110,7 +117,7 @@ impl<'a> Gate<'a> {
     pub fn toggle_pause(&mut self, t_ns: i64, stored: &mut Vec<Event>) -> bool {
         self.paused = !self.paused;
         if self.paused {
-            self.typing = Typing::No;
+            self.chats.assume_closed();
         }
         self.settle(
             t_ns,
@@ -150,25 +157,6 @@ impl<'a> Gate<'a> {
                 stored.extend(releases.chain([Event::at(t_ns, cause)]));
             }
             _ => {}
-        }
-    }
-
-    fn follow_chat(&mut self, pressed: &str, t_ns: i64, stored: &mut Vec<Event>) {
-        let is_among = |keys: &[KeyCode]| keys.iter().any(|key| key.is(pressed));
-        let (since_ns, open) = match &self.typing {
-            Typing::Since(since_ns, open) => (*since_ns, &open[..]),
-            _ => (t_ns, &[][..]),
-        };
-        let is_open = |chat: &&Chat| match open.contains(chat) {
-            true => !is_among(&chat.close),
-            false => is_among(&chat.open),
-        };
-        let now_open: Vec<&Chat> = self.chats.iter().filter(is_open).collect();
-        if !now_open.is_empty() {
-            self.typing = Typing::Since(since_ns, now_open);
-            self.settle(t_ns, What::Pause(Pause::Chat), stored);
-        } else if !open.is_empty() {
-            self.typing = Typing::FadingUntil(t_ns + CHAT_FADE_NS);
         }
     }
 

@@ -3,6 +3,7 @@
 use playtrace_schemas::{
     SECOND_NS,
     recording::{Event, FrameFate, What},
+    seconds,
 };
 
 /// Longer than most fades and loading screens.
@@ -44,6 +45,14 @@ impl Trouble {
             Self::LowDisk => "the disk has under 1 GB free, which is about half an hour; make room",
         }
     }
+}
+
+pub fn stall_message(stall_ns: i64) -> String {
+    format!(
+        "no frame was captured for {:.1} s, so that play is lost; unless the machine slept, close \
+         other programs, or give a smaller --size or --fps",
+        seconds(stall_ns)
+    )
 }
 
 #[derive(Default)]

@@ -1,14 +1,12 @@
 //! The input thread: devices, through the hotkeys and the gate, to the log.
 
-use std::sync::{
-    atomic::{AtomicBool, Ordering},
-    mpsc::SyncSender,
-};
+use std::{collections::HashMap, sync::mpsc::SyncSender};
 
 use anyhow::Result;
-use playtrace_desktop::{InputSource, Pads, clock, sound::Tune};
+use playtrace_desktop::{InputSource, Pads, WindowId, clock, sound::Tune};
 use playtrace_schemas::{
     SECOND_NS,
+    profile::ChatTracker,
     progress::Progress,
     recording::{Event, What},
 };
@@ -16,6 +14,7 @@ use playtrace_schemas::{
 use crate::{
     Monitor,
     alerts::Alerts,
+    capture::Shutter,
     gate::Gate,
     hotkeys::{Command, HotkeyFilter, Hotkeys},
 };
@@ -29,13 +28,19 @@ pub struct Lasting {
     pads: Option<Pads>,
     /// A game that restarts must not end the pause in which its password is typed.
     paused_since_ns: Option<i64>,
+    /// A window's chat is still open, and its messages are still up, when the tester returns to it.
+    pub chats: HashMap<Option<WindowId>, ChatTracker>,
 }
 
 impl Lasting {
     pub fn new(progress: &dyn Progress) -> Self {
         let warn =
             |cause: &anyhow::Error| progress.warn(&format!("gamepads are not recorded: {cause}"));
-        Self { pads: Pads::open().inspect_err(warn).ok(), paused_since_ns: None }
+        Self {
+            pads: Pads::open().inspect_err(warn).ok(),
+            paused_since_ns: None,
+            chats: HashMap::new(),
+        }
     }
 
     /// Between recordings, so that their events do not pile up.
@@ -45,7 +50,7 @@ impl Lasting {
 }
 
 pub struct Input<'a> {
-    pub gate: Gate<'a>,
+    pub gate: Gate,
     /// The tester has asked for the last minute to be erased.
     pub wants_discard: bool,
     filter: HotkeyFilter,
@@ -61,7 +66,7 @@ pub struct Input<'a> {
 
 impl<'a> Input<'a> {
     pub fn new(
-        mut gate: Gate<'a>,
+        mut gate: Gate,
         hotkeys: &'a Hotkeys,
         all_input: bool,
         lasting: &'a mut Lasting,
@@ -92,7 +97,7 @@ impl<'a> Input<'a> {
         &mut self,
         source: &mut dyn InputSource,
         log: &SyncSender<Event>,
-        shutter_open: &AtomicBool,
+        shutter: &Shutter,
         mut is_over: impl FnMut(&Gate) -> bool,
     ) -> Result<()> {
         self.gate.settle(clock::now_ns(), What::Resume, &mut self.stored);
@@ -101,7 +106,7 @@ impl<'a> Input<'a> {
             // Asked before the poll, so that the last poll takes in all that came before the end.
             let last = is_over(&self.gate);
             self.poll(source, last)?;
-            shutter_open.store(self.gate.shows_frames(), Ordering::Relaxed);
+            shutter.follow(&self.gate);
             self.take_stored().into_iter().try_for_each(|event| log.send(event))?;
             if last || self.wants_discard {
                 return Ok(());
@@ -132,7 +137,7 @@ impl<'a> Input<'a> {
 
     fn take_stored(&mut self) -> Vec<Event> {
         if let Some(mut view) = self.monitor.map(Monitor::lock) {
-            self.stored.iter().for_each(|event| view.hear(&event.what));
+            self.stored.iter().for_each(|event| view.hear(event));
         }
         std::mem::take(&mut self.stored)
     }

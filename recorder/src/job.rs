@@ -53,16 +53,19 @@ impl Job<'_> {
             "the profile of {} has masks, which are parts of its window; record it with --window",
             profile.name
         );
-        let gate = Gate::new(subject.keeps_input(), &profile.chats);
+        let chats = lasting.chats.remove(&subject.target().focus).unwrap_or_default();
+        let mut gate = Gate::new(subject.keeps_input(), chats);
+        gate.add_profile(profile);
         let all_input = subject.target().focus.is_none();
         let mut input = Input::new(gate, &settings.hotkeys, all_input, lasting, alerts, monitor);
         let mut sources = Sources::open(desktop, subject.target())?;
         let manifest = self.describe(desktop, sources.frames.method())?;
-        let shutter = Shutter::new(input.gate.shows_frames(), monitor);
+        let shutter = Shutter::new(subject.target().area.is_none(), monitor);
 
         // The focus and the first frame come before the folder: from then, input has a picture.
         input.poll(&mut *sources.input, false)?;
-        let mut take = Take::new(&manifest, profile, &shutter);
+        shutter.follow(&input.gate);
+        let mut take = Take::new(&manifest, &shutter);
         take.capture.take_frame(&mut *sources.frames)?;
         let _lock = WriteLock::take(out)?;
         folder::expect_free(out)?;
@@ -79,13 +82,16 @@ impl Job<'_> {
         if monitor.is_some() {
             alerts.progress.note(&format!("{} stops the model", hotkeys.stop));
         }
-        self.announce_profile();
+        self.announce(profile);
         if !input.gate.shows_frames() {
             alerts.tell(Tune::Trouble, &format!("still paused; {} resumes", hotkeys.pause));
         }
 
         let mut session = Session::new(self, &manifest, &shutter, input);
-        if let Err(cause) = session.follow(desktop, &mut subject, sources, take) {
+        let followed = session.follow(desktop, &mut subject, sources, take);
+        let chats = std::mem::take(&mut session.input.gate.chats);
+        lasting.chats.insert(subject.target().focus, chats);
+        if let Err(cause) = followed {
             alerts.play(Tune::Trouble, "recording has stopped");
             let is_full = fs4::available_space(out).is_ok_and(|bytes| bytes < 1 << 20);
             let reason =
@@ -114,16 +120,21 @@ impl Job<'_> {
         Ok(())
     }
 
-    pub fn announce_profile(&self) {
-        let Profile { name, chats, masks, .. } = self.profile;
-        self.alerts.progress.note(&match (chats.len(), masks.len()) {
-            (0, 0) => {
-                format!("the game {name:?} has no chat keys or masks, so all that is typed in it is stored")
+    /// Tells the tester what is kept out of the recording.
+    pub fn announce(&self, profile: &Profile) {
+        let chat = match profile.knows_chats() {
+            true => "typing in chat is not recorded",
+            false => {
+                "no chat is known, so all that is typed in the game is recorded; pause before you \
+                 type a password"
             }
-            (chats, masks) => {
-                format!("{name} has chats that are left out: {chats}; masks: {masks}")
-            }
-        });
+        };
+        let masks = match profile.masks.len() {
+            0 => String::new(),
+            1 => "; 1 area of the window is masked".into(),
+            count => format!("; {count} areas of the window are masked"),
+        };
+        self.alerts.progress.note(&format!("{}: {chat}{masks}", profile.name));
     }
 
     fn describe(&self, desktop: &dyn Desktop, capture: &str) -> Result<Manifest> {
@@ -149,6 +160,9 @@ impl Job<'_> {
             recorder_version: env!("CARGO_PKG_VERSION").into(),
             stepped: false,
             state_slots: Vec::new(),
+            chats: self.profile.chats.clone(),
+            masks: self.profile.masks.clone(),
+            played_by_model: self.monitor.is_some(),
         })
     }
 }

@@ -32,7 +32,7 @@ mod watch;
 use std::{path::PathBuf, sync::atomic::AtomicBool, time::Duration};
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::{folder, progress::Progress};
+use playtrace_schemas::{folder, profile::Profile, progress::Progress};
 
 use alerts::Alerts;
 use input::Lasting;
@@ -69,7 +69,10 @@ pub fn record_for(
 ) -> Result<()> {
     let Options { request, out, duration, game, settings } = options;
     folder::expect_free(out)?;
-    let named = game.as_deref().map(|game| settings.profile_named(game)).transpose()?;
+    let read_flag = |game: &str| -> Result<Profile> {
+        Ok(Profile::from_argument(game)?.unwrap_or_else(|| Profile::named(game)))
+    };
+    let flag = game.as_deref().map(read_flag).transpose()?;
     let desktop = settings.connect(matches!(request, Request::Screen { .. }))?;
     ensure!(
         desktop.traits().knows_focus || matches!(request, Request::Screen { all_input: true }),
@@ -79,7 +82,7 @@ pub fn record_for(
     );
     let encoder = settings.choose_encoder(progress)?;
     let subject = Subject::find(&*desktop, request, stop, progress)?;
-    let profile = settings.profile_for(subject.window(), named);
+    let profile = settings.profile_for(subject.window(), flag.as_ref());
     let alerts = Alerts::new(progress, settings.sounds);
     let (profile, alerts, window) = (&profile, &alerts, &Default::default());
     let duration = *duration;

@@ -4,7 +4,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use playtrace_desktop::WindowId;
 use playtrace_media::Picture;
-use playtrace_schemas::{CursorImage, KeyCode, Rect, Size, recording::What};
+use playtrace_schemas::{
+    CursorImage, KeyCode, Rect, Size,
+    recording::{Event, What},
+};
 
 #[derive(Default)]
 pub struct Monitor(Mutex<View>);
@@ -25,7 +28,10 @@ pub struct View {
     /// In pixels from the window's top left.
     pub pointer: Option<[f64; 2]>,
     pub stop_pressed: bool,
-    openings: u64,
+    pub openings: u64,
+    /// How long the earlier openings lasted in all.
+    earlier_open_ns: i64,
+    opened_ns: i64,
 }
 
 impl Monitor {
@@ -39,7 +45,16 @@ impl Monitor {
 }
 
 impl View {
-    pub(crate) fn hear(&mut self, what: &What) {
+    /// How long the game has had focus with nothing paused, up to `now_ns`.
+    pub fn open_ns(&self, now_ns: i64) -> i64 {
+        self.earlier_open_ns + self.opening.map_or(0, |_| now_ns - self.opened_ns)
+    }
+
+    pub(crate) fn hear(&mut self, Event { t_ns, what, .. }: &Event) {
+        if what.switches_on().is_some() {
+            self.earlier_open_ns = self.open_ns(*t_ns);
+            self.opened_ns = *t_ns;
+        }
         match (what, what.switches_on()) {
             (_, Some(true)) => {
                 self.openings += 1;

@@ -13,15 +13,14 @@ use anyhow::Result;
 use playtrace_desktop::{Desktop, FrameSource, InputSource, Target, clock, sound::Tune};
 use playtrace_schemas::{
     SECOND_NS,
-    profile::Profile,
-    recording::{Event, Manifest, Pause, What},
+    recording::{Event, Manifest, Pause, Stalls, What},
 };
 
 use crate::{
     capture::{Capture, Shutter},
     encode::{TimedPicture, Video},
     gate::Gate,
-    health::Health,
+    health::{Health, stall_message},
     input::Input,
     job::Job,
     log::Log,
@@ -55,10 +54,10 @@ pub struct Take<'a> {
 }
 
 impl<'a> Take<'a> {
-    pub fn new(manifest: &'a Manifest, profile: &'a Profile, shutter: &'a Shutter) -> Self {
+    pub fn new(manifest: &'a Manifest, shutter: &'a Shutter) -> Self {
         let (to_log, events) = mpsc::sync_channel(QUEUED_EVENTS);
         let (to_encoder, frames) = mpsc::sync_channel(QUEUED_FRAMES);
-        let capture = Capture::new(manifest, &profile.masks, shutter, to_encoder, to_log.clone());
+        let capture = Capture::new(manifest, shutter, to_encoder, to_log.clone());
         Self { capture, to_log, frames, events }
     }
 }
@@ -68,10 +67,11 @@ pub struct Session<'a> {
     manifest: &'a Manifest,
     shutter: &'a Shutter<'a>,
     end_ns: i64,
-    input: Input<'a>,
+    pub input: Input<'a>,
     video: Video<'a>,
     log: Log,
     health: Health,
+    stalls: Stalls,
 }
 
 impl<'a> Session<'a> {
@@ -91,6 +91,7 @@ impl<'a> Session<'a> {
             video: Video::new(job.out, manifest, job.encoder, job.alerts.progress),
             log: Log::new(job.out),
             health: Health::default(),
+            stalls: Stalls::new(manifest.fps),
         }
     }
 
@@ -106,7 +107,7 @@ impl<'a> Session<'a> {
         let is_over = || stop.load(Ordering::Relaxed) || clock::now_ns() >= end_ns;
         loop {
             if let Some(monitor) = self.job.monitor {
-                let chat_keys = self.job.profile.chats.iter().flat_map(|chat| chat.open.clone());
+                let chat_keys = self.input.gate.chats.opening_keys().cloned();
                 let mut view = monitor.lock();
                 (view.window, view.chat_keys) = (subject.target().focus, chat_keys.collect());
             }
@@ -134,7 +135,7 @@ impl<'a> Session<'a> {
                 self.job.window.store(subject.target().area.unwrap_or(0), Ordering::Relaxed);
                 sources = Sources::open(desktop, subject.target())?;
             }
-            take = Take::new(self.manifest, self.job.profile, self.shutter);
+            take = Take::new(self.manifest, self.shutter);
         }
         self.log.push(&Event::at(clock::now_ns(), What::Stop))?;
         self.log.close()
@@ -148,11 +149,16 @@ impl<'a> Session<'a> {
         mut has_moved_on: impl FnMut() -> bool,
     ) -> Result<()> {
         let Take { mut capture, to_log, frames, events } = take;
-        let Self { job: Job { out, alerts, .. }, shutter, input, video, log, health, .. } = self;
+        let Self {
+            job: Job { out, alerts, .. }, shutter, input, video, log, health, stalls, ..
+        } = self;
         let (to_sync, synced) = mpsc::channel();
         let halted = AtomicBool::new(false);
         let watch = |event: Option<&Event>| {
             if let Some(event) = event {
+                if let Some(stall_ns) = stalls.see(event) {
+                    alerts.tell(Tune::Trouble, &stall_message(stall_ns));
+                }
                 return health.see(event);
             }
             let free_bytes = fs4::available_space(&out).unwrap_or(u64::MAX);
@@ -174,7 +180,7 @@ impl<'a> Session<'a> {
             let ends =
                 |gate: &Gate| capturing.is_finished() || (!gate.is_focused() && has_moved_on());
             let listened =
-                raising(halted, || input.listen(&mut *sources.input, &to_log, &shutter.open, ends));
+                raising(halted, || input.listen(&mut *sources.input, &to_log, shutter, ends));
             drop(to_log);
             // A failed writer is the cause of any failure upstream, so it is reported first.
             joined(logging).and(joined(encoding)).and(joined(capturing)).and(listened)
@@ -183,11 +189,13 @@ impl<'a> Session<'a> {
 
     /// A launcher has no chat or masks, and the game that it starts may have.
     fn adopt_profile(&mut self, subject: &Subject) {
-        let listed = subject.window().and_then(|window| self.job.settings.listed_game(window));
-        let Profile { chats, masks, .. } = self.job.profile;
-        if let Some(profile) = listed.filter(|_| chats.is_empty() && masks.is_empty()) {
-            (self.job.profile, self.input.gate.chats) = (profile, &profile.chats);
-            self.job.announce_profile();
+        let profile = self.job.settings.profile_for(subject.window(), None);
+        self.input.gate.add_profile(&profile);
+        self.shutter.follow(&self.input.gate);
+        let is_news = profile.chats.iter().any(|chat| !self.job.profile.chats.contains(chat))
+            || profile.masks.iter().any(|mask| !self.job.profile.masks.contains(mask));
+        if is_news {
+            self.job.announce(&profile);
         }
     }
 

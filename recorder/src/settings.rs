@@ -9,7 +9,12 @@ use std::{
 use anyhow::{Context, Result};
 use playtrace_desktop::{Backend, Desktop, Window, process};
 use playtrace_media::Encoder;
-use playtrace_schemas::{Rate, Size, profile::Profile, progress::Progress, text::read_toml};
+use playtrace_schemas::{
+    Rate, Size,
+    profile::{self, GameIdentity, Profile},
+    progress::Progress,
+    text::read_toml,
+};
 use serde::{
     Deserialize, Deserializer,
     de::{Error, IgnoredAny},
@@ -34,7 +39,7 @@ pub struct Settings {
     pub backend: Option<Backend>,
     pub(crate) sounds: bool,
     pub(crate) hotkeys: Hotkeys,
-    pub(crate) games: Vec<Profile>,
+    pub games: Vec<Profile>,
     /// Files that each hold one more of `games`.
     profiles: Vec<PathBuf>,
     /// For `playtrace upload` to read.
@@ -65,6 +70,24 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The name under which a team hands out its settings.
+    pub const FILE: &str = "playtrace.toml";
+
+    /// Looks for the team's file in the current folder, and then beside the executable.
+    pub fn find_file() -> Result<Option<PathBuf>> {
+        let places = [Self::FILE.into(), std::env::current_exe()?.with_file_name(Self::FILE)];
+        Ok(places.into_iter().find(|path: &PathBuf| path.is_file()))
+    }
+
+    /// Reads the file that `--config` names, or else the one that [`Self::find_file`] finds. With
+    /// neither, every setting has its default.
+    pub fn load(config: Option<&Path>) -> Result<Self> {
+        match config {
+            Some(file) => Self::read(file),
+            None => Self::find_file()?.map_or(Ok(Self::default()), |file| Self::read(&file)),
+        }
+    }
+
     /// Paths in the file are relative to it.
     pub fn read(path: &Path) -> Result<Self> {
         let mut settings: Self = read_toml(path)?;
@@ -111,39 +134,22 @@ impl Settings {
         Ok(Encoder::Software)
     }
 
-    /// The profile that `--game` gives: a file, one of `games`, or just a name.
-    pub(crate) fn profile_named(&self, game: &str) -> Result<Profile> {
-        if let Some(profile) = Profile::from_argument(game)? {
-            return Ok(profile);
-        }
-        let listed = self.games.iter().find(|profile| profile.name.eq_ignore_ascii_case(game));
-        Ok(listed.cloned().unwrap_or_else(|| Profile::named(game)))
-    }
-
+    /// Finds the team's game that `window` shows, if it shows one.
     pub(crate) fn listed_game(&self, window: &Window) -> Option<&Profile> {
-        let executable = window.pid.and_then(process::executable_of);
-        let programs = || window.class.iter().chain(&executable);
-        self.games
-            .iter()
-            .find(|game| programs().any(|program| game.describes(program, &window.title)))
+        with_identity(Some(window), |game| game.matches(&self.games).first().copied())
     }
 
-    /// A bare name only renames a listed game, so that it never switches its masks off.
-    pub(crate) fn profile_for(&self, window: Option<&Window>, named: Option<Profile>) -> Profile {
-        let listed = window.and_then(|window| self.listed_game(window)).cloned();
-        match (named, listed) {
-            (Some(named), Some(mut listed)) if named == Profile::named(&named.name) => {
-                listed.name = named.name;
-                listed
-            }
-            (Some(profile), _) | (None, Some(profile)) => profile,
-            // Never the title, which can hold a server's or a document's name.
-            (None, None) => {
-                let class = window.and_then(|window| window.class.as_deref());
-                Profile::named(&class.unwrap_or("unknown").to_lowercase())
-            }
-        }
+    /// Combines the built-in and the team's profiles for `window` with the one that `--game` gave.
+    pub(crate) fn profile_for(&self, window: Option<&Window>, flag: Option<&Profile>) -> Profile {
+        with_identity(window, |game| profile::resolve(game, &self.games, flag))
     }
+}
+
+fn with_identity<T>(window: Option<&Window>, work: impl FnOnce(&GameIdentity) -> T) -> T {
+    let Some(window) = window else { return work(&GameIdentity::default()) };
+    let executable = window.pid.and_then(process::executable_of);
+    let programs: Vec<&str> = window.class.iter().chain(&executable).map(String::as_str).collect();
+    work(&GameIdentity { names: &[], programs: &programs, title: &window.title })
 }
 
 fn unless_auto<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
@@ -199,7 +205,7 @@ mod tests {
         let settings = read(include_str!("../../packaging/playtrace.toml")).unwrap();
         let (class, size) = (Some("Minetest".into()), Size::new(64, 64));
         let window = Window { id: 1, title: String::new(), class, pid: None, size };
-        let profile = settings.profile_for(Some(&window), Some(Profile::named("modded")));
+        let profile = settings.profile_for(Some(&window), Some(&Profile::named("modded")));
         assert_eq!(profile.name, "modded");
         assert!(profile.chats[0].open[0].is("KeyT") && !profile.masks.is_empty());
     }

@@ -1,14 +1,9 @@
 //! Where in a row of append-only files each moment was written, so that its tail can be erased.
 
-use std::{
-    io::{Seek, SeekFrom, Write},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use playtrace_schemas::document::sync_name;
-
-const ZEROS_AT_A_TIME: u64 = 1 << 20;
+use playtrace_schemas::{document::sync_name, shred};
 
 /// What one flush wrote.
 #[derive(Clone, Copy)]
@@ -73,8 +68,12 @@ impl Trail {
         let (last_file, end) = self.chunks.last().map_or((0, 0), |chunk| (chunk.file, chunk.end));
         for file in (last_file..self.files).rev() {
             let path = (self.name)(&self.folder, file);
+            let keep = if file == last_file { end } else { 0 };
             if path.exists() {
-                shred(&path, if file == last_file { end } else { 0 })?;
+                shred::truncate(&path, keep)?;
+                if keep == 0 {
+                    fs_err::remove_file(&path)?;
+                }
             }
         }
         self.files = self.chunks.last().map_or(0, |chunk| chunk.file + 1);
@@ -86,28 +85,10 @@ impl Trail {
     }
 }
 
-/// Truncating alone would leave the bytes on the disk, for any recovery tool to find.
-fn shred(path: &Path, keep: u64) -> Result<()> {
-    let mut file = fs_err::OpenOptions::new().write(true).open(path)?;
-    let mut end = file.metadata()?.len();
-    while end > keep {
-        let start = end.saturating_sub(ZEROS_AT_A_TIME).max(keep);
-        file.seek(SeekFrom::Start(start))?;
-        file.write_all(&vec![0; (end - start) as usize])?;
-        end = start;
-    }
-    file.sync_data()?;
-    file.set_len(keep)?;
-    file.sync_all()?;
-    drop(file);
-    if keep == 0 {
-        fs_err::remove_file(path)?;
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use super::*;
 
     #[test]

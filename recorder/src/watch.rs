@@ -43,10 +43,11 @@ pub fn watch(
     while !is_over() {
         lasting.forget_input();
         let found = focused_game(&*desktop, settings)?.filter(|_| Instant::now() >= not_before);
-        let Some((window, profile)) = found else {
+        let Some((window, _)) = found else {
             thread::sleep(LOOK_INTERVAL);
             continue;
         };
+        let profile = &settings.profile_for(Some(&window), None);
         let (out, ended) = (new_folder(&settings.folder, &profile.name), AtomicBool::new(false));
         let current = AtomicU64::new(window.id);
         let job = Job {

@@ -37,6 +37,7 @@ pub enum Holds {
     EmptyFolder,
     Recording,
     Corpus,
+    CorpusWithoutManifest,
     Run,
     OtherFiles,
     File,
@@ -58,6 +59,8 @@ impl Holds {
             Self::Corpus
         } else if has(run::Header::FILE) {
             Self::Run
+        } else if ["episodes", "steps", "video"].iter().all(|name| path.join(name).is_dir()) {
+            Self::CorpusWithoutManifest
         } else if entries.any(|entry| !entry.is_ok_and(|it| comes_before_manifest(&it.file_name())))
         {
             Self::OtherFiles
@@ -77,6 +80,9 @@ impl Holds {
             Self::EmptyFolder => "is an empty folder",
             Self::Recording => "holds a recording",
             Self::Corpus => "holds a corpus",
+            Self::CorpusWithoutManifest => {
+                "holds a corpus that has lost its corpus.json, which `playtrace rebuild` restores"
+            }
             Self::Run => "holds a training run",
             Self::OtherFiles => "holds other files",
             Self::File => "is a file",

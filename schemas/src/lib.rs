@@ -21,6 +21,7 @@ pub mod profile;
 pub mod progress;
 pub mod recording;
 pub mod run;
+pub mod shred;
 pub mod spelling;
 pub mod summary;
 pub mod text;

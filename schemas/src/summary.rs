@@ -10,7 +10,7 @@ use crate::{
     Size, corpus,
     document::Document,
     folder::Holds,
-    recording::{self, EventReader, FrameFate, Pause, What},
+    recording::{self, EventReader, FrameFate, Pause, Stalls, What},
     run::{self, Metrics},
     seconds,
 };
@@ -29,10 +29,15 @@ impl Summary {
             Holds::Recording => Self::Recording(RecordingSummary::of(path)?.into()),
             Holds::Corpus => {
                 let manifest = corpus::Manifest::read(path)?;
-                for file in manifest.files() {
-                    file.found_in(path)?;
+                let missing = manifest.files().find_map(|file| file.found_in(path).err());
+                match missing {
+                    // A writer has replaced the file since the manifest was read.
+                    Some(_) if corpus::Manifest::read(path)? != manifest => return Self::of(path),
+                    Some(cause) => return Err(cause),
+                    None => {}
                 }
-                Self::Corpus(CorpusSummary::of(&manifest).into())
+                let corrections = corpus::Corrections::read(path)?;
+                Self::Corpus(CorpusSummary::of(&manifest, &corrections).into())
             }
             Holds::Run => Self::Run(RunSummary::of(path)?.into()),
             holds => bail!(
@@ -51,6 +56,8 @@ pub struct RecordingSummary {
     pub seconds: f64,
     /// With focus, and not paused.
     pub recorded_seconds: f64,
+    /// The part of `recorded_seconds` in which no frame was captured.
+    pub stalled_seconds: f64,
     /// False when the recorder was cut off, or is still running.
     pub finished: bool,
     pub window: Option<Size>,
@@ -101,12 +108,15 @@ impl RecordingSummary {
     pub fn of(folder: &Path) -> Result<Self> {
         let manifest = recording::Manifest::read(folder)?;
         let mut counts = EventCounts::default();
+        let mut stalls = Stalls::new(manifest.fps);
+        let mut stalled_ns = 0;
         let (mut end_ns, mut recorded_ns) = (manifest.start_ns, 0);
         let (mut on_since, mut window, mut finished) = (None, None, false);
         for event in EventReader::open(folder)? {
             let event = event?;
             end_ns = end_ns.max(event.t_ns);
             counts.count(&event.what);
+            stalled_ns += stalls.see(&event).unwrap_or(0);
             if let Some(on) = event.what.switches_on() {
                 recorded_ns += on_since.map_or(0, |since| event.t_ns - since);
                 on_since = on.then_some(event.t_ns);
@@ -125,6 +135,7 @@ impl RecordingSummary {
         Ok(Self {
             seconds: seconds(end_ns - manifest.start_ns),
             recorded_seconds: seconds(recorded_ns),
+            stalled_seconds: seconds(stalled_ns),
             manifest,
             finished,
             window,

@@ -20,4 +20,4 @@ pub use cache::{Cache, Lease, Scratch};
 pub use place::Place;
 pub use streamed::Streamed;
 pub use transport::web_client;
-pub use upload::{Checksums, Destination, Uploaded, upload};
+pub use upload::{Checksums, Destination, UploadOptions, Uploaded, upload};

@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     io::{ErrorKind, Write},
     path::{Path, PathBuf},
+    slice,
     sync::Arc,
 };
 
@@ -63,23 +64,31 @@ impl Place {
     /// `read` fails and a writer has meanwhile retired a file of the manifest that it was given, it
     /// is called again with the new manifest. So it must undo or reuse what an earlier call did.
     pub fn read_corpus<T>(&self, mut read: impl FnMut(Manifest) -> Result<T>) -> Result<T> {
-        let mut manifest = self.manifest()?;
+        Self::read_corpora(slice::from_ref(self), |mut manifests| read(manifests.remove(0)))
+    }
+
+    /// The same for several corpora.
+    pub fn read_corpora<T>(
+        places: &[Self],
+        mut read: impl FnMut(Vec<Manifest>) -> Result<T>,
+    ) -> Result<T> {
+        let read_manifests = || places.iter().map(Self::manifest).collect::<Result<Vec<_>>>();
+        let files_of = |manifests: &[Manifest]| -> HashSet<String> {
+            manifests.iter().flat_map(Manifest::files).map(|file| file.path.clone()).collect()
+        };
+        let mut manifests = read_manifests()?;
         for _ in 0..MAX_READ_ATTEMPTS {
-            let files: Vec<String> = manifest.files().map(|file| file.path.clone()).collect();
-            let cause = match read(manifest) {
+            let files = files_of(&manifests);
+            let cause = match read(manifests) {
                 Ok(result) => return Ok(result),
                 Err(cause) => cause,
             };
-            manifest = self.manifest()?;
-            let live: HashSet<&String> = manifest.files().map(|file| &file.path).collect();
-            if files.iter().all(|path| live.contains(path)) {
+            manifests = read_manifests()?;
+            if files.is_subset(&files_of(&manifests)) {
                 return Err(cause);
             }
         }
-        bail!(
-            "another playtrace keeps changing {}; run this again once it has finished",
-            self.name().display()
-        )
+        bail!("another playtrace keeps changing the corpus; run this again once it has finished")
     }
 
     /// Whether a writer has replaced or removed a file since its manifest was read. A reader that

@@ -34,6 +34,9 @@ pub fn recording_manifest(id: &str) -> Manifest {
         recorder_version: String::new(),
         stepped: false,
         state_slots: Vec::new(),
+        chats: Vec::new(),
+        masks: Vec::new(),
+        played_by_model: false,
     }
 }
 

@@ -12,8 +12,8 @@ use playtrace_schemas::{Rate, recording::Event};
 
 use crate::timeline::{Emit, GAP_NS, Repairs, left_out};
 pub use order::InOrder;
-pub use steps::MARK;
-use steps::{Aligned, Aligner, BLIND_INPUT};
+use steps::{Aligned, Aligner};
+pub use steps::{BLIND_INPUT, MARK};
 
 pub struct Rates {
     pub steps: Rate,
@@ -40,11 +40,14 @@ pub fn align(
     }
     aligner.finish().into_iter().try_for_each(&mut show)?;
     repairs.count("late_event", events.late());
-    if aligner.repairs.left_out.get(left_out::NO_CAPTURE) > Some(&GAP_NS) {
-        aligner
-            .repairs
-            .lose_counted(BLIND_INPUT, "its video ends early, or has a gap; inputs left out");
-    }
     repairs.add(aligner.repairs);
     Ok(())
+}
+
+/// Whether [`align`] found more than a moment in which the game had focus and nothing was captured.
+///
+/// Only the source knows why. If its log lists the frames, the recorder stalled or the machine
+/// slept, and the files are whole. If its video lists them, the video is cut off or damaged.
+pub fn has_capture_gap(repairs: &Repairs) -> bool {
+    repairs.left_out.get(left_out::NO_CAPTURE) > Some(&GAP_NS)
 }

@@ -12,8 +12,6 @@ const BEFORE: u32 = 87;
 const AFTER: u32 = 8;
 /// A clip that an episode's end cuts shorter than one training window is of no use.
 const SHORTEST: u32 = 17;
-const SPOILING: [&str; 6] =
-    [flag::EXCLUDED, flag::DUPLICATE, flag::BLACK, flag::LOADING, flag::FROZEN, flag::OUT_OF_SYNC];
 
 #[derive(Default)]
 pub struct Events<'a> {
@@ -33,7 +31,8 @@ impl<'a> Events<'a> {
             _ => None,
         };
         self.found.extend(step.marks.iter().cloned().chain(switch).map(|event| (step.step, event)));
-        self.is_spoilt.push(SPOILING.iter().any(|flag| step.has_flag(flag)));
+        let is_wrong = flag::KNOWN_WRONG.iter().any(|flag| step.has_flag(flag));
+        self.is_spoilt.push(is_wrong || step.has_flag(flag::EXCLUDED));
         let mut covering =
             corrections.iter().rev().filter(|correction| correction.covers(step.t_ns));
         self.tasks.push(covering.find_map(|correction| correction.task.as_deref()));

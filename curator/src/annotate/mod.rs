@@ -13,12 +13,13 @@ use playtrace_schemas::{
     corpus::{
         Agreement, Correction, Corrections, Entry, SplitBy, Step, flag, read_table, sha256_of,
     },
-    profile::{Controls, Profile},
+    profile::Controls,
 };
 
 use crate::{
     evidence::Evidence,
     label::{self, Classifier, Lessons, Verdict},
+    profiles::Profiles,
     sources::NATIVE,
     store::Staging,
     sync::Sync,
@@ -38,7 +39,7 @@ const CORRECTION: &str = "correction";
 #[derive(Clone, Copy)]
 pub struct Annotator<'a> {
     pub staging: &'a Staging,
-    pub profiles: &'a [Profile],
+    pub profiles: &'a Profiles,
     pub corrections: &'a Corrections,
     pub split_by: SplitBy,
 }
@@ -97,7 +98,11 @@ impl Annotator<'_> {
             actions::add(&mut step, &controls);
             let is_duplicate =
                 entry.labelling.duplicates.iter().any(|run| run.contains(&(index as u32)));
-            let others = [(flag::DUPLICATE, is_duplicate), (flag::OUT_OF_SYNC, is_out_of_sync)];
+            let others = [
+                (flag::DUPLICATE, is_duplicate),
+                (flag::OUT_OF_SYNC, is_out_of_sync),
+                (flag::POINTER_MOTION, track.has_pointer_motion),
+            ];
             let flags = quality
                 .flags(index, &step, is_idle(&step, step.mode, &controls))
                 .into_iter()
@@ -154,14 +159,9 @@ impl Annotator<'_> {
     }
 
     fn controls(&self, entry: &Entry) -> Controls {
-        let of_game = |game: &str| {
-            self.profiles.iter().find(|profile| profile.is_for(game)).or(Profile::built_in(game))
-        };
-        let (tester, degrees) = (&entry.tester, entry.origin.degrees_per_count);
-        match of_game(&entry.game).or(of_game(&entry.origin.game)) {
-            Some(profile) => Controls::of(profile, tester, degrees),
-            None => Controls::of(&Profile::named(&entry.game), tester, degrees),
-        }
+        let profile =
+            self.profiles.resolve(&[&entry.game, &entry.origin.game], entry.origin.player);
+        Controls::of(&profile, &entry.tester, entry.origin.degrees_per_count)
     }
 }
 

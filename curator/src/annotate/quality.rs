@@ -14,6 +14,12 @@ const LONG_IDLE_SECONDS: PerMode<f32> = PerMode { gameplay: 3.0, gui: 10.0 };
 const FROZEN_SECONDS: f32 = 1.0;
 /// A still picture is frozen if the player tried to turn for this long.
 const TURNING_SECONDS: f32 = 0.2;
+/// Where turning moves only a pointer or a paddle, it must go unanswered for this long.
+const POINTING_SECONDS: f32 = 0.5;
+/// In levels of luma on average. Any sprite that moves changes a picture by more.
+const MAX_IDENTICAL_CHANGE: f32 = 0.004;
+/// A game has a camera if this share of the turns that change the picture move all of it.
+const MIN_WIDE_SHARE: f32 = 0.5;
 const LAG_SECONDS: f32 = 0.35;
 const LOADING_SECONDS: f32 = 1.0;
 /// A cut changes this share of the picture, or this many levels of luma on average.
@@ -34,33 +40,22 @@ pub struct Quality(Vec<Found>);
 
 impl Quality {
     pub fn of(track: &Track) -> Self {
-        let is_black = |cue: &Cue| cue.sight.is_some_and(|sight| sight.black);
+        let is_black = |cue: &Cue| cue.looks_black && cue.sight.is_some_and(|sight| sight.black);
         let mut found: Vec<Found> = track
             .cues
             .iter()
             .map(|cue| Found { is_black: is_black(cue), ..Found::default() })
             .collect();
         let (cues, seconds) = (&track.cues, |steps: usize| steps as f32 * track.step_seconds());
+        let has_camera = turning_moves_picture(track);
         for episode in &track.episodes {
             for run in runs_of(episode.clone(), |step| cues[step].is_idle) {
                 found[run.clone()]
                     .iter_mut()
                     .for_each(|found| found.idle_seconds = seconds(run.len()));
             }
-            for run in runs_of(episode.clone(), |step| cues[step].is_still()) {
-                // At either end, the picture may only be lagging.
-                let lag = track.steps_in(LAG_SECONDS);
-                let middle =
-                    cues[run.clone()].iter().skip(lag).take(run.len().saturating_sub(2 * lag));
-                let is_turning = |cue: &&Cue| cue.mouse[0].abs() >= 1.0 || cue.stick.abs() > 0.4;
-                let turning = middle
-                    .filter(is_turning)
-                    .filter(|cue| cue.sight.is_some_and(|sight| !sight.is_blank()));
-                if seconds(run.len()) >= FROZEN_SECONDS
-                    && seconds(turning.count()) >= TURNING_SECONDS
-                {
-                    found[run].iter_mut().for_each(|found| found.is_frozen = true);
-                }
+            for run in frozen_runs(track, episode.clone(), has_camera) {
+                found[run].iter_mut().for_each(|found| found.is_frozen = true);
             }
             for screen in runs(episode.clone(), |step| !is_cut(track, step)) {
                 if screen.end < episode.end && is_loading(track, screen.clone()) {
@@ -85,6 +80,43 @@ impl Quality {
             (flag::LOADING, found.is_loading),
         ]
     }
+}
+
+/// A visible pointer is drawn by the system, so moving it need not change the picture.
+fn is_turning(cue: &Cue) -> bool {
+    let uses_mouse = cue.mouse[0].abs() >= 1.0 && cue.signals.cursor_visible != Some(true);
+    (uses_mouse || cue.stick.abs() > 0.4) && cue.sight.is_some_and(|sight| !sight.is_blank())
+}
+
+/// Whether the mouse or the stick works a camera, and not a pointer or a paddle.
+fn turning_moves_picture(track: &Track) -> bool {
+    let answered = track.cues.iter().filter(|cue| is_turning(cue) && !cue.is_still());
+    let wide = answered.clone().filter(|cue| cue.is_wide()).count();
+    wide > 0 && wide as f32 >= MIN_WIDE_SHARE * answered.count() as f32
+}
+
+/// The runs of an episode in which the picture ignores the player. With a camera, a picture that
+/// barely changes does so. Without one, only a picture that does not change at all.
+fn frozen_runs(track: &Track, episode: Range<usize>, has_camera: bool) -> Vec<Range<usize>> {
+    let cues = &track.cues;
+    let is_identical = |step: usize| {
+        let cue = cues.get(step).filter(|_| episode.contains(&step));
+        cue.and_then(|cue| cue.sight).is_some_and(|sight| sight.change <= MAX_IDENTICAL_CHANGE)
+    };
+    // A key frame changes a still picture a little, for one step.
+    let stands = |step: usize| {
+        let is_blip = step > 0 && is_identical(step - 1) && is_identical(step + 1);
+        cues[step].is_still() && (has_camera || is_identical(step) || is_blip)
+    };
+    let min_turning = track.steps_in(if has_camera { TURNING_SECONDS } else { POINTING_SECONDS });
+    let is_frozen = |run: &Range<usize>| {
+        // At either end, the picture may only be lagging.
+        let lag = track.steps_in(LAG_SECONDS);
+        let middle = cues[run.clone()].iter().skip(lag).take(run.len().saturating_sub(2 * lag));
+        run.len() >= track.steps_in(FROZEN_SECONDS)
+            && middle.filter(|cue| is_turning(cue)).count() >= min_turning.max(1)
+    };
+    runs_of(episode.clone(), stands).into_iter().filter(is_frozen).collect()
 }
 
 /// A flick of the mouse changes as much, but does so in the next picture or the last too.

@@ -1,30 +1,31 @@
-//! `export`: a corpus as a LeRobot data set.
+//! `export`: a corpus as a LeRobot data set, or a run without its copies of play.
 
 mod card;
 mod files;
 mod gamewam;
 mod meta;
 pub(crate) mod native;
+mod output;
 mod plan;
+mod run;
 mod stats;
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
-    corpus::{Entry, Manifest, Split, Step, read_rows},
-    folder::{self, WriteLock},
+    corpus::{Entry, Manifest, Split, Step, flag, read_rows},
     progress::Progress,
     seconds,
 };
+use playtrace_storage::Place;
 use serde::Serialize;
 
 use files::Files;
+use output::Output;
 use plan::Plan;
+pub use run::{ExportedRun, export_run};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Version {
@@ -40,6 +41,8 @@ pub struct Export {
     pub gamewam: bool,
     pub game: Option<String>,
     pub split: Option<Split>,
+    /// Flags of steps that are known to be wrong, and are to be exported all the same.
+    pub keep_flags: Vec<String>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -77,9 +80,17 @@ pub fn export(export: &Export, progress: &dyn Progress) -> Result<Exported> {
         !export.gamewam || export.version == Version::V2,
         "GameWAM's loader reads only v2.1; give --format lerobot-v2.1"
     );
-    let manifest = Manifest::open(&export.corpus)?;
-    folder::expect_free(&export.out)?;
-    let plan = Plan::of(&manifest, export, progress)?;
+    Place::Disk(export.corpus.clone())
+        .read_corpus(|manifest| export_version(&manifest, export, progress))
+}
+
+fn export_version(
+    manifest: &Manifest,
+    export: &Export,
+    progress: &dyn Progress,
+) -> Result<Exported> {
+    Output::expect_usable(&export.out)?;
+    let plan = Plan::of(manifest, export, progress)?;
     let layout: Box<dyn Layout> = match export.gamewam {
         true => gamewam::layout_for(&plan),
         false => Box::new(native::Native::of(&plan)),
@@ -91,9 +102,23 @@ pub fn export(export: &Export, progress: &dyn Progress) -> Result<Exported> {
              --layout gamewam exports those"
         ));
     }
-    let (was_there, _lock) = (export.out.exists(), WriteLock::take(&export.out)?);
-    folder::expect_free(&export.out)?;
-    write(export, &plan, &*layout, progress).inspect_err(|_| clear(&export.out, was_there))
+    let has_pointer_motion = |recording: &&plan::Planned| {
+        let modes = &recording.entry.stats.modes;
+        [&modes.gameplay, &modes.gui]
+            .iter()
+            .any(|mode| mode.flags.contains_key(flag::POINTER_MOTION))
+    };
+    let with_pointer_motion = plan.recordings.iter().filter(has_pointer_motion).count();
+    if with_pointer_motion > 0 {
+        progress.warn(&format!(
+            "recordings whose motion is the pointer's travel, and no guide to the camera: \
+             {with_pointer_motion}; their steps have the flag pointer_motion"
+        ));
+    }
+    let output = Output::begin(&export.out, &["meta", "data", "videos", "README.md"])?;
+    let exported = write(export, &plan, &*layout, progress)?;
+    output.finish()?;
+    Ok(exported)
 }
 
 fn write(
@@ -134,15 +159,4 @@ fn write(
     // Last, so that a data set that was cut off does not load.
     meta::write(export, plan, layout, &episodes)?;
     Ok(exported)
-}
-
-/// The folder was empty, so all in it is this export's. The first error is the one to report.
-fn clear(out: &Path, keeps_folder: bool) {
-    for part in ["data", "videos", "meta"] {
-        let _ = fs_err::remove_dir_all(out.join(part));
-    }
-    let _ = fs_err::remove_file(out.join("README.md"));
-    if !keeps_folder {
-        let _ = fs_err::remove_dir(out);
-    }
 }

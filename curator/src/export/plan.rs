@@ -37,6 +37,8 @@ pub struct Planned<'a> {
     pub pad_buttons: BTreeSet<String>,
     pub has_only_actions: bool,
     episodes: Vec<Episode>,
+    /// Steps, by the flag for which they are left out.
+    left_out: BTreeMap<&'static str, u64>,
     /// Unbroken runs of rows, each with its episode's number.
     runs: Vec<(usize, Range<usize>)>,
 }
@@ -67,16 +69,24 @@ impl<'a> Plan<'a> {
                 other.rate
             );
         }
-        ensure!(
-            seen.iter().all(|entry| corrections.are_applied_to(entry)),
-            "{corpus} has corrections that are not applied; run `playtrace curate --out` it first"
-        );
+        corrections.ensure_none_lost(manifest, &export.corpus)?;
+        let pending = corrections.pending(manifest).count();
+        if pending > 0 {
+            progress.warn(&format!(
+                "recordings whose corrections are not yet applied: {pending}; their exclusions hold, \
+                 and `playtrace curate --out {corpus}` applies their modes and tasks"
+            ));
+        }
 
         progress.stage("reading", 0, seen.len() as u64);
-        let read = |entry| Planned::read(entry, export).inspect(|_| progress.advance(""));
+        let read =
+            |entry| Planned::read(entry, export, &corrections).inspect(|_| progress.advance(""));
         let mut recordings: Vec<Planned> = seen.into_par_iter().map(read).collect::<Result<_>>()?;
         recordings.sort_by_key(|recording| recording.entry.split as u8);
-        let whole: u64 = recordings.iter().map(|recording| recording.entry.stats.steps).sum();
+        let mut left_out = BTreeMap::<_, u64>::new();
+        for (reason, steps) in recordings.iter().flat_map(|recording| &recording.left_out) {
+            *left_out.entry(*reason).or_default() += steps;
+        }
         let in_runs = |all: &[Planned]| -> u64 {
             all.iter().flat_map(|it| &it.runs).map(|(_, rows)| rows.len() as u64).sum()
         };
@@ -84,13 +94,13 @@ impl<'a> Plan<'a> {
         let shortest = if export.gamewam { gamewam::FEWEST_ROWS } else { 1 };
         recordings.iter_mut().for_each(|it| it.runs.retain(|(_, rows)| rows.len() >= shortest));
         recordings.retain(|recording| !recording.runs.is_empty());
-        ensure!(!recordings.is_empty(), "{corpus} has only excluded or very short play; add to it");
-        let left_out = [
-            (flag::NO_PICTURE, blind.iter().map(|entry| entry.stats.steps).sum()),
-            (flag::EXCLUDED, whole - included),
-            ("too_short", included - in_runs(&recordings)),
-        ];
-        let left_out = left_out.into_iter().filter(|(_, steps)| *steps > 0).collect();
+        left_out.insert(flag::NO_PICTURE, blind.iter().map(|entry| entry.stats.steps).sum());
+        left_out.insert("too_short", included - in_runs(&recordings));
+        left_out.retain(|_, steps| *steps > 0);
+        ensure!(
+            !recordings.is_empty(),
+            "every step of {corpus} is left out, as {left_out:?}; add to it, or see --keep-flags"
+        );
         Ok(Self { rate, size, recordings, left_out })
     }
 
@@ -103,10 +113,11 @@ impl<'a> Plan<'a> {
 }
 
 impl<'a> Planned<'a> {
-    fn read(entry: &'a Entry, export: &Export) -> Result<Self> {
+    fn read(entry: &'a Entry, export: &Export, corrections: &Corrections) -> Result<Self> {
         #[derive(Deserialize)]
         struct Row {
             step: u32,
+            t_ns: i64,
             keys: Vec<String>,
             buttons: Vec<String>,
             pad_buttons: Option<Vec<String>>,
@@ -115,8 +126,17 @@ impl<'a> Planned<'a> {
         }
         let video = entry.video.as_ref().context("it has no video")?;
         let (keys, buttons, pad_buttons, has_only_actions, episodes, runs) = Default::default();
-        let mut planned =
-            Self { entry, video, keys, buttons, pad_buttons, has_only_actions, episodes, runs };
+        let mut planned = Self {
+            entry,
+            video,
+            keys,
+            buttons,
+            pad_buttons,
+            has_only_actions,
+            episodes,
+            left_out: BTreeMap::new(),
+            runs,
+        };
         read_table(&entry.episodes.verified_in(&export.corpus)?, |episode| {
             planned.episodes.push(episode);
             Ok(())
@@ -124,11 +144,19 @@ impl<'a> Planned<'a> {
         let (path, mut episodes, mut rows) = (entry.steps.verified_in(&export.corpus)?, 0, 0);
         read_columns(
             &path,
-            Some(&["step", "keys", "buttons", "pad_buttons", "actions", "flags"]),
+            Some(&["step", "t_ns", "keys", "buttons", "pad_buttons", "actions", "flags"]),
             |row: Row| {
                 episodes += usize::from(row.step == 0);
                 rows += 1;
-                if row.flags.iter().any(|found| found == flag::EXCLUDED) {
+                let has = |name: &&str| row.flags.iter().any(|found| found == name);
+                let is_excluded = has(&flag::EXCLUDED) || corrections.exclude(entry, row.t_ns);
+                let mut wrong = flag::KNOWN_WRONG.into_iter().filter(has);
+                let reason = match is_excluded {
+                    true => Some(flag::EXCLUDED),
+                    false => wrong.find(|name| !export.keep_flags.iter().any(|kept| kept == name)),
+                };
+                if let Some(reason) = reason {
+                    *planned.left_out.entry(reason).or_default() += 1;
                     return Ok(());
                 }
                 match planned.runs.last_mut().filter(|(_, run)| run.end + 1 == rows && row.step > 0)

@@ -4,7 +4,7 @@ use anyhow::Result;
 use playtrace_media::{
     EncodedPart, FrameDecoder, Matrix, PartEncoder, Picture, Scaler, VideoReader, draw_cursor,
 };
-use playtrace_schemas::{Rate, Size};
+use playtrace_schemas::{Rate, Size, profile::Region};
 
 use crate::{
     evidence::Evidence,
@@ -45,6 +45,7 @@ struct Shown {
     measured: Picture,
     glance: Glance,
     look: Look,
+    masks: Vec<Region>,
 }
 
 pub fn process(moments: Vec<Moment>, format: Format) -> Result<Part> {
@@ -56,7 +57,7 @@ pub fn process(moments: Vec<Moment>, format: Format) -> Result<Part> {
         .then(|| PartEncoder::new(format.size, format.rate, format.matrix.unwrap_or_default()))
         .transpose()?;
     let (mut steps, mut first, mut last, mut last_frame) = (Vec::new(), None, None::<Shown>, None);
-    for Moment { starts_episode, step, frame, sprite, signals } in moments {
+    for Moment { starts_episode, step, frame, sprite, masks, signals } in moments {
         let Some(reader) = frame.as_ref().map(|frame| decoder.decode(frame)).transpose()?.flatten()
         else {
             steps.push(None);
@@ -65,8 +66,8 @@ pub fn process(moments: Vec<Moment>, format: Format) -> Result<Part> {
         // Nothing is spliced: after steps with no picture, a new episode begins.
         let starts_episode = starts_episode || matches!(steps.last(), Some(None));
         let (shown, before) = match last.take() {
-            Some(same) if last_frame == frame => (same, None),
-            before => (Shown::by(reader, &mut scaler, format.size)?, before),
+            Some(same) if last_frame == frame && same.masks == masks => (same, None),
+            before => (Shown::by(reader, &mut scaler, format.size, masks)?, before),
         };
         let before = before.as_ref().filter(|_| !starts_episode).unwrap_or(&shown);
         let sight = Some(shown.glance.since(&before.glance));
@@ -99,13 +100,24 @@ pub fn process(moments: Vec<Moment>, format: Format) -> Result<Part> {
 }
 
 impl Shown {
-    fn by(reader: &mut VideoReader, scaler: &mut Scaler, size: Size) -> Result<Self> {
-        let picture = reader.picture(size)?;
+    fn by(
+        reader: &mut VideoReader,
+        scaler: &mut Scaler,
+        size: Size,
+        masks: Vec<Region>,
+    ) -> Result<Self> {
+        let mut masked = |size| -> Result<Picture> {
+            let mut picture = reader.picture(size)?;
+            masks.iter().for_each(|&mask| picture.black_out(mask));
+            Ok(picture)
+        };
+        let picture = masked(size)?;
         let measured = match size.width.min(size.height) >= MEASURED.width {
             true => scaler.thumbnail(&picture, MEASURED),
-            false => reader.picture(MEASURED)?,
+            false => masked(MEASURED)?,
         };
-        Ok(Self { glance: Glance::of(&measured), look: Look::of(&measured), picture, measured })
+        let glance = Glance::of(&measured);
+        Ok(Self { glance, look: Look::of(&measured), picture, measured, masks })
     }
 }
 

@@ -80,7 +80,8 @@ pub struct Stored<'a>(HashMap<&'a str, Vec<&'a Entry>>);
 impl<'a> Stored<'a> {
     pub fn of(entries: &'a [Entry]) -> Self {
         let mut by_stamp = HashMap::<_, Vec<_>>::new();
-        for entry in entries {
+        // Of an entry with no player, an older version stored too little.
+        for entry in entries.iter().filter(|entry| entry.origin.player.is_some()) {
             let stamp = entry.origin.stamp.split('/').next().unwrap_or_default();
             by_stamp.entry(stamp).or_default().push(entry);
         }

@@ -14,7 +14,8 @@ use super::{
 use crate::{
     Failure, Report, guarded,
     intake::{Newcomer, admit, conclude, enter},
-    read::succeed,
+    read::{check_replacement, inherit_overrides},
+    source_names::SourceNames,
     store::Store,
     survey::Surveyed,
     threads::{REQUESTS_AT_ONCE, side_by_side},
@@ -40,23 +41,29 @@ pub fn merge(
     progress: &dyn Progress,
 ) -> Result<Report> {
     let mut update = Update::begin(Store::open_or_create(&corpus.name())?, jobs, progress)?;
-    job.request.apply_to_corpus(&mut update.manifest);
+    update.apply(&job.request);
     let (has_unusable, count) = (!lots.unusable.is_empty(), lots.all.len());
     update.failed.extend(lots.unusable);
     let mut tray = Tray::of(corpus)?;
     let Gathered { inputs, parts, seen, mut awaits_parts } =
         gather(lots.all, job, &tray, &mut update)?;
-    let (current, newcomers) = admit(inputs, &job.request, &mut update);
+    let (current, newcomers) =
+        admit(inputs, &SourceNames::below(&job.inputs), &job.request, &mut update)?;
 
+    let prepared = newcomers.iter().flat_map(|(input, _)| &input.prepared);
+    update.store.announce(prepared.flat_map(|entry| entry.files()))?;
     progress.stage("merging", 0, newcomers.len() as u64);
     let (staging, mut entries) = (&update.store.staging, Vec::new());
     let adopt = |(input, old): Newcomer| {
         let fail = |cause, is_lost| (Failure::new(&input.source, &cause), is_lost);
         let again = || run_again(parts[&input.id]);
         let mut entry = *input.prepared.with_context(again).map_err(|cause| fail(cause, true))?;
-        succeed(&mut entry, old.as_ref(), &job.request, progress).map_err(|it| fail(it, false))?;
+        (entry.source, entry.origin) = (input.name, input.origin);
+        inherit_overrides(&mut entry, old.as_ref(), &job.request);
         let adopted = entry.files().try_for_each(|file| staging.adopt(file, &tray.files));
-        adopted.with_context(again).map(|()| entry).map_err(|cause| fail(cause, true))
+        adopted.with_context(again).map_err(|cause| fail(cause, true))?;
+        check_replacement(&entry, old.as_ref(), staging, progress).map_err(|it| fail(it, false))?;
+        Ok(entry)
     };
     side_by_side(REQUESTS_AT_ONCE, newcomers, adopt, |adopted| {
         progress.advance("");

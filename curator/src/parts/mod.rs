@@ -22,7 +22,11 @@ use playtrace_schemas::{document::Document, folder, progress::Progress};
 use playtrace_storage::Place;
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, Options, Report, curate, request::Request, survey::short_hash};
+use crate::{
+    Failure, Options, Report, curate,
+    request::Request,
+    survey::{Surveyed, short_hash},
+};
 use lots::Lots;
 use tray::Tray;
 
@@ -79,8 +83,7 @@ pub fn curate_part(options: &Options, part: Part, progress: &dyn Progress) -> Re
     tray.begin(&job, part)?;
     let mut lots = Lots::search(&job.inputs, progress);
     lots.all.retain(|lot| lot.part(part.of) == part);
-    let mut prepared =
-        preparing::prepare(lots.all, &job.request, found, &tray, options.jobs, progress)?;
+    let mut prepared = preparing::prepare(lots.all, &job, found, &tray, options.jobs, progress)?;
     if !prepared.is_blind && lots.unusable.is_empty() {
         tray.end(&job, part)?;
     }
@@ -149,18 +152,30 @@ pub(crate) fn curate_as_one(options: &Options, progress: &dyn Progress) -> Resul
     let (job, corpus) = (Job::of(options, 1)?, Place::of(&options.out)?);
     let (found, tray) = (crate::store::peek(&corpus)?, Tray::of(&corpus)?);
     let lots = Lots::search(&job.inputs, progress);
-    preparing::prepare(lots.all.clone(), &job.request, found, &tray, options.jobs, progress)?;
+    preparing::prepare(lots.all.clone(), &job, found, &tray, options.jobs, progress)?;
     supersede(lots, &job, options, progress)
 }
 
-/// Deletes all that waits to be merged, if any of it may be the tester's.
-pub(crate) fn discard(
+/// Deletes all that waits to be merged, if `is_unwanted` holds for any input of it.
+pub(crate) fn discard_if(
     corpus: &Place,
-    (tester, is_known): (&str, bool),
     progress: &dyn Progress,
+    is_unwanted: impl Fn(&Surveyed) -> bool,
 ) -> Result<()> {
     let mut tray = Tray::of(corpus)?;
-    if (is_known || tray.has_play_of(tester)?) && tray.empty()? > 0 {
+    if tray.has_input(is_unwanted)? {
+        discard(&mut tray, progress)?;
+    }
+    Ok(())
+}
+
+/// Deletes all that waits to be merged, with the files of killed parts, which no receipt names.
+pub(crate) fn discard_all(corpus: &Place, progress: &dyn Progress) -> Result<()> {
+    discard(&mut Tray::of(corpus)?, progress)
+}
+
+fn discard(tray: &mut Tray, progress: &dyn Progress) -> Result<()> {
+    if tray.empty()? > 0 {
         progress.warn("parts that were not merged have been deleted; run them again");
     }
     Ok(())

@@ -10,18 +10,19 @@ use playtrace_schemas::{
 use playtrace_storage::Cache;
 
 use super::{
-    Prepared,
+    Job, Prepared,
     lots::{Lot, Stored, shared_stamp},
     tray::{Key, Receipt, Tray},
 };
 use crate::{
     Failure,
     annotate::Annotator,
-    forget::is_kept_out,
+    forget::Tombstones,
     guarded,
     ingest::Workers,
+    profiles::Profiles,
     read::Reader,
-    request::Request,
+    source_names::SourceNames,
     store::{Live, Staging},
     survey::{FileHashes, Held, Surveyed, examine},
     threads::side_by_side,
@@ -30,7 +31,8 @@ use crate::{
 
 struct Preparer<'a> {
     reader: Reader<'a>,
-    manifest: &'a Manifest,
+    tombstones: Tombstones,
+    names: SourceNames,
     held: Held<'a>,
     stored: Stored<'a>,
     tray: &'a Tray,
@@ -41,13 +43,15 @@ struct Preparer<'a> {
 /// Fails only if the tray cannot be written.
 pub fn prepare(
     lots: Vec<Lot>,
-    request: &Request,
+    job: &Job,
     (live, mut manifest): (Live, Manifest),
     tray: &Tray,
     jobs: Option<usize>,
     progress: &dyn Progress,
 ) -> Result<Prepared> {
-    request.apply_to_corpus(&mut manifest);
+    let request = &job.request;
+    let tombstones = Tombstones::read(&manifest)?;
+    request.apply_to_corpus(&mut manifest, &tombstones);
     let (cache, workers, settings) = (Cache::open()?, &Workers::start(jobs)?, manifest.settings);
     let scratch = cache.scratch(0)?;
     // The merge labels again whatever has corrections.
@@ -55,13 +59,14 @@ pub fn prepare(
         (&Staging::new(scratch.to_path_buf(), live.into()), &Corrections::default());
     let annotator = Annotator {
         staging,
-        profiles: &manifest.profiles,
+        profiles: &Profiles::of(&manifest),
         corrections,
         split_by: settings.split_by,
     };
     let preparer = Preparer {
         reader: Reader { request, annotator, settings, workers, progress },
-        manifest: &manifest,
+        tombstones,
+        names: SourceNames::below(&job.inputs),
         held: Held::of(&manifest.recordings),
         stored: Stored::of(&manifest.recordings),
         tray,
@@ -152,12 +157,14 @@ impl Preparer<'_> {
             let read = guarded(|| {
                 let mut input = examine(input, hashes)?;
                 (input.source, input.origin.stamp) = (reworded(&input.source), stamp.into());
+                self.names.label(&mut input);
                 if self.is_needed(&input) {
-                    let entry =
-                        reader.read(&input, None).map_err(|cause| match self.held.own(&input) {
+                    let entry = reader.prepare(&input, self.held.own(&input)).map_err(|cause| {
+                        match self.held.own(&input) {
                             Some(_) => cause.context("the corpus keeps what it had of it"),
                             None => cause,
-                        });
+                        }
+                    });
                     input.prepared = Some(entry?.into());
                 }
                 Ok(input)
@@ -178,14 +185,17 @@ impl Preparer<'_> {
     /// Whether a merge might want it, and would not find it.
     fn is_needed(&self, input: &Surveyed) -> bool {
         let Reader { request, settings, .. } = self.reader;
-        let is_current = |old| input.is_current_in(old, settings, self.staging());
-        !(input
-            .prepared
-            .as_ref()
-            .is_some_and(|it| it.files().all(|file| self.tray.files.has(file)))
-            || is_kept_out(input, request.tester.as_ref(), self.manifest)
+        let old = self.held.own(input);
+        let rules = input.rules(old, request, self.reader.annotator.profiles);
+        let is_prepared = input.prepared.as_ref().is_some_and(|entry| {
+            entry.files().all(|file| self.tray.files.has(file))
+                && (rules.typing || !entry.redaction.typing)
+        });
+        !(is_prepared
+            || self.tombstones.has_input(input, request.tester.as_ref())
+            || input.is_unwanted_model_play(request) && old.is_none()
             || self.held.under_other_name(input).is_some()
-            || self.held.own(input).is_some_and(is_current))
+            || old.is_some_and(|old| input.is_current_in(old, &rules, settings, self.staging())))
     }
 
     fn staging(&self) -> &Staging {

@@ -131,13 +131,9 @@ impl Tray {
         self.remove_all(self.names.iter().cloned().collect()).map(|()| count)
     }
 
-    pub fn has_play_of(&self, tester: &str) -> Result<bool> {
+    pub fn has_input(&self, matches: impl Fn(&Surveyed) -> bool) -> Result<bool> {
         for name in self.starting_with(RECEIPTS).filter(|name| name.ends_with(".json")) {
-            let is_theirs = |input: Surveyed| {
-                input.origin.tester == tester
-                    || input.prepared.is_some_and(|it| it.tester == tester)
-            };
-            if self.read::<Receipt>(name)?.into_iter().flat_map(|it| it.inputs).any(is_theirs) {
+            if self.read::<Receipt>(name)?.iter().flat_map(|it| &it.inputs).any(&matches) {
                 return Ok(true);
             }
         }

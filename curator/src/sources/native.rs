@@ -10,14 +10,15 @@ use anyhow::Result;
 use playtrace_media::{Frame, Video};
 use playtrace_schemas::{
     Rate, SECOND_NS,
-    corpus::{DEFAULT_RATE, flag},
+    corpus::{DEFAULT_RATE, Player, Redaction, flag},
     document::Document,
     recording::{self, Event, EventReader, FrameFate, Manifest, What},
 };
 
 use crate::{
-    align::{Rates, align},
+    align::{Rates, align, has_capture_gap},
     timeline::{Emit, Input, Moment, Repairs, Source, SourceInfo, left_out},
+    track::MOTION_FROM_POINTER,
 };
 
 /// A year. Beyond it, counting steps would overflow.
@@ -38,8 +39,9 @@ impl Input for Native {
             .concat())
     }
 
-    fn open(&self, rate: Option<Rate>, _: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
+    fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
         let manifest = Manifest::read(&self.0)?;
+        repairs.count(MOTION_FROM_POINTER, (!manifest.raw_motion).into());
         let rate = rate.unwrap_or(if manifest.stepped { manifest.fps } else { DEFAULT_RATE });
         let info = SourceInfo {
             game: manifest.game.clone(),
@@ -47,6 +49,12 @@ impl Input for Native {
             task: manifest.task.clone().unwrap_or_default(),
             degrees_per_count: manifest.sensitivity,
             state_slots: manifest.state_slots.clone(),
+            player: match (manifest.is_model_play(), manifest.stepped) {
+                (_, true) => Player::Other,
+                (true, false) => Player::Model,
+                (false, false) => Player::Tester,
+            },
+            redaction: Redaction::of_chats_and_masks(&manifest.chats, &manifest.masks),
             ..SourceInfo::new(NATIVE, manifest.id.clone(), rate)
         };
         Ok((info, Box::new(move |repairs, emit| self.read(&manifest, rate, repairs, emit))))
@@ -62,11 +70,16 @@ impl Native {
         emit: &mut Emit,
     ) -> Result<()> {
         let mut segments = Segments::open(&self.0)?;
-        let (mut stopped, mut last_kept_ns) = (false, i64::MIN);
+        let mut stopped = false;
+        let mut last_kept_ns = i64::MIN;
+        let mut logged_frames = 0;
         let in_video = |t_ns: i64| t_ns.saturating_sub(manifest.start_ns);
         let events = EventReader::open(&self.0)?.inspect(|event| match event {
             Ok(Event { what: What::Stop, .. }) => stopped = true,
-            Ok(Event { what: What::Frame(FrameFate::Kept), t_ns, .. }) => last_kept_ns = *t_ns,
+            Ok(Event { what: What::Frame(FrameFate::Kept), t_ns, .. }) => {
+                last_kept_ns = *t_ns;
+                logged_frames += 1;
+            }
             _ => {}
         });
         let events = events.map(|event| event.map(|event| on_a_step(event, manifest)));
@@ -90,6 +103,11 @@ impl Native {
                 "its events are cut off, by a crash or a partial copy; frames left out";
             repairs.lose("frame_without_event", unlogged, explanation);
             repairs.leave_out(left_out::NO_INPUT, manifest.fps.start_ns(unlogged as i64));
+        } else if has_capture_gap(repairs) {
+            // A stall leaves a gap in the video and the log alike, and damages neither.
+            let unlogged = segments.count_all().saturating_sub(logged_frames);
+            let explanation = "a file of its events is missing or cut off; frames left out";
+            repairs.lose("frame_without_event", unlogged, explanation);
         }
         match segments.unreadable.filter(|_| segments.current.is_none()) {
             Some(cause) => Err(cause.context("its video cannot be read; copy the recording again")),
@@ -111,6 +129,8 @@ fn on_a_step(mut event: Event, manifest: &Manifest) -> Event {
 struct Segments {
     later: vec::IntoIter<PathBuf>,
     current: Option<Arc<Video>>,
+    /// The number of frames in the current segment and in those before it.
+    frames_opened: usize,
     /// The last frame that was not there. Those after it depend on it, up to a key frame.
     missing_ns: Option<i64>,
     unreadable: Option<anyhow::Error>,
@@ -119,7 +139,7 @@ struct Segments {
 impl Segments {
     fn open(folder: &Path) -> Result<Self> {
         let later = recording::video_segments(folder)?.into_iter();
-        Ok(Self { later, current: None, missing_ns: None, unreadable: None })
+        Ok(Self { later, current: None, frames_opened: 0, missing_ns: None, unreadable: None })
     }
 
     fn frame_at(&mut self, video_ns: i64) -> Option<Frame> {
@@ -141,6 +161,11 @@ impl Segments {
         }
     }
 
+    fn count_all(&mut self) -> usize {
+        while self.advance() {}
+        self.frames_opened
+    }
+
     fn times_ns(&self) -> &[i64] {
         self.current.as_ref().map_or(&[], |video| video.times_ns())
     }
@@ -150,6 +175,7 @@ impl Segments {
             // A segment that will not open costs its own steps, and no others.
             match Video::open(&segment) {
                 Ok(video) => {
+                    self.frames_opened += video.times_ns().len();
                     self.current = Some(video);
                     return true;
                 }

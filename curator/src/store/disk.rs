@@ -4,15 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use playtrace_schemas::{
-    corpus::Manifest,
+    corpus::{BACKUP_FILE, Manifest},
     document::{self, Document},
     folder::{Holds, WriteLock},
 };
 
-use super::{
-    Stray,
-    staging::{KINDS, STEPS},
-};
+use super::staging::{KINDS, STEPS};
 
 const STAGING: &str = ".staging";
 
@@ -57,22 +54,25 @@ impl Disk {
         self.folder.join(STAGING)
     }
 
-    pub fn commit(&self, manifest: &Manifest) -> Result<()> {
+    pub fn create_folders(&self) -> Result<()> {
+        Ok(KINDS
+            .iter()
+            .try_for_each(|kind| fs_err::create_dir_all(self.folder.join(kind.folder)))?)
+    }
+
+    /// `json` is the manifest's text.
+    pub fn commit(&self, manifest: &Manifest, json: &str) -> Result<()> {
         let folder = &self.folder;
-        KINDS.iter().try_for_each(|kind| fs_err::create_dir_all(folder.join(kind.folder)))?;
+        self.create_folders()?;
         for file in manifest.files() {
             if let Ok(staged) = file.found_in(&self.staging()) {
                 fs_err::rename(staged, file.path_in(folder)?)?;
             }
         }
         KINDS.iter().for_each(|kind| document::sync_name(&folder.join(kind.folder).join("any")));
-        manifest.write(folder)?;
-        self.remove_dead_files(manifest)
-    }
-
-    pub fn remove_dead_files(&self, committed: &Manifest) -> Result<()> {
-        let mut dead = strays(&self.folder, committed)?.into_iter().filter(|stray| stray.is_ours);
-        Ok(dead.try_for_each(|stray| fs_err::remove_file(self.folder.join(stray.name)))?)
+        document::write_atomically(&folder.join(Manifest::FILE), |new| {
+            Ok(fs_err::write(new, json)?)
+        })
     }
 
     fn clear_staging(&self) -> Result<()> {
@@ -83,14 +83,26 @@ impl Disk {
     }
 }
 
-pub fn strays(corpus: &Path, manifest: &Manifest) -> Result<Vec<Stray>> {
+/// Whether the backup is intact and says something else than `corpus.json`, as it does when that was
+/// restored from an older copy.
+pub fn has_outdated_manifest(corpus: &Path) -> Result<bool> {
+    let backup_path = corpus.join(BACKUP_FILE);
+    let Ok(backup) = fs_err::read(&backup_path) else { return Ok(false) };
+    if backup == fs_err::read(corpus.join(Manifest::FILE))? {
+        return Ok(false);
+    }
+    let manifest = Manifest::read(corpus)?;
+    Ok(Manifest::parse(&*backup, &backup_path).is_ok_and(|backup| backup != manifest))
+}
+
+pub fn file_names(corpus: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for kind in KINDS.iter().filter(|kind| corpus.join(kind.folder).is_dir()) {
         for file in fs_err::read_dir(corpus.join(kind.folder))? {
             names.push(format!("{}/{}", kind.folder, file?.file_name().to_string_lossy()));
         }
     }
-    Ok(Stray::among(names.iter(), manifest))
+    Ok(names)
 }
 
 impl Drop for Disk {

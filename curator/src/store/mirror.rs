@@ -9,21 +9,21 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
-    corpus::{Correction, LiveFile, Manifest, PARTS_FOLDER},
+    corpus::{BACKUP_FILE, Correction, LiveFile, Manifest, PARTS_FOLDER},
     document::Document,
     folder::Holds,
 };
 use playtrace_storage::{Bucket, Cache, Object, Place, Scratch, Version};
 
-use super::{Live, Staging, Stray, disk::no_room};
+use super::{Live, Staging, Stray, disk::no_room, journal};
 use crate::threads::{REQUESTS_AT_ONCE, side_by_side};
 
 pub struct Mirror {
     bucket: Bucket,
     cache: Cache,
     scratch: Scratch,
-    /// Any other file may be one that another writer is about to commit.
-    older_than_manifest: HashSet<String>,
+    /// The files that were there at the start, and are no older than the manifest.
+    newer_than_manifest: HashSet<String>,
     /// What the bucket has of the manifest and the corrections.
     known: Mutex<BTreeMap<String, (Vec<u8>, Version)>>,
 }
@@ -42,12 +42,15 @@ pub fn read(bucket: &Bucket, cache: &Cache) -> Result<Found> {
     if stored.is_none() {
         // A first commit may have been cut off, or have ended just now.
         let ours = Stray::among(names.clone(), &Manifest::default());
+        let has_backup = names.clone().any(|name| name == BACKUP_FILE);
+        let found = if has_backup { Holds::CorpusWithoutManifest } else { Holds::OtherFiles };
         let is_other = |name: &&String| {
-            *name != Manifest::FILE && name.split('/').next() != Some(PARTS_FOLDER)
+            *name != Manifest::FILE
+                && ![Some(PARTS_FOLDER), Some(journal::FOLDER)].contains(&name.split('/').next())
         };
         ensure!(
             names.clone().filter(is_other).count() == ours.iter().filter(|it| it.is_ours).count(),
-            no_room(bucket.url("").as_ref(), Holds::OtherFiles)
+            no_room(bucket.url("").as_ref(), found)
         );
     }
     let url = bucket.url(Manifest::FILE);
@@ -64,8 +67,8 @@ impl Mirror {
                 && stored.as_ref().is_some_and(|it| it.1 == object.version)
         };
         let committed_ms = objects.iter().find(is_as_read).map(|object| object.modified_ms);
-        let older = objects.iter().filter(|object| Some(object.modified_ms) < committed_ms);
-        let older_than_manifest = older.map(|object| object.name.clone()).collect();
+        let newer = objects.iter().filter(|object| Some(object.modified_ms) >= committed_ms);
+        let newer_than_manifest = newer.map(|object| object.name.clone()).collect();
 
         let (scratch, mut known) = (cache.scratch(0)?, BTreeMap::new());
         known.extend(stored.map(|stored| (Manifest::FILE.into(), stored)));
@@ -81,7 +84,7 @@ impl Mirror {
             Ok(())
         })?;
         let (bucket, cache, known) = (bucket.clone(), cache.clone(), Mutex::new(known));
-        let mirror = Self { bucket, cache, scratch, older_than_manifest, known };
+        let mirror = Self { bucket, cache, scratch, newer_than_manifest, known };
         fs_err::create_dir(mirror.staging())?;
         Ok((mirror, live, manifest))
     }
@@ -94,38 +97,30 @@ impl Mirror {
         self.scratch.join("staging")
     }
 
-    pub fn commit(&self, manifest: &Manifest, staging: &Staging) -> Result<()> {
+    /// `json` is the manifest's text. Returns whether that differs from what was there.
+    pub fn commit(&self, manifest: &Manifest, json: &str, staging: &Staging) -> Result<bool> {
         self.store_corrections()?;
         let staged = manifest.files().filter(|file| file.found_in(&staging.folder).is_ok());
         let send = |file: &LiveFile| {
             staging.hand_over(file, staging.place()).map(|()| staging.live.add(&file.path))
         };
         side_by_side(REQUESTS_AT_ONCE, staged.collect::<Vec<_>>(), send, |sent| sent)?;
-        let was = self.store(Manifest::FILE, manifest.to_json()?.into())?;
+        let was = self.store(Manifest::FILE, json.into())?;
         let is_changed = was.is_some();
-        self.remove_dead_files(manifest, &staging.live, is_changed)?;
-        let Some(was) = was.filter(|json| !json.is_empty()) else { return Ok(()) };
+        let Some(was) = was.filter(|json| !json.is_empty()) else { return Ok(is_changed) };
         // A forgotten tester's play must not linger on this machine.
         let was = Manifest::parse(&*was, Manifest::FILE.as_ref())?;
         let mut dead: HashSet<&str> = was.files().map(|file| &*file.sha256).collect();
         manifest.files().for_each(|file| _ = dead.remove(&*file.sha256));
-        self.cache.evict(|sha256| dead.contains(sha256))
+        self.cache.evict(|sha256| dead.contains(sha256)).map(|()| is_changed)
     }
 
-    pub fn tidy(&self, committed: &Manifest, live: &Live) -> Result<()> {
-        self.store_corrections()?;
-        self.remove_dead_files(committed, live, false)
+    /// Whether a record of the journal may be that of another writer, which can still commit.
+    pub fn may_be_of_running_writer(&self, record: &str) -> bool {
+        self.newer_than_manifest.contains(record)
     }
 
-    /// Once the manifest `is_changed`, no writer that began earlier can commit.
-    fn remove_dead_files(&self, committed: &Manifest, live: &Live, is_changed: bool) -> Result<()> {
-        let mut dead = Stray::among(live.names().iter(), committed);
-        dead.retain(|it| it.is_ours && (is_changed || self.older_than_manifest.contains(&it.name)));
-        dead.iter().for_each(|stray| _ = live.names().remove(&stray.name));
-        self.bucket.remove(dead.iter().map(|stray| &*stray.name))
-    }
-
-    fn store_corrections(&self) -> Result<()> {
+    pub fn store_corrections(&self) -> Result<()> {
         let here = Place::Disk(self.scratch.to_path_buf());
         for (name, _) in here.within(Correction::FOLDER).list()? {
             let name = format!("{}/{name}", Correction::FOLDER);

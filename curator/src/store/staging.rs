@@ -37,14 +37,13 @@ pub struct Kind {
 }
 
 impl Kind {
-    /// Whether [`Staging::seal`] could have given this name. No other file is ever removed.
-    pub fn could_have_named(self, name: &str) -> bool {
-        let hash = name.rsplit_once('-').and_then(|(_, tail)| tail.split_once('.'));
-        hash.is_some_and(|(hash, extension)| {
-            extension == self.extension
-                && hash.len() == HASH_DIGITS
-                && hash.bytes().all(|digit| digit.is_ascii_hexdigit())
-        })
+    /// The parts of a file's name, if [`Staging::seal`] could have given it: what stands for its
+    /// recording's id, and the first digits of its checksum.
+    pub fn stem_and_hash(self, name: &str) -> Option<(&str, &str)> {
+        let (stem, hash) =
+            name.strip_suffix(self.extension)?.strip_suffix('.')?.rsplit_once('-')?;
+        let is_hash = hash.len() == HASH_DIGITS && hash.bytes().all(|c| c.is_ascii_hexdigit());
+        is_hash.then_some((stem, hash))
     }
 }
 

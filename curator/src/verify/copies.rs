@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Result, anyhow};
-use playtrace_schemas::corpus::{Correction, LiveFile, Manifest};
+use playtrace_schemas::corpus::{LiveFile, Manifest};
 use playtrace_storage::{Object, Place};
 
-use crate::store::{Stray, strays};
+use crate::store::{self, Journal, Stray};
 
 pub struct Copies {
-    place: Place,
+    pub place: Place,
     objects: BTreeMap<String, Object>,
 }
 
@@ -23,10 +23,20 @@ impl Copies {
         Ok((Self { place, objects }, manifest))
     }
 
-    pub fn strays(&self, manifest: &Manifest) -> Result<Vec<Stray>> {
+    /// With the journal, which is read last so that it explains the files of a commit under way.
+    pub fn strays(&self, manifest: &Manifest) -> Result<(Vec<Stray>, Journal)> {
+        let strays = match &self.place {
+            Place::Disk(_) => Stray::among(store::file_names(&self.place)?.iter(), manifest),
+            Place::Remote(..) => Stray::among(self.objects.keys(), manifest),
+        };
+        Ok((strays, Journal::read(&self.place)?))
+    }
+
+    /// In a bucket, two writers may store their backups in either order, so it cannot be told.
+    pub fn has_outdated_manifest(&self) -> Result<bool> {
         match &self.place {
-            Place::Disk(folder) => strays(folder, manifest),
-            Place::Remote(..) => Ok(Stray::among(self.objects.keys(), manifest)),
+            Place::Disk(folder) => store::has_outdated_manifest(folder),
+            Place::Remote(..) => Ok(false),
         }
     }
 
@@ -36,11 +46,6 @@ impl Copies {
         check: impl FnOnce(&Path) -> Result<T>,
     ) -> Result<T> {
         self.of(files.into_iter().filter_map(|file| self.objects.get(&file.path)).collect(), check)
-    }
-
-    pub fn with_corrections<T>(&self, check: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let is_one = |object: &&Object| Path::new(&object.name).starts_with(Correction::FOLDER);
-        self.of(self.objects.values().filter(is_one).collect(), check)
     }
 
     fn of<T>(&self, objects: Vec<&Object>, check: impl FnOnce(&Path) -> Result<T>) -> Result<T> {

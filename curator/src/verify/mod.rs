@@ -1,23 +1,29 @@
-//! `verify`: checks every checksum and invariant of a corpus, or that a recording reads whole.
+//! `verify`: checks every checksum and invariant of a corpus or a run, or that a recording reads
+//! whole.
 
 mod copies;
 mod recording;
+mod run;
 mod tables;
 
 use std::{collections::HashMap, path::Path};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use playtrace_schemas::{
-    corpus::{Clip, Corrections, Entry, Episode, LiveFile, Manifest, Stats, read_table},
+    corpus::{Clip, Entry, Episode, LiveFile, Manifest, Stats, read_table},
     document::Document,
     folder::{Holds, is_remote},
     progress::Progress,
-    summary::RunSummary,
 };
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{Failure, forget::is_forgotten, guarded};
+use crate::{
+    Failure,
+    forget::Tombstones,
+    guarded,
+    store::{OUTDATED, REBUILD},
+};
 use copies::Copies;
 
 #[derive(Debug, Default, Serialize)]
@@ -25,47 +31,102 @@ pub struct Verified {
     pub recordings: usize,
     pub files: usize,
     pub steps: u64,
+    /// The number of recordings that have corrections which are saved and not yet applied.
+    pub pending_corrections: usize,
     pub failed: Vec<Failure>,
 }
 
 /// Changes nothing, and takes no lock.
 pub fn verify(path: &Path, progress: &dyn Progress) -> Result<Verified> {
     match if is_remote(path) { Holds::Corpus } else { Holds::at(path)? } {
-        Holds::Corpus => corpus(path, progress),
-        Holds::Run => {
-            RunSummary::of(path)?;
-            bail!(
-                "{} holds a training run, which has no checksums; `playtrace eval` shows whether it loads",
-                path.display()
-            )
-        }
+        Holds::Corpus | Holds::CorpusWithoutManifest => corpus_beside_writers(path, progress),
+        Holds::Run => run::verify(path),
         _ => Ok(recording::verify_all(path, progress)),
     }
 }
 
-fn corpus(folder: &Path, progress: &dyn Progress) -> Result<Verified> {
-    let ((copies, manifest), manifest_path) = (Copies::open(folder)?, folder.join(Manifest::FILE));
-    let mut failed: Vec<Failure> =
-        totals(&manifest).err().iter().map(|cause| Failure::new(&manifest_path, cause)).collect();
-    failed.extend(
-        copies.with_corrections(Corrections::read).err().map(|cause| Failure::new(folder, &cause)),
-    );
-    for stray in copies.strays(&manifest)? {
-        let path = folder.join(stray.name);
-        match stray.is_ours {
-            true => progress.warn(&format!(
-                "{} is left from a curation that was cut off; curate again to clear it",
-                path.display()
-            )),
-            false => failed.push(Failure::new(
-                path,
-                &anyhow!("it is not part of the corpus, yet a glob would read it; move it away"),
-            )),
+/// A writer replaces files while they are checked, so faults count only if the manifest has not
+/// changed meanwhile.
+fn corpus_beside_writers(folder: &Path, progress: &dyn Progress) -> Result<Verified> {
+    const MAX_ATTEMPTS: usize = 10;
+    for _ in 0..MAX_ATTEMPTS {
+        let (copies, manifest) = Copies::open(folder)?;
+        let verified = corpus(folder, &copies, &manifest, progress)?;
+        if verified.failed.is_empty() || copies.place.manifest()? == manifest {
+            return Ok(verified);
         }
     }
+    bail!("another playtrace keeps changing {}; verify it once that has finished", folder.display())
+}
+
+/// Returns the number of recordings whose corrections wait to be applied.
+fn check_corrections(
+    copies: &Copies,
+    manifest: &Manifest,
+    progress: &dyn Progress,
+) -> Result<usize> {
+    let corrections = copies.place.corrections()?;
+    let corpus = copies.place.name();
+    corrections.ensure_none_lost(manifest, &corpus)?;
+    let pending = corrections.pending(manifest).count();
+    if pending > 0 {
+        progress.warn(&format!(
+            "recordings whose corrections are saved and not yet applied: {pending}; playtrace \
+             honours their exclusions already, and `playtrace curate --out {}` writes them into the \
+             tables",
+            corpus.display()
+        ));
+    }
+    Ok(pending)
+}
+
+fn check_strays(
+    copies: &Copies,
+    manifest: &Manifest,
+    progress: &dyn Progress,
+) -> Result<Vec<Failure>> {
+    let corpus = copies.place.name();
+    let mut failed = Vec::new();
+    let (strays, journal) = copies.strays(manifest)?;
+    if journal.is_empty() && copies.has_outdated_manifest()? {
+        failed.push(Failure::new(&corpus, &anyhow!("{OUTDATED}; {REBUILD}")));
+    }
+    for stray in strays {
+        let path = corpus.join(&stray.name);
+        if journal.lists(&stray.name) {
+            progress.warn(&format!(
+                "{} belongs to a curation that is running or was cut off; curate again to clear it",
+                path.display()
+            ));
+            continue;
+        }
+        let cause = match stray.is_ours {
+            true => anyhow!("corpus.json does not name it; {REBUILD}"),
+            false => {
+                anyhow!("it is not part of the corpus, yet a glob would read it; move it away")
+            }
+        };
+        failed.push(Failure::new(path, &cause));
+    }
+    Ok(failed)
+}
+
+fn corpus(
+    folder: &Path,
+    copies: &Copies,
+    manifest: &Manifest,
+    progress: &dyn Progress,
+) -> Result<Verified> {
+    let mut failed = check_strays(copies, manifest, progress)?;
+    failed.extend(
+        totals(manifest).err().map(|cause| Failure::new(folder.join(Manifest::FILE), &cause)),
+    );
+    let pending_corrections = check_corrections(copies, manifest, progress)
+        .map_err(|cause| failed.push(Failure::new(folder, &cause)))
+        .unwrap_or(0);
     progress.stage("verifying", 0, manifest.recordings.len() as u64);
     let check = |entry: &Entry| {
-        let check = |folder: &Path| guarded(|| tables::check(folder, &manifest, entry));
+        let check = |folder: &Path| guarded(|| tables::check(folder, manifest, entry));
         let episodes = copies.with(entry.files(), check);
         progress.advance("");
         episodes.map_err(|cause| Failure::new(folder, &cause))
@@ -97,25 +158,27 @@ fn corpus(folder: &Path, progress: &dyn Progress) -> Result<Verified> {
         recordings: manifest.recordings.len(),
         files: manifest.files().count(),
         steps: manifest.stats.steps,
+        pending_corrections,
         failed,
     })
 }
 
 fn totals(manifest: &Manifest) -> Result<()> {
-    const REMEDY: &str = "restore it from a copy";
     let entries = &manifest.recordings;
     ensure!(
         entries.is_sorted_by(|a, b| a.id < b.id),
-        "its recordings are repeated or out of order; {REMEDY}"
+        "its recordings are repeated or out of order; {REBUILD}"
     );
     ensure!(
         tables::are_alike(&manifest.stats, &Stats::sum(entries.iter().map(|entry| &entry.stats))),
-        "its totals are not those of its recordings; {REMEDY}"
+        "its totals are not those of its recordings; {REBUILD}"
     );
-    if let Some(entry) =
-        entries.iter().find(|entry| is_forgotten(manifest, [&entry.tester], [&entry.id]))
+    let tombstones = Tombstones::read(manifest)?;
+    if let Some(entry) = entries
+        .iter()
+        .find(|entry| tombstones.has_tester(&entry.tester) || tombstones.has_recording(&entry.id))
     {
-        bail!("it has {}, whose tester was forgotten; run `playtrace forget` again", entry.id);
+        bail!("it has {}, which was forgotten; run `playtrace forget` again", entry.id);
     }
     Ok(())
 }

@@ -31,7 +31,7 @@ fn stored(name: &str) -> Bench {
 
 fn request(bench: &Bench, version: Version) -> Export {
     let (corpus, out) = (bench.path("corpus"), bench.path("exported"));
-    Export { corpus, out, version, gamewam: false, game: None, split: None }
+    Export { corpus, out, version, gamewam: false, game: None, split: None, keep_flags: Vec::new() }
 }
 
 /// The export's own pictures, in order, and the corpus that it curates into with its episodes in that order.

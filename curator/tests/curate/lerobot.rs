@@ -152,7 +152,7 @@ fn the_authors_minecraft_layout_gives_keys_degrees_and_modes() {
             (Some(0.0), 10.0, Some(Mode::Gui), Some(0.25))
         ]
     );
-    let (report, _) = bench.attempt(&Options { infer_modes: true, ..bench.options("in") });
+    let (report, _) = bench.attempt(&Options { infer_modes: Some(true), ..bench.options("in") });
     assert_eq!((report.encoded, report.corpus.agreement.unwrap().steps), (0, 2));
     assert!(bench.corpus().steps.iter().all(|step| step.mode_source.as_deref() != Some("engine")));
 }

@@ -33,7 +33,7 @@ fn a_corrected_recording_has_the_steps_of_one_that_was_never_off() {
     for (planted, missing) in [(200, (0, 3)), (-300, (174, 179))] {
         let bench = Bench::playing(&[&lagging(160, [planted; 2])]);
         bench.curate();
-        let (report, _) = bench.attempt(&Options { fix_sync: true, ..bench.options("in") });
+        let (report, _) = bench.attempt(&Options { fix_sync: Some(true), ..bench.options("in") });
         assert_eq!((report.encoded, report.relabelled), (0, 1));
         let steps = bench.corpus().steps;
         assert_eq!(spans(&steps, |step| step.has_flag(flag::MISSING_INPUT)), [missing]);
@@ -60,7 +60,7 @@ fn drift_is_measured_and_corrected_with_no_input_lost_on_the_way() {
             && (audit.drift_ms_per_minute.unwrap() + 300.0).abs() <= 30.0,
         "{audit:?}"
     );
-    let fixed = bench.curate_with(&Options { fix_sync: true, ..bench.options("in") });
+    let fixed = bench.curate_with(&Options { fix_sync: Some(true), ..bench.options("in") });
     assert!((fixed.sum(|step| step.mouse_dx) - raw.sum(|step| step.mouse_dx)).abs() < 1e-6);
     let opening = |corpus: &playtrace_testbed::Corpus| {
         corpus.steps.iter().position(|step| step.mouse_dx != 0.0)

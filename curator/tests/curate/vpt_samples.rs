@@ -49,7 +49,8 @@ fn inferred_modes_agree_with_the_engine_and_owe_nothing_to_its_flag() {
     let bench = Bench::new();
     copy_folder(&with_video, &bench.path("in")).unwrap();
     let infer = || {
-        let (report, _) = bench.attempt(&Options { infer_modes: true, ..bench.options("in") });
+        let (report, _) =
+            bench.attempt(&Options { infer_modes: Some(true), ..bench.options("in") });
         let steps = bench.corpus().steps;
         (report.corpus.agreement.unwrap().gui_f1.unwrap(), steps)
     };

@@ -25,6 +25,10 @@ const IDLE_POLL_NS: i64 = 5 * MILLISECOND_NS;
 /// Any further behind, as after the machine slept, and it begins again rather than catch up.
 const MOST_STEPS_BEHIND: i64 = 2 * LONGEST_LEAD as i64;
 
+/// Each time that the game gains focus, one step passes before its first picture, and its last step
+/// is cut short.
+const STEPS_LOST_PER_OPENING: i64 = 2;
+
 /// One step, for the pilot. Each loss of focus ends an episode.
 pub struct Sight {
     pub episode: u64,
@@ -62,6 +66,10 @@ impl Driver<'_> {
             }
             clock::sleep_until(clock::now_ns() + IDLE_POLL_NS);
         }
+        let view = self.monitor.view();
+        let due = view.open_ns(clock::now_ns()) / self.rate.start_ns(1);
+        let playable = (due - STEPS_LOST_PER_OPENING * view.openings as i64).max(0) as usize;
+        counts.missed_steps = playable.saturating_sub(counts.steps);
         Ok(counts)
     }
 
@@ -106,6 +114,8 @@ impl Driver<'_> {
                 break;
             }
 
+            // Its input would reach the game within another step, so it counts as missed.
+            let is_missed = clock::now_ns() >= end_ns;
             let due = schedule.due(step);
             let (input, presses) = (due.input().unwrap_or(&idle), hands.presses);
             hands.hold(&input.held, points_at_game(&view))?;
@@ -118,8 +128,11 @@ impl Driver<'_> {
                 has_moved |=
                     hands.move_by(input.mouse.map(|counts| counts / MOVES_PER_STEP as f32))?;
             }
-            counts.steps += 1;
             counts.inputs += hands.presses - presses + usize::from(has_moved);
+            if is_missed {
+                continue;
+            }
+            counts.steps += 1;
             counts.late_steps += usize::from(matches!(due, Due::Late(_)));
             counts.steps_without_action += usize::from(due == Due::RunOut);
         }

@@ -38,10 +38,13 @@ use schedule::Plan;
 /// Beside a game, a plan may take this many times as long as it does alone.
 const CONTENTION: f64 = 3.0;
 
+/// A model's play is kept apart from the testers' recordings.
+const MODEL_PLAY_FOLDER: &str = "model-play";
+
 pub struct WindowOptions {
     /// Part of a title, or an id.
     pub window: String,
-    /// By default, a new folder in that of the settings.
+    /// By default, a new folder in [`MODEL_PLAY_FOLDER`].
     pub out: Option<PathBuf>,
     pub duration: Option<Duration>,
     pub game: Option<String>,
@@ -63,6 +66,8 @@ pub struct WindowReport {
 #[derive(Debug, Default, Serialize)]
 pub struct Counts {
     pub steps: usize,
+    /// Steps that were due while the game had focus, and that passed before they could be played.
+    pub missed_steps: usize,
     /// Presses, wheel notches, and steps in which the mouse moved.
     pub inputs: usize,
     /// Those that an older plan had to cover.
@@ -90,7 +95,7 @@ pub fn play_window(
     let least_lead = warm_up(pilot, &needs, progress)?;
     let lead = lead.unwrap_or(least_lead);
     settings.fps = settings.fps.max(needs.rate);
-    let out = out.unwrap_or_else(|| new_folder(&settings.folder, "play"));
+    let out = out.unwrap_or_else(|| new_folder(MODEL_PLAY_FOLDER.as_ref(), "play"));
     let options = Options { request: Request::Window(window), out, duration, game, settings };
 
     let (monitor, (sights, seen), (planned, plans)) =

@@ -1,7 +1,7 @@
 //! Stories are words 100 ms apart: `[` and `]` gain and lose focus, `+KeyW` and `-KeyW` press and
 //! release, `~` is motion, `c` hides the cursor, `P` connects a pad, and `>` tilts its stick.
 
-use playtrace_schemas::SECOND_NS;
+use playtrace_schemas::{SECOND_NS, profile::Chat};
 
 use super::*;
 
@@ -53,8 +53,8 @@ fn tell(gate: &mut Gate, story: &str) -> String {
 
 fn stored(story: &str) -> String {
     let key = |name: &str| vec![name.parse().unwrap()];
-    let chat = |open, close| Chat { open: key(open), close: key(close) };
-    tell(&mut Gate::new(true, &[chat("T", "Enter"), chat("F10", "F10")]), story)
+    let chat = |open, close| Chat { open: key(open), close: key(close), ..Chat::default() };
+    tell(&mut Gate::new(true, ChatTracker::new(&[chat("T", "Enter"), chat("F10", "F10")])), story)
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn repeats_are_not_presses() {
 
 #[test]
 fn with_no_window_to_tie_input_to_none_is_stored() {
-    assert_eq!(tell(&mut Gate::new(false, &[]), "[ +KeyP ~ P"), "[");
+    assert_eq!(tell(&mut Gate::new(false, ChatTracker::default()), "[ +KeyP ~ P"), "[");
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_pad_is_followed_outside_the_game_but_stored_only_inside() {
 
 #[test]
 fn rewinding_counts_only_time_that_was_recorded() {
-    let mut gate = Gate::new(true, &[]);
+    let mut gate = Gate::new(true, ChatTracker::default());
     tell(&mut gate, "[ ~ ~ ~ ] ~ ~ ~ [ ||");
     assert_eq!(gate.rewind(60 * SECOND_NS, SECOND_NS / 5), SECOND_NS * 3 / 10);
     assert_eq!(gate.rewind(60 * SECOND_NS, SECOND_NS / 5), SECOND_NS / 10);

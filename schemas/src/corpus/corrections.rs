@@ -70,6 +70,11 @@ impl Corrections {
         self.digest_of(&entry.id) == entry.labelling.corrections
     }
 
+    /// The recordings whose tables were made with other corrections than are saved now.
+    pub fn pending<'a>(&self, manifest: &'a Manifest) -> impl Iterator<Item = &'a Entry> {
+        manifest.recordings.iter().filter(|entry| !self.are_applied_to(entry))
+    }
+
     /// Whether the saved corrections exclude the step that starts at `t_ns`. A reader leaves out
     /// such a step, and any that its table flags as excluded.
     pub fn exclude(&self, entry: &Entry, t_ns: i64) -> bool {
@@ -81,7 +86,7 @@ impl Corrections {
     /// playtrace empties a file and never deletes it, so these were lost, as in a partial copy.
     pub fn lost_files(&self, manifest: &Manifest) -> BTreeSet<String> {
         let mut expected = BTreeSet::new();
-        for Entry { id, labelling, .. } in &manifest.recordings {
+        for Entry { id, labelling, .. } in self.pending(manifest) {
             expected.extend(labelling.correction_files.iter().cloned());
             // A version 2 corpus does not name the files.
             let is_unnamed =

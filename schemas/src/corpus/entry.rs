@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
-use super::{LedgerRow, LiveFile, Split, Stats};
+use super::{Fate, LedgerRow, LiveFile, Redaction, Split, Stats};
 use crate::{Mode, Rate, Size};
 
 /// What one recording put into the corpus. Fields with a default are absent in version 1.
@@ -14,6 +14,7 @@ pub struct Entry {
     /// A hash of the source's rows, where `id` comes from a name that a copy may lose.
     #[serde(default)]
     pub content_id: Option<String>,
+    /// The source's name, its path below the folder that was curated, or its address in a bucket.
     pub source: String,
     pub source_format: String,
     pub game: String,
@@ -51,6 +52,8 @@ pub struct Entry {
     pub origin: Origin,
     #[serde(default)]
     pub labelling: Labelling,
+    #[serde(default)]
+    pub redaction: Redaction,
 }
 
 impl Entry {
@@ -73,6 +76,12 @@ impl Entry {
         format!("{}-{number:04}", self.id)
     }
 
+    /// The recorded time that is in no step for this reason.
+    pub fn left_out_ns(&self, reason: &str) -> i64 {
+        let rows = self.ledger.iter().filter(|row| row.status == Fate::LeftOut);
+        rows.filter(|row| row.reason.as_deref() == Some(reason)).map(|row| row.duration_ns).sum()
+    }
+
     /// The time that its steps span.
     pub fn length_ns(&self) -> i64 {
         self.rate.start_ns(self.stats.steps as i64)
@@ -92,6 +101,24 @@ pub struct Origin {
     pub tester: String,
     pub task: String,
     pub degrees_per_count: Option<f64>,
+    /// A hash of its absolute path or address.
+    #[serde(default)]
+    pub location: String,
+    /// `None` if it was curated before version 3.
+    #[serde(default)]
+    pub player: Option<Player>,
+}
+
+/// Whose play a source holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Player {
+    /// A person at a recorder, which stores whatever they type.
+    Tester,
+    /// A model, in `play --window`.
+    Model,
+    /// An engine's log, or a data set that someone has already prepared.
+    Other,
 }
 
 /// What a recording's labels were made with.

@@ -5,6 +5,7 @@ mod corrections;
 mod entry;
 mod ledger;
 mod live_file;
+mod redaction;
 mod rows;
 mod stats;
 mod summary;
@@ -20,6 +21,7 @@ pub use corrections::Corrections;
 pub use entry::*;
 pub use ledger::{Fate, LedgerRow, StepLedger};
 pub use live_file::{LiveFile, Sha256Writer, sha256_of, sha256_of_file};
+pub use redaction::Redaction;
 pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step, flag};
 pub use stats::{ModeStats, Moments, Stats};
 pub use summary::{CorpusSummary, LedgerLine, SyncLine};
@@ -42,6 +44,9 @@ pub const DECODED_FOLDER: &str = "decoded";
 /// Holds what `curate --part` has made, until `merge`.
 pub const PARTS_FOLDER: &str = ".parts";
 
+/// A second copy of `corpus.json`, for `rebuild` to recover what the tables do not say.
+pub const BACKUP_FILE: &str = "corpus.backup.json";
+
 /// Fields with a default are absent in version 1.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -51,7 +56,11 @@ pub struct Manifest {
     /// Those that `--game` gave as files.
     #[serde(default)]
     pub profiles: Vec<Profile>,
-    /// Hashes of the ids of testers and recordings that must never enter again.
+    /// The games of the team's `playtrace.toml`, as it was when inputs were last curated with one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub team_profiles: Vec<Profile>,
+    /// Hashes of the testers and recordings that must never enter again. A tester's is under a key
+    /// that the corpus does not hold.
     #[serde(default)]
     pub forgotten: BTreeSet<String>,
     /// A hash of the evidence that was last searched for duplicates.

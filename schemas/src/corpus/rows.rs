@@ -43,6 +43,11 @@ pub mod flag {
     /// Steps with one of these are known to be wrong, and by default nothing learns from them.
     pub const KNOWN_WRONG: [&str; 5] = [DUPLICATE, BLACK, LOADING, FROZEN, OUT_OF_SYNC];
 
+    /// The flags for which some reader leaves out a step or its motion, unless told to keep it.
+    pub fn left_out_by_default() -> impl Iterator<Item = &'static str> {
+        KNOWN_WRONG.into_iter().chain([MISSING_INPUT, POINTER_MOTION])
+    }
+
     /// The ledger counts a step under the first of these that it has.
     pub const GRAVEST_FIRST: [&str; 14] = [
         EXCLUDED,

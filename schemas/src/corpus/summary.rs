@@ -1,10 +1,10 @@
-//! A corpus's totals, from its manifest alone.
+//! A corpus's totals, from its manifest and its corrections.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Agreement, Entry, Fate, Manifest, Stats, SyncAudit};
+use super::{Agreement, Corrections, Entry, Fate, Manifest, Stats, SyncAudit};
 use crate::{Mode, seconds};
 
 #[derive(Debug, Default, Serialize)]
@@ -27,6 +27,10 @@ pub struct CorpusSummary {
     pub sync: Vec<SyncLine>,
     /// Over the recordings whose modes were inferred, though their engine gave them.
     pub agreement: Option<AgreementSummary>,
+    /// The number of recordings that have corrections which are saved and not yet applied.
+    pub pending_corrections: usize,
+    /// The files of corrections that the tables were made with, and that are gone.
+    pub lost_corrections: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -57,7 +61,7 @@ pub struct AgreementSummary {
 }
 
 impl CorpusSummary {
-    pub fn of(manifest: &Manifest) -> Self {
+    pub fn of(manifest: &Manifest, corrections: &Corrections) -> Self {
         let entries = || manifest.recordings.iter();
         let ledger = ledger(manifest);
         let sync = |entry: &Entry| {
@@ -76,6 +80,8 @@ impl CorpusSummary {
                 gui_f1: counts.gui_f1(),
                 counts,
             }),
+            pending_corrections: corrections.pending(manifest).count(),
+            lost_corrections: corrections.lost_files(manifest).into_iter().collect(),
             recordings: manifest.recordings.len(),
             stats: manifest.stats.clone(),
             ..Self::default()

@@ -1,15 +1,21 @@
 //! A game's profile: how to know its window, what must never be stored, and what its keys do.
 
+mod chat;
+mod chat_tracker;
 mod controls;
+mod resolve;
 
 use std::{collections::BTreeMap, path::Path, sync::LazyLock};
 
 use serde::{Deserialize, Serialize};
 
+pub use chat::{Chat, SentMessage};
+pub use chat_tracker::ChatTracker;
 use controls::{AnyOf, Bindings, Overrides, Sensitivity};
 pub use controls::{Controls, WHEEL_DOWN, WHEEL_UP};
+pub use resolve::{GameIdentity, resolve};
 
-use crate::{KeyCode, Rect, Size, text::read_toml};
+use crate::{Rect, Size, text::read_toml};
 
 static BUILT_IN: LazyLock<[Profile; 4]> = LazyLock::new(|| {
     [
@@ -35,6 +41,9 @@ pub struct Profile {
     pub chats: Vec<Chat>,
     #[serde(default)]
     pub masks: Vec<Region>,
+    /// False for a game that is played by typing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    detect_typing: Option<bool>,
     /// By default, the built-in profile of the same name or program.
     extends: Option<BuiltIn>,
     degrees_per_count: Option<Sensitivity>,
@@ -80,6 +89,19 @@ impl Profile {
         BUILT_IN.iter().find(|profile| profile.is_for(game))
     }
 
+    pub fn all_built_in() -> &'static [Self] {
+        &*BUILT_IN
+    }
+
+    pub fn knows_chats(&self) -> bool {
+        !self.chats.is_empty()
+    }
+
+    /// Whether the curator may leave out input that looks like typing.
+    pub fn detects_typing(&self) -> bool {
+        self.detect_typing.unwrap_or(true)
+    }
+
     /// Whether `game` is its name, or its program's, as a recording with no `--game` has it.
     pub fn is_for(&self, game: &str) -> bool {
         self.name.to_lowercase() == game.to_lowercase() || self.describes(game, "")
@@ -95,14 +117,6 @@ impl Profile {
         self.programs.iter().any(|known| plain(known) == plain(program))
             && self.title.iter().all(|beginning| title.starts_with(beginning))
     }
-}
-
-/// A text box that one of some keys opens, and one of some others closes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Chat {
-    pub open: Vec<KeyCode>,
-    pub close: Vec<KeyCode>,
 }
 
 /// Part of a picture, as fractions of its width and height.
@@ -131,6 +145,8 @@ impl TryFrom<Edges> for Region {
 }
 
 impl Region {
+    pub const ALL: Self = Self(Edges { left: 0.0, top: 0.0, right: 1.0, bottom: 1.0 });
+
     /// The part of a frame of `size` that `pixels` are, if they are on it.
     pub fn of(pixels: Rect, size: Size) -> Option<Self> {
         let Rect { left, top, right, bottom } = pixels.within(Rect::at([0, 0], size))?;

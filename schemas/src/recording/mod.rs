@@ -5,8 +5,12 @@ mod event;
 mod lengths;
 mod log;
 mod row;
+mod stalls;
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -14,11 +18,19 @@ use serde::{Deserialize, Serialize};
 pub use cuts::{Cuts, outline};
 pub use event::{Button, Event, FrameFate, PAD_AXES, PAD_BUTTONS, Pause, What};
 pub use log::{EventReader, EventWriter};
+pub use stalls::Stalls;
 
-use crate::{MILLISECOND_NS, Rate, SECOND_NS, Size, document::Document};
+use crate::{
+    MILLISECOND_NS, Rate, SECOND_NS, Size,
+    document::Document,
+    profile::{Chat, Region},
+};
 
 /// A number beyond this is damage, and would overflow a corpus's statistics.
 pub const LARGEST_MOVE: f64 = 1e9;
+
+/// The tester of a recording in which a model played.
+pub const MODEL_TESTER: &str = "model";
 
 /// Holds the new files of a cut, until they replace the old.
 pub const CUT_FOLDER: &str = ".cut";
@@ -59,6 +71,15 @@ pub struct Manifest {
     /// What its `state` events may name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub state_slots: Vec<String>,
+    /// The chats that the recorder left out from the start, and whose sent messages it masked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chats: Vec<Chat>,
+    /// The areas that the recorder blacked out in every frame.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<Region>,
+    /// `play --window` made the recording. Ask [`Self::is_model_play`], which knows older ones too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub played_by_model: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +95,11 @@ impl Document for Manifest {
 }
 
 impl Manifest {
+    /// Whether a model played, and not a person.
+    pub fn is_model_play(&self) -> bool {
+        self.played_by_model || self.tester.as_deref() == Some(MODEL_TESTER)
+    }
+
     /// The video timestamp of a frame. Rounding up means that no frame is ever dated before
     /// input that it might show.
     pub fn video_ms(&self, captured_ns: i64) -> i64 {
@@ -137,6 +163,13 @@ pub fn is_part(name: &str) -> bool {
         })
     };
     [VIDEO, EVENTS].iter().any(is_in)
+}
+
+/// Where a video segment or an event file with this name belongs, if it is the name of one.
+pub fn part_named(recording: &Path, file_name: &OsStr) -> Option<PathBuf> {
+    let part =
+        [VIDEO, EVENTS].into_iter().find(|part| part.number_of(file_name.as_ref()).is_some())?;
+    Some(recording.join(part.folder).join(file_name))
 }
 
 struct Part {

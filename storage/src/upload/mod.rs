@@ -36,14 +36,23 @@ pub struct Uploaded {
     pub in_use: usize,
     pub deleted: usize,
     pub bytes_sent: u64,
+    /// The spans that look like typed text, in the recordings that are now in the bucket.
+    pub typed_spans: usize,
     pub failed: Vec<Failure>,
+}
+
+pub struct UploadOptions<'a> {
+    /// Deletes each recording here, once it has been read back whole.
+    pub deletes: bool,
+    /// Says how many spans of a recording look like typed text.
+    pub count_typed_spans: &'a dyn Fn(&Path) -> usize,
 }
 
 /// Each path is a recording, or a folder to search. One that fails stops no other.
 pub fn upload(
     paths: &[PathBuf],
     destination: &Destination,
-    deletes: bool,
+    options: &UploadOptions,
     progress: &dyn Progress,
 ) -> Result<Uploaded> {
     let (bucket, mut report) = (destination.open()?, Uploaded::default());
@@ -60,7 +69,7 @@ pub fn upload(
     folders.sort();
     folders.dedup();
     for folder in folders {
-        let sent = send(&folder, &bucket, deletes, &mut report, progress);
+        let sent = send(&folder, &bucket, options, &mut report, progress);
         report.failed.extend(sent.err().map(|cause| Failure::new(&folder, &cause)));
     }
     Ok(report)
@@ -96,7 +105,7 @@ fn search(path: &Path, folders: &mut Vec<PathBuf>, failed: &mut Vec<Failure>) ->
 fn send(
     folder: &Path,
     bucket: &Bucket,
-    deletes: bool,
+    options: &UploadOptions,
     report: &mut Uploaded,
     progress: &dyn Progress,
 ) -> Result<()> {
@@ -107,13 +116,22 @@ fn send(
         return Ok(());
     }
     let parcel = Parcel::of(folder, bucket)?;
+    let typed_spans = (options.count_typed_spans)(folder);
+    if typed_spans > 0 {
+        progress.warn(&format!(
+            "spans of {0} that look like typed text: {typed_spans}; no corpus will have them, and to \
+             erase them from the recording too, run `playtrace studio {0}` and upload again",
+            folder.display()
+        ));
+    }
     if parcel.is_there()? {
         report.already_there += 1;
     } else {
         parcel.send(&mut report.bytes_sent, progress)?;
         report.uploaded += 1;
     }
-    if deletes {
+    report.typed_spans += typed_spans;
+    if options.deletes {
         parcel.verify_and_delete(progress)?;
         report.deleted += 1;
     }

@@ -10,7 +10,11 @@ use playtrace_schemas::{
 use serde::Deserialize;
 
 use super::messages::{Message, Topic};
-use crate::{sources::virtual_keys, timeline::Repairs};
+use crate::{
+    sources::virtual_keys,
+    timeline::Repairs,
+    track::{ABSOLUTE_MOTION, MOTION_FROM_POINTER},
+};
 
 const BUTTON_NAMES: [&str; 5] = ["left", "right", "middle", "x1", "x2"];
 const ABSOLUTE: u16 = 1;
@@ -204,7 +208,7 @@ impl Converter {
         match &*mouse.event_type {
             "move" => {
                 let from = self.pointer.replace([x, y]).filter(|_| !self.outline.has_raw_motion);
-                self.repairs.count("motion_from_pointer", from.is_some().into());
+                self.repairs.count(MOTION_FROM_POINTER, from.is_some().into());
                 let motion =
                     from.map(|[from_x, from_y]| What::Motion { dx: x - from_x, dy: y - from_y });
                 motion.into_iter().chain([What::Pointer { x, y }]).collect()
@@ -232,7 +236,7 @@ impl Converter {
             whats.push(What::Motion { dx, dy });
         } else if self.outline.has_raw_motion {
             self.repairs.lose(
-                "absolute_motion",
+                ABSOLUTE_MOTION,
                 1,
                 "it has positions in place of motion; moves left out",
             );

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_media::{Frame, Video};
+use playtrace_schemas::corpus::Player;
 use playtrace_schemas::{
     Rate, SECOND_NS,
     corpus::DEFAULT_RATE,
@@ -19,7 +20,7 @@ use super::{
     merge::{latest, merged},
 };
 use crate::{
-    align::{Rates, align},
+    align::{BLIND_INPUT, Rates, align, has_capture_gap},
     timeline::{Emit, Input, Repairs, Source, SourceInfo},
 };
 use input::{Converter, Outline};
@@ -46,8 +47,11 @@ impl Input for OwaMcap {
 
     fn open(&self, rate: Option<Rate>, _: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
         let ((id, video), rate) = (self.opening()?, rate.unwrap_or(DEFAULT_RATE));
-        let info =
-            SourceInfo { has_video: video.is_some(), ..SourceInfo::new("owamcap", id, rate) };
+        let info = SourceInfo {
+            has_video: video.is_some(),
+            player: Player::Tester,
+            ..SourceInfo::new("owamcap", id, rate)
+        };
         Ok((info, Box::new(move |repairs, emit| self.read(rate, repairs, emit))))
     }
 }
@@ -114,6 +118,10 @@ impl OwaMcap {
         };
         let events = merged(frame_events.into_iter(), next_input);
         align(events, Rates { steps: rate, frames: FPS }, &[], kept_at, repairs, emit)?;
+        if has_capture_gap(repairs) {
+            repairs
+                .lose_counted(BLIND_INPUT, "its video ends early, or has a gap; inputs left out");
+        }
         repairs.add(converter.repairs);
         Ok(())
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::log::Row;
-use crate::{sources::virtual_keys, timeline::Repairs};
+use crate::{sources::virtual_keys, timeline::Repairs, track::ABSOLUTE_MOTION};
 
 /// Early versions logged absolute positions, of up to 65,535, as motion.
 const LARGEST_COUNT: f64 = 8192.0;
@@ -66,7 +66,7 @@ impl Converter {
                 let (dx, dy) = (number(0)?, number(1)?);
                 let is_absolute = dx.abs().max(dy.abs()) > LARGEST_COUNT;
                 let explanation = "it has positions in place of motion; moves left out";
-                self.repairs.lose("absolute_motion", is_absolute.into(), explanation);
+                self.repairs.lose(ABSOLUTE_MOTION, is_absolute.into(), explanation);
                 Vec::from_iter((!is_absolute).then_some(What::Motion { dx, dy }))
             }
             "GAMEPAD_BUTTON" => Vec::from_iter(pad_button(code()?, down()?)),

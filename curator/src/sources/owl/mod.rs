@@ -11,6 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use playtrace_media::Video;
+use playtrace_schemas::corpus::Player;
 use playtrace_schemas::{
     MILLISECOND_NS, Rate,
     corpus::{DEFAULT_RATE, flag},
@@ -25,7 +26,7 @@ use super::{
     paths::{has_extension, is_hidden},
 };
 use crate::{
-    align::{Rates, align},
+    align::{BLIND_INPUT, Rates, align, has_capture_gap},
     timeline::{Emit, Input, Repairs, Source, SourceInfo, UNKNOWN_GAME},
 };
 use events::Converter;
@@ -65,6 +66,7 @@ impl Input for Owl {
             game: program.unwrap_or(UNKNOWN_GAME).to_lowercase().trim_end_matches(".exe").into(),
             tester: metadata.hardware_id,
             has_video: self.video()?.is_some(),
+            player: Player::Tester,
             ..SourceInfo::new("owl", id_from("owl", identity.as_bytes()), rate)
         };
         let is_rejected =
@@ -141,6 +143,10 @@ impl Owl {
                 emit(moment)
             },
         )?;
+        if has_capture_gap(repairs) {
+            repairs
+                .lose_counted(BLIND_INPUT, "its video ends early, or has a gap; inputs left out");
+        }
         log.count_torn(repairs);
         repairs.add(converter.repairs);
         repairs.count("cut_off", (!times.has_end).into());

@@ -5,6 +5,7 @@ mod cpu;
 mod curating;
 mod endurance;
 mod errands;
+mod flags;
 mod footage;
 mod kills;
 mod modes;
@@ -56,6 +57,8 @@ enum Benchmark {
     },
     /// The curator's gameplay and GUI labels against the truth
     Modes(Films),
+    /// How many steps of sound play are flagged as wrong, or taken for typing
+    Flags(Films),
     /// The sync audit against planted offsets
     Offsets(Films),
     /// Curation's time, size and PSNR against ffmpeg's bare transcode, and the time of a rerun
@@ -129,6 +132,7 @@ fn main() -> Result<()> {
             Film::shoot(&playtrace_executable()?, game, seed, transitions.into(), &out).map(drop)
         }
         Benchmark::Modes(films) => with_films(&films.folders, modes::run),
+        Benchmark::Flags(films) => with_films(&films.folders, flags::run),
         Benchmark::Offsets(films) => with_films(&films.folders, offsets::run),
         Benchmark::Curate(films) => with_films(&films.folders, curating::against_ffmpeg),
         Benchmark::Scale(films) => with_films(&films.folders, curating::at_ten_times),

@@ -1,7 +1,10 @@
 //! Finds footage that the corpus has twice, even if it was cut differently or encoded again.
 //!
 //! A sample of the signatures serve as landmarks. Two that recur at the same offset suggest a copy,
-//! which is then followed step by step.
+//! which is then followed step by step. A copy has the same input too: the same arena, seen from the
+//! same spot in another game, has not.
+
+mod fingerprint;
 
 use std::{
     cmp::Reverse,
@@ -9,13 +12,14 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use anyhow::Result;
-use playtrace_schemas::corpus::{Entry, Manifest, read_columns, sha256_of};
+use playtrace_schemas::corpus::{Entry, Manifest, sha256_of};
 use rayon::prelude::*;
-use serde::Deserialize;
 
 use crate::{numbers::scrambled, store::Staging};
+use fingerprint::Fingerprint;
 
+/// Raised when the same evidence would have other duplicates, so that every corpus is searched again.
+const METHOD: &str = "2";
 /// One signature in so many is a landmark, or fewer if they would be too many to hold.
 const DENSEST: u64 = 4;
 const MOST_LANDMARKS: u64 = 3_000_000;
@@ -27,6 +31,8 @@ const SHORTEST_SECONDS: usize = 3;
 /// Anyone can stand in the same spot or open the same menu, so a copy must change this often.
 const LEAST_CHANGES: usize = 20;
 const BITS_OF_A_CHANGE: u32 = 4;
+/// Anyone can hold a key or keep turning, so a copy's input must change this often, if it has any.
+const MIN_INPUT_CHANGES: usize = 12;
 /// Within one recording, anything that recurs sooner is an animation.
 const NEAREST_SECONDS: usize = 10;
 
@@ -49,7 +55,8 @@ struct Echo {
 
 pub fn update(manifest: &mut Manifest, staging: &Staging) {
     let evidence = manifest.recordings.iter().filter_map(|entry| entry.evidence.as_ref());
-    let digest = sha256_of(evidence.map(|file| &*file.sha256).collect::<String>().as_bytes());
+    let digest =
+        sha256_of(evidence.fold(METHOD.to_owned(), |all, file| all + &file.sha256).as_bytes());
     if manifest.duplicates_digest == digest {
         return;
     }
@@ -58,7 +65,7 @@ pub fn update(manifest: &mut Manifest, staging: &Staging) {
     // Evidence that cannot be read has no duplicates, until it is mended.
     let is_whole = AtomicBool::new(true);
     let load = |rank: u32| {
-        signatures(ranked[rank as usize], staging)
+        fingerprint::read(ranked[rank as usize], staging)
             .inspect_err(|_| is_whole.store(false, Relaxed))
             .unwrap_or_default()
     };
@@ -69,26 +76,11 @@ pub fn update(manifest: &mut Manifest, staging: &Staging) {
     manifest.duplicates_digest = if is_whole.into_inner() { digest } else { String::new() };
 }
 
-fn signatures(entry: &Entry, staging: &Staging) -> Result<Vec<u64>> {
-    #[derive(Deserialize)]
-    struct Row {
-        signature: u64,
-    }
-    let Some(file) = &entry.evidence else { return Ok(Vec::new()) };
-    // They are a tenth of the evidence, and every addition to the corpus needs them all.
-    let all = staging.place().extract(file, ("signatures", 8 * entry.stats.steps), || {
-        let mut all = Vec::new();
-        read_columns(&staging.find(file)?, Some(&["signature"]), |row: Row| {
-            all.extend(row.signature.to_le_bytes());
-            Ok(())
-        })?;
-        Ok(all)
-    })?;
-    Ok(all.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
-}
-
 /// For recordings of so many steps and steps a second, the runs that an earlier one has too.
-fn find(sizes: &[(u64, usize)], load: impl Fn(u32) -> Vec<u64> + Sync) -> Vec<Vec<Range<u32>>> {
+fn find(
+    sizes: &[(u64, usize)],
+    load: impl Fn(u32) -> Vec<Fingerprint> + Sync,
+) -> Vec<Vec<Range<u32>>> {
     let one_in = (sizes.iter().map(|(steps, _)| steps).sum::<u64>() / MOST_LANDMARKS)
         .next_power_of_two()
         .max(DENSEST);
@@ -118,9 +110,9 @@ fn find(sizes: &[(u64, usize)], load: impl Fn(u32) -> Vec<u64> + Sync) -> Vec<Ve
     (0..sizes.len() as u32).into_par_iter().map(of_copy).collect()
 }
 
-fn landmarks(recording: u32, signatures: &[u64], one_in: u64) -> Vec<Landmark> {
-    let fresh = signatures.windows(2).zip(1..).filter(|(pair, _)| pair[0] != pair[1]);
-    let all = fresh.map(|(pair, step)| Landmark { signature: pair[1], recording, step });
+fn landmarks(recording: u32, steps: &[Fingerprint], one_in: u64) -> Vec<Landmark> {
+    let fresh = steps.windows(2).zip(1..).filter(|(pair, _)| pair[0].picture != pair[1].picture);
+    let all = fresh.map(|(pair, step)| Landmark { signature: pair[1].picture, recording, step });
     // A picture that is nearly plain is like many others.
     all.filter(|at| {
         at.signature.count_ones() >= 6 && scrambled(at.signature).is_multiple_of(one_in)
@@ -132,7 +124,7 @@ fn landmarks(recording: u32, signatures: &[u64], one_in: u64) -> Vec<Landmark> {
 fn confirmed(
     echoes: &[Echo],
     per_second: usize,
-    load: impl Fn(u32) -> Vec<u64>,
+    load: impl Fn(u32) -> Vec<Fingerprint>,
 ) -> Vec<Range<u32>> {
     let (mut copy, mut runs) = (None, Vec::<Range<u32>>::new());
     for of_original in echoes.chunk_by(|a, b| a.original == b.original) {
@@ -140,20 +132,16 @@ fn confirmed(
         for agreeing in
             of_original.chunk_by(|a, b| a.offset == b.offset).filter(|agreeing| agreeing.len() >= 2)
         {
-            let copy: &Vec<u64> = copy.get_or_insert_with(|| load(agreeing[0].copy));
-            let original: &Vec<u64> = original.get_or_insert_with(|| load(agreeing[0].original));
+            let copy: &Vec<Fingerprint> = copy.get_or_insert_with(|| load(agreeing[0].copy));
+            let original: &Vec<Fingerprint> =
+                original.get_or_insert_with(|| load(agreeing[0].original));
             let mut followed = 0..0;
             for echo in agreeing {
                 if followed.contains(&(echo.step as usize)) {
                     continue;
                 }
                 followed = follow(copy, original, echo);
-                let changes = copy.get(followed.clone()).unwrap_or_default().windows(2);
-                let changes =
-                    changes.filter(|pair| (pair[0] ^ pair[1]).count_ones() >= BITS_OF_A_CHANGE);
-                if followed.len() >= SHORTEST_SECONDS * per_second
-                    && changes.count() >= LEAST_CHANGES
-                {
+                if is_distinctive(copy.get(followed.clone()).unwrap_or_default(), per_second) {
                     runs.push(followed.start as u32..followed.end as u32);
                 }
             }
@@ -168,11 +156,26 @@ fn confirmed(
     runs
 }
 
-fn follow(copy: &[u64], original: &[u64], echo: &Echo) -> Range<usize> {
+/// Whether two games could not have gone through these steps alike by chance.
+fn is_distinctive(run: &[Fingerprint], per_second: usize) -> bool {
+    let pairs = || run.windows(2).map(|pair| (pair[0], pair[1]));
+    let picture_changes =
+        pairs().filter(|(a, b)| (a.picture ^ b.picture).count_ones() >= BITS_OF_A_CHANGE);
+    let input_changes = pairs().filter(|(a, b)| a.input != b.input).count();
+    let has_no_input = run.iter().all(|step| step.input == Default::default());
+    run.len() >= SHORTEST_SECONDS * per_second
+        && picture_changes.count() >= LEAST_CHANGES
+        && (has_no_input || input_changes >= MIN_INPUT_CHANGES)
+}
+
+fn follow(copy: &[Fingerprint], original: &[Fingerprint], echo: &Echo) -> Range<usize> {
     let matches = |step: usize| {
-        let twin =
-            step.checked_add_signed(echo.offset as isize).and_then(|twin| original.get(twin));
-        twin.zip(copy.get(step)).is_some_and(|(a, b)| (a ^ b).count_ones() <= MOST_DIFFERING_BITS)
+        let Some(twin) = step.checked_add_signed(echo.offset as isize) else { return false };
+        copy.get(step).zip(original.get(twin)).is_some_and(|(ours, theirs)| {
+            (ours.picture ^ theirs.picture).count_ones() <= MOST_DIFFERING_BITS
+                && ours.input.is_within(around(original, twin))
+                && theirs.input.is_within(around(copy, step))
+        })
     };
     let furthest = |direction: isize| {
         let next = |&step: &usize| {
@@ -185,6 +188,10 @@ fn follow(copy: &[u64], original: &[u64], echo: &Echo) -> Range<usize> {
     furthest(-1)..furthest(1) + 1
 }
 
+fn around(steps: &[Fingerprint], step: usize) -> &[Fingerprint] {
+    &steps[step.saturating_sub(1)..steps.len().min(step + 2)]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -192,7 +199,9 @@ mod tests {
     fn found(recordings: &[Vec<u64>]) -> Vec<Vec<(u32, u32)>> {
         let sizes: Vec<_> =
             recordings.iter().map(|signatures| (signatures.len() as u64, 20)).collect();
-        let found = find(&sizes, |rank| recordings[rank as usize].clone());
+        let without_input = |&picture: &u64| Fingerprint { picture, ..Fingerprint::default() };
+        let found =
+            find(&sizes, |rank| recordings[rank as usize].iter().map(without_input).collect());
         found.iter().map(|runs| runs.iter().map(|run| (run.start, run.end)).collect()).collect()
     }
 
@@ -208,6 +217,25 @@ mod tests {
             .map(|(signature, step)| signature ^ (step % 2 * 0b101));
         let second = [footage(1000..1050), noisy.collect(), footage(2000..2050)].concat();
         assert_eq!(found(&[footage(0..400), second]), [vec![], vec![(50, 150)]]);
+    }
+
+    #[test]
+    fn the_same_pictures_are_a_copy_only_with_the_same_varied_input() {
+        let is_copy = |held: fn(u64, u32) -> u32| {
+            let step = |step: u64, rank| Fingerprint {
+                picture: scrambled(step + 1),
+                input: fingerprint::InputFingerprint {
+                    held: held(step, rank),
+                    ..Default::default()
+                },
+            };
+            let load = |rank| (0..200).map(|number| step(number, rank)).collect();
+            !find(&[(200, 20); 2], load)[1].is_empty()
+        };
+        assert!(is_copy(|step, _| 1 << (step / 8 % 3)));
+        assert!(is_copy(|step, rank| 1 << ((step + u64::from(rank)) / 8 % 3)), "cut within a step");
+        assert!(!is_copy(|step, rank| 1 << ((step / 8 + u64::from(rank)) % 3)));
+        assert!(!is_copy(|_, _| 1), "one key held throughout");
     }
 
     #[test]

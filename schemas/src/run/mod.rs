@@ -1,5 +1,8 @@
 //! What a training run says about itself. The trainer owns the rest of its folder.
 
+pub mod paths;
+pub mod tensor_file;
+
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result};
@@ -14,6 +17,7 @@ use crate::{
 
 pub const MODEL_FILE: &str = "model.safetensors";
 pub const AUTOENCODER_FILE: &str = "autoencoder.safetensors";
+pub const TASKS_FILE: &str = "tasks.safetensors";
 pub const METRICS_FILE: &str = "metrics.jsonl";
 pub const CACHE_FOLDER: &str = "cache";
 pub const HELD_OUT_FILE: &str = "held-out.safetensors";
@@ -24,6 +28,17 @@ pub const SCORES_FILE: &str = "eval/scores.json";
 pub const COPIES_OF_PLAY: [&str; 5] =
     [CACHE_FOLDER, HELD_OUT_FILE, PREDICTIONS_FILE, EXAMPLE_FRAMES_FILE, Examples::FILE];
 
+/// The size of the run's [`COPIES_OF_PLAY`].
+pub fn bytes_of_play(run: &Path) -> u64 {
+    fn bytes_under(path: &Path) -> u64 {
+        match std::fs::read_dir(path) {
+            Ok(entries) => entries.flatten().map(|entry| bytes_under(&entry.path())).sum(),
+            Err(_) => path.metadata().map_or(0, |file| file.len()),
+        }
+    }
+    COPIES_OF_PLAY.iter().map(|name| bytes_under(&run.join(name))).sum()
+}
+
 /// The fields of `run.json` that every model shares.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Header {
@@ -32,13 +47,15 @@ pub struct Header {
     pub seed: u64,
     /// The number of updates at which training ends.
     pub steps: u64,
+    /// As [`paths::stored`] gives them.
     pub corpora: Vec<String>,
 }
 
 impl Document for Header {
     const FILE: &'static str = "run.json";
     const FORMAT: &'static str = "playtrace-run";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
+    const CHECKSUM_SINCE: Option<u32> = Some(3);
 }
 
 /// What `--model` chooses.

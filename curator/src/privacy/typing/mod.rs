@@ -18,6 +18,7 @@ use playtrace_schemas::{
     Rate,
     corpus::{DEFAULT_RATE, Step},
     document::Document,
+    profile::{self, GameIdentity, Profile},
     recording::{EventReader, Manifest},
 };
 
@@ -76,11 +77,12 @@ impl Detector {
     }
 }
 
-/// The typed spans of one of our own recordings. It reads the events and no video. An engine's
-/// recording has none, as nobody typed in it.
-pub fn spans_in_recording(folder: &Path) -> Result<Vec<Range<i64>>> {
+/// The typed spans of one of our own recordings. It reads the events and no video. There are none
+/// if an engine or a model played, or if one of `profiles` says that its game is played by typing.
+pub fn spans_in_recording(folder: &Path, profiles: &[Profile]) -> Result<Vec<Range<i64>>> {
     let manifest = Manifest::read(folder)?;
-    if manifest.stepped {
+    let profile = profile::resolve(&GameIdentity::named(&[&manifest.game]), profiles, None);
+    if manifest.stepped || manifest.is_model_play() || !profile.detects_typing() {
         return Ok(Vec::new());
     }
     let rates = Rates { steps: DEFAULT_RATE, frames: manifest.fps };

@@ -1,0 +1,74 @@
+//! `export RUN`: a copy of a run that can be shared, as it holds no frame and no input of any player.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use playtrace_schemas::{
+    document::Document,
+    run::{AUTOENCODER_FILE, Header, MODEL_FILE, TASKS_FILE, paths, tensor_file},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::output::Output;
+
+const FILES: [&str; 4] = [MODEL_FILE, AUTOENCODER_FILE, TASKS_FILE, Header::FILE];
+/// Where `run.json` may name an encoder's folder.
+const ENCODERS: [&str; 3] = ["/text/encoder", "/config/text/encoder", "/config/tokenizer/encoder"];
+
+#[derive(Debug, Serialize)]
+pub struct ExportedRun {
+    pub files: Vec<&'static str>,
+    pub bytes: u64,
+}
+
+/// `run.json`, with all that the trainer owns of it passed through.
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    #[serde(flatten)]
+    fields: Map<String, Value>,
+}
+
+impl Document for Manifest {
+    const FILE: &'static str = Header::FILE;
+    const FORMAT: &'static str = Header::FORMAT;
+    const VERSION: u32 = Header::VERSION;
+    const CHECKSUM_SINCE: Option<u32> = Header::CHECKSUM_SINCE;
+}
+
+/// Writes only what `play` and `train --init` need.
+pub fn export_run(run: &Path, out: &Path) -> Result<ExportedRun> {
+    let manifest = for_sharing(Manifest::read(run)?, run, out)?;
+    ensure!(
+        run.join(MODEL_FILE).exists(),
+        "{} has no checkpoint yet, and nothing was exported; let it train first",
+        run.display()
+    );
+    let output = Output::begin(out, &FILES)?;
+    let files: Vec<&str> =
+        FILES.into_iter().filter(|name| *name != TASKS_FILE || run.join(name).exists()).collect();
+    let mut bytes = 0;
+    for &name in &files {
+        match name {
+            Header::FILE => manifest.write(out)?,
+            _ => tensor_file::copy_for_use(&run.join(name), &out.join(name))?,
+        }
+        bytes += fs_err::metadata(out.join(name))?.len();
+    }
+    output.finish()?;
+    Ok(ExportedRun { files, bytes })
+}
+
+/// Leaves out where the corpora and any parent run lie.
+fn for_sharing(Manifest { mut fields }: Manifest, run: &Path, out: &Path) -> Result<Manifest> {
+    fields.retain(|name, _| !["format", "version", "checksum"].contains(&name.as_str()));
+    fields.insert("corpora".into(), Value::Array(Vec::new()));
+    fields.insert("init".into(), Value::Null);
+    let mut fields = Value::Object(fields);
+    for pointer in ENCODERS {
+        if let Some(Value::String(name)) = fields.pointer_mut(pointer) {
+            *name = paths::stored(&paths::loaded(name, run)?, out)?;
+        }
+    }
+    Ok(serde_json::from_value(fields)?)
+}

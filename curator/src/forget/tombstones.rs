@@ -1,0 +1,128 @@
+//! What a corpus remembers of the testers and recordings that it has forgotten.
+//!
+//! Each member of the manifest's `forgotten` is `recording:HASH`, or `KIND:KEY:HASH` for a hash under
+//! one of the [`Keys`].
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use playtrace_schemas::corpus::{Entry, Manifest, sha256_of};
+
+use super::keys::Keys;
+use crate::survey::Surveyed;
+
+const RECORDING: &str = "recording";
+const TESTER: &str = "tester";
+const SOURCE: &str = "source";
+/// A version 2 corpus did not say which kind each hash was.
+const ANY: &str = "any";
+
+pub struct Tombstones {
+    stored: BTreeSet<String>,
+    keys: Keys,
+    /// The kinds and key names that `stored` uses.
+    keyed: BTreeSet<(String, String)>,
+}
+
+impl Tombstones {
+    pub fn read(manifest: &Manifest) -> Result<Self> {
+        let stored = manifest.forgotten.clone();
+        let keyed: BTreeSet<_> = stored.iter().filter_map(|it| kind_and_key(it)).collect();
+        let keys = if stored.is_empty() { Keys::default() } else { Keys::read()? };
+        Ok(Self { stored, keys, keyed })
+    }
+
+    pub fn write(&self, manifest: &mut Manifest) {
+        manifest.forgotten.clone_from(&self.stored);
+    }
+
+    /// Puts the plain hashes of a version 2 corpus under a key.
+    pub fn upgrade(&mut self) -> Result<()> {
+        let plain: Vec<String> = self.stored.extract_if(.., |it| !it.contains(':')).collect();
+        plain.iter().try_for_each(|digest| self.add_keyed(ANY, digest))
+    }
+
+    pub fn add_tester(&mut self, tester: &str) -> Result<()> {
+        if self.has_tester(tester) {
+            Ok(())
+        } else {
+            self.add_keyed(TESTER, &digest(TESTER, tester))
+        }
+    }
+
+    pub fn add_recording(&mut self, id: &str) {
+        self.stored.insert(format!("{RECORDING}:{}", digest(RECORDING, id)));
+    }
+
+    /// Keeps out whatever lies where the entry's source did and names no tester.
+    pub fn add_location(&mut self, entry: &Entry) -> Result<()> {
+        self.add_keyed(SOURCE, &entry.origin.location)
+    }
+
+    pub fn has_tester(&self, tester: &str) -> bool {
+        self.has(&digest(TESTER, tester))
+    }
+
+    pub fn has_recording(&self, id: &str) -> bool {
+        let digest = digest(RECORDING, id);
+        self.stored.contains(&format!("{RECORDING}:{digest}")) || self.has(&digest)
+    }
+
+    /// Whether an input is forgotten. `tester` is the one that the command line gives it.
+    pub fn has_input(&self, input: &Surveyed, tester: Option<&String>) -> bool {
+        // One that names nobody may have changed its id, but it is where their play was.
+        let is_nameless = input.origin.tester.is_empty() && tester.is_none();
+        is_nameless && self.has(&input.origin.location)
+            || [&input.origin.tester].into_iter().chain(tester).any(|it| self.has_tester(it))
+            || input.names().any(|id| self.has_recording(id))
+    }
+
+    /// Fails if this machine lacks a key that it needs to tell whether `tester` was forgotten.
+    pub fn ensure_can_check(&self, tester: &str) -> Result<()> {
+        let is_needed = |kind: &str| !tester.is_empty() || kind == ANY;
+        let mut lacking = self.keyed.iter().filter(|(_, key)| !self.keys.has(key));
+        if let Some((_, key)) = lacking.find(|(kind, _)| is_needed(kind)) {
+            bail!(
+                "the corpus has forgotten someone, and this machine lacks the key that tells whether \
+                 this is their play; copy {} from the machine that ran `forget`, or say whose it is \
+                 with --tester",
+                Keys::path(key)?.display()
+            );
+        }
+        Ok(())
+    }
+
+    fn has(&self, digest: &str) -> bool {
+        let under = |(kind, key): &(String, String)| {
+            Some(format!("{kind}:{key}:{}", self.keys.hash(key, digest)?))
+        };
+        // A part reads a version 2 corpus without upgrading it.
+        self.stored.contains(digest)
+            || self.keyed.iter().filter_map(under).any(|token| self.stored.contains(&token))
+    }
+
+    fn add_keyed(&mut self, kind: &str, digest: &str) -> Result<()> {
+        if self.keyed.is_empty() {
+            self.keys = Keys::read()?;
+        }
+        let key = self.keys.choose(self.keyed.iter().map(|(_, key)| key.as_str()))?;
+        let hash = self.keys.hash(&key, digest).expect("the key was just chosen");
+        self.stored.insert(format!("{kind}:{key}:{hash}"));
+        self.keyed.insert((kind.into(), key));
+        Ok(())
+    }
+}
+
+/// What an entry stores in place of its source's absolute path or address.
+pub fn location_digest(source: &str) -> String {
+    digest(SOURCE, source)
+}
+
+fn digest(kind: &str, name: &str) -> String {
+    sha256_of(format!("{kind}:{name}").as_bytes())
+}
+
+fn kind_and_key(token: &str) -> Option<(String, String)> {
+    let (kind, rest) = token.split_once(':')?;
+    Some((kind.into(), rest.split_once(':')?.0.into()))
+}

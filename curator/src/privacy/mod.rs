@@ -1,0 +1,53 @@
+//! Keeps private text and erased steps out of a corpus.
+//!
+//! ```text
+//! profiles, corrections ──rules──▶ Redaction ──plan──▶ spans to drop, areas to black out
+//! ```
+//!
+//! A [`Plan`] is applied to a source while it is read. If a rule comes later, [`redact_stored`]
+//! applies it to the corpus's own files, and needs no source.
+
+mod plan;
+mod stored;
+pub mod typing;
+
+use playtrace_schemas::{
+    corpus::{Correction, Player, Redaction},
+    profile::{GameIdentity, Profile},
+};
+
+use crate::profiles::Profiles;
+pub use plan::Plan;
+pub use stored::redact_stored;
+
+/// The rules for a recording of a game that goes by `names`.
+///
+/// Only a tester's recording gets the built-in chats and the search for typing. In any other
+/// source, a key such as T may mean anything.
+pub fn rules(player: Player, names: &[&str], profiles: &Profiles) -> Redaction {
+    if player != Player::Tester {
+        return written_for(names, &profiles.given);
+    }
+    let profile = profiles.resolve(names, Some(player));
+    Redaction { typing: profile.detects_typing(), ..written_in(&profile) }
+}
+
+/// The chats and masks that are written in those of `profiles` which are for the game.
+pub fn written_for(names: &[&str], profiles: &[Profile]) -> Redaction {
+    let mut rules = Redaction::default();
+    for profile in GameIdentity::named(names).matches(profiles) {
+        rules.add(&written_in(profile));
+    }
+    rules
+}
+
+/// The rules that a recording's corrections add.
+pub fn erasures(corrections: &[Correction]) -> Redaction {
+    let erasing = corrections.iter().filter(|correction| correction.erase);
+    let erased_ns = erasing.map(|correction| [correction.start_ns, correction.end_ns]).collect();
+    Redaction { erased_ns, ..Redaction::default() }
+}
+
+fn written_in(profile: &Profile) -> Redaction {
+    Redaction::of_chats_and_masks(&profile.chats, &profile.masks)
+}

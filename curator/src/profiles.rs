@@ -1,0 +1,28 @@
+//! The profiles that a corpus holds, and which of them apply to a recording.
+
+use playtrace_schemas::{
+    corpus::{Manifest, Player},
+    profile::{self, GameIdentity, Profile},
+};
+
+pub struct Profiles {
+    /// Those that `--game` gave as files, the newest first.
+    pub given: Vec<Profile>,
+    /// The team's, and then the given ones.
+    all: Vec<Profile>,
+}
+
+impl Profiles {
+    pub fn of(manifest: &Manifest) -> Self {
+        let all = [&manifest.team_profiles[..], &manifest.profiles].concat();
+        Self { given: manifest.profiles.clone(), all }
+    }
+
+    /// The profile of a game that goes by `names`: built-in, then the team's, then the given one.
+    /// The team's settings describe its own recorders, so they hold for no data set or engine.
+    pub fn resolve(&self, names: &[&str], player: Option<Player>) -> Profile {
+        let game = GameIdentity::named(names);
+        let listed = if player == Some(Player::Other) { &self.given } else { &self.all };
+        profile::resolve(&game, listed, game.matches(&self.given).first().copied())
+    }
+}

@@ -1,0 +1,48 @@
+//! The rules by which private text and erased steps are kept out of a recording's files.
+
+use serde::{Deserialize, Serialize};
+
+use crate::profile::{Chat, Region};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Redaction {
+    /// Spans whose input looks like typing are left out.
+    pub typing: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub chats: Vec<Chat>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<Region>,
+    /// The start and the end of each span that a correction erases.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub erased_ns: Vec<[i64; 2]>,
+}
+
+impl Redaction {
+    pub fn of_chats_and_masks(chats: &[Chat], masks: &[Region]) -> Self {
+        Self { chats: chats.to_vec(), masks: masks.to_vec(), ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The rules that remain to be applied to files which already follow `applied`.
+    pub fn beyond(&self, applied: &Self) -> Self {
+        let mut rest = self.clone();
+        rest.typing &= !applied.typing;
+        rest.chats.retain(|chat| !applied.chats.iter().any(|known| known.covers(chat)));
+        rest.masks.retain(|mask| !applied.masks.contains(mask));
+        rest.erased_ns.retain(|span| !applied.erased_ns.contains(span));
+        rest
+    }
+
+    /// Adds each rule of `other` that it lacks.
+    pub fn add(&mut self, other: &Self) {
+        let new = other.beyond(self);
+        self.typing |= new.typing;
+        self.chats.extend(new.chats);
+        self.masks.extend(new.masks);
+        self.erased_ns.extend(new.erased_ns);
+    }
+}
