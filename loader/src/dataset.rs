@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use playtrace_schemas::{
     Mode, Rate, Size,
-    corpus::{self, Entry, Manifest, Split, read_table, sha256_of},
+    corpus::{self, Entry, Manifest, Split, SplitBy, flag, read_table, sha256_of},
     progress::Progress,
 };
 use playtrace_storage::Place;
@@ -26,6 +26,10 @@ pub struct Dataset {
     pub videos: Vec<Video>,
     pub episodes: Vec<Episode>,
     pub clips: Vec<Clip>,
+    /// Some corpus asks that no tester be in two splits.
+    pub splits_by_tester: bool,
+    /// Steps, by the flag for which they were left out.
+    pub left_out: BTreeMap<&'static str, u64>,
     /// Each set of keys and buttons that is ever held together.
     chords: Vec<Vec<String>>,
 }
@@ -35,6 +39,7 @@ pub struct Episode {
     pub id: String,
     pub first_step: usize,
     pub recording_id: String,
+    pub tester: String,
     /// Its place among the corpora.
     pub corpus: usize,
     pub split: Split,
@@ -51,6 +56,8 @@ pub struct Episode {
 pub struct Row {
     /// Raw counts, right and down.
     pub motion: [f32; 2],
+    /// False if the source has only the pointer's travel. `motion` is then 0, and teaches nothing.
+    pub has_motion: bool,
     /// `None` if the mode or the input is unknown: such a step teaches no action.
     pub mode: Option<Mode>,
     pub(crate) chord: u32,
@@ -90,11 +97,26 @@ struct Index {
 impl Dataset {
     /// A recording that is in several of the corpora counts once, for the first.
     pub fn open(corpora: &[PathBuf], filter: &Filter, progress: &dyn Progress) -> Result<Self> {
-        let (mut entries, mut clip_tables) = (BTreeMap::new(), Vec::new());
         let places = corpora.iter().map(|path| Place::of(path)).collect::<Result<Vec<_>>>()?;
+        Place::read_corpora(&places, |manifests| Self::read(&places, manifests, filter, progress))
+    }
+
+    fn read(
+        places: &[Place],
+        manifests: Vec<Manifest>,
+        filter: &Filter,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let corpora: &[PathBuf] = &places.iter().map(Place::name).collect::<Vec<_>>();
+        let splits_by_tester = manifests.iter().any(|it| it.settings.split_by == SplitBy::Tester);
+        let (mut entries, mut clip_tables) = (BTreeMap::new(), Vec::new());
         let mut sizes = vec![HashMap::new(); places.len()];
-        for (corpus, (folder, place)) in corpora.iter().zip(&places).enumerate() {
-            let Manifest { recordings, clips, .. } = place.manifest()?;
+        let mut corrections = Vec::new();
+        for (corpus, manifest) in manifests.into_iter().enumerate() {
+            let (folder, place) = (&corpora[corpus], &places[corpus]);
+            corrections.push(place.corrections()?);
+            corrections[corpus].ensure_none_lost(&manifest, folder)?;
+            let Manifest { recordings, clips, .. } = manifest;
             if let Place::Remote(..) = place {
                 sizes[corpus].extend(place.list()?);
             }
@@ -106,27 +128,34 @@ impl Dataset {
         filter.check(entries.values().map(|(_, entry)| entry))?;
         let entries: Vec<_> =
             entries.into_values().filter(|(_, entry)| filter.keeps(entry)).collect();
-        let content =
-            entries.iter().flat_map(|(_, entry)| entry.video.iter().chain([&entry.steps]));
+        let mut content: String = entries
+            .iter()
+            .flat_map(|(_, entry)| entry.video.iter().chain([&entry.steps]))
+            .map(|file| &*file.sha256)
+            .collect();
         let mut dataset = Self {
             rate: common_rate(&entries, corpora)?,
             size: commonest_size(&entries),
-            fingerprint: sha256_of(
-                content.map(|file| &*file.sha256).collect::<String>().as_bytes(),
-            ),
+            fingerprint: String::new(),
+            splits_by_tester,
+            left_out: BTreeMap::new(),
             videos: Vec::new(),
             episodes: Vec::new(),
             clips: Vec::new(),
             chords: Vec::new(),
         };
         let mut index = Index::default();
-        let read =
-            |(corpus, entry): &(usize, Entry)| StepTable::read(&places[*corpus], entry, filter);
+        let read = |(corpus, entry): &(usize, Entry)| {
+            StepTable::read(&places[*corpus], entry, &corrections[*corpus], filter)
+        };
         let tables: Vec<Result<StepTable>> = entries.par_iter().map(read).collect();
         for ((corpus, entry), table) in entries.iter().zip(tables) {
-            dataset.add(*corpus, table?, &mut index);
+            let table = table?;
+            content.extend(table.newly_excluded_ns.iter().map(|t_ns| format!(" {t_ns}")));
+            dataset.add(*corpus, table, &mut index);
             dataset.videos.push(Video::of(&places[*corpus], &sizes[*corpus], entry)?);
         }
+        dataset.fingerprint = sha256_of(content.as_bytes());
         for (corpus, table) in clip_tables.into_iter().enumerate() {
             let Some(table) = table.filter(|table| table.count > 0) else { continue };
             read_table(&places[corpus].verified(&table.file)?, |clip: corpus::Clip| {
@@ -136,6 +165,16 @@ impl Dataset {
             })?;
         }
         Ok(dataset)
+    }
+
+    /// One sentence on the steps that were left out, if any were.
+    pub fn describe_left_out(&self) -> Option<String> {
+        let total: u64 = self.left_out.values().sum();
+        let counts: Vec<String> =
+            self.left_out.iter().map(|(reason, steps)| format!("{reason} {steps}")).collect();
+        let has_default = flag::left_out_by_default().any(|name| self.left_out.contains_key(name));
+        let remedy = if has_default { "; keep_flags names those to use all the same" } else { "" };
+        (total > 0).then(|| format!("steps left out: {total} ({}){remedy}", counts.join(", ")))
     }
 
     pub fn row(&self, at: Position) -> &Row {
@@ -170,6 +209,9 @@ impl Dataset {
 
     /// For the video that is to be the next.
     fn add(&mut self, corpus: usize, table: StepTable, index: &mut Index) {
+        for (reason, steps) in table.left_out {
+            *self.left_out.entry(reason).or_default() += steps;
+        }
         let mut numbers = vec![0; table.chords.len()];
         for (chord, local) in table.chords {
             numbers[local as usize] = *index.chords.entry(chord).or_insert_with_key(|chord| {
@@ -242,11 +284,17 @@ fn commonest_size(entries: &[(usize, Entry)]) -> Size {
 impl Dataset {
     /// One recording for each string: `G` is a GUI step, any other character gameplay.
     pub(crate) fn sketched(recordings: &[(Split, &str)]) -> Self {
-        let row = |mark| Row { motion: [0.0; 2], mode: Some(Mode::gui_if(mark == 'G')), chord: 0 };
+        let row = |mark| Row {
+            motion: [0.0; 2],
+            has_motion: true,
+            mode: Some(Mode::gui_if(mark == 'G')),
+            chord: 0,
+        };
         let episode = |(video, (split, modes)): (usize, &(Split, &str))| Episode {
             id: video.to_string(),
             first_step: 0,
             recording_id: video.to_string(),
+            tester: String::new(),
             corpus: 0,
             split: *split,
             task: String::new(),
@@ -264,6 +312,8 @@ impl Dataset {
             videos: Vec::new(),
             episodes: recordings.iter().enumerate().map(episode).collect(),
             clips: Vec::new(),
+            splits_by_tester: false,
+            left_out: BTreeMap::new(),
             chords: vec![vec!["KeyW".into()]],
         }
     }

@@ -72,7 +72,9 @@ impl ActionLayout {
         let stride = spans.iter().map(|span| span.steps.len()).sum::<usize>().div_ceil(MOST_STEPS);
         let rows = spans.iter().flat_map(|span| span.rows(dataset)).step_by(stride.max(1));
         let normalisers = PerMode::from_fn(|mode| {
-            let counts = move |row: &&Row| row.mode.is_some_and(|found| found == mode || !per_mode);
+            let counts = move |row: &&Row| {
+                row.has_motion && row.mode.is_some_and(|found| found == mode || !per_mode)
+            };
             let in_mode = rows.clone().filter(counts);
             std::array::from_fn(|axis| {
                 Normaliser::fit(in_mode.clone().map(move |row| row.motion[axis].into()))

@@ -1,12 +1,14 @@
 //! Which steps train a model, and which are held out to judge it.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use anyhow::{Result, bail};
 use playtrace_schemas::{Mode, PerMode, corpus::Split};
-use serde::{Deserialize, Serialize};
 
-use crate::{Dataset, Row};
+use crate::{Dataset, Episode, Row};
 
 /// A corpus too small for its splits is cut into about this many blocks, and one in six held out.
 const BLOCKS: usize = 24;
@@ -30,13 +32,23 @@ impl Span {
 pub struct Partition {
     pub train: Vec<Span>,
     pub held_out: Vec<Span>,
-    /// False if spans had to be taken from the recordings that train.
-    by_split: bool,
+    method: Method,
+}
+
+/// How the held-out steps were chosen.
+#[derive(Clone, Debug, PartialEq)]
+enum Method {
+    ValSplit,
+    /// Spans of the recordings that train.
+    Spans,
+    /// All the play of one tester, if there is one to spare.
+    Tester(Option<String>),
 }
 
 impl Partition {
     /// Uses the `train` and `val` splits if both have windows of `window` steps and `val` has
-    /// every mode that `train` has. Otherwise spans are held out of the first split that has any.
+    /// every mode that `train` has. Otherwise spans are held out of the first split that has any, or
+    /// a whole tester if the corpus is split by tester.
     pub fn of(dataset: &Dataset, window: usize) -> Result<Self> {
         let episodes = |split: Split| -> Vec<Span> {
             let usable = |span: &Span| {
@@ -47,8 +59,8 @@ impl Partition {
         let (train, val) = (episodes(Split::Train), episodes(Split::Val));
         let (in_train, in_val) = (count_modes(dataset, &train), count_modes(dataset, &val));
         let val_has_modes = Mode::ALL.iter().all(|&mode| in_train[mode] == 0 || in_val[mode] > 0);
-        if !train.is_empty() && !val.is_empty() && val_has_modes {
-            return Ok(Self { train, held_out: val, by_split: true });
+        if !train.is_empty() && !val.is_empty() && (val_has_modes || dataset.splits_by_tester) {
+            return Ok(Self { train, held_out: val, method: Method::ValSplit });
         }
         let mut pools = [train, val, episodes(Split::Test)];
         let Some(first) = pools.iter().position(|pool| !pool.is_empty()) else {
@@ -58,39 +70,74 @@ impl Partition {
                  record for longer without leaving the game"
             );
         };
-        let mut partition = Self::carve(dataset, &pools[first], window);
+        let mut partition = match dataset.splits_by_tester {
+            true => Self::hold_out_tester(dataset, &pools[first]),
+            false => Self::carve(dataset, &pools[first], window),
+        };
         if first == 0 {
             partition.held_out.append(&mut pools[1]);
         }
         Ok(partition)
     }
 
-    /// One sentence for the user.
-    pub fn describe(&self, dataset: &Dataset) -> String {
-        let steps = |spans: &[Span]| spans.iter().map(|span| span.steps.len()).sum::<usize>();
-        let (train, modes) = (steps(&self.train), count_modes(dataset, &self.held_out));
+    /// One sentence for the user, on a run that trains on `train_steps` of its steps.
+    pub fn describe(&self, dataset: &Dataset, train_steps: usize) -> String {
+        let modes = count_modes(dataset, &self.held_out);
         let held_out = format!(
             "{} steps ({} gameplay, {} GUI)",
-            steps(&self.held_out),
+            count_steps(&self.held_out),
             modes.gameplay,
             modes.gui
         );
         let split = dataset.episodes[self.train[0].episode].split.name();
-        match (self.by_split, self.held_out.len()) {
-            (true, _) => format!("training on {train} steps; the val split holds out {held_out}"),
-            (false, 0) => format!(
-                "the corpus is too small to hold anything out: training on all {train} steps of \
-                 its {split} split"
+        match &self.method {
+            Method::ValSplit => {
+                format!("training on {train_steps} steps; the val split holds out {held_out}")
+            }
+            Method::Tester(Some(tester)) => format!(
+                "no tester fell into the val split: holding out {tester:?}, with {held_out}, and \
+                 training on {train_steps} steps of the {split} split"
             ),
-            (false, _) => format!(
+            Method::Tester(None) => format!(
+                "the corpus is split by tester, and has no tester to spare: holding out nothing, and \
+                 training on {train_steps} steps of its {split} split"
+            ),
+            Method::Spans if self.held_out.is_empty() => format!(
+                "the corpus is too small to hold anything out: training on all {train_steps} steps \
+                 of its {split} split"
+            ),
+            Method::Spans => format!(
                 "the corpus is too small to fill its splits: holding out spans of {held_out}, \
-                 and training on the other {train} of its {split} split"
+                 and training on the other {train_steps} of its {split} split"
             ),
         }
     }
 
+    /// Holds out the tester who has the most modes, and then the share of play that is nearest to ideal.
+    fn hold_out_tester(dataset: &Dataset, pool: &[Span]) -> Self {
+        // As for the splits, a recording with no tester stands for one.
+        let tester_of = |span: &Span| {
+            let Episode { tester, recording_id, .. } = &dataset.episodes[span.episode];
+            if tester.is_empty() { recording_id } else { tester }
+        };
+        let mut by_tester = BTreeMap::<&String, Vec<Span>>::new();
+        pool.iter()
+            .for_each(|span| by_tester.entry(tester_of(span)).or_default().push(span.clone()));
+        let total = count_steps(pool);
+        let unfitness = |spans: &[Span]| {
+            let (steps, modes) = (count_steps(spans), count_modes(dataset, spans));
+            let missing_modes = Mode::ALL.iter().filter(|&&mode| modes[mode] == 0).count();
+            (2 * steps > total, missing_modes, steps.abs_diff(total / HELD_OUT_ONE_IN))
+        };
+        let best = by_tester.iter().min_by_key(|(_, spans)| unfitness(spans));
+        let chosen = best.map(|(tester, _)| *tester).filter(|_| by_tester.len() > 1);
+        let (held_out, train) =
+            pool.iter().cloned().partition(|span| Some(tester_of(span)) == chosen);
+        Self { train, held_out, method: Method::Tester(chosen.cloned()) }
+    }
+
     fn carve(dataset: &Dataset, pool: &[Span], window: usize) -> Self {
-        let total: usize = pool.iter().map(|span| span.steps.len()).sum();
+        let total = count_steps(pool);
         let length = (total / BLOCKS).min(LONGEST_BLOCK).max(window);
         let blocks: Vec<Span> = pool.iter().flat_map(|span| tile(span, length)).collect();
         let counts: Vec<_> = blocks.chunks(1).map(|block| count_modes(dataset, block)).collect();
@@ -100,7 +147,7 @@ impl Partition {
                 blocks.iter().enumerate().filter(|(index, _)| held.contains(index) == is_held);
             join(chosen.map(|(_, block)| block.clone()))
         };
-        Self { train: joined(false), held_out: joined(true), by_split: false }
+        Self { train: joined(false), held_out: joined(true), method: Method::Spans }
     }
 }
 
@@ -155,7 +202,7 @@ fn join(blocks: impl Iterator<Item = Span>) -> Vec<Span> {
     spans
 }
 
-fn whole_episodes(dataset: &Dataset) -> impl Iterator<Item = Span> {
+pub(crate) fn whole_episodes(dataset: &Dataset) -> impl Iterator<Item = Span> {
     dataset
         .episodes
         .iter()
@@ -170,48 +217,8 @@ pub fn count_modes(dataset: &Dataset, spans: &[Span]) -> PerMode<usize> {
     counts
 }
 
-/// What a run was trained on, in terms that hold for any later corpus.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TrainingRecord {
-    recordings: BTreeSet<String>,
-    /// The parts of those recordings that were held out.
-    except: Vec<(String, Range<i64>)>,
-}
-
-impl TrainingRecord {
-    pub fn of(dataset: &Dataset, partition: &Partition) -> Self {
-        let id = |span: &Span| dataset.episodes[span.episode].recording_id.clone();
-        let recordings: BTreeSet<String> = partition.train.iter().map(id).collect();
-        let times = |span: &Span| {
-            let at =
-                |step| dataset.episodes[span.episode].start_ns + dataset.rate.start_ns(step as i64);
-            (id(span), at(span.steps.start)..at(span.steps.end))
-        };
-        let except = partition.held_out.iter().map(times).filter(|(id, _)| recordings.contains(id));
-        Self { except: except.collect(), recordings }
-    }
-
-    /// All of `dataset` that training never saw.
-    pub fn unseen_in(&self, dataset: &Dataset) -> Vec<Span> {
-        let mut unseen = Vec::new();
-        for whole in whole_episodes(dataset) {
-            let episode = &dataset.episodes[whole.episode];
-            let steps_before = |t_ns: i64| {
-                let step = dataset.rate.tick_after((t_ns - episode.start_ns - 1).max(-1));
-                (step as usize).min(whole.steps.end)
-            };
-            let held_out = self.except.iter().filter(|(id, _)| *id == episode.recording_id);
-            unseen.extend(held_out.map(|(_, times)| Span {
-                episode: whole.episode,
-                steps: steps_before(times.start)..steps_before(times.end),
-            }));
-            if !self.recordings.contains(&episode.recording_id) {
-                unseen.push(whole);
-            }
-        }
-        unseen.retain(|span| !span.steps.is_empty());
-        unseen
-    }
+pub fn count_steps(spans: &[Span]) -> usize {
+    spans.iter().map(|span| span.steps.len()).sum()
 }
 
 #[cfg(test)]
@@ -258,7 +265,7 @@ mod tests {
                 let mut steps: Vec<usize> = sides.flat_map(|span| span.steps.clone()).collect();
                 steps.sort_unstable();
                 assert_eq!(steps, (0..play.len()).collect::<Vec<_>>(), "each step is on one side");
-                assert!(partition.describe(&dataset).contains("too small to fill its splits"));
+                assert!(partition.describe(&dataset, 0).contains("too small to fill its splits"));
             }
         }
     }
@@ -284,13 +291,20 @@ mod tests {
     }
 
     #[test]
-    fn a_grown_corpus_is_unseen_except_for_what_trained() {
-        let play = with_gui(400, 100, 400);
-        let first = Dataset::sketched(&[(Split::Train, &play)]);
-        let partition = Partition::of(&first, WINDOW).unwrap();
-        let grown = Dataset::sketched(&[(Split::Train, &play), (Split::Train, &play)]);
-        let expected =
-            [partition.held_out.clone(), vec![Span { episode: 1, steps: 0..900 }]].concat();
-        assert_eq!(TrainingRecord::of(&first, &partition).unseen_in(&grown), expected);
+    fn a_corpus_that_is_split_by_tester_gives_up_a_whole_tester_or_nothing() {
+        let (long, short) = (with_gui(400, 100, 400), with_gui(100, 20, 100));
+        let partition = |testers: [&str; 3]| {
+            let mut dataset = Dataset::sketched(&[
+                (Split::Train, &long),
+                (Split::Train, &short),
+                (Split::Train, &short),
+            ]);
+            dataset.splits_by_tester = true;
+            dataset.episodes.iter_mut().zip(testers).for_each(|(it, name)| it.tester = name.into());
+            let Partition { train, held_out, .. } = Partition::of(&dataset, WINDOW).unwrap();
+            [train, held_out].map(|spans| (episodes_of(&spans), count_steps(&spans)))
+        };
+        assert_eq!(partition(["a", "b", "b"]), [([0].into(), 900), ([1, 2].into(), 440)]);
+        assert_eq!(partition(["a", "a", "a"]), [([0, 1, 2].into(), 1340), ([].into(), 0)]);
     }
 }

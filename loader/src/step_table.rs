@@ -1,6 +1,6 @@
 //! One recording's steps, read column by column. Rows of strings would take minutes for a large corpus.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, ensure};
 use arrow_array::{
@@ -9,7 +9,7 @@ use arrow_array::{
 };
 use playtrace_schemas::{
     Mode,
-    corpus::{self, Entry, column, flag, read_batches, read_table},
+    corpus::{self, Corrections, Entry, column, flag, read_batches, read_table},
     pilot::{WHEEL_AWAY, WHEEL_TOWARD},
 };
 use playtrace_storage::Place;
@@ -39,12 +39,18 @@ pub struct StepTable {
     pub parts: Vec<Episode>,
     /// The numbers that the rows have for them.
     pub chords: HashMap<Vec<String>, u32>,
+    /// Steps, by the flag for which they are left out.
+    pub left_out: BTreeMap<&'static str, u64>,
+    /// The times of the steps that a correction excludes, and that their table does not yet flag.
+    pub newly_excluded_ns: Vec<i64>,
 }
 
 /// Where reading has got to.
 struct Reader<'a> {
     entry: &'a Entry,
-    filter: &'a Filter,
+    corrections: &'a Corrections,
+    skipped_flags: Vec<&'static str>,
+    trusts_pointer_motion: bool,
     listed: HashMap<String, corpus::Episode>,
     table: StepTable,
     next_step: i64,
@@ -52,14 +58,28 @@ struct Reader<'a> {
 }
 
 impl StepTable {
-    pub fn read(corpus: &Place, entry: &Entry, filter: &Filter) -> Result<Self> {
+    pub fn read(
+        corpus: &Place,
+        entry: &Entry,
+        corrections: &Corrections,
+        filter: &Filter,
+    ) -> Result<Self> {
         let mut listed = HashMap::new();
         read_table(&corpus.verified(&entry.episodes)?, |episode: corpus::Episode| {
             listed.insert(episode.episode_id.clone(), episode);
             Ok(())
         })?;
         let (path, table) = (corpus.verified(&entry.steps)?, Self::default());
-        let mut reader = Reader { entry, filter, listed, table, next_step: 0, is_in_part: false };
+        let mut reader = Reader {
+            entry,
+            corrections,
+            skipped_flags: filter.skipped_flags(),
+            trusts_pointer_motion: filter.disregards(flag::POINTER_MOTION),
+            listed,
+            table,
+            next_step: 0,
+            is_in_part: false,
+        };
         read_batches(&path, Some(&COLUMNS), |batch| {
             reader.add(batch).with_context(|| {
                 format!(
@@ -98,7 +118,14 @@ impl Reader<'_> {
             let step = steps.value(row);
             ensure!(step == 0 || step == self.next_step, "step {step} is out of order");
             self.next_step = step + 1;
-            let is_kept = !flags.names(row).any(|flag| self.filter.skips(flag));
+            let has = |name: &str| flags.names(row).any(|flag| flag == name);
+            let mut reason = self.skipped_flags.iter().copied().find(|name| has(name));
+            if reason.is_none() && self.corrections.exclude(self.entry, times.value(row)) {
+                self.table.newly_excluded_ns.push(times.value(row));
+                reason = Some(flag::EXCLUDED);
+            }
+            reason.into_iter().for_each(|name| *self.table.left_out.entry(name).or_default() += 1);
+            let is_kept = reason.is_none();
             let goes_on = std::mem::replace(&mut self.is_in_part, is_kept) && step > 0;
             if !is_kept {
                 continue;
@@ -120,16 +147,16 @@ impl Reader<'_> {
                 *last_number.insert(number.unwrap_or_else(|| self.table.number_of(&chord)));
             std::mem::swap(&mut chord, &mut last_chord);
 
-            let has_input = flags.names(row).all(|flag| flag != flag::MISSING_INPUT);
-            let mode = (modes.is_valid(row) && has_input)
+            let mode = (modes.is_valid(row) && !has(flag::MISSING_INPUT))
                 .then(|| Mode::gui_if(modes.value(row) == Mode::Gui.name()));
             let episode = self.table.parts.last_mut().expect("one has begun");
             let at = episode.rows.len();
             ensure!(((episode.video_start + at) as u64) < self.entry.stats.steps, "it is too long");
             episode.axes.set(at, axes.numbers(row));
             episode.state.set(at, state.numbers(row));
-            let motion = [dx, dy].map(|axis| axis.value(row) as f32);
-            episode.rows.push(Row { motion, mode, chord: number });
+            let has_motion = self.trusts_pointer_motion || !has(flag::POINTER_MOTION);
+            let motion = [dx, dy].map(|axis| if has_motion { axis.value(row) as f32 } else { 0.0 });
+            episode.rows.push(Row { motion, has_motion, mode, chord: number });
         }
         Ok(())
     }
@@ -140,6 +167,7 @@ impl Reader<'_> {
             id: episode_id.into(),
             first_step,
             recording_id: self.entry.id.clone(),
+            tester: self.entry.tester.clone(),
             corpus: 0,
             split: listed.split,
             task: listed.task.clone(),

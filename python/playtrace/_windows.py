@@ -20,6 +20,8 @@ class Window(TypedDict):
     """`[steps, len(windows.key_slots)]`: keys, buttons and the wheel."""
     mouse: NDArray[np.float32]
     """`[steps, 2]`: raw counts, right and down."""
+    has_mouse: NDArray[np.bool_]
+    """`[steps]`: false where the source has only the pointer's travel, and `mouse` is 0."""
     pad_axes: NDArray[np.float32]
     """`[steps, len(windows.pad_slots)]`, 0 without a pad."""
     state: NDArray[np.float32]
@@ -35,9 +37,11 @@ class Window(TypedDict):
 class Windows:
     """Every window of `length` steps in some corpora, by index.
 
-    None crosses the end of an episode, or a step that is excluded, lacks its input or has one of `skip_flags`. It has
-    the picture of every `frame_step`th step, stretched to `height` and `width`. The columns of its
-    arrays are all that these steps have, unless `key_slots`, `pad_slots` and `state_slots` name them.
+    None crosses the end of an episode, or a step that is left out: one that is excluded, has one of
+    `skip_flags`, or lacks its input or is known to be wrong, unless `keep_flags` names that flag. A
+    window has the picture of every `frame_step`th step, stretched to `height` and `width`. The
+    columns of its arrays are all that these steps have, unless `key_slots`, `pad_slots` and
+    `state_slots` name them.
     """
 
     def __init__(
@@ -52,6 +56,7 @@ class Windows:
         games: Iterable[str] | None = None,
         testers: Iterable[str] | None = None,
         skip_flags: Iterable[str] = (),
+        keep_flags: Iterable[str] = (),
         key_slots: Iterable[str] | None = None,
         pad_slots: Iterable[str] | None = None,
         state_slots: Iterable[str] | None = None,
@@ -73,8 +78,8 @@ class Windows:
             "height": whole(height),
             "width": whole(width),
             "split": split,
-            # Their input reads as none, which nobody should learn.
-            "skip_flags": [*names(skip_flags), "missing_input"],
+            "skip_flags": names(skip_flags),
+            "keep_flags": names(keep_flags),
             "key_slots": names_or_none(key_slots),
             "pad_slots": names_or_none(pad_slots),
             "state_slots": names_or_none(state_slots),
@@ -93,6 +98,11 @@ class Windows:
     @property
     def state_slots(self) -> list[str]:
         return self._windows.state_slots
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """The number of steps of all splits that were left out, by their flag."""
+        return self._windows.left_out
 
     @property
     def rate(self) -> int:

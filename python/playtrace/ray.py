@@ -41,8 +41,9 @@ def curate(
     game: PathLike | None = None,
     tester: str | None = None,
     task: str | None = None,
-    infer_modes: bool = False,
-    fix_sync: bool = False,
+    infer_modes: bool | None = None,
+    fix_sync: bool | None = None,
+    model_play: bool = False,
     split_by: Literal["recording", "tester"] | None = None,
     clips: int | None = None,
 ) -> dict[str, Any]:
@@ -71,6 +72,7 @@ def curate(
         "task": task,
         "infer_modes": infer_modes,
         "fix_sync": fix_sync,
+        "model_play": model_play,
         "split_by": split_by,
         "clip_budget": whole(clips),
     }
@@ -128,7 +130,8 @@ def _main() -> None:
     for name, kind in {"rate": int, "clips": int, "game": str, "tester": str, "task": str}.items():
         parser.add_argument(f"--{name}", type=kind)
     for name in ["--infer-modes", "--fix-sync"]:
-        parser.add_argument(name, action="store_true")
+        parser.add_argument(name, action=argparse.BooleanOptionalAction)
+    parser.add_argument("--model-play", action="store_true")
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     try:
         report = curate(**vars(parser.parse_args()))

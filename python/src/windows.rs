@@ -1,11 +1,14 @@
 //! The loader's windows as NumPy arrays. No thread outlives a call, so a process may fork at will.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use numpy::{Element, PyArray1, PyArrayMethods};
 use playtrace_loader::{Dataset, Episode, Filter, Position, Shuffle, Slots, Span};
-use playtrace_schemas::{Mode, Size};
+use playtrace_schemas::{Mode, Size, corpus::flag, progress::Progress};
 use pyo3::{prelude::*, types::PyDict};
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 
@@ -23,6 +26,7 @@ struct Choice {
     games: Vec<String>,
     testers: Vec<String>,
     skip_flags: Vec<String>,
+    keep_flags: Vec<String>,
     key_slots: Option<Vec<String>>,
     pad_slots: Option<Vec<String>>,
     state_slots: Option<Vec<String>>,
@@ -48,20 +52,33 @@ impl Windows {
     #[new]
     fn open(py: Python, choice: Choice) -> PyResult<Self> {
         detached(py, || {
-            let Choice { corpora, length, frame_step, split, games, testers, skip_flags, .. } =
-                choice;
-            let filter = Filter { games, testers, skip_flags };
+            let Choice {
+                corpora,
+                length,
+                frame_step,
+                split,
+                games,
+                testers,
+                skip_flags,
+                keep_flags,
+                ..
+            } = choice;
+            // A step with no input reads as one in which nothing was done, which nobody should learn.
+            let unusable_flags = &[flag::MISSING_INPUT];
+            let filter =
+                Filter { games, testers, skip_flags, keep_flags, unusable_flags, rate: None };
             let pool = rayon::ThreadPoolBuilder::new().build()?;
             let dataset = pool.install(|| Dataset::open(&corpora, &filter, &Logged));
             // The loader names them as a run's configuration does.
             let as_arguments = |cause| {
-                let names = ["games", "testers", "skip_flags"].into_iter();
+                let names = ["games", "testers", "skip_flags", "keep_flags"].into_iter();
                 anyhow!(
                     names.fold(format!("{cause:#}"), |text, it| text
                         .replace(&format!("data.{it}"), it))
                 )
             };
             let dataset = dataset.map_err(as_arguments)?;
+            dataset.describe_left_out().iter().for_each(|sentence| Logged.warn(sentence));
             let slots = |of: fn(&Episode) -> &Slots| {
                 let (mut seen, all) =
                     (BTreeSet::new(), dataset.episodes.iter().flat_map(|it| of(it).names()));
@@ -99,6 +116,11 @@ impl Windows {
     }
 
     #[getter]
+    fn left_out(&self) -> BTreeMap<&'static str, u64> {
+        self.dataset.left_out.clone()
+    }
+
+    #[getter]
     fn fingerprint(&self) -> &str {
         &self.dataset.fingerprint
     }
@@ -118,6 +140,8 @@ impl Windows {
         window.set_item("keys", array(py, keys.collect(), &[length, self.key_slots.len()])?)?;
         let mouse = rows.iter().flat_map(|row| row.motion).collect();
         window.set_item("mouse", array(py, mouse, &[length, 2])?)?;
+        let has_mouse = rows.iter().map(|row| row.has_motion).collect();
+        window.set_item("has_mouse", array(py, has_mouse, &[length])?)?;
         for (item, slots, names, absent) in [
             ("pad_axes", &episode.axes, &self.pad_slots, 0.0),
             ("state", &episode.state, &self.state_slots, f32::NAN),

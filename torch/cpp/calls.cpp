@@ -86,7 +86,7 @@ struct Meeting {
   const char *host_or_file, *prefix;
   uint16_t port;
   bool serves, is_local;
-  int rank, size;
+  int listener, rank, size;
   int64_t patience_s;
 };
 
@@ -102,10 +102,15 @@ const char* playtrace_gloo_join(const Meeting* it, Gloo** gloo) {
       options.port = it->port;
       options.isServer = it->serves;
       options.timeout = patience;
+      if (it->listener >= 0) options.masterListenFd = it->listener;
       store = c10::make_intrusive<c10d::TCPStore>(it->host_or_file, options);
     }
     auto options = it->is_local ? Gloo::Options::create(patience) : Gloo::Options::create_default(patience);
     if (it->is_local) options->devices = {Gloo::createDeviceForHostname("127.0.0.1")};
+#ifndef _WIN32
+    // NCCL, which starts next, would listen on the machine's network. The user's own choice stays.
+    if (it->is_local) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+#endif
     store = c10::make_intrusive<c10d::PrefixStore>(it->prefix, store);
     *gloo = c10::make_intrusive<Gloo>(store, it->rank, it->size, options).release();
   });

@@ -39,6 +39,8 @@ struct Arguments {
     port: u16,
     serves: bool,
     is_local: bool,
+    /// A socket for the store to listen on, or -1 for one of its own on every address.
+    listener: c_int,
     rank: c_int,
     size: c_int,
     patience_s: i64,
@@ -66,6 +68,7 @@ impl Gloo {
             port,
             serves,
             is_local: meeting.is_local,
+            listener: if serves && meeting.is_local { listen_on_loopback(port)? } else { -1 },
             rank: meeting.rank.try_into()?,
             size: meeting.size.try_into()?,
             patience_s: patience.as_secs().try_into()?,
@@ -82,6 +85,24 @@ impl Gloo {
         // SAFETY: the group is ours until we are dropped, and the tensor is borrowed for the call.
         unsafe { playtrace_gloo_sum(self.0, pointer(values), patience_s) }.checked()
     }
+}
+
+/// The store takes the socket over.
+#[cfg(unix)]
+fn listen_on_loopback(port: u16) -> Result<c_int> {
+    use std::{
+        net::{Ipv4Addr, TcpListener},
+        os::fd::IntoRawFd,
+    };
+
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?.into_raw_fd())
+}
+
+#[cfg(not(unix))]
+fn listen_on_loopback(_port: u16) -> Result<c_int> {
+    anyhow::bail!(
+        "on Windows, libtorch's store listens on every address; start the job with torchrun"
+    )
 }
 
 impl Drop for Gloo {

@@ -3,12 +3,11 @@
 use std::f64::consts::PI;
 
 use anyhow::Result;
+use playtrace_schemas::run::tensor_file::{AVERAGE_PREFIX, OPTIMISER_PREFIXES};
 use playtrace_torch::AdamWUpdate;
 use tch::{Kind, Tensor};
 
 use crate::{config::Training, params::Params, tensors::Named};
-
-pub const AVERAGE_PREFIX: &str = "average.";
 
 const BETAS: [f64; 2] = [0.9, 0.95];
 const EPSILON: f64 = 1e-8;
@@ -58,9 +57,9 @@ impl AdamW {
 
     /// Views of all but the weights, to save or to load into.
     pub fn state(&self, params: &Params) -> Named {
-        let moments = [(&self.mean, "adam.mean."), (&self.mean_square, "adam.mean_square.")];
+        let moments = [&self.mean, &self.mean_square].into_iter().zip(OPTIMISER_PREFIXES);
         let average = self.average.iter().map(|(average, _)| (average, AVERAGE_PREFIX));
-        let all = moments.into_iter().chain(average);
+        let all = moments.chain(average);
         all.flat_map(|(vector, prefix)| params.views(vector, prefix)).collect()
     }
 

@@ -3,8 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_loader::{Balance, Dataset, Draw, Mixture, Partition, Position, Span, count_modes};
-use playtrace_schemas::{Mode, Rate, Size, progress::Progress, run::Header};
+use playtrace_loader::{
+    Balance, Dataset, Draw, Filter, Mixture, Partition, Position, Span, TrainingRecord,
+    count_modes, count_steps,
+};
+use playtrace_schemas::{
+    Mode, Rate, Size,
+    progress::{Collected, Progress},
+    run::Header,
+};
 use tch::{Device, Kind, Tensor};
 
 use crate::{
@@ -17,24 +24,56 @@ use crate::{
 };
 
 pub struct Data {
+    /// The steps that the run's filters let through.
     pub dataset: Dataset,
-    pub partition: Partition,
+    /// The spans of `dataset` that train.
+    pub train: Vec<Span>,
     pub mixture: Mixture,
+    pub record: TrainingRecord,
+    /// The corpora under the default filter, if the run's differs. Held-out steps always come from
+    /// those, so that runs with different filters are scored on the same play.
+    unfiltered: Option<Dataset>,
+    held_out: Vec<Span>,
+    /// One sentence on how the play was divided.
+    pub description: String,
+}
+
+/// What a model asks of its data.
+pub struct DataRequest<'a> {
+    pub corpora: &'a [PathBuf],
+    pub config: &'a DataConfig,
+    /// Flags of steps that the model cannot learn from at all.
+    pub unusable_flags: &'static [&'static str],
+    /// For the corpora's rate, the steps of a window to train on and of one to be judged by.
+    pub window_steps: &'a dyn Fn(Rate) -> [usize; 2],
+    pub lineage: Lineage<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Lineage<'a> {
+    /// A new run, with the record of any run that it begins from.
+    New(Option<&'a TrainingRecord>),
+    /// A run that has begun keeps to its own record.
+    Begun(&'a TrainingRecord),
 }
 
 impl Data {
-    /// GameWAM's.
-    pub fn open(corpora: &[PathBuf], config: &DataConfig, progress: &dyn Progress) -> Result<Self> {
-        Self::with_windows(corpora, config, |_| [window::STEPS; 2], progress)
-    }
-
-    /// `lengths` gives, for the corpora's rate, the steps of a window to train on and to be judged by.
-    pub fn with_windows(
+    /// Opens the data for GameWAM.
+    pub fn for_wam(
         corpora: &[PathBuf],
         config: &DataConfig,
-        lengths: impl FnOnce(Rate) -> [usize; 2],
+        lineage: Lineage,
         progress: &dyn Progress,
     ) -> Result<Self> {
+        let window_steps = &|_| [window::STEPS; 2];
+        Self::open(
+            &DataRequest { corpora, config, unusable_flags: &[], window_steps, lineage },
+            progress,
+        )
+    }
+
+    pub fn open(request: &DataRequest, progress: &dyn Progress) -> Result<Self> {
+        let DataRequest { corpora, config, unusable_flags, window_steps, lineage } = *request;
         let DataConfig { weights, clips, mode_balance, .. } = config;
         ensure!(
             weights.is_empty() || weights.len() == corpora.len(),
@@ -43,14 +82,40 @@ impl Data {
             corpora.len()
         );
         let names: Vec<_> = corpora.iter().map(|corpus| corpus.display().to_string()).collect();
-        let dataset = Dataset::open(corpora, &config.filter(), progress)?;
-        let [trained, judged] = lengths(dataset.rate);
-        let partition = Partition::of(&dataset, judged)
+        let default_filter = Filter { unusable_flags, ..Filter::default() };
+        let filter = Filter { unusable_flags, ..config.filter() };
+        let dataset = Dataset::open(corpora, &filter, progress)?;
+        dataset.describe_left_out().iter().for_each(|sentence| progress.note(sentence));
+        let [trained, judged] = window_steps(dataset.rate);
+        let unfiltered = (filter != default_filter).then(|| {
+            let filter = Filter { rate: Some(dataset.rate), ..default_filter };
+            Dataset::open(corpora, &filter, &Collected::default())
+        });
+        // If every step is flagged, only those that keep_flags lets through can be held out.
+        let unfiltered = unfiltered.transpose()?.filter(|it| Partition::of(it, judged).is_ok());
+        let reference = unfiltered.as_ref().unwrap_or(&dataset);
+        let partition = Partition::of(reference, judged)
             .with_context(|| format!("{} is too short to train on", names.join(", ")))?;
+        let record = match lineage {
+            Lineage::Begun(record) => record.clone(),
+            Lineage::New(parent) => {
+                let mut record = TrainingRecord::of(reference, &partition);
+                record.narrow_to(&dataset);
+                record.parent = parent.cloned().map(Box::new);
+                record
+            }
+        };
+        let train = record.trainable_in(&dataset, judged);
+        ensure!(
+            !train.is_empty(),
+            "the filters under [data] leave no {judged} consecutive steps of {} that are not held \
+             out; widen them",
+            names.join(", ")
+        );
         for (index, name) in names.iter().enumerate() {
             let is_its = |span: &Span| dataset.episodes[span.episode].corpus == index;
             let weight = weights.get(index);
-            if !partition.train.iter().any(is_its) && weight != Some(&0.0) {
+            if !train.iter().any(is_its) && weight != Some(&0.0) {
                 let reason = format!(
                     "{name} has nothing to train on: its play is held out, filtered out, too short, \
                      or in an earlier corpus too"
@@ -59,9 +124,21 @@ impl Data {
                 progress.warn(&reason);
             }
         }
+        let mut description = partition.describe(reference, count_steps(&train));
+        let held_out = record.unseen_within(reference, partition.held_out.clone());
+        let seen = count_steps(&partition.held_out) - count_steps(&held_out);
+        if seen > 0 {
+            description +=
+                &format!("; {seen} of those held out were trained on before, and are not scored");
+        }
         let balance = Balance { corpora: weights, clips: *clips, modes: *mode_balance };
-        let mixture = Mixture::new(&dataset, &partition.train, trained, balance);
-        Ok(Self { dataset, partition, mixture })
+        let mixture = Mixture::new(&dataset, &train, trained, balance);
+        Ok(Self { dataset, train, mixture, record, unfiltered, held_out, description })
+    }
+
+    /// The spans to judge the run by, with the data set that they are spans of.
+    pub fn held_out(&self) -> (&Dataset, &[Span]) {
+        (self.unfiltered.as_ref().unwrap_or(&self.dataset), &self.held_out)
     }
 
     /// Fails unless it is what a run with these fingerprints began with.
@@ -82,8 +159,8 @@ impl Data {
     }
 
     pub fn commonest(&self) -> Commonest {
-        let keys = self.dataset.steps_held(&self.partition.train);
-        let modes = count_modes(&self.dataset, &self.partition.train);
+        let keys = self.dataset.steps_held(&self.train);
+        let modes = count_modes(&self.dataset, &self.train);
         Commonest {
             key: keys.into_iter().max_by_key(|(_, count)| *count).map(|(key, _)| key.clone()),
             mode: Mode::gui_if(modes.gui > modes.gameplay),

@@ -3,7 +3,7 @@
 use std::{ops::Range, path::Path};
 
 use anyhow::Result;
-use playtrace_loader::{ActionLayout, Dataset, Draw, Position, Span, Windows};
+use playtrace_loader::{ActionLayout, Dataset, Draw, MOTION_AXES, Position, Row, Span, Windows};
 use playtrace_schemas::{Mode, progress::Progress};
 use tch::{Device, Kind, Tensor};
 
@@ -23,7 +23,7 @@ const NAMES: [&str; 3] = ["frames", "actions", "modes"];
 pub struct HeldOut {
     /// Bytes, `[N, FRAMES, side, side, 3]`.
     pub frames: Tensor,
-    /// `[N, 1 + ACTIONS, dimensions]` in raw units. The first is the step before the window, which
+    /// `[N, 1 + ACTIONS, dimensions]` in raw units, with NaN for unknown motion. The first is the step before the window, which
     /// only a baseline uses; at the start of an episode, that is a step with no input.
     actions: Tensor,
     /// `[N, 1 + ACTIONS]`, as by [`window::mode_number`].
@@ -53,7 +53,11 @@ impl HeldOut {
                 modes.push(window::mode_number(None));
             }
             for at in (Position { step: start.step - before, ..start }).onward(before + ACTIONS) {
-                actions.extend(layout.raw(dataset, at));
+                let mut action = layout.raw(dataset, at);
+                if !dataset.row(at).has_motion {
+                    action[..MOTION_AXES].fill(f32::NAN);
+                }
+                actions.extend(action);
                 modes.push(window::mode_number(dataset.row(at).mode));
             }
         }
@@ -106,7 +110,11 @@ impl HeldOut {
         let steps = values.chunks(values.len() / modes.len()).zip(modes);
         steps
             .map(|(values, mode)| Action {
-                values: values.into(),
+                values: values
+                    .iter()
+                    .map(|&value| if value.is_nan() { 0.0 } else { value })
+                    .collect(),
+                has_motion: !values[0].is_nan(),
                 mode: window::numbered_mode(mode),
             })
             .collect()
@@ -120,7 +128,7 @@ impl HeldOut {
         let latents = trained.autoencoder.encode(&frames.flatten(0, 1));
         let steps = windows.clone().flat_map(|window| self.steps(window).split_off(1));
         let conditions = self.conditions.map(|part| chosen(part).to_kind(Kind::Float));
-        let actions = Actions::of(steps.map(|step| (step.values, step.mode)), layout);
+        let actions = Actions::of(steps, layout);
         trained.model.batch((&latents, Some(newest)), &actions, &conditions)
     }
 }
@@ -129,16 +137,23 @@ impl HeldOut {
 #[derive(Clone, Debug)]
 pub struct Action {
     pub values: Vec<f32>,
+    /// False if the mouse's motion is unknown, and `values` has 0 for it.
+    pub has_motion: bool,
     pub mode: Option<Mode>,
 }
 
 impl Action {
+    pub fn at(at: Position, dataset: &Dataset, layout: &ActionLayout) -> Self {
+        let Row { has_motion, mode, .. } = *dataset.row(at);
+        Self { values: layout.raw(dataset, at), has_motion, mode }
+    }
+
     /// From what the model gave for some steps.
     pub fn decoded(actions: &Tensor, is_gui: &Tensor, layout: &ActionLayout) -> Vec<Self> {
         let decode = |(values, is_gui): (&[f32], f32)| {
             let (mut values, mode) = (values.to_vec(), Mode::gui_if(is_gui > 0.0));
             layout.denormalise(&mut values, mode);
-            Self { values, mode: Some(mode) }
+            Self { values, has_motion: true, mode: Some(mode) }
         };
         let actions = tensors::values(actions);
         actions.chunks(layout.dimensions()).zip(tensors::values(is_gui)).map(decode).collect()

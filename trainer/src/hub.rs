@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use playtrace_schemas::{document::write_atomically, folder, progress::Progress};
+use playtrace_schemas::{document::write_atomically, folder, progress::Progress, run::paths};
 
 const HUB: &str = "https://huggingface.co";
 
@@ -58,7 +58,7 @@ pub fn fetched(name: &str, files: &[&str], progress: &dyn Progress) -> Result<Pa
 
 /// A folder's whole path, or a name as it is. A relative path begins at `beside`.
 pub fn located(name: &str, beside: &Path) -> Result<String> {
-    let folder = std::path::absolute(beside.join(name))?;
+    let folder = paths::resolved(&beside.join(name))?;
     let is_path = folder.is_dir() || name.starts_with(['.', '/']);
     Ok(if is_path { folder.display().to_string() } else { name.into() })
 }

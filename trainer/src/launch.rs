@@ -1,6 +1,9 @@
 //! What torchrun, srun or mpirun tells each of a job's processes.
 
-use std::path::Path;
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    path::Path,
+};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::corpus::sha256_of;
@@ -90,10 +93,17 @@ impl Launch {
         );
         let attempt: Vec<String> = launcher.attempt.iter().filter_map(|it| variable(it)).collect();
         let attempt = attempt.join(".");
+        let (name, value) = launcher.one_machine;
+        let is_loopback = |host: String| {
+            host == "localhost" || host.parse::<IpAddr>().is_ok_and(|it| it.is_loopback())
+        };
+        let is_local = variable(name) == Some(value.map_or(size.to_string(), String::from))
+            || variable("MASTER_ADDR").is_some_and(is_loopback);
         let place = if let Some(host) = variable("MASTER_ADDR") {
             let port = u16::try_from(number("MASTER_PORT", USUAL_PORT)?).ok().filter(|&it| it > 0);
             let is_served = variable("TORCHELASTIC_USE_AGENT_STORE").as_deref() == Some("True");
             let port = port.context("MASTER_PORT must be from 1 to 65535")?;
+            let host = if is_local && !is_served { Ipv4Addr::LOCALHOST.to_string() } else { host };
             Place::Server { host, port, is_ours: rank == 0 && !is_served }
         } else {
             ensure!(
@@ -104,8 +114,6 @@ impl Launch {
             let name = format!(".playtrace-meeting-{}", &sha256_of(attempt.as_bytes())[..16]);
             Place::File(std::path::absolute(run)?.with_file_name(name))
         };
-        let (name, value) = launcher.one_machine;
-        let is_local = variable(name) == Some(value.map_or(size.to_string(), String::from));
         let meeting = Meeting { place, attempt, rank, size, is_local };
         Ok(Some(Self { meeting, local_rank: number(launcher.local_rank, rank)? }))
     }
@@ -147,11 +155,11 @@ mod tests {
     #[test]
     fn torchrun_within_srun_decides_and_serves_the_store() {
         let torchrun = "RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=4 MASTER_ADDR=first MASTER_PORT=9";
-        for (agent, is_ours) in [("True", false), ("False", true)] {
+        for (agent, host, is_ours) in [("True", "first", false), ("False", "127.0.0.1", true)] {
             let variables = format!("{SRUN} {torchrun} TORCHELASTIC_USE_AGENT_STORE={agent}");
             let Meeting { place, size, is_local, .. } =
                 launch(&variables).unwrap().unwrap().meeting;
-            assert_eq!(place, Place::Server { host: "first".into(), port: 9, is_ours });
+            assert_eq!(place, Place::Server { host: host.into(), port: 9, is_ours });
             assert_eq!((size, is_local), (4, true));
         }
     }
@@ -160,7 +168,7 @@ mod tests {
     fn the_first_process_of_mpich_serves_the_store() {
         let mpich = "PMI_SIZE=2 PMI_RANK=0 MPI_LOCALRANKID=0 MPI_LOCALNRANKS=2 MASTER_ADDR=first";
         let Meeting { place, is_local, .. } = launch(mpich).unwrap().unwrap().meeting;
-        assert_eq!(place, Place::Server { host: "first".into(), port: 29500, is_ours: true });
+        assert_eq!(place, Place::Server { host: "127.0.0.1".into(), port: 29500, is_ours: true });
         assert!(is_local);
     }
 

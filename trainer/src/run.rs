@@ -10,6 +10,7 @@ use playtrace_schemas::{
     document::{Document, write_atomically},
     run::{
         AUTOENCODER_FILE, CACHE_FOLDER, Family, HELD_OUT_FILE, Header, METRICS_FILE, MODEL_FILE,
+        TASKS_FILE, paths,
     },
 };
 use serde::{Deserialize, Serialize};
@@ -82,6 +83,21 @@ impl Document for Manifest {
     const FILE: &'static str = Header::FILE;
     const FORMAT: &'static str = Header::FORMAT;
     const VERSION: u32 = Header::VERSION;
+    const CHECKSUM_SINCE: Option<u32> = Header::CHECKSUM_SINCE;
+}
+
+/// The `run.json` of any kind of model.
+pub trait RunManifest: Document + Clone {
+    /// Each name in it that may be a folder's. They are absolute in memory, and relative on disk.
+    fn paths(&mut self) -> Vec<&mut String>;
+}
+
+impl RunManifest for Manifest {
+    fn paths(&mut self) -> Vec<&mut String> {
+        let text_encoder = self.text.as_mut().map(|text| &mut text.encoder);
+        let others = [self.init.as_mut(), text_encoder, Some(&mut self.config.text.encoder)];
+        self.header.corpora.iter_mut().chain(others.into_iter().flatten()).collect()
+    }
 }
 
 pub struct Run<M = Manifest> {
@@ -106,10 +122,22 @@ impl Run {
     }
 }
 
-impl<M: Document> Run<M> {
+impl<M: RunManifest> Run<M> {
     pub fn open(folder: &Path) -> Result<Self> {
         Family::of_run(folder)?;
-        Ok(Self { folder: folder.into(), manifest: M::read(folder)? })
+        let mut manifest = M::read(folder)?;
+        for path in manifest.paths() {
+            *path = paths::loaded(path, folder)?;
+        }
+        Ok(Self { folder: folder.into(), manifest })
+    }
+
+    pub fn write_manifest(&self) -> Result<()> {
+        let mut manifest = self.manifest.clone();
+        for path in manifest.paths() {
+            *path = paths::stored(path, &self.folder)?;
+        }
+        manifest.write(&self.folder)
     }
 }
 
@@ -152,7 +180,7 @@ impl<M> Run<M> {
     }
 
     pub fn tasks(&self) -> PathBuf {
-        self.folder.join("tasks.safetensors")
+        self.folder.join(TASKS_FILE)
     }
 
     pub fn held_out(&self) -> PathBuf {

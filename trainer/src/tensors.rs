@@ -4,33 +4,21 @@ use std::{
     borrow::Cow,
     cell::OnceCell,
     collections::HashMap,
-    fs::File,
     ops::Range,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
-use playtrace_schemas::document::write_atomically;
-use rayon::prelude::*;
-use safetensors::{Dtype, SafeTensorError, SafeTensors, View, serialize_to_file};
+use playtrace_schemas::run::tensor_file::{self, damaged};
+use safetensors::{Dtype, SafeTensors, View};
 use tch::{Device, Kind, Tensor};
 
 pub type Named = Vec<(String, Tensor)>;
 
-/// In a file's metadata. Older runs and other people's weights have none.
-const CHECKSUM: &str = "playtrace_checksum";
-
 pub fn save(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
-    let views = tensors.iter().map(|(name, tensor)| Ok((name, Outgoing::of(tensor)?)));
-    let views = views.collect::<Result<Vec<_>>>()?;
-    let sum: u64 = views.iter().map(|(name, view)| checksum(name, view)).sum();
-    let metadata = Some([(CHECKSUM.into(), sum.to_string())].into());
-    write_atomically(path, |partial| match serialize_to_file(views, &metadata, partial) {
-        Err(SafeTensorError::IoError(cause)) => Err(cause.into()),
-        outcome => Ok(outcome?),
-    })
-    .with_context(|| format!("cannot write {}", path.display()))
+    let views = tensors.iter().map(|(name, tensor)| Ok((name.as_str(), Outgoing::of(tensor)?)));
+    tensor_file::write(path, views.collect::<Result<_>>()?)
 }
 
 /// Leaves its device only for as long as it is being written.
@@ -65,11 +53,6 @@ impl View for Outgoing<'_> {
     }
 }
 
-fn checksum(name: &str, view: &impl View) -> u64 {
-    let label = format!("{name} {:?} {:?}", view.dtype(), view.shape());
-    crc32c::crc32c_append(crc32c::crc32c(label.as_bytes()), &view.data()).into()
-}
-
 /// A tensor is held in memory only when it is asked for: a large model's checkpoint is tens of gigabytes.
 pub struct TensorFile {
     path: PathBuf,
@@ -96,19 +79,13 @@ impl Stored {
 
 impl TensorFile {
     pub fn open(path: &Path) -> Result<Self> {
-        Self::map(path).with_context(|| damaged(path))
+        let bytes = tensor_file::open(path)?;
+        Self::index(path, bytes).with_context(|| damaged(path))
     }
 
-    fn map(path: &Path) -> Result<Self> {
-        // SAFETY: these files are replaced whole, and never changed in place.
-        let bytes = unsafe { Mmap::map(&File::open(path)?) }?;
-        let (_, header) = SafeTensors::read_metadata(&bytes)?;
+    fn index(path: &Path, bytes: Mmap) -> Result<Self> {
         let file = SafeTensors::deserialize(&bytes)?;
         let views = file.tensors();
-        if let Some(stored) = header.metadata().as_ref().and_then(|all| all.get(CHECKSUM)) {
-            let sum: u64 = views.par_iter().map(|(name, view)| checksum(name, view)).sum();
-            ensure!(*stored == sum.to_string(), "its checksum does not match");
-        }
         let mut tensors = HashMap::new();
         for (name, view) in views {
             let start = view.data().as_ptr().addr() - bytes.as_ptr().addr();
@@ -158,10 +135,6 @@ impl TensorFile {
         }
         Ok(())
     }
-}
-
-fn damaged(path: &Path) -> String {
-    format!("{} is missing or damaged; restore it from a copy, or train again", path.display())
 }
 
 /// All of a tensor's values, in order.

@@ -60,8 +60,12 @@ fn it_plays_only_while_the_game_has_focus_and_lets_go_however_it_ends() {
 
     let mut player = start("by-signal");
     await_keys(true);
+    player.suspend(true).unwrap();
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    player.suspend(false).unwrap();
     ask_to_quit(&mut player.0);
-    ends_well(player);
+    let report = ends_well(player);
+    assert!(report["missed_steps"].as_u64() >= Some(35), "{report}");
 
     let player = start("by-closing");
     await_keys(true);

@@ -122,6 +122,9 @@ impl Header {
             recorder_version: env!("CARGO_PKG_VERSION").into(),
             stepped: true,
             state_slots: state,
+            chats: Vec::new(),
+            masks: Vec::new(),
+            played_by_model: false,
         })
     }
 }

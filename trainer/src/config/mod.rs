@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use playtrace_loader::Filter;
 use playtrace_schemas::Size;
+use playtrace_schemas::corpus::flag;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -135,6 +136,13 @@ pub struct DataConfig {
     pub games: Vec<String>,
     pub testers: Vec<String>,
     pub skip_flags: Vec<String>,
+    #[serde(default = "all_flags_kept")]
+    pub keep_flags: Vec<String>,
+}
+
+/// Runs before version 3 left out only what `skip_flags` named.
+fn all_flags_kept() -> Vec<String> {
+    flag::left_out_by_default().map(String::from).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -287,8 +295,8 @@ impl DataConfig {
     }
 
     pub fn filter(&self) -> Filter {
-        let Self { games, testers, skip_flags, .. } = self.clone();
-        Filter { games, testers, skip_flags }
+        let Self { games, testers, skip_flags, keep_flags, .. } = self.clone();
+        Filter { games, testers, skip_flags, keep_flags, ..Filter::default() }
     }
 }
 

@@ -51,7 +51,7 @@ pub fn save(run: &Run, first_frames: &Tensor, futures: [&[Future]; 3]) -> Result
     }
     sheet.save(&run.folder.join(EXAMPLE_FRAMES_FILE))?;
 
-    let step = |Action { values, mode }: &Action| {
+    let step = |Action { values, mode, .. }: &Action| {
         let (axes, keys) = values.split_at(layout.continuous());
         let held = layout.keys.iter().zip(keys).filter(|(_, value)| **value > 0.0);
         let held = held.map(|(key, _)| key.clone()).collect();

@@ -12,11 +12,13 @@ use anyhow::{Context, Result, ensure};
 use playtrace_loader::{ActionLayout, Dataset, Filter};
 use playtrace_schemas::{
     PerMode, Rate,
+    corpus::sha256_of,
     document::write_atomically,
     progress::Progress,
-    run::{PREDICTIONS_FILE, SCORES_FILE},
+    run::{PREDICTIONS_FILE, SCORES_FILE, paths},
 };
 use serde::Serialize;
+use serde_json::Value;
 use tch::{Kind, Tensor};
 
 use crate::{
@@ -24,6 +26,7 @@ use crate::{
     held_out::{Action, HeldOut},
     random::{self, Purpose, stream},
     run::{Manifest, Run, Trained},
+    tensors,
     wam::{
         Denoising, Plans,
         window::{self, ACTIONS, BLOCK, FRAMES, FRAMES_PER_LATENT, PLANS, STEPS_PER_FRAME},
@@ -39,6 +42,8 @@ pub struct Evaluation {
     pub step: u64,
     /// What was scored, if not the run's own held-out windows.
     pub corpus: Option<String>,
+    /// A hash of the frames that were scored. Only scores with the same one can be compared.
+    pub scored_on: String,
     pub windows: usize,
     /// The scored steps of each mode. Windows may overlap, and each counts.
     pub steps: PerMode<usize>,
@@ -114,6 +119,7 @@ pub fn evaluate(
     let evaluation = Evaluation {
         step: trained.step,
         corpus: corpus.map(|corpus| corpus.display().to_string()),
+        scored_on: digest_of_frames(&held_out.frames),
         windows: real.len(),
         steps: PerMode::from_fn(|mode| modes.clone().filter(|found| *found == Some(mode)).count()),
         model: score(&predicted, &real),
@@ -125,12 +131,25 @@ pub fn evaluate(
         autoencoder_psnr: score(&reconstructed, &real).video_psnr,
         picture: picture.display().to_string(),
     };
-    save_json(&run.folder.join(SCORES_FILE), &evaluation)?;
+    save_json(&run.folder, &run.folder.join(SCORES_FILE), &evaluation)?;
     Ok(evaluation)
 }
 
-pub(crate) fn save_json(path: &Path, result: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_string_pretty(result)? + "\n";
+pub(crate) fn digest_of_frames(frames: &Tensor) -> String {
+    sha256_of(&tensors::bytes(frames))[..16].into()
+}
+
+/// Stores a result in a run, with the paths in it as the run stores them.
+pub(crate) fn save_json(run: &Path, path: &Path, result: &impl Serialize) -> Result<()> {
+    let mut result = serde_json::to_value(result)?;
+    for (field, value) in result.as_object_mut().into_iter().flatten() {
+        let Value::String(name) = value else { continue };
+        if ["corpus", "picture"].contains(&field.as_str()) {
+            *name = paths::resolved(name.as_ref())?.display().to_string();
+        }
+        *name = paths::stored(name, run)?;
+    }
+    let json = serde_json::to_string_pretty(&result)? + "\n";
     write_atomically(path, |partial| Ok(fs_err::write(partial, json)?))
 }
 
@@ -149,7 +168,8 @@ fn held_out(
         );
         return HeldOut::load(&run.held_out());
     };
-    let (dataset, name) = (other_play(corpus, (*rate, layout), progress)?, corpus.display());
+    let (dataset, name) =
+        (other_play(corpus, &Filter::default(), *rate, layout, progress)?, corpus.display());
     let unseen = trained_on.unseen_in(&dataset);
     HeldOut::collect(run, &dataset, &unseen, &trained.autoencoder, progress)?.with_context(|| {
         format!(
@@ -162,10 +182,13 @@ fn held_out(
 /// A corpus to judge a run by.
 pub(crate) fn other_play(
     corpus: &Path,
-    (rate, layout): (Rate, &ActionLayout),
+    filter: &Filter,
+    rate: Rate,
+    layout: &ActionLayout,
     progress: &dyn Progress,
 ) -> Result<Dataset> {
-    let dataset = Dataset::open(&[PathBuf::from(corpus)], &Filter::default(), progress)?;
+    let dataset = Dataset::open(&[PathBuf::from(corpus)], filter, progress)?;
+    dataset.describe_left_out().iter().for_each(|sentence| progress.note(sentence));
     let name = corpus.display();
     ensure!(
         dataset.rate == rate,
@@ -248,7 +271,7 @@ fn constant_future(Manifest { layout, commonest, .. }: &Manifest, picture: &Tens
         values[layout.continuous() + index] = 1.0;
     }
     Future {
-        actions: vec![Action { values, mode: Some(commonest.mode) }; ACTIONS],
+        actions: vec![Action { values, has_motion: true, mode: Some(commonest.mode) }; ACTIONS],
         frames: picture.expand([FRAMES as i64 - 1, -1, -1, -1], false),
     }
 }

@@ -37,6 +37,9 @@ impl Scores {
             .flat_map(|(a, b)| [(a, b), (b, a)])
             .filter(|(one, _)| **one > 0.0);
         let miss = |(predicted, real): (&f32, &f32)| f64::from((predicted - real).abs());
+        let motions = steps().filter(|(_, real)| real.has_motion).flat_map(|(predicted, real)| {
+            predicted.values.iter().zip(&real.values).take(MOTION_AXES)
+        });
         let modes = steps().filter(|(_, real)| real.mode.is_some());
         let squared_errors = windows().map(|(predicted, real)| {
             let error = predicted.frames.to_kind(Kind::Float) - real.frames.to_kind(Kind::Float);
@@ -46,7 +49,7 @@ impl Scores {
             |squared_error: f64| (10.0 * (255.0 * 255.0 / squared_error).log10()).min(HIGHEST_PSNR);
         Self {
             key_f1: mean(presses.map(|(_, other)| f64::from(*other > 0.0))),
-            motion_error: mean(values(0, MOTION_AXES).map(miss)).unwrap_or(0.0),
+            motion_error: mean(motions.map(miss)).unwrap_or(0.0),
             pad_error: mean(values(MOTION_AXES, continuous - MOTION_AXES).map(miss)),
             mode_accuracy: mean(
                 modes.map(|(predicted, real)| f64::from(predicted.mode == real.mode)),
@@ -72,7 +75,9 @@ mod tests {
     #[test]
     fn scores_are_as_worked_by_hand() {
         let future = |steps: [([f32; 4], _); 3], shade: f32| Future {
-            actions: steps.map(|(values, mode)| Action { values: values.into(), mode }).into(),
+            actions: steps
+                .map(|(values, mode)| Action { values: values.into(), has_motion: true, mode })
+                .into(),
             frames: Tensor::from_slice(&[shade]),
         };
         let real = future(

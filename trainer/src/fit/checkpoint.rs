@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
+use playtrace_schemas::run::tensor_file::AVERAGE_PREFIX;
 use tch::Tensor;
 
 use super::Job;
 use crate::{
-    adamw::{AVERAGE_PREFIX, AdamW},
+    adamw::AdamW,
     tensors::{self, Named, TensorFile},
 };
 

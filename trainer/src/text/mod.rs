@@ -61,12 +61,7 @@ impl Text {
             (NONE, _) => Ok(None),
             (AUTO, Some(parent)) => of(&parent.encoder).map(Some),
             (AUTO, None) if !mixture.has_differing_tasks => Ok(None),
-            (AUTO, None) => {
-                let warn = |cause: &anyhow::Error| {
-                    progress.warn(&format!("the tasks differ, and will be ignored: {cause:#}"))
-                };
-                Ok(of(DEFAULT_ENCODER).inspect_err(warn).ok())
-            }
+            (AUTO, None) => of(DEFAULT_ENCODER).map(Some),
             (name, _) => of(name).map(Some),
         }
     }
@@ -108,7 +103,7 @@ impl Text {
 
     fn reopen(&self, progress: &dyn Progress) -> Result<Bert> {
         let remedy = "new words need the run's encoder; give a task that it was trained on, or \
-                      put the encoder's folder under \"text\" in its run.json";
+                      put the encoder back where its run.json says";
         let (bert, sha256) = open(&self.encoder, progress).context(remedy)?;
         ensure!(sha256 == self.sha256, "{} has changed since training; {remedy}", self.encoder);
         Ok(bert)

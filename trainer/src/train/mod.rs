@@ -14,7 +14,7 @@ use playtrace_loader::Windows;
 use playtrace_schemas::{
     folder::WriteLock,
     progress::Progress,
-    run::{Family, Metrics, read_metrics},
+    run::{Family, Metrics, bytes_of_play, read_metrics},
 };
 use playtrace_torch::{allow_tf32, upload};
 use rand::RngExt;
@@ -76,6 +76,8 @@ pub struct TrainReport {
     /// Of a world model, on frames that it did not learn from if there are any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokenizer: Option<Fidelity>,
+    /// The size of the real frames and input that the run's folder holds.
+    pub bytes_of_play: u64,
     pub first_metrics: Option<Metrics>,
     pub last_metrics: Option<Metrics>,
 }
@@ -124,6 +126,7 @@ impl TrainReport {
             utilisation: speed.map(|speed| speed.utilisation),
             peak_bytes: device.peak_memory(),
             tokenizer: None,
+            bytes_of_play: bytes_of_play(&run.folder),
             first_metrics: metrics.first().cloned(),
             last_metrics: metrics.last().cloned(),
         })
@@ -156,20 +159,15 @@ fn prepare(
     if !run.held_out().exists() {
         let autoencoder =
             Autoencoder::load(&config.autoencoder, &run.autoencoder(), device.device)?;
-        let held_out = HeldOut::collect(
-            &run,
-            &data.dataset,
-            &data.partition.held_out,
-            &autoencoder,
-            progress,
-        )?;
+        let (dataset, spans) = data.held_out();
+        let held_out = HeldOut::collect(&run, dataset, spans, &autoencoder, progress)?;
         held_out.map_or(Ok(()), |held_out| held_out.save(&run.held_out()))?;
     }
     Ok((lock, run, data))
 }
 
 fn describe(manifest: &Manifest, data: &Data, progress: &dyn Progress) {
-    progress.note(&data.partition.describe(&data.dataset));
+    progress.note(&data.description);
     if data.mixture.clip_share > 0.0 {
         progress.note(&format!("event clips are {:.0}% of that", 100.0 * data.mixture.clip_share));
     }
@@ -198,7 +196,7 @@ fn first_model(run: &Run, device: Device, progress: &dyn Progress) -> Result<Wam
 
 fn train_autoencoder(run: &Run, data: &Data, device: Device, control: Control) -> Result<()> {
     let (config, seed) = (&run.manifest.config, run.manifest.header.seed);
-    let steps = Windows::within(&data.partition.train, 1).spread(config.autoencoder.frames);
+    let steps = Windows::within(&data.train, 1).spread(config.autoencoder.frames);
     let frames = pictures(&data.dataset, &steps, config.picture)?;
     let mut autoencoder = Autoencoder::new(&config.autoencoder, seed, device);
     let training = config.autoencoder.training;

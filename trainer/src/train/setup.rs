@@ -3,22 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use playtrace_loader::{ActionLayout, StateLayout, TrainingRecord};
+use playtrace_loader::{ActionLayout, StateLayout};
 use playtrace_schemas::{
-    document::Document,
     folder::{self, Holds, WriteLock},
     progress::Progress,
-    run::{Family, Header},
+    run::{Family, Header, paths},
 };
 
 use super::TrainOptions;
 use crate::{
     Team,
     config::{Compute, Config, DEFAULT_PRESET, Settings},
-    data::Data,
+    data::{Data, Lineage},
     fit::checkpoint_step,
     init::Parent,
-    run::{Manifest, Run},
+    run::{Manifest, Run, RunManifest},
     tensors::TensorFile,
     text::Text,
 };
@@ -45,7 +44,7 @@ pub fn family(options: &TrainOptions) -> Result<Family> {
 }
 
 /// Locks the folder of the run that `settle` gives, and writes its manifest.
-pub fn claim<M: Document>(
+pub fn claim<M: RunManifest>(
     options: &TrainOptions,
     settle: impl FnOnce() -> Result<(Run<M>, Data)>,
 ) -> Result<(WriteLock, Run<M>, Data)> {
@@ -54,7 +53,7 @@ pub fn claim<M: Document>(
     let (run, data) = settle()?;
     let lock = WriteLock::take(&run.folder)?;
     expect_no_run()?;
-    run.manifest.write(&run.folder)?;
+    run.write_manifest()?;
     Ok((lock, run, data))
 }
 
@@ -98,22 +97,23 @@ fn plan(options: &TrainOptions, processes: usize, progress: &dyn Progress) -> Re
     config.training.steps = options.steps.unwrap_or(config.training.steps);
     parent.iter().try_for_each(|parent| parent.check(&config))?;
 
-    let data = Data::open(&options.corpora, &config.data, progress)?;
-    let Data { dataset, partition, mixture } = &data;
+    let lineage = Lineage::New(inherited.map(|run| &run.trained_on));
+    let data = Data::for_wam(&options.corpora, &config.data, lineage, progress)?;
+    let Data { dataset, train, mixture, record, .. } = &data;
     let parents_text = inherited.and_then(|run| run.text.as_ref());
-    let state_spans = if config.state.enabled { &partition.train[..] } else { &[] };
+    let state_spans = if config.state.enabled { &train[..] } else { &[] };
     let manifest = Manifest {
         header: header(options, Family::Wam, preset, config.training.steps)?,
         init: options.init.as_deref().map(absolute).transpose()?,
         rate: dataset.rate,
         corpus_size: Some(dataset.size),
-        layout: ActionLayout::fit(dataset, &partition.train, config.model.per_mode_heads),
+        layout: ActionLayout::fit(dataset, train, config.model.per_mode_heads),
         state: StateLayout::fit(dataset, state_spans),
         text: Text::choose(&config.text.encoder, mixture, parents_text, progress)?,
         commonest: data.commonest(),
         data_fingerprint: dataset.fingerprint.clone(),
         mixture_fingerprint: Some(mixture.fingerprint()),
-        trained_on: TrainingRecord::of(dataset, partition),
+        trained_on: record.clone(),
         config,
         processes,
     };
@@ -129,7 +129,7 @@ fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)
 }
 
 /// With the step of its checkpoint.
-pub fn resumed<M: Document>(options: &TrainOptions) -> Result<(Run<M>, u64)> {
+pub fn resumed<M: RunManifest>(options: &TrainOptions) -> Result<(Run<M>, u64)> {
     folder::expect(
         &options.out,
         Holds::Run,
@@ -179,6 +179,10 @@ pub fn amend<C: Settings>(
     if !options.corpora.is_empty() {
         header.corpora = all_absolute(&options.corpora)?;
     }
+    ensure!(
+        !header.corpora.is_empty(),
+        "{out} was exported, and cannot be resumed; begin a new run from it with --init"
+    );
     progress.note(&format!("resuming from step {done} of {}", header.steps));
     Ok(())
 }
@@ -186,13 +190,14 @@ pub fn amend<C: Settings>(
 fn data_of(run: &Run, progress: &dyn Progress) -> Result<Data> {
     let Manifest { header, config, data_fingerprint, mixture_fingerprint, .. } = &run.manifest;
     let corpora: Vec<PathBuf> = header.corpora.iter().map(PathBuf::from).collect();
-    let data = Data::open(&corpora, &config.data, progress)?;
+    let lineage = Lineage::Begun(&run.manifest.trained_on);
+    let data = Data::for_wam(&corpora, &config.data, lineage, progress)?;
     data.expect_same((data_fingerprint, mixture_fingerprint.as_deref()), &run.folder, header)?;
     Ok(data)
 }
 
 pub fn absolute(path: &Path) -> Result<String> {
-    Ok(folder::absolute(path)?.display().to_string())
+    Ok(paths::resolved(path)?.display().to_string())
 }
 
 fn all_absolute(paths: &[PathBuf]) -> Result<Vec<String>> {

@@ -10,6 +10,7 @@ use crate::{
     data::{Data, conditions, cycles_before, past_steps, pictures},
     fit::Pass,
     frame_cache::FrameCache,
+    held_out::Action,
     random::{Purpose, stream},
     run::Manifest,
     wam::{
@@ -71,10 +72,7 @@ impl Supply<'_> {
         Ok(Prepared {
             frames: frames.unflatten(0, [draws.len() as i64, -1]),
             newest: pixels.map(|pixels| pixels.gather(dataset, &newest)).transpose()?,
-            actions: Actions::of(
-                steps.map(|at| (layout.raw(dataset, at), dataset.row(at).mode)),
-                layout,
-            ),
+            actions: Actions::of(steps.map(|at| Action::at(at, dataset, layout)), layout),
             conditions: conditions(dataset, draws, manifest, tasks.as_ref()),
             chance: Chance::draw((config, manifest.shape()), &mut shared, windows),
             totals,

@@ -9,7 +9,7 @@ use super::{
     Cycle, Wam,
     window::{self, BLOCK, BLOCKS, FRAMES, PLANS, STATES},
 };
-use crate::tensors;
+use crate::{held_out::Action, tensors};
 
 /// What a window has besides its own frames. Each is `None` if the model does without.
 #[derive(Default)]
@@ -50,30 +50,32 @@ pub struct Batch {
     pub actions: Tensor,
     /// `[B, BLOCKS, BLOCK, 1]`, as by [`window::mode_number`].
     pub modes: Tensor,
+    /// `[B, BLOCKS, BLOCK, 1]`: 1 where the mouse's motion is known, and 0 elsewhere.
+    pub has_motion: Tensor,
     pub task: Option<Tensor>,
     pub state: Option<Tensor>,
     /// `[B, S, 4, T, values]`, oldest first, and how many of the newest are real.
     pub segments: Option<(Tensor, Vec<usize>)>,
 }
 
-/// Those of a [`Batch`], with its modes, on the CPU.
-pub struct Actions([Tensor; 2]);
+/// Those of a [`Batch`], with its `modes` and `has_motion`, on the CPU.
+pub struct Actions([Tensor; 3]);
 
 impl Actions {
     /// From raw actions, window after window.
-    pub fn of(
-        steps: impl Iterator<Item = (Vec<f32>, Option<Mode>)>,
-        layout: &ActionLayout,
-    ) -> Self {
-        let (mut actions, mut modes) = (Vec::new(), Vec::new());
-        for (mut action, mode) in steps {
+    pub fn of(steps: impl Iterator<Item = Action>, layout: &ActionLayout) -> Self {
+        let (mut actions, mut modes, mut with_motion) = (Vec::new(), Vec::new(), Vec::new());
+        for Action { values: mut action, has_motion, mode } in steps {
+            with_motion.push(f32::from(has_motion));
             layout.normalise(&mut action, mode.unwrap_or(Mode::Gameplay));
             actions.extend(action);
             modes.push(window::mode_number(mode));
         }
-        Self([(actions, layout.dimensions()), (modes, 1)].map(|(values, width)| {
-            Tensor::from_slice(&values).view([-1, BLOCKS as i64, BLOCK as i64, width as i64])
-        }))
+        Self([(actions, layout.dimensions()), (modes, 1), (with_motion, 1)].map(
+            |(values, width)| {
+                Tensor::from_slice(&values).view([-1, BLOCKS as i64, BLOCK as i64, width as i64])
+            },
+        ))
     }
 }
 
@@ -87,7 +89,7 @@ impl Wam {
     ) -> Batch {
         let stride = self.config.model.frame_stride;
         let upload = |tensor: &Tensor| upload(tensor, self.params.device);
-        let [actions, modes] = actions.0.each_ref().map(upload);
+        let [actions, modes, has_motion] = actions.0.each_ref().map(upload);
         let latents = upload(latents).unflatten(0, [-1, FRAMES as i64]);
         let Conditions { task, state, past, .. } = conditions.map(upload);
         let segments = past.zip(conditions.cycles.as_ref()).map(|(past, cycles)| {
@@ -100,6 +102,7 @@ impl Wam {
             newest: newest.map(|frames| upload(&frames).unflatten(0, [-1, PLANS as i64])),
             actions,
             modes,
+            has_motion,
             task,
             state,
             segments,

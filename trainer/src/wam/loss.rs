@@ -1,5 +1,6 @@
 //! What training lowers.
 
+use playtrace_loader::MOTION_AXES;
 use rand::{RngExt, SeedableRng};
 use tch::{Kind, Reduction, Tensor};
 
@@ -40,7 +41,8 @@ impl Totals {
 
 impl Wam {
     /// In the order of [`LOSS_NAMES`]. Each part is a mean over its own dimensions, so that two
-    /// axes of motion weigh as much as twenty keys. Steps of unknown mode teach no action.
+    /// axes of motion weigh as much as twenty keys. Steps of unknown mode teach no action, and those
+    /// of unknown motion teach nothing of the mouse.
     pub fn losses<'a>(
         &'a self,
         batch: &Batch,
@@ -78,7 +80,10 @@ impl Wam {
             (errors * &known).sum(Kind::Float) / (totals.steps.max(1.0) * dimensions)
         };
         let errors = (output.routed(&modes.gt(0.0)) - velocity).square() * weight(&action.sigma);
-        let motion = over_known(&errors.slice(3, 0, self.shape.continuous, 1));
+        let mouse = errors.slice(3, 0, MOTION_AXES as i64, 1)
+            * self.of_plans(&batch.has_motion, &all_plans);
+        let pad = errors.slice(3, MOTION_AXES as i64, self.shape.continuous, 1);
+        let motion = over_known(&Tensor::cat(&[mouse, pad], 3));
         let keys = over_known(&errors.slice(3, self.shape.continuous, None, 1));
         let mode = over_known(&output.gui_logit.binary_cross_entropy_with_logits::<Tensor>(
             &modes.clamp_min(0.0),
@@ -136,6 +141,7 @@ fn thinned(batch: &Batch, keeps: &Tensor) -> Batch {
         newest: batch.newest.as_ref().map(Tensor::shallow_clone),
         actions: batch.actions.shallow_clone(),
         modes: batch.modes.shallow_clone(),
+        has_motion: batch.has_motion.shallow_clone(),
         segments: None,
     }
 }

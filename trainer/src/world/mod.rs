@@ -21,12 +21,18 @@ use anyhow::{Context, Result, ensure};
 use playtrace_loader::TrainingRecord;
 use playtrace_schemas::{
     Rate, Size,
+    corpus::flag,
     document::Document,
     run::{Family, Header},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{ChosenDevice, fit::checkpoint_step, params::Params, run::Run};
+use crate::{
+    ChosenDevice,
+    fit::checkpoint_step,
+    params::Params,
+    run::{Run, RunManifest},
+};
 use actions::Actions;
 use config::Config;
 pub use eval::{Beside, Encoder, Evaluation};
@@ -35,6 +41,9 @@ pub use policy::Policy;
 pub use tokenizer::Fidelity;
 use tokenizer::Tokenizer;
 pub(crate) use training::{estimate, train};
+
+/// A world model is told each whole action, so it cannot use a step that lacks a part of one.
+const UNUSABLE_FLAGS: [&str; 2] = [flag::MISSING_INPUT, flag::POINTER_MOTION];
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Manifest {
@@ -56,6 +65,14 @@ impl Document for Manifest {
     const FILE: &'static str = Header::FILE;
     const FORMAT: &'static str = Header::FORMAT;
     const VERSION: u32 = Header::VERSION;
+    const CHECKSUM_SINCE: Option<u32> = Header::CHECKSUM_SINCE;
+}
+
+impl RunManifest for Manifest {
+    fn paths(&mut self) -> Vec<&mut String> {
+        let others = self.init.iter_mut().chain([&mut self.config.tokenizer.encoder]);
+        self.header.corpora.iter_mut().chain(others).collect()
+    }
 }
 
 impl Manifest {

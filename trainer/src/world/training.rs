@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_loader::{Position, TrainingRecord, Windows};
+use playtrace_loader::{Position, Windows};
 use playtrace_schemas::{folder::WriteLock, progress::Progress, run::Family};
 use playtrace_torch::{allow_tf32, upload};
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Actions, Config, Fidelity, Manifest, Model, Tokenizer,
+    Actions, Config, Fidelity, Manifest, Model, Tokenizer, UNUSABLE_FLAGS,
     clips::{Clips, frame_steps},
     model::{Batch, CHANCES, LOSS_NAMES},
     tokenizer::{self, Perceptual},
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     ChosenDevice, Estimate, Speed, Team, TrainOptions, TrainReport,
     config::{Compute, DEFAULT_PRESET, Precision, Settings},
-    data::{Data, pictures},
+    data::{Data, DataRequest, Lineage, pictures},
     fit::{Control, Job, Pass},
     frame_cache::FrameCache,
     params::Params,
@@ -103,14 +103,15 @@ fn prepare(
         Ok((run, data))
     })?;
     allow_tf32(run.manifest.config.compute.precision != Precision::F32)?;
-    control.progress.note(&data.partition.describe(&data.dataset));
+    control.progress.note(&data.description);
     match run.manifest.init.as_ref().filter(|_| !run.checkpoint().exists()) {
         Some(parent) => run.inherit_autoencoder(Path::new(parent))?,
         None if run.autoencoder().exists() || run.checkpoint().exists() => {}
         None => tokenizer::train(&run, &data, device.device, control)?,
     }
     if !run.held_out().exists() {
-        let clips = Clips::collect(&run.manifest, &data.dataset, &data.partition.held_out)?;
+        let (dataset, spans) = data.held_out();
+        let clips = Clips::collect(&run.manifest, dataset, spans)?;
         clips.map_or(Ok(()), |clips| clips.save(&run.held_out()))?;
     }
     Ok((lock, run, data))
@@ -146,50 +147,49 @@ fn settle(
     config.training.steps = options.steps.unwrap_or(config.training.steps);
     parent.iter().try_for_each(|parent| check_fit(parent, &config))?;
 
-    let data = open_data(&options.corpora, &config, progress)?;
-    if parent.is_none()
-        && config.tokenizer.perceptual > 0.0
-        && let Err(cause) = Perceptual::open(&config.tokenizer.encoder, Device::Cpu, progress)
-    {
-        // Only what nobody asked for may be done without.
-        let usual = Config::preset(preset)?.tokenizer;
-        if (&config.tokenizer.encoder, config.tokenizer.perceptual)
-            != (&usual.encoder, usual.perceptual)
-        {
-            return Err(cause);
-        }
-        progress.warn(&format!("the tokenizer will have no perceptual loss: {cause:#}"));
-        config.tokenizer.perceptual = 0.0;
+    let lineage = Lineage::New(inherited.map(|run| &run.trained_on));
+    let data = open_data(&options.corpora, &config, lineage, progress)?;
+    if parent.is_none() && config.tokenizer.perceptual > 0.0 {
+        // A failed download must end the command before any folder is made.
+        Perceptual::open(&config.tokenizer.encoder, Device::Cpu, progress)?;
     }
-    let Data { dataset, partition, mixture } = &data;
+    let Data { dataset, train, mixture, record, .. } = &data;
     let manifest = Manifest {
         header: setup::header(options, family, preset, config.training.steps)?,
         init: options.init.as_deref().map(setup::absolute).transpose()?,
         processes,
         rate: dataset.rate,
         corpus_size: dataset.size,
-        actions: Actions::fit(
-            dataset,
-            &partition.train,
-            config.stride(dataset.rate),
-            config.model.bins,
-        ),
+        actions: Actions::fit(dataset, train, config.stride(dataset.rate), config.model.bins),
         data_fingerprint: dataset.fingerprint.clone(),
         mixture_fingerprint: mixture.fingerprint(),
-        trained_on: TrainingRecord::of(dataset, partition),
+        trained_on: record.clone(),
         config,
     };
     Ok((Run { folder: options.out.clone(), manifest }, data))
 }
 
-fn open_data(corpora: &[PathBuf], config: &Config, progress: &dyn Progress) -> Result<Data> {
-    let lengths = |rate| config.frames().map(|frames| frames * config.stride(rate));
-    Data::with_windows(corpora, &config.data, lengths, progress)
+fn open_data(
+    corpora: &[PathBuf],
+    config: &Config,
+    lineage: Lineage,
+    progress: &dyn Progress,
+) -> Result<Data> {
+    let window_steps = &|rate| config.frames().map(|frames| frames * config.stride(rate));
+    let request = DataRequest {
+        corpora,
+        config: &config.data,
+        unusable_flags: &UNUSABLE_FLAGS,
+        window_steps,
+        lineage,
+    };
+    Data::open(&request, progress)
 }
 
 fn data_of(Run { folder, manifest }: &Run<Manifest>, progress: &dyn Progress) -> Result<Data> {
     let corpora: Vec<PathBuf> = manifest.header.corpora.iter().map(PathBuf::from).collect();
-    let data = open_data(&corpora, &manifest.config, progress)?;
+    let data =
+        open_data(&corpora, &manifest.config, Lineage::Begun(&manifest.trained_on), progress)?;
     data.expect_same(
         (&manifest.data_fingerprint, Some(&manifest.mixture_fingerprint)),
         folder,
@@ -241,11 +241,14 @@ fn inherit(
 
 fn fidelity(
     tokenizer: &Tokenizer,
-    Data { dataset, partition, .. }: &Data,
+    data: &Data,
     config: &Config,
     progress: &dyn Progress,
 ) -> Result<Fidelity> {
-    let spans = if partition.held_out.is_empty() { &partition.train } else { &partition.held_out };
+    let (dataset, spans) = match data.held_out() {
+        (_, []) => (&data.dataset, &data.train[..]),
+        held_out => held_out,
+    };
     let steps = Windows::within(spans, 1).spread(FRAMES_FOR_FIDELITY);
     let fidelity = tokenizer.fidelity(&pictures(dataset, &steps, config.picture)?);
     progress.note(&format!("tokenizer: {fidelity}"));

@@ -12,7 +12,19 @@ pub fn training(report: &TrainReport) -> String {
     facts.add("run", &report.run).add("parameters", report.parameters).add("steps", report.steps);
     report.tokenizer.iter().for_each(|fidelity| _ = facts.add("tokenizer", fidelity));
     add_speed(&mut facts, report);
-    facts.add_losses(&report.first_metrics, &report.last_metrics).text()
+    facts.add_losses(&report.first_metrics, &report.last_metrics);
+    if report.bytes_of_play > 0 {
+        facts.add(
+            "private",
+            format_args!(
+                "the run holds {:.1} MB of real frames and keys; to share the model without them, \
+                 run `playtrace export {} --out DIR`",
+                report.bytes_of_play as f64 / 1e6,
+                report.run
+            ),
+        );
+    }
+    facts.text()
 }
 
 pub fn estimate(estimate: &Estimate) -> String {
@@ -37,6 +49,7 @@ pub fn estimate(estimate: &Estimate) -> String {
 
 pub fn evaluation(evaluation: &Evaluation) -> String {
     let Evaluation {
+        scored_on: _,
         step,
         windows,
         steps,
@@ -151,6 +164,7 @@ pub fn window(WindowReport { recording, lead, counts, plan_ms }: &WindowReport) 
     let mut facts = Facts::default();
     facts.add("recording", recording).add("steps", counts.steps).add("inputs", counts.inputs);
     facts.add("plans", latency(plan_ms)).add("lead", format_args!("{lead} steps"));
+    facts.add("missed", format_args!("{} steps", counts.missed_steps));
     facts.add("late", format_args!("{} steps", counts.late_steps));
     facts.add("no action", format_args!("{} steps", counts.steps_without_action)).text()
 }

@@ -12,8 +12,8 @@ use playtrace_cli::{
     wary_stop_flag,
 };
 use playtrace_model_cli::choose_device;
-use playtrace_player::{Environment, Settings, WindowOptions, play_window};
-use playtrace_schemas::{pilot::Pilot, progress::Progress, run::Family};
+use playtrace_player::{Counts, Environment, Settings, WindowOptions, play_window};
+use playtrace_schemas::{pilot::Pilot, progress::Progress, recording::MODEL_TESTER, run::Family};
 use playtrace_trainer::{
     ChosenDevice, Method, Planner, Sampler, Simulator, leave_half_the_cores, measure_lasi,
     world::{Policy, World},
@@ -89,14 +89,20 @@ pub fn play(args: PlayArgs, format: Format) -> Result<()> {
     };
 
     let LiveArgs { out, duration, lead, game, config } = live;
-    let mut settings = config.as_deref().map_or(Ok(Settings::default()), Settings::read)?;
+    let mut settings = Settings::load(config.as_deref())?;
     let is_told = player.tell(task.as_deref(), "", &terminal)?;
     // So that a model's play is never taken for a person's.
-    (settings.tester, settings.task) = (Some("model".into()), task.filter(|_| is_told));
+    (settings.tester, settings.task) = (Some(MODEL_TESTER.into()), task.filter(|_| is_told));
     let (lead, seed) = (lead.map(usize::from), seed.into());
     let options = WindowOptions { window, out, duration, game, settings, lead, seed };
     let report = play_window(player.pilot(), options, &*wary_stop_flag()?, &Unblocking::default())?;
-    if report.counts.steps == 0 {
+    let Counts { steps, missed_steps, .. } = report.counts;
+    if missed_steps > 0 {
+        terminal.warn(&format!(
+            "{missed_steps} of {} steps were missed, as the machine was too busy; close other programs",
+            steps + missed_steps
+        ));
+    } else if steps == 0 {
         terminal.warn("nothing was played, as the game never had focus; click on it next time");
     }
     format.print(&report, describe::window)

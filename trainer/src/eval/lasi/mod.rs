@@ -79,6 +79,7 @@ pub fn measure_lasi(
     (simulators, seeds): (&mut [Simulator], Range<u64>),
     progress: &dyn Progress,
 ) -> Result<Lasi> {
+    let run = planners[0].parts().0.folder.clone();
     let folder = planners[0].parts().0.eval_folder();
     let json = folder.join(if simulators.is_empty() { "lasi.json" } else { "lasi-env.json" });
     let mut lasi = open_loop(&planners[0], corpus, &json.with_extension("png"), progress)?;
@@ -89,11 +90,11 @@ pub fn measure_lasi(
             progress.note(&format!("playing with the sampler {:?}", trial.name()));
             let played = ClosedLoop::of(trial.sampler, planners, simulators, &seeds, progress)?;
             trial.closed_loop = Some(played);
-            save_json(&json, &lasi)?;
+            save_json(&run, &json, &lasi)?;
         }
     }
     plot::draw(&lasi).save(lasi.picture.as_ref())?;
-    save_json(&json, &lasi)?;
+    save_json(&run, &json, &lasi)?;
     Ok(lasi)
 }
 

@@ -36,6 +36,7 @@ fn windows_after(frames: &Tensor, segments: usize, counts: Vec<usize>, actions: 
     Batch {
         tokens: window::to_tokens(&frames.narrow(1, past, FRAMES as i64), 2),
         segments: Some((window::to_segments(&frames.narrow(1, 0, past + 1), 2), counts)),
+        has_motion: actions.narrow(3, 0, 1).ones_like(),
         modes: actions.narrow(3, 0, 1).zeros_like(),
         actions,
         newest: None,

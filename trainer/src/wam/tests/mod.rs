@@ -50,6 +50,7 @@ fn batch() -> Batch {
         tokens: any(&[1 + BLOCKS as i64], &TOKENS),
         newest: Some((any(&[PLANS as i64], &[32, 32, 3]).sigmoid() * 255.0).to_kind(Kind::Uint8)),
         actions,
+        has_motion: modes.repeat([1, 1, BLOCK as i64, 1]).ones_like(),
         modes: modes.repeat([1, 1, BLOCK as i64, 1]),
         task: Some(any(&[], &[SHAPE.text])),
         state: Some(any(&[STATES as i64], &[SHAPE.state])),

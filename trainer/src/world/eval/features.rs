@@ -34,7 +34,6 @@ enum Network {
 }
 
 impl Features {
-    /// Only the default may be done without.
     pub fn open(
         encoder: &Encoder,
         device: Device,
@@ -55,12 +54,7 @@ impl Features {
         Ok(match encoder {
             Encoder::None => None,
             Encoder::Dino(Some(name)) => Some(dino(&hub::located(name, ".".as_ref())?)?),
-            Encoder::Dino(None) => {
-                let warn = |cause: &_| {
-                    progress.warn(&format!("there will be no Fréchet distance: {cause:#}"))
-                };
-                dino(DINO).inspect_err(warn).ok()
-            }
+            Encoder::Dino(None) => Some(dino(DINO)?),
             Encoder::I3d(file) => {
                 let name = file.display().to_string();
                 let module =

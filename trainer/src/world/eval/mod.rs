@@ -14,6 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use playtrace_loader::Filter;
 use playtrace_schemas::{
     progress::Progress,
     run::{PREDICTIONS_FILE, SCORES_FILE},
@@ -22,12 +23,12 @@ use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Fidelity, World,
+    Fidelity, UNUSABLE_FLAGS, World,
     clips::Clips,
     model::{Dice, Rollout},
 };
 use crate::{
-    eval::{other_play, save_json},
+    eval::{digest_of_frames, other_play, save_json},
     random::{Purpose, stream},
     tensors,
 };
@@ -62,6 +63,8 @@ pub struct Evaluation {
     pub step: u64,
     /// What was scored, if not the run's own held-out clips.
     pub corpus: Option<String>,
+    /// A hash of the frames that were scored. Only scores with the same one can be compared.
+    pub scored_on: String,
     pub clips: i64,
     /// Of each rollout, after its context.
     pub frames: i64,
@@ -147,6 +150,7 @@ impl World {
             model: manifest.header.model.clone(),
             step: self.step,
             corpus: corpus.map(|corpus| corpus.display().to_string()),
+            scored_on: digest_of_frames(&trial.clips.frames),
             clips: trial.clips.count(),
             frames: real.size()[1],
             tokenizer: self.tokenizer.fidelity(&trial.clips.frames),
@@ -162,7 +166,7 @@ impl World {
             frames_per_second: trial.speed(),
             picture: picture.display().to_string(),
         };
-        save_json(&self.run.folder.join(SCORES_FILE), &evaluation)?;
+        save_json(&self.run.folder, &self.run.folder.join(SCORES_FILE), &evaluation)?;
         Ok(evaluation)
     }
 
@@ -175,7 +179,9 @@ impl World {
             );
             return Clips::load(&self.run.held_out());
         };
-        let dataset = other_play(corpus, (manifest.rate, &manifest.actions.layout), progress)?;
+        let filter = Filter { unusable_flags: &UNUSABLE_FLAGS, ..Filter::default() };
+        let dataset =
+            other_play(corpus, &filter, manifest.rate, &manifest.actions.layout, progress)?;
         Clips::collect(manifest, &dataset, &manifest.trained_on.unseen_in(&dataset))?.with_context(|| {
             let steps = manifest.config.frames()[1] * manifest.actions.stride;
             format!("{} has no {steps} consecutive steps that the run did not train on; give other play", corpus.display())

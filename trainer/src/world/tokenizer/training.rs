@@ -36,7 +36,7 @@ struct Judges<'a> {
 
 pub fn train(run: &Run<Manifest>, data: &Data, device: Device, control: Control) -> Result<()> {
     let (config, seed) = (&run.manifest.config.tokenizer, run.manifest.header.seed);
-    let steps = Windows::within(&data.partition.train, 1).spread(config.frames);
+    let steps = Windows::within(&data.train, 1).spread(config.frames);
     let frames = pictures(&data.dataset, &steps, run.manifest.config.picture)?;
     let mut tokenizer = Tokenizer::new(config, seed, device);
     let own = tokenizer.params.named.len();
