@@ -8,8 +8,9 @@ pub const ALL: &[(&str, &str)] = embed!(
     "index.html" "icon.svg" "page.css" "player.css" "dream.css"
     "api.js" "bars.js" "changes.js" "corpus.js" "cutter.js" "devices.js" "dom.js" "editor.js"
     "episode.js" "episodes.js" "examples.js" "format.js" "frames.js" "home.js" "lanes.js" "lasi.js"
-    "main.js" "overview.js" "parts.js" "player.js" "plot.js" "prompts.js" "recording.js"
-    "report.js" "review.js" "runs.js" "spans.js" "timeline.js" "world-scores.js"
+    "main.js" "notices.js" "overview.js" "parts.js" "player.js" "plot.js" "prompts.js"
+    "recording.js" "report.js" "review.js" "runs.js" "scores.js" "spans.js" "timeline.js"
+    "world-scores.js"
     "dream.js" "dream-branches.js" "dream-hands.js" "dream-model.js" "dream-paste.js"
     "dream-pictures.js" "dream-tree.js"
 );

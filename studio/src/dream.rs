@@ -12,6 +12,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use playtrace_media::{Picture, VideoWriter};
 use playtrace_schemas::{
     Rate, Size,
+    corpus::sha256_of_file,
     document::Document,
     dream::{self, Frame, Question},
     run::{AUTOENCODER_FILE, HELD_OUT_FILE, Header, MODEL_FILE},
@@ -20,10 +21,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    locked,
+    Conflict, locked,
     places::{Kind, Place, Stamp},
 };
 
+const NEW_WEIGHTS: Conflict = Conflict("This run has been trained since the page was opened.");
 const FILES_READ: [&str; 4] = [Header::FILE, MODEL_FILE, AUTOENCODER_FILE, HELD_OUT_FILE];
 /// Players smooth a small video until it is a blur, so its pixels are repeated up to this.
 const FILM_SIDE: u32 = 512;
@@ -37,28 +39,49 @@ struct Dreamer {
     questions: ChildStdin,
     answers: BufReader<ChildStdout>,
     complaints: JoinHandle<String>,
-    weights: Option<Stamp>,
+    checkpoint: Option<Stamp>,
+    /// A hash of the checkpoint that it has loaded.
+    weights: String,
 }
 
-pub fn ask(place: &Place, question: &Question) -> Result<Value> {
+#[derive(Deserialize)]
+pub struct Request {
+    /// The weights that the page was opened with, and whose name it gives to the frames.
+    weights: Option<String>,
+    #[serde(flatten)]
+    question: Question,
+}
+
+pub fn ask(place: &Place, Request { weights, question }: &Request) -> Result<Value> {
     place.expect(Kind::Run)?;
-    let (mut kept, weights) = (locked(&place.dream.0), place.stamp(MODEL_FILE).ok());
+    let mut kept = locked(&place.dream.0);
+    let checkpoint = place.stamp(MODEL_FILE).ok();
+    let is_opening = matches!(question, Question::About);
     // A page that opens gets the newest checkpoint.
-    kept.take_if(|it| matches!(question, Question::About) && it.weights != weights)
-        .map(Dreamer::end);
-    let mut dreamer = kept.take().map_or_else(|| Dreamer::start(place, weights), Ok)?;
+    kept.take_if(|it| is_opening && it.checkpoint != checkpoint).map(Dreamer::end);
+    let dreamer = match &mut *kept {
+        Some(running) => running,
+        none => none.insert(Dreamer::start(place, checkpoint)?),
+    };
+    ensure!(is_opening || weights.as_ref() == Some(&dreamer.weights), NEW_WEIGHTS);
     match dreamer.exchange(question) {
         Ok(answer) => {
-            *kept = Some(dreamer);
-            answer.map_err(|cause| anyhow!(cause))
+            let mut answer = answer.map_err(|cause| anyhow!(cause))?;
+            if is_opening {
+                answer["weights"] = dreamer.weights.clone().into();
+            }
+            Ok(answer)
         }
-        Err(_) => Err(anyhow!(dreamer.end())),
+        Err(_) => Err(anyhow!(kept.take().map(Dreamer::end).unwrap_or_default())),
     }
 }
 
 impl Dreamer {
-    fn start(place: &Place, weights: Option<Stamp>) -> Result<Self> {
+    fn start(place: &Place, checkpoint: Option<Stamp>) -> Result<Self> {
         FILES_READ.iter().try_for_each(|name| place.file(name).map(drop))?;
+        // With no checkpoint, the process itself says what to do.
+        let weights = checkpoint.map(|_| sha256_of_file(&place.folder.join(MODEL_FILE)));
+        let weights = weights.transpose()?.unwrap_or_default();
         let mut command = Command::new(env::current_exe()?);
         command.arg(dream::COMMAND).arg(&place.folder);
         let mut child =
@@ -70,7 +93,14 @@ impl Dreamer {
             let _ = errors.read_to_string(&mut text);
             text
         });
-        Ok(Self { child, questions, answers: BufReader::new(answers), complaints, weights })
+        Ok(Self {
+            child,
+            questions,
+            answers: BufReader::new(answers),
+            complaints,
+            checkpoint,
+            weights,
+        })
     }
 
     fn exchange(&mut self, question: &Question) -> Result<Result<Value, String>> {

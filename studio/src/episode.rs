@@ -29,6 +29,8 @@ pub struct Row {
     pub rate: Rate,
     pub steps: usize,
     pub has_video: bool,
+    /// A hash that changes when its pictures are replaced or its steps are renumbered.
+    pub footage: String,
 }
 
 impl Row {
@@ -55,6 +57,8 @@ pub struct Edits {
     /// An edit must name it, which shows that it was made on what is stored now.
     pub revision: String,
     pub corrections: Vec<Placed>,
+    /// The task that the episode has once the saved corrections are applied.
+    pub task: String,
 }
 
 #[derive(Serialize)]
@@ -64,9 +68,10 @@ pub struct Placed {
     pub span: Span,
     #[serde(flatten)]
     pub change: Change,
+    pub erase: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub mode: Option<Mode>,
     pub exclude: Option<bool>,

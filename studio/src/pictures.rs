@@ -5,7 +5,11 @@ use playtrace_media::{Scaler, VideoReader};
 use playtrace_schemas::Size;
 use serde::Deserialize;
 
-use crate::episode::Span;
+use crate::{Conflict, episode::Span};
+
+const REPLACED: Conflict = Conflict(
+    "This recording has been cut or curated again since the page was opened. Reload the page.",
+);
 
 const MOST_FRAMES: usize = 16;
 const LONGEST_SIDE: u32 = 1280;
@@ -17,9 +21,17 @@ pub struct Asked {
     pub id: String,
     first: usize,
     count: usize,
+    /// The [footage](crate::episode::Row::footage) that the page shows the steps of.
+    footage: Option<String>,
 }
 
 impl Asked {
+    /// Fails if the page knows other footage, as it would show these pictures at the wrong steps.
+    pub fn expect_footage(&self, current: &str) -> Result<()> {
+        ensure!(self.footage.as_ref().is_none_or(|known| known == current), REPLACED);
+        Ok(())
+    }
+
     pub fn span(&self) -> Result<Span> {
         ensure!(self.count <= MOST_FRAMES, "ask for at most {MOST_FRAMES} frames");
         Ok([self.first, self.first.saturating_add(self.count)])

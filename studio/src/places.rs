@@ -109,12 +109,15 @@ impl Places {
                 let parts = is_named_by_root.then(|| root_name.into()).into_iter();
                 let parts = parts.chain(within.iter().map(|part| part.to_string_lossy()));
                 let name = parts.collect::<Vec<_>>().join("/");
-                let place =
-                    known.remove(&name).filter(|old| old.kind == kind).unwrap_or_else(|| {
+                // A run may have been trained again as another kind of model.
+                let is_world =
+                    kind == Kind::Run && Family::of_run(&folder).is_ok_and(|it| it != Family::Wam);
+                let place = known
+                    .remove(&name)
+                    .filter(|old| old.kind == kind && old.is_world == is_world)
+                    .unwrap_or_else(|| {
                         let (name, root, corpus) = (name.clone(), root.clone(), Default::default());
                         let last_recording = self.last_recording.clone();
-                        let is_world = kind == Kind::Run
-                            && Family::of_run(&folder).is_ok_and(|it| it != Family::Wam);
                         let dream = Default::default();
                         Arc::new(Place {
                             name,

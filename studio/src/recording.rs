@@ -7,12 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_curator::Preview;
+use playtrace_curator::{Preview, typing::spans_in_recording};
 use playtrace_media::FrameDecoder;
 use playtrace_schemas::{
     corpus::sha256_of,
     document::Document,
-    recording::{self, Manifest, PAD_AXES},
+    recording::{self, Cuts, Manifest, PAD_AXES},
     seconds,
     summary::RecordingSummary,
 };
@@ -41,8 +41,11 @@ pub struct Last(Mutex<Vec<Arc<Read>>>);
 struct Read {
     folder: PathBuf,
     revision: String,
+    footage: String,
     preview: Preview,
     timelines: Vec<Arc<Timeline>>,
+    /// The runs of steps that look like typed text, as places among all of the recording's.
+    typed: Vec<Range<usize>>,
 }
 
 impl Read {
@@ -58,6 +61,7 @@ impl Read {
             rate: fps,
             steps: self.preview.episodes[number].len(),
             has_video: true,
+            footage: self.footage.clone(),
         }
     }
 
@@ -89,13 +93,28 @@ fn revision(place: &Place) -> Result<String> {
     Ok(sha256_of(format!("{stamps:?}").as_bytes()))
 }
 
+/// A hash that changes with each cut, and stays the same while the recording only grows.
+fn footage_digest(place: &Place) -> Result<String> {
+    place.file(Cuts::FILE)?;
+    // A cut is noted before it is committed, so its staging folder counts too.
+    let is_cutting = place.folder.join(recording::CUT_FOLDER).exists();
+    let cuts = Cuts::of(&place.folder)?.before;
+    Ok(sha256_of(format!("{cuts:?} {is_cutting}").as_bytes())[..16].into())
+}
+
 /// One that is still being recorded is read again only if `afresh`, and not for every picture.
+/// One that has been cut is always read again, as the open videos still have the erased pictures.
 fn read(place: &Place, afresh: bool) -> Result<Arc<Read>> {
     place.expect(Kind::Recording)?;
     let mut last = locked(&place.last_recording.0);
     let known = last.extract_if(.., |read| read.folder == place.folder).next();
     let read = match known {
-        Some(read) if !afresh || read.revision == revision(place)? => read,
+        Some(read)
+            if read.footage == footage_digest(place)?
+                && (!afresh || read.revision == revision(place)?) =>
+        {
+            read
+        }
         _ => Arc::new(read_whole(place)?),
     };
     if last.len() == MOST_KEPT {
@@ -109,26 +128,55 @@ fn read_whole(place: &Place) -> Result<Read> {
     // For its check of links, before a cut is finished through one.
     revision(place)?;
     let has_dropped_a_cut = playtrace_curator::finish_cut(&place.folder)?;
-    let (revision, mut timelines) = (revision(place)?, Vec::new());
+    let revision = revision(place)?;
+    let footage = footage_digest(place)?;
+    let mut timelines = Vec::new();
     let mut preview = Preview::read(&place.folder, |step| {
         timelines.extend((step.step == 0).then(Timeline::default));
         timelines.last_mut().expect("step 0 comes first").push(step);
     })?;
     let (folder, timelines) = (place.folder.clone(), timelines.into_iter().map(Arc::new).collect());
     preview.losses.extend(has_dropped_a_cut.then(|| DROPPED.into()));
-    Ok(Read { folder, revision, preview, timelines })
+    let steps_during = |times_ns: Range<i64>| {
+        let [first, end] = [times_ns.start, times_ns.end]
+            .map(|edge_ns| preview.steps.partition_point(|(t_ns, _)| *t_ns < edge_ns));
+        first..end
+    };
+    let typed = spans_in_recording(&place.folder, &[])?.into_iter().map(steps_during);
+    let typed = typed.filter(|steps| !steps.is_empty()).collect();
+    Ok(Read { folder, revision, footage, preview, timelines, typed })
 }
 
 #[derive(Serialize)]
 pub struct Described {
     summary: RecordingSummary,
     episodes: Vec<Row>,
+    typed: Vec<TypedSpan>,
+    revision: String,
     faults: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct TypedSpan {
+    #[serde(flatten)]
+    episode: Row,
+    span: Span,
 }
 
 pub fn describe(place: &Place) -> Result<Described> {
     let read = read(place, true)?;
+    let mut typed = Vec::new();
+    for (number, episode) in read.preview.episodes.iter().enumerate() {
+        for steps in &read.typed {
+            let span = [steps.start, steps.end]
+                .map(|step| step.clamp(episode.start, episode.end) - episode.start);
+            typed
+                .extend((span[0] < span[1]).then(|| TypedSpan { episode: read.row(number), span }));
+        }
+    }
     Ok(Described {
+        typed,
+        revision: read.revision.clone(),
         summary: RecordingSummary::of(&place.folder)?,
         episodes: (0..read.timelines.len()).map(|number| read.row(number)).collect(),
         faults: read.preview.losses.clone(),
@@ -144,12 +192,17 @@ pub fn episode(place: &Place, id: &str) -> Result<Shown> {
         next: (number + 1 < read.timelines.len()).then(|| episode_id(number + 1)),
         pad_slots: PAD_AXES.map(String::from).into(),
         timeline: read.timelines[number].clone(),
-        edits: Edits { revision: read.revision.clone(), corrections: Vec::new() },
+        edits: Edits {
+            revision: read.revision.clone(),
+            corrections: Vec::new(),
+            task: read.row(number).task,
+        },
     })
 }
 
 pub fn frames(place: &Place, asked: &pictures::Asked) -> Result<Vec<u8>> {
     let read = read(place, false)?;
+    asked.expect_footage(&read.footage)?;
     let (mut decoder, mut strip) = (FrameDecoder::default(), Strip::default());
     for (_, frame) in &read.preview.steps[read.steps(&asked.id, asked.span()?)?] {
         strip.push(frame.as_ref().map(|frame| decoder.decode(frame)).transpose()?.flatten())?;
@@ -194,9 +247,35 @@ pub fn reach(place: &Place, cut: &Cut) -> Result<Reach> {
 
 pub fn erase(place: &Place, cut: &Cut) -> Result<()> {
     let reach_ns = chosen(place, cut).map(|(read, steps)| read.preview.reach_ns(&steps))?;
+    cut_all(place, &cut.revision, vec![reach_ns])
+}
+
+/// The revision of the recording whose typed spans a tab has shown.
+#[derive(Deserialize)]
+pub struct Seen {
+    revision: String,
+}
+
+/// Erases every span that looks like typed text.
+pub fn erase_typed(place: &Place, seen: &Seen) -> Result<()> {
+    let read = read(place, true)?;
+    let mut reaches_ns: Vec<_> =
+        read.typed.iter().map(|steps| read.preview.reach_ns(steps)).collect();
+    drop(read);
+    reaches_ns.dedup_by(|next, reach| {
+        let touches = next.start <= reach.end;
+        if touches {
+            reach.end = reach.end.max(next.end);
+        }
+        touches
+    });
+    cut_all(place, &seen.revision, reaches_ns)
+}
+
+fn cut_all(place: &Place, seen_revision: &str, reaches_ns: Vec<Range<i64>>) -> Result<()> {
     // Its videos are closed, as Windows may not replace an open file, and none is opened meanwhile.
     let mut last = locked(&place.last_recording.0);
     last.retain(|read| read.folder != place.folder);
-    ensure!(revision(place)? == cut.revision, CHANGED);
-    playtrace_curator::cut(&place.folder, reach_ns)
+    ensure!(revision(place)? == seen_revision, CHANGED);
+    reaches_ns.into_iter().try_for_each(|reach_ns| playtrace_curator::cut(&place.folder, reach_ns))
 }

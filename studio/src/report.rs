@@ -1,6 +1,6 @@
 //! `inspect --html`: the overview's modules, style and data in one page.
 
-use std::path::Path;
+use std::path::{MAIN_SEPARATOR, Path};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -9,18 +9,26 @@ use serde_json::{Map, json};
 
 use crate::{assets, corpus, places::Places};
 
-const MODULES: [&str; 6] =
-    ["report.js", "overview.js", "bars.js", "parts.js", "format.js", "dom.js"];
+const MODULES: [&str; 7] =
+    ["report.js", "notices.js", "overview.js", "bars.js", "parts.js", "format.js", "dom.js"];
 
 pub fn report(path: &Path) -> Result<String> {
     folder::expect(path, Holds::Corpus, "--html is for a corpus, as made by `playtrace curate`")?;
     let place = Places::open(&[path.into()])?.list().pop().context("the corpus is gone")?;
     corpus::survey::complete(&place, &*corpus::manifest(&place)?);
-    let (overview, motion) = (corpus::overview::of(&place)?, corpus::overview::motion(&place)?);
+    let overview = corpus::overview::of(&place)?;
+    let mut motion = corpus::overview::motion(&place)?;
+    let status = corpus::status::read(&place)?;
+    // The page is sent to others, so its warnings name files as within the corpus.
+    let folder = format!("{}{MAIN_SEPARATOR}", place.folder.display());
+    for fault in &mut motion.coverage.faults {
+        *fault = fault.replace(&folder, "");
+    }
     // With no "<", users' text cannot end the element that holds it.
-    let data = json!({"name": place.name, "overview": overview, "motion": motion})
-        .to_string()
-        .replace('<', "\\u003c");
+    let data =
+        json!({"name": place.name, "overview": overview, "motion": motion, "status": status})
+            .to_string()
+            .replace('<', "\\u003c");
 
     let asset = |name| assets::named(name).expect("it is embedded");
     let inline = |name| {

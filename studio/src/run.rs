@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use playtrace_schemas::{
+    corpus::sha256_of,
     document::Document,
     run::{self, Examples, Family, Header, Metrics},
     text,
@@ -26,6 +27,8 @@ pub struct Described {
     lasi: Option<Value>,
     examples: Option<Examples>,
     has_predictions: bool,
+    /// It changes whenever `eval` writes its pictures again.
+    pictures_version: String,
     /// A damaged file costs only its own part of the page.
     faults: Vec<String>,
 }
@@ -41,6 +44,7 @@ impl Document for Configured {
     const FILE: &'static str = Header::FILE;
     const FORMAT: &'static str = Header::FORMAT;
     const VERSION: u32 = Header::VERSION;
+    const CHECKSUM_SINCE: Option<u32> = Header::CHECKSUM_SINCE;
 }
 
 pub fn describe(place: &Place) -> Result<Described> {
@@ -57,6 +61,7 @@ pub fn describe(place: &Place) -> Result<Described> {
     let newest_lasi = LASI_FILES.into_iter().filter(|name| has(name));
     let newest_lasi = newest_lasi.max_by_key(|name| place.stamp(name).ok().map(|(_, time)| time));
     let examples = || place.file(Examples::FILE).and_then(|_| Examples::read(&place.folder));
+    let stamps = [run::PREDICTIONS_FILE, run::EXAMPLE_FRAMES_FILE].map(|it| place.stamp(it).ok());
     let header = Configured::read(&place.folder)?;
     let mut scores = noting(&mut faults, has(run::SCORES_FILE).then(|| result(run::SCORES_FILE)));
     Ok(Described {
@@ -68,6 +73,7 @@ pub fn describe(place: &Place) -> Result<Described> {
         lasi: noting(&mut faults, newest_lasi.map(result)),
         examples: noting(&mut faults, has(Examples::FILE).then(examples)),
         has_predictions: has(run::PREDICTIONS_FILE),
+        pictures_version: sha256_of(format!("{stamps:?}").as_bytes())[..16].into(),
         faults,
     })
 }

@@ -1,4 +1,4 @@
-// Applying corrections, and what was labelled differently for them.
+// Applying corrections, and what that changed in the tables.
 
 import { get, poll } from "./api.js";
 import { fill, h } from "./dom.js";
@@ -8,11 +8,16 @@ import * as format from "./format.js";
 import { card, empty, failure, heading, modeChip, tiles, warnings } from "./parts.js";
 import { keyButton, listen } from "./prompts.js";
 
-/** @type {[Relabelled["cause"], string, string][]} */
-const CAUSES = [
+/** @type {[ChangeKind, string, string][]} */
+const KINDS = [
   ["classifier", "By the classifier", "it learnt from the corrections; check these"],
   ["correction", "By corrections", ""],
   ["undo", "By removed corrections", ""],
+  ["excluded", "Excluded", ""],
+  ["included", "Included again", ""],
+  ["task_added", "Tasks given", ""],
+  ["task_removed", "Tasks taken away", ""],
+  ["task_unused", "Tasks that are in no table", "their steps are flagged, so they make no clip"],
 ];
 
 /** @type {View} */
@@ -52,25 +57,32 @@ function outcome(place, job, pending) {
     const progress = h("progress", { max: job.total, value: job.total > 0 && job.done });
     return empty(`Applying: ${job.stage}`, progress);
   }
-  const cards = CAUSES.map(([cause, title, remark]) => {
-    const spans = job.changes.filter((change) => change.cause === cause);
+  const cards = KINDS.map(([kind, title, remark]) => {
+    const spans = job.changes.filter((change) => change.kind === kind);
     const pictures = spans.map((change) => {
-      const { span, modes, rate } = change;
-      const now = [modeChip(modes[0]), " → ", modeChip(modes[1])];
+      const { span, modes, task, rate } = change;
+      const now = modes ? [modeChip(modes[0]), " → ", modeChip(modes[1])] : task && `“${task}”`;
       const where = `${format.steps(span)}, ${format.duration((span[1] - span[0]) / rate)}`;
       return thumbnail(place, change, Math.floor((span[0] + span[1]) / 2), span, now, where);
     });
     return spans.length > 0 && card(title, remark, h("div", { class: "gallery" }, pictures));
   });
-  const rest = job.count - job.changes.length;
+  const count = Object.values(job.totals).reduce((sum, { spans }) => sum + spans, 0);
+  const rest = count - job.changes.length;
+  /** @type {(...kinds: ChangeKind[]) => string} */
+  const steps = (...kinds) =>
+    format.count(kinds.reduce((sum, kind) => sum + (job.totals[kind]?.steps ?? 0), 0));
   return [
     warnings(job.faults),
     tiles([
       ["Recordings labelled again", format.count(job.relabelled)],
-      ["Steps changed by corrections", format.count(job.steps.correction + job.steps.undo)],
-      ["Steps changed by the classifier", format.count(job.steps.classifier)],
+      ["Steps changed by corrections", steps("correction", "undo")],
+      ["Steps changed by the classifier", steps("classifier")],
+      ["Steps excluded", steps("excluded")],
+      ["Steps included again", steps("included")],
+      ["Steps given a task", steps("task_added")],
     ]),
-    job.count > 0 ? cards : empty("No step changed its mode"),
+    count > 0 ? cards : empty("No step changed"),
     rest > 0 && h("p", { class: "foot" }, `${format.counted(rest, "shorter span")} are not shown`),
   ];
 }

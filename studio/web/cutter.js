@@ -16,6 +16,7 @@ export function cutter(place, player, signal) {
   const erase = async () => {
     const { selection: span, episode } = player;
     if (!span) return toast("First select what should go: drag on the timeline, or press i and o.");
+    if (player.revealSelection()) return;
     const cut = { in: place, id: episode.episode_id, revision: episode.edits.revision, span };
     /** @type {Reach} */
     const { seconds, before, after } = await post("reach", cut);

@@ -1,6 +1,6 @@
 // Asking a world model for frames, which go into a tree.
 
-import { post } from "./api.js";
+import { Conflict, post } from "./api.js";
 import { Hands } from "./dream-hands.js";
 import { lineage, readSaved } from "./dream-tree.js";
 
@@ -28,6 +28,8 @@ export class Dreamer extends EventTarget {
     this.tree = tree;
     this.temperature = about.temperature;
     this.context = about.context;
+    /** What the frames that it draws are marked with. */
+    this.name = `${run} at step ${about.step} (${about.weights.slice(0, 6)})`;
     this.frameRate = about.rate / about.stride;
     signal.addEventListener("abort", () => this.stop());
   }
@@ -42,7 +44,7 @@ export class Dreamer extends EventTarget {
 
   /** @param {number} index */
   async beginWithClip(index) {
-    this.#add(null, await post("dream", { in: this.run, ask: "clip", index }), "real");
+    this.#add(null, await this.#ask({ ask: "clip", index }), "real");
   }
 
   /**
@@ -69,13 +71,17 @@ export class Dreamer extends EventTarget {
   /** @param {File} file */
   async open(file) {
     const saved = await readSaved(file, this.about.side);
-    if (saved.tokenizer !== this.about.tokenizer) {
-      (await this.#see(saved.frames)).forEach(
-        ({ tokens }, at) => (saved.frames[at].tokens = tokens),
-      );
-    }
+    if (saved.tokenizer !== this.about.tokenizer) await this.retokenize(saved.frames);
     this.#expectRoom(saved.frames.length);
     this.tree.add(saved);
+  }
+
+  /**
+   * Replaces the tokens that another tokenizer gave to some frames.
+   * @param {DreamFrame[]} frames
+   */
+  async retokenize(frames) {
+    (await this.#see(frames)).forEach(({ tokens }, at) => (frames[at].tokens = tokens));
   }
 
   /**
@@ -128,8 +134,10 @@ export class Dreamer extends EventTarget {
   async #next(node, input) {
     const frames = lineage(node, this.context).map(({ tokens, input }) => ({ tokens, input }));
     const [seed] = crypto.getRandomValues(new Uint32Array(1));
-    const asked = { in: this.run, ask: "next", frames, input, seed, temperature: this.temperature };
-    return this.#add(node, [await post("dream", asked)], "drawn") ?? node;
+    const asked = { ask: "next", frames, input, seed, temperature: this.temperature };
+    /** @type {DreamFrame} */
+    const frame = await this.#ask(asked);
+    return this.#add(node, [{ ...frame, drawn_by: this.name }], "drawn") ?? node;
   }
 
   /** @param {Omit<DreamFrame, "tokens">[]} frames */
@@ -142,11 +150,26 @@ export class Dreamer extends EventTarget {
         .map(({ rgb, input }) => ({ rgb, input }));
       seen.push(
         .../** @type {DreamFrame[]} */ (
-          await post("dream", { in: this.run, ask: "see", frames: some })
+          await this.#ask({ ask: "see", frames: some })
         ),
       );
     }
     return seen;
+  }
+
+  /**
+   * @template Answer
+   * @param {object} question
+   * @returns {Promise<Answer>}
+   */
+  async #ask(question) {
+    try {
+      return await post("dream", { in: this.run, weights: this.about.weights, ...question });
+    } catch (error) {
+      // The view is made again for the new weights, and keeps its tree.
+      if (error instanceof Conflict) dispatchEvent(new HashChangeEvent("hashchange"));
+      throw error;
+    }
   }
 
   /**

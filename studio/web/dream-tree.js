@@ -20,12 +20,13 @@ export class Tree extends EventTarget {
    * @param {DreamNode["origin"]} origin
    */
   grow(parent, frames, origin) {
-    for (const { rgb, tokens, input } of frames) {
+    for (const { rgb, tokens, input, drawn_by } of frames) {
       /** @type {DreamNode} */
       const node = {
         rgb,
         tokens,
         input,
+        drawn_by,
         origin,
         parent,
         children: [],
@@ -72,14 +73,19 @@ export class Tree extends EventTarget {
     return found;
   }
 
+  nodes() {
+    return this.branches().flatMap(({ nodes }) => nodes);
+  }
+
   /** @param {About} about */
   toText({ tokenizer, side }) {
-    const nodes = this.branches().flatMap(({ nodes }) => nodes);
+    const nodes = this.nodes();
     const places = new Map(nodes.map((node, at) => [node, at]));
     const placeOf = (/** @type {DreamNode | null} */ node) => node && places.get(node);
-    const frames = nodes.map(({ parent, origin, input, tokens, rgb }) => ({
+    const frames = nodes.map(({ parent, origin, drawn_by, input, tokens, rgb }) => ({
       parent: placeOf(parent),
       origin,
+      drawn_by,
       input,
       tokens,
       rgb,
@@ -101,6 +107,15 @@ export class Tree extends EventTarget {
     this.isSaved = wasSaved;
     this.choose(nodes[current ?? 0] ?? this.current);
   }
+}
+
+/**
+ * The model that drew a frame, if that is another than `own`.
+ * @param {DreamNode} node
+ * @param {string} own
+ */
+export function otherModel({ origin, drawn_by = "an unknown model" }, own) {
+  return origin === "drawn" && drawn_by !== own ? String(drawn_by) : null;
 }
 
 /**

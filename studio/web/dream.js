@@ -6,18 +6,22 @@ import { branchRows } from "./dream-branches.js";
 import { Dreamer } from "./dream-model.js";
 import { Paster } from "./dream-paste.js";
 import { imageOf, paint, rgbOf, square, stamp } from "./dream-pictures.js";
-import { Tree } from "./dream-tree.js";
+import { Tree, otherModel } from "./dream-tree.js";
 import * as format from "./format.js";
 import { card, empty, heading } from "./parts.js";
 import { ask, keyButton, listen, toast } from "./prompts.js";
 
 const ALTERNATIVES = 3;
 const IDLE = { held: [], mouse: [0, 0], axes: [] };
-/** @type {Map<string, Tree>} By tokenizer, so that a tree outlasts a visit to another view. */
+/**
+ * By run, so that a tree outlasts a visit to another view, and more training. Each is kept with the
+ * model that it has the tokens of.
+ * @type {Map<string, {tree: Tree, about: About}>}
+ */
 const trees = new Map();
 
 addEventListener("beforeunload", (event) => {
-  if ([...trees.values()].some((tree) => !tree.isSaved)) event.preventDefault();
+  if ([...trees.values()].some(({ tree }) => !tree.isSaved)) event.preventDefault();
 });
 
 /** @type {View} */
@@ -25,9 +29,8 @@ export async function dream(query, signal) {
   const run = query.get("in") ?? "";
   /** @type {About} */
   const about = await post("dream", { in: run, ask: "about" });
-  const tree = trees.get(about.tokenizer) ?? new Tree();
-  trees.set(about.tokenizer, tree);
-  const dreamer = new Dreamer(run, about, tree, signal);
+  const dreamer = await carryOn(run, about, signal);
+  const { tree } = dreamer;
   const [corpus, wasSaved] = [query.get("corpus"), tree.isSaved];
   if (corpus) {
     await dreamer.beginInCorpus(corpus, query.get("id") ?? "", Number(query.get("step")));
@@ -41,7 +44,7 @@ export async function dream(query, signal) {
   const draw = () =>
     fill(
       branches,
-      tree.current ? branchRows(tree, about.side) : empty("Nothing yet", "Begin with images."),
+      tree.current ? branchRows(tree, about.side, dreamer.name) : empty("Nothing yet", "Begin with images."),
     );
   tree.addEventListener("change", draw, { signal });
   draw();
@@ -61,6 +64,35 @@ export async function dream(query, signal) {
     heading(`Inside ${run}`, facts, tools),
     h("div", { class: "dream" }, stage(dreamer, paster, signal), whileStill),
   ];
+}
+
+/**
+ * A dreamer with the tree that this tab has for the run, which may have been trained again since.
+ * @param {string} run
+ * @param {About} about
+ * @param {AbortSignal} signal
+ */
+async function carryOn(run, about, signal) {
+  const kept = trees.get(run);
+  const fits = kept?.about.side === about.side;
+  if (kept && !fits && !kept.tree.isSaved) {
+    saveTree(run, kept.tree, kept.about);
+    toast("The run now has pictures of another size, so the earlier tree was saved as a file.");
+  }
+  const dreamer = new Dreamer(run, about, fits ? kept.tree : new Tree(), signal);
+  if (fits && kept.about.tokenizer !== about.tokenizer) await dreamer.retokenize(kept.tree.nodes());
+  trees.set(run, { tree: dreamer.tree, about });
+  return dreamer;
+}
+
+/**
+ * @param {string} run
+ * @param {Tree} tree
+ * @param {About} about
+ */
+function saveTree(run, tree, about) {
+  download(new Blob([tree.toText(about)]), `${run.replaceAll("/", "-")}.dream.json`);
+  tree.isSaved = true;
 }
 
 /**
@@ -137,11 +169,12 @@ function stage(dreamer, paster, signal) {
       current?.time,
     ].map(String);
     paint(picture, current?.rgb ?? "");
+    const other = current && otherModel(current, dreamer.name);
     fill(
       caption,
       current && [
         h("strong", {}, `Frame ${current.time}`),
-        h("span", { class: "chip" }, current.origin),
+        h("span", { class: "chip" }, other ? `drawn by ${other}` : current.origin),
         inputOf(current.input, about),
       ],
     );
@@ -214,10 +247,7 @@ function fileTools(dreamer) {
       "real",
     );
   };
-  const save = () => {
-    download(new Blob([tree.toText(about)]), `${name}.dream.json`);
-    tree.isSaved = true;
-  };
+  const save = () => saveTree(run, tree, about);
   const film = async () => {
     if (!tree.current) return toast("There is no frame yet.");
     const frames = tree.path.map(({ rgb, input }) => ({ rgb, input }));

@@ -6,13 +6,16 @@ import * as format from "./format.js";
 import { describe } from "./lanes.js";
 import { card, messageOf, table } from "./parts.js";
 import { ask, keyButton, listen, toast } from "./prompts.js";
-import { isExcludedAt, modeSpans } from "./spans.js";
+import { isAllExcluded, modeSpans } from "./spans.js";
 
 /** @import { Player } from "./player.js" */
-/** @typedef {{in: string, id: string, number: number, revision: string, span: Span}} Made */
+/** @typedef {{in: string, id: string, revision: string, operation: Operation, span: Span}} Made */
 
-/** @type {Made[]} This tab's edits, which undo takes back in any view. */
-let made = [];
+/** The window fires this once an edit is on the disk. */
+export const EDITED = "playtrace-edited";
+
+/** @type {Made[]} The inverses of this tab's edits, which undo sends in any view. */
+const made = [];
 /** @type {Promise<unknown>} Each edit waits for the revision that the one before it brings. */
 let saving = Promise.resolve();
 let refusals = 0;
@@ -68,8 +71,8 @@ export class Editor extends EventTarget {
     this.where = { in: place, id: player.episode.episode_id };
     /** @type {[key: string, label: string, does: string, act: () => unknown][]} */
     const actions = [
-      ["g", "Gameplay", "Label as gameplay", () => this.save({ mode: "gameplay" })],
-      ["u", "GUI", "Label as GUI", () => this.save({ mode: "gui" })],
+      ["g", "Gameplay", "Label as gameplay", () => this.#label("gameplay")],
+      ["u", "GUI", "Label as GUI", () => this.#label("gui")],
       ["x", "Exclude", "Exclude, or include again", () => this.#exclude()],
       ["t", "Task", "Write a task", () => this.#writeTask()],
       ["z", "Undo", "Undo this tab's last edit", () => inTurn(() => this.#undo())],
@@ -92,6 +95,7 @@ export class Editor extends EventTarget {
 
   /** Stores the labels that are shown. */
   confirm() {
+    if (this.player.revealSelection()) return;
     const [first, end] = this.player.target();
     for (const { span, mode } of modeSpans(this.player.episode)) {
       const [from, to] = [Math.max(first, span[0]), Math.min(end, span[1])];
@@ -102,22 +106,26 @@ export class Editor extends EventTarget {
   /** @param {Change} change */
   save(change, span = this.player.target()) {
     return inTurn(async () => {
-      const { revision } = this.player.episode.edits;
-      const edits = await this.#send("correct", { ...this.where, revision, span, ...change });
-      const { number } = edits.corrections[edits.corrections.length - 1];
-      made.push({ ...this.where, number, revision: edits.revision, span });
+      await this.#perform({ kind: "add", span, change }, span, this.player.episode.edits.revision);
       toast(`Saved ${format.steps(span)}: ${describe(change)}`);
       this.dispatchEvent(new Event("saved"));
     });
   }
 
+  /** @param {Mode} mode */
+  #label(mode) {
+    return this.player.revealSelection() || this.save({ mode });
+  }
+
   #exclude() {
-    return this.save({ exclude: !isExcludedAt(this.player.episode, this.player.target()[0]) });
+    if (this.player.revealSelection()) return;
+    return this.save({ exclude: !isAllExcluded(this.player.episode, this.player.target()) });
   }
 
   async #writeTask() {
+    if (this.player.revealSelection()) return;
     const span = this.player.target();
-    const input = h("input", { required: true, "aria-label": "Task", placeholder: "find the key" });
+    const input = h("input", { required: true, pattern: ".*\\S.*", title: "Write some words", "aria-label": "Task", placeholder: "find the key" });
     const question = [h("p", {}, `What is the player doing in ${format.steps(span)}?`), input];
     if (await ask("Write a task", question, "Save")) await this.save({ task: input.value }, span);
   }
@@ -126,7 +134,7 @@ export class Editor extends EventTarget {
     const last = made.findLast((edit) => edit.in === this.where.in);
     if (!last) return toast("This tab has nothing to undo.");
     const forget = () => made.splice(made.indexOf(last), 1);
-    await this.#send("remove", last).catch((error) => {
+    await this.#send(last).catch((error) => {
       if (error instanceof Conflict) forget();
       throw error;
     });
@@ -140,30 +148,42 @@ export class Editor extends EventTarget {
     }
   }
 
-  /** @param {number} number */
-  #remove(number) {
-    const { edits, recording_id } = this.player.episode;
+  /**
+   * @param {number} number
+   * @param {Span} span
+   */
+  #remove(number, span) {
+    // The number is a place in the list that was on screen at the click.
+    const { revision } = this.player.episode.edits;
     return inTurn(async () => {
-      await this.#send("remove", { ...this.where, revision: edits.revision, number });
-      // Undo goes by places, which have now moved.
-      made = made.filter((edit) => edit.in !== this.where.in || !edit.id.startsWith(recording_id));
+      await this.#perform({ kind: "remove", number }, span, revision);
+      toast(`Removed the correction of ${format.steps(span)}; z undoes that`);
     });
   }
 
   /**
-   * @param {string} route
-   * @param {{id: string} & Record<string, unknown>} body
+   * Sends an operation, and keeps its inverse for undo.
+   * @param {Operation} operation
+   * @param {Span} span
+   * @param {string} revision
    */
-  async #send(route, body) {
+  async #perform(operation, span, revision) {
+    const { edits, inverse } = await this.#send({ ...this.where, revision, operation });
+    made.push({ ...this.where, revision: edits.revision, operation: inverse, span });
+  }
+
+  /** @param {Omit<Made, "span">} request */
+  async #send(request) {
     /** @type {() => Promise<Edits>} */
     const current = () => get("edits", this.where);
-    /** @type {Edits} */
-    const edits = await post(route, body).catch(async (error) => {
+    /** @type {Saved} */
+    const saved = await post("edit", request).catch(async (error) => {
       if (error instanceof Conflict) this.#show(await current());
       throw error;
     });
-    this.#show(body.id === this.where.id ? edits : await current());
-    return edits;
+    dispatchEvent(new Event(EDITED));
+    this.#show(request.id === this.where.id ? saved.edits : await current());
+    return saved;
   }
 
   /** @param {Edits} edits */
@@ -179,15 +199,15 @@ export class Editor extends EventTarget {
 
   #list() {
     const rows = this.player.episode.edits.corrections.map((correction) => {
-      const { span, number } = correction;
+      const { span, number, erase } = correction;
       const go = () => {
         this.player.select(span);
         this.player.seek(span[0]);
       };
       return [
         h("button", { class: "link", onclick: go }, format.steps(span)),
-        describe(correction),
-        h("button", { class: "link", onclick: () => this.#remove(number) }, "Remove"),
+        erase ? "To be erased" : describe(correction),
+        !erase && h("button", { class: "link", onclick: () => this.#remove(number, span) }, "Remove"),
       ];
     });
     const listed = table(["Where", "What", ""], rows, 2);

@@ -2,7 +2,7 @@
 
 import { episodeLink, link } from "./api.js";
 import { cutter } from "./cutter.js";
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { Editor, fetchEpisode } from "./editor.js";
 import * as format from "./format.js";
 import { heading } from "./parts.js";
@@ -70,5 +70,9 @@ export async function episode(query, signal, places) {
         location.assign(link("dream", { in: name, corpus: place, id, step: player.step }));
       return h("button", { onclick }, `Go on in ${name}`);
     });
-  return [heading(id, factsOf(shown), entrances, links), playerPanel(player, tools), editor?.list];
+  const facts = h("span");
+  const showFacts = () => fill(facts, factsOf({ ...shown, task: shown.edits.task }));
+  player.addEventListener("change", showFacts);
+  showFacts();
+  return [heading(id, facts, entrances, links), playerPanel(player, tools), editor?.list];
 }

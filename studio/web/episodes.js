@@ -8,13 +8,13 @@ import { empty, heading, warnings } from "./parts.js";
 /**
  * A picture that opens an episode at some steps.
  * @param {string} place
- * @param {{episode_id: string, has_video?: boolean}} episode
+ * @param {{episode_id: string, footage: string, has_video?: boolean}} episode
  * @param {number} step The one that is shown.
  * @param {Span | undefined} span
  * @param {Child[]} lines
  */
-export function thumbnail(place, { episode_id: id, has_video }, step, span, ...lines) {
-  const src = address("frames", { in: place, id, first: step, count: 1 });
+export function thumbnail(place, { episode_id: id, footage, has_video }, step, span, ...lines) {
+  const src = address("frames", { in: place, id, footage, first: step, count: 1 });
   const onerror = () => fill(picture, "No picture");
   const picture = h("div", { class: "picture" });
   fill(

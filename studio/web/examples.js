@@ -12,10 +12,11 @@ const SLOWED = 2;
  * @param {Run} run
  * @param {AbortSignal} signal
  */
-export async function examplesCard({ name, examples, has_predictions }, signal) {
+export async function examplesCard(run, signal) {
+  const { name, examples, has_predictions, pictures_version: version } = run;
   const title = `Real against predicted: ${name}`;
   if (!examples) {
-    const src = address("picture", { in: name, of: "predictions" });
+    const src = address("picture", { in: name, of: "predictions", version });
     const still = h("img", { class: "sheet", src, alt: "Real and predicted frames and actions" });
     return card(
       title,
@@ -24,7 +25,7 @@ export async function examplesCard({ name, examples, has_predictions }, signal) 
     );
   }
   try {
-    const response = await request(address("picture", { in: name, of: "examples" }), { signal });
+    const response = await request(address("picture", { in: name, of: "examples", version }), { signal });
     const sheet = await createImageBitmap(await response.blob());
     const key = legend(examples.windows[0].futures.map(({ name }, at) => [name, colourOf(at)]));
     return card(title, key, theatre(examples, sheet, signal));

@@ -54,7 +54,8 @@ export class Frames {
 
   /** @param {number} first */
   #fetch(first) {
-    const query = { in: this.place, id: this.episode.episode_id, first, count: this.#count(first) };
+    const { episode_id: id, footage } = this.episode;
+    const query = { in: this.place, id, footage, first, count: this.#count(first) };
     const strip = request(address("frames", query), { signal: this.signal })
       .then((response) => response.blob())
       .then((png) => createImageBitmap(png));

@@ -1,7 +1,7 @@
 // What the timeline shows of an episode, row by row.
 
 import { words } from "./format.js";
-import { modeSpans } from "./spans.js";
+import { inferredLabels, modeSpans } from "./spans.js";
 
 /**
  * A lane has blocks, which fill a share of its height, or a value for each step.
@@ -27,7 +27,9 @@ export function describe({ mode, exclude, task }) {
  */
 export function lanesOf(episode) {
   const { timeline, edits, pad_slots } = episode;
-  const labels = timeline.labels.filter(({ mode }) => mode);
+  const labels = inferredLabels(timeline).filter(({ mode }) => mode);
+  // The corrections' lane shows what is excluded now, which the tables may not say yet.
+  const flags = Object.entries(timeline.flags).filter(([name]) => name !== "excluded");
   const modes = modeSpans(episode).flatMap(({ span, mode }) =>
     mode ? [{ span, colour: mode, text: describe({ mode }) }] : [],
   );
@@ -54,7 +56,7 @@ export function lanesOf(episode) {
   ];
   return [
     ...blockLanes.filter(({ blocks }) => blocks.length > 0),
-    ...tracks(timeline.flags, "flag", words),
+    ...tracks(Object.fromEntries(flags), "flag", words),
     ...tracks(timeline.marks, "mark", words),
     ...curves.filter(({ limit }) => limit > 0),
     ...tracks(timeline.buttons, "input", (name) => `${name} button`),

@@ -5,8 +5,8 @@ import { contextOf, fill, h } from "./dom.js";
 import * as format from "./format.js";
 import { Frames } from "./frames.js";
 import { messageOf, modeChip } from "./parts.js";
-import { keyButton, listen } from "./prompts.js";
-import { covers, isExcludedAt, labelAt, modeSpans, namesAt } from "./spans.js";
+import { keyButton, listen, toast } from "./prompts.js";
+import { awaitsLabel, covers, isExcludedAt, labelAt, modeSpans, namesAt } from "./spans.js";
 import { Timeline } from "./timeline.js";
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4];
@@ -68,6 +68,18 @@ export class Player extends EventTarget {
   target() {
     const around = modeSpans(this.episode).find(({ span }) => covers(span, this.step));
     return this.selection ?? around?.span ?? /** @type {Span} */ ([0, this.episode.steps]);
+  }
+
+  /** If the selection is off screen, shows it and says so. An edit must then be asked for again. */
+  revealSelection() {
+    const { selection } = this;
+    if (!selection || this.timeline.shows(selection)) return false;
+    this.timeline.frame(selection);
+    this.seek(selection[0]);
+    this.stage.scrollIntoView({ block: "nearest" });
+    this.timeline.element.scrollIntoView({ block: "nearest" });
+    toast(`Nothing was changed, as ${format.steps(selection)} were selected off screen. Here they are.`);
+    return true;
   }
 
   /** @param {Edits} edits */
@@ -187,6 +199,7 @@ export class Player extends EventTarget {
     const label = mode && [modeChip(mode), h("span", {}, `${confidence.toFixed(2)} by ${source}`)];
     const tags = [
       chips(isExcludedAt(episode, step) ? ["excluded"] : [], "bad"),
+      chips(awaitsLabel(episode, step) ? ["no mode until Apply"] : [], ""),
       chips(flags, "flag"),
       chips(namesAt(timeline.marks, step), "mark"),
       chips(namesAt(timeline.actions, step), ""),

@@ -28,14 +28,42 @@ export function listen(signal, shortcuts) {
 /** @param {KeyboardEvent} event */
 export function dispatch(event) {
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const takers = ["Enter", " "].includes(key) ? "input, select, button, a" : "input, select";
-  const isTaken = event.target instanceof Element && event.target.closest(takers);
   const isChord = event.ctrlKey !== event.altKey || event.metaKey;
-  if (isTaken || isChord || document.querySelector("dialog")) return;
+  if (isTakenBy(event.target, key) || isChord || document.querySelector("dialog")) return;
   const found = [...active].flat().find(([keys]) => keys.includes(key));
   if (!found) return;
   event.preventDefault();
+  dismissError();
   found[2](event);
+}
+
+/**
+ * Whether the control that has focus uses the key itself.
+ * @param {EventTarget | null} target
+ * @param {string} key
+ */
+function isTakenBy(target, key) {
+  if (!(target instanceof Element)) return false;
+  if (target.matches("input[type=range]")) return /^(Arrow|Page|Home|End)/.test(key);
+  if (target.closest("input[type=checkbox], button, a")) return ["Enter", " "].includes(key);
+  return target.matches("input, select");
+}
+
+/**
+ * The first click of a double click may replace what is under the pointer, so the second would act
+ * on something that nobody has seen. Any other click on a button begins a new action.
+ * @param {MouseEvent} event
+ */
+export function ignoreSecondClick(event) {
+  if (!(event.target instanceof Element && event.target.closest("button"))) return;
+  if (event.detail <= 1) return dismissError();
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+/** An error is about the action before, so it goes when the next one begins. */
+export function dismissError() {
+  document.querySelector("#toast .error")?.remove();
 }
 
 export function showShortcuts() {
@@ -66,7 +94,7 @@ export function keyButton(key, label, act, kind) {
 
 /**
  * @param {string} message
- * @param {boolean} isError It then stays until it is clicked or replaced.
+ * @param {boolean} isError It then stays until it is clicked, or another action begins.
  */
 export function toast(message, isError = false) {
   const output = document.querySelector("#toast");

@@ -67,7 +67,7 @@ function page(place, { doubts, count, faults }, signal) {
         facts,
         h("a", { class: "id", href: episodeLink(place, id, span) }, id),
         " · ",
-        factsOf(episode),
+        factsOf({ ...episode, task: episode.edits.task }),
       );
       fill(pane, judge(episode, index, shown));
     } catch (error) {

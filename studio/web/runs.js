@@ -7,16 +7,9 @@ import * as format from "./format.js";
 import { lasiCard } from "./lasi.js";
 import { card, code, empty, heading, legend, messageOf, table, warnings } from "./parts.js";
 import { colourOf, plot } from "./plot.js";
-import { worldCard } from "./world-scores.js";
+import { differentPlayWarning, scoreCards } from "./scores.js";
 
 const REFRESH_MS = 2000;
-/** @type {[keyof Scores, string][]} */
-const SCORES = [
-  ["key_f1", "Key F1"],
-  ["motion_error", "Motion error, counts"],
-  ["mode_accuracy", "Mode accuracy"],
-  ["video_psnr", "Video PSNR, dB"],
-];
 
 /** @type {View} */
 export async function runs(query, signal, places) {
@@ -28,9 +21,9 @@ export async function runs(query, signal, places) {
     const shown = await Promise.all(names.map((name) => get("run", { in: name }, signal)));
     fill(trouble, warnings(shown.flatMap(({ faults }) => faults)));
     const summary = JSON.stringify(shown);
-    if (summary !== drawn) fill(live, lossCard(shown), comparison(shown));
+    if (summary !== drawn) fill(live, lossCard(shown), differentPlayWarning(shown), comparison(shown));
     const results = JSON.stringify(
-      shown.map((run) => [run.scores, run.world_scores, run.lasi, run.examples]),
+      shown.map((run) => [run.scores, run.world_scores, run.lasi, run.examples, run.pictures_version]),
     );
     if (results !== evaluated) {
       leave.abort();
@@ -126,24 +119,11 @@ function comparison(shown) {
     ["Seed", ...shown.map(({ header }) => header.seed)],
     ...differing.map((name) => [code(name), ...settings.map((all) => all.get(name) ?? "–")]),
   ];
-  const columns = shown.map(({ scores }) => /** @type {Scores | null} */ (scores));
-  const baselines = Object.entries(shown.length === 1 ? (shown[0].scores?.baselines ?? {}) : {});
-  columns.push(...baselines.map(([, scores]) => scores));
-  const scores = SCORES.map(([key, label]) => [
-    label,
-    ...columns.map((column) => column?.[key]?.toFixed(key === "video_psnr" ? 2 : 3) ?? "–"),
-  ]);
-  const steps = shown.map((run) => (run.scores ? format.count(run.scores.step) : "–"));
-  const heads = ["", ...names, ...baselines.map(([name]) => format.words(name))];
-  const scored = columns.some(Boolean)
-    ? table(heads, [...scores, ["At step", ...steps, ...baselines.map(() => "")]], 1)
-    : empty("Not evaluated", code("playtrace eval RUN"));
   return h(
     "div",
     { class: "grid wide" },
     card("Settings", shown.length > 1 && "those that differ", table(["", ...names], facts, 1)),
-    shown.some((run) => !run.world_scores) && card("Held-out scores", "sampled", scored),
-    shown.map(({ name, world_scores }) => world_scores && worldCard(name, world_scores)),
+    scoreCards(shown),
   );
 }
 

@@ -25,8 +25,27 @@ export function namesAt(tracks, step) {
 export function labelAt({ timeline, edits }, step) {
   const mode = edits.corrections.findLast((fix) => fix.mode && covers(fix.span, step))?.mode;
   if (mode) return { mode, confidence: 1, source: "correction" };
-  const label = timeline.labels.find(({ span }) => covers(span, step));
+  const label = inferredLabels(timeline).find(({ span }) => covers(span, step));
   return label ?? { mode: null, confidence: 0, source: null };
+}
+
+/**
+ * The tables' labels, apart from those that corrections gave: such a correction may have been
+ * removed since, and is in the edits if it has not.
+ * @param {Episode["timeline"]} timeline
+ */
+export function inferredLabels({ labels }) {
+  return labels.filter(({ source }) => source !== "correction");
+}
+
+/**
+ * Whether the tables have a corrected mode for the step, whose correction has been removed.
+ * @param {Episode} episode
+ * @param {number} step
+ */
+export function awaitsLabel(episode, step) {
+  const stored = episode.timeline.labels.find(({ span }) => covers(span, step));
+  return stored?.source === "correction" && !labelAt(episode, step).mode;
 }
 
 /**
@@ -47,7 +66,7 @@ export function isExcludedAt({ edits }, step) {
 export function modeSpans({ timeline, edits, steps }) {
   /** @type {(Mode | null)[]} */
   const modes = new Array(steps).fill(null);
-  for (const { span, mode } of [...timeline.labels, ...edits.corrections]) {
+  for (const { span, mode } of [...inferredLabels(timeline), ...edits.corrections]) {
     if (mode) modes.fill(mode, ...span);
   }
   /** @type {{span: Span, mode: Mode | null}[]} */
@@ -67,9 +86,26 @@ export function modeSpans({ timeline, edits, steps }) {
  */
 export function isSettled(episode, span) {
   const { corrections } = episode.edits;
-  const edges = corrections.flatMap((fix) => fix.span).filter((step) => covers(span, step));
-  return [span[0], ...edges].every(
+  return turningPoints(episode, span).every(
     (step) =>
       isExcludedAt(episode, step) || corrections.some((fix) => fix.mode && covers(fix.span, step)),
   );
+}
+
+/**
+ * @param {Episode} episode
+ * @param {Span} span
+ */
+export function isAllExcluded(episode, span) {
+  return turningPoints(episode, span).every((step) => isExcludedAt(episode, step));
+}
+
+/**
+ * The span's first step, and each at which a correction starts or ends.
+ * @param {Episode} episode
+ * @param {Span} span
+ */
+function turningPoints({ edits }, span) {
+  const edges = edits.corrections.flatMap((fix) => fix.span).filter((step) => covers(span, step));
+  return [span[0], ...edges];
 }

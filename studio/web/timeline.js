@@ -55,6 +55,13 @@ export class Timeline {
     this.#draw();
   }
 
+  /** Whether any of a span can be seen. @param {Span} span */
+  shows([first, end]) {
+    const { top, bottom } = this.#canvas.getBoundingClientRect();
+    const isInRange = first < this.#first + this.#length && end > this.#first;
+    return isInRange && bottom > 0 && top < innerHeight;
+  }
+
   /** Keeps the playhead in sight. */
   follow() {
     const { step } = this.player;

@@ -64,6 +64,8 @@ interface EpisodeRow {
   rate: number;
   steps: number;
   has_video: boolean;
+  /** It changes when the pictures are replaced or the steps renumbered. */
+  footage: string;
 }
 
 interface Found {
@@ -113,7 +115,21 @@ interface Edits {
   /** A hash of the footage, a dot, and a hash of the corrections. */
   revision: string;
   /** Those that touch the episode. `number` is the place among the recording's. */
-  corrections: (Change & { number: number; span: Span })[];
+  corrections: (Change & { number: number; span: Span; erase: boolean })[];
+  /** The episode's task, once the saved corrections are applied. */
+  task: string;
+}
+
+/** `removal` is the server's own index of a correction that it removed. */
+type Operation =
+  | { kind: "add"; span: Span; change: Change }
+  | { kind: "remove"; number: number }
+  | { kind: "restore"; number: number; removal: number };
+
+interface Saved {
+  edits: Edits;
+  /** The operation that undoes the one that was saved. */
+  inverse: Operation;
 }
 
 interface Doubt {
@@ -129,18 +145,32 @@ interface Queue extends Coverage {
   doubts: Doubt[];
 }
 
-interface Relabelled {
+type ChangeKind =
+  | "classifier"
+  | "correction"
+  | "undo"
+  | "excluded"
+  | "included"
+  | "task_added"
+  | "task_removed"
+  | "task_unused";
+
+interface Changed {
   episode_id: string;
+  footage: string;
   span: Span;
   rate: number;
+  kind: ChangeKind;
   /** Before, and now. */
-  modes: [Mode | null, Mode | null];
-  cause: "correction" | "undo" | "classifier";
+  modes: [Mode | null, Mode | null] | null;
+  task: string | null;
 }
 
 interface Status {
   /** Recordings whose corrections are not in their tables. */
   pending: number;
+  /** Files of corrections that are gone. */
+  lost: string[];
   job:
     | null
     | { state: "running"; stage: string; done: number; total: number }
@@ -149,9 +179,8 @@ interface Status {
         state: "done";
         relabelled: number;
         faults: string[];
-        steps: Record<Relabelled["cause"], number>;
-        count: number;
-        changes: Relabelled[];
+        totals: Partial<Record<ChangeKind, { spans: number; steps: number }>>;
+        changes: Changed[];
       };
 }
 
@@ -171,6 +200,9 @@ interface Recording {
     discards: number;
   };
   episodes: EpisodeRow[];
+  /** The spans that look like typed text. */
+  typed: (EpisodeRow & { span: Span })[];
+  revision: string;
   faults: string[];
 }
 
@@ -188,15 +220,24 @@ interface Scores {
   video_psnr: number;
 }
 
+/** What an evaluation was made on. Those of older runs have no `scored_on`. */
+interface Scored {
+  step: number;
+  corpus?: string | null;
+  scored_on?: string;
+}
+
 interface Run {
   name: string;
   header: { model: string; preset: string; seed: number; steps: number; config?: object };
   metrics: Record<string, number>[];
-  scores: (Scores & { step: number; baselines: Record<string, Scores> }) | null;
+  scores: (Scores & Scored & { baselines: Record<string, Scores> }) | null;
   world_scores: WorldScores | null;
   lasi: Lasi | null;
   examples: Examples | null;
   has_predictions: boolean;
+  /** It changes whenever `eval` draws its pictures again. */
+  pictures_version: string;
   faults: string[];
 }
 
@@ -224,7 +265,7 @@ interface Examples {
 
 type Beside = Record<"model" | "floor" | "baseline", number | null>;
 
-interface WorldScores extends Record<
+interface WorldScores extends Scored, Record<
   | "psnr"
   | "frechet_distance"
   | "fvd"
@@ -235,7 +276,6 @@ interface WorldScores extends Record<
   | "persistency_5",
   Beside | null
 > {
-  step: number;
   encoder: string | null;
   frames_per_second: number;
 }
@@ -244,6 +284,8 @@ interface About {
   model: string;
   step: number;
   tokenizer: string;
+  /** A hash of the checkpoint. */
+  weights: string;
   side: number;
   context: number;
   rate: number;
@@ -266,6 +308,8 @@ interface DreamFrame {
   tokens: number[];
   /** What led to it from the frame before. */
   input: DreamInput;
+  /** The model that drew it, if one did and that is known. */
+  drawn_by?: string;
 }
 
 interface DreamNode extends DreamFrame {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use playtrace_media::VideoReader;
 use playtrace_schemas::corpus::{Entry, Episode, read_rows, read_table};
 
-use super::{edits, manifest, path_of, table_of};
+use super::{edits, footage_digest, manifest, path_of, table_of};
 use crate::{
     episode::{Row, Shown, Timeline},
     pictures::{self, Strip},
@@ -37,6 +37,7 @@ pub fn episodes_of(place: &Place, entry: &Entry) -> Result<Vec<Row>> {
             rate,
             steps,
             has_video,
+            footage: footage_digest(entry),
         });
         Ok(())
     })?;
@@ -64,7 +65,7 @@ pub fn locate(place: &Place, id: &str) -> Result<Located> {
 
 pub fn of(place: &Place, id: &str) -> Result<Shown> {
     let located = locate(place, id)?;
-    let edits = edits::of(place, &located)?;
+    let edits = edits::read(place, &located)?;
     let Located { entry, row, rows, neighbours: [previous, next] } = located;
     let (path, mut timeline) = (table_of(place, &entry.steps)?, Timeline::default());
     read_rows(&path, None, Some(rows), |step| {
@@ -89,6 +90,7 @@ pub fn of(place: &Place, id: &str) -> Result<Shown> {
 pub fn frames(place: &Place, asked: &pictures::Asked) -> Result<Vec<u8>> {
     const REMEDY: &str = "curate its recording again";
     let Located { entry, row, rows, .. } = locate(place, &asked.id)?;
+    asked.expect_footage(&row.footage)?;
     let steps = row.within(asked.span()?)?;
     let path = path_of(place, entry.video.as_ref().context("this episode has no video")?)?;
     let (mut reader, mut strip) =

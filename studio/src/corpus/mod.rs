@@ -1,22 +1,26 @@
 //! A corpus's views. Each reads the corpus as it is now, so other commands may change it meanwhile.
 
 pub mod apply;
+mod changes;
 pub mod edits;
 pub mod episode;
 pub mod overview;
+mod placement;
 pub mod prompt;
 pub mod queue;
 pub mod search;
+pub mod status;
 pub mod survey;
 
 use std::{
+    ops::Range,
     path::PathBuf,
     sync::{Arc, Mutex},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use playtrace_schemas::{
-    corpus::{Correction, Corrections, LiveFile, Manifest},
+    corpus::{Correction, Corrections, Entry, LiveFile, Manifest, StepTime, read_rows, sha256_of},
     document::Document,
 };
 
@@ -31,6 +35,8 @@ pub struct State {
     survey: survey::Survey,
     /// Held while a correction is saved, so that tabs take turns and none starts to apply.
     job: Mutex<Option<apply::Job>>,
+    /// The corrections that this studio has removed, so that undo can restore them.
+    removed: Mutex<Vec<Correction>>,
 }
 
 pub fn manifest(place: &Place) -> Result<Arc<Manifest>> {
@@ -44,7 +50,7 @@ pub fn manifest(place: &Place) -> Result<Arc<Manifest>> {
     Ok(manifest)
 }
 
-fn corrections(place: &Place) -> Result<Corrections> {
+pub fn corrections(place: &Place) -> Result<Corrections> {
     let folder = place.file(Correction::FOLDER)?;
     if folder.is_dir() {
         for entry in fs_err::read_dir(folder)? {
@@ -52,6 +58,29 @@ fn corrections(place: &Place) -> Result<Corrections> {
         }
     }
     Corrections::read(&place.folder)
+}
+
+/// A hash that changes whenever a step's number might come to mean another moment or picture.
+fn footage_digest(Entry { video, rate, stats, .. }: &Entry) -> String {
+    let video = video.as_ref().map(|file| &file.sha256);
+    sha256_of(format!("{video:?} {rate} {} {}", stats.steps, stats.episodes).as_bytes())[..16]
+        .into()
+}
+
+/// The times of some rows of a recording's steps table.
+fn step_times(place: &Place, entry: &Entry, rows: Range<usize>) -> Result<Vec<StepTime>> {
+    let path = table_of(place, &entry.steps)?;
+    let mut times = Vec::new();
+    read_rows(&path, Some(&StepTime::COLUMNS), Some(rows.clone()), |time| {
+        times.push(time);
+        Ok(())
+    })?;
+    ensure!(
+        times.len() == rows.len(),
+        "{} lacks steps; curate its recording again",
+        path.display()
+    );
+    Ok(times)
 }
 
 fn path_of(place: &Place, file: &LiveFile) -> Result<PathBuf> {

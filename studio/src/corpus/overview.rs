@@ -171,7 +171,7 @@ fn worst<T>(entries: &[Entry], judge: impl Fn(&Entry) -> Option<(f64, T)>) -> Wo
 #[derive(Serialize)]
 pub struct Motion {
     #[serde(flatten)]
-    coverage: Coverage,
+    pub coverage: Coverage,
     bins: Bins,
 }
 

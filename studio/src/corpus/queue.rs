@@ -5,12 +5,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use playtrace_schemas::{
     Mode, Rate,
-    corpus::{Correction, Entry},
+    corpus::{Corrections, Entry, StepTime},
 };
 use serde::Serialize;
 
 use super::{
     corrections, manifest,
+    placement::has_corrected_mode,
+    step_times,
     survey::{self, Coverage, Labelled},
 };
 use crate::places::Place;
@@ -38,17 +40,16 @@ struct Doubt {
 
 pub fn of(place: &Arc<Place>) -> Result<Queue> {
     let (manifest, corrections) = (manifest(place)?, corrections(place)?);
-    let (coverage, mut digests) = survey::so_far(place, &manifest);
+    let (mut coverage, mut digests) = survey::so_far(place, &manifest);
     if coverage.read < coverage.recordings {
         digests.clear();
     }
     let mut doubts = Vec::new();
     for (entry, digest) in &digests {
-        let corrections = corrections.of(&entry.id);
-        let is_open = |label: &&Labelled| {
-            label.mode.is_some() && label.confidence < CERTAIN && !is_settled(label, corrections)
-        };
-        doubts.extend(digest.labels.iter().filter(is_open).map(|label| (*entry, label)));
+        match open_doubts(place, entry, &digest.labels, &corrections) {
+            Ok(open) => doubts.extend(open.into_iter().map(|label| (*entry, label))),
+            Err(fault) => coverage.faults.push(format!("{fault:#}")),
+        }
     }
     let length = |Labelled { span: [first, end], .. }: &Labelled| end - first;
     doubts.sort_by(|(_, one), (_, other)| {
@@ -66,18 +67,22 @@ pub fn of(place: &Arc<Place>) -> Result<Queue> {
     Ok(Queue { coverage, count: doubts.len(), doubts: listed })
 }
 
-/// Whether each of its moments has a corrected mode, or is excluded.
-fn is_settled(
-    &Labelled { times_ns: [first_ns, last_ns], .. }: &Labelled,
-    corrections: &[Correction],
-) -> bool {
-    let edges_ns =
-        corrections.iter().flat_map(|correction| [correction.start_ns, correction.end_ns]);
-    edges_ns.filter(|edge_ns| (first_ns..=last_ns).contains(edge_ns)).chain([first_ns]).all(
-        |t_ns| {
-            let covering = || corrections.iter().filter(|correction| correction.covers(t_ns));
-            covering().any(|correction| correction.mode.is_some())
-                || covering().rev().find_map(|correction| correction.exclude) == Some(true)
-        },
-    )
+/// The doubtful spans of a recording in which some step has no corrected mode and is not excluded.
+fn open_doubts<'a>(
+    place: &Place,
+    entry: &Entry,
+    labels: &'a [Labelled],
+    corrections: &Corrections,
+) -> Result<Vec<&'a Labelled>> {
+    let stored = corrections.of(&entry.id);
+    let is_doubtful = |label: &&Labelled| label.mode.is_some() && label.confidence < CERTAIN;
+    let mut doubts: Vec<_> = labels.iter().filter(is_doubtful).collect();
+    if !doubts.is_empty() && !stored.is_empty() {
+        let steps = step_times(place, entry, 0..entry.stats.steps as usize)?;
+        let is_settled = |&step: &StepTime| {
+            has_corrected_mode(stored, step, entry.rate) || corrections.exclude(entry, step.t_ns)
+        };
+        doubts.retain(|label| !steps.get(label.rows()).is_some_and(|it| it.iter().all(is_settled)));
+    }
+    Ok(doubts)
 }

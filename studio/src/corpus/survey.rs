@@ -3,6 +3,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc, Mutex,
@@ -21,11 +22,14 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::table_of;
-use crate::{locked, places::Place};
+use crate::{
+    locked,
+    places::{Place, Stamp},
+};
 
 /// No motion is in this bin. Those on each side of it reach to 1, 2, 4, … 128 counts, and beyond.
 const STILL_BIN: usize = 9;
-const COLUMNS: [&str; 6] = ["step", "t_ns", "mode", "mode_confidence", "mouse_dx", "mouse_dy"];
+const COLUMNS: [&str; 5] = ["step", "mode", "mode_confidence", "mouse_dx", "mouse_dy"];
 const LISTED_FAULTS: usize = 3;
 
 pub type Bins = PerMode<[[u64; 2 * STILL_BIN + 1]; 2]>;
@@ -40,16 +44,28 @@ pub struct Digest {
 pub struct Labelled {
     pub episode: u32,
     pub span: [u32; 2],
-    /// When its first and last steps start.
-    pub times_ns: [i64; 2],
+    first_row: usize,
     pub mode: Option<Mode>,
     pub confidence: f32,
+}
+
+impl Labelled {
+    /// Its rows of the recording's steps table.
+    pub fn rows(&self) -> Range<usize> {
+        self.first_row..self.first_row + (self.span[1] - self.span[0]) as usize
+    }
+}
+
+/// Why a table could not be read. It is tried again once the file has changed.
+struct Fault {
+    message: String,
+    stamp: Option<Stamp>,
 }
 
 #[derive(Default)]
 pub struct Survey {
     /// By the table's path, which has a hash of its content.
-    read: Mutex<HashMap<String, Result<Arc<Digest>, String>>>,
+    read: Mutex<HashMap<String, Result<Arc<Digest>, Fault>>>,
     is_under_way: AtomicBool,
     turn: Mutex<()>,
 }
@@ -71,7 +87,7 @@ pub fn bin_of(counts: f64) -> usize {
 }
 
 pub fn digest_of(place: &Place, entry: &Entry) -> Option<Arc<Digest>> {
-    locked(&place.corpus.survey.read).get(&entry.steps.path)?.clone().ok()
+    locked(&place.corpus.survey.read).get(&entry.steps.path)?.as_ref().ok().cloned()
 }
 
 /// Those that have been read. Reading the rest is set going.
@@ -84,8 +100,10 @@ pub fn so_far<'a>(
     for entry in &manifest.recordings {
         match known.get(&entry.steps.path) {
             Some(Ok(digest)) => digests.push((entry, digest.clone())),
-            Some(Err(fault)) => faults.push(fault.clone()),
-            None => {}
+            Some(Err(fault)) if fault.stamp == place.stamp(&entry.steps.path).ok() => {
+                faults.push(fault.message.clone());
+            }
+            _ => {}
         }
     }
     let (read, recordings) = (digests.len() + faults.len(), manifest.recordings.len());
@@ -111,10 +129,13 @@ pub fn complete(place: &Place, manifest: &Manifest) {
     locked(read).retain(|path, digest| live.contains(path) && digest.is_ok());
     let survey = |entry: &Entry| {
         if !locked(read).contains_key(&entry.steps.path) {
+            let stamp = place.stamp(&entry.steps.path).ok();
             let crashed = |_| Err(anyhow!("{} is damaged; curate it again", entry.steps.path));
             let digest =
                 catch_unwind(AssertUnwindSafe(|| digest(place, entry))).unwrap_or_else(crashed);
-            let digest = digest.map(Arc::new).map_err(|fault| format!("{fault:#}"));
+            let digest = digest
+                .map(Arc::new)
+                .map_err(|cause| Fault { message: format!("{cause:#}"), stamp });
             locked(read).insert(entry.steps.path.clone(), digest);
         }
     };
@@ -139,13 +160,13 @@ fn digest(place: &Place, entry: &Entry) -> Result<Digest> {
 
 impl Digest {
     fn add(&mut self, batch: &RecordBatch, episodes: &mut u32) -> Result<()> {
-        let [steps, times_ns] = ["step", "t_ns"].map(|name| column::<Int64Array>(batch, name));
+        let steps = column::<Int64Array>(batch, "step")?;
         let [across, down] =
             ["mouse_dx", "mouse_dy"].map(|name| column::<Float64Array>(batch, name));
-        let (steps, times_ns, motion) = (steps?, times_ns?, [across?, down?]);
+        let motion = [across?, down?];
         let confidences = column::<Float32Array>(batch, "mode_confidence")?;
         for (row, mode) in column::<StringArray>(batch, "mode")?.iter().enumerate() {
-            let (step, t_ns) = (steps.value(row) as u32, times_ns.value(row));
+            let step = steps.value(row) as u32;
             *episodes += u32::from(step == 0);
             let mode = mode.map(|name| Mode::gui_if(name == Mode::Gui.name()));
             if let Some(mode) = mode {
@@ -162,10 +183,11 @@ impl Digest {
                     == (episode, step, mode, confidence)
             };
             match self.labels.last_mut().filter(goes_on) {
-                Some(last) => (last.span[1], last.times_ns[1]) = (step + 1, t_ns),
+                Some(last) => last.span[1] += 1,
                 None => {
-                    let (span, times_ns) = ([step, step + 1], [t_ns; 2]);
-                    self.labels.push(Labelled { episode, span, times_ns, mode, confidence });
+                    let span = [step, step + 1];
+                    let first_row = self.labels.last().map_or(0, |last| last.rows().end);
+                    self.labels.push(Labelled { episode, span, first_row, mode, confidence });
                 }
             }
         }

@@ -1,0 +1,65 @@
+//! Which steps the saved corrections hold for. The rules are those of [`Correction`] itself.
+
+use playtrace_schemas::{
+    Rate,
+    corpus::{Correction, StepTime},
+};
+
+use crate::episode::{Change, Placed, Span};
+
+/// Places a recording's corrections on the steps of one episode. A correction appears more than
+/// once if its mode, exclusion and task hold for different steps.
+pub fn place_all(corrections: &[Correction], steps: &[StepTime], rate: Rate) -> Vec<Placed> {
+    let mut placed = Vec::<Placed>::new();
+    for (number, correction) in corrections.iter().enumerate() {
+        // Only a step that overlaps the correction can be affected by it.
+        let [near_start, near_end] =
+            [correction.start_ns.saturating_sub(rate.start_ns(1)), correction.end_ns]
+                .map(|edge_ns| steps.partition_point(|step| step.t_ns < edge_ns));
+        for index in near_start..near_end {
+            let change = change_at(correction, steps[index], rate);
+            if change == Change::default() {
+                continue;
+            }
+            let continues = |last: &&mut Placed| {
+                last.number == number && last.span[1] == index && last.change == change
+            };
+            match placed.last_mut().filter(continues) {
+                Some(last) => last.span[1] += 1,
+                None => {
+                    let span: Span = [index, index + 1];
+                    placed.push(Placed { number, span, change, erase: correction.erase });
+                }
+            }
+        }
+    }
+    placed
+}
+
+fn change_at(correction: &Correction, step: StepTime, rate: Rate) -> Change {
+    Change {
+        mode: correction.mode_at(step, rate),
+        exclude: correction.exclusion_at(step.t_ns, rate),
+        task: correction.task.as_ref().filter(|_| correction.covers(step.t_ns)).cloned(),
+    }
+}
+
+pub fn has_corrected_mode(corrections: &[Correction], step: StepTime, rate: Rate) -> bool {
+    corrections.iter().any(|correction| correction.mode_at(step, rate).is_some())
+}
+
+pub fn task_at(corrections: &[Correction], t_ns: i64) -> Option<&str> {
+    let mut covering = corrections.iter().rev().filter(|correction| correction.covers(t_ns));
+    covering.find_map(|correction| correction.task.as_deref())
+}
+
+/// The task that covers more than half of an episode, which curation makes the episode's own.
+pub fn main_task<'a>(corrections: &'a [Correction], steps: &[StepTime]) -> Option<&'a str> {
+    // Such a task covers the middle step.
+    let middle = steps.len() / 2;
+    let task = task_at(corrections, steps.get(middle)?.t_ns)?;
+    let has_task = |step: &&StepTime| task_at(corrections, step.t_ns) == Some(task);
+    let length = steps[..middle].iter().rev().take_while(has_task).count()
+        + steps[middle..].iter().take_while(has_task).count();
+    (2 * length > steps.len()).then_some(task)
+}
