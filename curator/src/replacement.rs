@@ -54,7 +54,9 @@ fn has_other_play(new: &Entry, old: &Entry, staging: &Staging) -> Result<bool> {
     let Ok(old) = InputLog::read(old, staging) else { return Ok(false) };
     let new = InputLog::read(new, staging)?;
     let shares_no_time = !old.steps.iter().any(|step| !new.during(step, old.rate).is_empty());
-    Ok(shares_no_time || old.is_contradicted_by(&new) || new.is_contradicted_by(&old))
+    // A source whose columns were not understood had no input, and has some once they are renamed.
+    let had_input = old.steps.iter().any(InputStep::has_input);
+    Ok(shares_no_time || old.is_contradicted_by(&new) || had_input && new.is_contradicted_by(&old))
 }
 
 /// A recording's input, reduced to what any two readings of it agree on.
@@ -65,7 +67,7 @@ struct InputLog {
 
 struct InputStep {
     t_ns: i64,
-    /// Bloom filters of the keys and buttons.
+    /// A Bloom filter of the keys and buttons.
     held: u64,
     motion: [f64; 2],
     is_whole: bool,
@@ -101,7 +103,7 @@ impl InputLog {
     /// Whether `other` often lacks this log's input, in the time that both have.
     fn is_contradicted_by(&self, other: &Self) -> bool {
         let (mut compared, mut differing) = (0, 0);
-        for step in self.steps.iter().filter(|step| step.held != 0 || step.motion != [0.0; 2]) {
+        for step in self.steps.iter().filter(|step| step.has_input()) {
             let same_time = other.during(step, self.rate);
             if !step.is_whole || same_time.is_empty() || same_time.iter().any(|it| !it.is_whole) {
                 continue;
@@ -117,6 +119,12 @@ impl InputLog {
             differing += u32::from(!has_motion || step.held & !held != 0);
         }
         f64::from(differing) > MAX_DIFFERING_SHARE * f64::from(compared)
+    }
+}
+
+impl InputStep {
+    fn has_input(&self) -> bool {
+        self.held != 0 || self.motion != [0.0; 2]
     }
 }
 

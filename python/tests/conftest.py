@@ -13,6 +13,7 @@ def _no_settings_of_this_machine(tmp_path_factory):
             del os.environ[name]
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     os.environ["PLAYTRACE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["PLAYTRACE_KEYS"] = str(tmp_path_factory.mktemp("keys"))
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import json
 import pickle
 import shutil
 
@@ -6,7 +7,7 @@ import playtrace
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from lab import FIXTURES, number_in, run
+from lab import FIXTURES, SIZE, number_in, picture, run
 
 
 def assert_aligned(window):
@@ -97,3 +98,24 @@ def test_columns_can_be_those_of_another_corpus(corpus):
     window = playtrace.Windows(corpus, 1, split=None, **slots)[1]
     assert (window["keys"].tolist(), window["pad_axes"].tolist()) == ([[False, True]], [[0]])
     np.testing.assert_equal(window["state"], [[np.nan, 1]])
+
+
+def test_windows_leave_out_saved_exclusions_and_wrong_steps_and_count_them(tmp_path):
+    with playtrace.Writer(tmp_path / "play", game="stripes", rate=20) as writer:
+        for number in range(60):
+            writer.add(picture(number) * (not 40 <= number < 50), mouse=(number, 0))
+    corpus = tmp_path / "corpus"
+    run("curate", tmp_path / "play", "--out", corpus, "--size", SIZE)
+    times = playtrace.Corpus(corpus).table("steps", ["t_ns"])["t_ns"].to_pylist()
+    [entry] = playtrace.Corpus(corpus).manifest["recordings"]
+    span = {"recording_id": entry["id"], "start_ns": times[10], "end_ns": times[15]}
+    (corpus / "corrections").mkdir()
+    (corpus / "corrections/mine.jsonl").write_text(
+        json.dumps({"version": 1, **span, "exclude": True})
+    )
+
+    windows = playtrace.Windows(corpus, 1, split=None)
+    assert windows.left_out == {"excluded": 5, "black": 10}
+    numbers = [int(window["mouse"][0, 0]) for window in windows]
+    assert numbers == [*range(10), *range(15, 40), *range(50, 60)]
+    assert len(playtrace.Windows(corpus, 1, split=None, keep_flags=["black"])) == 55

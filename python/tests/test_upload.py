@@ -152,3 +152,8 @@ def test_each_mistake_has_its_remedy(bucket, evening, monkeypatch):
     assert "line 2" in message and SECRET not in message
     assert "does not exist" in refusal("upload", evening / "none", evening, "--to", bucket.url)
     assert_same(bucket, evening)
+
+
+def test_an_upload_says_how_many_typed_spans_remain(bucket, tmp_path):
+    subprocess.run(["playtrace-bench", "studio-recordings", tmp_path / "made"], check=True)
+    assert run("upload", tmp_path / "made/typed", "--to", bucket.url)["typed_spans"] == 1

@@ -184,3 +184,39 @@ test("a world model's scores are shown, and a run that is none says so", async (
   await page.getByRole("link", { name: "Play in world" }).click();
   await page.getByRole("alert").getByText("has no checkpoint yet").waitFor();
 });
+
+test("the picture stays in its card with many keys, and shortcuts work after a slider", async (t) => {
+  const [, page] = await enter(t);
+  await page.route("**/dream", async (route) => {
+    if (route.request().postDataJSON().ask !== "about") return route.continue();
+    const about = await (await route.fetch()).json();
+    const more = [..."BCEFGHIJKLMNOPQRTUVXYZ"].map((letter) => `Key${letter}`);
+    return route.fulfill({ json: { ...about, keys: [...about.keys, ...more] } });
+  });
+  await page.getByRole("link", { name: "Play in world" }).click();
+  await reaches(page, 2);
+  const screen = page.locator(".dream-screen");
+  const [inner, outer] = await Promise.all(
+    [screen, page.locator(".card").filter({ has: screen })].map((it) => it.boundingBox()),
+  );
+  assert.ok(inner.x + inner.width <= outer.x + outer.width, JSON.stringify([inner, outer]));
+
+  await page.getByRole("slider", { name: "Frame" }).click();
+  await press(page, "b");
+  await page.locator(".branches li").nth(2).waitFor();
+});
+
+test("an unsaved tree outlasts more training, and the earlier model's frames are marked", async (t) => {
+  const [lab, page] = await enter(t, "corpus");
+  await page.getByRole("link", { name: "world" }).first().click();
+  await page.getByRole("link", { name: "Play in world" }).click();
+  await reaches(page, 2);
+  await playWhile(page, () => {});
+  const before = await rows(page);
+
+  lab.playtrace("train", "corpus", "--out", "tuned", "--init", "world", "--steps", "1");
+  fs.cpSync(lab.path("tuned"), lab.path("world"), { recursive: true });
+  await press(page, "m");
+  await page.getByText("Marked frames were drawn by world at step").waitFor();
+  assert.deepEqual(await rows(page), before);
+});

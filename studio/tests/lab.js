@@ -46,7 +46,8 @@ export class Lab {
   }
 
   #run(program, args) {
-    const options = { cwd: this.folder, encoding: "utf8", stdio: "pipe", maxBuffer: 1 << 28 };
+    const env = { ...process.env, PLAYTRACE_KEYS: this.path(".keys") };
+    const options = { cwd: this.folder, env, encoding: "utf8", stdio: "pipe", maxBuffer: 1 << 28 };
     return execFileSync(program, args, options);
   }
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import fs from "node:fs";
 import test from "node:test";
 
-import { Lab, press, says, shows, spans } from "./lab.js";
+import { apply, openSteps, stored } from "./corrections.js";
+import { Lab, press, says, spans } from "./lab.js";
 
 const isGui = (row) => row.mode === "gui";
 
@@ -21,28 +21,6 @@ def stays(kind, t):
 rows = events.filter([stays(e["kind"], (e["t_ns"] - zero_ns) / 1e9) for e in events.to_pylist()])
 with pa.ipc.new_stream(path, rows.schema) as stream:
     stream.write_table(rows)`;
-
-async function apply(page) {
-  await press(page, "a");
-  await page.getByText("Recordings labelled again").waitFor();
-  await page.getByText("The tables have every correction").waitFor();
-}
-
-async function openSteps(lab, url, id, first, last) {
-  const page = await lab.open(
-    `${url}#episode?in=corpus&id=${id}&step=${first}&from=${first}&to=${last}`,
-  );
-  await shows(page, first);
-  return page;
-}
-
-function stored(lab) {
-  const files = fs.readdirSync(lab.path("corpus/corrections"));
-  const lines = files.flatMap((name) =>
-    fs.readFileSync(lab.path("corpus/corrections", name), "utf8").split("\n"),
-  );
-  return lines.filter(Boolean).map((line) => JSON.parse(line));
-}
 
 test("review finds an inventory of real Minetest labelled gameplay, and one key mends it", async (t) => {
   const lab = new Lab(t);
@@ -180,4 +158,16 @@ test("a tab overwrites nothing that it has not seen", async (t) => {
     await says(other, "curated again");
   }
   assert.deepEqual(modes(), ["gui", "gameplay"]);
+});
+
+test("a double click on a label in Review labels one span", async (t) => {
+  const lab = new Lab(t);
+  lab.copy("recording", "evening");
+  lab.python(IMPOVERISH);
+  lab.playtrace("curate", "evening", "--out", "corpus");
+  const page = await lab.open(`${(await lab.serve("corpus")).url}#review?in=corpus`);
+  await page.getByRole("button", { name: /^u?\s*GUI\s*u?$/ }).dblclick({ delay: 150 });
+  await page.locator(".queue button").nth(1).and(page.locator("[aria-current]")).waitFor();
+  await apply(page);
+  assert.equal(stored(lab).length, 1);
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import test from "node:test";
 
-import { Lab } from "./lab.js";
+import { Lab, TESTBED } from "./lab.js";
 
 function points(page, run) {
   return page
@@ -57,4 +57,25 @@ test("runs stand side by side, and their curves and evaluations arrive live", as
   fs.writeFileSync(lab.path("runs/old/eval/scores.json"), "{");
   await page.getByRole("alert").getByText("scores.json is damaged").waitFor();
   assert.equal(await points(page, "old").count(), lines.length);
+});
+
+test("scores of different play stand apart with their baselines, and follow a new eval", async (t) => {
+  const lab = new Lab(t);
+  for (const name of ["one", "two"]) lab.copy("fixtures/v2/run", `runs/${name}`);
+  lab.playtrace("curate", `${TESTBED}/recording`, "--out", "other", "--size", "32x32");
+  for (const name of ["one", "two"]) lab.playtrace("eval", `runs/${name}`);
+  const page = await lab.open((await lab.serve("runs")).url);
+  await page.getByRole("link", { name: "one" }).click();
+  await page.getByRole("checkbox", { name: "two" }).click();
+  const tables = page.getByRole("region", { name: "Held-out scores" });
+  await tables.getByRole("columnheader", { name: "two" }).waitFor();
+  assert.equal(await tables.count(), 1);
+  const real = page.getByRole("region", { name: "Real against predicted: two" }).locator("canvas");
+  const picture = () => real.first().evaluate((canvas) => canvas.toDataURL());
+  const before = await picture();
+
+  lab.playtrace("eval", "runs/two", "--corpus", "other");
+  await page.getByText("not scored on the same frames").waitFor();
+  assert.equal(await tables.getByRole("columnheader", { name: /constant/i }).count(), 2);
+  while ((await picture()) === before) await page.waitForTimeout(100);
 });

@@ -47,6 +47,8 @@ pub struct Panorama {
     pub frame_steps: usize,
     /// How much earlier than it should be all else is logged than the frames: at the start and end.
     pub lag_ms: [i64; 2],
+    /// More keys that are tapped, each with its step. The game ignores them.
+    pub taps: Vec<(usize, String)>,
 }
 
 impl Panorama {
@@ -60,7 +62,14 @@ impl Panorama {
             shows_cursor: false,
             frame_steps: 1,
             lag_ms: [0; 2],
+            taps: Vec::new(),
         }
+    }
+
+    /// Taps the keys named in `codes`, which spaces separate, one in every fourth step.
+    pub fn typing(mut self, first_step: usize, codes: &str) -> Self {
+        self.taps.extend((first_step..).step_by(4).zip(codes.split(' ').map(String::from)));
+        self
     }
 
     pub fn acts(&self) -> Vec<Act> {
@@ -120,6 +129,12 @@ impl Panorama {
                 Event::at(at(step) + (after_ms - lag_ms) * MILLISECOND_NS, what)
             });
             events.extend(input.filter(|event| (at(0)..at(acts.len())).contains(&event.t_ns)));
+        }
+        for (step, code) in &self.taps {
+            events.extend([(10, true), (40, false)].map(|(after_ms, down)| {
+                let key = What::Key { code: code.clone(), down };
+                Event::at(at(*step) + after_ms * MILLISECOND_NS, key)
+            }));
         }
         events.push(Event::at(at(acts.len()), What::Stop));
         events.sort_by_key(|event| event.t_ns);

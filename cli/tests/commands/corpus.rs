@@ -65,3 +65,65 @@ fn a_kill_leaves_the_last_corpus_whole_and_a_rerun_finishes_the_work() {
     succeeds(&mut curate);
     assert_eq!(Corpus::read(&folder.path().join("corpus")).unwrap().pictures().unwrap().len(), 420);
 }
+
+#[test]
+fn names_with_control_characters_print_as_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut play = Panorama::new("a", 1, &[(Turn, 20)]);
+    play.manifest.game = "game\u{1b}]0;title\u{7}".into();
+    play.manifest.tester = Some("tester\u{1b}[2J\nverdict sound".into());
+    play.write(&folder.path().join("in")).unwrap();
+    for arguments in ["inspect in", "curate in --out corpus", "inspect corpus --ledger"] {
+        let arguments: Vec<_> = arguments.split(' ').collect();
+        let output = playtrace(folder.path(), &arguments).output().unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(printed.contains("]0;title"), "{printed}");
+        assert!(
+            !printed.contains(['\u{1b}', '\u{7}']) && !printed.contains("\nverdict"),
+            "{printed}"
+        );
+    }
+}
+
+#[test]
+fn inspect_reports_corrections_that_wait_or_are_lost() {
+    let folder = tempfile::tempdir().unwrap();
+    Panorama::new("a", 1, &[(Turn, 40)]).write(&folder.path().join("in")).unwrap();
+    let said = |arguments: &str| {
+        let output = playtrace(folder.path(), &arguments.split(' ').collect::<Vec<_>>()).output();
+        let output = output.unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    said("curate in --out corpus");
+    let corrections = folder.path().join("corpus/corrections");
+    std::fs::create_dir(&corrections).unwrap();
+    let line =
+        r#"{"version":1,"recording_id":"a","start_ns":0,"end_ns":1001000000000,"exclude":true}"#;
+    std::fs::write(corrections.join("mine.jsonl"), line).unwrap();
+    assert!(said("inspect corpus").contains("not yet applied"), "{}", said("inspect corpus"));
+    said("curate --out corpus");
+    assert!(!said("inspect corpus").contains("not yet applied"));
+    std::fs::remove_dir_all(corrections).unwrap();
+    assert!(said("inspect corpus").contains("mine.jsonl"), "{}", said("inspect corpus"));
+}
+
+#[test]
+fn a_forgotten_tester_is_known_only_to_whoever_has_the_key() {
+    let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let forgotten = folders.each_ref().map(|folder| {
+        let folder = folder.path();
+        Panorama::new("a", 1, &[(Turn, 20)]).write(&folder.join("in/a")).unwrap();
+        succeeds(&mut playtrace(folder, &["curate", "in", "--out", "corpus"]));
+        succeeds(&mut playtrace(folder, &["forget", "corpus", "--tester", "script"]));
+        Corpus::read(&folder.join("corpus")).unwrap().manifest.forgotten
+    });
+    assert_ne!(forgotten[0], forgotten[1], "the same id must not give the same hash");
+
+    // Without the key, nobody can tell whether a new recording is the forgotten tester's.
+    let folder = folders[0].path();
+    Panorama::new("b", 2, &[(Turn, 20)]).write(&folder.join("later")).unwrap();
+    let mut curate = playtrace(folder, &["curate", "later", "--out", "corpus"]);
+    assert!(succeeds(&mut curate).contains("nothing was curated"));
+    std::fs::remove_dir_all(folder.join("keys")).unwrap();
+    assert_fails(&mut curate, &[".key"]);
+}

@@ -33,7 +33,7 @@ fn playtrace(folder: &Path, arguments: &[&str]) -> Command {
         command.env_remove(name);
     }
     // It finds no program to play sounds with, unless a test puts one there.
-    command.env("PATH", folder);
+    command.env("PATH", folder).env("PLAYTRACE_KEYS", folder.join("keys"));
     command
 }
 

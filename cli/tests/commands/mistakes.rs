@@ -91,3 +91,14 @@ fn inspect_knows_each_kind_of_folder() {
         assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap()["kind"], kind);
     }
 }
+
+#[test]
+fn the_windows_zip_is_not_packed_with_a_secret_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = folder.path().join("playtrace.toml");
+    std::fs::write(&config, "[upload]\r\nsecret_access_key = 'made-up'\r\n").unwrap();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/windows-zip");
+    let mut pack = std::process::Command::new(script);
+    pack.arg("--config").arg(config).arg("--out").arg(folder.path().join("team.zip"));
+    assert_fails(&mut pack, &["has a secret_access_key", "--with-secret-key"]);
+}

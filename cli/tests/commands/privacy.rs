@@ -165,3 +165,33 @@ fn a_profile_masks_its_regions_and_all_of_a_chat() {
         assert!(colour_at(&picture, 30, 30) != "red" && colour_at(&picture, 200, 200) == "black");
     }
 }
+
+#[test]
+fn the_teams_file_is_read_with_no_flag_and_a_profile_given_by_flag_only_adds_to_it() {
+    let mut scene = Scene::focused();
+    scene.write(
+        "playtrace.toml",
+        "[[games]]\nname = 'ours'\nwindow = 'Test game'\n\
+         chats = [{ open = ['T'], close = ['Enter'] }]\n\
+         masks = [{ left = 0.5, top = 0.5, right = 1, bottom = 1 }]",
+    );
+    scene.write(
+        "mine.toml",
+        "name = 'mine'\nchats = [{ open = ['Y'], close = ['Enter'] }]\n\
+         masks = [{ left = 0, top = 0.5, right = 0.5, bottom = 1 }]",
+    );
+    let recorder = scene.record(&["--window", "game", "--game", "mine.toml"]);
+    for opening in ["KeyT", "KeyY"] {
+        scene.let_frames_pass();
+        [opening, "KeyP", "Enter"].into_iter().for_each(|code| scene.tap(code));
+    }
+    scene.let_frames_pass();
+    stop(recorder);
+
+    assert_eq!(scene.recorded_keys(), "+KeyT -KeyT +KeyY -KeyY");
+    std::fs::remove_file(scene.folder.path().join("playtrace.toml")).unwrap();
+    for picture in scene.curate().pictures().unwrap() {
+        assert_eq!([30, 200].map(|x| colour_at(&picture, x, 200)), ["black"; 2]);
+        assert_ne!(colour_at(&picture, 30, 30), "black");
+    }
+}

@@ -76,6 +76,8 @@ fn a_stalled_recorder_holds_up_no_input_and_loses_none_and_the_sleep_is_a_gap() 
     let count = |is_it: fn(&What) -> bool| events.iter().filter(|event| is_it(&event.what)).count();
     assert_eq!(count(|what| matches!(what, What::Motion { .. })), 16_000);
     assert_eq!(count(|what| matches!(what, What::Key { .. })), 16_000);
+    scene.await_message("warning: no frame was captured for");
+    assert!(succeeds(&mut scene.command(&["verify", "my évening"])).contains("sound"));
     let corpus = scene.curate();
     assert_eq!(corpus.episodes.len(), 2);
     assert!(corpus.steps.last().unwrap().keys.is_empty());

@@ -27,6 +27,8 @@ const CUT_SHARE: f32 = 0.5;
 const CUT_LEVELS: f32 = 25.0;
 /// A screen that goes this soon after a press was dismissed.
 const DISMISSAL_SECONDS: f32 = 0.5;
+/// Without a camera, a screen is being played if it changes during input in this share of its steps.
+const MAX_PLAYED_SHARE: f32 = 0.25;
 
 #[derive(Clone, Copy, Default)]
 struct Found {
@@ -58,7 +60,7 @@ impl Quality {
                 found[run].iter_mut().for_each(|found| found.is_frozen = true);
             }
             for screen in runs(episode.clone(), |step| !is_cut(track, step)) {
-                if screen.end < episode.end && is_loading(track, screen.clone()) {
+                if screen.end < episode.end && is_loading(track, screen.clone(), has_camera) {
                     found[screen].iter_mut().for_each(|found| found.is_loading = true);
                 }
             }
@@ -128,12 +130,16 @@ fn is_cut(track: &Track, step: usize) -> bool {
         || now.change >= CUT_LEVELS && others.all(|other| 2.0 * other.change <= now.change)
 }
 
-/// Whether a screen that a cut ends came with one, stood nearly still, and was not dismissed.
-fn is_loading(track: &Track, screen: Range<usize>) -> bool {
+/// Whether a screen that a cut ends came with one, stood nearly still, and was neither played nor
+/// dismissed. A level of a game with a fixed camera also stands nearly still between two cuts.
+fn is_loading(track: &Track, screen: Range<usize>, has_camera: bool) -> bool {
     let cues = &track.cues[screen.clone()];
     let last_moments = &cues[cues.len().saturating_sub(track.steps_in(DISMISSAL_SECONDS))..];
+    let has_changed = |cue: &Cue| cue.sight.is_some_and(|it| it.change > MAX_IDENTICAL_CHANGE);
+    let played = cues[1..].iter().filter(|cue| !cue.is_idle && has_changed(cue)).count();
     cues.len() >= track.steps_in(LOADING_SECONDS).max(2)
         && is_cut(track, screen.start)
         && !cues[1..].iter().any(Cue::is_wide)
         && last_moments.iter().all(|cue| cue.pressed == 0)
+        && (has_camera || (played as f32) < MAX_PLAYED_SHARE * cues.len() as f32)
 }

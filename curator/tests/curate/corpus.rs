@@ -28,7 +28,7 @@ fn assert_only_live_files(bench: &Bench) {
             file.sha256
         );
     }
-    assert_eq!(found.keys().collect::<Vec<_>>(), ["corpus.json"]);
+    assert_eq!(found.keys().collect::<Vec<_>>(), ["corpus.backup.json", "corpus.json"]);
 }
 
 #[test]
@@ -84,6 +84,9 @@ fn a_rerun_on_any_number_of_cores_gives_the_same_bytes_and_clears_up_after_a_kil
     for litter in [".staging/0/video", "steps/a-0123456789ab.parquet"] {
         fs::write(bench.path("corpus").join(litter), "half").unwrap();
     }
+    let journal =
+        r#"{"format":"playtrace-journal","version":1,"files":["steps/a-0123456789ab.parquet"]}"#;
+    bench.write("corpus/.journal/killed.json", journal);
     bench.curate_with(&Options { jobs: Some(3), ..bench.options("in") });
     assert!(snapshot(&bench.path("corpus")).unwrap() == before);
 }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use playtrace_curator::{Preview, cut, finish_cut, verify};
+use playtrace_curator::{Options, Preview, cut, finish_cut, verify};
 use playtrace_media::Video;
 use playtrace_schemas::{
-    corpus::Fate,
+    Size,
+    corpus::{Correction, Fate, Step, StepTime},
     folder::WriteLock,
     progress::Collected,
     recording::{self, EventReader},
@@ -142,4 +143,54 @@ fn an_engines_steps_keep_their_pictures_and_state_after_a_cut() {
         assert_eq!(shown.collect::<Vec<_>>(), left.clone().collect::<Vec<_>>());
         assert_eq!(numbers, left.map(|number| [number; 2]).collect::<Vec<_>>());
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_cut_overwrites_the_bytes_that_it_replaces() {
+    use std::io::Read;
+    let bench = numbered();
+    let files = ["in/video/000000.mkv", "in/events/000000.arrows"];
+    // A file that is open keeps its blocks on the disk after it has lost its name.
+    let replaced = files.map(|name| std::fs::File::open(bench.path(name)).unwrap());
+    erase(&bench, 45..53);
+    for mut file in replaced {
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).unwrap();
+        assert!(!bytes.is_empty() && bytes.iter().all(|&byte| byte == 0));
+    }
+}
+
+#[test]
+fn corrected_modes_stay_on_their_pictures_when_a_cut_moves_the_steps() {
+    let bench = Bench::new();
+    copy_folder(&fixture("../recording"), &bench.path("in")).unwrap();
+    let options = Options { size: Some(Size::new(64, 64)), ..bench.options("in") };
+    let before = bench.curate_with(&options);
+    let entry = &before.manifest.recordings[0];
+    // The first and last step of every span are confirmed, as they are the likeliest to move.
+    let times = before.column(|step| StepTime::from(step));
+    for pair in before.steps.windows(2).filter(|pair| pair[0].mode != pair[1].mode) {
+        for step in pair {
+            let index = step.step as usize;
+            let unchanged = Correction::of_steps(&entry.id, &times, entry.rate, index..index + 1);
+            Correction { mode: step.mode, ..unchanged }.append(&bench.path("corpus")).unwrap();
+        }
+    }
+    let confirmed = bench.curate_with(&options);
+    erase(&bench, 337..413);
+    let after = bench.curate_with(&options);
+
+    let is_corrected = |step: &&Step| step.mode_source.as_deref() == Some("correction");
+    let mode_before = |step: &Step| {
+        confirmed.steps.iter().find(|old| old.frame_t_ns == step.frame_t_ns).map(|old| old.mode)
+    };
+    let last = after.steps.last().unwrap();
+    assert!(!times.iter().any(|time| time.t_ns == last.t_ns), "the cut must move the steps");
+    let corrected: Vec<&Step> = after.steps.iter().filter(is_corrected).collect();
+    assert!(corrected.iter().any(|step| step.t_ns > times[413].t_ns));
+    assert!(corrected.iter().all(|step| mode_before(step) == Some(step.mode)));
+    let changed =
+        after.steps.iter().filter(|step| mode_before(step).is_some_and(|old| old != step.mode));
+    assert_eq!(changed.count(), 0);
 }

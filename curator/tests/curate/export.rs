@@ -7,11 +7,12 @@ use parquet::arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder}
 use playtrace_curator::{Edit, Export, Exported, Options, Version, correct, export};
 use playtrace_schemas::{
     Mode, Rate, Size,
-    corpus::{Correction, Step},
-    progress::Collected,
+    corpus::{Correction, Step, StepTime},
+    progress::{Collected, Progress},
 };
 use playtrace_testbed::{
-    Act, Corpus, Panorama, copy_folder, fixture, number_in, write_numbered, write_recording,
+    Act, Corpus, Panorama, copy_folder, fixture, number_in, snapshot, write_numbered,
+    write_recording,
 };
 
 use crate::{Bench, actions};
@@ -29,7 +30,7 @@ fn stored(name: &str) -> Bench {
     bench
 }
 
-fn request(bench: &Bench, version: Version) -> Export {
+pub fn request(bench: &Bench, version: Version) -> Export {
     let (corpus, out) = (bench.path("corpus"), bench.path("exported"));
     Export { corpus, out, version, gamewam: false, game: None, split: None, keep_flags: Vec::new() }
 }
@@ -37,7 +38,7 @@ fn request(bench: &Bench, version: Version) -> Export {
 /// The export's own pictures, in order, and the corpus that it curates into with its episodes in that order.
 fn round_trip(request: &Export) -> (Exported, Vec<u8>, Corpus) {
     let exported = export(request, &Collected::default()).unwrap();
-    let files = playtrace_testbed::snapshot(&request.out.join("videos")).unwrap();
+    let files = snapshot(&request.out.join("videos")).unwrap();
     let pictures =
         files.keys().flat_map(|name| decoded(&request.out.join("videos").join(name))).collect();
     let back = Bench::new();
@@ -194,10 +195,6 @@ fn what_cannot_be_exported_is_refused_with_its_remedy_and_leaves_nothing() {
     );
     assert!(refusal(Export { out: bench.path("in"), ..plain() }).contains("holds a recording"));
 
-    let first_step = playtrace_schemas::corpus::StepTime { t_ns: 0, frame_t_ns: None };
-    let unchanged = Correction::of_steps("numbered", &[first_step], Rate::hz(20), 0..1);
-    Correction { exclude: Some(true), ..unchanged }.append(&bench.path("corpus")).unwrap();
-    assert!(refusal(plain()).contains("not applied"));
     write_recording(&bench.path("other"), "other", 2).unwrap();
     bench.curate_with(&Options { rate: Some(Rate::hz(10)), ..bench.options("other") });
     assert!(refusal(plain()).contains("--rate 20 --size 224x224"));
@@ -232,7 +229,66 @@ fn a_duplicate_that_is_exported_alone_comes_back_as_no_duplicate() {
     plays[1].manifest.game = "copy".into();
     let bench = Bench::playing(&plays.each_ref());
     assert!(bench.curate().steps[150].has_flag("duplicate"));
-    let (.., back) =
-        round_trip(&Export { game: Some("copy".into()), ..request(&bench, Version::V3) });
+    let (.., back) = round_trip(&Export {
+        game: Some("copy".into()),
+        keep_flags: vec!["duplicate".into()],
+        ..request(&bench, Version::V3)
+    });
     assert!(back.steps.iter().all(|step| !step.has_flag("duplicate")));
+}
+
+#[test]
+fn an_exclusion_that_is_saved_and_not_applied_is_honoured_and_reported() {
+    let bench = numbered();
+    let times = bench.corpus().column(|step| StepTime::from(step));
+    let unchanged = Correction::of_steps("numbered", &times, Rate::hz(20), 45..53);
+    Correction { exclude: Some(true), ..unchanged }.append(&bench.path("corpus")).unwrap();
+    let (exported, _, back) = round_trip(&request(&bench, Version::V3));
+    assert_eq!((exported.left_out["excluded"], back.steps.len()), (8, times.len() - 8));
+    let verified = playtrace_curator::verify(&bench.path("corpus"), &Collected::default()).unwrap();
+    assert_eq!((verified.pending_corrections, verified.failed.len()), (1, 0));
+}
+
+#[test]
+fn steps_that_are_known_to_be_wrong_are_left_out_and_counted_unless_their_flag_is_kept() {
+    let script =
+        [(Act::Turn, 40), (Act::Black, 10), (Act::Turn, 30), (Act::Load, 40), (Act::Turn, 20)];
+    let bench = Bench::playing(&[&Panorama::new("a", 3, &script)]);
+    bench.curate();
+    let (exported, ..) = round_trip(&request(&bench, Version::V3));
+    assert_eq!((exported.steps, exported.left_out), (90, [("black", 10), ("loading", 40)].into()));
+    let keeping = Export {
+        keep_flags: vec!["loading".into()],
+        out: bench.path("kept"),
+        ..request(&bench, Version::V3)
+    };
+    assert_eq!(round_trip(&keeping).0.steps, 130);
+}
+
+#[test]
+fn an_export_that_was_killed_can_be_run_again() {
+    struct Copying<'a>(&'a Bench);
+    impl Progress for Copying<'_> {
+        /// What is on the disk at this moment is what a kill would leave.
+        fn advance(&self, _: &str) {
+            copy_folder(&self.0.path("exported"), &self.0.path("killed")).unwrap();
+        }
+        fn stage(&self, _: &str, _: u64, _: u64) {}
+        fn note(&self, _: &str) {}
+        fn warn(&self, _: &str) {}
+    }
+    let bench = numbered();
+    export(&request(&bench, Version::V2), &Copying(&bench)).unwrap();
+    round_trip(&Export { out: bench.path("killed"), ..request(&bench, Version::V2) });
+    let [again, whole] = ["killed", "exported"].map(|name| snapshot(&bench.path(name)).unwrap());
+    assert!(again == whole);
+}
+
+#[test]
+fn the_stored_version_2_corpus_exports_as_it_is() {
+    let bench = stored("v2/corpus");
+    let exported = export(&request(&bench, Version::V3), &Collected::default()).unwrap();
+    let left_out: u64 = exported.left_out.values().sum();
+    assert!(exported.steps > 0);
+    assert_eq!(exported.steps + left_out as usize, bench.corpus().steps.len());
 }

@@ -1,5 +1,6 @@
 //! Quality flags, and the ledger.
 
+use playtrace_curator::Options;
 use playtrace_schemas::corpus::{Fate, flag};
 use playtrace_testbed::{Act::*, Panorama, write_recording};
 
@@ -77,4 +78,33 @@ fn footage_under_two_ids_is_flagged_in_the_shorter_whichever_came_first() {
     assert_eq!(duplicates, ["short-0000"; 120]);
     std::fs::remove_dir_all(bench.path("corpus/video")).unwrap();
     assert!(bench.curate().steps == corpus.steps, "encoding again must not lose the flags");
+}
+
+#[test]
+fn the_same_scenery_with_other_input_is_no_duplicate() {
+    let still = |id, codes| Panorama::new(id, 4, &[(Stand, 200)]).typing(0, codes);
+    let plays = [still("a", "F1 F2 F1 F2"), still("b", "F2 F2 F3")];
+    let corpus = Bench::playing(&plays.each_ref()).curate();
+    assert!(!corpus.steps.iter().any(|step| step.has_flag(flag::DUPLICATE)));
+}
+
+#[test]
+fn motion_that_is_not_raw_is_flagged() {
+    let mut plays = [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 30)]));
+    plays[1].manifest.raw_motion = false;
+    let flagged = Bench::playing(&plays.each_ref())
+        .curate()
+        .column(|step| step.has_flag(flag::POINTER_MOTION));
+    assert_eq!(flagged, [[false; 30], [true; 30]].concat());
+}
+
+#[test]
+fn a_models_own_play_enters_a_corpus_only_if_it_is_asked_for() {
+    let mut plays = [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 30)]));
+    plays[1].manifest.played_by_model = true;
+    let bench = Bench::playing(&plays.each_ref());
+    let (report, messages) = bench.attempt(&bench.options("in"));
+    assert!(report.curated == 1 && messages.contains("--model-play"), "{messages}");
+    let asked = Options { model_play: true, ..bench.options("in") };
+    assert_eq!(bench.curate_with(&asked).episodes.len(), 2);
 }

@@ -11,6 +11,7 @@ mod operation;
 mod owamcap;
 mod owl;
 mod parts;
+mod privacy;
 mod profiles;
 mod sampling;
 mod store;
@@ -105,9 +106,9 @@ impl Bench {
     }
 }
 
-/// The index of a test video's frame, each of which is 4 levels of grey brighter than the last.
+/// The index of a test video's frame. The first is grey of level 16, and each is 4 levels brighter.
 fn frame_number(picture: &[u8]) -> usize {
-    (usize::from(picture[1]) + 2) / 4
+    (usize::from(picture[1]) + 2 - 16) / 4
 }
 
 fn repairs(corpus: &Corpus) -> String {
@@ -126,7 +127,7 @@ fn write_numbered_video(path: &Path, rate: u16, frames: u8) {
     for frame in 0..frames {
         video
             .write(
-                &Picture::from_rgb(&vec![4 * frame; size.pixels() * 3], size),
+                &Picture::from_rgb(&vec![16 + 4 * frame; size.pixels() * 3], size),
                 frame.into(),
                 false,
             )

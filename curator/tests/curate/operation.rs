@@ -4,7 +4,7 @@ use std::fs;
 
 use playtrace_curator::{Edit, Options, forget, verify};
 use playtrace_schemas::{
-    corpus::{Step, TableWriter, sha256_of_file},
+    corpus::{Episode, Step, TableWriter, sha256_of_file},
     document::Document,
     folder::WriteLock,
     progress::Collected,
@@ -40,7 +40,7 @@ fn a_rerun_does_only_what_changed() {
         [1, 0, 1]
     );
     fs::remove_dir_all(bench.path("in/a")).unwrap();
-    write_recording(&bench.path("in/a"), "a", 3).unwrap();
+    Panorama::new("a", 1, &[(Turn, 30), (Menu, 30)]).write(&bench.path("in/a")).unwrap();
     assert_eq!(work(&bench, &bench.options("in")), [2, 1, 0]);
     assert_eq!(bench.corpus().episodes[0].game, "doom");
 }
@@ -146,7 +146,7 @@ fn a_forgotten_tester_leaves_no_trace_and_stays_out() {
         assert!(!is_theirs && !bytes.windows(6).any(|word| word == b"leaver"), "{path:?}");
     }
     let (report, messages) = bench.attempt(&with_profile);
-    assert!(report.curated == 1 && messages.contains("was forgotten: 1"), "{messages}");
+    assert!(report.curated == 1 && messages.contains("were forgotten: 1"), "{messages}");
     // Not even under another name.
     bench.attempt(&Options { tester: Some("someone".into()), ..bench.options("in/a") });
     assert!(snapshot(&bench.path("corpus")).unwrap() == after);
@@ -170,7 +170,13 @@ fn a_corpus_of_each_version_verifies_and_upgrades_from_itself_alone_with_its_ste
                 ..step.clone()
             })
         };
-        assert_eq!((kept(&upgraded), &upgraded.episodes), (kept(&stored), &stored.episodes));
+        assert!(kept(&upgraded) == kept(&stored));
+        // Only the path of the source, which was absolute, has changed.
+        let source = &upgraded.episodes[0].source;
+        assert!(source.len() > 1 && !source.starts_with('/'), "{source}");
+        let renamed =
+            stored.episodes.iter().map(|it| Episode { source: source.clone(), ..it.clone() });
+        assert_eq!(upgraded.episodes, renamed.collect::<Vec<_>>());
         assert!(!upgraded.manifest.recordings[0].ledger.is_empty());
     }
 }

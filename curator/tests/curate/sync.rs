@@ -74,3 +74,14 @@ fn with_no_turning_there_is_no_estimate() {
         Bench::playing(&[&Panorama::new("a", 2, &[(Stand, 40), (Menu, 60), (Stand, 40)])]).curate();
     assert_eq!(corpus.manifest.recordings[0].sync, None);
 }
+
+#[test]
+fn fixing_sync_holds_until_it_is_turned_off() {
+    let bench = Bench::playing(&[&lagging(160, [200; 2])]);
+    let is_out_of_sync = |fix_sync| {
+        let corpus = bench.curate_with(&Options { fix_sync, ..bench.options("in") });
+        corpus.steps[50].has_flag(flag::OUT_OF_SYNC)
+    };
+    let asked = [None, Some(true), None, Some(false), None];
+    assert_eq!(asked.map(is_out_of_sync), [true, false, false, true, true]);
+}

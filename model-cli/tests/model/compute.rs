@@ -88,9 +88,12 @@ fn running_out_of_memory_gives_advice_and_keeps_the_checkpoint() {
     lab.train("corpus --out run --steps 1", "");
     let (checkpoint, manifest) = (lab.path("run/model.safetensors"), lab.path("run/run.json"));
     let before = fs::read(&checkpoint).unwrap();
-    let larger =
-        fs::read_to_string(&manifest).unwrap().replace("\"batch\": 4,", "\"batch\": 4000,");
-    fs::write(manifest, larger).unwrap();
+    let mut larger: Value = serde_json::from_slice(&fs::read(&manifest).unwrap()).unwrap();
+    larger["config"]["training"]["batch"] = 4000.into();
+    // Version 2 has no checksum, and so can be edited.
+    larger["version"] = 2.into();
+    larger.as_object_mut().unwrap().remove("checksum");
+    fs::write(manifest, larger.to_string()).unwrap();
     let model = lab.command("train --out run --resume --steps 2");
     let mut limited = Command::new("prlimit");
     limited.arg("--data=1000000000").arg(model.get_program()).args(model.get_args());

@@ -2,7 +2,9 @@
 
 mod compute;
 mod conditions;
+mod data;
 mod processes;
+mod sharing;
 mod simulator;
 mod train;
 mod twin;
@@ -84,7 +86,14 @@ impl Lab {
     fn add(&self, id: &str, rate: u16, corpus: &str) {
         let (inputs, out) = (vec![self.path(id)], self.path(corpus));
         let (rate, size) = (Some(Rate::hz(rate)), Some(Size::new(48, 48)));
-        let options = playtrace_curator::Options { inputs, out, rate, size, ..Default::default() };
+        let options = playtrace_curator::Options {
+            inputs,
+            out,
+            rate,
+            size,
+            model_play: true,
+            ..Default::default()
+        };
         assert_eq!(
             playtrace_curator::curate(&options, &Collected::default()).unwrap().failed.len(),
             0

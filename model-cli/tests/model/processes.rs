@@ -93,3 +93,24 @@ fn all_stop_when_one_is_told_to_or_dies_and_the_run_resumes() {
     assert!(said.contains("resuming from step") && !said.contains("from step 0 "), "{said}");
     assert_eq!(lab.metrics("run").len(), 50);
 }
+
+#[test]
+fn processes_on_one_machine_listen_on_loopback_only() {
+    let lab = Lab::new();
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let both = ["0", "1"].map(|rank| {
+        let mut command = lab.command(&format!("{TRAIN} --out run --steps 1000"));
+        command.envs([("WORLD_SIZE", "2"), ("RANK", rank), ("LOCAL_RANK", rank)]);
+        command.envs([("MASTER_ADDR", "127.0.0.1"), ("MASTER_PORT", &port.to_string())]);
+        Owned(command.stderr(Stdio::null()).spawn().unwrap())
+    });
+    wait_for("metrics", || Ok(!lab.metrics("run").is_empty())).unwrap();
+    let listed =
+        Command::new("ss").args(["--listening", "--tcp", "--numeric", "--processes"]).output();
+    let listed = String::from_utf8(listed.unwrap().stdout).unwrap();
+    let is_ours = |line: &&str| both.iter().any(|it| line.contains(&format!("pid={},", it.0.id())));
+    let addresses: Vec<&str> =
+        listed.lines().filter(is_ours).filter_map(|line| line.split_whitespace().nth(3)).collect();
+    assert!(addresses.contains(&&*format!("127.0.0.1:{port}")), "{listed}");
+    assert!(addresses.iter().all(|address| address.starts_with("127.0.0.1:")), "{addresses:?}");
+}

@@ -18,10 +18,14 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 const GAMES: u64 = 5;
 const TESTERS: u64 = 40;
 
-/// `numbered`, and in `notices` a game whose notices the curator takes for gameplay.
+/// `numbered`; in `notices`, a game whose notices the curator takes for gameplay; and `typed`, in
+/// which a password is typed.
 pub fn write_recordings(out: &Path) -> Result<()> {
     folder::expect_free(out)?;
     write_numbered(&out.join("numbered"))?;
+    Panorama::new("typed", 1, &[(Turn, 100), (Stand, 60), (Turn, 100)])
+        .typing(110, "KeyH KeyU KeyN KeyY KeyL KeyR Digit2 Enter")
+        .write(&out.join("typed"))?;
     let script = [(Turn, 80), (Notice, 30), (Turn, 60), (Stand, 30), (Notice, 20), (Turn, 40)];
     let mut plays =
         [("a", 1), ("b", 2), ("late", 3)].map(|(id, seed)| Panorama::new(id, seed, &script));

@@ -1,0 +1,174 @@
+//! Typed text, chats, masks and erasure: what must not be in a corpus.
+
+use std::fs;
+
+use playtrace_curator::{Edit, Options, forget, forget_recording, typing};
+use playtrace_schemas::{Rate, folder::WriteLock, progress::Collected};
+use playtrace_testbed::{Act::*, Corpus, Panorama, copy_folder, fixture, snapshot};
+
+use crate::{Bench, corrections::edit};
+
+const PASSWORD: &str = "KeyH KeyU KeyN KeyY KeyL KeyR Digit2 Enter";
+const CHAT: &str = "name = 'shades'\ndetect_typing = false\n\
+    masks = [{ left = 0.75, top = 0.75, right = 1, bottom = 1 }]\n\
+    [[chats]]\nopen = ['H']\nclose = ['Enter']\n\
+    sent = { area = { left = 0, top = 0, right = 1, bottom = 0.25 }, seconds = 2 }\n";
+
+/// The password is typed from step 110 to step 138, of 260.
+fn logging_in() -> Panorama {
+    Panorama::new("a", 1, &[(Turn, 100), (Stand, 60), (Turn, 100)]).typing(110, PASSWORD)
+}
+
+fn left_out_steps(corpus: &Corpus, reason: &str) -> i64 {
+    corpus.manifest.recordings[0].left_out_ns(reason) / Rate::hz(20).start_ns(1)
+}
+
+/// The recording's steps that the corpus has, which must each have one picture and no more.
+fn kept_steps(bench: &Bench) -> Vec<i64> {
+    let corpus = bench.corpus();
+    let video = corpus.manifest.recordings[0].video.as_ref().unwrap();
+    let video = playtrace_media::Video::open(&bench.path("corpus").join(&video.path)).unwrap();
+    assert_eq!(video.times_ns().len(), corpus.steps.len());
+    for folder in ["video", "steps", "evidence", "events"] {
+        assert_eq!(fs::read_dir(bench.path("corpus").join(folder)).unwrap().count(), 1, "{folder}");
+    }
+    let start_ns = logging_in().manifest.start_ns;
+    corpus.column(|step| (step.t_ns - start_ns) / Rate::hz(20).start_ns(1))
+}
+
+fn has_password(corpus: &Corpus) -> bool {
+    let mut keys = corpus.steps.iter().flat_map(|step| &step.keys);
+    keys.any(|key| PASSWORD.split(' ').skip(1).any(|typed| typed == key))
+}
+
+fn has_text(bench: &Bench, text: &str) -> bool {
+    let files = snapshot(&bench.path("corpus")).unwrap();
+    files.values().any(|bytes| bytes.windows(text.len()).any(|word| word == text.as_bytes()))
+}
+
+fn with_profile(bench: &Bench, text: &str, options: Options) -> Options {
+    Options { game: Some(bench.write("game.toml", text).display().to_string()), ..options }
+}
+
+#[test]
+fn a_password_typed_in_a_game_with_no_profile_stays_in_the_source_and_out_of_the_corpus() {
+    let bench = Bench::playing(&[&logging_in()]);
+    let source = snapshot(&bench.path("in")).unwrap();
+    let corpus = bench.curate();
+    assert!(!has_password(&corpus));
+    assert_eq!(kept_steps(&bench), (0..105).chain(159..260).collect::<Vec<_>>());
+    assert_eq!((left_out_steps(&corpus, "typing"), corpus.episodes.len()), (54, 2));
+    assert!(snapshot(&bench.path("in")).unwrap() == source);
+    assert_eq!(typing::spans_in_recording(&bench.path("in/a"), &[]).unwrap().len(), 1);
+}
+
+#[test]
+fn a_profile_brings_the_typing_back_in_a_game_that_is_played_by_typing() {
+    let bench = Bench::playing(&[&logging_in()]);
+    bench.curate();
+    let options =
+        with_profile(&bench, "name = 'shades'\ndetect_typing = false", bench.options("in"));
+    assert_eq!(bench.curate_with(&options).steps.len(), 260);
+    assert_eq!(bench.curate().steps.len(), 260);
+}
+
+#[test]
+fn a_profiles_chats_and_masks_reach_a_recording_made_without_them_with_or_without_its_source() {
+    for has_source in [true, false] {
+        let bench = Bench::playing(&[&logging_in()]);
+        let plain = "name = 'shades'\ndetect_typing = false";
+        assert!(has_password(&bench.curate_with(&with_profile(
+            &bench,
+            plain,
+            bench.options("in")
+        ))));
+        let options = match has_source {
+            true => bench.options("in"),
+            false => Options { out: bench.path("corpus"), ..Options::default() },
+        };
+        let corpus = bench.curate_with(&with_profile(&bench, CHAT, options));
+        assert!(!has_password(&corpus));
+        let kept = kept_steps(&bench);
+        assert_eq!(kept, (0..111).chain(139..260).collect::<Vec<_>>());
+        assert_eq!(left_out_steps(&corpus, "chat"), 28);
+
+        let pictures = corpus.pictures().unwrap();
+        let black_at = |x: usize, y: usize| -> Vec<i64> {
+            let shown = kept.iter().zip(&pictures);
+            shown.filter(|(_, rgb)| rgb[3 * (224 * y + x)] < 16).map(|(step, _)| *step).collect()
+        };
+        assert_eq!(black_at(200, 200), kept);
+        assert_eq!(black_at(100, 20), (139..=178).collect::<Vec<_>>());
+        assert_eq!(black_at(100, 100), [0; 0]);
+    }
+}
+
+#[test]
+fn erased_steps_leave_every_file_and_no_rerun_brings_them_back() {
+    let play = Panorama::new("a", 1, &[(Turn, 100)]).typing(45, "F9");
+    let bench = Bench::playing(&[&play]);
+    bench.curate();
+    bench.write("corpus/decoded/frames.rgb", "frames");
+    edit(&bench, 40..=59, Edit { erase: true, ..Edit::default() });
+    let left: Vec<i64> = (0..40).chain(60..100).collect();
+    assert_eq!(kept_steps(&bench), left);
+    assert_eq!(left_out_steps(&bench.corpus(), "erased"), 20);
+    assert!(!bench.path("corpus/decoded").exists());
+
+    let other_size = Some(playtrace_schemas::Size::new(64, 64));
+    for options in [bench.options("in"), Options { size: other_size, ..bench.options("in") }] {
+        assert!(bench.curate_with(&options).steps.iter().all(|step| step.keys.is_empty()));
+        assert_eq!(kept_steps(&bench), left);
+    }
+}
+
+#[test]
+fn erasing_takes_a_key_that_fix_sync_has_moved_into_the_erased_steps() {
+    let play = Panorama { lag_ms: [200; 2], ..Panorama::new("a", 2, &[(Turn, 160)]) };
+    let bench = Bench::playing(&[&play.typing(80, "F9")]);
+    let fixed = bench.curate_with(&Options { fix_sync: Some(true), ..bench.options("in") });
+    assert_eq!(fixed.steps[84].pressed, ["F9"]);
+    edit(&bench, 84..=84, Edit { erase: true, ..Edit::default() });
+    let unfixed = bench.curate_with(&Options { fix_sync: Some(false), ..bench.options("in") });
+    assert!(unfixed.steps.iter().all(|step| step.keys.is_empty()));
+}
+
+#[test]
+fn a_recording_that_is_forgotten_or_wholly_erased_leaves_no_file_and_stays_out() {
+    for is_erased in [false, true] {
+        let plays = [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 30)]));
+        let bench = Bench::playing(&plays.each_ref());
+        bench.curate();
+        edit(&bench, 0..=5, Edit { task: Some("private note".into()), ..Edit::default() });
+        if is_erased {
+            edit(&bench, 0..=29, Edit { erase: true, ..Edit::default() });
+        } else {
+            let forgotten = forget_recording(&[bench.path("corpus")], "a", &Collected::default());
+            assert_eq!(forgotten.unwrap().steps, 30);
+        }
+        assert_eq!(bench.curate().column(|step| step.episode_id.clone()), ["b-0000"; 30]);
+        let files = snapshot(&bench.path("corpus")).unwrap();
+        assert!(!files.keys().any(|path| path.to_string_lossy().contains("/a-")));
+        assert!(!has_text(&bench, "private note"));
+    }
+}
+
+#[test]
+fn forgetting_changes_nothing_while_a_named_run_is_training() {
+    let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 30)])]);
+    bench.curate();
+    copy_folder(&fixture("v1/run"), &bench.path("run")).unwrap();
+    let _trainer = WriteLock::take(&bench.path("run")).unwrap();
+    let paths = [bench.path("corpus"), bench.path("run")];
+    let refusal = forget(&paths, "script", &Collected::default()).unwrap_err();
+    assert!(refusal.to_string().contains("nothing was changed"), "{refusal}");
+    assert_eq!(bench.corpus().steps.len(), 30);
+}
+
+#[test]
+fn no_absolute_path_enters_a_corpus() {
+    let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 30)])]);
+    let corpus = bench.curate_with(&with_profile(&bench, CHAT, bench.options("in")));
+    assert_eq!(corpus.episodes[0].source, "in/a");
+    assert!(!has_text(&bench, &bench.0.path().file_name().unwrap().to_string_lossy()));
+}

@@ -1,1 +1,0 @@
-//! Telling typed text from play.

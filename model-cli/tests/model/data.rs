@@ -1,0 +1,90 @@
+//! Which steps a run trains on, and which it is scored on.
+
+use playtrace_loader::{Dataset, Filter};
+use playtrace_schemas::corpus::{Correction, StepTime};
+use playtrace_testbed::{Act, Corpus, Panorama};
+
+use super::*;
+
+const PLAIN: &str = "text.encoder = 'none'\nhistory.memory = 'none'";
+
+impl Lab {
+    fn dataset(&self, corpus: &str, filter: &Filter) -> Dataset {
+        Dataset::open(&[self.path(corpus)], filter, &Collected::default()).unwrap()
+    }
+
+    fn scored_on(&self, run: &str) -> Value {
+        self.run(&format!("eval {run}")).0["scored_on"].take()
+    }
+}
+
+fn lengths(dataset: &Dataset) -> Vec<usize> {
+    dataset.episodes.iter().map(|episode| episode.rows.len()).collect()
+}
+
+#[test]
+fn an_exclusion_that_is_saved_and_not_applied_is_left_out_of_training_and_eval() {
+    let lab = Lab::new();
+    lab.train("corpus --out run --steps 2", PLAIN);
+    lab.curate("second", 10, 20, "other");
+    let exclude = |corpus: &str, id: &str, steps| {
+        let times = Corpus::read(&lab.path(corpus)).unwrap().column(|step| StepTime::from(step));
+        let unchanged = Correction::of_steps(id, &times, Rate::hz(20), steps);
+        Correction { exclude: Some(true), ..unchanged }.append(&lab.path(corpus)).unwrap();
+    };
+    exclude("corpus", "first", 100..150);
+    assert_eq!(lengths(&lab.dataset("corpus", &Filter::default())), [100, 450]);
+    let said = lab.train("corpus --out next --steps 2", PLAIN);
+    assert!(said.contains("steps left out: 50 (excluded 50)"), "{said}");
+
+    exclude("other", "second", 10..200);
+    lab.assert_refuses("eval run --corpus other", "excluded 190");
+}
+
+#[test]
+fn steps_that_are_known_to_be_wrong_are_left_out_unless_their_flag_is_kept() {
+    let lab = Lab::new();
+    let script = [(Act::Turn, 100), (Act::Black, 10), (Act::Turn, 90)];
+    Panorama::new("faulty", 1, &script).write(&lab.path("faulty")).unwrap();
+    lab.add("faulty", 20, "flagged");
+    assert_eq!(lengths(&lab.dataset("flagged", &Filter::default())), [100, 90]);
+    let keeping = Filter { keep_flags: vec!["black".into()], ..Filter::default() };
+    assert_eq!(lengths(&lab.dataset("flagged", &keeping)), [200]);
+    let said = lab.train("flagged --out run --steps 2", PLAIN);
+    assert!(said.contains("steps left out: 10 (black 10)"), "{said}");
+}
+
+#[test]
+fn motion_that_is_not_raw_teaches_no_motion() {
+    let lab = Lab::new();
+    let manifest = recording::Manifest { raw_motion: false, ..recording_manifest("pointer") };
+    write_recording_with(&lab.path("pointer"), &manifest, 12, &[]).unwrap();
+    lab.add("pointer", 20, "travel");
+    lab.train("travel --out run --steps 4", PLAIN);
+    for row in lab.metrics("run") {
+        assert!(row.values["loss_motion"] == 0.0 && row.values["loss_keys"] > 0.0, "{row:?}");
+    }
+    assert_eq!(lab.run("eval run").0["motion_error"], Value::Null);
+}
+
+#[test]
+fn filters_do_not_change_what_is_held_out() {
+    let lab = Lab::new();
+    lab.curate_told("second", "", &[key_down("KeyA")], "corpus");
+    lab.train("corpus --out all --steps 2", PLAIN);
+    lab.train("corpus --out some --steps 2", &format!("{PLAIN}\ndata.testers = ['script']"));
+    assert_eq!(lab.scored_on("some"), lab.scored_on("all"));
+}
+
+#[test]
+fn a_fine_tuned_run_is_not_scored_on_what_its_parent_trained_on() {
+    let lab = Lab::new();
+    lab.train("corpus --out parent --steps 2", PLAIN);
+    lab.curate_told("second", "", &[key_down("KeyA")], "other");
+    lab.run("train other --out child --init parent --steps 2");
+    lab.run("train other --out grandchild --init child --steps 2");
+    let scored = |run: &str| lab.run(&format!("eval {run} --corpus corpus")).0["scored_on"].take();
+    assert_eq!([scored("child"), scored("grandchild")], [scored("parent"), scored("parent")]);
+    lab.train("other --out unrelated --steps 2", PLAIN);
+    assert_ne!(scored("unrelated"), scored("parent"));
+}
