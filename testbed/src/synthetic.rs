@@ -40,7 +40,7 @@ pub fn recording_manifest(id: &str) -> Manifest {
     }
 }
 
-/// Frame *i* is grey of level `16 + 4i mod 240`, at 20 fps, in segments of two seconds. Of every three
+/// Frame *i* is grey of level `12 + 4i mod 240`, at 20 fps, in segments of two seconds. Of every three
 /// seconds, two are gameplay, with `KeyW` held and 5 counts to the right in each frame, and the
 /// third is a menu, with the cursor in the bottom right corner and 1 count down in each frame.
 pub fn write_recording(folder: &Path, id: &str, seconds: i64) -> Result<()> {
@@ -73,7 +73,7 @@ pub fn write_recording_with(
         )?;
         for &frame in segment {
             let picture =
-                Picture::from_rgb(&vec![(16 + 4 * frame % 240) as u8; SIZE.pixels() * 3], SIZE);
+                Picture::from_rgb(&vec![(12 + 4 * frame % 240) as u8; SIZE.pixels() * 3], SIZE);
             video.write(
                 &picture,
                 manifest.video_ms(manifest.start_ns + manifest.fps.start_ns(frame)),

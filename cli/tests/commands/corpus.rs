@@ -100,9 +100,9 @@ fn inspect_reports_corrections_that_wait_or_are_lost() {
     let line =
         r#"{"version":1,"recording_id":"a","start_ns":0,"end_ns":1001000000000,"exclude":true}"#;
     std::fs::write(corrections.join("mine.jsonl"), line).unwrap();
-    assert!(said("inspect corpus").contains("not yet applied"), "{}", said("inspect corpus"));
+    assert!(said("inspect corpus").contains("not applied"), "{}", said("inspect corpus"));
     said("curate --out corpus");
-    assert!(!said("inspect corpus").contains("not yet applied"));
+    assert!(!said("inspect corpus").contains("not applied"));
     std::fs::remove_dir_all(corrections).unwrap();
     assert!(said("inspect corpus").contains("mine.jsonl"), "{}", said("inspect corpus"));
 }

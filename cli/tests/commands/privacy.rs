@@ -171,7 +171,7 @@ fn the_teams_file_is_read_with_no_flag_and_a_profile_given_by_flag_only_adds_to_
     let mut scene = Scene::focused();
     scene.write(
         "playtrace.toml",
-        "[[games]]\nname = 'ours'\nwindow = 'Test game'\n\
+        "[[games]]\nname = 'ours'\nprograms = ['testwindow']\n\
          chats = [{ open = ['T'], close = ['Enter'] }]\n\
          masks = [{ left = 0.5, top = 0.5, right = 1, bottom = 1 }]",
     );

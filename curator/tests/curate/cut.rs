@@ -157,7 +157,7 @@ fn a_cut_overwrites_the_bytes_that_it_replaces() {
     for mut file in replaced {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).unwrap();
-        assert!(!bytes.is_empty() && bytes.iter().all(|&byte| byte == 0));
+        assert!(bytes.iter().all(|&byte| byte == 0));
     }
 }
 

@@ -271,7 +271,9 @@ fn an_export_that_was_killed_can_be_run_again() {
     impl Progress for Copying<'_> {
         /// What is on the disk at this moment is what a kill would leave.
         fn advance(&self, _: &str) {
-            copy_folder(&self.0.path("exported"), &self.0.path("killed")).unwrap();
+            if self.0.path("exported").exists() {
+                copy_folder(&self.0.path("exported"), &self.0.path("killed")).unwrap();
+            }
         }
         fn stage(&self, _: &str, _: u64, _: u64) {}
         fn note(&self, _: &str) {}
@@ -279,6 +281,7 @@ fn an_export_that_was_killed_can_be_run_again() {
     }
     let bench = numbered();
     export(&request(&bench, Version::V2), &Copying(&bench)).unwrap();
+    assert!(bench.path("killed/videos").exists() && !bench.path("killed/meta/info.json").exists());
     round_trip(&Export { out: bench.path("killed"), ..request(&bench, Version::V2) });
     let [again, whole] = ["killed", "exported"].map(|name| snapshot(&bench.path(name)).unwrap());
     assert!(again == whole);

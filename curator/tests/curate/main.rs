@@ -106,9 +106,9 @@ impl Bench {
     }
 }
 
-/// The index of a test video's frame. The first is grey of level 16, and each is 4 levels brighter.
+/// The index of a test video's frame. The first is grey of level 12, and each is 4 levels brighter.
 fn frame_number(picture: &[u8]) -> usize {
-    (usize::from(picture[1]) + 2 - 16) / 4
+    (usize::from(picture[1]) + 2 - 12) / 4
 }
 
 fn repairs(corpus: &Corpus) -> String {
@@ -127,7 +127,7 @@ fn write_numbered_video(path: &Path, rate: u16, frames: u8) {
     for frame in 0..frames {
         video
             .write(
-                &Picture::from_rgb(&vec![16 + 4 * frame; size.pixels() * 3], size),
+                &Picture::from_rgb(&vec![12 + 4 * frame; size.pixels() * 3], size),
                 frame.into(),
                 false,
             )

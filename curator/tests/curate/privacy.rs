@@ -88,9 +88,10 @@ fn a_profiles_chats_and_masks_reach_a_recording_made_without_them_with_or_withou
         };
         let corpus = bench.curate_with(&with_profile(&bench, CHAT, options));
         assert!(!has_password(&corpus));
+        // The chat is given 0.4 s to fade, and the message is masked for 2 s after that.
         let kept = kept_steps(&bench);
-        assert_eq!(kept, (0..111).chain(139..260).collect::<Vec<_>>());
-        assert_eq!(left_out_steps(&corpus, "chat"), 28);
+        assert_eq!(kept, (0..111).chain(146..260).collect::<Vec<_>>());
+        assert_eq!(left_out_steps(&corpus, "chat"), 35);
 
         let pictures = corpus.pictures().unwrap();
         let black_at = |x: usize, y: usize| -> Vec<i64> {
@@ -98,7 +99,7 @@ fn a_profiles_chats_and_masks_reach_a_recording_made_without_them_with_or_withou
             shown.filter(|(_, rgb)| rgb[3 * (224 * y + x)] < 16).map(|(step, _)| *step).collect()
         };
         assert_eq!(black_at(200, 200), kept);
-        assert_eq!(black_at(100, 20), (139..=178).collect::<Vec<_>>());
+        assert_eq!(black_at(100, 20), (146..186).collect::<Vec<_>>());
         assert_eq!(black_at(100, 100), [0; 0]);
     }
 }
@@ -169,6 +170,6 @@ fn forgetting_changes_nothing_while_a_named_run_is_training() {
 fn no_absolute_path_enters_a_corpus() {
     let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 30)])]);
     let corpus = bench.curate_with(&with_profile(&bench, CHAT, bench.options("in")));
-    assert_eq!(corpus.episodes[0].source, "in/a");
+    assert_eq!(corpus.episodes[0].source, "a");
     assert!(!has_text(&bench, &bench.0.path().file_name().unwrap().to_string_lossy()));
 }

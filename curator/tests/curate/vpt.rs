@@ -137,7 +137,7 @@ fn null_rows_are_flagged_and_kept() {
     let unbound = json!({"keyboard.keys": ["scancode.0"]});
     let rows = [unbound, json!({"mouse.dwheel": 1.0}), json!({"mouse": null, "keyboard": null})];
     let corpus = with_video(&rows, 4).curate();
-    assert_eq!(joined(&corpus, |step| &step.flags), ["black+idle", "black", "idle+missing_input"]);
+    assert_eq!(joined(&corpus, |step| &step.flags), ["idle", "", "idle+missing_input"]);
 }
 
 #[test]

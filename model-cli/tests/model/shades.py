@@ -20,5 +20,5 @@ with Path("inputs.jsonl").open("w") as inputs:
         done = step == STEPS
         out.write(json.dumps({"reward": seed * done, "done": done}).encode() + b"\n")
         if request["picture"] and not done:
-            out.write(bytes([16 + 4 * step] * 6 * 4 * 4))
+            out.write(bytes([12 + 4 * step] * 6 * 4 * 4))
         out.flush()

@@ -79,6 +79,11 @@ impl Key {
         matches!(self.class, Class::Letter | Class::Digit | Class::Punctuation | Class::Space)
     }
 
+    /// Whether it is one of the first six digits, which choose a weapon, a spell or a group.
+    pub fn is_on_hotbar(self) -> bool {
+        (1..=6).any(|digit| Self::from_code(&format!("Digit{digit}")) == Some(self))
+    }
+
     /// Whether it may send a text box's content, or close the box.
     pub fn ends_text(self) -> bool {
         matches!(self.class, Class::Enter | Class::Escape | Class::Click)

@@ -14,6 +14,15 @@ use super::{
 /// The sum of scores at which a run of strokes is text.
 const MIN_TEXT_SCORE: f32 = 6.0;
 const MIN_CHARACTERS: usize = 3;
+/// Text that Enter does not end needs so many different keys that are rare in the game.
+const MIN_TELLING_KEYS: usize = 2;
+const MIN_TELLING_SCORE: f32 = 1.0;
+/// A word in a box has so many taps, with so many different letters, or fewer if Enter ends it.
+const WORD_TAPS: Range<usize> = 6..24;
+const MIN_WORD_LETTERS: usize = 5;
+const MIN_SENT_LETTERS: usize = 4;
+const PIN_TAPS: Range<usize> = 4..9;
+const MIN_PIN_DIGITS: usize = 3;
 /// Text is widened by up to so many strokes on each side, across pauses of up to so long.
 const MAX_WIDENING: usize = 24;
 const MAX_PAUSE_NS: i64 = 15 * SECOND_NS;
@@ -25,7 +34,8 @@ const MAX_LINGER_NS: i64 = 30 * SECOND_NS;
 
 /// The ranges of `strokes` that are text, in order of their starts. They may overlap.
 pub fn find_text(strokes: &[Stroke], scores: &[Score]) -> Vec<Range<usize>> {
-    let runs = best_runs(strokes, scores).into_iter().filter(|run| is_text(&strokes[run.clone()]));
+    let is_text = |run: &Range<usize>| is_text(&strokes[run.clone()], &scores[run.clone()]);
+    let runs = best_runs(strokes, scores).into_iter().filter(is_text).chain(filled_boxes(strokes));
     let widen = |run: Range<usize>| {
         let before = reach(&strokes[run.start], strokes[..run.start].iter().rev());
         let after = reach(&strokes[run.end - 1], strokes[run.end..].iter());
@@ -66,12 +76,40 @@ fn best_runs(strokes: &[Stroke], scores: &[Score]) -> Vec<Range<usize>> {
     runs
 }
 
-/// Opening and closing two menus is not text, however rare their keys are.
-fn is_text(run: &[Stroke]) -> bool {
+/// Opening two menus is not text, however rare their keys are, and nor is going through a hotbar.
+fn is_text(run: &[Stroke], scores: &[Score]) -> bool {
     let characters = || run.iter().filter(|stroke| stroke.key.is_character());
     let is_sent = run.last().is_some_and(|stroke| stroke.key.class == Class::Enter);
+    let is_telling = |(stroke, score): &(&Stroke, &Score)| {
+        stroke.key.is_character() && !stroke.key.is_on_hotbar() && score.key >= MIN_TELLING_SCORE
+    };
+    let telling = run.iter().zip(scores).filter(is_telling).map(|(stroke, _)| stroke);
     characters().count() >= MIN_CHARACTERS
-        && (is_sent || count_keys(characters()) >= MIN_CHARACTERS)
+        && (is_sent
+            || count_keys(characters()) >= MIN_CHARACTERS && count_keys(telling) >= MIN_TELLING_KEYS)
+}
+
+/// Varied taps from a still hand, between two strokes that open and close a box. This finds a word
+/// or a PIN that has only the game's own keys, and so scores nothing. Two keys in turn are play.
+fn filled_boxes(strokes: &[Stroke]) -> Vec<Range<usize>> {
+    let edges: Vec<usize> = (0..strokes.len()).filter(|&at| strokes[at].key.ends_text()).collect();
+    let is_filled = |inside: &Range<usize>| {
+        let taps = &strokes[inside.clone()];
+        let is_sent = strokes[inside.end].key.class == Class::Enter;
+        let is_typed = |tap: &Stroke| {
+            !tap.is_held && !matches!(tap.key.class, Class::Caret | Class::Command)
+        };
+        let goes_on = |pair: &[Stroke]| !pair[1].is_busy && pair[1].at_ns - pair[0].at_ns < MAX_PAUSE_NS;
+        let different = |class| count_keys(taps.iter().filter(|tap| tap.key.class == class));
+        let is_word = WORD_TAPS.contains(&taps.len())
+            && different(Class::Letter) >= if is_sent { MIN_SENT_LETTERS } else { MIN_WORD_LETTERS };
+        let is_pin = PIN_TAPS.contains(&taps.len())
+            && taps.iter().all(|tap| tap.key.class == Class::Digit)
+            && different(Class::Digit) >= MIN_PIN_DIGITS;
+        (is_word || is_pin) && taps.iter().all(is_typed) && taps.windows(2).all(goes_on)
+            && !taps.windows(4).any(|four| four[0].key == four[2].key && four[1].key == four[3].key)
+    };
+    edges.windows(2).map(|pair| pair[0] + 1..pair[1]).filter(is_filled).collect()
 }
 
 /// How many of the strokes that lead away from `edge` may belong to the same text, or to another

@@ -6,39 +6,40 @@ mod typists;
 
 use playtrace_schemas::Rate;
 
-use players::{GENRES, play};
+use players::{GENRES, Player, play};
 use script::Script;
-use typists::{TYPISTS, Text};
+use typists::{TYPISTS, Text, Typist};
 
 const RATE: Rate = Rate::hz(20);
 
 #[test]
-fn little_play_of_any_genre_is_taken_for_typing() {
-    for (genre, player) in GENRES {
-        // Short recordings are the hardest, as they show little of the player's habits.
-        for (seconds, seeds) in [(30.0, 0..40), (600.0, 40..44)] {
-            let played = seconds * seeds.clone().count() as f64;
-            let taken: f64 = seeds.map(|seed| play(player, seconds, seed).taken(RATE)).sum();
-            println!("FALSE {genre} {seconds}: {:.3}%", 100.0 * taken / played);
-        }
+fn little_play_is_taken_for_typing() {
+    // A short recording is harder, as it shows little of the player's habits.
+    for (seconds, seeds, most) in [(600.0, 1000..1004, 0.005), (30.0, 2000..2040, 0.015)] {
+        let shares = GENRES.map(|(genre, player)| {
+            let taken: f64 = seeds.clone().map(|seed| play(player, seconds, seed).taken(RATE)).sum();
+            (genre, taken / seconds / seeds.clone().count() as f64)
+        });
+        println!("taken in recordings of {seconds} s: {shares:.4?}");
+        let mean = shares.iter().map(|(_, share)| share).sum::<f64>() / shares.len() as f64;
+        assert!(mean < most, "{shares:?}");
     }
 }
 
 #[test]
 fn text_of_any_kind_is_found_whole_in_any_genre() {
-    for typist in &TYPISTS {
-        for text in Text::ALL {
-            let mut missed = Vec::new();
-            for ((genre, player), seed) in GENRES.into_iter().cycle().zip(0..80) {
-                let mut typed = Script::new(seed);
-                let in_box = typist.fill_box(&mut typed, text);
-                let spans = play(player, 120.0, seed).interrupted(60.0, &typed).detect(RATE);
-                let (start, end) = (60.0 + in_box.start, 60.0 + in_box.end);
-                if !spans.iter().any(|span| span.start <= start && end <= span.end) {
-                    missed.push(genre);
-                }
-            }
-            println!("MISS {} {text:?}: {} {missed:?}", typist.name, missed.len());
-        }
+    for text in Text::ALL {
+        let cases = TYPISTS.iter().flat_map(|typist| GENRES.map(|(_, player)| (typist, player)));
+        let is_missed = |((typist, player), seed): ((&Typist, Player), u64)| {
+            let mut typed = Script::new(seed);
+            let in_box = typist.fill_box(&mut typed, text);
+            let spans = play(player, 120.0, seed).interrupted(60.0, &typed).detect(RATE);
+            !spans.iter().any(|span| span.start <= 60.0 + in_box.start && 60.0 + in_box.end <= span.end)
+        };
+        let missed = cases.cycle().zip(3000..3320).filter(|&case| is_missed(case)).count();
+        println!("{text:?}: missed {missed} of 320");
+        // The first digits are also a game's hotbar.
+        let most = if matches!(text, Text::Pin) { 32 } else { 6 };
+        assert!(missed <= most, "{text:?}: {missed}");
     }
 }

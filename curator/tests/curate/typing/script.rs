@@ -24,20 +24,6 @@ impl Script {
         Self { inputs: Vec::new(), now: 0.0, random: StdRng::seed_from_u64(seed) }
     }
 
-    /// The input of real steps, which must be in one episode.
-    pub fn replaying(steps: &[Step]) -> Self {
-        let mut script = Self::new(0);
-        for step in steps {
-            script.now = (step.t_ns - steps[0].t_ns) as f64 / 1e9;
-            let motion = Input::Motion(step.mouse_dx.hypot(step.mouse_dy));
-            let downs = step.pressed.iter().cloned().map(Input::Down);
-            let ups = step.released.iter().cloned().map(Input::Up);
-            let now = script.now;
-            script.inputs.extend(downs.chain(ups).chain([motion]).map(|input| (now, input)));
-        }
-        script
-    }
-
     pub fn any<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.random.random_range(..choices.len())]
     }

@@ -6,18 +6,18 @@ use super::script::Script;
 
 #[derive(Clone)]
 pub struct Typist {
-    pub name: &'static str,
     pub between_keys: Range<f64>,
     pub hold: Range<f64>,
     /// For each character, the chance of a pause to think, and that of a mistake that is corrected.
     pub falters: f64,
 }
 
+/// A script, a fluent typist, a halting one, and one who hunts and pecks.
 pub const TYPISTS: [Typist; 4] = [
-    Typist { name: "script", between_keys: 0.012..0.013, hold: 0.005..0.006, falters: 0.0 },
-    Typist { name: "fluent", between_keys: 0.07..0.25, hold: 0.05..0.12, falters: 0.02 },
-    Typist { name: "halting", between_keys: 0.15..0.7, hold: 0.06..0.14, falters: 0.08 },
-    Typist { name: "hunt and peck", between_keys: 0.6..2.2, hold: 0.08..0.25, falters: 0.05 },
+    Typist { between_keys: 0.012..0.013, hold: 0.005..0.006, falters: 0.0 },
+    Typist { between_keys: 0.07..0.25, hold: 0.05..0.12, falters: 0.02 },
+    Typist { between_keys: 0.15..0.7, hold: 0.06..0.14, falters: 0.08 },
+    Typist { between_keys: 0.6..2.2, hold: 0.08..0.25, falters: 0.05 },
 ];
 
 #[derive(Clone, Copy, Debug)]
