@@ -215,7 +215,7 @@ interface Reach {
 
 interface Scores {
   key_f1: number | null;
-  motion_error: number;
+  motion_error: number | null;
   mode_accuracy: number | null;
   video_psnr: number;
 }

@@ -54,7 +54,15 @@ pub enum Lineage<'a> {
     /// A new run, with the record of any run that it begins from.
     New(Option<&'a TrainingRecord>),
     /// A run that has begun keeps to its own record.
-    Begun(&'a TrainingRecord),
+    Begun { record: &'a TrainingRecord, run: &'a Path },
+}
+
+fn other_data(corpora: &[String], run: &Path) -> String {
+    format!(
+        "{} is not the data that {} began with; name the corpus as it was, or train into a new folder",
+        corpora.join(", "),
+        run.display()
+    )
 }
 
 impl Data {
@@ -97,7 +105,7 @@ impl Data {
         let partition = Partition::of(reference, judged)
             .with_context(|| format!("{} is too short to train on", names.join(", ")))?;
         let record = match lineage {
-            Lineage::Begun(record) => record.clone(),
+            Lineage::Begun { record, .. } => record.clone(),
             Lineage::New(parent) => {
                 let mut record = TrainingRecord::of(reference, &partition);
                 record.narrow_to(&dataset);
@@ -106,6 +114,9 @@ impl Data {
             }
         };
         let train = record.trainable_in(&dataset, judged);
+        if let Lineage::Begun { run, .. } = lineage {
+            ensure!(!train.is_empty(), other_data(&names, run));
+        }
         ensure!(
             !train.is_empty(),
             "the filters under [data] leave no {judged} consecutive steps of {} that are not held \
@@ -144,16 +155,15 @@ impl Data {
     /// Fails unless it is what a run with these fingerprints began with.
     pub fn expect_same(
         &self,
-        (data, mixture): (&str, Option<&str>),
+        data: &str,
+        mixture: Option<&str>,
         run: &Path,
         header: &Header,
     ) -> Result<()> {
         ensure!(
             self.dataset.fingerprint == data
                 && mixture.is_none_or(|was| was == self.mixture.fingerprint()),
-            "{} is not the data that {} began with; name the corpus as it was, or train into a new folder",
-            header.corpora.join(", "),
-            run.display()
+            other_data(&header.corpora, run)
         );
         Ok(())
     }

@@ -21,8 +21,7 @@ struct Minecraft;
 struct Vizdoom;
 
 pub(super) fn layout_for(plan: &Plan) -> Box<dyn Layout> {
-    let is_doom = plan.recordings.iter().all(|it| it.entry.game.to_lowercase().contains("doom"));
-    if is_doom { Box::new(Vizdoom) } else { Box::new(Minecraft) }
+    if plan.is_vizdoom { Box::new(Vizdoom) } else { Box::new(Minecraft) }
 }
 
 impl Layout for Minecraft {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
-    Rate, Size,
+    Mode, Rate, Size,
     corpus::{Corrections, Entry, Episode, LiveFile, Manifest, flag, read_columns, read_table},
     progress::Progress,
 };
@@ -24,6 +24,8 @@ pub const LONGEST_SECONDS: usize = 960;
 pub struct Plan<'a> {
     pub rate: Rate,
     pub size: Size,
+    /// The rows have ViZDoom's actions, which cannot say that a menu is open.
+    pub is_vizdoom: bool,
     /// By split, as LeRobot gives each as a range of episodes.
     pub recordings: Vec<Planned<'a>>,
     pub left_out: BTreeMap<&'static str, u64>,
@@ -37,7 +39,7 @@ pub struct Planned<'a> {
     pub pad_buttons: BTreeSet<String>,
     pub has_only_actions: bool,
     episodes: Vec<Episode>,
-    /// Steps, by the flag for which they are left out.
+    /// Steps, by the reason for which they are left out.
     left_out: BTreeMap<&'static str, u64>,
     /// Unbroken runs of rows, each with its episode's number.
     runs: Vec<(usize, Range<usize>)>,
@@ -79,8 +81,11 @@ impl<'a> Plan<'a> {
         }
 
         progress.stage("reading", 0, seen.len() as u64);
-        let read =
-            |entry| Planned::read(entry, export, &corrections).inspect(|_| progress.advance(""));
+        let is_vizdoom =
+            export.gamewam && seen.iter().all(|entry| entry.game.to_lowercase().contains("doom"));
+        let read = |entry| {
+            Planned::read(entry, export, &corrections, is_vizdoom).inspect(|_| progress.advance(""))
+        };
         let mut recordings: Vec<Planned> = seen.into_par_iter().map(read).collect::<Result<_>>()?;
         recordings.sort_by_key(|recording| recording.entry.split as u8);
         let mut left_out = BTreeMap::<_, u64>::new();
@@ -101,7 +106,7 @@ impl<'a> Plan<'a> {
             !recordings.is_empty(),
             "every step of {corpus} is left out, as {left_out:?}; add to it, or see --keep-flags"
         );
-        Ok(Self { rate, size, recordings, left_out })
+        Ok(Self { rate, size, is_vizdoom, recordings, left_out })
     }
 
     /// The names that any recording has, in the order met.
@@ -113,7 +118,12 @@ impl<'a> Plan<'a> {
 }
 
 impl<'a> Planned<'a> {
-    fn read(entry: &'a Entry, export: &Export, corrections: &Corrections) -> Result<Self> {
+    fn read(
+        entry: &'a Entry,
+        export: &Export,
+        corrections: &Corrections,
+        leaves_out_gui: bool,
+    ) -> Result<Self> {
         #[derive(Deserialize)]
         struct Row {
             step: u32,
@@ -122,6 +132,7 @@ impl<'a> Planned<'a> {
             buttons: Vec<String>,
             pad_buttons: Option<Vec<String>>,
             actions: Option<Vec<String>>,
+            mode: Option<Mode>,
             flags: Vec<String>,
         }
         let video = entry.video.as_ref().context("it has no video")?;
@@ -144,7 +155,7 @@ impl<'a> Planned<'a> {
         let (path, mut episodes, mut rows) = (entry.steps.verified_in(&export.corpus)?, 0, 0);
         read_columns(
             &path,
-            Some(&["step", "t_ns", "keys", "buttons", "pad_buttons", "actions", "flags"]),
+            Some(&["step", "t_ns", "keys", "buttons", "pad_buttons", "actions", "mode", "flags"]),
             |row: Row| {
                 episodes += usize::from(row.step == 0);
                 rows += 1;
@@ -155,7 +166,8 @@ impl<'a> Planned<'a> {
                     true => Some(flag::EXCLUDED),
                     false => wrong.find(|name| !export.keep_flags.iter().any(|kept| kept == name)),
                 };
-                if let Some(reason) = reason {
+                let is_unusable = leaves_out_gui && row.mode == Some(Mode::Gui);
+                if let Some(reason) = reason.or(is_unusable.then_some("gui")) {
                     *planned.left_out.entry(reason).or_default() += 1;
                     return Ok(());
                 }

@@ -178,6 +178,15 @@ fn gamewams_layout_keeps_actions_turns_and_modes() {
 }
 
 #[test]
+fn vizdooms_layout_leaves_out_menus_as_it_has_no_mode() {
+    let bench = Bench::new();
+    write_recording(&bench.path("in"), "a", 6).unwrap();
+    bench.curate_with(&Options { game: Some("doom".into()), ..bench.options("in") });
+    let (exported, ..) = round_trip(&Export { gamewam: true, ..request(&bench, Version::V2) });
+    assert_eq!((exported.steps, exported.left_out), (80, [("gui", 40)].into()));
+}
+
+#[test]
 fn what_cannot_be_exported_is_refused_with_its_remedy_and_leaves_nothing() {
     let bench = numbered();
     let refusal = |request: Export| {

@@ -42,7 +42,7 @@ fn the_task_chooses_what_is_done_on_keys_and_on_a_pad() {
 }
 
 /// A hub on loopback that has no model.
-pub fn empty_hub() -> String {
+fn empty_hub() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
@@ -83,7 +83,7 @@ fn an_encoder_may_be_a_folder_and_is_needed_only_for_new_words() {
     };
     lab.configure("");
     let (has_trained, said) = offline("--out deaf");
-    assert!(!has_trained && said.contains("text.encoder = \"none\""), "{said}");
+    assert!(!has_trained && said.contains("or to \"none\""), "{said}");
     lab.configure("text.encoder = 'none'");
     assert!(offline("--out deaf").0);
     lab.configure("text.encoder = 'all-MiniLM-L6-v2'");

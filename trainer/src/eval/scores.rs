@@ -13,7 +13,7 @@ pub struct Scores {
     /// From counts pooled over all keys, buttons and steps.
     pub key_f1: Option<f64>,
     /// The mean absolute error of an axis in a step, in raw counts.
-    pub motion_error: f64,
+    pub motion_error: Option<f64>,
     /// The same for a pad's axes, in their own units.
     pub pad_error: Option<f64>,
     pub mode_accuracy: Option<f64>,
@@ -49,7 +49,7 @@ impl Scores {
             |squared_error: f64| (10.0 * (255.0 * 255.0 / squared_error).log10()).min(HIGHEST_PSNR);
         Self {
             key_f1: mean(presses.map(|(_, other)| f64::from(*other > 0.0))),
-            motion_error: mean(motions.map(miss)).unwrap_or(0.0),
+            motion_error: mean(motions.map(miss)),
             pad_error: mean(values(MOTION_AXES, continuous - MOTION_AXES).map(miss)),
             mode_accuracy: mean(
                 modes.map(|(predicted, real)| f64::from(predicted.mode == real.mode)),
@@ -99,7 +99,7 @@ mod tests {
         // One hit, one false press and two misses: F1 = 2 / (2 + 1 + 2).
         let expected = Scores {
             key_f1: Some(0.4),
-            motion_error: 2.0,
+            motion_error: Some(2.0),
             pad_error: None,
             mode_accuracy: Some(0.5),
             video_psnr: 20.0,

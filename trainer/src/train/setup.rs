@@ -176,13 +176,13 @@ pub fn amend<C: Settings>(
         progress.note(&format!("the learning rate now follows a schedule of {steps} steps"));
         (header.steps, config.adjustable().0[0].steps) = (steps, steps);
     }
-    if !options.corpora.is_empty() {
-        header.corpora = all_absolute(&options.corpora)?;
-    }
     ensure!(
         !header.corpora.is_empty(),
         "{out} was exported, and cannot be resumed; begin a new run from it with --init"
     );
+    if !options.corpora.is_empty() {
+        header.corpora = all_absolute(&options.corpora)?;
+    }
     progress.note(&format!("resuming from step {done} of {}", header.steps));
     Ok(())
 }
@@ -190,9 +190,9 @@ pub fn amend<C: Settings>(
 fn data_of(run: &Run, progress: &dyn Progress) -> Result<Data> {
     let Manifest { header, config, data_fingerprint, mixture_fingerprint, .. } = &run.manifest;
     let corpora: Vec<PathBuf> = header.corpora.iter().map(PathBuf::from).collect();
-    let lineage = Lineage::Begun(&run.manifest.trained_on);
+    let lineage = Lineage::Begun { record: &run.manifest.trained_on, run: &run.folder };
     let data = Data::for_wam(&corpora, &config.data, lineage, progress)?;
-    data.expect_same((data_fingerprint, mixture_fingerprint.as_deref()), &run.folder, header)?;
+    data.expect_same(data_fingerprint, mixture_fingerprint.as_deref(), &run.folder, header)?;
     Ok(data)
 }
 

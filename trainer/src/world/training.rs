@@ -188,10 +188,11 @@ fn open_data(
 
 fn data_of(Run { folder, manifest }: &Run<Manifest>, progress: &dyn Progress) -> Result<Data> {
     let corpora: Vec<PathBuf> = manifest.header.corpora.iter().map(PathBuf::from).collect();
-    let data =
-        open_data(&corpora, &manifest.config, Lineage::Begun(&manifest.trained_on), progress)?;
+    let lineage = Lineage::Begun { record: &manifest.trained_on, run: folder };
+    let data = open_data(&corpora, &manifest.config, lineage, progress)?;
     data.expect_same(
-        (&manifest.data_fingerprint, Some(&manifest.mixture_fingerprint)),
+        &manifest.data_fingerprint,
+        Some(&manifest.mixture_fingerprint),
         folder,
         &manifest.header,
     )?;

@@ -4,7 +4,7 @@
 //! steps ──strokes──▶ key presses ──score──▶ log odds of text ──spans──▶ times to leave out
 //! ```
 //!
-//! Only input is read, so it works in any game. `docs/typing.md` has the method and its limits.
+//! Only input is read, so it works in any game. `docs/privacy.md` has the method and its limits.
 
 mod keys;
 mod score;

@@ -86,7 +86,8 @@ fn is_text(run: &[Stroke], scores: &[Score]) -> bool {
     let telling = run.iter().zip(scores).filter(is_telling).map(|(stroke, _)| stroke);
     characters().count() >= MIN_CHARACTERS
         && (is_sent
-            || count_keys(characters()) >= MIN_CHARACTERS && count_keys(telling) >= MIN_TELLING_KEYS)
+            || count_keys(characters()) >= MIN_CHARACTERS
+                && count_keys(telling) >= MIN_TELLING_KEYS)
 }
 
 /// Varied taps from a still hand, between two strokes that open and close a box. This finds a word
@@ -96,17 +97,20 @@ fn filled_boxes(strokes: &[Stroke]) -> Vec<Range<usize>> {
     let is_filled = |inside: &Range<usize>| {
         let taps = &strokes[inside.clone()];
         let is_sent = strokes[inside.end].key.class == Class::Enter;
-        let is_typed = |tap: &Stroke| {
-            !tap.is_held && !matches!(tap.key.class, Class::Caret | Class::Command)
-        };
-        let goes_on = |pair: &[Stroke]| !pair[1].is_busy && pair[1].at_ns - pair[0].at_ns < MAX_PAUSE_NS;
+        let is_typed =
+            |tap: &Stroke| !tap.is_held && !matches!(tap.key.class, Class::Caret | Class::Command);
+        let goes_on =
+            |pair: &[Stroke]| !pair[1].is_busy && pair[1].at_ns - pair[0].at_ns < MAX_PAUSE_NS;
         let different = |class| count_keys(taps.iter().filter(|tap| tap.key.class == class));
         let is_word = WORD_TAPS.contains(&taps.len())
-            && different(Class::Letter) >= if is_sent { MIN_SENT_LETTERS } else { MIN_WORD_LETTERS };
+            && different(Class::Letter)
+                >= if is_sent { MIN_SENT_LETTERS } else { MIN_WORD_LETTERS };
         let is_pin = PIN_TAPS.contains(&taps.len())
             && taps.iter().all(|tap| tap.key.class == Class::Digit)
             && different(Class::Digit) >= MIN_PIN_DIGITS;
-        (is_word || is_pin) && taps.iter().all(is_typed) && taps.windows(2).all(goes_on)
+        (is_word || is_pin)
+            && taps.iter().all(is_typed)
+            && taps.windows(2).all(goes_on)
             && !taps.windows(4).any(|four| four[0].key == four[2].key && four[1].key == four[3].key)
     };
     edges.windows(2).map(|pair| pair[0] + 1..pair[1]).filter(is_filled).collect()

@@ -17,7 +17,8 @@ fn little_play_is_taken_for_typing() {
     // A short recording is harder, as it shows little of the player's habits.
     for (seconds, seeds, most) in [(600.0, 1000..1004, 0.005), (30.0, 2000..2040, 0.015)] {
         let shares = GENRES.map(|(genre, player)| {
-            let taken: f64 = seeds.clone().map(|seed| play(player, seconds, seed).taken(RATE)).sum();
+            let taken: f64 =
+                seeds.clone().map(|seed| play(player, seconds, seed).taken(RATE)).sum();
             (genre, taken / seconds / seeds.clone().count() as f64)
         });
         println!("taken in recordings of {seconds} s: {shares:.4?}");
@@ -34,7 +35,9 @@ fn text_of_any_kind_is_found_whole_in_any_genre() {
             let mut typed = Script::new(seed);
             let in_box = typist.fill_box(&mut typed, text);
             let spans = play(player, 120.0, seed).interrupted(60.0, &typed).detect(RATE);
-            !spans.iter().any(|span| span.start <= 60.0 + in_box.start && 60.0 + in_box.end <= span.end)
+            !spans
+                .iter()
+                .any(|span| span.start <= 60.0 + in_box.start && 60.0 + in_box.end <= span.end)
         };
         let missed = cases.cycle().zip(3000..3320).filter(|&case| is_missed(case)).count();
         println!("{text:?}: missed {missed} of 320");

@@ -71,7 +71,7 @@ pub fn evaluation(evaluation: &Evaluation) -> String {
         ),
         row("", ["sampled", "no noise", "constant", "repeat last"].map(String::from), 13),
         score("key F1", 3, |scores| scores.key_f1),
-        score("motion error (counts)", 2, |scores| Some(scores.motion_error)),
+        score("motion error (counts)", 2, |scores| scores.motion_error),
         model.pad_error.map_or(String::new(), |_| score("pad error", 3, |scores| scores.pad_error)),
         score("mode accuracy", 3, |scores| scores.mode_accuracy),
         score("video PSNR (dB)", 2, |scores| Some(scores.video_psnr)),
