@@ -148,11 +148,7 @@ export class Dreamer extends EventTarget {
       const some = frames
         .slice(first, first + SEEN_AT_A_TIME)
         .map(({ rgb, input }) => ({ rgb, input }));
-      seen.push(
-        .../** @type {DreamFrame[]} */ (
-          await this.#ask({ ask: "see", frames: some })
-        ),
-      );
+      seen.push(.../** @type {DreamFrame[]} */ (await this.#ask({ ask: "see", frames: some })));
     }
     return seen;
   }

@@ -44,7 +44,9 @@ export async function dream(query, signal) {
   const draw = () =>
     fill(
       branches,
-      tree.current ? branchRows(tree, about.side, dreamer.name) : empty("Nothing yet", "Begin with images."),
+      tree.current
+        ? branchRows(tree, about.side, dreamer.name)
+        : empty("Nothing yet", "Begin with images."),
     );
   tree.addEventListener("change", draw, { signal });
   draw();

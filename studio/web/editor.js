@@ -125,7 +125,13 @@ export class Editor extends EventTarget {
   async #writeTask() {
     if (this.player.revealSelection()) return;
     const span = this.player.target();
-    const input = h("input", { required: true, pattern: ".*\\S.*", title: "Write some words", "aria-label": "Task", placeholder: "find the key" });
+    const input = h("input", {
+      required: true,
+      pattern: ".*\\S.*",
+      title: "Write some words",
+      "aria-label": "Task",
+      placeholder: "find the key",
+    });
     const question = [h("p", {}, `What is the player doing in ${format.steps(span)}?`), input];
     if (await ask("Write a task", question, "Save")) await this.save({ task: input.value }, span);
   }
@@ -207,7 +213,8 @@ export class Editor extends EventTarget {
       return [
         h("button", { class: "link", onclick: go }, format.steps(span)),
         erase ? "To be erased" : describe(correction),
-        !erase && h("button", { class: "link", onclick: () => this.#remove(number, span) }, "Remove"),
+        !erase &&
+          h("button", { class: "link", onclick: () => this.#remove(number, span) }, "Remove"),
       ];
     });
     const listed = table(["Where", "What", ""], rows, 2);

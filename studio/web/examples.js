@@ -25,7 +25,9 @@ export async function examplesCard(run, signal) {
     );
   }
   try {
-    const response = await request(address("picture", { in: name, of: "examples", version }), { signal });
+    const response = await request(address("picture", { in: name, of: "examples", version }), {
+      signal,
+    });
     const sheet = await createImageBitmap(await response.blob());
     const key = legend(examples.windows[0].futures.map(({ name }, at) => [name, colourOf(at)]));
     return card(title, key, theatre(examples, sheet, signal));

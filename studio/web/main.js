@@ -11,7 +11,14 @@ import { episodes } from "./episodes.js";
 import { home, linkTo } from "./home.js";
 import { correctionNotices } from "./notices.js";
 import { failure, messageOf } from "./parts.js";
-import { dismissError, dispatch, ignoreSecondClick, listen, showShortcuts, toast } from "./prompts.js";
+import {
+  dismissError,
+  dispatch,
+  ignoreSecondClick,
+  listen,
+  showShortcuts,
+  toast,
+} from "./prompts.js";
 import { recording } from "./recording.js";
 import { review } from "./review.js";
 import { runs } from "./runs.js";

@@ -78,7 +78,9 @@ export class Player extends EventTarget {
     this.seek(selection[0]);
     this.stage.scrollIntoView({ block: "nearest" });
     this.timeline.element.scrollIntoView({ block: "nearest" });
-    toast(`Nothing was changed, as ${format.steps(selection)} were selected off screen. Here they are.`);
+    toast(
+      `Nothing was changed, as ${format.steps(selection)} were selected off screen. Here they are.`,
+    );
     return true;
   }
 

@@ -50,7 +50,8 @@ export async function recording(query, signal) {
 function typedCard(place, { typed, revision }, signal) {
   const spans = format.counted(typed.length, "span");
   const erase = async () => {
-    const warning = "Their pictures and input leave the recording for good, with a moment around each.";
+    const warning =
+      "Their pictures and input leave the recording for good, with a moment around each.";
     if (!(await ask(`Erase ${spans} of typed text?`, h("p", {}, warning), "Erase", true))) return;
     const erasing = post("erase-typed", { in: place, revision });
     await busy("Erasing", "Keep the studio open until this is done.", erasing);

@@ -9,4 +9,8 @@ const [data, main] = document.querySelectorAll("#data, main");
 const { name, overview, motion, status } = JSON.parse(data.textContent);
 const nowhere = () => undefined;
 document.title = `${name} · playtrace`;
-fill(main, correctionNotices(status), overviewPage(name, overview, motionCard(motion, nowhere), nowhere));
+fill(
+  main,
+  correctionNotices(status),
+  overviewPage(name, overview, motionCard(motion, nowhere), nowhere),
+);

@@ -21,9 +21,16 @@ export async function runs(query, signal, places) {
     const shown = await Promise.all(names.map((name) => get("run", { in: name }, signal)));
     fill(trouble, warnings(shown.flatMap(({ faults }) => faults)));
     const summary = JSON.stringify(shown);
-    if (summary !== drawn) fill(live, lossCard(shown), differentPlayWarning(shown), comparison(shown));
+    if (summary !== drawn)
+      fill(live, lossCard(shown), differentPlayWarning(shown), comparison(shown));
     const results = JSON.stringify(
-      shown.map((run) => [run.scores, run.world_scores, run.lasi, run.examples, run.pictures_version]),
+      shown.map((run) => [
+        run.scores,
+        run.world_scores,
+        run.lasi,
+        run.examples,
+        run.pictures_version,
+      ]),
     );
     if (results !== evaluated) {
       leave.abort();

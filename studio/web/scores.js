@@ -58,7 +58,11 @@ function groupCard(group) {
     ...columns.map((column) => column[key]?.toFixed(key === "video_psnr" ? 2 : 3) ?? "–"),
   ]);
   const steps = ["At step", ...evaluations.map(({ step }) => format.count(step))];
-  const heads = ["", ...group.map(({ name }) => name), ...baselines.map(([it]) => format.words(it))];
+  const heads = [
+    "",
+    ...group.map(({ name }) => name),
+    ...baselines.map(([it]) => format.words(it)),
+  ];
   const { corpus } = evaluations[0];
   return card(
     "Held-out scores",

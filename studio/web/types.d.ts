@@ -265,17 +265,20 @@ interface Examples {
 
 type Beside = Record<"model" | "floor" | "baseline", number | null>;
 
-interface WorldScores extends Scored, Record<
-  | "psnr"
-  | "frechet_distance"
-  | "fvd"
-  | "tokenized_distance"
-  | "turns"
-  | "wasserstein_distance"
-  | "persistency_1"
-  | "persistency_5",
-  Beside | null
-> {
+interface WorldScores
+  extends
+    Scored,
+    Record<
+      | "psnr"
+      | "frechet_distance"
+      | "fvd"
+      | "tokenized_distance"
+      | "turns"
+      | "wasserstein_distance"
+      | "persistency_1"
+      | "persistency_5",
+      Beside | null
+    > {
   encoder: string | null;
   frames_per_second: number;
 }

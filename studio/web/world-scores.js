@@ -2,7 +2,7 @@
 
 import { card, table } from "./parts.js";
 
-/** @type {[Exclude<keyof WorldScores, "step" | "encoder" | "frames_per_second">, string, number][]} */
+/** @type {[Exclude<keyof WorldScores, keyof Scored | "encoder" | "frames_per_second">, string, number][]} */
 const MEASURES = [
   ["psnr", "PSNR, dB", 2],
   ["frechet_distance", "Fréchet distance", 1],

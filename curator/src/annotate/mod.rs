@@ -73,7 +73,8 @@ impl Annotator<'_> {
         let sync = Sync::measure(&track);
         let verdicts =
             label::infer(&mut track, sync.as_ref(), &evidence, taught.classifier.as_ref())?;
-        let (quality, corrections) = (Quality::of(&track), self.corrections.of(&entry.id));
+        let quality = Quality::of(&track, sync.is_some());
+        let corrections = self.corrections.of(&entry.id);
         let is_out_of_sync =
             sync.is_some_and(|sync| sync.audit.outlier) && !entry.labelling.fix_sync;
 

@@ -18,8 +18,6 @@ const TURNING_SECONDS: f32 = 0.2;
 const POINTING_SECONDS: f32 = 0.5;
 /// In levels of luma on average. Any sprite that moves changes a picture by more.
 const MAX_IDENTICAL_CHANGE: f32 = 0.004;
-/// A game has a camera if this share of the turns that change the picture move all of it.
-const MIN_WIDE_SHARE: f32 = 0.5;
 const LAG_SECONDS: f32 = 0.35;
 const LOADING_SECONDS: f32 = 1.0;
 /// A cut changes this share of the picture, or this many levels of luma on average.
@@ -41,7 +39,9 @@ struct Found {
 pub struct Quality(Vec<Found>);
 
 impl Quality {
-    pub fn of(track: &Track) -> Self {
+    /// The game `has_camera` if the picture turns with the mouse or the stick, which may instead work
+    /// only a pointer or a paddle.
+    pub fn of(track: &Track, has_camera: bool) -> Self {
         let is_black = |cue: &Cue| cue.looks_black && cue.sight.is_some_and(|sight| sight.black);
         let mut found: Vec<Found> = track
             .cues
@@ -49,7 +49,6 @@ impl Quality {
             .map(|cue| Found { is_black: is_black(cue), ..Found::default() })
             .collect();
         let (cues, seconds) = (&track.cues, |steps: usize| steps as f32 * track.step_seconds());
-        let has_camera = turning_moves_picture(track);
         for episode in &track.episodes {
             for run in runs_of(episode.clone(), |step| cues[step].is_idle) {
                 found[run.clone()]
@@ -88,13 +87,6 @@ impl Quality {
 fn is_turning(cue: &Cue) -> bool {
     let uses_mouse = cue.mouse[0].abs() >= 1.0 && cue.signals.cursor_visible != Some(true);
     (uses_mouse || cue.stick.abs() > 0.4) && cue.sight.is_some_and(|sight| !sight.is_blank())
-}
-
-/// Whether the mouse or the stick works a camera, and not a pointer or a paddle.
-fn turning_moves_picture(track: &Track) -> bool {
-    let answered = track.cues.iter().filter(|cue| is_turning(cue) && !cue.is_still());
-    let wide = answered.clone().filter(|cue| cue.is_wide()).count();
-    wide > 0 && wide as f32 >= MIN_WIDE_SHARE * answered.count() as f32
 }
 
 /// The runs of an episode in which the picture ignores the player. With a camera, a picture that

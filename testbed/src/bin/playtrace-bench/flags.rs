@@ -1,4 +1,5 @@
-//! How much of some sound play is flagged as wrong, or taken for typing.
+//! How much of some sound play is flagged as wrong, or taken for typing, and what is found of
+//! planted faults.
 
 use std::{
     mem::discriminant,
@@ -15,7 +16,7 @@ use playtrace_schemas::{
 };
 use playtrace_testbed::{Corpus, Film};
 
-use crate::playtrace_executable;
+use crate::{planted, playtrace_executable};
 
 /// The sync audit has least to go on in a short recording, so each film is also cut into pieces.
 const PIECE_SECONDS: [i64; 3] = [5, 10, 20];
@@ -29,18 +30,23 @@ pub fn run(films: &[Film]) -> Result<()> {
             let pieces = cut_into_pieces(&film.recording(), seconds * SECOND_NS, scratch.path())?;
             println!("  {:16} {}", format!("in {seconds} s pieces"), shares(&pieces)?);
         }
+        println!("  {:16} {}", "planted, found", planted::shares_found(film)?);
     }
     Ok(())
 }
 
-/// Curates the recordings as those of a game with no profile, and counts the steps.
-fn shares(recordings: &[PathBuf]) -> Result<String> {
+/// The tables of the recordings, curated as those of a game with no profile.
+pub fn curate_as_unknown(recordings: &[PathBuf]) -> Result<Corpus> {
     let out = tempfile::tempdir()?;
     let mut curate = Command::new(playtrace_executable()?);
     curate.arg("curate").args(recordings).args(["--game", "unknown", "--out"]).arg(out.path());
     let curated = curate.output()?;
     ensure!(curated.status.success(), "{}", String::from_utf8_lossy(&curated.stderr));
-    let corpus = Corpus::read(out.path())?;
+    Corpus::read(out.path())
+}
+
+fn shares(recordings: &[PathBuf]) -> Result<String> {
+    let corpus = curate_as_unknown(recordings)?;
     let entries = &corpus.manifest.recordings;
     let typed: i64 = entries.iter().map(|it| it.left_out_ns("typing") / it.rate.start_ns(1)).sum();
     let flagged = flag::KNOWN_WRONG.map(|name| {

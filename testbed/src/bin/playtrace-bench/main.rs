@@ -10,6 +10,7 @@ mod footage;
 mod kills;
 mod modes;
 mod offsets;
+mod planted;
 mod stage;
 mod studio;
 

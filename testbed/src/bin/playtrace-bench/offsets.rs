@@ -1,14 +1,13 @@
 //! The sync audit against offsets planted in films of real games.
 
 use anyhow::{Context, Result};
-use playtrace_schemas::{
-    MILLISECOND_NS,
-    corpus::Manifest,
-    recording::{self, Event, EventReader, EventWriter, What},
-};
-use playtrace_testbed::{Film, copy_folder};
+use playtrace_schemas::corpus::Manifest;
+use playtrace_testbed::Film;
 
-use crate::curating::curate;
+use crate::{
+    curating::curate,
+    planted::{advance_input, copy_with_events},
+};
 
 const PLANTED_MS: [i64; 8] = [-300, -215, -120, -35, 60, 145, 230, 300];
 
@@ -27,18 +26,7 @@ pub fn run(films: &[Film]) -> Result<()> {
 fn lag_ms(film: &Film, planted_ms: i64) -> Result<f64> {
     let scratch = tempfile::tempdir()?;
     let [copy, corpus] = ["recording", "corpus"].map(|name| scratch.path().join(name));
-    copy_folder(&film.recording(), &copy)?;
-    let mut events: Vec<Event> = EventReader::open(&copy)?.collect::<Result<_>>()?;
-    for event in &mut events {
-        if matches!(event.what, What::Motion { .. } | What::Key { .. } | What::Button { .. }) {
-            event.t_ns -= planted_ms * MILLISECOND_NS;
-        }
-    }
-    events.sort_by_key(|event| event.t_ns);
-    recording::event_files(&copy)?.into_iter().try_for_each(fs_err::remove_file)?;
-    let mut log = EventWriter::create(&recording::event_file(&copy, 0))?;
-    events.iter().for_each(|event| log.push(event));
-    log.finish()?;
+    copy_with_events(film, &copy, |events| advance_input(events, planted_ms))?;
     curate(&copy, &corpus, "")?;
     let audit = Manifest::open(&corpus)?.recordings[0].sync;
     Ok(audit
