@@ -40,7 +40,7 @@ const USUAL_DRIFT_MS: f64 = 75.0;
 /// The frames of one turn all fit or all miss, so those within this time count as one sample.
 const SAMPLE_NS: i64 = 500 * MILLISECOND_NS;
 /// In standard errors. It takes at least its square in samples to reach this.
-const MIN_OUTLIER_LEAD: f32 = 3.0;
+const MIN_OUTLIER_LEAD: f32 = 2.5;
 /// An unusual lag that is unproven still stands as an estimate if it is this near a usual one.
 const LAG_ERROR_MS: f64 = 50.0;
 

@@ -161,11 +161,26 @@ fn is_distinctive(run: &[Fingerprint], per_second: usize) -> bool {
     let pairs = || run.windows(2).map(|pair| (pair[0], pair[1]));
     let picture_changes =
         pairs().filter(|(a, b)| (a.picture ^ b.picture).count_ones() >= BITS_OF_A_CHANGE);
-    let input_changes = pairs().filter(|(a, b)| a.input != b.input).count();
+    let input_changes =
+        pairs().filter(|(a, b)| a.input.held != b.input.held).count() + count_swings(run);
     let has_no_input = run.iter().all(|step| step.input == Default::default());
     run.len() >= SHORTEST_SECONDS * per_second
         && picture_changes.count() >= LEAST_CHANGES
         && (has_no_input || input_changes >= MIN_INPUT_CHANGES)
+}
+
+/// How often the motion turns from rising to falling, or back. One smooth aim counts once, however
+/// many steps it takes.
+fn count_swings(run: &[Fingerprint]) -> usize {
+    let swings = |axis: usize| {
+        let changes =
+            run.windows(2).map(|pair| pair[1].input.motion[axis] - pair[0].input.motion[axis]);
+        let mut is_rising: Vec<bool> =
+            changes.filter(|&change| change != 0.0).map(|change| change > 0.0).collect();
+        is_rising.dedup();
+        is_rising.len()
+    };
+    (0..3).map(swings).sum()
 }
 
 fn follow(copy: &[Fingerprint], original: &[Fingerprint], echo: &Echo) -> Range<usize> {
@@ -236,6 +251,19 @@ mod tests {
         assert!(is_copy(|step, rank| 1 << ((step + u64::from(rank)) / 8 % 3)), "cut within a step");
         assert!(!is_copy(|step, rank| 1 << ((step / 8 + u64::from(rank)) % 3)));
         assert!(!is_copy(|_, _| 1), "one key held throughout");
+    }
+
+    #[test]
+    fn one_smooth_aim_is_too_little_input_to_make_a_copy() {
+        let is_copy = |motion: fn(u64) -> f32| {
+            let step = |step: u64| Fingerprint {
+                picture: scrambled(step + 1),
+                input: fingerprint::InputFingerprint { motion: [motion(step), 0.0, 0.0], held: 0 },
+            };
+            !find(&[(200, 20); 2], |_| (0..200).map(step).collect())[1].is_empty()
+        };
+        assert!(is_copy(|step| (step % 7) as f32));
+        assert!(!is_copy(|step| 90.0 * 0.7_f32.powi(step.saturating_sub(100) as i32)));
     }
 
     #[test]
