@@ -27,7 +27,7 @@ def test_a_table_is_what_pyarrow_reads_in_buffers_that_pyarrow_never_made(corpus
     assert table.to_pylist() == pq.read_table(corpus / name).to_pylist()
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_a_corpus_of_each_version_opens(version):
     corpus = playtrace.Corpus(FIXTURES / version / "corpus")
     assert len(corpus.table("steps")) == corpus.manifest["stats"]["steps"]

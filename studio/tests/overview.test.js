@@ -75,14 +75,14 @@ test("inspect --html has the same figures, in one file that needs nothing else",
 
 test("stored corpora of every version open, and an empty or damaged one says so", async (t) => {
   const lab = new Lab(t);
-  ["v1", "v2"].forEach((version) => lab.copy(`fixtures/${version}/corpus`, version));
+  for (const version of ["v1", "v2", "v3"]) lab.copy(`fixtures/${version}/corpus`, version);
   for (const name of ["empty", "damaged", "changed"]) lab.copy("fixtures/v2/corpus", name);
   const [{ tester }] = JSON.parse(fs.readFileSync(lab.path("v2/corpus.json"))).recordings;
   lab.playtrace("forget", "empty", "--tester", tester);
   fs.truncateSync(lab.path("damaged/corpus.json"), 500);
   const { url } = await lab.serve(".");
   const page = await lab.open(url);
-  for (const version of ["v1", "v2"]) {
+  for (const version of ["v1", "v2", "v3"]) {
     await page.goto(url);
     await page.getByRole("link", { name: version }).click();
     await page.getByRole("link", { name: /^Play/ }).click();

@@ -154,7 +154,7 @@ fn a_forgotten_tester_leaves_no_trace_and_stays_out() {
 
 #[test]
 fn a_corpus_of_each_version_verifies_and_upgrades_from_itself_alone_with_its_steps_kept() {
-    for version in ["v1/corpus", "v2/corpus"] {
+    for version in ["v1/corpus", "v2/corpus", "v3/corpus"] {
         let (bench, stored) = (Bench::new(), Corpus::read(&fixture(version)).unwrap());
         copy_folder(&fixture(version), &bench.path("corpus")).unwrap();
         assert_eq!(bench.faults(), "");

@@ -108,7 +108,7 @@ fn mistakes_are_explained_and_nothing_is_overwritten() {
 #[test]
 fn a_run_of_each_version_evaluates_resumes_plays_and_is_fine_tuned() {
     let lab = Lab::new();
-    for version in ["v1", "v2"] {
+    for version in ["v1", "v2", "v3"] {
         copy_folder(&fixture(version), &lab.path(version)).unwrap();
         let run = format!("{version}/run");
         let stored = fs::read(lab.path(&run).join("eval/scores.json")).unwrap();

@@ -41,7 +41,7 @@ fn the_twin_has_our_outputs_losses_and_gradients_with_every_setting() {
 #[ignore = "needs PyTorch: run scripts/test-twin"]
 fn the_twin_opens_a_run_of_each_version() {
     let lab = Lab::new();
-    for version in ["v1", "v2"] {
+    for version in ["v1", "v2", "v3"] {
         copy_folder(&fixture(version).join("run"), &lab.path(version)).unwrap();
         assert_twin_agrees(&lab, version);
     }

@@ -16,8 +16,8 @@ pub fn place_all(corrections: &[Correction], steps: &[StepTime], rate: Rate) -> 
         let [near_start, near_end] =
             [correction.start_ns.saturating_sub(rate.start_ns(1)), correction.end_ns]
                 .map(|edge_ns| steps.partition_point(|step| step.t_ns < edge_ns));
-        for index in near_start..near_end {
-            let change = change_at(correction, steps[index], rate);
+        for (index, &step) in steps.iter().enumerate().take(near_end).skip(near_start) {
+            let change = change_at(correction, step, rate);
             if change == Change::default() {
                 continue;
             }
