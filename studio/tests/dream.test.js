@@ -216,7 +216,8 @@ test("an unsaved tree outlasts more training, and the earlier model's frames are
 
   lab.playtrace("train", "corpus", "--out", "tuned", "--init", "world", "--steps", "1");
   fs.cpSync(lab.path("tuned"), lab.path("world"), { recursive: true });
-  await press(page, "m");
+  await page.goBack();
+  await page.getByRole("link", { name: "Play in world" }).click();
   await page.getByText("Marked frames were drawn by world at step").waitFor();
   assert.deepEqual(await rows(page), before);
 });

@@ -23,7 +23,7 @@ const TESTERS: u64 = 40;
 pub fn write_recordings(out: &Path) -> Result<()> {
     folder::expect_free(out)?;
     write_numbered(&out.join("numbered"))?;
-    Panorama::new("typed", 1, &[(Turn, 100), (Stand, 60), (Turn, 100)])
+    Panorama::new("typed", 4, &[(Turn, 100), (Stand, 60), (Turn, 100)])
         .typing(110, "KeyH KeyU KeyN KeyY KeyL KeyR Digit2 Enter")
         .write(&out.join("typed"))?;
     let script = [(Turn, 80), (Notice, 30), (Turn, 60), (Stand, 30), (Notice, 20), (Turn, 40)];
