@@ -72,6 +72,7 @@ fn describe_run(ExportedRun { files, bytes }: &ExportedRun) -> String {
     Facts::default()
         .add("exported", format_args!("{}, in {}", files.join(", "), DecimalBytes(*bytes)))
         .add("left out", "all real frames and input, the optimiser's state, and the scores")
+        .add("kept", "the names of the keys and the tasks that the model knows")
         .text()
 }
 

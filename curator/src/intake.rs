@@ -76,6 +76,8 @@ pub fn admit(
     let Update { store, manifest, failed, progress, named, .. } = update;
     let admitted = survey::without_copies(known, &manifest.recordings, failed, *progress);
 
+    let held = Held::of(&manifest.recordings);
+    request.ensure_profile_fits(admitted.iter().filter_map(|input| held.own(input)))?;
     named.extend(admitted.iter().map(|input| input.id.clone()));
     let (mut current, mut newcomers) = (0, Vec::new());
     let profiles = &Profiles::of(manifest);
@@ -116,9 +118,8 @@ fn leave_out_forgotten(inputs: &mut Vec<Surveyed>, request: &Request, update: &m
     }
     let held = Held::of(&manifest.recordings);
     inputs.retain(|input| {
-        let tester = request.tester.as_ref().unwrap_or(&input.origin.tester);
         let checked =
-            if held.own(input).is_some() { Ok(()) } else { tombstones.ensure_can_check(tester) };
+            if held.own(input).is_some() { Ok(()) } else { tombstones.ensure_can_check() };
         checked.map_err(|cause| failed.push(Failure::new(&input.source, &cause))).is_ok()
     });
 }

@@ -7,22 +7,22 @@ use playtrace_schemas::{
 
 pub struct Profiles {
     /// Those that `--game` gave as files, the newest first.
-    pub given: Vec<Profile>,
-    /// The team's, and then the given ones.
+    pub from_flags: Vec<Profile>,
+    /// The team's, and then those from flags.
     all: Vec<Profile>,
 }
 
 impl Profiles {
     pub fn of(manifest: &Manifest) -> Self {
         let all = [&manifest.team_profiles[..], &manifest.profiles].concat();
-        Self { given: manifest.profiles.clone(), all }
+        Self { from_flags: manifest.profiles.clone(), all }
     }
 
-    /// The profile of a game that goes by `names`: built-in, then the team's, then the given one.
+    /// The profile of a game that goes by `names`: built-in, then the team's, then the flag's.
     /// The team's settings describe its own recorders, so they hold for no data set or engine.
     pub fn resolve(&self, names: &[&str], player: Option<Player>) -> Profile {
         let game = GameIdentity::named(names);
-        let listed = if player == Some(Player::Other) { &self.given } else { &self.all };
-        profile::resolve(&game, listed, game.matches(&self.given).first().copied())
+        let listed = if player == Some(Player::Other) { &self.from_flags } else { &self.all };
+        profile::resolve(&game, listed, game.matches(&self.from_flags).first().copied())
     }
 }

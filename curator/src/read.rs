@@ -45,7 +45,7 @@ impl Reader<'_> {
         let opened = input.input.as_ref().expect("only what is at hand is read");
         let (info, source) = opened.open(self.settings.rate, &mut repairs)?;
         let redaction = self.redaction_for(input, old, &info.redaction);
-        // Keys are searched at one rate, so that the same spans go whatever the corpus's rate is.
+        // A source's keys are searched at one rate, so that the same spans go whatever the corpus's rate is.
         let plan = Plan::new(&redaction.beyond(&info.redaction), DEFAULT_RATE, |emit| {
             let mut unreported = Repairs::default();
             opened.open(Some(DEFAULT_RATE), &mut unreported)?.1(&mut unreported, emit)

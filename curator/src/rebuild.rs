@@ -50,7 +50,7 @@ pub fn rebuild(path: &Path, progress: &dyn Progress) -> Result<Report> {
         manifest.settings = settings_of(&manifest.recordings);
         progress.warn(
             "neither corpus.json nor its backup could be read, so the corpus's profiles, its list \
-             of forgotten testers, --fix-sync and --infer-modes are lost; give them again",
+             of forgotten testers and recordings, --fix-sync and --infer-modes are lost; give them again",
         );
     }
     set_aside(&place, &names, &manifest, progress)?;
@@ -137,6 +137,12 @@ fn recover_entries(
     for entry in earlier.iter().take(1).flat_map(|manifest| &manifest.recordings) {
         if entry.files().any(|file| names.contains(&file.path)) {
             entries.entry(entry.id.clone()).or_insert_with(|| entry.clone());
+        } else if !entries.contains_key(&entry.id) {
+            progress.warn(&format!(
+                "{} has no file left, and was dropped; if it or its tester had been forgotten, run \
+                 `playtrace forget` again before you curate",
+                entry.id
+            ));
         }
     }
     Ok(entries.into_values().collect())
@@ -340,11 +346,24 @@ fn set_aside(
     }
     if !strays.is_empty() {
         progress.note(&format!(
-            "files that belong to no whole recording were moved to {}: {}; `forget` and `--erase` \
-             do not reach them, so delete them once the corpus is as it should be",
+            "files that belong to no whole recording were moved to {}: {}; `forget` reaches only \
+             those of recordings that the corpus has, so delete them once the corpus is as it should be",
             aside.name().display(),
             strays.len()
         ));
     }
     Ok(())
+}
+
+/// Deletes the files of a recording that were set aside, as they may hold what is being erased.
+pub fn discard_set_aside(corpus: &Place, entry: &Entry) -> Result<()> {
+    let stem_of = |name| name_parts(name).map(|(_, stem, _)| stem);
+    let aside = corpus.within(SET_ASIDE);
+    let files = aside.list()?;
+    let names = files.iter().map(|(name, _)| name.as_str());
+    aside.remove(
+        names.filter(|name| {
+            stem_of(name).is_some_and(|stem| Some(stem) == stem_of(&entry.steps.path))
+        }),
+    )
 }

@@ -51,7 +51,10 @@ fn has_other_play(new: &Entry, old: &Entry, staging: &Staging) -> Result<bool> {
         return Ok(false);
     }
     // Damaged evidence is mended by curating the recording again, so it cannot stand in the way.
-    let Ok(old) = InputLog::read(old, staging) else { return Ok(false) };
+    if !staging.has(old.evidence.as_ref().unwrap_or(&old.steps)) {
+        return Ok(false);
+    }
+    let old = InputLog::read(old, staging)?;
     let new = InputLog::read(new, staging)?;
     let shares_no_time = !old.steps.iter().any(|step| !new.during(step, old.rate).is_empty());
     // A source whose columns were not understood had no input, and has some once they are renamed.

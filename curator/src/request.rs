@@ -87,19 +87,36 @@ impl Request {
 
     /// For a command that names no input. It fails if its profile would apply to nothing.
     pub fn apply_to_every_entry(&self, manifest: &mut Manifest) -> Result<()> {
-        if let Some(profile) = &self.profile {
-            let applies_to = |entry: &Entry| {
-                [&entry.game, &entry.origin.game].iter().any(|name| profile.is_for(name))
-            };
-            let games: BTreeSet<&str> = manifest.recordings.iter().map(|it| &*it.game).collect();
-            ensure!(
-                manifest.recordings.iter().any(applies_to),
-                "the profile {:?} matches no game of the corpus, and nothing was changed; give it one \
-                 of the names {games:?}, or name the recordings that it is for",
-                profile.name
-            );
-        }
+        self.ensure_profile_matches(manifest.recordings.iter())?;
         manifest.recordings.iter_mut().for_each(|entry| self.apply_switches(entry));
+        Ok(())
+    }
+
+    /// Fails if its profile matches none of the `held` inputs, and they are of several games. That is
+    /// a misspelt name, which would make them one game and mask them all for good.
+    pub fn ensure_profile_fits<'a>(
+        &self,
+        held: impl Iterator<Item = &'a Entry> + Clone,
+    ) -> Result<()> {
+        let games: BTreeSet<&str> = held.clone().map(|entry| &*entry.game).collect();
+        if games.len() > 1 { self.ensure_profile_matches(held) } else { Ok(()) }
+    }
+
+    fn ensure_profile_matches<'a>(
+        &self,
+        entries: impl Iterator<Item = &'a Entry> + Clone,
+    ) -> Result<()> {
+        let Some(profile) = &self.profile else { return Ok(()) };
+        let applies_to = |entry: &Entry| {
+            [&entry.game, &entry.origin.game].iter().any(|name| profile.is_for(name))
+        };
+        let games: BTreeSet<&str> = entries.clone().map(|entry| &*entry.game).collect();
+        ensure!(
+            entries.into_iter().any(applies_to),
+            "the profile {:?} matches no game of the corpus, and nothing was changed; give it one \
+             of the names {games:?}, or name only the recordings that it is for",
+            profile.name
+        );
         Ok(())
     }
 

@@ -23,6 +23,7 @@ use crate::{
     request::Request,
     store::Staging,
     timeline::{Input, Repairs, SourceInfo, left_out},
+    track::MOTION_FROM_POINTER,
 };
 
 /// Enough of a hash to notice any change.
@@ -39,6 +40,8 @@ pub struct Surveyed {
     pub content_id: Option<String>,
     pub origin: Origin,
     has_video: bool,
+    #[serde(default)]
+    has_pointer_motion: bool,
     /// What a part has made of it.
     pub prepared: Option<Box<Entry>>,
     #[serde(skip)]
@@ -54,6 +57,7 @@ impl Surveyed {
             content_id: entry.content_id.clone(),
             origin: entry.origin.clone(),
             has_video: entry.video.is_some(),
+            has_pointer_motion: entry.repairs.contains_key(MOTION_FROM_POINTER),
             prepared: None,
             input: None,
         }
@@ -75,7 +79,7 @@ impl Surveyed {
     }
 
     /// Whether `old` was encoded from this content, as it would be now under `rules`. Other new rules
-    /// are applied to the corpus's own files with no loss, and so need no reading.
+    /// are applied to the corpus's own files, and so need no reading.
     pub fn is_current_in(
         &self,
         old: &Entry,
@@ -86,6 +90,7 @@ impl Surveyed {
         old.origin.digest == self.origin.digest
             && rules.beyond(&old.redaction).masks.is_empty()
             && (rules.typing || old.left_out_ns(left_out::TYPING) == 0)
+            && (!self.has_pointer_motion || old.repairs.contains_key(MOTION_FROM_POINTER))
             && old.size == settings.size
             && settings.rate.is_none_or(|rate| rate == old.rate)
             && old.evidence.iter().chain(&old.video).all(|file| staging.has(file))
@@ -165,9 +170,10 @@ fn stamp_and_size(input: &dyn Input, files: &[PathBuf]) -> Result<(String, u64)>
 pub fn examine(input: Arc<dyn Input>, hashes: &FileHashes) -> Result<Surveyed> {
     let files = input.files()?;
     let (stamp, bytes) = stamp_and_size(&*input, &files)?;
+    let mut repairs = Repairs::default();
     let SourceInfo {
         id, content_id, game, tester, task, degrees_per_count, has_video, player, ..
-    } = input.open(None, &mut Repairs::default())?.0;
+    } = input.open(None, &mut repairs)?.0;
     let content = files.into_iter().map(|file| hashes.of(file)).collect::<Result<String>>()?;
     let digest = short_hash(&(input.part() + &content));
     let origin = Origin {
@@ -189,6 +195,7 @@ pub fn examine(input: Arc<dyn Input>, hashes: &FileHashes) -> Result<Surveyed> {
         content_id,
         origin,
         has_video,
+        has_pointer_motion: repairs.counts().contains_key(MOTION_FROM_POINTER),
         prepared: None,
         input: Some(input),
     })

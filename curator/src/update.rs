@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::Result;
 use playtrace_schemas::{
     corpus::{CorpusSummary, Corrections, DECODED_FOLDER, Entry, Manifest, Redaction, sha256_of},
-    profile::Profile,
+    profile::{GameIdentity, Profile},
     progress::Progress,
+    recording::MODEL_TESTER,
 };
 use rayon::prelude::*;
 
@@ -20,8 +21,8 @@ use crate::{
     label::{Classifier, Lessons},
     migrate, privacy,
     profiles::Profiles,
+    rebuild::discard_set_aside,
     request::Request,
-    sources::RECORDER_FORMATS,
     store::Store,
 };
 
@@ -65,14 +66,20 @@ impl<'a> Update<'a> {
         jobs: Option<usize>,
         progress: &'a dyn Progress,
     ) -> Result<Self> {
-        store.check_files_are_explained(progress)?;
+        store.check_files_are_explained(&as_found, progress)?;
         let mut manifest = as_found.clone();
         for entry in &mut manifest.recordings {
             migrate::fill_in_names(entry, &store.staging);
             migrate::hide_source_path(entry);
         }
         let mut tombstones = Tombstones::read(&manifest)?;
-        tombstones.upgrade()?;
+        if let Some(key) = tombstones.upgrade()? {
+            progress.note(&format!(
+                "the testers that the corpus has forgotten are now hashed with the key {}; keep it, \
+                 and copy it to each machine that curates into this corpus",
+                key.display()
+            ));
+        }
         Ok(Self {
             corrections: Corrections::read(store.folder())?,
             workers: Workers::start(jobs)?,
@@ -95,9 +102,14 @@ impl<'a> Update<'a> {
         self.new_profile.clone_from(&request.profile);
     }
 
-    /// They are a second copy of the pictures, which must not outlive an erasure.
-    pub fn remove_decoded_frames(&self) -> Result<()> {
-        remove_path(&self.store.folder().join(DECODED_FOLDER))
+    /// Decoded frames are a second copy of the pictures, which must not outlive their video.
+    fn remove_outdated_decoded_frames(&self) -> Result<()> {
+        let live: HashSet<&String> = self.manifest.files().map(|file| &file.path).collect();
+        let mut videos = self.as_found.recordings.iter().filter_map(|entry| entry.video.as_ref());
+        if videos.any(|video| !live.contains(&video.path)) {
+            remove_path(&self.store.folder().join(DECODED_FOLDER))?;
+        }
+        Ok(())
     }
 
     /// Brings old recordings into line with new settings, as any commit must have them.
@@ -121,6 +133,7 @@ impl<'a> Update<'a> {
         self.manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
         self.migrate();
         self.redact()?;
+        self.remove_outdated_decoded_frames()?;
         self.tombstones.write(&mut self.manifest);
         self.workers.pool.install(|| duplicates::update(&mut self.manifest, &self.store.staging));
         self.relabel()?;
@@ -143,7 +156,7 @@ impl<'a> Update<'a> {
         for id in self.corrections.recording_ids().filter(|id| !is_held(id)) {
             self.progress.warn(&format!("corrections name the recording {id}, which the corpus does not have; they are kept for it"));
         }
-        self.warn_of_unsearched_recordings();
+        self.warn_of_older_recordings();
         Ok(report(&self.manifest, &self.corrections, self.failed, relabelled))
     }
 
@@ -164,7 +177,8 @@ impl<'a> Update<'a> {
     /// Applies to each recording's files the rules that they do not follow yet.
     fn redact(&mut self) -> Result<()> {
         let profiles = Profiles::of(&self.manifest);
-        let mut emptied = HashSet::new();
+        let mut erased = HashSet::new();
+        let mut all_private = HashSet::new();
         for place in 0..self.manifest.recordings.len() {
             let entry = &self.manifest.recordings[place];
             let rules = self.rules_for(entry, &profiles).beyond(&entry.redaction);
@@ -174,20 +188,33 @@ impl<'a> Update<'a> {
             let staging = &self.store.staging;
             match guarded(|| privacy::redact_stored(entry, &rules, staging, &self.workers)) {
                 Ok(Some(redacted)) => {
-                    if redacted.video != entry.video {
-                        self.remove_decoded_frames()?;
+                    if redacted.video != entry.video && rules.erased_ns.is_empty() {
+                        let id = &entry.id;
+                        self.progress.note(&format!("private text was cut or masked in {id}"));
+                    }
+                    if redacted.evidence != entry.evidence {
+                        discard_set_aside(staging.place(), entry)?;
                     }
                     self.manifest.recordings[place] = redacted;
                 }
-                Ok(None) => drop(emptied.insert(entry.id.clone())),
+                Ok(None) if rules.erased_ns.is_empty() => _ = all_private.insert(entry.id.clone()),
+                Ok(None) => drop(erased.insert(entry.id.clone())),
                 Err(cause) => {
                     let cause = cause.context("it still has what was to be erased or masked");
                     self.failed.push(Failure::new(&entry.source, &cause));
                 }
             }
         }
-        if !emptied.is_empty() {
-            for entry in remove_recordings(self, |entry| emptied.contains(&entry.id))? {
+        // Another profile may let such a recording in again, so it is not forgotten.
+        for entry in self.manifest.recordings.extract_if(.., |it| all_private.contains(&it.id)) {
+            self.progress.warn(&format!(
+                "all of {} is typing or chat, so it was left out; for a game that is played by \
+                 typing, set detect_typing = false in its profile",
+                entry.id
+            ));
+        }
+        if !erased.is_empty() {
+            for entry in remove_recordings(self, |entry| erased.contains(&entry.id))? {
                 self.progress.note(&format!("no step of {} is left, so it is forgotten", entry.id));
             }
         }
@@ -200,23 +227,24 @@ impl<'a> Update<'a> {
         let names = [&*entry.game, &entry.origin.game];
         let mut rules = match entry.origin.player.filter(|_| self.named.contains(&entry.id)) {
             Some(player) => privacy::rules(player, &names, profiles),
-            None => privacy::written_for(&names, self.new_profile.as_slice()),
+            None => privacy::rules_written_for_game(&names, self.new_profile.as_slice()),
         };
+        let own_profiles = GameIdentity::named(&names).matches(self.new_profile.as_slice());
+        rules.typing |=
+            entry.may_be_by_tester() && own_profiles.iter().any(|it| it.asks_to_detect_typing());
         rules.add(&privacy::erasures(self.corrections.of(&entry.id)));
         rules
     }
 
-    fn warn_of_unsearched_recordings(&self) {
-        let is_unsearched = |entry: &&Entry| {
-            entry.origin.player.is_none() && RECORDER_FORMATS.contains(&&*entry.source_format)
-        };
-        let count = self.manifest.recordings.iter().filter(is_unsearched).count();
-        if count > 0 {
+    fn warn_of_older_recordings(&self) {
+        let is_by_model =
+            |entry: &&Entry| entry.origin.player.is_none() && entry.origin.tester == MODEL_TESTER;
+        for Entry { id, .. } in self.manifest.recordings.iter().filter(is_by_model) {
             self.progress.warn(&format!(
-                "recordings that have not been searched for typed text: {count}; curate their \
-                 sources into this corpus again"
+                "a model played {id}; unless it should train, run `playtrace forget CORPUS --recording {id}`"
             ));
         }
+        self.manifest.unsearched_warning().inspect(|warning| self.progress.warn(warning));
     }
 
     fn relabel(&mut self) -> Result<()> {

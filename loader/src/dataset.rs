@@ -116,6 +116,7 @@ impl Dataset {
             let (folder, place) = (&corpora[corpus], &places[corpus]);
             corrections.push(place.corrections()?);
             corrections[corpus].ensure_none_lost(&manifest, folder)?;
+            manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
             let Manifest { recordings, clips, .. } = manifest;
             if let Place::Remote(..) = place {
                 sizes[corpus].extend(place.list()?);

@@ -31,6 +31,22 @@ impl TrainingRecord {
         Self { except: except.collect(), recordings, parent: None }
     }
 
+    /// Also allows the recordings of `wider` that `partition` of `dataset` put on neither side, as
+    /// their steps were flagged there, if they are of its training split and no held-out tester's.
+    pub fn widen_to(&mut self, wider: &Dataset, dataset: &Dataset, partition: &Partition) {
+        let split = dataset.episodes[partition.train[0].episode].split;
+        let held_out = partition.held_out.iter().map(|span| &dataset.episodes[span.episode]);
+        let held_ids: BTreeSet<&String> = held_out.clone().map(|it| &it.recording_id).collect();
+        let mut held_testers: BTreeSet<&String> = held_out.map(|it| &it.tester).collect();
+        held_testers.retain(|tester| dataset.splits_by_tester && !tester.is_empty());
+        let allowed = wider.episodes.iter().filter(|it| {
+            it.split == split
+                && !held_ids.contains(&it.recording_id)
+                && !held_testers.contains(&it.tester)
+        });
+        self.recordings.extend(allowed.map(|it| it.recording_id.clone()));
+    }
+
     /// Forgets the recordings that `dataset` does not have.
     pub fn narrow_to(&mut self, dataset: &Dataset) {
         let present: BTreeSet<&String> =

@@ -178,3 +178,14 @@ def test_stored_uploads_and_parts_still_merge(bucket, tmp_path):
     bucket.put_folder("corpus/.parts", FIXTURES / "v1/parts")
     assert run("merge", "s3://play/fixture/corpus")["steps"] == 170
     assert run("curate", "s3://play/fixture/in", "--out", tmp_path / "out")["steps"] == 170
+
+
+def test_an_older_manifest_there_does_not_bring_back_a_forgotten_tester(bucket, recordings):
+    out = f"{bucket.url}/corpus"
+    run("curate", recordings / "play 0", "--out", out, "--size", "32x32")
+    older = bucket.get("corpus/corpus.json")
+    run("forget", out, "--tester", "t01")
+    bucket.put("corpus/corpus.json", older)
+    assert "playtrace rebuild" in refusal("curate", recordings, "--out", out)
+    run("rebuild", out)
+    assert run("curate", recordings, "--out", out)["steps"] == 0

@@ -59,7 +59,8 @@ pub enum Lineage<'a> {
 
 fn other_data(corpora: &[String], run: &Path) -> String {
     format!(
-        "{} is not the data that {} began with; name the corpus as it was, or train into a new folder",
+        "{} is not the data that {} began with; name the corpus as it was, with no later exclusion, \
+         or begin a new run from this one with --init",
         corpora.join(", "),
         run.display()
     )
@@ -108,7 +109,10 @@ impl Data {
             Lineage::Begun { record, .. } => record.clone(),
             Lineage::New(parent) => {
                 let mut record = TrainingRecord::of(reference, &partition);
-                record.narrow_to(&dataset);
+                if let Some(unfiltered) = &unfiltered {
+                    record.widen_to(&dataset, unfiltered, &partition);
+                    record.narrow_to(&dataset);
+                }
                 record.parent = parent.cloned().map(Box::new);
                 record
             }

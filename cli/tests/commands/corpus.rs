@@ -124,6 +124,9 @@ fn a_forgotten_tester_is_known_only_to_whoever_has_the_key() {
     Panorama::new("b", 2, &[(Turn, 20)]).write(&folder.join("later")).unwrap();
     let mut curate = playtrace(folder, &["curate", "later", "--out", "corpus"]);
     assert!(succeeds(&mut curate).contains("nothing was curated"));
-    std::fs::remove_dir_all(folder.join("keys")).unwrap();
-    assert_fails(&mut curate, &[".key"]);
+    let key = std::fs::read_dir(folder.join("keys")).unwrap().next().unwrap().unwrap().path();
+    std::fs::remove_file(&key).unwrap();
+    assert_fails(&mut curate, &[key.to_str().unwrap()]);
+    std::fs::write(key, "").unwrap();
+    assert!(succeeds(&mut curate).contains("1 encoded"));
 }

@@ -72,6 +72,7 @@ impl<'a> Plan<'a> {
             );
         }
         corrections.ensure_none_lost(manifest, &export.corpus)?;
+        manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
         let pending = corrections.pending(manifest).count();
         if pending > 0 {
             progress.warn(&format!(

@@ -3,7 +3,12 @@
 //! Ids such as `t07` are easy to guess, so any hash that a corpus could check alone would give them
 //! away. The keys therefore stay in the user's configuration, and never in a corpus.
 
-use std::{collections::BTreeMap, env, io::Write, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    io::Write,
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result};
 use playtrace_schemas::{corpus::sha256_of, text};
@@ -13,7 +18,11 @@ const EXTENSION: &str = "key";
 
 /// The keys on this machine, by their public names.
 #[derive(Default)]
-pub struct Keys(BTreeMap<String, String>);
+pub struct Keys {
+    secrets: BTreeMap<String, String>,
+    /// The names of empty files, by which a user says that a key is lost for good.
+    given_up: BTreeSet<String>,
+}
 
 impl Keys {
     pub fn read() -> Result<Self> {
@@ -22,21 +31,24 @@ impl Keys {
         for entry in fs_err::read_dir(folder)? {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == EXTENSION) {
-                keys.add(text::read(&path)?.trim().into());
+                match text::read(&path)?.trim() {
+                    "" => keys.given_up.extend(path.file_stem().map(|it| it.display().to_string())),
+                    secret => drop(keys.add(secret.into())),
+                }
             }
         }
         Ok(keys)
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+    pub fn lacks(&self, name: &str) -> bool {
+        !self.secrets.contains_key(name) && !self.given_up.contains(name)
     }
 
     /// The name of a key to hash with: one of the `preferred` if this machine has it, or else any
     /// other, or else a new one.
     pub fn choose<'a>(&mut self, mut preferred: impl Iterator<Item = &'a str>) -> Result<String> {
-        let first = self.0.keys().next().map(String::as_str);
-        if let Some(name) = preferred.find(|name| self.has(name)).or(first) {
+        let first = self.secrets.keys().next().map(String::as_str);
+        if let Some(name) = preferred.find(|name| self.secrets.contains_key(*name)).or(first) {
             return Ok(name.into());
         }
         let secret = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
@@ -50,7 +62,7 @@ impl Keys {
 
     /// `None` if this machine lacks the key. `digest` has a fixed length, so no HMAC is needed.
     pub fn hash(&self, name: &str, digest: &str) -> Option<String> {
-        Some(sha256_of(format!("{}{digest}", self.0.get(name)?).as_bytes()))
+        Some(sha256_of(format!("{}{digest}", self.secrets.get(name)?).as_bytes()))
     }
 
     /// Where the key of this name belongs.
@@ -60,7 +72,7 @@ impl Keys {
 
     fn add(&mut self, secret: String) -> String {
         let name = sha256_of(secret.as_bytes())[..12].to_owned();
-        self.0.insert(name.clone(), secret);
+        self.secrets.insert(name.clone(), secret);
         name
     }
 }

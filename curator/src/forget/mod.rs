@@ -15,7 +15,7 @@ use playtrace_schemas::{
 use playtrace_storage::Place;
 use serde::Serialize;
 
-use crate::{Failure, ids, parts, store::Store, update::Update};
+use crate::{Failure, ids, parts, rebuild::discard_set_aside, store::Store, update::Update};
 pub use tombstones::{Tombstones, location_digest};
 
 #[derive(Debug, Default, Serialize)]
@@ -192,15 +192,13 @@ pub fn remove_recordings(
     let place = update.store.staging.place();
     update.corrections.ensure_none_lost(&update.manifest, &place.name())?;
     removed.iter().flat_map(Entry::names).for_each(|id| update.tombstones.add_recording(id));
+    removed.iter().try_for_each(|entry| discard_set_aside(place, entry))?;
     let tombstones = &update.tombstones;
     parts::discard_if(place, update.progress, |input| {
         input.prepared.is_some() && input.names().any(|id| tombstones.has_recording(id))
     })?;
     Corrections::erase(update.store.folder(), |id| tombstones.has_recording(id))?;
     update.corrections = Corrections::read(update.store.folder())?;
-    if !removed.is_empty() {
-        update.remove_decoded_frames()?;
-    }
     Ok(removed)
 }
 

@@ -3,7 +3,7 @@
 //! Each member of the manifest's `forgotten` is `recording:HASH`, or `KIND:KEY:HASH` for a hash under
 //! one of the [`Keys`].
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Result, bail};
 use playtrace_schemas::corpus::{Entry, Manifest, sha256_of};
@@ -36,10 +36,12 @@ impl Tombstones {
         manifest.forgotten.clone_from(&self.stored);
     }
 
-    /// Puts the plain hashes of a version 2 corpus under a key.
-    pub fn upgrade(&mut self) -> Result<()> {
+    /// Puts any plain hashes of a version 2 corpus under a key, and then returns the key's file.
+    pub fn upgrade(&mut self) -> Result<Option<PathBuf>> {
         let plain: Vec<String> = self.stored.extract_if(.., |it| !it.contains(':')).collect();
-        plain.iter().try_for_each(|digest| self.add_keyed(ANY, digest))
+        plain.iter().try_for_each(|digest| self.add_keyed(ANY, digest))?;
+        let key = self.keyed.first().filter(|_| !plain.is_empty());
+        key.map(|(_, key)| Keys::path(key)).transpose()
     }
 
     pub fn add_tester(&mut self, tester: &str) -> Result<()> {
@@ -77,15 +79,13 @@ impl Tombstones {
             || input.names().any(|id| self.has_recording(id))
     }
 
-    /// Fails if this machine lacks a key that it needs to tell whether `tester` was forgotten.
-    pub fn ensure_can_check(&self, tester: &str) -> Result<()> {
-        let is_needed = |kind: &str| !tester.is_empty() || kind == ANY;
-        let mut lacking = self.keyed.iter().filter(|(_, key)| !self.keys.has(key));
-        if let Some((_, key)) = lacking.find(|(kind, _)| is_needed(kind)) {
+    /// Fails if this machine lacks a key that it needs to tell whose play was forgotten.
+    pub fn ensure_can_check(&self) -> Result<()> {
+        if let Some((_, key)) = self.keyed.iter().find(|(_, key)| self.keys.lacks(key)) {
             bail!(
                 "the corpus has forgotten someone, and this machine lacks the key that tells whether \
-                 this is their play; copy {} from the machine that ran `forget`, or say whose it is \
-                 with --tester",
+                 this is their play; copy {} from the machine that made it, or, if it is lost, \
+                 create an empty file of that name and forget those testers again",
                 Keys::path(key)?.display()
             );
         }

@@ -26,17 +26,17 @@ pub use stored::redact_stored;
 /// source, a key such as T may mean anything.
 pub fn rules(player: Player, names: &[&str], profiles: &Profiles) -> Redaction {
     if player != Player::Tester {
-        return written_for(names, &profiles.given);
+        return rules_written_for_game(names, &profiles.from_flags);
     }
     let profile = profiles.resolve(names, Some(player));
-    Redaction { typing: profile.detects_typing(), ..written_in(&profile) }
+    Redaction { typing: profile.detects_typing(), ..rules_of_profile(&profile) }
 }
 
 /// The chats and masks that are written in those of `profiles` which are for the game.
-pub fn written_for(names: &[&str], profiles: &[Profile]) -> Redaction {
+pub fn rules_written_for_game(names: &[&str], profiles: &[Profile]) -> Redaction {
     let mut rules = Redaction::default();
     for profile in GameIdentity::named(names).matches(profiles) {
-        rules.add(&written_in(profile));
+        rules.add(&rules_of_profile(profile));
     }
     rules
 }
@@ -48,6 +48,6 @@ pub fn erasures(corrections: &[Correction]) -> Redaction {
     Redaction { erased_ns, ..Redaction::default() }
 }
 
-fn written_in(profile: &Profile) -> Redaction {
+fn rules_of_profile(profile: &Profile) -> Redaction {
     Redaction::of_chats_and_masks(&profile.chats, &profile.masks)
 }

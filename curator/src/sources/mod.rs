@@ -22,6 +22,3 @@ pub use remote::Bundle;
 fn id_from(format: &str, content: &[u8]) -> String {
     format!("{format}-{}", &playtrace_schemas::corpus::sha256_of(content)[..16])
 }
-
-/// The formats in which a recorder stores all that a tester types.
-pub const RECORDER_FORMATS: [&str; 3] = [NATIVE, "owl", "owamcap"];

@@ -80,7 +80,11 @@ impl Store {
     }
 
     /// Fails if the manifest is not the corpus's latest, or leaves files of it unexplained.
-    pub fn check_files_are_explained(&self, progress: &dyn Progress) -> Result<()> {
+    pub fn check_files_are_explained(
+        &self,
+        manifest: &Manifest,
+        progress: &dyn Progress,
+    ) -> Result<()> {
         let place = self.staging.place();
         let name = place.name();
         let names = match &self.home {
@@ -90,6 +94,12 @@ impl Store {
                 bail!("{}: {OUTDATED}, and nothing was changed; {REBUILD}", name.display())
             }
             Home::Disk(disk) => disk::file_names(&disk.folder)?,
+            Home::Bucket(_) if has_lost_tombstones(place, manifest)? => {
+                bail!(
+                    "{}: {OUTDATED}, and nothing was changed; if no other playtrace is writing, {REBUILD}",
+                    name.display()
+                )
+            }
             Home::Bucket(_) => self.staging.live.names().iter().cloned().collect(),
         };
         let is_unexplained = |file: &&String| {
@@ -176,6 +186,14 @@ impl Store {
 
 pub const OUTDATED: &str = "its corpus.json is not the one that was last written";
 pub const REBUILD: &str = "run `playtrace rebuild` on the corpus";
+
+/// Whether the backup has forgotten someone whom the manifest has not. In a bucket the backup may
+/// lag behind the manifest, so no other difference proves the manifest to be the older.
+fn has_lost_tombstones(corpus: &Place, manifest: &Manifest) -> Result<bool> {
+    let Some(json) = corpus.read(BACKUP_FILE)? else { return Ok(false) };
+    let backup = Manifest::parse(&*json, BACKUP_FILE.as_ref());
+    Ok(backup.is_ok_and(|backup| !backup.forgotten.is_subset(&manifest.forgotten)))
+}
 
 fn paths<'a>(files: impl Iterator<Item = &'a LiveFile>) -> BTreeSet<String> {
     files.map(|file| file.path.clone()).collect()

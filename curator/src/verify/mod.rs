@@ -117,6 +117,7 @@ fn corpus(
     manifest: &Manifest,
     progress: &dyn Progress,
 ) -> Result<Verified> {
+    manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
     let mut failed = check_strays(copies, manifest, progress)?;
     failed.extend(
         totals(manifest).err().map(|cause| Failure::new(folder.join(Manifest::FILE), &cause)),

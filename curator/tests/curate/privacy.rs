@@ -70,6 +70,35 @@ fn a_profile_brings_the_typing_back_in_a_game_that_is_played_by_typing() {
         with_profile(&bench, "name = 'shades'\ndetect_typing = false", bench.options("in"));
     assert_eq!(bench.curate_with(&options).steps.len(), 260);
     assert_eq!(bench.curate().steps.len(), 260);
+
+    let no_input = Options { out: bench.path("corpus"), ..Options::default() };
+    let options = with_profile(&bench, "name = 'shades'\ndetect_typing = true", no_input);
+    assert!(!has_password(&bench.curate_with(&options)));
+}
+
+#[test]
+fn an_older_corpus_is_known_to_be_unsearched_until_its_source_is_curated_again() {
+    let bench = Bench::new();
+    copy_folder(&fixture("v2/corpus"), &bench.path("corpus")).unwrap();
+    let is_warned_of = || {
+        let progress = Collected::default();
+        playtrace_curator::verify(&bench.path("corpus"), &progress).unwrap();
+        progress.messages().contains("may hold typed passwords")
+    };
+    assert!(is_warned_of());
+    bench.curate_with(&bench.options(fixture("v1/recording")));
+    assert!(!is_warned_of());
+}
+
+#[test]
+fn a_stored_recording_that_turns_out_to_be_all_typing_can_come_back() {
+    let play = Panorama::new("a", 1, &[(Stand, 40)]).typing(2, PASSWORD);
+    let bench = Bench::playing(&[&play]);
+    for (detects, steps) in [(false, 40), (true, 0), (false, 40)] {
+        let profile = format!("name = 'shades'\ndetect_typing = {detects}");
+        let options = with_profile(&bench, &profile, bench.options("in"));
+        assert_eq!(bench.curate_with(&options).steps.len(), steps);
+    }
 }
 
 #[test]
@@ -82,12 +111,13 @@ fn a_profiles_chats_and_masks_reach_a_recording_made_without_them_with_or_withou
             plain,
             bench.options("in")
         ))));
+        bench.write("corpus/decoded/frames.rgb", "frames");
         let options = match has_source {
             true => bench.options("in"),
             false => Options { out: bench.path("corpus"), ..Options::default() },
         };
         let corpus = bench.curate_with(&with_profile(&bench, CHAT, options));
-        assert!(!has_password(&corpus));
+        assert!(!has_password(&corpus) && !bench.path("corpus/decoded").exists());
         // The chat is given 0.4 s to fade, and the message is masked for 2 s after that.
         let kept = kept_steps(&bench);
         assert_eq!(kept, (0..111).chain(146..260).collect::<Vec<_>>());
@@ -141,6 +171,7 @@ fn a_recording_that_is_forgotten_or_wholly_erased_leaves_no_file_and_stays_out()
         let bench = Bench::playing(&plays.each_ref());
         bench.curate();
         edit(&bench, 0..=5, Edit { task: Some("private note".into()), ..Edit::default() });
+        copy_folder(&bench.path("corpus/video"), &bench.path("corpus/set-aside/video")).unwrap();
         if is_erased {
             edit(&bench, 0..=29, Edit { erase: true, ..Edit::default() });
         } else {

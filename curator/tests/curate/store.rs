@@ -113,6 +113,14 @@ fn a_profile_that_matches_no_game_is_refused() {
     assert!(refusal.contains("matches no game") && refusal.contains("shades"), "{refusal}");
 }
 
+#[test]
+fn a_misspelt_profile_does_not_make_one_game_of_several() {
+    let (bench, _) = grown_corpus();
+    bench.curate_with(&Options { game: Some("other".into()), ..bench.options("in/b") });
+    let game = Some(bench.write("game.toml", "name = 'shadse'").display().to_string());
+    assert!(refusal(&bench, &Options { game, ..bench.options("in") }).contains("matches no game"));
+}
+
 /// Corrects the corpus once, as soon as a reader that has read its manifest reports progress.
 struct Interrupting<'a>(Mutex<Option<&'a Bench>>);
 

@@ -55,6 +55,21 @@ fn steps_that_are_known_to_be_wrong_are_left_out_unless_their_flag_is_kept() {
 }
 
 #[test]
+fn keeping_a_flag_brings_back_a_recording_of_which_every_step_has_it() {
+    let lab = Lab::new();
+    let mut late = Panorama::new("late", 2, &[(Act::Turn, 200)]).typing(100, "F9");
+    late.lag_ms = [300; 2];
+    late.write(&lab.path("late")).unwrap();
+    lab.add("late", 20, "corpus");
+    let learns_its_key = |run: &str, changes: &str| {
+        lab.train(&format!("corpus --out {run} --steps 1"), &format!("{PLAIN}\n{changes}"));
+        fs::read_to_string(lab.path(run).join("run.json")).unwrap().contains("F9")
+    };
+    assert!(!learns_its_key("plain", ""));
+    assert!(learns_its_key("keeping", "data.keep_flags = ['out_of_sync']"));
+}
+
+#[test]
 fn motion_that_is_not_raw_teaches_no_motion() {
     let lab = Lab::new();
     let manifest = recording::Manifest { raw_motion: false, ..recording_manifest("pointer") };

@@ -83,7 +83,7 @@ impl Corrections {
     }
 
     /// The files, as paths within the corpus, whose corrections the tables have and which are gone.
-    /// playtrace empties a file and never deletes it, so these were lost, as in a partial copy.
+    /// Removing a correction leaves its file, so these were lost, as in a partial copy.
     pub fn lost_files(&self, manifest: &Manifest) -> BTreeSet<String> {
         let mut expected = BTreeSet::new();
         for Entry { id, labelling, .. } in self.pending(manifest) {

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::{Fate, LedgerRow, LiveFile, Redaction, Split, Stats};
 use crate::{Mode, Rate, Size};
 
+/// The formats whose recorders store whatever a person types.
+const RECORDER_FORMATS: [&str; 3] = ["playtrace", "owl", "owamcap"];
+
 /// What one recording put into the corpus. Fields with a default are absent in version 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -74,6 +77,12 @@ impl Entry {
     /// Its episodes are numbered from 0.
     pub fn episode_id(&self, number: u64) -> String {
         format!("{}-{number:04}", self.id)
+    }
+
+    /// Whether a tester may have played it. Before version 3, only its format tells.
+    pub fn may_be_by_tester(&self) -> bool {
+        let is_recorded = RECORDER_FORMATS.contains(&&*self.source_format);
+        self.origin.player.map_or(is_recorded, |player| player == Player::Tester)
     }
 
     /// The recorded time that is in no step for this reason.

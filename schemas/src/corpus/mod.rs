@@ -81,6 +81,20 @@ impl Document for Manifest {
 }
 
 impl Manifest {
+    /// A warning, if it has recordings from before version 3 that may hold typed text.
+    pub fn unsearched_warning(&self) -> Option<String> {
+        let is_unsearched = |entry: &&Entry| {
+            entry.origin.player.is_none() && entry.may_be_by_tester() && !entry.redaction.typing
+        };
+        let count = self.recordings.iter().filter(is_unsearched).count();
+        (count > 0).then(|| {
+            format!(
+                "recordings that may hold typed passwords, as they were curated before those were \
+                 searched for: {count}; curate their sources into the corpus again"
+            )
+        })
+    }
+
     pub fn open(folder: &Path) -> Result<Self> {
         folder::expect(folder, Holds::Corpus, "give a corpus, as made by `playtrace curate`")?;
         Self::read(folder)

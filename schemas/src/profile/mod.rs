@@ -97,6 +97,11 @@ impl Profile {
         !self.chats.is_empty()
     }
 
+    /// Whether it says in so many words that typing is to be left out.
+    pub fn asks_to_detect_typing(&self) -> bool {
+        self.detect_typing == Some(true)
+    }
+
     /// Whether the curator may leave out input that looks like typing.
     pub fn detects_typing(&self) -> bool {
         self.detect_typing.unwrap_or(true)

@@ -9,6 +9,9 @@ use std::{
 
 use crate::folder::{self, is_remote};
 
+/// Begins a path in the home folder, if the way there from the run would spell the user's name.
+const HOME: &str = "~/";
+
 /// The absolute path, with no link and no `..` in the part of it that exists. An address in a
 /// bucket stays as it is.
 pub fn resolved(path: &Path) -> io::Result<PathBuf> {
@@ -23,13 +26,19 @@ pub fn resolved(path: &Path) -> io::Result<PathBuf> {
     Ok(path.ancestors().find_map(real).unwrap_or_else(|| path.clone()))
 }
 
-/// What a run stores for `name`: a path that begins with a dot if `name` is an absolute path, and
+/// What a run stores for `name`: a path that begins with a dot or a tilde if `name` is an absolute path, and
 /// otherwise `name` itself, such as an address in a bucket or a model on the hub.
 pub fn stored(name: &str, run: &Path) -> io::Result<String> {
     if !Path::new(name).is_absolute() {
         return Ok(name.into());
     }
     let (target, run) = (resolved(name.as_ref())?, resolved(run)?);
+    let home = std::env::home_dir().map(|home| resolved(&home)).transpose()?;
+    if let Some(home) = home.filter(|home| !run.starts_with(home))
+        && let Ok(within) = target.strip_prefix(home)
+    {
+        return Ok(format!("{HOME}{}", within.display()));
+    }
     let shared = target.components().zip(run.components()).take_while(|(a, b)| a == b).count();
     let text = |part: Component| part.as_os_str().to_string_lossy().into_owned();
     let mut parts: Vec<String> = run.components().skip(shared).map(|_| "..".into()).collect();
@@ -44,6 +53,9 @@ pub fn stored(name: &str, run: &Path) -> io::Result<String> {
 
 /// Undoes [`stored`]. It also takes the absolute paths of runs before version 3.
 pub fn loaded(name: &str, run: &Path) -> io::Result<String> {
+    if let Some((within, home)) = name.strip_prefix(HOME).zip(std::env::home_dir()) {
+        return Ok(resolved(&home.join(within))?.display().to_string());
+    }
     if !name.starts_with('.') && !Path::new(name).is_absolute() {
         return Ok(name.into());
     }
@@ -67,5 +79,13 @@ mod tests {
             std::fs::create_dir_all(&run).unwrap();
             assert_eq!(loaded(expected, &run).unwrap(), name);
         }
+    }
+
+    #[test]
+    fn a_run_outside_the_home_folder_does_not_spell_it_out() {
+        let corpus = resolved(&std::env::home_dir().unwrap().join("my corpus")).unwrap();
+        let (corpus, run) = (corpus.to_str().unwrap(), Path::new("/no such disk/run"));
+        assert_eq!(stored(corpus, run).unwrap(), "~/my corpus");
+        assert_eq!(loaded("~/my corpus", run).unwrap(), corpus);
     }
 }

@@ -18,9 +18,8 @@ pub fn training(report: &TrainReport) -> String {
             "private",
             format_args!(
                 "the run holds {:.1} MB of real frames and keys; to share the model without them, \
-                 run `playtrace export {} --out DIR`",
-                report.bytes_of_play as f64 / 1e6,
-                report.run
+                 run `playtrace export RUN --out DIR`",
+                report.bytes_of_play as f64 / 1e6
             ),
         );
     }
