@@ -9,6 +9,8 @@ use playtrace_loader::{
 };
 use playtrace_schemas::{
     Mode, Rate, Size,
+    corpus::{self, Corrections, Split},
+    document::Document,
     progress::{Collected, Progress},
     run::Header,
 };
@@ -149,6 +151,40 @@ impl Data {
         let balance = Balance { corpora: weights, clips: *clips, modes: *mode_balance };
         let mixture = Mixture::new(&dataset, &train, trained, balance);
         Ok(Self { dataset, train, mixture, record, unfiltered, held_out, description })
+    }
+
+    /// A run's data as they are now, if its corpora are on this disk and may have excluded steps of
+    /// the windows that it stored. `open` opens them, and `fingerprint` is the run's own.
+    pub fn after_exclusions(
+        header: &Header,
+        fingerprint: &str,
+        open: impl FnOnce(&[PathBuf]) -> Result<Self>,
+        progress: &dyn Progress,
+    ) -> Result<Option<Self>> {
+        let corpora: Vec<PathBuf> = header.corpora.iter().map(PathBuf::from).collect();
+        let mut has_exclusions = false;
+        for folder in &corpora {
+            if !folder.join(corpus::Manifest::FILE).exists() {
+                return Ok(None);
+            }
+            has_exclusions |= Corrections::read(folder)?.remove_steps();
+        }
+        if !has_exclusions {
+            return Ok(None);
+        }
+        let mut data = open(&corpora)
+            .context("the run's corpus has exclusions, and cannot be read; give --corpus")?;
+        if data.dataset.fingerprint == fingerprint {
+            return Ok(None);
+        }
+        progress.note("the corpus has changed since training, so its held-out play is read again");
+        // A partition of what is left would hold out other spans than the run did.
+        let splits = [Split::Val, data.dataset.episodes[data.train[0].episode].split];
+        let dataset = data.held_out().0;
+        let mut unseen = data.record.unseen_in(dataset);
+        unseen.retain(|span| splits.contains(&dataset.episodes[span.episode].split));
+        data.held_out = unseen;
+        Ok(Some(data))
     }
 
     /// The spans to judge the run by, with the data set that they are spans of.

@@ -121,7 +121,8 @@ impl Shown {
     }
 }
 
-/// Keeps the looks of pictures that may show another screen than the one before.
+/// Keeps the looks of pictures that may show another screen than the one before, and of dark
+/// ones, whose look says whether they are black.
 fn thin_looks(steps: &mut [Option<Seen>]) {
     let sight = |seen: &Option<Seen>| {
         seen.as_ref()?
@@ -133,10 +134,9 @@ fn thin_looks(steps: &mut [Option<Seen>]) {
     for (index, around) in sights.windows(3).enumerate() {
         let is_in_motion = around.iter().all(|sight| sight.is_some_and(|sight| sight.is_wide()));
         let is_at_rest = around[1].is_some_and(|sight| !sight.is_wide() && sight.novel < 0.02);
-        let is_black = |sight: Option<Sight>| sight.map(|sight| sight.black);
         if let Some(seen) = &mut steps[index + 1]
             && (is_in_motion || is_at_rest)
-            && is_black(around[0]) == is_black(around[1])
+            && !around[1].is_some_and(|sight| sight.black)
             && (index + 1) % LOOK_EVERY != 0
         {
             seen.evidence.look = None;

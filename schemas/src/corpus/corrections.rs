@@ -110,6 +110,11 @@ impl Corrections {
         Ok(())
     }
 
+    /// Whether any of them excludes or erases steps.
+    pub fn remove_steps(&self) -> bool {
+        self.by_recording.values().flatten().any(|it| it.erase || it.exclude == Some(true))
+    }
+
     pub fn recording_ids(&self) -> impl Iterator<Item = &String> {
         self.by_recording.keys()
     }

@@ -23,6 +23,7 @@ use tch::{Kind, Tensor};
 
 use crate::{
     ChosenDevice,
+    data::{Data, Lineage},
     held_out::{Action, HeldOut},
     random::{self, Purpose, stream},
     run::{Manifest, Run, Trained},
@@ -159,9 +160,16 @@ fn held_out(
     corpus: Option<&Path>,
     progress: &dyn Progress,
 ) -> Result<HeldOut> {
-    let Manifest { rate, layout, trained_on, .. } = &run.manifest;
+    let Manifest { header, config, data_fingerprint, rate, layout, trained_on, .. } = &run.manifest;
     let Some(corpus) = corpus else {
         let folder = run.folder.display();
+        let lineage = Lineage::Begun { record: trained_on, run: &run.folder };
+        let open = |corpora: &[PathBuf]| Data::for_wam(corpora, &config.data, lineage, progress);
+        if let Some(data) = Data::after_exclusions(header, data_fingerprint, open, progress)? {
+            let (dataset, spans) = data.held_out();
+            return HeldOut::collect(run, dataset, spans, &trained.autoencoder, progress)?
+                .with_context(|| format!("{folder} has no held-out play left; give --corpus"));
+        }
         ensure!(
             run.held_out().exists(),
             "{folder} has no held-out windows; give --corpus with other play"

@@ -169,7 +169,7 @@ fn settle(
     Ok((Run { folder: options.out.clone(), manifest }, data))
 }
 
-fn open_data(
+pub(super) fn open_data(
     corpora: &[PathBuf],
     config: &Config,
     lineage: Lineage,

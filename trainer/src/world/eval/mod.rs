@@ -26,8 +26,10 @@ use super::{
     Fidelity, UNUSABLE_FLAGS, World,
     clips::Clips,
     model::{Dice, Rollout},
+    training::open_data,
 };
 use crate::{
+    data::{Data, Lineage},
     eval::{digest_of_frames, other_play, save_json},
     random::{Purpose, stream},
     tensors,
@@ -173,6 +175,17 @@ impl World {
     fn clips(&self, corpus: Option<&Path>, progress: &dyn Progress) -> Result<Clips> {
         let (manifest, folder) = (&self.run.manifest, self.run.folder.display());
         let Some(corpus) = corpus else {
+            let lineage = Lineage::Begun { record: &manifest.trained_on, run: &self.run.folder };
+            let open =
+                |corpora: &[PathBuf]| open_data(corpora, &manifest.config, lineage, progress);
+            let fingerprint = &manifest.data_fingerprint;
+            if let Some(data) =
+                Data::after_exclusions(&manifest.header, fingerprint, open, progress)?
+            {
+                let (dataset, spans) = data.held_out();
+                return Clips::collect(manifest, dataset, spans)?
+                    .with_context(|| format!("{folder} has no held-out play left; give --corpus"));
+            }
             ensure!(
                 self.run.held_out().exists(),
                 "{folder} has no held-out clips; give --corpus with other play"
