@@ -38,7 +38,11 @@ fn an_exclusion_that_is_saved_and_not_applied_is_left_out_of_training_and_eval()
     assert!(said.contains("steps left out: 50 (excluded 50)"), "{said}");
 
     let before = lab.scored_on("next");
-    exclude("corpus", "first", 150..300);
+    let run: Value = serde_json::from_slice(&fs::read(lab.path("next/run.json")).unwrap()).unwrap();
+    let held_out_ns = run["trained_on"]["except"][0][1]["start"].as_i64().unwrap();
+    let step =
+        ((held_out_ns - recording_manifest("").start_ns) / Rate::hz(20).start_ns(1)) as usize;
+    exclude("corpus", "first", step..step + 20);
     assert_ne!(lab.scored_on("next"), before);
 
     exclude("other", "second", 10..200);
