@@ -17,7 +17,7 @@ from .files import load_file
 from .loss import shifted
 from .model import BLOCK, Noisy, Wam
 
-NEWEST_VERSION = 2
+NEWEST_VERSION = 3
 # Modules and tensors cannot share a name in PyTorch, or nest under a name that they lack.
 RENAMED = {
     "video.head.offset": "video_offset",
