@@ -31,7 +31,7 @@ def test_bucket_to_bucket_gives_the_local_corpus_and_a_rerun_fetches_nothing(
     assert run("curate", inputs, "--out", out, "--size", SIZE)["encoded"] == 3
     assert (steps(out), videos(out)) == (steps(corpus), videos(corpus))
     assert playtrace.Corpus(out).table("episodes")["source"][0].as_py() == f"{inputs}/play-0"
-    assert run("verify", out)["files"] == len(bucket.names("corpus/")) - 1
+    assert run("verify", out)["files"] == len(bucket.names("corpus/")) - 2
     assert run("inspect", out)["steps"] == 360
 
     before, line.sent = bucket.get("corpus/corpus.json"), bytearray()
@@ -97,7 +97,7 @@ def test_corrections_and_forgetting_work_there(bucket, corpus, tmp_path):
     list(playtrace.Windows(out, 50, split=None))
 
     assert run("forget", out, "--tester", "t01")["recordings"] == 3
-    assert run("verify", out)["files"] == len(bucket.names("corpus/")) - 1 == 6
+    assert run("verify", out)["files"] == len(bucket.names("corpus/")) - 2 == 6
     cached = [path.name for path in (tmp_path / "cache/buckets/files").iterdir()]
     assert cached and not any(name.startswith(tuple(theirs)) for name in cached)
 

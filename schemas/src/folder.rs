@@ -139,7 +139,7 @@ pub fn cache() -> Option<PathBuf> {
 
 /// Keeps other playtrace commands from writing to a folder. It ends with the process.
 pub struct WriteLock {
-    _folder: File,
+    file: File,
 }
 
 impl WriteLock {
@@ -162,8 +162,15 @@ impl WriteLock {
         Ok(match file.try_lock() {
             Err(TryLockError::WouldBlock) => None,
             // Some network file systems have no locks, and refusing them would be worse.
-            Ok(()) | Err(TryLockError::Error(_)) => Some(Self { _folder: file }),
+            Ok(()) | Err(TryLockError::Error(_)) => Some(Self { file }),
         })
+    }
+}
+
+impl Drop for WriteLock {
+    /// Closing is not enough: a child that another thread is just starting shares the open file.
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
     }
 }
 

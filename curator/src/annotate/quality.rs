@@ -110,7 +110,8 @@ fn frozen_runs(track: &Track, episode: Range<usize>, has_camera: bool) -> Vec<Ra
         run.len() >= track.steps_in(FROZEN_SECONDS)
             && middle.filter(|cue| is_turning(cue)).count() >= min_turning.max(1)
     };
-    runs_of(episode.clone(), stands).filter(is_frozen).collect()
+    // An episode's first picture has none before it to differ from.
+    runs_of(episode.start + 1..episode.end, stands).filter(is_frozen).collect()
 }
 
 /// A flick of the mouse changes as much, but does so in the next picture or the last too.
