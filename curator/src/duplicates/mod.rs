@@ -33,6 +33,8 @@ const LEAST_CHANGES: usize = 20;
 const BITS_OF_A_CHANGE: u32 = 4;
 /// Anyone can hold a key or keep turning, so a copy's input must change this often, if it has any.
 const MIN_INPUT_CHANGES: usize = 12;
+/// One burst of aiming can make all those changes, so they must be spread over this much time.
+const MIN_ACTIVE_HALF_SECONDS: usize = 2 * SHORTEST_SECONDS;
 /// Within one recording, anything that recurs sooner is an animation.
 const NEAREST_SECONDS: usize = 10;
 
@@ -163,10 +165,13 @@ fn is_distinctive(run: &[Fingerprint], per_second: usize) -> bool {
         pairs().filter(|(a, b)| (a.picture ^ b.picture).count_ones() >= BITS_OF_A_CHANGE);
     let input_changes =
         pairs().filter(|(a, b)| a.input.held != b.input.held).count() + count_swings(run);
+    let half_seconds = run.chunks((per_second / 2).max(2));
+    let active = half_seconds.filter(|steps| steps.iter().any(|step| step.input != steps[0].input));
     let has_no_input = run.iter().all(|step| step.input == Default::default());
     run.len() >= SHORTEST_SECONDS * per_second
         && picture_changes.count() >= LEAST_CHANGES
-        && (has_no_input || input_changes >= MIN_INPUT_CHANGES)
+        && (has_no_input
+            || input_changes >= MIN_INPUT_CHANGES && active.count() >= MIN_ACTIVE_HALF_SECONDS)
 }
 
 /// How often the motion turns from rising to falling, or back. One smooth aim counts once, however
