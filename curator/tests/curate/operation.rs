@@ -214,3 +214,15 @@ fn a_misspelt_tester_costs_a_run_nothing() {
     forget(&[bench.path("run"), bench.path("corpus")], "laever", &Collected::default()).unwrap();
     assert!(bench.path("run/held-out.safetensors").exists());
 }
+
+#[test]
+fn inferring_modes_holds_until_it_is_turned_off() {
+    let bench = Bench::new();
+    copy_folder(&fixture("v1/engine"), &bench.path("in")).unwrap();
+    let uses_engine = |infer_modes| {
+        let corpus = bench.curate_with(&Options { infer_modes, ..bench.options("in") });
+        corpus.steps.iter().any(|step| step.mode_source.as_deref() == Some("engine"))
+    };
+    let asked = [None, Some(true), None, Some(false), None];
+    assert_eq!(asked.map(uses_engine), [true, false, false, true, true]);
+}

@@ -42,7 +42,7 @@ fn the_task_chooses_what_is_done_on_keys_and_on_a_pad() {
 }
 
 /// A hub on loopback that has no model.
-fn empty_hub() -> String {
+pub fn empty_hub() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {

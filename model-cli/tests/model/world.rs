@@ -1,6 +1,6 @@
 //! `--model wham` and `whamm`.
 
-use super::{simulator::holding, *};
+use super::{conditions::empty_hub, simulator::holding, *};
 
 const MINIATURE_WORLD: &str = "
     picture = 32
@@ -151,4 +151,19 @@ fn stored_runs_are_scored_by_dino_and_what_is_for_another_model_is_refused() {
     ] {
         lab.assert_refuses(arguments, phrase);
     }
+}
+
+#[test]
+fn a_failed_download_is_an_error_that_names_the_way_to_do_without() {
+    let (lab, hub) = (Lab::new(), empty_hub());
+    copy_folder(&fixture("v2/whamm"), &lab.path("stored")).unwrap();
+    let train = format!("{} --out run --model wham --steps 1", lab.configure_world(""));
+    for (arguments, remedy) in [(&*train, "tokenizer.perceptual"), ("eval stored", "or none")] {
+        let mut command = lab.command(arguments);
+        command.env("HF_ENDPOINT", &hub).env("PLAYTRACE_CACHE", lab.path("cache"));
+        let Output { status, stderr, .. } = command.output().unwrap();
+        let said = String::from_utf8(stderr).unwrap();
+        assert!(!status.success() && said.contains("404") && said.contains(remedy), "{said}");
+    }
+    assert!(!lab.path("run").exists());
 }
