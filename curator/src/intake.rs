@@ -77,7 +77,7 @@ pub fn admit(
     let admitted = survey::without_copies(known, &manifest.recordings, failed, *progress);
 
     let held = Held::of(&manifest.recordings);
-    request.ensure_profile_fits(admitted.iter().filter_map(|input| held.own(input)))?;
+    request.ensure_profile_merges_no_games(admitted.iter().filter_map(|input| held.own(input)))?;
     named.extend(admitted.iter().map(|input| input.id.clone()));
     let (mut current, mut newcomers) = (0, Vec::new());
     let profiles = &Profiles::of(manifest);

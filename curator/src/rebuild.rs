@@ -3,7 +3,10 @@
 //! An entry comes from the backup or from the old manifest if its files are all intact. Any other is
 //! made from the tables, with whatever those two still say of it.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::Path,
+};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
@@ -355,15 +358,15 @@ fn set_aside(
     Ok(())
 }
 
-/// Deletes the files of a recording that were set aside, as they may hold what is being erased.
-pub fn discard_set_aside(corpus: &Place, entry: &Entry) -> Result<()> {
+/// Deletes the files of some recordings that were set aside, as they may hold what is being erased.
+pub fn discard_set_aside(corpus: &Place, entries: &[Entry]) -> Result<()> {
+    if entries.is_empty() {
+        return Ok(());
+    }
     let stem_of = |name| name_parts(name).map(|(_, stem, _)| stem);
     let aside = corpus.within(SET_ASIDE);
     let files = aside.list()?;
+    let stems: HashSet<&str> = entries.iter().filter_map(|it| stem_of(&it.steps.path)).collect();
     let names = files.iter().map(|(name, _)| name.as_str());
-    aside.remove(
-        names.filter(|name| {
-            stem_of(name).is_some_and(|stem| Some(stem) == stem_of(&entry.steps.path))
-        }),
-    )
+    aside.remove(names.filter(|name| stem_of(name).is_some_and(|stem| stems.contains(stem))))
 }

@@ -94,7 +94,7 @@ impl Request {
 
     /// Fails if its profile matches none of the `held` inputs, and they are of several games. That is
     /// a misspelt name, which would make them one game and mask them all for good.
-    pub fn ensure_profile_fits<'a>(
+    pub fn ensure_profile_merges_no_games<'a>(
         &self,
         held: impl Iterator<Item = &'a Entry> + Clone,
     ) -> Result<()> {

@@ -193,7 +193,7 @@ impl<'a> Update<'a> {
                         self.progress.note(&format!("private text was cut or masked in {id}"));
                     }
                     if redacted.evidence != entry.evidence {
-                        discard_set_aside(staging.place(), entry)?;
+                        discard_set_aside(staging.place(), std::slice::from_ref(entry))?;
                     }
                     self.manifest.recordings[place] = redacted;
                 }

@@ -167,7 +167,7 @@ impl Data {
             if !folder.join(corpus::Manifest::FILE).exists() {
                 return Ok(None);
             }
-            has_exclusions |= Corrections::read(folder)?.remove_steps();
+            has_exclusions |= Corrections::read(folder)?.has_exclusions();
         }
         if !has_exclusions {
             return Ok(None);

@@ -99,7 +99,7 @@ fn frozen_runs(track: &Track, episode: Range<usize>, has_camera: bool) -> Vec<Ra
     };
     // A key frame changes a still picture a little, for one step.
     let stands = |step: usize| {
-        let is_blip = step > 0 && is_identical(step - 1) && is_identical(step + 1);
+        let is_blip = is_identical(step - 1) && is_identical(step + 1);
         cues[step].is_still() && (has_camera || is_identical(step) || is_blip)
     };
     let min_turning = track.steps_in(if has_camera { TURNING_SECONDS } else { POINTING_SECONDS });

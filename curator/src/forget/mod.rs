@@ -192,7 +192,7 @@ pub fn remove_recordings(
     let place = update.store.staging.place();
     update.corrections.ensure_none_lost(&update.manifest, &place.name())?;
     removed.iter().flat_map(Entry::names).for_each(|id| update.tombstones.add_recording(id));
-    removed.iter().try_for_each(|entry| discard_set_aside(place, entry))?;
+    discard_set_aside(place, &removed)?;
     let tombstones = &update.tombstones;
     parts::discard_if(place, update.progress, |input| {
         input.prepared.is_some() && input.names().any(|id| tombstones.has_recording(id))

@@ -111,7 +111,7 @@ impl Corrections {
     }
 
     /// Whether any of them excludes or erases steps.
-    pub fn remove_steps(&self) -> bool {
+    pub fn has_exclusions(&self) -> bool {
         self.by_recording.values().flatten().any(|it| it.erase || it.exclude == Some(true))
     }
 

@@ -81,7 +81,8 @@ impl Key {
 
     /// Whether it is one of the first six digits, which choose a weapon, a spell or a group.
     pub fn is_on_hotbar(self) -> bool {
-        (1..=6).any(|digit| Self::from_code(&format!("Digit{digit}")) == Some(self))
+        const HOTBAR: [&str; 6] = ["Digit1", "Digit2", "Digit3", "Digit4", "Digit5", "Digit6"];
+        self.class == Class::Digit && HOTBAR.iter().any(|code| Self::from_code(code) == Some(self))
     }
 
     /// Whether it may send a text box's content, or close the box.
