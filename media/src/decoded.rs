@@ -9,7 +9,7 @@ use ffmpeg_next::{
 use playtrace_schemas::Size;
 use yuv::{YuvPlanarImage, YuvRange, YuvStandardMatrix};
 
-use crate::{Matrix, Picture, picture::Colour};
+use crate::{Matrix, Picture, picture::Colour, tone_map::ToneMap};
 
 /// Keeps a filter for each size that it is asked for, as making one takes as long as a frame.
 #[derive(Default)]
@@ -31,9 +31,12 @@ impl Stretcher {
 
     pub(crate) fn picture(&mut self, frame: &frame::Video, size: Size) -> Result<Picture, Error> {
         let (format, width, height) = (frame.format(), frame.width(), frame.height());
+        let tone_map = ToneMap::for_frame(frame);
+        let output = if tone_map.is_some() { Pixel::YUV444P16LE } else { Pixel::YUV420P };
         self.0.retain(|(context, _)| {
             let input = context.input();
             (input.format, input.width, input.height) == (format, width, height)
+                && context.output().format == output
         });
         let is_for_size = |(context, _): &(Context, _)| {
             Size::new(context.output().width, context.output().height) == size
@@ -43,8 +46,7 @@ impl Stretcher {
             let context = Context::get(
                 format,
                 width,
-                height,
-                Pixel::YUV420P,
+                height, output,
                 size.width,
                 size.height,
                 Flags::BICUBIC,
@@ -53,6 +55,9 @@ impl Stretcher {
         }
         let (context, stretched) = &mut self.0[place];
         context.run(frame, stretched)?;
+        if let Some(tone_map) = tone_map {
+            return Ok(tone_map.apply(stretched, colour_once_stretched(frame)));
+        }
         let mut picture = Picture::blank(size);
         for (index, (plane, Size { width, .. })) in picture.planes_mut().into_iter().enumerate() {
             let rows = stretched.data(index).chunks(stretched.stride(index));
@@ -80,7 +85,8 @@ pub fn write_plain_rgb(frame: &frame::Video, rgb: &mut [u8]) -> bool {
     let (size, Colour { range, matrix }) =
         (Size::new(frame.width(), frame.height()), colour_once_stretched(frame));
     let is_plain = frame.format() == Pixel::YUV420P
-        && size == size.encodable()
+        && ToneMap::for_frame(frame).is_none()
+ && size == size.encodable()
         && range == YuvRange::Limited
         && matrix == matrix_of(frame.color_space()).standard();
     let view = || YuvPlanarImage {

@@ -19,6 +19,7 @@ pub struct Video {
     size: Size,
     matrix: Matrix,
     times_ns: Vec<i64>,
+    usual_interval_ns: i64,
     keys: Vec<Key>,
     /// Opening a long file is slow, so its readers are used again.
     idle: Mutex<Vec<Cursor>>,
@@ -55,13 +56,17 @@ impl Video {
         let shown = stamps.iter().filter(|stamp| stamp.is_shown);
         let mut times_ns: Vec<i64> = shown.map(|stamp| reader.nanoseconds(stamp.pts)).collect();
         times_ns.sort_unstable();
+        let mut intervals: Vec<i64> =
+            times_ns.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
+        intervals.sort_unstable();
+        let usual_interval_ns = intervals.get(intervals.len() / 2).copied().unwrap_or(0);
         let keys = stamps.iter().filter(|stamp| stamp.is_key);
         let mut keys: Vec<Key> =
             keys.map(|key| Key { time_ns: reader.nanoseconds(key.pts), pts: key.pts }).collect();
         keys.sort_by_key(|key| key.pts);
         let (path, size, matrix) = (path.into(), reader.declared_size(), reader.declared_matrix());
         let idle = Mutex::new(vec![Cursor { reader, at_ns: None }]);
-        Ok(Arc::new(Self { path, size, matrix, times_ns, keys, idle }))
+        Ok(Arc::new(Self { path, size, matrix, times_ns, usual_interval_ns, keys, idle }))
     }
 
     pub fn size(&self) -> Size {
@@ -79,6 +84,11 @@ impl Video {
     /// Each frame's timestamp, rising.
     pub fn times_ns(&self) -> &[i64] {
         &self.times_ns
+    }
+
+    /// The median time between its frames, or 0 if it has only one.
+    pub fn usual_interval_ns(&self) -> i64 {
+        self.usual_interval_ns
     }
 
     pub fn frame(self: &Arc<Self>, number: usize) -> Option<Frame> {

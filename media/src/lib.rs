@@ -3,17 +3,20 @@
 //! A [`Scaler`] turns captured frames into [`Picture`]s, which a [`VideoWriter`] encodes and a
 //! [`VideoReader`] gives back. Every picture is in limited range, and every video is tagged with its
 //! [`Matrix`]. Of other people's video, the matrix and range are honoured (untagged means BT.601, as
-//! in FFmpeg); primaries, transfer curve and rotation are ignored.
+//! in FFmpeg), and so are rotation and flips. HDR and wide gamuts are tone-mapped to sRGB. The whole
+//! frame is stretched to the size that is asked for, which gives the same picture for any pixel aspect.
 
 mod cursor;
 mod decoded;
 mod encoder;
 mod excise;
 mod frames;
+mod orientation;
 mod picture;
 mod reader;
 mod scaler;
 mod splice;
+mod tone_map;
 mod writer;
 
 pub use cursor::{arrow_cursor, draw_cursor};

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use ffmpeg_next::{
     Dictionary, Discard, Error, Packet, Rational, Rescale, codec, decoder,
     error::EAGAIN,
@@ -20,6 +20,7 @@ use playtrace_schemas::{Rate, SECOND_NS, Size, limits::SIDE};
 use crate::{
     Matrix, Picture,
     decoded::{Stretcher, matrix_of, write_plain_rgb},
+    orientation::Orientation,
 };
 
 const NANOSECOND: Rational = Rational(1, SECOND_NS as i32);
@@ -33,6 +34,7 @@ pub struct VideoReader {
     decoder: decoder::Video,
     frame: frame::Video,
     stretcher: Stretcher,
+    orientation: Orientation,
     /// Frames that are shown before the key frame last sought need pictures from before it.
     first_wanted: i64,
     /// Rising. Any other frame between the first and last is skipped, unless others depend on it.
@@ -91,12 +93,16 @@ impl VideoReader {
                 decoder,
                 frame,
                 stretcher,
+                orientation: Orientation::default(),
                 first_wanted,
                 wanted_ns,
             })
         };
-        let reader = open()
+        let mut reader = open()
             .with_context(|| format!("{} is cut off, damaged or not a video", path.display()))?;
+        reader.orientation = Orientation::of_stream(&reader.stream()).map_err(|cause| {
+            anyhow!("{} cannot be used, as {cause}; encode it again with ffmpeg", path.display())
+        })?;
         let declared = reader.stream().parameters();
         // SAFETY: the pointer is to the stream's own, initialised structure.
         let [width, height] = unsafe { [(*declared.as_ptr()).width, (*declared.as_ptr()).height] };
@@ -201,7 +207,7 @@ impl VideoReader {
 
     /// The size that its stream begins with, until a frame is decoded.
     pub(crate) fn declared_size(&self) -> Size {
-        Size::new(self.decoder.width(), self.decoder.height())
+        self.orientation.turn(Size::new(self.decoder.width(), self.decoder.height()))
     }
 
     pub(crate) fn declared_matrix(&self) -> Matrix {
@@ -210,18 +216,19 @@ impl VideoReader {
 
     /// The size of the frame last decoded.
     pub fn size(&self) -> Size {
-        Size::new(self.frame.width(), self.frame.height())
+        self.orientation.turn(Size::new(self.frame.width(), self.frame.height()))
     }
 
-    /// The frame last decoded, stretched to `size`.
+    /// The frame last decoded, upright and stretched to `size`.
     pub fn picture(&mut self, size: Size) -> Result<Picture> {
-        let picture = self.stretcher.picture(&self.frame, size);
+        let picture = self.stretcher.picture(&self.frame, self.orientation.turn(size));
+ let picture = picture.map(|stored| self.orientation.apply(stored));
         picture.with_context(|| format!("{} has unusable pixels", self.path.display()))
     }
 
     /// The frame last decoded as rows of RGB, at the encodable size that is nearest to its own.
     pub(crate) fn write_rgb(&mut self, rgb: &mut [u8]) -> Result<()> {
-        if !write_plain_rgb(&self.frame, rgb) {
+        if self.orientation != Orientation::default() || !write_plain_rgb(&self.frame, rgb) {
             rgb.copy_from_slice(&self.picture(self.size().encodable())?.to_rgb());
         }
         Ok(())

@@ -79,6 +79,78 @@ fn other_matrices_ranges_and_depths_become_ours() {
     }
 }
 
+fn first_picture(path: &Path, size: Size) -> Vec<u8> {
+    let mut reader = VideoReader::open(path).unwrap();
+    reader.advance().unwrap().unwrap();
+    reader.picture(size).unwrap().to_rgb()
+}
+
+fn mean_difference(a: &[u8], b: &[u8]) -> usize {
+    assert_eq!(a.len(), b.len());
+    a.iter().zip(b).map(|(a, b)| usize::from(a.abs_diff(*b))).sum::<usize>() / a.len()
+}
+
+/// Gives an MP4's track the matrix that shows the pixel (x, y) at (a x + c y, b x + d y).
+fn set_display_matrix(path: &Path, [a, b, c, d]: [i32; 4]) {
+    let mut bytes = std::fs::read(path).unwrap();
+    let matrix = bytes.windows(4).rposition(|name| name == b"tkhd").unwrap() + 44;
+    for (place, value) in [(0, a), (1, b), (3, c), (4, d)] {
+        bytes[matrix + 4 * place..][..4].copy_from_slice(&(value << 16).to_be_bytes());
+    }
+    std::fs::write(path, bytes).unwrap();
+}
+
+#[test]
+fn every_rotation_and_flip_is_shown_as_ffmpeg_shows_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, size) = (folder.path().join("turned.mp4"), Size::new(96, 64));
+    run("ffmpeg", "-f lavfi -i testsrc2=s=160x96:d=0.1 -pix_fmt yuv420p", &path, "");
+    let mut seen: Vec<Vec<u8>> = Vec::new();
+    for (x, y) in [(1, 1), (1, -1), (-1, 1), (-1, -1)] {
+        for matrix in [[x, 0, 0, y], [0, x, y, 0]] {
+            set_display_matrix(&path, matrix);
+            let options = format!("-frames 1 -s {size} -f rawvideo -pix_fmt rgb24 -");
+            let ours = first_picture(&path, size);
+            assert!(mean_difference(&ours, &run("ffmpeg", "-i", &path, &options)) < 9, "{matrix:?}");
+            assert!(seen.iter().all(|other| mean_difference(&ours, other) > 12), "{matrix:?}");
+            seen.push(ours);
+        }
+    }
+    set_display_matrix(&path, [1, 1, -1, 1]);
+    let error = VideoReader::open(&path).err().unwrap().to_string();
+    assert!(error.contains("turned.mp4") && error.contains("multiple of 90"), "{error}");
+}
+
+#[test]
+fn anamorphic_wide_gamut_and_hdr_video_shows_the_picture_that_it_was_made_from() {
+    let folder = tempfile::tempdir().unwrap();
+    let colours = [[200, 30, 30], [60, 180, 90], [50, 60, 200], [120, 120, 120]];
+    let (raw, size) = (folder.path().join("patches.rgb"), Size::new(128, 32));
+    let patches: Vec<u8> = (0..size.pixels()).flat_map(|pixel| colours[pixel % 128 / 32]).collect();
+    std::fs::write(&raw, patches).unwrap();
+    let converted = |options| {
+        let source = "tin=iec61966-2-1:pin=bt709:min=gbr:rin=full:npl=203:agamma=false";
+        format!("format=gbrp,zscale={source}:{options},format=yuv420p10le")
+    };
+    let filters = [
+        "scale=64:32,setsar=2,format=yuv420p".into(),
+        converted("t=smpte2084:p=bt2020:m=bt2020nc:r=limited"),
+        converted("t=smpte2084:p=bt709:m=bt709:r=full"),
+        converted("t=arib-std-b67:p=bt2020:m=bt2020nc:r=limited"),
+        converted("t=iec61966-2-1:p=smpte432:m=bt709:r=limited"),
+    ];
+    for (number, filter) in filters.iter().enumerate() {
+        let path = folder.path().join(format!("{number}.mp4"));
+        let input = format!("-f rawvideo -pix_fmt rgb24 -s {size} -i {}", raw.display());
+        run("ffmpeg", &format!("{input} -crf 5 -vf {filter}"), &path, "");
+        let picture = first_picture(&path, size);
+        for (patch, colour) in colours.iter().enumerate() {
+            let found = &picture[(16 * 128 + 32 * patch + 16) * 3..][..3];
+            assert!(mean_difference(found, colour) <= 4, "{filter}: {found:?} for {colour:?}");
+        }
+    }
+}
+
 #[test]
 fn an_unfinished_recording_keeps_every_flushed_frame_and_its_time() {
     let folder = tempfile::tempdir().unwrap();

@@ -1,12 +1,12 @@
-//! Reading text as editors and other platforms save it.
+//! Reading text files. They are UTF-8, unless a byte-order mark says UTF-16.
 
 use std::{
     io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
-use encoding_rs::WINDOWS_1252;
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 
 use crate::{
@@ -14,13 +14,14 @@ use crate::{
     spelling,
 };
 
-/// Opens a file, dropping a byte-order mark and turning marked UTF-16 into UTF-8.
-/// Other bytes pass through unchecked.
-pub fn open(path: &Path) -> io::Result<impl BufRead + Send + use<>> {
-    Ok(BufReader::with_capacity(1 << 16, unmarked(fs_err::File::open(path)?)))
+/// Opens another program's log as UTF-8. Bytes that are not text become U+FFFD, and the log goes on.
+pub fn open_log(path: &Path) -> io::Result<impl BufRead + Send + use<>> {
+    let file = fs_err::File::open(path)?;
+    let text = DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(file);
+    Ok(BufReader::with_capacity(1 << 16, text))
 }
 
-/// Reads a whole file. One that is not Unicode is taken for Windows-1252, as Notepad's "ANSI".
+/// Reads a whole file, and refuses one that has bytes that are not text.
 pub fn read(path: &Path) -> io::Result<String> {
     read_up_to(path, DOCUMENT_BYTES)
 }
@@ -41,21 +42,26 @@ pub(crate) fn open_up_to(path: &Path, limit: u64) -> io::Result<fs_err::File> {
 /// `path` is what messages call it.
 pub(crate) fn decode(content: impl Read, path: &Path, limit: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if unmarked(content).take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+    if content.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         return Err(too_long(path, limit));
     }
-    Ok(String::from_utf8(bytes)
-        .unwrap_or_else(|legacy| WINDOWS_1252.decode(legacy.as_bytes()).0.into_owned()))
+    let (text, _, has_replacements) = UTF_8.decode(&bytes);
+    if has_replacements {
+        let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
+        let cause = format!(
+            "line {line} of {} is not UTF-8, so the file is damaged or in another encoding; \
+             restore it from a copy, or save it as UTF-8",
+            path.display()
+        );
+        return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+    }
+    Ok(text.into_owned())
 }
 
 fn too_long(path: &Path, limit: u64) -> io::Error {
     let (name, mebibytes) = (path.display(), limit >> 20);
     let cause = format!("{name} is over {mebibytes} MiB; check that this is the right file");
     io::Error::new(io::ErrorKind::FileTooLarge, cause)
-}
-
-fn unmarked<R: Read>(content: R) -> DecodeReaderBytes<R, Vec<u8>> {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(content)
 }
 
 /// Reads a file of settings that a person named.
@@ -120,6 +126,16 @@ mod tests {
             assert!(nested(64).parse::<toml::Table>().is_ok());
             assert!(refusal::<toml::Table>(&nested(20_000)).contains("recurs"));
         }
+    }
+
+    #[test]
+    fn a_byte_that_is_not_text_refuses_a_document_and_costs_a_log_one_character() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(file.path(), b"\xef\xbb\xbfZo\xc3\xab\ncaf\xe9\n").unwrap();
+        let error = read(file.path()).unwrap_err().to_string();
+        assert!(error.starts_with("line 2 of") && error.ends_with("save it as UTF-8"), "{error}");
+        let log = io::read_to_string(open_log(file.path()).unwrap()).unwrap();
+        assert_eq!(log, "Zoë\ncaf\u{fffd}\n");
     }
 
     #[test]

@@ -22,7 +22,7 @@ pub struct Lines {
 
 impl Lines {
     pub fn open(path: &Path, record: &'static str) -> Result<Self> {
-        let file = Box::new(text::open(path)?);
+        let file = Box::new(text::open_log(path)?);
         Ok(Self { file, record, number: 0, has_record: false, is_torn: false })
     }
 
@@ -57,10 +57,10 @@ impl Lines {
     }
 
     fn next_text(&mut self) -> Result<Option<String>> {
-        let mut bytes = Vec::new();
+        let mut line = String::new();
         loop {
             self.number += 1;
-            let length = self.file.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes)?;
+            let length = self.file.by_ref().take(LINE_BYTES).read_line(&mut line)?;
             if length == 0 {
                 return Ok(None);
             }
@@ -71,11 +71,8 @@ impl Lines {
                 LINE_BYTES >> 20,
                 self.record
             );
-            // Only typed text is ever in another charset, and none of that is used.
-            let line =
-                str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
             match line.trim_matches(|c: char| c.is_whitespace() || c == '\0') {
-                "" => bytes.clear(),
+                "" => line.clear(),
                 line => return Ok(Some(line.into())),
             }
         }

@@ -59,7 +59,7 @@ pub struct Keyboard {
 
 pub fn looks_like_one(path: &Path) -> bool {
     let mut start = Vec::new();
-    let read = text::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut start));
+    let read = text::open_log(path).and_then(|file| file.take(1 << 16).read_to_end(&mut start));
     read.is_ok() && String::from_utf8_lossy(&start).contains(GUI_FIELD)
 }
 
