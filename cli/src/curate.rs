@@ -46,6 +46,9 @@ pub struct CurateArgs {
     /// What they were asked to do, in place of the task in each input
     #[arg(long, value_name = "TEXT", requires = "inputs")]
     task: Option<String>,
+    /// The camera of a LeRobot data set [default: one that the corpus was given before, or a colour one]
+    #[arg(long, value_name = "NAME", requires = "inputs")]
+    camera: Option<String>,
     /// Ignore the modes that an engine logged, infer them, and report how well the two agree
     #[arg(long, conflicts_with = "no_infer_modes")]
     infer_modes: bool,
@@ -104,6 +107,7 @@ impl TryFrom<CurateArgs> for Options {
             team_profiles,
             tester: args.tester,
             task: args.task,
+            camera: args.camera,
             infer_modes: switch(args.infer_modes, args.no_infer_modes),
             fix_sync: switch(args.fix_sync, args.no_fix_sync),
             model_play: args.model_play,

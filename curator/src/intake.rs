@@ -48,7 +48,8 @@ pub fn curate(options: &Options, progress: &dyn Progress) -> Result<Report> {
     let mut update = Update::begin(Store::open_or_create(out)?, *jobs, progress)?;
     update.apply(&request);
     let names = SourceNames::below(inputs);
-    let (inputs, unusable) = sources::search(inputs);
+    let (inputs, unusable) =
+        sources::search(inputs, &request.camera_choice(&update.manifest), progress);
     update.failed.extend(unusable);
     let (stored, mut known) = (&update.manifest.recordings, Vec::new());
     for input in update.workers.pool.install(|| survey::identify(inputs, stored, progress)) {
@@ -163,8 +164,7 @@ fn read_all(newcomers: Vec<Newcomer>, request: &Request, update: &mut Update) ->
     let reader = Reader { request, annotator, settings, workers, progress: *progress };
     progress.stage("curating", 0, newcomers.len() as u64);
     let read = |(input, old): Newcomer| {
-        guarded(|| reader.read(&input, old.as_ref()))
-            .map_err(|cause| Failure::new(&input.source, &cause))
+        guarded(|| reader.read(&input, old.as_ref())).map_err(|cause| input.failure(cause))
     };
     let (mut due, mut done) = (Instant::now() + COMMIT_EVERY, Vec::new());
     side_by_side(reader.threads(), newcomers, read, |result| {

@@ -88,6 +88,8 @@ pub struct Options {
     pub team_profiles: Option<Vec<Profile>>,
     pub tester: Option<String>,
     pub task: Option<String>,
+    /// Of a LeRobot data set. With `None`, one that the corpus was given before, or a colour one.
+    pub camera: Option<String>,
     /// Ignores the modes that an engine gave. With `None`, each recording keeps its setting.
     pub infer_modes: Option<bool>,
     /// Moves input by the measured lag. With `None`, each recording keeps its setting.

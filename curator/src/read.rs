@@ -67,6 +67,7 @@ impl Reader<'_> {
             game: info.game,
             tester: info.tester,
             task: info.task,
+            task_changes: info.task_changes,
             split: self.settings.split_by.split(&input.id, ""),
             rate: info.rate,
             size,
@@ -88,7 +89,7 @@ impl Reader<'_> {
         };
         inherit_overrides(&mut entry, old, self.request);
         self.annotator.annotate(&mut entry, &Taught::default())?;
-        repairs.losses().for_each(|loss| self.progress.warn(&format!("{}: {loss}", input.source)));
+        repairs.losses().for_each(|loss| self.progress.warn(&format!("{}: {loss}", input.title())));
         let typing_ns = entry.left_out_ns(left_out::TYPING);
         if typing_ns > 0 {
             self.progress.note(&format!(
@@ -141,5 +142,8 @@ pub fn inherit_overrides(entry: &mut Entry, old: Option<&Entry>, request: &Reque
         kept(|entry| [&entry.tester, &entry.origin.tester]),
         kept(|entry| [&entry.task, &entry.origin.task]),
     );
+    if entry.task != entry.origin.task {
+        entry.task_changes.clear();
+    }
     request.apply_to_entry(entry);
 }

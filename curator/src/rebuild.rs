@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use playtrace_schemas::corpus::TaskChange;
 use playtrace_schemas::{
     Size,
     corpus::{
@@ -221,7 +222,7 @@ impl LooseFiles<'_> {
             rate: first.rate,
             size: Size::new(first.width, first.height),
             stats: Stats { steps: step_count, ..Stats::default() },
-            ..known.unwrap_or_else(|| bare_entry(first, &outline))
+            ..known.unwrap_or_else(|| bare_entry(&rows, &outline))
         };
         entry.labelling.digest.clear();
         Ok(entry)
@@ -254,6 +255,7 @@ impl LooseFiles<'_> {
 struct Outline {
     steps: u64,
     first: Step,
+    episode_starts_ns: Vec<i64>,
     state_slots: usize,
     pad_slots: usize,
 }
@@ -262,6 +264,7 @@ impl Outline {
     fn add(&mut self, step: Step) {
         self.state_slots = step.state.as_ref().map_or(self.state_slots, Vec::len);
         self.pad_slots = step.pad_axes.as_ref().map_or(self.pad_slots, Vec::len);
+        self.episode_starts_ns.extend((step.step == 0).then_some(step.t_ns));
         if self.steps == 0 {
             self.first = step;
         }
@@ -270,7 +273,12 @@ impl Outline {
 }
 
 /// An entry with no files, for a recording that no manifest mentions.
-fn bare_entry(episode: &Episode, outline: &Outline) -> Entry {
+fn bare_entry(episodes: &[Episode], outline: &Outline) -> Entry {
+    let episode = &episodes[0];
+    let later = episodes.windows(2).zip(outline.episode_starts_ns.iter().skip(1));
+    let task_changes = later
+        .filter(|(pair, _)| pair[0].task != pair[1].task)
+        .map(|(pair, &t_ns)| TaskChange { t_ns, task: pair[1].task.clone() });
     let numbered = |prefix, count| (0..count).map(|slot| format!("{prefix}_{slot}")).collect();
     Entry {
         id: episode.recording_id.clone(),
@@ -280,6 +288,7 @@ fn bare_entry(episode: &Episode, outline: &Outline) -> Entry {
         game: episode.game.clone(),
         tester: episode.tester.clone(),
         task: episode.task.clone(),
+        task_changes: task_changes.collect(),
         split: episode.split,
         rate: episode.rate,
         size: Size::new(episode.width, episode.height),

@@ -9,7 +9,7 @@ use playtrace_schemas::{
 };
 use serde::Deserialize;
 
-use crate::{numbers::scrambled, store::Staging, timeline::left_out};
+use crate::{numbers::scrambled, sources::LEROBOT, store::Staging, timeline::left_out};
 
 /// Two readings of one log differ at a few edges, such as a cut's.
 const MAX_DIFFERING_SHARE: f64 = 0.2;
@@ -47,7 +47,8 @@ fn has_less(new: &Entry, old: &Entry) -> bool {
 }
 
 fn has_other_play(new: &Entry, old: &Entry, staging: &Staging) -> Result<bool> {
-    if new.origin.digest == old.origin.digest {
+    // The id of a LeRobot episode is a hash of its rows, however those are read.
+    if new.origin.digest == old.origin.digest || new.source_format == LEROBOT {
         return Ok(false);
     }
     // Damaged evidence is mended by curating the recording again, so it cannot stand in the way.
@@ -57,7 +58,7 @@ fn has_other_play(new: &Entry, old: &Entry, staging: &Staging) -> Result<bool> {
     let old = InputLog::read(old, staging)?;
     let new = InputLog::read(new, staging)?;
     let shares_no_time = !old.steps.iter().any(|step| !new.during(step, old.rate).is_empty());
-    // A source whose columns were not understood had no input, and has some once they are renamed.
+    // A source whose events were not understood had no input, and has some once they are.
     let had_input = old.steps.iter().any(InputStep::has_input);
     Ok(shares_no_time || old.is_contradicted_by(&new) || had_input && new.is_contradicted_by(&old))
 }

@@ -10,7 +10,7 @@ use playtrace_schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Options, forget::Tombstones};
+use crate::{Options, forget::Tombstones, sources::CameraChoice};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Request {
@@ -24,6 +24,8 @@ pub struct Request {
     game: Option<String>,
     pub tester: Option<String>,
     task: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    camera: Option<String>,
     infer_modes: Option<bool>,
     fix_sync: Option<bool>,
     #[serde(default)]
@@ -38,8 +40,8 @@ impl Request {
         let (tester, task) = (options.tester.clone(), options.task.clone());
         if options.inputs.is_empty() {
             ensure!(
-                (rate, size) == (None, None),
-                "--rate and --size need the sources; name them as inputs"
+                (rate, size, &options.camera) == (None, None, &None),
+                "--camera, --rate and --size need the sources; name them as inputs"
             );
             ensure!(
                 tester.is_none() && task.is_none() && (profile.is_some() || game.is_none()),
@@ -56,6 +58,7 @@ impl Request {
             game,
             tester,
             task,
+            camera: options.camera.clone(),
             infer_modes,
             fix_sync,
             model_play: options.model_play,
@@ -70,6 +73,10 @@ impl Request {
             split_by: self.split_by.unwrap_or(before.split_by),
             clip_budget: self.clip_budget.unwrap_or(before.clip_budget),
         };
+        if let Some(camera) = &self.camera {
+            manifest.cameras.retain(|earlier| earlier != camera);
+            manifest.cameras.insert(0, camera.clone());
+        }
         let without_forgotten = |profile: &Profile| {
             let mut profile = profile.clone();
             profile.testers.retain(|tester, _| !tombstones.has_tester(tester));
@@ -83,6 +90,10 @@ impl Request {
             manifest.profiles.retain(|old| old.name.to_lowercase() != profile.name.to_lowercase());
             manifest.profiles.insert(0, profile);
         }
+    }
+
+    pub fn camera_choice(&self, manifest: &Manifest) -> CameraChoice {
+        CameraChoice { required: self.camera.clone(), preferred: manifest.cameras.clone() }
     }
 
     /// For a command that names no input. It fails if its profile would apply to nothing.
@@ -138,6 +149,9 @@ impl Request {
             (&mut entry.task, &self.task),
         ] {
             *value = given.as_ref().unwrap_or(value).clone();
+        }
+        if self.task.is_some() {
+            entry.task_changes.clear();
         }
         self.apply_switches(entry);
     }

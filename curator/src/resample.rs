@@ -5,27 +5,51 @@ use playtrace_schemas::{
     corpus::{Step, flag},
 };
 
-use crate::step_parts::{add_input, unite, without_input};
+use crate::step_parts::{add_held, add_motion, unite, without_input};
 
-/// Resamples one episode. Each new step comes with the index of the old one whose picture it has.
+pub struct Resampled {
+    /// Each with the index of the old step whose picture it has.
+    pub steps: Vec<(usize, Step)>,
+    /// How often a mode that lay within one new step had motion, which then has no step to go to.
+    pub lost_motions: usize,
+}
+
+/// Resamples one episode. Motion is shared out by overlap, so its sum stays the same.
 ///
-/// Motion is shared out by overlap, so its sum stays the same.
-pub fn resample(steps: &[Step], from: Rate, to: Rate) -> impl Iterator<Item = (usize, Step)> {
+/// A new step has the mode of its picture. Motion from after a change of mode goes to the next
+/// step, so that a pointer's travel never becomes a turn of the camera, nor the reverse.
+pub fn resample(steps: &[Step], from: Rate, to: Rate) -> Resampled {
     // In units of 1 / (from × to) seconds, both kinds of step have whole lengths.
     let (old_length, new_length) = (to.per_second() as usize, from.per_second() as usize);
     let total = steps.len() * old_length;
-    (0..total.div_ceil(new_length)).map(move |index| {
+    let mut resampled = Resampled { steps: Vec::new(), lost_motions: 0 };
+    // Old steps of another mode than the last new step's, each with its share of that step.
+    let mut deferred: Vec<(&Step, f64)> = Vec::new();
+    for index in 0..total.div_ceil(new_length) {
         let span = index * new_length..(index + 1) * new_length;
         let shown = span.start / old_length;
         let mut step = without_input(&steps[shown]);
         step.t_ns = steps[0].t_ns + to.start_ns(index as i64);
+        step.frame_t_ns = step.frame_t_ns.map(|frame_ns| frame_ns.min(step.t_ns));
+        for (source, share) in deferred.drain(..) {
+            match source.mode == step.mode {
+                true => add_motion(&mut step, source, share),
+                false => resampled.lost_motions += 1,
+            }
+        }
         for (old, source) in
             steps.iter().enumerate().take(span.end.div_ceil(old_length)).skip(shown)
         {
             let (start, end) = (old * old_length, (old + 1) * old_length);
             let overlap = end.min(span.end) - start.max(span.start);
             let share_of = |length: usize| overlap as f64 / length as f64;
-            add_input(&mut step, source, share_of(old_length), share_of(new_length));
+            add_held(&mut step, source, share_of(new_length));
+            step.wheel += source.wheel * share_of(old_length);
+            if source.mode == step.mode {
+                add_motion(&mut step, source, share_of(old_length));
+            } else if has_motion(source) {
+                deferred.push((source, share_of(old_length)));
+            }
             unite(&mut step.flags, &source.flags);
             if span.contains(&start) {
                 unite(&mut step.pressed, &source.pressed);
@@ -38,12 +62,21 @@ pub fn resample(steps: &[Step], from: Rate, to: Rate) -> impl Iterator<Item = (u
         if span.end > total {
             step.flags.push(flag::PARTIAL.into());
         }
-        (shown, step)
-    })
+        resampled.steps.push((shown, step));
+    }
+    resampled.lost_motions += deferred.len();
+    resampled
+}
+
+fn has_motion(step: &Step) -> bool {
+    let optional = [step.yaw_deg, step.pitch_deg, step.cursor_dx, step.cursor_dy];
+    optional.into_iter().flatten().chain([step.mouse_dx, step.mouse_dy]).any(|moved| moved != 0.0)
 }
 
 #[cfg(test)]
 mod tests {
+    use playtrace_schemas::Mode;
+
     use super::*;
 
     /// Seven steps at 20 Hz, with a tap in the fourth.
@@ -59,7 +92,7 @@ mod tests {
                 ..Step::default()
             }
         };
-        resample(&(0..7).map(step).collect::<Vec<_>>(), Rate::hz(20), Rate::hz(to)).collect()
+        resample(&(0..7).map(step).collect::<Vec<_>>(), Rate::hz(20), Rate::hz(to)).steps
     }
 
     #[test]
@@ -75,6 +108,34 @@ mod tests {
                 "{rate}"
             );
         }
+    }
+
+    #[test]
+    fn motion_stays_in_its_own_mode_at_any_rate() {
+        // The camera turns along x, and the pointer travels along y.
+        let step = |index: i64| {
+            let is_gui = (21..43).contains(&index);
+            Step {
+                t_ns: Rate::hz(20).start_ns(index),
+                mode: Some(Mode::gui_if(is_gui)),
+                mouse_dx: f64::from(!is_gui),
+                mouse_dy: f64::from(is_gui),
+                ..Step::default()
+            }
+        };
+        let steps: Vec<Step> = (0..70).map(step).collect();
+        for rate in [1, 3, 7, 10, 20, 30, 35] {
+            let resampled = resample(&steps, Rate::hz(20), Rate::hz(rate));
+            for (mode, expected) in [(Mode::Gameplay, [48.0, 0.0]), (Mode::Gui, [0.0, 22.0])] {
+                let own = || resampled.steps.iter().filter(|(_, step)| step.mode == Some(mode));
+                let dx: f64 = own().map(|(_, step)| step.mouse_dx).sum();
+                let dy: f64 = own().map(|(_, step)| step.mouse_dy).sum();
+                assert_eq!([dx.round(), dy.round()], expected, "{mode:?} at {rate} Hz");
+            }
+            assert_eq!(resampled.lost_motions, 0);
+        }
+        let brief = resample(&steps[10..30], Rate::hz(20), Rate::hz(1));
+        assert_eq!((brief.steps[0].1.mouse_dy, brief.lost_motions), (0.0, 9));
     }
 
     #[test]

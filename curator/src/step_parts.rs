@@ -24,9 +24,9 @@ pub fn without_input(step: &Step) -> Step {
     }
 }
 
-/// Adds what is held in `source`, and a `share` of its motion. Axes are means, and it lasts for
-/// the part `weight` of `step`. Presses and releases are left to the caller.
-pub fn add_input(step: &mut Step, source: &Step, share: f64, weight: f64) {
+/// Adds what is held in `source`. Axes are means, and `source` lasts for the part `weight` of
+/// `step`. Presses and releases are left to the caller.
+pub fn add_held(step: &mut Step, source: &Step, weight: f64) {
     unite(&mut step.keys, &source.keys);
     unite(&mut step.buttons, &source.buttons);
     for (names, more) in
@@ -40,9 +40,12 @@ pub fn add_input(step: &mut Step, source: &Step, share: f64, weight: f64) {
         let means = step.pad_axes.get_or_insert_with(|| vec![0.0; axes.len()]);
         means.iter_mut().zip(axes).for_each(|(mean, axis)| *mean += axis * weight as f32);
     }
+}
+
+/// Adds a `share` of the mouse's motion in `source`, in each of its units.
+pub fn add_motion(step: &mut Step, source: &Step, share: f64) {
     step.mouse_dx += source.mouse_dx * share;
     step.mouse_dy += source.mouse_dy * share;
-    step.wheel += source.wheel * share;
     for (total, part) in [
         (&mut step.yaw_deg, source.yaw_deg),
         (&mut step.pitch_deg, source.pitch_deg),

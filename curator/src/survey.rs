@@ -5,7 +5,7 @@
 use std::{
     cmp::Reverse,
     collections::HashMap,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
 };
 
@@ -33,6 +33,9 @@ const DIGITS: usize = 32;
 pub struct Surveyed {
     /// Its whole path or address, for messages.
     pub source: String,
+    /// As [`Input::section`] gives it.
+    #[serde(default)]
+    section: Option<String>,
     /// What the corpus calls it, once [`SourceNames`](crate::source_names::SourceNames) has said.
     #[serde(skip)]
     pub name: String,
@@ -52,6 +55,7 @@ impl Surveyed {
     pub fn as_stored(entry: &Entry) -> Self {
         Self {
             source: entry.source.clone(),
+            section: None,
             name: String::new(),
             id: entry.id.clone(),
             content_id: entry.content_id.clone(),
@@ -61,6 +65,16 @@ impl Surveyed {
             prepared: None,
             input: None,
         }
+    }
+
+    /// What messages call it.
+    pub fn title(&self) -> String {
+        let section = self.section.as_ref().map(|section| format!(": {section}"));
+        format!("{}{}", self.source, section.unwrap_or_default())
+    }
+
+    pub fn failure(&self, cause: anyhow::Error) -> Failure {
+        failure_in(&self.source, self.section.clone(), cause)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &String> {
@@ -97,6 +111,15 @@ impl Surveyed {
     }
 }
 
+/// The cause begins with the `section` of the path that failed, if it has several.
+pub fn failure_in(
+    path: impl AsRef<Path>,
+    section: Option<String>,
+    cause: anyhow::Error,
+) -> Failure {
+    Failure::new(path, &section.into_iter().fold(cause, anyhow::Error::context))
+}
+
 /// A corpus's recordings, by each of their names.
 pub struct Held<'a>(HashMap<&'a String, &'a Entry>);
 
@@ -131,16 +154,21 @@ pub fn identify(
         .collect();
     let hashes = FileHashes::default();
     let identify = |input: Arc<dyn Input>| {
-        let path = input.path().to_owned();
+        let (path, section) = (input.path().to_owned(), input.section());
         let surveyed = guarded(|| match by_stamp.get(&*stamp(&*input)?) {
             Some(entry) => {
                 let source = path.display().to_string();
-                Ok(Surveyed { source, input: Some(input), ..Surveyed::as_stored(entry) })
+                Ok(Surveyed {
+                    source,
+                    section: input.section(),
+                    input: Some(input),
+                    ..Surveyed::as_stored(entry)
+                })
             }
             None => examine(input, &hashes),
         });
         progress.advance("");
-        surveyed.map_err(|cause| Failure::new(path, &cause))
+        surveyed.map_err(|cause| failure_in(path, section, cause))
     };
     inputs.into_par_iter().with_max_len(1).map(identify).collect()
 }
@@ -190,6 +218,7 @@ pub fn examine(input: Arc<dyn Input>, hashes: &FileHashes) -> Result<Surveyed> {
     let source = input.path().display().to_string();
     Ok(Surveyed {
         source,
+        section: input.section(),
         name: String::new(),
         id,
         content_id,
@@ -268,7 +297,7 @@ pub fn without_copies(
     let (mut taken, mut is_taken) =
         (HashMap::<&String, &Surveyed>::new(), vec![false; inputs.len()]);
     let note_copy = |copy: &Surveyed, first: &str| {
-        progress.note(&format!("{} is a copy of {first}, and counts once", copy.source))
+        progress.note(&format!("{} is a copy of {first}, and counts once", copy.title()))
     };
     for (index, input) in ranked {
         if let Some(first) = input.names().find_map(|name| taken.get(name)) {
@@ -281,7 +310,7 @@ pub fn without_copies(
                     "it has the same id as {}, which was used, but other content; curate only one of them",
                     first.source
                 );
-                failed.push(Failure::new(&input.source, &cause));
+                failed.push(input.failure(cause));
             }
         } else if let Some(entry) = held.under_other_name(input) {
             note_copy(input, &entry.source);

@@ -1,7 +1,7 @@
 //! What every source format yields.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -10,16 +10,22 @@ use anyhow::Result;
 use playtrace_media::Frame;
 use playtrace_schemas::{
     CursorImage, Rate, SECOND_NS, Size,
-    corpus::{Player, Redaction, Step},
+    corpus::{Player, Redaction, Step, TaskChange},
     profile::Region,
 };
 use serde::{Deserialize, Serialize};
+
+use crate::sources::{READER_REVISION, name_list};
 
 /// Longer than this with no sign of life is a gap, which ends the episode.
 pub const GAP_NS: i64 = SECOND_NS;
 /// The `mode_source` of a mode that the game itself gave.
 pub const ENGINE: &str = "engine";
 pub const UNKNOWN_GAME: &str = "unknown";
+/// Counts the moves of the mouse in a mode that began and ended between two pictures.
+pub const MOTION_WITHOUT_STEP: &str = "motion_without_step";
+/// Bounds what a damaged file can cost. A message shows only the first few.
+const MAX_NAMES_KEPT: usize = 64;
 
 /// Why recorded time is in no step.
 pub mod left_out {
@@ -41,9 +47,14 @@ pub mod left_out {
 pub trait Input: Send + Sync {
     fn path(&self) -> &Path;
 
+    /// What messages call it within its path, if that holds several inputs.
+    fn section(&self) -> Option<String> {
+        None
+    }
+
     /// All that it depends on besides its files' content, such as which part of them it is.
     fn part(&self) -> String {
-        String::new()
+        READER_REVISION.into()
     }
 
     /// The files that it is read from. It counts as unchanged while they are.
@@ -67,8 +78,11 @@ pub struct SourceInfo {
     pub game: String,
     pub tester: String,
     pub task: String,
+    pub task_changes: Vec<TaskChange>,
     pub rate: Rate,
     pub has_video: bool,
+    /// What messages call its video, if its path does not say which that is.
+    pub video_name: Option<String>,
     pub degrees_per_count: Option<f64>,
     pub state_slots: Vec<String>,
     pub pad_slots: Vec<String>,
@@ -89,13 +103,20 @@ impl SourceInfo {
             tester,
             task,
             rate,
+            task_changes: Vec::new(),
             has_video: true,
+            video_name: None,
             degrees_per_count,
             state_slots,
             pad_slots: playtrace_schemas::recording::PAD_AXES.map(String::from).into(),
             player: Player::Other,
             redaction: Redaction::default(),
         }
+    }
+
+    /// The words for its video in a message.
+    pub fn its_video(&self) -> String {
+        self.video_name.as_ref().map_or("its video".into(), |name| format!("its video {name}"))
     }
 }
 
@@ -138,7 +159,9 @@ pub struct Signals {
 #[derive(Default)]
 pub struct Repairs {
     counts: BTreeMap<&'static str, u64>,
-    losses: BTreeMap<&'static str, &'static str>,
+    losses: BTreeMap<&'static str, String>,
+    /// For some repairs, the names of what was not understood.
+    names: BTreeMap<&'static str, BTreeSet<String>>,
     pub left_out: BTreeMap<&'static str, i64>,
 }
 
@@ -150,15 +173,25 @@ impl Repairs {
     }
 
     /// Counts a fault that cost data. The user hears of it as "`explanation`: `times`".
-    pub fn lose(&mut self, repair: &'static str, times: usize, explanation: &'static str) {
+    pub fn lose(&mut self, repair: &'static str, times: usize, explanation: impl Into<String>) {
         self.count(repair, times);
         self.lose_counted(repair, explanation);
     }
 
+    /// Counts one event, control or topic that is left out as unknown. The user hears its name.
+    pub fn lose_unknown(&mut self, name: impl Into<String>) {
+        const REPAIR: &str = "unknown_event";
+        self.lose(REPAIR, 1, "it has events that playtrace does not know; events left out");
+        let names = self.names.entry(REPAIR).or_default();
+        if names.len() < MAX_NAMES_KEPT {
+            names.insert(name.into());
+        }
+    }
+
     /// The same for a fault that may have been counted already.
-    pub fn lose_counted(&mut self, repair: &'static str, explanation: &'static str) {
+    pub fn lose_counted(&mut self, repair: &'static str, explanation: impl Into<String>) {
         if self.counts.contains_key(repair) {
-            self.losses.insert(repair, explanation);
+            self.losses.insert(repair, explanation.into());
         }
     }
 
@@ -173,6 +206,9 @@ impl Repairs {
         other.counts.into_iter().for_each(|(repair, times)| self.count(repair, times as usize));
         other.left_out.into_iter().for_each(|(reason, ns)| self.leave_out(reason, ns));
         self.losses.extend(other.losses);
+        for (repair, names) in other.names {
+            self.names.entry(repair).or_default().extend(names);
+        }
     }
 
     pub fn counts(&self) -> BTreeMap<String, u64> {
@@ -180,6 +216,9 @@ impl Repairs {
     }
 
     pub fn losses(&self) -> impl Iterator<Item = String> {
-        self.losses.iter().map(|(repair, text)| format!("{text}: {}", self.counts[repair]))
+        self.losses.iter().map(|(repair, text)| {
+            let names = self.names.get(repair).map(|names| format!(" ({})", name_list(names)));
+            format!("{text}: {}{}", self.counts[repair], names.unwrap_or_default())
+        })
     }
 }

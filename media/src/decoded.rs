@@ -46,7 +46,8 @@ impl Stretcher {
             let context = Context::get(
                 format,
                 width,
-                height, output,
+                height,
+                output,
                 size.width,
                 size.height,
                 Flags::BICUBIC,
@@ -86,7 +87,7 @@ pub fn write_plain_rgb(frame: &frame::Video, rgb: &mut [u8]) -> bool {
         (Size::new(frame.width(), frame.height()), colour_once_stretched(frame));
     let is_plain = frame.format() == Pixel::YUV420P
         && ToneMap::for_frame(frame).is_none()
- && size == size.encodable()
+        && size == size.encodable()
         && range == YuvRange::Limited
         && matrix == matrix_of(frame.color_space()).standard();
     let view = || YuvPlanarImage {

@@ -222,7 +222,7 @@ impl VideoReader {
     /// The frame last decoded, upright and stretched to `size`.
     pub fn picture(&mut self, size: Size) -> Result<Picture> {
         let picture = self.stretcher.picture(&self.frame, self.orientation.turn(size));
- let picture = picture.map(|stored| self.orientation.apply(stored));
+        let picture = picture.map(|stored| self.orientation.apply(stored));
         picture.with_context(|| format!("{} has unusable pixels", self.path.display()))
     }
 

@@ -111,7 +111,10 @@ fn every_rotation_and_flip_is_shown_as_ffmpeg_shows_it() {
             set_display_matrix(&path, matrix);
             let options = format!("-frames 1 -s {size} -f rawvideo -pix_fmt rgb24 -");
             let ours = first_picture(&path, size);
-            assert!(mean_difference(&ours, &run("ffmpeg", "-i", &path, &options)) < 9, "{matrix:?}");
+            assert!(
+                mean_difference(&ours, &run("ffmpeg", "-i", &path, &options)) < 9,
+                "{matrix:?}"
+            );
             assert!(seen.iter().all(|other| mean_difference(&ours, other) > 12), "{matrix:?}");
             seen.push(ours);
         }

@@ -41,6 +41,7 @@ def curate(
     game: PathLike | None = None,
     tester: str | None = None,
     task: str | None = None,
+    camera: str | None = None,
     infer_modes: bool | None = None,
     fix_sync: bool | None = None,
     model_play: bool = False,
@@ -70,6 +71,7 @@ def curate(
         "game": absolute(game) if game and game.lower().endswith(".toml") else game,
         "tester": tester,
         "task": task,
+        "camera": camera,
         "infer_modes": infer_modes,
         "fix_sync": fix_sync,
         "model_play": model_play,
@@ -127,7 +129,8 @@ def _main() -> None:
     parser.add_argument("--cpus", type=int, help="cores for each task [default: 2]")
     parser.add_argument("--size", metavar="WxH")
     parser.add_argument("--split-by", choices=["recording", "tester"])
-    for name, kind in {"rate": int, "clips": int, "game": str, "tester": str, "task": str}.items():
+    texts = dict.fromkeys(["game", "tester", "task", "camera"], str)
+    for name, kind in {"rate": int, "clips": int, **texts}.items():
         parser.add_argument(f"--{name}", type=kind)
     for name in ["--infer-modes", "--fix-sync"]:
         parser.add_argument(name, action=argparse.BooleanOptionalAction)

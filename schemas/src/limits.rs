@@ -15,5 +15,7 @@ pub const CHUNK_BYTES: u64 = 64 << 20;
 pub const TABLE_BYTES: u64 = 1 << 30;
 /// That are read at once from a LeRobot table.
 pub const TABLE_ROWS: usize = 1 << 23;
+/// Of a LeRobot data file, which is searched for its episodes without being held.
+pub const DATA_FILE_ROWS: usize = 1 << 27;
 /// On average over half a minute. The fastest mice report 8,000 times a second.
 pub const EVENTS_A_SECOND: usize = 50_000;

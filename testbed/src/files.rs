@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use playtrace_schemas::corpus::{Episode, Manifest, Step, Table, read_table};
 
 /// All the rows of a corpus.
@@ -89,14 +89,9 @@ pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
 }
 
-/// Other people's recordings, which cannot be kept in this repository. Says so if they are absent.
-pub fn sample(name: &str) -> Option<PathBuf> {
+/// Other people's recordings, which cannot be kept in this repository.
+pub fn sample(name: &str) -> Result<PathBuf> {
     let samples = std::env::var_os("PLAYTRACE_SAMPLES");
     let path = samples.map(|samples| Path::new(&samples).join(name)).filter(|path| path.exists());
-    if path.is_none() {
-        // Past the test harness, which hides what a passing test prints.
-        let note = format!("skipped: PLAYTRACE_SAMPLES names no folder with {name}\n");
-        let _ = std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes());
-    }
-    path
+    path.with_context(|| format!("PLAYTRACE_SAMPLES names no folder with {name}"))
 }

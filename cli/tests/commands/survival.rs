@@ -42,13 +42,12 @@ fn a_power_cut_that_leaves_zeros_in_both_files_costs_only_their_ends() {
 }
 
 #[test]
+#[ignore = "needs private mounts"]
 fn a_full_disk_ends_the_recording_with_advice_and_it_curates() {
     let scene = Scene::focused();
     let disk = scene.folder.path().join("disk");
     let mut record = scene.command(&["record", "--window", "game", "--out"]);
-    let Some(mut record) = on_small_disk(record.arg(disk.join("evening")), &disk, 32 << 10) else {
-        return eprintln!("skipped: this system allows no private mounts");
-    };
+    let mut record = on_small_disk(record.arg(disk.join("evening")), &disk, 32 << 10).unwrap();
     assert!(!scene.start(&mut record).0.wait().unwrap().success());
     scene.await_message("the disk is full; make room");
     scene.await_message("under 1 GB free");

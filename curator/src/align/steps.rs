@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use playtrace_schemas::{
     CursorImage, MILLISECOND_NS, Mode, Rate, Size,
-    corpus::{Step, flag},
+    corpus::{DEFAULT_RATE, Step, flag},
     recording::{Event, FrameFate, Pause, What},
 };
 
@@ -15,7 +15,9 @@ use super::{
     order::{Role, role},
     pads::Pads,
 };
-use crate::timeline::{ENGINE, GAP_NS, Moment, Repairs, Signals, Sprite, left_out};
+use crate::timeline::{
+    ENGINE, GAP_NS, MOTION_WITHOUT_STEP, Moment, Repairs, Signals, Sprite, left_out,
+};
 
 /// Two threads learn of a gain of focus separately, so its first frame can come just before it.
 const FRESH_FRAME_NS: i64 = 20 * MILLISECOND_NS;
@@ -68,11 +70,14 @@ struct LastFrame {
     alive_ns: i64,
 }
 
+#[derive(Default)]
 struct Episode {
     start_ns: i64,
     opened: i64,
     /// The open step, after those that a gap may yet take back. Each has its count of inputs.
     drafts: Vec<(Aligned, usize)>,
+    /// Moves of the mouse from after a change of mode in the open step, which wait for the next.
+    deferred: Vec<[f64; 2]>,
 }
 
 impl Aligner {
@@ -92,13 +97,8 @@ impl Aligner {
             done = self.end_in_gap(alive_ns);
         }
         self.open_steps_until(if role == Role::Input { t_ns } else { t_ns - 1 });
-        match self.episode.as_mut().and_then(|episode| episode.drafts.last_mut()) {
-            Some((open, inputs)) => {
-                *inputs += usize::from(role == Role::Input);
-                self.state.add_to(&mut open.moment.step, &event.what);
-                self.state.pads.add_to(&mut open.moment.step, event, self.rate.start_ns(1));
-            }
-            None => self.repairs.count(BLIND_INPUT, usize::from(role == Role::Input)),
+        if !self.add_to_open_step(event) {
+            self.repairs.count(BLIND_INPUT, usize::from(role == Role::Input));
         }
         if self.episode.is_none() {
             self.leave_out_until(t_ns);
@@ -114,7 +114,7 @@ impl Aligner {
             (None, What::Frame(_) | What::Focus(true) | What::Resume)
                 if self.state.can_start_at(t_ns) =>
             {
-                self.episode = Some(Episode { start_ns: t_ns, opened: 0, drafts: Vec::new() });
+                self.episode = Some(Episode { start_ns: t_ns, ..Episode::default() });
             }
             _ => {}
         }
@@ -130,6 +130,21 @@ impl Aligner {
         steps
     }
 
+    /// Returns whether there is one.
+    fn add_to_open_step(&mut self, event: &Event) -> bool {
+        let Some(Episode { drafts, deferred, .. }) = &mut self.episode else { return false };
+        let Some((Aligned { moment, .. }, inputs)) = drafts.last_mut() else { return false };
+        *inputs += usize::from(role(&event.what) == Role::Input);
+        match event.what {
+            What::Motion { dx, dy } if self.state.has_left_mode_of(moment, self.rate) => {
+                deferred.push([dx, dy]);
+            }
+            _ => self.state.add_to(&mut moment.step, &event.what),
+        }
+        self.state.pads.add_to(&mut moment.step, event, self.rate.start_ns(1));
+        true
+    }
+
     fn end_in_gap(&mut self, alive_ns: i64) -> Vec<Aligned> {
         self.open_steps_until(alive_ns);
         self.end_episode(alive_ns)
@@ -138,6 +153,7 @@ impl Aligner {
     /// Gives up the steps that start after `last_ns`.
     fn end_episode(&mut self, last_ns: i64) -> Vec<Aligned> {
         let Some(episode) = self.episode.take() else { return Vec::new() };
+        self.repairs.count(MOTION_WITHOUT_STEP, episode.deferred.len());
         let (kept, blind): (Vec<_>, Vec<_>) = episode
             .drafts
             .into_iter()
@@ -162,10 +178,19 @@ impl Aligner {
             if start_ns > t_ns {
                 return;
             }
-            let moment = Moment {
+            let mut moment = Moment {
                 starts_episode: episode.opened == 0,
                 ..self.state.moment(start_ns, frame)
             };
+            let before = episode.drafts.last().map(|(aligned, _)| &aligned.moment);
+            if !before.is_some_and(|before| self.state.has_left_mode_of(before, self.rate)) {
+                self.repairs
+                    .count(MOTION_WITHOUT_STEP, std::mem::take(&mut episode.deferred).len());
+            }
+            for [dx, dy] in episode.deferred.drain(..) {
+                moment.step.mouse_dx += dx;
+                moment.step.mouse_dy += dy;
+            }
             episode.drafts.push((Aligned { moment, kept_ns: frame.kept_ns }, 0));
             episode.opened += 1;
         }
@@ -175,6 +200,18 @@ impl Aligner {
 impl State {
     fn can_start_at(&self, t_ns: i64) -> bool {
         self.off.is_none() && self.frame.is_some_and(|frame| t_ns - frame.seen_ns <= FRESH_FRAME_NS)
+    }
+
+    /// Whether the mouse now moves the pointer where it turned the camera at `moment`, or the reverse.
+    ///
+    /// Without an engine's mode, the cursor tells. It changes up to a default step before or after
+    /// the picture does, so it counts only where steps are longer than that.
+    fn has_left_mode_of(&self, moment: &Moment, rate: Rate) -> bool {
+        let cursors = moment.signals.cursor_visible.zip(self.signals.cursor_visible);
+        match moment.step.mode.zip(self.mode) {
+            Some((then, now)) => then != now,
+            None => rate < DEFAULT_RATE && cursors.is_some_and(|(then, now)| then != now),
+        }
     }
 
     /// The pointer's position as fractions of the picture, while the cursor is visible.

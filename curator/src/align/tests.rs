@@ -55,6 +55,21 @@ fn at_a_boundary_both_the_frame_and_the_input_belong_to_the_new_step() {
 }
 
 #[test]
+fn motion_after_a_change_of_mode_goes_to_the_first_step_of_that_mode() {
+    use playtrace_schemas::Mode::{Gameplay, Gui};
+    let by_engine = [What::Mode(Some(Gameplay)), What::Mode(Some(Gui))];
+    let by_cursor = [What::Cursor(None), What::Cursor(Some(Arc::new(arrow_cursor())))];
+    for [closed, open] in [by_engine, by_cursor] {
+        let menu =
+            [(0, closed.clone()), (10, motion(1.0)), (80, open.clone()), (150, motion(20.0))];
+        let brief = [(390, closed.clone()), (450, open), (460, motion(300.0)), (470, closed)];
+        let (episodes, repairs) = aligned(5, &[&menu, &brief, &frames((0..=700).step_by(50))]);
+        assert_eq!(column(&episodes[0], |step| step.mouse_dx), [1.0, 20.0, 0.0, 0.0]);
+        assert_eq!(repairs.counts()["motion_without_step"], 1);
+    }
+}
+
+#[test]
 fn two_clicks_differ_from_one_hold() {
     let left = |down| What::Button { button: Button::Left, down };
     let clicks = [(10, left(true)), (13, left(false)), (60, left(true)), (63, left(false))];

@@ -62,8 +62,11 @@ impl Annotator<'_> {
             self.corrections.of(id),
             labelling.uses_classifier.then_some(taught_digest),
         );
-        Ok(sha256_of(&serde_json::to_vec(&(names, evidence, video, options, knowledge))?)[..32]
-            .into())
+        let mut json = serde_json::to_vec(&(names, evidence, video, options, knowledge))?;
+        for change in &entry.task_changes {
+            serde_json::to_writer(&mut json, change)?;
+        }
+        Ok(sha256_of(&json)[..32].into())
     }
 
     /// Stages the entry's tables, and brings the entry up to date with them.

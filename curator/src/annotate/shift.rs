@@ -9,7 +9,7 @@ use playtrace_schemas::{
 };
 
 use crate::{
-    step_parts::{add_input, unite, without_input},
+    step_parts::{add_held, add_motion, unite, without_input},
     sync::Sync,
 };
 
@@ -69,7 +69,9 @@ impl Shifter {
                 None => paired = Some(log),
                 // Drift brings two steps' input to one picture.
                 Some(step) => {
-                    add_input(step, &log, 1.0, 0.0);
+                    add_held(step, &log, 0.0);
+                    step.wheel += log.wheel;
+                    add_motion(step, &log, 1.0);
                     unite(&mut step.pressed, &log.pressed);
                     unite(&mut step.released, &log.released);
                     unite(&mut step.marks, &log.marks);

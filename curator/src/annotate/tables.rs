@@ -34,8 +34,9 @@ impl<'a> Tables<'a> {
         if step.step == 0 {
             self.end_episode()?;
         }
-        let (episode, events) =
-            self.open.get_or_insert_with(|| (episode(self.entry, &self.stats), Events::default()));
+        let (episode, events) = self.open.get_or_insert_with(|| {
+            (episode(self.entry, &self.stats, step.t_ns), Events::default())
+        });
         step.episode_id.clone_from(&episode.episode_id);
         episode.steps += 1;
         events.count(&step, self.corrections);
@@ -68,14 +69,14 @@ impl<'a> Tables<'a> {
 }
 
 /// The one that follows the steps counted so far.
-fn episode(entry: &Entry, so_far: &Stats) -> Episode {
+fn episode(entry: &Entry, so_far: &Stats, start_ns: i64) -> Episode {
     Episode {
         episode_id: entry.episode_id(so_far.episodes),
         recording_id: entry.id.clone(),
         source: entry.source.clone(),
         game: entry.game.clone(),
         tester: entry.tester.clone(),
-        task: entry.task.clone(),
+        task: entry.task_at(start_ns).into(),
         split: entry.split,
         rate: entry.rate,
         width: entry.size.width,

@@ -127,8 +127,7 @@ impl<'a> Files<'a> {
     }
 
     fn batch(&self, entry: &Entry, steps: &[Step], written: &mut Written) -> Result<RecordBatch> {
-        let rows: Vec<_> =
-            steps.iter().map(|step| self.layout.row(step, entry)).collect::<Result<_>>()?;
+        let rows = self.layout.rows(steps, entry)?;
         let mut columns: Vec<(&str, ArrayRef)> = Vec::new();
         let mut count = |name, vectors: &mut dyn Iterator<Item = Vec<f64>>| {
             let stats = written.stats.entry(name).or_default();

@@ -6,16 +6,22 @@ use playtrace_schemas::{
     corpus::{Entry, Step},
 };
 
-use super::{Feature, Layout, plan::Plan};
-use crate::sources::{MINECRAFT, MINECRAFT_PICTURE, VIZDOOM, VIZDOOM_DEGREES};
+use serde_json::{Value, json};
+
+use super::{Feature, Layout, files::Written, plan::Plan};
+use crate::sources::{DEGREES_PER_PIXEL, MINECRAFT, MINECRAFT_PICTURE, VIZDOOM, VIZDOOM_DEGREES};
 
 /// One window of theirs.
 pub const FEWEST_ROWS: usize = 33;
 const CAMERA: &str = "observation.images";
-const MINECRAFT_STATE: &str = "pitch yaw cursor_x cursor_y current_hotbar is_gui_open";
-const VIZDOOM_STATE: &str = "POSITION_X POSITION_Y ANGLE HEALTH";
-/// What a pixel of the cursor's travel is given as.
-const DEGREES_PER_PIXEL: f64 = 0.15;
+const STATE: &str = "observation.state";
+const VALID: &str = "observation.state_field_valid";
+const PADDING: &str = "observation.state_dim_is_pad";
+const MINECRAFT_STATE: [&str; 6] =
+    ["pitch", "yaw", "cursor_x", "cursor_y", "current_hotbar", "is_gui_open"];
+const IS_GUI_OPEN: usize = 5;
+const VIZDOOM_STATE: [&str; 4] = ["POSITION_X", "POSITION_Y", "ANGLE", "HEALTH"];
+const ANGLE: usize = 2;
 
 struct Minecraft;
 struct Vizdoom;
@@ -24,36 +30,101 @@ pub(super) fn layout_for(plan: &Plan) -> Box<dyn Layout> {
     if plan.is_vizdoom { Box::new(Vizdoom) } else { Box::new(Minecraft) }
 }
 
+/// What the authors' configuration would not accept as it is, each with the setting to change.
+pub(super) fn warnings(plan: &Plan, episodes: &[Written]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if episodes.len() == 1 {
+        warnings.push(
+            "the export has one episode, which GameWAM's loader would hold out; export more play, or \
+             set val_set_proportion: 0 in its data config"
+                .into(),
+        );
+    }
+    if plan.is_vizdoom {
+        let lacks_state = |entry: &Entry| !VIZDOOM_STATE.iter().any(|name| has_slot(entry, name));
+        let count = plan.recordings.iter().filter(|it| lacks_state(it.entry)).count();
+        warnings.extend((count > 0).then(|| {
+            format!(
+                "recordings with none of Doom's state, which GameWAM's loader needs: {count}; their \
+                 ANGLE is the sum of the mouse's turns, and the rest is marked as padding"
+            )
+        }));
+        return warnings;
+    }
+    for (value, mode) in [(0.0, "gameplay"), (1.0, "GUI")] {
+        if !episodes.iter().any(|it| it.stats[STATE].range(IS_GUI_OPEN).contains(&value)) {
+            warnings.push(format!(
+                "the export has no {mode} step, and GameWAM's Minecraft config needs both modes; mix \
+                 it with a set that has some, or set route_aware_action_normalization: false"
+            ));
+        }
+    }
+    warnings
+}
+
 impl Layout for Minecraft {
     fn camera(&self) -> &'static str {
         CAMERA
     }
 
     fn features(&self) -> Vec<Feature> {
-        features(MINECRAFT, MINECRAFT_STATE, ("observation.state_field_valid", "_valid"))
+        vec![
+            action_feature(MINECRAFT),
+            state_feature(STATE, &MINECRAFT_STATE, ""),
+            state_feature(VALID, &MINECRAFT_STATE, "_valid"),
+            state_feature(PADDING, &MINECRAFT_STATE, "_is_pad"),
+        ]
     }
 
-    fn row(&self, step: &Step, entry: &Entry) -> Result<Vec<Vec<f32>>> {
-        let ([width, height], is_gui) = (MINECRAFT_PICTURE, step.mode == Some(Mode::Gui));
-        let turn = if is_gui {
-            let pixels =
-                [step.cursor_dx.map(|dx| dx * width), step.cursor_dy.map(|dy| dy * height)];
-            [pixels[0].unwrap_or(step.mouse_dx), pixels[1].unwrap_or(step.mouse_dy)]
-                .map(|pixels| pixels * DEGREES_PER_PIXEL)
-        } else {
-            degrees(step, entry)?
-        };
-        let cursor = step.cursor_x.zip(step.cursor_y);
-        let state = [
-            slot(step, entry, "pitch"),
-            slot(step, entry, "yaw"),
-            cursor.map(|(x, _)| x * width),
-            cursor.map(|(_, y)| y * height),
-            slot(step, entry, "current_hotbar").or(slot(step, entry, "hotbar")),
-            step.mode.map(|_| is_gui.into()),
-        ];
-        Ok(row(action(step, entry, MINECRAFT, turn)?, &state, Option::is_some))
+    fn rows(&self, steps: &[Step], entry: &Entry) -> Result<Vec<Vec<Vec<f32>>>> {
+        steps.iter().map(|step| minecraft_row(step, entry)).collect()
     }
+
+    fn schema(&self) -> Option<(&'static str, Value)> {
+        // The names of the 15 numbers that their model makes of the state.
+        let mut canonical =
+            ["pitch", "sin_yaw", "cos_yaw", "cursor_u", "cursor_v"].map(String::from).to_vec();
+        canonical.extend((0..9).map(|slot| format!("hotbar_{slot}")));
+        canonical.push("is_gui_open".into());
+        let schema = json!({
+            "field_names": MINECRAFT_STATE,
+            "field_valid_names": MINECRAFT_STATE.map(|name| format!("{name}_valid")),
+            "canonical_field_names": canonical,
+            "cursor_reference_size": MINECRAFT_PICTURE,
+            "cursor_coordinate_convention": "continuous_edge_hotspot",
+            "cursor_canonical_normalization": "centered_minus_one_to_one",
+        });
+        Some(("minecraft_state_schema", schema))
+    }
+}
+
+fn minecraft_row(step: &Step, entry: &Entry) -> Result<Vec<Vec<f32>>> {
+    let ([width, height], is_gui) = (MINECRAFT_PICTURE, step.mode == Some(Mode::Gui));
+    let turn = if is_gui {
+        let pixels = [step.cursor_dx.map(|dx| dx * width), step.cursor_dy.map(|dy| dy * height)];
+        [pixels[0].unwrap_or(step.mouse_dx), pixels[1].unwrap_or(step.mouse_dy)]
+            .map(|pixels| pixels * DEGREES_PER_PIXEL)
+    } else {
+        degrees(step, entry)?
+    };
+    let on_picture = |position: Option<f64>| position.filter(|it| (0.0..=1.0).contains(it));
+    let cursor = on_picture(step.cursor_x).zip(on_picture(step.cursor_y));
+    let state = [
+        slot(step, entry, "pitch"),
+        slot(step, entry, "yaw"),
+        cursor.map(|(x, _)| x * width),
+        cursor.map(|(_, y)| y * height),
+        slot(step, entry, "current_hotbar").or(slot(step, entry, "hotbar")),
+        step.mode.map(|_| is_gui.into()),
+    ];
+    // Here an unknown value is invalid, and nothing is padding.
+    let padding = vec![0.0; state.len()];
+    Ok(vec![
+        action(step, entry, MINECRAFT, turn)?,
+        values(&state),
+        mask(&state, Option::is_some),
+        padding,
+    ])
 }
 
 impl Layout for Vizdoom {
@@ -62,31 +133,63 @@ impl Layout for Vizdoom {
     }
 
     fn features(&self) -> Vec<Feature> {
-        features(VIZDOOM, VIZDOOM_STATE, ("observation.state_dim_is_pad", "_is_pad"))
+        vec![
+            action_feature(VIZDOOM),
+            state_feature(STATE, &VIZDOOM_STATE, ""),
+            state_feature(PADDING, &VIZDOOM_STATE, "_is_pad"),
+        ]
     }
 
-    fn row(&self, step: &Step, entry: &Entry) -> Result<Vec<Vec<f32>>> {
-        let turn =
-            degrees(step, entry)?.map(|degrees| (degrees / VIZDOOM_DEGREES).clamp(-1.0, 1.0));
-        let state: Vec<_> = VIZDOOM_STATE.split(' ').map(|name| slot(step, entry, name)).collect();
-        Ok(row(action(step, entry, VIZDOOM, turn)?, &state, Option::is_none))
+    /// Their loader fails on a set whose state is all padding. A desktop recording has no state, so
+    /// it gets the heading that its turns add up to, which in Doom falls to the right.
+    fn rows(&self, steps: &[Step], entry: &Entry) -> Result<Vec<Vec<Vec<f32>>>> {
+        let has_state = VIZDOOM_STATE.iter().any(|name| has_slot(entry, name));
+        let mut heading = 0.0;
+        let row = |step: &Step| {
+            let mut state = VIZDOOM_STATE.map(|name| slot(step, entry, name));
+            if !has_state {
+                state[ANGLE] = Some(heading);
+            }
+            let turn = degrees(step, entry)?;
+            heading = (heading - turn[0]).rem_euclid(360.0);
+            let turn = turn.map(|degrees| (degrees / VIZDOOM_DEGREES).clamp(-1.0, 1.0));
+            Ok(vec![
+                action(step, entry, VIZDOOM, turn)?,
+                values(&state),
+                mask(&state, Option::is_none),
+            ])
+        };
+        steps.iter().map(row).collect()
+    }
+
+    fn schema(&self) -> Option<(&'static str, Value)> {
+        let units = ["map_unit", "map_unit", "degree", "health_point"];
+        let schema =
+            json!({"field_names": VIZDOOM_STATE, "units": units, "missing_value_mask": PADDING});
+        Some(("vizdoom_state_schema", schema))
     }
 }
 
-fn features(action: &str, state: &str, (mask, suffix): (&'static str, &str)) -> Vec<Feature> {
-    let names = |all: &str, suffix: &str| {
-        all.split_whitespace().map(|name| format!("{name}{suffix}")).collect()
-    };
-    vec![
-        Feature { name: "action", names: names(action, ""), is_bool: false },
-        Feature { name: "observation.state", names: names(state, ""), is_bool: false },
-        Feature { name: mask, names: names(state, suffix), is_bool: true },
-    ]
+fn action_feature(names: &str) -> Feature {
+    Feature {
+        name: "action",
+        names: names.split_whitespace().map(String::from).collect(),
+        is_bool: false,
+    }
 }
 
-fn row(action: Vec<f32>, state: &[Option<f64>], mask: fn(&Option<f64>) -> bool) -> Vec<Vec<f32>> {
-    let values = state.iter().map(|value| value.unwrap_or(0.0) as f32).collect();
-    vec![action, values, state.iter().map(|value| mask(value).into()).collect()]
+/// With a `suffix`, it is a mask of the state.
+fn state_feature(name: &'static str, slots: &[&str], suffix: &str) -> Feature {
+    let names = slots.iter().map(|slot| format!("{slot}{suffix}")).collect();
+    Feature { name, names, is_bool: !suffix.is_empty() }
+}
+
+fn values(state: &[Option<f64>]) -> Vec<f32> {
+    state.iter().map(|value| value.unwrap_or(0.0) as f32).collect()
+}
+
+fn mask(state: &[Option<f64>], holds: fn(&Option<f64>) -> bool) -> Vec<f32> {
+    state.iter().map(|value| holds(value).into()).collect()
 }
 
 fn action(step: &Step, entry: &Entry, names: &str, [yaw, pitch]: [f64; 2]) -> Result<Vec<f32>> {
@@ -102,6 +205,10 @@ fn action(step: &Step, entry: &Entry, names: &str, [yaw, pitch]: [f64; 2]) -> Re
 fn degrees(step: &Step, entry: &Entry) -> Result<[f64; 2]> {
     let yaw = step.yaw_deg.with_context(|| needs_profile(entry, "degrees_per_count"))?;
     Ok([yaw, step.pitch_deg.unwrap_or(0.0)])
+}
+
+fn has_slot(entry: &Entry, name: &str) -> bool {
+    entry.state_slots.iter().any(|slot| slot == name)
 }
 
 fn slot(step: &Step, entry: &Entry, name: &str) -> Option<f64> {

@@ -29,6 +29,7 @@ pub fn write(
     let tasks: BTreeMap<usize, &str> =
         episodes.iter().map(|it| (it.task_index, &*it.source.task)).collect();
     let mut info = info(export, plan, layout, episodes, tasks.len());
+    info.extend(layout.schema().map(|(name, schema)| (name.into(), schema)));
     if export.version == Version::V2 {
         let listed = tasks.iter().map(|(index, task)| json!({"task_index": index, "task": task}));
         write_lines(&folder.join("tasks.jsonl"), listed)?;

@@ -67,8 +67,12 @@ struct Feature {
 trait Layout {
     fn camera(&self) -> &'static str;
     fn features(&self) -> Vec<Feature>;
-    /// A vector for each feature.
-    fn row(&self, step: &Step, entry: &Entry) -> Result<Vec<Vec<f32>>>;
+    /// For each step of an episode, a vector for each feature.
+    fn rows(&self, steps: &[Step], entry: &Entry) -> Result<Vec<Vec<Vec<f32>>>>;
+    /// What it adds to `info.json`.
+    fn schema(&self) -> Option<(&'static str, serde_json::Value)> {
+        None
+    }
     /// The step as text, if [`native::STEP`] is to hold it.
     fn whole(&self, _step: &Step, _entry: &Entry) -> Option<String> {
         None
@@ -144,6 +148,9 @@ fn write(
         progress.advance("");
     }
     let (episodes, frames_encoded) = files.finish()?;
+    if export.gamewam {
+        gamewam::warnings(plan, &episodes).iter().for_each(|warning| progress.warn(warning));
+    }
     let steps = episodes.iter().map(|episode| episode.rows.len()).sum();
     let exported = Exported {
         episodes: episodes.len(),

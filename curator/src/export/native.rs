@@ -89,9 +89,13 @@ impl Layout for Native {
         all.into_iter().filter(|feature| !feature.names.is_empty()).collect()
     }
 
-    fn row(&self, step: &Step, entry: &Entry) -> Result<Vec<Vec<f32>>> {
-        let row = vectors(&self.in_our_slots(step, entry), &self.action, self.state_slots.len());
-        Ok(row.into_iter().filter(|values: &Vec<f32>| !values.is_empty()).collect())
+    fn rows(&self, steps: &[Step], entry: &Entry) -> Result<Vec<Vec<Vec<f32>>>> {
+        let row = |step| {
+            let row =
+                vectors(&self.in_our_slots(step, entry), &self.action, self.state_slots.len());
+            row.into_iter().filter(|values| !values.is_empty()).collect()
+        };
+        Ok(steps.iter().map(row).collect())
     }
 
     fn whole(&self, step: &Step, entry: &Entry) -> Option<String> {

@@ -56,6 +56,11 @@ impl Stats {
         }
     }
 
+    /// The least and the greatest value of one element.
+    pub fn range(&self, element: usize) -> [f64; 2] {
+        [self.elements[element].min, self.elements[element].max]
+    }
+
     /// A camera's have the shape `[3, 1, 1]`.
     pub fn to_json(&self, is_camera: bool) -> BTreeMap<&'static str, Value> {
         let shaped = |value: f64| if is_camera { json!([[value]]) } else { json!(value) };

@@ -12,7 +12,7 @@ use crate::{
     numbers::scrambled,
     sight::Glance,
     store::{Draft, EVIDENCE, Staging, VIDEO},
-    timeline::{Moment, Repairs, SourceInfo, left_out},
+    timeline::{MOTION_WITHOUT_STEP, Moment, Repairs, SourceInfo, left_out},
 };
 
 pub struct Ingested {
@@ -90,6 +90,11 @@ impl<'a> Writer<'a> {
     }
 
     pub fn finish(self, repairs: &mut Repairs) -> Result<Ingested> {
+        let its_video = self.info.its_video();
+        ensure!(
+            self.steps > 0 || self.lost_steps == 0,
+            "no frame of {its_video} can be decoded; fetch or copy it again"
+        );
         ensure!(
             self.steps > 0,
             "it has no step with both a picture and the focus; check that the game was in front, \
@@ -99,12 +104,16 @@ impl<'a> Writer<'a> {
         repairs.lose(
             "row_without_video",
             blind_steps,
-            "its video is not with it; steps kept with no picture",
+            format!("{its_video} is not with it; steps kept with no picture"),
         );
         repairs.lose(
             "step_without_frame",
             self.lost_steps,
-            "its video is cut off or damaged; steps left out",
+            format!("{its_video} is cut off or damaged; steps left out"),
+        );
+        repairs.lose_counted(
+            MOTION_WITHOUT_STEP,
+            "at this rate, some changes of mode have no picture; moves of the mouse left out",
         );
         repairs.leave_out(left_out::DAMAGED_VIDEO, self.info.rate.start_ns(self.lost_steps as i64));
         let (staging, id) = (self.staging, &self.info.id);

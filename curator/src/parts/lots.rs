@@ -8,7 +8,7 @@ use playtrace_schemas::{corpus::Entry, folder::is_remote, progress::Progress};
 use super::Part;
 use crate::{
     Failure,
-    sources::{self, Bundle},
+    sources::{self, Bundle, CameraChoice},
     survey::{self, Surveyed, short_hash},
     timeline::Input,
 };
@@ -26,10 +26,11 @@ pub struct Lots {
 }
 
 impl Lots {
-    pub fn search(paths: &[PathBuf], progress: &dyn Progress) -> Self {
+    pub fn search(paths: &[PathBuf], cameras: &CameraChoice, progress: &dyn Progress) -> Self {
         let (urls, here): (Vec<_>, Vec<_>) =
             paths.iter().cloned().partition(|path| is_remote(path));
-        let ((inputs, mut unusable), mut bundles) = (sources::search(&here), Vec::new());
+        let ((inputs, mut unusable), mut bundles) =
+            (sources::search(&here, cameras, progress), Vec::new());
         for url in urls {
             match sources::remote::search(&url, progress) {
                 Ok(found) => bundles.extend(found),
@@ -38,7 +39,7 @@ impl Lots {
         }
         bundles.sort_by(|a, b| a.url.cmp(&b.url));
         bundles.dedup_by(|a, b| a.url == b.url);
-        let remote = bundles.into_iter().map(Arc::new).map(Lot::Remote);
+        let remote = bundles.into_iter().map(|bundle| Lot::Remote(Arc::new(bundle.with(cameras))));
         Self { all: inputs.into_iter().map(Lot::Here).chain(remote).collect(), unusable }
     }
 }
@@ -49,6 +50,11 @@ impl Lot {
             Self::Here(input) => input.path().display().to_string(),
             Self::Remote(bundle) => bundle.url.clone(),
         }
+    }
+
+    pub fn failure(&self, cause: anyhow::Error) -> Failure {
+        let section = if let Self::Here(input) = self { input.section() } else { None };
+        survey::failure_in(self.name(), section, cause)
     }
 
     pub fn hash(&self) -> u64 {

@@ -54,11 +54,12 @@ pub fn merge(
     update.store.announce(prepared.flat_map(|entry| entry.files()))?;
     progress.stage("merging", 0, newcomers.len() as u64);
     let (staging, mut entries) = (&update.store.staging, Vec::new());
-    let adopt = |(input, old): Newcomer| {
-        let fail = |cause, is_lost| (Failure::new(&input.source, &cause), is_lost);
+    let adopt = |(mut input, old): Newcomer| {
+        let prepared = input.prepared.take();
+        let fail = |cause, is_lost| (input.failure(cause), is_lost);
         let again = || run_again(parts[&input.id]);
-        let mut entry = *input.prepared.with_context(again).map_err(|cause| fail(cause, true))?;
-        (entry.source, entry.origin) = (input.name, input.origin);
+        let mut entry = *prepared.with_context(again).map_err(|cause| fail(cause, true))?;
+        (entry.source, entry.origin) = (input.name.clone(), input.origin.clone());
         inherit_overrides(&mut entry, old.as_ref(), &job.request);
         let adopted = entry.files().try_for_each(|file| staging.adopt(file, &tray.files));
         adopted.with_context(again).map_err(|cause| fail(cause, true))?;
@@ -111,7 +112,7 @@ fn gather(lots: Vec<Lot>, job: &Job, tray: &Tray, update: &mut Update) -> Result
     let mut gathered = Gathered::default();
     for (_, lot, stamp, receipt) in found {
         let (name, part) = (lot.name(), lot.part(job.parts));
-        let Ok(stamp) = stamp.map_err(|cause| failed.push(Failure::new(&name, &cause))) else {
+        let Ok(stamp) = stamp.map_err(|cause| failed.push(lot.failure(cause))) else {
             continue;
         };
         gathered.seen.push(lot);

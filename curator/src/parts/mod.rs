@@ -18,7 +18,7 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use playtrace_schemas::{document::Document, folder, progress::Progress};
+use playtrace_schemas::{corpus::Manifest, document::Document, folder, progress::Progress};
 use playtrace_storage::Place;
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +74,10 @@ impl Job {
         let name = short_hash(&serde_json::to_string(&(&inputs, &request))?);
         Ok(Self { name, inputs, request, parts })
     }
+
+    fn search(&self, corpus: &Manifest, progress: &dyn Progress) -> Lots {
+        Lots::search(&self.inputs, &self.request.camera_choice(corpus), progress)
+    }
 }
 
 /// Leaves the corpus itself as it is.
@@ -81,7 +85,7 @@ pub fn curate_part(options: &Options, part: Part, progress: &dyn Progress) -> Re
     let (job, corpus) = (Job::of(options, part.of)?, Place::of(&options.out)?);
     let (found, mut tray) = (crate::store::peek(&corpus)?, Tray::of(&corpus)?);
     tray.begin(&job, part)?;
-    let mut lots = Lots::search(&job.inputs, progress);
+    let mut lots = job.search(&found.1, progress);
     lots.all.retain(|lot| lot.part(part.of) == part);
     let mut prepared = preparing::prepare(lots.all, &job, found, &tray, options.jobs, progress)?;
     if !prepared.is_blind && lots.unusable.is_empty() {
@@ -95,7 +99,7 @@ pub fn curate_part(options: &Options, part: Part, progress: &dyn Progress) -> Re
 pub fn merge(path: &Path, jobs: Option<usize>, progress: &dyn Progress) -> Result<Report> {
     let corpus = Place::of(path)?;
     let mut merged: Option<Report> = None;
-    for (job, lots) in waiting(&Tray::of(&corpus)?, progress)? {
+    for (job, lots) in waiting(&corpus, progress)? {
         let mut report = merging::merge(lots, &job, &corpus, jobs, progress)?;
         if let Some(earlier) = merged {
             report.curated += earlier.curated;
@@ -113,10 +117,11 @@ pub fn merge(path: &Path, jobs: Option<usize>, progress: &dyn Progress) -> Resul
 }
 
 /// With their lots. Of two that ask different things of one input, neither is known to be wanted.
-fn waiting(tray: &Tray, progress: &dyn Progress) -> Result<Vec<(Job, Lots)>> {
+fn waiting(corpus: &Place, progress: &dyn Progress) -> Result<Vec<(Job, Lots)>> {
+    let tray = Tray::of(corpus)?;
     let (mut all, mut askers) = (Vec::<(Job, Lots)>::new(), HashMap::new());
     for job in tray.jobs()? {
-        let lots = Lots::search(&job.inputs, progress);
+        let lots = job.search(&crate::store::peek(corpus)?.1, progress);
         for lot in &lots.all {
             let other = all.get(*askers.entry(lot.hash()).or_insert(all.len()));
             if let Some((other, _)) = other.filter(|(other, _)| other.request != job.request) {
@@ -137,7 +142,8 @@ fn waiting(tray: &Tray, progress: &dyn Progress) -> Result<Vec<(Job, Lots)>> {
 /// Merges only the `parts` that had these options, and gives up any others of the same inputs.
 pub fn merge_own(options: &Options, parts: u32, progress: &dyn Progress) -> Result<Report> {
     let job = Job::of(options, parts)?;
-    supersede(Lots::search(&job.inputs, progress), &job, options, progress)
+    let (_, manifest) = crate::store::peek(&Place::of(&options.out)?)?;
+    supersede(job.search(&manifest, progress), &job, options, progress)
 }
 
 fn supersede(lots: Lots, job: &Job, options: &Options, progress: &dyn Progress) -> Result<Report> {
@@ -151,7 +157,7 @@ fn supersede(lots: Lots, job: &Job, options: &Options, progress: &dyn Progress) 
 pub(crate) fn curate_as_one(options: &Options, progress: &dyn Progress) -> Result<Report> {
     let (job, corpus) = (Job::of(options, 1)?, Place::of(&options.out)?);
     let (found, tray) = (crate::store::peek(&corpus)?, Tray::of(&corpus)?);
-    let lots = Lots::search(&job.inputs, progress);
+    let lots = job.search(&found.1, progress);
     preparing::prepare(lots.all.clone(), &job, found, &tray, options.jobs, progress)?;
     supersede(lots, &job, options, progress)
 }

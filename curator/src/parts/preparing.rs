@@ -24,7 +24,7 @@ use crate::{
     read::Reader,
     source_names::SourceNames,
     store::{Live, Staging},
-    survey::{FileHashes, Held, Surveyed, examine},
+    survey::{FileHashes, Held, Surveyed, examine, failure_in},
     threads::side_by_side,
     timeline::Input,
 };
@@ -95,8 +95,8 @@ pub fn prepare(
 
 impl Preparer<'_> {
     fn lot(&self, lot: Lot) -> Result<Prepared> {
-        let (name, settings) = (lot.name(), self.reader.settings);
-        let failure = |cause| vec![Failure::new(&name, &cause)];
+        let settings = self.reader.settings;
+        let failure = |cause| vec![lot.failure(cause)];
         let stamp = match guarded(|| lot.stamp()) {
             Ok(stamp) => stamp,
             Err(cause) => {
@@ -114,9 +114,11 @@ impl Preparer<'_> {
         {
             return Ok(Prepared { recordings: known.len(), ..Prepared::default() });
         }
-        let receipt = match lot {
-            Lot::Here(input) => self.read(vec![input], &stamp, &self.hashes, &str::to_owned)?,
-            Lot::Remote(bundle) => match bundle.fetch(&self.cache) {
+        let receipt = match &lot {
+            Lot::Here(input) => {
+                self.read(vec![input.clone()], &stamp, &self.hashes, &str::to_owned)?
+            }
+            Lot::Remote(bundle) => match bundle.fetch(&self.cache, self.reader.progress) {
                 Ok(mut fetched) => {
                     let (inputs, hashes) =
                         (std::mem::take(&mut fetched.inputs), Default::default());
@@ -152,6 +154,7 @@ impl Preparer<'_> {
         let mut receipt = Receipt::default();
         for input in inputs {
             let (path, (staging, _folder)) = (input.path().to_owned(), self.staging().nested()?);
+            let section = input.section();
             let annotator = Annotator { staging: &staging, ..self.reader.annotator };
             let reader = Reader { annotator, ..self.reader };
             let read = guarded(|| {
@@ -176,7 +179,7 @@ impl Preparer<'_> {
                     }
                     receipt.inputs.push(input);
                 }
-                Err(cause) => receipt.failed.push(Failure::new(path, &cause)),
+                Err(cause) => receipt.failed.push(failure_in(path, section, cause)),
             }
         }
         Ok(receipt)

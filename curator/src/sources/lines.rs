@@ -56,7 +56,8 @@ impl Lines {
         repairs.lose("torn_last_line", self.is_torn.into(), explanation);
     }
 
-    fn next_text(&mut self) -> Result<Option<String>> {
+    /// The next line that is not blank.
+    pub fn next_text(&mut self) -> Result<Option<String>> {
         let mut line = String::new();
         loop {
             self.number += 1;

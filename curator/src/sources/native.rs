@@ -33,6 +33,11 @@ impl Input for Native {
         &self.0
     }
 
+    /// It is not read again for a change in the readers of other programs' files.
+    fn part(&self) -> String {
+        String::new()
+    }
+
     fn files(&self) -> Result<Vec<PathBuf>> {
         let manifest = vec![self.0.join(Manifest::FILE)];
         Ok([manifest, recording::event_files(&self.0)?, recording::video_segments(&self.0)?]

@@ -11,7 +11,8 @@ use playtrace_schemas::{corpus, document::Document, progress::Progress, recordin
 use playtrace_storage::{Access, Bucket, Cache, Checksums, Object, Scratch};
 
 use super::{
-    discover::{WHAT_TO_GIVE, within},
+    CameraChoice, READER_REVISION,
+    discover::{Search, WHAT_TO_GIVE},
     lerobot, owl,
     paths::{has_extension, is_hidden},
     vpt,
@@ -24,6 +25,7 @@ pub struct Bundle {
     /// What the names of its objects begin at.
     parent: Bucket,
     objects: Vec<Object>,
+    cameras: CameraChoice,
 }
 
 pub struct Fetched {
@@ -123,20 +125,32 @@ impl Bundle {
             let name = format!("{own}/{}", &object.name[folder.len()..]);
             object.name = name.trim_start_matches('/').into();
         }
-        Self { url: bucket.url(name), parent, objects }
+        Self { url: bucket.url(name), parent, objects, cameras: CameraChoice::default() }
     }
 
-    /// It changes when any of its objects does.
+    pub fn with(self, cameras: &CameraChoice) -> Self {
+        Self { cameras: cameras.clone(), ..self }
+    }
+
+    /// It changes when any of its objects does, or the way in which they are read.
     pub fn stamp(&self) -> String {
         let each = self
             .objects
             .iter()
             .map(|it| format!("\n{} {} {}", it.name, it.bytes, it.version.tag()));
-        short_hash(&each.fold(self.url.clone(), |all, one| all + &one))
+        let has = |file: &str| self.objects.iter().any(|object| object.name.ends_with(file));
+        let mut stamp = each.fold(self.url.clone(), |all, one| all + &one);
+        if !has(recording::Manifest::FILE) {
+            stamp += READER_REVISION;
+        }
+        if has(lerobot::INFO) {
+            stamp += &self.cameras.names().join(" ");
+        }
+        short_hash(&stamp)
     }
 
     /// Waits for room in the cache.
-    pub fn fetch(&self, cache: &Cache) -> Result<Fetched> {
+    pub fn fetch(&self, cache: &Cache, progress: &dyn Progress) -> Result<Fetched> {
         let scratch = cache.scratch(self.objects.iter().map(|object| object.bytes).sum())?;
         let mut sums = BTreeMap::new();
         for object in &self.objects {
@@ -154,9 +168,13 @@ impl Bundle {
                 );
             }
         }
-        let mut failed = Vec::new();
-        let inputs = within(&scratch, &mut failed);
-        Ok(Fetched { inputs, failed, scratch, url: self.parent.url("") })
+        let mut fetched =
+            Fetched { inputs: Vec::new(), failed: Vec::new(), scratch, url: self.parent.url("") };
+        let reword = |text: &str| fetched.reworded(text);
+        let mut search = Search::new(&self.cameras, progress, &reword);
+        let inputs = search.within(&fetched.scratch);
+        (fetched.inputs, fetched.failed) = (inputs, search.failures);
+        Ok(fetched)
     }
 }
 

@@ -1,4 +1,4 @@
-//! For sources that come in steps, whose rows pair with frames by number.
+//! For sources that come in steps, whose rows each have a frame of their own.
 
 use anyhow::Result;
 use playtrace_media::Frame;
@@ -6,34 +6,41 @@ use playtrace_schemas::{Rate, corpus::Step};
 
 use crate::{
     resample::resample,
-    timeline::{Emit, Moment, Repairs, left_out},
+    timeline::{Emit, MOTION_WITHOUT_STEP, Moment, Repairs, left_out},
 };
 
 pub struct Rows {
     pub steps: Vec<Step>,
     pub episode_lengths: Vec<usize>,
     pub rate: Rate,
-    /// One for each row up to the video's end, or `None` with no video.
-    pub frames: Option<Vec<Frame>>,
+    /// Each row's frame if the video has it, or `None` with no video.
+    pub frames: Option<Vec<Option<Frame>>>,
+    /// What messages call the video.
+    pub video_name: String,
 }
 
 impl Rows {
-    /// Rows beyond the video are left out.
+    /// A row with no frame is left out, and ends its episode.
     pub fn emit_at(self, rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
-        let rows = self.steps.len();
-        let paired = self.frames.as_ref().map_or(rows, |frames| frames.len().min(rows));
-        let mut first = 0;
-        for length in self.episode_lengths {
-            let episode = &self.steps[first.min(paired)..(first + length).min(paired)];
-            for (index, (shown, step)) in resample(episode, self.rate, rate).enumerate() {
-                let frame = self.frames.as_ref().map(|frames| frames[first + shown].clone());
-                emit(Moment { starts_episode: index == 0, step, frame, ..Moment::default() })?;
+        let frame = |row: usize| self.frames.as_ref().and_then(|frames| frames[row].clone());
+        let is_lost =
+            |row: &usize| self.frames.as_ref().is_some_and(|frames| frames[*row].is_none());
+        let mut rows = 0..self.steps.len();
+        for &length in &self.episode_lengths {
+            let episode: Vec<usize> = rows.by_ref().take(length).collect();
+            for run in episode.split(is_lost).filter(|run| !run.is_empty()) {
+                let resampled = resample(&self.steps[run[0]..][..run.len()], self.rate, rate);
+                repairs.count(MOTION_WITHOUT_STEP, resampled.lost_motions);
+                for (index, (shown, step)) in resampled.steps.into_iter().enumerate() {
+                    let frame = frame(run[shown]);
+                    emit(Moment { starts_episode: index == 0, step, frame, ..Moment::default() })?;
+                }
             }
-            first += length;
         }
-        let cut_off = "its video is damaged, or shorter than its log; rows left out";
-        repairs.lose("row_without_frame", rows - paired, cut_off);
-        repairs.leave_out(left_out::DAMAGED_VIDEO, self.rate.start_ns((rows - paired) as i64));
+        let lost = (0..self.steps.len()).filter(is_lost).count();
+        let explanation = format!("its video {} lacks some frames; rows left out", self.video_name);
+        repairs.lose("row_without_frame", lost, explanation);
+        repairs.leave_out(left_out::DAMAGED_VIDEO, self.rate.start_ns(lost as i64));
         Ok(())
     }
 }

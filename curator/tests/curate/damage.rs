@@ -1,12 +1,13 @@
-//! Whatever befalls a file that we parse, the result is a sound corpus or a named error.
+//! Whatever befalls a file that we parse, the steps are the clean file's, or the user is told.
 
-use std::fs;
+use std::{fs, io::Write};
 
-use playtrace_curator::Options;
-use playtrace_schemas::{Size, progress::Collected};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use playtrace_curator::{Failure, Options};
+use playtrace_schemas::{Size, corpus::Step, progress::Collected};
 use playtrace_testbed::write_recording;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Bench, lerobot, owamcap, owl, vpt};
 
@@ -36,29 +37,99 @@ fn damaged(clean: &[u8], seed: u64) -> Vec<u8> {
     bytes
 }
 
-/// `attempt` verifies every corpus that it makes.
-fn survives_damage_to(bench: &Bench, name: &str) {
-    let clean = fs::read(bench.path(name)).unwrap();
-    for seed in seeds() {
-        bench.write(name, damaged(&clean, seed));
-        let (report, _) =
-            bench.attempt(&Options { size: Some(Size::new(16, 16)), ..bench.options("in") });
-        let is_explained =
-            |cause: &str| cause.contains("; ") && !cause.starts_with("reading it crashed");
-        assert!(
-            report.failed.iter().all(|failure| is_explained(&failure.cause)),
-            "{name}, seed {seed}: {:?}",
-            report.failed
-        );
+/// What a plain parser makes of a file, or `None` if that can see damage or a cut.
+///
+/// A file with no checksum can be damaged into another valid one, whose steps may then differ.
+type Parser = fn(&[u8]) -> Option<Vec<Value>>;
+
+const HAS_CHECKSUM: Parser = |_| None;
+
+fn json_values(bytes: &[u8]) -> Option<Vec<Value>> {
+    let text = String::from_utf8_lossy(bytes);
+    serde_json::Deserializer::from_str(&text).into_iter().map(Result::ok).collect()
+}
+
+fn owl_rows(bytes: &[u8]) -> Option<Vec<Value>> {
+    let row = |line: &str| {
+        let [time, event, arguments] = line.splitn(3, ',').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let arguments: Value = serde_json::from_str(arguments.trim_matches('"')).ok()?;
+        Some(json!([time.parse::<f64>().ok()?, event, arguments]))
+    };
+    let rows: Vec<Value> =
+        String::from_utf8_lossy(bytes).lines().skip(1).map(row).collect::<Option<_>>()?;
+    (rows.last()?[1] == "END").then_some(rows)
+}
+
+fn parquet_rows(bytes: &[u8]) -> Option<Vec<Value>> {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(bytes).unwrap();
+    let batches = ParquetRecordBatchReaderBuilder::try_new(file).ok()?.build().ok()?;
+    batches.map(|batch| serde_arrow::from_record_batch(&batch.ok()?).ok()).collect()
+}
+
+/// The file must be named, by the cause or as the input, and the last clause must say what to do.
+fn explains(failure: &Failure, name: &str) -> bool {
+    const REMEDIES: [&str; 11] = [
+        "fetch", "copy", "check", "restore", "mend", "convert", "rename", "upgrade", "give",
+        "make", "store",
+    ];
+    let file = name.rsplit('/').next().unwrap();
+    let mut clauses = failure.cause.split("; ").skip(1);
+    (failure.input.ends_with(file) || failure.cause.contains(file))
+        && clauses.any(|clause| REMEDIES.iter().any(|verb| clause.starts_with(verb)))
+        && !failure.cause.starts_with("reading it crashed")
+}
+
+/// What the source gave each step, without the names and labels that follow from other things.
+fn logged(bench: &Bench) -> Vec<Step> {
+    let logged = |step: &Step| Step {
+        episode_id: String::new(),
+        flags: Vec::new(),
+        mode_confidence: 0.0,
+        mode_source: None,
+        ..step.clone()
+    };
+    bench.corpus().column(logged)
+}
+
+/// `attempt` also verifies every corpus that it makes.
+fn survives_damage_to(bench: &Bench, name: &str, parse: Parser) {
+    let curate = |bytes: &[u8]| {
+        bench.write(name, bytes);
         drop(fs::remove_dir_all(bench.path("corpus")));
+        bench.attempt(&Options { size: Some(Size::new(16, 16)), ..bench.options("in") })
+    };
+    let clean = fs::read(bench.path(name)).unwrap();
+    let (_, usual_messages) = curate(&clean);
+    let clean_steps = logged(bench);
+    let mut faults = Vec::new();
+    for seed in seeds() {
+        let bytes = damaged(&clean, seed);
+        let (report, messages) = curate(&bytes);
+        // A damaged path or name in info.json shows as a fault of the file that it leads to.
+        let is_explained = |failure: &&Failure| {
+            explains(failure, name) || name.ends_with("info.json") && explains(failure, ".parquet")
+        };
+        let unexplained = report.failed.iter().filter(|failure| !is_explained(failure));
+        faults.extend(unexplained.map(|failure| format!("seed {seed}: {}", failure.cause)));
+        let is_silent = report.failed.is_empty() && messages == usual_messages;
+        let is_another_file =
+            || parse(&bytes).is_some_and(|content| Some(content) != parse(&clean));
+        if is_silent && logged(bench) != clean_steps && !is_another_file() {
+            faults.push(format!("seed {seed}: other steps, in silence"));
+        }
     }
+    assert!(faults.is_empty(), "{name}:\n{}", faults.join("\n"));
     bench.write(name, clean);
 }
 
 #[test]
 fn vpt() {
     let row = json!({"mouse.dx": 2, "mouse.buttons": [1], "keyboard.keys": ["key.keyboard.f3"], "stats": {"minecraft.drop:x": 1}});
-    survives_damage_to(&vpt::with_log(vpt::log(&vec![row; 3])), &format!("in/{}.jsonl", vpt::NAME));
+    let bench = vpt::with_log(vpt::log(&vec![row; 3]));
+    survives_damage_to(&bench, &format!("in/{}.jsonl", vpt::NAME), json_values);
 }
 
 #[test]
@@ -72,9 +143,8 @@ fn owl_control() {
     ];
     bench.write("in/inputs.csv", owl::log(&events));
     bench.write("in/metadata.json", owl::METADATA);
-    ["in/inputs.csv", "in/metadata.json"]
-        .into_iter()
-        .for_each(|name| survives_damage_to(&bench, name));
+    survives_damage_to(&bench, "in/inputs.csv", owl_rows);
+    survives_damage_to(&bench, "in/metadata.json", json_values);
 }
 
 #[test]
@@ -84,31 +154,27 @@ fn owamcap() {
         "in/play.mcap",
         owamcap::mcap(owamcap::CURRENT, "screen.mkv", &[(60, "mouse/raw", json!({"last_x": 4}))]),
     );
-    survives_damage_to(&bench, "in/play.mcap");
+    survives_damage_to(&bench, "in/play.mcap", HAS_CHECKSUM);
 }
 
 #[test]
 fn lerobot() {
     let episodes = [vec![(vec![1.0, 0.5], vec![2.0]); 3]];
     let bench = lerobot::data_set("v2.1", &["yaw", "left_x"], &["health"], &episodes);
-    for name in
-        ["in/meta/info.json", "in/meta/episodes.jsonl", "in/data/chunk-000/episode_000000.parquet"]
-    {
-        survives_damage_to(&bench, name);
-    }
-    survives_damage_to(
-        &lerobot::data_set("v3.0", &["yaw", "left_x"], &["health"], &episodes),
-        "in/meta/episodes/chunk-000/file-000.parquet",
-    );
+    survives_damage_to(&bench, "in/meta/info.json", json_values);
+    survives_damage_to(&bench, "in/meta/episodes.jsonl", json_values);
+    survives_damage_to(&bench, "in/data/chunk-000/episode_000000.parquet", parquet_rows);
+    let bench = lerobot::data_set("v3.0", &["yaw", "left_x"], &["health"], &episodes);
+    survives_damage_to(&bench, "in/meta/episodes/chunk-000/file-000.parquet", parquet_rows);
 }
 
 #[test]
 fn our_own_recordings() {
     let bench = Bench::new();
     write_recording(&bench.path("in"), "a", 1).unwrap();
-    ["in/recording.json", "in/events/000000.arrows", "in/video/000000.mkv"]
-        .into_iter()
-        .for_each(|name| survives_damage_to(&bench, name));
+    survives_damage_to(&bench, "in/recording.json", json_values);
+    survives_damage_to(&bench, "in/events/000000.arrows", HAS_CHECKSUM);
+    survives_damage_to(&bench, "in/video/000000.mkv", HAS_CHECKSUM);
 }
 
 #[test]

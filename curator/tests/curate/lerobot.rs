@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use crate::{Bench, actions, joined, ordinary_variants, shown_frames, write_numbered_video};
 
-const CAMERA: &str = "observation.images.main";
+pub const CAMERA: &str = "observation.images.main";
 
-fn write_table(path: &Path, rows: &[Value]) {
+pub fn write_table(path: &Path, rows: &[Value]) {
     let fields = Vec::<FieldRef>::from_samples(rows, TracingOptions::default()).unwrap();
     assert!(fields.iter().all(|field| *field.data_type() != DataType::Null));
     let batch = serde_arrow::to_record_batch(&fields, &rows).unwrap();
@@ -88,6 +88,13 @@ pub fn data_set(version: &str, action: &[&str], state: &[&str], episodes: &Episo
     bench
 }
 
+pub fn edit_info(bench: &Bench, edit: impl FnOnce(&mut Value)) {
+    let text = std::fs::read(bench.path("in/meta/info.json")).unwrap();
+    let mut info = serde_json::from_slice(&text).unwrap();
+    edit(&mut info);
+    bench.write("in/meta/info.json", info.to_string());
+}
+
 #[test]
 fn any_data_set_pairs_rows_with_their_own_frames_in_both_versions() {
     for (seed, version) in (0..8).zip(["v2.1", "v3.0"].into_iter().cycle()) {
@@ -127,7 +134,7 @@ fn any_data_set_pairs_rows_with_their_own_frames_in_both_versions() {
     }
 }
 
-fn one_hot(length: usize, values: &[(usize, f64)]) -> Vec<f64> {
+pub fn one_hot(length: usize, values: &[(usize, f64)]) -> Vec<f64> {
     (0..length)
         .map(|slot| values.iter().find(|(at, _)| *at == slot).map_or(0.0, |(_, value)| *value))
         .collect()
@@ -155,6 +162,24 @@ fn the_authors_minecraft_layout_gives_keys_degrees_and_modes() {
     let (report, _) = bench.attempt(&Options { infer_modes: Some(true), ..bench.options("in") });
     assert_eq!((report.encoded, report.corpus.agreement.unwrap().steps), (0, 2));
     assert!(bench.corpus().steps.iter().all(|step| step.mode_source.as_deref() != Some("engine")));
+}
+
+#[test]
+fn the_cursors_travel_is_in_the_units_that_the_authors_sets_state() {
+    let vpt = json!({"coordinate_size": [1280, 720]});
+    let tracked =
+        json!({"render_size": [320, 180], "yaw_deg_per_pixel": 0.3, "pitch_deg_per_pixel": 0.3});
+    // VPT's recorder halves the motion at a GUI scale of 2, and only the positions show that.
+    for (source, pixels) in [(&vpt, 10.0), (&vpt, 20.0), (&tracked, 20.0)] {
+        let row = |number: u8| {
+            (one_hot(22, &[(1, 3.0)]), vec![1.0, 100.0 + pixels * f64::from(number), 90.0])
+        };
+        let state = ["is_gui_open", "cursor_x", "cursor_y"];
+        let bench = data_set("v2.1", &["a"; 22], &state, &[(0..3).map(row).collect()]);
+        edit_info(&bench, |info| info["minecraft_state_schema"] = json!({"cursor_source": source}));
+        let travel = bench.curate().steps[0].cursor_dx.unwrap();
+        assert!((travel * 640.0 - pixels).abs() < 1e-9, "{source}: {travel}");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::{fs::File, process::Command, sync::Arc};
 
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow_array::{ArrayRef, RecordBatch, UInt8Array};
 use playtrace_schemas::limits;
 
 use crate::{lerobot, owamcap, owl};
@@ -39,8 +39,8 @@ fn a_record_that_is_too_large() {
 #[test]
 fn a_small_table_of_too_many_rows() {
     let bench = lerobot::data_set("v2.1", &["x"], &["y"], &[vec![(vec![0.0], vec![0.0])]]);
-    let column: ArrayRef = Arc::new(BooleanArray::from(vec![false; limits::TABLE_ROWS + 1]));
-    let batch = RecordBatch::try_from_iter([("action", column)]).unwrap();
+    let column: ArrayRef = Arc::new(UInt8Array::from(vec![0; limits::TABLE_ROWS + 1]));
+    let batch = RecordBatch::try_from_iter([("episode_index", column)]).unwrap();
     let file = File::create(bench.path("in/data/chunk-000/episode_000000.parquet")).unwrap();
     let mut writer = parquet::arrow::ArrowWriter::try_new(file, batch.schema(), None).unwrap();
     writer.write(&batch).unwrap();

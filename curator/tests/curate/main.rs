@@ -4,7 +4,9 @@ mod cut;
 mod damage;
 mod export;
 mod flags;
+mod gamewam;
 mod lerobot;
+mod lerobot_described;
 mod limits;
 mod modes;
 mod operation;
@@ -134,6 +136,17 @@ fn write_numbered_video(path: &Path, rate: u16, frames: u8) {
             .unwrap();
     }
     video.finish().unwrap();
+}
+
+/// Puts a video through one of FFmpeg's filters, and keeps the times that it gives the frames.
+fn filter_video(path: &Path, filter: &str) {
+    let plain = path.with_file_name(".plain.mp4");
+    std::fs::rename(path, &plain).unwrap();
+    let mut ffmpeg = std::process::Command::new("ffmpeg");
+    ffmpeg.args(["-v", "error", "-i"]).arg(&plain).args(["-vf", filter]);
+    ffmpeg.args("-fps_mode passthrough -enc_time_base 1/9000 -qp 0".split(' '));
+    assert!(ffmpeg.arg(path).status().unwrap().success());
+    std::fs::remove_file(plain).unwrap();
 }
 
 fn joined(corpus: &Corpus, of: fn(&Step) -> &Vec<String>) -> Vec<String> {

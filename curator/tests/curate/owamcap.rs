@@ -139,8 +139,30 @@ fn any_log_puts_each_move_in_its_own_step() {
 }
 
 #[test]
+fn a_topic_or_an_event_that_is_not_understood_is_named() {
+    let messages = [
+        (60, "gamepad", json!({"button": 1})),
+        (
+            70,
+            "mouse",
+            json!({"event_type": "click", "x": 0, "y": 0, "button": "x3", "pressed": true}),
+        ),
+        (80, "keyboard", json!({"event_type": "hold", "vk": 87})),
+        (90, "mouse/raw", json!({"delta": [3, 0]})),
+        (110, "mouse/raw", json!({"dx": 5, "dy": 0})),
+        (120, "mouse/raw", json!({"dx": 40_000, "dy": 31_000})),
+    ];
+    let bench = with_log(mcap(CURRENT, "screen.mkv", &messages));
+    let (_, said) = bench.attempt(&bench.options("in"));
+    let names = "4 (keyboard hold, mouse click x3, mouse/raw with no last_x or dx, topic gamepad)";
+    assert!(said.contains(names) && said.contains("positions in place of motion"), "{said}");
+    assert_eq!(bench.corpus().sum(|step| step.mouse_dx), 5.0);
+}
+
+#[test]
+#[ignore = "needs PLAYTRACE_SAMPLES"]
 fn the_published_samples_curate_with_their_pictures_and_without_the_stop_shortcut() {
-    let Some(samples) = sample("owamcap") else { return };
+    let samples = sample("owamcap").unwrap();
     let bench = Bench::new();
     let corpus = bench.curate_with(&bench.options(samples));
     assert_eq!(

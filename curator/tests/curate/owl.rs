@@ -41,7 +41,9 @@ fn input_lines_up_with_the_video_from_its_marker() {
         (300, "SOMETHING_NEW", "[]"),
     ];
     let bench = with_log(log(&events));
-    let corpus = bench.curate();
+    let (_, said) = bench.attempt(&bench.options("in"));
+    assert!(said.contains("events left out: 1 (SOMETHING_NEW)"), "{said}");
+    let corpus = bench.corpus();
     let (episode, steps) = (&corpus.episodes[0], &corpus.steps);
     assert_eq!((&*episode.game, &*episode.tester), ("quest", "pc-7"));
     assert_eq!(shown_frames(&corpus), (0..10).map(|step| 3 * step).collect::<Vec<_>>());
@@ -153,4 +155,39 @@ fn forgotten_play_stays_out_once_it_has_lost_its_metadata() {
     playtrace_curator::forget(&[bench.path("corpus")], "pc-7", &Collected::default()).unwrap();
     std::fs::remove_file(bench.path("in/owl/metadata.json")).unwrap();
     assert!(bench.curate().steps.is_empty());
+}
+
+#[test]
+fn play_goes_on_after_each_releases_word_for_regained_focus() {
+    let away_until = |event| {
+        let events = [(100, "UNFOCUS", "[]"), (200, event, "[]"), (310, "MOUSE_MOVE", "[3,0]")];
+        let bench = with_log(log(&events));
+        let (_, said) = bench.attempt(&bench.options("in"));
+        (bench.corpus().sum(|step| step.mouse_dx), said)
+    };
+    for event in ["REFOCUS", "FOCUS"] {
+        assert_eq!(away_until(event), (3.0, String::new()));
+    }
+    let (moved, said) = away_until("FOCUS_BACK");
+    assert!(moved == 0.0 && said.contains("(FOCUS_BACK)") && said.contains("never says"), "{said}");
+}
+
+#[test]
+fn the_first_release_wrote_python_literals_on_another_clock() {
+    let bench = with_log(
+        "timestamp,event_type,event_args\n81.25,START,[]\n81.36,KEYBOARD,\"[87, True]\"\n\
+         81.46,KEYBOARD,\"[87, False]\"\n81.47,SCROLL,[120]\n81.75,END,[]\n",
+    );
+    bench.write("in/owl/metadata.json", r#"{"session-id": "s", "hardware-id": "pc-7"}"#);
+    let corpus = bench.curate();
+    assert_eq!(joined(&corpus, |step| &step.keys)[..6], ["", "", "KeyW", "KeyW", "KeyW", ""]);
+    assert_eq!((corpus.steps[4].wheel, &*corpus.episodes[0].tester), (1.0, "pc-7"));
+}
+
+#[test]
+fn times_in_whole_seconds_are_refused() {
+    let rows = ["START,\"[]\"", "MOUSE_MOVE,\"[1,0]\"", "END,\"[]\""];
+    let rows: String = rows.iter().map(|row| format!("1750000000,{row}\n")).collect();
+    let cause = with_log(format!("timestamp,event_type,event_args\n{rows}")).refusal();
+    assert!(cause.contains("inputs.csv has times in whole seconds"), "{cause}");
 }

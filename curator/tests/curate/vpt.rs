@@ -9,7 +9,8 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
 use crate::{
-    Bench, actions, frame_number, joined, ordinary_variants, repairs, write_numbered_video,
+    Bench, actions, filter_video, frame_number, joined, ordinary_variants, repairs,
+    write_numbered_video,
 };
 
 pub const NAME: &str = "two-part-alias-0123456789ab-20220401-120000";
@@ -262,6 +263,37 @@ fn any_log_keeps_its_motion_and_keys_in_any_ordinary_form() {
             corpus.column(|step| ((step.mouse_dx * 4.0) as i32, step.keys == ["KeyW"])),
             rows,
             "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn a_dropped_frame_costs_its_own_row_and_uneven_times_cost_none() {
+    let rows: Vec<Value> = (0..12).map(|row| json!({"mouse.dx": row})).collect();
+    let late_from_the_fifth = "setpts=(N+gte(N\\,5))/20/TB";
+    for (filter, lost) in [("select=not(eq(n\\,5))", Some(5)), (late_from_the_fifth, None)] {
+        let bench = with_video(&rows, 13);
+        filter_video(&bench.path(&format!("in/{NAME}.mp4")), filter);
+        let corpus = bench.curate();
+        let expected: Vec<usize> = (0..12).filter(|&row| Some(row) != lost).collect();
+        assert_eq!(corpus.column(|step| step.mouse_dx as usize), expected);
+        assert_eq!(crate::shown_frames(&corpus), expected);
+    }
+}
+
+#[test]
+fn at_no_rate_does_the_pointers_travel_turn_the_camera() {
+    let row =
+        |row: usize| json!({"isGuiOpen": row >= 21, "mouse.dx": if row == 21 { 100 } else { 0 }});
+    let bench = with_log(log(&(0..40).map(row).collect::<Vec<_>>()));
+    for rate in [20, 10, 7, 30] {
+        let corpus =
+            bench.curate_with(&Options { rate: Some(Rate::hz(rate)), ..bench.options("in") });
+        let travel = corpus.sum(|step| step.cursor_dx.unwrap_or(0.0)) * 640.0;
+        assert_eq!(
+            (corpus.sum(|step| step.yaw_deg.unwrap()), travel.round()),
+            (0.0, 100.0),
+            "{rate}"
         );
     }
 }

@@ -10,11 +10,10 @@ use serde_json::Value;
 use crate::Bench;
 
 #[test]
+#[ignore = "needs PLAYTRACE_SAMPLES"]
 fn rows_gui_flags_and_motion_are_exact() {
-    let (Some(logs), Some(with_video)) = (sample("vpt/logs.tar.xz"), sample("vpt/with-video"))
-    else {
-        return;
-    };
+    let [logs, with_video] =
+        ["vpt/logs.tar.xz", "vpt/with-video"].map(|name| sample(name).unwrap());
     let bench = Bench::new();
     copy_folder(&with_video, &bench.path("in")).unwrap();
     assert!(
@@ -30,7 +29,10 @@ fn rows_gui_flags_and_motion_are_exact() {
 
     let mut logged = Vec::new();
     for entry in &corpus.manifest.recordings {
-        for line in String::from_utf8_lossy(&fs::read(&entry.source).unwrap()).lines() {
+        for line in
+            String::from_utf8_lossy(&fs::read(bench.path("in").join(&entry.source)).unwrap())
+                .lines()
+        {
             let row: Value = serde_json::from_str(line).unwrap();
             let motion = ["dx", "dy", "dwheel"].map(|axis| row["mouse"][axis].as_f64().unwrap());
             logged.push((row["isGuiOpen"] == true, motion));
@@ -44,8 +46,9 @@ fn rows_gui_flags_and_motion_are_exact() {
 }
 
 #[test]
+#[ignore = "needs PLAYTRACE_SAMPLES"]
 fn inferred_modes_agree_with_the_engine_and_owe_nothing_to_its_flag() {
-    let Some(with_video) = sample("vpt/with-video") else { return };
+    let with_video = sample("vpt/with-video").unwrap();
     let bench = Bench::new();
     copy_folder(&with_video, &bench.path("in")).unwrap();
     let infer = || {
@@ -56,7 +59,7 @@ fn inferred_modes_agree_with_the_engine_and_owe_nothing_to_its_flag() {
     };
     let (f1, steps) = infer();
     assert!(f1 >= 0.97, "{f1}");
-    let log = bench.corpus().episodes.remove(0).source;
+    let log = bench.path("in").join(bench.corpus().episodes.remove(0).source);
     let text = String::from_utf8_lossy(&fs::read(&log).unwrap()).into_owned();
     let flip = |line: &str| {
         let mut row: Value = serde_json::from_str(line).unwrap();

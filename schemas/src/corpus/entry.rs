@@ -25,6 +25,9 @@ pub struct Entry {
     pub tester: String,
     #[serde(default)]
     pub task: String,
+    /// Where a source gives later episodes other tasks than `task`, in order of time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub task_changes: Vec<TaskChange>,
     pub split: Split,
     pub rate: Rate,
     pub size: Size,
@@ -79,6 +82,12 @@ impl Entry {
         format!("{}-{number:04}", self.id)
     }
 
+    /// The task of the episode that starts at `t_ns`.
+    pub fn task_at(&self, t_ns: i64) -> &str {
+        let change = self.task_changes.iter().rfind(|change| change.t_ns <= t_ns);
+        change.map_or(&self.task, |change| &change.task)
+    }
+
     /// Whether a tester may have played it. Before version 3, only its format tells.
     pub fn may_be_by_tester(&self) -> bool {
         let is_recorded = RECORDER_FORMATS.contains(&&*self.source_format);
@@ -95,6 +104,12 @@ impl Entry {
     pub fn length_ns(&self) -> i64 {
         self.rate.start_ns(self.stats.steps as i64)
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskChange {
+    pub t_ns: i64,
+    pub task: String,
 }
 
 /// The source as it was when it was read.

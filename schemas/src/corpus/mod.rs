@@ -59,6 +59,9 @@ pub struct Manifest {
     /// The games of the team's `playtrace.toml`, as it was when inputs were last curated with one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub team_profiles: Vec<Profile>,
+    /// The names that `--camera` has given, the newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cameras: Vec<String>,
     /// Hashes of the testers and recordings that must never enter again. A tester's is under a key
     /// that the corpus does not hold.
     #[serde(default)]

@@ -4,55 +4,30 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
-    KeyCode, Mode, Rate,
+    KeyCode, Mode,
     corpus::{Step, flag},
     profile::{Controls, Profile},
     recording::{Button, LARGEST_MOVE, PAD_BUTTONS},
 };
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::meta::Info;
+use super::{
+    cursor::CursorUnits,
+    info::Info,
+    rows::Row,
+    timing::Timing,
+    vectors::{Vectors, numbers},
+};
 use crate::{
     export::native,
+    sources::{discover::Remarks, name_list},
     timeline::{ENGINE, UNKNOWN_GAME},
 };
-
-pub const COLUMNS: [&str; 7] = [
-    "mode",
-    native::STEP,
-    "episode_index",
-    "action",
-    "observation.state",
-    "observation.state_field_valid",
-    "observation.state_dim_is_pad",
-];
 
 /// The GameWAM authors' two layouts, in the terms of the built-in profiles.
 pub const MINECRAFT: &str = "pitch yaw forward back left right jump sneak sprint attack use drop inventory \
                          hotbar.1 hotbar.2 hotbar.3 hotbar.4 hotbar.5 hotbar.6 hotbar.7 hotbar.8 hotbar.9";
 pub const VIZDOOM: &str = "attack forward back left right sprint turn_left turn_right yaw";
 pub const VIZDOOM_DEGREES: f64 = 10.0;
-pub const MINECRAFT_PICTURE: [f64; 2] = [640.0, 360.0];
-
-#[derive(Serialize, Deserialize)]
-pub struct Row {
-    #[serde(skip_serializing)]
-    pub episode_index: u64,
-    #[serde(default)]
-    action: Value,
-    #[serde(default, rename = "observation.state")]
-    state: Value,
-    #[serde(default, rename = "observation.state_field_valid")]
-    valid: Value,
-    #[serde(default, rename = "observation.state_dim_is_pad")]
-    padding: Value,
-    #[serde(default, rename = "playtrace.step_v1", skip_serializing_if = "Option::is_none")]
-    whole: Option<String>,
-    /// Read only in our own exports.
-    #[serde(default, skip_serializing)]
-    mode: Value,
-}
 
 #[derive(Debug)]
 enum Meaning {
@@ -84,24 +59,24 @@ pub struct Layout {
     meanings: Vec<Meaning>,
     /// Of a layout that gives degrees, so that the counts behind them can be worked out.
     degrees_per_count: Option<f64>,
+    cursor: CursorUnits,
 }
 
 impl Layout {
-    pub fn of(info: &Info) -> Result<Self> {
-        let action = info.features.get("action").context(
-            "it has no `action` feature, so no input to learn from; give a data set with one",
-        )?;
-        let (mut names, state) = (action.names(), info.features.get("observation.state"));
-        let state_slots = state.map(|state| state.names()).unwrap_or_default();
+    pub fn of(info: &Info, vectors: &Vectors, remarks: &mut Remarks) -> Self {
+        let mut names = vectors.action.names.clone();
+        let state_slots = vectors.state.names.clone();
+        let cursor = CursorUnits::from_schema(&info.minecraft_state_schema);
         if info.features.contains_key(native::STEP) {
             let axes = names.iter().filter_map(|name| name.strip_prefix(native::AXIS));
-            return Ok(Self {
+            return Self {
                 game: info.robot_type.as_deref().unwrap_or(UNKNOWN_GAME).into(),
                 state_slots,
                 pad_slots: axes.map(String::from).collect(),
                 meanings: names.into_iter().map(Meaning::Exported).collect(),
                 degrees_per_count: None,
-            });
+                cursor,
+            };
         }
         let has_state = |name: &str| state_slots.iter().any(|slot| slot == name);
         let authors = match names.len() {
@@ -122,31 +97,39 @@ impl Layout {
             .into_iter()
             .zip(&meanings)
             .filter(|(_, meaning)| matches!(meaning, Meaning::Axis));
+        let pad_slots: Vec<String> = axes.map(|(name, _)| name).collect();
+        if !pad_slots.is_empty() {
+            remarks.note(format!(
+                "actions that are no key, button or motion are kept as pad_axes: {}",
+                name_list(&pad_slots)
+            ));
+        }
         let game = authors.map(|(game, ..)| game).or(info.robot_type.as_deref());
-        Ok(Self {
+        Self {
             game: game.unwrap_or(UNKNOWN_GAME).into(),
-            pad_slots: axes.map(|(name, _)| name).collect(),
+            pad_slots,
             degrees_per_count: controls.and_then(|controls| Some(controls.degrees_per_count?[0])),
             state_slots,
             meanings,
-        })
+            cursor,
+        }
     }
 
     pub fn is_the_authors(&self) -> bool {
         self.degrees_per_count.is_some()
     }
 
-    pub fn steps(&self, rows: &[Row], rate: Rate) -> Result<Vec<Step>> {
+    pub fn steps(&self, rows: &[Row], timing: &Timing) -> Result<Vec<Step>> {
         let exported = |meaning: &Meaning| match meaning {
             Meaning::Exported(name) => Some(name.clone()),
             _ => None,
         };
         let names: Vec<String> = self.meanings.iter().filter_map(exported).collect();
         if !names.is_empty() {
-            return whole_steps(rows, &names, rate);
+            return whole_steps(rows, &names, timing);
         }
         let step = |(index, row): (usize, &Row)| {
-            let t_ns = rate.start_ns(index as i64);
+            let t_ns = timing.rate.start_ns(timing.ticks[index]);
             let mut step = Step { t_ns, frame_t_ns: Some(t_ns), ..Step::default() };
             self.add_action(&mut step, row)
                 .with_context(|| format!("row {index} is unusable; fetch the data set again"))?;
@@ -154,6 +137,7 @@ impl Layout {
             Ok(step)
         };
         let mut steps: Vec<Step> = rows.iter().enumerate().map(step).collect::<Result<_>>()?;
+        self.cursor.restore_gui_scale(&mut steps);
         let held = |step: &Step| -> BTreeSet<String> {
             step.keys
                 .iter()
@@ -234,15 +218,17 @@ impl Layout {
         if let Some((x, y)) =
             cursor.filter(|_| step.mode == Some(Mode::Gui) && self.degrees_per_count.is_some())
         {
-            let [width, height] = MINECRAFT_PICTURE;
-            (step.cursor_x, step.cursor_dx) = (Some(x / width), Some(step.mouse_dx / width));
-            (step.cursor_y, step.cursor_dy) = (Some(y / height), Some(step.mouse_dy / height));
+            let CursorUnits { picture: [width, height], degrees_across: [across, down], .. } =
+                self.cursor;
+            (step.cursor_x, step.cursor_y) = (Some(x / width), Some(y / height));
+            step.cursor_dx = step.yaw_deg.map(|degrees| degrees / across);
+            step.cursor_dy = step.pitch_deg.map(|degrees| degrees / down);
         }
     }
 }
 
 /// They must still agree with the columns that other programs read and may have changed.
-fn whole_steps(rows: &[Row], action_names: &[String], rate: Rate) -> Result<Vec<Step>> {
+fn whole_steps(rows: &[Row], action_names: &[String], timing: &Timing) -> Result<Vec<Step>> {
     let mut steps = Vec::<Step>::new();
     for (index, row) in rows.iter().enumerate() {
         let agrees = |step: &Step| {
@@ -252,8 +238,8 @@ fn whole_steps(rows: &[Row], action_names: &[String], rate: Rate) -> Result<Vec<
                 let stored = stored.into_iter().map(|it| it.map(|value| value as f32));
                 stored.eq(written.into_iter().map(Some))
             };
-            let due_ns =
-                steps.first().map(|first| first.t_ns.saturating_add(rate.start_ns(index as i64)));
+            let elapsed_ns = timing.rate.start_ns(timing.ticks[index] - timing.ticks[0]);
+            let due_ns = steps.first().map(|first| first.t_ns.saturating_add(elapsed_ns));
             stored.into_iter().zip(written).all(is_as_written)
                 && due_ns.is_none_or(|due_ns| due_ns.abs_diff(step.t_ns) <= 1)
         };
@@ -304,15 +290,5 @@ fn column_of<'a>(step: &'a mut Step, control: &str) -> &'a mut Vec<String> {
         step.pad_buttons.get_or_insert_default()
     } else {
         &mut step.keys
-    }
-}
-
-/// A vector of one element is stored as a scalar.
-fn numbers(value: &Value) -> Vec<Option<f64>> {
-    let number = |value: &Value| value.as_f64().or(value.as_bool().map(f64::from));
-    match value {
-        Value::Array(values) => values.iter().map(number).collect(),
-        Value::Null => Vec::new(),
-        scalar => vec![number(scalar)],
     }
 }

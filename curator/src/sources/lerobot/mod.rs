@@ -1,60 +1,111 @@
 //! LeRobot data sets, v2.1 and v3. Each episode is a recording of its own.
+//!
+//! [`episodes`] reads what the data set says of itself. Nothing is found by its position: an
+//! episode's rows by `episode_index`, a row's frame by `timestamp`, and its task by `task_index`.
 
+mod cameras;
+mod cursor;
+mod episode;
+mod info;
 mod layout;
-mod meta;
+mod listing;
+mod row_index;
+mod rows;
+mod tables;
+mod timing;
+mod vectors;
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, HashMap, VecDeque},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_media::{Frame, Video};
-use playtrace_schemas::{Rate, SECOND_NS};
+use playtrace_media::Video;
 
-use super::{id_from, paths::inside, stepped::Rows};
-use crate::timeline::{Emit, Input, Repairs, Source, SourceInfo};
-use layout::{COLUMNS, Layout, Row};
-pub use layout::{MINECRAFT, MINECRAFT_PICTURE, VIZDOOM, VIZDOOM_DEGREES};
-use meta::{Episode, Info, read_rows};
+use super::{discover::Remarks, id_from, paths::inside};
+use crate::timeline::Input;
+pub use cameras::CameraChoice;
+pub use cursor::{DEGREES_PER_PIXEL, MINECRAFT_PICTURE};
+use episode::EpisodeInput;
+use info::Info;
+use layout::Layout;
+pub use layout::{MINECRAFT, VIZDOOM, VIZDOOM_DEGREES};
+use listing::Listing;
+use row_index::RowIndex;
+use vectors::Vectors;
 
+pub const LEROBOT: &str = "lerobot";
 pub const INFO: &str = "meta/info.json";
 /// Starts the mark of an event that the source knows only by its task.
 pub const TASK_EVENT: &str = "task:";
 const VIDEOS_KEPT_OPEN: usize = 4;
+/// Eleven days. A later time is no time within an episode or a video.
+const LATEST_SECOND: f64 = 1e6;
 
-pub fn episodes(folder: &Path) -> Result<Vec<Arc<dyn Input>>> {
+pub fn episodes(
+    folder: &Path,
+    cameras: &CameraChoice,
+    remarks: &mut Remarks,
+) -> Result<Vec<Arc<dyn Input>>> {
     let info = Info::read(folder)?;
-    let (rate, layout, cameras) = (info.rate()?, Layout::of(&info)?, info.video_keys().count());
-    let (kind, has_images) = (info.kind(), info.has_images());
-    let layout_digest = id_from("layout", format!("{kind} {layout:?}").as_bytes());
-    let (folder, videos) = (folder.to_owned(), Mutex::default());
-    let (episodes, is_torn) = info.episodes(&folder)?;
-    let torn_after = episodes.iter().map(|episode| episode.index).max().filter(|_| is_torn);
+    let rate = info.rate()?;
+    if info.fps.fract() != 0.0 {
+        remarks.note(format!("it has {} rows a second, and each is a step at {rate} Hz", info.fps));
+    }
+    let camera = cameras.choose(&info, remarks)?;
+    let vectors = Vectors::find(&info, remarks)?;
+    let layout = Layout::of(&info, &vectors, remarks);
+    let Listing { episodes, tasks, is_torn } =
+        Listing::read(folder, &info, camera.as_deref(), remarks)?;
+    ensure!(
+        !episodes.is_empty() || remarks.has_failures(),
+        "its meta folder lists no episodes; fetch it again"
+    );
+    let with_several_tasks = episodes.iter().filter(|episode| episode.tasks.len() > 1).count();
+    if with_several_tasks > 0 {
+        remarks.note(format!(
+            "episodes that list several tasks: {with_several_tasks}; each row has the task of its \
+             task_index, and an episode is split where that changes"
+        ));
+    }
+    let mut video_ends_ns = HashMap::<String, i64>::new();
+    for (video, to_ns) in episodes.iter().filter_map(|it| it.video.as_ref().zip(it.to_ns)) {
+        let end_ns = video_ends_ns.entry(video.clone()).or_default();
+        *end_ns = to_ns.max(*end_ns);
+    }
+    let meaning = format!("{} {vectors:?} {layout:?}", info.kind());
     let set = Arc::new(DataSet {
-        folder,
-        kind,
-        rate,
+        folder: folder.into(),
+        row_index: RowIndex::scan(folder, &info, &episodes, remarks)?,
+        layout_digest: id_from("layout", meaning.as_bytes()),
+        torn_after: episodes.last().map(|episode| episode.index).filter(|_| is_torn),
+        task_indices: tasks.iter().map(|(&index, task)| (task.clone(), index)).collect(),
+        info,
+        vectors,
         layout,
-        layout_digest,
-        cameras,
-        has_images,
-        torn_after,
-        videos,
+        tasks,
+        video_ends_ns,
+        videos: Mutex::default(),
     });
-    let input = |episode| Arc::new(LeRobot { set: set.clone(), episode }) as Arc<dyn Input>;
+    let input = |episode| Arc::new(EpisodeInput { set: set.clone(), episode }) as Arc<dyn Input>;
     Ok(episodes.into_iter().map(input).collect())
 }
 
+/// What a data set's episodes share.
 struct DataSet {
     folder: PathBuf,
-    kind: String,
-    rate: Rate,
+    info: Info,
+    vectors: Vectors,
     layout: Layout,
     layout_digest: String,
-    cameras: usize,
-    has_images: bool,
+    /// By `task_index`.
+    tasks: BTreeMap<u64, String>,
+    task_indices: HashMap<String, u64>,
+    row_index: RowIndex,
+    /// For each video that episodes share, where the last of them ends.
+    video_ends_ns: HashMap<String, i64>,
     /// The last episode in a list that is cut off.
     torn_after: Option<u64>,
     /// In v3 a file holds many episodes, and its frames are listed only once.
@@ -62,16 +113,12 @@ struct DataSet {
 }
 
 impl DataSet {
-    fn file(&self, name: &str) -> Result<PathBuf> {
-        inside(&self.folder, &self.folder.join(INFO), name)
-    }
-
     fn video(&self, path: &Path) -> Result<Arc<Video>> {
         let videos = || self.videos.lock().expect("nothing panics while holding it");
         if let Some((_, video)) = videos().iter().find(|(open, _)| open == path) {
             return Ok(video.clone());
         }
-        let video = Video::open(path).context("fetch that video again")?;
+        let video = Video::open(path).context("its video cannot be read; fetch it again")?;
         let mut videos = videos();
         videos.truncate(VIDEOS_KEPT_OPEN - 1);
         videos.push_front((path.into(), video.clone()));
@@ -79,99 +126,7 @@ impl DataSet {
     }
 }
 
-struct LeRobot {
-    set: Arc<DataSet>,
-    episode: Episode,
-}
-
-impl Input for LeRobot {
-    fn path(&self) -> &Path {
-        &self.set.folder
-    }
-
-    fn part(&self) -> String {
-        let Episode { index, task, anchor, rows, video_from_seconds, .. } = &self.episode;
-        format!(
-            "episode {index:09} {:?}",
-            (task, anchor, rows, video_from_seconds, &self.set.layout_digest)
-        )
-    }
-
-    fn files(&self) -> Result<Vec<PathBuf>> {
-        Ok([self.set.file(&self.episode.data)?].into_iter().chain(self.video_path()?).collect())
-    }
-
-    fn open(&self, rate: Option<Rate>, _: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
-        let (LeRobot { set, episode }, video) = (self, self.video_path()?);
-        let data = set.file(&episode.data)?;
-        let rows: Vec<Row> =
-            read_rows(&data, |column| COLUMNS.contains(&column), episode.rows.clone())?;
-        let is_whole =
-            episode.rows.as_ref().map_or(!rows.is_empty(), |listed| listed.len() == rows.len());
-        ensure!(
-            is_whole && rows.iter().all(|row| row.episode_index == episode.index),
-            "{} lacks the rows of episode {}; fetch the data set again",
-            data.display(),
-            episode.index
-        );
-        // Of nothing that changes as the data set grows, or as its videos arrive.
-        let identity = serde_json::to_vec(&(&set.kind, episode.index, &episode.task, &rows))?;
-        let rate = rate.unwrap_or(set.rate);
-        // The keys of the authors' layouts are worked back through their own game's profile.
-        let own_game = episode.game.as_ref().filter(|_| !set.layout.is_the_authors());
-        let info = SourceInfo {
-            game: own_game.unwrap_or(&set.layout.game).clone(),
-            tester: episode.tester.clone().unwrap_or_default(),
-            task: episode.task.clone(),
-            has_video: video.is_some(),
-            state_slots: set.layout.state_slots.clone(),
-            pad_slots: set.layout.pad_slots.clone(),
-            ..SourceInfo::new(
-                "lerobot",
-                format!("{}-{:06}", id_from("lerobot", &identity), episode.index),
-                rate,
-            )
-        };
-        Ok((info, Box::new(move |repairs, emit| self.read(&rows, rate, repairs, emit))))
-    }
-}
-
-impl LeRobot {
-    fn video_path(&self) -> Result<Option<PathBuf>> {
-        let path = self.episode.video.as_ref().map(|name| self.set.file(name)).transpose()?;
-        Ok(path.filter(|path| path.is_file()))
-    }
-
-    fn read(&self, rows: &[Row], rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
-        let LeRobot { set, episode } = self;
-        let mut steps = set
-            .layout
-            .steps(rows, set.rate)
-            .with_context(|| format!("in episode {}", episode.index))?;
-        if let Some(step) = episode.anchor.and_then(|anchor| steps.get_mut(anchor)) {
-            step.marks.push(format!("{TASK_EVENT}{}", episode.task));
-        }
-        let (torn, images) = (
-            "its list of episodes is cut off; torn lines left out",
-            "its frames are images, and only video is read; cameras left out",
-        );
-        repairs.lose("torn_last_line", (set.torn_after == Some(episode.index)).into(), torn);
-        repairs.lose("image_camera", (set.has_images && set.cameras == 0).into(), images);
-        repairs.count("camera_unused", set.cameras.saturating_sub(1));
-        let video = self.video_path()?.map(|path| set.video(&path)).transpose()?;
-        let frames = video.map(|video| self.frames(&video, steps.len()));
-        Rows { episode_lengths: vec![steps.len()], steps, rate: set.rate, frames }
-            .emit_at(rate, repairs, emit)
-    }
-
-    /// By counting, as the rows' own timestamps are too coarse in a long file.
-    fn frames(&self, video: &Arc<Video>, rows: usize) -> Vec<Frame> {
-        let (rate, zero_ns) = (self.set.rate, video.times_ns().first().copied().unwrap_or(0));
-        let from_ns =
-            zero_ns.saturating_add((self.episode.video_from_seconds * SECOND_NS as f64) as i64);
-        let frame = |row| {
-            video.frame_near(from_ns.saturating_add(rate.start_ns(row)), rate.start_ns(1) / 2)
-        };
-        (0..rows as i64).map_while(frame).collect()
-    }
+/// The file that the data set in `folder` calls `name`.
+fn file_in(folder: &Path, name: &str) -> Result<PathBuf> {
+    inside(folder, &folder.join(INFO), name)
 }

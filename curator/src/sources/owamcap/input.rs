@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::messages::{Message, Topic};
 use crate::{
-    sources::virtual_keys,
+    sources::{LARGEST_COUNT, virtual_keys},
     timeline::Repairs,
     track::{ABSOLUTE_MOTION, MOTION_FROM_POINTER},
 };
@@ -61,8 +61,8 @@ struct MouseState {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct RawMouse {
-    last_x: f64,
-    last_y: f64,
+    last_x: Option<f64>,
+    last_y: Option<f64>,
     /// Before 0.5.5 these were the motion, and the flags were in `button_data`.
     dx: Option<f64>,
     dy: Option<f64>,
@@ -70,6 +70,20 @@ struct RawMouse {
     button_flags: u16,
     button_data: i32,
     timestamp: Option<i64>,
+}
+
+impl RawMouse {
+    /// `None` in a schema that has other names for it.
+    fn motion(&self) -> Option<[f64; 2]> {
+        let (dx, dy) = (self.dx.or(self.last_x), self.dy.or(self.last_y));
+        dx.or(dy).map(|_| [dx.unwrap_or(0.0), dy.unwrap_or(0.0)])
+    }
+
+    /// Before 0.5.5 a position has no flag, and only its size gives it away.
+    fn is_position(&self) -> bool {
+        let is_huge = self.motion().is_some_and(|[x, y]| x.max(y) > LARGEST_COUNT);
+        self.us_flags & ABSOLUTE != 0 || self.dx.is_some() && is_huge
+    }
 }
 
 /// What a first reading of the whole log tells about how to read it. Clicks and the wheel are on
@@ -86,10 +100,11 @@ pub struct Outline {
 impl Outline {
     pub fn add(&mut self, message: &Message) -> Result<()> {
         match message.topic {
-            Topic::RawMouse if !self.has_raw_wheel => {
+            Topic::RawMouse if !(self.has_raw_wheel && self.has_raw_motion) => {
                 let raw: RawMouse = message.parse()?;
-                self.has_raw_motion |= raw.us_flags & ABSOLUTE == 0;
-                self.has_raw_wheel = raw.dx.is_none() && raw.button_flags & WHEEL != 0;
+                self.has_raw_motion |=
+                    !raw.is_position() && raw.motion().is_some_and(|it| it != [0.0; 2]);
+                self.has_raw_wheel |= raw.dx.is_none() && raw.button_flags & WHEEL != 0;
             }
             Topic::Mouse if !self.has_clicks => {
                 self.has_clicks = message.parse::<Mouse>()?.event_type == "click"
@@ -150,7 +165,7 @@ impl Converter {
                 message.parse().map(|raw: RawMouse| (raw.timestamp, self.raw(&raw)))?
             }
             Topic::Other => {
-                self.repairs.count("unknown_event", 1);
+                self.repairs.lose_unknown(format!("topic {}", message.topic_name));
                 (None, Vec::new())
             }
             Topic::MouseState | Topic::Screen | Topic::Window => (None, Vec::new()),
@@ -174,6 +189,10 @@ impl Converter {
     fn key(&mut self, key: &Key, log_ns: i64) -> Vec<What> {
         if self.outline.is_stop_shortcut(key.vk, log_ns) {
             self.repairs.count("stop_shortcut", 1);
+            return Vec::new();
+        }
+        if !["press", "release"].contains(&&*key.event_type) {
+            self.repairs.lose_unknown(format!("keyboard {}", key.event_type));
             return Vec::new();
         }
         let down = note_key(&mut self.held, key, log_ns);
@@ -208,38 +227,41 @@ impl Converter {
         match &*mouse.event_type {
             "move" => {
                 let from = self.pointer.replace([x, y]).filter(|_| !self.outline.has_raw_motion);
-                self.repairs.count(MOTION_FROM_POINTER, from.is_some().into());
+                let explanation = "it has no raw motion on mouse/raw; moves taken from the pointer";
+                self.repairs.lose(MOTION_FROM_POINTER, from.is_some().into(), explanation);
                 let motion =
                     from.map(|[from_x, from_y]| What::Motion { dx: x - from_x, dy: y - from_y });
                 motion.into_iter().chain([What::Pointer { x, y }]).collect()
             }
-            "click" => Vec::from_iter(
-                mouse
-                    .button
-                    .as_ref()
-                    .zip(mouse.pressed)
-                    .and_then(|(name, down)| button(name, down)),
-            ),
-            "scroll" if !self.outline.has_raw_wheel => {
-                vec![What::Wheel { dx: 0.0, dy: mouse.dy.unwrap_or(0.0) }]
+            "click" => {
+                let name = mouse.button.as_deref().unwrap_or("none");
+                let click = mouse.pressed.and_then(|down| button(name, down));
+                if click.is_none() {
+                    self.repairs.lose_unknown(format!("mouse click {name}"));
+                }
+                Vec::from_iter(click)
             }
-            _ => Vec::new(),
+            "scroll" if self.outline.has_raw_wheel => Vec::new(),
+            "scroll" => vec![What::Wheel { dx: 0.0, dy: mouse.dy.unwrap_or(0.0) }],
+            other => {
+                self.repairs.lose_unknown(format!("mouse {other}"));
+                Vec::new()
+            }
         }
     }
 
     fn raw(&mut self, raw: &RawMouse) -> Vec<What> {
-        let (dx, dy) = (raw.dx.unwrap_or(raw.last_x), raw.dy.unwrap_or(raw.last_y));
         let is_old = raw.dx.is_some();
         let flags = if is_old { raw.button_data as u16 } else { raw.button_flags };
         let mut whats = Vec::new();
-        if raw.us_flags & ABSOLUTE == 0 {
-            whats.push(What::Motion { dx, dy });
-        } else if self.outline.has_raw_motion {
-            self.repairs.lose(
-                ABSOLUTE_MOTION,
-                1,
-                "it has positions in place of motion; moves left out",
-            );
+        match raw.motion() {
+            None if flags == 0 => self.repairs.lose_unknown("mouse/raw with no last_x or dx"),
+            Some([dx, dy]) if !raw.is_position() => whats.push(What::Motion { dx, dy }),
+            Some(_) if self.outline.has_raw_motion => {
+                let explanation = "it has positions in place of motion; moves left out";
+                self.repairs.lose(ABSOLUTE_MOTION, 1, explanation);
+            }
+            _ => {}
         }
         if !is_old && flags & WHEEL != 0 {
             whats

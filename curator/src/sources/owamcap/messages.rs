@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     io::{BufReader, Read},
     path::Path,
+    rc::Rc,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -50,6 +51,7 @@ impl Topic {
 
 pub struct Message {
     pub topic: Topic,
+    pub topic_name: Rc<str>,
     pub log_ns: i64,
     pub json: Vec<u8>,
 }
@@ -57,7 +59,10 @@ pub struct Message {
 impl Message {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.json).with_context(|| {
-            format!("its message at {} is in no known OWAMcap schema; fetch it again", self.log_ns)
+            let Self { topic_name, log_ns, .. } = self;
+            format!(
+                "its {topic_name} message at {log_ns} is in no known OWAMcap schema; fetch it again"
+            )
         })
     }
 }
@@ -65,7 +70,7 @@ impl Message {
 pub struct Messages {
     file: BufReader<fs_err::File>,
     reader: LinearReader,
-    topics: HashMap<u16, Topic>,
+    topics: HashMap<u16, Rc<str>>,
     pub is_cut_off: bool,
 }
 
@@ -94,13 +99,14 @@ impl Messages {
                     data,
                 })) => match mcap::parse_record(opcode, data).context(DAMAGED)? {
                     Record::Channel(channel) => {
-                        self.topics.insert(channel.id, Topic::named(&channel.topic));
+                        self.topics.insert(channel.id, channel.topic.into());
                     }
                     Record::Message { header, data } => {
-                        let topic = *self.topics.get(&header.channel_id).context(DAMAGED)?;
+                        let name = self.topics.get(&header.channel_id).context(DAMAGED)?;
                         ensure!(header.log_time < LATEST_NS as u64, DAMAGED);
                         return Ok(Some(Message {
-                            topic,
+                            topic: Topic::named(name),
+                            topic_name: name.clone(),
                             log_ns: header.log_time as i64,
                             json: data.into(),
                         }));

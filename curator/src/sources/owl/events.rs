@@ -8,10 +8,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::log::Row;
-use crate::{sources::virtual_keys, timeline::Repairs, track::ABSOLUTE_MOTION};
+use crate::{
+    sources::{LARGEST_COUNT, virtual_keys},
+    timeline::Repairs,
+    track::ABSOLUTE_MOTION,
+};
 
-/// Early versions logged absolute positions, of up to 65,535, as motion.
-const LARGEST_COUNT: f64 = 8192.0;
 const WHEEL_NOTCH: f64 = 120.0;
 const LEFT_TRIGGER: usize = 4;
 const RIGHT_TRIGGER: usize = 5;
@@ -20,6 +22,8 @@ const RIGHT_TRIGGER: usize = 5;
 pub struct Converter {
     /// Their places are the devices' numbers.
     pads: Vec<String>,
+    /// While the game lacks the focus, the inputs that have been logged all the same.
+    pub inputs_since_unfocus: Option<usize>,
     pub repairs: Repairs,
 }
 
@@ -47,7 +51,9 @@ impl Converter {
         let down = || arguments[1].as_bool().with_context(lacking);
         let whats = match &*event {
             "START" => {
-                let held = Held::deserialize(&arguments["inputs"]).unwrap_or_default();
+                let held = Option::<Held>::deserialize(&arguments["inputs"])
+                    .inspect_err(|_| self.repairs.lose_unknown("the inputs of START"));
+                let held = held.ok().flatten().unwrap_or_default();
                 let keys = held.keyboard.into_iter().map(|code| key(code, true));
                 let buttons = held.mouse.into_iter().filter_map(|code| button(code, true));
                 let held = keys.chain(buttons).map(|what| Event::at(t_ns, what));
@@ -55,7 +61,8 @@ impl Converter {
                     .chain(self.held_on_pads(&arguments["inputs"]["gamepads"], t_ns))
                     .collect());
             }
-            "FOCUS" | "UNFOCUS" => vec![What::Focus(event == "FOCUS")],
+            "UNFOCUS" => vec![What::Focus(false)],
+            "REFOCUS" | "FOCUS" => vec![What::Focus(true)],
             "END" | "VIDEO_START" | "VIDEO_END" | "HOOK_START" => Vec::new(),
             "KEYBOARD" => vec![key(code()?, down()?)],
             "MOUSE_BUTTON" => Vec::from_iter(button(code()?, down()?)),
@@ -73,10 +80,21 @@ impl Converter {
             "GAMEPAD_BUTTON_VALUE" => Vec::from_iter(trigger(code()?, number(1)?)),
             "GAMEPAD_AXIS" => pad_axis(code()?, number(1)?),
             _ => {
-                self.repairs.count("unknown_event", 1);
-                Vec::new()
+                self.repairs.lose_unknown(&event);
+                return Ok(Vec::new());
             }
         };
+        // Only a trigger's value says more than the button's own event does.
+        let is_control = ["MOUSE_BUTTON", "GAMEPAD_BUTTON", "GAMEPAD_AXIS"].contains(&&*event);
+        if is_control && whats.is_empty() {
+            self.repairs.lose_unknown(format!("{event} {}", code()?));
+        }
+        for what in &whats {
+            self.inputs_since_unfocus = match what {
+                What::Focus(has_focus) => (!has_focus).then_some(0),
+                _ => self.inputs_since_unfocus.map(|inputs| inputs + 1),
+            };
+        }
         let device = event.starts_with("GAMEPAD").then(|| self.pad_number(&arguments[2]));
         Ok(whats.into_iter().map(|what| Event { device, ..Event::at(t_ns, what) }).collect())
     }
@@ -85,7 +103,7 @@ impl Converter {
         let mut events = Vec::new();
         for (id, state) in pads.as_object().into_iter().flatten() {
             let held = HeldOnPad::deserialize(state)
-                .inspect_err(|_| self.repairs.count("unknown_event", 1));
+                .inspect_err(|_| self.repairs.lose_unknown("a gamepad in START"));
             let (HeldOnPad { digital, analog, axis }, device) =
                 (held.unwrap_or_default(), Some(self.pad_number(&id.as_str().into())));
             let buttons = digital.into_iter().filter_map(|code| pad_button(code, true));

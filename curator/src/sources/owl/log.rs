@@ -54,9 +54,12 @@ fn parse(line: &str, separator: char) -> Result<Row> {
     else {
         bail!("it has fewer than three fields");
     };
-    // A fork doubles the inner quotes, as CSV would have it.
-    let arguments =
-        from_json(arguments).or_else(|_| from_json(&arguments.replace("\"\"", "\"")))?;
+    // A fork doubles the inner quotes, as CSV would have it, and 0.1 wrote Python's booleans.
+    let arguments = from_json(arguments).or_else(|_| {
+        from_json(
+            &arguments.replace("\"\"", "\"").replace("True", "true").replace("False", "false"),
+        )
+    })?;
     Ok(Row { t_ns: nanoseconds(time)?, event: event.into(), arguments })
 }
 
@@ -70,6 +73,6 @@ fn nanoseconds(seconds: &str) -> Result<i64> {
     let (whole, fraction) = seconds.split_once(['.', ',']).unwrap_or((seconds, ""));
     let is_plain = whole.bytes().chain(fraction.bytes()).all(|digit| digit.is_ascii_digit());
     let is_sane = whole.parse().is_ok_and(|whole: f64| whole < LATEST_SECOND);
-    ensure!(is_plain && is_sane, "its time is not in Unix seconds");
+    ensure!(is_plain && is_sane, "its time is not in seconds");
     Ok(whole.parse::<i64>()? * SECOND_NS + format!("{fraction:0<9.9}").parse::<i64>()?)
 }

@@ -9,11 +9,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::corpus::Player;
 use playtrace_schemas::{
-    MILLISECOND_NS, Rate,
+    MILLISECOND_NS, Rate, SECOND_NS,
     corpus::{DEFAULT_RATE, flag},
     recording::{Event, FrameFate, What},
     text,
@@ -35,6 +35,8 @@ use log::Log;
 pub const LOG: &str = "inputs.csv";
 const METADATA: &str = "metadata.json";
 const FPS: Rate = Rate::hz(60);
+/// OBS goes on recording for a moment after the log has ended.
+const VIDEO_OVERRUN_NS: i64 = 2 * SECOND_NS;
 
 pub struct Owl(pub PathBuf);
 
@@ -42,8 +44,11 @@ pub struct Owl(pub PathBuf);
 #[serde(default)]
 struct Metadata {
     game_exe: Option<String>,
+    /// Version 0.1 has hyphens in these names, and may lack the second value.
+    #[serde(alias = "session-id")]
     session_id: String,
-    hardware_id: String,
+    #[serde(alias = "hardware-id")]
+    hardware_id: Option<String>,
 }
 
 impl Input for Owl {
@@ -64,7 +69,7 @@ impl Input for Owl {
         let program = metadata.game_exe.as_ref().and_then(|path| path.rsplit(['/', '\\']).next());
         let info = SourceInfo {
             game: program.unwrap_or(UNKNOWN_GAME).to_lowercase().trim_end_matches(".exe").into(),
-            tester: metadata.hardware_id,
+            tester: metadata.hardware_id.unwrap_or_default(),
             has_video: self.video()?.is_some(),
             player: Player::Tester,
             ..SourceInfo::new("owl", id_from("owl", identity.as_bytes()), rate)
@@ -115,7 +120,7 @@ impl Owl {
         let origin_ns =
             times.video_start_ns.unwrap_or(times.start_ns) - first_frame_ns.unwrap_or(0);
         let frames: Box<dyn Iterator<Item = Event>> = match &video {
-            Some(video) => Box::new(frame_events(video.times_ns(), origin_ns)),
+            Some(video) => Box::new(frame_events(video, origin_ns)),
             None => Box::new(
                 times.alive_ns.iter().map(|&t_ns| Event::at(t_ns, What::Frame(FrameFate::Kept))),
             ),
@@ -147,9 +152,24 @@ impl Owl {
             repairs
                 .lose_counted(BLIND_INPUT, "its video ends early, or has a gap; inputs left out");
         }
+        let never_returns = "its log never says that the game got the focus back; logs cut short";
+        let plays_on = converter.inputs_since_unfocus.is_some_and(|inputs| inputs > 0);
+        repairs.lose("focus_never_regained", plays_on.into(), never_returns);
         log.count_torn(repairs);
         repairs.add(converter.repairs);
-        repairs.count("cut_off", (!times.has_end).into());
+        repairs.lose(
+            "cut_off",
+            (!times.has_end).into(),
+            format!("its {LOG} has no END; unfinished logs"),
+        );
+        let frames_ns = video.as_ref().map_or(&[][..], |video| video.times_ns());
+        let last_logged_ns = times.end_ns + VIDEO_OVERRUN_NS - origin_ns;
+        let unlogged = frames_ns.iter().filter(|&&time_ns| time_ns > last_logged_ns).count();
+        repairs.lose(
+            "frame_without_row",
+            unlogged,
+            format!("its {LOG} is shorter than its video; frames left out"),
+        );
         Ok(())
     }
 }
@@ -170,7 +190,10 @@ impl Times {
         const LONGEST_SILENCE_NS: i64 = 600_000_000_000;
         let (mut log, mut markers) = (Log::open(path)?, BTreeMap::new());
         let (mut alive_ns, mut last_ns) = (Vec::new(), 0);
+        let (mut rows, mut whole_seconds) = (0, 0);
         while let Some(row) = log.next(Ok)? {
+            rows += 1;
+            whole_seconds += usize::from(row.t_ns % SECOND_NS == 0);
             let from_ns =
                 alive_ns.last().filter(|&&from_ns| row.t_ns - from_ns < LONGEST_SILENCE_NS);
             match from_ns {
@@ -184,6 +207,13 @@ impl Times {
                 markers.entry(row.event).or_insert(row.t_ns);
             }
         }
+        // With only its markers, a log has no input to misplace.
+        ensure!(
+            whole_seconds < rows || rows == markers.len(),
+            "its {LOG} has times in whole seconds, so its input cannot be paired with its frames; \
+             record with OWL Control 0.4 or later, or fetch the file as it was before a spreadsheet \
+             rounded it"
+        );
         let marker = |name: &str| markers.get(name).copied();
         Ok(Self {
             start_ns: marker("START").or(alive_ns.first().copied()).unwrap_or(0),
@@ -196,10 +226,8 @@ impl Times {
 }
 
 /// The video has a constant rate, so a longer interval than the usual one is a dropped frame.
-fn frame_events(times_ns: &[i64], origin_ns: i64) -> impl Iterator<Item = Event> {
-    let mut intervals: Vec<i64> = times_ns.windows(2).map(|pair| pair[1] - pair[0]).collect();
-    intervals.sort_unstable();
-    let usual_ns = intervals.get(intervals.len() / 2).copied().unwrap_or(0);
+fn frame_events(video: &Video, origin_ns: i64) -> impl Iterator<Item = Event> {
+    let (times_ns, usual_ns) = (video.times_ns(), video.usual_interval_ns());
     times_ns.iter().enumerate().flat_map(move |(number, &time_ns)| {
         let has_gap =
             times_ns.get(number + 1).is_some_and(|next| next - time_ns > usual_ns * 3 / 2);

@@ -18,7 +18,7 @@ use playtrace_media::{Frame, Video, arrow_cursor};
 use playtrace_schemas::{MILLISECOND_NS, Mode, Rate, Size};
 
 use super::{
-    id_from,
+    READER_REVISION, id_from,
     paths::{has_extension, is_hidden},
     stepped::Rows,
 };
@@ -67,7 +67,7 @@ impl Input for Vpt {
     }
 
     fn part(&self) -> String {
-        format!("GUI scale {}", name::gui_scale(&self.0))
+        format!("{READER_REVISION}, GUI scale {}", name::gui_scale(&self.0))
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
@@ -102,7 +102,10 @@ impl Vpt {
             repairs.leave_out(left_out::PAUSED, pause_ns - RATE.start_ns(1));
         }
         let sprite = Sprite { image: Arc::new(arrow_cursor()), window: VIDEO_SIZE };
-        let rows = Rows { steps, episode_lengths, rate: RATE, frames: frames.transpose()? };
+        let video_name =
+            self.0.with_extension("mp4").file_name().unwrap_or_default().display().to_string();
+        let rows =
+            Rows { steps, episode_lengths, rate: RATE, frames: frames.transpose()?, video_name };
         rows.emit_at(rate, repairs, &mut |mut moment| {
             if moment.step.mode == Some(Mode::Gui) {
                 moment.sprite = Some(sprite.clone());
@@ -119,16 +122,37 @@ fn pause_ns(row: &Row, next: &Row) -> Option<i64> {
     (elapsed_ns > GAP_NS).then_some(elapsed_ns)
 }
 
-fn frames(video: &Path, rows: usize, repairs: &mut Repairs) -> Result<Vec<Frame>> {
+fn frames(video: &Path, rows: usize, repairs: &mut Repairs) -> Result<Vec<Option<Frame>>> {
     let video = Video::open(video)
         .context("fetch its video again, or move that away to curate the log alone")?;
+    let mut frames = by_tick(&video);
+    // If it has a frame for each row, long intervals are uneven times and not dropped frames.
+    if frames.len() > rows + 1 && (rows..=rows + 1).contains(&video.times_ns().len()) {
+        frames.retain(Option::is_some);
+    }
     // Closing writes the last frame again, so one frame more than rows is no loss.
-    let unlogged = video.times_ns().len().saturating_sub(rows + 1);
+    let unlogged = frames.len().saturating_sub(rows + 1);
     repairs.lose(
         "frame_without_row",
         unlogged,
         "its log is shorter than its video; frames left out",
     );
     repairs.leave_out(left_out::NO_INPUT, RATE.start_ns(unlogged as i64));
-    Ok((0..rows).map_while(|number| video.frame(number)).collect())
+    frames.resize(rows, None);
+    Ok(frames)
+}
+
+/// A video's frames, with `None` for each tick whose frame was dropped.
+fn by_tick(video: &Arc<Video>) -> Vec<Option<Frame>> {
+    // A longer hole is a damaged timestamp, and must not fill the memory.
+    const MAX_DROPPED: i64 = 200;
+    let (times_ns, tick_ns) = (video.times_ns(), video.usual_interval_ns().max(1));
+    let mut frames = Vec::new();
+    for (number, time_ns) in times_ns.iter().enumerate() {
+        let interval_ns = time_ns.saturating_sub(times_ns[number.saturating_sub(1)]);
+        let dropped = interval_ns.saturating_add(tick_ns / 2) / tick_ns - 1;
+        frames.extend((0..dropped.min(MAX_DROPPED)).map(|_| None));
+        frames.push(video.frame(number));
+    }
+    frames
 }

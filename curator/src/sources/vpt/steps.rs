@@ -95,6 +95,9 @@ fn held_in(rows: &[Row], repairs: &mut Repairs) -> Vec<Held> {
             _ => attack_is_stuck && !mouse.new_buttons.contains(&ATTACK),
         };
         repairs.count("stuck_attack", (attack_is_stuck && mouse.buttons.contains(&ATTACK)).into());
+        for unknown in mouse.buttons.iter().filter(|&&number| number >= Button::ALL.len()) {
+            repairs.lose_unknown(format!("mouse button {unknown}"));
+        }
         let names = |numbers: &[usize]| {
             let real = numbers.iter().filter(|&&number| !(attack_is_stuck && number == ATTACK));
             real.filter_map(|&number| Some(Button::ALL.get(number)?.name().to_owned())).collect()

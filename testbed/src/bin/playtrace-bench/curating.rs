@@ -51,7 +51,7 @@ pub fn against_ffmpeg(films: &[Film]) -> Result<()> {
         ("as VPT", Footage::as_vpt(&masters, &at("vpt"))?, true),
         ("one, as OWL", masters[0].as_owl(&at("owl"), "1280:720", 1)?, false),
     ];
-    if let Some(folder) = sample("vpt/with-video") {
+    if let Ok(folder) = sample("vpt/with-video") {
         let files = fs_err::read_dir(&folder)?.flatten().map(|file| file.path());
         let videos =
             files.filter(|path| path.extension().is_some_and(|end| end == "mp4")).collect();

@@ -1,0 +1,181 @@
+//! One episode of a data set, as an input.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+use playtrace_schemas::{
+    Rate,
+    corpus::{Step, TaskChange},
+};
+
+use super::{
+    DataSet, LEROBOT, TASK_EVENT, file_in,
+    listing::Episode,
+    row_index::RowSpan,
+    rows::{self, Row},
+    timing::Timing,
+};
+use crate::{
+    sources::{READER_REVISION, id_from, name_list, stepped::Rows},
+    timeline::{Emit, Input, Repairs, Source, SourceInfo},
+};
+
+pub struct EpisodeInput {
+    pub(super) set: Arc<DataSet>,
+    pub(super) episode: Episode,
+}
+
+/// An episode's rows, before they have frames.
+struct Table<'a> {
+    /// What messages call the files that the rows are in.
+    file: String,
+    rows: Vec<Row>,
+    timing: Timing,
+    /// One of each for every row.
+    steps: Vec<Step>,
+    tasks: Vec<&'a str>,
+}
+
+impl Input for EpisodeInput {
+    fn path(&self) -> &Path {
+        &self.set.folder
+    }
+
+    fn section(&self) -> Option<String> {
+        Some(format!("episode {}", self.episode.index))
+    }
+
+    fn part(&self) -> String {
+        let Self { set, episode } = self;
+        // Only its own tasks, as others are added while the data set grows.
+        let tasks = Vec::from_iter(episode.tasks.iter().map(|task| set.task_indices.get(task)));
+        let layout = &set.layout_digest;
+        format!("episode {:09} {READER_REVISION} {layout} {episode:?} {tasks:?}", episode.index)
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        let data = self.row_spans()?.into_iter().map(|span| span.file);
+        Ok(data.chain(self.video_path()?).collect())
+    }
+
+    fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
+        let Self { set, episode } = self;
+        let table = self.read_table(repairs)?;
+        // Of nothing that changes as the data set grows, or as its videos arrive.
+        let last_listed_task = episode.tasks.last().map_or("", String::as_str);
+        let identity =
+            serde_json::to_vec(&(set.info.kind(), episode.index, last_listed_task, &table.rows))?;
+        let id = format!("{}-{:06}", id_from(LEROBOT, &identity), episode.index);
+        let rate = rate.unwrap_or(table.timing.rate);
+        // The keys of the authors' layouts are worked back through their own game's profile.
+        let own_game = episode.game.as_ref().filter(|_| !set.layout.is_the_authors());
+        let changes = (1..table.rows.len()).filter(|&row| table.changes_task_at(row));
+        let change =
+            |row: usize| TaskChange { t_ns: table.steps[row].t_ns, task: table.tasks[row].into() };
+        let info = SourceInfo {
+            game: own_game.unwrap_or(&set.layout.game).clone(),
+            tester: episode.tester.clone().unwrap_or_default(),
+            task: table.tasks[0].into(),
+            task_changes: changes.map(change).collect(),
+            has_video: self.video_path()?.is_some(),
+            video_name: episode.video.clone(),
+            state_slots: set.layout.state_slots.clone(),
+            pad_slots: set.layout.pad_slots.clone(),
+            ..SourceInfo::new(LEROBOT, id, rate)
+        };
+        Ok((info, Box::new(move |repairs, emit| self.emit(table, rate, repairs, emit))))
+    }
+}
+
+impl EpisodeInput {
+    fn row_spans(&self) -> Result<Vec<RowSpan>> {
+        let listed_file = file_in(&self.set.folder, &self.episode.data)?;
+        self.set.row_index.spans_of(&self.episode, &listed_file)
+    }
+
+    fn video_path(&self) -> Result<Option<PathBuf>> {
+        let path = self.episode.video.as_ref().map(|name| file_in(&self.set.folder, name));
+        Ok(path.transpose()?.filter(|path| path.is_file()))
+    }
+
+    fn read_table(&self, repairs: &mut Repairs) -> Result<Table<'_>> {
+        let Self { set, episode } = self;
+        let spans = self.row_spans()?;
+        let files = spans.iter().filter_map(|span| span.file.strip_prefix(&set.folder).ok());
+        let file = name_list(files.map(Path::display));
+        let rows = rows::read(episode.index, &spans, &set.vectors)?;
+        ensure!(!rows.is_empty(), "{file} has lost its rows; fetch it again");
+        let absent = episode.length.unwrap_or(0).saturating_sub(rows.len());
+        repairs.lose(
+            "listed_row_absent",
+            absent,
+            format!("{file} has fewer rows than are listed, by"),
+        );
+        let timing = Timing::of_rows(&rows, set.info.fps, &file, repairs)?;
+        let steps = set.layout.steps(&rows, &timing).with_context(|| format!("in {file}"))?;
+
+        let own_task = |row: &Row| row.task_index.map(|index| set.tasks.get(&index));
+        let unknown = rows.iter().filter(|row| own_task(row) == Some(None)).count();
+        let explanation = format!(
+            "{file} has a task_index that the list of tasks lacks; rows given the episode's first task"
+        );
+        repairs.lose("unknown_task", unknown, explanation);
+        let task =
+            |row| own_task(row).flatten().or(episode.tasks.first()).map_or("", String::as_str);
+        let tasks = rows.iter().map(task).collect();
+        Ok(Table { file, rows, timing, steps, tasks })
+    }
+
+    fn emit(
+        &self,
+        mut table: Table,
+        rate: Rate,
+        repairs: &mut Repairs,
+        emit: &mut Emit,
+    ) -> Result<()> {
+        let Self { set, episode } = self;
+        let mut numbers = table.rows.iter().zip(0..).map(|(row, at)| row.frame_index.unwrap_or(at));
+        if let Some(row) = numbers.position(|number| Some(number) == episode.anchor) {
+            table.steps[row].marks.push(format!("{TASK_EVENT}{}", table.tasks[row]));
+        }
+        let cameras = set.info.features.values().filter(|feature| feature.dtype == "video");
+        repairs.count("camera_unused", cameras.count().saturating_sub(1));
+        repairs.count("torn_last_line", (set.torn_after == Some(episode.index)).into());
+
+        let video = self.video_path()?.map(|path| set.video(&path)).transpose()?;
+        let listed_end_ns = episode.video.as_ref().and_then(|name| set.video_ends_ns.get(name));
+        let pair = |video| table.timing.pair(video, episode, listed_end_ns.copied(), repairs);
+        let pairing = video.as_ref().map(pair).transpose()?;
+        let follows_gap =
+            table.timing.find_gaps(&table.rows, pairing.as_ref(), &table.file, repairs);
+        let mut episode_lengths = Vec::new();
+        let mut first = 0;
+        for (row, follows_gap) in follows_gap.into_iter().enumerate() {
+            if follows_gap || table.changes_task_at(row) {
+                episode_lengths.push(row - first);
+                first = row;
+            }
+            // A row that came late is still the very next step.
+            let since_first_ns = table.timing.rate.start_ns((row - first) as i64);
+            table.steps[row].t_ns = table.steps[first].t_ns + since_first_ns;
+        }
+        episode_lengths.push(table.rows.len() - first);
+        let rows = Rows {
+            steps: table.steps,
+            episode_lengths,
+            rate: table.timing.rate,
+            frames: pairing.zip(video).map(|(pairing, video)| pairing.frames(&video)),
+            video_name: episode.video.clone().unwrap_or_default(),
+        };
+        rows.emit_at(rate, repairs, emit)
+    }
+}
+
+impl Table<'_> {
+    fn changes_task_at(&self, row: usize) -> bool {
+        row > 0 && self.tasks[row] != self.tasks[row - 1]
+    }
+}

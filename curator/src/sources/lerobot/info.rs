@@ -1,0 +1,154 @@
+//! `meta/info.json`: a data set's version, rate, features and the templates of its paths.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use indexmap::IndexMap;
+use playtrace_schemas::{Rate, text};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use super::INFO;
+
+const MAX_ELEMENTS: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    V2,
+    V3,
+}
+
+#[derive(Deserialize)]
+pub struct Info {
+    codebase_version: String,
+    pub robot_type: Option<String>,
+    pub fps: f64,
+    pub chunks_size: Option<u64>,
+    pub data_path: String,
+    pub video_path: Option<String>,
+    /// In the order of the file.
+    pub features: IndexMap<String, Feature>,
+    /// Only the GameWAM authors' Minecraft sets have it.
+    #[serde(default)]
+    pub minecraft_state_schema: Value,
+}
+
+impl Info {
+    pub fn read(folder: &Path) -> Result<Self> {
+        serde_json::from_str(&text::read(&folder.join(INFO))?)
+            .with_context(|| format!("its {INFO} is damaged, or is not LeRobot's; fetch it again"))
+    }
+
+    pub fn version(&self) -> Result<Version> {
+        match self.codebase_version.trim_start_matches('v').split('.').next() {
+            Some("2") => Ok(Version::V2),
+            Some("3") => Ok(Version::V3),
+            _ => bail!(
+                "its {INFO} says that it is LeRobot {}; convert it to v2.1 or v3.0",
+                self.codebase_version
+            ),
+        }
+    }
+
+    /// The whole rate that is nearest to its own.
+    pub fn rate(&self) -> Result<Rate> {
+        Rate::try_from(self.fps.round() as i64).map_err(|_| {
+            anyhow!("its {INFO} has an fps of {}; convert it to a rate from 1 to 240", self.fps)
+        })
+    }
+
+    /// Part of each episode's id.
+    pub fn kind(&self) -> String {
+        let robot_type = self.robot_type.as_deref().unwrap_or_default();
+        format!("{} {robot_type} {}", self.codebase_version, self.fps)
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Feature {
+    pub dtype: String,
+    #[serde(default)]
+    pub shape: Vec<usize>,
+    names: Option<Names>,
+    #[serde(default)]
+    info: Value,
+    /// Where v2.0 has a video's `info`.
+    #[serde(default)]
+    video_info: Value,
+}
+
+/// The forms in which writers give the names of a feature's elements.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Names {
+    One(String),
+    List(Vec<Names>),
+    /// Each name's place in the vector.
+    Places(IndexMap<String, usize>),
+    /// Groups of names, each under a heading such as `motors`.
+    Headed(IndexMap<String, Names>),
+    Other(IgnoredAny),
+}
+
+impl Names {
+    fn flattened(&self) -> Vec<String> {
+        match self {
+            Self::One(name) => vec![name.clone()],
+            Self::List(groups) => groups.iter().flat_map(Self::flattened).collect(),
+            Self::Places(places) => {
+                let in_order = places.clone().sorted_by(|_, a, _, b| a.cmp(b));
+                in_order.map(|(name, _)| name).collect()
+            }
+            Self::Headed(groups) => groups.values().flat_map(Self::flattened).collect(),
+            Self::Other(_) => Vec::new(),
+        }
+    }
+}
+
+impl Feature {
+    pub fn is_numeric(&self) -> bool {
+        ["float", "int", "uint", "bool"].iter().any(|kind| self.dtype.starts_with(kind))
+    }
+
+    /// The count of numbers in one row of it.
+    pub fn elements(&self) -> usize {
+        match self.shape[..] {
+            [] => self.names().len().max(1),
+            _ => self.shape.iter().copied().fold(1, usize::saturating_mul).min(MAX_ELEMENTS),
+        }
+    }
+
+    /// The names that it gives, which may be more or fewer than its elements.
+    pub fn names(&self) -> Vec<String> {
+        self.names.as_ref().map(Names::flattened).unwrap_or_default()
+    }
+
+    /// A fact about a camera, such as `pix_fmt`, wherever a release has put it.
+    pub fn video_fact(&self, name: &str) -> Option<&Value> {
+        let keys = [name.to_owned(), format!("video.{name}")];
+        let places = [&self.info, &self.video_info];
+        places.into_iter().find_map(|facts| keys.iter().find_map(|key| facts.get(key)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_flattened_in_the_order_of_the_file() {
+        let forms = [
+            r#"["z", "y", "x"]"#,
+            r#"[["z", "y", "x"]]"#,
+            r#"[["z"], ["y", "x"]]"#,
+            r#"{"motors": ["z", "y", "x"]}"#,
+            r#"{"mouse": ["z", "y"], "keys": {"left hand": ["x"]}}"#,
+            r#"{"x": 2, "z": 0, "y": 1}"#,
+        ];
+        for names in forms {
+            let json = format!(r#"{{"dtype": "float32", "shape": [3], "names": {names}}}"#);
+            let feature: Feature = serde_json::from_str(&json).unwrap();
+            assert_eq!(feature.names(), ["z", "y", "x"], "{names}");
+        }
+    }
+}

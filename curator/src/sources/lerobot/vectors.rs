@@ -1,0 +1,146 @@
+//! Which features make up a row's action and its state, and what their elements are called.
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::{
+    INFO,
+    info::{Feature, Info},
+    rows,
+    tables::Record,
+};
+use crate::sources::{discover::Remarks, name_list};
+
+/// A feature with one of these in its name may hold input.
+const INPUT_WORDS: [&str; 7] = ["action", "key", "mouse", "button", "pad", "stick", "control"];
+
+/// One feature, or several that are joined in the order of `info.json`.
+#[derive(Debug)]
+pub struct Vector {
+    pub columns: Vec<String>,
+    /// One for each element.
+    pub names: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Vectors {
+    pub action: Vector,
+    pub state: Vector,
+}
+
+impl Vectors {
+    pub fn find(info: &Info, remarks: &mut Remarks) -> Result<Self> {
+        let mut actions = family(info, &["action", "actions"]);
+        if actions.is_empty() {
+            actions = numeric_keys(info).filter(|key| key.contains("action")).collect();
+            if actions.len() != 1 {
+                bail!(
+                    "its {INFO} has no feature `action` or `actions`; rename the one that holds the \
+                     input, among {}",
+                    name_list(numeric_keys(info).filter(|key| !is_bookkeeping(key)))
+                );
+            }
+        }
+        if actions != ["action"] {
+            remarks.note(format!("the action is read from {}", name_list(&actions)));
+        }
+        let action = Vector::join(info, &actions, remarks);
+        let state = Vector::join(info, &family(info, &["observation.state", "state"]), remarks);
+        let vectors = Self { action, state };
+        vectors.remark_on_unread(info, remarks);
+        Ok(vectors)
+    }
+
+    pub fn reads(&self, column: &str) -> bool {
+        let mut own = self.action.columns.iter().chain(&self.state.columns);
+        rows::COLUMNS.contains(&column) || own.any(|name| name == column)
+    }
+
+    fn remark_on_unread(&self, info: &Info, remarks: &mut Remarks) {
+        let is_unread = |(key, feature): &(&String, &Feature)| {
+            !(self.reads(key)
+                || is_bookkeeping(key)
+                || ["video", "image"].contains(&&*feature.dtype))
+        };
+        let unread = info.features.iter().filter(is_unread).map(|(key, _)| key);
+        let (inputs, others): (Vec<_>, Vec<_>) =
+            unread.partition(|key| INPUT_WORDS.iter().any(|word| key.contains(word)));
+        if !inputs.is_empty() {
+            remarks
+                .warn(format!("features that may hold input are not read: {}", name_list(inputs)));
+        }
+        if !others.is_empty() {
+            remarks.note(format!("features that are not read: {}", name_list(others)));
+        }
+    }
+}
+
+impl Vector {
+    fn join(info: &Info, keys: &[&String], remarks: &mut Remarks) -> Self {
+        let mut names = Vec::new();
+        for &key in keys {
+            let feature = &info.features[key];
+            let (given, count) = (feature.names(), feature.elements());
+            // Such as `mouse`, of `action.mouse`.
+            let part = key.rsplit('.').next().filter(|_| keys.len() > 1 || is_part(key));
+            // A single name for many elements is only a label.
+            if given.len() > 1 && given.len() != count {
+                remarks.warn(format!(
+                    "{key} has {} names in {INFO} for {count} values, so the values are numbered",
+                    given.len()
+                ));
+            }
+            let name =
+                |index: usize| match (given.get(index).filter(|_| given.len() == count), part) {
+                    (Some(name), Some(part)) if names.contains(name) => format!("{part}.{name}"),
+                    (Some(name), _) => name.clone(),
+                    (None, Some(part)) if count == 1 => part.into(),
+                    (None, Some(part)) => format!("{part}.{index}"),
+                    (None, None) => index.to_string(),
+                };
+            let own: Vec<String> = (0..count).map(name).collect();
+            names.extend(own);
+        }
+        Self { columns: keys.iter().map(|&key| key.clone()).collect(), names }
+    }
+
+    pub fn value_in(&self, record: &Record) -> Value {
+        let value = |column: &String| record.get(column).cloned().unwrap_or_default();
+        match &self.columns[..] {
+            [column] => value(column),
+            columns => columns.iter().map(value).collect(),
+        }
+    }
+}
+
+/// The feature with one of these names, or else its parts, such as `action.mouse` and `action.keys`.
+fn family<'a>(info: &'a Info, names: &[&str]) -> Vec<&'a String> {
+    let whole = names.iter().find_map(|name| info.features.get_key_value(*name));
+    let is_member = |key: &&String| {
+        names.iter().any(|name| key.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')))
+    };
+    whole.map_or_else(|| numeric_keys(info).filter(is_member).collect(), |(key, _)| vec![key])
+}
+
+fn is_part(key: &str) -> bool {
+    key.trim_start_matches("observation.").contains('.')
+}
+
+fn numeric_keys(info: &Info) -> impl Iterator<Item = &String> {
+    info.features.iter().filter(|(_, feature)| feature.is_numeric()).map(|(key, _)| key)
+}
+
+fn is_bookkeeping(key: &str) -> bool {
+    key == "timestamp" || key.ends_with("index") || key.ends_with("is_pad")
+}
+
+/// The numbers of a scalar, or of a list at any depth.
+pub fn numbers(value: &Value) -> Vec<Option<f64>> {
+    let of_element =
+        |element: &Value| if element.is_null() { vec![None] } else { numbers(element) };
+    match value {
+        Value::Array(elements) => elements.iter().flat_map(of_element).collect(),
+        Value::Null => Vec::new(),
+        scalar => vec![scalar.as_f64().or(scalar.as_bool().map(f64::from))],
+    }
+}
