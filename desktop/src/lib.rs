@@ -5,10 +5,14 @@
 
 #[cfg(not(target_os = "macos"))]
 mod canvas;
+#[cfg(any(windows, test))]
+mod capture_retry;
 pub mod clock;
 pub mod flash;
 mod keys;
 mod pads;
+#[cfg(any(windows, test))]
+mod playstation;
 mod polled;
 mod portable;
 pub mod process;
@@ -29,6 +33,9 @@ use playtrace_schemas::{
 };
 
 pub use pads::Pads;
+
+/// Begins the warning that frames come from a slower method than the back end's own.
+pub const CAPTURE_FALLBACK: &str = "Graphics Capture failed";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -108,6 +115,10 @@ pub trait Desktop {
     fn keyboard_layout(&self) -> Result<Option<String>> {
         Ok(None)
     }
+    /// How long the system may hold the mouse's packets back, to merge them. Motion is that late.
+    fn mouse_batch_ms(&self) -> Option<u32> {
+        None
+    }
     /// What would spoil a recording of `target`, each with its remedy.
     fn obstacles(&self, _target: Target) -> Vec<Obstacle> {
         Vec::new()
@@ -162,6 +173,10 @@ pub trait FrameSource: Send {
         Ok(())
     }
     fn grab(&mut self) -> Result<Grab<'_>>;
+    /// What the tester should hear of, once. Capture goes on.
+    fn take_warning(&mut self) -> Option<String> {
+        None
+    }
 }
 
 pub enum Grab<'a> {
@@ -188,12 +203,18 @@ pub trait InputSource {
     /// Input comes whether or not the target has focus; `Focus` events among it say which.
     /// Each gain of focus is followed by the state of the cursor and pointer.
     fn poll(&mut self, events: &mut Vec<Event>) -> Result<()>;
+    /// How many of the moves since the last call were differences of a device's positions, as on
+    /// tablets, remote desktops and virtual machines.
+    fn take_moves_from_positions(&mut self) -> usize {
+        0
+    }
 }
 
 /// Input as if from a device. Each call returns once the system has taken it.
 pub trait Injector: Send {
     /// `code` is a W3C code such as `KeyW`.
     fn key(&mut self, code: &str, down: bool) -> Result<()>;
+    /// The game receives `button`, even where the system swaps buttons.
     fn button(&mut self, button: Button, down: bool) -> Result<()>;
     fn motion(&mut self, dx: i16, dy: i16) -> Result<()>;
     /// Positive is away from the player.

@@ -1,4 +1,5 @@
-//! Gamepads, through gilrs, which maps every model onto one layout.
+//! Gamepads, through gilrs, which maps every model onto one layout. On Windows it sees only
+//! XInput pads, so PlayStation pads are read beside it.
 
 use anyhow::{Result, anyhow};
 use gilrs::{
@@ -8,6 +9,8 @@ use gilrs::{
 use playtrace_schemas::recording::{Event, What};
 
 use crate::clock;
+#[cfg(windows)]
+use crate::win32::PlayStationPads;
 
 /// Above the ids that any back end gives its keyboards and mice.
 const FIRST_DEVICE: u16 = 1000;
@@ -15,6 +18,8 @@ const FIRST_DEVICE: u16 = 1000;
 pub struct Pads {
     gilrs: Gilrs,
     greeted: bool,
+    #[cfg(windows)]
+    playstation: PlayStationPads,
 }
 
 impl Pads {
@@ -25,17 +30,27 @@ impl Pads {
             .with_default_filters(false)
             .set_update_state(false)
             .build();
-        Ok(Self { gilrs: gilrs.map_err(|cause| anyhow!("{cause}"))?, greeted: false })
+        Ok(Self {
+            gilrs: gilrs.map_err(|cause| anyhow!("{cause}"))?,
+            greeted: false,
+            #[cfg(windows)]
+            playstation: PlayStationPads::default(),
+        })
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.gilrs.gamepads().map(|(_, pad)| pad.name().into()).collect()
+        let names = self.gilrs.gamepads().map(|(_, pad)| pad.name().into());
+        #[cfg(windows)]
+        let names = names.chain(PlayStationPads::names());
+        names.collect()
     }
 
     /// Forgets what has happened. The next poll is like the first.
     pub fn start_afresh(&mut self) {
         while self.next_event().is_some() {}
         self.greeted = false;
+        #[cfg(windows)]
+        std::mem::take(&mut self.playstation);
     }
 
     fn next_event(&mut self) -> Option<gilrs::Event> {
@@ -45,6 +60,8 @@ impl Pads {
 
     /// Appends what happened, without waiting. The first call also gives the pads that are there.
     pub fn poll(&mut self, events: &mut Vec<Event>) {
+        #[cfg(windows)]
+        self.playstation.poll(events);
         let device = |id: GamepadId| Some(FIRST_DEVICE + usize::from(id) as u16);
         if !std::mem::replace(&mut self.greeted, true) {
             events.extend(self.gilrs.gamepads().map(|(id, pad)| Event {

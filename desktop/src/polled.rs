@@ -28,6 +28,10 @@ pub trait Sampler {
     fn has_focus(&mut self) -> bool;
     /// The cursor's position, shape and confinement, as far as they are known.
     fn cursor(&mut self) -> Vec<What>;
+    /// As [`InputSource::take_moves_from_positions`].
+    fn take_moves_from_positions(&mut self) -> usize {
+        0
+    }
 }
 
 /// Listeners cannot be stopped, or started twice, so a process has one, and it feeds one reader.
@@ -114,6 +118,10 @@ impl<S: Sampler> InputSource for PolledInput<S> {
         thread::sleep(POLL_INTERVAL);
         self.collect(clock::now_ns, events);
         Ok(())
+    }
+
+    fn take_moves_from_positions(&mut self) -> usize {
+        self.sampler.take_moves_from_positions()
     }
 }
 

@@ -15,6 +15,16 @@ const WHEEL: u16 = 0x400;
 const SIDEWAYS_WHEEL: u16 = 0x800;
 const NOTCH: f64 = 120.0;
 
+/// A longer move of a pen is its being lifted and put down. This and the next are SDL's limits.
+const LONGEST_PEN_MOVE: f64 = 32.0;
+/// A longer move on a remote desktop, as a share of the screen's height, is the game's warp.
+const LONGEST_REMOTE_MOVE: f64 = 1.0 / 6.0;
+/// Marks the input that we send, in its extra information.
+pub const SENT_BY_US: u32 = 0x706c_6179;
+/// The first build of Windows 11 that merges the packets of a listener in the background.
+const FIRST_THROTTLING_BUILD: u32 = 22_621;
+const DEFAULT_THROTTLE_MS: u32 = 8;
+
 const RELEASE: u16 = 0x01;
 const PREFIX_E0: u16 = 0x02;
 const PREFIX_E1: u16 = 0x04;
@@ -28,27 +38,63 @@ pub struct MousePacket {
     pub button_data: u16,
     pub x: i32,
     pub y: i32,
+    /// Touchpads and injected input have no device.
+    pub has_device: bool,
+    pub extra_information: u32,
+}
+
+impl MousePacket {
+    /// Tablets, remote desktops and virtual machines report positions.
+    pub fn is_position(&self) -> bool {
+        self.flags & ABSOLUTE != 0
+    }
+}
+
+/// Swaps left and right if the system does. That is its own inverse, so it also serves for sending.
+pub fn as_received(button: Button, swaps_buttons: bool) -> Button {
+    match button {
+        Button::Left if swaps_buttons => Button::Right,
+        Button::Right if swaps_buttons => Button::Left,
+        other => other,
+    }
+}
+
+/// From the build, and `RawMouseThrottleEnabled` and `RawMouseThrottleDuration` in the registry.
+pub fn throttle_ms(build: u32, enabled: Option<u32>, duration_ms: Option<u32>) -> Option<u32> {
+    let is_on = build >= FIRST_THROTTLING_BUILD && enabled != Some(0);
+    is_on.then(|| duration_ms.unwrap_or(DEFAULT_THROTTLE_MS).clamp(1, 20))
 }
 
 /// `screen` gives the size of the virtual desktop if asked with true, else of the primary monitor.
 pub fn mouse(
     packet: &MousePacket,
     positions: &mut Differences,
+    swaps_buttons: bool,
     screen: impl Fn(bool) -> Size,
 ) -> Vec<What> {
     let (x, y) = (f64::from(packet.x), f64::from(packet.y));
-    let motion = if packet.flags & ABSOLUTE == 0 {
-        ([x, y] != [0.0; 2]).then_some(What::Motion { dx: x, dy: y })
-    } else {
-        // Tablets, remote desktops and virtual machines report positions.
-        let Size { width, height } = screen(packet.flags & ON_VIRTUAL_DESKTOP != 0);
+    // A packet with only buttons has zeros, even from a device that reports positions.
+    let motion = if [x, y] == [0.0; 2] {
+        None
+    } else if packet.is_position() {
+        let is_remote = packet.flags & ON_VIRTUAL_DESKTOP != 0;
+        let Size { width, height } = screen(is_remote);
         let pixels = |at: f64, side: u32| at * f64::from(side) / ABSOLUTE_RANGE;
-        positions.motion_to([pixels(x, width), pixels(y, height)])
+        let longest =
+            if is_remote { f64::from(height) * LONGEST_REMOTE_MOVE } else { LONGEST_PEN_MOVE };
+        let is_jump = |what: &What| matches!(what, What::Motion { dx, dy } if dx.abs().max(dy.abs()) > longest);
+        positions.motion_to([pixels(x, width), pixels(y, height)]).filter(|what| !is_jump(what))
+    } else {
+        Some(What::Motion { dx: x, dy: y })
     };
+    // A touchpad's driver has swapped its buttons already.
+    let swaps = swaps_buttons && (packet.has_device || packet.extra_information == SENT_BY_US);
     let has = |flag: u16| packet.button_flags & flag != 0;
     let edges = (0..10).filter(|bit| has(1 << bit));
-    let buttons =
-        edges.map(|bit| What::Button { button: Button::ALL[bit / 2], down: bit % 2 == 0 });
+    let buttons = edges.map(|bit| What::Button {
+        button: as_received(Button::ALL[bit / 2], swaps),
+        down: bit % 2 == 0,
+    });
     let notches = f64::from(packet.button_data as i16) / NOTCH;
     let wheels = [(WHEEL, [0.0, notches]), (SIDEWAYS_WHEEL, [notches, 0.0])];
     let turns = wheels.into_iter().filter(|(flag, _)| has(*flag));
@@ -80,14 +126,59 @@ mod tests {
     fn read(packets: &[MousePacket]) -> Vec<What> {
         let mut positions = Differences::default();
         let screen = |whole| Size::new(if whole { 3000 } else { 1500 }, 600);
-        packets.iter().flat_map(|packet| mouse(packet, &mut positions, screen)).collect()
+        packets.iter().flat_map(|packet| mouse(packet, &mut positions, false, screen)).collect()
     }
 
     #[test]
     fn absolute_packets_are_positions_and_relative_ones_are_counts() {
-        let at = |flags, x| MousePacket { flags, x, y: 0, ..MousePacket::default() };
-        let moves = read(&[at(0, -7), at(3, 21_845), at(3, 43_690), at(0, 0)]);
-        assert_eq!(moves, [-7.0, 1000.0].map(|dx| What::Motion { dx, dy: 0.0 }));
+        // At 4,369 units, a position is 200 pixels into the virtual desktop, or 100 into the screen.
+        let at = |flags, x: i32| MousePacket { flags, x, y: 0, ..MousePacket::default() };
+        let moved = |packets: &[MousePacket]| -> Vec<i32> {
+            let pixels =
+                |what| if let What::Motion { dx, .. } = what { dx.round() as i32 } else { 0 };
+            read(packets).into_iter().map(pixels).collect()
+        };
+        assert_eq!(moved(&[at(0, -7), at(0, 0), at(0, 900)]), [-7, 900]);
+        let (click, warp) = (at(3, 0), at(3, 30_000));
+        assert_eq!(
+            moved(&[at(3, 4369), at(3, 5461), click, at(3, 4369), warp, at(3, 30_437)]),
+            [50, -50, 20]
+        );
+        let lifted = at(1, 8738);
+        assert_eq!(moved(&[at(1, 4369), at(1, 4806), lifted, at(1, 8301)]), [10, -10]);
+    }
+
+    #[test]
+    fn swapped_buttons_are_stored_as_the_game_receives_them() {
+        let stored = |has_device, extra_information| {
+            let packet = MousePacket {
+                button_flags: 1,
+                has_device,
+                extra_information,
+                ..Default::default()
+            };
+            mouse(&packet, &mut Differences::default(), true, |_| Size::new(2, 2)).remove(0)
+        };
+        let (by_mouse, by_touchpad, by_us) =
+            (stored(true, 0), stored(false, 0), stored(false, SENT_BY_US));
+        let expected = [Button::Right, Button::Left, Button::Right];
+        assert_eq!(
+            [by_mouse, by_touchpad, by_us],
+            expected.map(|button| What::Button { button, down: true })
+        );
+    }
+
+    #[test]
+    fn only_windows_11_throttles_and_its_settings_say_by_how_much() {
+        let settings = [
+            (19_045, None, Some(20)),
+            (26_100, None, None),
+            (26_100, Some(1), Some(20)),
+            (26_100, Some(0), Some(20)),
+        ];
+        let found =
+            settings.map(|(build, enabled, duration)| throttle_ms(build, enabled, duration));
+        assert_eq!(found, [None, Some(8), Some(20), None]);
     }
 
     #[test]

@@ -1,10 +1,13 @@
 //! H.264 encoders, on the graphics card or in software.
 
-use std::{ptr, str::FromStr};
+use std::{fmt, ptr, str::FromStr};
 
 use anyhow::{Context, Result, bail, ensure};
 use ffmpeg_next::{
-    Dictionary, Error, Packet, Rational, codec, color, encoder, error::EAGAIN, ffi, format::Pixel,
+    Dictionary, Error, Packet, Rational, codec, color, encoder,
+    error::{EAGAIN, ENOSYS},
+    ffi,
+    format::Pixel,
     frame, picture,
 };
 use playtrace_schemas::{Rate, Size};
@@ -67,15 +70,30 @@ impl Encoder {
             // Some encoders work in the background, and never wait for a result.
             std::thread::sleep(std::time::Duration::from_millis(FRAME_MS as u64));
         }
-        ensure!(!packets.is_empty(), "it holds frames back, which a crash would lose");
+        ensure!(!packets.is_empty(), "{} holds frames back, which a crash would lose", self.name());
         let parameters = codec::Parameters::from(&session.encoder);
         let mut decoder = codec::Context::from_parameters(parameters)?.decoder().video()?;
         let mut decoded = frame::Video::empty();
         decoder.send_packet(&packets[0])?;
         decoder.send_eof()?;
-        decoder.receive_frame(&mut decoded).context("its output does not decode")?;
-        ensure!(decoded.data(0)[0].abs_diff(picture.luma()[0]) < 8, "its picture is wrong");
+        decoder
+            .receive_frame(&mut decoded)
+            .with_context(|| format!("the output of {} does not decode", self.name()))?;
+        ensure!(
+            decoded.data(0)[0].abs_diff(picture.luma()[0]) < 8,
+            "{} gives a wrong picture",
+            self.name()
+        );
         Ok(())
+    }
+
+    /// Says why it did not open.
+    fn explain(self, cause: Error, size: Size) -> anyhow::Error {
+        match (self, cause) {
+            (Self::Nvenc, Error::Other { errno: ENOSYS }) => OldDriver.into(),
+            _ => anyhow::Error::new(cause)
+                .context(format!("{} does not open at {size}", self.name())),
+        }
     }
 
     /// With no look-ahead or queue, no frame waits in the encoder for a crash to take it.
@@ -96,6 +114,21 @@ impl Encoder {
         }
     }
 }
+
+/// The machine has an NVIDIA encoder, which only its driver keeps from use.
+#[derive(Debug)]
+pub struct OldDriver;
+
+impl fmt::Display for OldDriver {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(
+            "h264_nvenc needs a newer NVIDIA driver than this machine has; update the driver, to \
+             version 570 or later",
+        )
+    }
+}
+
+impl std::error::Error for OldDriver {}
 
 impl FromStr for Encoder {
     type Err = String;
@@ -173,10 +206,8 @@ impl Session {
             }
         }
         let surfaces = (kind == Encoder::Vaapi).then(|| Surfaces::attach(&mut video, size));
-        let surfaces = surfaces.transpose().context("no VA-API device opens")?;
-        let encoder = video
-            .open_with(options)
-            .with_context(|| format!("{} does not open at {size}", kind.name()))?;
+        let surfaces = surfaces.transpose().context("h264_vaapi finds no device that opens")?;
+        let encoder = video.open_with(options).map_err(|cause| kind.explain(cause, size))?;
         let frame = frame::Video::new(format, size.width, size.height);
         Ok(Self { encoder, time_base, matrix, frame, surfaces })
     }
@@ -288,6 +319,17 @@ mod tests {
         let foreign =
             if cfg!(target_os = "macos") { Encoder::Vaapi } else { Encoder::VideoToolbox };
         assert!(foreign.probe().unwrap_err().to_string().contains("built without"));
+    }
+
+    #[test]
+    fn only_nvencs_enosys_is_blamed_on_the_driver() {
+        let explain =
+            |encoder: Encoder, errno| encoder.explain(Error::Other { errno }, Size::new(2, 2));
+        let old = explain(Encoder::Nvenc, ENOSYS);
+        assert!(old.is::<OldDriver>() && old.to_string().contains("update the driver"));
+        for other in [explain(Encoder::Nvenc, EAGAIN), explain(Encoder::QuickSync, ENOSYS)] {
+            assert!(!other.is::<OldDriver>() && other.to_string().contains("does not open"));
+        }
     }
 
     #[test]

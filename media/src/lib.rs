@@ -21,7 +21,7 @@ mod writer;
 
 pub use cursor::{arrow_cursor, draw_cursor};
 pub use decoded::Stretcher;
-pub use encoder::Encoder;
+pub use encoder::{Encoder, OldDriver};
 pub use excise::copy_without;
 pub use frames::{Frame, FrameDecoder, Video};
 pub use picture::{Matrix, Picture};

@@ -31,6 +31,8 @@ pub struct Shutter<'a> {
     /// Masks are parts of the game's window, so any mask blacks out all of a picture of the screen.
     sees_whole_screen: bool,
     pub sees_black: AtomicBool,
+    /// What the source of frames has to tell the tester.
+    warning: Mutex<Option<String>>,
     monitor: Option<&'a Monitor>,
 }
 
@@ -41,6 +43,7 @@ impl<'a> Shutter<'a> {
             masks: Mutex::default(),
             sees_whole_screen,
             sees_black: false.into(),
+            warning: Mutex::default(),
             monitor,
         }
     }
@@ -51,6 +54,10 @@ impl<'a> Shutter<'a> {
         *self.masks.lock().unwrap_or_else(PoisonError::into_inner) =
             gate.masks().map(placed).collect();
         self.open.store(gate.shows_frames(), Ordering::Relaxed);
+    }
+
+    pub fn take_warning(&self) -> Option<String> {
+        self.warning.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     fn masks(&self) -> Vec<Region> {
@@ -107,6 +114,9 @@ impl<'a> Capture<'a> {
             Grab::Frame(frame) if was_open && is_open() => self.store(&frame)?,
             Grab::Frame(_) | Grab::Unavailable => {}
             Grab::Closed => self.closed = true,
+        }
+        if let Some(warning) = source.take_warning() {
+            *self.shutter.warning.lock().unwrap_or_else(PoisonError::into_inner) = Some(warning);
         }
         Ok(())
     }

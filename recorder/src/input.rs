@@ -17,6 +17,7 @@ use crate::{
     capture::Shutter,
     gate::Gate,
     hotkeys::{Command, HotkeyFilter, Hotkeys},
+    motion_origin::MotionOrigin,
 };
 
 /// A chat closed by the mouse, or a pause that was forgotten, would cost the rest of the evening.
@@ -59,6 +60,7 @@ pub struct Input<'a> {
     alerts: &'a Alerts<'a>,
     monitor: Option<&'a Monitor>,
     order: ArrivalOrder,
+    motion_origin: MotionOrigin,
     stored: Vec<Event>,
     reminded_ns: i64,
     said_unfocused: bool,
@@ -86,6 +88,7 @@ impl<'a> Input<'a> {
             alerts,
             monitor,
             order: ArrivalOrder::default(),
+            motion_origin: MotionOrigin::default(),
             stored: Vec::new(),
             reminded_ns: 0,
             said_unfocused: false,
@@ -93,12 +96,15 @@ impl<'a> Input<'a> {
     }
 
     /// Passes input on until `is_over`, or until the tester asks for a discard.
+    ///
+    /// `set_raw_motion` hears when the motion turns out not to be the mouse's own counts.
     pub fn listen(
         &mut self,
         source: &mut dyn InputSource,
         log: &SyncSender<Event>,
         shutter: &Shutter,
         mut is_over: impl FnMut(&Gate) -> bool,
+        set_raw_motion: impl Fn(bool),
     ) -> Result<()> {
         self.gate.settle(clock::now_ns(), What::Resume, &mut self.stored);
         self.take_stored().into_iter().try_for_each(|event| log.send(event))?;
@@ -108,6 +114,7 @@ impl<'a> Input<'a> {
             self.poll(source, last)?;
             shutter.follow(&self.gate);
             self.take_stored().into_iter().try_for_each(|event| log.send(event))?;
+            self.motion_origin.take_change().into_iter().for_each(&set_raw_motion);
             if last || self.wants_discard {
                 return Ok(());
             }
@@ -118,6 +125,11 @@ impl<'a> Input<'a> {
     pub fn poll(&mut self, source: &mut dyn InputSource, last: bool) -> Result<()> {
         let mut heard = Vec::new();
         source.poll(&mut heard)?;
+        let from_positions = source.take_moves_from_positions();
+        if self.gate.is_focused() {
+            let moves = heard.iter().filter(|event| matches!(event.what, What::Motion { .. }));
+            self.motion_origin.count(moves.count(), from_positions);
+        }
         heard.iter_mut().for_each(|event| self.order.keep(event));
         self.lasting.pads.iter_mut().for_each(|pads| pads.poll(&mut heard));
         heard.into_iter().for_each(|event| self.take(event));

@@ -152,6 +152,7 @@ impl Job<'_> {
             backend: traits.backend.name().into(),
             capture: Some(capture.into()),
             raw_motion: traits.raw_motion,
+            mouse_batch_ms: desktop.mouse_batch_ms(),
             encoder: self.encoder.name().into(),
             fps: settings.fps,
             size: settings.size,

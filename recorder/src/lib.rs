@@ -23,6 +23,7 @@ mod input;
 mod job;
 mod log;
 mod monitor;
+mod motion_origin;
 mod session;
 mod settings;
 mod subject;

@@ -13,6 +13,7 @@ use anyhow::Result;
 use playtrace_desktop::{Desktop, FrameSource, InputSource, Target, clock, sound::Tune};
 use playtrace_schemas::{
     SECOND_NS,
+    document::Document,
     recording::{Event, Manifest, Pause, Stalls, What},
 };
 
@@ -32,6 +33,8 @@ const QUEUED_FRAMES: usize = 8;
 /// Eight seconds of an 8 kHz mouse.
 const QUEUED_EVENTS: usize = 65_536;
 const DISCARDED_NS: i64 = 60 * SECOND_NS;
+const POSITIONS: &str = "the pointing device reports positions, as tablets, remote desktops and \
+    virtual machines do, so turns are not recorded exactly; play with a mouse on this machine";
 
 pub struct Sources {
     pub frames: Box<dyn FrameSource>,
@@ -150,7 +153,15 @@ impl<'a> Session<'a> {
     ) -> Result<()> {
         let Take { mut capture, to_log, frames, events } = take;
         let Self {
-            job: Job { out, alerts, .. }, shutter, input, video, log, health, stalls, ..
+            job: Job { out, alerts, .. },
+            manifest,
+            shutter,
+            input,
+            video,
+            log,
+            health,
+            stalls,
+            ..
         } = self;
         let (to_sync, synced) = mpsc::channel();
         let halted = AtomicBool::new(false);
@@ -161,6 +172,7 @@ impl<'a> Session<'a> {
                 }
                 return health.see(event);
             }
+            shutter.take_warning().inspect(|warning| alerts.progress.warn(warning));
             let free_bytes = fs4::available_space(&out).unwrap_or(u64::MAX);
             let is_black = shutter.sees_black.load(Ordering::Relaxed);
             for (trouble, is_sure) in health.check(clock::now_ns(), is_black, free_bytes) {
@@ -168,6 +180,14 @@ impl<'a> Session<'a> {
                     true => alerts.tell(Tune::Trouble, trouble.message()),
                     false => alerts.progress.warn(trouble.message()),
                 }
+            }
+        };
+        let set_raw_motion = |raw_motion: bool| {
+            if !raw_motion {
+                alerts.tell(Tune::Trouble, POSITIONS);
+            }
+            if let Err(cause) = (Manifest { raw_motion, ..manifest.clone() }).write(out) {
+                alerts.progress.warn(&format!("the recording cannot note that: {cause:#}"));
             }
         };
         let (frame_source, halted) = (&mut *sources.frames, &halted);
@@ -179,8 +199,9 @@ impl<'a> Session<'a> {
             });
             let ends =
                 |gate: &Gate| capturing.is_finished() || (!gate.is_focused() && has_moved_on());
-            let listened =
-                raising(halted, || input.listen(&mut *sources.input, &to_log, shutter, ends));
+            let listened = raising(halted, || {
+                input.listen(&mut *sources.input, &to_log, shutter, ends, set_raw_motion)
+            });
             drop(to_log);
             // A failed writer is the cause of any failure upstream, so it is reported first.
             joined(logging).and(joined(encoding)).and(joined(capturing)).and(listened)

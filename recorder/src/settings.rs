@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use playtrace_desktop::{Backend, Desktop, Window, process};
-use playtrace_media::Encoder;
+use playtrace_media::{Encoder, OldDriver};
 use playtrace_schemas::{
     Rate, Size,
     profile::{self, GameIdentity, Profile},
@@ -110,28 +110,43 @@ impl Settings {
     }
 
     /// The first that works, of the one asked for and software, or else of them all.
-    pub(crate) fn choose_encoder(&self, progress: &dyn Progress) -> Result<Encoder> {
+    /// Tries the hardware encoders that are wanted, and then software. Also returns why each of
+    /// those before the chosen one failed.
+    pub(crate) fn probe_encoders(&self) -> Result<(Encoder, Vec<anyhow::Error>)> {
         let hardware = Encoder::ALL.into_iter().filter(|&encoder| encoder != Encoder::Software);
+        let mut failures = Vec::new();
         for encoder in hardware.filter(|&encoder| self.encoder.is_none_or(|asked| asked == encoder))
         {
             match encoder.probe() {
-                Ok(()) => {
-                    progress
-                        .note(&format!("encoding on the graphics card, with {}", encoder.name()));
-                    return Ok(encoder);
-                }
-                Err(cause) if self.encoder.is_some() => progress.warn(&format!("{cause:#}")),
-                Err(_) => {}
+                Ok(()) => return Ok((encoder, failures)),
+                Err(cause) => failures.push(cause),
             }
         }
         Encoder::Software
             .probe()
             .context("no H.264 encoder works; install an FFmpeg with libx264")?;
-        if self.encoder != Some(Encoder::Software) {
-            progress
-                .note("no hardware encoder works here, so encoding is in software, with libx264");
+        Ok((Encoder::Software, failures))
+    }
+
+    /// Whether the tester would expect the encoder that failed for this `cause` to work.
+    pub(crate) fn should_have_worked(&self, cause: &anyhow::Error) -> bool {
+        self.encoder.is_some() || cause.is::<OldDriver>()
+    }
+
+    pub(crate) fn choose_encoder(&self, progress: &dyn Progress) -> Result<Encoder> {
+        let (encoder, failures) = self.probe_encoders()?;
+        for cause in failures.iter().filter(|cause| self.should_have_worked(cause)) {
+            progress.warn(&format!("{cause:#}"));
         }
-        Ok(Encoder::Software)
+        if encoder != Encoder::Software {
+            progress.note(&format!("encoding on the graphics card, with {}", encoder.name()));
+        } else if !failures.is_empty() {
+            progress.note(
+                "no hardware encoder works here, so encoding is in software, with libx264; \
+                 `playtrace doctor` says why",
+            );
+        }
+        Ok(encoder)
     }
 
     /// Finds the team's game that `window` shows, if it shows one.

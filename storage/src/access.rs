@@ -2,18 +2,23 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use object_store::{
     RetryConfig,
     aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key},
 };
 
-use crate::{crypto::RustCrypto, transport::Transport};
+use crate::{
+    crypto::RustCrypto,
+    transport::{Transport, is_private},
+};
 
 /// Some minutes' worth. The transport gives up sooner on a server that does not answer at all.
 const MOST_RETRIES: usize = 60;
-/// It counts from the first attempt, which may be slow or have stalled.
-const RETRY_TIMEOUT: Duration = Duration::from_secs(3600);
+/// object_store signs a request once for all its retries, and servers accept that for five minutes.
+pub(crate) const RETRY_TIMEOUT: Duration = Duration::from_secs(240);
+/// The values that object_store takes for true.
+const YES: [&str; 5] = ["1", "true", "on", "yes", "y"];
 
 /// What it leaves out comes from the `AWS_` variables.
 #[derive(Clone, Default)]
@@ -54,11 +59,8 @@ impl Access {
              AWS_ENDPOINT_URL unless the bucket is Amazon's"
         );
         if let Some(endpoint) = get(Key::S3Endpoint).or(get(Key::Endpoint)) {
-            let uri = endpoint.parse::<ureq::http::Uri>();
-            ensure!(
-                uri.is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https"))),
-                "the endpoint {endpoint:?} is no address; give one such as https://s3.example.com"
-            );
+            let allow_http = std::env::var("AWS_ALLOW_HTTP").unwrap_or_default().to_lowercase();
+            check_endpoint(&endpoint, YES.contains(&&*allow_http))?;
         }
         // object_store would panic on one that no header can hold.
         ensure!(
@@ -79,5 +81,46 @@ impl Access {
             .with_http_connector(Transport::new(self.bytes_a_second))
             .with_crypto_provider(Arc::new(RustCrypto))
             .build()?)
+    }
+}
+
+fn check_endpoint(endpoint: &str, allows_http: bool) -> Result<()> {
+    let uri = endpoint.parse::<ureq::http::Uri>().ok();
+    uri.filter(|uri| matches!(uri.scheme_str(), Some("http" | "https"))).with_context(|| {
+        format!("the endpoint {endpoint:?} is no address; give one such as https://s3.example.com")
+    })?;
+    ensure!(
+        allows_http || is_private(endpoint),
+        "the endpoint {endpoint} is plain HTTP, so others on the network could read every key that \
+         was pressed; use https, or set AWS_ALLOW_HTTP=true if you trust that network"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_http_is_refused_unless_it_stays_on_this_machine_or_is_allowed() {
+        for endpoint in [
+            "https://s3.example.com",
+            "http://127.0.0.1:9000",
+            "http://LocalHost",
+            "http://[::1]:9",
+        ] {
+            check_endpoint(endpoint, false).unwrap();
+        }
+        for endpoint in [
+            "http://nas.example.com",
+            "http://192.0.2.1",
+            "http://127.0.0.1.example.com",
+            "http://localhost@example.com",
+        ] {
+            assert!(
+                check_endpoint(endpoint, false).unwrap_err().to_string().contains("AWS_ALLOW_HTTP")
+            );
+            check_endpoint(endpoint, true).unwrap();
+        }
     }
 }

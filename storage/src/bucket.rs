@@ -8,15 +8,18 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{
-    Attribute, Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion,
-    aws::AmazonS3, client::HttpError, path::Path as Key,
+    Attribute, Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload,
+    UpdateVersion, aws::AmazonS3, client::HttpError, path::Path as Key,
 };
-use playtrace_schemas::{corpus::Sha256Writer, folder::BUCKET_SCHEME as SCHEME};
+use playtrace_schemas::{
+    corpus::{PARTS_FOLDER, Sha256Writer},
+    folder::BUCKET_SCHEME as SCHEME,
+};
 
-use crate::Access;
+use crate::{Access, retry::wait, transport::UNSUPPORTED};
 
 /// What one request carries at most, and so what a broken connection can cost.
 pub(crate) const PIECE_BYTES: u64 = 8 << 20;
@@ -89,7 +92,7 @@ impl Bucket {
     /// All that is under it, however deep, in order of name.
     pub fn list(&self) -> Result<Vec<Object>> {
         let key = self.key("")?;
-        let found: Vec<ObjectMeta> = self.ask("", self.store.list(Some(&key)).try_collect())?;
+        let found: Vec<ObjectMeta> = self.ask("", || self.store.list(Some(&key)).try_collect())?;
         let relative = |meta: ObjectMeta| {
             let name = meta.location.as_ref().get(self.prefix.len()..)?.trim_start_matches('/');
             (!name.is_empty()).then(|| object(name, &meta))
@@ -108,7 +111,7 @@ impl Bucket {
     /// With the SHA-256 that [`Self::send`] gave it, if any.
     pub fn head(&self, name: &str) -> Result<Option<(Object, Option<String>)>> {
         let (key, options) = (self.key(name)?, GetOptions { head: true, ..Default::default() });
-        let found = self.ask_if_there(name, self.store.get_opts(&key, options))?;
+        let found = self.ask_if_there(name, || self.store.get_opts(&key, options.clone()))?;
         Ok(found.map(|found| {
             (object(name, &found.meta), found.attributes.get(&SHA256).map(|sum| sum.to_string()))
         }))
@@ -116,7 +119,7 @@ impl Bucket {
 
     pub fn read(&self, name: &str) -> Result<Option<(Vec<u8>, Version)>> {
         let key = self.key(name)?;
-        self.ask_if_there(name, async {
+        self.ask_if_there(name, || async {
             let found = self.store.get(&key).await?;
             let version = Version::of(found.meta.e_tag.clone());
             Ok((found.bytes().await?.into(), version))
@@ -125,7 +128,7 @@ impl Bucket {
 
     pub(crate) fn read_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
         let key = self.key(name)?;
-        Ok(self.ask(name, self.store.get_range(&key, range))?.into())
+        Ok(self.ask(name, || self.store.get_range(&key, range.clone()))?.into())
     }
 
     /// Returns its SHA-256. It fails if the object has changed since it was listed.
@@ -134,7 +137,7 @@ impl Bucket {
         for piece in pieces(object.bytes) {
             let (range, if_match) = (Some(piece.into()), object.version.0.clone());
             let options = GetOptions { range, if_match, ..Default::default() };
-            let read = async { self.store.get_opts(&key, options).await?.bytes().await };
+            let read = || async { self.store.get_opts(&key, options.clone()).await?.bytes().await };
             writer.write_all(&self.ask(&object.name, read)?)?;
         }
         Ok(writer.finish())
@@ -154,7 +157,8 @@ impl Bucket {
     }
 
     pub fn write(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        self.ask(name, self.store.put(&self.key(name)?, bytes.into())).map(drop)
+        let (key, payload) = (self.key(name)?, PutPayload::from(bytes));
+        self.ask(name, || self.store.put(&key, payload.clone())).map(drop)
     }
 
     /// Writes only over what `was` there, or with `None` only where nothing is.
@@ -162,7 +166,7 @@ impl Bucket {
         let update = |was: &Version| UpdateVersion { e_tag: was.0.clone(), version: None };
         let (key, mode) =
             (self.key(name)?, was.map(update).map_or(PutMode::Create, PutMode::Update));
-        match wait(self.store.put_opts(&key, bytes.clone().into(), mode.into())) {
+        match wait(|| self.store.put_opts(&key, bytes.clone().into(), mode.clone().into())) {
             Ok(written) => Ok(Version::of(written.e_tag)),
             Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => {
                 // An answer may be lost, and the request sent again.
@@ -175,16 +179,36 @@ impl Bucket {
         }
     }
 
+    /// Fails if the server cannot [`swap`](Self::swap), so that no work is done for a commit that
+    /// must fail. It asks for a write that no such server performs.
+    pub fn ensure_conditional_writes(&self) -> Result<()> {
+        let name = format!("{PARTS_FOLDER}/probe");
+        let never = PutMode::Update(UpdateVersion { e_tag: Some("\"0\"".into()), version: None });
+        let key = self.key(&name)?;
+        match wait(|| self.store.put_opts(&key, PutPayload::default(), never.clone().into())) {
+            // Some servers check the condition only against an object that exists.
+            Ok(_) => self.remove([&*name]),
+            Err(error) if says(&error, &UNSUPPORTED.to_string()) => bail!(
+                "{} is on a server with no conditional writes, which a corpus needs; curate into a \
+                 folder, and copy that to the bucket",
+                self.url("")
+            ),
+            // Any other fault is reported by the request that it matters to.
+            Err(_) => Ok(()),
+        }
+    }
+
     /// On the server, to another folder of the same bucket.
     pub fn copy(&self, name: &str, to: &Self) -> Result<()> {
         ensure!(self.name == to.name, "{} is in another bucket", to.url(name));
-        self.ask(name, self.store.copy(&self.key(name)?, &to.key(name)?))
+        let (source, target) = (self.key(name)?, to.key(name)?);
+        self.ask(name, || self.store.copy(&source, &target))
     }
 
     pub fn remove<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let keys: Vec<Key> = names.into_iter().map(|name| self.key(name)).collect::<Result<_>>()?;
-        let removed = self.store.delete_stream(stream::iter(keys).map(Ok).boxed());
-        self.ask("", removed.try_for_each(async |_| Ok(())))
+        let removed = || self.store.delete_stream(stream::iter(keys.clone()).map(Ok).boxed());
+        self.ask("", || removed().try_for_each(async |_| Ok(())))
     }
 
     pub(crate) fn key(&self, name: &str) -> Result<Key> {
@@ -192,18 +216,18 @@ impl Bucket {
             .map_err(|_| anyhow!("{:?} is no name for an object", self.url(name)))
     }
 
-    pub(crate) fn ask<T>(
+    pub(crate) fn ask<T, F: Future<Output = Result<T, Error>>>(
         &self,
         name: &str,
-        request: impl Future<Output = Result<T, Error>>,
+        request: impl Fn() -> F,
     ) -> Result<T> {
         wait(request).map_err(|error| self.explain(name, &error))
     }
 
-    pub(crate) fn ask_if_there<T>(
+    pub(crate) fn ask_if_there<T, F: Future<Output = Result<T, Error>>>(
         &self,
         name: &str,
-        request: impl Future<Output = Result<T, Error>>,
+        request: impl Fn() -> F,
     ) -> Result<Option<T>> {
         match wait(request) {
             Err(error @ Error::NotFound { .. }) if !says(&error, "NoSuchBucket") => Ok(None),
@@ -260,12 +284,6 @@ fn element(error: &Error, name: &str) -> Option<String> {
     Some(error.to_string().split_once(&format!("<{name}>"))?.1.split_once('<')?.0.into())
 }
 
-/// The transport blocks, so this is only for the pauses between retries.
-fn wait<T>(request: impl Future<Output = T>) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
-    runtime.expect("a runtime with no threads or sockets needs nothing").block_on(request)
-}
-
 fn object(name: &str, meta: &ObjectMeta) -> Object {
     Object {
         name: name.into(),
@@ -277,4 +295,44 @@ fn object(name: &str, meta: &ObjectMeta) -> Object {
 
 pub(crate) fn pieces(bytes: u64) -> impl Iterator<Item = Range<u64>> {
     (0..bytes).step_by(PIECE_BYTES as usize).map(move |start| start..bytes.min(start + PIECE_BYTES))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader},
+        net::TcpListener,
+        thread,
+    };
+
+    use super::*;
+
+    /// Probes a server that gives one answer, and then goes away.
+    fn probe(status: &'static str) -> Result<()> {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = Some(format!("http://{}", listener.local_addr().unwrap()));
+        let server = thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            let head = BufReader::new(&stream).lines().map(Result::unwrap);
+            let head: Vec<String> = head.take_while(|line| !line.is_empty()).collect();
+            write!(stream, "HTTP/1.1 {status}\r\ncontent-length: 0\r\n\r\n").unwrap();
+            head
+        });
+        let access =
+            Access { endpoint, key: Some(["id".into(), "secret".into()]), ..Access::default() };
+        let outcome =
+            Bucket::open("s3://play/corpus".as_ref(), &access)?.ensure_conditional_writes();
+        assert!(server.join().unwrap().iter().any(|line| line.starts_with("if-match")));
+        outcome
+    }
+
+    #[test]
+    fn a_server_with_no_conditional_writes_is_refused_at_the_first_answer() {
+        let refusal = probe("501 Not Implemented").unwrap_err().to_string();
+        assert!(
+            refusal.starts_with("s3://play/corpus is on a server with no conditional"),
+            "{refusal}"
+        );
+        probe("404 Not Found").unwrap();
+    }
 }

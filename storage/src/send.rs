@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use object_store::{
-    Attributes, ObjectStore,
+    Attributes, ObjectStore, PutPayload,
     multipart::{MultipartStore, PartId},
 };
 use playtrace_schemas::{corpus::sha256_of, document::write_atomically, folder};
@@ -35,21 +35,20 @@ impl Bucket {
         sent: &mut dyn FnMut(u64, bool),
     ) -> Result<()> {
         let bytes = fs_err::metadata(file)?.len();
-        let path = journal_path(&self.url(name))?;
+        let (key, path) = (self.key(name)?, journal_path(&self.url(name))?);
         let mut earlier: Option<Journal> =
             fs_err::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok());
         // Its pieces may hold what has been cut since.
         if let Some(other) = earlier.take_if(|journal| journal.sha256 != sha256) {
-            self.ask_if_there(
-                name,
-                self.store.abort_multipart(&self.key(name)?, &other.upload_id),
-            )?;
+            self.ask_if_there(name, || self.store.abort_multipart(&key, &other.upload_id))?;
             let _ = fs_err::remove_file(&path);
         }
         let attributes = Attributes::from_iter([(SHA256, sha256.to_owned())]);
         if bytes <= PIECE_BYTES {
-            let (key, content) = (self.key(name)?, fs_err::read(file)?);
-            self.ask(name, self.store.put_opts(&key, content.into(), attributes.into()))?;
+            let content = PutPayload::from(fs_err::read(file)?);
+            self.ask(name, || {
+                self.store.put_opts(&key, content.clone(), attributes.clone().into())
+            })?;
             pieces(bytes).for_each(|_| sent(bytes, false));
             return Ok(());
         }
@@ -59,9 +58,8 @@ impl Bucket {
             None => false,
         };
         if !is_done {
-            let key = self.key(name)?;
-            let upload_id =
-                self.ask(name, self.store.create_multipart_opts(&key, attributes.into()))?;
+            let upload_id = self
+                .ask(name, || self.store.create_multipart_opts(&key, attributes.clone().into()))?;
             let journal = Journal { sha256: sha256.into(), upload_id, parts: Vec::new() };
             let is_done = self.send_parts(file, name, (journal, &path), sent)?;
             anyhow::ensure!(is_done, "the server gave up {}; run this again", self.url(name));
@@ -88,14 +86,17 @@ impl Bucket {
                 let mut content = vec![0; length as usize];
                 file.seek(SeekFrom::Start(piece.start))?;
                 file.read_exact(&mut content)?;
-                let put = self.store.put_part(&key, &id, index, content.into());
+                let content = PutPayload::from(content);
+                let put = || self.store.put_part(&key, &id, index, content.clone());
                 let Some(part) = self.ask_if_there(name, put)? else { return Ok(false) };
                 journal.parts.push(part.content_id);
             }
             sent(length, is_there);
         }
-        let parts = journal.parts.into_iter().map(|content_id| PartId { content_id }).collect();
-        let joined = self.ask_if_there(name, self.store.complete_multipart(&key, &id, parts));
+        let parts: Vec<PartId> =
+            journal.parts.into_iter().map(|content_id| PartId { content_id }).collect();
+        let joined =
+            self.ask_if_there(name, || self.store.complete_multipart(&key, &id, parts.clone()));
         if joined.is_err() {
             // Or parts that the server has lost would fail every later attempt too.
             let _ = fs_err::remove_file(path);

@@ -3,6 +3,7 @@
 
 use std::{
     io::{self, Read},
+    net::IpAddr,
     process,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
@@ -19,8 +20,8 @@ use object_store::{
 };
 use ureq::{
     Agent, SendBody,
-    config::ConfigBuilder,
-    http::{Method, Request, header::CONTENT_LENGTH},
+    config::{ConfigBuilder, RedirectAuthHeaders},
+    http::{Method, Request, StatusCode, Uri, header::CONTENT_LENGTH},
     tls::{RootCerts, TlsConfig},
     typestate::AgentScope,
 };
@@ -32,10 +33,21 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
 const PACED_BYTES: usize = 16 << 10;
 const IDLE_CONNECTIONS: usize = 64;
+/// What object_store is told of a request that the server does not implement.
+pub(crate) const UNSUPPORTED: StatusCode = StatusCode::METHOD_NOT_ALLOWED;
 
 /// It trusts the system's certificates, and heeds `HTTPS_PROXY` and `NO_PROXY`.
 pub fn web_client() -> Agent {
-    settings().build().new_agent()
+    settings().redirect_auth_headers(RedirectAuthHeaders::SameHost).build().new_agent()
+}
+
+/// Whether nobody on the network can read what is sent to `address`: it is HTTPS, or this machine.
+pub fn is_private(address: &str) -> bool {
+    let Ok(uri) = address.parse::<Uri>() else { return false };
+    let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+    uri.scheme_str() == Some("https")
+        || host.eq_ignore_ascii_case("localhost")
+        || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 fn settings() -> ConfigBuilder<AgentScope> {
@@ -115,7 +127,11 @@ impl Transport {
         } else {
             agent.run(Request::from_parts(head, ()))
         };
-        let (head, body) = response?.into_parts();
+        let (mut head, body) = response?.into_parts();
+        // object_store retries every status from 500, but this one will never change.
+        if head.status == StatusCode::NOT_IMPLEMENTED {
+            head.status = UNSUPPORTED;
+        }
         let mut answer = Vec::new();
         Paced(body.into_reader(), self).read_to_end(&mut answer)?;
         Ok(HttpResponse::from_parts(head, answer.into()))

@@ -26,6 +26,7 @@ pub fn recording_manifest(id: &str) -> Manifest {
         backend: "synthetic".into(),
         capture: None,
         raw_motion: true,
+        mouse_batch_ms: None,
         encoder: Encoder::Software.name().into(),
         fps: Rate::hz(20),
         size: None,

@@ -1,6 +1,9 @@
 //! A window whose every pixel, cursor and focus a test controls.
 
-use std::{sync::Arc, thread};
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    thread,
+};
 
 use anyhow::{Result, ensure};
 use playtrace_schemas::Size;
@@ -27,6 +30,7 @@ const CURSOR_SIDE: u16 = 16;
 pub struct TestWindow {
     conn: Arc<RustConnection>,
     pub id: Window,
+    clicks: Arc<Mutex<Vec<u8>>>,
 }
 
 impl TestWindow {
@@ -39,7 +43,7 @@ impl TestWindow {
             (size.width as u16, size.height as u16, WindowClass::INPUT_OUTPUT);
         let look = CreateWindowAux::new()
             .background_pixel(Self::DARK_BLUE)
-            .event_mask(EventMask::KEY_PRESS);
+            .event_mask(EventMask::KEY_PRESS | EventMask::BUTTON_PRESS);
         conn.create_window(0, id, root, x, y, width, height, 0, class, COPY_FROM_PARENT, &look)?;
         conn.change_property8(
             PropMode::REPLACE,
@@ -56,16 +60,32 @@ impl TestWindow {
         })?;
 
         let conn = Arc::new(conn);
-        let listener = Self { conn: conn.clone(), id };
+        let clicks = Arc::<Mutex<Vec<u8>>>::default();
+        let listener = Self { conn: conn.clone(), id, clicks: clicks.clone() };
         // Ends with the display.
         thread::spawn(move || -> Result<()> {
             loop {
-                if let Event::KeyPress(_) = listener.conn.wait_for_event()? {
-                    listener.paint(0xff_ff_ff)?;
+                match listener.conn.wait_for_event()? {
+                    Event::KeyPress(_) => listener.paint(0xff_ff_ff)?,
+                    Event::ButtonPress(press) => listener.clicks().push(press.detail),
+                    _ => {}
                 }
             }
         });
-        Ok(Self { conn, id })
+        Ok(Self { conn, id, clicks })
+    }
+
+    /// X's numbers of the buttons that it has received.
+    pub fn clicks(&self) -> MutexGuard<'_, Vec<u8>> {
+        self.clicks.lock().expect("nothing panics while holding it")
+    }
+
+    /// Gives the first buttons other numbers on the whole display, as `xmodmap` does.
+    pub fn map_buttons(&self, first: &[u8]) -> Result<()> {
+        let mut map = self.conn.get_pointer_mapping()?.reply()?.map;
+        map[..first.len()].copy_from_slice(first);
+        self.conn.set_pointer_mapping(&map)?.reply()?;
+        Ok(())
     }
 
     pub fn paint(&self, rgb: u32) -> Result<()> {

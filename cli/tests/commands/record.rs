@@ -61,6 +61,27 @@ fn known_input_comes_out_exact_and_never_shows_in_its_own_picture() {
 }
 
 #[test]
+fn under_a_left_handed_map_the_game_receives_what_is_sent_and_that_is_what_is_stored() {
+    let mut scene = Scene::focused();
+    scene.game.move_pointer_to(20, 20).unwrap();
+    let recorder = scene.record(&["--window", "game"]);
+    scene.input.wheel(1).unwrap();
+    scene.let_frames_pass();
+    scene.game.map_buttons(&[3, 2, 1, 5, 4]).unwrap();
+    for down in [true, false] {
+        scene.input.button(Button::Right, down).unwrap();
+    }
+    scene.input.wheel(2).unwrap();
+    scene.let_frames_pass();
+    stop(recorder);
+
+    assert_eq!(*scene.game.clicks(), [4, 3, 4, 4]);
+    let corpus = scene.curate();
+    assert_eq!(corpus.column(|step| step.pressed.clone()).concat(), ["right"]);
+    assert_eq!(corpus.sum(|step| step.wheel), 3.0);
+}
+
+#[test]
 fn the_cursor_gives_the_mode_and_is_drawn_only_where_it_was() {
     let mut scene = Scene::new();
     scene.game.show_cursor(false).unwrap();

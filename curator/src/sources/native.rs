@@ -6,7 +6,7 @@ use std::{
     vec,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use playtrace_media::{Frame, Video};
 use playtrace_schemas::{
     Rate, SECOND_NS,
@@ -102,6 +102,12 @@ impl Native {
         }
 
         if !stopped {
+            let last_file = recording::event_files(&self.0)?.pop().unwrap_or_default();
+            ensure!(
+                logged_frames > 0 || segments.count_all() == 0,
+                "its events end before the first frame, in {}; copy the recording again",
+                last_file.strip_prefix(&self.0).unwrap_or(&last_file).display()
+            );
             repairs.count("cut_off", 1);
             let unlogged = segments.count_after(in_video(last_kept_ns));
             let explanation =

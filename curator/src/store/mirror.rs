@@ -35,6 +35,7 @@ pub struct Found {
     objects: Vec<Object>,
 }
 
+/// Reads a corpus that is to be written to.
 pub fn read(bucket: &Bucket, cache: &Cache) -> Result<Found> {
     // In this order, the list has every file that the manifest names.
     let (stored, objects) = (bucket.read(Manifest::FILE)?, bucket.list()?);
@@ -53,6 +54,7 @@ pub fn read(bucket: &Bucket, cache: &Cache) -> Result<Found> {
             no_room(bucket.url("").as_ref(), found)
         );
     }
+    bucket.ensure_conditional_writes()?;
     let url = bucket.url(Manifest::FILE);
     let manifest = stored.as_ref().map(|(json, _)| Manifest::parse(&**json, url.as_ref()));
     let live = Live::listed(Place::Remote(bucket.clone(), cache.clone()), names.cloned());

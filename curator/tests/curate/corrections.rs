@@ -68,10 +68,13 @@ fn corrections_written_by_hand_apply_in_any_ordinary_form_and_a_bad_line_is_name
     let line = r#"{"version":1,"recording_id":"a","start_ns":1000000000000,"end_ns":1005000000000,"task":"café"}"#;
     let refresh = Options { out: bench.path("corpus"), ..Options::default() };
     let variants = ordinary_variants(&format!("{line}\n"), "café");
-    for variant in &variants[..7] {
+    for variant in &variants[..6] {
         bench.write("corpus/corrections/mine.jsonl", variant);
         assert_eq!(bench.curate_with(&refresh).episodes[0].task, "café");
     }
+    bench.write("corpus/corrections/mine.jsonl", &variants[6]);
+    let error = playtrace_curator::curate(&refresh, &Collected::default()).unwrap_err();
+    assert!(error.to_string().contains("mine.jsonl is not UTF-8"), "{error}");
     bench.write(
         "corpus/corrections/mine.jsonl",
         format!("{line}\n{}\n", line.replace("task", "tsak")),

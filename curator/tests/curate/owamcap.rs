@@ -164,7 +164,10 @@ fn a_topic_or_an_event_that_is_not_understood_is_named() {
 fn the_published_samples_curate_with_their_pictures_and_without_the_stop_shortcut() {
     let samples = sample("owamcap").unwrap();
     let bench = Bench::new();
-    let corpus = bench.curate_with(&bench.options(samples));
+    // Their players type, and the search for passwords would leave that out.
+    let profile = bench.write("desktop.toml", "name = 'unknown'\ndetect_typing = false");
+    let game = Some(profile.display().to_string());
+    let corpus = bench.curate_with(&playtrace_curator::Options { game, ..bench.options(samples) });
     assert_eq!(
         (corpus.episodes.len(), corpus.steps.len(), corpus.pictures().unwrap().len()),
         (3, 373, 168)

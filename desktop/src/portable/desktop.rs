@@ -76,7 +76,7 @@ impl Desktop for Portable {
     fn frames(&self, target: Target) -> Result<Box<dyn FrameSource>> {
         #[cfg(target_os = "linux")]
         if is_wayland() {
-            return Ok(Box::new(Stream::open(&self.screen).context(NO_SCREENCAST)?));
+            return Ok(Box::new(Stream::open().context(NO_SCREENCAST)?));
         }
         Ok(Box::new(Shots::of(self.place(target)?)))
     }

@@ -14,6 +14,8 @@ mod evdev_input;
 #[cfg(target_os = "macos")]
 mod mac_input;
 #[cfg(target_os = "linux")]
+mod portal;
+#[cfg(target_os = "linux")]
 mod rdev_input;
 #[cfg(unix)]
 mod shots;

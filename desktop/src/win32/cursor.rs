@@ -48,6 +48,10 @@ impl CursorSampler {
 }
 
 impl Sampler for CursorSampler {
+    fn take_moves_from_positions(&mut self) -> usize {
+        super::raw_input::take_moves_from_positions()
+    }
+
     fn has_focus(&mut self) -> bool {
         self.place.is_focused()
     }

@@ -1,25 +1,20 @@
 //! Frames from Graphics Capture or, where that gives none, from xcap's copy of the screen.
 
 use anyhow::Result;
-use playtrace_schemas::{Rect, SECOND_NS, Size};
+use playtrace_schemas::{Rect, Size};
 
 use super::{
     graphics_capture::GraphicsCapture,
     top_level::{self, Place},
 };
-use crate::{Frame, FrameSource, Grab, canvas::Canvas, clock, portable::into_bgra};
-
-/// How long a window may have focus without Graphics Capture giving its first frame.
-const PATIENCE_NS: i64 = 2 * SECOND_NS;
-
-const RETRY_INTERVAL_NS: i64 = 20 * SECOND_NS;
+use crate::{
+    Frame, FrameSource, Grab, canvas::Canvas, capture_retry::Retries, clock, portable::into_bgra,
+};
 
 pub struct Frames {
     place: Place,
     capture: Option<GraphicsCapture>,
-    /// When to start Graphics Capture again, after it has failed.
-    retry_ns: Option<i64>,
-    empty_since_ns: Option<i64>,
+    retries: Retries,
     asked_ns: i64,
     pixels: Vec<u8>,
     canvas: Canvas,
@@ -34,38 +29,46 @@ struct Fetched {
 
 impl Frames {
     pub fn open(place: Place, graphics_capture: bool) -> Self {
-        let capture = graphics_capture.then(|| GraphicsCapture::start(&place).ok()).flatten();
-        // A window that has only just appeared may refuse it.
-        let retry_ns = (graphics_capture && capture.is_none()).then(|| clock::now_ns() + SECOND_NS);
-        let (empty_since_ns, asked_ns, pixels, canvas) = Default::default();
-        Self { place, capture, retry_ns, empty_since_ns, asked_ns, pixels, canvas }
+        let (capture, retries, asked_ns, pixels, canvas) = Default::default();
+        let mut frames = Self { place, capture, retries, asked_ns, pixels, canvas };
+        if graphics_capture {
+            frames.start_capture();
+        }
+        frames
+    }
+
+    fn start_capture(&mut self) {
+        self.capture = None;
+        match GraphicsCapture::start(&self.place) {
+            Ok(capture) => self.capture = Some(capture),
+            Err(cause) => self.retries.fail(clock::now_ns(), format!("{cause:#}")),
+        }
     }
 
     fn fetch(&mut self, bounds: Rect, previous_ask_ns: i64) -> Option<Fetched> {
-        if self.retry_ns.take_if(|due_ns| *due_ns <= self.asked_ns).is_some() {
-            self.capture = GraphicsCapture::start(&self.place).ok();
-            self.retry_ns = self.capture.is_none().then_some(self.asked_ns + RETRY_INTERVAL_NS);
+        if self.retries.is_start_due(self.asked_ns) {
+            self.start_capture();
         }
-        let Some(capture) = &self.capture else { return self.copy_screen(bounds) };
+        let Some(capture) = &mut self.capture else { return self.copy_screen(bounds) };
         let captured = self.place.target.area.map_or(Some(bounds), top_level::frame_bounds)?;
         let now_ns = clock::now_ns();
         match capture.read(captured.origin(), bounds, &mut self.pixels) {
             Ok(Some((presented_ns, part))) => {
-                self.empty_since_ns = None;
+                self.retries.see_frame(now_ns, presented_ns, captured.size());
                 // A frame comes only when the picture changes; an older one is how it looks now.
                 let is_new = (previous_ask_ns..now_ns).contains(&presented_ns);
                 let captured_ns = if is_new { presented_ns } else { now_ns };
-                Some(Fetched { captured_ns, part, covered: Vec::new() })
+                return Some(Fetched { captured_ns, part, covered: Vec::new() });
             }
-            Ok(None) if now_ns - *self.empty_since_ns.get_or_insert(now_ns) < PATIENCE_NS => None,
+            Ok(None) if self.retries.times_out(now_ns) => self.capture = None,
+            Ok(None) => {}
             // The device is lost at a suspend, or when a driver resets.
-            outcome => {
-                // One that never gave a frame would leave a hole at each new try.
-                self.retry_ns = outcome.is_err().then_some(now_ns + RETRY_INTERVAL_NS);
-                (self.capture, self.empty_since_ns) = (None, None);
-                None
+            Err(cause) => {
+                self.retries.fail(now_ns, format!("{cause:#}"));
+                self.capture = None;
             }
         }
+        if self.retries.has_failed() { self.copy_screen(bounds) } else { None }
     }
 
     /// The screen, since a window's own GDI surface misses what the graphics card draws.
@@ -95,10 +98,16 @@ impl FrameSource for Frames {
         if self.capture.is_some() { "graphics-capture" } else { "xcap" }
     }
 
+    fn take_warning(&mut self) -> Option<String> {
+        self.retries.take_warning()
+    }
+
     fn grab(&mut self) -> Result<Grab<'_>> {
         let previous_ask_ns = std::mem::replace(&mut self.asked_ns, clock::now_ns());
         let Some(bounds) = self.place.bounds() else { return Ok(Grab::Closed) };
-        self.empty_since_ns.take_if(|_| !self.place.is_focused());
+        if !self.place.is_focused() {
+            self.retries.stop_waiting();
+        }
         let fetched =
             self.place.is_focused().then(|| self.fetch(bounds, previous_ask_ns)).flatten();
         let Some(Fetched { captured_ns, part, covered }) =

@@ -3,6 +3,8 @@
 //! Frames arrive at the display's rate, and only on change. Each is copied within the graphics
 //! card, and only those that the recorder asks for cross to main memory.
 
+use std::time::Duration;
+
 use anyhow::{Context as _, Result, anyhow, ensure};
 use playtrace_schemas::{Rect, Size};
 use windows::{
@@ -28,6 +30,8 @@ use windows_capture::{
 use super::top_level::{Place, handle};
 
 const TICK_NS: i64 = 100;
+/// Windows 11 24H2's own default costs a quarter of the frames at 60 Hz, and so does any under 1 ms.
+const MIN_UPDATE_INTERVAL: Duration = Duration::from_millis(4);
 
 pub struct GraphicsCapture(Option<CaptureControl<Receiver, anyhow::Error>>);
 
@@ -47,7 +51,10 @@ struct Newest {
 impl GraphicsCapture {
     pub fn start(place: &Place) -> Result<Self> {
         // The curator draws the cursor, so a Windows too old to leave it out is no use.
-        ensure!(GraphicsCaptureApi::is_cursor_settings_supported()?, "Windows is too old");
+        ensure!(
+            GraphicsCaptureApi::is_cursor_settings_supported()?,
+            "it needs Windows 10 version 2004 or later"
+        );
         match place.target.area {
             Some(id) => Self::start_on(Window::from_raw_hwnd(handle(id).0)),
             None => Self::start_on(Monitor::from_raw_hmonitor(place.monitor().0)),
@@ -59,13 +66,16 @@ impl GraphicsCapture {
             true => DrawBorderSettings::WithoutBorder,
             false => DrawBorderSettings::Default,
         };
+        let interval = match GraphicsCaptureApi::is_minimum_update_interval_supported()? {
+            true => MinimumUpdateIntervalSettings::Custom(MIN_UPDATE_INTERVAL),
+            false => MinimumUpdateIntervalSettings::Default,
+        };
         let settings = Settings::new(
             item,
             CursorCaptureSettings::WithoutCursor,
             border,
             SecondaryWindowSettings::Default,
-            // A minimum interval rounds up to the display's, and costs a quarter of the frames.
-            MinimumUpdateIntervalSettings::Default,
+            interval,
             DirtyRegionSettings::Default,
             ColorFormat::Bgra8,
             (),
@@ -76,13 +86,15 @@ impl GraphicsCapture {
     /// Puts what the newest frame, whose top left is at `origin`, has of `wanted` into `pixels`.
     /// Returns when it was presented, and which part of `wanted` that is.
     pub fn read(
-        &self,
+        &mut self,
         origin: [i32; 2],
         wanted: Rect,
         pixels: &mut Vec<u8>,
     ) -> Result<Option<(i64, Rect)>> {
-        let control = self.0.as_ref().filter(|control| !control.is_finished());
-        let receiver = control.context("the capture has ended")?.callback();
+        if let Some(ended) = self.0.take_if(|control| control.is_finished()) {
+            ended.wait().map_err(|cause| anyhow!("{cause}"))?;
+        }
+        let receiver = self.0.as_ref().context("the capture has ended")?.callback();
         let receiver = receiver.lock();
         let (context, Some(newest)) = (&receiver.context, &receiver.newest) else {
             return Ok(None);

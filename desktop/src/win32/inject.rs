@@ -9,7 +9,11 @@ use windows::Win32::UI::Input::KeyboardAndMouse::{
     MOUSEEVENTF_WHEEL, MOUSEEVENTF_XDOWN, MOUSEINPUT, MapVirtualKeyW, SendInput, VIRTUAL_KEY,
 };
 
-use crate::{Injector, keys};
+use super::raw_input::swaps_buttons;
+use crate::{
+    Injector, keys,
+    win32_packets::{SENT_BY_US, as_received},
+};
 
 const NOTCH: i32 = 120;
 
@@ -34,7 +38,7 @@ impl Injector for Sender {
     }
 
     fn button(&mut self, button: Button, down: bool) -> Result<()> {
-        let (press, which) = match button {
+        let (press, which) = match as_received(button, swaps_buttons()) {
             Button::Left => (MOUSEEVENTF_LEFTDOWN, 0),
             Button::Right => (MOUSEEVENTF_RIGHTDOWN, 0),
             Button::Middle => (MOUSEEVENTF_MIDDLEDOWN, 0),
@@ -55,7 +59,14 @@ impl Injector for Sender {
 }
 
 fn mouse(flags: MOUSE_EVENT_FLAGS, [dx, dy]: [i32; 2], data: i32) -> Result<()> {
-    let mi = MOUSEINPUT { dx, dy, mouseData: data as u32, dwFlags: flags, ..Default::default() };
+    let mi = MOUSEINPUT {
+        dx,
+        dy,
+        mouseData: data as u32,
+        dwFlags: flags,
+        time: 0,
+        dwExtraInfo: SENT_BY_US as usize,
+    };
     send(INPUT { r#type: INPUT_MOUSE, Anonymous: INPUT_0 { mi } })
 }
 

@@ -7,11 +7,15 @@ mod frames;
 mod graphics_capture;
 mod inject;
 mod obstacles;
+mod playstation;
 mod raw_input;
 mod top_level;
 
+use std::sync::Once;
+
 use anyhow::Result;
 use playtrace_schemas::recording::Device;
+use windows::Win32::System::Com::CoIncrementMTAUsage;
 use windows::Win32::UI::{
     HiDpi::{DPI_AWARENESS_CONTEXT_PER_MONITOR_AWARE_V2, SetProcessDpiAwarenessContext},
     Input::KeyboardAndMouse::GetKeyboardLayoutNameW,
@@ -22,6 +26,7 @@ use crate::{
     Backend, Desktop, FrameSource, Injector, InputSource, Obstacle, Target, Traits, Window,
     WindowId, polled::PolledInput,
 };
+pub use playstation::PlayStationPads;
 use top_level::Place;
 pub use top_level::{close_windows_of, parent_of};
 
@@ -35,6 +40,7 @@ impl Windows {
         // SAFETY: it takes a constant. It fails, harmlessly, when the awareness is set already.
         let _ =
             unsafe { SetProcessDpiAwarenessContext(DPI_AWARENESS_CONTEXT_PER_MONITOR_AWARE_V2) };
+        keep_com_alive();
         Self { graphics_capture }
     }
 }
@@ -70,6 +76,10 @@ impl Desktop for Windows {
         Ok(unsafe { GetKeyboardLayoutNameW(&mut name) }.ok().map(|()| text(&name)))
     }
 
+    fn mouse_batch_ms(&self) -> Option<u32> {
+        raw_input::throttle_ms()
+    }
+
     fn obstacles(&self, target: Target) -> Vec<Obstacle> {
         obstacles::find(&Place::of(target))
     }
@@ -86,6 +96,13 @@ impl Desktop for Windows {
     fn injector(&self) -> Result<Box<dyn Injector>> {
         Ok(Box::new(inject::Sender))
     }
+}
+
+/// windows-capture releases COM after each capture, which would unload the factories that the next uses.
+fn keep_com_alive() {
+    static ONCE: Once = Once::new();
+    // SAFETY: it takes nothing, and the count that it adds is never released.
+    ONCE.call_once(|| drop(unsafe { CoIncrementMTAUsage() }));
 }
 
 /// Up to the first zero.

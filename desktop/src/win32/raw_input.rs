@@ -1,6 +1,12 @@
 //! Raw Input, received by a window that is never shown. Unlike a hook, it cannot hold up the game.
 
-use std::{collections::HashMap, sync::mpsc::Receiver};
+use std::{
+    collections::HashMap,
+    sync::{
+        atomic::{AtomicUsize, Ordering},
+        mpsc::Receiver,
+    },
+};
 
 use anyhow::{Context, Result, bail};
 use playtrace_schemas::{
@@ -21,7 +27,8 @@ use windows::{
             },
             WindowsAndMessaging::{
                 CreateWindowExW, DispatchMessageW, GetMessageW, GetSystemMetrics, HWND_MESSAGE,
-                MSG, SM_CXSCREEN, SM_CXVIRTUALSCREEN, SM_CYSCREEN, SM_CYVIRTUALSCREEN, WM_INPUT,
+                MSG, SM_CXSCREEN, SM_CXVIRTUALSCREEN, SM_CYSCREEN, SM_CYVIRTUALSCREEN,
+                SM_SWAPBUTTON, WM_INPUT,
             },
         },
     },
@@ -40,9 +47,31 @@ const MOUSE_AND_KEYBOARD: [u16; 2] = [2, 6];
 const MOST_DEVICES: usize = 256;
 
 static LISTENER: Listener = Listener::new();
+static MOVES_FROM_POSITIONS: AtomicUsize = AtomicUsize::new(0);
 
 pub fn subscribe() -> Result<Receiver<Event>> {
+    take_moves_from_positions();
     LISTENER.subscribe(listen)
+}
+
+pub fn take_moves_from_positions() -> usize {
+    MOVES_FROM_POSITIONS.swap(0, Ordering::Relaxed)
+}
+
+pub fn swaps_buttons() -> bool {
+    // SAFETY: it takes a constant.
+    unsafe { GetSystemMetrics(SM_SWAPBUTTON) != 0 }
+}
+
+/// How long Windows holds our packets back to merge them, as we listen from the background.
+pub fn throttle_ms() -> Option<u32> {
+    let settings = windows_registry::CURRENT_USER.open("Control Panel\\Mouse").ok();
+    let setting = |name| settings.as_ref()?.get_u32(name).ok();
+    win32_packets::throttle_ms(
+        windows_version::OsVersion::current().build,
+        setting("RawMouseThrottleEnabled"),
+        setting("RawMouseThrottleDuration"),
+    )
 }
 
 /// Keyboards and mice by vendor and product. The rest of a device's path can be its serial number.
@@ -163,8 +192,19 @@ fn translate(packet: &RAWINPUT, positions: &mut Differences) -> Vec<What> {
             button_data,
             x: mouse.lLastX,
             y: mouse.lLastY,
+            has_device: !packet.header.hDevice.0.is_null(),
+            extra_information: mouse.ulExtraInformation,
         };
-        return win32_packets::mouse(&packet, positions, screen_size);
+        let input = win32_packets::mouse(
+            &packet,
+            positions,
+            button_flags != 0 && swaps_buttons(),
+            screen_size,
+        );
+        if packet.is_position() && matches!(input.first(), Some(What::Motion { .. })) {
+            MOVES_FROM_POSITIONS.fetch_add(1, Ordering::Relaxed);
+        }
+        return input;
     }
     let scan_code = match key.MakeCode {
         // Remappers and on-screen keyboards may give only the virtual key.

@@ -77,6 +77,10 @@ impl Axes {
         Ok(Self(axes))
     }
 
+    pub fn reports_positions(&self, device: u16) -> bool {
+        matches!(self.0.get(&(device, 0)), Some(Axis::Absolute { .. }))
+    }
+
     /// `values` holds one value for each bit that is set in `mask`.
     pub fn read(&mut self, device: u16, mask: &[u32], values: &[Fp3232]) -> Vec<What> {
         let is_set = |number: &usize| mask[number / 32] >> (number % 32) & 1 == 1;

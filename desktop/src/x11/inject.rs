@@ -1,6 +1,6 @@
 //! Injection through XTEST, which programs cannot tell from a device.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use playtrace_schemas::recording::Button;
 use x11rb::{
     CURRENT_TIME, NONE,
@@ -13,25 +13,37 @@ use x11rb::{
     },
 };
 
-use super::{keys, server::Server};
+use super::{buttons::ButtonMap, devices, keys, server::Server};
 use crate::Injector;
 
 const RELATIVE: u8 = 1;
 
 pub struct XTest {
     server: Server,
+    /// The server's own pointer device, from which injected input comes.
+    device: u16,
 }
 
 impl XTest {
-    pub fn new(server: Server) -> Self {
-        Self { server }
+    pub fn open(server: Server) -> Result<Self> {
+        let device =
+            devices::list(&server)?.into_iter().find(|it| it.name.ends_with("XTEST pointer"));
+        let device = device.context("the display lacks XTEST; turn that extension on")?.id;
+        Ok(Self { server, device })
     }
 
     fn fake(&self, kind: u8, detail: u8, x: i16, y: i16) -> Result<()> {
         Ok(self.server.conn.xtest_fake_input(kind, detail, CURRENT_TIME, NONE, x, y, 0)?.check()?)
     }
 
-    fn numbered_button(&self, number: u8, down: bool) -> Result<()> {
+    /// Sends the button that the game receives as `logical`.
+    fn numbered_button(&self, logical: u8, down: bool) -> Result<()> {
+        let number = ButtonMap::query(&self.server, self.device)?.physical(logical);
+        let number = number.with_context(|| {
+            format!(
+                "the pointer's map turns button {logical} off; restore it with xmodmap or xinput"
+            )
+        })?;
         self.fake(if down { BUTTON_PRESS_EVENT } else { BUTTON_RELEASE_EVENT }, number, 0, 0)
     }
 }

@@ -1,5 +1,7 @@
 //! Raw keys, buttons and motion, in order with the focus and the cursor.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use playtrace_schemas::{
     MILLISECOND_NS,
@@ -12,6 +14,7 @@ use x11rb::protocol::{
 };
 
 use super::{
+    buttons::ButtonMap,
     cursor::Cursor,
     devices::Axes,
     focus::Focus,
@@ -31,6 +34,9 @@ pub struct Input {
     focused: Option<bool>,
     cursor: Cursor,
     axes: Axes,
+    /// What the game received for each button that is down, by its device and its own number.
+    pressed_as: HashMap<(u16, u8), u8>,
+    moves_from_positions: usize,
     events: Vec<Event>,
 }
 
@@ -54,7 +60,16 @@ impl Input {
         ];
         server.conn.xinput_xi_select_events(server.root, &masks)?.check()?;
 
-        let mut input = Self { server, focus, focused: None, cursor, axes, events: Vec::new() };
+        let mut input = Self {
+            server,
+            focus,
+            focused: None,
+            cursor,
+            axes,
+            pressed_as: HashMap::new(),
+            moves_from_positions: 0,
+            events: Vec::new(),
+        };
         input.report_focus()?;
         input.report_held_keys()?;
         Ok(input)
@@ -100,11 +115,23 @@ impl Input {
                 if !is_copy(raw.flags) =>
             {
                 let down = matches!(event, XEvent::XinputRawButtonPress(_));
-                self.report(raw.time, raw.sourceid, button_or_notch(raw.detail, down));
+                let number = self.logical_button(raw.sourceid, raw.detail as u8, down)?;
+                self.report(raw.time, raw.sourceid, button_or_notch(number, down));
             }
             XEvent::XinputRawMotion(raw) if !is_copy(raw.flags) => {
-                let moves = self.axes.read(raw.sourceid, &raw.valuator_mask, &raw.axisvalues_raw);
-                self.report(raw.time, raw.sourceid, moves);
+                for what in self.axes.read(raw.sourceid, &raw.valuator_mask, &raw.axisvalues_raw) {
+                    let what = match what {
+                        What::Wheel { dx, dy } => {
+                            mapped_scroll(&ButtonMap::query(&self.server, raw.sourceid)?, dx, dy)
+                        }
+                        motion => {
+                            self.moves_from_positions +=
+                                usize::from(self.axes.reports_positions(raw.sourceid));
+                            motion
+                        }
+                    };
+                    self.report(raw.time, raw.sourceid, [what]);
+                }
                 self.cursor.note_motion();
             }
             XEvent::XinputHierarchy(_) => self.axes = Axes::query(&self.server)?,
@@ -116,6 +143,15 @@ impl Input {
             _ => {}
         }
         Ok(())
+    }
+
+    fn logical_button(&mut self, device: u16, physical: u8, down: bool) -> Result<u8> {
+        let logical = match self.pressed_as.remove(&(device, physical)) {
+            Some(logical) => logical,
+            None => ButtonMap::query(&self.server, device)?.logical(physical),
+        };
+        self.pressed_as.extend(down.then_some(((device, physical), logical)));
+        Ok(logical)
     }
 
     fn report(&mut self, stamp: Timestamp, device: u16, input: impl IntoIterator<Item = What>) {
@@ -157,11 +193,28 @@ impl InputSource for Input {
         events.append(&mut self.events);
         Ok(())
     }
+
+    fn take_moves_from_positions(&mut self) -> usize {
+        std::mem::take(&mut self.moves_from_positions)
+    }
 }
 
-fn button_or_notch(number: u32, down: bool) -> Option<What> {
+/// Most games hear smooth scrolling as the wheel's buttons, to which the map applies.
+fn mapped_scroll(map: &ButtonMap, dx: f64, dy: f64) -> What {
+    let sideways = if dx < 0.0 { keys::WHEEL_LEFT } else { keys::WHEEL_RIGHT };
+    let vertical = if dy < 0.0 { keys::WHEEL_TOWARD } else { keys::WHEEL_AWAY };
+    let mut turned = [0.0; 2];
+    for (button, notches) in [(sideways, dx.abs()), (vertical, dy.abs())] {
+        if let Some(What::Wheel { dx, dy }) = button_or_notch(map.logical(button), true) {
+            turned = [turned[0] + dx * notches, turned[1] + dy * notches];
+        }
+    }
+    What::Wheel { dx: turned[0], dy: turned[1] }
+}
+
+fn button_or_notch(number: u8, down: bool) -> Option<What> {
     let notch = |dx, dy| down.then_some(What::Wheel { dx, dy });
-    match u8::try_from(number).ok()? {
+    match number {
         keys::WHEEL_AWAY => notch(0.0, 1.0),
         keys::WHEEL_TOWARD => notch(0.0, -1.0),
         keys::WHEEL_LEFT => notch(-1.0, 0.0),

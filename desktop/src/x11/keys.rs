@@ -32,8 +32,9 @@ pub fn number_of(button: Button) -> u8 {
 
 /// Such as `fr`, or `us(dvorak)`.
 pub fn layout(server: &Server) -> Result<Option<String>> {
-    let Some(names) = server.property(server.root, "_XKB_RULES_NAMES")? else { return Ok(None) };
-    let names = String::from_utf8_lossy(&names);
+    let Some(names) = server.text_property(server.root, "_XKB_RULES_NAMES")? else {
+        return Ok(None);
+    };
     Ok(match names.split('\0').collect::<Vec<_>>()[..] {
         [_rules, _model, layout, "", ..] => Some(layout.into()),
         [_rules, _model, layout, variant, ..] => Some(format!("{layout}({variant})")),

@@ -2,6 +2,7 @@
 //!
 //! Each source has a connection of its own, so that a large frame never delays input.
 
+mod buttons;
 mod covers;
 mod cursor;
 mod devices;
@@ -77,6 +78,6 @@ impl Desktop for X11 {
     }
 
     fn injector(&self) -> Result<Box<dyn Injector>> {
-        Ok(Box::new(inject::XTest::new(self.server.reconnect()?)))
+        Ok(Box::new(inject::XTest::open(self.server.reconnect()?)?))
     }
 }

@@ -1,6 +1,7 @@
 //! A connection to the X server.
 
 use anyhow::{Context, Result};
+use encoding_rs::{UTF_8, WINDOWS_1252};
 use playtrace_schemas::{MILLISECOND_NS, SECOND_NS, Size};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
@@ -12,7 +13,7 @@ use x11rb::{
     errors::ReplyError,
     protocol::{
         Event,
-        xproto::{AtomEnum, ConnectionExt, Timestamp, Window},
+        xproto::{Atom, AtomEnum, ConnectionExt, GetPropertyReply, Timestamp, Window},
     },
     rust_connection::RustConnection,
 };
@@ -79,11 +80,23 @@ impl Server {
         Ok(geometry.map(|geometry| Size::new(geometry.width.into(), geometry.height.into())))
     }
 
-    /// A property's bytes, if the window exists and has it.
-    pub fn property(&self, window: Window, name: &str) -> Result<Option<Vec<u8>>> {
-        let atom = self.conn.intern_atom(false, name.as_bytes())?.reply()?.atom;
+    /// A property, if the window exists and has it.
+    pub fn property(&self, window: Window, name: &str) -> Result<Option<GetPropertyReply>> {
+        let atom = self.atom(name)?;
         let reply = self.conn.get_property(false, window, atom, AtomEnum::ANY, 0, 1024)?.reply();
-        Ok(unless_refused(reply)?.filter(|reply| reply.format != 0).map(|reply| reply.value))
+        Ok(unless_refused(reply)?.filter(|reply| reply.format != 0))
+    }
+
+    /// A property's text, in the encoding that its type names: UTF-8, or else Latin-1.
+    pub fn text_property(&self, window: Window, name: &str) -> Result<Option<String>> {
+        let Some(property) = self.property(window, name)? else { return Ok(None) };
+        let encoding =
+            if property.type_ == self.atom("UTF8_STRING")? { UTF_8 } else { WINDOWS_1252 };
+        Ok(Some(encoding.decode(&property.value).0.into_owned()))
+    }
+
+    fn atom(&self, name: &str) -> Result<Atom> {
+        Ok(self.conn.intern_atom(false, name.as_bytes())?.reply()?.atom)
     }
 }
 

@@ -79,24 +79,15 @@ fn client_in(server: &Server, frame: xproto::Window) -> Result<Option<xproto::Wi
 
 pub fn describe(server: &Server, window: xproto::Window) -> Result<Option<Window>> {
     let Some(size) = server.size_of(window)? else { return Ok(None) };
-    let title = match server.property(window, "_NET_WM_NAME")? {
+    let title = match server.text_property(window, "_NET_WM_NAME")? {
         Some(title) => Some(title),
-        None => server.property(window, "WM_NAME")?,
+        None => server.text_property(window, "WM_NAME")?,
     };
     // WM_CLASS is an instance name and a class name, each ended by a zero.
-    let class = server
-        .property(window, "WM_CLASS")?
-        .and_then(|names| names.split(|&byte| byte == 0).rfind(|name| !name.is_empty()).map(text));
-    let title = title.as_deref().map(text).unwrap_or_default();
+    let names = server.text_property(window, "WM_CLASS")?.unwrap_or_default();
+    let class = names.split('\0').rfind(|name| !name.is_empty()).map(String::from);
+    let title = title.unwrap_or_default();
     Ok(Some(Window { id: window.into(), title, class, pid: pid_of(server, window), size }))
-}
-
-/// The older properties are Latin-1 by the book, and often UTF-8 in practice.
-fn text(bytes: &[u8]) -> String {
-    match str::from_utf8(bytes) {
-        Ok(text) => text.into(),
-        Err(_) => bytes.iter().map(|&byte| char::from(byte)).collect(),
-    }
 }
 
 /// Asks the server, since `_NET_WM_PID` is optional, and wrong from inside a container.

@@ -114,6 +114,7 @@ impl Header {
             backend: "engine".into(),
             capture: None,
             raw_motion: true,
+            mouse_batch_ms: None,
             encoder: Encoder::Software.name().into(),
             fps: parsed(&rate)?,
             size: None,

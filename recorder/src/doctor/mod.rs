@@ -8,7 +8,7 @@ use std::{path::Path, time::Duration};
 use anyhow::{Context, Result, bail};
 use playtrace_desktop::{Desktop, Grab, Obstacle, Pads, Target, clock};
 use playtrace_media::Encoder;
-use playtrace_schemas::progress::{Collected, Progress};
+use playtrace_schemas::progress::Progress;
 use serde::Serialize;
 
 use crate::Settings;
@@ -73,6 +73,9 @@ pub fn examine(settings: &Settings, duration: Duration, progress: &dyn Progress)
     report
         .add("display", Ok((Status::Ok, format!("{} back end", desktop.traits().backend.name()))));
     report.add("permissions", permissions(&*desktop));
+    if let Some(batch_ms) = desktop.mouse_batch_ms() {
+        report.add("mouse", Ok(mouse_batching(batch_ms)));
+    }
     let windows = desktop.windows().unwrap_or_default();
     report.programs = windows.into_iter().filter_map(|window| window.class).collect();
     report.programs.sort();
@@ -109,14 +112,26 @@ fn examine_blind(desktop: &dyn Desktop, report: &mut Report) {
 }
 
 fn encoder(settings: &Settings) -> Finding {
-    let said = Collected::default();
-    let chosen = settings.choose_encoder(&said)?;
-    let as_asked = settings.encoder.is_none_or(|asked| asked == chosen);
+    let (chosen, failures) = settings.probe_encoders()?;
+    let is_avoidable = failures.iter().any(|cause| settings.should_have_worked(cause));
     let place = if chosen == Encoder::Software { "in software" } else { "on the graphics card" };
-    let reason =
-        said.messages().lines().next().filter(|_| !as_asked).map(|why| format!(", as {why}"));
-    let status = if as_asked { Status::Ok } else { Status::Warning };
-    Ok((status, format!("{} {place}{}", chosen.name(), reason.unwrap_or_default())))
+    let mut detail = format!("{} {place}", chosen.name());
+    if !failures.is_empty() && (is_avoidable || chosen == Encoder::Software) {
+        let causes = Vec::from_iter(failures.iter().map(|cause| format!("{cause:#}")));
+        detail += &format!(", as {}", causes.join("; "));
+    }
+    Ok((if is_avoidable { Status::Warning } else { Status::Ok }, detail))
+}
+
+fn mouse_batching(batch_ms: u32) -> (Status, String) {
+    const DEFAULT_BATCH_MS: u32 = 8;
+    let detail =
+        format!("Windows merges the mouse's packets, so motion is up to {batch_ms} ms late");
+    if batch_ms <= DEFAULT_BATCH_MS {
+        return (Status::Ok, detail);
+    }
+    let remedy = "delete RawMouseThrottleDuration under HKEY_CURRENT_USER\\Control Panel\\Mouse";
+    (Status::Warning, format!("{detail}; {remedy}"))
 }
 
 fn disk(folder: &Path) -> Finding {
@@ -138,9 +153,10 @@ fn disk(folder: &Path) -> Finding {
 
 fn gamepads() -> (Status, String) {
     match Pads::open().map(|pads| pads.names()) {
-        Ok(names) if names.is_empty() && cfg!(windows) => {
-            (Status::Ok, "no Xbox-style pad is connected, and others are not recorded".into())
-        }
+        Ok(names) if names.is_empty() && cfg!(windows) => (
+            Status::Ok,
+            "no Xbox or PlayStation pad is connected, and others are not recorded".into(),
+        ),
         Ok(names) if names.is_empty() => (Status::Ok, "none is connected".into()),
         Ok(names) => (Status::Ok, names.join(", ")),
         Err(cause) => (Status::Warning, format!("they cannot be recorded: {cause}")),

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_desktop::{Desktop, WindowId, clock, flash};
+use playtrace_desktop::{CAPTURE_FALLBACK, Desktop, WindowId, clock, flash};
 use playtrace_media::VideoReader;
 use playtrace_schemas::{
     MILLISECOND_NS, Rate, SECOND_NS, Size,
@@ -61,9 +61,10 @@ pub fn examine(
     report: &mut Report,
     progress: &dyn Progress,
 ) {
+    let said = Collected::default();
     let trial = || -> Result<_> {
         let folder = tempfile::tempdir()?;
-        let taps = record_taps(desktop, settings, duration, folder.path(), progress)?;
+        let taps = record_taps(desktop, settings, duration, folder.path(), &said, progress)?;
         let manifest = Manifest::read(folder.path())?;
         Ok((taps, read_evidence(folder.path(), &manifest)?, manifest))
     };
@@ -72,8 +73,13 @@ pub fn examine(
         Err(cause) => return report.add("capture", Err(cause)),
     };
     let (seen, method) = (evidence.flips.len(), manifest.capture.unwrap_or_default());
-    let status = if 2 * seen > taps { Status::Ok } else { Status::Failed };
-    report.add("capture", Ok((status, format!("{method} saw {seen} of {taps} changes"))));
+    let (messages, detail) = (said.messages(), format!("{method} saw {seen} of {taps} changes"));
+    let capture = match messages.lines().find(|line| line.starts_with(CAPTURE_FALLBACK)) {
+        _ if 2 * seen <= taps => (Status::Failed, detail),
+        Some(fallback) => (Status::Warning, format!("{detail}; {fallback}")),
+        None => (Status::Ok, detail),
+    };
+    report.add("capture", Ok(capture));
     report.add("input", input(&evidence, taps, manifest.raw_motion));
     report.sync = measure(&evidence);
     report.add(
@@ -87,6 +93,7 @@ fn record_taps(
     settings: &Settings,
     duration: Duration,
     out: &Path,
+    recorder_says: &Collected,
     progress: &dyn Progress,
 ) -> Result<usize> {
     let mut settings = settings.clone();
@@ -99,7 +106,7 @@ fn record_taps(
     progress
         .note(&format!("measuring sync for {duration:.0?}; leave the keyboard and mouse alone"));
     thread::scope(|scope| {
-        let recorder = scope.spawn(|| crate::record(&options, &stop, &Collected::default()));
+        let recorder = scope.spawn(|| crate::record(&options, &stop, recorder_says));
         while !recorder.is_finished() && !out.join(Manifest::FILE).exists() {
             thread::sleep(Duration::from_millis(20));
         }

@@ -56,6 +56,9 @@ pub struct Manifest {
     pub capture: Option<String>,
     /// Whether motion is the device's own counts, rather than differences of pointer position.
     pub raw_motion: bool,
+    /// How long the system may have held the mouse's motion back, to merge its packets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mouse_batch_ms: Option<u32>,
     /// The encoder that it began with.
     pub encoder: String,
     pub fps: Rate,
