@@ -24,6 +24,7 @@ pub const ENGINE: &str = "engine";
 pub const UNKNOWN_GAME: &str = "unknown";
 /// Counts the moves of the mouse in a mode that began and ended between two pictures.
 pub const MOTION_WITHOUT_STEP: &str = "motion_without_step";
+pub const UNKNOWN_EVENT: &str = "unknown_event";
 /// Bounds what a damaged file can cost. A message shows only the first few.
 const MAX_NAMES_KEPT: usize = 64;
 
@@ -180,9 +181,8 @@ impl Repairs {
 
     /// Counts one event, control or topic that is left out as unknown. The user hears its name.
     pub fn lose_unknown(&mut self, name: impl Into<String>) {
-        const REPAIR: &str = "unknown_event";
-        self.lose(REPAIR, 1, "it has events that playtrace does not know; events left out");
-        let names = self.names.entry(REPAIR).or_default();
+        self.lose(UNKNOWN_EVENT, 1, "it has events that playtrace does not know; events left out");
+        let names = self.names.entry(UNKNOWN_EVENT).or_default();
         if names.len() < MAX_NAMES_KEPT {
             names.insert(name.into());
         }
@@ -216,9 +216,17 @@ impl Repairs {
     }
 
     pub fn losses(&self) -> impl Iterator<Item = String> {
-        self.losses.iter().map(|(repair, text)| {
-            let names = self.names.get(repair).map(|names| format!(" ({})", name_list(names)));
-            format!("{text}: {}{}", self.counts[repair], names.unwrap_or_default())
-        })
+        self.losses.iter().map(|(repair, explanation)| self.describe(repair, explanation))
+    }
+
+    /// Removes one from [`Self::losses`].
+    pub fn take_loss(&mut self, repair: &str) -> Option<String> {
+        let explanation = self.losses.remove(repair)?;
+        Some(self.describe(repair, &explanation))
+    }
+
+    fn describe(&self, repair: &str, explanation: &str) -> String {
+        let names = self.names.get(repair).map(|names| format!(" ({})", name_list(names)));
+        format!("{explanation}: {}{}", self.counts[repair], names.unwrap_or_default())
     }
 }

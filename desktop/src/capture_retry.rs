@@ -51,8 +51,8 @@ impl Retries {
         }
     }
 
-    /// The capture runs, and has no frame yet. Returns whether it is to be given up.
-    pub fn times_out(&mut self, now_ns: i64) -> bool {
+    /// The capture runs, and has no frame yet. If that has lasted too long, it counts as a failure.
+    pub fn gives_up_waiting(&mut self, now_ns: i64) -> bool {
         let is_late =
             now_ns - *self.waiting_since_ns.get_or_insert(now_ns) >= FIRST_FRAME_TIMEOUT_NS;
         if is_late {
@@ -108,10 +108,10 @@ mod tests {
     #[test]
     fn a_capture_that_gives_no_frame_is_given_up_and_tried_again() {
         let mut retries = Retries::default();
-        assert!(!retries.times_out(-60 * SECOND_NS));
+        assert!(!retries.gives_up_waiting(-60 * SECOND_NS));
         retries.stop_waiting();
         assert_eq!(
-            [0, 1, 2].map(|second| retries.times_out(second * SECOND_NS)),
+            [0, 1, 2].map(|second| retries.gives_up_waiting(second * SECOND_NS)),
             [false, false, true]
         );
         assert!(retries.has_failed() && retries.is_start_due(3 * SECOND_NS));

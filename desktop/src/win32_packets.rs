@@ -10,6 +10,8 @@ use crate::{keys, polled::Differences};
 
 const ABSOLUTE: u16 = 0x01;
 const ON_VIRTUAL_DESKTOP: u16 = 0x02;
+/// Undocumented: the position is in pixels already.
+const IN_PIXELS: u16 = 0x40;
 const ABSOLUTE_RANGE: f64 = 65_535.0;
 const WHEEL: u16 = 0x400;
 const SIDEWAYS_WHEEL: u16 = 0x800;
@@ -50,6 +52,13 @@ impl MousePacket {
     }
 }
 
+/// What Windows says of itself as a packet arrives.
+#[derive(Clone, Copy, Default)]
+pub struct System {
+    pub swaps_buttons: bool,
+    pub is_remote_session: bool,
+}
+
 /// Swaps left and right if the system does. That is its own inverse, so it also serves for sending.
 pub fn as_received(button: Button, swaps_buttons: bool) -> Button {
     match button {
@@ -69,7 +78,7 @@ pub fn throttle_ms(build: u32, enabled: Option<u32>, duration_ms: Option<u32>) -
 pub fn mouse(
     packet: &MousePacket,
     positions: &mut Differences,
-    swaps_buttons: bool,
+    System { swaps_buttons, is_remote_session }: System,
     screen: impl Fn(bool) -> Size,
 ) -> Vec<What> {
     let (x, y) = (f64::from(packet.x), f64::from(packet.y));
@@ -77,11 +86,16 @@ pub fn mouse(
     let motion = if [x, y] == [0.0; 2] {
         None
     } else if packet.is_position() {
-        let is_remote = packet.flags & ON_VIRTUAL_DESKTOP != 0;
-        let Size { width, height } = screen(is_remote);
-        let pixels = |at: f64, side: u32| at * f64::from(side) / ABSOLUTE_RANGE;
-        let longest =
-            if is_remote { f64::from(height) * LONGEST_REMOTE_MOVE } else { LONGEST_PEN_MOVE };
+        let Size { width, height } = screen(packet.flags & ON_VIRTUAL_DESKTOP != 0);
+        let pixels = |at: f64, side: u32| match packet.flags & IN_PIXELS {
+            0 => at * f64::from(side) / ABSOLUTE_RANGE,
+            _ => at,
+        };
+        let longest = if is_remote_session {
+            f64::from(height) * LONGEST_REMOTE_MOVE
+        } else {
+            LONGEST_PEN_MOVE
+        };
         let is_jump = |what: &What| matches!(what, What::Motion { dx, dy } if dx.abs().max(dy.abs()) > longest);
         positions.motion_to([pixels(x, width), pixels(y, height)]).filter(|what| !is_jump(what))
     } else {
@@ -124,28 +138,36 @@ mod tests {
     use super::*;
 
     fn read(packets: &[MousePacket]) -> Vec<What> {
+        read_on(System::default(), packets)
+    }
+
+    fn read_on(system: System, packets: &[MousePacket]) -> Vec<What> {
         let mut positions = Differences::default();
         let screen = |whole| Size::new(if whole { 3000 } else { 1500 }, 600);
-        packets.iter().flat_map(|packet| mouse(packet, &mut positions, false, screen)).collect()
+        packets.iter().flat_map(|packet| mouse(packet, &mut positions, system, screen)).collect()
     }
 
     #[test]
     fn absolute_packets_are_positions_and_relative_ones_are_counts() {
         // At 4,369 units, a position is 200 pixels into the virtual desktop, or 100 into the screen.
         let at = |flags, x: i32| MousePacket { flags, x, y: 0, ..MousePacket::default() };
-        let moved = |packets: &[MousePacket]| -> Vec<i32> {
+        let moved = |is_remote_session, packets: &[MousePacket]| -> Vec<i32> {
             let pixels =
                 |what| if let What::Motion { dx, .. } = what { dx.round() as i32 } else { 0 };
-            read(packets).into_iter().map(pixels).collect()
+            read_on(System { is_remote_session, ..System::default() }, packets)
+                .into_iter()
+                .map(pixels)
+                .collect()
         };
-        assert_eq!(moved(&[at(0, -7), at(0, 0), at(0, 900)]), [-7, 900]);
+        assert_eq!(moved(false, &[at(0, -7), at(0, 0), at(0, 900)]), [-7, 900]);
         let (click, warp) = (at(3, 0), at(3, 30_000));
         assert_eq!(
-            moved(&[at(3, 4369), at(3, 5461), click, at(3, 4369), warp, at(3, 30_437)]),
+            moved(true, &[at(3, 4369), at(3, 5461), click, at(3, 4369), warp, at(3, 30_437)]),
             [50, -50, 20]
         );
         let lifted = at(1, 8738);
-        assert_eq!(moved(&[at(1, 4369), at(1, 4806), lifted, at(1, 8301)]), [10, -10]);
+        assert_eq!(moved(false, &[at(1, 4369), at(1, 4806), lifted, at(1, 8301)]), [10, -10]);
+        assert_eq!(moved(false, &[at(0x41, 100), at(0x41, 107), at(0x41, 157)]), [7]);
     }
 
     #[test]
@@ -157,7 +179,8 @@ mod tests {
                 extra_information,
                 ..Default::default()
             };
-            mouse(&packet, &mut Differences::default(), true, |_| Size::new(2, 2)).remove(0)
+            let system = System { swaps_buttons: true, ..System::default() };
+            mouse(&packet, &mut Differences::default(), system, |_| Size::new(2, 2)).remove(0)
         };
         let (by_mouse, by_touchpad, by_us) =
             (stored(true, 0), stored(false, 0), stored(false, SENT_BY_US));

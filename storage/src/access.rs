@@ -10,7 +10,7 @@ use object_store::{
 
 use crate::{
     crypto::RustCrypto,
-    transport::{Transport, is_private},
+    transport::{Transport, is_https_or_loopback},
 };
 
 /// Some minutes' worth. The transport gives up sooner on a server that does not answer at all.
@@ -90,7 +90,7 @@ fn check_endpoint(endpoint: &str, allows_http: bool) -> Result<()> {
         format!("the endpoint {endpoint:?} is no address; give one such as https://s3.example.com")
     })?;
     ensure!(
-        allows_http || is_private(endpoint),
+        allows_http || is_https_or_loopback(endpoint),
         "the endpoint {endpoint} is plain HTTP, so others on the network could read every key that \
          was pressed; use https, or set AWS_ALLOW_HTTP=true if you trust that network"
     );

@@ -180,7 +180,7 @@ impl Bucket {
     }
 
     /// Fails if the server cannot [`swap`](Self::swap), so that no work is done for a commit that
-    /// must fail. It asks for a write that no such server performs.
+    /// must fail. It asks for a write whose condition can never hold.
     pub fn ensure_conditional_writes(&self) -> Result<()> {
         let name = format!("{PARTS_FOLDER}/probe");
         let never = PutMode::Update(UpdateVersion { e_tag: Some("\"0\"".into()), version: None });

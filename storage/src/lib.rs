@@ -20,5 +20,5 @@ pub use bucket::{Bucket, Object, Version};
 pub use cache::{Cache, Lease, Scratch};
 pub use place::Place;
 pub use streamed::Streamed;
-pub use transport::{is_private, web_client};
+pub use transport::{is_https_or_loopback, web_client};
 pub use upload::{Checksums, Destination, UploadOptions, Uploaded, upload};

@@ -42,7 +42,7 @@ pub fn web_client() -> Agent {
 }
 
 /// Whether nobody on the network can read what is sent to `address`: it is HTTPS, or this machine.
-pub fn is_private(address: &str) -> bool {
+pub fn is_https_or_loopback(address: &str) -> bool {
     let Ok(uri) = address.parse::<Uri>() else { return false };
     let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
     uri.scheme_str() == Some("https")

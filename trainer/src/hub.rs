@@ -67,8 +67,8 @@ impl Hub {
         };
         let endpoint =
             variable("HF_ENDPOINT").unwrap_or(HUB.into()).trim_end_matches('/').to_owned();
-        let sends_token =
-            !is_true("HF_HUB_DISABLE_IMPLICIT_TOKEN") && playtrace_storage::is_private(&endpoint);
+        let sends_token = !is_true("HF_HUB_DISABLE_IMPLICIT_TOKEN")
+            && playtrace_storage::is_https_or_loopback(&endpoint);
         let token = variable("HF_TOKEN").map(|token| token.trim().to_owned());
         Self {
             token: token.filter(|token| sends_token && !token.is_empty()),

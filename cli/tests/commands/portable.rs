@@ -17,6 +17,7 @@ fn it_records_pixels_and_input_only_while_the_game_has_focus() {
     scene.input.motion(1, 0).unwrap();
     scene.let_frames_pass();
     scene.input.motion(20, -10).unwrap();
+    scene.game.map_buttons(&[1, 2, 3, 5, 4, 6, 7, 9, 8]).unwrap();
     scene.input.wheel(2).unwrap();
     [true, false].into_iter().for_each(|down| scene.input.button(Button::Back, down).unwrap());
     scene.input.key("KeyW", true).unwrap();

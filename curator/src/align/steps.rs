@@ -1,7 +1,8 @@
 //! Cuts events, in order of time, into steps.
 //!
 //! A step spans `[t, t + 1/rate)`. Its picture and cursor are the last at or before `t`, and its
-//! action is the input within the span, so an action never shows in its own picture.
+//! action is the input within the span, so an action never shows in its own picture. The one
+//! exception is motion from after a change of mode, which goes to the first step of the new mode.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -130,7 +131,7 @@ impl Aligner {
         steps
     }
 
-    /// Returns whether there is one.
+    /// Returns whether a step is open.
     fn add_to_open_step(&mut self, event: &Event) -> bool {
         let Some(Episode { drafts, deferred, .. }) = &mut self.episode else { return false };
         let Some((Aligned { moment, .. }, inputs)) = drafts.last_mut() else { return false };

@@ -39,7 +39,8 @@ impl Lots {
         }
         bundles.sort_by(|a, b| a.url.cmp(&b.url));
         bundles.dedup_by(|a, b| a.url == b.url);
-        let remote = bundles.into_iter().map(|bundle| Lot::Remote(Arc::new(bundle.with(cameras))));
+        let remote =
+            bundles.into_iter().map(|bundle| Lot::Remote(Arc::new(bundle.with_cameras(cameras))));
         Self { all: inputs.into_iter().map(Lot::Here).chain(remote).collect(), unusable }
     }
 }

@@ -35,3 +35,12 @@ pub fn merged(
         frames.next_if(|frame| frame.t_ns <= next_ns).or_else(|| input.pop_front()).map(Ok)
     })
 }
+
+pub const CLOCK_WENT_BACK: &str = "clock_went_back";
+pub const CLOCK_EXPLANATION: &str =
+    "its clock was set back, so later input does not match its frames; times that this happened";
+
+/// Whether the wall clock was set back between two lines of a log. Threads disorder them by far less.
+pub fn goes_back(before_ns: i64, t_ns: i64) -> bool {
+    before_ns - t_ns > SECOND_NS / 2
+}

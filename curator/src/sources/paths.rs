@@ -1,6 +1,9 @@
 //! The files of a recording, which are never looked for outside it.
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    io::Read,
+    path::{Component, Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
 
@@ -11,6 +14,15 @@ pub fn has_extension(file: &Path, extension: &str) -> bool {
 /// Copying through macOS leaves a `._NAME` beside each file.
 pub fn is_hidden(file: &Path) -> bool {
     file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// A clone without Git LFS has a few lines of text in place of each large file.
+pub fn ensure_downloaded(file: &Path) -> Result<()> {
+    const POINTER: &[u8] = b"version https://git-lfs";
+    let mut start = Vec::new();
+    fs_err::File::open(file)?.take(POINTER.len() as u64).read_to_end(&mut start)?;
+    ensure!(start != POINTER, "{} is only a Git LFS pointer; run `git lfs pull`", file.display());
+    Ok(())
 }
 
 /// The file within `folder` that the file `namer` calls `name`. It need not exist.

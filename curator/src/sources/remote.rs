@@ -128,7 +128,7 @@ impl Bundle {
         Self { url: bucket.url(name), parent, objects, cameras: CameraChoice::default() }
     }
 
-    pub fn with(self, cameras: &CameraChoice) -> Self {
+    pub fn with_cameras(self, cameras: &CameraChoice) -> Self {
         Self { cameras: cameras.clone(), ..self }
     }
 

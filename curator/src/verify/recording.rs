@@ -1,48 +1,36 @@
 //! Reads sources to their end, as curation would, and writes nothing.
 
-use std::{path::Path, sync::Mutex};
+use std::path::Path;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use playtrace_media::FrameDecoder;
-use playtrace_schemas::progress::Progress;
+use playtrace_schemas::{corpus::flag, progress::Progress};
 use rayon::prelude::*;
 
 use super::Verified;
 use crate::{
-    Failure, guarded, sources,
+    guarded, sources,
     survey::failure_in,
-    timeline::{Input, Repairs},
+    timeline::{Input, Repairs, UNKNOWN_EVENT},
+    track::MOTION_FROM_POINTER,
 };
 
-/// Keeps the warnings of a search, as each is a fault of its data set.
-struct Warnings<'a> {
-    progress: &'a dyn Progress,
-    texts: Mutex<Vec<String>>,
-}
-
-impl Progress for Warnings<'_> {
-    fn stage(&self, _name: &str, _done: u64, _total: u64) {}
-
-    fn advance(&self, _status: &str) {}
-
-    fn note(&self, message: &str) {
-        self.progress.note(message);
-    }
-
-    fn warn(&self, message: &str) {
-        self.texts.lock().expect("nothing panics while holding it").push(message.into());
-    }
-}
+/// These are warned of, but the source was written so, and another copy of it would be no better.
+const NOT_DAMAGE: [&str; 6] = [
+    UNKNOWN_EVENT,
+    MOTION_FROM_POINTER,
+    flag::MISSING_INPUT,
+    "row_off_rate",
+    "video_starts_late",
+    "video_unused",
+];
 
 pub fn verify_all(path: &Path, progress: &dyn Progress) -> Verified {
-    let warnings = Warnings { progress, texts: Mutex::default() };
-    let (inputs, mut failed) = sources::search(&[path.into()], &Default::default(), &warnings);
-    let texts = warnings.texts.into_inner().expect("nothing panics while holding it");
-    failed.extend(texts.into_iter().map(|text| Failure::new(path, &anyhow!(text))));
+    let (inputs, failed) = sources::search(&[path.into()], &Default::default(), progress);
     let mut verified = Verified { recordings: inputs.len(), failed, ..Verified::default() };
     progress.stage("verifying", 0, inputs.len() as u64);
     let check = |input: &dyn Input| {
-        let counts = guarded(|| Ok((input.files()?.len(), steps_in(input)?)));
+        let counts = guarded(|| Ok((input.files()?.len(), steps_in(input, progress)?)));
         progress.advance("");
         counts.map_err(|cause| failure_in(input.path(), input.section(), cause))
     };
@@ -59,7 +47,7 @@ pub fn verify_all(path: &Path, progress: &dyn Progress) -> Verified {
     verified
 }
 
-fn steps_in(input: &dyn Input) -> Result<u64> {
+fn steps_in(input: &dyn Input, progress: &dyn Progress) -> Result<u64> {
     let (mut repairs, mut decoder) = (Repairs::default(), FrameDecoder::default());
     let ((info, source), mut steps, mut lost) = (input.open(None, &mut repairs)?, 0, 0);
     source(&mut repairs, &mut |moment| {
@@ -72,6 +60,11 @@ fn steps_in(input: &dyn Input) -> Result<u64> {
     })?;
     let explanation = format!("{} is cut off or damaged; steps with no picture", info.its_video());
     repairs.lose("step_without_frame", lost, explanation);
+    repairs.lose_counted("torn_last_line", "its log or its list is cut off; torn lines left out");
+    let section = input.section().map(|section| format!("{section}: ")).unwrap_or_default();
+    for loss in NOT_DAMAGE.into_iter().filter_map(|repair| repairs.take_loss(repair)) {
+        progress.warn(&format!("{}: {section}{loss}", input.path().display()));
+    }
     let losses: Vec<String> = repairs.losses().collect();
     ensure!(
         losses.is_empty(),

@@ -124,7 +124,8 @@ fn a_video_that_starts_late_pairs_from_its_first_frame() {
     let bench = DataSet::new().write();
     filter_video(&video_of(&bench, CAMERA), "setpts=PTS+0.2/TB");
     let (lost, _, said) = lost_frames(&bench);
-    assert_eq!((lost, &*said), (vec![], ""));
+    assert!(lost.is_empty());
+    assert_says(&said, &["episode 2", "file-000.mp4 is at 0.200 s"]);
 }
 
 #[test]
@@ -157,8 +158,12 @@ fn a_rate_may_be_fractional_or_other_than_declared() {
 
 #[test]
 fn timestamps_that_fit_no_frame_or_do_not_rise_give_way_to_numbers() {
-    let timings: [(fn(f64) -> f64, &str); 2] =
-        [(|time| time * 1.08, "rows paired by number"), (|_| 0.0, "do not rise")];
+    type Timing = fn(f64) -> f64;
+    let timings: [(Timing, &str); 3] = [
+        (|time| time + 0.1, "rows paired by number"),
+        (|time| time * 1.08, "rows paired by number"),
+        (|_| 0.0, "do not rise"),
+    ];
     for (timing, remark) in timings {
         let mut set = DataSet::new();
         for row in &mut set.rows[ROWS..2 * ROWS] {
@@ -284,4 +289,46 @@ fn a_bad_episode_or_a_torn_list_costs_only_itself_and_is_named() {
         &bench.attempt(&bench.options("in")).1,
         &["episode 1", "file-000.mp4 is not with it"],
     );
+}
+
+#[test]
+fn what_is_doubtful_or_unusable_in_a_row_is_named_and_costs_no_other_row() {
+    let mut set = DataSet::new();
+    set.rows[0]["action"][1] = json!(1e30);
+    set.rows[13]["task_index"] = json!(2);
+    set.rows[25]["task_index"] = json!(7);
+    set.rows
+        .iter_mut()
+        .for_each(|row| row["episode_index"] = json!([row["episode_index"].as_f64()]));
+    set.rows[30]["episode_index"] = json!([-1.0]);
+    let bench = set.write();
+    let (lost, _, said) = lost_frames(&bench);
+    assert_eq!(lost, [30]);
+    assert_says(&said, &["episode 0", "steps with no input: 1"]);
+    assert_says(&said, &["episode 1", "that the episode does not list; rows in doubt: 1"]);
+    assert_says(&said, &["episode 2", "meta/tasks.parquet cannot be read, or lacks"]);
+    assert_says(&said, &["one with no episode_index", "data/file-000.parquet"]);
+
+    fs::write(video_of(&bench, CAMERA), "version https://git-lfs.github.com/spec/v1\n").unwrap();
+    let cause = bench.attempt(&bench.options("in")).0.failed.remove(0).cause;
+    assert_says(&cause, &["episode 0", "file-000.mp4", "git lfs pull"]);
+}
+
+#[test]
+fn names_that_repeat_under_headings_stay_apart() {
+    let bench = crate::lerobot::data_set(
+        "v2.1",
+        &["a"; 4],
+        &["y"],
+        &[vec![(vec![0.1, 0.2, 7.0, 1.0], vec![0.0])]],
+    );
+    let names = json!({"left_stick": ["x"], "right_stick": ["x"], "mouse": ["dx", "left"]});
+    // The order of the headings matters, and a `Value` would sort them.
+    let in_order = r#"{"left_stick":["x"],"right_stick":["x"],"mouse":["dx","left"]}"#;
+    edit_info(&bench, |info| info["features"]["action"]["names"] = names.clone());
+    let info = fs::read_to_string(bench.path("in/meta/info.json")).unwrap();
+    bench.write("in/meta/info.json", info.replace(&names.to_string(), in_order));
+    let corpus = bench.curate();
+    assert_eq!(corpus.manifest.recordings[0].pad_slots, ["left_stick.x", "right_stick.x"]);
+    assert_eq!((corpus.steps[0].mouse_dx, &*corpus.steps[0].buttons[0]), (7.0, "left"));
 }

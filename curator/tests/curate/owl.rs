@@ -191,3 +191,26 @@ fn times_in_whole_seconds_are_refused() {
     let cause = with_log(format!("timestamp,event_type,event_args\n{rows}")).refusal();
     assert!(cause.contains("inputs.csv has times in whole seconds"), "{cause}");
 }
+
+#[test]
+fn a_clock_that_goes_back_and_a_choice_among_videos_are_warned_of() {
+    let back =
+        "1750000000.300,SCROLL,\"[120]\"\n1749999999.000,SCROLL,\"[120]\"\n1750000000.700,END,";
+    let bench = with_log(log(&[]).replace("1750000000.700,END,", back));
+    std::fs::rename(bench.path("in/owl/recording.mp4"), bench.path("in/owl/game.mp4")).unwrap();
+    bench.write("in/owl/a preview.mp4", "small");
+    let (_, said) = bench.attempt(&bench.options("in"));
+    assert!(
+        said.contains("clock was set back") && said.contains("the largest, game.mp4"),
+        "{said}"
+    );
+    assert!(bench.corpus().steps.iter().all(|step| step.has_flag(flag::SYNC_UNCERTAIN)));
+}
+
+#[test]
+fn an_unknown_event_is_no_damage_to_verify() {
+    let bench = with_log(log(&[(10, "SOMETHING_NEW", "[]")]));
+    let said = Collected::default();
+    assert!(playtrace_curator::verify(&bench.path("in"), &said).unwrap().failed.is_empty());
+    assert!(said.messages().contains("SOMETHING_NEW"));
+}

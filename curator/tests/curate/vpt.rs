@@ -271,7 +271,12 @@ fn any_log_keeps_its_motion_and_keys_in_any_ordinary_form() {
 fn a_dropped_frame_costs_its_own_row_and_uneven_times_cost_none() {
     let rows: Vec<Value> = (0..12).map(|row| json!({"mouse.dx": row})).collect();
     let late_from_the_fifth = "setpts=(N+gte(N\\,5))/20/TB";
-    for (filter, lost) in [("select=not(eq(n\\,5))", Some(5)), (late_from_the_fifth, None)] {
+    for (filter, lost) in [
+        ("select=not(eq(n\\,5))", Some(5)),
+        ("select=not(eq(n\\,0))", Some(0)),
+        (late_from_the_fifth, None),
+        ("fps=60", None),
+    ] {
         let bench = with_video(&rows, 13);
         filter_video(&bench.path(&format!("in/{NAME}.mp4")), filter);
         let corpus = bench.curate();
@@ -296,4 +301,12 @@ fn at_no_rate_does_the_pointers_travel_turn_the_camera() {
             "{rate}"
         );
     }
+}
+
+#[test]
+fn rows_that_the_log_has_lost_end_the_episode_and_shift_no_frame() {
+    let ticks = [0, 1, 2, 5, 6, 7];
+    let corpus = with_video(&ticks.map(|tick| json!({"tick": tick})), 9).curate();
+    assert_eq!((crate::shown_frames(&corpus), corpus.episodes.len()), (ticks.into(), 2));
+    assert_eq!(repairs(&corpus), "frame_without_row=2 tick_gap=1");
 }

@@ -8,12 +8,13 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use keycode::KeyMapping;
-use playtrace_schemas::recording::{Button, Event, What};
+use playtrace_schemas::recording::{Event, What};
 use rdev::{EventType, Key};
 
 use crate::{
     Backend, Injector, clock, keys,
     polled::{Differences, Listener, Ready},
+    x11::{self, CorePointer},
 };
 
 /// rdev says when it fails, but not when it has begun.
@@ -36,10 +37,11 @@ pub fn injector() -> Result<Box<dyn Injector>> {
 }
 
 fn listen(ready: Ready) -> Result<()> {
+    let pointer = CorePointer::connect()?;
     let listening = thread::spawn(|| {
         let mut positions = Differences::default();
         rdev::listen(move |event| {
-            if let Some(what) = translate(event.event_type, &mut positions) {
+            if let Some(what) = translate(event.event_type, &pointer, &mut positions) {
                 LISTENER.send(Event::at(clock::now_ns(), what));
             }
         })
@@ -52,14 +54,20 @@ fn listen(ready: Ready) -> Result<()> {
     outcome.map_err(|cause| anyhow!("input cannot be heard ({cause:?}); leave out --backend"))
 }
 
-fn translate(event: EventType, positions: &mut Differences) -> Option<What> {
+fn translate(event: EventType, pointer: &CorePointer, positions: &mut Differences) -> Option<What> {
     Some(match event {
         EventType::KeyPress(key) => What::Key { code: code_of(key), down: true },
         EventType::KeyRelease(key) => What::Key { code: code_of(key), down: false },
-        EventType::ButtonPress(button) => What::Button { button: named(button)?, down: true },
-        EventType::ButtonRelease(button) => What::Button { button: named(button)?, down: false },
+        EventType::ButtonPress(button) => pointer.as_received(number_of(button), true)?,
+        EventType::ButtonRelease(button) => pointer.as_received(number_of(button), false)?,
         EventType::Wheel { delta_x, delta_y } => {
-            What::Wheel { dx: delta_x as f64, dy: delta_y as f64 }
+            let number = match (delta_x, delta_y) {
+                (_, 1..) => x11::WHEEL_AWAY,
+                (_, ..=-1) => x11::WHEEL_TOWARD,
+                (..=-1, _) => x11::WHEEL_LEFT,
+                _ => x11::WHEEL_RIGHT,
+            };
+            pointer.as_received(number, true)?
         }
         EventType::MouseMove { x, y } => {
             *POINTER.lock().unwrap_or_else(PoisonError::into_inner) = Some([x, y]);
@@ -68,12 +76,13 @@ fn translate(event: EventType, positions: &mut Differences) -> Option<What> {
     })
 }
 
-fn named(button: rdev::Button) -> Option<Button> {
+/// X's number for it.
+fn number_of(button: rdev::Button) -> u8 {
     match button {
-        rdev::Button::Left => Some(Button::Left),
-        rdev::Button::Right => Some(Button::Right),
-        rdev::Button::Middle => Some(Button::Middle),
-        rdev::Button::Unknown(number) => crate::x11::button_of(number),
+        rdev::Button::Left => 1,
+        rdev::Button::Middle => 2,
+        rdev::Button::Right => 3,
+        rdev::Button::Unknown(number) => number,
     }
 }
 

@@ -13,6 +13,7 @@ use pipewire::{
     main_loop::MainLoopRc,
     properties::properties,
     spa::{
+        buffer::ChunkFlags,
         param::{
             ParamType,
             format::{FormatProperties, MediaSubtype, MediaType},
@@ -114,7 +115,8 @@ fn receive(cast: Cast, inbox: &Arc<Mutex<Inbox>>, stopped: channel::Receiver<()>
             let stride = data.chunk().stride().unsigned_abs() as usize;
             let size = Size::new(format.size().width, format.size().height);
             // A buffer with no length only moves the cursor.
-            let pixels = data.data().and_then(|bytes| bytes.get(offset..)).filter(|_| length > 0);
+            let is_picture = length > 0 && !data.chunk().flags().contains(ChunkFlags::CORRUPTED);
+            let pixels = data.data().and_then(|bytes| bytes.get(offset..)).filter(|_| is_picture);
             if let Some(bgra) = pixels.and_then(|it| to_bgra(it, stride, size, format.format())) {
                 lock(&for_frames).frame = Some((size, bgra));
             }

@@ -60,7 +60,7 @@ impl Frames {
                 let captured_ns = if is_new { presented_ns } else { now_ns };
                 return Some(Fetched { captured_ns, part, covered: Vec::new() });
             }
-            Ok(None) if self.retries.times_out(now_ns) => self.capture = None,
+            Ok(None) if self.retries.gives_up_waiting(now_ns) => self.capture = None,
             Ok(None) => {}
             // The device is lost at a suspend, or when a driver resets.
             Err(cause) => {

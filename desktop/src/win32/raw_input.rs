@@ -28,7 +28,7 @@ use windows::{
             WindowsAndMessaging::{
                 CreateWindowExW, DispatchMessageW, GetMessageW, GetSystemMetrics, HWND_MESSAGE,
                 MSG, SM_CXSCREEN, SM_CXVIRTUALSCREEN, SM_CYSCREEN, SM_CYVIRTUALSCREEN,
-                SM_SWAPBUTTON, WM_INPUT,
+                SM_REMOTESESSION, SM_SWAPBUTTON, WM_INPUT,
             },
         },
     },
@@ -39,7 +39,7 @@ use super::text;
 use crate::{
     clock,
     polled::{Differences, Listener, Ready},
-    win32_packets::{self, MousePacket},
+    win32_packets::{self, MousePacket, System},
 };
 
 const DESKTOP_USAGES: u16 = 1;
@@ -195,12 +195,12 @@ fn translate(packet: &RAWINPUT, positions: &mut Differences) -> Vec<What> {
             has_device: !packet.header.hDevice.0.is_null(),
             extra_information: mouse.ulExtraInformation,
         };
-        let input = win32_packets::mouse(
-            &packet,
-            positions,
-            button_flags != 0 && swaps_buttons(),
-            screen_size,
-        );
+        // SAFETY: it takes a constant.
+        let is_remote_session =
+            packet.is_position() && unsafe { GetSystemMetrics(SM_REMOTESESSION) } != 0;
+        let system =
+            System { swaps_buttons: button_flags != 0 && swaps_buttons(), is_remote_session };
+        let input = win32_packets::mouse(&packet, positions, system, screen_size);
         if packet.is_position() && matches!(input.first(), Some(What::Motion { .. })) {
             MOVES_FROM_POSITIONS.fetch_add(1, Ordering::Relaxed);
         }

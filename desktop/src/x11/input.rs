@@ -14,7 +14,7 @@ use x11rb::protocol::{
 };
 
 use super::{
-    buttons::ButtonMap,
+    buttons::{ButtonMap, button_or_notch},
     cursor::Cursor,
     devices::Axes,
     focus::Focus,
@@ -122,7 +122,7 @@ impl Input {
                 for what in self.axes.read(raw.sourceid, &raw.valuator_mask, &raw.axisvalues_raw) {
                     let what = match what {
                         What::Wheel { dx, dy } => {
-                            mapped_scroll(&ButtonMap::query(&self.server, raw.sourceid)?, dx, dy)
+                            ButtonMap::query(&self.server, raw.sourceid)?.scroll(dx, dy)
                         }
                         motion => {
                             self.moves_from_positions +=
@@ -196,29 +196,5 @@ impl InputSource for Input {
 
     fn take_moves_from_positions(&mut self) -> usize {
         std::mem::take(&mut self.moves_from_positions)
-    }
-}
-
-/// Most games hear smooth scrolling as the wheel's buttons, to which the map applies.
-fn mapped_scroll(map: &ButtonMap, dx: f64, dy: f64) -> What {
-    let sideways = if dx < 0.0 { keys::WHEEL_LEFT } else { keys::WHEEL_RIGHT };
-    let vertical = if dy < 0.0 { keys::WHEEL_TOWARD } else { keys::WHEEL_AWAY };
-    let mut turned = [0.0; 2];
-    for (button, notches) in [(sideways, dx.abs()), (vertical, dy.abs())] {
-        if let Some(What::Wheel { dx, dy }) = button_or_notch(map.logical(button), true) {
-            turned = [turned[0] + dx * notches, turned[1] + dy * notches];
-        }
-    }
-    What::Wheel { dx: turned[0], dy: turned[1] }
-}
-
-fn button_or_notch(number: u8, down: bool) -> Option<What> {
-    let notch = |dx, dy| down.then_some(What::Wheel { dx, dy });
-    match number {
-        keys::WHEEL_AWAY => notch(0.0, 1.0),
-        keys::WHEEL_TOWARD => notch(0.0, -1.0),
-        keys::WHEEL_LEFT => notch(-1.0, 0.0),
-        keys::WHEEL_RIGHT => notch(1.0, 0.0),
-        number => keys::button_of(number).map(|button| What::Button { button, down }),
     }
 }

@@ -20,7 +20,8 @@ use playtrace_schemas::{Rect, recording::Device};
 use crate::{
     Backend, Desktop, FrameSource, Injector, InputSource, Target, Traits, Window, WindowId,
 };
-pub use keys::button_of;
+pub use buttons::CorePointer;
+pub use keys::{WHEEL_AWAY, WHEEL_LEFT, WHEEL_RIGHT, WHEEL_TOWARD};
 use server::Server;
 
 /// Where the windows on top of `window` are on the user's own screen.

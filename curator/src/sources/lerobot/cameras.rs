@@ -1,10 +1,13 @@
 //! Which of a data set's cameras gives the pictures.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 
 use super::{
     INFO,
     info::{Feature, Info},
+    listing::filled,
 };
 use crate::sources::{discover::Remarks, name_list};
 
@@ -25,12 +28,19 @@ impl CameraChoice {
     }
 
     /// Returns the camera's key, or `None` if the data set has no video.
-    pub(super) fn choose(&self, info: &Info, remarks: &mut Remarks) -> Result<Option<String>> {
+    pub(super) fn choose(
+        &self,
+        folder: &Path,
+        info: &Info,
+        remarks: &mut Remarks,
+    ) -> Result<Option<String>> {
         let of_type = |dtype: &'static str| {
             info.features.iter().filter(move |(_, feature)| feature.dtype == dtype)
         };
         let mut videos: Vec<(&String, &Feature)> = of_type("video").collect();
-        videos.sort_by_key(|&(key, feature)| (!is_colour(key, feature), key));
+        videos.sort_by_cached_key(|&(key, feature)| {
+            (!is_colour(key, feature), !is_downloaded(folder, info, key), key)
+        });
         let keys = || videos.iter().map(|&(key, _)| key);
         let find = |name: &String| {
             let ends_so = || keys().find(|key| key.rsplit('.').next() == Some(name));
@@ -61,6 +71,13 @@ impl CameraChoice {
         }
         Ok(Some(chosen.clone()))
     }
+}
+
+/// People often fetch the videos of only one camera. Its first video tells.
+fn is_downloaded(folder: &Path, info: &Info, key: &str) -> bool {
+    let first = |field: &str| Some(if field == "video_key" { key.into() } else { "0".into() });
+    let video = info.video_path.as_ref().and_then(|template| filled(template, first));
+    video.is_some_and(|video| super::file_in(folder, &video).is_ok_and(|path| path.is_file()))
 }
 
 fn is_colour(key: &str, feature: &Feature) -> bool {

@@ -8,15 +8,18 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
     Rate,
-    corpus::{Step, TaskChange},
+    corpus::{Step, TaskChange, flag},
 };
 
 use super::{
     DataSet, LEROBOT, TASK_EVENT, file_in,
+    info::Version,
     listing::Episode,
+    pairing::Pairing,
     row_index::RowSpan,
     rows::{self, Row},
     timing::Timing,
+    vectors::numbers,
 };
 use crate::{
     sources::{READER_REVISION, id_from, name_list, stepped::Rows},
@@ -64,7 +67,7 @@ impl Input for EpisodeInput {
     fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
         let Self { set, episode } = self;
         let table = self.read_table(repairs)?;
-        // Of nothing that changes as the data set grows, or as its videos arrive.
+        // The id hashes only what stays fixed as the data set grows and its videos arrive.
         let last_listed_task = episode.tasks.last().map_or("", String::as_str);
         let identity =
             serde_json::to_vec(&(set.info.kind(), episode.index, last_listed_task, &table.rows))?;
@@ -109,24 +112,62 @@ impl EpisodeInput {
         let rows = rows::read(episode.index, &spans, &set.vectors)?;
         ensure!(!rows.is_empty(), "{file} has lost its rows; fetch it again");
         let absent = episode.length.unwrap_or(0).saturating_sub(rows.len());
-        repairs.lose(
-            "listed_row_absent",
-            absent,
-            format!("{file} has fewer rows than are listed, by"),
-        );
+        repairs.lose("listed_row_absent", absent, format!("{file} is short; listed rows missing"));
+        if set.info.version()? == Version::V2 && file != episode.data {
+            let explanation = format!(
+                "its rows are in {file} and not in {}, so its video may be another episode's; rows in doubt",
+                episode.data
+            );
+            repairs.lose("row_in_other_file", rows.len(), explanation);
+        }
         let timing = Timing::of_rows(&rows, set.info.fps, &file, repairs)?;
         let steps = set.layout.steps(&rows, &timing).with_context(|| format!("in {file}"))?;
 
-        let own_task = |row: &Row| row.task_index.map(|index| set.tasks.get(&index));
-        let unknown = rows.iter().filter(|row| own_task(row) == Some(None)).count();
-        let explanation = format!(
-            "{file} has a task_index that the list of tasks lacks; rows given the episode's first task"
+        let lacks_action =
+            |(row, step): &(&Row, &Step)| row.whole.is_none() && step.has_flag(flag::MISSING_INPUT);
+        let explanation =
+            format!("{file} has actions that are null or not numbers; steps with no input");
+        repairs.lose(
+            flag::MISSING_INPUT,
+            rows.iter().zip(&steps).filter(lacks_action).count(),
+            explanation,
         );
-        repairs.lose("unknown_task", unknown, explanation);
-        let task =
-            |row| own_task(row).flatten().or(episode.tasks.first()).map_or("", String::as_str);
-        let tasks = rows.iter().map(task).collect();
+        let is_misshapen =
+            |row: &&Row| ![0, set.layout.state_slots.len()].contains(&numbers(&row.state).len());
+        let explanation =
+            format!("{file} has states of another length than is declared; rows in doubt");
+        repairs.lose("misshapen_state", rows.iter().filter(is_misshapen).count(), explanation);
+        let tasks = self.tasks_of(&rows, &file, repairs)?;
         Ok(Table { file, rows, timing, steps, tasks })
+    }
+
+    /// Each row's task, by its `task_index` or else the episode's first.
+    fn tasks_of(&self, rows: &[Row], file: &str, repairs: &mut Repairs) -> Result<Vec<&str>> {
+        let Self { set, episode } = self;
+        let tasks: Vec<_> = rows.iter().map(|row| set.tasks.get(&row.task_index?)).collect();
+        let list = set.info.version()?.tasks_file();
+        if rows.iter().any(|row| row.task_index.is_some()) {
+            let explanation = format!(
+                "{list} cannot be read, or lacks a task_index of {file}; rows given the episode's first task"
+            );
+            repairs.lose(
+                "unknown_task",
+                tasks.iter().filter(|task| task.is_none()).count(),
+                explanation,
+            );
+        }
+        let is_unlisted =
+            |task: &&&String| !episode.tasks.is_empty() && !episode.tasks.contains(task);
+        let explanation = format!(
+            "the task_index in {file} gives a task of {list} that the episode does not list; rows in doubt"
+        );
+        repairs.lose(
+            "unlisted_task",
+            tasks.iter().flatten().filter(is_unlisted).count(),
+            explanation,
+        );
+        let or_first = tasks.into_iter().map(|task| task.or(episode.tasks.first()));
+        Ok(or_first.map(|task| task.map_or("", String::as_str)).collect())
     }
 
     fn emit(
@@ -147,7 +188,9 @@ impl EpisodeInput {
 
         let video = self.video_path()?.map(|path| set.video(&path)).transpose()?;
         let listed_end_ns = episode.video.as_ref().and_then(|name| set.video_ends_ns.get(name));
-        let pair = |video| table.timing.pair(video, episode, listed_end_ns.copied(), repairs);
+        let pair = |video| {
+            Pairing::by_timestamp(&table.timing, video, episode, listed_end_ns.copied(), repairs)
+        };
         let pairing = video.as_ref().map(pair).transpose()?;
         let follows_gap =
             table.timing.find_gaps(&table.rows, pairing.as_ref(), &table.file, repairs);

@@ -18,6 +18,15 @@ pub enum Version {
     V3,
 }
 
+impl Version {
+    pub fn tasks_file(self) -> &'static str {
+        match self {
+            Self::V2 => "meta/tasks.jsonl",
+            Self::V3 => "meta/tasks.parquet",
+        }
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Info {
     codebase_version: String,
@@ -83,23 +92,33 @@ pub struct Feature {
 enum Names {
     One(String),
     List(Vec<Names>),
-    /// Each name's place in the vector.
+    /// Each name's index in the vector.
     Places(IndexMap<String, usize>),
     /// Groups of names, each under a heading such as `motors`.
     Headed(IndexMap<String, Names>),
     Other(IgnoredAny),
 }
 
+pub struct ElementName<'a> {
+    pub heading: Option<&'a str>,
+    pub name: &'a str,
+}
+
 impl Names {
-    fn flattened(&self) -> Vec<String> {
+    fn flattened<'a>(&'a self, heading: Option<&'a str>) -> Vec<ElementName<'a>> {
         match self {
-            Self::One(name) => vec![name.clone()],
-            Self::List(groups) => groups.iter().flat_map(Self::flattened).collect(),
-            Self::Places(places) => {
-                let in_order = places.clone().sorted_by(|_, a, _, b| a.cmp(b));
-                in_order.map(|(name, _)| name).collect()
+            Self::One(name) => vec![ElementName { heading, name }],
+            Self::List(groups) => {
+                groups.iter().flat_map(|group| group.flattened(heading)).collect()
             }
-            Self::Headed(groups) => groups.values().flat_map(Self::flattened).collect(),
+            Self::Places(places) => {
+                let mut in_order = Vec::from_iter(places);
+                in_order.sort_by_key(|(_, index)| **index);
+                in_order.into_iter().map(|(name, _)| ElementName { heading, name }).collect()
+            }
+            Self::Headed(groups) => {
+                groups.iter().flat_map(|(heading, group)| group.flattened(Some(heading))).collect()
+            }
             Self::Other(_) => Vec::new(),
         }
     }
@@ -119,8 +138,8 @@ impl Feature {
     }
 
     /// The names that it gives, which may be more or fewer than its elements.
-    pub fn names(&self) -> Vec<String> {
-        self.names.as_ref().map(Names::flattened).unwrap_or_default()
+    pub fn names(&self) -> Vec<ElementName<'_>> {
+        self.names.as_ref().map(|names| names.flattened(None)).unwrap_or_default()
     }
 
     /// A fact about a camera, such as `pix_fmt`, wherever a release has put it.
@@ -148,7 +167,11 @@ mod tests {
         for names in forms {
             let json = format!(r#"{{"dtype": "float32", "shape": [3], "names": {names}}}"#);
             let feature: Feature = serde_json::from_str(&json).unwrap();
-            assert_eq!(feature.names(), ["z", "y", "x"], "{names}");
+            assert_eq!(
+                Vec::from_iter(feature.names().iter().map(|it| it.name)),
+                ["z", "y", "x"],
+                "{names}"
+            );
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use playtrace_schemas::{
     KeyCode, Mode,
     corpus::{Step, flag},
@@ -11,6 +11,8 @@ use playtrace_schemas::{
 };
 
 use super::{
+    INFO,
+    authors::{AuthorsLayout, MINECRAFT, VIZDOOM},
     cursor::CursorUnits,
     info::Info,
     rows::Row,
@@ -22,12 +24,6 @@ use crate::{
     sources::{discover::Remarks, name_list},
     timeline::{ENGINE, UNKNOWN_GAME},
 };
-
-/// The GameWAM authors' two layouts, in the terms of the built-in profiles.
-pub const MINECRAFT: &str = "pitch yaw forward back left right jump sneak sprint attack use drop inventory \
-                         hotbar.1 hotbar.2 hotbar.3 hotbar.4 hotbar.5 hotbar.6 hotbar.7 hotbar.8 hotbar.9";
-pub const VIZDOOM: &str = "attack forward back left right sprint turn_left turn_right yaw";
-pub const VIZDOOM_DEGREES: f64 = 10.0;
 
 #[derive(Debug)]
 enum Meaning {
@@ -78,19 +74,13 @@ impl Layout {
                 cursor,
             };
         }
-        let has_state = |name: &str| state_slots.iter().any(|slot| slot == name);
-        let authors = match names.len() {
-            _ if names.iter().any(|name| name == "mouse_dx") => None,
-            22 if has_state("is_gui_open") => Some(("minecraft", MINECRAFT, 1.0)),
-            9 if has_state("HEALTH") => Some(("doom", VIZDOOM, VIZDOOM_DEGREES)),
-            _ => None,
-        };
-        let controls =
-            authors.and_then(|(game, ..)| Some(Controls::of(Profile::built_in(game)?, "", None)));
-        if let Some((_, layout, _)) = authors {
-            names = layout.split_whitespace().map(String::from).collect();
+        let authors = AuthorsLayout::recognise(&names, &state_slots);
+        let profile = authors.as_ref().and_then(|layout| Profile::built_in(layout.game));
+        let controls = profile.map(|profile| Controls::of(profile, "", None));
+        if let Some(layout) = &authors {
+            names.clone_from(&layout.names);
         }
-        let scale = authors.map_or(1.0, |(.., scale)| scale);
+        let scale = authors.as_ref().map_or(1.0, |layout| layout.degrees);
         let meanings: Vec<Meaning> =
             names.iter().map(|name| meaning(name, scale, controls.as_ref())).collect();
         let axes = names
@@ -104,7 +94,7 @@ impl Layout {
                 name_list(&pad_slots)
             ));
         }
-        let game = authors.map(|(game, ..)| game).or(info.robot_type.as_deref());
+        let game = authors.map(|layout| layout.game).or(info.robot_type.as_deref());
         Self {
             game: game.unwrap_or(UNKNOWN_GAME).into(),
             pad_slots,
@@ -131,8 +121,11 @@ impl Layout {
         let step = |(index, row): (usize, &Row)| {
             let t_ns = timing.rate.start_ns(timing.ticks[index]);
             let mut step = Step { t_ns, frame_t_ns: Some(t_ns), ..Step::default() };
-            self.add_action(&mut step, row)
-                .with_context(|| format!("row {index} is unusable; fetch the data set again"))?;
+            self.add_action(&mut step, row).map_err(|cause| {
+                anyhow!(
+                    "row {index} {cause}; mend the shape in {INFO}, or fetch the data set again"
+                )
+            })?;
             self.add_state(&mut step, row);
             Ok(step)
         };
@@ -160,16 +153,19 @@ impl Layout {
 
     fn add_action(&self, step: &mut Step, row: &Row) -> Result<()> {
         let values = numbers(&row.action);
+        let sane = |value: Option<f64>| value.filter(|value| value.abs() <= LARGEST_MOVE);
+        let values = values.into_iter().map(sane).collect::<Option<Vec<f64>>>();
+        let values = values.filter(|_| !row.action.is_null()).unwrap_or_else(|| {
+            step.flags.push(flag::MISSING_INPUT.into());
+            vec![0.0; self.meanings.len()]
+        });
         ensure!(
             values.len() == self.meanings.len(),
-            "its action has {} values, not {}",
+            "has an action of {} values, not {}",
             values.len(),
             self.meanings.len()
         );
         for (meaning, value) in self.meanings.iter().zip(values) {
-            let value = value
-                .filter(|value| value.abs() <= LARGEST_MOVE)
-                .context("its action is not a sane number")?;
             let counts = [&mut step.mouse_dx, &mut step.mouse_dy];
             match meaning {
                 Meaning::Degrees { axis, scale } => {

@@ -84,7 +84,7 @@ impl Listing {
         }
         if !repeated.is_empty() {
             let indices = name_list(repeated.iter().map(|episode| episode.index));
-            remarks.warn(format!("episodes that are listed twice use their last entry: {indices}"));
+            remarks.warn(format!("the last entry is used for each episode that is listed twice, which are numbers {indices}"));
         }
         listing.episodes = by_index.into_values().collect();
         listing.tasks = read_tasks(folder, version, remarks);
@@ -134,13 +134,15 @@ fn episode(record: &Record, info: &Info, camera: Option<&str>) -> Result<Episode
 }
 
 /// pandas turns a column of integers into floats once any row lacks a value.
+/// An index is declared with the shape `[1]`, and some writers store it so.
 pub fn whole_number(value: &Value) -> Option<u64> {
+    let value = value.get(0).unwrap_or(value);
     let float = || value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0);
     value.as_u64().or_else(|| float().map(|number| number as u64))
 }
 
 /// Fills in fields such as `{video_key}` and `{episode_index:06d}`.
-fn filled(template: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<String> {
+pub fn filled(template: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<String> {
     let mut parts = template.split('{');
     let mut path = parts.next()?.to_owned();
     for part in parts {
@@ -154,10 +156,11 @@ fn filled(template: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<S
 
 /// A task that cannot be read is reported by each episode that needs it.
 fn read_tasks(folder: &Path, version: Version, remarks: &mut Remarks) -> BTreeMap<u64, String> {
+    let path = folder.join(version.tasks_file());
     let records = match version {
-        Version::V2 => read_lines(&folder.join("meta/tasks.jsonl"))
+        Version::V2 => read_lines(&path)
             .map(|lines| lines.into_iter().filter_map(|(_, record)| record.ok()).collect()),
-        Version::V3 => read_records(&folder.join("meta/tasks.parquet"), |_| true, None),
+        Version::V3 => read_records(&path, |_| true, None),
     };
     let task = |record: Record| {
         // The text is a pandas index, which has no name in some releases.

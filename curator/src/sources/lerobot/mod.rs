@@ -3,12 +3,14 @@
 //! [`episodes`] reads what the data set says of itself. Nothing is found by its position: an
 //! episode's rows by `episode_index`, a row's frame by `timestamp`, and its task by `task_index`.
 
+mod authors;
 mod cameras;
 mod cursor;
 mod episode;
 mod info;
 mod layout;
 mod listing;
+mod pairing;
 mod row_index;
 mod rows;
 mod tables;
@@ -24,14 +26,18 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use playtrace_media::Video;
 
-use super::{discover::Remarks, id_from, paths::inside};
+use super::{
+    discover::Remarks,
+    id_from,
+    paths::{ensure_downloaded, inside},
+};
 use crate::timeline::Input;
+pub use authors::{MINECRAFT, VIZDOOM, VIZDOOM_DEGREES};
 pub use cameras::CameraChoice;
 pub use cursor::{DEGREES_PER_PIXEL, MINECRAFT_PICTURE};
 use episode::EpisodeInput;
 use info::Info;
 use layout::Layout;
-pub use layout::{MINECRAFT, VIZDOOM, VIZDOOM_DEGREES};
 use listing::Listing;
 use row_index::RowIndex;
 use vectors::Vectors;
@@ -41,6 +47,8 @@ pub const INFO: &str = "meta/info.json";
 /// Starts the mark of an event that the source knows only by its task.
 pub const TASK_EVENT: &str = "task:";
 const VIDEOS_KEPT_OPEN: usize = 4;
+/// Time that runs fast or slow by more than this share is warned of.
+const NOTICEABLE_DRIFT: f64 = 0.02;
 /// Eleven days. A later time is no time within an episode or a video.
 const LATEST_SECOND: f64 = 1e6;
 
@@ -52,9 +60,16 @@ pub fn episodes(
     let info = Info::read(folder)?;
     let rate = info.rate()?;
     if info.fps.fract() != 0.0 {
-        remarks.note(format!("it has {} rows a second, and each is a step at {rate} Hz", info.fps));
+        let drift = rate.per_second() as f64 / info.fps - 1.0;
+        let text = format!("it has {} rows a second, and each is a step at {rate} Hz", info.fps);
+        match drift.abs() > NOTICEABLE_DRIFT {
+            true => {
+                remarks.warn(format!("{text}, so its speed is off by {:.0}%", 100.0 * drift.abs()))
+            }
+            false => remarks.note(text),
+        }
     }
-    let camera = cameras.choose(&info, remarks)?;
+    let camera = cameras.choose(folder, &info, remarks)?;
     let vectors = Vectors::find(&info, remarks)?;
     let layout = Layout::of(&info, &vectors, remarks);
     let Listing { episodes, tasks, is_torn } =
@@ -118,6 +133,7 @@ impl DataSet {
         if let Some((_, video)) = videos().iter().find(|(open, _)| open == path) {
             return Ok(video.clone());
         }
+        ensure_downloaded(path)?;
         let video = Video::open(path).context("its video cannot be read; fetch it again")?;
         let mut videos = videos();
         videos.truncate(VIDEOS_KEPT_OPEN - 1);

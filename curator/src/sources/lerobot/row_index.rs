@@ -10,17 +10,19 @@ use anyhow::{Result, anyhow, bail};
 use playtrace_schemas::limits::DATA_FILE_ROWS;
 use rayon::prelude::*;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{
     INFO, file_in,
     info::Info,
-    listing::{Episode, parquet_files},
+    listing::{Episode, parquet_files, whole_number},
     tables::for_each_row,
 };
 use crate::sources::{discover::Remarks, name_list};
 
 /// Enough for a warning, and a bound on what a damaged file can cost.
 const MAX_UNLISTED: usize = 10_000;
+const NO_EPISODE: u64 = u64::MAX;
 
 /// The rows of one file among which an episode's are. Others may lie between them.
 #[derive(Clone, Debug)]
@@ -80,7 +82,15 @@ impl RowIndex {
         match self.unreadable.get(listed_file) {
             Some(cause) => Err(anyhow!("{cause}")),
             None if !listed_file.exists() => bail!("{name} is missing; fetch it again"),
-            None => bail!("neither {name} nor any other data file has its rows; fetch them again"),
+            None => {
+                let is_there = |spans: &Vec<RowSpan>| spans.iter().any(|it| it.file == listed_file);
+                let others = self.spans.iter().filter(|(_, spans)| is_there(spans));
+                bail!(
+                    "no data file has its rows, and those in {name} have the episode_index {}; mend \
+                     that column, or fetch the data set again",
+                    name_list(others.map(|(&episode, _)| label(episode)))
+                )
+            }
         }
     }
 
@@ -98,7 +108,7 @@ impl RowIndex {
                 spans.filter_map(|span| span.file.strip_prefix(folder).ok()).collect();
             remarks.warn(format!(
                 "episodes that its list lacks are left out: {}, whose rows are in {}",
-                name_list(unlisted().map(|(episode, _)| episode)),
+                name_list(unlisted().map(|(&episode, _)| label(episode))),
                 name_list(files.iter().map(|file| file.display()))
             ));
         }
@@ -109,15 +119,21 @@ impl RowIndex {
     }
 }
 
+fn label(episode: u64) -> String {
+    if episode == NO_EPISODE { "one with no episode_index".into() } else { episode.to_string() }
+}
+
 fn scan_file(file: &Path, listed: &HashSet<u64>) -> Result<BTreeMap<u64, RowSpan>> {
     #[derive(Deserialize)]
     struct Row {
-        episode_index: u64,
+        episode_index: Value,
     }
     let mut spans = BTreeMap::<u64, RowSpan>::new();
     let mut row_number = 0;
     let is_wanted = |column: &str| column == "episode_index";
-    for_each_row(file, is_wanted, None, DATA_FILE_ROWS, |Row { episode_index }| {
+    for_each_row(file, is_wanted, None, DATA_FILE_ROWS, |row: Row| {
+        // A row with no usable index is reported as one of an episode that is not listed.
+        let episode_index = whole_number(&row.episode_index).unwrap_or(NO_EPISODE);
         if let Some(span) = spans.get_mut(&episode_index) {
             span.rows.end = row_number + 1;
             span.count += 1;

@@ -60,6 +60,10 @@ pub fn read(episode_index: u64, spans: &[RowSpan], vectors: &Vectors) -> Result<
     }
     if rows.iter().all(|row| row.frame_index.is_some()) {
         rows.sort_by_key(|row| row.frame_index);
+        if spans.len() > 1 {
+            // One of the files may be a stray copy of another.
+            rows.dedup_by(|a, b| a.frame_index == b.frame_index && a.action == b.action);
+        }
     }
     Ok(rows)
 }
@@ -82,8 +86,6 @@ fn row(mut record: Record, vectors: &Vectors) -> Row {
     }
 }
 
-/// Its shape is declared as `[1]`, and some writers store it so.
 fn index(record: &Record, column: &str) -> Option<u64> {
-    let value = record.get(column)?;
-    whole_number(value.get(0).unwrap_or(value))
+    whole_number(record.get(column)?)
 }

@@ -12,6 +12,8 @@ use playtrace_schemas::limits::{TABLE_BYTES, TABLE_ROWS};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::sources::paths::ensure_downloaded;
+
 /// A row of a table, or a line of a list.
 pub type Record = Map<String, Value>;
 
@@ -33,6 +35,7 @@ pub fn for_each_row<T: DeserializeOwned>(
     max_rows: usize,
     mut take: impl FnMut(T),
 ) -> Result<()> {
+    ensure_downloaded(path)?;
     let read = || -> Result<_> {
         let mut builder =
             ParquetRecordBatchReaderBuilder::try_new(fs_err::File::open(path)?.into_file())?;

@@ -1,23 +1,16 @@
-//! When an episode's rows happened, and which frame of the video each has.
+//! When an episode's rows happened, and where rows are missing.
 
-use std::{ops::Range, sync::Arc};
+use anyhow::{Context, Result};
+use playtrace_schemas::{Rate, SECOND_NS, seconds};
 
-use anyhow::{Context, Result, ensure};
-use playtrace_media::{Frame, Video};
-use playtrace_schemas::{MILLISECOND_NS, Rate, SECOND_NS, seconds};
-
-use super::{LATEST_SECOND, listing::Episode, rows::Row};
+use super::{LATEST_SECOND, NOTICEABLE_DRIFT, pairing::Pairing, rows::Row};
 use crate::{
     numbers::median,
     timeline::{GAP_NS, Repairs, left_out},
 };
 
-/// Matroska rounds times to a millisecond, and a float32 timestamp is as coarse after two hours.
-const ROUNDING_NS: u64 = 2 * MILLISECOND_NS as u64;
 /// Fewer intervals between rows cannot overrule the declared rate.
 const MIN_INTERVALS: usize = 8;
-/// Time that runs fast or slow by more than this share is reported.
-const NOTICEABLE_DRIFT: f64 = 0.02;
 
 pub struct Timing {
     /// Each row is one step at this rate.
@@ -25,9 +18,9 @@ pub struct Timing {
     /// Each row's step, with room for the rows that are missing before it.
     pub ticks: Vec<i64>,
     /// From the start of the episode's video, and rising.
-    times_ns: Vec<i64>,
+    pub times_ns: Vec<i64>,
     /// The usual time between rows.
-    period_ns: i64,
+    pub period_ns: i64,
 }
 
 impl Timing {
@@ -68,75 +61,6 @@ impl Timing {
         Ok(Self { rate, ticks, times_ns, period_ns })
     }
 
-    /// Each row's frame, by its timestamp within the episode's own span of the video.
-    ///
-    /// `listed_end_ns` is where the last episode that shares the video ends.
-    pub fn pair(
-        &self,
-        video: &Arc<Video>,
-        episode: &Episode,
-        listed_end_ns: Option<i64>,
-        repairs: &mut Repairs,
-    ) -> Result<Pairing> {
-        let name = episode.video.as_deref().unwrap_or_default();
-        let frames_ns = video.times_ns();
-        let frame_ns =
-            Some(video.usual_interval_ns()).filter(|&ns| ns > 0).unwrap_or(self.period_ns);
-        let rows_end_ns = self.times_ns[self.times_ns.len() - 1] + self.period_ns;
-        let expected_end_ns = listed_end_ns.unwrap_or(episode.from_ns + rows_end_ns);
-        let origin_ns = origin_ns(frames_ns, frame_ns, expected_end_ns);
-        let frames_before = |time_ns: i64| {
-            let edge_ns = origin_ns.saturating_add(time_ns).saturating_sub(frame_ns / 2);
-            frames_ns.partition_point(|&shown_ns| shown_ns < edge_ns)
-        };
-        let span =
-            frames_before(episode.from_ns)..episode.to_ns.map_or(frames_ns.len(), frames_before);
-        let end_ns = frames_ns.last().map_or(0, |last| last.saturating_add(frame_ns));
-        let length_ns = end_ns.saturating_sub(origin_ns);
-        ensure!(
-            span.start < frames_ns.len(),
-            "it starts at {:.2} s, past the end of its video {name}, which lasts {:.2} s; fetch that \
-             video and the list of episodes again",
-            seconds(episode.from_ns),
-            seconds(length_ns)
-        );
-
-        let start_ns = origin_ns.saturating_add(episode.from_ns);
-        let reach_ns = self.period_ns.max(frame_ns).unsigned_abs() / 2;
-        let nearest = |time_ns: &i64| {
-            nearest(frames_ns, &span, start_ns.saturating_add(*time_ns))
-                .filter(|(_, distance_ns)| *distance_ns <= reach_ns)
-        };
-        let found: Vec<Option<(usize, u64)>> = self.times_ns.iter().map(nearest).collect();
-        let inexact = found.iter().flatten().filter(|(_, ns)| *ns > ROUNDING_NS).count();
-        let unpaired = found.iter().filter(|frame| frame.is_none()).count();
-        let disagreement =
-            format!("the times of the frames in {name} are not its rows' timestamps");
-        if span.len() == found.len() && (inexact > 0 || unpaired > found.len() / 4) {
-            repairs.lose("paired_by_number", found.len(), disagreement + "; rows paired by number");
-            return Ok(Pairing { numbers: span.map(Some).collect(), unlogged_ticks: 0 });
-        }
-        ensure!(
-            unpaired < found.len(),
-            "its rows' timestamps, from {:.2} s to {:.2} s, match no frame in its span of {name}; \
-             make them count from the start of the episode",
-            seconds(self.times_ns[0]),
-            seconds(rows_end_ns)
-        );
-        repairs.lose("nearest_frame", inexact, disagreement + "; rows given the nearest frame");
-        let span_ns =
-            episode.to_ns.unwrap_or(i64::MAX).min(length_ns).saturating_sub(episode.from_ns);
-        // Some writers add a last frame that has no action.
-        let ticks_after = (span_ns.saturating_sub(rows_end_ns) / self.period_ns - 1).max(0);
-        let ticks_before = if frames_before(episode.from_ns + self.times_ns[0]) > span.start {
-            self.ticks[0]
-        } else {
-            0
-        };
-        let numbers = found.into_iter().map(|frame| frame.map(|(number, _)| number)).collect();
-        Ok(Pairing { numbers, unlogged_ticks: ticks_before + ticks_after })
-    }
-
     /// For each row, whether play is missing just before it. A row that only came late, with the
     /// next number and the next frame, follows no gap.
     pub fn find_gaps(
@@ -165,19 +89,6 @@ impl Timing {
     }
 }
 
-pub struct Pairing {
-    /// The number of each row's frame in the video.
-    numbers: Vec<Option<usize>>,
-    /// The video before the first row and after the last, in steps.
-    unlogged_ticks: i64,
-}
-
-impl Pairing {
-    pub fn frames(&self, video: &Arc<Video>) -> Vec<Option<Frame>> {
-        self.numbers.iter().map(|number| video.frame((*number)?)).collect()
-    }
-}
-
 /// `None` unless every time is there, sane, and later than the one before.
 fn rising_ns(times: impl Iterator<Item = Option<f64>>) -> Option<Vec<i64>> {
     let in_ns = |time: Option<f64>| {
@@ -192,20 +103,4 @@ fn period_ns(intervals: &[i64], declared_ns: i64) -> i64 {
     let is_overruled = intervals.len() >= MIN_INTERVALS
         && intervals.iter().filter(is_as_declared).count() < intervals.len() / MIN_INTERVALS;
     median(intervals.iter().copied()).filter(|_| is_overruled).unwrap_or(declared_ns)
-}
-
-/// The video's time at which timestamps are zero. A first frame that is late may be the encoder's
-/// delay, or may follow a lost frame, and where the video ends tells which.
-fn origin_ns(frames_ns: &[i64], frame_ns: i64, expected_end_ns: i64) -> i64 {
-    let (Some(&first_ns), Some(last_ns)) = (frames_ns.first(), frames_ns.last()) else { return 0 };
-    let end_ns = last_ns.saturating_add(frame_ns);
-    let misfit = |origin_ns: &i64| end_ns.saturating_sub(*origin_ns).abs_diff(expected_end_ns);
-    std::cmp::min_by_key(first_ns, 0, misfit)
-}
-
-/// The number of the frame in `span` that is nearest in time, and how far off it is.
-fn nearest(frames_ns: &[i64], span: &Range<usize>, time_ns: i64) -> Option<(usize, u64)> {
-    let after = frames_ns.partition_point(|&shown_ns| shown_ns < time_ns);
-    let neighbours = [after.saturating_sub(1), after].into_iter().filter(|it| span.contains(it));
-    neighbours.map(|number| (number, frames_ns[number].abs_diff(time_ns))).min_by_key(|it| it.1)
 }

@@ -14,10 +14,13 @@ use crate::sources::{discover::Remarks, name_list};
 /// A feature with one of these in its name may hold input.
 const INPUT_WORDS: [&str; 7] = ["action", "key", "mouse", "button", "pad", "stick", "control"];
 
+const MOUSE_ELEMENTS: [&str; 7] = ["dx", "dy", "left", "right", "middle", "back", "forward"];
+
 /// One feature, or several that are joined in the order of `info.json`.
 #[derive(Debug)]
 pub struct Vector {
-    pub columns: Vec<String>,
+    /// Each with its count of elements.
+    columns: Vec<(String, usize)>,
     /// One for each element.
     pub names: Vec<String>,
 }
@@ -53,7 +56,7 @@ impl Vectors {
 
     pub fn reads(&self, column: &str) -> bool {
         let mut own = self.action.columns.iter().chain(&self.state.columns);
-        rows::COLUMNS.contains(&column) || own.any(|name| name == column)
+        rows::COLUMNS.contains(&column) || own.any(|(name, _)| name == column)
     }
 
     fn remark_on_unread(&self, info: &Info, remarks: &mut Remarks) {
@@ -77,38 +80,49 @@ impl Vectors {
 
 impl Vector {
     fn join(info: &Info, keys: &[&String], remarks: &mut Remarks) -> Self {
-        let mut names = Vec::new();
+        // Each element's name, after that of its group: its heading, or the `mouse` of `action.mouse`.
+        let mut elements: Vec<(Option<&str>, String)> = Vec::new();
         for &key in keys {
             let feature = &info.features[key];
             let (given, count) = (feature.names(), feature.elements());
-            // Such as `mouse`, of `action.mouse`.
             let part = key.rsplit('.').next().filter(|_| keys.len() > 1 || is_part(key));
+            if given.len() == count {
+                elements.extend(given.iter().map(|it| (it.heading.or(part), it.name.into())));
+                continue;
+            }
             // A single name for many elements is only a label.
-            if given.len() > 1 && given.len() != count {
+            if given.len() > 1 {
                 remarks.warn(format!(
                     "{key} has {} names in {INFO} for {count} values, so the values are numbered",
                     given.len()
                 ));
             }
-            let name =
-                |index: usize| match (given.get(index).filter(|_| given.len() == count), part) {
-                    (Some(name), Some(part)) if names.contains(name) => format!("{part}.{name}"),
-                    (Some(name), _) => name.clone(),
-                    (None, Some(part)) if count == 1 => part.into(),
-                    (None, Some(part)) => format!("{part}.{index}"),
-                    (None, None) => index.to_string(),
-                };
-            let own: Vec<String> = (0..count).map(name).collect();
-            names.extend(own);
+            elements.extend((0..count).map(|index| match part {
+                Some(part) if count == 1 => (None, part.into()),
+                Some(part) => (None, format!("{part}.{index}")),
+                None => (None, index.to_string()),
+            }));
         }
-        Self { columns: keys.iter().map(|&key| key.clone()).collect(), names }
+        let is_repeated = |name: &String| elements.iter().filter(|it| it.1 == *name).count() > 1;
+        let names = elements.iter().map(|(group, name)| match group {
+            Some("mouse") if MOUSE_ELEMENTS.contains(&&**name) => format!("mouse_{name}"),
+            Some(group) if is_repeated(name) => format!("{group}.{name}"),
+            _ => name.clone(),
+        });
+        let columns = keys.iter().map(|&key| (key.clone(), info.features[key].elements()));
+        Self { columns: columns.collect(), names: names.collect() }
     }
 
     pub fn value_in(&self, record: &Record) -> Value {
         let value = |column: &String| record.get(column).cloned().unwrap_or_default();
+        // A part that is null keeps its room, so that the later parts keep their places.
+        let part = |(column, elements): &(String, usize)| match value(column) {
+            Value::Null => Value::Array(vec![Value::Null; *elements]),
+            value => value,
+        };
         match &self.columns[..] {
-            [column] => value(column),
-            columns => columns.iter().map(value).collect(),
+            [(column, _)] => value(column),
+            columns => columns.iter().map(part).collect(),
         }
     }
 }
@@ -131,7 +145,9 @@ fn numeric_keys(info: &Info) -> impl Iterator<Item = &String> {
 }
 
 fn is_bookkeeping(key: &str) -> bool {
-    key == "timestamp" || key.ends_with("index") || key.ends_with("is_pad")
+    ["timestamp", "index", "frame_index", "episode_index"].contains(&key)
+        || key.ends_with("task_index")
+        || key.ends_with("is_pad")
 }
 
 /// The numbers of a scalar, or of a list at any depth.

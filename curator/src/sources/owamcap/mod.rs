@@ -17,7 +17,7 @@ use playtrace_schemas::{
 
 use super::{
     id_from,
-    merge::{latest, merged},
+    merge::{CLOCK_EXPLANATION, CLOCK_WENT_BACK, goes_back, latest, merged},
 };
 use crate::{
     align::{BLIND_INPUT, Rates, align, has_capture_gap},
@@ -84,7 +84,11 @@ impl OwaMcap {
         let (mut outline, mut reels, mut alive) =
             (Outline::default(), Reels::default(), Vec::<[i64; 2]>::new());
         let mut messages = Messages::open(&self.0)?;
+        let mut before_ns = 0;
         while let Some(message) = messages.next()? {
+            let is_back =
+                goes_back(std::mem::replace(&mut before_ns, message.log_ns), message.log_ns);
+            repairs.lose(CLOCK_WENT_BACK, is_back.into(), CLOCK_EXPLANATION);
             match alive.last_mut() {
                 Some([_, end_ns]) if message.log_ns - *end_ns <= LONGEST_SILENCE_NS => {
                     *end_ns = latest(*end_ns, message.log_ns)?;

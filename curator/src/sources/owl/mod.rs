@@ -5,6 +5,7 @@ mod events;
 mod log;
 
 use std::{
+    cmp::Reverse,
     collections::BTreeMap,
     path::{Path, PathBuf},
 };
@@ -22,7 +23,7 @@ use serde::Deserialize;
 
 use super::{
     id_from,
-    merge::{latest, merged},
+    merge::{CLOCK_EXPLANATION, CLOCK_WENT_BACK, goes_back, latest, merged},
     paths::{has_extension, is_hidden},
 };
 use crate::{
@@ -33,6 +34,7 @@ use events::Converter;
 use log::Log;
 
 pub const LOG: &str = "inputs.csv";
+const VIDEO: &str = "recording.mp4";
 const METADATA: &str = "metadata.json";
 const FPS: Rate = Rate::hz(60);
 /// OBS goes on recording for a moment after the log has ended.
@@ -103,16 +105,34 @@ impl Owl {
     }
 
     fn video(&self) -> Result<Option<PathBuf>> {
+        Ok(self.videos()?.into_iter().next())
+    }
+
+    /// The likeliest first: the one with the usual name, and then the largest.
+    fn videos(&self) -> Result<Vec<PathBuf>> {
         let mut videos = Vec::new();
         for entry in fs_err::read_dir(&self.0)? {
             let path = entry?.path();
-            videos.extend((has_extension(&path, "mp4") && !is_hidden(&path)).then_some(path));
+            if has_extension(&path, "mp4") && !is_hidden(&path) {
+                let bytes = fs_err::metadata(&path)?.len();
+                videos.push((!path.ends_with(VIDEO), Reverse(bytes), path));
+            }
         }
-        Ok(videos.into_iter().min_by_key(|path| (!path.ends_with("recording.mp4"), path.clone())))
+        videos.sort();
+        Ok(videos.into_iter().map(|(.., path)| path).collect())
     }
 
     fn read(&self, rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
         let times = Times::of(&self.0.join(LOG))?;
+        repairs.lose(CLOCK_WENT_BACK, times.steps_back, CLOCK_EXPLANATION);
+        if let [chosen, others @ ..] = &self.videos()?[..]
+            && !chosen.ends_with(VIDEO)
+        {
+            let name = chosen.file_name().unwrap_or_default().display();
+            let explanation =
+                format!("it has no {VIDEO}, so the largest, {name}, is used; videos left out");
+            repairs.lose("video_unused", others.len(), explanation);
+        }
         let video = self.video()?.map(|path| Video::open(&path)).transpose();
         let video =
             video.context("fetch its video again, or move that away to curate the log alone")?;
@@ -136,7 +156,8 @@ impl Owl {
         });
         let kept_at =
             |t_ns| Ok(video.as_ref().and_then(|video| video.frame_near(t_ns - origin_ns, 0)));
-        let is_uncertain = video.is_some() && times.video_start_ns.is_none();
+        let is_uncertain =
+            video.is_some() && (times.video_start_ns.is_none() || times.steps_back > 0);
         align(
             events,
             Rates { steps: rate, frames: FPS },
@@ -152,15 +173,18 @@ impl Owl {
             repairs
                 .lose_counted(BLIND_INPUT, "its video ends early, or has a gap; inputs left out");
         }
-        let never_returns = "its log never says that the game got the focus back; logs cut short";
-        let plays_on = converter.inputs_since_unfocus.is_some_and(|inputs| inputs > 0);
-        repairs.lose("focus_never_regained", plays_on.into(), never_returns);
+        let never_returns = "its log never says that the game got the focus back; inputs left out";
+        repairs.lose(
+            "focus_never_regained",
+            converter.inputs_since_unfocus.unwrap_or(0),
+            never_returns,
+        );
         log.count_torn(repairs);
         repairs.add(converter.repairs);
         repairs.lose(
             "cut_off",
             (!times.has_end).into(),
-            format!("its {LOG} has no END; unfinished logs"),
+            format!("its {LOG} has no END, so its last input may be lost; files cut off"),
         );
         let frames_ns = video.as_ref().map_or(&[][..], |video| video.times_ns());
         let last_logged_ns = times.end_ns + VIDEO_OVERRUN_NS - origin_ns;
@@ -180,6 +204,8 @@ struct Times {
     video_start_ns: Option<i64>,
     end_ns: i64,
     has_end: bool,
+    /// How often the clock was set back.
+    steps_back: usize,
     /// Twice a second through the log, to stand for frames where there is no video.
     alive_ns: Vec<i64>,
 }
@@ -190,9 +216,11 @@ impl Times {
         const LONGEST_SILENCE_NS: i64 = 600_000_000_000;
         let (mut log, mut markers) = (Log::open(path)?, BTreeMap::new());
         let (mut alive_ns, mut last_ns) = (Vec::new(), 0);
-        let (mut rows, mut whole_seconds) = (0, 0);
+        let (mut rows, mut whole_seconds, mut steps_back, mut before_ns) = (0, 0, 0, 0);
         while let Some(row) = log.next(Ok)? {
             rows += 1;
+            steps_back +=
+                usize::from(goes_back(std::mem::replace(&mut before_ns, row.t_ns), row.t_ns));
             whole_seconds += usize::from(row.t_ns % SECOND_NS == 0);
             let from_ns =
                 alive_ns.last().filter(|&&from_ns| row.t_ns - from_ns < LONGEST_SILENCE_NS);
@@ -220,6 +248,7 @@ impl Times {
             video_start_ns: marker("VIDEO_START"),
             end_ns: marker("END").unwrap_or(last_ns),
             has_end: marker("END").is_some(),
+            steps_back,
             alive_ns,
         })
     }

@@ -29,6 +29,9 @@ pub struct Row {
     pub ypos: Option<f64>,
     pub zpos: Option<f64>,
     pub milli: Option<f64>,
+    /// Its number in the log as it was written, and so of its frame.
+    #[serde(skip_serializing)]
+    pub tick: Option<u32>,
     #[serde(default, skip_serializing)]
     stats: Counters,
     /// The counters that have risen since the row before.

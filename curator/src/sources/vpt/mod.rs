@@ -3,6 +3,7 @@
 //! Row *i* describes frame *i*, and its input produces frame *i* + 1, so they pair by index.
 
 mod counters;
+mod frames;
 mod keys;
 mod log;
 mod name;
@@ -13,8 +14,8 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
-use playtrace_media::{Frame, Video, arrow_cursor};
+use anyhow::{Result, ensure};
+use playtrace_media::arrow_cursor;
 use playtrace_schemas::{MILLISECOND_NS, Mode, Rate, Size};
 
 use super::{
@@ -95,8 +96,15 @@ impl Vpt {
     fn read(&self, rows: &[Row], rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
         let gui_scale = name::gui_scale(&self.0);
         let steps = steps::from_rows(rows, gui_scale, repairs);
-        let frames = sibling(&self.0, "mp4").map(|video| frames(&video, rows.len(), repairs));
-        let episodes = rows.chunk_by(|row, next| pause_ns(row, next).is_none());
+        let frames = sibling(&self.0, "mp4").map(|video| frames::of_rows(&video, rows, repairs));
+        let episodes =
+            rows.chunk_by(|row, next| pause_ns(row, next).is_none() && !skips_ticks(row, next));
+        let gaps = rows.windows(2).filter(|pair| skips_ticks(&pair[0], &pair[1])).count();
+        repairs.lose(
+            "tick_gap",
+            gaps,
+            "its log lacks the rows of some ticks; episodes ended there",
+        );
         let episode_lengths = episodes.map(<[Row]>::len).collect();
         for pause_ns in rows.windows(2).filter_map(|pair| pause_ns(&pair[0], &pair[1])) {
             repairs.leave_out(left_out::PAUSED, pause_ns - RATE.start_ns(1));
@@ -122,37 +130,7 @@ fn pause_ns(row: &Row, next: &Row) -> Option<i64> {
     (elapsed_ns > GAP_NS).then_some(elapsed_ns)
 }
 
-fn frames(video: &Path, rows: usize, repairs: &mut Repairs) -> Result<Vec<Option<Frame>>> {
-    let video = Video::open(video)
-        .context("fetch its video again, or move that away to curate the log alone")?;
-    let mut frames = by_tick(&video);
-    // If it has a frame for each row, long intervals are uneven times and not dropped frames.
-    if frames.len() > rows + 1 && (rows..=rows + 1).contains(&video.times_ns().len()) {
-        frames.retain(Option::is_some);
-    }
-    // Closing writes the last frame again, so one frame more than rows is no loss.
-    let unlogged = frames.len().saturating_sub(rows + 1);
-    repairs.lose(
-        "frame_without_row",
-        unlogged,
-        "its log is shorter than its video; frames left out",
-    );
-    repairs.leave_out(left_out::NO_INPUT, RATE.start_ns(unlogged as i64));
-    frames.resize(rows, None);
-    Ok(frames)
-}
-
-/// A video's frames, with `None` for each tick whose frame was dropped.
-fn by_tick(video: &Arc<Video>) -> Vec<Option<Frame>> {
-    // A longer hole is a damaged timestamp, and must not fill the memory.
-    const MAX_DROPPED: i64 = 200;
-    let (times_ns, tick_ns) = (video.times_ns(), video.usual_interval_ns().max(1));
-    let mut frames = Vec::new();
-    for (number, time_ns) in times_ns.iter().enumerate() {
-        let interval_ns = time_ns.saturating_sub(times_ns[number.saturating_sub(1)]);
-        let dropped = interval_ns.saturating_add(tick_ns / 2) / tick_ns - 1;
-        frames.extend((0..dropped.min(MAX_DROPPED)).map(|_| None));
-        frames.push(video.frame(number));
-    }
-    frames
+/// Whether the log has lost the rows between these two.
+fn skips_ticks(row: &Row, next: &Row) -> bool {
+    row.tick.zip(next.tick).is_some_and(|(tick, next)| next.saturating_sub(tick) > 1)
 }

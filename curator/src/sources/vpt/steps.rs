@@ -56,7 +56,11 @@ pub fn from_rows(rows: &[Row], gui_scale: f64, repairs: &mut Repairs) -> Vec<Ste
         let has_no_key = |slot: f64| !now.keys.contains(&format!("Digit{slot}"));
         repairs.count("hotbar_action_added", new_slot.is_some_and(has_no_key).into());
         let missing = row.mouse.is_none() || row.keyboard.is_none();
-        repairs.count("missing_input", missing.into());
+        repairs.lose(
+            "missing_input",
+            missing.into(),
+            "its mouse or keyboard is null; steps flagged",
+        );
         repairs.count("gui_motion_rescaled", (row.is_gui_open && gui_scale != 1.0).into());
 
         let t_ns = RATE.start_ns(index as i64);
