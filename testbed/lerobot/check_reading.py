@@ -76,7 +76,11 @@ def burnt_number(row: NDArray[Any]) -> int:
 
 def write(root: Path, traits: Traits, rng: random.Random, is_v3: bool) -> Path:
     """Returns the data set's folder."""
-    video = {"dtype": "video", "shape": (HEIGHT, WIDTH, 3), "names": ["height", "width", "channels"]}
+    video = {
+        "dtype": "video",
+        "shape": (HEIGHT, WIDTH, 3),
+        "names": ["height", "width", "channels"],
+    }
     features: dict[str, Any] = {camera: dict(video) for camera in traits.cameras}
     features[traits.action_key] = {"dtype": "float32", "shape": (3,), "names": traits.names}
     dataset = LeRobotDataset.create("local/made", traits.fps, features, root=root)
@@ -127,11 +131,15 @@ def filter_rows(root: Path, rng: random.Random) -> None:
         index = episode["episode_index"]
         first = sum(lengths[before] for before in range(index))
         span = {"dataset_from_index": first, "dataset_to_index": first + lengths[index]}
-        return episode | {"length": lengths[index]} | (span if span.keys() <= episode.keys() else {})
+        return (
+            episode | {"length": lengths[index]} | (span if span.keys() <= episode.keys() else {})
+        )
 
     for path in root.glob("meta/episodes/*/*.parquet"):
         table = pq.read_table(path)
-        pq.write_table(pa.Table.from_pylist(list(map(mended, table.to_pylist())), table.schema), path)
+        pq.write_table(
+            pa.Table.from_pylist(list(map(mended, table.to_pylist())), table.schema), path
+        )
     for path in root.glob("meta/episodes.jsonl"):
         episodes = map(json.loads, path.read_text().splitlines())
         path.write_text("".join(json.dumps(mended(episode)) + "\n" for episode in episodes))
@@ -166,7 +174,12 @@ def by_playtrace(root: Path, traits: Traits, tools: Path) -> Rows:
         frames = grey.reshape(-1, episode["height"], episode["width"])[episode["video_start"] :]
         for step in (step for step in steps if step["episode_id"] == episode["episode_id"]):
             number = burnt_number(frames[step["step"], 4] / 255)
-            rows[step["mouse_dx"]] = (number, step["mouse_dy"], "KeyW" in step["keys"], episode["task"])
+            rows[step["mouse_dx"]] = (
+                number,
+                step["mouse_dy"],
+                "KeyW" in step["keys"],
+                episode["task"],
+            )
     assert len(rows) == len(steps)
     return rows
 

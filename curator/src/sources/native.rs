@@ -53,6 +53,7 @@ impl Input for Native {
             tester: manifest.tester.clone().unwrap_or_default(),
             task: manifest.task.clone().unwrap_or_default(),
             degrees_per_count: manifest.sensitivity,
+            video_name: self.video_name()?,
             state_slots: manifest.state_slots.clone(),
             player: match (manifest.is_model_play(), manifest.stepped) {
                 (_, true) => Player::Other,
@@ -67,6 +68,17 @@ impl Input for Native {
 }
 
 impl Native {
+    /// Its one segment, or else the folder of its segments.
+    fn video_name(&self) -> Result<Option<String>> {
+        let segments = recording::video_segments(&self.0)?;
+        let named = segments
+            .first()
+            .and_then(|first| if segments.len() == 1 { Some(&**first) } else { first.parent() });
+        Ok(named
+            .and_then(|path| path.strip_prefix(&self.0).ok())
+            .map(|name| name.display().to_string()))
+    }
+
     fn read(
         &self,
         manifest: &Manifest,

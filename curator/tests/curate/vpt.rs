@@ -276,6 +276,7 @@ fn a_dropped_frame_costs_its_own_row_and_uneven_times_cost_none() {
         ("select=not(eq(n\\,0))", Some(0)),
         (late_from_the_fifth, None),
         ("fps=60", None),
+        ("fps=30", None),
     ] {
         let bench = with_video(&rows, 13);
         filter_video(&bench.path(&format!("in/{NAME}.mp4")), filter);
@@ -306,7 +307,8 @@ fn at_no_rate_does_the_pointers_travel_turn_the_camera() {
 #[test]
 fn rows_that_the_log_has_lost_end_the_episode_and_shift_no_frame() {
     let ticks = [0, 1, 2, 5, 6, 7];
-    let corpus = with_video(&ticks.map(|tick| json!({"tick": tick})), 9).curate();
+    let bench = with_video(&ticks.map(|tick| json!({"tick": tick})), 9);
+    let corpus = bench.curate();
     assert_eq!((crate::shown_frames(&corpus), corpus.episodes.len()), (ticks.into(), 2));
     assert_eq!(repairs(&corpus), "frame_without_row=2 tick_gap=1");
 }

@@ -69,11 +69,13 @@ fn with_holes(video: &Arc<Video>, expected: usize) -> Vec<Option<Frame>> {
     frames
 }
 
-/// For a video that was encoded again at another rate.
+/// For a video that was encoded again at another rate. Each row takes the frame nearest to the
+/// middle of its tick, since the encoder's rounding can leave the previous picture at the start.
 fn by_time(video: &Arc<Video>, rows: usize) -> Vec<Option<Frame>> {
     let first_ns = video.times_ns().first().copied().unwrap_or(0);
     let frame = |row| {
-        video.frame_near(first_ns.saturating_add(RATE.start_ns(row)), video.usual_interval_ns())
+        let middle_ns = RATE.start_ns(row) + RATE.start_ns(1) / 2;
+        video.frame_near(first_ns.saturating_add(middle_ns), video.usual_interval_ns())
     };
     (0..rows as i64).map(frame).collect()
 }
