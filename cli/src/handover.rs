@@ -85,7 +85,7 @@ fn installed_pytorch() -> Option<PathBuf> {
 
 /// Where `scripts/setup` puts it.
 fn cached() -> impl Iterator<Item = PathBuf> {
-    playtrace_schemas::folder::cache().into_iter().flat_map(|cache| {
+    playtrace_util::cache_folder().into_iter().flat_map(|cache| {
         ["cuda", "cpu"]
             .map(|flavour| cache.join(format!("libtorch-{TORCH_VERSION}.0-{flavour}/torch")))
     })

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
-use playtrace_schemas::{dream, run::Family};
+use playtrace_schemas::{protocol::dream, run::Family};
 
 use crate::play_args::PlayArgs;
 

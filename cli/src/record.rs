@@ -5,21 +5,10 @@ use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 use indicatif::DecimalBytes;
-use playtrace_cli::{
-    output::{Facts, Format},
-    seconds, stop_flag,
-    terminal::Terminal,
-    unblocking::Unblocking,
-};
-use playtrace_recorder::{
-    Backend, Encoder, Request, Settings,
-    doctor::{self, Status},
-};
-use playtrace_schemas::{
-    Rate, Size,
-    progress::Progress,
-    summary::{RecordingSummary, Summary},
-};
+use playtrace_cli::{output::{Facts, Format}, seconds, stop_flag, terminal::Terminal, unblocking::Unblocking};
+use playtrace_recorder::{Backend, Encoder, Request, Settings, doctor::{self, Status}};
+use playtrace_schemas::{Rate, Size, summary::{RecordingSummary, Summary}};
+use playtrace_util::progress::Progress;
 
 use crate::describe::{self, duration};
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 
 use crate::output::{one_line, printable, say};
 

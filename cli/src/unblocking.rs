@@ -6,7 +6,7 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 
 use crate::output::say;
 

@@ -3,12 +3,8 @@
 use std::{ops::RangeInclusive, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::{
-    MILLISECOND_NS, Mode,
-    corpus::{Correction, Corrections, Entry, StepTime, read_columns},
-    progress::Progress,
-    seconds,
-};
+use playtrace_schemas::{MILLISECOND_NS, Mode, corpus::{Correction, Corrections, Entry, StepTime, read_columns}, seconds};
+use playtrace_util::progress::Progress;
 use serde::Deserialize;
 
 use crate::{Report, ids, parts, store::Store, update::Update};

@@ -12,14 +12,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use playtrace_media::{Video, copy_without};
-use playtrace_schemas::{
-    document::{self, Document},
-    folder::WriteLock,
-    recording::{
-        self, CUT_FOLDER as STAGING, Cuts, Event, EventReader, EventWriter, Manifest, Pause, What,
-    },
-    shred,
-};
+use playtrace_schemas::{document::{self, Document}, recording::{self, CUT_FOLDER as STAGING, Cuts, Event, EventReader, EventWriter, Manifest, Pause, What}};
+use playtrace_util::{WriteLock, shred};
 
 use crate::align::InOrder;
 

@@ -6,11 +6,8 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use playtrace_schemas::{
-    corpus::{Entry, Manifest},
-    folder::is_remote,
-    progress::Progress,
-};
+use playtrace_schemas::{corpus::{Entry, Manifest}, folder::is_remote};
+use playtrace_util::progress::Progress;
 
 use crate::{
     Failure, Options, Report,

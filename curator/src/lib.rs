@@ -67,7 +67,7 @@ pub use export::*;
 pub use forget::{Forgotten, clear_runs, forget, forget_recording};
 pub use intake::curate;
 pub use parts::{Part, Prepared, curate_part, merge, merge_own};
-pub use playtrace_schemas::progress::Failure;
+pub use playtrace_util::progress::Failure;
 pub use preview::Preview;
 pub use privacy::typing;
 pub use rebuild::rebuild;

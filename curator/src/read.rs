@@ -1,11 +1,8 @@
 //! One input into an entry, with its files staged.
 
 use anyhow::Result;
-use playtrace_schemas::{
-    corpus::{DEFAULT_RATE, Entry, Fate, LedgerRow, Redaction, Settings, Stats},
-    progress::Progress,
-    seconds,
-};
+use playtrace_schemas::{corpus::{DEFAULT_RATE, Entry, Fate, LedgerRow, Redaction, Settings, Stats}, seconds};
+use playtrace_util::progress::Progress;
 
 use crate::{
     annotate::{Annotator, Taught},

@@ -9,18 +9,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::corpus::TaskChange;
-use playtrace_schemas::{
-    Size,
-    corpus::{
-        BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Settings, SplitBy, Stats, Step,
-        read_table, sha256_of, sha256_of_file,
-    },
-    document::Document,
-    folder::{Holds, WriteLock},
-    progress::Progress,
-    recording::PAD_AXES,
-};
+use playtrace_schemas::{corpus::{TaskChange, BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Settings, SplitBy, Stats, Step, read_table, sha256_of, sha256_of_file}, Size, document::Document, folder::Holds, recording::PAD_AXES};
+use playtrace_util::{WriteLock, progress::Progress};
 use playtrace_storage::Place;
 
 use crate::{

@@ -3,12 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
-use playtrace_schemas::{
-    corpus::{CorpusSummary, Corrections, DECODED_FOLDER, Entry, Manifest, Redaction, sha256_of},
-    profile::{GameIdentity, Profile},
-    progress::Progress,
-    recording::MODEL_TESTER,
-};
+use playtrace_schemas::{corpus::{CorpusSummary, Corrections, DECODED_FOLDER, Entry, Manifest, Redaction, sha256_of}, profile::{GameIdentity, Profile}, recording::MODEL_TESTER};
+use playtrace_util::progress::Progress;
 use rayon::prelude::*;
 
 use crate::{

@@ -5,7 +5,7 @@ mod tables;
 mod windows;
 mod writer;
 
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 use pyo3::{create_exception, exceptions::PyException, prelude::*};
 
 create_exception!(playtrace, Error, PyException, "Its message has the cause and the remedy.");

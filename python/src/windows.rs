@@ -8,7 +8,8 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use numpy::{Element, PyArray1, PyArrayMethods};
 use playtrace_loader::{Dataset, Episode, Filter, Position, Shuffle, Slots, Span};
-use playtrace_schemas::{Mode, Size, corpus::flag, progress::Progress};
+use playtrace_schemas::{Mode, Size, corpus::flag};
+use playtrace_util::progress::Progress;
 use pyo3::{prelude::*, types::PyDict};
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 

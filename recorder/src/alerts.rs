@@ -11,7 +11,7 @@ use std::{
 };
 
 use playtrace_desktop::sound::{Tune, announce};
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 
 const QUEUED_TUNES: usize = 4;
 /// A hung sound system must not keep the program from ending.

@@ -4,12 +4,8 @@ use std::{collections::HashMap, sync::mpsc::SyncSender};
 
 use anyhow::Result;
 use playtrace_desktop::{InputSource, Pads, WindowId, clock, sound::Tune};
-use playtrace_schemas::{
-    SECOND_NS,
-    profile::ChatTracker,
-    progress::Progress,
-    recording::{Event, What},
-};
+use playtrace_schemas::{SECOND_NS, profile::ChatTracker, recording::{Event, What}};
+use playtrace_util::progress::Progress;
 
 use crate::{
     Monitor,

@@ -33,7 +33,8 @@ mod watch;
 use std::{path::PathBuf, sync::atomic::AtomicBool, time::Duration};
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::{folder, profile::Profile, progress::Progress};
+use playtrace_schemas::{folder, profile::Profile};
+use playtrace_util::progress::Progress;
 
 use alerts::Alerts;
 use input::Lasting;

@@ -9,16 +9,9 @@ use std::{
 use anyhow::{Context, Result};
 use playtrace_desktop::{Backend, Desktop, Window, process};
 use playtrace_media::{Encoder, OldDriver};
-use playtrace_schemas::{
-    Rate, Size,
-    profile::{self, GameIdentity, Profile},
-    progress::Progress,
-    text::read_toml,
-};
-use serde::{
-    Deserialize, Deserializer,
-    de::{Error, IgnoredAny},
-};
+use playtrace_schemas::{Rate, Size, profile::{self, GameIdentity, Profile}, text::read_toml};
+use playtrace_util::progress::Progress;
+use serde::{Deserialize, Deserializer, de::{Error, IgnoredAny}};
 
 use crate::hotkeys::Hotkeys;
 
@@ -217,7 +210,7 @@ mod tests {
 
     #[test]
     fn the_example_that_testers_get_masks_chat_even_under_another_name() {
-        let settings = read(include_str!("../../packaging/playtrace.toml")).unwrap();
+        let settings = read(include_str!("../packaging/playtrace.toml")).unwrap();
         let (class, size) = (Some("Minetest".into()), Size::new(64, 64));
         let window = Window { id: 1, title: String::new(), class, pid: None, size };
         let profile = settings.profile_for(Some(&window), Some(&Profile::named("modded")));

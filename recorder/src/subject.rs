@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use playtrace_desktop::{Desktop, Target, Window, WindowId, process};
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 
 const GAME_START_TIMEOUT: Duration = Duration::from_secs(120);
 const REPLACEMENT_TIMEOUT: Duration = Duration::from_secs(3);

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use playtrace_schemas::{document::sync_name, shred};
+use playtrace_schemas::document::sync_name;
+use playtrace_util::shred;
 
 /// What one flush wrote.
 #[derive(Clone, Copy)]

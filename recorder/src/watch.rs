@@ -9,7 +9,8 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_desktop::{Desktop, Window, sound::Tune};
-use playtrace_schemas::{folder::Holds, profile::Profile, progress::Progress};
+use playtrace_schemas::{folder::Holds, profile::Profile};
+use playtrace_util::progress::Progress;
 
 use crate::{
     Settings, alerts::Alerts, input::Lasting, job::Job, session::raising, subject::Subject,

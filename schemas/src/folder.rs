@@ -1,14 +1,12 @@
 //! What a path holds, so that no command reads the wrong thing or writes over anything.
 
 use std::{
-    env,
     ffi::OsStr,
-    fs::{File, TryLockError},
     io::{self, ErrorKind},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use crate::{
     corpus,
@@ -98,7 +96,7 @@ fn comes_before_manifest(name: &OsStr) -> bool {
 }
 
 /// Otherwise a folder called `s3:` would be made, or looked for.
-fn expect_on_disk(path: &Path) -> Result<()> {
+pub fn expect_on_disk(path: &Path) -> Result<()> {
     if is_remote(path) {
         bail!(
             "{} is in a bucket; give a folder on a disk, and copy between the two",
@@ -130,63 +128,6 @@ pub fn expect_free(out: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Where `scripts/setup` and playtrace keep what they fetch.
-pub fn cache() -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let caches = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    variable("PLAYTRACE_CACHE").or(caches.map(|caches| caches.join("playtrace")))
-}
-
-/// Keeps other playtrace commands from writing to a folder. It ends with the process.
-pub struct WriteLock {
-    file: File,
-}
-
-impl WriteLock {
-    /// Creates the folder if need be.
-    pub fn take(folder: &Path) -> Result<Self> {
-        expect_on_disk(folder)?;
-        fs_err::create_dir_all(folder)?;
-        Self::try_take(folder)?.with_context(|| {
-            format!(
-                "another playtrace is writing to {}; wait for it, or give --out another folder",
-                folder.display()
-            )
-        })
-    }
-
-    /// `None` if another has it.
-    pub fn try_take(folder: &Path) -> Result<Option<Self>> {
-        let file =
-            open_lock(folder).with_context(|| format!("cannot lock {}", folder.display()))?;
-        Ok(match file.try_lock() {
-            Err(TryLockError::WouldBlock) => None,
-            // Some network file systems have no locks, and refusing them would be worse.
-            Ok(()) | Err(TryLockError::Error(_)) => Some(Self { file }),
-        })
-    }
-}
-
-impl Drop for WriteLock {
-    /// Closing is not enough: a child that another thread is just starting shares the open file.
-    fn drop(&mut self) {
-        let _ = self.file.unlock();
-    }
-}
-
-#[cfg(unix)]
-fn open_lock(folder: &Path) -> io::Result<File> {
-    File::open(folder)
-}
-
-/// Windows cannot lock a folder, so a file among the temporary ones stands for it.
-#[cfg(windows)]
-fn open_lock(folder: &Path) -> io::Result<File> {
-    let name = corpus::sha256_of(folder.canonicalize()?.as_os_str().as_encoded_bytes());
-    let path = env::temp_dir().join(format!("playtrace-{name}.lock"));
-    File::options().write(true).create(true).truncate(false).open(path)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -199,18 +140,8 @@ mod tests {
             ("run.json.partial", Holds::EmptyFolder),
             ("notes.partial", Holds::OtherFiles),
         ] {
-            File::create(folder.path().join(name)).unwrap();
+            std::fs::File::create(folder.path().join(name)).unwrap();
             assert_eq!(Holds::at(folder.path()).unwrap(), holds, "{name}");
         }
-    }
-
-    #[test]
-    fn a_second_writer_is_refused_until_the_first_is_done() {
-        let folder = tempfile::tempdir().unwrap();
-        let first = WriteLock::take(folder.path()).unwrap();
-        let refusal = WriteLock::take(folder.path()).err().unwrap();
-        assert!(refusal.to_string().contains("another playtrace"));
-        drop(first);
-        assert!(WriteLock::take(folder.path()).is_ok());
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! - [`recording`]: what the recorder stores, and can never make again.
 //! - [`corpus`]: aligned, labelled steps in Parquet, beside their video.
-//! - [`pilot`]: what a model and a game say to each other in play.
+//! - [`protocol`]: what a model and a game say to each other in play.
 //! - [`profile`]: what a team says about a game.
 //! - [`run`]: the part of a training run that can be read without libtorch.
 //!
@@ -10,18 +10,15 @@
 
 pub mod corpus;
 pub mod document;
-pub mod dream;
 pub mod folder;
 mod key;
 pub mod limits;
 mod mode;
 mod picture;
-pub mod pilot;
 pub mod profile;
-pub mod progress;
+pub mod protocol;
 pub mod recording;
 pub mod run;
-pub mod shred;
 pub mod spelling;
 pub mod summary;
 pub mod text;

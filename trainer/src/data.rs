@@ -3,17 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_loader::{
-    Balance, Dataset, Draw, Filter, Mixture, Partition, Position, Span, TrainingRecord,
-    count_modes, count_steps,
-};
-use playtrace_schemas::{
-    Mode, Rate, Size,
-    corpus::{self, Corrections, Split},
-    document::Document,
-    progress::{Collected, Progress},
-    run::Header,
-};
+use playtrace_loader::{Balance, Dataset, Draw, Filter, Mixture, Partition, Position, Span, TrainingRecord, count_modes, count_steps};
+use playtrace_schemas::{Mode, Rate, Size, corpus::{self, Corrections, Split}, document::Document, run::Header};
+use playtrace_util::progress::{Collected, Progress};
 use tch::{Device, Kind, Tensor};
 
 use crate::{

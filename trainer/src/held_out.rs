@@ -4,7 +4,8 @@ use std::{ops::Range, path::Path};
 
 use anyhow::Result;
 use playtrace_loader::{ActionLayout, Dataset, Draw, MOTION_AXES, Position, Row, Span, Windows};
-use playtrace_schemas::{Mode, progress::Progress};
+use playtrace_schemas::Mode;
+use playtrace_util::progress::Progress;
 use tch::{Device, Kind, Tensor};
 
 use crate::{

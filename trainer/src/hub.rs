@@ -6,9 +6,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use playtrace_schemas::{
-    corpus::sha256_of_file, document::write_atomically, folder, progress::Progress, run::paths,
-};
+use playtrace_schemas::{corpus::sha256_of_file, document::write_atomically, folder, run::paths};
+use playtrace_util::progress::Progress;
 
 const HUB: &str = "https://huggingface.co";
 
@@ -123,7 +122,7 @@ pub fn fetched(name: &str, files: &[&str], progress: &dyn Progress) -> Result<Pa
     let is_name =
         name.split_once('/').is_some_and(|(owner, model)| is_plain(owner) && is_plain(model));
     ensure!(is_name, "it is neither a folder nor a name on the hub");
-    let folder = folder::cache().context("set PLAYTRACE_CACHE")?.join("encoders").join(name);
+    let folder = playtrace_util::cache_folder().context("set PLAYTRACE_CACHE")?.join("encoders").join(name);
     let is_whole = || files.iter().all(|file| folder.join(file).is_file());
     if is_whole() {
         return Ok(folder);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 use tch::Tensor;
 
 use crate::{

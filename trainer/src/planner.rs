@@ -4,12 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use playtrace_loader::ActionLayout;
-use playtrace_schemas::{
-    Mode,
-    corpus::DEFAULT_SIZE,
-    pilot::{Input, Needs, Observation, Pilot},
-    progress::Progress,
-};
+use playtrace_schemas::{Mode, corpus::DEFAULT_SIZE, protocol::policy::{Input, Needs, Observation, Pilot}};
+use playtrace_util::progress::Progress;
 use tch::Tensor;
 
 use crate::{

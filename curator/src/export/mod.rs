@@ -14,11 +14,8 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_media::Video;
-use playtrace_schemas::{
-    corpus::{Entry, Manifest, Split, Step, flag, read_rows},
-    progress::Progress,
-    seconds,
-};
+use playtrace_schemas::{corpus::{Entry, Manifest, Split, Step, flag, read_rows}, seconds};
+use playtrace_util::progress::Progress;
 use playtrace_storage::Place;
 use serde::Serialize;
 

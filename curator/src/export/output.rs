@@ -4,7 +4,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use playtrace_schemas::folder::{self, WriteLock};
+use playtrace_schemas::folder;
+use playtrace_util::WriteLock;
 
 use crate::forget::remove_path;
 

@@ -8,11 +8,8 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_media::Video;
-use playtrace_schemas::{
-    Mode, Rate, Size,
-    corpus::{Corrections, Entry, Episode, LiveFile, Manifest, flag, read_columns, read_table},
-    progress::Progress,
-};
+use playtrace_schemas::{Mode, Rate, Size, corpus::{Corrections, Entry, Episode, LiveFile, Manifest, flag, read_columns, read_table}};
+use playtrace_util::progress::Progress;
 use rayon::prelude::*;
 use serde::Deserialize;
 

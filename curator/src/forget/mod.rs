@@ -6,12 +6,8 @@ mod tombstones;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use playtrace_schemas::{
-    corpus::{Corrections, Entry, Manifest},
-    folder::{Holds, WriteLock, is_remote},
-    progress::Progress,
-    run,
-};
+use playtrace_schemas::{corpus::{Corrections, Entry, Manifest}, folder::{Holds, is_remote}, run};
+use playtrace_util::{WriteLock, progress::Progress};
 use playtrace_storage::Place;
 use serde::Serialize;
 

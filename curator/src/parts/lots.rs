@@ -3,7 +3,8 @@
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use playtrace_schemas::{corpus::Entry, folder::is_remote, progress::Progress};
+use playtrace_schemas::{corpus::Entry, folder::is_remote};
+use playtrace_util::progress::Progress;
 
 use super::Part;
 use crate::{

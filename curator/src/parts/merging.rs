@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow};
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 use playtrace_storage::Place;
 
 use super::{

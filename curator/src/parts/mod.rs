@@ -18,7 +18,8 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use playtrace_schemas::{corpus::Manifest, document::Document, folder, progress::Progress};
+use playtrace_schemas::{corpus::Manifest, document::Document, folder};
+use playtrace_util::progress::Progress;
 use playtrace_storage::Place;
 use serde::{Deserialize, Serialize};
 

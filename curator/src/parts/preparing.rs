@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use playtrace_schemas::{
-    corpus::{Corrections, Manifest},
-    progress::Progress,
-};
+use playtrace_schemas::corpus::{Corrections, Manifest};
+use playtrace_util::progress::Progress;
 use playtrace_storage::Cache;
 
 use super::{

@@ -6,7 +6,8 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use playtrace_schemas::{document::Document, folder::Holds, progress::Progress, recording};
+use playtrace_schemas::{document::Document, folder::Holds, recording};
+use playtrace_util::progress::Progress;
 use walkdir::WalkDir;
 
 use super::{

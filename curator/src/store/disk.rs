@@ -3,11 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use playtrace_schemas::{
-    corpus::{BACKUP_FILE, Manifest},
-    document::{self, Document},
-    folder::{Holds, WriteLock},
-};
+use playtrace_schemas::{corpus::{BACKUP_FILE, Manifest}, document::{self, Document}, folder::Holds};
+use playtrace_util::WriteLock;
 
 use super::staging::{KINDS, STEPS};
 

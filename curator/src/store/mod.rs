@@ -16,12 +16,8 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use playtrace_schemas::{
-    corpus::{BACKUP_FILE, LiveFile, Manifest, Stats},
-    document::Document,
-    folder::{self, Holds, is_remote},
-    progress::Progress,
-};
+use playtrace_schemas::{corpus::{BACKUP_FILE, LiveFile, Manifest, Stats}, document::Document, folder::{self, Holds, is_remote}};
+use playtrace_util::progress::Progress;
 use playtrace_storage::Place;
 
 use disk::Disk;

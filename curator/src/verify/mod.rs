@@ -9,12 +9,8 @@ mod tables;
 use std::{collections::HashMap, path::Path};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use playtrace_schemas::{
-    corpus::{Clip, Entry, Episode, LiveFile, Manifest, Stats, read_table},
-    document::Document,
-    folder::{Holds, is_remote},
-    progress::Progress,
-};
+use playtrace_schemas::{corpus::{Clip, Entry, Episode, LiveFile, Manifest, Stats, read_table}, document::Document, folder::{Holds, is_remote}};
+use playtrace_util::progress::Progress;
 use rayon::prelude::*;
 use serde::Serialize;
 

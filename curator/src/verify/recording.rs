@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use playtrace_media::FrameDecoder;
-use playtrace_schemas::{corpus::flag, progress::Progress};
+use playtrace_schemas::corpus::flag;
+use playtrace_util::progress::Progress;
 use rayon::prelude::*;
 
 use super::Verified;

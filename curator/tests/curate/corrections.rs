@@ -1,7 +1,8 @@
 //! People's edits, and what they teach.
 
 use playtrace_curator::{Edit, Options, Report, correct};
-use playtrace_schemas::{Mode, Rate, corpus::flag, progress::Collected};
+use playtrace_schemas::{Mode, Rate, corpus::flag};
+use playtrace_util::progress::Collected;
 use playtrace_testbed::{Act::*, Panorama};
 
 use crate::{Bench, ordinary_variants, spans};

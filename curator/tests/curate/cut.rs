@@ -4,13 +4,8 @@ use std::ops::Range;
 
 use playtrace_curator::{Options, Preview, cut, finish_cut, verify};
 use playtrace_media::Video;
-use playtrace_schemas::{
-    Size,
-    corpus::{Correction, Fate, Step, StepTime},
-    folder::WriteLock,
-    progress::Collected,
-    recording::{self, EventReader},
-};
+use playtrace_schemas::{Size, corpus::{Correction, Fate, Step, StepTime}, recording::{self, EventReader}};
+use playtrace_util::{WriteLock, progress::Collected};
 use playtrace_testbed::{Corpus, copy_folder, fixture, number_in, snapshot, write_numbered};
 
 use crate::Bench;

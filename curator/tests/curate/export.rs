@@ -5,15 +5,9 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, StringArray};
 use parquet::arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder};
 use playtrace_curator::{Edit, Export, Exported, Options, Version, correct, export};
-use playtrace_schemas::{
-    Mode, Rate, Size,
-    corpus::{Correction, Step, StepTime},
-    progress::{Collected, Progress},
-};
-use playtrace_testbed::{
-    Act, Corpus, Panorama, copy_folder, fixture, number_in, snapshot, write_numbered,
-    write_recording,
-};
+use playtrace_schemas::{Mode, Rate, Size, corpus::{Correction, Step, StepTime}};
+use playtrace_util::progress::{Collected, Progress};
+use playtrace_testbed::{Act, Corpus, Panorama, copy_folder, fixture, number_in, snapshot, write_numbered, write_recording};
 
 use crate::{Bench, actions};
 

@@ -5,7 +5,7 @@
 use std::{fs, path::PathBuf};
 
 use playtrace_curator::{Options, Report};
-use playtrace_schemas::progress::Collected;
+use playtrace_util::progress::Collected;
 use serde_json::{Value, json};
 
 use crate::{

@@ -1,6 +1,7 @@
 //! OWL Control's recordings, made up here from its source's description.
 
-use playtrace_schemas::{corpus::flag, progress::Collected};
+use playtrace_schemas::corpus::flag;
+use playtrace_util::progress::Collected;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use crate::{Bench, joined, ordinary_variants, repairs, shown_frames, write_numbered_video};

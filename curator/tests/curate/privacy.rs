@@ -3,7 +3,8 @@
 use std::fs;
 
 use playtrace_curator::{Edit, Options, forget, forget_recording, typing};
-use playtrace_schemas::{Rate, folder::WriteLock, progress::Collected};
+use playtrace_schemas::Rate;
+use playtrace_util::{WriteLock, progress::Collected};
 use playtrace_testbed::{Act::*, Corpus, Panorama, copy_folder, fixture, snapshot};
 
 use crate::{Bench, corrections::edit};

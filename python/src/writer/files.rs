@@ -7,11 +7,8 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_media::{Encoder, Picture, VideoWriter};
-use playtrace_schemas::{
-    MILLISECOND_NS,
-    folder::{Holds, WriteLock},
-    recording::{self, Event, EventWriter, FrameFate, Manifest, What},
-};
+use playtrace_schemas::{MILLISECOND_NS, folder::Holds, recording::{self, Event, EventWriter, FrameFate, Manifest, What}};
+use playtrace_util::WriteLock;
 
 use super::step::{Given, Step};
 

@@ -8,7 +8,7 @@ use std::{path::Path, time::Duration};
 use anyhow::{Context, Result, bail};
 use playtrace_desktop::{Desktop, Grab, Obstacle, Pads, Target, clock};
 use playtrace_media::Encoder;
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 use serde::Serialize;
 
 use crate::Settings;

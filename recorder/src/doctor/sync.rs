@@ -10,12 +10,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use playtrace_desktop::{CAPTURE_FALLBACK, Desktop, WindowId, clock, flash};
 use playtrace_media::VideoReader;
-use playtrace_schemas::{
-    MILLISECOND_NS, Rate, SECOND_NS, Size,
-    document::Document,
-    progress::{Collected, Progress},
-    recording::{self, EventReader, Manifest, What},
-};
+use playtrace_schemas::{MILLISECOND_NS, Rate, SECOND_NS, Size, document::Document, recording::{self, EventReader, Manifest, What}};
+use playtrace_util::progress::{Collected, Progress};
 use serde::Serialize;
 
 use super::{Finding, Report, Status, window::TestWindow};

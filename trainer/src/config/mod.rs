@@ -7,8 +7,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use playtrace_loader::Filter;
-use playtrace_schemas::Size;
-use playtrace_schemas::corpus::flag;
+use playtrace_schemas::{Size, corpus::flag};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_loader::prefetched;
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 use playtrace_torch::Download;
 use tch::{Kind, Tensor};
 

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::Mixture;
-use playtrace_schemas::{corpus::sha256_of_file, progress::Progress};
+use playtrace_schemas::corpus::sha256_of_file;
+use playtrace_util::progress::Progress;
 use serde::{Deserialize, Serialize};
 use tch::{Device, Kind, Tensor};
 
@@ -129,7 +130,7 @@ fn unusable(encoder: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use playtrace_schemas::progress::Collected;
+use playtrace_util::progress::Collected;
 
     use super::*;
 

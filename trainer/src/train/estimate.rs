@@ -1,7 +1,8 @@
 //! `train --dry-run`: what a run would take.
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::{progress::Progress, run::Family};
+use playtrace_util::progress::Progress;
+use playtrace_schemas::run::Family;
 use serde::Serialize;
 use tch::Device;
 

@@ -4,11 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_loader::{ActionLayout, StateLayout};
-use playtrace_schemas::{
-    folder::{self, Holds, WriteLock},
-    progress::Progress,
-    run::{Family, Header, paths},
-};
+use playtrace_schemas::{folder::{self, Holds}, run::{Family, Header, paths}};
+use playtrace_util::{WriteLock, progress::Progress};
 
 use super::TrainOptions;
 use crate::{

@@ -3,7 +3,7 @@
 
 use std::{f64::consts::PI, ops::Range};
 
-use playtrace_schemas::pilot::Input;
+use playtrace_schemas::protocol::policy::Input;
 use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 

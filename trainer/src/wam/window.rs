@@ -11,7 +11,7 @@
 
 use playtrace_loader::Position;
 use playtrace_schemas::Mode;
-pub use playtrace_schemas::pilot::{BLOCK, STEPS_PER_FRAME};
+pub use playtrace_schemas::protocol::policy::{BLOCK, STEPS_PER_FRAME};
 use playtrace_torch::upload;
 use tch::Tensor;
 

@@ -1,7 +1,7 @@
 //! What is done between two frames, as tokens: one for each axis of mouse and pad, and for each key.
 
 use playtrace_loader::{ActionLayout, Dataset, MOTION_AXES, Position, Span, Windows};
-use playtrace_schemas::{Mode, pilot::Input};
+use playtrace_schemas::{Mode, protocol::policy::Input};
 use serde::{Deserialize, Serialize};
 
 /// Bins are fitted to no more frames than this, evenly spread.

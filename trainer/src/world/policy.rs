@@ -3,9 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::Result;
-use playtrace_schemas::pilot::{
-    Input, LONGEST_LEAD, Needs, Observation, Pilot, WHEEL_AWAY, WHEEL_TOWARD,
-};
+use playtrace_schemas::protocol::policy::{Input, LONGEST_LEAD, Needs, Observation, Pilot, WHEEL_AWAY, WHEEL_TOWARD};
 use tch::{Kind, Tensor};
 
 use super::{

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::{Position, Windows};
-use playtrace_schemas::{folder::WriteLock, progress::Progress, run::Family};
+use playtrace_util::{WriteLock, progress::Progress};
+use playtrace_schemas::run::Family;
 use playtrace_torch::{allow_tf32, upload};
 use tch::{Device, Kind, Tensor};
 

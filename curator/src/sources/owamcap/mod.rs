@@ -8,12 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_media::{Frame, Video};
-use playtrace_schemas::corpus::Player;
-use playtrace_schemas::{
-    Rate, SECOND_NS,
-    corpus::DEFAULT_RATE,
-    recording::{Event, FrameFate, What},
-};
+use playtrace_schemas::{corpus::{Player, DEFAULT_RATE}, Rate, SECOND_NS, recording::{Event, FrameFate, What}};
 
 use super::{
     id_from,

@@ -12,13 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use playtrace_media::Video;
-use playtrace_schemas::corpus::Player;
-use playtrace_schemas::{
-    MILLISECOND_NS, Rate, SECOND_NS,
-    corpus::{DEFAULT_RATE, flag},
-    recording::{Event, FrameFate, What},
-    text,
-};
+use playtrace_schemas::{corpus::{Player, DEFAULT_RATE, flag}, MILLISECOND_NS, Rate, SECOND_NS, recording::{Event, FrameFate, What}, text};
 use serde::Deserialize;
 
 use super::{

@@ -7,7 +7,8 @@ use std::{
 };
 
 use anyhow::Result;
-use playtrace_schemas::{corpus::Moments, progress::Progress};
+use playtrace_schemas::corpus::Moments;
+use playtrace_util::progress::Progress;
 use serde::Serialize;
 
 use crate::{Planner, Sampler, eval::scores::mean, wam::window::BLOCK};

@@ -9,7 +9,8 @@ use std::{ops::Range, path::Path};
 
 use anyhow::{Result, ensure};
 use playtrace_loader::MOTION_AXES;
-use playtrace_schemas::{Mode, progress::Progress};
+use playtrace_schemas::Mode;
+use playtrace_util::progress::Progress;
 use serde::Serialize;
 use tch::{Kind, Tensor};
 

@@ -1,4 +1,4 @@
-use playtrace_schemas::pilot::Input;
+use playtrace_schemas::protocol::policy::Input;
 
 use super::*;
 

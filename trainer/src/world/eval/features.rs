@@ -1,7 +1,7 @@
 //! Pretrained encoders that describe a clip as one vector.
 
 use anyhow::{Context, Result, bail, ensure};
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 use tch::{CModule, Device, IValue, Kind, Tensor};
 
 use super::Encoder;
@@ -158,7 +158,7 @@ fn dino(weights: &TensorFile, pixels: &Tensor) -> Result<Tensor> {
 
 #[cfg(test)]
 mod tests {
-    use playtrace_schemas::progress::Collected;
+use playtrace_util::progress::Collected;
 
     use super::*;
 

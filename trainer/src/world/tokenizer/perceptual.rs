@@ -1,7 +1,7 @@
 //! A perceptual distance after LPIPS, on the first layers of an ImageNet ResNet-18, unweighted.
 
 use anyhow::{Context, Result};
-use playtrace_schemas::progress::Progress;
+use playtrace_util::progress::Progress;
 use tch::{Device, Kind, Tensor};
 
 use crate::{hub, tensors::TensorFile, world::eval::for_imagenet};

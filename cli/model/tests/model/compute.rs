@@ -1,0 +1,129 @@
+//! The ways to arrive at one model, and what training says of its cost.
+
+use super::*;
+
+#[test]
+fn passes_recomputing_and_no_cache_give_the_same_model() {
+    let lab = Lab::new();
+    let train = |run: &str, compute: &str| {
+        let arguments = format!("corpus --out {run} --steps 12");
+        lab.train(&arguments, &format!("model.stem = 2\ncompute = {{ {compute} }}"))
+    };
+    assert!(!train("plain", "").contains("not cached"));
+    for (run, compute) in [
+        ("passes", "accumulate = 3"),
+        ("again", "recompute = true"),
+        ("decoded", "cache = 'never'"),
+    ] {
+        assert_eq!(train(run, compute).contains("not cached"), run == "decoded");
+        lab.assert_same_model(run, "plain");
+    }
+    assert!(!lab.path("decoded/cache").exists());
+    train("rounded", "precision = 'bf16'");
+    let distance = lab.distance("rounded", "plain");
+    assert!(1e-4 < distance && distance < 0.05, "{distance}");
+}
+
+#[test]
+fn a_cache_that_is_cut_off_or_changed_is_made_again() {
+    let lab = Lab::new();
+    lab.train("corpus --out run --steps 2", "compute.cache = 'always'");
+    let cache = snapshot(&lab.path("run/cache")).unwrap();
+    let file = lab.path("run/cache").join(cache.keys().next().unwrap());
+    fs::write(&file, "torn").unwrap();
+    lab.run("train --out run --resume --steps 3");
+    assert!(snapshot(&lab.path("run/cache")).unwrap() == cache);
+
+    fs::write(&file, Vec::from_iter(fs::read(&file).unwrap().iter().map(|byte| byte ^ 1))).unwrap();
+    let said = lab.command("train --out run --resume --steps 4").output().unwrap().stderr;
+    assert!(String::from_utf8(said).unwrap().contains("was damaged; add --resume"));
+    lab.run("train --out run --resume --steps 4");
+    assert!(snapshot(&lab.path("run/cache")).unwrap() == cache);
+}
+
+#[test]
+fn averaging_changes_what_is_evaluated_and_not_what_is_trained() {
+    let lab = Lab::new();
+    lab.train("corpus --out plain --steps 20", "");
+    lab.train("corpus --out averaged --steps 20", "weight_averaging = 0.9");
+    assert_eq!(lab.distance("averaged", "plain"), 0.0);
+    let [plain, averaged] = ["plain", "averaged"]
+        .map(|run| lab.run(&format!("eval {run}")).0["video_psnr"].as_f64().unwrap());
+    assert!(plain != averaged && (plain - averaged).abs() < 1.0, "{plain}, {averaged}");
+}
+
+#[test]
+fn a_dry_run_counts_any_size_and_writes_nothing() {
+    let lab = Lab::new();
+    let before = snapshot(lab.0.path()).unwrap();
+    let parameters = |arguments: &str| {
+        lab.run(&format!("train corpus --dry-run {arguments}")).0["parameters"].as_u64().unwrap()
+    };
+    let miniature = parameters("--out run --config miniature.toml");
+    assert!((50_000_000..100_000_000).contains(&parameters("--preset small")));
+    assert!((300_000_000..900_000_000).contains(&parameters("--preset base")));
+    let paper = concat!(env!("CARGO_MANIFEST_DIR"), "/../../trainer/recipes/paper.toml");
+    let output =
+        lab.command("train corpus --dry-run --json --preset base --config").arg(paper).output();
+    let estimate: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    assert_eq!(estimate["parameters"].as_u64().unwrap() / 100_000_000, 46, "{estimate}");
+    assert!(snapshot(lab.0.path()).unwrap() == before);
+    assert_eq!(lab.run(&format!("{TRAIN} --out run --steps 1")).0["parameters"], miniature);
+}
+
+#[test]
+fn a_model_too_large_for_the_memory_is_refused_before_anything_is_written() {
+    let lab = Lab::new();
+    fs::write(
+        lab.path("vast.toml"),
+        "model.layers = 400\nmodel.video = { width = 30000, feed_forward = 30000 }",
+    )
+    .unwrap();
+    lab.assert_refuses("train corpus --out run --config vast.toml", "choose a smaller --preset");
+}
+
+#[test]
+fn running_out_of_memory_gives_advice_and_keeps_the_checkpoint() {
+    let lab = Lab::new();
+    lab.train("corpus --out run --steps 1", "");
+    let (checkpoint, manifest) = (lab.path("run/model.safetensors"), lab.path("run/run.json"));
+    let before = fs::read(&checkpoint).unwrap();
+    let mut larger: Value = serde_json::from_slice(&fs::read(&manifest).unwrap()).unwrap();
+    larger["config"]["training"]["batch"] = 4000.into();
+    // Version 2 has no checksum, and so can be edited.
+    larger["version"] = 2.into();
+    larger.as_object_mut().unwrap().remove("checksum");
+    fs::write(manifest, larger.to_string()).unwrap();
+    let model = lab.command("train --out run --resume --steps 2");
+    let mut limited = Command::new("prlimit");
+    limited.arg("--data=1000000000").arg(model.get_program()).args(model.get_args());
+    limited.envs([
+        ("OMP_NUM_THREADS", "1"),
+        ("RAYON_NUM_THREADS", "1"),
+        ("CUDA_VISIBLE_DEVICES", ""),
+    ]);
+    let said =
+        String::from_utf8(limited.current_dir(lab.0.path()).output().unwrap().stderr).unwrap();
+    assert!(said.contains("libtorch failed") && said.contains("compute.accumulate"), "{said}");
+    assert!(fs::read(checkpoint).unwrap() == before);
+}
+
+#[test]
+fn a_run_that_diverges_keeps_its_checkpoint_and_goes_on_at_a_lower_rate() {
+    let lab = Lab::new();
+    lab.train("corpus --out run --steps 3", "");
+    let checkpoint = fs::read(lab.path("run/model.safetensors")).unwrap();
+    let resume = |rate: &str, steps: u64| {
+        fs::write(lab.path("rate.toml"), format!("training.learning_rate = {rate}")).unwrap();
+        let command = format!("train --out run --resume --steps {steps} --config rate.toml");
+        String::from_utf8(lab.command(&command).output().unwrap().stderr).unwrap()
+    };
+    // In the second, no later step shows what the last update did to the weights.
+    for (steps, failure) in [(9, "diverged at step 5"), (4, "diverged at step 4")] {
+        let said = resume("1e30", steps);
+        assert!(said.contains(failure) && said.contains("lower learning_rate"), "{said}");
+        assert!(fs::read(lab.path("run/model.safetensors")).unwrap() == checkpoint);
+    }
+    assert!(resume("1e-3", 9).contains("resuming from step 3 "));
+    assert_eq!(lab.metrics("run").len(), 9);
+}

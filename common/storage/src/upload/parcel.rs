@@ -1,0 +1,152 @@
+//! One recording, here and in the bucket. There it is whole exactly when it has `recording.json`.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use playtrace_schemas::{corpus::sha256_of_file, document::Document, recording::{self, Cuts, Manifest}};
+use playtrace_util::progress::Progress;
+use serde::{Deserialize, Serialize};
+
+use crate::{Bucket, Object, bucket::pieces};
+
+/// What the tester's machine had.
+#[derive(Serialize, Deserialize)]
+pub struct Checksums {
+    outline: String,
+    pub sha256: BTreeMap<String, String>,
+}
+
+impl Document for Checksums {
+    const FILE: &'static str = "upload.json";
+    const FORMAT: &'static str = "playtrace-upload";
+    const VERSION: u32 = 1;
+}
+
+pub struct Parcel {
+    folder: PathBuf,
+    bucket: Bucket,
+    /// Names and sizes, with the manifest last.
+    files: Vec<(String, u64)>,
+    remote: BTreeMap<String, Object>,
+}
+
+impl Parcel {
+    pub fn of(folder: &Path, bucket: &Bucket) -> Result<Self> {
+        ensure!(
+            !folder.join(recording::CUT_FOLDER).exists(),
+            "a cut of it was interrupted; open it in `playtrace studio`, which finishes that"
+        );
+        let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
+        let bucket =
+            bucket.within(&Manifest::read(folder)?.id.chars().map(safe).collect::<String>());
+        let files = recording::contents(folder)?;
+        let remote = bucket.list()?.into_iter().map(|it| (it.name.clone(), it)).collect();
+        Ok(Self { folder: folder.into(), bucket, files, remote })
+    }
+
+    /// By names and sizes, so that an evening's upload does not read every earlier one.
+    pub fn is_there(&self) -> Result<bool> {
+        let has = |(name, bytes): &(String, u64)| {
+            self.remote.get(name).is_some_and(|object| object.bytes == *bytes)
+        };
+        Ok(self.files.iter().all(has) && self.extras().next().is_none())
+    }
+
+    pub fn send(&self, bytes_sent: &mut u64, progress: &dyn Progress) -> Result<()> {
+        let checksums = self.checksums()?;
+        self.check_right_to_replace(&checksums)?;
+        if self.remote.contains_key(Manifest::FILE) {
+            self.bucket.remove([Manifest::FILE])?;
+        }
+        // First, so that no other copy can take up an upload that is cut off.
+        self.bucket.write(Checksums::FILE, checksums.to_json()?.into())?;
+        self.bucket.remove(self.extras())?;
+        progress.note(&format!("{} → {}", self.folder.display(), self.bucket.url("")));
+        let total = self.files.iter().map(|(_, bytes)| pieces(*bytes).count() as u64).sum();
+        progress.stage("uploading", 0, total);
+        for (name, _) in &self.files {
+            let mut sent = |bytes, was_there: bool| {
+                *bytes_sent += if was_there { 0 } else { bytes };
+                progress.advance("");
+            };
+            let (path, sha256) = (self.folder.join(name), &checksums.sha256[name]);
+            // A key that may list only its own folder is refused, when it asks for what is not there.
+            let found =
+                self.remote.contains_key(name).then(|| self.bucket.head(name)).transpose()?;
+            match found.flatten() {
+                Some((object, sum)) if sum.as_ref() == Some(sha256) => {
+                    pieces(object.bytes).for_each(|_| sent(0, true));
+                }
+                _ => self.bucket.send(&path, (name, sha256), &mut sent)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads every byte back first. Files that are not the recording's stay, with their folder.
+    pub fn verify_and_delete(&self, progress: &dyn Progress) -> Result<()> {
+        progress.stage("verifying", 0, self.files.len() as u64);
+        for (name, _) in &self.files {
+            let found = self.bucket.head(name)?;
+            let there = found.map(|(object, _)| self.bucket.download(&object, io::sink()));
+            ensure!(
+                there.transpose()? == Some(sha256_of_file(&self.folder.join(name))?),
+                "{} differs from the file here, so nothing was deleted; if this one is right, \
+                 delete that and upload again",
+                self.bucket.url(name)
+            );
+            progress.advance("");
+        }
+        // The manifest first, so that what a kill leaves is never taken for the recording.
+        for (name, _) in self.files.iter().rev() {
+            fs_err::remove_file(self.folder.join(name))?;
+        }
+        let _ = fs_err::remove_file(self.folder.join(Cuts::FILE));
+        let parts =
+            [recording::video_segment(&self.folder, 0), recording::event_file(&self.folder, 0)];
+        for folder in parts.iter().filter_map(|file| file.parent()).chain([&*self.folder]) {
+            let _ = fs_err::remove_dir(folder);
+        }
+        Ok(())
+    }
+
+    /// Video and events that only the bucket has.
+    fn extras(&self) -> impl Iterator<Item = &str> {
+        let is_here = |name: &str| self.files.iter().any(|(own, _)| own == name);
+        let names = self.remote.keys().map(String::as_str);
+        names.filter(move |name| recording::is_part(name) && !is_here(name))
+    }
+
+    fn checksums(&self) -> Result<Checksums> {
+        let hash = |(name, _): &(String, u64)| {
+            sha256_of_file(&self.folder.join(name)).map(|sha256| (name.clone(), sha256))
+        };
+        let sha256 = self.files.iter().map(hash).collect::<Result<_>>()?;
+        Ok(Checksums { outline: recording::outline(&self.files), sha256 })
+    }
+
+    /// A partial copy must not replace the whole, nor an old copy bring back what was cut.
+    fn check_right_to_replace(&self, here: &Checksums) -> Result<()> {
+        let (url, has) = (self.bucket.url(Checksums::FILE), |name| self.remote.contains_key(name));
+        let there = has(Checksums::FILE).then(|| self.bucket.read(Checksums::FILE)).transpose()?;
+        let may = match there.flatten() {
+            Some((json, _)) => {
+                let there = Checksums::parse(&*json, url.as_ref())?;
+                there.sha256 == here.sha256
+                    || Cuts::of(&self.folder)?.before.contains(&there.outline)
+            }
+            None => !has(Manifest::FILE),
+        };
+        ensure!(
+            may,
+            "{} has another copy of it, which was kept; if this one is whole and right, delete that \
+             and upload again",
+            self.bucket.url("")
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,209 @@
+//! One recording's steps, read column by column. Rows of strings would take minutes for a large corpus.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Context, Result, ensure};
+use arrow_array::{Array, ArrowPrimitiveType, ListArray, PrimitiveArray, RecordBatch, StringArray, types::{Float32Type, Float64Type, Int64Type}};
+use playtrace_schemas::{Mode, corpus::{self, Corrections, Entry, column, flag, read_batches, read_table}, protocol::policy::{WHEEL_AWAY, WHEEL_TOWARD}};
+use playtrace_storage::Place;
+
+use crate::{Episode, Filter, Row, slots::Slots};
+
+const COLUMNS: [&str; 13] = [
+    "episode_id",
+    "step",
+    "t_ns",
+    "keys",
+    "buttons",
+    "pad_buttons",
+    "mouse_dx",
+    "mouse_dy",
+    "wheel",
+    "pad_axes",
+    "state",
+    "mode",
+    "flags",
+];
+
+#[derive(Default)]
+pub struct StepTable {
+    /// Nothing is spliced: what follows a span that is left out is an episode of its own. Their
+    /// `corpus` and `video` are yet to be set.
+    pub parts: Vec<Episode>,
+    /// The numbers that the rows have for them.
+    pub chords: HashMap<Vec<String>, u32>,
+    /// Steps, by the flag for which they are left out.
+    pub left_out: BTreeMap<&'static str, u64>,
+    /// The times of the steps that a correction excludes, and that their table does not yet flag.
+    pub newly_excluded_ns: Vec<i64>,
+}
+
+/// Where reading has got to.
+struct Reader<'a> {
+    entry: &'a Entry,
+    corrections: &'a Corrections,
+    skipped_flags: Vec<&'static str>,
+    trusts_pointer_motion: bool,
+    listed: HashMap<String, corpus::Episode>,
+    table: StepTable,
+    next_step: i64,
+    is_in_part: bool,
+}
+
+impl StepTable {
+    pub fn read(
+        corpus: &Place,
+        entry: &Entry,
+        corrections: &Corrections,
+        filter: &Filter,
+    ) -> Result<Self> {
+        let mut listed = HashMap::new();
+        read_table(&corpus.verified(&entry.episodes)?, |episode: corpus::Episode| {
+            listed.insert(episode.episode_id.clone(), episode);
+            Ok(())
+        })?;
+        let (path, table) = (corpus.verified(&entry.steps)?, Self::default());
+        let mut reader = Reader {
+            entry,
+            corrections,
+            skipped_flags: filter.skipped_flags(),
+            trusts_pointer_motion: filter.disregards(flag::POINTER_MOTION),
+            listed,
+            table,
+            next_step: 0,
+            is_in_part: false,
+        };
+        read_batches(&path, Some(&COLUMNS), |batch| {
+            reader.add(batch).with_context(|| {
+                format!(
+                    "{} does not match its episodes; curate {} again",
+                    corpus.name().join(&entry.steps.path).display(),
+                    entry.source
+                )
+            })
+        })?;
+        reader.table.parts.iter_mut().for_each(|part| part.rows.shrink_to_fit());
+        Ok(reader.table)
+    }
+
+    fn number_of(&mut self, chord: &[&str]) -> u32 {
+        let next = self.chords.len() as u32;
+        *self.chords.entry(chord.iter().map(|&name| name.into()).collect()).or_insert(next)
+    }
+}
+
+impl Reader<'_> {
+    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let floats = |name| column::<PrimitiveArray<Float64Type>>(batch, name);
+        let integers = |name| column::<PrimitiveArray<Int64Type>>(batch, name);
+        let names = |name| Lists::<StringArray>::of(batch, name);
+        let (ids, modes) =
+            (column::<StringArray>(batch, "episode_id")?, column::<StringArray>(batch, "mode")?);
+        let (steps, times) = (integers("step")?, integers("t_ns")?);
+        let (dx, dy, wheel) = (floats("mouse_dx")?, floats("mouse_dy")?, floats("wheel")?);
+        let (held, flags) =
+            ([names("keys")?, names("buttons")?, names("pad_buttons")?], names("flags")?);
+        let axes = Lists::<PrimitiveArray<Float32Type>>::of(batch, "pad_axes")?;
+        let state = Lists::<PrimitiveArray<Float64Type>>::of(batch, "state")?;
+
+        let (mut chord, mut last_chord, mut last_number) = (Vec::new(), Vec::new(), None);
+        for row in 0..batch.num_rows() {
+            let step = steps.value(row);
+            ensure!(step == 0 || step == self.next_step, "step {step} is out of order");
+            self.next_step = step + 1;
+            let has = |name: &str| flags.names(row).any(|flag| flag == name);
+            let mut reason = self.skipped_flags.iter().copied().find(|name| has(name));
+            if reason.is_none() && self.corrections.exclude(self.entry, times.value(row)) {
+                self.table.newly_excluded_ns.push(times.value(row));
+                reason = Some(flag::EXCLUDED);
+            }
+            reason.into_iter().for_each(|name| *self.table.left_out.entry(name).or_default() += 1);
+            let is_kept = reason.is_none();
+            let goes_on = std::mem::replace(&mut self.is_in_part, is_kept) && step > 0;
+            if !is_kept {
+                continue;
+            } else if !goes_on {
+                self.begin(ids.value(row), step as usize, times.value(row))?;
+            }
+
+            chord.clear();
+            held.iter().for_each(|names| chord.extend(names.names(row)));
+            let notches = wheel.value(row);
+            chord.extend((notches != 0.0).then_some(if notches > 0.0 {
+                WHEEL_AWAY
+            } else {
+                WHEEL_TOWARD
+            }));
+            // Most steps hold what the one before did.
+            let number = last_number.filter(|_| chord == last_chord);
+            let number =
+                *last_number.insert(number.unwrap_or_else(|| self.table.number_of(&chord)));
+            std::mem::swap(&mut chord, &mut last_chord);
+
+            let mode = (modes.is_valid(row) && !has(flag::MISSING_INPUT))
+                .then(|| Mode::gui_if(modes.value(row) == Mode::Gui.name()));
+            let episode = self.table.parts.last_mut().expect("one has begun");
+            let at = episode.rows.len();
+            ensure!(((episode.video_start + at) as u64) < self.entry.stats.steps, "it is too long");
+            episode.axes.set(at, axes.numbers(row));
+            episode.state.set(at, state.numbers(row));
+            let has_motion = self.trusts_pointer_motion || !has(flag::POINTER_MOTION);
+            let motion = [dx, dy].map(|axis| if has_motion { axis.value(row) as f32 } else { 0.0 });
+            episode.rows.push(Row { motion, has_motion, mode, chord: number });
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, episode_id: &str, first_step: usize, start_ns: i64) -> Result<()> {
+        let listed = self.listed.get(episode_id).context("an episode is not listed")?;
+        let episode = Episode {
+            id: episode_id.into(),
+            first_step,
+            recording_id: self.entry.id.clone(),
+            tester: self.entry.tester.clone(),
+            corpus: 0,
+            split: listed.split,
+            task: listed.task.clone(),
+            start_ns,
+            rows: Vec::new(),
+            axes: Slots::named(&self.entry.pad_slots),
+            state: Slots::named(&self.entry.state_slots),
+            video: 0,
+            video_start: listed.video_start.context("an episode has no video")? as usize
+                + first_step,
+        };
+        self.table.parts.push(episode);
+        Ok(())
+    }
+}
+
+/// A column of lists, of which a null one is empty.
+struct Lists<'a, Items> {
+    offsets: &'a [i32],
+    items: &'a Items,
+}
+
+impl<'a, Items: 'static> Lists<'a, Items> {
+    fn of(batch: &'a RecordBatch, name: &str) -> Result<Self> {
+        let lists = column::<ListArray>(batch, name)?;
+        let items = lists.values().as_any().downcast_ref();
+        let items = items.with_context(|| format!("the column {name} has another type"))?;
+        Ok(Self { offsets: lists.value_offsets(), items })
+    }
+
+    fn places(&self, row: usize) -> std::ops::Range<usize> {
+        self.offsets[row] as usize..self.offsets[row + 1] as usize
+    }
+}
+
+impl<'a> Lists<'a, StringArray> {
+    fn names(&self, row: usize) -> impl Iterator<Item = &'a str> {
+        self.places(row).map(|place| self.items.value(place))
+    }
+}
+
+impl<T: ArrowPrimitiveType<Native: Into<f64>>> Lists<'_, PrimitiveArray<T>> {
+    fn numbers(&self, row: usize) -> impl Iterator<Item = Option<f64>> {
+        self.places(row).map(|at| self.items.is_valid(at).then(|| self.items.value(at).into()))
+    }
+}

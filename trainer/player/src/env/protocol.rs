@@ -1,0 +1,183 @@
+//! Lines of JSON over a simulator's standard streams, as `docs/playing.md` describes them.
+
+use std::{
+    collections::BTreeMap,
+    io::{BufRead, BufReader, Read, Write},
+    process::{Child, ChildStdin, ChildStdout, Stdio},
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use playtrace_schemas::{Rate, Size, limits::SIDE, protocol::policy::Input};
+use playtrace_util::progress::Progress;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::launch::Launcher;
+
+const VERSION: u32 = 1;
+const LONGEST_LINE: u64 = 1 << 20;
+/// For a simulator to quit once its input has closed.
+const GRACE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Deserialize)]
+pub struct Greeting {
+    protocol: u32,
+    pub rate: Rate,
+    width: u32,
+    height: u32,
+    #[serde(default)]
+    pub state: Vec<String>,
+    #[serde(default)]
+    pub task: String,
+}
+
+impl Greeting {
+    pub fn size(&self) -> Size {
+        Size::new(self.width, self.height)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Request<'a> {
+    Reset(u64),
+    Step { held: &'a [String], mouse: [f32; 2], axes: BTreeMap<&'a String, f32> },
+}
+
+impl<'a> Request<'a> {
+    pub fn step(input: &'a Input, axes: &'a [String]) -> Self {
+        let axes = axes.iter().zip(input.axes.iter().copied()).collect();
+        Self::Step { held: &input.held, mouse: input.mouse, axes }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Reply<'a> {
+    pub reward: f64,
+    pub done: bool,
+    #[serde(default)]
+    pub state: Vec<Option<f64>>,
+    #[serde(skip)]
+    pub bgra: Option<&'a [u8]>,
+}
+
+pub struct Connection {
+    pub greeting: Greeting,
+    simulator: Simulator,
+    bgra: Vec<u8>,
+}
+
+impl Connection {
+    pub fn open(name: &str, launcher: Launcher) -> Result<Self> {
+        let mut simulator = Simulator::start(name, launcher)?;
+        let greeting: Greeting = simulator.hear()?;
+        let Greeting { protocol, width, height, .. } = greeting;
+        ensure!(protocol == VERSION, "{name} speaks protocol {protocol}; have it speak {VERSION}");
+        ensure!(
+            [width, height].iter().all(|side| (1..=SIDE).contains(side)),
+            "{name} has pictures of {width}x{height}; give sides from 1 to {SIDE}"
+        );
+        Ok(Self { bgra: vec![0; greeting.size().pixels() * 4], greeting, simulator })
+    }
+
+    pub fn ask(&mut self, request: Request, picture: bool) -> Result<Reply<'_>> {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            #[serde(flatten)]
+            request: Request<'a>,
+            picture: bool,
+        }
+        let simulator = &mut self.simulator;
+        let line = serde_json::to_string(&Line { request, picture })? + "\n";
+        let sent = simulator.requests.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
+        sent.transpose().with_context(|| simulator.has_ended())?;
+        let reply: Reply = simulator.hear()?;
+        let (given, named) = (reply.state.len(), self.greeting.state.len());
+        ensure!(
+            given == 0 || given == named,
+            "{} named {named} values of state and gave {given}; give null for one that is unknown",
+            simulator.name
+        );
+        if !picture || reply.done {
+            return Ok(reply);
+        }
+        simulator.replies.read_exact(&mut self.bgra).with_context(|| simulator.has_ended())?;
+        Ok(Reply { bgra: Some(&self.bgra), ..reply })
+    }
+}
+
+/// Does `wait`, and says what is `awaited` if that takes long. A simulator that forgets to flush
+/// cannot be told from one that is slow, so it is no error.
+pub fn explaining_delay<T>(awaited: &str, progress: &dyn Progress, wait: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        let (_until_done, over) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            if over.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                progress.warn(&format!("still waiting for {awaited}; has it been flushed?"));
+            }
+        });
+        wait()
+    })
+}
+
+struct Simulator {
+    name: String,
+    process: Child,
+    requests: Option<ChildStdin>,
+    replies: BufReader<ChildStdout>,
+    /// It may hold the program's files.
+    _launcher: Launcher,
+}
+
+impl Simulator {
+    fn start(name: &str, mut launcher: Launcher) -> Result<Self> {
+        let started = launcher.command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let program = launcher.command.get_program().display();
+        let mut process =
+            started.with_context(|| format!("cannot start {program}; {}", launcher.remedy))?;
+        let replies = BufReader::new(process.stdout.take().context("its output is piped")?);
+        let requests = process.stdin.take();
+        Ok(Self { name: name.into(), process, requests, replies, _launcher: launcher })
+    }
+
+    fn hear<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let mut line = Vec::new();
+        self.replies.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)?;
+        ensure!(!line.is_empty(), self.has_ended());
+        serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line))
+            .with_context(|| format!("{} wrote {}", self.name, fault_in(&line)))
+    }
+
+    fn has_ended(&self) -> String {
+        format!("{} ended before its time; any reason that it gave is above", self.name)
+    }
+}
+
+impl Drop for Simulator {
+    fn drop(&mut self) {
+        self.requests = None;
+        let asked = Instant::now();
+        while matches!(self.process.try_wait(), Ok(None)) && asked.elapsed() < GRACE {
+            thread::sleep(Duration::from_millis(10));
+        }
+        // Both fail only if it has gone.
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+/// What a line that cannot be parsed is, and the remedy.
+fn fault_in(line: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&line[..line.len().min(80)]);
+    let start = start.trim_end();
+    if start.starts_with('{') {
+        format!("{start:?}, which is not the protocol; give it the fields in docs/playing.md")
+    } else if start.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+        "bytes where a line was due; send a picture only when asked, and of the size in the greeting"
+            .into()
+    } else {
+        format!("{start:?}, which is not the protocol; send its other output to standard error")
+    }
+}
