@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
-use playtrace_cli::{output::{Facts, Format, fail_with, name_failures}, terminal::Terminal};
+use playtrace_cli::{
+    output::{Facts, Format, fail_with, name_failures},
+    terminal::Terminal,
+};
 use playtrace_curator::{Edit, Options, Part, Prepared, Report};
 use playtrace_recorder::Settings;
 use playtrace_schemas::{Mode, Rate, Size, corpus::SplitBy};

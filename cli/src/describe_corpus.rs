@@ -6,7 +6,7 @@ use playtrace_cli::output::{Facts, one_line, printable};
 use playtrace_curator::Verified;
 use playtrace_schemas::{
     Mode,
-    corpus::{CorpusSummary, Fate, LedgerLine, SyncLine},
+    corpus::{CorpusSummary, LedgerLine, Status, SyncLine},
 };
 
 use crate::describe::duration;
@@ -87,7 +87,7 @@ fn add_audits(facts: &mut Facts, summary: &CorpusSummary) {
         facts.add("ledger", "none yet; `playtrace curate --out` this corpus upgrades it");
         return;
     }
-    for fate in [Fate::Kept, Fate::Flagged, Fate::LeftOut] {
+    for fate in [Status::Kept, Status::Flagged, Status::LeftOut] {
         let mut reasons = BTreeMap::<&str, f64>::new();
         for line in summary.ledger.iter().filter(|line| line.status == fate) {
             *reasons.entry(line.reason.as_deref().unwrap_or_default()).or_default() += line.seconds;

@@ -12,7 +12,7 @@ use playtrace_cli::{
 use playtrace_curator::{Export, Exported, ExportedRun, Version};
 use playtrace_schemas::{
     corpus::{Split, flag},
-    folder::{self, Holds},
+    folder::{self, FolderKind},
 };
 
 use crate::{args::one_of, describe::duration};
@@ -45,7 +45,7 @@ pub struct ExportArgs {
 pub fn run(args: ExportArgs, format: Format) -> Result<()> {
     let ExportArgs { source, format: version, out, layout, game, split, keep_flags } = args;
     let name = source.display();
-    if Holds::at(&source)? == Holds::Run {
+    if FolderKind::detect(&source)? == FolderKind::Run {
         ensure!(
             version.is_none()
                 && !layout
@@ -58,7 +58,7 @@ pub fn run(args: ExportArgs, format: Format) -> Result<()> {
     }
     folder::expect(
         &source,
-        Holds::Corpus,
+        FolderKind::Corpus,
         "give a corpus, as made by `playtrace curate`, or a run",
     )?;
     let version = version.with_context(|| {

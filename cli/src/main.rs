@@ -25,7 +25,7 @@ use playtrace_schemas::{
     folder::is_remote,
     summary::{CorpusSummary, Summary},
 };
-use playtrace_storage::Place;
+use playtrace_storage::Location;
 
 use args::{Cli, Command, InspectArgs};
 
@@ -70,10 +70,10 @@ fn inspect(InspectArgs { path, ledger, html }: InspectArgs, format: Format) -> R
     };
     let summary = match is_remote(&path) {
         true => {
-            let place = Place::of(&path)?;
-            Summary::Corpus(CorpusSummary::of(&place.manifest()?, &place.corrections()?).into())
+            let place = Location::open(&path)?;
+            Summary::Corpus(CorpusSummary::new(&place.manifest()?, &place.corrections()?).into())
         }
-        false => Summary::of(&path)?,
+        false => Summary::read(&path)?,
     };
     match summary {
         summary if !ledger => format.print(&summary, describe::summary),

@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use playtrace_util::progress::Failure;
 use playtrace_schemas::run::Metrics;
+use playtrace_util::progress::Failure;
 use serde::Serialize;
 
 #[derive(Args, Clone, Copy)]

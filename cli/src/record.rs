@@ -5,9 +5,20 @@ use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 use indicatif::DecimalBytes;
-use playtrace_cli::{output::{Facts, Format}, seconds, stop_flag, terminal::Terminal, unblocking::Unblocking};
-use playtrace_recorder::{Backend, Encoder, Request, Settings, doctor::{self, Status}};
-use playtrace_schemas::{Rate, Size, summary::{RecordingSummary, Summary}};
+use playtrace_cli::{
+    output::{Facts, Format},
+    seconds, stop_flag,
+    terminal::Terminal,
+    unblocking::Unblocking,
+};
+use playtrace_recorder::{
+    Backend, Encoder, Request, Settings,
+    doctor::{self, Status},
+};
+use playtrace_schemas::{
+    Rate, Size,
+    summary::{RecordingSummary, Summary},
+};
 use playtrace_util::progress::Progress;
 
 use crate::describe::{self, duration};
@@ -126,7 +137,7 @@ pub fn run(args: RecordArgs, format: Format) -> Result<()> {
 fn record(options: &playtrace_recorder::Options, format: Format) -> Result<()> {
     let terminal = Unblocking::default();
     playtrace_recorder::record(options, &*stop_flag()?, &terminal)?;
-    let summary = RecordingSummary::of(&options.out)?;
+    let summary = RecordingSummary::read(&options.out)?;
     if summary.counts.frames_kept + summary.counts.discards == 0 {
         terminal.warn("nothing was kept, as the game never had focus; click on it next time");
     }

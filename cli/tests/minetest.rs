@@ -10,7 +10,7 @@ use std::{
 
 use playtrace_desktop::{clock, process::ask_to_quit};
 use playtrace_media::VideoReader;
-use playtrace_schemas::recording::{self, Event, EventReader, What};
+use playtrace_schemas::recording::{self, Event, EventKind, EventReader};
 use playtrace_testbed::{Film, Game, Minetest, Owned, wait_for};
 
 const PLAYTRACE: &str = env!("CARGO_BIN_EXE_playtrace");
@@ -42,7 +42,7 @@ fn a_password_typed_in_the_chat_is_not_recorded_with_no_flag_and_no_config() {
     let let_frames_pass = || {
         let later_ns = clock::now_ns() + 500_000_000;
         let is_later =
-            |event: &Event| matches!(event.what, What::Frame(_)) && event.t_ns > later_ns;
+            |event: &Event| matches!(event.kind, EventKind::Frame(_)) && event.t_ns > later_ns;
         wait_for("a frame", || Ok(events().iter().any(is_later))).unwrap();
     };
     let mut input = game.display.connect().unwrap().injector().unwrap();
@@ -63,8 +63,8 @@ fn a_password_typed_in_the_chat_is_not_recorded_with_no_flag_and_no_config() {
     ask_to_quit(&mut recorder.0);
     assert!(recorder.0.wait().unwrap().success());
 
-    let pressed = events().into_iter().filter_map(|event| match event.what {
-        What::Key { code, down: true } => Some(code),
+    let pressed = events().into_iter().filter_map(|event| match event.kind {
+        EventKind::Key { code, down: true } => Some(code),
         _ => None,
     });
     assert_eq!(pressed.collect::<Vec<_>>(), ["KeyT", "KeyW"]);

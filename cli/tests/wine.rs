@@ -15,7 +15,7 @@ use playtrace_desktop::Injector;
 use playtrace_schemas::{
     Mode, Size,
     document::Document,
-    recording::{Button, EventReader, Manifest, What},
+    recording::{Button, EventKind, EventReader, Manifest},
 };
 use playtrace_testbed::{Corpus, Display, Owned, wait_for, write_numbered};
 use serde_json::{Value, json};
@@ -100,17 +100,17 @@ fn record_and_check(wine: &Wine, folder: &Path) {
     let (recording, exe) = (folder.join("my évening"), std::env::var("PLAYTRACE_EXE").unwrap());
     let arguments = ["record", "--out", "my évening", "--", &exe, "doctor-window"];
     let mut recorder = Owned(wine.playtrace(folder, &arguments).spawn().unwrap());
-    let await_event = |what: What| {
+    let await_event = |what: EventKind| {
         let has_it = |mut events: EventReader| {
             events.any(|event| event.is_ok_and(|event| event.what == what))
         };
         wait_for("an event", || Ok(EventReader::open(&recording).is_ok_and(has_it))).unwrap();
     };
-    await_event(What::Confined(true));
+    await_event(EventKind::Confined(true));
     let input = &mut *wine.0.connect().unwrap().injector().unwrap();
     tap(input, &["KeyS"]);
     tap(input, &["ControlLeft", "ShiftLeft", "Backspace"]);
-    await_event(What::Resume);
+    await_event(EventKind::Resume);
     sleep(PAUSE);
 
     for _ in 0..100 {
@@ -126,7 +126,7 @@ fn record_and_check(wine: &Wine, folder: &Path) {
     tap(input, &["KeyW"]);
     tap(input, &["ArrowUp"]);
     tap(input, &["ControlLeft", "ShiftLeft", "KeyB"]);
-    await_event(What::Mark);
+    await_event(EventKind::Mark);
     input.key("AltLeft", true).unwrap();
     tap(input, &["F4"]);
     input.key("AltLeft", false).unwrap();

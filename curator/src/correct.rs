@@ -3,7 +3,11 @@
 use std::{ops::RangeInclusive, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::{MILLISECOND_NS, Mode, corpus::{Correction, Corrections, Entry, StepTime, read_columns}, seconds};
+use playtrace_schemas::{
+    MILLISECOND_NS, Mode,
+    corpus::{Correction, Corrections, Entry, StepTime, read_columns},
+    seconds,
+};
 use playtrace_util::progress::Progress;
 use serde::Deserialize;
 
@@ -45,7 +49,7 @@ pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Rep
         "{episode_id} has the steps 0-{final_step}; give --steps within those"
     );
 
-    let unchanged = Correction::of_steps(&entry.id, &times, entry.rate, first..last + 1);
+    let unchanged = Correction::for_steps(&entry.id, &times, entry.rate, first..last + 1);
     let mut correction = Correction { mode, exclude, task, erase, ..unchanged };
     if erase {
         let margin_ns = input_shift_ns(entry);
@@ -62,7 +66,7 @@ pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Rep
 /// must come before the recording is read again, which can move its steps.
 pub(crate) fn pin_modes(entry: &Entry, update: &mut Update) -> Result<()> {
     let is_loose = |fix: &Correction| fix.mode.is_some() && fix.pictures_ns.is_none();
-    if !update.corrections.of(&entry.id).iter().any(is_loose) {
+    if !update.corrections.for_recording(&entry.id).iter().any(is_loose) {
         return Ok(());
     }
     // A damaged table is mended by reading the recording again, so it must not prevent that.

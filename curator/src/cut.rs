@@ -12,7 +12,13 @@ use std::{
 
 use anyhow::{Context, Result};
 use playtrace_media::{Video, copy_without};
-use playtrace_schemas::{document::{self, Document}, recording::{self, CUT_FOLDER as STAGING, Cuts, Event, EventReader, EventWriter, Manifest, Pause, What}};
+use playtrace_schemas::{
+    document::{self, Document},
+    recording::{
+        self, CUT_FOLDER as STAGING, Cuts, Event, EventKind, EventReader, EventWriter, Manifest,
+        Pause,
+    },
+};
 use playtrace_util::{WriteLock, shred};
 
 use crate::align::InOrder;
@@ -109,18 +115,18 @@ fn stage_video(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
 }
 
 fn stage_events(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
-    let mut pause = Some(Event::at(times_ns.start, What::Pause(Pause::Discard)));
+    let mut pause = Some(Event::at(times_ns.start, EventKind::Pause(Pause::Discard)));
     let mut restated = standing_at(folder, times_ns.end)?;
     for file in recording::event_files(folder)? {
         let mut writer = EventWriter::create(&staged(folder, &file))?;
-        for (event, count) in EventReader::of_files(vec![file]).zip(1..) {
+        for (event, count) in EventReader::from_files(vec![file]).zip(1..) {
             let event = event?;
             let before = pause.take_if(|pause| event.t_ns >= pause.t_ns);
             before.iter().for_each(|pause| writer.push(pause));
             if event.t_ns >= times_ns.end {
                 restated.drain(..).for_each(|restated| writer.push(&restated));
             }
-            let is_impersonal = matches!(event.what, What::Anchor { .. } | What::Stop);
+            let is_impersonal = matches!(event.kind, EventKind::Anchor { .. } | EventKind::Stop);
             if is_impersonal || !times_ns.contains(&event.t_ns) {
                 writer.push(&event);
             }
@@ -153,19 +159,19 @@ enum PadSlot {
     Held(String),
 }
 
-fn slot_of(Event { what, device, .. }: &Event) -> Option<Slot> {
+fn slot_of(Event { kind: what, device, .. }: &Event) -> Option<Slot> {
     Some(match what {
-        What::Geometry { .. } => Slot::Geometry,
-        What::Cursor(_) => Slot::Cursor,
-        What::Pointer { .. } => Slot::Pointer,
-        What::Confined(_) => Slot::Confined,
-        What::Mode(_) => Slot::Mode,
-        What::State { name, .. } => Slot::State(name.clone()),
-        What::Key { code, .. } => Slot::Held(code.clone()),
-        What::Button { button, .. } => Slot::Held(button.name().into()),
-        What::Pad(_) => Slot::Pad(*device, PadSlot::Connected),
-        What::PadAxis { slot, .. } => Slot::Pad(*device, PadSlot::Axis(*slot)),
-        What::PadButton { code, .. } => Slot::Pad(*device, PadSlot::Held(code.clone())),
+        EventKind::Geometry { .. } => Slot::Geometry,
+        EventKind::Cursor(_) => Slot::Cursor,
+        EventKind::Pointer { .. } => Slot::Pointer,
+        EventKind::Confined(_) => Slot::Confined,
+        EventKind::Mode(_) => Slot::Mode,
+        EventKind::State { name, .. } => Slot::State(name.clone()),
+        EventKind::Key { code, .. } => Slot::Held(code.clone()),
+        EventKind::Button { button, .. } => Slot::Held(button.name().into()),
+        EventKind::Pad(_) => Slot::Pad(*device, PadSlot::Connected),
+        EventKind::PadAxis { slot, .. } => Slot::Pad(*device, PadSlot::Axis(*slot)),
+        EventKind::PadButton { code, .. } => Slot::Pad(*device, PadSlot::Held(code.clone())),
         _ => return None,
     })
 }
@@ -173,28 +179,28 @@ fn slot_of(Event { what, device, .. }: &Event) -> Option<Slot> {
 /// The events that state again, as the recorder does on resuming, all that holds at `t_ns`.
 fn standing_at(folder: &Path, t_ns: i64) -> Result<Vec<Event>> {
     let mut events = InOrder::new(EventReader::open(folder)?);
-    let (mut standing, mut switch) = (BTreeMap::new(), What::Resume);
+    let (mut standing, mut switch) = (BTreeMap::new(), EventKind::Resume);
     while let Some(event) = events.next()?.filter(|next| next.t_ns < t_ns) {
-        match (slot_of(&event), event.what.switches_on()) {
-            (Some(_), _) if event.what == What::Pad(None) => {
+        match (slot_of(&event), event.kind.switches_on()) {
+            (Some(_), _) if event.kind == EventKind::Pad(None) => {
                 standing
                     .retain(|slot, _| !matches!(slot, Slot::Pad(pad, _) if *pad == event.device));
             }
-            (Some(slot), _) if event.what.is_down() == Some(false) => drop(standing.remove(&slot)),
+            (Some(slot), _) if event.kind.is_down() == Some(false) => drop(standing.remove(&slot)),
             (Some(slot), _) => {
                 drop(standing.insert(slot, Event { t_ns, received_ns: t_ns, ..event }))
             }
-            (None, Some(true)) => switch = What::Resume,
+            (None, Some(true)) => switch = EventKind::Resume,
             (None, Some(false)) => {
                 standing.retain(|slot, _| *slot == Slot::Geometry);
-                switch = event.what;
+                switch = event.kind;
             }
             (None, None) => {}
         }
     }
     let switch = match switch {
-        What::Resume => Some(Event::at(t_ns, switch)),
-        What::Pause(Pause::Discard) => None,
+        EventKind::Resume => Some(Event::at(t_ns, switch)),
+        EventKind::Pause(Pause::Discard) => None,
         // Earlier than a resumption at `t_ns`, which it would otherwise undo.
         _ => Some(Event::at(t_ns - 1, switch)),
     };

@@ -6,7 +6,10 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use playtrace_schemas::{corpus::{Entry, Manifest}, folder::is_remote};
+use playtrace_schemas::{
+    corpus::{Entry, Manifest},
+    folder::is_remote,
+};
 use playtrace_util::progress::Progress;
 
 use crate::{

@@ -1,7 +1,10 @@
 //! One input into an entry, with its files staged.
 
 use anyhow::Result;
-use playtrace_schemas::{corpus::{DEFAULT_RATE, Entry, Fate, LedgerRow, Redaction, Settings, Stats}, seconds};
+use playtrace_schemas::{
+    corpus::{DEFAULT_RATE, Entry, LedgerRow, Redaction, Settings, Stats, Status},
+    seconds,
+};
 use playtrace_util::progress::Progress;
 
 use crate::{
@@ -51,7 +54,7 @@ impl Reader<'_> {
         let ingested =
             ingest(&info, source, Some(size), &mut repairs, self.annotator.staging, self.workers)?;
         let left_out = |(&reason, &duration_ns): (&&str, &i64)| LedgerRow {
-            status: Fate::LeftOut,
+            status: Status::LeftOut,
             reason: Some(reason.into()),
             mode: None,
             duration_ns,
@@ -105,7 +108,7 @@ impl Reader<'_> {
         let mut redaction = own.clone();
         old.iter().for_each(|old| redaction.add(&old.redaction));
         redaction.add(&rules);
-        redaction.add(&privacy::erasures(self.annotator.corrections.of(&input.id)));
+        redaction.add(&privacy::erasures(self.annotator.corrections.for_recording(&input.id)));
         Redaction { typing: rules.typing, ..redaction }
     }
 }

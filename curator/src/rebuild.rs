@@ -9,9 +9,18 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::{corpus::{TaskChange, BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Settings, SplitBy, Stats, Step, read_table, sha256_of, sha256_of_file}, Size, document::Document, folder::Holds, recording::PAD_AXES};
+use playtrace_schemas::{
+    Size,
+    corpus::{
+        BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Settings, SplitBy, Stats, Step,
+        TaskChange, read_table, sha256_of, sha256_of_file,
+    },
+    document::Document,
+    folder::FolderKind,
+    recording::PAD_AXES,
+};
+use playtrace_storage::Location;
 use playtrace_util::{WriteLock, progress::Progress};
-use playtrace_storage::Place;
 
 use crate::{
     Options, Report, curate,
@@ -24,7 +33,7 @@ use crate::{
 const SET_ASIDE: &str = "set-aside";
 
 pub fn rebuild(path: &Path, progress: &dyn Progress) -> Result<Report> {
-    let place = Place::of(path)?;
+    let place = Location::open(path)?;
     let lock = lock(&place)?;
     let names = store::file_names(&place)?;
     let earlier = earlier_manifests(&place)?;
@@ -55,11 +64,11 @@ pub fn rebuild(path: &Path, progress: &dyn Progress) -> Result<Report> {
     curate(&Options { out: path.into(), ..Options::default() }, progress)
 }
 
-fn lock(place: &Place) -> Result<Option<WriteLock>> {
-    let Place::Disk(folder) = place else { return Ok(None) };
-    let holds = Holds::at(folder)?;
+fn lock(place: &Location) -> Result<Option<WriteLock>> {
+    let Location::Disk(folder) = place else { return Ok(None) };
+    let holds = FolderKind::detect(folder)?;
     ensure!(
-        matches!(holds, Holds::Corpus | Holds::CorpusWithoutManifest),
+        matches!(holds, FolderKind::Corpus | FolderKind::CorpusWithoutManifest),
         "{} {}, and nothing was changed; give a corpus",
         folder.display(),
         holds.predicate()
@@ -68,7 +77,7 @@ fn lock(place: &Place) -> Result<Option<WriteLock>> {
 }
 
 /// What can be read of the backup and the manifest, the more trustworthy first.
-fn earlier_manifests(place: &Place) -> Result<Vec<Manifest>> {
+fn earlier_manifests(place: &Location) -> Result<Vec<Manifest>> {
     let mut intact = Vec::new();
     let mut doubtful = Vec::new();
     for name in [BACKUP_FILE, Manifest::FILE] {
@@ -95,7 +104,7 @@ fn earlier_manifests(place: &Place) -> Result<Vec<Manifest>> {
 }
 
 fn recover_entries(
-    place: &Place,
+    place: &Location,
     names: &[String],
     earlier: &[Manifest],
     progress: &dyn Progress,
@@ -144,7 +153,7 @@ fn recover_entries(
 
 /// The files that no whole entry names.
 struct LooseFiles<'a> {
-    place: &'a Place,
+    place: &'a Location,
     strays: Vec<Stray>,
 }
 
@@ -166,8 +175,8 @@ impl LooseFiles<'_> {
     fn if_intact(&self, name: &str) -> Result<Option<LiveFile>> {
         let Some((.., hash)) = name_parts(name) else { return Ok(None) };
         let sha256 = match self.place {
-            Place::Disk(folder) => sha256_of_file(&folder.join(name))?,
-            Place::Remote(..) => sha256_of(&self.place.read(name)?.unwrap_or_default()),
+            Location::Disk(folder) => sha256_of_file(&folder.join(name))?,
+            Location::Remote(..) => sha256_of(&self.place.read(name)?.unwrap_or_default()),
         };
         Ok(sha256.starts_with(hash).then(|| LiveFile { path: name.into(), sha256 }))
     }
@@ -325,7 +334,7 @@ fn name_parts(name: &str) -> Option<(&'static str, &str, &str)> {
 }
 
 fn set_aside(
-    place: &Place,
+    place: &Location,
     names: &[String],
     manifest: &Manifest,
     progress: &dyn Progress,
@@ -335,7 +344,7 @@ fn set_aside(
     let aside = place.within(SET_ASIDE);
     for Stray { name, .. } in &strays {
         match (place, &aside) {
-            (Place::Remote(bucket, _), Place::Remote(aside, _)) => {
+            (Location::Remote(bucket, _), Location::Remote(aside, _)) => {
                 bucket.copy(name, aside)?;
                 bucket.remove([name.as_str()])?;
             }
@@ -358,7 +367,7 @@ fn set_aside(
 }
 
 /// Deletes the files of some recordings that were set aside, as they may hold what is being erased.
-pub fn discard_set_aside(corpus: &Place, entries: &[Entry]) -> Result<()> {
+pub fn discard_set_aside(corpus: &Location, entries: &[Entry]) -> Result<()> {
     if entries.is_empty() {
         return Ok(());
     }

@@ -13,7 +13,7 @@ const BLOCKS: usize = SIDE / BLOCK;
 const MARGIN_BLOCKS: usize = 3;
 
 /// In levels of luma for each pixel. A flatter block cannot show that it moved.
-const LEAST_TEXTURE: f32 = 0.8;
+const MIN_TEXTURE: f32 = 0.8;
 const CODEC_NOISE: f32 = 0.5;
 const FAINTEST_SLIDE: f32 = 0.1;
 
@@ -98,7 +98,7 @@ impl Glance {
             novel += f32::from(unmoved[y][x].min(moved[y][x]) > 3.0 + 1.5 * a.min(b));
             let is_in_middle = middle.contains(&x) && middle.contains(&y);
             slid += usize::from(is_in_middle && unmoved[y][x] > FAINTEST_SLIDE + 1.5 * moved[y][x]);
-            if is_in_middle && a.max(b) > LEAST_TEXTURE {
+            if is_in_middle && a.max(b) > MIN_TEXTURE {
                 textured += 1.0;
                 changed += f32::from(unmoved[y][x] > CODEC_NOISE + 0.15 * a.min(b));
             }

@@ -10,7 +10,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use playtrace_schemas::corpus::{Entry, Origin, Player, Redaction, Settings, sha256_of, sha256_of_file};
+use playtrace_schemas::corpus::{
+    Entry, Origin, Player, Redaction, Settings, sha256_of, sha256_of_file,
+};
 use playtrace_util::progress::Progress;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};

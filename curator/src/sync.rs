@@ -28,11 +28,11 @@ const GAINS: usize = 64;
 const FRAMES_FOR_GAIN: usize = 400;
 const FRAMES_IN_STRETCH: usize = 100;
 /// A line through fewer stretches would follow their noise.
-const LEAST_STRETCHES: usize = 4;
+const MIN_STRETCHES: usize = 4;
 /// A lag is believed if it beats every lag this far from it by so many standard errors.
 const RIVAL_LAGS: usize = 15;
-const LEAST_LEAD: f32 = 2.5;
-const LEAST_AGREEMENT: f32 = 0.2;
+const MIN_LEAD: f32 = 2.5;
+const MIN_AGREEMENT: f32 = 0.2;
 /// Input cannot show before it is made, and no playable game takes longer than this to show it.
 const USUAL_LAG_MS: std::ops::RangeInclusive<f64> = -30.0..=150.0;
 /// From the first stretch that has a lag to the last.
@@ -270,8 +270,8 @@ impl<'a> Turns<'a> {
             .map(|shift| (at(shift, best) - at(shift, rival)).powi(2))
             .sum::<f32>()
             .sqrt();
-        let is_clear = scores[best] - scores[rival] > LEAST_LEAD * error
-            && scores[best] >= LEAST_AGREEMENT * shifts.len() as f32;
+        let is_clear = scores[best] - scores[rival] > MIN_LEAD * error
+            && scores[best] >= MIN_AGREEMENT * shifts.len() as f32;
         (is_clear && (1..LAGS - 1).contains(&best)).then(|| lag_ns(best))
     }
 
@@ -305,5 +305,5 @@ fn slope(lags: &[(i64, f64)]) -> Option<f64> {
         pairs.map(|((from_ns, a), (to_ns, b))| (b - a) / (to_ns - from_ns).max(1) as f64).collect();
     // Of two middle values, this picks the one nearer to no drift.
     let tie_breaker = slopes.len().is_multiple_of(2).then_some(0.0);
-    median(slopes.into_iter().chain(tie_breaker)).filter(|_| lags.len() >= LEAST_STRETCHES)
+    median(slopes.into_iter().chain(tie_breaker)).filter(|_| lags.len() >= MIN_STRETCHES)
 }

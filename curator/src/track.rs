@@ -17,7 +17,7 @@ use crate::{
 
 /// A set of keys, buttons and deflected axes, with a bit for each that the recording uses.
 pub type ControlSet = u128;
-pub const MOST_CONTROLS: usize = ControlSet::BITS as usize;
+pub const MAX_CONTROLS: usize = ControlSet::BITS as usize;
 
 /// The repair that a source counts if its motion is the difference of pointer positions.
 pub const MOTION_FROM_POINTER: &str = "motion_from_pointer";
@@ -172,7 +172,7 @@ impl Bits {
     fn of(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> ControlSet {
         let mut set = 0;
         for name in names {
-            let next = self.0.len().min(MOST_CONTROLS - 1);
+            let next = self.0.len().min(MAX_CONTROLS - 1);
             let known = self.0.get(name.as_ref()).copied();
             set |=
                 1 << known.unwrap_or_else(|| *self.0.entry(name.as_ref().into()).or_insert(next));

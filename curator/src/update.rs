@@ -3,7 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
-use playtrace_schemas::{corpus::{CorpusSummary, Corrections, DECODED_FOLDER, Entry, Manifest, Redaction, sha256_of}, profile::{GameIdentity, Profile}, recording::MODEL_TESTER};
+use playtrace_schemas::{
+    corpus::{CorpusSummary, Corrections, DECODED_FOLDER, Entry, Manifest, Redaction, sha256_of},
+    profile::{GameIdentity, Profile},
+    recording::MODEL_TESTER,
+};
 use playtrace_util::progress::Progress;
 use rayon::prelude::*;
 
@@ -228,7 +232,7 @@ impl<'a> Update<'a> {
         let own_profiles = GameIdentity::named(&names).matches(self.new_profile.as_slice());
         rules.typing |=
             entry.may_be_by_tester() && own_profiles.iter().any(|it| it.asks_to_detect_typing());
-        rules.add(&privacy::erasures(self.corrections.of(&entry.id)));
+        rules.add(&privacy::erasures(self.corrections.for_recording(&entry.id)));
         rules
     }
 
@@ -313,6 +317,6 @@ fn report(
         encoded: 0,
         relabelled,
         failed,
-        corpus: CorpusSummary::of(manifest, corrections),
+        corpus: CorpusSummary::new(manifest, corrections),
     }
 }

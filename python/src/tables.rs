@@ -9,20 +9,20 @@ use playtrace_schemas::{
     corpus::{Clip, Episode, LiveFile, Manifest, Step, Table, read_batches},
     document::Document,
 };
-use playtrace_storage::Place;
+use playtrace_storage::Location;
 use pyo3::{prelude::*, types::PyCapsule};
 
 use crate::detached;
 
 #[pyclass(frozen)]
 pub struct Corpus {
-    place: Place,
+    place: Location,
     manifest: Manifest,
 }
 
 #[pyclass(frozen)]
 pub struct Stream {
-    place: Place,
+    place: Location,
     files: Vec<LiveFile>,
     schema: SchemaRef,
 }
@@ -32,7 +32,7 @@ impl Corpus {
     #[new]
     fn open(py: Python, path: PathBuf) -> PyResult<Self> {
         detached(py, || {
-            let place = Place::of(&path)?;
+            let place = Location::open(&path)?;
             Ok(Self { manifest: place.manifest()?, place })
         })
     }
@@ -98,7 +98,7 @@ impl Stream {
     }
 }
 
-fn batches_of(place: &Place, file: &LiveFile, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+fn batches_of(place: &Location, file: &LiveFile, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
     let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     let mut batches = Vec::new();
     let is_gone = || place.manifest().is_ok_and(|now| now.files().all(|live| live != file));

@@ -12,16 +12,16 @@ use playtrace_media::{Picture, Scaler};
 use playtrace_schemas::{
     MILLISECOND_NS, Size,
     profile::Region,
-    recording::{Event, FrameFate, Manifest, What},
+    recording::{Event, EventKind, FrameStatus, Manifest},
 };
 
 use crate::{Monitor, encode::TimedPicture, gate::Gate};
 
 /// At a low frame rate, capture still looks this often for a reason to stop.
-const LONGEST_WAIT_NS: i64 = 100 * MILLISECOND_NS;
+const MAX_WAIT_NS: i64 = 100 * MILLISECOND_NS;
 
 /// A larger window is halved, unless a size is given: the bit rate could not do it justice.
-const MOST_PIXELS: usize = 1920 * 1200;
+const MAX_PIXELS: usize = 1920 * 1200;
 
 /// What the capture thread shares with the others.
 pub struct Shutter<'a> {
@@ -73,7 +73,7 @@ pub struct Capture<'a> {
     scaler: Scaler,
     last_kept: Option<Arc<Picture>>,
     last_ms: i64,
-    geometry: Option<What>,
+    geometry: Option<EventKind>,
     closed: bool,
 }
 
@@ -98,7 +98,7 @@ impl<'a> Capture<'a> {
         while !self.closed && !should_stop() {
             let now_ns = clock::now_ns();
             let due_ns = start_ns + fps.start_ns(fps.tick_after(now_ns - start_ns));
-            let pause_ns = now_ns + LONGEST_WAIT_NS;
+            let pause_ns = now_ns + MAX_WAIT_NS;
             source.wait(due_ns.min(pause_ns))?;
             if due_ns <= pause_ns || clock::now_ns() < pause_ns {
                 self.take_frame(source)?;
@@ -126,13 +126,15 @@ impl<'a> Capture<'a> {
         let t_ns = self.manifest.time_of_video_ms(self.last_ms);
         let event = |what| Event { t_ns, ..Event::at(frame.captured_ns, what) };
 
-        let geometry = What::Geometry { x: frame.origin[0], y: frame.origin[1], size: frame.size };
+        let geometry =
+            EventKind::Geometry { x: frame.origin[0], y: frame.origin[1], size: frame.size };
         if self.geometry.replace(geometry.clone()).as_ref() != Some(&geometry) {
             self.events.send(event(geometry))?;
         }
         let size = self.manifest.size.unwrap_or_else(|| default_size(frame.size));
         let mut picture = self.scaler.captured(frame.bgra, frame.size, size);
-        let covered = frame.covered.iter().filter_map(|&rect| Region::of(rect, frame.size));
+        let covered =
+            frame.covered.iter().filter_map(|&rect| Region::from_pixels(rect, frame.size));
         covered.for_each(|region| picture.black_out(region));
         let masks = self.shutter.masks();
         masks.iter().for_each(|&region| picture.black_out(region));
@@ -145,12 +147,12 @@ impl<'a> Capture<'a> {
                 (Some((picture.clone(), frame.size)), frame.covered.clone());
         }
         let fate = self.offer(picture)?;
-        Ok(self.events.send(event(What::Frame(fate)))?)
+        Ok(self.events.send(event(EventKind::Frame(fate)))?)
     }
 
-    fn offer(&mut self, picture: Arc<Picture>) -> Result<FrameFate> {
+    fn offer(&mut self, picture: Arc<Picture>) -> Result<FrameStatus> {
         if self.last_kept.as_ref() == Some(&picture) {
-            return Ok(FrameFate::Unchanged);
+            return Ok(FrameStatus::Unchanged);
         }
         match self
             .frames
@@ -158,16 +160,16 @@ impl<'a> Capture<'a> {
         {
             Ok(()) => {
                 self.last_kept = Some(picture);
-                Ok(FrameFate::Kept)
+                Ok(FrameStatus::Kept)
             }
-            Err(TrySendError::Full(_)) => Ok(FrameFate::Dropped),
+            Err(TrySendError::Full(_)) => Ok(FrameStatus::Dropped),
             Err(TrySendError::Disconnected(_)) => bail!("the encoder has stopped"),
         }
     }
 }
 
 fn default_size(mut size: Size) -> Size {
-    while size.pixels() > MOST_PIXELS {
+    while size.pixels() > MAX_PIXELS {
         size = Size::new(size.width / 2, size.height / 2);
     }
     size.encodable()
@@ -204,12 +206,12 @@ mod tests {
         let queued_ms: Vec<i64> = frames.try_iter().map(|frame| frame.video_ms).collect();
         store(90);
 
-        let fate = |event: Event| match event.what {
-            What::Frame(fate) => Some(fate),
+        let fate = |event: Event| match event.kind {
+            EventKind::Frame(fate) => Some(fate),
             _ => None,
         };
         let fates: Vec<_> = events.try_iter().filter_map(fate).collect();
-        use FrameFate::{Dropped, Kept, Unchanged};
+        use FrameStatus::{Dropped, Kept, Unchanged};
         assert_eq!(fates, [Kept, Unchanged, Kept, Dropped, Dropped, Kept]);
         assert_eq!(queued_ms, [1, 3], "times are rounded up, and never repeat");
     }

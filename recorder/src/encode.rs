@@ -11,8 +11,8 @@ use std::{
 
 use anyhow::Result;
 use playtrace_media::{Encoder, Picture, VideoWriter};
-use playtrace_util::progress::Progress;
 use playtrace_schemas::recording::{self, Manifest};
+use playtrace_util::progress::Progress;
 
 use crate::trail::Trail;
 
@@ -127,9 +127,9 @@ impl<'a> Video<'a> {
 mod tests {
     use std::sync::mpsc::channel;
 
-use playtrace_media::VideoReader;
-use playtrace_schemas::{MILLISECOND_NS, Size};
-use playtrace_util::progress::Collected;
+    use playtrace_media::VideoReader;
+    use playtrace_schemas::{MILLISECOND_NS, Size};
+    use playtrace_util::progress::Collected;
 
     use super::*;
 

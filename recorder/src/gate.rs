@@ -5,7 +5,7 @@ use std::{mem::discriminant, ops::Range};
 use playtrace_schemas::{
     MILLISECOND_NS,
     profile::{ChatTracker, Profile, Region},
-    recording::{Event, Pause, What},
+    recording::{Event, EventKind, Pause},
 };
 
 /// Keys held through a shorter absence are held still. In a longer one, as behind a lock screen,
@@ -32,7 +32,7 @@ pub struct Gate {
 impl Gate {
     /// The gate is closed until an event says that the game has focus.
     pub fn new(keeps_input: bool, mut chats: ChatTracker) -> Self {
-        chats.observe(&Event::at(0, What::Focus(false)));
+        chats.observe(&Event::at(0, EventKind::Focus(false)));
         Self {
             keeps_input,
             chats,
@@ -78,20 +78,20 @@ impl Gate {
     pub fn pass(&mut self, event: Event, stored: &mut Vec<Event>) {
         let t_ns = event.t_ns;
         self.tick(t_ns, stored);
-        if let What::Focus(focused) = event.what {
+        if let EventKind::Focus(focused) = event.kind {
             if !focused && self.focused {
                 self.left_ns = t_ns;
             } else if focused && !self.focused {
                 let was_brief = t_ns - self.left_ns < BRIEF_ABSENCE_NS;
-                self.standing.retain(|old| is_pad(&old.what) || (was_brief && old.what.is_input()));
+                self.standing.retain(|old| is_pad(&old.kind) || (was_brief && old.kind.is_input()));
             }
             self.focused = focused;
             self.chats.observe(&event);
-            return self.settle(t_ns, event.what, stored);
+            return self.settle(t_ns, event.kind, stored);
         }
         let is_private = !self.focused || self.typing_since_ns().is_some();
         let is_secret_press =
-            is_private && !is_pad(&event.what) && event.what.is_down() == Some(true);
+            is_private && !is_pad(&event.kind) && event.kind.is_down() == Some(true);
         let is_news = self.keeps_input && !is_secret_press && self.remember(&event);
         let was_hiding = self.chats.is_hiding();
         self.chats.observe(&event);
@@ -99,8 +99,8 @@ impl Gate {
             stored.push(Event { t_ns: t_ns.max(since_ns), ..event });
         }
         match (was_hiding, self.chats.is_hiding()) {
-            (false, true) => self.settle(t_ns, What::Pause(Pause::Chat), stored),
-            (true, false) => self.settle(t_ns, What::Resume, stored),
+            (false, true) => self.settle(t_ns, EventKind::Pause(Pause::Chat), stored),
+            (true, false) => self.settle(t_ns, EventKind::Resume, stored),
             _ => {}
         }
     }
@@ -109,7 +109,7 @@ impl Gate {
         let faded_ns = self.chats.hides_until_ns().filter(|&until_ns| until_ns <= now_ns);
         self.chats.advance(now_ns);
         if let Some(t_ns) = faded_ns {
-            self.settle(t_ns, What::Resume, stored);
+            self.settle(t_ns, EventKind::Resume, stored);
         }
     }
 
@@ -121,7 +121,7 @@ impl Gate {
         }
         self.settle(
             t_ns,
-            if self.paused { What::Pause(Pause::Hotkey) } else { What::Resume },
+            if self.paused { EventKind::Pause(Pause::Hotkey) } else { EventKind::Resume },
             stored,
         );
         self.paused
@@ -141,19 +141,19 @@ impl Gate {
     }
 
     /// Opens or closes, as is now due, with `cause` as the event that says so.
-    pub fn settle(&mut self, t_ns: i64, cause: What, stored: &mut Vec<Event>) {
+    pub fn settle(&mut self, t_ns: i64, cause: EventKind, stored: &mut Vec<Event>) {
         let again = |event: &Event, what| Event { device: event.device, ..Event::at(t_ns, what) };
         match (self.open_since_ns, self.focused && self.shows_frames()) {
             (None, true) => {
                 self.open_since_ns = Some(t_ns);
                 stored.push(Event::at(t_ns, cause));
-                stored.extend(self.standing.iter().map(|event| again(event, event.what.clone())));
+                stored.extend(self.standing.iter().map(|event| again(event, event.kind.clone())));
             }
             (Some(since_ns), false) => {
                 self.open_since_ns = None;
                 self.spans.push(since_ns..t_ns);
                 let releases =
-                    self.standing.iter().filter_map(|e| Some(again(e, release_of(&e.what)?)));
+                    self.standing.iter().filter_map(|e| Some(again(e, release_of(&e.kind)?)));
                 stored.extend(releases.chain([Event::at(t_ns, cause)]));
             }
             _ => {}
@@ -162,11 +162,11 @@ impl Gate {
 
     /// Updates `standing`. False for a repeated press, and for a release with no press.
     fn remember(&mut self, event: &Event) -> bool {
-        let what = &event.what;
-        let from_its_pad = |old: &Event| is_pad(&old.what) && old.device == event.device;
+        let what = &event.kind;
+        let from_its_pad = |old: &Event| is_pad(&old.kind) && old.device == event.device;
         if let Some(release) = release_of(what) {
             let is_its_press = |old: &Event| {
-                release_of(&old.what).as_ref() == Some(&release)
+                release_of(&old.kind).as_ref() == Some(&release)
                     && (!is_pad(what) || from_its_pad(old))
             };
             match (self.standing.iter().position(is_its_press), what.is_down() == Some(true)) {
@@ -176,30 +176,30 @@ impl Gate {
             }
             return true;
         }
-        let is_replaced = |old: &Event| match (what, &old.what) {
-            (What::Pad(_), _) => from_its_pad(old),
-            (What::PadAxis { slot, .. }, What::PadAxis { slot: old_slot, .. }) => {
+        let is_replaced = |old: &Event| match (what, &old.kind) {
+            (EventKind::Pad(_), _) => from_its_pad(old),
+            (EventKind::PadAxis { slot, .. }, EventKind::PadAxis { slot: old_slot, .. }) => {
                 slot == old_slot && from_its_pad(old)
             }
-            _ => discriminant(what) == discriminant(&old.what),
+            _ => discriminant(what) == discriminant(&old.kind),
         };
-        if !matches!(what, What::Motion { .. } | What::Wheel { .. } | What::Mark) {
+        if !matches!(what, EventKind::Motion { .. } | EventKind::Wheel { .. } | EventKind::Mark) {
             self.standing.retain(|old| !is_replaced(old));
-            self.standing.extend((*what != What::Pad(None)).then(|| event.clone()));
+            self.standing.extend((*what != EventKind::Pad(None)).then(|| event.clone()));
         }
         true
     }
 }
 
-fn is_pad(what: &What) -> bool {
-    matches!(what, What::Pad(_) | What::PadButton { .. } | What::PadAxis { .. })
+fn is_pad(what: &EventKind) -> bool {
+    matches!(what, EventKind::Pad(_) | EventKind::PadButton { .. } | EventKind::PadAxis { .. })
 }
 
-fn release_of(what: &What) -> Option<What> {
+fn release_of(what: &EventKind) -> Option<EventKind> {
     Some(match what.clone() {
-        What::Key { code, .. } => What::Key { code, down: false },
-        What::Button { button, .. } => What::Button { button, down: false },
-        What::PadButton { code, .. } => What::PadButton { code, down: false },
+        EventKind::Key { code, .. } => EventKind::Key { code, down: false },
+        EventKind::Button { button, .. } => EventKind::Button { button, down: false },
+        EventKind::PadButton { code, .. } => EventKind::PadButton { code, down: false },
         _ => return None,
     })
 }

@@ -2,7 +2,7 @@
 
 use playtrace_schemas::{
     SECOND_NS,
-    recording::{Event, FrameFate, What},
+    recording::{Event, EventKind, FrameStatus},
     seconds,
 };
 
@@ -10,10 +10,10 @@ use playtrace_schemas::{
 const PICTURE_PATIENCE_NS: i64 = 4 * SECOND_NS;
 const FIRST_INPUT_PATIENCE_NS: i64 = 5 * SECOND_NS;
 const INPUT_PATIENCE_NS: i64 = 10 * SECOND_NS;
-const LONGEST_LOADING_NS: i64 = 30 * SECOND_NS;
+const MAX_LOADING_NS: i64 = 30 * SECOND_NS;
 const REPEAT_INTERVAL_NS: i64 = 60 * SECOND_NS;
 /// More than this between checks means that the machine slept.
-const LONGEST_CHECK_NS: i64 = 2 * SECOND_NS;
+const MAX_CHECK_NS: i64 = 2 * SECOND_NS;
 const TOLERATED_DROPS: u32 = 30;
 /// About half an hour.
 const LOW_DISK_BYTES: u64 = 1_000_000_000;
@@ -74,29 +74,29 @@ pub struct Health {
 impl Health {
     pub fn see(&mut self, event: &Event) {
         let t_ns = event.t_ns;
-        if let Some(on) = event.what.switches_on() {
+        if let Some(on) = event.kind.switches_on() {
             self.on = on;
             self.start_afresh(t_ns);
-        } else if let What::Frame(fate) = event.what {
+        } else if let EventKind::Frame(fate) = event.kind {
             self.frame_ns = t_ns;
-            self.drops = if fate == FrameFate::Dropped {
+            self.drops = if fate == FrameStatus::Dropped {
                 self.drops + 10
             } else {
                 self.drops.saturating_sub(1)
             };
-            if fate != FrameFate::Unchanged {
+            if fate != FrameStatus::Unchanged {
                 (self.changed_ns, self.inputs_since_change) = (t_ns, 0);
             }
-        } else if event.what.is_input() {
+        } else if event.kind.is_input() {
             (self.input_ns, self.has_heard_input) = (t_ns, true);
-            self.inputs_since_change += u32::from(event.what.is_down() == Some(true));
+            self.inputs_since_change += u32::from(event.kind.is_down() == Some(true));
         }
     }
 
     /// New troubles, each with whether it is sure enough to interrupt play for. A still menu and
     /// a cut scene are frozen and silent too.
     pub fn check(&mut self, now_ns: i64, is_black: bool, free_bytes: u64) -> Vec<(Trouble, bool)> {
-        if now_ns - std::mem::replace(&mut self.checked_ns, now_ns) > LONGEST_CHECK_NS {
+        if now_ns - std::mem::replace(&mut self.checked_ns, now_ns) > MAX_CHECK_NS {
             self.start_afresh(now_ns);
         }
         if !is_black {
@@ -107,7 +107,7 @@ impl Health {
             .map(|t_ns| lasted(t_ns, PICTURE_PATIENCE_NS));
         let patience_ns =
             if self.has_heard_input { INPUT_PATIENCE_NS } else { FIRST_INPUT_PATIENCE_NS };
-        let is_deaf = !self.has_heard_input && lasted(self.input_ns, LONGEST_LOADING_NS);
+        let is_deaf = !self.has_heard_input && lasted(self.input_ns, MAX_LOADING_NS);
         let troubles = [
             (Trouble::NoPicture, blind, true),
             (Trouble::Black, black && !blind, true),
@@ -140,14 +140,14 @@ impl Health {
 mod tests {
     use super::*;
 
-    const MOVE: What = What::Motion { dx: 1.0, dy: 0.0 };
-    const KEPT: What = What::Frame(FrameFate::Kept);
-    const STILL: What = What::Frame(FrameFate::Unchanged);
+    const MOVE: EventKind = EventKind::Motion { dx: 1.0, dy: 0.0 };
+    const KEPT: EventKind = EventKind::Frame(FrameStatus::Kept);
+    const STILL: EventKind = EventKind::Frame(FrameStatus::Unchanged);
 
     /// The second and kind of each report, in 70 seconds that each have `events`.
-    fn reports(events: &[What], is_black: bool) -> Vec<(i64, Trouble, bool)> {
+    fn reports(events: &[EventKind], is_black: bool) -> Vec<(i64, Trouble, bool)> {
         let mut health = Health::default();
-        health.see(&Event::at(0, What::Focus(true)));
+        health.see(&Event::at(0, EventKind::Focus(true)));
         let second = |second| {
             events.iter().for_each(|what| health.see(&Event::at(second * SECOND_NS, what.clone())));
             let news = health.check(second * SECOND_NS, is_black, u64::MAX).into_iter();
@@ -163,12 +163,12 @@ mod tests {
         assert_eq!(reports(&[MOVE], false), [5, 66].map(|s| (s, Trouble::NoPicture, true)));
         assert_eq!(reports(&[KEPT], false), [6, 67].map(|s| (s, Trouble::Silent, s > 30)));
         assert_eq!(reports(&[STILL, MOVE], false), [(5, Trouble::Frozen, false)]);
-        let press = What::Key { code: "KeyW".into(), down: true };
+        let press = EventKind::Key { code: "KeyW".into(), down: true };
         assert_eq!(reports(&[STILL, press], false)[0], (5, Trouble::Frozen, true));
     }
 
     #[test]
     fn time_outside_the_game_is_no_fault() {
-        assert_eq!(reports(&[What::Focus(false)], true), []);
+        assert_eq!(reports(&[EventKind::Focus(false)], true), []);
     }
 }

@@ -5,12 +5,12 @@ use std::fmt;
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
     KeyCode, MILLISECOND_NS,
-    recording::{Event, What},
+    recording::{Event, EventKind},
 };
 use serde::Deserialize;
 
 /// A modifier waits this long for the rest of a hotkey. Held for longer, it is part of the play.
-const LONGEST_CHORD_NS: i64 = 1400 * MILLISECOND_NS;
+const MAX_CHORD_NS: i64 = 1400 * MILLISECOND_NS;
 /// As people write them, and how their key codes begin.
 const MODIFIERS: [(&str, &str); 4] =
     [("Ctrl", "Control"), ("Shift", "Shift"), ("Alt", "Alt"), ("Meta", "Meta")];
@@ -127,32 +127,30 @@ impl HotkeyFilter {
     /// Appends what may now be stored. A release whose press was a hotkey's is passed on, and the
     /// gate, which never saw that press, drops it.
     pub fn pass(&mut self, event: Event, passed: &mut Vec<Event>) -> Option<Command> {
-        match &event.what {
-            What::Focus(focused) => {
+        match &event.kind {
+            EventKind::Focus(focused) => {
                 passed.append(&mut self.waiting);
                 (self.focused, self.down, self.spent) = (*focused, Vec::new(), Vec::new());
             }
-            What::Key { .. } if !self.focused => {}
-            What::Key { code, down: false } => {
+            EventKind::Key { .. } if !self.focused => {}
+            EventKind::Key { code, down: false } => {
                 self.down.retain(|held| (held.0, &held.1) != (event.device, code));
-                let is_its_press = |press: &mut Event| matches!(&press.what, What::Key { code: c, .. } if c == code);
+                let is_its_press = |press: &mut Event| matches!(&press.kind, EventKind::Key { code: c, .. } if c == code);
                 self.spent.retain_mut(|press| !is_its_press(press));
                 passed.extend(self.waiting.extract_if(.., is_its_press));
             }
-            What::Key { code, .. } if self.down.contains(&(event.device, code.clone())) => {
+            EventKind::Key { code, .. } if self.down.contains(&(event.device, code.clone())) => {
                 return None;
             }
-            What::Key { code, .. } => {
+            EventKind::Key { code, .. } => {
                 self.down.push((event.device, code.clone()));
                 let down: Vec<String> = self.down.iter().map(|(_, code)| code.clone()).collect();
                 if let Some((chord, command)) =
                     self.chords.iter().find(|(chord, _)| chord.is_completed(code, &down))
                 {
-                    let is_used = |press: &mut Event| matches!(&press.what, What::Key { code, .. } if chord.uses(code));
+                    let is_used = |press: &mut Event| matches!(&press.kind, EventKind::Key { code, .. } if chord.uses(code));
                     self.spent.extend(self.waiting.extract_if(.., is_used));
-                    self.spent
-                        .iter_mut()
-                        .for_each(|press| press.t_ns = event.t_ns + LONGEST_CHORD_NS);
+                    self.spent.iter_mut().for_each(|press| press.t_ns = event.t_ns + MAX_CHORD_NS);
                     passed.append(&mut self.waiting);
                     return Some(*command);
                 }
@@ -170,9 +168,8 @@ impl HotkeyFilter {
 
     /// Appends the modifiers that have waited too long by `now_ns`, or at the `end` at all.
     pub fn expire(&mut self, now_ns: i64, end: bool, passed: &mut Vec<Event>) {
-        passed.extend(
-            self.waiting.extract_if(.., |press| end || now_ns - press.t_ns > LONGEST_CHORD_NS),
-        );
+        passed
+            .extend(self.waiting.extract_if(.., |press| end || now_ns - press.t_ns > MAX_CHORD_NS));
         passed.extend(self.spent.extract_if(.., |press| press.t_ns < now_ns));
     }
 }

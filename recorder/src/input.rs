@@ -4,7 +4,11 @@ use std::{collections::HashMap, sync::mpsc::SyncSender};
 
 use anyhow::Result;
 use playtrace_desktop::{InputSource, Pads, WindowId, clock, sound::Tune};
-use playtrace_schemas::{SECOND_NS, profile::ChatTracker, recording::{Event, What}};
+use playtrace_schemas::{
+    SECOND_NS,
+    profile::ChatTracker,
+    recording::{Event, EventKind},
+};
 use playtrace_util::progress::Progress;
 
 use crate::{
@@ -102,7 +106,7 @@ impl<'a> Input<'a> {
         mut is_over: impl FnMut(&Gate) -> bool,
         set_raw_motion: impl Fn(bool),
     ) -> Result<()> {
-        self.gate.settle(clock::now_ns(), What::Resume, &mut self.stored);
+        self.gate.settle(clock::now_ns(), EventKind::Resume, &mut self.stored);
         self.take_stored().into_iter().try_for_each(|event| log.send(event))?;
         loop {
             // Asked before the poll, so that the last poll takes in all that came before the end.
@@ -123,7 +127,7 @@ impl<'a> Input<'a> {
         source.poll(&mut heard)?;
         let from_positions = source.take_moves_from_positions();
         if self.gate.is_focused() {
-            let moves = heard.iter().filter(|event| matches!(event.what, What::Motion { .. }));
+            let moves = heard.iter().filter(|event| matches!(event.kind, EventKind::Motion { .. }));
             self.motion_origin.count(moves.count(), from_positions);
         }
         heard.iter_mut().for_each(|event| self.order.keep(event));
@@ -139,7 +143,7 @@ impl<'a> Input<'a> {
 
     /// The window has closed. Returns the releases and the loss of focus to store for that.
     pub fn lose_window(&mut self) -> Vec<Event> {
-        self.take(Event::at(clock::now_ns(), What::Focus(false)));
+        self.take(Event::at(clock::now_ns(), EventKind::Focus(false)));
         self.take_stored()
     }
 
@@ -169,7 +173,7 @@ impl<'a> Input<'a> {
                 }
             }
             Some(Command::Mark) if self.gate.shows_frames() => {
-                self.gate.pass(Event::at(t_ns, What::Mark), &mut self.stored);
+                self.gate.pass(Event::at(t_ns, EventKind::Mark), &mut self.stored);
                 self.alerts.tell(Tune::Marked, "marked");
             }
             Some(Command::Mark) => {
@@ -221,7 +225,7 @@ struct ArrivalOrder(Option<i64>);
 
 impl ArrivalOrder {
     fn keep(&mut self, event: &mut Event) {
-        if event.what.is_input() || matches!(event.what, What::Focus(_)) {
+        if event.kind.is_input() || matches!(event.kind, EventKind::Focus(_)) {
             event.t_ns = *self.0.insert(self.0.map_or(event.t_ns, |latest| latest.max(event.t_ns)));
         }
     }

@@ -9,7 +9,11 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_desktop::{Desktop, Obstacle, Target, clock, sound::Tune};
 use playtrace_media::Encoder;
-use playtrace_schemas::{folder, profile::Profile, recording::{self, Manifest}};
+use playtrace_schemas::{
+    folder,
+    profile::Profile,
+    recording::{self, Manifest},
+};
 use playtrace_util::WriteLock;
 
 use crate::{

@@ -12,7 +12,7 @@ use anyhow::Result;
 use playtrace_desktop::clock;
 use playtrace_schemas::{
     SECOND_NS, document,
-    recording::{self, Event, EventWriter, What},
+    recording::{self, Event, EventKind, EventWriter},
 };
 
 use crate::trail::Trail;
@@ -106,7 +106,7 @@ impl Anchors {
             self.0.is_none_or(|ahead_ns| (unix_ns - t_ns - ahead_ns).abs() > SECOND_NS);
         has_jumped.then(|| {
             self.0 = Some(unix_ns - t_ns);
-            Event::at(t_ns, What::Anchor { unix_ns })
+            Event::at(t_ns, EventKind::Anchor { unix_ns })
         })
     }
 }

@@ -6,7 +6,7 @@ use playtrace_desktop::WindowId;
 use playtrace_media::Picture;
 use playtrace_schemas::{
     CursorImage, KeyCode, Rect, Size,
-    recording::{Event, What},
+    recording::{Event, EventKind},
 };
 
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl View {
         self.earlier_open_ns + self.opening.map_or(0, |_| now_ns - self.opened_ns)
     }
 
-    pub(crate) fn hear(&mut self, Event { t_ns, what, .. }: &Event) {
+    pub(crate) fn hear(&mut self, Event { t_ns, kind: what, .. }: &Event) {
         if what.switches_on().is_some() {
             self.earlier_open_ns = self.open_ns(*t_ns);
             self.opened_ns = *t_ns;
@@ -61,8 +61,8 @@ impl View {
                 self.opening = Some(self.openings);
             }
             (_, Some(false)) => (self.opening, self.picture, self.cursor) = (None, None, None),
-            (What::Cursor(shape), _) => self.cursor = shape.clone(),
-            (What::Pointer { x, y }, _) => self.pointer = Some([*x, *y]),
+            (EventKind::Cursor(shape), _) => self.cursor = shape.clone(),
+            (EventKind::Pointer { x, y }, _) => self.pointer = Some([*x, *y]),
             _ => {}
         }
     }

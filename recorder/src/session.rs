@@ -14,7 +14,7 @@ use playtrace_desktop::{Desktop, FrameSource, InputSource, Target, clock, sound:
 use playtrace_schemas::{
     SECOND_NS,
     document::Document,
-    recording::{Event, Manifest, Pause, Stalls, What},
+    recording::{Event, EventKind, Manifest, Pause, Stalls},
 };
 
 use crate::{
@@ -140,7 +140,7 @@ impl<'a> Session<'a> {
             }
             take = Take::new(self.manifest, self.shutter);
         }
-        self.log.push(&Event::at(clock::now_ns(), What::Stop))?;
+        self.log.push(&Event::at(clock::now_ns(), EventKind::Stop))?;
         self.log.close()
     }
 
@@ -167,7 +167,7 @@ impl<'a> Session<'a> {
         let halted = AtomicBool::new(false);
         let watch = |event: Option<&Event>| {
             if let Some(event) = event {
-                if let Some(stall_ns) = stalls.see(event) {
+                if let Some(stall_ns) = stalls.observe(event) {
                     alerts.tell(Tune::Trouble, &stall_message(stall_ns));
                 }
                 return health.see(event);
@@ -229,7 +229,7 @@ impl<'a> Session<'a> {
         self.video.trail.erase_from(cutoff_ns)?;
         closed?;
         let cut_ns = left_ns.unwrap_or(self.manifest.start_ns);
-        self.log.push(&Event::at(cut_ns, What::Pause(Pause::Discard)))?;
+        self.log.push(&Event::at(cut_ns, EventKind::Pause(Pause::Discard)))?;
         self.log.flush()?;
         let erased =
             if left_ns.is_some() { "the last minute" } else { "all of this recording so far" };

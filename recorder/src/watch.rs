@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_desktop::{Desktop, Window, sound::Tune};
-use playtrace_schemas::{folder::Holds, profile::Profile};
+use playtrace_schemas::{folder::FolderKind, profile::Profile};
 use playtrace_util::progress::Progress;
 
 use crate::{
@@ -67,7 +67,11 @@ pub fn watch(
             let subject = Subject::Window { window, game: None };
             raising(&ended, || job.run(&*desktop, subject, &mut lasting))
         });
-        folders.extend(Holds::at(&out).is_ok_and(|holds| holds == Holds::Recording).then_some(out));
+        folders.extend(
+            FolderKind::detect(&out)
+                .is_ok_and(|holds| holds == FolderKind::Recording)
+                .then_some(out),
+        );
         match recorded {
             Ok(()) if !is_over() => progress.note(&waiting),
             Ok(()) => {}
@@ -94,9 +98,9 @@ fn check(settings: &Settings) -> Result<()> {
             game.name
         );
     }
-    let holds = Holds::at(&settings.folder)?;
+    let holds = FolderKind::detect(&settings.folder)?;
     ensure!(
-        holds.is_free() || holds == Holds::OtherFiles,
+        holds.is_free() || holds == FolderKind::OtherFiles,
         "{} {}; give --out a folder to put recordings in",
         settings.folder.display(),
         holds.predicate()

@@ -30,7 +30,7 @@ pub fn absolute(path: &Path) -> io::Result<PathBuf> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holds {
+pub enum FolderKind {
     Nothing,
     EmptyFolder,
     Recording,
@@ -41,8 +41,8 @@ pub enum Holds {
     File,
 }
 
-impl Holds {
-    pub fn at(path: &Path) -> Result<Self> {
+impl FolderKind {
+    pub fn detect(path: &Path) -> Result<Self> {
         expect_on_disk(path)?;
         let mut entries = match fs_err::read_dir(path) {
             Ok(entries) => entries,
@@ -107,8 +107,8 @@ pub fn expect_on_disk(path: &Path) -> Result<()> {
 }
 
 /// Fails unless `path` holds what is `wanted`; `remedy` says what to give instead.
-pub fn expect(path: &Path, wanted: Holds, remedy: &str) -> Result<()> {
-    let holds = Holds::at(path)?;
+pub fn expect(path: &Path, wanted: FolderKind, remedy: &str) -> Result<()> {
+    let holds = FolderKind::detect(path)?;
     if holds != wanted {
         bail!("{} {}; {remedy}", path.display(), holds.predicate());
     }
@@ -117,7 +117,7 @@ pub fn expect(path: &Path, wanted: Holds, remedy: &str) -> Result<()> {
 
 /// Fails unless `out` is absent or empty.
 pub fn expect_free(out: &Path) -> Result<()> {
-    let holds = Holds::at(out)?;
+    let holds = FolderKind::detect(out)?;
     if !holds.is_free() {
         bail!(
             "{} {}, and nothing was changed; give --out a new or empty folder",
@@ -136,12 +136,12 @@ mod tests {
     fn a_kill_during_the_first_manifest_leaves_the_folder_free() {
         let folder = tempfile::tempdir().unwrap();
         for (name, holds) in [
-            ("corpus.json.partial", Holds::EmptyFolder),
-            ("run.json.partial", Holds::EmptyFolder),
-            ("notes.partial", Holds::OtherFiles),
+            ("corpus.json.partial", FolderKind::EmptyFolder),
+            ("run.json.partial", FolderKind::EmptyFolder),
+            ("notes.partial", FolderKind::OtherFiles),
         ] {
             std::fs::File::create(folder.path().join(name)).unwrap();
-            assert_eq!(Holds::at(folder.path()).unwrap(), holds, "{name}");
+            assert_eq!(FolderKind::detect(folder.path()).unwrap(), holds, "{name}");
         }
     }
 }

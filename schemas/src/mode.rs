@@ -17,7 +17,7 @@ impl Mode {
         if is_gui { Mode::Gui } else { Mode::Gameplay }
     }
 
-    pub fn named(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|mode| mode.name() == name)
     }
 

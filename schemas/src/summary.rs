@@ -9,8 +9,8 @@ pub use crate::corpus::CorpusSummary;
 use crate::{
     Size, corpus,
     document::Document,
-    folder::Holds,
-    recording::{self, EventReader, FrameFate, Pause, Stalls, What},
+    folder::FolderKind,
+    recording::{self, EventKind, EventReader, FrameStatus, Pause, Stalls},
     run::{self, Metrics},
     seconds,
 };
@@ -24,10 +24,10 @@ pub enum Summary {
 }
 
 impl Summary {
-    pub fn of(path: &Path) -> Result<Self> {
-        Ok(match Holds::at(path)? {
-            Holds::Recording => Self::Recording(RecordingSummary::of(path)?.into()),
-            Holds::Corpus => {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(match FolderKind::detect(path)? {
+            FolderKind::Recording => Self::Recording(RecordingSummary::read(path)?.into()),
+            FolderKind::Corpus => {
                 let manifest = corpus::Manifest::read(path)?;
                 let missing = manifest.files().find_map(|file| file.found_in(path).err());
                 match missing {
@@ -37,9 +37,9 @@ impl Summary {
                     None => {}
                 }
                 let corrections = corpus::Corrections::read(path)?;
-                Self::Corpus(CorpusSummary::of(&manifest, &corrections).into())
+                Self::Corpus(CorpusSummary::new(&manifest, &corrections).into())
             }
-            Holds::Run => Self::Run(RunSummary::of(path)?.into()),
+            FolderKind::Run => Self::Run(RunSummary::read(path)?.into()),
             holds => bail!(
                 "{} {}; give the folder of a recording, a corpus or a run",
                 path.display(),
@@ -83,29 +83,29 @@ pub struct EventCounts {
 }
 
 impl EventCounts {
-    fn count(&mut self, what: &What) {
+    fn count(&mut self, what: &EventKind) {
         match *what {
-            What::Frame(FrameFate::Kept) => self.frames_kept += 1,
-            What::Frame(FrameFate::Unchanged) => self.frames_unchanged += 1,
-            What::Frame(FrameFate::Dropped) => self.frames_dropped += 1,
-            What::Key { down: true, .. } => self.key_presses += 1,
-            What::Button { down: true, .. } => self.button_presses += 1,
-            What::PadButton { down: true, .. } => self.pad_presses += 1,
-            What::Mark => self.marks += 1,
-            What::Pause(Pause::Discard) => self.discards += 1,
-            What::Motion { dx, dy } => {
+            EventKind::Frame(FrameStatus::Kept) => self.frames_kept += 1,
+            EventKind::Frame(FrameStatus::Unchanged) => self.frames_unchanged += 1,
+            EventKind::Frame(FrameStatus::Dropped) => self.frames_dropped += 1,
+            EventKind::Key { down: true, .. } => self.key_presses += 1,
+            EventKind::Button { down: true, .. } => self.button_presses += 1,
+            EventKind::PadButton { down: true, .. } => self.pad_presses += 1,
+            EventKind::Mark => self.marks += 1,
+            EventKind::Pause(Pause::Discard) => self.discards += 1,
+            EventKind::Motion { dx, dy } => {
                 self.motion_events += 1;
                 self.mouse_dx += dx;
                 self.mouse_dy += dy;
             }
-            What::Wheel { dy, .. } => self.wheel += dy,
+            EventKind::Wheel { dy, .. } => self.wheel += dy,
             _ => {}
         }
     }
 }
 
 impl RecordingSummary {
-    pub fn of(folder: &Path) -> Result<Self> {
+    pub fn read(folder: &Path) -> Result<Self> {
         let manifest = recording::Manifest::read(folder)?;
         let mut counts = EventCounts::default();
         let mut stalls = Stalls::new(manifest.fps);
@@ -115,15 +115,15 @@ impl RecordingSummary {
         for event in EventReader::open(folder)? {
             let event = event?;
             end_ns = end_ns.max(event.t_ns);
-            counts.count(&event.what);
-            stalled_ns += stalls.see(&event).unwrap_or(0);
-            if let Some(on) = event.what.switches_on() {
+            counts.count(&event.kind);
+            stalled_ns += stalls.observe(&event).unwrap_or(0);
+            if let Some(on) = event.kind.switches_on() {
                 recorded_ns += on_since.map_or(0, |since| event.t_ns - since);
                 on_since = on.then_some(event.t_ns);
             }
-            match event.what {
-                What::Geometry { size, .. } => window = Some(size),
-                What::Stop => finished = true,
+            match event.kind {
+                EventKind::Geometry { size, .. } => window = Some(size),
+                EventKind::Stop => finished = true,
                 _ => {}
             }
         }
@@ -154,7 +154,7 @@ pub struct RunSummary {
 }
 
 impl RunSummary {
-    pub fn of(folder: &Path) -> Result<Self> {
+    pub fn read(folder: &Path) -> Result<Self> {
         let metrics = run::read_metrics(&folder.join(run::METRICS_FILE))?;
         Ok(Self {
             header: run::Header::read(folder)?,

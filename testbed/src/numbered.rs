@@ -6,7 +6,7 @@ use anyhow::Result;
 use playtrace_media::{Encoder, Picture, VideoWriter, arrow_cursor};
 use playtrace_schemas::{
     Size,
-    recording::{self, Event, EventWriter, FrameFate, What},
+    recording::{self, Event, EventKind, EventWriter, FrameStatus},
 };
 
 use crate::recording_manifest;
@@ -37,12 +37,12 @@ pub fn write_numbered(folder: &Path) -> Result<()> {
             video.write(&picture(frame), manifest.video_ms(at(frame)), false)?;
             events(frame).into_iter().for_each(|what| log.push(&Event::at(at(frame), what)));
             if frame + 1 == UNFOCUSED.start {
-                log.push(&Event::at(at(frame + 1), What::Focus(false)));
+                log.push(&Event::at(at(frame + 1), EventKind::Focus(false)));
             }
         }
         video.finish()?;
     }
-    log.push(&Event::at(at(FRAMES), What::Stop));
+    log.push(&Event::at(at(FRAMES), EventKind::Stop));
     log.finish()
 }
 
@@ -61,23 +61,26 @@ fn picture(frame: i64) -> Picture {
     Picture::from_rgb(&(0..SIZE.pixels()).flat_map(shade).collect::<Vec<_>>(), SIZE)
 }
 
-fn events(frame: i64) -> Vec<What> {
-    let key = |code: &str, down| What::Key { code: code.into(), down };
+fn events(frame: i64) -> Vec<EventKind> {
+    let key = |code: &str, down| EventKind::Key { code: code.into(), down };
     let mut events = match frame {
         _ if frame == 0 || frame == UNFOCUSED.end => vec![
-            What::Focus(true),
-            What::Geometry { x: 0, y: 0, size: SIZE },
-            What::Cursor(None),
-            What::Pointer { x: 120.0, y: 72.0 },
-            What::Pad(Some("Pad".into())),
+            EventKind::Focus(true),
+            EventKind::Geometry { x: 0, y: 0, size: SIZE },
+            EventKind::Cursor(None),
+            EventKind::Pointer { x: 120.0, y: 72.0 },
+            EventKind::Pad(Some("Pad".into())),
         ],
         20 | 140 => vec![key("KeyW", frame == 20)],
         50 => vec![key("KeyP", true), key("KeyP", false)],
-        55 => vec![What::PadAxis { slot: 0, value: 0.5 }],
-        60 | 100 => vec![What::Cursor((frame == 60).then(|| Arc::new(arrow_cursor())))],
-        300 => [true, false].map(|down| What::PadButton { code: "south".into(), down }).into(),
+        55 => vec![EventKind::PadAxis { slot: 0, value: 0.5 }],
+        60 | 100 => vec![EventKind::Cursor((frame == 60).then(|| Arc::new(arrow_cursor())))],
+        300 => [true, false].map(|down| EventKind::PadButton { code: "south".into(), down }).into(),
         _ => Vec::new(),
     };
-    events.extend([What::Frame(FrameFate::Kept), What::Motion { dx: frame as f64, dy: 0.0 }]);
+    events.extend([
+        EventKind::Frame(FrameStatus::Kept),
+        EventKind::Motion { dx: frame as f64, dy: 0.0 },
+    ]);
     events
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use playtrace_media::{Encoder, Picture, VideoWriter, arrow_cursor};
 use playtrace_schemas::{
     MILLISECOND_NS, Mode, Size,
-    recording::{self, Event, EventWriter, FrameFate, Manifest, PAD_BUTTONS, What},
+    recording::{self, Event, EventKind, EventWriter, FrameStatus, Manifest, PAD_BUTTONS},
 };
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
@@ -97,8 +97,11 @@ impl Panorama {
             .map(|_| random.random_range(30.0..200.0))
             .collect();
         let at = |step: usize| manifest.start_ns + manifest.fps.start_ns(step as i64);
-        let opening =
-            [What::Focus(true), What::Geometry { x: 0, y: 0, size: SIZE }, What::Cursor(None)];
+        let opening = [
+            EventKind::Focus(true),
+            EventKind::Geometry { x: 0, y: 0, size: SIZE },
+            EventKind::Cursor(None),
+        ];
         let mut events = Vec::from(opening.map(|what| Event::at(at(0), what)));
         let (mut heading, mut drawn_heading, mut counts) = (0.0, 0.0, 0.0_f64);
         for (step, &act) in acts.iter().enumerate() {
@@ -108,7 +111,7 @@ impl Panorama {
                 manifest.video_ms(at(step)),
                 false,
             )?;
-            events.push(Event::at(at(step), What::Frame(FrameFate::Kept)));
+            events.push(Event::at(at(step), EventKind::Frame(FrameStatus::Kept)));
             let next = acts.get(step + 1).copied().unwrap_or(act);
             let drawn = random.random_range(-FASTEST_COUNTS..FASTEST_COUNTS);
             counts = if matches!(act, Act::Turn | Act::Menu | Act::Freeze) {
@@ -132,11 +135,11 @@ impl Panorama {
         }
         for (step, code) in &self.taps {
             events.extend([(10, true), (40, false)].map(|(after_ms, down)| {
-                let key = What::Key { code: code.clone(), down };
+                let key = EventKind::Key { code: code.clone(), down };
                 Event::at(at(*step) + after_ms * MILLISECOND_NS, key)
             }));
         }
-        events.push(Event::at(at(acts.len()), What::Stop));
+        events.push(Event::at(at(acts.len()), EventKind::Stop));
         events.sort_by_key(|event| event.t_ns);
         let mut log = EventWriter::create(&recording::event_file(folder, 0))?;
         events.iter().for_each(|event| log.push(event));
@@ -144,28 +147,31 @@ impl Panorama {
     }
 
     /// Each with its milliseconds into the step. A `toggle` says whether the menu opens.
-    fn input(&self, counts: f64, toggle: Option<bool>) -> Vec<(i64, What)> {
+    fn input(&self, counts: f64, toggle: Option<bool>) -> Vec<(i64, EventKind)> {
         let (code, has_pad) = (String::from(self.menu_key), PAD_BUTTONS.contains(&self.menu_key));
         let mut input = match has_pad {
             true => {
-                vec![(0, What::PadAxis { slot: RIGHT_STICK_X, value: counts / FASTEST_COUNTS })]
+                vec![(
+                    0,
+                    EventKind::PadAxis { slot: RIGHT_STICK_X, value: counts / FASTEST_COUNTS },
+                )]
             }
             false => (0..5)
-                .map(|fifth| (5 + 10 * fifth, What::Motion { dx: counts / 5.0, dy: 0.0 }))
+                .map(|fifth| (5 + 10 * fifth, EventKind::Motion { dx: counts / 5.0, dy: 0.0 }))
                 .collect(),
         };
         if let Some(opens) = toggle {
             let press = |down| {
                 if has_pad {
-                    What::PadButton { code: code.clone(), down }
+                    EventKind::PadButton { code: code.clone(), down }
                 } else {
-                    What::Key { code: code.clone(), down }
+                    EventKind::Key { code: code.clone(), down }
                 }
             };
             input.extend([(10, press(true)), (40, press(false))]);
             input.extend(
                 self.shows_cursor
-                    .then(|| (15, What::Cursor(opens.then(|| Arc::new(arrow_cursor()))))),
+                    .then(|| (15, EventKind::Cursor(opens.then(|| Arc::new(arrow_cursor()))))),
             );
         }
         input

@@ -6,7 +6,7 @@ use anyhow::Result;
 use playtrace_media::{Encoder, Picture, VideoWriter, arrow_cursor};
 use playtrace_schemas::{
     Rate, SECOND_NS, Size,
-    recording::{self, Event, EventWriter, FrameFate, Manifest, What},
+    recording::{self, Event, EventKind, EventWriter, FrameStatus, Manifest},
 };
 
 const SIZE: Size = Size::new(64, 48);
@@ -53,16 +53,16 @@ pub fn write_recording_with(
     folder: &Path,
     manifest: &Manifest,
     seconds: i64,
-    input: &[What],
+    input: &[EventKind],
 ) -> Result<()> {
     recording::create(folder, manifest)?;
     let mut log = EventWriter::create(&recording::event_file(folder, 0))?;
-    let mut push = |frame, whats: &[What]| {
+    let mut push = |frame, whats: &[EventKind]| {
         let t_ns = manifest.start_ns + manifest.fps.start_ns(frame);
         whats.iter().for_each(|what| log.push(&Event::at(t_ns, what.clone())));
     };
-    let corner = What::Pointer { x: 56.0, y: 40.0 };
-    push(0, &[What::Focus(true), What::Geometry { x: 0, y: 0, size: SIZE }, corner]);
+    let corner = EventKind::Pointer { x: 56.0, y: 40.0 };
+    push(0, &[EventKind::Focus(true), EventKind::Geometry { x: 0, y: 0, size: SIZE }, corner]);
     push(0, input);
     let frames: Vec<i64> = (0..seconds * manifest.fps.per_second()).collect();
     for (index, segment) in frames.chunks(FRAMES_PER_SEGMENT as usize).enumerate() {
@@ -82,14 +82,14 @@ pub fn write_recording_with(
             )?;
             let in_menu = frame % 60 >= 40;
             if matches!(frame % 60, 0 | 40) {
-                let cursor = What::Cursor(in_menu.then(|| Arc::new(arrow_cursor())));
-                push(frame, &[cursor, What::Key { code: "KeyW".into(), down: !in_menu }]);
+                let cursor = EventKind::Cursor(in_menu.then(|| Arc::new(arrow_cursor())));
+                push(frame, &[cursor, EventKind::Key { code: "KeyW".into(), down: !in_menu }]);
             }
             let (dx, dy) = if in_menu { (0.0, 1.0) } else { (5.0, 0.0) };
-            push(frame, &[What::Frame(FrameFate::Kept), What::Motion { dx, dy }]);
+            push(frame, &[EventKind::Frame(FrameStatus::Kept), EventKind::Motion { dx, dy }]);
         }
         video.finish()?;
     }
-    push(frames.len() as i64, &[What::Stop]);
+    push(frames.len() as i64, &[EventKind::Stop]);
     log.finish()
 }

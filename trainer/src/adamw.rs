@@ -12,7 +12,7 @@ use crate::{config::Training, params::Params, tensors::Named};
 const BETAS: [f64; 2] = [0.9, 0.95];
 const EPSILON: f64 = 1e-8;
 const WEIGHT_DECAY: f64 = 0.01;
-const LARGEST_GRADIENT_NORM: f64 = 1.0;
+const MAX_GRADIENT_NORM: f64 = 1.0;
 const WARM_UP_SHARE: f64 = 0.05;
 const FINAL_SHARE_OF_PEAK: f64 = 0.01;
 
@@ -72,7 +72,7 @@ impl AdamW {
             mean: &self.mean,
             mean_square: &self.mean_square,
             step: &Tensor::full([0; 0], step, (Kind::Float, gradient.device())),
-            divisor: &((&norm + 1e-6) / LARGEST_GRADIENT_NORM).clamp_min(1.0),
+            divisor: &((&norm + 1e-6) / MAX_GRADIENT_NORM).clamp_min(1.0),
             learning_rate,
             betas: BETAS,
             weight_decay: WEIGHT_DECAY,

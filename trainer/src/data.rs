@@ -3,8 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_loader::{Balance, Dataset, Draw, Filter, Mixture, Partition, Position, Span, TrainingRecord, count_modes, count_steps};
-use playtrace_schemas::{Mode, Rate, Size, corpus::{self, Corrections, Split}, document::Document, run::Header};
+use playtrace_loader::{
+    Balance, Dataset, Draw, Filter, Mixture, Partition, Position, Span, TrainingRecord,
+    count_modes, count_steps,
+};
+use playtrace_schemas::{
+    Mode, Rate, Size,
+    corpus::{self, Corrections, Split},
+    document::Document,
+    run::Header,
+};
 use playtrace_util::progress::{Collected, Progress};
 use tch::{Device, Kind, Tensor};
 
@@ -95,14 +103,14 @@ impl Data {
             Dataset::open(corpora, &filter, &Collected::default())
         });
         // If every step is flagged, only those that keep_flags lets through can be held out.
-        let unfiltered = unfiltered.transpose()?.filter(|it| Partition::of(it, judged).is_ok());
+        let unfiltered = unfiltered.transpose()?.filter(|it| Partition::new(it, judged).is_ok());
         let reference = unfiltered.as_ref().unwrap_or(&dataset);
-        let partition = Partition::of(reference, judged)
+        let partition = Partition::new(reference, judged)
             .with_context(|| format!("{} is too short to train on", names.join(", ")))?;
         let record = match lineage {
             Lineage::Begun { record, .. } => record.clone(),
             Lineage::New(parent) => {
-                let mut record = TrainingRecord::of(reference, &partition);
+                let mut record = TrainingRecord::new(reference, &partition);
                 if let Some(unfiltered) = &unfiltered {
                     record.widen_to(&dataset, unfiltered, &partition);
                     record.narrow_to(&dataset);

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// Each holds a chunk of frames in memory.
-const MOST_DECODERS: usize = 8;
+const MAX_DECODERS: usize = 8;
 const CHECKSUM_BYTES: usize = size_of::<u32>();
 
 pub struct FrameCache {
@@ -114,7 +114,7 @@ impl FrameCache {
         let videos = &missing[team.share_of(missing.len())];
         let chunks: Vec<(&Video, Range<usize>)> =
             videos.iter().flat_map(|&video| chunks_of(video).map(move |it| (video, it))).collect();
-        let at_once = chunks.chunks(rayon::current_num_threads().min(MOST_DECODERS));
+        let at_once = chunks.chunks(rayon::current_num_threads().min(MAX_DECODERS));
         let decode = |(video, frames): &(&Video, Range<usize>)| decoded(video, frames, self.size);
         let decoded = at_once.flat_map(|chunks| chunks.par_iter().map(decode).collect::<Vec<_>>());
         if !chunks.is_empty() {

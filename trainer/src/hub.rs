@@ -122,7 +122,8 @@ pub fn fetched(name: &str, files: &[&str], progress: &dyn Progress) -> Result<Pa
     let is_name =
         name.split_once('/').is_some_and(|(owner, model)| is_plain(owner) && is_plain(model));
     ensure!(is_name, "it is neither a folder nor a name on the hub");
-    let folder = playtrace_util::cache_folder().context("set PLAYTRACE_CACHE")?.join("encoders").join(name);
+    let folder =
+        playtrace_util::cache_folder().context("set PLAYTRACE_CACHE")?.join("encoders").join(name);
     let is_whole = || files.iter().all(|file| folder.join(file).is_file());
     if is_whole() {
         return Ok(folder);

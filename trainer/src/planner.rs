@@ -4,7 +4,11 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use playtrace_loader::ActionLayout;
-use playtrace_schemas::{Mode, corpus::DEFAULT_SIZE, protocol::policy::{Input, Needs, Observation, Pilot}};
+use playtrace_schemas::{
+    Mode,
+    corpus::DEFAULT_SIZE,
+    protocol::policy::{Input, Observation, Policy, PolicySpec},
+};
 use playtrace_util::progress::Progress;
 use tch::Tensor;
 
@@ -161,10 +165,10 @@ impl Planner {
     }
 }
 
-impl Pilot for Planner {
-    fn needs(&self) -> Needs {
+impl Policy for Planner {
+    fn spec(&self) -> PolicySpec {
         let Manifest { rate, corpus_size, config, layout, state, .. } = &self.run.manifest;
-        Needs {
+        PolicySpec {
             rate: *rate,
             stored: corpus_size.unwrap_or(DEFAULT_SIZE),
             picture: config.picture_size(),

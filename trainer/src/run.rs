@@ -124,7 +124,7 @@ impl Run {
 
 impl<M: RunManifest> Run<M> {
     pub fn open(folder: &Path) -> Result<Self> {
-        Family::of_run(folder)?;
+        Family::from_run(folder)?;
         let mut manifest = M::read(folder)?;
         for path in manifest.paths() {
             *path = paths::loaded(path, folder)?;

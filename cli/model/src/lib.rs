@@ -3,9 +3,12 @@
 use std::{panic, process::ExitCode};
 
 use anyhow::Result;
-use playtrace_cli::{model_args::Device, output::{self, Facts}};
-use playtrace_util::progress::Progress;
+use playtrace_cli::{
+    model_args::Device,
+    output::{self, Facts},
+};
 use playtrace_trainer::{ChosenDevice, DeviceRequest, LESS_MEMORY, TrainReport};
+use playtrace_util::progress::Progress;
 
 /// As libtorch says it of a GPU, and of the CPU.
 const OUT_OF_MEMORY: [&str; 3] = ["out of memory", "ALLOC_FAILED", "DefaultCPUAllocator"];

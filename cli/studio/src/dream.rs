@@ -10,7 +10,13 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use playtrace_media::{Picture, VideoWriter};
-use playtrace_schemas::{Rate, Size, corpus::sha256_of_file, document::Document, protocol::dream::{self, Frame, Question}, run::{AUTOENCODER_FILE, HELD_OUT_FILE, Header, MODEL_FILE}};
+use playtrace_schemas::{
+    Rate, Size,
+    corpus::sha256_of_file,
+    document::Document,
+    protocol::dream::{self, Frame, Question},
+    run::{AUTOENCODER_FILE, HELD_OUT_FILE, Header, MODEL_FILE},
+};
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -11,8 +11,8 @@ const REPLACED: Conflict = Conflict(
     "This recording has been cut or curated again since the page was opened. Reload the page.",
 );
 
-const MOST_FRAMES: usize = 16;
-const LONGEST_SIDE: u32 = 1280;
+const MAX_FRAMES: usize = 16;
+const MAX_SIDE: u32 = 1280;
 const LOST_GREY: u8 = 40;
 const LOST_SIZE: Size = Size::new(320, 180);
 
@@ -33,7 +33,7 @@ impl Asked {
     }
 
     pub fn span(&self) -> Result<Span> {
-        ensure!(self.count <= MOST_FRAMES, "ask for at most {MOST_FRAMES} frames");
+        ensure!(self.count <= MAX_FRAMES, "ask for at most {MAX_FRAMES} frames");
         Ok([self.first, self.first.saturating_add(self.count)])
     }
 }
@@ -73,6 +73,6 @@ impl Strip {
 }
 
 fn shown_size(Size { width, height }: Size) -> Size {
-    let longest = width.max(height).max(LONGEST_SIDE);
-    Size::new(width * LONGEST_SIDE / longest, height * LONGEST_SIDE / longest).encodable()
+    let longest = width.max(height).max(MAX_SIDE);
+    Size::new(width * MAX_SIDE / longest, height * MAX_SIDE / longest).encodable()
 }

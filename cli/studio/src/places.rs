@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::{folder::Holds, run::Family};
+use playtrace_schemas::{folder::FolderKind, run::Family};
 use serde::Serialize;
 use walkdir::WalkDir;
 
@@ -82,7 +82,7 @@ impl Places {
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let mut roots: Vec<(String, PathBuf)> = Vec::new();
         for path in paths {
-            let holds = Holds::at(path)?;
+            let holds = FolderKind::detect(path)?;
             ensure!(
                 search(path).next().is_some(),
                 "{} {}; give a recording, a corpus, a run, or a folder that has some",
@@ -110,8 +110,8 @@ impl Places {
                 let parts = parts.chain(within.iter().map(|part| part.to_string_lossy()));
                 let name = parts.collect::<Vec<_>>().join("/");
                 // A run may have been trained again as another kind of model.
-                let is_world =
-                    kind == Kind::Run && Family::of_run(&folder).is_ok_and(|it| it != Family::Wam);
+                let is_world = kind == Kind::Run
+                    && Family::from_run(&folder).is_ok_and(|it| it != Family::Wam);
                 let place = known
                     .remove(&name)
                     .filter(|old| old.kind == kind && old.is_world == is_world)
@@ -153,10 +153,10 @@ fn search(root: &Path) -> impl Iterator<Item = (PathBuf, Kind)> + use<> {
     std::iter::from_fn(move || {
         loop {
             let Ok(entry) = walk.next()? else { continue };
-            let kind = match Holds::at(entry.path()) {
-                Ok(Holds::Recording) => Kind::Recording,
-                Ok(Holds::Corpus) => Kind::Corpus,
-                Ok(Holds::Run) => Kind::Run,
+            let kind = match FolderKind::detect(entry.path()) {
+                Ok(FolderKind::Recording) => Kind::Recording,
+                Ok(FolderKind::Corpus) => Kind::Corpus,
+                Ok(FolderKind::Run) => Kind::Run,
                 _ => continue,
             };
             walk.skip_current_dir();

@@ -32,7 +32,7 @@ const CHANGED: Conflict = Conflict(
 
 const DROPPED: &str = "A cut was interrupted, and erased nothing. Make it again.";
 /// An evening takes some tens of megabytes, and holds its videos open.
-const MOST_KEPT: usize = 3;
+const MAX_KEPT: usize = 3;
 
 /// The recordings that were looked at last, the newest last.
 #[derive(Default)]
@@ -98,7 +98,7 @@ fn footage_digest(place: &Place) -> Result<String> {
     place.file(Cuts::FILE)?;
     // A cut is noted before it is committed, so its staging folder counts too.
     let is_cutting = place.folder.join(recording::CUT_FOLDER).exists();
-    let cuts = Cuts::of(&place.folder)?.before;
+    let cuts = Cuts::read_or_default(&place.folder)?.before;
     Ok(sha256_of(format!("{cuts:?} {is_cutting}").as_bytes())[..16].into())
 }
 
@@ -117,7 +117,7 @@ fn read(place: &Place, afresh: bool) -> Result<Arc<Read>> {
         }
         _ => Arc::new(read_whole(place)?),
     };
-    if last.len() == MOST_KEPT {
+    if last.len() == MAX_KEPT {
         last.remove(0);
     }
     last.push(read.clone());
@@ -177,7 +177,7 @@ pub fn describe(place: &Place) -> Result<Described> {
     Ok(Described {
         typed,
         revision: read.revision.clone(),
-        summary: RecordingSummary::of(&place.folder)?,
+        summary: RecordingSummary::read(&place.folder)?,
         episodes: (0..read.timelines.len()).map(|number| read.row(number)).collect(),
         faults: read.preview.losses.clone(),
     })

@@ -4,7 +4,7 @@ use std::path::{MAIN_SEPARATOR, Path};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use playtrace_schemas::folder::{self, Holds};
+use playtrace_schemas::folder::{self, FolderKind};
 use serde_json::{Map, json};
 
 use crate::{assets, corpus, places::Places};
@@ -13,7 +13,11 @@ const MODULES: [&str; 7] =
     ["report.js", "notices.js", "overview.js", "bars.js", "parts.js", "format.js", "dom.js"];
 
 pub fn report(path: &Path) -> Result<String> {
-    folder::expect(path, Holds::Corpus, "--html is for a corpus, as made by `playtrace curate`")?;
+    folder::expect(
+        path,
+        FolderKind::Corpus,
+        "--html is for a corpus, as made by `playtrace curate`",
+    )?;
     let place = Places::open(&[path.into()])?.list().pop().context("the corpus is gone")?;
     corpus::survey::complete(&place, &*corpus::manifest(&place)?);
     let overview = corpus::overview::of(&place)?;

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The frames of the largest tree, to be made a video of.
-const LARGEST_REQUEST: usize = 600 << 20;
+const MAX_REQUEST: usize = 600 << 20;
 
 type Route = MethodRouter<Arc<Places>>;
 type Handler<Asked, Answer> = fn(&Arc<Place>, Asked) -> Result<Answer>;
@@ -87,7 +87,7 @@ pub fn all(places: Places, guard: Guard) -> Router {
         .route("/{token}/", get(async || asset("index.html")))
         .route("/{token}/{name}", get(async |Path((_, name)): Path<(String, String)>| asset(&name)))
         .fallback(async || not_found())
-        .layer(DefaultBodyLimit::max(LARGEST_REQUEST))
+        .layer(DefaultBodyLimit::max(MAX_REQUEST))
         .layer(middleware::from_fn_with_state(Arc::new(guard), guard::admit))
         .with_state(Arc::new(places))
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::places::{Kind, Place};
 
-const MOST_POINTS: usize = 400;
+const MAX_POINTS: usize = 400;
 const LASI_FILES: [&str; 2] = ["eval/lasi.json", "eval/lasi-env.json"];
 
 #[derive(Serialize)]
@@ -93,7 +93,7 @@ fn thinned(rows: Vec<Metrics>) -> Vec<Metrics> {
         let values = sums.into_iter().map(|(name, (sum, count))| (name.clone(), sum / count));
         Metrics { step: rows[rows.len() - 1].step, values: values.collect() }
     };
-    rows.chunks(rows.len().div_ceil(MOST_POINTS).max(1)).map(mean).collect()
+    rows.chunks(rows.len().div_ceil(MAX_POINTS).max(1)).map(mean).collect()
 }
 
 #[derive(Deserialize)]

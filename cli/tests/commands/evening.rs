@@ -4,7 +4,7 @@ use std::{fs, process::Command, thread::sleep, time::Duration};
 
 use playtrace_schemas::{
     Size,
-    recording::{Pause, What},
+    recording::{EventKind, Pause},
 };
 use playtrace_testbed::{Corpus, TestWindow, snapshot};
 
@@ -26,7 +26,7 @@ fn hotkeys_pause_and_mark_with_a_sound_and_are_never_actions() {
     scene.hotkey("KeyB");
     scene.let_frames_pass();
     scene.hotkey("KeyP");
-    scene.await_event(What::Pause(Pause::Hotkey));
+    scene.await_event(EventKind::Pause(Pause::Hotkey));
     scene.tap("KeyS");
     scene.flash_red();
     scene.hotkey("KeyP");

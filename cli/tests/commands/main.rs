@@ -19,7 +19,7 @@ use std::{
 use playtrace_desktop::{Injector, clock, process::ask_to_quit};
 use playtrace_schemas::{
     Size,
-    recording::{Event, EventReader, What},
+    recording::{Event, EventKind, EventReader},
 };
 use playtrace_testbed::{Corpus, Display, Owned, TestWindow, wait_for};
 use tempfile::TempDir;
@@ -129,12 +129,12 @@ impl Scene {
     fn let_frames_pass(&self) {
         let later_ns = clock::now_ns() + 150_000_000;
         let is_later =
-            |event: &Event| matches!(event.what, What::Frame(_)) && event.t_ns > later_ns;
+            |event: &Event| matches!(event.kind, EventKind::Frame(_)) && event.t_ns > later_ns;
         wait_for("a frame", || Ok(self.events().iter().any(is_later))).unwrap();
     }
 
-    fn await_event(&self, what: What) {
-        wait_for("an event", || Ok(self.events().iter().any(|event| event.what == what))).unwrap();
+    fn await_event(&self, what: EventKind) {
+        wait_for("an event", || Ok(self.events().iter().any(|event| event.kind == what))).unwrap();
     }
 
     /// Shows, for several frames, a colour that must not be stored.
@@ -161,8 +161,10 @@ impl Scene {
 
     /// Presses as `+KeyW` and releases as `-KeyW`.
     fn recorded_keys(&self) -> String {
-        let key = |event: Event| match event.what {
-            What::Key { code, down } => Some(format!("{}{code}", if down { '+' } else { '-' })),
+        let key = |event: Event| match event.kind {
+            EventKind::Key { code, down } => {
+                Some(format!("{}{code}", if down { '+' } else { '-' }))
+            }
             _ => None,
         };
         self.events().into_iter().filter_map(key).collect::<Vec<_>>().join(" ")

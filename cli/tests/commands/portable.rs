@@ -2,7 +2,7 @@
 
 use playtrace_schemas::{
     document::Document,
-    recording::{Button, Manifest, What},
+    recording::{Button, EventKind, Manifest},
 };
 
 use crate::{Scene, assert_fails, colour_at, stop};
@@ -24,7 +24,7 @@ fn it_records_pixels_and_input_only_while_the_game_has_focus() {
     // Long enough for the server to repeat the key.
     std::thread::sleep(std::time::Duration::from_millis(900));
     scene.other.focus().unwrap();
-    scene.await_event(What::Focus(false));
+    scene.await_event(EventKind::Focus(false));
     scene.input.key("KeyW", false).unwrap();
     scene.tap("KeyP");
     scene.flash_red();

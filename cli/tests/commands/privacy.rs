@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use playtrace_schemas::{
     Size,
-    recording::{Pause, What},
+    recording::{EventKind, Pause},
 };
 use playtrace_testbed::{Corpus, TestWindow};
 
@@ -31,7 +31,7 @@ fn assert_nothing_leaks(
     stop(recorder);
 
     assert_eq!(scene.recorded_keys(), "+KeyW -KeyW +KeyE -KeyE");
-    assert!(!scene.events().iter().any(|event| matches!(event.what, What::Motion { .. })));
+    assert!(!scene.events().iter().any(|event| matches!(event.kind, EventKind::Motion { .. })));
     let corpus = scene.curate();
     assert_eq!(corpus.episodes.len(), 2);
     assert!(corpus.steps[corpus.episodes[0].steps as usize].keys.is_empty());
@@ -150,7 +150,7 @@ fn a_profile_masks_its_regions_and_all_of_a_chat() {
     let recorder = scene.record(&["--window", "game", "--game", "our game.toml"]);
     scene.let_frames_pass();
     scene.tap("KeyT");
-    scene.await_event(What::Pause(Pause::Chat));
+    scene.await_event(EventKind::Pause(Pause::Chat));
     scene.tap("KeyP");
     scene.flash_red();
     scene.tap("Enter");

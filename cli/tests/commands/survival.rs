@@ -2,7 +2,7 @@
 
 use std::{fs, thread::sleep, time::Duration};
 
-use playtrace_schemas::{Size, recording::What};
+use playtrace_schemas::{Size, recording::EventKind};
 use playtrace_testbed::{Corpus, TestWindow, copy_folder, fixture, on_small_disk, wait_for};
 
 use crate::{GAME_SIZE, Scene, colour_at, stop, succeeds};
@@ -72,9 +72,10 @@ fn a_stalled_recorder_holds_up_no_input_and_loses_none_and_the_sleep_is_a_gap() 
     stop(recorder);
 
     let events = scene.events();
-    let count = |is_it: fn(&What) -> bool| events.iter().filter(|event| is_it(&event.what)).count();
-    assert_eq!(count(|what| matches!(what, What::Motion { .. })), 16_000);
-    assert_eq!(count(|what| matches!(what, What::Key { .. })), 16_000);
+    let count =
+        |is_it: fn(&EventKind) -> bool| events.iter().filter(|event| is_it(&event.kind)).count();
+    assert_eq!(count(|what| matches!(what, EventKind::Motion { .. })), 16_000);
+    assert_eq!(count(|what| matches!(what, EventKind::Key { .. })), 16_000);
     scene.await_message("warning: no frame was captured for");
     assert!(succeeds(&mut scene.command(&["verify", "my évening"])).contains("sound"));
     let corpus = scene.curate();
@@ -88,16 +89,17 @@ fn minimising_is_a_gap_and_a_replaced_window_is_followed_to_its_corners() {
     let recorder = scene.record(&["--window", "game"]);
     scene.let_frames_pass();
     scene.game.show(false).unwrap();
-    scene.await_event(What::Focus(false));
+    scene.await_event(EventKind::Focus(false));
     scene.game.show(true).unwrap();
     scene.let_frames_pass();
     scene.game.close().unwrap();
     let size = Size::new(GAME_SIZE.width + 177, 333);
     let larger = TestWindow::open(&scene.display, "Test game", [0, 0], size).unwrap();
     larger.paint(0xff_ff_ff).unwrap();
-    let is_larger = |what: What| matches!(what, What::Geometry { size: seen, .. } if seen == size);
+    let is_larger =
+        |what: EventKind| matches!(what, EventKind::Geometry { size: seen, .. } if seen == size);
     wait_for("the new window", || {
-        Ok(scene.events().into_iter().any(|event| is_larger(event.what)))
+        Ok(scene.events().into_iter().any(|event| is_larger(event.kind)))
     })
     .unwrap();
     scene.let_frames_pass();

@@ -15,7 +15,7 @@ use playtrace_schemas::{Rate, Size};
 use crate::{Matrix, Picture};
 
 /// 1.94 GB an hour, which leaves room for the events within 2.2.
-const MOST_BITS_PER_SECOND: usize = 4_300_000;
+const MAX_BITS_PER_SECOND: usize = 4_300_000;
 /// What a hardware encoder aims at for each pixel of each frame, below that ceiling.
 const BITS_PER_PIXEL: f64 = 0.3;
 /// Frames between key frames in a corpus, which bounds the cost of reading from any step.
@@ -198,11 +198,11 @@ impl Session {
         // Cheapest in total, and the same bytes on any machine.
         options.set("threads", "1");
         if let Use::Recording(kind) = purpose {
-            video.set_max_bit_rate(MOST_BITS_PER_SECOND);
-            options.set("bufsize", &MOST_BITS_PER_SECOND.to_string());
+            video.set_max_bit_rate(MAX_BITS_PER_SECOND);
+            options.set("bufsize", &MAX_BITS_PER_SECOND.to_string());
             if kind != Encoder::Software {
                 let wanted = size.pixels() as f64 * f64::from(per_second) * BITS_PER_PIXEL;
-                video.set_bit_rate((wanted as usize).min(MOST_BITS_PER_SECOND * 9 / 10));
+                video.set_bit_rate((wanted as usize).min(MAX_BITS_PER_SECOND * 9 / 10));
             }
         }
         let surfaces = (kind == Encoder::Vaapi).then(|| Surfaces::attach(&mut video, size));

@@ -174,7 +174,7 @@ pub struct FrameDecoder {
 
 impl FrameDecoder {
     /// For these frames alone, in order, so that others between them may be skipped.
-    pub fn of(wanted: Vec<Frame>) -> Self {
+    pub fn new(wanted: Vec<Frame>) -> Self {
         Self { open: None, damaged: None, wanted }
     }
 

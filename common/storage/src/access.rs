@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Some minutes' worth. The transport gives up sooner on a server that does not answer at all.
-const MOST_RETRIES: usize = 60;
+const MAX_RETRIES: usize = 60;
 /// object_store signs a request once for all its retries, and servers accept that for five minutes.
 pub(crate) const RETRY_TIMEOUT: Duration = Duration::from_secs(240);
 /// The values that object_store takes for true.
@@ -71,7 +71,7 @@ impl Access {
             "its key's id, token or region has a space or an odd character; copy it again"
         );
         let retry = RetryConfig {
-            max_retries: MOST_RETRIES,
+            max_retries: MAX_RETRIES,
             retry_timeout: RETRY_TIMEOUT,
             ..Default::default()
         };

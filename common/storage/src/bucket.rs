@@ -162,7 +162,12 @@ impl Bucket {
     }
 
     /// Writes only over what `was` there, or with `None` only where nothing is.
-    pub fn swap(&self, name: &str, bytes: Vec<u8>, was: Option<&Version>) -> Result<Version> {
+    pub fn compare_and_swap(
+        &self,
+        name: &str,
+        bytes: Vec<u8>,
+        was: Option<&Version>,
+    ) -> Result<Version> {
         let update = |was: &Version| UpdateVersion { e_tag: was.0.clone(), version: None };
         let (key, mode) =
             (self.key(name)?, was.map(update).map_or(PutMode::Create, PutMode::Update));

@@ -58,7 +58,8 @@ impl Cache {
         let gigabytes = gigabytes.filter(|&size| size > 0.0).with_context(|| {
             format!("{LIMIT_VARIABLE} is {:?}; give a number above 0", given.unwrap_or_default())
         })?;
-        let folder = playtrace_util::cache_folder().context("there is no home folder; set PLAYTRACE_CACHE")?;
+        let folder = playtrace_util::cache_folder()
+            .context("there is no home folder; set PLAYTRACE_CACHE")?;
         Self::at(folder.join("buckets"), (gigabytes * 1e9) as u64)
     }
 

@@ -113,6 +113,7 @@ impl Journal {
 }
 
 fn journal_path(what: &str) -> Result<PathBuf> {
-    let cache = playtrace_util::cache_folder().context("there is no home folder; set PLAYTRACE_CACHE")?;
+    let cache =
+        playtrace_util::cache_folder().context("there is no home folder; set PLAYTRACE_CACHE")?;
     Ok(cache.join("uploads").join(&sha256_of(what.as_bytes())[..32]))
 }

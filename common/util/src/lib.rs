@@ -14,4 +14,3 @@ pub fn cache_folder() -> Option<PathBuf> {
     let caches = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
     variable("PLAYTRACE_CACHE").or(caches.map(|caches| caches.join("playtrace")))
 }
-

@@ -1,6 +1,10 @@
 //! A lock that lets one command at a time write to a folder.
 
-use std::{fs::{File, TryLockError}, io, path::Path};
+use std::{
+    fs::{File, TryLockError},
+    io,
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 use playtrace_schemas::folder::expect_on_disk;
@@ -50,14 +54,15 @@ fn open_lock(folder: &Path) -> io::Result<File> {
 /// Windows cannot lock a folder, so a file among the temporary ones stands for it.
 #[cfg(windows)]
 fn open_lock(folder: &Path) -> io::Result<File> {
-    let name = playtrace_schemas::corpus::sha256_of(folder.canonicalize()?.as_os_str().as_encoded_bytes());
+    let name =
+        playtrace_schemas::corpus::sha256_of(folder.canonicalize()?.as_os_str().as_encoded_bytes());
     let path = std::env::temp_dir().join(format!("playtrace-{name}.lock"));
     File::options().write(true).create(true).truncate(false).open(path)
 }
 
 #[cfg(test)]
 mod tests {
- use super::*;
+    use super::*;
 
     #[test]
     fn a_second_writer_is_refused_until_the_first_is_done() {

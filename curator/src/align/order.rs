@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use playtrace_schemas::{
     SECOND_NS,
     limits::EVENTS_A_SECOND,
-    recording::{Event, What},
+    recording::{Event, EventKind},
 };
 
 /// How long a thread of the recorder may have stalled without its events counting as late.
 const WINDOW_NS: i64 = 30 * SECOND_NS;
-const MOST_WAITING: usize = EVENTS_A_SECOND * (WINDOW_NS / SECOND_NS) as usize;
+const MAX_WAITING: usize = EVENTS_A_SECOND * (WINDOW_NS / SECOND_NS) as usize;
 
 /// Among events of the same time, what a step starts from comes first and what ends it last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,9 +21,9 @@ pub enum Role {
     End,
 }
 
-pub fn role(what: &What) -> Role {
+pub fn role(what: &EventKind) -> Role {
     match what {
-        What::Mark => Role::Input,
+        EventKind::Mark => Role::Input,
         _ if what.is_input() => Role::Input,
         _ if what.switches_on() == Some(false) => Role::End,
         _ => Role::State,
@@ -50,9 +50,9 @@ impl<I: Iterator<Item = Result<Event>>> InOrder<I> {
             let Some(event) = self.written.next().transpose()? else { break };
             self.count += 1;
             self.newest_ns = self.newest_ns.max(event.t_ns);
-            self.waiting.insert((event.t_ns, role(&event.what), self.count), event);
+            self.waiting.insert((event.t_ns, role(&event.kind), self.count), event);
             ensure!(
-                self.waiting.len() <= MOST_WAITING,
+                self.waiting.len() <= MAX_WAITING,
                 "it has over {EVENTS_A_SECOND} events a second, which no device sends; check that \
                  the times in its log advance, and are in the right unit"
             );
@@ -83,8 +83,8 @@ mod tests {
     #[test]
     fn events_are_sorted_and_a_very_late_one_is_kept() {
         let written =
-            [3, 1, 2, 100, 4, 101].map(|second| Ok(Event::at(second * SECOND_NS, What::Stop)));
-        let stray = Ok(Event::at(0, What::Stop));
+            [3, 1, 2, 100, 4, 101].map(|second| Ok(Event::at(second * SECOND_NS, EventKind::Stop)));
+        let stray = Ok(Event::at(0, EventKind::Stop));
         let mut events = InOrder::new(written.into_iter().chain([stray]));
         let seconds: Vec<i64> = std::iter::from_fn(|| events.next().unwrap())
             .map(|event| event.t_ns / SECOND_NS)
@@ -94,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_flood_of_events_is_refused_without_reading_it_all() {
-        let mut events = InOrder::new(std::iter::repeat_with(|| Ok(Event::at(0, What::Mark))));
+        let mut events = InOrder::new(std::iter::repeat_with(|| Ok(Event::at(0, EventKind::Mark))));
         assert!(events.next().unwrap_err().to_string().contains("over 50000 events a second"));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use playtrace_schemas::{
     corpus::Step,
-    recording::{Event, PAD_AXES, What},
+    recording::{Event, EventKind, PAD_AXES},
 };
 
 use super::steps::insert_sorted;
@@ -30,11 +30,14 @@ impl Pads {
 
     /// Adds an event within `step`, whose axes are means over its span. Comes before `apply`.
     pub fn add_to(&self, step: &mut Step, event: &Event, span_ns: i64) {
-        if !matches!(event.what, What::Pad(_) | What::PadButton { .. } | What::PadAxis { .. }) {
+        if !matches!(
+            event.kind,
+            EventKind::Pad(_) | EventKind::PadButton { .. } | EventKind::PadAxis { .. }
+        ) {
             return;
         }
         let buttons = step.pad_buttons.get_or_insert_default();
-        if let What::PadButton { code, down } = &event.what {
+        if let EventKind::PadButton { code, down } = &event.kind {
             insert_sorted(buttons, code);
             insert_sorted(if *down { &mut step.pressed } else { &mut step.released }, code);
         }
@@ -50,11 +53,11 @@ impl Pads {
 
     pub fn apply(&mut self, event: &Event) {
         let pad = self.0.entry(event.device).or_default();
-        match &event.what {
-            What::Pad(None) => drop(self.0.remove(&event.device)),
-            What::PadButton { code, down: true } => drop(pad.buttons.insert(code.clone())),
-            What::PadButton { code, down: false } => drop(pad.buttons.remove(code)),
-            What::PadAxis { slot, value } => pad.axes[*slot] = *value as f32,
+        match &event.kind {
+            EventKind::Pad(None) => drop(self.0.remove(&event.device)),
+            EventKind::PadButton { code, down: true } => drop(pad.buttons.insert(code.clone())),
+            EventKind::PadButton { code, down: false } => drop(pad.buttons.remove(code)),
+            EventKind::PadAxis { slot, value } => pad.axes[*slot] = *value as f32,
             _ => {}
         }
     }

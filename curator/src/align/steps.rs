@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use playtrace_schemas::{
     CursorImage, MILLISECOND_NS, Mode, Rate, Size,
     corpus::{DEFAULT_RATE, Step, flag},
-    recording::{Event, FrameFate, Pause, What},
+    recording::{Event, EventKind, FrameStatus, Pause},
 };
 
 use super::{
@@ -91,7 +91,7 @@ impl Aligner {
 
     /// Takes the next event, and gives back the steps that are now final.
     pub fn push(&mut self, event: &Event) -> Vec<Aligned> {
-        let (t_ns, role) = (event.t_ns, role(&event.what));
+        let (t_ns, role) = (event.t_ns, role(&event.kind));
         let alive_ns = self.state.frame.map_or(t_ns, |frame| frame.alive_ns);
         let mut done = Vec::new();
         if t_ns.saturating_sub(alive_ns) > self.gap_ns {
@@ -106,13 +106,13 @@ impl Aligner {
         }
         self.state.apply(event);
 
-        match (&mut self.episode, &event.what) {
+        match (&mut self.episode, &event.kind) {
             (Some(_), _) if role == Role::End => done.extend(self.finish()),
-            (Some(episode), What::Frame(_)) => {
+            (Some(episode), EventKind::Frame(_)) => {
                 let closed = episode.drafts.len().saturating_sub(1);
                 done.extend(episode.drafts.drain(..closed).map(|(aligned, _)| aligned));
             }
-            (None, What::Frame(_) | What::Focus(true) | What::Resume)
+            (None, EventKind::Frame(_) | EventKind::Focus(true) | EventKind::Resume)
                 if self.state.can_start_at(t_ns) =>
             {
                 self.episode = Some(Episode { start_ns: t_ns, ..Episode::default() });
@@ -135,12 +135,12 @@ impl Aligner {
     fn add_to_open_step(&mut self, event: &Event) -> bool {
         let Some(Episode { drafts, deferred, .. }) = &mut self.episode else { return false };
         let Some((Aligned { moment, .. }, inputs)) = drafts.last_mut() else { return false };
-        *inputs += usize::from(role(&event.what) == Role::Input);
-        match event.what {
-            What::Motion { dx, dy } if self.state.has_left_mode_of(moment, self.rate) => {
+        *inputs += usize::from(role(&event.kind) == Role::Input);
+        match event.kind {
+            EventKind::Motion { dx, dy } if self.state.has_left_mode_of(moment, self.rate) => {
                 deferred.push([dx, dy]);
             }
-            _ => self.state.add_to(&mut moment.step, &event.what),
+            _ => self.state.add_to(&mut moment.step, &event.kind),
         }
         self.state.pads.add_to(&mut moment.step, event, self.rate.start_ns(1));
         true
@@ -248,32 +248,32 @@ impl State {
     }
 
     /// Adds what happens within a step to its action. Comes before [`Self::apply`].
-    fn add_to(&self, step: &mut Step, what: &What) {
+    fn add_to(&self, step: &mut Step, what: &EventKind) {
         let mut edge = |held: fn(&mut Step) -> &mut Vec<String>, name: &str, down: bool| {
             insert_sorted(held(step), name);
             insert_sorted(if down { &mut step.pressed } else { &mut step.released }, name);
         };
         match what {
-            What::Key { code, down } if self.keys.contains(code) != *down => {
+            EventKind::Key { code, down } if self.keys.contains(code) != *down => {
                 edge(|step| &mut step.keys, code, *down);
             }
-            What::Button { button, down } if self.buttons.contains(button.name()) != *down => {
+            EventKind::Button { button, down } if self.buttons.contains(button.name()) != *down => {
                 edge(|step| &mut step.buttons, button.name(), *down);
             }
-            What::Motion { dx, dy } => {
+            EventKind::Motion { dx, dy } => {
                 step.mouse_dx += dx;
                 step.mouse_dy += dy;
             }
-            What::Wheel { dy, .. } => step.wheel += dy,
-            What::Mark => insert_sorted(&mut step.marks, MARK),
-            What::Pointer { x, y } => {
+            EventKind::Wheel { dy, .. } => step.wheel += dy,
+            EventKind::Mark => insert_sorted(&mut step.marks, MARK),
+            EventKind::Pointer { x, y } => {
                 let travel =
                     self.on_picture(self.pointer.map(|[from_x, from_y]| [x - from_x, y - from_y]));
                 step.cursor_dx = step.cursor_dx.zip(travel).map(|(dx, [more, _])| dx + more);
                 step.cursor_dy = step.cursor_dy.zip(travel).map(|(dy, [_, more])| dy + more);
             }
             // Games recentre the pointer as they hide it, which is no travel of the player's.
-            What::Cursor(None) => (step.cursor_dx, step.cursor_dy) = (None, None),
+            EventKind::Cursor(None) => (step.cursor_dx, step.cursor_dy) = (None, None),
             _ => {}
         }
     }
@@ -284,46 +284,53 @@ impl State {
             false => held.remove(name),
         };
         let t_ns = event.t_ns;
-        match &event.what {
-            What::Key { code, down } => drop(hold(&mut self.keys, code, *down)),
-            What::Button { button, down } => drop(hold(&mut self.buttons, button.name(), *down)),
-            What::Frame(fate) => {
+        match &event.kind {
+            EventKind::Key { code, down } => drop(hold(&mut self.keys, code, *down)),
+            EventKind::Button { button, down } => {
+                drop(hold(&mut self.buttons, button.name(), *down))
+            }
+            EventKind::Frame(fate) => {
                 self.frame = match fate {
-                    FrameFate::Kept => {
+                    FrameStatus::Kept => {
                         Some(LastFrame { kept_ns: t_ns, seen_ns: t_ns, alive_ns: t_ns })
                     }
-                    FrameFate::Unchanged => {
+                    FrameStatus::Unchanged => {
                         self.frame.map(|f| LastFrame { seen_ns: t_ns, alive_ns: t_ns, ..f })
                     }
-                    FrameFate::Dropped => self.frame.map(|f| LastFrame { alive_ns: t_ns, ..f }),
+                    FrameStatus::Dropped => self.frame.map(|f| LastFrame { alive_ns: t_ns, ..f }),
                 };
             }
-            What::Pointer { x, y } => {
+            EventKind::Pointer { x, y } => {
                 self.pointer = Some([*x, *y]);
                 (self.signals.pointer_x, self.signals.pointer_y) =
                     (Some(*x as f32), Some(*y as f32));
             }
-            What::Cursor(shape) => {
+            EventKind::Cursor(shape) => {
                 if self.signals.cursor_visible.replace(shape.is_some()) != Some(shape.is_some()) {
                     self.signals.cursor_since_ns = t_ns;
                 }
                 self.shape = shape.clone();
             }
-            What::Geometry { size, .. } => self.window = Some(*size),
-            What::Pad(_) | What::PadButton { .. } | What::PadAxis { .. } => self.pads.apply(event),
-            What::Focus(true) | What::Resume => self.off = None,
-            What::Focus(false) => self.switch_off(left_out::NO_FOCUS),
-            What::Pause(Pause::Hotkey) => self.switch_off(left_out::PAUSED),
-            What::Pause(Pause::Chat) => self.switch_off(left_out::CHAT),
-            What::Pause(Pause::Discard) => self.switch_off(left_out::DISCARDED),
-            What::Stop => self.switch_off(left_out::NO_INPUT),
-            What::Confined(confined) => self.signals.confined = Some(*confined),
-            What::Mode(mode) => self.mode = *mode,
-            What::State { name, value } => {
+            EventKind::Geometry { size, .. } => self.window = Some(*size),
+            EventKind::Pad(_) | EventKind::PadButton { .. } | EventKind::PadAxis { .. } => {
+                self.pads.apply(event)
+            }
+            EventKind::Focus(true) | EventKind::Resume => self.off = None,
+            EventKind::Focus(false) => self.switch_off(left_out::NO_FOCUS),
+            EventKind::Pause(Pause::Hotkey) => self.switch_off(left_out::PAUSED),
+            EventKind::Pause(Pause::Chat) => self.switch_off(left_out::CHAT),
+            EventKind::Pause(Pause::Discard) => self.switch_off(left_out::DISCARDED),
+            EventKind::Stop => self.switch_off(left_out::NO_INPUT),
+            EventKind::Confined(confined) => self.signals.confined = Some(*confined),
+            EventKind::Mode(mode) => self.mode = *mode,
+            EventKind::State { name, value } => {
                 let named = self.slots.iter_mut().filter(|slot| slot.0 == *name);
                 named.for_each(|slot| slot.1 = *value);
             }
-            What::Motion { .. } | What::Wheel { .. } | What::Mark | What::Anchor { .. } => {}
+            EventKind::Motion { .. }
+            | EventKind::Wheel { .. }
+            | EventKind::Mark
+            | EventKind::Anchor { .. } => {}
         }
     }
 

@@ -4,31 +4,33 @@ use playtrace_media::arrow_cursor;
 use playtrace_schemas::{
     MILLISECOND_NS, Size,
     corpus::{Step, flag},
-    recording::{Button, FrameFate, Pause, What},
+    recording::{Button, EventKind, FrameStatus, Pause},
 };
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use super::*;
 use crate::timeline::left_out;
 
-const KEPT: What = What::Frame(FrameFate::Kept);
+const KEPT: EventKind = EventKind::Frame(FrameStatus::Kept);
 
-fn key(down: bool) -> What {
-    What::Key { code: "KeyW".into(), down }
+fn key(down: bool) -> EventKind {
+    EventKind::Key { code: "KeyW".into(), down }
 }
 
-fn motion(dx: f64) -> What {
-    What::Motion { dx, dy: 0.0 }
+fn motion(dx: f64) -> EventKind {
+    EventKind::Motion { dx, dy: 0.0 }
 }
 
-fn frames(times_ms: impl IntoIterator<Item = i64>) -> Vec<(i64, What)> {
+fn frames(times_ms: impl IntoIterator<Item = i64>) -> Vec<(i64, EventKind)> {
     times_ms.into_iter().map(|ms| (ms, KEPT)).collect()
 }
 
 /// The episodes of a recording that has focus from the start.
-fn aligned(rate: u16, events: &[&[(i64, What)]]) -> (Vec<Vec<Step>>, Repairs) {
-    let start =
-        [(0, What::Focus(true)), (0, What::Geometry { x: 0, y: 0, size: Size::new(200, 100) })];
+fn aligned(rate: u16, events: &[&[(i64, EventKind)]]) -> (Vec<Vec<Step>>, Repairs) {
+    let start = [
+        (0, EventKind::Focus(true)),
+        (0, EventKind::Geometry { x: 0, y: 0, size: Size::new(200, 100) }),
+    ];
     let events = start.into_iter().chain(events.concat());
     let events = events.map(|(ms, what)| Ok(Event::at(ms * MILLISECOND_NS, what)));
     let (mut moments, mut repairs) = (Vec::new(), Repairs::default());
@@ -57,8 +59,8 @@ fn at_a_boundary_both_the_frame_and_the_input_belong_to_the_new_step() {
 #[test]
 fn motion_after_a_change_of_mode_goes_to_the_first_step_of_that_mode() {
     use playtrace_schemas::Mode::{Gameplay, Gui};
-    let by_engine = [What::Mode(Some(Gameplay)), What::Mode(Some(Gui))];
-    let by_cursor = [What::Cursor(None), What::Cursor(Some(Arc::new(arrow_cursor())))];
+    let by_engine = [EventKind::Mode(Some(Gameplay)), EventKind::Mode(Some(Gui))];
+    let by_cursor = [EventKind::Cursor(None), EventKind::Cursor(Some(Arc::new(arrow_cursor())))];
     for [closed, open] in [by_engine, by_cursor] {
         let menu =
             [(0, closed.clone()), (10, motion(1.0)), (80, open.clone()), (150, motion(20.0))];
@@ -71,7 +73,7 @@ fn motion_after_a_change_of_mode_goes_to_the_first_step_of_that_mode() {
 
 #[test]
 fn two_clicks_differ_from_one_hold() {
-    let left = |down| What::Button { button: Button::Left, down };
+    let left = |down| EventKind::Button { button: Button::Left, down };
     let clicks = [(10, left(true)), (13, left(false)), (60, left(true)), (63, left(false))];
     let hold = [(10, key(true)), (60, key(true)), (70, key(false))];
     let (episodes, _) = aligned(20, &[&frames([0, 120]), &clicks, &hold]);
@@ -85,7 +87,8 @@ fn two_clicks_differ_from_one_hold() {
 
 #[test]
 fn a_still_screen_is_no_gap() {
-    let still: Vec<_> = (1..=100).map(|i| (i * 100, What::Frame(FrameFate::Unchanged))).collect();
+    let still: Vec<_> =
+        (1..=100).map(|i| (i * 100, EventKind::Frame(FrameStatus::Unchanged))).collect();
     let (episodes, _) = aligned(20, &[&frames([0]), &still]);
     assert_eq!(episodes.iter().map(Vec::len).collect::<Vec<_>>(), [200]);
 }
@@ -103,8 +106,12 @@ fn silence_from_capture_ends_the_episode_at_its_last_frame() {
 
 #[test]
 fn a_loss_of_focus_ends_the_episode_with_its_input_and_forgets_what_was_held() {
-    let input =
-        [(10, key(true)), (70, motion(3.0)), (80, What::Focus(false)), (300, What::Focus(true))];
+    let input = [
+        (10, key(true)),
+        (70, motion(3.0)),
+        (80, EventKind::Focus(false)),
+        (300, EventKind::Focus(true)),
+    ];
     let (episodes, _) = aligned(20, &[&frames([0, 60, 310, 350]), &input]);
     assert_eq!(column(&episodes[0], |step| step.mouse_dx), [0.0, 3.0]);
     assert_eq!(episodes[0][1].flags, [flag::PARTIAL]);
@@ -114,17 +121,17 @@ fn a_loss_of_focus_ends_the_episode_with_its_input_and_forgets_what_was_held() {
 #[test]
 fn dropped_frames_flag_the_steps_that_show_an_older_one() {
     let (episodes, _) =
-        aligned(20, &[&frames([0, 90, 170]), &[(40, What::Frame(FrameFate::Dropped))]]);
+        aligned(20, &[&frames([0, 90, 170]), &[(40, EventKind::Frame(FrameStatus::Dropped))]]);
     let flags = column(&episodes[0], |step| step.flags.join("+"));
     assert_eq!(flags, ["", flag::DROPPED_FRAME, "", flag::PARTIAL]);
 }
 
 #[test]
 fn the_cursor_has_a_position_only_while_visible_and_recentring_is_no_travel() {
-    let at = |x| What::Pointer { x, y: 25.0 };
-    let shown = What::Cursor(Some(Arc::new(arrow_cursor())));
+    let at = |x| EventKind::Pointer { x, y: 25.0 };
+    let shown = EventKind::Cursor(Some(Arc::new(arrow_cursor())));
     let cursor =
-        [(0, at(0.0)), (0, shown), (20, at(50.0)), (60, at(100.0)), (61, What::Cursor(None))];
+        [(0, at(0.0)), (0, shown), (20, at(50.0)), (60, at(100.0)), (61, EventKind::Cursor(None))];
     let (episodes, _) = aligned(20, &[&frames([0, 120]), &cursor]);
     assert_eq!(
         column(&episodes[0], |step| (step.cursor_x, step.cursor_y, step.cursor_dx)),
@@ -134,24 +141,24 @@ fn the_cursor_has_a_position_only_while_visible_and_recentring_is_no_travel() {
 
 #[test]
 fn a_pause_ends_the_episode_and_a_mark_lands_in_its_step() {
-    let input = [(10, key(true)), (60, What::Mark), (80, What::Pause(Pause::Chat))];
+    let input = [(10, key(true)), (60, EventKind::Mark), (80, EventKind::Pause(Pause::Chat))];
     let (episodes, _) =
-        aligned(20, &[&frames([0, 60, 90, 310, 350]), &input, &[(300, What::Resume)]]);
+        aligned(20, &[&frames([0, 60, 90, 310, 350]), &input, &[(300, EventKind::Resume)]]);
     assert_eq!(column(&episodes[0], |step| step.marks.join("")), ["", "mark"]);
     assert_eq!((episodes[1][0].t_ns, episodes[1][0].keys.len()), (310 * MILLISECOND_NS, 0));
 }
 
 #[test]
 fn a_pad_gives_its_taps_and_mean_deflections_while_it_is_connected() {
-    let south = |down| What::PadButton { code: "south".into(), down };
-    let left_y = |value| What::PadAxis { slot: 1, value };
+    let south = |down| EventKind::PadButton { code: "south".into(), down };
+    let left_y = |value| EventKind::PadAxis { slot: 1, value };
     let pad = [
-        (60, What::Pad(Some("pad".into()))),
+        (60, EventKind::Pad(Some("pad".into()))),
         (110, south(true)),
         (113, south(false)),
         (125, left_y(1.0)),
         (200, left_y(-0.5)),
-        (275, What::Pad(None)),
+        (275, EventKind::Pad(None)),
     ];
     let (episodes, _) = aligned(20, &[&frames([0, 320]), &pad]);
     let left_ys = column(&episodes[0], |step| step.pad_axes.as_ref().map(|axes| axes[1]));
@@ -193,14 +200,14 @@ fn steps_and_time_left_out_add_up_to_the_recording_whatever_interrupts_it() {
     const END_MS: i64 = 20_000;
     for seed in 0..50 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mut events = vec![(END_MS, What::Stop)];
+        let mut events = vec![(END_MS, EventKind::Stop)];
         for second in 0..END_MS / 1000 {
             let (start, length) = (second * 1000, random.random_range(100..900));
             let (off, on) = match random.random_range(0..6) {
                 0 => continue,
-                1 => (What::Focus(false), What::Focus(true)),
-                2 => (What::Pause(Pause::Chat), What::Resume),
-                _ => (What::Mark, What::Mark),
+                1 => (EventKind::Focus(false), EventKind::Focus(true)),
+                2 => (EventKind::Pause(Pause::Chat), EventKind::Resume),
+                _ => (EventKind::Mark, EventKind::Mark),
             };
             events.extend(frames((start..start + 1000).step_by(33)));
             events.extend([(start + 7, off), (start + length, on)]);

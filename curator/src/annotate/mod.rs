@@ -59,7 +59,7 @@ impl Annotator<'_> {
         let options = (labelling.infer_modes, labelling.fix_sync, &labelling.duplicates);
         let knowledge = (
             self.controls(entry),
-            self.corrections.of(id),
+            self.corrections.for_recording(id),
             labelling.uses_classifier.then_some(taught_digest),
         );
         let mut json = serde_json::to_vec(&(names, evidence, video, options, knowledge))?;
@@ -77,7 +77,7 @@ impl Annotator<'_> {
         let verdicts =
             label::infer(&mut track, sync.as_ref(), &evidence, taught.classifier.as_ref())?;
         let quality = Quality::of(&track, sync.is_some());
-        let corrections = self.corrections.of(&entry.id);
+        let corrections = self.corrections.for_recording(&entry.id);
         let is_out_of_sync =
             sync.is_some_and(|sync| sync.audit.outlier) && !entry.labelling.fix_sync;
 
@@ -134,13 +134,20 @@ impl Annotator<'_> {
 
     pub fn teaches(&self, entry: &Entry) -> bool {
         entry.video.is_some()
-            && self.corrections.of(&entry.id).iter().any(|correction| correction.mode.is_some())
+            && self
+                .corrections
+                .for_recording(&entry.id)
+                .iter()
+                .any(|correction| correction.mode.is_some())
     }
 
     /// A hash of all that [`Self::teach`] reads.
     pub fn lesson_digest(&self, entry: &Entry) -> Result<String> {
-        let modes =
-            self.corrections.of(&entry.id).iter().filter(|correction| correction.mode.is_some());
+        let modes = self
+            .corrections
+            .for_recording(&entry.id)
+            .iter()
+            .filter(|correction| correction.mode.is_some());
         Ok(sha256_of(&serde_json::to_vec(&(
             &entry.evidence,
             self.controls(entry),
@@ -158,14 +165,14 @@ impl Annotator<'_> {
             &evidence,
             &track,
             &verdicts,
-            self.corrections.of(&entry.id),
+            self.corrections.for_recording(&entry.id),
         )
     }
 
     fn controls(&self, entry: &Entry) -> Controls {
         let profile =
             self.profiles.resolve(&[&entry.game, &entry.origin.game], entry.origin.player);
-        Controls::of(&profile, &entry.tester, entry.origin.degrees_per_count)
+        Controls::new(&profile, &entry.tester, entry.origin.degrees_per_count)
     }
 }
 

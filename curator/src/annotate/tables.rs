@@ -1,7 +1,9 @@
 //! Writes one recording's steps, episodes and events, and counts them.
 
 use anyhow::Result;
-use playtrace_schemas::corpus::{Clip, Correction, Entry, Episode, Fate, Stats, Step, StepLedger};
+use playtrace_schemas::corpus::{
+    Clip, Correction, Entry, Episode, Stats, Status, Step, StepLedger,
+};
 
 use super::events::Events;
 use crate::store::{Draft, EPISODES, EVENTS, STEPS, Staging};
@@ -49,7 +51,7 @@ impl<'a> Tables<'a> {
     pub fn finish(mut self) -> Result<Entry> {
         self.end_episode()?;
         let (staging, entry) = (self.staging, self.entry);
-        let left_out = entry.ledger.iter().filter(|row| row.status == Fate::LeftOut).cloned();
+        let left_out = entry.ledger.iter().filter(|row| row.status == Status::LeftOut).cloned();
         Ok(Entry {
             steps: self.steps.seal(staging, STEPS, &entry.id)?,
             episodes: self.episodes.seal(staging, EPISODES, &entry.id)?,

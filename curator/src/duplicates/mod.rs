@@ -22,19 +22,19 @@ use fingerprint::Fingerprint;
 const METHOD: &str = "2";
 /// One signature in so many is a landmark, or fewer if they would be too many to hold.
 const DENSEST: u64 = 4;
-const MOST_LANDMARKS: u64 = 3_000_000;
+const MAX_LANDMARKS: u64 = 3_000_000;
 /// Of 64 bits. Pictures of one game often agree in more than half.
-const MOST_DIFFERING_BITS: u32 = 6;
+const MAX_DIFFERING_BITS: u32 = 6;
 /// A copy is followed past this many steps that differ.
-const LONGEST_LAPSE: usize = 2;
-const SHORTEST_SECONDS: usize = 3;
+const MAX_LAPSE: usize = 2;
+const MIN_SECONDS: usize = 3;
 /// Anyone can stand in the same spot or open the same menu, so a copy must change this often.
-const LEAST_CHANGES: usize = 20;
+const MIN_CHANGES: usize = 20;
 const BITS_OF_A_CHANGE: u32 = 4;
 /// Anyone can hold a key or keep turning, so a copy's input must change this often, if it has any.
 const MIN_INPUT_CHANGES: usize = 12;
 /// One burst of aiming can make all those changes, so they must be spread over this much time.
-const MIN_ACTIVE_HALF_SECONDS: usize = 2 * SHORTEST_SECONDS;
+const MIN_ACTIVE_HALF_SECONDS: usize = 2 * MIN_SECONDS;
 /// Within one recording, anything that recurs sooner is an animation.
 const NEAREST_SECONDS: usize = 10;
 
@@ -83,7 +83,7 @@ fn find(
     sizes: &[(u64, usize)],
     load: impl Fn(u32) -> Vec<Fingerprint> + Sync,
 ) -> Vec<Vec<Range<u32>>> {
-    let one_in = (sizes.iter().map(|(steps, _)| steps).sum::<u64>() / MOST_LANDMARKS)
+    let one_in = (sizes.iter().map(|(steps, _)| steps).sum::<u64>() / MAX_LANDMARKS)
         .next_power_of_two()
         .max(DENSEST);
     let of_recording = |recording: u32| landmarks(recording, &load(recording), one_in);
@@ -168,8 +168,8 @@ fn is_distinctive(run: &[Fingerprint], per_second: usize) -> bool {
     let half_seconds = run.chunks((per_second / 2).max(2));
     let active = half_seconds.filter(|steps| steps.iter().any(|step| step.input != steps[0].input));
     let has_no_input = run.iter().all(|step| step.input == Default::default());
-    run.len() >= SHORTEST_SECONDS * per_second
-        && picture_changes.count() >= LEAST_CHANGES
+    run.len() >= MIN_SECONDS * per_second
+        && picture_changes.count() >= MIN_CHANGES
         && (has_no_input
             || input_changes >= MIN_INPUT_CHANGES && active.count() >= MIN_ACTIVE_HALF_SECONDS)
 }
@@ -192,14 +192,14 @@ fn follow(copy: &[Fingerprint], original: &[Fingerprint], echo: &Echo) -> Range<
     let matches = |step: usize| {
         let Some(twin) = step.checked_add_signed(echo.offset as isize) else { return false };
         copy.get(step).zip(original.get(twin)).is_some_and(|(ours, theirs)| {
-            (ours.picture ^ theirs.picture).count_ones() <= MOST_DIFFERING_BITS
+            (ours.picture ^ theirs.picture).count_ones() <= MAX_DIFFERING_BITS
                 && ours.input.is_within(around(original, twin))
                 && theirs.input.is_within(around(copy, step))
         })
     };
     let furthest = |direction: isize| {
         let next = |&step: &usize| {
-            (1..=LONGEST_LAPSE as isize + 1)
+            (1..=MAX_LAPSE as isize + 1)
                 .filter_map(|by| step.checked_add_signed(direction * by))
                 .find(|&step| matches(step))
         };

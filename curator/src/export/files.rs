@@ -13,7 +13,7 @@ use playtrace_schemas::corpus::{Entry, Episode, Step};
 
 use super::{
     Export, Feature, Layout, Version, native,
-    plan::{LONGEST_SECONDS, Piece, Plan},
+    plan::{MAX_SECONDS, Piece, Plan},
     stats::{ByFeature, Stats},
 };
 
@@ -61,7 +61,7 @@ impl<'a> Files<'a> {
         video: &Arc<Video>,
     ) -> Result<()> {
         let (rate, matrix) = (self.plan.rate, video.matrix());
-        let room = LONGEST_SECONDS * rate.per_second() as usize;
+        let room = MAX_SECONDS * rate.per_second() as usize;
         let fits =
             |(open, _): &(Splicer, _)| open.matrix == matrix && open.frames + steps.len() <= room;
         if self.export.version == Version::V2 || !self.open.as_ref().is_some_and(fits) {

@@ -12,7 +12,7 @@ use super::{Feature, Layout, files::Written, plan::Plan};
 use crate::sources::{DEGREES_PER_PIXEL, MINECRAFT, MINECRAFT_PICTURE, VIZDOOM, VIZDOOM_DEGREES};
 
 /// One window of theirs.
-pub const FEWEST_ROWS: usize = 33;
+pub const MIN_ROWS: usize = 33;
 const CAMERA: &str = "observation.images";
 const STATE: &str = "observation.state";
 const VALID: &str = "observation.state_field_valid";

@@ -14,9 +14,12 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_media::Video;
-use playtrace_schemas::{corpus::{Entry, Manifest, Split, Step, flag, read_rows}, seconds};
+use playtrace_schemas::{
+    corpus::{Entry, Manifest, Split, Step, flag, read_rows},
+    seconds,
+};
+use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
-use playtrace_storage::Place;
 use serde::Serialize;
 
 use files::Files;
@@ -81,7 +84,7 @@ pub fn export(export: &Export, progress: &dyn Progress) -> Result<Exported> {
         !export.gamewam || export.version == Version::V2,
         "GameWAM's loader reads only v2.1; give --format lerobot-v2.1"
     );
-    Place::Disk(export.corpus.clone())
+    Location::Disk(export.corpus.clone())
         .read_corpus(|manifest| export_version(&manifest, export, progress))
 }
 

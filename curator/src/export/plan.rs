@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_media::Video;
-use playtrace_schemas::{Mode, Rate, Size, corpus::{Corrections, Entry, Episode, LiveFile, Manifest, flag, read_columns, read_table}};
+use playtrace_schemas::{
+    Mode, Rate, Size,
+    corpus::{Corrections, Entry, Episode, LiveFile, Manifest, flag, read_columns, read_table},
+};
 use playtrace_util::progress::Progress;
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -16,7 +19,7 @@ use serde::Deserialize;
 use super::{Export, gamewam};
 
 /// LeRobot's timestamps are float32, and miss its own tolerance beyond 1,024 s.
-pub const LONGEST_SECONDS: usize = 960;
+pub const MAX_SECONDS: usize = 960;
 
 pub struct Plan<'a> {
     pub rate: Rate,
@@ -94,7 +97,7 @@ impl<'a> Plan<'a> {
             all.iter().flat_map(|it| &it.runs).map(|(_, rows)| rows.len() as u64).sum()
         };
         let included = in_runs(&recordings);
-        let shortest = if export.gamewam { gamewam::FEWEST_ROWS } else { 1 };
+        let shortest = if export.gamewam { gamewam::MIN_ROWS } else { 1 };
         recordings.iter_mut().for_each(|it| it.runs.retain(|(_, rows)| rows.len() >= shortest));
         recordings.retain(|recording| !recording.runs.is_empty());
         left_out.insert(flag::NO_PICTURE, blind.iter().map(|entry| entry.stats.steps).sum());
@@ -189,7 +192,7 @@ impl<'a> Planned<'a> {
 
     /// A long run is cut into about equal parts, at key frames so that nothing is encoded again.
     pub fn pieces(&self, video: &Arc<Video>) -> Vec<Piece<'_>> {
-        let longest = LONGEST_SECONDS * self.entry.rate.per_second() as usize;
+        let longest = MAX_SECONDS * self.entry.rate.per_second() as usize;
         let is_key = |row: &usize| video.frame(*row).is_some_and(|frame| frame.is_key());
         let mut pieces = Vec::new();
         for (number, run) in &self.runs {

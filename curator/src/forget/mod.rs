@@ -6,9 +6,13 @@ mod tombstones;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use playtrace_schemas::{corpus::{Corrections, Entry, Manifest}, folder::{Holds, is_remote}, run};
+use playtrace_schemas::{
+    corpus::{Corrections, Entry, Manifest},
+    folder::{FolderKind, is_remote},
+    run,
+};
+use playtrace_storage::Location;
 use playtrace_util::{WriteLock, progress::Progress};
-use playtrace_storage::Place;
 use serde::Serialize;
 
 use crate::{Failure, ids, parts, rebuild::discard_set_aside, store::Store, update::Update};
@@ -104,13 +108,13 @@ impl<'a> Targets<'a> {
         let mut targets = Self { corpora: Vec::new(), runs: Vec::new() };
         for path in paths {
             let holds = match is_remote(path) {
-                true => Place::of(path)?.manifest().map(|_| Holds::Corpus)?,
-                false => Holds::at(path)?,
+                true => Location::open(path)?.manifest().map(|_| FolderKind::Corpus)?,
+                false => FolderKind::detect(path)?,
             };
             let name = path.display();
             match holds {
-                Holds::Corpus => targets.corpora.push(path),
-                Holds::Run => {
+                FolderKind::Corpus => targets.corpora.push(path),
+                FolderKind::Run => {
                     let lock = WriteLock::try_take(path)?.with_context(|| {
                         format!(
                             "another playtrace is writing to {name}, and nothing was changed; stop \

@@ -30,8 +30,8 @@ pub use writer::Ingested;
 use writer::Writer;
 
 /// A part ends at the source's first key frame after this many steps, so none is decoded twice.
-const SHORTEST_PART: usize = 160;
-const LONGEST_PART: usize = 2048;
+const MIN_PART: usize = 160;
+const MAX_PART: usize = 2048;
 
 pub struct Workers {
     pub pool: ThreadPool,
@@ -96,7 +96,7 @@ impl<'a> Parts<'a> {
         let frames =
             self.next.last().and_then(|last| last.frame.as_ref()).zip(moment.frame.as_ref());
         let goes_on = frames.is_some_and(|(last, next)| last.shares_key_with(next));
-        if self.next.len() >= if goes_on { LONGEST_PART } else { SHORTEST_PART } {
+        if self.next.len() >= if goes_on { MAX_PART } else { MIN_PART } {
             self.send();
             self.collect(self.workers.parts_in_flight(), writer)?;
         }

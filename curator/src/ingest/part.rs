@@ -50,7 +50,7 @@ struct Shown {
 
 pub fn process(moments: Vec<Moment>, format: Format) -> Result<Part> {
     let mut decoder =
-        FrameDecoder::of(moments.iter().filter_map(|moment| moment.frame.clone()).collect());
+        FrameDecoder::new(moments.iter().filter_map(|moment| moment.frame.clone()).collect());
     let mut scaler = Scaler::default();
     let mut encoder = format
         .encodes

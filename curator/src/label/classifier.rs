@@ -8,8 +8,8 @@ const FEATURES: usize = Look::BYTES;
 type Features = [f32; FEATURES];
 
 /// Of each kind, which bounds the time and memory of training.
-const MOST_EXAMPLES: usize = 1000;
-const MOST_EXAMPLES_IN_BRIEF: usize = 250;
+const MAX_EXAMPLES: usize = 1000;
+const MAX_EXAMPLES_IN_BRIEF: usize = 250;
 const ROUNDS: usize = 100;
 const LEARNING_RATE: f32 = 0.02;
 const MOMENTUM: f32 = 0.9;
@@ -55,11 +55,11 @@ impl Lessons {
 
     pub fn add_taught(&mut self, look: &Look, mode: Mode) {
         self.taught[mode]
-            .offer(look, if self.is_brief { MOST_EXAMPLES_IN_BRIEF } else { MOST_EXAMPLES });
+            .offer(look, if self.is_brief { MAX_EXAMPLES_IN_BRIEF } else { MAX_EXAMPLES });
     }
 
     pub fn add_evident(&mut self, look: &Look, mode: Mode) {
-        self.evident[mode].offer(look, MOST_EXAMPLES);
+        self.evident[mode].offer(look, MAX_EXAMPLES);
     }
 }
 

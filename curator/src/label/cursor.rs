@@ -10,9 +10,9 @@ use crate::track::{Cue, runs};
 /// A flick out of Minetest's window shows the cursor for 30–80 ms; nobody uses a menu so fast.
 const BLIP_NS: i64 = 120 * MILLISECOND_NS;
 /// A game changes the cursor before it draws the result: by 33–84 ms in Minetest, more under load.
-const LONGEST_LEAD_NS: i64 = 200 * MILLISECOND_NS;
+const MAX_LEAD_NS: i64 = 200 * MILLISECOND_NS;
 /// A game that is loading a menu for the first time may draw nothing at all for this long.
-const LONGEST_STALL_NS: i64 = 600 * MILLISECOND_NS;
+const MAX_STALL_NS: i64 = 600 * MILLISECOND_NS;
 /// In levels of luma, averaged over the picture. Less than this is no panel coming or going.
 const PANEL_CHANGE: f32 = 3.0;
 
@@ -64,9 +64,8 @@ fn first_to_show(scene: &Scene, step: usize, since_ns: i64) -> usize {
     let offset_ns = if is_out_of_sync { scene.lag_ns(step) } else { 0 };
     let first_after =
         |after_ns: i64| scene.cues.partition_point(|cue| cue.frame_t_ns < since_ns + after_ns);
-    let first = first_after(if is_out_of_sync { offset_ns - LONGEST_LEAD_NS / 2 } else { 0 });
-    let [soon, late] =
-        [LONGEST_LEAD_NS, LONGEST_STALL_NS].map(|ns| first..first_after(offset_ns + ns + 1));
+    let first = first_after(if is_out_of_sync { offset_ns - MAX_LEAD_NS / 2 } else { 0 });
+    let [soon, late] = [MAX_LEAD_NS, MAX_STALL_NS].map(|ns| first..first_after(offset_ns + ns + 1));
     let panel_in = |steps| scene.most_sudden(steps).filter(|&step| scene.pop(step) == 1.0);
     let after_stall =
         panel_in(late).filter(|&panel| scene.cues[first..panel].iter().all(Cue::is_still));

@@ -3,7 +3,7 @@
 use super::scene::Scene;
 use crate::{
     sight::Sight,
-    track::{ControlSet, Cue, MOST_CONTROLS, Track, members},
+    track::{ControlSet, Cue, MAX_CONTROLS, Track, members},
 };
 
 /// The chance that a press opens a menu in gameplay, and that it closes one in a menu.
@@ -14,13 +14,13 @@ const ASSUMPTION_WEIGHT: f32 = 2.0;
 /// Motion shows within this, beyond the usual lag.
 const MOTION_SECONDS: f32 = 0.15;
 /// Of a picture that must show a turn: the textured share, or the mean change of luma.
-const LEAST_DETAIL: f32 = 0.35;
+const MIN_DETAIL: f32 = 0.35;
 const STOCK_STILL: f32 = 0.15;
 /// In counts a second. Slower than this, a turn may not show at all.
 const BRISK_MOUSE: f32 = 60.0;
 const FIRM_STICK: f32 = 0.4;
 /// A signal that says "menu" in more of the plain gameplay than this means something else here.
-const MOST_FALSE_ALARMS: f32 = 0.3;
+const MAX_FALSE_ALARMS: f32 = 0.3;
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
@@ -62,7 +62,7 @@ pub fn is_answered(scene: &Scene, step: usize) -> Option<bool> {
     // A dim wall changes little as it passes, but a plain panel does not change at all.
     let would_show = |sight: Sight| {
         !sight.black
-            && (sight.detail >= LEAST_DETAIL || sight.detail > 0.0 && sight.change < STOCK_STILL)
+            && (sight.detail >= MIN_DETAIL || sight.detail > 0.0 && sight.change < STOCK_STILL)
     };
     let has_moved = sights().any(|sight| sight.is_wide());
     (has_moved || sights().next().is_some() && sights().all(would_show)).then_some(has_moved)
@@ -78,9 +78,9 @@ pub struct Habits {
     pub has_fixed_camera: bool,
     menu_keys: ControlSet,
     /// For each control, in gameplay and in a menu: how often a press changed the mode.
-    switched: [[Tally; 2]; MOST_CONTROLS],
+    switched: [[Tally; 2]; MAX_CONTROLS],
     /// How often the picture moved after each input, in gameplay.
-    moved: [Tally; MOST_CONTROLS],
+    moved: [Tally; MAX_CONTROLS],
     turned: [Tally; 3],
 }
 
@@ -102,7 +102,7 @@ impl Habits {
             0.0 < ever.hits
                 && ever.hits < ever.tries
                 && in_calm.share(0.0) >= least_in_calm
-                && in_motion.share(0.0) <= MOST_FALSE_ALARMS
+                && in_motion.share(0.0) <= MAX_FALSE_ALARMS
         };
         let nothing_learnt = Self {
             cursor_tells: tells(&|scene, step| scene.cursor.shown[step], 0.0),
@@ -112,8 +112,8 @@ impl Habits {
             has_fixed_camera: scenes.iter().any(|scene| scene.cursor.shown.contains(&Some(false)))
                 && scenes.iter().all(|scene| !scene.is_moving.contains(&true)),
             menu_keys: track.menu_keys,
-            switched: [Default::default(); MOST_CONTROLS],
-            moved: [Tally::default(); MOST_CONTROLS],
+            switched: [Default::default(); MAX_CONTROLS],
+            moved: [Tally::default(); MAX_CONTROLS],
             turned: Default::default(),
         };
         let as_gameplay =
@@ -124,7 +124,7 @@ impl Habits {
     /// From episodes with each step's log-odds of GUI.
     pub fn learnt<'a>(&self, labelled: impl Iterator<Item = (&'a Scene<'a>, Vec<f32>)>) -> Self {
         let (mut switched, mut moved) =
-            ([<[Tally; 2]>::default(); MOST_CONTROLS], [Tally::default(); MOST_CONTROLS]);
+            ([<[Tally; 2]>::default(); MAX_CONTROLS], [Tally::default(); MAX_CONTROLS]);
         let mut turned = <[Tally; 3]>::default();
         for (scene, margins) in labelled {
             let is_gui = |step: usize| margins[step] > 0.0;
@@ -196,7 +196,7 @@ pub fn is_unconfined(scene: &Scene, step: usize) -> Option<bool> {
 /// Whether the pointer goes where the mouse does, or the game holds it in place. `None` unless the
 /// mouse goes far enough to tell.
 pub fn pointer_roams(scene: &Scene, step: usize) -> Option<bool> {
-    const LEAST_COUNTS: f32 = 30.0;
+    const MIN_COUNTS: f32 = 30.0;
     let each_way = scene.track.steps_in(MOTION_SECONDS).max(1);
     let cues = &scene.cues[scene.within(step as isize - each_way as isize, 2 * each_way + 1)];
     let ((last, moves), first) = (cues.split_last()?, cues.first()?);
@@ -204,5 +204,5 @@ pub fn pointer_roams(scene: &Scene, step: usize) -> Option<bool> {
         .hypot(last.signals.pointer_y? - first.signals.pointer_y?);
     let moved = |axis: usize| moves.iter().map(|cue| cue.mouse[axis]).sum::<f32>();
     let counts = moved(0).hypot(moved(1));
-    (counts >= LEAST_COUNTS).then_some(travel > 0.4 * counts)
+    (counts >= MIN_COUNTS).then_some(travel > 0.4 * counts)
 }

@@ -34,7 +34,7 @@ const LEARNING_ROUNDS: usize = 2;
 /// More than one press of a menu key can give.
 const SURE_MARGIN: f32 = 7.5;
 /// A witness is named as a source if it gave a span this much support.
-const LEAST_SUPPORT: f32 = 1.0;
+const MIN_SUPPORT: f32 = 1.0;
 
 /// Confidences rank steps for review. They are not calibrated probabilities.
 const CURSOR: f32 = 0.95;
@@ -114,8 +114,7 @@ fn verdicts(
     for span in runs(scene.steps(), |step| is_gui(step) == is_gui(step - 1)) {
         let (mode, sign) =
             (Mode::gui_if(is_gui(span.start)), if is_gui(span.start) { 1.0 } else { -1.0 });
-        let supports =
-            |witness: &Witness| sign * votes.sum(*witness, span.clone()) >= LEAST_SUPPORT;
+        let supports = |witness: &Witness| sign * votes.sum(*witness, span.clone()) >= MIN_SUPPORT;
         let mut support: u8 = Witness::ALL.into_iter().filter(supports).map(Witness::bit).sum();
         if is_toggled(span.start) || is_toggled(span.end) {
             support |= Witness::Keys.bit();

@@ -34,13 +34,13 @@ const TAUGHT_LOOK: f32 = 60.0;
 const FAMILIAR_LOOK: f32 = 6.0;
 
 /// These are the limits for a run.
-const MOST_FOR_SIGNAL: f32 = 4.0;
-const MOST_FOR_STILLNESS: f32 = 1.5;
-const MOST_FOR_FAILED_TURNS: f32 = 14.0;
-const MOST_FOR_FAILED_MOVES: f32 = 4.0;
-const MOST_FOR_PUSHING: f32 = 2.5;
+const MAX_FOR_SIGNAL: f32 = 4.0;
+const MAX_FOR_STILLNESS: f32 = 1.5;
+const MAX_FOR_FAILED_TURNS: f32 = 14.0;
+const MAX_FOR_FAILED_MOVES: f32 = 4.0;
+const MAX_FOR_PUSHING: f32 = 2.5;
 /// A screen that is like no menu so far may yet be a new one.
-const MOST_FOR_LOOK: PerMode<f32> = PerMode { gameplay: 2.5, gui: 6.0 };
+const MAX_FOR_LOOK: PerMode<f32> = PerMode { gameplay: 2.5, gui: 6.0 };
 
 /// How long an input that moves nothing must go on to count as a second try.
 const TURN_SECONDS: f32 = 0.15;
@@ -108,8 +108,8 @@ impl Votes {
             // Many games draw their own cursor, so a hidden one proves less.
             let (vote, most) = match (shown[run.start], habits.cursor_tells) {
                 (Some(true), true) => (VISIBLE_CURSOR, unlimited),
-                (Some(true), false) => (VISIBLE_CURSOR, MOST_FOR_SIGNAL),
-                (Some(false), true) => (HIDDEN_CURSOR, MOST_FOR_FAILED_TURNS),
+                (Some(true), false) => (VISIBLE_CURSOR, MAX_FOR_SIGNAL),
+                (Some(false), true) => (HIDDEN_CURSOR, MAX_FOR_FAILED_TURNS),
                 _ => continue,
             };
             votes.add(Witness::Cursor, run, most, |_| seconds * vote);
@@ -123,7 +123,7 @@ impl Votes {
             Some(false) => -(1.0 - chance).ln() * seconds,
             _ => 0.0,
         };
-        self.add(Witness::Motion, run.clone(), MOST_FOR_FAILED_TURNS, |step| {
+        self.add(Witness::Motion, run.clone(), MAX_FOR_FAILED_TURNS, |step| {
             let turn = Turn::in_step(&scene.cues[step], track);
             turn.map_or(0.0, |turn| failed(step, habits.turn_chance(turn)) / TURN_SECONDS)
         });
@@ -132,7 +132,7 @@ impl Votes {
             cues.iter().fold(!track.mouse_buttons, |held, cue| held & cue.held)
         };
         let stirs = |step: usize| scene.cues[step].novel() > 0.0;
-        self.add(Witness::Motion, run.clone(), MOST_FOR_FAILED_MOVES, |step| {
+        self.add(Witness::Motion, run.clone(), MAX_FOR_FAILED_MOVES, |step| {
             match scene.cues[step].held & !long_held(step) {
                 tapped if tapped == 0 || stirs(step) => 0.0,
                 tapped => failed(step, habits.move_chance(tapped)) / MOVE_SECONDS,
@@ -141,12 +141,12 @@ impl Votes {
         self.add(Witness::Keys, run.clone(), f32::INFINITY, |step| {
             if long_held(step) != 0 && stirs(step) { seconds * STIRS_WITH_HELD_KEY } else { 0.0 }
         });
-        self.add(Witness::Keys, run.clone(), MOST_FOR_PUSHING, |step| {
+        self.add(Witness::Keys, run.clone(), MAX_FOR_PUSHING, |step| {
             seconds
                 * PUSHES_A_WALL
                 * habits.move_chance(long_held(step) & !scene.cues[run.start].held)
         });
-        self.add(Witness::Picture, run.clone(), MOST_FOR_STILLNESS, |step| {
+        self.add(Witness::Picture, run.clone(), MAX_FOR_STILLNESS, |step| {
             if scene.cues[step].is_still() && !habits.has_fixed_camera {
                 seconds * STILL
             } else {
@@ -155,19 +155,19 @@ impl Votes {
         });
         let familiar =
             |step: usize| seconds * of_odds(scene.cues[step].familiar_odds, FAMILIAR_LOOK);
-        let most = MOST_FOR_LOOK[Mode::gui_if(run.clone().map(familiar).sum::<f32>() > 0.0)];
+        let most = MAX_FOR_LOOK[Mode::gui_if(run.clone().map(familiar).sum::<f32>() > 0.0)];
         self.add(Witness::Picture, run.clone(), most, familiar);
         let signal = |is_free: Option<bool>| {
             is_free
                 .map_or(0.0, |is_free| seconds * if is_free { OTHER_SIGNAL } else { -OTHER_SIGNAL })
         };
         if habits.confinement_tells {
-            self.add(Witness::Confinement, run.clone(), MOST_FOR_SIGNAL, |step| {
+            self.add(Witness::Confinement, run.clone(), MAX_FOR_SIGNAL, |step| {
                 signal(is_unconfined(scene, step))
             });
         }
         if habits.pointer_tells {
-            self.add(Witness::Pointer, run, MOST_FOR_SIGNAL, |step| {
+            self.add(Witness::Pointer, run, MAX_FOR_SIGNAL, |step| {
                 signal(pointer_roams(scene, step))
             });
         }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow};
+use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
-use playtrace_storage::Place;
 
 use super::{
     Job, Part,
@@ -36,7 +36,7 @@ struct Gathered {
 pub fn merge(
     lots: Lots,
     job: &Job,
-    corpus: &Place,
+    corpus: &Location,
     jobs: Option<usize>,
     progress: &dyn Progress,
 ) -> Result<Report> {

@@ -19,8 +19,8 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use playtrace_schemas::{corpus::Manifest, document::Document, folder};
+use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
-use playtrace_storage::Place;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -83,7 +83,7 @@ impl Job {
 
 /// Leaves the corpus itself as it is.
 pub fn curate_part(options: &Options, part: Part, progress: &dyn Progress) -> Result<Prepared> {
-    let (job, corpus) = (Job::of(options, part.of)?, Place::of(&options.out)?);
+    let (job, corpus) = (Job::of(options, part.of)?, Location::open(&options.out)?);
     let (found, mut tray) = (crate::store::peek(&corpus)?, Tray::of(&corpus)?);
     tray.begin(&job, part)?;
     let mut lots = job.search(&found.1, progress);
@@ -98,7 +98,7 @@ pub fn curate_part(options: &Options, part: Part, progress: &dyn Progress) -> Re
 
 /// Commits what the parts have made. An input that none has curated is reported, and stops no other.
 pub fn merge(path: &Path, jobs: Option<usize>, progress: &dyn Progress) -> Result<Report> {
-    let corpus = Place::of(path)?;
+    let corpus = Location::open(path)?;
     let mut merged: Option<Report> = None;
     for (job, lots) in waiting(&corpus, progress)? {
         let mut report = merging::merge(lots, &job, &corpus, jobs, progress)?;
@@ -118,7 +118,7 @@ pub fn merge(path: &Path, jobs: Option<usize>, progress: &dyn Progress) -> Resul
 }
 
 /// With their lots. Of two that ask different things of one input, neither is known to be wanted.
-fn waiting(corpus: &Place, progress: &dyn Progress) -> Result<Vec<(Job, Lots)>> {
+fn waiting(corpus: &Location, progress: &dyn Progress) -> Result<Vec<(Job, Lots)>> {
     let tray = Tray::of(corpus)?;
     let (mut all, mut askers) = (Vec::<(Job, Lots)>::new(), HashMap::new());
     for job in tray.jobs()? {
@@ -143,12 +143,12 @@ fn waiting(corpus: &Place, progress: &dyn Progress) -> Result<Vec<(Job, Lots)>> 
 /// Merges only the `parts` that had these options, and gives up any others of the same inputs.
 pub fn merge_own(options: &Options, parts: u32, progress: &dyn Progress) -> Result<Report> {
     let job = Job::of(options, parts)?;
-    let (_, manifest) = crate::store::peek(&Place::of(&options.out)?)?;
+    let (_, manifest) = crate::store::peek(&Location::open(&options.out)?)?;
     supersede(job.search(&manifest, progress), &job, options, progress)
 }
 
 fn supersede(lots: Lots, job: &Job, options: &Options, progress: &dyn Progress) -> Result<Report> {
-    let corpus = Place::of(&options.out)?;
+    let corpus = Location::open(&options.out)?;
     let mut tray = Tray::of(&corpus)?;
     let is_rival = |other: &&Job| other.inputs == job.inputs && other.name != job.name;
     tray.jobs()?.iter().filter(is_rival).try_for_each(|rival| tray.remove_job(rival))?;
@@ -156,7 +156,7 @@ fn supersede(lots: Lots, job: &Job, options: &Options, progress: &dyn Progress) 
 }
 
 pub(crate) fn curate_as_one(options: &Options, progress: &dyn Progress) -> Result<Report> {
-    let (job, corpus) = (Job::of(options, 1)?, Place::of(&options.out)?);
+    let (job, corpus) = (Job::of(options, 1)?, Location::open(&options.out)?);
     let (found, tray) = (crate::store::peek(&corpus)?, Tray::of(&corpus)?);
     let lots = job.search(&found.1, progress);
     preparing::prepare(lots.all.clone(), &job, found, &tray, options.jobs, progress)?;
@@ -165,7 +165,7 @@ pub(crate) fn curate_as_one(options: &Options, progress: &dyn Progress) -> Resul
 
 /// Deletes all that waits to be merged, if `is_unwanted` holds for any input of it.
 pub(crate) fn discard_if(
-    corpus: &Place,
+    corpus: &Location,
     progress: &dyn Progress,
     is_unwanted: impl Fn(&Surveyed) -> bool,
 ) -> Result<()> {
@@ -177,7 +177,7 @@ pub(crate) fn discard_if(
 }
 
 /// Deletes all that waits to be merged, with the files of killed parts, which no receipt names.
-pub(crate) fn discard_all(corpus: &Place, progress: &dyn Progress) -> Result<()> {
+pub(crate) fn discard_all(corpus: &Location, progress: &dyn Progress) -> Result<()> {
     discard(&mut Tray::of(corpus)?, progress)
 }
 

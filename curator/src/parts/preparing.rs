@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use playtrace_schemas::corpus::{Corrections, Manifest};
-use playtrace_util::progress::Progress;
 use playtrace_storage::Cache;
+use playtrace_util::progress::Progress;
 
 use super::{
     Job, Prepared,

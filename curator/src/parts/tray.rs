@@ -7,7 +7,7 @@ use playtrace_schemas::{
     corpus::{PARTS_FOLDER, Settings},
     document::Document,
 };
-use playtrace_storage::Place;
+use playtrace_storage::Location;
 use serde::{Deserialize, Serialize};
 
 use super::{Job, Part, lots::Lot};
@@ -41,7 +41,7 @@ pub struct Tray {
 }
 
 impl Tray {
-    pub fn of(corpus: &Place) -> Result<Self> {
+    pub fn of(corpus: &Location) -> Result<Self> {
         let place = corpus.within(PARTS_FOLDER);
         let names: BTreeSet<String> = place.list()?.into_iter().map(|(name, _)| name).collect();
         Ok(Self { files: Live::listed(place, names.iter().cloned()), names })

@@ -49,5 +49,5 @@ pub fn erasures(corrections: &[Correction]) -> Redaction {
 }
 
 fn rules_of_profile(profile: &Profile) -> Redaction {
-    Redaction::of_chats_and_masks(&profile.chats, &profile.masks)
+    Redaction::from_chats_and_masks(&profile.chats, &profile.masks)
 }

@@ -8,7 +8,7 @@ use playtrace_schemas::{
     CursorImage, Rate,
     corpus::{Redaction, Step},
     profile::{ChatTracker, Region},
-    recording::{Event, What},
+    recording::{Event, EventKind},
 };
 
 use super::typing::Detector;
@@ -144,7 +144,7 @@ impl ChatFollower {
         }
         self.tracker.advance(step.t_ns);
         if let Some(is_visible) = signals.cursor_visible {
-            let cursor = What::Cursor(is_visible.then(|| self.any_cursor.clone()));
+            let cursor = EventKind::Cursor(is_visible.then(|| self.any_cursor.clone()));
             self.tracker.observe(&Event::at(step.t_ns, cursor));
         }
         let was_hiding = self.tracker.is_hiding();
@@ -157,12 +157,13 @@ impl ChatFollower {
 }
 
 /// A step does not keep the order of its presses. The keys that close a chat are taken to come last.
-fn input_of(step: &Step) -> impl Iterator<Item = What> {
+fn input_of(step: &Step) -> impl Iterator<Item = EventKind> {
     let mut pressed: Vec<&String> = step.pressed.iter().collect();
     pressed.sort_by_key(|code| matches!(code.as_str(), "Enter" | "NumpadEnter" | "Escape"));
-    let presses = pressed.into_iter().map(|code| What::Key { code: code.clone(), down: true });
-    let releases = step.released.iter().map(|code| What::Key { code: code.clone(), down: false });
+    let presses = pressed.into_iter().map(|code| EventKind::Key { code: code.clone(), down: true });
+    let releases =
+        step.released.iter().map(|code| EventKind::Key { code: code.clone(), down: false });
     let has_moved = step.mouse_dx != 0.0 || step.mouse_dy != 0.0;
-    let motion = has_moved.then_some(What::Motion { dx: step.mouse_dx, dy: step.mouse_dy });
+    let motion = has_moved.then_some(EventKind::Motion { dx: step.mouse_dx, dy: step.mouse_dy });
     presses.chain(releases).chain(motion)
 }

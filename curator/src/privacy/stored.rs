@@ -4,7 +4,7 @@ use std::{ops::Range, path::Path, sync::Arc};
 
 use anyhow::{Result, ensure};
 use playtrace_media::{Splicer, Video};
-use playtrace_schemas::corpus::{Entry, Fate, LedgerRow, Redaction, read_table};
+use playtrace_schemas::corpus::{Entry, LedgerRow, Redaction, Status, read_table};
 
 use super::Plan;
 use crate::{
@@ -116,5 +116,5 @@ fn add_to_ledger(entry: &mut Entry, reason: &str, duration_ns: i64) {
     let duration_ns = duration_ns + entry.left_out_ns(reason);
     entry.ledger.retain(|row| row.reason.as_deref() != Some(reason));
     let reason = Some(reason.into());
-    entry.ledger.push(LedgerRow { status: Fate::LeftOut, reason, mode: None, duration_ns });
+    entry.ledger.push(LedgerRow { status: Status::LeftOut, reason, mode: None, duration_ns });
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use playtrace_schemas::{document::Document, folder::Holds, recording};
+use playtrace_schemas::{document::Document, folder::FolderKind, recording};
 use playtrace_util::progress::Progress;
 use walkdir::WalkDir;
 
@@ -90,10 +90,10 @@ impl<'a> Search<'a> {
     }
 
     fn named(&mut self, path: &Path) -> Result<Inputs> {
-        let (holds, failed_before) = (Holds::at(path)?, self.failures.len());
+        let (holds, failed_before) = (FolderKind::detect(path)?, self.failures.len());
         let found = match holds {
-            Holds::File => self.of_file(&resolved(path)?)?,
-            Holds::Recording | Holds::OtherFiles => self.within(&resolved(path)?),
+            FolderKind::File => self.of_file(&resolved(path)?)?,
+            FolderKind::Recording | FolderKind::OtherFiles => self.within(&resolved(path)?),
             _ => bail!("it {}; {WHAT_TO_GIVE}", holds.predicate()),
         };
         if found.is_empty() && self.failures.len() == failed_before {

@@ -26,7 +26,7 @@ pub use remote::Bundle;
 /// Raised when other programs' files would give other steps, so that `curate` reads them again.
 pub const READER_REVISION: &str = "reader 2";
 /// Of one move of a mouse. Early versions of other recorders logged positions, of up to 65,535, as motion.
-const LARGEST_COUNT: f64 = 8192.0;
+const MAX_COUNT: f64 = 8192.0;
 const MAX_NAMES_SHOWN: usize = 8;
 const MAX_NAME_LENGTH: usize = 120;
 

@@ -12,7 +12,7 @@ use playtrace_schemas::{
     Rate, SECOND_NS,
     corpus::{DEFAULT_RATE, Player, Redaction, flag},
     document::Document,
-    recording::{self, Event, EventReader, FrameFate, Manifest, What},
+    recording::{self, Event, EventKind, EventReader, FrameStatus, Manifest},
 };
 
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// A year. Beyond it, counting steps would overflow.
-const LONGEST_NS: i64 = 365 * 86_400 * SECOND_NS;
+const MAX_NS: i64 = 365 * 86_400 * SECOND_NS;
 
 pub const NATIVE: &str = "playtrace";
 
@@ -60,7 +60,7 @@ impl Input for Native {
                 (true, false) => Player::Model,
                 (false, false) => Player::Tester,
             },
-            redaction: Redaction::of_chats_and_masks(&manifest.chats, &manifest.masks),
+            redaction: Redaction::from_chats_and_masks(&manifest.chats, &manifest.masks),
             ..SourceInfo::new(NATIVE, manifest.id.clone(), rate)
         };
         Ok((info, Box::new(move |repairs, emit| self.read(&manifest, rate, repairs, emit))))
@@ -92,8 +92,8 @@ impl Native {
         let mut logged_frames = 0;
         let in_video = |t_ns: i64| t_ns.saturating_sub(manifest.start_ns);
         let events = EventReader::open(&self.0)?.inspect(|event| match event {
-            Ok(Event { what: What::Stop, .. }) => stopped = true,
-            Ok(Event { what: What::Frame(FrameFate::Kept), t_ns, .. }) => {
+            Ok(Event { kind: EventKind::Stop, .. }) => stopped = true,
+            Ok(Event { kind: EventKind::Frame(FrameStatus::Kept), t_ns, .. }) => {
                 last_kept_ns = *t_ns;
                 logged_frames += 1;
             }
@@ -141,8 +141,8 @@ impl Native {
 
 /// A cut resumes at a frame, which in a stepped recording is up to a millisecond before its step.
 fn on_a_step(mut event: Event, manifest: &Manifest) -> Event {
-    if manifest.stepped && event.what == What::Resume {
-        let elapsed_ns = event.t_ns.saturating_sub(manifest.start_ns).clamp(1, LONGEST_NS);
+    if manifest.stepped && event.kind == EventKind::Resume {
+        let elapsed_ns = event.t_ns.saturating_sub(manifest.start_ns).clamp(1, MAX_NS);
         event.t_ns = manifest.step_ns(manifest.fps.tick_after(elapsed_ns - 1));
     }
     event

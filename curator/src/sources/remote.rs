@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_schemas::{corpus, document::Document, recording};
-use playtrace_util::progress::Progress;
 use playtrace_storage::{Access, Bucket, Cache, Checksums, Object, Scratch};
+use playtrace_util::progress::Progress;
 
 use super::{
     CameraChoice, READER_REVISION,

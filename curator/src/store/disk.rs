@@ -3,7 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use playtrace_schemas::{corpus::{BACKUP_FILE, Manifest}, document::{self, Document}, folder::Holds};
+use playtrace_schemas::{
+    corpus::{BACKUP_FILE, Manifest},
+    document::{self, Document},
+    folder::FolderKind,
+};
 use playtrace_util::WriteLock;
 
 use super::staging::{KINDS, STEPS};
@@ -13,20 +17,20 @@ const STAGING: &str = ".staging";
 pub struct Disk {
     pub folder: PathBuf,
     /// What was there at first, and is put back if nothing is ever committed.
-    found: Holds,
+    found: FolderKind,
     _lock: WriteLock,
 }
 
 /// Fails unless a corpus is there, or may be made.
-pub fn expect_room(folder: &Path) -> Result<Holds> {
-    let found = Holds::at(folder)?;
-    if !found.is_free() && found != Holds::Corpus {
+pub fn expect_room(folder: &Path) -> Result<FolderKind> {
+    let found = FolderKind::detect(folder)?;
+    if !found.is_free() && found != FolderKind::Corpus {
         bail!(no_room(folder, found));
     }
     Ok(found)
 }
 
-pub fn no_room(path: &Path, found: Holds) -> String {
+pub fn no_room(path: &Path, found: FolderKind) -> String {
     format!(
         "{} {}, and nothing was changed; give --out a new folder, or a corpus to add to",
         path.display(),
@@ -37,7 +41,7 @@ pub fn no_room(path: &Path, found: Holds) -> String {
 impl Disk {
     pub fn open(folder: &Path) -> Result<(Self, Manifest)> {
         let (found, lock) = (expect_room(folder)?, WriteLock::take(folder)?);
-        if Holds::at(folder)?.is_free() {
+        if FolderKind::detect(folder)?.is_free() {
             Manifest::default().write(folder)?;
         }
         let manifest = Manifest::read(folder)?;
@@ -108,7 +112,7 @@ impl Drop for Disk {
         let _ = self.clear_staging();
         if self.found.is_free() && !self.folder.join(STEPS.folder).exists() {
             let _ = fs_err::remove_file(self.folder.join(Manifest::FILE));
-            if self.found == Holds::Nothing {
+            if self.found == FolderKind::Nothing {
                 let _ = fs_err::remove_dir(&self.folder);
             }
         }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use playtrace_schemas::document::Document;
-use playtrace_storage::Place;
+use playtrace_storage::Location;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -31,7 +31,7 @@ impl Document for Record {
 pub struct Journal(Vec<(String, BTreeSet<String>)>);
 
 impl Journal {
-    pub fn read(corpus: &Place) -> Result<Self> {
+    pub fn read(corpus: &Location) -> Result<Self> {
         let mut journal = Self::default();
         let names = corpus.within(FOLDER).list()?.into_iter().map(|(name, _)| name);
         for name in names.filter(|name| name.ends_with(".json")) {
@@ -53,7 +53,7 @@ impl Journal {
     }
 
     /// Must come before any of the files is added to the corpus or dropped from its manifest.
-    pub fn append(&mut self, corpus: &Place, files: BTreeSet<String>) -> Result<()> {
+    pub fn append(&mut self, corpus: &Location, files: BTreeSet<String>) -> Result<()> {
         if !files.is_empty() {
             let name = format!("{FOLDER}/{}.json", Uuid::new_v4().simple());
             let record = Record { files };

@@ -8,27 +8,27 @@ use std::{
 
 use anyhow::Result;
 use playtrace_schemas::corpus::LiveFile;
-use playtrace_storage::{Lease, Place};
+use playtrace_storage::{Lease, Location};
 
 pub struct Live {
-    pub place: Place,
+    pub place: Location,
     /// In a bucket, so that no file costs a request.
     names: Mutex<BTreeSet<String>>,
 }
 
 impl Live {
-    pub fn of(place: Place) -> Result<Self> {
-        let listed = if matches!(place, Place::Remote(..)) { place.list()? } else { Vec::new() };
+    pub fn of(place: Location) -> Result<Self> {
+        let listed = if matches!(place, Location::Remote(..)) { place.list()? } else { Vec::new() };
         Ok(Self::listed(place, listed.into_iter().map(|(name, _)| name)))
     }
 
-    pub fn listed(place: Place, names: impl IntoIterator<Item = String>) -> Self {
+    pub fn listed(place: Location, names: impl IntoIterator<Item = String>) -> Self {
         Self { place, names: Mutex::new(names.into_iter().collect()) }
     }
 
     /// On a disk, its content is checked only if it has been touched.
     pub fn find(&self, file: &LiveFile) -> Result<Lease> {
-        if let Place::Disk(folder) = &self.place {
+        if let Location::Disk(folder) = &self.place {
             let path = file.found_in(folder)?;
             let modified = fs_err::metadata(&path)?.modified()?.duration_since(UNIX_EPOCH);
             if modified.is_ok_and(|time| time.subsec_nanos() == seal_ns(&file.sha256)) {
@@ -40,8 +40,8 @@ impl Live {
 
     pub fn has(&self, file: &LiveFile) -> bool {
         match self.place {
-            Place::Disk(_) => self.find(file).is_ok(),
-            Place::Remote(..) => self.names().contains(&file.path),
+            Location::Disk(_) => self.find(file).is_ok(),
+            Location::Remote(..) => self.names().contains(&file.path),
         }
     }
 

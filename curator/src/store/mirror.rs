@@ -11,9 +11,9 @@ use anyhow::{Result, ensure};
 use playtrace_schemas::{
     corpus::{BACKUP_FILE, Correction, LiveFile, Manifest, PARTS_FOLDER},
     document::Document,
-    folder::Holds,
+    folder::FolderKind,
 };
-use playtrace_storage::{Bucket, Cache, Object, Place, Scratch, Version};
+use playtrace_storage::{Bucket, Cache, Location, Object, Scratch, Version};
 
 use super::{Live, Staging, Stray, disk::no_room, journal};
 use crate::threads::{REQUESTS_AT_ONCE, side_by_side};
@@ -44,7 +44,8 @@ pub fn read(bucket: &Bucket, cache: &Cache) -> Result<Found> {
         // A first commit may have been cut off, or have ended just now.
         let ours = Stray::among(names.clone(), &Manifest::default());
         let has_backup = names.clone().any(|name| name == BACKUP_FILE);
-        let found = if has_backup { Holds::CorpusWithoutManifest } else { Holds::OtherFiles };
+        let found =
+            if has_backup { FolderKind::CorpusWithoutManifest } else { FolderKind::OtherFiles };
         let is_other = |name: &&String| {
             *name != Manifest::FILE
                 && ![Some(PARTS_FOLDER), Some(journal::FOLDER)].contains(&name.split('/').next())
@@ -57,7 +58,7 @@ pub fn read(bucket: &Bucket, cache: &Cache) -> Result<Found> {
     bucket.ensure_conditional_writes()?;
     let url = bucket.url(Manifest::FILE);
     let manifest = stored.as_ref().map(|(json, _)| Manifest::parse(&**json, url.as_ref()));
-    let live = Live::listed(Place::Remote(bucket.clone(), cache.clone()), names.cloned());
+    let live = Live::listed(Location::Remote(bucket.clone(), cache.clone()), names.cloned());
     Ok(Found { live, manifest: manifest.transpose()?.unwrap_or_default(), stored, objects })
 }
 
@@ -123,7 +124,7 @@ impl Mirror {
     }
 
     pub fn store_corrections(&self) -> Result<()> {
-        let here = Place::Disk(self.scratch.to_path_buf());
+        let here = Location::Disk(self.scratch.to_path_buf());
         for (name, _) in here.within(Correction::FOLDER).list()? {
             let name = format!("{}/{name}", Correction::FOLDER);
             self.store(&name, fs_err::read(self.scratch.join(&name))?)?;
@@ -142,7 +143,7 @@ impl Mirror {
         if was.is_some_and(|was| was.0 == content) {
             return Ok(None);
         }
-        let version = self.bucket.swap(name, content.clone(), was.map(|was| &was.1))?;
+        let version = self.bucket.compare_and_swap(name, content.clone(), was.map(|was| &was.1))?;
         Ok(Some(known.insert(name.into(), (content, version)).unwrap_or_default().0))
     }
 }

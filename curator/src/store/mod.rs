@@ -16,9 +16,13 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use playtrace_schemas::{corpus::{BACKUP_FILE, LiveFile, Manifest, Stats}, document::Document, folder::{self, Holds, is_remote}};
+use playtrace_schemas::{
+    corpus::{BACKUP_FILE, LiveFile, Manifest, Stats},
+    document::Document,
+    folder::{self, FolderKind, is_remote},
+};
+use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
-use playtrace_storage::Place;
 
 use disk::Disk;
 pub use disk::has_outdated_manifest;
@@ -43,21 +47,25 @@ enum Home {
 impl Store {
     pub fn open(path: &Path) -> Result<(Self, Manifest)> {
         if is_remote(path) {
-            Place::of(path)?.manifest()?;
+            Location::open(path)?.manifest()?;
         } else {
-            folder::expect(path, Holds::Corpus, "give a corpus, as made by `playtrace curate`")?;
+            folder::expect(
+                path,
+                FolderKind::Corpus,
+                "give a corpus, as made by `playtrace curate`",
+            )?;
         }
         Self::open_or_create(path)
     }
 
     pub fn open_or_create(path: &Path) -> Result<(Self, Manifest)> {
-        let place = Place::of(path)?;
+        let place = Location::open(path)?;
         let (folder, live, home, manifest) = match &place {
-            Place::Disk(folder) => {
+            Location::Disk(folder) => {
                 let (disk, manifest) = Disk::open(folder)?;
                 (disk.staging(), Live::of(place)?, Home::Disk(disk), manifest)
             }
-            Place::Remote(bucket, cache) => {
+            Location::Remote(bucket, cache) => {
                 let (mirror, live, manifest) = Mirror::open(bucket, cache)?;
                 (mirror.staging(), live, Home::Bucket(mirror.into()), manifest)
             }
@@ -185,7 +193,7 @@ pub const REBUILD: &str = "run `playtrace rebuild` on the corpus";
 
 /// Whether the backup has forgotten someone whom the manifest has not. In a bucket the backup may
 /// lag behind the manifest, so no other difference proves the manifest to be the older.
-fn has_lost_tombstones(corpus: &Place, manifest: &Manifest) -> Result<bool> {
+fn has_lost_tombstones(corpus: &Location, manifest: &Manifest) -> Result<bool> {
     let Some(json) = corpus.read(BACKUP_FILE)? else { return Ok(false) };
     let backup = Manifest::parse(&*json, BACKUP_FILE.as_ref());
     Ok(backup.is_ok_and(|backup| !backup.forgotten.is_subset(&manifest.forgotten)))
@@ -196,21 +204,21 @@ fn paths<'a>(files: impl Iterator<Item = &'a LiveFile>) -> BTreeSet<String> {
 }
 
 /// The names of the files in a corpus's folders of tables and video.
-pub fn file_names(corpus: &Place) -> Result<Vec<String>> {
+pub fn file_names(corpus: &Location) -> Result<Vec<String>> {
     match corpus {
-        Place::Disk(folder) => disk::file_names(folder),
-        Place::Remote(..) => Ok(corpus.list()?.into_iter().map(|(name, _)| name).collect()),
+        Location::Disk(folder) => disk::file_names(folder),
+        Location::Remote(..) => Ok(corpus.list()?.into_iter().map(|(name, _)| name).collect()),
     }
 }
 
 /// The corpus that a store would find, read beside any writer.
-pub fn peek(place: &Place) -> Result<(Live, Manifest)> {
+pub fn peek(place: &Location) -> Result<(Live, Manifest)> {
     match place {
-        Place::Disk(folder) if disk::expect_room(folder)?.is_free() => {
+        Location::Disk(folder) if disk::expect_room(folder)?.is_free() => {
             Ok((Live::of(place.clone())?, Manifest::default()))
         }
-        Place::Disk(_) => Ok((Live::of(place.clone())?, place.manifest()?)),
-        Place::Remote(bucket, cache) => {
+        Location::Disk(_) => Ok((Live::of(place.clone())?, place.manifest()?)),
+        Location::Remote(bucket, cache) => {
             mirror::read(bucket, cache).map(|found| (found.live, found.manifest))
         }
     }

@@ -14,7 +14,7 @@ use playtrace_schemas::{
     corpus::{Entry, LiveFile, Table, TableWriter, sha256_of_file},
     document,
 };
-use playtrace_storage::{Lease, Place};
+use playtrace_storage::{Lease, Location};
 use tempfile::TempDir;
 
 use super::live::{Live, seal_ns};
@@ -28,7 +28,7 @@ pub const CLIPS: Kind = Kind { folder: "clips", extension: "parquet" };
 pub const KINDS: [Kind; 6] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS];
 
 const HASH_DIGITS: usize = 12;
-const LONGEST_STEM: usize = 96;
+const MAX_STEM: usize = 96;
 
 #[derive(Clone, Copy)]
 pub struct Kind {
@@ -66,7 +66,7 @@ impl Staging {
     }
 
     /// Where the corpus is.
-    pub fn place(&self) -> &Place {
+    pub fn place(&self) -> &Location {
         &self.live.place
     }
 
@@ -89,7 +89,7 @@ impl Staging {
         });
         document::sync(draft)?;
         let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
-        let stem: String = recording_id.chars().map(safe).take(LONGEST_STEM).collect();
+        let stem: String = recording_id.chars().map(safe).take(MAX_STEM).collect();
         let path = format!("{}/{stem}-{}.{}", kind.folder, &sha256[..HASH_DIGITS], kind.extension);
         fs_err::create_dir_all(self.folder.join(kind.folder))?;
         fs_err::rename(draft, self.folder.join(&path))?;
@@ -98,7 +98,7 @@ impl Staging {
 
     /// Takes in a file that was sealed elsewhere, and leaves it there too.
     pub fn adopt(&self, file: &LiveFile, from: &Live) -> Result<()> {
-        if let (Place::Remote(from, _), Place::Remote(to, _)) = (&from.place, self.place()) {
+        if let (Location::Remote(from, _), Location::Remote(to, _)) = (&from.place, self.place()) {
             from.copy(&file.path, to)?;
             self.live.add(&file.path);
             return Ok(());
@@ -111,7 +111,7 @@ impl Staging {
     }
 
     /// Moves a sealed file out.
-    pub fn hand_over(&self, file: &LiveFile, to: &Place) -> Result<()> {
+    pub fn hand_over(&self, file: &LiveFile, to: &Location) -> Result<()> {
         to.send(file, &self.folder)?;
         Ok(fs_err::remove_file(file.path_in(&self.folder)?)?)
     }

@@ -4,20 +4,20 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Result, anyhow};
 use playtrace_schemas::corpus::{LiveFile, Manifest};
-use playtrace_storage::{Object, Place};
+use playtrace_storage::{Location, Object};
 
 use crate::store::{self, Journal, Stray};
 
 pub struct Copies {
-    pub place: Place,
+    pub place: Location,
     objects: BTreeMap<String, Object>,
 }
 
 impl Copies {
     pub fn open(path: &Path) -> Result<(Self, Manifest)> {
-        let (place, mut objects) = (Place::of(path)?, BTreeMap::new());
+        let (place, mut objects) = (Location::open(path)?, BTreeMap::new());
         let manifest = place.manifest()?;
-        if let Place::Remote(bucket, _) = &place {
+        if let Location::Remote(bucket, _) = &place {
             objects.extend(bucket.list()?.into_iter().map(|object| (object.name.clone(), object)));
         }
         Ok((Self { place, objects }, manifest))
@@ -26,8 +26,8 @@ impl Copies {
     /// With the journal, which is read last so that it explains the files of a commit under way.
     pub fn strays(&self, manifest: &Manifest) -> Result<(Vec<Stray>, Journal)> {
         let strays = match &self.place {
-            Place::Disk(_) => Stray::among(store::file_names(&self.place)?.iter(), manifest),
-            Place::Remote(..) => Stray::among(self.objects.keys(), manifest),
+            Location::Disk(_) => Stray::among(store::file_names(&self.place)?.iter(), manifest),
+            Location::Remote(..) => Stray::among(self.objects.keys(), manifest),
         };
         Ok((strays, Journal::read(&self.place)?))
     }
@@ -35,8 +35,8 @@ impl Copies {
     /// In a bucket, two writers may store their backups in either order, so it cannot be told.
     pub fn has_outdated_manifest(&self) -> Result<bool> {
         match &self.place {
-            Place::Disk(folder) => store::has_outdated_manifest(folder),
-            Place::Remote(..) => Ok(false),
+            Location::Disk(folder) => store::has_outdated_manifest(folder),
+            Location::Remote(..) => Ok(false),
         }
     }
 
@@ -49,7 +49,7 @@ impl Copies {
     }
 
     fn of<T>(&self, objects: Vec<&Object>, check: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let Place::Remote(bucket, cache) = &self.place else { return check(&self.place.name()) };
+        let Location::Remote(bucket, cache) = &self.place else { return check(&self.place.name()) };
         let scratch = cache.scratch(objects.iter().map(|object| object.bytes).sum())?;
         for object in objects {
             bucket.download_into(object, &scratch)?;

@@ -9,7 +9,11 @@ mod tables;
 use std::{collections::HashMap, path::Path};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use playtrace_schemas::{corpus::{Clip, Entry, Episode, LiveFile, Manifest, Stats, read_table}, document::Document, folder::{Holds, is_remote}};
+use playtrace_schemas::{
+    corpus::{Clip, Entry, Episode, LiveFile, Manifest, Stats, read_table},
+    document::Document,
+    folder::{FolderKind, is_remote},
+};
 use playtrace_util::progress::Progress;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -34,9 +38,11 @@ pub struct Verified {
 
 /// Changes nothing, and takes no lock.
 pub fn verify(path: &Path, progress: &dyn Progress) -> Result<Verified> {
-    match if is_remote(path) { Holds::Corpus } else { Holds::at(path)? } {
-        Holds::Corpus | Holds::CorpusWithoutManifest => corpus_beside_writers(path, progress),
-        Holds::Run => run::verify(path),
+    match if is_remote(path) { FolderKind::Corpus } else { FolderKind::detect(path)? } {
+        FolderKind::Corpus | FolderKind::CorpusWithoutManifest => {
+            corpus_beside_writers(path, progress)
+        }
+        FolderKind::Run => run::verify(path),
         _ => Ok(recording::verify_all(path, progress)),
     }
 }

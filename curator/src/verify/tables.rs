@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
     Mode,
-    corpus::{Entry, Episode, Fate, Manifest, Stats, Step, StepLedger, flag, read_table},
+    corpus::{Entry, Episode, Manifest, Stats, Status, Step, StepLedger, flag, read_table},
 };
 
 const REMEDY: &str = "delete it, and curate its recording again";
@@ -102,7 +102,7 @@ fn check_steps(path: &Path, entry: &Entry, episodes: &[Episode]) -> Result<()> {
         ledger.count(&step);
         Ok(())
     })?;
-    let in_steps = entry.ledger.iter().filter(|row| row.status != Fate::LeftOut).cloned();
+    let in_steps = entry.ledger.iter().filter(|row| row.status != Status::LeftOut).cloned();
     let broken = first_broken([
         (expected.next().is_none(), "has fewer steps than its episodes"),
         (are_alike(&stats, &entry.stats), "does not add up to the statistics in corpus.json"),

@@ -101,7 +101,7 @@ fn no_recording_is_in_two_splits_even_as_a_copy() {
     assert_eq!((report.curated, report.failed.len()), (50, 0));
     assert!(messages.contains("copy is a copy of"));
     let episodes = bench.corpus().episodes;
-    assert!(episodes.iter().all(|episode| episode.split == Split::of(&episode.recording_id)));
+    assert!(episodes.iter().all(|episode| episode.split == Split::from_id(&episode.recording_id)));
     assert_eq!(
         episodes.iter().map(|episode| episode.split.name()).collect::<BTreeSet<_>>().len(),
         3

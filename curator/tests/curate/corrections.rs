@@ -2,8 +2,8 @@
 
 use playtrace_curator::{Edit, Options, Report, correct};
 use playtrace_schemas::{Mode, Rate, corpus::flag};
-use playtrace_util::progress::Collected;
 use playtrace_testbed::{Act::*, Panorama};
+use playtrace_util::progress::Collected;
 
 use crate::{Bench, ordinary_variants, spans};
 

@@ -4,9 +4,13 @@ use std::ops::Range;
 
 use playtrace_curator::{Options, Preview, cut, finish_cut, verify};
 use playtrace_media::Video;
-use playtrace_schemas::{Size, corpus::{Correction, Fate, Step, StepTime}, recording::{self, EventReader}};
-use playtrace_util::{WriteLock, progress::Collected};
+use playtrace_schemas::{
+    Size,
+    corpus::{Correction, Status, Step, StepTime},
+    recording::{self, EventReader},
+};
 use playtrace_testbed::{Corpus, copy_folder, fixture, number_in, snapshot, write_numbered};
+use playtrace_util::{WriteLock, progress::Collected};
 
 use crate::Bench;
 
@@ -51,7 +55,7 @@ fn a_cut_takes_frames_and_input_up_to_the_next_key_frame_and_what_was_held_stays
     assert_eq!((resumed.step, &resumed.keys[..]), (0, &["KeyW".to_string()][..]));
     assert_eq!((resumed.cursor_x, resumed.pad_axes.as_ref().unwrap()[0]), (Some(0.75), 0.5));
     let left_out =
-        corpus.manifest.recordings[0].ledger.iter().filter(|row| row.status == Fate::LeftOut);
+        corpus.manifest.recordings[0].ledger.iter().filter(|row| row.status == Status::LeftOut);
     let left_out: Vec<_> =
         left_out.map(|row| (row.reason.as_deref().unwrap(), row.duration_ns / FRAME_NS)).collect();
     assert_eq!(left_out, [("discarded", 35), ("no_focus", 33)]);
@@ -168,7 +172,7 @@ fn corrected_modes_stay_on_their_pictures_when_a_cut_moves_the_steps() {
     for pair in before.steps.windows(2).filter(|pair| pair[0].mode != pair[1].mode) {
         for step in pair {
             let index = step.step as usize;
-            let unchanged = Correction::of_steps(&entry.id, &times, entry.rate, index..index + 1);
+            let unchanged = Correction::for_steps(&entry.id, &times, entry.rate, index..index + 1);
             Correction { mode: step.mode, ..unchanged }.append(&bench.path("corpus")).unwrap();
         }
     }

@@ -5,8 +5,8 @@ use std::{fs, io::Write};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use playtrace_curator::{Failure, Options};
 use playtrace_schemas::{Size, corpus::Step};
-use playtrace_util::progress::Collected;
 use playtrace_testbed::write_recording;
+use playtrace_util::progress::Collected;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 

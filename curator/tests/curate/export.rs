@@ -5,9 +5,15 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, StringArray};
 use parquet::arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder};
 use playtrace_curator::{Edit, Export, Exported, Options, Version, correct, export};
-use playtrace_schemas::{Mode, Rate, Size, corpus::{Correction, Step, StepTime}};
+use playtrace_schemas::{
+    Mode, Rate, Size,
+    corpus::{Correction, Step, StepTime},
+};
+use playtrace_testbed::{
+    Act, Corpus, Panorama, copy_folder, fixture, number_in, snapshot, write_numbered,
+    write_recording,
+};
 use playtrace_util::progress::{Collected, Progress};
-use playtrace_testbed::{Act, Corpus, Panorama, copy_folder, fixture, number_in, snapshot, write_numbered, write_recording};
 
 use crate::{Bench, actions};
 
@@ -244,7 +250,7 @@ fn a_duplicate_that_is_exported_alone_comes_back_as_no_duplicate() {
 fn an_exclusion_that_is_saved_and_not_applied_is_honoured_and_reported() {
     let bench = numbered();
     let times = bench.corpus().column(|step| StepTime::from(step));
-    let unchanged = Correction::of_steps("numbered", &times, Rate::hz(20), 45..53);
+    let unchanged = Correction::for_steps("numbered", &times, Rate::hz(20), 45..53);
     Correction { exclude: Some(true), ..unchanged }.append(&bench.path("corpus")).unwrap();
     let (exported, _, back) = round_trip(&request(&bench, Version::V3));
     assert_eq!((exported.left_out["excluded"], back.steps.len()), (8, times.len() - 8));

@@ -1,7 +1,7 @@
 //! Quality flags, and the ledger.
 
 use playtrace_curator::Options;
-use playtrace_schemas::corpus::{Fate, flag};
+use playtrace_schemas::corpus::{Status, flag};
 use playtrace_testbed::{Act::*, Panorama, write_recording};
 
 use crate::{Bench, spans};
@@ -49,7 +49,7 @@ fn time_with_no_picture_is_in_the_ledger_as_left_out() {
     bench.write("in/a/video/000001.mkv", "not video");
     let summary = bench.attempt(&bench.options("in")).0.corpus;
     let left_out: Vec<_> =
-        summary.ledger.iter().filter(|line| line.status == Fate::LeftOut).collect();
+        summary.ledger.iter().filter(|line| line.status == Status::LeftOut).collect();
     assert_eq!(
         (
             &*left_out[0].game,

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use playtrace_curator::{Export, Options, Version, export};
-use playtrace_util::progress::Collected;
 use playtrace_testbed::write_recording;
+use playtrace_util::progress::Collected;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -27,8 +27,8 @@ use std::path::{Path, PathBuf};
 use playtrace_curator::{Options, Report};
 use playtrace_media::{Picture, VideoWriter};
 use playtrace_schemas::{Rate, Size, corpus::Step};
-use playtrace_util::progress::Collected;
 use playtrace_testbed::{Corpus, Panorama};
+use playtrace_util::progress::Collected;
 
 /// A scratch folder, whose `in` is curated into its `corpus`.
 struct Bench(tempfile::TempDir);

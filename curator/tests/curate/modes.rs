@@ -2,7 +2,7 @@
 
 use playtrace_schemas::{
     MILLISECOND_NS, Mode,
-    recording::{self, Event, EventReader, EventWriter, What},
+    recording::{self, Event, EventKind, EventReader, EventWriter},
 };
 use playtrace_testbed::{Act::*, Corpus, Panorama};
 
@@ -30,7 +30,7 @@ fn sources(corpus: &Corpus, mode: Mode) -> Vec<String> {
 }
 
 /// Curates a play with more events, each at its milliseconds from the start.
-fn with_events(play: &Panorama, more: Vec<(i64, What)>) -> Corpus {
+fn with_events(play: &Panorama, more: Vec<(i64, EventKind)>) -> Corpus {
     let bench = Bench::playing(&[play]);
     let mut events: Vec<Event> =
         EventReader::open(&bench.path("in/a")).unwrap().map(Result::unwrap).collect();
@@ -47,8 +47,8 @@ fn with_events(play: &Panorama, more: Vec<(i64, What)>) -> Corpus {
     bench.curate()
 }
 
-fn cursor(is_visible: bool) -> What {
-    What::Cursor(is_visible.then(|| playtrace_media::arrow_cursor().into()))
+fn cursor(is_visible: bool) -> EventKind {
+    EventKind::Cursor(is_visible.then(|| playtrace_media::arrow_cursor().into()))
 }
 
 #[test]
@@ -111,7 +111,9 @@ fn confinement_tells_a_panel_that_no_input_gives_away() {
     let play = Panorama::new("a", 1, &[(Turn, 40), (Notice, 60), (Turn, 40)]);
     let corpus = with_events(
         &play,
-        [(1, true), (1960, false), (4960, true)].map(|(ms, is)| (ms, What::Confined(is))).into(),
+        [(1, true), (1960, false), (4960, true)]
+            .map(|(ms, is)| (ms, EventKind::Confined(is)))
+            .into(),
     );
     assert_eq!(corpus.column(|step| step.mode), play.modes());
     assert!(sources(&corpus, Mode::Gui)[0].contains("confinement"));

@@ -3,9 +3,14 @@
 use std::fs;
 
 use playtrace_curator::{Edit, Options, forget, verify};
-use playtrace_schemas::{corpus::{Episode, Step, TableWriter, sha256_of_file}, document::Document};
+use playtrace_schemas::{
+    corpus::{Episode, Step, TableWriter, sha256_of_file},
+    document::Document,
+};
+use playtrace_testbed::{
+    Act::*, Corpus, Panorama, copy_folder, fixture, snapshot, write_recording,
+};
 use playtrace_util::{WriteLock, progress::Collected};
-use playtrace_testbed::{Act::*, Corpus, Panorama, copy_folder, fixture, snapshot, write_recording};
 
 use crate::{Bench, corrections::edit, vpt};
 

@@ -4,8 +4,8 @@ use std::{fs, thread};
 
 use playtrace_curator::{Options, Prepared, Report, curate, curate_part, forget, merge, merge_own};
 use playtrace_schemas::{Size, corpus::PARTS_FOLDER};
-use playtrace_util::progress::Collected;
 use playtrace_testbed::{copy_folder, snapshot, write_numbered, write_recording};
+use playtrace_util::progress::Collected;
 
 use crate::Bench;
 

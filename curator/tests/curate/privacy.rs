@@ -4,8 +4,8 @@ use std::fs;
 
 use playtrace_curator::{Edit, Options, forget, forget_recording, typing};
 use playtrace_schemas::Rate;
-use playtrace_util::{WriteLock, progress::Collected};
 use playtrace_testbed::{Act::*, Corpus, Panorama, copy_folder, fixture, snapshot};
+use playtrace_util::{WriteLock, progress::Collected};
 
 use crate::{Bench, corrections::edit};
 

@@ -71,7 +71,8 @@ fn split_by_tester_holds_for_recordings_that_come_later() {
     let all = bench.curate_with(&bench.options("in/1")).episodes;
     assert!(first.iter().all(|episode| all.contains(episode)));
     assert!(
-        all.len() == 24 && all.iter().all(|episode| episode.split == Split::of(&episode.tester))
+        all.len() == 24
+            && all.iter().all(|episode| episode.split == Split::from_id(&episode.tester))
     );
     assert_eq!(all.iter().map(|episode| episode.split.name()).collect::<BTreeSet<_>>().len(), 2);
 }

@@ -4,8 +4,8 @@ use std::{fs, sync::Mutex};
 
 use playtrace_curator::{Edit, Options, export, rebuild, verify};
 use playtrace_schemas::corpus::flag;
-use playtrace_util::progress::{Collected, Progress};
 use playtrace_testbed::{Act::*, Panorama, snapshot};
+use playtrace_util::progress::{Collected, Progress};
 
 use crate::{Bench, corrections::edit, export::request, spans};
 

@@ -7,7 +7,11 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_media::{Encoder, Picture, VideoWriter};
-use playtrace_schemas::{MILLISECOND_NS, folder::Holds, recording::{self, Event, EventWriter, FrameFate, Manifest, What}};
+use playtrace_schemas::{
+    MILLISECOND_NS,
+    folder::FolderKind,
+    recording::{self, Event, EventKind, EventWriter, FrameStatus, Manifest},
+};
 use playtrace_util::WriteLock;
 
 use super::step::{Given, Step};
@@ -32,7 +36,7 @@ pub struct Files {
 
 impl Files {
     pub fn create(folder: PathBuf, manifest: Manifest) -> Result<Self> {
-        let holds = Holds::at(&folder)?;
+        let holds = FolderKind::detect(&folder)?;
         ensure!(
             holds.is_free(),
             "{} {}; give a new or empty folder",
@@ -42,7 +46,7 @@ impl Files {
         let lock = WriteLock::take(&folder)?;
         recording::create(&folder, &manifest)?;
         let mut log = EventWriter::create(&recording::event_file(&folder, 0))?;
-        log.push(&Event::at(0, What::Anchor { unix_ns: manifest.start_unix_ns }));
+        log.push(&Event::at(0, EventKind::Anchor { unix_ns: manifest.start_unix_ns }));
         log.flush()?;
         let (video, segments, steps, last, has_pad) = Default::default();
         let flushed = Instant::now();
@@ -71,13 +75,13 @@ impl Files {
 
         let before = self.last.take().unwrap_or_default();
         self.push(frame_ns - 1, step.releases(&before));
-        self.push(frame_ns, [What::Frame(FrameFate::Kept)]);
+        self.push(frame_ns, [EventKind::Frame(FrameStatus::Kept)]);
         let mut sight = step.sight(&before);
         if begins && self.has_pad || step.uses_pad && !self.has_pad {
-            sight.push(What::Pad(Some("engine".into())));
+            sight.push(EventKind::Pad(Some("engine".into())));
             self.has_pad = true;
         }
-        sight.extend(begins.then_some(What::Focus(true)));
+        sight.extend(begins.then_some(EventKind::Focus(true)));
         self.push(if begins { step_ns } else { frame_ns }, sight);
         self.push(step_ns, step.action(&before));
         (self.last, self.steps) = (Some(step), self.steps + 1);
@@ -88,7 +92,7 @@ impl Files {
 
     pub fn end_episode(&mut self) -> Result<()> {
         if self.last.take().is_some() {
-            self.push(self.end_ns(), [What::Focus(false)]);
+            self.push(self.end_ns(), [EventKind::Focus(false)]);
         }
         self.flush()
     }
@@ -100,7 +104,7 @@ impl Files {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.push(self.end_ns(), [What::Stop]);
+        self.push(self.end_ns(), [EventKind::Stop]);
         self.video.map_or(Ok(()), VideoWriter::finish)?;
         self.log.finish()
     }
@@ -110,7 +114,7 @@ impl Files {
         (self.manifest.step_ns(self.steps) - 1).max(0)
     }
 
-    fn push(&mut self, t_ns: i64, events: impl IntoIterator<Item = What>) {
+    fn push(&mut self, t_ns: i64, events: impl IntoIterator<Item = EventKind>) {
         events.into_iter().for_each(|what| self.log.push(&Event::at(t_ns, what)));
     }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use playtrace_media::arrow_cursor;
 use playtrace_schemas::{
     KeyCode, Mode, Size,
-    recording::{Button, LARGEST_MOVE, PAD_AXES, PAD_BUTTONS, What},
+    recording::{Button, EventKind, MAX_MOVE, PAD_AXES, PAD_BUTTONS},
 };
 use pyo3::FromPyObject;
 
@@ -67,7 +67,7 @@ impl Step {
             mark,
         } = given;
         ensure!(
-            mouse.iter().chain([&wheel]).all(|number| number.abs() <= LARGEST_MOVE),
+            mouse.iter().chain([&wheel]).all(|number| number.abs() <= MAX_MOVE),
             "mouse or wheel is not a number, or is far too large; give finite ones"
         );
         ensure!(
@@ -107,53 +107,56 @@ impl Step {
     }
 
     /// What its picture shows.
-    pub fn sight(&self, before: &Self) -> Vec<What> {
+    pub fn sight(&self, before: &Self) -> Vec<EventKind> {
         let (mut events, size) = (Vec::new(), self.size.expect("only the default has none"));
         if self.size != before.size {
-            events.push(What::Geometry { x: 0, y: 0, size });
+            events.push(EventKind::Geometry { x: 0, y: 0, size });
         }
         if self.cursor.is_some() != before.cursor.is_some() {
-            events.push(What::Cursor(self.cursor.map(|_| Arc::new(arrow_cursor()))));
+            events.push(EventKind::Cursor(self.cursor.map(|_| Arc::new(arrow_cursor()))));
         }
         if let Some([x, y]) = self.cursor {
-            events.push(What::Pointer {
+            events.push(EventKind::Pointer {
                 x: x * f64::from(size.width),
                 y: y * f64::from(size.height),
             });
         }
-        events.extend((self.mode != before.mode).then_some(What::Mode(self.mode)));
+        events.extend((self.mode != before.mode).then_some(EventKind::Mode(self.mode)));
         let names: BTreeSet<&String> = self.state.keys().chain(before.state.keys()).collect();
         for name in names.into_iter().filter(|&name| self.state.get(name) != before.state.get(name))
         {
-            events.push(What::State { name: name.clone(), value: self.state.get(name).copied() });
+            events.push(EventKind::State {
+                name: name.clone(),
+                value: self.state.get(name).copied(),
+            });
         }
         events
     }
 
     /// What was let go in the step before, so that this one does not have it.
-    pub fn releases(&self, before: &Self) -> Vec<What> {
+    pub fn releases(&self, before: &Self) -> Vec<EventKind> {
         before.held.difference(&self.held).map(|control| control.event(false)).collect()
     }
 
-    pub fn action(&self, before: &Self) -> Vec<What> {
-        let mut events: Vec<What> =
+    pub fn action(&self, before: &Self) -> Vec<EventKind> {
+        let mut events: Vec<EventKind> =
             self.held.difference(&before.held).map(|it| it.event(true)).collect();
         let moved = (0..PAD_AXES.len()).filter(|&slot| self.axes[slot] != before.axes[slot]);
-        events.extend(moved.map(|slot| What::PadAxis { slot, value: self.axes[slot] }));
+        events.extend(moved.map(|slot| EventKind::PadAxis { slot, value: self.axes[slot] }));
         let [dx, dy] = self.mouse;
-        events.extend((self.mouse != [0.0; 2]).then_some(What::Motion { dx, dy }));
-        events.extend((self.wheel != 0.0).then_some(What::Wheel { dx: 0.0, dy: self.wheel }));
-        events.extend(self.mark.then_some(What::Mark));
+        events.extend((self.mouse != [0.0; 2]).then_some(EventKind::Motion { dx, dy }));
+        events.extend((self.wheel != 0.0).then_some(EventKind::Wheel { dx: 0.0, dy: self.wheel }));
+        events.extend(self.mark.then_some(EventKind::Mark));
         events
     }
 }
 
 impl Control {
-    fn event(&self, down: bool) -> What {
+    fn event(&self, down: bool) -> EventKind {
         match self.clone() {
-            Self::Key(code) => What::Key { code, down },
-            Self::Button(button) => What::Button { button, down },
-            Self::Pad(code) => What::PadButton { code, down },
+            Self::Key(code) => EventKind::Key { code, down },
+            Self::Button(button) => EventKind::Button { button, down },
+            Self::Pad(code) => EventKind::PadButton { code, down },
         }
     }
 }

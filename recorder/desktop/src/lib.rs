@@ -100,7 +100,7 @@ pub fn connect_to_display(display: &str) -> Result<Box<dyn Desktop>> {
 }
 
 pub trait Desktop {
-    fn traits(&self) -> Traits;
+    fn traits(&self) -> Capabilities;
     /// The top-level windows that are on the screen.
     fn windows(&self) -> Result<Vec<Window>>;
     /// The top-level window that keys go to.
@@ -131,7 +131,7 @@ pub trait Desktop {
 
 /// What a back end can tell.
 #[derive(Clone, Copy, Debug)]
-pub struct Traits {
+pub struct Capabilities {
     pub backend: Backend,
     /// Motion is the device's own counts, rather than differences of the pointer's position.
     pub raw_motion: bool,

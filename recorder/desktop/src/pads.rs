@@ -6,7 +6,7 @@ use gilrs::{
     Axis, Button, EventType, Filter, GamepadId, Gilrs, GilrsBuilder,
     ev::filter::axis_dpad_to_button,
 };
-use playtrace_schemas::recording::{Event, What};
+use playtrace_schemas::recording::{Event, EventKind};
 
 use crate::clock;
 #[cfg(windows)]
@@ -66,13 +66,15 @@ impl Pads {
         if !std::mem::replace(&mut self.greeted, true) {
             events.extend(self.gilrs.gamepads().map(|(id, pad)| Event {
                 device: device(id),
-                ..Event::at(clock::now_ns(), What::Pad(Some(pad.name().into())))
+                ..Event::at(clock::now_ns(), EventKind::Pad(Some(pad.name().into())))
             }));
         }
         while let Some(gilrs::Event { id, event, time, .. }) = self.next_event() {
             let what = match event {
-                EventType::Connected => Some(What::Pad(Some(self.gilrs.gamepad(id).name().into()))),
-                EventType::Disconnected => Some(What::Pad(None)),
+                EventType::Connected => {
+                    Some(EventKind::Pad(Some(self.gilrs.gamepad(id).name().into())))
+                }
+                EventType::Disconnected => Some(EventKind::Pad(None)),
                 EventType::ButtonPressed(button, _) => pressed(button, true),
                 EventType::ButtonReleased(button, _) => pressed(button, false),
                 EventType::ButtonChanged(button, value, _) => pulled(button, value),
@@ -80,12 +82,17 @@ impl Pads {
                 _ => None,
             };
             let (t_ns, received_ns) = clock::event_and_receipt_ns(time);
-            events.extend(what.map(|what| Event { t_ns, received_ns, device: device(id), what }));
+            events.extend(what.map(|what| Event {
+                t_ns,
+                received_ns,
+                device: device(id),
+                kind: what,
+            }));
         }
     }
 }
 
-fn pressed(button: Button, down: bool) -> Option<What> {
+fn pressed(button: Button, down: bool) -> Option<EventKind> {
     let code = match button {
         Button::South => "south",
         Button::East => "east",
@@ -108,19 +115,19 @@ fn pressed(button: Button, down: bool) -> Option<What> {
         Button::DPadRight => "dpad_right",
         Button::Unknown => return None,
     };
-    Some(What::PadButton { code: code.into(), down })
+    Some(EventKind::PadButton { code: code.into(), down })
 }
 
 /// gilrs reports triggers as buttons with a value.
-fn pulled(button: Button, value: f32) -> Option<What> {
+fn pulled(button: Button, value: f32) -> Option<EventKind> {
     let trigger =
         [Button::LeftTrigger2, Button::RightTrigger2].iter().position(|&t| t == button)?;
-    Some(What::PadAxis { slot: 4 + trigger, value: value.into() })
+    Some(EventKind::PadAxis { slot: 4 + trigger, value: value.into() })
 }
 
-fn tilted(axis: Axis, value: f32) -> Option<What> {
+fn tilted(axis: Axis, value: f32) -> Option<EventKind> {
     let sticks = [Axis::LeftStickX, Axis::LeftStickY, Axis::RightStickX, Axis::RightStickY];
-    Some(What::PadAxis {
+    Some(EventKind::PadAxis {
         slot: sticks.iter().position(|&stick| stick == axis)?,
         value: value.into(),
     })
@@ -135,7 +142,7 @@ mod tests {
     #[test]
     fn each_control_has_the_slot_that_the_corpus_names() {
         let name = |what| match what {
-            Some(What::PadAxis { slot, .. }) => PAD_AXES[slot],
+            Some(EventKind::PadAxis { slot, .. }) => PAD_AXES[slot],
             _ => "none",
         };
         let sticks = [Axis::LeftStickY, Axis::RightStickX, Axis::DPadX];

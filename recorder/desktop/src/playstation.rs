@@ -1,7 +1,7 @@
 //! The readings of a DualShock 4 or a DualSense as our events. It calls nothing of Windows, so it is
 //! tested everywhere.
 
-use playtrace_schemas::recording::What;
+use playtrace_schemas::recording::EventKind;
 
 const SONY: u16 = 0x054c;
 /// Two DualShock 4s and their adapter, the DualSense, and the DualSense Edge.
@@ -46,12 +46,12 @@ impl Reading {
         Self { axes: [0.5, 0.5, 0.5, 0.0, 0.0, 0.5], ..Self::default() }
     }
 
-    pub fn changes_since(&self, before: &Self) -> Vec<What> {
+    pub fn changes_since(&self, before: &Self) -> Vec<EventKind> {
         let pairs = self.controls().into_iter().zip(before.controls());
         pairs.filter(|(now, before)| now != before).map(|(now, _)| now).collect()
     }
 
-    fn controls(&self) -> Vec<What> {
+    fn controls(&self) -> Vec<EventKind> {
         let is_toward = |side: i32| self.switch != 0 && (self.switch - side + 1).rem_euclid(8) <= 2;
         let dpad = DPAD.map(|(code, side)| (code, is_toward(side)));
         let buttons = BUTTONS.into_iter().zip(self.buttons).chain(dpad);
@@ -59,9 +59,10 @@ impl Reading {
         // Our sticks run from -1 to 1, and upward.
         let [x, y] = [1.0, -1.0].map(|sign| move |value: f64| sign * (2.0 * value - 1.0));
         let axes = [x(left_x), y(left_y), x(right_x), y(right_y), left_trigger, right_trigger];
-        let axes = axes.into_iter().enumerate().map(|(slot, value)| What::PadAxis { slot, value });
+        let axes =
+            axes.into_iter().enumerate().map(|(slot, value)| EventKind::PadAxis { slot, value });
         buttons
-            .map(|(code, down)| What::PadButton { code: code.into(), down })
+            .map(|(code, down)| EventKind::PadButton { code: code.into(), down })
             .chain(axes)
             .collect()
     }
@@ -81,8 +82,8 @@ mod tests {
             Reading { switch: 8, axes: [0.5, 0.0, 0.75, 0.0, 1.0, 0.5], ..Reading::default() };
         reading.buttons[1] = true;
         let describe = |what| match what {
-            What::PadButton { code, down } => format!("{code}={down}"),
-            What::PadAxis { slot, value } => format!("{}={value}", PAD_AXES[slot]),
+            EventKind::PadButton { code, down } => format!("{code}={down}"),
+            EventKind::PadAxis { slot, value } => format!("{}={value}", PAD_AXES[slot]),
             other => format!("{other:?}"),
         };
         let changes =

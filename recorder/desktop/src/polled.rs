@@ -12,14 +12,14 @@ use std::{
 use anyhow::{Context, Result};
 use playtrace_schemas::{
     MILLISECOND_NS,
-    recording::{Event, What},
+    recording::{Event, EventKind},
 };
 
 use crate::{InputSource, clock};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(8);
 /// In a longer stall, someone could have left the game, typed, and come back.
-const LONGEST_BLINK_NS: i64 = 500 * MILLISECOND_NS;
+const MAX_BLINK_NS: i64 = 500 * MILLISECOND_NS;
 /// Eight seconds of an 8 kHz mouse. Beyond them, the listener waits and the system holds the rest.
 const QUEUED_EVENTS: usize = 65_536;
 
@@ -27,7 +27,7 @@ const QUEUED_EVENTS: usize = 65_536;
 pub trait Sampler {
     fn has_focus(&mut self) -> bool;
     /// The cursor's position, shape and confinement, as far as they are known.
-    fn cursor(&mut self) -> Vec<What>;
+    fn cursor(&mut self) -> Vec<EventKind>;
     /// As [`InputSource::take_moves_from_positions`].
     fn take_moves_from_positions(&mut self) -> usize {
         0
@@ -78,7 +78,7 @@ pub struct PolledInput<S> {
     sampler: S,
     focused: bool,
     polled_ns: i64,
-    reported: Vec<What>,
+    reported: Vec<EventKind>,
 }
 
 impl<S: Sampler> PolledInput<S> {
@@ -90,9 +90,9 @@ impl<S: Sampler> PolledInput<S> {
         let heard: Vec<Event> = self.heard.try_iter().collect();
         let (focused, now_ns) = (self.sampler.has_focus(), now());
         let since_ns = std::mem::replace(&mut self.polled_ns, now_ns);
-        if self.focused && (!focused || now_ns - since_ns > LONGEST_BLINK_NS) {
+        if self.focused && (!focused || now_ns - since_ns > MAX_BLINK_NS) {
             self.focused = false;
-            events.push(Event::at(since_ns, What::Focus(false)));
+            events.push(Event::at(since_ns, EventKind::Focus(false)));
         }
         events.extend(heard);
         if !focused {
@@ -100,7 +100,7 @@ impl<S: Sampler> PolledInput<S> {
         }
         if !std::mem::replace(&mut self.focused, true) {
             self.reported.clear();
-            events.push(Event::at(now_ns, What::Focus(true)));
+            events.push(Event::at(now_ns, EventKind::Focus(true)));
         }
         let cursor = self.sampler.cursor();
         let changes = cursor.iter().filter(|what| !self.reported.contains(what));
@@ -131,9 +131,9 @@ pub struct Differences(Option<[f64; 2]>);
 
 impl Differences {
     #[cfg_attr(target_os = "macos", expect(dead_code, reason = "its events carry deltas"))]
-    pub fn motion_to(&mut self, [x, y]: [f64; 2]) -> Option<What> {
+    pub fn motion_to(&mut self, [x, y]: [f64; 2]) -> Option<EventKind> {
         let [from_x, from_y] = self.0.replace([x, y])?;
-        ([x, y] != [from_x, from_y]).then_some(What::Motion { dx: x - from_x, dy: y - from_y })
+        ([x, y] != [from_x, from_y]).then_some(EventKind::Motion { dx: x - from_x, dy: y - from_y })
     }
 }
 
@@ -146,8 +146,8 @@ mod tests {
             *self
         }
 
-        fn cursor(&mut self) -> Vec<What> {
-            vec![What::Cursor(None)]
+        fn cursor(&mut self) -> Vec<EventKind> {
+            vec![EventKind::Cursor(None)]
         }
     }
 
@@ -159,14 +159,14 @@ mod tests {
         for (ms, focused) in
             [(0, true), (8, true), (16, false), (24, true), (32, true), (900, true)]
         {
-            sender.send(Event::at(0, What::Mark)).unwrap();
+            sender.send(Event::at(0, EventKind::Mark)).unwrap();
             input.sampler = focused;
             let mut events = Vec::new();
             input.collect(|| ms * MILLISECOND_NS, &mut events);
-            story.extend(events.iter().map(|event| match event.what {
-                What::Focus(true) => '[',
-                What::Focus(false) => ']',
-                What::Cursor(_) => 'c',
+            story.extend(events.iter().map(|event| match event.kind {
+                EventKind::Focus(true) => '[',
+                EventKind::Focus(false) => ']',
+                EventKind::Cursor(_) => 'c',
                 _ => '.',
             }));
         }

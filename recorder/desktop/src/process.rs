@@ -6,12 +6,12 @@ use std::process::Child;
 use crate::win32::parent_of;
 
 /// Deeper than any launcher. Ids are reused, so a lineage can loop.
-const MOST_GENERATIONS: usize = 32;
+const MAX_GENERATIONS: usize = 32;
 
 /// Whether `pid` is `ancestor` or was started by it, perhaps through launcher scripts.
 pub fn descends_from(pid: u32, ancestor: u32) -> bool {
     let lineage = std::iter::successors(Some(pid), |&pid| parent_of(pid));
-    lineage.take(MOST_GENERATIONS).any(|pid| pid == ancestor)
+    lineage.take(MAX_GENERATIONS).any(|pid| pid == ancestor)
 }
 
 /// Asks a child to quit, so that it can save first.

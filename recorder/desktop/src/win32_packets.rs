@@ -3,7 +3,7 @@
 use keycode::KeyMapping;
 use playtrace_schemas::{
     Size,
-    recording::{Button, What},
+    recording::{Button, EventKind},
 };
 
 use crate::{keys, polled::Differences};
@@ -18,9 +18,9 @@ const SIDEWAYS_WHEEL: u16 = 0x800;
 const NOTCH: f64 = 120.0;
 
 /// A longer move of a pen is its being lifted and put down. This and the next are SDL's limits.
-const LONGEST_PEN_MOVE: f64 = 32.0;
+const MAX_PEN_MOVE: f64 = 32.0;
 /// A longer move on a remote desktop, as a share of the screen's height, is the game's warp.
-const LONGEST_REMOTE_MOVE: f64 = 1.0 / 6.0;
+const MAX_REMOTE_MOVE: f64 = 1.0 / 6.0;
 /// Marks the input that we send, in its extra information.
 pub const SENT_BY_US: u32 = 0x706c_6179;
 /// The first build of Windows 11 that merges the packets of a listener in the background.
@@ -80,7 +80,7 @@ pub fn mouse(
     positions: &mut Differences,
     System { swaps_buttons, is_remote_session }: System,
     screen: impl Fn(bool) -> Size,
-) -> Vec<What> {
+) -> Vec<EventKind> {
     let (x, y) = (f64::from(packet.x), f64::from(packet.y));
     // A packet with only buttons has zeros, even from a device that reports positions.
     let motion = if [x, y] == [0.0; 2] {
@@ -91,21 +91,18 @@ pub fn mouse(
             0 => at * f64::from(side) / ABSOLUTE_RANGE,
             _ => at,
         };
-        let longest = if is_remote_session {
-            f64::from(height) * LONGEST_REMOTE_MOVE
-        } else {
-            LONGEST_PEN_MOVE
-        };
-        let is_jump = |what: &What| matches!(what, What::Motion { dx, dy } if dx.abs().max(dy.abs()) > longest);
+        let longest =
+            if is_remote_session { f64::from(height) * MAX_REMOTE_MOVE } else { MAX_PEN_MOVE };
+        let is_jump = |what: &EventKind| matches!(what, EventKind::Motion { dx, dy } if dx.abs().max(dy.abs()) > longest);
         positions.motion_to([pixels(x, width), pixels(y, height)]).filter(|what| !is_jump(what))
     } else {
-        Some(What::Motion { dx: x, dy: y })
+        Some(EventKind::Motion { dx: x, dy: y })
     };
     // A touchpad's driver has swapped its buttons already.
     let swaps = swaps_buttons && (packet.has_device || packet.extra_information == SENT_BY_US);
     let has = |flag: u16| packet.button_flags & flag != 0;
     let edges = (0..10).filter(|bit| has(1 << bit));
-    let buttons = edges.map(|bit| What::Button {
+    let buttons = edges.map(|bit| EventKind::Button {
         button: as_received(Button::ALL[bit / 2], swaps),
         down: bit % 2 == 0,
     });
@@ -115,12 +112,12 @@ pub fn mouse(
     motion
         .into_iter()
         .chain(buttons)
-        .chain(turns.map(|(_, [dx, dy])| What::Wheel { dx, dy }))
+        .chain(turns.map(|(_, [dx, dy])| EventKind::Wheel { dx, dy }))
         .collect()
 }
 
 /// By scan code, so that the layout does not matter.
-pub fn key(scan_code: u16, flags: u16, virtual_key: u16) -> Option<What> {
+pub fn key(scan_code: u16, flags: u16, virtual_key: u16) -> Option<EventKind> {
     let extended = if flags & PREFIX_E0 == 0 { 0 } else { 0xe000 };
     let scan_code = match (scan_code | extended, virtual_key) {
         (_, VIRTUAL_PAUSE) => 0x45,
@@ -130,18 +127,21 @@ pub fn key(scan_code: u16, flags: u16, virtual_key: u16) -> Option<What> {
         (0 | 0x45 | 0xe02a | 0xe036 | 0xff, _) => return None,
         (scan_code, _) => scan_code,
     };
-    Some(What::Key { code: keys::code_of(KeyMapping::Win, scan_code), down: flags & RELEASE == 0 })
+    Some(EventKind::Key {
+        code: keys::code_of(KeyMapping::Win, scan_code),
+        down: flags & RELEASE == 0,
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read(packets: &[MousePacket]) -> Vec<What> {
+    fn read(packets: &[MousePacket]) -> Vec<EventKind> {
         read_on(System::default(), packets)
     }
 
-    fn read_on(system: System, packets: &[MousePacket]) -> Vec<What> {
+    fn read_on(system: System, packets: &[MousePacket]) -> Vec<EventKind> {
         let mut positions = Differences::default();
         let screen = |whole| Size::new(if whole { 3000 } else { 1500 }, 600);
         packets.iter().flat_map(|packet| mouse(packet, &mut positions, system, screen)).collect()
@@ -153,7 +153,7 @@ mod tests {
         let at = |flags, x: i32| MousePacket { flags, x, y: 0, ..MousePacket::default() };
         let moved = |is_remote_session, packets: &[MousePacket]| -> Vec<i32> {
             let pixels =
-                |what| if let What::Motion { dx, .. } = what { dx.round() as i32 } else { 0 };
+                |what| if let EventKind::Motion { dx, .. } = what { dx.round() as i32 } else { 0 };
             read_on(System { is_remote_session, ..System::default() }, packets)
                 .into_iter()
                 .map(pixels)
@@ -187,7 +187,7 @@ mod tests {
         let expected = [Button::Right, Button::Left, Button::Right];
         assert_eq!(
             [by_mouse, by_touchpad, by_us],
-            expected.map(|button| What::Button { button, down: true })
+            expected.map(|button| EventKind::Button { button, down: true })
         );
     }
 
@@ -211,17 +211,22 @@ mod tests {
             button_data: data as u16,
             ..MousePacket::default()
         };
-        let pressed = Button::ALL.map(|button| What::Button { button, down: true });
+        let pressed = Button::ALL.map(|button| EventKind::Button { button, down: true });
         assert_eq!(read(&[with(0x155, 0)]), pressed);
-        assert_eq!(read(&[with(0x80, 0)]), [What::Button { button: Button::Back, down: false }]);
+        assert_eq!(
+            read(&[with(0x80, 0)]),
+            [EventKind::Button { button: Button::Back, down: false }]
+        );
         let turns = read(&[with(WHEEL, 120), with(WHEEL, -30)]);
-        assert_eq!(turns, [1.0, -0.25].map(|dy| What::Wheel { dx: 0.0, dy }));
+        assert_eq!(turns, [1.0, -0.25].map(|dy| EventKind::Wheel { dx: 0.0, dy }));
     }
 
     #[test]
     fn keys_are_named_by_position_whatever_the_layout_calls_them() {
         let name = |(scan_code, flags, virtual_key)| match key(scan_code, flags, virtual_key) {
-            Some(What::Key { code, down }) => format!("{}{code}", if down { '+' } else { '-' }),
+            Some(EventKind::Key { code, down }) => {
+                format!("{}{code}", if down { '+' } else { '-' })
+            }
             _ => "none".into(),
         };
         let (qwerty, azerty) = ((0x11, 0, 0x57), (0x11, RELEASE, 0x5a));

@@ -10,7 +10,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use playtrace_desktop::{CAPTURE_FALLBACK, Desktop, WindowId, clock, flash};
 use playtrace_media::VideoReader;
-use playtrace_schemas::{MILLISECOND_NS, Rate, SECOND_NS, Size, document::Document, recording::{self, EventReader, Manifest, What}};
+use playtrace_schemas::{
+    MILLISECOND_NS, Rate, SECOND_NS, Size,
+    document::Document,
+    recording::{self, EventKind, EventReader, Manifest},
+};
 use playtrace_util::progress::{Collected, Progress};
 use serde::Serialize;
 
@@ -147,9 +151,11 @@ fn read_evidence(folder: &Path, manifest: &Manifest) -> Result<Evidence> {
     let mut evidence = Evidence::default();
     for event in EventReader::open(folder)? {
         let event = event?;
-        match event.what {
-            What::Key { code, down: true } if code == KEY => evidence.presses_ns.push(event.t_ns),
-            What::Motion { dx, .. } if !evidence.presses_ns.is_empty() => {
+        match event.kind {
+            EventKind::Key { code, down: true } if code == KEY => {
+                evidence.presses_ns.push(event.t_ns)
+            }
+            EventKind::Motion { dx, .. } if !evidence.presses_ns.is_empty() => {
                 evidence.motion += dx.abs()
             }
             _ => {}

@@ -7,23 +7,23 @@ use super::*;
 
 const PAUSE_HOTKEY: &str = "||";
 
-fn words() -> [(&'static str, What); 8] {
+fn words() -> [(&'static str, EventKind); 8] {
     [
-        ("[", What::Focus(true)),
-        ("]", What::Focus(false)),
-        ("~", What::Motion { dx: 1.0, dy: 0.0 }),
-        ("c", What::Cursor(None)),
-        ("P", What::Pad(Some("pad".into()))),
-        (">", What::PadAxis { slot: 0, value: 1.0 }),
-        (PAUSE_HOTKEY, What::Pause(Pause::Hotkey)),
-        ("chat", What::Pause(Pause::Chat)),
+        ("[", EventKind::Focus(true)),
+        ("]", EventKind::Focus(false)),
+        ("~", EventKind::Motion { dx: 1.0, dy: 0.0 }),
+        ("c", EventKind::Cursor(None)),
+        ("P", EventKind::Pad(Some("pad".into()))),
+        (">", EventKind::PadAxis { slot: 0, value: 1.0 }),
+        (PAUSE_HOTKEY, EventKind::Pause(Pause::Hotkey)),
+        ("chat", EventKind::Pause(Pause::Chat)),
     ]
 }
 
 pub fn parse(story: &str) -> Vec<Event> {
     let what = |word: &str| match words().into_iter().find(|(known, _)| *known == word) {
         Some((_, what)) => what,
-        None => What::Key { code: word[1..].into(), down: word.starts_with('+') },
+        None => EventKind::Key { code: word[1..].into(), down: word.starts_with('+') },
     };
     story
         .split(' ')
@@ -33,9 +33,9 @@ pub fn parse(story: &str) -> Vec<Event> {
 }
 
 pub fn spell(event: &Event) -> String {
-    match (&event.what, words().into_iter().find(|(_, what)| *what == event.what)) {
+    match (&event.kind, words().into_iter().find(|(_, what)| *what == event.kind)) {
         (_, Some((word, _))) => word.into(),
-        (What::Key { code, down }, _) => format!("{}{code}", if *down { '+' } else { '-' }),
+        (EventKind::Key { code, down }, _) => format!("{}{code}", if *down { '+' } else { '-' }),
         (other, _) => format!("{other:?}"),
     }
 }
@@ -43,8 +43,8 @@ pub fn spell(event: &Event) -> String {
 fn tell(gate: &mut Gate, story: &str) -> String {
     let mut stored = Vec::new();
     for event in parse(story) {
-        match event.what {
-            What::Pause(_) => drop(gate.toggle_pause(event.t_ns, &mut stored)),
+        match event.kind {
+            EventKind::Pause(_) => drop(gate.toggle_pause(event.t_ns, &mut stored)),
             _ => gate.pass(event, &mut stored),
         }
     }

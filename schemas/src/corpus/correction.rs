@@ -59,7 +59,7 @@ impl Correction {
     pub const FOLDER: &str = "corrections";
 
     /// A correction of some of an episode's steps that changes nothing yet.
-    pub fn of_steps(
+    pub fn for_steps(
         recording_id: &str,
         episode: &[StepTime],
         rate: Rate,

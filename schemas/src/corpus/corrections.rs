@@ -45,7 +45,7 @@ impl Corrections {
         }
     }
 
-    pub fn of(&self, recording_id: &str) -> &[Correction] {
+    pub fn for_recording(&self, recording_id: &str) -> &[Correction] {
         self.by_recording.get(recording_id).map_or(&[], Vec::as_slice)
     }
 
@@ -58,7 +58,7 @@ impl Corrections {
 
     /// The names of the files that hold a recording's corrections.
     pub fn files_of(&self, recording_id: &str) -> Vec<String> {
-        if self.of(recording_id).is_empty() {
+        if self.for_recording(recording_id).is_empty() {
             return Vec::new();
         }
         let holding = self.files.iter().filter(|(_, ids)| ids.contains(recording_id));
@@ -78,7 +78,7 @@ impl Corrections {
     /// Whether the saved corrections exclude the step that starts at `t_ns`. A reader leaves out
     /// such a step, and any that its table flags as excluded.
     pub fn exclude(&self, entry: &Entry, t_ns: i64) -> bool {
-        let mut newest_first = self.of(&entry.id).iter().rev();
+        let mut newest_first = self.for_recording(&entry.id).iter().rev();
         newest_first.find_map(|line| line.exclusion_at(t_ns, entry.rate)) == Some(true)
     }
 
@@ -91,7 +91,9 @@ impl Corrections {
             // A version 2 corpus does not name the files.
             let is_unnamed =
                 !labelling.corrections.is_empty() && labelling.correction_files.is_empty();
-            expected.extend((is_unnamed && self.of(id).is_empty()).then(|| file_name_for(id)));
+            expected.extend(
+                (is_unnamed && self.for_recording(id).is_empty()).then(|| file_name_for(id)),
+            );
         }
         let lost = expected.into_iter().filter(|name| !self.files.contains_key(name));
         lost.map(|name| format!("{}/{name}", Correction::FOLDER)).collect()

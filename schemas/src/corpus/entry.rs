@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fate, LedgerRow, LiveFile, Redaction, Split, Stats};
+use super::{LedgerRow, LiveFile, Redaction, Split, Stats, Status};
 use crate::{Mode, Rate, Size};
 
 /// The formats whose recorders store whatever a person types.
@@ -96,7 +96,7 @@ impl Entry {
 
     /// The recorded time that is in no step for this reason.
     pub fn left_out_ns(&self, reason: &str) -> i64 {
-        let rows = self.ledger.iter().filter(|row| row.status == Fate::LeftOut);
+        let rows = self.ledger.iter().filter(|row| row.status == Status::LeftOut);
         rows.filter(|row| row.reason.as_deref() == Some(reason)).map(|row| row.duration_ns).sum()
     }
 

@@ -9,7 +9,7 @@ use crate::{Mode, Rate};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum Status {
     /// In steps with no flag.
     Kept,
     Flagged,
@@ -17,7 +17,7 @@ pub enum Fate {
     LeftOut,
 }
 
-impl Fate {
+impl Status {
     pub fn words(self) -> &'static str {
         match self {
             Self::Kept => "kept",
@@ -29,7 +29,7 @@ impl Fate {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LedgerRow {
-    pub status: Fate,
+    pub status: Status,
     /// The gravest of the steps' flags, or why there are no steps.
     pub reason: Option<String>,
     pub mode: Option<Mode>,
@@ -48,7 +48,7 @@ impl StepLedger {
 
     pub fn rows(&self, rate: Rate) -> impl Iterator<Item = LedgerRow> {
         self.0.iter().map(move |(&(reason, mode), &steps)| LedgerRow {
-            status: if reason.is_some() { Fate::Flagged } else { Fate::Kept },
+            status: if reason.is_some() { Status::Flagged } else { Status::Kept },
             reason: reason.map(String::from),
             mode,
             duration_ns: rate.start_ns(steps),

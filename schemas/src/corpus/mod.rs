@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use correction::{Correction, StepTime};
 pub use corrections::Corrections;
 pub use entry::*;
-pub use ledger::{Fate, LedgerRow, StepLedger};
+pub use ledger::{LedgerRow, Status, StepLedger};
 pub use live_file::{LiveFile, Sha256Writer, sha256_of, sha256_of_file};
 pub use redaction::Redaction;
 pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step, flag};
@@ -33,7 +33,7 @@ pub use table::{
 use crate::{
     Rate, Size,
     document::Document,
-    folder::{self, Holds},
+    folder::{self, FolderKind},
     profile::Profile,
 };
 
@@ -99,7 +99,7 @@ impl Manifest {
     }
 
     pub fn open(folder: &Path) -> Result<Self> {
-        folder::expect(folder, Holds::Corpus, "give a corpus, as made by `playtrace curate`")?;
+        folder::expect(folder, FolderKind::Corpus, "give a corpus, as made by `playtrace curate`")?;
         Self::read(folder)
     }
 

@@ -19,7 +19,7 @@ pub struct Redaction {
 }
 
 impl Redaction {
-    pub fn of_chats_and_masks(chats: &[Chat], masks: &[Region]) -> Self {
+    pub fn from_chats_and_masks(chats: &[Chat], masks: &[Region]) -> Self {
         Self { chats: chats.to_vec(), masks: masks.to_vec(), ..Self::default() }
     }
 

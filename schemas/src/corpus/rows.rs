@@ -86,13 +86,17 @@ pub enum SplitBy {
 impl SplitBy {
     /// A recording with no tester goes by its own id.
     pub fn split(self, recording_id: &str, tester: &str) -> Split {
-        Split::of(if self == Self::Tester && !tester.is_empty() { tester } else { recording_id })
+        Split::from_id(if self == Self::Tester && !tester.is_empty() {
+            tester
+        } else {
+            recording_id
+        })
     }
 }
 
 impl Split {
     /// 90 : 5 : 5 by the id alone, so that a recording never moves as the corpus grows.
-    pub fn of(id: &str) -> Self {
+    pub fn from_id(id: &str) -> Self {
         let hash = Sha256::digest(id.as_bytes());
         match u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]) % 20 {
             0 => Self::Test,
@@ -256,7 +260,7 @@ mod tests {
 
     #[test]
     fn splits_are_near_their_shares() {
-        let share = |split| (0..4000).filter(|id| Split::of(&id.to_string()) == split).count();
+        let share = |split| (0..4000).filter(|id| Split::from_id(&id.to_string()) == split).count();
         assert!((150..250).contains(&share(Split::Val)));
         assert!((150..250).contains(&share(Split::Test)));
     }
@@ -264,7 +268,7 @@ mod tests {
     #[test]
     fn the_split_of_an_id_never_moves() {
         // Computed with Python's hashlib, from the rule in docs/formats.md.
-        let first = |split| (0..).find(|id: &u32| Split::of(&id.to_string()) == split);
+        let first = |split| (0..).find(|id: &u32| Split::from_id(&id.to_string()) == split);
         assert_eq!([first(Split::Val), first(Split::Test)], [Some(6), Some(46)]);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Agreement, Corrections, Entry, Fate, Manifest, Stats, SyncAudit};
+use super::{Agreement, Corrections, Entry, Manifest, Stats, Status, SyncAudit};
 use crate::{Mode, seconds};
 
 #[derive(Debug, Default, Serialize)]
@@ -37,7 +37,7 @@ pub struct CorpusSummary {
 pub struct LedgerLine {
     pub game: String,
     pub tester: String,
-    pub status: Fate,
+    pub status: Status,
     pub reason: Option<String>,
     pub mode: Option<Mode>,
     pub seconds: f64,
@@ -61,7 +61,7 @@ pub struct AgreementSummary {
 }
 
 impl CorpusSummary {
-    pub fn of(manifest: &Manifest, corrections: &Corrections) -> Self {
+    pub fn new(manifest: &Manifest, corrections: &Corrections) -> Self {
         let entries = || manifest.recordings.iter();
         let ledger = ledger(manifest);
         let sync = |entry: &Entry| {

@@ -5,7 +5,7 @@
 use super::{Chat, Region};
 use crate::{
     KeyCode, MILLISECOND_NS, SECOND_NS,
-    recording::{Event, Pause, What},
+    recording::{Event, EventKind, Pause},
 };
 
 /// A game goes on showing its text box for a few frames after closing it.
@@ -152,24 +152,24 @@ impl ChatTracker {
     pub fn observe(&mut self, event: &Event) {
         let t_ns = event.t_ns;
         self.advance(t_ns);
-        if event.what.switches_on() == Some(true) && std::mem::take(&mut self.in_recorded_chat) {
+        if event.kind.switches_on() == Some(true) && std::mem::take(&mut self.in_recorded_chat) {
             self.assume_closed();
         }
-        match &event.what {
-            What::Focus(focused) => {
+        match &event.kind {
+            EventKind::Focus(focused) => {
                 self.lacks_focus = !focused;
                 self.held.clear();
                 if let Cursor::HiddenSince(since_ns) = &mut self.cursor {
                     *since_ns = t_ns;
                 }
             }
-            What::Resume => self.lacks_focus = false,
-            What::Pause(Pause::Chat) => self.in_recorded_chat = true,
+            EventKind::Resume => self.lacks_focus = false,
+            EventKind::Pause(Pause::Chat) => self.in_recorded_chat = true,
             _ if self.lacks_focus => {}
-            What::Key { code, down: true } => self.press(code, t_ns),
-            What::Key { code, down: false } => self.release(code, t_ns),
-            What::Cursor(image) => self.set_cursor(image.is_some(), t_ns),
-            What::Motion { .. } => self.move_mouse(t_ns),
+            EventKind::Key { code, down: true } => self.press(code, t_ns),
+            EventKind::Key { code, down: false } => self.release(code, t_ns),
+            EventKind::Cursor(image) => self.set_cursor(image.is_some(), t_ns),
+            EventKind::Motion { .. } => self.move_mouse(t_ns),
             _ => {}
         }
     }

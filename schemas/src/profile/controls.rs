@@ -118,7 +118,7 @@ pub struct Controls {
 
 impl Controls {
     /// A recording's own sensitivity outranks the profile's, and a tester's override outranks both.
-    pub fn of(profile: &Profile, tester: &str, recorded_degrees: Option<f64>) -> Self {
+    pub fn new(profile: &Profile, tester: &str, recorded_degrees: Option<f64>) -> Self {
         let layers: Vec<&Profile> = profile.base().into_iter().chain([profile]).collect();
         let merged = |of: fn(&Profile) -> &Bindings| -> Bindings {
             layers.iter().flat_map(|layer| of(layer).clone()).collect()
@@ -190,7 +190,7 @@ mod tests {
                         bindings = { forward = 'i', inventory = ['O', 'select'] }";
 
     fn controls(tester: &str, recorded: Option<f64>) -> Controls {
-        Controls::of(&toml::from_str(TEAM).unwrap(), tester, recorded)
+        Controls::new(&toml::from_str(TEAM).unwrap(), tester, recorded)
     }
 
     #[test]

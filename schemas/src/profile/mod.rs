@@ -153,7 +153,7 @@ impl Region {
     pub const ALL: Self = Self(Edges { left: 0.0, top: 0.0, right: 1.0, bottom: 1.0 });
 
     /// The part of a frame of `size` that `pixels` are, if they are on it.
-    pub fn of(pixels: Rect, size: Size) -> Option<Self> {
+    pub fn from_pixels(pixels: Rect, size: Size) -> Option<Self> {
         let Rect { left, top, right, bottom } = pixels.within(Rect::at([0, 0], size))?;
         let [left, right] = [left, right].map(|x| f64::from(x) / f64::from(size.width));
         let [top, bottom] = [top, bottom].map(|y| f64::from(y) / f64::from(size.height));

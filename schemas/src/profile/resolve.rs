@@ -169,7 +169,7 @@ mod tests {
         ];
         let flag = profile(&["name = 'ours'", "degrees_per_count = 0.4", "detect_typing = false"]);
         let resolved = resolve(&GameIdentity::named(&["minetest"]), &team, Some(&flag));
-        let controls = Controls::of(&resolved, "", None);
+        let controls = Controls::new(&resolved, "", None);
         assert_eq!(controls.degrees_per_count, Some([0.4; 2]));
         let keys = ["jump", "drop"].map(|action| controls.first_for(action).unwrap().clone());
         assert_eq!(keys, ["KeyJ", "KeyQ"]);

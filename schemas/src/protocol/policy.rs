@@ -1,16 +1,16 @@
-//! Where a model meets a game: the trainer makes a [`Pilot`], and the player flies with it.
+//! Where a model meets a game: the trainer makes a [`Policy`], and the player flies with it.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::{Rate, Size};
 
-/// GameWAM's [`Needs::block`].
+/// GameWAM's [`PolicySpec::block`].
 pub const BLOCK: usize = 8;
-/// GameWAM's [`Needs::steps_per_frame`].
+/// GameWAM's [`PolicySpec::steps_per_frame`].
 pub const STEPS_PER_FRAME: usize = 2;
 /// The most steps early that a plan is made, for a game that does not wait.
-pub const LONGEST_LEAD: usize = 8;
+pub const MAX_LEAD: usize = 8;
 /// The wheel turns too rarely to learn as an axis, so each direction counts as a key.
 pub const WHEEL_AWAY: &str = "wheel_away";
 pub const WHEEL_TOWARD: &str = "wheel_toward";
@@ -22,22 +22,22 @@ pub struct Input {
     pub held: Vec<String>,
     /// Raw counts, right and down.
     pub mouse: [f32; 2],
-    /// In the order of [`Needs::axes`].
+    /// In the order of [`PolicySpec::axes`].
     pub axes: Vec<f32>,
 }
 
 /// What a game shows at the start of a step.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
-    /// Rows at the size of [`Needs::picture`], for the steps that it looks at.
+    /// Rows at the size of [`PolicySpec::picture`], for the steps that it looks at.
     pub rgb: Option<Vec<u8>>,
-    /// In the order of [`Needs::state`]; or empty, if none is known.
+    /// In the order of [`PolicySpec::state`]; or empty, if none is known.
     pub state: Vec<Option<f64>>,
 }
 
 /// What a pilot was trained on.
 #[derive(Clone, Debug)]
-pub struct Needs {
+pub struct PolicySpec {
     pub rate: Rate,
     /// Frames are stretched to this first, as its corpus's were.
     pub stored: Size,
@@ -53,13 +53,13 @@ pub struct Needs {
     pub keys: Vec<String>,
 }
 
-pub trait Pilot {
-    fn needs(&self) -> Needs;
+pub trait Policy {
+    fn spec(&self) -> PolicySpec;
 
     /// Forgets all that it has seen, to begin an episode.
     fn begin(&mut self, seed: u64);
 
-    /// Takes each step in turn. The first, and each [`Needs::block`] steps later, calls for a plan.
+    /// Takes each step in turn. The first, and each [`PolicySpec::block`] steps later, calls for a plan.
     fn observe(&mut self, observation: Observation);
 
     /// The input for the step just observed and those after it. It is too late to change the

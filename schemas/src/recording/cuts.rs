@@ -21,7 +21,7 @@ impl Document for Cuts {
 }
 
 impl Cuts {
-    pub fn of(recording: &Path) -> Result<Self> {
+    pub fn read_or_default(recording: &Path) -> Result<Self> {
         if recording.join(Self::FILE).exists() {
             Self::read(recording)
         } else {
@@ -31,7 +31,7 @@ impl Cuts {
 
     /// Comes before its files change.
     pub fn add(recording: &Path) -> Result<()> {
-        let mut cuts = Self::of(recording)?;
+        let mut cuts = Self::read_or_default(recording)?;
         cuts.before.push(outline(&contents(recording)?));
         cuts.write(recording)
     }

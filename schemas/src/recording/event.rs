@@ -9,18 +9,18 @@ pub struct Event {
     pub received_ns: i64,
     /// One of the manifest's devices, for input.
     pub device: Option<u16>,
-    pub what: What,
+    pub kind: EventKind,
 }
 
 impl Event {
     /// An event with no better time than the moment it was seen.
-    pub fn at(t_ns: i64, what: What) -> Self {
-        Self { t_ns, received_ns: t_ns, device: None, what }
+    pub fn at(t_ns: i64, kind: EventKind) -> Self {
+        Self { t_ns, received_ns: t_ns, device: None, kind: kind }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum What {
+pub enum EventKind {
     /// A physical key, by its W3C `code`.
     Key {
         code: String,
@@ -61,7 +61,7 @@ pub enum What {
         name: String,
         value: Option<f64>,
     },
-    Frame(FrameFate),
+    Frame(FrameStatus),
     /// The pointer's position, in pixels from the captured area's top left.
     Pointer {
         x: f64,
@@ -89,7 +89,7 @@ pub enum What {
     Stop,
 }
 
-impl What {
+impl EventKind {
     /// Whether the player did it.
     pub fn is_input(&self) -> bool {
         let moves = matches!(self, Self::Motion { .. } | Self::Wheel { .. } | Self::PadAxis { .. });
@@ -164,7 +164,7 @@ impl Pause {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FrameFate {
+pub enum FrameStatus {
     /// It went to the video, with `t_ns` as its timestamp.
     Kept,
     /// It equals the last kept frame.
@@ -196,7 +196,7 @@ impl Button {
         }
     }
 
-    pub fn named(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|button| button.name() == name)
     }
 }

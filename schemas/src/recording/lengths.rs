@@ -7,7 +7,7 @@ use crate::limits::TABLE_BYTES;
 
 const MESSAGE_MARK: [u8; 4] = [0xff; 4];
 /// Ours are under 2 KiB.
-const LONGEST_METADATA: u32 = 16 << 10;
+const MAX_METADATA: u32 = 16 << 10;
 const ALIGNMENT: u64 = 64;
 
 /// Whether the next message's lengths can be true, as far as the file goes. If so, nothing is
@@ -29,7 +29,7 @@ pub fn next_is_plausible<F: Read + Seek>(file: &mut BufReader<F>) -> io::Result<
 fn check(mut next: impl FnMut(u64) -> io::Result<Option<Vec<u8>>>) -> io::Result<bool> {
     let Some(head) = next(8)? else { return Ok(true) };
     let length = u32::from_le_bytes([head[4], head[5], head[6], head[7]]);
-    if head[..4] != MESSAGE_MARK || !(1..=LONGEST_METADATA).contains(&length) {
+    if head[..4] != MESSAGE_MARK || !(1..=MAX_METADATA).contains(&length) {
         return Ok(false);
     }
     let Some(metadata) = next(length.into())? else { return Ok(true) };

@@ -75,10 +75,10 @@ pub struct EventReader {
 
 impl EventReader {
     pub fn open(recording: &Path) -> Result<Self> {
-        EVENTS.list(recording).map(Self::of_files)
+        EVENTS.list(recording).map(Self::from_files)
     }
 
-    pub fn of_files(files: Vec<PathBuf>) -> Self {
+    pub fn from_files(files: Vec<PathBuf>) -> Self {
         Self { files: files.into_iter(), open: None, rows: Vec::new().into_iter() }
     }
 
@@ -148,41 +148,42 @@ mod tests {
     use super::*;
     use crate::{
         CursorImage, Size,
-        recording::{Button, FrameFate, Pause, What},
+        recording::{Button, EventKind, FrameStatus, Pause},
     };
 
     fn one_of_each() -> Vec<Event> {
         let cursor = CursorImage { size: Size::new(2, 1), hotspot: [1, 0], rgba: vec![9; 8] };
         let kinds = [
-            What::Key { code: "KeyW".into(), down: true },
-            What::Key { code: "KeyW".into(), down: false },
-            What::Button { button: Button::Back, down: true },
-            What::Button { button: Button::Left, down: false },
-            What::Motion { dx: 1.5, dy: -2.0 },
-            What::Wheel { dx: 0.0, dy: -0.25 },
-            What::Frame(FrameFate::Kept),
-            What::Frame(FrameFate::Unchanged),
-            What::Frame(FrameFate::Dropped),
-            What::Pointer { x: 3.0, y: 4.0 },
-            What::Cursor(Some(Arc::new(cursor))),
-            What::Cursor(None),
-            What::Confined(true),
-            What::Confined(false),
-            What::Focus(true),
-            What::Focus(false),
-            What::Geometry { x: -5, y: 6, size: Size::new(789, 595) },
-            What::Anchor { unix_ns: 1_798_000_000_123_456_789 },
-            What::Pad(Some("Pad".into())),
-            What::Pad(None),
-            What::PadButton { code: "south".into(), down: true },
-            What::PadButton { code: "south".into(), down: false },
-            What::PadAxis { slot: 5, value: 0.5 },
-            What::Mark,
-            What::Pause(Pause::Discard),
-            What::Resume,
-            What::Stop,
+            EventKind::Key { code: "KeyW".into(), down: true },
+            EventKind::Key { code: "KeyW".into(), down: false },
+            EventKind::Button { button: Button::Back, down: true },
+            EventKind::Button { button: Button::Left, down: false },
+            EventKind::Motion { dx: 1.5, dy: -2.0 },
+            EventKind::Wheel { dx: 0.0, dy: -0.25 },
+            EventKind::Frame(FrameStatus::Kept),
+            EventKind::Frame(FrameStatus::Unchanged),
+            EventKind::Frame(FrameStatus::Dropped),
+            EventKind::Pointer { x: 3.0, y: 4.0 },
+            EventKind::Cursor(Some(Arc::new(cursor))),
+            EventKind::Cursor(None),
+            EventKind::Confined(true),
+            EventKind::Confined(false),
+            EventKind::Focus(true),
+            EventKind::Focus(false),
+            EventKind::Geometry { x: -5, y: 6, size: Size::new(789, 595) },
+            EventKind::Anchor { unix_ns: 1_798_000_000_123_456_789 },
+            EventKind::Pad(Some("Pad".into())),
+            EventKind::Pad(None),
+            EventKind::PadButton { code: "south".into(), down: true },
+            EventKind::PadButton { code: "south".into(), down: false },
+            EventKind::PadAxis { slot: 5, value: 0.5 },
+            EventKind::Mark,
+            EventKind::Pause(Pause::Discard),
+            EventKind::Resume,
+            EventKind::Stop,
         ];
-        let event = |(t_ns, what)| Event { t_ns, received_ns: t_ns + 1, device: Some(4), what };
+        let event =
+            |(t_ns, what)| Event { t_ns, received_ns: t_ns + 1, device: Some(4), kind: what };
         (0..).zip(kinds).map(event).collect()
     }
 
@@ -235,7 +236,7 @@ mod tests {
         std::fs::create_dir(folder.path().join("events")).unwrap();
         let mut writer = EventWriter::create(&EVENTS.numbered(folder.path(), 0)).unwrap();
         // A lone number does not compress, so it is stored as it is.
-        writer.push(&Event::at(0, What::Motion { dx: 1234.5, dy: 0.0 }));
+        writer.push(&Event::at(0, EventKind::Motion { dx: 1234.5, dy: 0.0 }));
         writer.finish().unwrap();
         let flip = |bytes: &mut Vec<u8>| {
             let at = bytes.windows(8).position(|found| found == 1234.5f64.to_le_bytes()).unwrap();

@@ -16,7 +16,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use cuts::{Cuts, outline};
-pub use event::{Button, Event, FrameFate, PAD_AXES, PAD_BUTTONS, Pause, What};
+pub use event::{Button, Event, EventKind, FrameStatus, PAD_AXES, PAD_BUTTONS, Pause};
 pub use log::{EventReader, EventWriter};
 pub use stalls::Stalls;
 
@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// A number beyond this is damage, and would overflow a corpus's statistics.
-pub const LARGEST_MOVE: f64 = 1e9;
+pub const MAX_MOVE: f64 = 1e9;
 
 /// The tester of a recording in which a model played.
 pub const MODEL_TESTER: &str = "model";

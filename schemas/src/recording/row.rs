@@ -7,7 +7,7 @@ use arrow_schema::{DataType, Field, FieldRef};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::{Button, Event, FrameFate, LARGEST_MOVE, PAD_AXES, Pause, What};
+use super::{Button, Event, EventKind, FrameStatus, MAX_MOVE, PAD_AXES, Pause};
 use crate::{CursorImage, Mode, Size};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -99,39 +99,43 @@ impl From<&Event> for Row {
             ..row
         };
         let named = |row: Row, code: &str| Row { code: Some(code.into()), ..row };
-        match &event.what {
-            What::Key { code, down } => named(either(*down, "key_down", "key_up"), code),
-            What::Button { button, down } => {
+        match &event.kind {
+            EventKind::Key { code, down } => named(either(*down, "key_down", "key_up"), code),
+            EventKind::Button { button, down } => {
                 named(either(*down, "button_down", "button_up"), button.name())
             }
-            What::Pad(Some(name)) => named(row("pad_connected"), name),
-            What::Pad(None) => row("pad_disconnected"),
-            What::PadButton { code, down } => named(either(*down, "pad_down", "pad_up"), code),
-            What::PadAxis { slot, value } => {
+            EventKind::Pad(Some(name)) => named(row("pad_connected"), name),
+            EventKind::Pad(None) => row("pad_disconnected"),
+            EventKind::PadButton { code, down } => named(either(*down, "pad_down", "pad_up"), code),
+            EventKind::PadAxis { slot, value } => {
                 Row { x: Some(*value), ..named(row("pad_axis"), PAD_AXES[*slot]) }
             }
-            What::Mark => row("mark"),
-            What::Mode(mode) => Row { code: mode.map(|mode| mode.name().into()), ..row("mode") },
-            What::State { name, value } => Row { x: *value, ..named(row("state"), name) },
-            What::Pause(reason) => named(row("pause"), reason.name()),
-            What::Resume => row("resume"),
-            What::Motion { dx, dy } => at("motion", *dx, *dy),
-            What::Wheel { dx, dy } => at("wheel", *dx, *dy),
-            What::Frame(FrameFate::Kept) => row("frame_kept"),
-            What::Frame(FrameFate::Unchanged) => row("frame_unchanged"),
-            What::Frame(FrameFate::Dropped) => row("frame_dropped"),
-            What::Pointer { x, y } => at("pointer", *x, *y),
-            What::Cursor(Some(image)) => {
+            EventKind::Mark => row("mark"),
+            EventKind::Mode(mode) => {
+                Row { code: mode.map(|mode| mode.name().into()), ..row("mode") }
+            }
+            EventKind::State { name, value } => Row { x: *value, ..named(row("state"), name) },
+            EventKind::Pause(reason) => named(row("pause"), reason.name()),
+            EventKind::Resume => row("resume"),
+            EventKind::Motion { dx, dy } => at("motion", *dx, *dy),
+            EventKind::Wheel { dx, dy } => at("wheel", *dx, *dy),
+            EventKind::Frame(FrameStatus::Kept) => row("frame_kept"),
+            EventKind::Frame(FrameStatus::Unchanged) => row("frame_unchanged"),
+            EventKind::Frame(FrameStatus::Dropped) => row("frame_dropped"),
+            EventKind::Pointer { x, y } => at("pointer", *x, *y),
+            EventKind::Cursor(Some(image)) => {
                 let [x, y] = image.hotspot.map(f64::from);
                 let shown = sized(at("cursor_shown", x, y), image.size);
                 Row { image: Some(ByteBuf::from(image.rgba.clone())), ..shown }
             }
-            What::Cursor(None) => row("cursor_hidden"),
-            What::Confined(confined) => either(*confined, "confined", "unconfined"),
-            What::Focus(focused) => either(*focused, "focus_gained", "focus_lost"),
-            What::Geometry { x, y, size } => sized(at("geometry", (*x).into(), (*y).into()), *size),
-            What::Anchor { unix_ns } => Row { unix_ns: Some(*unix_ns), ..row("anchor") },
-            What::Stop => row("stop"),
+            EventKind::Cursor(None) => row("cursor_hidden"),
+            EventKind::Confined(confined) => either(*confined, "confined", "unconfined"),
+            EventKind::Focus(focused) => either(*focused, "focus_gained", "focus_lost"),
+            EventKind::Geometry { x, y, size } => {
+                sized(at("geometry", (*x).into(), (*y).into()), *size)
+            }
+            EventKind::Anchor { unix_ns } => Row { unix_ns: Some(*unix_ns), ..row("anchor") },
+            EventKind::Stop => row("stop"),
         }
     }
 }
@@ -143,13 +147,13 @@ impl Row {
             .what()
             .with_context(|| format!("the {} event at {} ns is malformed", self.kind, self.t_ns))?;
         let Row { t_ns, received_ns, device, .. } = self;
-        Ok(what.map(|what| Event { t_ns, received_ns, device, what }))
+        Ok(what.map(|what| Event { t_ns, received_ns, device, kind: what }))
     }
 
-    fn what(&self) -> Result<Option<What>> {
+    fn what(&self) -> Result<Option<EventKind>> {
         let code = || self.code.clone().context("it has no code");
         let xy = || {
-            let is_sane = |(x, y): &(f64, f64)| x.abs() <= LARGEST_MOVE && y.abs() <= LARGEST_MOVE;
+            let is_sane = |(x, y): &(f64, f64)| x.abs() <= MAX_MOVE && y.abs() <= MAX_MOVE;
             self.x.zip(self.y).filter(is_sane).context("it has no x and y")
         };
         let size = || {
@@ -158,53 +162,55 @@ impl Row {
         };
         let kind = self.kind.as_str();
         Ok(Some(match kind {
-            "key_down" | "key_up" => What::Key { code: code()?, down: kind == "key_down" },
-            "button_down" | "button_up" => What::Button {
-                button: Button::named(&code()?).context("its code is no button")?,
+            "key_down" | "key_up" => EventKind::Key { code: code()?, down: kind == "key_down" },
+            "button_down" | "button_up" => EventKind::Button {
+                button: Button::from_name(&code()?).context("its code is no button")?,
                 down: kind == "button_down",
             },
-            "pad_connected" => What::Pad(Some(code()?)),
-            "pad_disconnected" => What::Pad(None),
-            "pad_down" | "pad_up" => What::PadButton { code: code()?, down: kind == "pad_down" },
+            "pad_connected" => EventKind::Pad(Some(code()?)),
+            "pad_disconnected" => EventKind::Pad(None),
+            "pad_down" | "pad_up" => {
+                EventKind::PadButton { code: code()?, down: kind == "pad_down" }
+            }
             "pad_axis" => {
                 let name = code()?;
                 let Some(slot) = PAD_AXES.iter().position(|axis| *axis == name) else {
                     return Ok(None);
                 };
                 let value = self.x.filter(|x| x.is_finite()).context("it has no x")?;
-                What::PadAxis { slot, value }
+                EventKind::PadAxis { slot, value }
             }
-            "mark" => What::Mark,
-            "mode" => What::Mode(self.code.as_deref().and_then(Mode::named)),
-            "state" => What::State { name: code()?, value: self.x.filter(|x| x.is_finite()) },
+            "mark" => EventKind::Mark,
+            "mode" => EventKind::Mode(self.code.as_deref().and_then(Mode::from_name)),
+            "state" => EventKind::State { name: code()?, value: self.x.filter(|x| x.is_finite()) },
             "pause" => {
                 let name = code()?;
                 let reason = Pause::ALL.into_iter().find(|reason| reason.name() == name);
-                What::Pause(reason.unwrap_or(Pause::Hotkey))
+                EventKind::Pause(reason.unwrap_or(Pause::Hotkey))
             }
-            "resume" => What::Resume,
-            "motion" => xy().map(|(dx, dy)| What::Motion { dx, dy })?,
-            "wheel" => xy().map(|(dx, dy)| What::Wheel { dx, dy })?,
-            "frame_kept" => What::Frame(FrameFate::Kept),
-            "frame_unchanged" => What::Frame(FrameFate::Unchanged),
-            "frame_dropped" => What::Frame(FrameFate::Dropped),
-            "pointer" => xy().map(|(x, y)| What::Pointer { x, y })?,
+            "resume" => EventKind::Resume,
+            "motion" => xy().map(|(dx, dy)| EventKind::Motion { dx, dy })?,
+            "wheel" => xy().map(|(dx, dy)| EventKind::Wheel { dx, dy })?,
+            "frame_kept" => EventKind::Frame(FrameStatus::Kept),
+            "frame_unchanged" => EventKind::Frame(FrameStatus::Unchanged),
+            "frame_dropped" => EventKind::Frame(FrameStatus::Dropped),
+            "pointer" => xy().map(|(x, y)| EventKind::Pointer { x, y })?,
             "cursor_shown" => {
                 let ((x, y), size) = (xy()?, size()?);
                 let rgba = self.image.as_ref().context("it has no image")?.to_vec();
                 ensure!(rgba.len() / 4 == size.pixels(), "its image is not {size}");
                 let hotspot = [x as u32, y as u32];
-                What::Cursor(Some(Arc::new(CursorImage { size, hotspot, rgba })))
+                EventKind::Cursor(Some(Arc::new(CursorImage { size, hotspot, rgba })))
             }
-            "cursor_hidden" => What::Cursor(None),
-            "confined" | "unconfined" => What::Confined(kind == "confined"),
-            "focus_gained" | "focus_lost" => What::Focus(kind == "focus_gained"),
+            "cursor_hidden" => EventKind::Cursor(None),
+            "confined" | "unconfined" => EventKind::Confined(kind == "confined"),
+            "focus_gained" | "focus_lost" => EventKind::Focus(kind == "focus_gained"),
             "geometry" => {
                 let (x, y) = xy()?;
-                What::Geometry { x: x as i32, y: y as i32, size: size()? }
+                EventKind::Geometry { x: x as i32, y: y as i32, size: size()? }
             }
-            "anchor" => What::Anchor { unix_ns: self.unix_ns.context("it has no unix_ns")? },
-            "stop" => What::Stop,
+            "anchor" => EventKind::Anchor { unix_ns: self.unix_ns.context("it has no unix_ns")? },
+            "stop" => EventKind::Stop,
             _ => return Ok(None),
         }))
     }

@@ -1,6 +1,6 @@
 //! Finds the times when the game had focus and the recorder captured nothing.
 
-use super::{Event, What};
+use super::{Event, EventKind};
 use crate::{Rate, SECOND_NS};
 
 pub struct Stalls {
@@ -17,9 +17,9 @@ impl Stalls {
     }
 
     /// Returns the length of the stall that this event ends, if it ends one.
-    pub fn see(&mut self, event: &Event) -> Option<i64> {
-        let switch = event.what.switches_on();
-        let is_frame = matches!(event.what, What::Frame(_));
+    pub fn observe(&mut self, event: &Event) -> Option<i64> {
+        let switch = event.kind.switches_on();
+        let is_frame = matches!(event.kind, EventKind::Frame(_));
         if switch.is_none() && !is_frame {
             return None;
         }
@@ -33,25 +33,25 @@ impl Stalls {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::recording::FrameFate;
+    use crate::recording::FrameStatus;
 
     #[test]
     fn only_a_gap_while_the_game_has_focus_is_a_stall() {
-        const FRAME: What = What::Frame(FrameFate::Unchanged);
+        const FRAME: EventKind = EventKind::Frame(FrameStatus::Unchanged);
         let story = [
-            (0, What::Focus(true)),
+            (0, EventKind::Focus(true)),
             (1, FRAME),
             (2, FRAME),
             (7, FRAME),
-            (7, What::Focus(false)),
-            (20, What::Focus(true)),
+            (7, EventKind::Focus(false)),
+            (20, EventKind::Focus(true)),
             (20, FRAME),
-            (23, What::Stop),
+            (23, EventKind::Stop),
         ];
         let mut stalls = Stalls::new(Rate::hz(30));
         let found = story
             .into_iter()
-            .filter_map(|(second, what)| stalls.see(&Event::at(second * SECOND_NS, what)));
+            .filter_map(|(second, what)| stalls.observe(&Event::at(second * SECOND_NS, what)));
         assert_eq!(found.collect::<Vec<_>>(), [5 * SECOND_NS, 3 * SECOND_NS]);
     }
 }

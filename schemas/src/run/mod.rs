@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Mode, Rate,
     document::Document,
-    folder::{self, Holds},
+    folder::{self, FolderKind},
     text,
 };
 
@@ -77,14 +77,14 @@ impl Family {
         }
     }
 
-    pub fn named(name: &str) -> Option<Self> {
+    pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|family| family.name() == name)
     }
 
-    pub fn of_run(folder: &Path) -> Result<Self> {
-        folder::expect(folder, Holds::Run, "give a run, as made by `playtrace train`")?;
+    pub fn from_run(folder: &Path) -> Result<Self> {
+        folder::expect(folder, FolderKind::Run, "give a run, as made by `playtrace train`")?;
         let model = Header::read(folder)?.model;
-        Self::named(&model).with_context(|| {
+        Self::from_name(&model).with_context(|| {
             format!("{} has a model called {model:?}; upgrade playtrace", folder.display())
         })
     }

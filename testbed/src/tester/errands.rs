@@ -14,13 +14,13 @@ use super::{
 use crate::errands::{Errand, Status};
 
 const BEAT: Duration = Duration::from_millis(25);
-const MOST_BEATS: usize = 400;
+const MAX_BEATS: usize = 400;
 /// The share of the way that is left that one beat covers.
 const TURNING_GAIN: f64 = 0.09;
 const POINTING_GAIN: f64 = 0.17;
 const FASTEST_POINTING: f64 = 9.0;
 const SLIP_CHANCE: f64 = 0.02;
-const LARGEST_SLIP: f64 = 8.0;
+const MAX_SLIP: f64 = 8.0;
 
 /// It walks only while the pillar is within this many degrees, and stops this many nodes away.
 const WALKING_BEARING: f64 = 14.0;
@@ -74,7 +74,7 @@ struct Tester<'a> {
 impl Tester<'_> {
     fn dig(&mut self, status: &dyn Fn() -> Result<Status>) -> Result<()> {
         let mut held = [false; 2];
-        for _ in 0..MOST_BEATS {
+        for _ in 0..MAX_BEATS {
             let now = status()?;
             if now.has_done(Errand::Dig) {
                 break;
@@ -145,7 +145,7 @@ impl Tester<'_> {
     fn turn(&mut self, counts: [f64; 2]) -> Result<()> {
         let random = &mut self.hands.random;
         if self.slip.is_empty() && random.random_bool(SLIP_CHANCE) {
-            let way = [(); 2].map(|()| random.random_range(-LARGEST_SLIP..LARGEST_SLIP));
+            let way = [(); 2].map(|()| random.random_range(-MAX_SLIP..MAX_SLIP));
             self.slip = vec![way; random.random_range(3..7)];
         }
         let counts = self.slip.pop().unwrap_or(counts);

@@ -16,7 +16,7 @@ use crate::copy_folder;
 /// The marker's whole macroblock, since compression smears it over that.
 const HIDDEN: Size = Size::new(16, 16);
 /// Half of the marker, and more than either game ever shows of its colour.
-const LEAST_PIXELS: usize = 50;
+const MIN_PIXELS: usize = 50;
 
 /// Copies the `marked` recording to `clean`, with that corner black in every frame.
 /// Returns each frame's capture time, and whether it had the marker.
@@ -30,7 +30,8 @@ pub fn read_and_hide(marked: &Path, clean: &Path) -> Result<Vec<(i64, bool)>> {
         let mut reader = VideoReader::open(&from)?;
         let mut next_ns = reader.advance()?;
         let size = reader.size();
-        let corner = Region::of(Rect::at([0, 0], HIDDEN), size).context("a segment is empty")?;
+        let corner =
+            Region::from_pixels(Rect::at([0, 0], HIDDEN), size).context("a segment is empty")?;
         let mut writer = VideoWriter::for_recording(&to, size, manifest.fps, Encoder::Software)?;
         while let Some(video_ns) = next_ns {
             let video_ms = video_ns / MILLISECOND_NS;
@@ -50,5 +51,5 @@ pub fn read_and_hide(marked: &Path, clean: &Path) -> Result<Vec<(i64, bool)>> {
 /// when something is picked up, hence the wide margins.
 fn shows_marker(picture: &Picture) -> bool {
     let is_magenta = |rgb: &&[u8]| rgb[0] > 200 && rgb[1] < 110 && rgb[2] > 150;
-    picture.to_rgb().chunks_exact(3).filter(is_magenta).count() >= LEAST_PIXELS
+    picture.to_rgb().chunks_exact(3).filter(is_magenta).count() >= MIN_PIXELS
 }

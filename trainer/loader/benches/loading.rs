@@ -11,7 +11,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use playtrace_loader::{Balance, Dataset, Filter, Mixture, Partition, Position};
-use playtrace_schemas::{corpus::{Entry, Manifest}, document::Document};
+use playtrace_schemas::{
+    corpus::{Entry, Manifest},
+    document::Document,
+};
 use playtrace_util::progress::Collected;
 use rand::{SeedableRng, rngs::StdRng};
 use rustix::time::{ClockId, clock_gettime};
@@ -35,7 +38,7 @@ fn main() -> Result<()> {
 
 fn open(corpus: &Path, window: usize) -> Result<(Dataset, Mixture)> {
     let dataset = Dataset::open(&[corpus.into()], &Filter::default(), &Collected::default())?;
-    let spans = Partition::of(&dataset, window)?.train;
+    let spans = Partition::new(&dataset, window)?.train;
     let mixture = Mixture::new(&dataset, &spans, window, Balance::default());
     Ok((dataset, mixture))
 }

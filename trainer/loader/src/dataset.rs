@@ -7,9 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use playtrace_schemas::{Mode, Rate, Size, corpus::{self, Entry, Manifest, Split, SplitBy, flag, read_table, sha256_of}};
+use playtrace_schemas::{
+    Mode, Rate, Size,
+    corpus::{self, Entry, Manifest, Split, SplitBy, flag, read_table, sha256_of},
+};
+use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
-use playtrace_storage::Place;
 use rayon::prelude::*;
 
 use crate::{Filter, Span, Video, slots::Slots, step_table::StepTable};
@@ -94,17 +97,19 @@ struct Index {
 impl Dataset {
     /// A recording that is in several of the corpora counts once, for the first.
     pub fn open(corpora: &[PathBuf], filter: &Filter, progress: &dyn Progress) -> Result<Self> {
-        let places = corpora.iter().map(|path| Place::of(path)).collect::<Result<Vec<_>>>()?;
-        Place::read_corpora(&places, |manifests| Self::read(&places, manifests, filter, progress))
+        let places = corpora.iter().map(|path| Location::open(path)).collect::<Result<Vec<_>>>()?;
+        Location::read_corpora(&places, |manifests| {
+            Self::read(&places, manifests, filter, progress)
+        })
     }
 
     fn read(
-        places: &[Place],
+        places: &[Location],
         manifests: Vec<Manifest>,
         filter: &Filter,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let corpora: &[PathBuf] = &places.iter().map(Place::name).collect::<Vec<_>>();
+        let corpora: &[PathBuf] = &places.iter().map(Location::name).collect::<Vec<_>>();
         let splits_by_tester = manifests.iter().any(|it| it.settings.split_by == SplitBy::Tester);
         let (mut entries, mut clip_tables) = (BTreeMap::new(), Vec::new());
         let mut sizes = vec![HashMap::new(); places.len()];
@@ -115,7 +120,7 @@ impl Dataset {
             corrections[corpus].ensure_none_lost(&manifest, folder)?;
             manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
             let Manifest { recordings, clips, .. } = manifest;
-            if let Place::Remote(..) = place {
+            if let Location::Remote(..) = place {
                 sizes[corpus].extend(place.list()?);
             }
             clip_tables.push(clips);

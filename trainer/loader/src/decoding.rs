@@ -16,7 +16,7 @@ use crate::frames::{NEAR_FRAMES, Wanted};
 
 const REMEDY: &str = "curate its recording again";
 /// Each holds a file and its index, a few megabytes for an hour.
-const MOST_KEPT_OPEN: usize = 32;
+const MAX_KEPT_OPEN: usize = 32;
 
 /// The most recently used is last. A video's name has a hash of its content, so none goes stale.
 type KeptOpen = VecDeque<(PathBuf, VideoReader, Scaler)>;
@@ -43,7 +43,7 @@ pub fn decode<'a>(
         scaler.write_rgb(&mut reader, size, rgb)?;
     }
     let kept = &mut kept_open().1;
-    if kept.len() == MOST_KEPT_OPEN {
+    if kept.len() == MAX_KEPT_OPEN {
         kept.pop_front();
     }
     kept.push_back((path.into(), reader, scaler));

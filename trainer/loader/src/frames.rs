@@ -17,7 +17,7 @@ use playtrace_schemas::{
     corpus::{DECODED_FOLDER, Entry, LiveFile},
     document::write_atomically,
 };
-use playtrace_storage::{Place, Streamed};
+use playtrace_storage::{Location, Streamed};
 use rayon::prelude::*;
 
 use crate::{Dataset, Position};
@@ -29,7 +29,7 @@ const FRAMES_FOR_A_THREAD: usize = 16;
 const FRAMES_STORED_AT_ONCE: usize = 256;
 /// Hashing a larger video would take far longer than reading a few of its frames. The decoder
 /// still notices damage.
-const MOST_BYTES_VERIFIED_FOR_A_FEW_FRAMES: u64 = 16 << 20;
+const MAX_BYTES_VERIFIED_FOR_A_FEW_FRAMES: u64 = 16 << 20;
 
 /// A frame's number, and where its pixels are to go.
 pub type Wanted<'a> = (usize, &'a mut [u8]);
@@ -51,7 +51,11 @@ pub struct Video {
 
 impl Video {
     /// `sizes` are those of the files in a bucket.
-    pub(crate) fn of(place: &Place, sizes: &HashMap<String, u64>, entry: &Entry) -> Result<Self> {
+    pub(crate) fn of(
+        place: &Location,
+        sizes: &HashMap<String, u64>,
+        entry: &Entry,
+    ) -> Result<Self> {
         let file = entry.video.as_ref().context("the recording has no video")?;
         let (corpus, streamed) =
             (place.name(), place.streamed(file, sizes.get(&file.path).copied())?);
@@ -72,7 +76,7 @@ impl Video {
     pub fn read<'a>(&self, frames: impl Iterator<Item = Wanted<'a>>, size: Size) -> Result<()> {
         let decoded = self.decoded_path(size);
         if !decoded.exists() {
-            let is_large = |it: std::fs::Metadata| it.len() > MOST_BYTES_VERIFIED_FOR_A_FEW_FRAMES;
+            let is_large = |it: std::fs::Metadata| it.len() > MAX_BYTES_VERIFIED_FOR_A_FEW_FRAMES;
             if self.streamed.is_none() && !self.path.metadata().is_ok_and(is_large) {
                 self.verify(size)?;
             }

@@ -10,7 +10,7 @@ pub const MOTION_AXES: usize = 2;
 /// In deviations from the mean.
 const CLIP: f64 = 5.0;
 /// Normalisers are fitted to no more steps than this, evenly spread.
-const MOST_STEPS: usize = 1 << 21;
+const MAX_STEPS: usize = 1 << 21;
 
 /// It comes from the corpus, so any game trains with no change of code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl ActionLayout {
     /// Has every key of `dataset`, with normalisers fitted to `spans` alone. Unless `per_mode`, both
     /// modes share one.
     pub fn fit(dataset: &Dataset, spans: &[Span], per_mode: bool) -> Self {
-        let stride = spans.iter().map(|span| span.steps.len()).sum::<usize>().div_ceil(MOST_STEPS);
+        let stride = spans.iter().map(|span| span.steps.len()).sum::<usize>().div_ceil(MAX_STEPS);
         let rows = spans.iter().flat_map(|span| span.rows(dataset)).step_by(stride.max(1));
         let normalisers = PerMode::from_fn(|mode| {
             let counts = move |row: &&Row| {

@@ -20,7 +20,7 @@ const NEAR_DENSITY: f64 = 8.0;
 const NATURAL_SHARE: f64 = 0.1;
 const FLATTENING: f64 = 0.25;
 /// On average, no event's or mode's windows come over this many times as often as they would in an even draw.
-const MOST_REPEATS: f64 = 20.0;
+const MAX_REPEATS: f64 = 20.0;
 
 /// How draws are shared out. By default, every window is as likely as any other.
 #[derive(Clone, Copy, Default)]
@@ -185,7 +185,7 @@ impl Corpus<'_> {
         });
         let [(rare, few), (_, many)] =
             if weights[0].1 < weights[1].1 { weights } else { [weights[1], weights[0]] };
-        let moved = (amount * (many - few) / 2.0).min((MOST_REPEATS - 1.0) * few);
+        let moved = (amount * (many - few) / 2.0).min((MAX_REPEATS - 1.0) * few);
         for piece in &mut self.plain {
             match mode_of(piece) {
                 Some(mode) if mode == rare => piece.weight *= 1.0 + moved / few,
@@ -204,7 +204,7 @@ impl Corpus<'_> {
         for pieces in self.events.values_mut() {
             let balanced = NATURAL_SHARE * weight_of(pieces) / all
                 + (1.0 - NATURAL_SHARE) * flattened(pieces) / all_flattened;
-            let most = MOST_REPEATS * windows_in(pieces) / windows_in(&self.plain);
+            let most = MAX_REPEATS * windows_in(pieces) / windows_in(&self.plain);
             let part = (clips * balanced).min(most);
             scale_to(pieces, share * part);
             taken += part;

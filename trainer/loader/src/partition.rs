@@ -13,8 +13,8 @@ use crate::{Dataset, Episode, Row};
 /// A corpus too small for its splits is cut into about this many blocks, and one in six held out.
 const BLOCKS: usize = 24;
 const HELD_OUT_ONE_IN: usize = 6;
-const LONGEST_BLOCK: usize = 200;
-const MOST_HELD_OUT_BLOCKS: usize = 40;
+const MAX_BLOCK: usize = 200;
+const MAX_HELD_OUT_BLOCKS: usize = 40;
 
 /// Consecutive steps of one episode.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +49,7 @@ impl Partition {
     /// Uses the `train` and `val` splits if both have windows of `window` steps and `val` has
     /// every mode that `train` has. Otherwise spans are held out of the first split that has any, or
     /// a whole tester if the corpus is split by tester.
-    pub fn of(dataset: &Dataset, window: usize) -> Result<Self> {
+    pub fn new(dataset: &Dataset, window: usize) -> Result<Self> {
         let episodes = |split: Split| -> Vec<Span> {
             let usable = |span: &Span| {
                 span.steps.len() >= window && dataset.episodes[span.episode].split == split
@@ -138,7 +138,7 @@ impl Partition {
 
     fn carve(dataset: &Dataset, pool: &[Span], window: usize) -> Self {
         let total = count_steps(pool);
-        let length = (total / BLOCKS).min(LONGEST_BLOCK).max(window);
+        let length = (total / BLOCKS).min(MAX_BLOCK).max(window);
         let blocks: Vec<Span> = pool.iter().flat_map(|span| tile(span, length)).collect();
         let counts: Vec<_> = blocks.chunks(1).map(|block| count_modes(dataset, block)).collect();
         let held = choose_blocks(&counts, length);
@@ -174,7 +174,7 @@ fn choose_blocks(counts: &[PerMode<usize>], block_length: usize) -> BTreeSet<usi
             held.extend(candidates.min_by_key(|&index| counts[index][mode].abs_diff(ideal)));
         }
     }
-    let wanted = (counts.len() / HELD_OUT_ONE_IN).clamp(1, MOST_HELD_OUT_BLOCKS);
+    let wanted = (counts.len() / HELD_OUT_ONE_IN).clamp(1, MAX_HELD_OUT_BLOCKS);
     let more = wanted.saturating_sub(held.len());
     for place in (0..more).map(|index| (2 * index + 1) * counts.len() / (2 * more)) {
         held.extend((place..counts.len()).chain(0..place).find(|&index| can_take(&held, index)));
@@ -240,7 +240,7 @@ mod tests {
         let play = with_gui(100, 20, 100);
         let dataset =
             Dataset::sketched(&[(Split::Test, &play), (Split::Train, &play), (Split::Val, &play)]);
-        let partition = Partition::of(&dataset, WINDOW).unwrap();
+        let partition = Partition::new(&dataset, WINDOW).unwrap();
         assert_eq!(partition.train, [Span { episode: 1, steps: 0..220 }]);
         assert_eq!(partition.held_out, [Span { episode: 2, steps: 0..220 }]);
     }
@@ -255,7 +255,7 @@ mod tests {
                 with_gui(50, 40, 60),
             ] {
                 let dataset = Dataset::sketched(&[(split, &play)]);
-                let partition = Partition::of(&dataset, WINDOW).unwrap();
+                let partition = Partition::new(&dataset, WINDOW).unwrap();
                 for side in [&partition.train, &partition.held_out] {
                     let modes = count_modes(&dataset, side);
                     assert!(modes.gameplay > 0 && modes.gui > 0, "{side:?} of {play}");
@@ -275,7 +275,7 @@ mod tests {
         let (both, one) = (with_gui(300, 100, 300), with_gui(100, 0, 0));
         let dataset =
             Dataset::sketched(&[(Split::Train, &both), (Split::Val, &one), (Split::Test, &both)]);
-        let partition = Partition::of(&dataset, WINDOW).unwrap();
+        let partition = Partition::new(&dataset, WINDOW).unwrap();
         assert!(count_modes(&dataset, &partition.held_out).gui > 0);
         assert_eq!(episodes_of(&partition.train), [0].into());
         assert_eq!(episodes_of(&partition.held_out), [0, 1].into());
@@ -284,7 +284,7 @@ mod tests {
     #[test]
     fn one_window_still_trains_and_less_is_refused() {
         let partition = |steps| {
-            Partition::of(&Dataset::sketched(&[(Split::Train, &".".repeat(steps))]), WINDOW)
+            Partition::new(&Dataset::sketched(&[(Split::Train, &".".repeat(steps))]), WINDOW)
         };
         assert_eq!(partition(33).unwrap().train, [Span { episode: 0, steps: 0..33 }]);
         assert!(partition(32).err().unwrap().to_string().contains("the longest has 32"));
@@ -301,7 +301,7 @@ mod tests {
             ]);
             dataset.splits_by_tester = true;
             dataset.episodes.iter_mut().zip(testers).for_each(|(it, name)| it.tester = name.into());
-            let Partition { train, held_out, .. } = Partition::of(&dataset, WINDOW).unwrap();
+            let Partition { train, held_out, .. } = Partition::new(&dataset, WINDOW).unwrap();
             [train, held_out].map(|spans| (episodes_of(&spans), count_steps(&spans)))
         };
         assert_eq!(partition(["a", "b", "b"]), [([0].into(), 900), ([1, 2].into(), 440)]);

@@ -3,9 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, ensure};
-use arrow_array::{Array, ArrowPrimitiveType, ListArray, PrimitiveArray, RecordBatch, StringArray, types::{Float32Type, Float64Type, Int64Type}};
-use playtrace_schemas::{Mode, corpus::{self, Corrections, Entry, column, flag, read_batches, read_table}, protocol::policy::{WHEEL_AWAY, WHEEL_TOWARD}};
-use playtrace_storage::Place;
+use arrow_array::{
+    Array, ArrowPrimitiveType, ListArray, PrimitiveArray, RecordBatch, StringArray,
+    types::{Float32Type, Float64Type, Int64Type},
+};
+use playtrace_schemas::{
+    Mode,
+    corpus::{self, Corrections, Entry, column, flag, read_batches, read_table},
+    protocol::policy::{WHEEL_AWAY, WHEEL_TOWARD},
+};
+use playtrace_storage::Location;
 
 use crate::{Episode, Filter, Row, slots::Slots};
 
@@ -52,7 +59,7 @@ struct Reader<'a> {
 
 impl StepTable {
     pub fn read(
-        corpus: &Place,
+        corpus: &Location,
         entry: &Entry,
         corrections: &Corrections,
         filter: &Filter,

@@ -19,7 +19,7 @@ pub struct TrainingRecord {
 impl TrainingRecord {
     /// Allows all of `dataset` that `partition` trains on, and any step of the same recordings that
     /// `dataset` leaves out.
-    pub fn of(dataset: &Dataset, partition: &Partition) -> Self {
+    pub fn new(dataset: &Dataset, partition: &Partition) -> Self {
         let id = |span: &Span| dataset.episodes[span.episode].recording_id.clone();
         let recordings: BTreeSet<String> = partition.train.iter().map(id).collect();
         let times = |span: &Span| {
@@ -121,8 +121,8 @@ mod tests {
     #[test]
     fn a_grown_corpus_is_unseen_except_for_what_trained() {
         let (first, grown) = (recordings(1), recordings(2));
-        let partition = Partition::of(&first, WINDOW).unwrap();
-        let record = TrainingRecord::of(&first, &partition);
+        let partition = Partition::new(&first, WINDOW).unwrap();
+        let record = TrainingRecord::new(&first, &partition);
         let expected =
             [partition.held_out.clone(), vec![Span { episode: 1, steps: 0..900 }]].concat();
         assert_eq!(record.unseen_in(&grown), expected);

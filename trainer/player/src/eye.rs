@@ -3,7 +3,7 @@
 use anyhow::Result;
 use playtrace_media::{Scaler, Stretcher, draw_cursor};
 use playtrace_recorder::View;
-use playtrace_schemas::{Size, protocol::policy::Needs};
+use playtrace_schemas::{Size, protocol::policy::PolicySpec};
 
 pub struct Eye {
     stored: Size,
@@ -13,9 +13,9 @@ pub struct Eye {
 }
 
 impl Eye {
-    pub fn new(needs: &Needs) -> Self {
+    pub fn new(spec: &PolicySpec) -> Self {
         let (scaler, stretcher) = Default::default();
-        Self { stored: needs.stored.encodable(), picture: needs.picture, scaler, stretcher }
+        Self { stored: spec.stored.encodable(), picture: spec.picture, scaler, stretcher }
     }
 
     pub fn on_simulator(&mut self, bgra: &[u8], size: Size) -> Vec<u8> {

@@ -1,4 +1,4 @@
-//! Block-cycle control: a [`Pilot`](playtrace_schemas::protocol::policy::Pilot) plans 16 steps, 8 of them
+//! Block-cycle control: a [`Policy`](playtrace_schemas::protocol::policy::Pilot) plans 16 steps, 8 of them
 //! are executed, and it plans again from fresh frames.
 //!
 //! An [`Environment`] is a simulator, which waits for each plan. [`play_window`] drives a real

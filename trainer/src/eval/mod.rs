@@ -10,7 +10,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::{ActionLayout, Dataset, Filter};
-use playtrace_schemas::{PerMode, Rate, corpus::sha256_of, document::write_atomically, run::{PREDICTIONS_FILE, SCORES_FILE, paths}};
+use playtrace_schemas::{
+    PerMode, Rate,
+    corpus::sha256_of,
+    document::write_atomically,
+    run::{PREDICTIONS_FILE, SCORES_FILE, paths},
+};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 use serde_json::Value;

@@ -19,7 +19,7 @@ use super::{Job, checkpoint::Tally, events::Events};
 use crate::adamw::learning_rate;
 
 const METRICS_ROWS: u64 = 50;
-const MOST_STEPS_PER_ROW: u64 = 100;
+const MAX_STEPS_PER_ROW: u64 = 100;
 /// The first are slow, while libraries start and memory is first taken.
 const WARM_UP_STEPS: u64 = 3;
 
@@ -103,7 +103,7 @@ impl<'a> Log<'a> {
             self.laps[0] = Lap::begin();
         }
         self.speed = self.laps[0].speed(self.job);
-        let steps_per_row = (training.steps / METRICS_ROWS).clamp(1, MOST_STEPS_PER_ROW);
+        let steps_per_row = (training.steps / METRICS_ROWS).clamp(1, MAX_STEPS_PER_ROW);
         if !step.is_multiple_of(steps_per_row) && step != training.steps {
             return Ok(());
         }

@@ -13,8 +13,8 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_loader::prefetched;
-use playtrace_util::progress::Progress;
 use playtrace_torch::Download;
+use playtrace_util::progress::Progress;
 use tch::{Kind, Tensor};
 
 use crate::{

@@ -13,7 +13,7 @@ use crate::tensors::TensorFile;
 /// In the order in which they are opened.
 pub const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];
 /// As all-MiniLM-L6-v2 is published.
-const MOST_TOKENS: usize = 256;
+const MAX_TOKENS: usize = 256;
 
 #[derive(Deserialize)]
 struct Settings {
@@ -48,7 +48,7 @@ impl Bert {
         );
         let damaged = |cause| anyhow!("{} is damaged: {cause}", tokenizer.display());
         let mut tokenizer: Tokenizer = text::read(&tokenizer)?.parse().map_err(damaged)?;
-        let max_length = settings.max_position_embeddings.clamp(2, MOST_TOKENS);
+        let max_length = settings.max_position_embeddings.clamp(2, MAX_TOKENS);
         let truncation = TruncationParams { max_length, ..Default::default() };
         tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(damaged)?;
         Ok(Self { settings, tokenizer, weights: TensorFile::open(&weights)? })

@@ -130,7 +130,7 @@ fn unusable(encoder: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-use playtrace_util::progress::Collected;
+    use playtrace_util::progress::Collected;
 
     use super::*;
 

@@ -1,8 +1,8 @@
 //! `train --dry-run`: what a run would take.
 
 use anyhow::{Result, ensure};
-use playtrace_util::progress::Progress;
 use playtrace_schemas::run::Family;
+use playtrace_util::progress::Progress;
 use serde::Serialize;
 use tch::Device;
 
@@ -116,7 +116,7 @@ impl Estimate {
         progress: &dyn Progress,
     ) -> Result<()> {
         let Some(has) = device.memory() else { return Ok(()) };
-        let needs = self.fixed_bytes.saturating_add(self.activation_bytes);
+        let spec = self.fixed_bytes.saturating_add(self.activation_bytes);
         let gigabytes = |bytes| format!("{:.1} GB", bytes as f64 / 1e9);
         let device = format!("the {} has {}", device.name(), gigabytes(has));
         ensure!(
@@ -125,9 +125,9 @@ impl Estimate {
             self.parameters,
             gigabytes(self.fixed_bytes)
         );
-        if needs > has {
+        if spec > has {
             progress
-                .warn(&format!("this may need {}, and {device}; {LESS_MEMORY}", gigabytes(needs)));
+                .warn(&format!("this may need {}, and {device}; {LESS_MEMORY}", gigabytes(spec)));
         }
         Ok(())
     }

@@ -11,9 +11,9 @@ use std::{
 
 use anyhow::Result;
 use playtrace_loader::Windows;
-use playtrace_util::{WriteLock, progress::Progress};
 use playtrace_schemas::run::{Family, Metrics, bytes_of_play, read_metrics};
 use playtrace_torch::{allow_tf32, upload};
+use playtrace_util::{WriteLock, progress::Progress};
 use rand::RngExt;
 use serde::Serialize;
 use tch::{Device, Tensor};

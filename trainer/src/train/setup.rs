@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_loader::{ActionLayout, StateLayout};
-use playtrace_schemas::{folder::{self, Holds}, run::{Family, Header, paths}};
+use playtrace_schemas::{
+    folder::{self, FolderKind},
+    run::{Family, Header, paths},
+};
 use playtrace_util::{WriteLock, progress::Progress};
 
 use super::TrainOptions;
@@ -26,11 +29,11 @@ pub fn settle(options: &TrainOptions, team: &Team, progress: &dyn Progress) -> R
 
 /// The run's own when resuming, or else the one asked for, that of `--init`, or GameWAM.
 pub fn family(options: &TrainOptions) -> Result<Family> {
-    let has_run = options.resume && Holds::at(&options.out)? == Holds::Run;
+    let has_run = options.resume && FolderKind::detect(&options.out)? == FolderKind::Run;
     let Some(run) = has_run.then_some(&options.out).or(options.init.as_ref()) else {
         return Ok(options.model.unwrap_or(Family::Wam));
     };
-    let own = Family::of_run(run)?;
+    let own = Family::from_run(run)?;
     ensure!(
         options.model.is_none_or(|asked| asked == own),
         "{} is a run of --model {}; leave out --model, or train anew into a new folder",
@@ -55,7 +58,7 @@ pub fn claim<M: RunManifest>(
 }
 
 fn expect_no_run(out: &Path) -> Result<()> {
-    if Holds::at(out)? == Holds::Run {
+    if FolderKind::detect(out)? == FolderKind::Run {
         bail!(
             "{} already holds a run, and nothing was changed; add --resume to go on with it, or \
              give --out a new folder",
@@ -129,7 +132,7 @@ fn reopen(options: &TrainOptions, progress: &dyn Progress) -> Result<(Run, Data)
 pub fn resumed<M: RunManifest>(options: &TrainOptions) -> Result<(Run<M>, u64)> {
     folder::expect(
         &options.out,
-        Holds::Run,
+        FolderKind::Run,
         "there is no run to resume; leave out --resume to start one",
     )?;
     let run = Run::open(&options.out)?;

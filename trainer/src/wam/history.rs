@@ -23,7 +23,7 @@ const HALF_LIVES: [f32; 2] = [2.0, 4.0];
 const SLOTS_PER_LEVEL: usize = 4;
 const SLOTS: usize = HALF_LIVES.len() * SLOTS_PER_LEVEL;
 pub const TOKENS: usize = SLOTS + RECENT_SEGMENTS * SEGMENT_TOKENS;
-const MOST_HEADS: i64 = 8;
+const MAX_HEADS: i64 = 8;
 /// The greatest number of writes in each bin but the last.
 const WRITE_BINS: [usize; 6] = [0, 1, 2, 4, 8, 16];
 const SQUARED_ERROR_WEIGHT: f64 = 0.1;
@@ -217,7 +217,7 @@ impl History {
     /// `memory`, `[B, SLOTS, W]`, once it has absorbed a segment.
     fn written(&self, memory: &Tensor, segment: &Tensor) -> Tensor {
         let width = self.slots.size()[1];
-        let heads = (1..=MOST_HEADS).rfind(|heads| width % heads == 0).unwrap_or(1);
+        let heads = (1..=MAX_HEADS).rfind(|heads| width % heads == 0).unwrap_or(1);
         let queries = self.query.apply(&layer_norm(&(memory + &self.slots)));
         let evicted = self.labelled(segment, RECENT_SEGMENTS, &self.evicted_role);
         let [keys, values] = parts(&self.key_value.apply(&evicted), -1);

@@ -6,7 +6,7 @@ use tch::{Kind, Tensor};
 use crate::params::{Conv, Params};
 
 /// In levels of a byte.
-const LEAST_CONTRAST: f64 = 0.05 * 127.5;
+const MIN_CONTRAST: f64 = 0.05 * 127.5;
 
 pub struct Stem([Conv; 3]);
 
@@ -37,6 +37,6 @@ fn standardised(frames: &Tensor) -> Tensor {
     let columns = rows.mean_dim(1, true, Kind::Float).unflatten(2, [width, colours]);
     rows -= columns.mean_dim(2, false, Kind::Float).repeat([1, 1, width]);
     let count = (height * width * colours) as f64;
-    rows /= rows.norm_scalaropt_dim(2, [1, 2], true) / count.sqrt() + LEAST_CONTRAST;
+    rows /= rows.norm_scalaropt_dim(2, [1, 2], true) / count.sqrt() + MIN_CONTRAST;
     rows.view_as(frames)
 }

@@ -5,7 +5,7 @@ use playtrace_schemas::{Mode, protocol::policy::Input};
 use serde::{Deserialize, Serialize};
 
 /// Bins are fitted to no more frames than this, evenly spread.
-const MOST_FRAMES: usize = 1 << 18;
+const MAX_FRAMES: usize = 1 << 18;
 /// A stick that is left alone stays within this, and its drift deserves no bins.
 const RESTING_STICK: f32 = 0.1;
 const UP_AND_DOWN: [f32; 2] = [-1.0, 1.0];
@@ -27,7 +27,7 @@ impl Actions {
         let mut actions = Self { stride, layout, bins: Vec::new(), turning_axis: 0 };
         let of_frame =
             |start| (actions.raw(dataset, start), dataset.row(start).mode != Some(Mode::Gui));
-        let starts = Windows::within(spans, stride).spread(MOST_FRAMES);
+        let starts = Windows::within(spans, stride).spread(MAX_FRAMES);
         let frames: Vec<_> = starts.into_iter().map(of_frame).collect();
         (actions.bins, actions.turning_axis) =
             fit_axes(&frames, &actions.layout.axis_names(), bins);

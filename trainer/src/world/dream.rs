@@ -1,7 +1,13 @@
 //! Playing inside a world model, a frame at a time. It keeps nothing, so any frame can be gone on from.
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::{corpus::sha256_of_file, protocol::{dream::{About, Frame, Next}, policy::Input}};
+use playtrace_schemas::{
+    corpus::sha256_of_file,
+    protocol::{
+        dream::{About, Frame, Next},
+        policy::Input,
+    },
+};
 use tch::Tensor;
 
 use super::{

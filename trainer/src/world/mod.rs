@@ -2,7 +2,7 @@
 //!
 //! A tokenizer turns a frame into a grid of codes, and an action is a token for each axis and key.
 //! WHAM predicts these one at a time. WHAMM drafts a whole frame at once, and refines it. Either, as a
-//! [`World`], is scored by [`World::evaluate`], plays as a [`Policy`], and is played in through
+//! [`World`], is scored by [`World::evaluate`], plays as a [`WorldPolicy`], and is played in through
 //! [`World::next`].
 
 mod actions;
@@ -37,7 +37,7 @@ use actions::Actions;
 use config::Config;
 pub use eval::{Beside, Encoder, Evaluation};
 use model::Model;
-pub use policy::Policy;
+pub use policy::WorldPolicy;
 pub use tokenizer::Fidelity;
 use tokenizer::Tokenizer;
 pub(crate) use training::{estimate, train};
@@ -77,7 +77,7 @@ impl RunManifest for Manifest {
 
 impl Manifest {
     fn model(&self, params: Params, codes: &tch::Tensor) -> Result<Model> {
-        let family = Family::named(&self.header.model).context("it is no world model")?;
+        let family = Family::from_name(&self.header.model).context("it is no world model")?;
         ensure!(
             family != Family::Whamm || self.config.refiner.layers < self.config.model.layers,
             "refiner.layers must be fewer than model.layers; change one in --config"
@@ -101,7 +101,7 @@ pub struct World {
 impl World {
     pub fn open(folder: &Path, device: &ChosenDevice) -> Result<Self> {
         ensure!(
-            Family::of_run(folder)? != Family::Wam,
+            Family::from_run(folder)? != Family::Wam,
             "{} is GameWAM, which is no world to play in; train with --model wham or whamm",
             folder.display()
         );

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use anyhow::Result;
-use playtrace_schemas::protocol::policy::{Input, LONGEST_LEAD, Needs, Observation, Pilot, WHEEL_AWAY, WHEEL_TOWARD};
+use playtrace_schemas::protocol::policy::{
+    Input, MAX_LEAD, Observation, Policy, PolicySpec, WHEEL_AWAY, WHEEL_TOWARD,
+};
 use tch::{Kind, Tensor};
 
 use super::{
@@ -15,7 +17,7 @@ use crate::{
     random::{Purpose, stream},
 };
 
-pub struct Policy {
+pub struct WorldPolicy {
     world: World,
     dice: Dice,
     /// The newest, as tokens, and what was done after each but the last.
@@ -23,24 +25,24 @@ pub struct Policy {
     actions: VecDeque<Tensor>,
 }
 
-impl Policy {
+impl WorldPolicy {
     pub fn new(world: World, temperature: f64) -> Self {
         let dice = Dice { random: stream(0, Purpose::Play, 0), temperature };
         Self { world, dice, frames: VecDeque::new(), actions: VecDeque::new() }
     }
 }
 
-impl Pilot for Policy {
-    fn needs(&self) -> Needs {
+impl Policy for WorldPolicy {
+    fn spec(&self) -> PolicySpec {
         let manifest = &self.world.run.manifest;
         let (stride, layout) = (manifest.actions.stride, &manifest.actions.layout);
-        Needs {
+        PolicySpec {
             rate: manifest.rate,
             stored: manifest.corpus_size,
             picture: manifest.config.picture_size(),
             block: stride,
             steps_per_frame: stride,
-            plan_steps: stride + LONGEST_LEAD,
+            plan_steps: stride + MAX_LEAD,
             state: Vec::new(),
             axes: layout.axis_names(),
             keys: layout.keys.clone(),
@@ -62,7 +64,7 @@ impl Pilot for Policy {
     /// The action goes on until the next plan takes over, so a lead only delays it. It is remembered
     /// with the frame that it was chosen at: each must follow from the last, or they would alternate.
     fn plan(&mut self, under_way: &[Input]) -> Result<Vec<Input>> {
-        let (needs, World { run, model, .. }) = (self.needs(), &self.world);
+        let (spec, World { run, model, .. }) = (self.spec(), &self.world);
         let (actions, context) = (&run.manifest.actions, run.manifest.config.model.context);
         let mut input = Input::default();
         // A frame may be missing while a window opens.
@@ -79,7 +81,7 @@ impl Pilot for Policy {
             self.actions.push_back(action);
         }
         let plan = under_way.iter().cloned().chain(kept_up(input));
-        Ok(plan.take(needs.plan_steps).collect())
+        Ok(plan.take(spec.plan_steps).collect())
     }
 }
 

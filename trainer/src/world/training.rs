@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::{Position, Windows};
-use playtrace_util::{WriteLock, progress::Progress};
 use playtrace_schemas::run::Family;
 use playtrace_torch::{allow_tf32, upload};
+use playtrace_util::{WriteLock, progress::Progress};
 use tch::{Device, Kind, Tensor};
 
 use super::{

@@ -11,9 +11,9 @@ use super::{simulator::holding, *};
 fn lab_with_tasks() -> Lab {
     let lab = Lab::new();
     let pad = [
-        What::Pad(Some("pad".into())),
-        What::PadAxis { slot: 0, value: 0.75 },
-        What::PadButton { code: "south".into(), down: true },
+        EventKind::Pad(Some("pad".into())),
+        EventKind::PadAxis { slot: 0, value: 0.75 },
+        EventKind::PadButton { code: "south".into(), down: true },
     ];
     lab.curate_told("lefty", "walk to the left", &[key_down("KeyA")], "told");
     lab.curate_told("righty", "jump right with the stick", &pad, "told");

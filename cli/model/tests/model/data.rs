@@ -29,7 +29,7 @@ fn an_exclusion_that_is_saved_and_not_applied_is_left_out_of_training_and_eval()
     lab.curate("second", 10, 20, "other");
     let exclude = |corpus: &str, id: &str, steps| {
         let times = Corpus::read(&lab.path(corpus)).unwrap().column(|step| StepTime::from(step));
-        let unchanged = Correction::of_steps(id, &times, Rate::hz(20), steps);
+        let unchanged = Correction::for_steps(id, &times, Rate::hz(20), steps);
         Correction { exclude: Some(true), ..unchanged }.append(&lab.path(corpus)).unwrap();
     };
     exclude("corpus", "first", 100..150);

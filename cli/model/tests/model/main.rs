@@ -17,9 +17,18 @@ use std::{
     process::{Command, Output, Stdio},
 };
 
-use playtrace_schemas::{Rate, Size, corpus::Manifest, document::Document, recording::{self, What}, run::{Metrics, read_metrics}};
+use playtrace_schemas::{
+    Rate, Size,
+    corpus::Manifest,
+    document::Document,
+    recording::{self, EventKind},
+    run::{Metrics, read_metrics},
+};
+use playtrace_testbed::{
+    Owned, copy_folder, fixture, recording_manifest, snapshot, wait_for, write_recording,
+    write_recording_with,
+};
 use playtrace_util::progress::Collected;
-use playtrace_testbed::{Owned, copy_folder, fixture, recording_manifest, snapshot, wait_for, write_recording, write_recording_with};
 use serde_json::Value;
 use tch::Tensor;
 
@@ -56,7 +65,7 @@ impl Lab {
     }
 
     /// Adds 12 seconds in which the tester `id` was told a `task`, and began with `input`.
-    fn curate_told(&self, id: &str, task: &str, input: &[What], corpus: &str) {
+    fn curate_told(&self, id: &str, task: &str, input: &[EventKind], corpus: &str) {
         let (tester, task) = (Some(id.into()), Some(task.into()));
         let manifest = recording::Manifest { tester, task, ..recording_manifest(id) };
         write_recording_with(&self.path(id), &manifest, 12, input).unwrap();
@@ -155,6 +164,6 @@ impl Lab {
     }
 }
 
-fn key_down(code: &str) -> What {
-    What::Key { code: code.into(), down: true }
+fn key_down(code: &str) -> EventKind {
+    EventKind::Key { code: code.into(), down: true }
 }

@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// The most changes of each kind that are listed.
-const MOST_LISTED: usize = 60;
+const MAX_LISTED: usize = 60;
 
 #[derive(Clone, Serialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
@@ -107,7 +107,7 @@ fn run(place: &Place) -> Result<Outcome> {
     for entry in &new.recordings {
         let Some(snapshot) = snapshots.get(&entry.id) else { continue };
         let unlisted = |cause| format!("The changes to {} are not listed: {cause}.", entry.id);
-        match snapshot.changes(place, entry, applied.of(&entry.id)) {
+        match snapshot.changes(place, entry, applied.for_recording(&entry.id)) {
             Ok(Some(found)) => changes.extend(found),
             Ok(None) => faults.push(unlisted("some of its steps were erased or moved".into())),
             Err(cause) => faults.push(unlisted(format!("{cause:#}"))),
@@ -124,7 +124,7 @@ fn run(place: &Place) -> Result<Outcome> {
         relabelled: report.relabelled,
         faults,
         totals: by_kind().map(total).collect(),
-        changes: by_kind().flat_map(|alike| alike.iter().take(MOST_LISTED).cloned()).collect(),
+        changes: by_kind().flat_map(|alike| alike.iter().take(MAX_LISTED).cloned()).collect(),
     })
 }
 

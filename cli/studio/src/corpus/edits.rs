@@ -64,7 +64,7 @@ pub fn of_episode(place: &Place, id: &str) -> Result<Edits> {
 
 pub fn read(place: &Place, Located { entry, rows, .. }: &Located) -> Result<Edits> {
     let all = corrections(place)?;
-    let stored = all.of(&entry.id);
+    let stored = all.for_recording(&entry.id);
     let steps =
         if stored.is_empty() { Vec::new() } else { step_times(place, entry, rows.clone())? };
     Ok(Edits {
@@ -91,7 +91,7 @@ pub fn save(place: &Place, EditRequest { id, revision, operation }: EditRequest)
     let seen = revision.strip_prefix(&(footage_digest(&located.entry) + ".")).context(CURATED)?;
     ensure!(seen == all.digest_of(&located.entry.id), CHANGED);
 
-    let target = Target { place, located: &located, stored: all.of(&located.entry.id) };
+    let target = Target { place, located: &located, stored: all.for_recording(&located.entry.id) };
     let inverse = match operation {
         Operation::Add { span, change } => target.add(span, change),
         Operation::Remove { number } => target.remove(number),
@@ -121,7 +121,7 @@ impl Target<'_> {
         );
         let Located { entry, row, rows, .. } = self.located;
         let steps = step_times(self.place, entry, rows.clone())?;
-        let unchanged = Correction::of_steps(&entry.id, &steps, entry.rate, row.within(span)?);
+        let unchanged = Correction::for_steps(&entry.id, &steps, entry.rate, row.within(span)?);
         let overlaps_erasure = self.stored.iter().any(|stored| {
             stored.erase && stored.start_ns < unchanged.end_ns && unchanged.start_ns < stored.end_ns
         });

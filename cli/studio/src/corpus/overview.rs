@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 use anyhow::Result;
 use playtrace_schemas::{
     Mode, PerMode,
-    corpus::{Entry, Fate, ModeStats},
+    corpus::{Entry, ModeStats, Status},
     seconds,
 };
 use serde::Serialize;
@@ -16,7 +16,7 @@ use super::{
 };
 use crate::places::Place;
 
-const MOST_LISTED: usize = 50;
+const MAX_LISTED: usize = 50;
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -48,7 +48,7 @@ struct Hours {
 
 #[derive(Serialize)]
 struct LedgerTotal {
-    status: Fate,
+    status: Status,
     reason: Option<String>,
     seconds: f64,
 }
@@ -138,7 +138,7 @@ fn ledger(entries: &[Entry]) -> Vec<LedgerTotal> {
     }
     let mut totals = Vec::from_iter(totals);
     totals.sort_by_key(|&((status, _), length_ns)| (status, Reverse(length_ns)));
-    let total = |((status, reason), length_ns): ((Fate, &Option<String>), i64)| LedgerTotal {
+    let total = |((status, reason), length_ns): ((Status, &Option<String>), i64)| LedgerTotal {
         status,
         reason: reason.clone(),
         seconds: seconds(length_ns),
@@ -165,7 +165,7 @@ fn worst<T>(entries: &[Entry], judge: impl Fn(&Entry) -> Option<(f64, T)>) -> Wo
         tester: tester.clone(),
         figures,
     };
-    Worst { count: found.len(), listed: found.into_iter().take(MOST_LISTED).map(listed).collect() }
+    Worst { count: found.len(), listed: found.into_iter().take(MAX_LISTED).map(listed).collect() }
 }
 
 #[derive(Serialize)]

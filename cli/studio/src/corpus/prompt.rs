@@ -2,7 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 use playtrace_media::{Scaler, VideoReader};
-use playtrace_schemas::{Size, corpus::{Step, read_rows}, protocol::{dream::Frame, policy::{Input, WHEEL_AWAY, WHEEL_TOWARD}}};
+use playtrace_schemas::{
+    Size,
+    corpus::{Step, read_rows},
+    protocol::{
+        dream::Frame,
+        policy::{Input, WHEEL_AWAY, WHEEL_TOWARD},
+    },
+};
 use serde::Deserialize;
 
 use super::{

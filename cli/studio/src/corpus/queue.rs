@@ -19,7 +19,7 @@ use crate::places::Place;
 
 /// That of a label which the cursor agrees with.
 const CERTAIN: f32 = 0.95;
-const MOST_LISTED: usize = 200;
+const MAX_LISTED: usize = 200;
 
 #[derive(Serialize)]
 pub struct Queue {
@@ -63,7 +63,7 @@ pub fn of(place: &Arc<Place>) -> Result<Queue> {
             mode,
             confidence,
         };
-    let listed = doubts.iter().take(MOST_LISTED).map(doubt).collect();
+    let listed = doubts.iter().take(MAX_LISTED).map(doubt).collect();
     Ok(Queue { coverage, count: doubts.len(), doubts: listed })
 }
 
@@ -74,7 +74,7 @@ fn open_doubts<'a>(
     labels: &'a [Labelled],
     corrections: &Corrections,
 ) -> Result<Vec<&'a Labelled>> {
-    let stored = corrections.of(&entry.id);
+    let stored = corrections.for_recording(&entry.id);
     let is_doubtful = |label: &&Labelled| label.mode.is_some() && label.confidence < CERTAIN;
     let mut doubts: Vec<_> = labels.iter().filter(is_doubtful).collect();
     if !doubts.is_empty() && !stored.is_empty() {

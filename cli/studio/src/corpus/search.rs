@@ -3,7 +3,7 @@
 use anyhow::Result;
 use playtrace_schemas::{
     Mode,
-    corpus::{Corrections, Entry, Fate, Split, read_columns},
+    corpus::{Corrections, Entry, Split, Status, read_columns},
 };
 use serde::{Deserialize, Serialize};
 
@@ -150,9 +150,10 @@ impl Wanted {
             (&self.tester, &entry.tester),
             (&self.recording, &entry.id),
         ];
-        let tasks = corrections.of(&entry.id).iter().flat_map(|correction| &correction.task);
+        let tasks =
+            corrections.for_recording(&entry.id).iter().flat_map(|correction| &correction.task);
         let lags = self.lag_from.zip(self.lag_below).map(|(from, below)| from..below);
-        let left_out = || entry.ledger.iter().filter(|row| row.status == Fate::LeftOut);
+        let left_out = || entry.ledger.iter().filter(|row| row.status == Status::LeftOut);
         names.iter().all(|(wanted, name)| wanted.as_ref().is_none_or(|wanted| wanted == *name))
             && self.split.is_none_or(|split| split == entry.split)
             && lags.is_none_or(|lags| entry.sync.is_some_and(|audit| lags.contains(&audit.lag_ms)))
@@ -174,7 +175,7 @@ impl Wanted {
             let has_flag = |flag: &String| match flag == NONE {
                 true => {
                     entry.ledger.is_empty()
-                        || entry.ledger.iter().any(|row| row.status == Fate::Kept)
+                        || entry.ledger.iter().any(|row| row.status == Status::Kept)
                 }
                 false => of_mode.flags.contains_key(flag),
             };

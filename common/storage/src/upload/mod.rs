@@ -9,8 +9,16 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use playtrace_schemas::{document::Document, folder::Holds, recording::{self, Manifest}, summary::RecordingSummary};
-use playtrace_util::{WriteLock, progress::{Failure, Progress}};
+use playtrace_schemas::{
+    document::Document,
+    folder::FolderKind,
+    recording::{self, Manifest},
+    summary::RecordingSummary,
+};
+use playtrace_util::{
+    WriteLock,
+    progress::{Failure, Progress},
+};
 use serde::Serialize;
 use walkdir::WalkDir;
 
@@ -71,8 +79,8 @@ pub fn upload(
 }
 
 fn search(path: &Path, folders: &mut Vec<PathBuf>, failed: &mut Vec<Failure>) -> Result<()> {
-    let holds = Holds::at(path)?;
-    if !matches!(holds, Holds::Recording | Holds::OtherFiles | Holds::EmptyFolder) {
+    let holds = FolderKind::detect(path)?;
+    if !matches!(holds, FolderKind::Recording | FolderKind::OtherFiles | FolderKind::EmptyFolder) {
         bail!("it {}; give a playtrace recording, or a folder that has some", holds.predicate());
     }
     let mut walk = WalkDir::new(fs_err::canonicalize(path)?).follow_links(true).into_iter();
@@ -137,5 +145,5 @@ fn send(
 fn is_growing(folder: &Path) -> Result<bool> {
     let Some(log) = recording::event_files(folder)?.pop() else { return Ok(false) };
     let is_fresh = fs_err::metadata(log)?.modified()?.elapsed().is_ok_and(|age| age < QUIET);
-    Ok(is_fresh && RecordingSummary::of(folder).is_ok_and(|summary| !summary.finished))
+    Ok(is_fresh && RecordingSummary::read(folder).is_ok_and(|summary| !summary.finished))
 }

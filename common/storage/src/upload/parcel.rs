@@ -7,7 +7,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::{corpus::sha256_of_file, document::Document, recording::{self, Cuts, Manifest}};
+use playtrace_schemas::{
+    corpus::sha256_of_file,
+    document::Document,
+    recording::{self, Cuts, Manifest},
+};
 use playtrace_util::progress::Progress;
 use serde::{Deserialize, Serialize};
 
@@ -137,7 +141,7 @@ impl Parcel {
             Some((json, _)) => {
                 let there = Checksums::parse(&*json, url.as_ref())?;
                 there.sha256 == here.sha256
-                    || Cuts::of(&self.folder)?.before.contains(&there.outline)
+                    || Cuts::read_or_default(&self.folder)?.before.contains(&there.outline)
             }
             None => !has(Manifest::FILE),
         };

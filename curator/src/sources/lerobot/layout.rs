@@ -7,7 +7,7 @@ use playtrace_schemas::{
     KeyCode, Mode,
     corpus::{Step, flag},
     profile::{Controls, Profile},
-    recording::{Button, LARGEST_MOVE, PAD_BUTTONS},
+    recording::{Button, MAX_MOVE, PAD_BUTTONS},
 };
 
 use super::{
@@ -76,7 +76,7 @@ impl Layout {
         }
         let authors = AuthorsLayout::recognise(&names, &state_slots);
         let profile = authors.as_ref().and_then(|layout| Profile::built_in(layout.game));
-        let controls = profile.map(|profile| Controls::of(profile, "", None));
+        let controls = profile.map(|profile| Controls::new(profile, "", None));
         if let Some(layout) = &authors {
             names.clone_from(&layout.names);
         }
@@ -153,7 +153,7 @@ impl Layout {
 
     fn add_action(&self, step: &mut Step, row: &Row) -> Result<()> {
         let values = numbers(&row.action);
-        let sane = |value: Option<f64>| value.filter(|value| value.abs() <= LARGEST_MOVE);
+        let sane = |value: Option<f64>| value.filter(|value| value.abs() <= MAX_MOVE);
         let values = values.into_iter().map(sane).collect::<Option<Vec<f64>>>();
         let values = values.filter(|_| !row.action.is_null()).unwrap_or_else(|| {
             step.flags.push(flag::MISSING_INPUT.into());
@@ -258,7 +258,7 @@ fn whole_steps(rows: &[Row], action_names: &[String], timing: &Timing) -> Result
 fn meaning(name: &str, scale: f64, controls: Option<&Controls>) -> Meaning {
     let is_control =
         name.parse::<KeyCode>().is_ok_and(|key| key.is(name)) || PAD_BUTTONS.contains(&name);
-    let button = name.strip_prefix("mouse_").filter(|name| Button::named(name).is_some());
+    let button = name.strip_prefix("mouse_").filter(|name| Button::from_name(name).is_some());
     match (name, controls) {
         ("yaw" | "yaw_deg", _) => Meaning::Degrees { axis: 0, scale },
         ("pitch" | "pitch_deg", _) => Meaning::Degrees { axis: 1, scale },
@@ -280,7 +280,7 @@ fn meaning(name: &str, scale: f64, controls: Option<&Controls>) -> Meaning {
 }
 
 fn column_of<'a>(step: &'a mut Step, control: &str) -> &'a mut Vec<String> {
-    if Button::named(control).is_some() {
+    if Button::from_name(control).is_some() {
         &mut step.buttons
     } else if PAD_BUTTONS.contains(&control) {
         step.pad_buttons.get_or_insert_default()

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
     MILLISECOND_NS, SECOND_NS,
-    recording::{Button, Event, LARGEST_MOVE, What},
+    recording::{Button, Event, EventKind, MAX_MOVE},
 };
 use serde::Deserialize;
 
 use super::messages::{Message, Topic};
 use crate::{
-    sources::{LARGEST_COUNT, virtual_keys},
+    sources::{MAX_COUNT, virtual_keys},
     timeline::Repairs,
     track::{ABSOLUTE_MOTION, MOTION_FROM_POINTER},
 };
@@ -81,7 +81,7 @@ impl RawMouse {
 
     /// Before 0.5.5 a position has no flag, and only its size gives it away.
     fn is_position(&self) -> bool {
-        let is_huge = self.motion().is_some_and(|[x, y]| x.max(y) > LARGEST_COUNT);
+        let is_huge = self.motion().is_some_and(|[x, y]| x.max(y) > MAX_COUNT);
         self.us_flags & ABSOLUTE != 0 || self.dx.is_some() && is_huge
     }
 }
@@ -170,9 +170,9 @@ impl Converter {
             }
             Topic::MouseState | Topic::Screen | Topic::Window => (None, Vec::new()),
         };
-        let is_sane = |what: &What| match what {
-            What::Motion { dx, dy } | What::Wheel { dx, dy } => {
-                dx.abs().max(dy.abs()) <= LARGEST_MOVE
+        let is_sane = |what: &EventKind| match what {
+            EventKind::Motion { dx, dy } | EventKind::Wheel { dx, dy } => {
+                dx.abs().max(dy.abs()) <= MAX_MOVE
             }
             _ => true,
         };
@@ -186,7 +186,7 @@ impl Converter {
         Ok(whats.into_iter().map(|what| Event::at(t_ns, what)).collect())
     }
 
-    fn key(&mut self, key: &Key, log_ns: i64) -> Vec<What> {
+    fn key(&mut self, key: &Key, log_ns: i64) -> Vec<EventKind> {
         if self.outline.is_stop_shortcut(key.vk, log_ns) {
             self.repairs.count("stop_shortcut", 1);
             return Vec::new();
@@ -196,12 +196,16 @@ impl Converter {
             return Vec::new();
         }
         let down = note_key(&mut self.held, key, log_ns);
-        vec![What::Key { code: virtual_keys::code(key.vk), down }]
+        vec![EventKind::Key { code: virtual_keys::code(key.vk), down }]
     }
 
     /// The first poll says what was down from before. Later ones show releases that were lost.
-    fn polled_keys(&mut self, KeyboardState { buttons }: KeyboardState, log_ns: i64) -> Vec<What> {
-        let what = |key: u16, down| What::Key { code: virtual_keys::code(key), down };
+    fn polled_keys(
+        &mut self,
+        KeyboardState { buttons }: KeyboardState,
+        log_ns: i64,
+    ) -> Vec<EventKind> {
+        let what = |key: u16, down| EventKind::Key { code: virtual_keys::code(key), down };
         if !std::mem::replace(&mut self.has_polled_keys, true) {
             let is_key =
                 |key: &u16| !UNSIDED.contains(key) && virtual_keys::known_code(*key).is_some();
@@ -210,28 +214,28 @@ impl Converter {
         }
         let is_stuck =
             |key: &u16, since_ns: &mut i64| !buttons.contains(key) && log_ns - *since_ns > POLL_NS;
-        let released: Vec<What> =
+        let released: Vec<EventKind> =
             self.held.extract_if(.., is_stuck).map(|(key, _)| what(key, false)).collect();
         self.repairs.count("stuck_key", released.len());
         released
     }
 
-    fn first_state(&mut self, MouseState { x, y, buttons }: MouseState) -> Vec<What> {
+    fn first_state(&mut self, MouseState { x, y, buttons }: MouseState) -> Vec<EventKind> {
         self.pointer = Some([x, y]);
         let held = buttons.iter().filter_map(|name| button(name, true));
-        held.chain([What::Pointer { x, y }]).collect()
+        held.chain([EventKind::Pointer { x, y }]).collect()
     }
 
-    fn mouse(&mut self, mouse: &Mouse) -> Vec<What> {
+    fn mouse(&mut self, mouse: &Mouse) -> Vec<EventKind> {
         let &Mouse { x, y, .. } = mouse;
         match &*mouse.event_type {
             "move" => {
                 let from = self.pointer.replace([x, y]).filter(|_| !self.outline.has_raw_motion);
                 let explanation = "it has no raw motion on mouse/raw; moves taken from the pointer";
                 self.repairs.lose(MOTION_FROM_POINTER, from.is_some().into(), explanation);
-                let motion =
-                    from.map(|[from_x, from_y]| What::Motion { dx: x - from_x, dy: y - from_y });
-                motion.into_iter().chain([What::Pointer { x, y }]).collect()
+                let motion = from
+                    .map(|[from_x, from_y]| EventKind::Motion { dx: x - from_x, dy: y - from_y });
+                motion.into_iter().chain([EventKind::Pointer { x, y }]).collect()
             }
             "click" => {
                 let name = mouse.button.as_deref().unwrap_or("none");
@@ -242,7 +246,7 @@ impl Converter {
                 Vec::from_iter(click)
             }
             "scroll" if self.outline.has_raw_wheel => Vec::new(),
-            "scroll" => vec![What::Wheel { dx: 0.0, dy: mouse.dy.unwrap_or(0.0) }],
+            "scroll" => vec![EventKind::Wheel { dx: 0.0, dy: mouse.dy.unwrap_or(0.0) }],
             other => {
                 self.repairs.lose_unknown(format!("mouse {other}"));
                 Vec::new()
@@ -250,13 +254,13 @@ impl Converter {
         }
     }
 
-    fn raw(&mut self, raw: &RawMouse) -> Vec<What> {
+    fn raw(&mut self, raw: &RawMouse) -> Vec<EventKind> {
         let is_old = raw.dx.is_some();
         let flags = if is_old { raw.button_data as u16 } else { raw.button_flags };
         let mut whats = Vec::new();
         match raw.motion() {
             None if flags == 0 => self.repairs.lose_unknown("mouse/raw with no last_x or dx"),
-            Some([dx, dy]) if !raw.is_position() => whats.push(What::Motion { dx, dy }),
+            Some([dx, dy]) if !raw.is_position() => whats.push(EventKind::Motion { dx, dy }),
             Some(_) if self.outline.has_raw_motion => {
                 let explanation = "it has positions in place of motion; moves left out";
                 self.repairs.lose(ABSOLUTE_MOTION, 1, explanation);
@@ -264,20 +268,22 @@ impl Converter {
             _ => {}
         }
         if !is_old && flags & WHEEL != 0 {
-            whats
-                .push(What::Wheel { dx: 0.0, dy: f64::from(raw.button_data as i16) / WHEEL_NOTCH });
+            whats.push(EventKind::Wheel {
+                dx: 0.0,
+                dy: f64::from(raw.button_data as i16) / WHEEL_NOTCH,
+            });
         }
         // Each button has a bit for its press, and the next for its release.
         let edges = (0..2 * Button::ALL.len())
             .filter(|bit| !self.outline.has_clicks && flags >> bit & 1 == 1);
         whats.extend(
-            edges.map(|bit| What::Button { button: Button::ALL[bit / 2], down: bit % 2 == 0 }),
+            edges.map(|bit| EventKind::Button { button: Button::ALL[bit / 2], down: bit % 2 == 0 }),
         );
         whats
     }
 }
 
-fn button(name: &str, down: bool) -> Option<What> {
+fn button(name: &str, down: bool) -> Option<EventKind> {
     let index = BUTTON_NAMES.iter().position(|&known| known == name)?;
-    Some(What::Button { button: Button::ALL[index], down })
+    Some(EventKind::Button { button: Button::ALL[index], down })
 }

@@ -8,7 +8,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_media::{Frame, Video};
-use playtrace_schemas::{corpus::{Player, DEFAULT_RATE}, Rate, SECOND_NS, recording::{Event, FrameFate, What}};
+use playtrace_schemas::{
+    Rate, SECOND_NS,
+    corpus::{DEFAULT_RATE, Player},
+    recording::{Event, EventKind, FrameStatus},
+};
 
 use super::{
     id_from,
@@ -26,7 +30,7 @@ const FPS: Rate = Rate::hz(60);
 /// Enough to tell recordings apart, and so few that a copy which is cut off has them too.
 const MESSAGES_IN_ID: usize = 100;
 /// ocap sends no frames while the screen is still, but polls its devices every second.
-const LONGEST_SILENCE_NS: i64 = 3 * SECOND_NS;
+const MAX_SILENCE_NS: i64 = 3 * SECOND_NS;
 const ALIVE_EVERY_NS: i64 = SECOND_NS / 2;
 
 pub struct OwaMcap(pub PathBuf);
@@ -85,7 +89,7 @@ impl OwaMcap {
                 goes_back(std::mem::replace(&mut before_ns, message.log_ns), message.log_ns);
             repairs.lose(CLOCK_WENT_BACK, is_back.into(), CLOCK_EXPLANATION);
             match alive.last_mut() {
-                Some([_, end_ns]) if message.log_ns - *end_ns <= LONGEST_SILENCE_NS => {
+                Some([_, end_ns]) if message.log_ns - *end_ns <= MAX_SILENCE_NS => {
                     *end_ns = latest(*end_ns, message.log_ns)?;
                 }
                 _ => alive.push([message.log_ns; 2]),
@@ -104,10 +108,10 @@ impl OwaMcap {
             frames.push((*start_ns, None));
         }
         let mut frame_events = frame_events(&frames, &alive);
-        frame_events.insert(0, Event::at(frames[0].0.min(*start_ns), What::Focus(true)));
+        frame_events.insert(0, Event::at(frames[0].0.min(*start_ns), EventKind::Focus(true)));
         // A step starts before its input, so the last input needs a moment more.
         let last_ns = frames[frames.len() - 1].0.max(*end_ns);
-        frame_events.push(Event::at(last_ns + 1, What::Stop));
+        frame_events.push(Event::at(last_ns + 1, EventKind::Stop));
 
         let (mut messages, mut converter) = (Messages::open(&self.0)?, Converter::new(outline));
         let next_input = || messages.next()?.map(|message| converter.convert(&message)).transpose();
@@ -152,10 +156,10 @@ fn frame_events(frames: &[(i64, Option<Frame>)], alive: &[[i64; 2]]) -> Vec<Even
     let ticks = alive
         .iter()
         .flat_map(|&[start_ns, end_ns]| (start_ns..=end_ns).step_by(ALIVE_EVERY_NS as usize));
-    let still = ticks.filter(is_still_at).map(|t_ns| (t_ns, FrameFate::Unchanged));
-    let kept = frames.iter().map(|(t_ns, _)| (*t_ns, FrameFate::Kept));
+    let still = ticks.filter(is_still_at).map(|t_ns| (t_ns, FrameStatus::Unchanged));
+    let kept = frames.iter().map(|(t_ns, _)| (*t_ns, FrameStatus::Kept));
     let mut events: Vec<Event> =
-        kept.chain(still).map(|(t_ns, fate)| Event::at(t_ns, What::Frame(fate))).collect();
+        kept.chain(still).map(|(t_ns, fate)| Event::at(t_ns, EventKind::Frame(fate))).collect();
     events.sort_by_key(|event| event.t_ns);
     events
 }

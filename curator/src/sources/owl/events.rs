@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use playtrace_schemas::recording::{Button, Event, PAD_BUTTONS, What};
+use playtrace_schemas::recording::{Button, Event, EventKind, PAD_BUTTONS};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::log::Row;
 use crate::{
-    sources::{LARGEST_COUNT, virtual_keys},
+    sources::{MAX_COUNT, virtual_keys},
     timeline::Repairs,
     track::ABSOLUTE_MOTION,
 };
@@ -61,20 +61,20 @@ impl Converter {
                     .chain(self.held_on_pads(&arguments["inputs"]["gamepads"], t_ns))
                     .collect());
             }
-            "UNFOCUS" => vec![What::Focus(false)],
-            "REFOCUS" | "FOCUS" => vec![What::Focus(true)],
+            "UNFOCUS" => vec![EventKind::Focus(false)],
+            "REFOCUS" | "FOCUS" => vec![EventKind::Focus(true)],
             "END" | "VIDEO_START" | "VIDEO_END" | "HOOK_START" => Vec::new(),
             "KEYBOARD" => vec![key(code()?, down()?)],
             "MOUSE_BUTTON" => Vec::from_iter(button(code()?, down()?)),
             "SCROLL" => {
-                vec![What::Wheel { dx: 0.0, dy: number(0)?.clamp(-1e6, 1e6) / WHEEL_NOTCH }]
+                vec![EventKind::Wheel { dx: 0.0, dy: number(0)?.clamp(-1e6, 1e6) / WHEEL_NOTCH }]
             }
             "MOUSE_MOVE" => {
                 let (dx, dy) = (number(0)?, number(1)?);
-                let is_absolute = dx.abs().max(dy.abs()) > LARGEST_COUNT;
+                let is_absolute = dx.abs().max(dy.abs()) > MAX_COUNT;
                 let explanation = "it has positions in place of motion; moves left out";
                 self.repairs.lose(ABSOLUTE_MOTION, is_absolute.into(), explanation);
-                Vec::from_iter((!is_absolute).then_some(What::Motion { dx, dy }))
+                Vec::from_iter((!is_absolute).then_some(EventKind::Motion { dx, dy }))
             }
             "GAMEPAD_BUTTON" => Vec::from_iter(pad_button(code()?, down()?)),
             "GAMEPAD_BUTTON_VALUE" => Vec::from_iter(trigger(code()?, number(1)?)),
@@ -91,7 +91,7 @@ impl Converter {
         }
         for what in &whats {
             self.inputs_since_unfocus = match what {
-                What::Focus(has_focus) => (!has_focus).then_some(0),
+                EventKind::Focus(has_focus) => (!has_focus).then_some(0),
                 _ => self.inputs_since_unfocus.map(|inputs| inputs + 1),
             };
         }
@@ -126,31 +126,31 @@ impl Converter {
     }
 }
 
-fn key(virtual_key: u16, down: bool) -> What {
-    What::Key { code: virtual_keys::code(virtual_key), down }
+fn key(virtual_key: u16, down: bool) -> EventKind {
+    EventKind::Key { code: virtual_keys::code(virtual_key), down }
 }
 
-fn button(code: u16, down: bool) -> Option<What> {
+fn button(code: u16, down: bool) -> Option<EventKind> {
     let index = [1, 2, 4, 5, 6].iter().position(|&known| known == code)?;
-    Some(What::Button { button: Button::ALL[index], down })
+    Some(EventKind::Button { button: Button::ALL[index], down })
 }
 
 /// They are numbered from 1, in the order of our own names.
-fn pad_button(code: u16, down: bool) -> Option<What> {
+fn pad_button(code: u16, down: bool) -> Option<EventKind> {
     let name = PAD_BUTTONS.get(usize::from(code).checked_sub(1)?)?;
-    Some(What::PadButton { code: (*name).into(), down })
+    Some(EventKind::PadButton { code: (*name).into(), down })
 }
 
-fn trigger(code: u16, value: f64) -> Option<What> {
+fn trigger(code: u16, value: f64) -> Option<EventKind> {
     let (_, slot) =
         [(9, LEFT_TRIGGER), (10, RIGHT_TRIGGER)].into_iter().find(|(known, _)| *known == code)?;
     Some(axis(slot, value))
 }
 
-fn pad_axis(code: u16, value: f64) -> Vec<What> {
+fn pad_axis(code: u16, value: f64) -> Vec<EventKind> {
     let dpad = |negative: &str, positive: &str| {
         let sides = [(negative, value < -0.5), (positive, value > 0.5)];
-        sides.map(|(code, down)| What::PadButton { code: code.into(), down }).into()
+        sides.map(|(code, down)| EventKind::PadButton { code: code.into(), down }).into()
     };
     match code {
         1 | 2 => vec![axis(usize::from(code) - 1, value)],
@@ -163,6 +163,6 @@ fn pad_axis(code: u16, value: f64) -> Vec<What> {
     }
 }
 
-fn axis(slot: usize, value: f64) -> What {
-    What::PadAxis { slot, value: value.clamp(-1.0, 1.0) }
+fn axis(slot: usize, value: f64) -> EventKind {
+    EventKind::PadAxis { slot, value: value.clamp(-1.0, 1.0) }
 }

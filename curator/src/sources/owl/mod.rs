@@ -12,7 +12,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use playtrace_media::Video;
-use playtrace_schemas::{corpus::{Player, DEFAULT_RATE, flag}, MILLISECOND_NS, Rate, SECOND_NS, recording::{Event, FrameFate, What}, text};
+use playtrace_schemas::{
+    MILLISECOND_NS, Rate, SECOND_NS,
+    corpus::{DEFAULT_RATE, Player, flag},
+    recording::{Event, EventKind, FrameStatus},
+    text,
+};
 use serde::Deserialize;
 
 use super::{
@@ -136,12 +141,15 @@ impl Owl {
         let frames: Box<dyn Iterator<Item = Event>> = match &video {
             Some(video) => Box::new(frame_events(video, origin_ns)),
             None => Box::new(
-                times.alive_ns.iter().map(|&t_ns| Event::at(t_ns, What::Frame(FrameFate::Kept))),
+                times
+                    .alive_ns
+                    .iter()
+                    .map(|&t_ns| Event::at(t_ns, EventKind::Frame(FrameStatus::Kept))),
             ),
         };
 
         let (mut log, mut converter) = (Log::open(&self.0.join(LOG))?, Converter::default());
-        let edges = [(times.start_ns, What::Focus(true)), (times.end_ns, What::Stop)];
+        let edges = [(times.start_ns, EventKind::Focus(true)), (times.end_ns, EventKind::Stop)];
         let [start, stop] = edges.map(|(t_ns, what)| vec![Event::at(t_ns, what)]);
         let (mut start, mut stop) = (Some(start), Some(stop));
         let events = merged(frames, || match start.take() {
@@ -207,7 +215,7 @@ struct Times {
 impl Times {
     fn of(path: &Path) -> Result<Self> {
         const ALIVE_EVERY_NS: usize = 500_000_000;
-        const LONGEST_SILENCE_NS: i64 = 600_000_000_000;
+        const MAX_SILENCE_NS: i64 = 600_000_000_000;
         let (mut log, mut markers) = (Log::open(path)?, BTreeMap::new());
         let (mut alive_ns, mut last_ns) = (Vec::new(), 0);
         let (mut rows, mut whole_seconds, mut steps_back, mut before_ns) = (0, 0, 0, 0);
@@ -216,8 +224,7 @@ impl Times {
             steps_back +=
                 usize::from(goes_back(std::mem::replace(&mut before_ns, row.t_ns), row.t_ns));
             whole_seconds += usize::from(row.t_ns % SECOND_NS == 0);
-            let from_ns =
-                alive_ns.last().filter(|&&from_ns| row.t_ns - from_ns < LONGEST_SILENCE_NS);
+            let from_ns = alive_ns.last().filter(|&&from_ns| row.t_ns - from_ns < MAX_SILENCE_NS);
             match from_ns {
                 Some(&from_ns) => {
                     alive_ns.extend((from_ns..=row.t_ns).step_by(ALIVE_EVERY_NS).skip(1))
@@ -254,10 +261,10 @@ fn frame_events(video: &Video, origin_ns: i64) -> impl Iterator<Item = Event> {
     times_ns.iter().enumerate().flat_map(move |(number, &time_ns)| {
         let has_gap =
             times_ns.get(number + 1).is_some_and(|next| next - time_ns > usual_ns * 3 / 2);
-        let dropped = has_gap.then_some((time_ns + usual_ns, FrameFate::Dropped));
-        let fates = [(time_ns, FrameFate::Kept)].into_iter().chain(dropped);
+        let dropped = has_gap.then_some((time_ns + usual_ns, FrameStatus::Dropped));
+        let fates = [(time_ns, FrameStatus::Kept)].into_iter().chain(dropped);
         fates.map(move |(time_ns, fate)| {
-            Event::at(origin_ns.saturating_add(time_ns), What::Frame(fate))
+            Event::at(origin_ns.saturating_add(time_ns), EventKind::Frame(fate))
         })
     })
 }

@@ -3,7 +3,7 @@
 use std::{io::Read, path::Path};
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::{recording::LARGEST_MOVE, text};
+use playtrace_schemas::{recording::MAX_MOVE, text};
 use serde::{Deserialize, Serialize};
 
 use super::counters::Counters;
@@ -12,7 +12,7 @@ use crate::{
     timeline::Repairs,
 };
 
-const MOST_TYPED_QUOTES: usize = 8;
+const MAX_TYPED_QUOTES: usize = 8;
 const GUI_FIELD: &str = "\"isGuiOpen\"";
 
 /// Only the GUI flag is certain: early and stripped logs lack most of the rest.
@@ -72,7 +72,7 @@ pub fn read(path: &Path, repairs: &mut Repairs) -> Result<Vec<Row>> {
     while let Some(mut row) = lines.next(parse)? {
         let moves = row.mouse.iter().flat_map(|mouse| [mouse.dx, mouse.dy, mouse.dwheel]);
         ensure!(
-            moves.map(f64::abs).all(|counts| counts <= LARGEST_MOVE),
+            moves.map(f64::abs).all(|counts| counts <= MAX_MOVE),
             "line {} moves the mouse further than any can; fetch the log again",
             lines.number()
         );
@@ -91,7 +91,7 @@ fn parse(line: &str) -> Result<Row> {
 fn parse_without_chars(line: &str) -> Option<Row> {
     let (before, rest) = line.split_once("\"chars\"")?;
     let (_, text_onwards) = rest.split_once('"')?;
-    text_onwards.match_indices('"').take(MOST_TYPED_QUOTES + 1).find_map(|(end, _)| {
+    text_onwards.match_indices('"').take(MAX_TYPED_QUOTES + 1).find_map(|(end, _)| {
         serde_json::from_str(&format!("{before}\"chars\":\"{}", &text_onwards[end..])).ok()
     })
 }

@@ -1,7 +1,7 @@
 //! Windows, focus and the screen, as xcap sees them on Linux and macOS.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use playtrace_schemas::{Rect, Size, recording::What};
+use playtrace_schemas::{Rect, Size, recording::EventKind};
 
 #[cfg(target_os = "macos")]
 use super::mac_input as system;
@@ -9,7 +9,7 @@ use super::mac_input as system;
 use super::{evdev_input, rdev_input as system, stream::Stream};
 use super::{is_wayland, shots::Shots};
 use crate::{
-    Backend, Desktop, FrameSource, Injector, InputSource, Target, Traits, Window, WindowId,
+    Backend, Capabilities, Desktop, FrameSource, Injector, InputSource, Target, Window, WindowId,
     polled::{PolledInput, Sampler},
 };
 
@@ -49,9 +49,9 @@ impl Portable {
 }
 
 impl Desktop for Portable {
-    fn traits(&self) -> Traits {
+    fn traits(&self) -> Capabilities {
         let raw_motion = is_wayland() || cfg!(target_os = "macos");
-        Traits { backend: Backend::Portable, raw_motion, knows_focus: !is_wayland() }
+        Capabilities { backend: Backend::Portable, raw_motion, knows_focus: !is_wayland() }
     }
 
     fn windows(&self) -> Result<Vec<Window>> {
@@ -138,8 +138,8 @@ impl Sampler for Place {
         self.is_focused()
     }
 
-    fn cursor(&mut self) -> Vec<What> {
-        let on_area = |([x, y], area): ([f64; 2], Rect)| What::Pointer {
+    fn cursor(&mut self) -> Vec<EventKind> {
+        let on_area = |([x, y], area): ([f64; 2], Rect)| EventKind::Pointer {
             x: x - f64::from(area.left),
             y: y - f64::from(area.top),
         };

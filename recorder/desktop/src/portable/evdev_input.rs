@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, ensure};
 use evdev::{Device, EventSummary, InputEvent, KeyCode, RelativeAxisCode};
 use keycode::KeyMapping;
-use playtrace_schemas::recording::{Button, Event, What};
+use playtrace_schemas::recording::{Button, Event, EventKind};
 
 use crate::{
     clock, keys,
@@ -72,29 +72,29 @@ fn read_until_unplugged(mut device: Device, number: u16) {
         for event in events {
             let Some(what) = translate(event) else { continue };
             let (t_ns, received_ns) = clock::event_and_receipt_ns(event.timestamp());
-            LISTENER.send(Event { t_ns, received_ns, device: Some(number), what });
+            LISTENER.send(Event { t_ns, received_ns, device: Some(number), kind: what });
         }
     }
 }
 
-fn translate(event: InputEvent) -> Option<What> {
+fn translate(event: InputEvent) -> Option<EventKind> {
     use KeyCode as K;
     const BUTTONS: [K; 5] = [K::BTN_LEFT, K::BTN_RIGHT, K::BTN_MIDDLE, K::BTN_SIDE, K::BTN_EXTRA];
     let (amount, down) = (f64::from(event.value()), event.value() != 0);
     Some(match event.destructure() {
         EventSummary::Key(_, _, REPEAT) => return None,
         EventSummary::Key(_, key, _) if key.0 < FIRST_BUTTON => {
-            What::Key { code: keys::code_of(KeyMapping::Evdev, key.0), down }
+            EventKind::Key { code: keys::code_of(KeyMapping::Evdev, key.0), down }
         }
-        EventSummary::Key(_, key, _) => What::Button {
+        EventSummary::Key(_, key, _) => EventKind::Button {
             button: Button::ALL[BUTTONS.iter().position(|&known| known == key)?],
             down,
         },
         EventSummary::RelativeAxis(_, axis, _) => match axis {
-            RelativeAxisCode::REL_X => What::Motion { dx: amount, dy: 0.0 },
-            RelativeAxisCode::REL_Y => What::Motion { dx: 0.0, dy: amount },
-            RelativeAxisCode::REL_WHEEL => What::Wheel { dx: 0.0, dy: amount },
-            RelativeAxisCode::REL_HWHEEL => What::Wheel { dx: amount, dy: 0.0 },
+            RelativeAxisCode::REL_X => EventKind::Motion { dx: amount, dy: 0.0 },
+            RelativeAxisCode::REL_Y => EventKind::Motion { dx: 0.0, dy: amount },
+            RelativeAxisCode::REL_WHEEL => EventKind::Wheel { dx: 0.0, dy: amount },
+            RelativeAxisCode::REL_HWHEEL => EventKind::Wheel { dx: amount, dy: 0.0 },
             _ => return None,
         },
         _ => return None,
@@ -120,10 +120,10 @@ mod tests {
         assert_eq!(
             events.into_iter().flatten().collect::<Vec<_>>(),
             [
-                What::Key { code: "KeyW".into(), down: true },
-                What::Button { button: Button::Back, down: false },
-                What::Motion { dx: 0.0, dy: -7.0 },
-                What::Wheel { dx: 0.0, dy: 1.0 },
+                EventKind::Key { code: "KeyW".into(), down: true },
+                EventKind::Button { button: Button::Back, down: false },
+                EventKind::Motion { dx: 0.0, dy: -7.0 },
+                EventKind::Wheel { dx: 0.0, dy: 1.0 },
             ]
         );
     }

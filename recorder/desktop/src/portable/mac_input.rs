@@ -23,7 +23,7 @@ use core_graphics::{
     window::{copy_window_info, kCGNullWindowID, kCGWindowListOptionOnScreenOnly},
 };
 use keycode::KeyMapping;
-use playtrace_schemas::recording::{Button, Event, What};
+use playtrace_schemas::recording::{Button, Event, EventKind};
 
 use crate::{
     Injector, clock, keys,
@@ -124,14 +124,14 @@ fn listen(ready: Ready) -> Result<()> {
     }
 }
 
-fn translate(kind: Kind, event: &CGEvent) -> Option<What> {
+fn translate(kind: Kind, event: &CGEvent) -> Option<EventKind> {
     let (whole, real) =
         (|field| event.get_integer_value_field(field), |field| event.get_double_value_field(field));
     let number = whole(Field::KEYBOARD_EVENT_KEYCODE) as u16;
-    let key = |down| What::Key { code: keys::code_of(KeyMapping::Mac, number), down };
+    let key = |down| EventKind::Key { code: keys::code_of(KeyMapping::Mac, number), down };
     let button = |down| {
         let button = *Button::ALL.get(whole(Field::MOUSE_EVENT_BUTTON_NUMBER) as usize)?;
-        Some(What::Button { button, down })
+        Some(EventKind::Button { button, down })
     };
     match kind {
         Kind::KeyDown => (whole(Field::KEYBOARD_EVENT_AUTOREPEAT) == 0).then(|| key(true)),
@@ -141,11 +141,11 @@ fn translate(kind: Kind, event: &CGEvent) -> Option<What> {
         }
         Kind::LeftMouseDown | Kind::RightMouseDown | Kind::OtherMouseDown => button(true),
         Kind::LeftMouseUp | Kind::RightMouseUp | Kind::OtherMouseUp => button(false),
-        Kind::ScrollWheel => Some(What::Wheel {
+        Kind::ScrollWheel => Some(EventKind::Wheel {
             dx: -real(Field::SCROLL_WHEEL_EVENT_FIXED_POINT_DELTA_AXIS_2),
             dy: real(Field::SCROLL_WHEEL_EVENT_FIXED_POINT_DELTA_AXIS_1),
         }),
-        _ => Some(What::Motion {
+        _ => Some(EventKind::Motion {
             dx: real(Field::MOUSE_EVENT_DELTA_X),
             dy: real(Field::MOUSE_EVENT_DELTA_Y),
         }),

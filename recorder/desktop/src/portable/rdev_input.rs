@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use keycode::KeyMapping;
-use playtrace_schemas::recording::{Event, What};
+use playtrace_schemas::recording::{Event, EventKind};
 use rdev::{EventType, Key};
 
 use crate::{
@@ -54,10 +54,14 @@ fn listen(ready: Ready) -> Result<()> {
     outcome.map_err(|cause| anyhow!("input cannot be heard ({cause:?}); leave out --backend"))
 }
 
-fn translate(event: EventType, pointer: &CorePointer, positions: &mut Differences) -> Option<What> {
+fn translate(
+    event: EventType,
+    pointer: &CorePointer,
+    positions: &mut Differences,
+) -> Option<EventKind> {
     Some(match event {
-        EventType::KeyPress(key) => What::Key { code: code_of(key), down: true },
-        EventType::KeyRelease(key) => What::Key { code: code_of(key), down: false },
+        EventType::KeyPress(key) => EventKind::Key { code: code_of(key), down: true },
+        EventType::KeyRelease(key) => EventKind::Key { code: code_of(key), down: false },
         EventType::ButtonPress(button) => pointer.as_received(number_of(button), true)?,
         EventType::ButtonRelease(button) => pointer.as_received(number_of(button), false)?,
         EventType::Wheel { delta_x, delta_y } => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use playtrace_schemas::{CursorImage, Size, recording::What};
+use playtrace_schemas::{CursorImage, Size, recording::EventKind};
 use windows::{
     Win32::{
         Foundation::RECT,
@@ -56,7 +56,7 @@ impl Sampler for CursorSampler {
         self.place.is_focused()
     }
 
-    fn cursor(&mut self) -> Vec<What> {
+    fn cursor(&mut self) -> Vec<EventKind> {
         let mut info = CURSORINFO { cbSize: size_of::<CURSORINFO>() as u32, ..Default::default() };
         let mut clip = RECT::default();
         // SAFETY: each fills the structure that it is given.
@@ -65,9 +65,9 @@ impl Sampler for CursorSampler {
         let shows = info.flags.0 & CURSOR_SHOWING.0 != 0 && !info.hCursor.is_invalid();
         let at = info.ptScreenPos;
         vec![
-            What::Pointer { x: (at.x - area.left).into(), y: (at.y - area.top).into() },
-            What::Cursor(shows.then(|| self.image_of(info.hCursor.into())).flatten()),
-            What::Confined(rect(clip).size() != screen_size(true)),
+            EventKind::Pointer { x: (at.x - area.left).into(), y: (at.y - area.top).into() },
+            EventKind::Cursor(shows.then(|| self.image_of(info.hCursor.into())).flatten()),
+            EventKind::Confined(rect(clip).size() != screen_size(true)),
         ]
     }
 }

@@ -15,10 +15,17 @@ use std::sync::Once;
 
 use anyhow::Result;
 use playtrace_schemas::recording::Device;
-use windows::Win32::{System::Com::CoIncrementMTAUsage, UI::{HiDpi::{DPI_AWARENESS_CONTEXT_PER_MONITOR_AWARE_V2, SetProcessDpiAwarenessContext}, Input::KeyboardAndMouse::GetKeyboardLayoutNameW, WindowsAndMessaging::SetForegroundWindow}};
+use windows::Win32::{
+    System::Com::CoIncrementMTAUsage,
+    UI::{
+        HiDpi::{DPI_AWARENESS_CONTEXT_PER_MONITOR_AWARE_V2, SetProcessDpiAwarenessContext},
+        Input::KeyboardAndMouse::GetKeyboardLayoutNameW,
+        WindowsAndMessaging::SetForegroundWindow,
+    },
+};
 
 use crate::{
-    Backend, Desktop, FrameSource, Injector, InputSource, Obstacle, Target, Traits, Window,
+    Backend, Capabilities, Desktop, FrameSource, Injector, InputSource, Obstacle, Target, Window,
     WindowId, polled::PolledInput,
 };
 pub use playstation::PlayStationPads;
@@ -41,9 +48,9 @@ impl Windows {
 }
 
 impl Desktop for Windows {
-    fn traits(&self) -> Traits {
+    fn traits(&self) -> Capabilities {
         let backend = if self.graphics_capture { Backend::Windows } else { Backend::Portable };
-        Traits { backend, raw_motion: true, knows_focus: true }
+        Capabilities { backend, raw_motion: true, knows_focus: true }
     }
 
     fn windows(&self) -> Result<Vec<Window>> {

@@ -2,7 +2,7 @@
 
 use playtrace_schemas::{
     SECOND_NS,
-    recording::{Event, What},
+    recording::{Event, EventKind},
 };
 use windows::{
     Gaming::Input::{GameControllerSwitchPosition, RawGameController},
@@ -44,12 +44,12 @@ impl PlayStationPads {
             self.listed_ns = Some(now_ns);
             let mut found = connected();
             for gone in self.pads.extract_if(.., |pad| !found.contains(&pad.controller)) {
-                report(gone.device, What::Pad(None));
+                report(gone.device, EventKind::Pad(None));
             }
             found.retain(|controller| self.pads.iter().all(|pad| pad.controller != *controller));
             for controller in found {
                 let device = self.pads.last().map_or(FIRST_DEVICE, |last| last.device + 1);
-                report(device, What::Pad(Some(name_of(&controller))));
+                report(device, EventKind::Pad(Some(name_of(&controller))));
                 self.pads.push(Pad { controller, device, last: Reading::at_rest() });
             }
         }

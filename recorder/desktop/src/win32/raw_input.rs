@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use playtrace_schemas::{
     Size,
-    recording::{Device, Event, What},
+    recording::{Device, Event, EventKind},
 };
 use windows::{
     Win32::{
@@ -44,7 +44,7 @@ use crate::{
 
 const DESKTOP_USAGES: u16 = 1;
 const MOUSE_AND_KEYBOARD: [u16; 2] = [2, 6];
-const MOST_DEVICES: usize = 256;
+const MAX_DEVICES: usize = 256;
 
 static LISTENER: Listener = Listener::new();
 static MOVES_FROM_POSITIONS: AtomicUsize = AtomicUsize::new(0);
@@ -108,7 +108,7 @@ pub fn screen_size(whole_desktop: bool) -> Size {
 }
 
 fn device_handles() -> Vec<HANDLE> {
-    let (mut list, mut room) = ([RAWINPUTDEVICELIST::default(); MOST_DEVICES], MOST_DEVICES as u32);
+    let (mut list, mut room) = ([RAWINPUTDEVICELIST::default(); MAX_DEVICES], MAX_DEVICES as u32);
     // SAFETY: `room` is the list's length.
     let count = unsafe {
         GetRawInputDeviceList(
@@ -179,7 +179,7 @@ fn packet_of(message: &MSG) -> Option<RAWINPUT> {
     (copied != u32::MAX).then_some(packet)
 }
 
-fn translate(packet: &RAWINPUT, positions: &mut Differences) -> Vec<What> {
+fn translate(packet: &RAWINPUT, positions: &mut Differences) -> Vec<EventKind> {
     // SAFETY: both members are plain integers, and the header says which has meaning.
     let (mouse, key) = unsafe { (packet.data.mouse, packet.data.keyboard) };
     if packet.header.dwType == RIM_TYPEMOUSE.0 {
@@ -201,7 +201,7 @@ fn translate(packet: &RAWINPUT, positions: &mut Differences) -> Vec<What> {
         let system =
             System { swaps_buttons: button_flags != 0 && swaps_buttons(), is_remote_session };
         let input = win32_packets::mouse(&packet, positions, system, screen_size);
-        if packet.is_position() && matches!(input.first(), Some(What::Motion { .. })) {
+        if packet.is_position() && matches!(input.first(), Some(EventKind::Motion { .. })) {
             MOVES_FROM_POSITIONS.fetch_add(1, Ordering::Relaxed);
         }
         return input;

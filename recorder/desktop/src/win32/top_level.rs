@@ -37,7 +37,7 @@ use super::text;
 use crate::{Target, Window, WindowId};
 
 /// Windows that change places during a walk could make it endless.
-const MOST_WINDOWS: usize = 16_384;
+const MAX_WINDOWS: usize = 16_384;
 
 /// A [`Target`], with the monitor that is recorded if no window is.
 #[derive(Clone, Copy)]
@@ -195,7 +195,7 @@ fn shown() -> Vec<WindowId> {
     let after = |window: Option<HWND>| unsafe { FindWindowExW(None, window, None, None) }.ok();
     let stack = std::iter::successors(after(None), |&window| after(Some(window)));
     let mut all: Vec<WindowId> =
-        stack.take(MOST_WINDOWS).map(|window| window.0 as WindowId).collect();
+        stack.take(MAX_WINDOWS).map(|window| window.0 as WindowId).collect();
     // SAFETY: see the module's note.
     let is_visible = |id| unsafe { IsWindowVisible(handle(id)) }.as_bool();
     all.retain(|&id| is_visible(id) && attribute::<u32>(id, DWMWA_CLOAKED).unwrap_or(0) == 0);

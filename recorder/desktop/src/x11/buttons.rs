@@ -4,7 +4,7 @@
 //! (`xinput set-button-map`), and after it the core pointer's (`xmodmap`).
 
 use anyhow::Result;
-use playtrace_schemas::recording::What;
+use playtrace_schemas::recording::EventKind;
 use x11rb::protocol::{xinput::ConnectionExt as _, xproto::ConnectionExt as _};
 
 use super::{
@@ -41,16 +41,16 @@ impl ButtonMap {
     }
 
     /// Most games hear smooth scrolling as the wheel's buttons, to which the map applies.
-    pub fn scroll(&self, dx: f64, dy: f64) -> What {
+    pub fn scroll(&self, dx: f64, dy: f64) -> EventKind {
         let sideways = if dx < 0.0 { keys::WHEEL_LEFT } else { keys::WHEEL_RIGHT };
         let vertical = if dy < 0.0 { keys::WHEEL_TOWARD } else { keys::WHEEL_AWAY };
         let mut turned = [0.0; 2];
         for (button, notches) in [(sideways, dx.abs()), (vertical, dy.abs())] {
-            if let Some(What::Wheel { dx, dy }) = button_or_notch(self.logical(button), true) {
+            if let Some(EventKind::Wheel { dx, dy }) = button_or_notch(self.logical(button), true) {
                 turned = [turned[0] + dx * notches, turned[1] + dy * notches];
             }
         }
-        What::Wheel { dx: turned[0], dy: turned[1] }
+        EventKind::Wheel { dx: turned[0], dy: turned[1] }
     }
 }
 
@@ -63,20 +63,20 @@ impl CorePointer {
     }
 
     /// `None` also if the display has gone, which the capture of frames reports.
-    pub fn as_received(&self, number: u8, down: bool) -> Option<What> {
+    pub fn as_received(&self, number: u8, down: bool) -> Option<EventKind> {
         let core = self.0.conn.get_pointer_mapping().ok()?.reply().ok()?.map;
         button_or_notch(ButtonMap { device: Vec::new(), core }.logical(number), down)
     }
 }
 
-pub fn button_or_notch(number: u8, down: bool) -> Option<What> {
-    let notch = |dx, dy| down.then_some(What::Wheel { dx, dy });
+pub fn button_or_notch(number: u8, down: bool) -> Option<EventKind> {
+    let notch = |dx, dy| down.then_some(EventKind::Wheel { dx, dy });
     match number {
         keys::WHEEL_AWAY => notch(0.0, 1.0),
         keys::WHEEL_TOWARD => notch(0.0, -1.0),
         keys::WHEEL_LEFT => notch(-1.0, 0.0),
         keys::WHEEL_RIGHT => notch(1.0, 0.0),
-        number => keys::button_of(number).map(|button| What::Button { button, down }),
+        number => keys::button_of(number).map(|button| EventKind::Button { button, down }),
     }
 }
 
@@ -90,6 +90,6 @@ mod tests {
         assert_eq!([1, 2, 3, 4, 9].map(|physical| map.logical(physical)), [2, 3, 1, 0, 9]);
         assert_eq!([3, 4].map(|logical| map.physical(logical)), [Some(2), None]);
         let reversed = ButtonMap { device: Vec::new(), core: vec![1, 2, 3, 5, 4] };
-        assert_eq!(reversed.scroll(0.5, 0.25), What::Wheel { dx: 0.5, dy: -0.25 });
+        assert_eq!(reversed.scroll(0.5, 0.25), EventKind::Wheel { dx: 0.5, dy: -0.25 });
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::{Context, Result};
 use playtrace_schemas::{
     CursorImage, MILLISECOND_NS, Size,
-    recording::{Event, What},
+    recording::{Event, EventKind},
 };
 use x11rb::{
     COPY_FROM_PARENT, CURRENT_TIME, NONE,
@@ -95,7 +95,7 @@ impl Cursor {
         self.report_position(server, Some(t_ns), events)?;
         if let Some(shape) = shape.filter(|shape| self.reported.shape.as_ref() != Some(shape)) {
             self.reported.shape = Some(shape.clone());
-            events.push(Event { t_ns, ..Event::at(clock::now_ns(), What::Cursor(shape)) });
+            events.push(Event { t_ns, ..Event::at(clock::now_ns(), EventKind::Cursor(shape)) });
         }
         Ok(())
     }
@@ -119,7 +119,7 @@ impl Cursor {
         )?;
         let confined = grab.reply()?.status == GrabStatus::ALREADY_GRABBED;
         if self.reported.confined.replace(confined) != Some(confined) {
-            events.push(Event::at(clock::now_ns(), What::Confined(confined)));
+            events.push(Event::at(clock::now_ns(), EventKind::Confined(confined)));
         }
         Ok(())
     }
@@ -136,7 +136,7 @@ impl Cursor {
             return Ok(());
         };
         if self.reported.position.replace(position) != Some(position) {
-            let what = What::Pointer { x: position.0.into(), y: position.1.into() };
+            let what = EventKind::Pointer { x: position.0.into(), y: position.1.into() };
             let t_ns = t_ns.unwrap_or(self.sampled_ns);
             events.push(Event { t_ns, ..Event::at(self.sampled_ns, what) });
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, anyhow, ensure};
 use playtrace_schemas::{
     Size,
-    recording::{Device, What},
+    recording::{Device, EventKind},
 };
 use x11rb::protocol::xinput::{
     self, ConnectionExt, DeviceClassData, DeviceType, Fp3232, ScrollType, ValuatorMode,
@@ -82,7 +82,7 @@ impl Axes {
     }
 
     /// `values` holds one value for each bit that is set in `mask`.
-    pub fn read(&mut self, device: u16, mask: &[u32], values: &[Fp3232]) -> Vec<What> {
+    pub fn read(&mut self, device: u16, mask: &[u32], values: &[Fp3232]) -> Vec<EventKind> {
         let is_set = |number: &usize| mask[number / 32] >> (number % 32) & 1 == 1;
         let (mut motion, mut wheel) = ([0.0; 2], [0.0; 2]);
         for (number, value) in (0..mask.len() * 32).filter(is_set).zip(values) {
@@ -98,8 +98,10 @@ impl Axes {
                 None => {}
             }
         }
-        let moved = (motion != [0.0; 2]).then_some(What::Motion { dx: motion[0], dy: motion[1] });
-        let scrolled = (wheel != [0.0; 2]).then_some(What::Wheel { dx: wheel[0], dy: wheel[1] });
+        let moved =
+            (motion != [0.0; 2]).then_some(EventKind::Motion { dx: motion[0], dy: motion[1] });
+        let scrolled =
+            (wheel != [0.0; 2]).then_some(EventKind::Wheel { dx: wheel[0], dy: wheel[1] });
         moved.into_iter().chain(scrolled).collect()
     }
 }
@@ -121,7 +123,7 @@ mod tests {
         let minus_half = Fp3232 { integral: -1, frac: 1 << 31 };
         assert_eq!(
             Axes::default().read(7, &[0b10], &[minus_half]),
-            [What::Motion { dx: 0.0, dy: -0.5 }]
+            [EventKind::Motion { dx: 0.0, dy: -0.5 }]
         );
     }
 
@@ -129,12 +131,15 @@ mod tests {
     fn positions_from_a_tablet_become_differences() {
         let mut axes = Axes([((7, 0), Axis::Absolute { pixels_per_unit: 0.5, last: None })].into());
         assert_eq!(axes.read(7, &[1], &[whole(30_000)]), []);
-        assert_eq!(axes.read(7, &[1], &[whole(30_010)]), [What::Motion { dx: 5.0, dy: 0.0 }]);
+        assert_eq!(axes.read(7, &[1], &[whole(30_010)]), [EventKind::Motion { dx: 5.0, dy: 0.0 }]);
     }
 
     #[test]
     fn smooth_scrolling_counts_in_notches_away_from_the_player() {
         let mut axes = Axes([((7, 3), Axis::Scroll { vertical: true, notch: 120.0 })].into());
-        assert_eq!(axes.read(7, &[0b1000], &[whole(30)]), [What::Wheel { dx: 0.0, dy: -0.25 }]);
+        assert_eq!(
+            axes.read(7, &[0b1000], &[whole(30)]),
+            [EventKind::Wheel { dx: 0.0, dy: -0.25 }]
+        );
     }
 }

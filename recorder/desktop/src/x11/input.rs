@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use playtrace_schemas::{
     MILLISECOND_NS,
-    recording::{Event, What},
+    recording::{Event, EventKind},
 };
 use x11rb::protocol::{
     Event as XEvent,
@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{InputSource, Target, clock};
 
-const LONGEST_POLL_NS: i64 = 33 * MILLISECOND_NS;
+const MAX_POLL_NS: i64 = 33 * MILLISECOND_NS;
 /// Events carry the server's times, so a fast mouse need not wake this thread for each.
 const BATCH_NS: i64 = 16 * MILLISECOND_NS;
 
@@ -79,7 +79,7 @@ impl Input {
         let held = self.server.conn.query_keymap()?.reply()?.keys;
         let is_held = |keycode: &u8| held[usize::from(keycode / 8)] >> (keycode % 8) & 1 == 1;
         for code in (0..=u8::MAX).filter(is_held).map(keys::code_of) {
-            self.events.push(Event::at(clock::now_ns(), What::Key { code, down: true }));
+            self.events.push(Event::at(clock::now_ns(), EventKind::Key { code, down: true }));
         }
         Ok(())
     }
@@ -88,7 +88,7 @@ impl Input {
         let focused = self.focus.is_held();
         if self.focused.replace(focused) != Some(focused) {
             let now_ns = clock::now_ns();
-            self.events.push(Event::at(now_ns, What::Focus(focused)));
+            self.events.push(Event::at(now_ns, EventKind::Focus(focused)));
             if focused {
                 self.cursor.restate(&self.server, now_ns, &mut self.events)?;
             }
@@ -109,7 +109,7 @@ impl Input {
             {
                 let down = matches!(event, XEvent::XinputRawKeyPress(_));
                 let key = u8::try_from(raw.detail).ok().map(keys::code_of);
-                self.report(raw.time, raw.sourceid, key.map(|code| What::Key { code, down }));
+                self.report(raw.time, raw.sourceid, key.map(|code| EventKind::Key { code, down }));
             }
             XEvent::XinputRawButtonPress(raw) | XEvent::XinputRawButtonRelease(raw)
                 if !is_copy(raw.flags) =>
@@ -121,7 +121,7 @@ impl Input {
             XEvent::XinputRawMotion(raw) if !is_copy(raw.flags) => {
                 for what in self.axes.read(raw.sourceid, &raw.valuator_mask, &raw.axisvalues_raw) {
                     let what = match what {
-                        What::Wheel { dx, dy } => {
+                        EventKind::Wheel { dx, dy } => {
                             ButtonMap::query(&self.server, raw.sourceid)?.scroll(dx, dy)
                         }
                         motion => {
@@ -154,9 +154,14 @@ impl Input {
         Ok(logical)
     }
 
-    fn report(&mut self, stamp: Timestamp, device: u16, input: impl IntoIterator<Item = What>) {
+    fn report(
+        &mut self,
+        stamp: Timestamp,
+        device: u16,
+        input: impl IntoIterator<Item = EventKind>,
+    ) {
         let (t_ns, received_ns) = event_and_receipt_ns(stamp);
-        let event = |what| Event { t_ns, received_ns, device: Some(device), what };
+        let event = |what| Event { t_ns, received_ns, device: Some(device), kind: what };
         self.events.extend(input.into_iter().map(event));
     }
 
@@ -172,7 +177,7 @@ impl InputSource for Input {
     fn poll(&mut self, events: &mut Vec<Event>) -> Result<()> {
         let until_ns = match self.focus.is_held() {
             true => self.cursor.next_sample_ns(),
-            false => clock::now_ns() + LONGEST_POLL_NS,
+            false => clock::now_ns() + MAX_POLL_NS,
         };
         if let Some(event) = self.server.event_before(until_ns)? {
             self.handle(&event)?;

@@ -18,7 +18,7 @@ use anyhow::Result;
 use playtrace_schemas::{Rect, recording::Device};
 
 use crate::{
-    Backend, Desktop, FrameSource, Injector, InputSource, Target, Traits, Window, WindowId,
+    Backend, Capabilities, Desktop, FrameSource, Injector, InputSource, Target, Window, WindowId,
 };
 pub use buttons::CorePointer;
 pub use keys::{WHEEL_AWAY, WHEEL_LEFT, WHEEL_RIGHT, WHEEL_TOWARD};
@@ -46,8 +46,8 @@ impl X11 {
 }
 
 impl Desktop for X11 {
-    fn traits(&self) -> Traits {
-        Traits { backend: Backend::X11, raw_motion: true, knows_focus: true }
+    fn traits(&self) -> Capabilities {
+        Capabilities { backend: Backend::X11, raw_motion: true, knows_focus: true }
     }
 
     fn windows(&self) -> Result<Vec<Window>> {

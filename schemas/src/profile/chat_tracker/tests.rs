@@ -8,16 +8,16 @@ use crate::{CursorImage, Size, profile::Profile};
 
 const TICK_NS: i64 = 100 * MILLISECOND_NS;
 
-fn events(word: &str) -> Vec<What> {
-    let key = |code: &str, down| What::Key { code: code.into(), down };
+fn events(word: &str) -> Vec<EventKind> {
+    let key = |code: &str, down| EventKind::Key { code: code.into(), down };
     let arrow = CursorImage { size: Size::new(1, 1), hotspot: [0, 0], rgba: vec![255; 4] };
     match word {
-        "~" => vec![What::Motion { dx: 1.0, dy: 0.0 }],
-        "show" => vec![What::Cursor(Some(Arc::new(arrow)))],
-        "hide" => vec![What::Cursor(None)],
-        "[" | "]" => vec![What::Focus(word == "[")],
-        "pause" => vec![What::Pause(Pause::Chat)],
-        "resume" => vec![What::Resume],
+        "~" => vec![EventKind::Motion { dx: 1.0, dy: 0.0 }],
+        "show" => vec![EventKind::Cursor(Some(Arc::new(arrow)))],
+        "hide" => vec![EventKind::Cursor(None)],
+        "[" | "]" => vec![EventKind::Focus(word == "[")],
+        "pause" => vec![EventKind::Pause(Pause::Chat)],
+        "resume" => vec![EventKind::Resume],
         _ if word.starts_with(['+', '-']) => vec![key(&word[1..], word.starts_with('+'))],
         _ => vec![key(word, true), key(word, false)],
     }

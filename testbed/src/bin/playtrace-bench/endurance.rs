@@ -61,7 +61,7 @@ pub fn memory(stage: &Stage, minutes: u64) -> Result<()> {
 
 /// A frame counts as missed whether the encoder dropped it or capture came too late for it.
 fn losses_and_size(out: &Path, events_sent: f64) -> Result<[f64; 3]> {
-    let RecordingSummary { seconds, counts, .. } = RecordingSummary::of(out)?;
+    let RecordingSummary { seconds, counts, .. } = RecordingSummary::read(out)?;
     let (due, seen) =
         ((seconds * FPS.per_second() as f64).floor(), counts.frames_kept + counts.frames_unchanged);
     let files = walkdir::WalkDir::new(out).into_iter();

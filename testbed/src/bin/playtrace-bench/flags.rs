@@ -12,7 +12,7 @@ use playtrace_schemas::{
     SECOND_NS,
     corpus::flag,
     document::Document,
-    recording::{self, Event, EventReader, EventWriter, FrameFate, Manifest, What},
+    recording::{self, Event, EventKind, EventReader, EventWriter, FrameStatus, Manifest},
 };
 use playtrace_testbed::{Corpus, Film};
 
@@ -70,7 +70,7 @@ fn cut_into_pieces(recording: &Path, length_ns: i64, out: &Path) -> Result<Vec<P
         let span = start_ns..start_ns + length_ns;
         if !events
             .iter()
-            .any(|it| span.contains(&it.t_ns) && it.what == What::Frame(FrameFate::Kept))
+            .any(|it| span.contains(&it.t_ns) && it.kind == EventKind::Frame(FrameStatus::Kept))
         {
             continue;
         }
@@ -83,16 +83,19 @@ fn cut_into_pieces(recording: &Path, length_ns: i64, out: &Path) -> Result<Vec<P
             fs_err::copy(segment, recording::video_segment(&folder, index))?;
         }
         let mut log = EventWriter::create(&recording::event_file(&folder, 0))?;
-        let mut standing = vec![What::Focus(true)];
-        for Event { what, .. } in events.iter().filter(|event| event.t_ns < start_ns) {
-            if matches!(what, What::Geometry { .. } | What::Cursor(_) | What::Confined(_)) {
+        let mut standing = vec![EventKind::Focus(true)];
+        for Event { kind: what, .. } in events.iter().filter(|event| event.t_ns < start_ns) {
+            if matches!(
+                what,
+                EventKind::Geometry { .. } | EventKind::Cursor(_) | EventKind::Confined(_)
+            ) {
                 standing.retain(|old| discriminant(old) != discriminant(what));
                 standing.push(what.clone());
             }
         }
         standing.into_iter().for_each(|what| log.push(&Event::at(start_ns, what)));
         events.iter().filter(|event| span.contains(&event.t_ns)).for_each(|event| log.push(event));
-        log.push(&Event::at(span.end, What::Stop));
+        log.push(&Event::at(span.end, EventKind::Stop));
         log.finish()?;
         pieces.push(folder);
     }

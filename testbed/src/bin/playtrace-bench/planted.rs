@@ -8,7 +8,7 @@ use playtrace_schemas::{
     MILLISECOND_NS, Mode, Size,
     corpus::{Step, flag},
     document::Document,
-    recording::{self, Event, EventReader, EventWriter, Manifest, What},
+    recording::{self, Event, EventKind, EventReader, EventWriter, Manifest},
 };
 use playtrace_testbed::{Corpus, Film, copy_folder};
 
@@ -87,7 +87,10 @@ pub fn advance_input(events: &mut [Event], offset_ms: i64) {
 /// The player lets go of everything, and types.
 fn type_password(events: &mut Vec<Event>, span: &Range<i64>) {
     for event in events.iter_mut().filter(|event| span.contains(&event.t_ns)) {
-        if matches!(event.what, What::Key { down: false, .. } | What::Button { down: false, .. }) {
+        if matches!(
+            event.kind,
+            EventKind::Key { down: false, .. } | EventKind::Button { down: false, .. }
+        ) {
             event.t_ns = span.start - 1;
         }
     }
@@ -95,13 +98,16 @@ fn type_password(events: &mut Vec<Event>, span: &Range<i64>) {
     for (index, code) in (0..).zip(PASSWORD.split(' ')) {
         let t_ns = span.start + index * KEYSTROKE_NS;
         for (after_ns, down) in [(0, true), (KEYSTROKE_NS / 2, false)] {
-            events.push(Event::at(t_ns + after_ns, What::Key { code: code.into(), down }));
+            events.push(Event::at(t_ns + after_ns, EventKind::Key { code: code.into(), down }));
         }
     }
 }
 
 fn is_input(event: &Event) -> bool {
-    matches!(event.what, What::Motion { .. } | What::Key { .. } | What::Button { .. })
+    matches!(
+        event.kind,
+        EventKind::Motion { .. } | EventKind::Key { .. } | EventKind::Button { .. }
+    )
 }
 
 pub fn copy_with_events(film: &Film, copy: &Path, edit: impl Fn(&mut Vec<Event>)) -> Result<()> {

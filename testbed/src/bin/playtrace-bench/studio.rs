@@ -96,7 +96,7 @@ fn write_tables(
     let entry = Entry {
         game: format!("game {}", number % GAMES),
         tester: format!("tester {}", number % TESTERS),
-        split: Split::of(&id),
+        split: Split::from_id(&id),
         id,
         evidence: None,
         events: None,

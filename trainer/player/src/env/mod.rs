@@ -9,7 +9,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::{corpus::Moments, protocol::policy::{Needs, Observation, Pilot}};
+use playtrace_schemas::{
+    corpus::Moments,
+    protocol::policy::{Observation, Policy, PolicySpec},
+};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 
@@ -34,16 +37,16 @@ pub struct Rewards {
 
 impl Environment {
     /// `name` is `vizdoom:SCENARIO` or `exec:PROGRAM`.
-    pub fn start(name: &str, needs: &Needs, progress: &dyn Progress) -> Result<Self> {
+    pub fn start(name: &str, spec: &PolicySpec, progress: &dyn Progress) -> Result<Self> {
         let open = || Connection::open(name, launch::launcher(name)?);
         let connection = explaining_delay(&format!("the greeting of {name}"), progress, open)?;
         let (rate, offered) = (connection.greeting.rate, &connection.greeting.state);
         ensure!(
-            rate == needs.rate,
+            rate == spec.rate,
             "{name} steps at {rate} Hz and the run at {} Hz; train on play curated with --rate {rate}",
-            needs.rate
+            spec.rate
         );
-        let missing: Vec<_> = needs.state.iter().filter(|slot| !offered.contains(slot)).collect();
+        let missing: Vec<_> = spec.state.iter().filter(|slot| !offered.contains(slot)).collect();
         if !missing.is_empty() {
             progress
                 .warn(&format!("{name} does not give this state, so it is unknown: {missing:?}"));
@@ -60,7 +63,7 @@ impl Environment {
     /// may simply end it, even while a simulator hangs.
     pub fn score(
         &mut self,
-        pilot: &mut dyn Pilot,
+        policy: &mut dyn Policy,
         seeds: Range<u64>,
         progress: &dyn Progress,
     ) -> Result<Rewards> {
@@ -68,7 +71,7 @@ impl Environment {
         let (mut rewards, mut steps, mut plan_times) = (Vec::new(), 0, Vec::new());
         let mut moments = Moments::default();
         for seed in seeds.clone() {
-            let played = self.play(pilot, seed, &mut plan_times, progress);
+            let played = self.play(policy, seed, &mut plan_times, progress);
             let (reward, length) = played.with_context(|| match rewards.len() {
                 0 => format!("at seed {seed}"),
                 done => format!(
@@ -94,45 +97,45 @@ impl Environment {
     /// That of one episode.
     pub fn reward(
         &mut self,
-        pilot: &mut dyn Pilot,
+        policy: &mut dyn Policy,
         seed: u64,
         progress: &dyn Progress,
     ) -> Result<f64> {
-        let played = self.play(pilot, seed, &mut Vec::new(), progress);
+        let played = self.play(policy, seed, &mut Vec::new(), progress);
         Ok(played.with_context(|| format!("at seed {seed}"))?.0)
     }
 
     /// Returns its reward and its length.
     fn play(
         &mut self,
-        pilot: &mut dyn Pilot,
+        policy: &mut dyn Policy,
         seed: u64,
         plan_times: &mut Vec<Duration>,
         progress: &dyn Progress,
     ) -> Result<(f64, usize)> {
-        let (needs, connection) = (pilot.needs(), &mut self.connection);
+        let (spec, connection) = (policy.spec(), &mut self.connection);
         let place = |slot| connection.greeting.state.iter().position(|offered| offered == slot);
-        let places: Vec<Option<usize>> = needs.state.iter().map(place).collect();
-        let (mut eye, size) = (Eye::new(&needs), connection.greeting.size());
-        pilot.begin(seed);
+        let places: Vec<Option<usize>> = spec.state.iter().map(place).collect();
+        let (mut eye, size) = (Eye::new(&spec), connection.greeting.size());
+        policy.begin(seed);
         let awaited =
             format!("the answer to a reset, with a picture of {} bytes", size.pixels() * 4);
         let mut reply =
             explaining_delay(&awaited, progress, || connection.ask(Request::Reset(seed), true))?;
         let (mut reward, mut step, mut plan) = (reply.reward, 0, Vec::new());
         while !reply.done {
-            pilot.observe(Observation {
+            policy.observe(Observation {
                 rgb: reply.bgra.map(|bgra| eye.on_simulator(bgra, size)),
                 state: places.iter().map(|&place| *reply.state.get(place?)?).collect(),
             });
-            if step % needs.block == 0 {
+            if step % spec.block == 0 {
                 let began = Instant::now();
-                plan = pilot.plan(&[])?;
+                plan = policy.plan(&[])?;
                 plan_times.push(began.elapsed());
             }
-            let request = Request::step(&plan[step % needs.block], &needs.axes);
+            let request = Request::step(&plan[step % spec.block], &spec.axes);
             step += 1;
-            reply = connection.ask(request, step % needs.steps_per_frame == 0)?;
+            reply = connection.ask(request, step % spec.steps_per_frame == 0)?;
             reward += reply.reward;
         }
         Ok((reward, step))

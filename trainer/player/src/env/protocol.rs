@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::launch::Launcher;
 
 const VERSION: u32 = 1;
-const LONGEST_LINE: u64 = 1 << 20;
+const MAX_LINE: u64 = 1 << 20;
 /// For a simulator to quit once its input has closed.
 const GRACE: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -145,7 +145,7 @@ impl Simulator {
 
     fn hear<T: DeserializeOwned>(&mut self) -> Result<T> {
         let mut line = Vec::new();
-        self.replies.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)?;
+        self.replies.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)?;
         ensure!(!line.is_empty(), self.has_ended());
         serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line))
             .with_context(|| format!("{} wrote {}", self.name, fault_in(&line)))

@@ -8,7 +8,10 @@ use std::sync::{
 use anyhow::Result;
 use playtrace_desktop::{Desktop, clock};
 use playtrace_recorder::{Monitor, Settings, View};
-use playtrace_schemas::{MILLISECOND_NS, Rate, Rect, protocol::policy::{Input, LONGEST_LEAD}};
+use playtrace_schemas::{
+    MILLISECOND_NS, Rate, Rect,
+    protocol::policy::{Input, MAX_LEAD},
+};
 
 use super::{
     Counts,
@@ -20,7 +23,7 @@ use super::{
 const MOVES_PER_STEP: i64 = 4;
 const IDLE_POLL_NS: i64 = 5 * MILLISECOND_NS;
 /// Any further behind, as after the machine slept, and it begins again rather than catch up.
-const MOST_STEPS_BEHIND: i64 = 2 * LONGEST_LEAD as i64;
+const MAX_STEPS_BEHIND: i64 = 2 * MAX_LEAD as i64;
 
 /// Each time that the game gains focus, one step passes before its first picture, and its last step
 /// is cut short.
@@ -95,7 +98,7 @@ impl Driver<'_> {
             let [t_ns, end_ns] =
                 [step, step + 1].map(|step| start_ns + self.rate.start_ns(step as i64));
             clock::sleep_until(t_ns);
-            let is_far_behind = clock::now_ns() - t_ns > self.rate.start_ns(MOST_STEPS_BEHIND);
+            let is_far_behind = clock::now_ns() - t_ns > self.rate.start_ns(MAX_STEPS_BEHIND);
             let Some(view) = self.look().filter(|view| view.picture.is_some()) else { break };
             if is_far_behind || !has_focus(&view, opening, desktop)? {
                 break;

@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 use playtrace_desktop::Injector;
-use playtrace_schemas::{protocol::policy::{WHEEL_AWAY, WHEEL_TOWARD}, recording::{Button, PAD_BUTTONS}};
+use playtrace_schemas::{
+    protocol::policy::{WHEEL_AWAY, WHEEL_TOWARD},
+    recording::{Button, PAD_BUTTONS},
+};
 
 /// Whether pressing a key, while others are down, is a hotkey.
 pub type IsHotkey<'a> = &'a dyn Fn(&str, &[String]) -> bool;
@@ -31,7 +34,7 @@ impl<'a> Hands<'a> {
         }
         for name in wanted.iter().filter(|name| can_press(name)) {
             let notches = i32::from(name == WHEEL_AWAY) - i32::from(name == WHEEL_TOWARD);
-            let needs_pointer = notches != 0 || Button::named(name).is_some();
+            let needs_pointer = notches != 0 || Button::from_name(name).is_some();
             // A key that is held repeats, so a modifier that comes after it counts too.
             let all = [&self.down[..], std::slice::from_ref(name)].concat();
             let is_unsafe =
@@ -62,7 +65,7 @@ impl<'a> Hands<'a> {
     }
 
     fn send(&mut self, name: &str, down: bool) -> Result<()> {
-        match Button::named(name) {
+        match Button::from_name(name) {
             Some(button) => self.injector.button(button, down),
             None => self.injector.key(name, down),
         }
@@ -80,7 +83,8 @@ impl Drop for Hands<'_> {
 
 /// Neither system lets a program be a gamepad, and a corpus may have keys that this one lacks.
 pub fn can_press(name: &str) -> bool {
-    let is_of_mouse = Button::named(name).is_some() || [WHEEL_AWAY, WHEEL_TOWARD].contains(&name);
+    let is_of_mouse =
+        Button::from_name(name).is_some() || [WHEEL_AWAY, WHEEL_TOWARD].contains(&name);
     is_of_mouse || !PAD_BUTTONS.contains(&name) && playtrace_desktop::can_inject(name)
 }
 

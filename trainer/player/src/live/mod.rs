@@ -22,8 +22,10 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_desktop::clock;
-use playtrace_recorder::{Monitor, Options, Request, Settings, joined, new_folder, raising, record_for};
-use playtrace_schemas::protocol::policy::{Input, LONGEST_LEAD, Needs, Observation, Pilot};
+use playtrace_recorder::{
+    Monitor, Options, Request, Settings, joined, new_folder, raising, record_for,
+};
+use playtrace_schemas::protocol::policy::{Input, MAX_LEAD, Observation, Policy, PolicySpec};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 
@@ -74,23 +76,23 @@ pub struct Counts {
 
 /// Plays until the duration is over, the window closes, the stop hotkey is pressed or `stop` is set.
 pub fn play_window(
-    pilot: &mut dyn Pilot,
+    policy: &mut dyn Policy,
     options: WindowOptions,
     stop: &AtomicBool,
     progress: &dyn Progress,
 ) -> Result<WindowReport> {
     let WindowOptions { window, out, duration, game, mut settings, lead, seed } = options;
-    let needs = pilot.needs();
+    let spec = policy.spec();
     ensure!(
-        needs.plan_steps >= needs.block + LONGEST_LEAD,
+        spec.plan_steps >= spec.block + MAX_LEAD,
         "the run plans only the steps that it executes, so the game would have to wait; play it \
          with --env, or train with model.plan = 16"
     );
-    warn_of_what_is_missing(&needs, progress);
+    warn_of_what_is_missing(&spec, progress);
     settings.connect(false)?.injector()?;
-    let least_lead = warm_up(pilot, &needs, progress)?;
+    let least_lead = warm_up(policy, &spec, progress)?;
     let lead = lead.unwrap_or(least_lead);
-    settings.fps = settings.fps.max(needs.rate);
+    settings.fps = settings.fps.max(spec.rate);
     let out = out.unwrap_or_else(|| new_folder(MODEL_PLAY_FOLDER.as_ref(), "play"));
     let options = Options { request: Request::Window(window), out, duration, game, settings };
 
@@ -101,8 +103,8 @@ pub fn play_window(
         monitor: &monitor,
         settings,
         stop,
-        rate: needs.rate,
-        block: needs.block,
+        rate: spec.rate,
+        block: spec.block,
         lead,
         sights,
         plans,
@@ -111,7 +113,7 @@ pub fn play_window(
         let recording =
             scope.spawn(|| raising(stop, || record_for(Some(&monitor), &options, stop, progress)));
         let driving = scope.spawn(|| raising(stop, || driver.run()));
-        let plan_times = raising(stop, || fly(pilot, seed, seen, planned));
+        let plan_times = raising(stop, || fly(policy, seed, seen, planned));
         (joined(recording), joined(driving), plan_times)
     });
     recorded?;
@@ -121,13 +123,13 @@ pub fn play_window(
 
 /// Shows the pilot each step, and makes the plans. Returns how long after its step each was ready.
 fn fly(
-    pilot: &mut dyn Pilot,
+    policy: &mut dyn Policy,
     seed: u64,
     seen: Receiver<Sight>,
     planned: Sender<(u64, Plan)>,
 ) -> Result<Vec<Duration>> {
-    let needs = pilot.needs();
-    let (mut eye, mut times) = (Eye::new(&needs), Vec::new());
+    let spec = policy.spec();
+    let (mut eye, mut times) = (Eye::new(&spec), Vec::new());
     let (mut backlog, mut has_skipped) = (VecDeque::<Sight>::new(), false);
     while let Some(Sight { episode, step, t_ns, view, under_way }) =
         backlog.pop_front().or_else(|| seen.recv().ok())
@@ -142,12 +144,12 @@ fn fly(
             continue;
         }
         if std::mem::take(&mut has_skipped) || step == 0 {
-            pilot.begin(seed.wrapping_add(times.len() as u64));
+            policy.begin(seed.wrapping_add(times.len() as u64));
         }
-        let rgb = if step % needs.steps_per_frame == 0 { eye.on_window(&view)? } else { None };
-        pilot.observe(Observation { rgb, state: Vec::new() });
+        let rgb = if step % spec.steps_per_frame == 0 { eye.on_window(&view)? } else { None };
+        policy.observe(Observation { rgb, state: Vec::new() });
         if let Some(under_way) = under_way {
-            let inputs = pilot.plan(&under_way)?;
+            let inputs = policy.plan(&under_way)?;
             times.push(Duration::from_nanos((clock::now_ns() - t_ns).try_into()?));
             // Nobody listens once play is over.
             let _ = planned.send((episode, Plan { first_step: step, inputs }));
@@ -157,38 +159,38 @@ fn fly(
 }
 
 /// Spares the first real plan the cost of being first. Returns the least lead that its speed allows.
-fn warm_up(pilot: &mut dyn Pilot, needs: &Needs, progress: &dyn Progress) -> Result<usize> {
-    pilot.begin(0);
-    let (mut times, block) = (Vec::new(), needs.block);
-    for step in 0..=(3 * LONGEST_LEAD).max(3 * block) {
-        let rgb = (step % needs.steps_per_frame == 0).then(|| vec![0; needs.picture.pixels() * 3]);
-        pilot.observe(Observation { rgb, state: Vec::new() });
+fn warm_up(policy: &mut dyn Policy, spec: &PolicySpec, progress: &dyn Progress) -> Result<usize> {
+    policy.begin(0);
+    let (mut times, block) = (Vec::new(), spec.block);
+    for step in 0..=(3 * MAX_LEAD).max(3 * block) {
+        let rgb = (step % spec.steps_per_frame == 0).then(|| vec![0; spec.picture.pixels() * 3]);
+        policy.observe(Observation { rgb, state: Vec::new() });
         if step % block == 0 {
             let began = Instant::now();
-            pilot.plan(&[Input::default()])?;
+            policy.plan(&[Input::default()])?;
             times.push(began.elapsed());
         }
     }
     times.sort();
-    let steps = times[times.len() / 2].as_secs_f64() * needs.rate.per_second() as f64;
+    let steps = times[times.len() / 2].as_secs_f64() * spec.rate.per_second() as f64;
     if steps > block as f64 {
         progress.warn(&format!(
             "a plan takes {steps:.0} steps, and has {block}, so the model will stall; use a GPU or a smaller model"
         ));
     }
-    Ok(((steps * CONTENTION).ceil() as usize + 1).min(LONGEST_LEAD))
+    Ok(((steps * CONTENTION).ceil() as usize + 1).min(MAX_LEAD))
 }
 
-fn warn_of_what_is_missing(needs: &Needs, progress: &dyn Progress) {
-    let unsent = needs.keys.iter().filter(|key| !hands::can_press(key)).chain(&needs.axes);
+fn warn_of_what_is_missing(spec: &PolicySpec, progress: &dyn Progress) {
+    let unsent = spec.keys.iter().filter(|key| !hands::can_press(key)).chain(&spec.axes);
     let unsent: Vec<&str> = unsent.map(String::as_str).collect();
     if !unsent.is_empty() {
         progress.warn(&format!("these cannot be sent to a window: {}", unsent.join(", ")));
     }
-    if !needs.state.is_empty() {
+    if !spec.state.is_empty() {
         progress.note(&format!(
             "a window gives no state, so this is unknown: {}",
-            needs.state.join(", ")
+            spec.state.join(", ")
         ));
     }
 }

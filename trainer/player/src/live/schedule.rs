@@ -71,7 +71,7 @@ impl<'a> Due<'a> {
 
 #[cfg(test)]
 mod tests {
-use playtrace_schemas::protocol::policy::BLOCK;
+    use playtrace_schemas::protocol::policy::BLOCK;
 
     use super::*;
 

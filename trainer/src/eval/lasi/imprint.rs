@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Plans that vary less than this differ only by rounding.
-const LEAST_VARIANCE: f64 = 1e-10;
+const MIN_VARIANCE: f64 = 1e-10;
 
 /// Each list has a figure for every mode, the slowest first, or `None` where plans do not vary.
 #[derive(Debug, Serialize)]
@@ -95,7 +95,7 @@ fn where_varied(figures: &Tensor, plans: &Tensor) -> Vec<Option<f64>> {
     let pairs =
         tensors::values(figures).into_iter().zip(tensors::values(&covariance(plans, plans)));
     pairs
-        .map(|(figure, variance)| (f64::from(variance) > LEAST_VARIANCE).then_some(figure.into()))
+        .map(|(figure, variance)| (f64::from(variance) > MIN_VARIANCE).then_some(figure.into()))
         .collect()
 }
 

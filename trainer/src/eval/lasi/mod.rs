@@ -28,7 +28,7 @@ pub use closed_loop::Simulator;
 pub use imprint::Imprint;
 use imprint::{Spectra, correlations, spectrum};
 
-const MOST_CONDITIONS: usize = 48;
+const MAX_CONDITIONS: usize = 48;
 const NOISES: i64 = 32;
 const AXES: [&str; MOTION_AXES] = ["yaw", "pitch"];
 
@@ -118,7 +118,7 @@ fn open_loop(
     };
     let all: Vec<i64> = (0..held_out.len()).filter(is_gameplay).collect();
     ensure!(!all.is_empty(), "no held-out window of {folder} is gameplay; give --corpus with some");
-    let count = all.len().min(MOST_CONDITIONS);
+    let count = all.len().min(MAX_CONDITIONS);
 
     progress.stage("noises", 0, count as u64);
     let mut spectra: Vec<Vec<Spectra>> = axes.iter().map(|_| Vec::new()).collect();

@@ -16,7 +16,7 @@ const DINO: &str = "facebook/dinov2-small";
 const WEIGHTS: &str = "model.safetensors";
 const PATCH: i64 = 14;
 const HEAD_SIZE: i64 = 64;
-const SMALLEST_SIDE: i64 = 7 * PATCH;
+const MIN_SIDE: i64 = 7 * PATCH;
 /// DINOv2 looks at so many of a clip's frames, evenly spread.
 const FRAMES_SEEN: i64 = 4;
 const CLIPS_AT_A_TIME: i64 = 8;
@@ -105,7 +105,7 @@ fn by_dino(weights: &TensorFile, clips: &Tensor) -> Result<Tensor> {
     let (count, taken) = (clips.size()[1], clips.size()[1].min(FRAMES_SEEN));
     let times: Vec<i64> = (0..taken).map(|nth| nth * (count - 1) / (taken - 1)).collect();
     let frames = clips.index_select(1, &Tensor::from_slice(&times).to(clips.device()));
-    let side = (clips.size()[2] / PATCH * PATCH).max(SMALLEST_SIDE);
+    let side = (clips.size()[2] / PATCH * PATCH).max(MIN_SIDE);
     let pixels = to_pixels(&frames.flatten(0, 1)).upsample_bilinear2d([side; 2], false, None, None);
     let each = dino(weights, &for_imagenet(&pixels))?.unflatten(0, [-1, taken]);
     let changes = (each.slice(1, 1, None, 1) - each.slice(1, 0, -1, 1)).abs();
@@ -158,7 +158,7 @@ fn dino(weights: &TensorFile, pixels: &Tensor) -> Result<Tensor> {
 
 #[cfg(test)]
 mod tests {
-use playtrace_util::progress::Collected;
+    use playtrace_util::progress::Collected;
 
     use super::*;
 

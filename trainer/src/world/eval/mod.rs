@@ -15,8 +15,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::Filter;
-use playtrace_util::progress::Progress;
 use playtrace_schemas::run::{PREDICTIONS_FILE, SCORES_FILE};
+use playtrace_util::progress::Progress;
 use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 

@@ -4,7 +4,7 @@ use tch::{Kind, Tensor};
 
 use super::{Beside, Told, Trial, share};
 
-const MOST_SCENES: i64 = 32;
+const MAX_SCENES: i64 = 32;
 /// An object is this share of the picture's side, and these are the shares at which it may begin.
 const SIDE: f64 = 0.25;
 const LEFTS: [f64; 4] = [0.1, 0.3, 0.45, 0.65];
@@ -28,7 +28,7 @@ impl Trial<'_> {
     /// `edited` frames of its context.
     pub(super) fn pastes(&self, edited: i64) -> Option<Pastes> {
         let clips = self
-            .gameplay(MOST_SCENES)
+            .gameplay(MAX_SCENES)
             .filter(|clips| clips.count() > 1 && edited <= self.context)?;
         let (scenes, count) = (clips.frames.select(1, self.context - 1), clips.count());
         let squares: Vec<Square> =

@@ -11,7 +11,7 @@ use crate::{
 const SIDE: i32 = 96;
 const GAP: i32 = 4;
 const LABEL_WIDTH: i32 = 90;
-const MOST_FRAMES: i64 = 11;
+const MAX_FRAMES: i64 = 11;
 const EXAMPLES: i64 = 3;
 
 /// Each row begins with the last frame that the model was given.
@@ -28,7 +28,7 @@ pub fn draw(
     }));
     groups.extend(pastes.map(|pastes| vec![("pasted", &pastes.examples)]));
     let longest = groups.iter().flatten().map(|(_, clips)| clips.size()[1]).fold(0, i64::max);
-    let width = LABEL_WIDTH + longest.min(MOST_FRAMES) as i32 * (SIDE + GAP);
+    let width = LABEL_WIDTH + longest.min(MAX_FRAMES) as i32 * (SIDE + GAP);
     let (mut canvas, mut top) = (Canvas::new(width, PAPER), GAP);
     for group in groups {
         let count = group[0].1.size()[0];
@@ -36,7 +36,7 @@ pub fn draw(
             for (label, clips) in &group {
                 canvas.text(GAP, top + SIDE / 2 - 6, label, INK);
                 for (frame, place) in
-                    clips.get(example).slice(0, 0, MOST_FRAMES, 1).unbind(0).iter().zip(0..)
+                    clips.get(example).slice(0, 0, MAX_FRAMES, 1).unbind(0).iter().zip(0..)
                 {
                     canvas.image(
                         LABEL_WIDTH + place * (SIDE + GAP),

@@ -4,7 +4,7 @@ use tch::{Kind, Tensor};
 
 use super::{Beside, Told, Trial, share};
 
-const MOST_CLIPS: i64 = 48;
+const MAX_CLIPS: i64 = 48;
 const FRAMES: i64 = 4;
 /// Of the picture's height. Below it are the weapon and the status bar, which never move.
 const SHARE_WATCHED: f64 = 0.65;
@@ -21,7 +21,7 @@ impl Trial<'_> {
     /// From each clip of gameplay, a middling turn each way with no key down.
     pub(super) fn turns(&self) -> Option<Turns> {
         let ((slot, size), clips) =
-            (self.world.run.manifest.actions.turning()?, self.gameplay(MOST_CLIPS)?);
+            (self.world.run.manifest.actions.turning()?, self.gameplay(MAX_CLIPS)?);
         let (prompts, done) = self.prompts(&clips);
         let last = self.through_tokenizer(&prompts.narrow(1, -1, 1));
         let examples = [-size, size].map(|turn| {

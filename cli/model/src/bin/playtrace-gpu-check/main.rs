@@ -13,10 +13,17 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Parser;
-use playtrace_cli::{model_args::Device, output::{Facts, Format}, stop_flag, terminal::Terminal};
+use playtrace_cli::{
+    model_args::Device,
+    output::{Facts, Format},
+    stop_flag,
+    terminal::Terminal,
+};
 use playtrace_model_cli::choose_device;
+use playtrace_trainer::{
+    ChosenDevice, DEFAULT_PRESET, Difference, Team, TrainOptions, TrainReport,
+};
 use playtrace_util::progress::Progress;
-use playtrace_trainer::{ChosenDevice, DEFAULT_PRESET, Difference, Team, TrainOptions, TrainReport};
 use serde::Serialize;
 use speed::Speeds;
 use twin::Twin;

@@ -4,9 +4,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 use playtrace_loader::{Dataset, Filter};
-use playtrace_schemas::protocol::policy::{BLOCK, Observation, Pilot, STEPS_PER_FRAME};
+use playtrace_schemas::protocol::policy::{BLOCK, Observation, Policy, STEPS_PER_FRAME};
+use playtrace_trainer::{
+    Config, DEFAULT_PRESET, Method, Planner, Sampler, Settings, TrainReport, write_case,
+};
 use playtrace_util::progress::Progress;
-use playtrace_trainer::{Config, DEFAULT_PRESET, Method, Planner, Sampler, Settings, TrainReport, write_case};
 use serde::Serialize;
 
 use crate::Check;
@@ -57,7 +59,7 @@ impl Check {
 }
 
 fn plan_ms(mut planner: Planner) -> Result<f64> {
-    let (frame, mut times) = (vec![128; planner.needs().picture.pixels() * 3], Vec::new());
+    let (frame, mut times) = (vec![128; planner.spec().picture.pixels() * 3], Vec::new());
     for step in 0..PLANS * BLOCK {
         let rgb = step.is_multiple_of(STEPS_PER_FRAME).then(|| frame.clone());
         planner.observe(Observation { rgb, state: Vec::new() });

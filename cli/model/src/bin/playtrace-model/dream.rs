@@ -9,8 +9,8 @@ use anyhow::Result;
 use playtrace_cli::model_args::Device;
 use playtrace_model_cli::choose_device;
 use playtrace_schemas::protocol::dream::{Frame, Question};
-use playtrace_util::progress::Collected;
 use playtrace_trainer::world::World;
+use playtrace_util::progress::Collected;
 use serde_json::{Value, to_value};
 
 pub fn serve(run: &Path) -> Result<()> {

@@ -8,12 +8,21 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
-use playtrace_cli::{model_args::{Device, EvalArgs, ModelCommand, TrainArgs}, output::Format, stop_flag, terminal::Terminal};
+use playtrace_cli::{
+    model_args::{Device, EvalArgs, ModelCommand, TrainArgs},
+    output::Format,
+    stop_flag,
+    terminal::Terminal,
+};
 use playtrace_loader::{Dataset, Filter};
 use playtrace_model_cli::{choose_device, choose_device_for};
-use playtrace_util::progress::{Collected, Progress};
 use playtrace_schemas::run::Family;
-use playtrace_trainer::{Config, DEFAULT_PRESET, Launch, Settings, Team, TrainOptions, world::{Encoder, World}, write_case};
+use playtrace_trainer::{
+    Config, DEFAULT_PRESET, Launch, Settings, Team, TrainOptions,
+    world::{Encoder, World},
+    write_case,
+};
+use playtrace_util::progress::{Collected, Progress};
 
 /// The part of playtrace that links libtorch. Run it through `playtrace`.
 #[derive(Parser)]
@@ -108,7 +117,7 @@ fn train(args: TrainArgs, format: Format) -> Result<()> {
 fn eval(args: &EvalArgs, format: Format) -> Result<()> {
     let terminal = Terminal::default();
     let device = choose_device(args.device, &terminal)?;
-    if Family::of_run(&args.run)? != Family::Wam {
+    if Family::from_run(&args.run)? != Family::Wam {
         let encoder = match (&args.i3d, args.encoder.as_deref()) {
             (Some(file), _) => Encoder::I3d(file.clone()),
             (None, Some("none")) => Encoder::None,

@@ -3,12 +3,22 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use playtrace_cli::{model_args::EvalArgs, output::Format, play_args::{self, LiveArgs, PlayArgs}, terminal::Terminal, unblocking::Unblocking, wary_stop_flag};
+use playtrace_cli::{
+    model_args::EvalArgs,
+    output::Format,
+    play_args::{self, LiveArgs, PlayArgs},
+    terminal::Terminal,
+    unblocking::Unblocking,
+    wary_stop_flag,
+};
 use playtrace_model_cli::choose_device;
 use playtrace_player::{Counts, Environment, Settings, WindowOptions, play_window};
-use playtrace_schemas::{protocol::policy::Pilot, recording::MODEL_TESTER, run::Family};
+use playtrace_schemas::{protocol::policy::Policy, recording::MODEL_TESTER, run::Family};
+use playtrace_trainer::{
+    ChosenDevice, Method, Planner, Sampler, Simulator, leave_half_the_cores, measure_lasi,
+    world::{World, WorldPolicy},
+};
 use playtrace_util::progress::Progress;
-use playtrace_trainer::{ChosenDevice, Method, Planner, Sampler, Simulator, leave_half_the_cores, measure_lasi, world::{Policy, World}};
 
 use crate::describe;
 
@@ -18,12 +28,12 @@ const LASI_EPISODES: u32 = 50;
 
 enum Player {
     Wam(Box<Planner>),
-    World(Box<Policy>),
+    World(Box<WorldPolicy>),
 }
 
 impl Player {
     fn open(run: &Path, sampler: Sampler, device: &ChosenDevice) -> Result<Self> {
-        if Family::of_run(run)? == Family::Wam {
+        if Family::from_run(run)? == Family::Wam {
             return Ok(Self::Wam(Planner::open(run, sampler, device)?.into()));
         }
         ensure!(
@@ -31,10 +41,10 @@ impl Player {
             "--sampler and --guidance are for GameWAM, and {} is a world model; leave them out",
             run.display()
         );
-        Ok(Self::World(Policy::new(World::open(run, device)?, sampler.temperature).into()))
+        Ok(Self::World(WorldPolicy::new(World::open(run, device)?, sampler.temperature).into()))
     }
 
-    fn pilot(&mut self) -> &mut dyn Pilot {
+    fn policy(&mut self) -> &mut dyn Policy {
         match self {
             Self::Wam(planner) => &mut **planner,
             Self::World(policy) => &mut **policy,
@@ -73,10 +83,10 @@ pub fn play(args: PlayArgs, format: Format) -> Result<()> {
     let mut player = Player::open(&run, sampler, &choose_device(device, &terminal)?)?;
     let Some(window) = window else {
         let mut env =
-            Environment::start(&env.unwrap_or_default(), &player.pilot().needs(), &terminal)?;
+            Environment::start(&env.unwrap_or_default(), &player.policy().spec(), &terminal)?;
         player.tell(task.as_deref(), env.task(), &terminal)?;
         let seeds = seeds(seed, episodes.unwrap_or(EPISODES));
-        return format.print(&env.score(player.pilot(), seeds, &terminal)?, describe::rewards);
+        return format.print(&env.score(player.policy(), seeds, &terminal)?, describe::rewards);
     };
 
     let LiveArgs { out, duration, lead, game, config } = live;
@@ -86,7 +96,8 @@ pub fn play(args: PlayArgs, format: Format) -> Result<()> {
     (settings.tester, settings.task) = (Some(MODEL_TESTER.into()), task.filter(|_| is_told));
     let (lead, seed) = (lead.map(usize::from), seed.into());
     let options = WindowOptions { window, out, duration, game, settings, lead, seed };
-    let report = play_window(player.pilot(), options, &*wary_stop_flag()?, &Unblocking::default())?;
+    let report =
+        play_window(player.policy(), options, &*wary_stop_flag()?, &Unblocking::default())?;
     let Counts { steps, missed_steps, .. } = report.counts;
     if missed_steps > 0 {
         terminal.warn(&format!(
@@ -103,7 +114,7 @@ pub fn lasi(args: &EvalArgs, format: Format) -> Result<()> {
     let (terminal, jobs) = (&Terminal::default(), args.jobs.unwrap_or(1));
     leave_half_the_cores(jobs);
     ensure!(
-        Family::of_run(&args.run)? == Family::Wam,
+        Family::from_run(&args.run)? == Family::Wam,
         "{} is a world model, which has no noise for --lasi to measure; leave that out",
         args.run.display()
     );
@@ -112,7 +123,7 @@ pub fn lasi(args: &EvalArgs, format: Format) -> Result<()> {
     let mut planners = (0..jobs).map(open).collect::<Result<Vec<_>>>()?;
     let mut simulators: Vec<Simulator> = Vec::new();
     for (planner, name) in planners.iter_mut().zip(args.env.iter().cycle()) {
-        let mut env = Environment::start(name, &planner.needs(), terminal)?;
+        let mut env = Environment::start(name, &planner.spec(), terminal)?;
         planner.tell(None, env.task(), terminal)?;
         simulators.push(Box::new(move |planner, seed| env.reward(planner, seed, terminal)));
     }

@@ -21,13 +21,13 @@ use crate::{Access, Bucket, Cache, Lease, Streamed};
 const MAX_READ_ATTEMPTS: usize = 20;
 
 #[derive(Clone)]
-pub enum Place {
+pub enum Location {
     Disk(PathBuf),
     Remote(Bucket, Cache),
 }
 
-impl Place {
-    pub fn of(path: &Path) -> Result<Self> {
+impl Location {
+    pub fn open(path: &Path) -> Result<Self> {
         Ok(match is_remote(path) {
             true => Self::Remote(Bucket::open(path, &Access::default())?, Cache::open()?),
             false => Self::Disk(path.into()),
