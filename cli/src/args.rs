@@ -9,10 +9,12 @@ use clap::{
 use playtrace_cli::{model_args::ModelCommand, output::Format};
 use playtrace_recorder::doctor::WINDOW_COMMAND;
 
-use crate::{
-    curate::{CorrectArgs, CurateArgs, MergeArgs},
+use crate::commands::{
+    correct::CorrectArgs,
+    curate::CurateArgs,
     export::ExportArgs,
     forget::ForgetArgs,
+    merge::MergeArgs,
     record::{DoctorArgs, RecordArgs},
     studio::StudioArgs,
     upload::UploadArgs,

@@ -3,7 +3,7 @@
 use playtrace_cli::output::Facts;
 use playtrace_schemas::summary::{RunSummary, Summary};
 
-use crate::{describe_corpus::corpus, record::describe_recording};
+use crate::{commands::record::describe_recording, describe_corpus::corpus};
 
 pub fn summary(summary: &Summary) -> String {
     match summary {

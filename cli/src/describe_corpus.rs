@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use playtrace_cli::output::{Facts, one_line, printable};
-use playtrace_curator::Verified;
+use playtrace_curator::{Report, Verified};
 use playtrace_schemas::{
     Mode,
     corpus::{CorpusSummary, LedgerLine, Status, SyncLine},
@@ -199,4 +199,12 @@ fn shares(counts: &BTreeMap<String, u64>, total: u64) -> String {
 
 fn percent(part: u64, total: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / total.max(1) as f64)
+}
+
+pub fn report(Report { curated, encoded, relabelled, corpus: summary, .. }: &Report) -> String {
+    let work = format!(
+        "{encoded} encoded, {relabelled} relabelled, of {}",
+        summary.recordings.max(*curated)
+    );
+    corpus(summary) + &Facts::default().add("this time", work).text()
 }

@@ -1,17 +1,12 @@
 //! `playtrace`. It never links libtorch: the model commands go to `playtrace-model`.
 
 mod args;
-mod curate;
+mod commands;
 mod describe;
 mod describe_corpus;
 mod examples;
-mod export;
-mod forget;
 #[cfg(not(target_os = "macos"))]
 mod handover;
-mod record;
-mod studio;
-mod upload;
 
 use std::{path::Path, process::ExitCode};
 
@@ -28,6 +23,7 @@ use playtrace_schemas::{
 use playtrace_storage::Location;
 
 use args::{Cli, Command, InspectArgs};
+use commands::{correct, curate, export, forget, merge, rebuild, record, studio, upload};
 
 fn main() -> ExitCode {
     let Cli { command, format } =
@@ -38,18 +34,18 @@ fn main() -> ExitCode {
         Command::DoctorsWindow => playtrace_recorder::show_doctors_window(),
         Command::Upload(args) => upload::run(args, format),
         Command::Curate(args) => curate::run(args, format),
-        Command::Merge(args) => curate::merge(&args, format),
+        Command::Merge(args) => merge::run(&args, format),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut examples::command(), "playtrace", &mut script);
             format.print(&String::from_utf8_lossy(&script), ToString::to_string)
         }
-        Command::Correct(args) => curate::correct(args, format),
+        Command::Correct(args) => correct::run(args, format),
         Command::Inspect(args) => inspect(args, format),
         Command::Studio(args) => studio::serve(&args, format),
         Command::Export(args) => export::run(args, format),
         Command::Verify { path } => verify(&path, format),
-        Command::Rebuild { corpus } => curate::rebuild(&corpus, format),
+        Command::Rebuild { corpus } => rebuild::run(&corpus, format),
         Command::Forget(args) => forget::run(&args, format),
         #[cfg(not(target_os = "macos"))]
         Command::Model(_) => handover::to_model_executable(),

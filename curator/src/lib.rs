@@ -12,41 +12,26 @@
 
 mod align;
 mod annotate;
-mod clips;
-mod correct;
-mod cut;
-mod duplicates;
-mod evidence;
+mod commands;
+mod encode;
 mod export;
-mod forget;
+mod features;
 mod ids;
-mod ingest;
-mod intake;
 mod label;
-mod look;
-mod migrate;
-mod numbers;
 mod parts;
-mod preview;
 mod privacy;
 mod profiles;
+mod quality;
 mod read;
-mod rebuild;
 mod replacement;
 mod request;
-mod resample;
-mod sight;
 mod source_names;
 mod sources;
-mod step_parts;
 mod store;
 mod survey;
-mod sync;
 mod threads;
 mod timeline;
-mod track;
 mod update;
-mod verify;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -61,17 +46,17 @@ use playtrace_schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-pub use correct::{Edit, correct};
-pub use cut::{cut, finish_cut};
+pub use align::preview::Preview;
+pub use commands::correct::{Edit, correct};
+pub use commands::curate::curate;
+pub use commands::cut::{cut, finish_cut};
+pub use commands::forget::{Forgotten, clear_runs, forget, forget_recording};
+pub use commands::rebuild::rebuild;
+pub use commands::verify::*;
 pub use export::*;
-pub use forget::{Forgotten, clear_runs, forget, forget_recording};
-pub use intake::curate;
 pub use parts::{Part, Prepared, curate_part, merge, merge_own};
 pub use playtrace_util::progress::Failure;
-pub use preview::Preview;
 pub use privacy::typing;
-pub use rebuild::rebuild;
-pub use verify::*;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

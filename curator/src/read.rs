@@ -9,7 +9,7 @@ use playtrace_util::progress::Progress;
 
 use crate::{
     annotate::{Annotator, Taught},
-    ingest::{Workers, ingest},
+    encode::{Workers, ingest},
     privacy::{self, Plan},
     replacement::ensure_may_replace,
     request::Request,

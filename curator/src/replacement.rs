@@ -9,7 +9,9 @@ use playtrace_schemas::{
 };
 use serde::Deserialize;
 
-use crate::{numbers::scrambled, sources::LEROBOT, store::Staging, timeline::left_out};
+use crate::{
+    features::statistics::scrambled, sources::LEROBOT, store::Staging, timeline::left_out,
+};
 
 /// Two readings of one log differ at a few edges, such as a cut's.
 const MAX_DIFFERING_SHARE: f64 = 0.2;

@@ -10,7 +10,7 @@ use playtrace_schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Options, forget::Tombstones, sources::CameraChoice};
+use crate::{Options, commands::forget::Tombstones, sources::CameraChoice};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Request {

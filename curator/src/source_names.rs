@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use playtrace_schemas::folder::is_remote;
 
-use crate::{forget::location_digest, survey::Surveyed};
+use crate::{commands::forget::location_digest, survey::Surveyed};
 
 /// The folders that the command line named, as searching resolves them.
 #[derive(Default)]

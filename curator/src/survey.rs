@@ -18,12 +18,13 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Failure, guarded, privacy,
+    Failure,
+    features::table::MOTION_FROM_POINTER,
+    guarded, privacy,
     profiles::Profiles,
     request::Request,
     store::Staging,
     timeline::{Input, Repairs, SourceInfo, left_out},
-    track::MOTION_FROM_POINTER,
 };
 
 /// Enough of a hash to notice any change.

@@ -13,17 +13,19 @@ use rayon::prelude::*;
 
 use crate::{
     Failure, Report,
-    annotate::{Annotator, Taught},
-    clips, duplicates,
-    forget::{Tombstones, remove_path, remove_recordings},
+    annotate::{Annotator, Taught, clips},
+    commands::{
+        forget::{Tombstones, remove_path, remove_recordings},
+        rebuild::discard_set_aside,
+    },
+    encode::Workers,
     guarded,
-    ingest::Workers,
     label::{Classifier, Lessons},
-    migrate, privacy,
+    privacy,
     profiles::Profiles,
-    rebuild::discard_set_aside,
+    quality::duplicates,
     request::Request,
-    store::Store,
+    store::{Store, migrate},
 };
 
 pub struct Update<'a> {

@@ -32,7 +32,9 @@ impl Summary {
                 let missing = manifest.files().find_map(|file| file.found_in(path).err());
                 match missing {
                     // A writer has replaced the file since the manifest was read.
-                    Some(_) if corpus::Manifest::read(path)? != manifest => return Self::of(path),
+                    Some(_) if corpus::Manifest::read(path)? != manifest => {
+                        return Self::read(path);
+                    }
                     Some(cause) => return Err(cause),
                     None => {}
                 }

@@ -17,12 +17,11 @@ use serde::{Deserialize, Serialize};
 use tch::Device;
 
 use crate::{
-    autoencoder::Autoencoder,
     config::Config,
-    fit::{checkpoint_step, open_for_use},
-    tensors::TensorFile,
-    text::Text,
-    wam::{Shape, Wam},
+    models::wam::{Shape, Wam, autoencoder::Autoencoder},
+    nn::tensors::TensorFile,
+    pretrained::text::Text,
+    train::fit::{checkpoint_step, open_for_use},
 };
 
 /// Fields with a default are absent in version 1.

@@ -14,7 +14,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::folder;
 use tempfile::TempDir;
 
 const LIMIT_VARIABLE: &str = "PLAYTRACE_CACHE_GB";

@@ -2,6 +2,9 @@
 
 mod order;
 mod pads;
+pub mod preview;
+pub mod resample;
+pub mod step_parts;
 mod steps;
 #[cfg(test)]
 mod tests;

@@ -287,7 +287,7 @@ impl State {
         match &event.kind {
             EventKind::Key { code, down } => drop(hold(&mut self.keys, code, *down)),
             EventKind::Button { button, down } => {
-                drop(hold(&mut self.buttons, button.name(), *down))
+                hold(&mut self.buttons, button.name(), *down);
             }
             EventKind::Frame(fate) => {
                 self.frame = match fate {

@@ -6,7 +6,7 @@ use playtrace_schemas::{
     profile::{Controls, WHEEL_DOWN, WHEEL_UP},
 };
 
-use crate::step_parts::unite;
+use crate::align::step_parts::unite;
 
 /// A stick at rest seldom reads 0.
 const RESTING_DEFLECTION: f32 = 0.15;

@@ -5,7 +5,7 @@ use playtrace_schemas::{
     corpus::{Clip, Correction, Episode, GUI_CLOSE, GUI_OPEN, Step, flag},
 };
 
-use crate::{align::MARK, clips::TASK, sources::TASK_EVENT};
+use crate::{align::MARK, annotate::clips::TASK, sources::TASK_EVENT};
 
 /// GameWAM's clips span these steps before and after their event.
 const BEFORE: u32 = 87;

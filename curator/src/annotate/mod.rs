@@ -2,8 +2,8 @@
 //! it can be redone whenever a profile, a correction or a classifier changes.
 
 mod actions;
+pub mod clips;
 mod events;
-mod quality;
 mod shift;
 mod tables;
 
@@ -16,18 +16,17 @@ use playtrace_schemas::{
     profile::Controls,
 };
 
+use crate::quality::flags::Quality;
 use crate::{
-    evidence::Evidence,
+    features::{evidence::Evidence, table::Track},
     label::{self, Classifier, Lessons, Verdict},
     profiles::Profiles,
+    quality::sync::Sync,
     sources::NATIVE,
     store::Staging,
-    sync::Sync,
     timeline::ENGINE,
-    track::Track,
 };
 pub use actions::is_idle;
-use quality::Quality;
 use shift::Shifter;
 use tables::Tables;
 

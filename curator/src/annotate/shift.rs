@@ -9,8 +9,8 @@ use playtrace_schemas::{
 };
 
 use crate::{
-    step_parts::{add_held, add_motion, unite, without_input},
-    sync::Sync,
+    align::step_parts::{add_held, add_motion, unite, without_input},
+    quality::sync::Sync,
 };
 
 const OF_PICTURE: [&str; 2] = [flag::DROPPED_FRAME, flag::NO_PICTURE];

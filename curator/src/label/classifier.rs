@@ -2,7 +2,7 @@
 
 use playtrace_schemas::{Mode, PerMode};
 
-use crate::{look::Look, numbers::sigmoid};
+use crate::features::{descriptor::Look, statistics::sigmoid};
 
 const FEATURES: usize = Look::BYTES;
 type Features = [f32; FEATURES];

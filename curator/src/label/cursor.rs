@@ -5,7 +5,7 @@
 use playtrace_schemas::MILLISECOND_NS;
 
 use super::scene::Scene;
-use crate::track::{Cue, runs};
+use crate::features::table::{Cue, runs};
 
 /// A flick out of Minetest's window shows the cursor for 30–80 ms; nobody uses a menu so fast.
 const BLIP_NS: i64 = 120 * MILLISECOND_NS;

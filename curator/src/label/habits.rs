@@ -1,9 +1,9 @@
 //! What a game's controls and signals mean, as far as one recording shows it.
 
 use super::scene::Scene;
-use crate::{
-    sight::Sight,
-    track::{ControlSet, Cue, MAX_CONTROLS, Track, members},
+use crate::features::{
+    motion::Sight,
+    table::{ControlSet, Cue, MAX_CONTROLS, Track, members},
 };
 
 /// The chance that a press opens a menu in gameplay, and that it closes one in a menu.

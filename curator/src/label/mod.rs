@@ -20,9 +20,11 @@ use anyhow::Result;
 use playtrace_schemas::Mode;
 
 use crate::{
-    numbers::sigmoid,
-    sync::Sync,
-    track::{Track, runs},
+    features::{
+        statistics::sigmoid,
+        table::{Track, runs},
+    },
+    quality::sync::Sync,
 };
 pub use classifier::{Classifier, Lessons};
 use habits::Habits;

@@ -6,9 +6,11 @@ use playtrace_schemas::MILLISECOND_NS;
 
 use super::cursor::Cursor;
 use crate::{
-    numbers::ramp,
-    sync::Sync,
-    track::{ControlSet, Cue, Track, runs},
+    features::{
+        statistics::ramp,
+        table::{ControlSet, Cue, Track, runs},
+    },
+    quality::sync::Sync,
 };
 
 /// Shares of the picture: a selection that moves covers less than the first, and a panel more

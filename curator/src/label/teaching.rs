@@ -10,9 +10,9 @@ use playtrace_schemas::{
 use serde::Deserialize;
 
 use super::{Classifier, Lessons, Verdict};
-use crate::{
-    look::Look,
-    track::{Cue, Track},
+use crate::features::{
+    descriptor::Look,
+    table::{Cue, Track},
 };
 
 /// Teaches the corrected modes, and those of other steps that are beyond doubt.

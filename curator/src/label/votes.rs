@@ -11,7 +11,7 @@ use super::{
     habits::{Habits, Turn, is_answered, is_unconfined, pointer_roams},
     scene::Scene,
 };
-use crate::{numbers::ramp, track::runs};
+use crate::features::{statistics::ramp, table::runs};
 
 /// These are for each second.
 const TURNS_WITH_MOUSE: f32 = -45.0;

@@ -12,8 +12,9 @@ use super::{
     tray::{Key, Receipt, Tray},
 };
 use crate::{
-    Failure, Report, guarded,
-    intake::{Newcomer, admit, conclude, enter},
+    Failure, Report,
+    commands::curate::{Newcomer, admit, conclude, enter},
+    guarded,
     read::{check_replacement, inherit_overrides},
     source_names::SourceNames,
     store::Store,

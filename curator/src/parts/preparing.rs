@@ -15,9 +15,9 @@ use super::{
 use crate::{
     Failure,
     annotate::Annotator,
-    forget::Tombstones,
+    commands::forget::Tombstones,
+    encode::Workers,
     guarded,
-    ingest::Workers,
     profiles::Profiles,
     read::Reader,
     source_names::SourceNames,

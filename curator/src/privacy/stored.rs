@@ -8,8 +8,8 @@ use playtrace_schemas::corpus::{Entry, LedgerRow, Redaction, Status, read_table}
 
 use super::Plan;
 use crate::{
-    evidence::Evidence,
-    ingest::{Workers, ingest},
+    encode::{Workers, ingest},
+    features::evidence::Evidence,
     store::{Draft, EVIDENCE, Staging, VIDEO},
     timeline::{Emit, Moment, Repairs, Source, SourceInfo},
 };

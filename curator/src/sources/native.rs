@@ -17,8 +17,8 @@ use playtrace_schemas::{
 
 use crate::{
     align::{Rates, align, has_capture_gap},
+    features::table::MOTION_FROM_POINTER,
     timeline::{Emit, Input, Moment, Repairs, Source, SourceInfo, left_out},
-    track::MOTION_FROM_POINTER,
 };
 
 /// A year. Beyond it, counting steps would overflow.

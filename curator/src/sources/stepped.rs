@@ -5,7 +5,7 @@ use playtrace_media::Frame;
 use playtrace_schemas::{Rate, corpus::Step};
 
 use crate::{
-    resample::resample,
+    align::resample::resample,
     timeline::{Emit, MOTION_WITHOUT_STEP, Moment, Repairs, left_out},
 };
 

@@ -6,6 +6,7 @@
 mod disk;
 mod journal;
 mod live;
+pub mod migrate;
 mod mirror;
 mod staging;
 

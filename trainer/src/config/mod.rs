@@ -11,8 +11,10 @@ use playtrace_schemas::{Size, corpus::flag};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    halves::CELL,
-    wam::window::{BLOCK, FRAMES_PER_LATENT, PATCH, PLANS, RECENT_SEGMENTS, STEPS_PER_FRAME},
+    models::wam::window::{
+        BLOCK, FRAMES_PER_LATENT, PATCH, PLANS, RECENT_SEGMENTS, STEPS_PER_FRAME,
+    },
+    nn::conv::CELL,
 };
 pub use settings::Settings;
 
@@ -198,7 +200,7 @@ mod first_version {
     }
 
     pub fn text() -> TextConfig {
-        TextConfig { encoder: crate::text::NONE.into(), dropout: 0.1 }
+        TextConfig { encoder: crate::pretrained::text::NONE.into(), dropout: 0.1 }
     }
 
     pub fn loss() -> LossConfig {
@@ -252,7 +254,7 @@ impl Settings for Config {
 
     fn locate(&mut self, before: &Self, file: &Path) -> Result<()> {
         if self.text != before.text {
-            self.text.encoder = crate::text::located(&self.text.encoder, file)?;
+            self.text.encoder = crate::pretrained::text::located(&self.text.encoder, file)?;
         }
         Ok(())
     }

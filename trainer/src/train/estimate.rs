@@ -10,11 +10,12 @@ use super::{TrainOptions, setup};
 use crate::{
     ChosenDevice, Team,
     config::{Compute, Training},
-    data::Data,
-    frame_cache::FrameCache,
+    data::{Data, frame_cache::FrameCache},
+    models::{
+        wam::{Cost, Wam},
+        world,
+    },
     run::Manifest,
-    wam::{Cost, Wam},
-    world,
 };
 
 pub const LESS_MEMORY: &str = "in --config, raise compute.accumulate or set compute.recompute = \

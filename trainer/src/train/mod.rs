@@ -1,6 +1,12 @@
 //! `train`: from corpora to a run.
 
+pub mod adamw;
 mod estimate;
+pub mod fit;
+pub mod init;
+pub mod launch;
+pub mod peak;
+pub mod process_group;
 pub mod setup;
 mod supply;
 
@@ -20,24 +26,29 @@ use tch::{Device, Tensor};
 
 use crate::{
     ChosenDevice, Speed, Team,
-    autoencoder::Autoencoder,
     config::Precision,
-    data::{Data, pictures},
-    fit::{Control, Job, Pass},
-    frame_cache::FrameCache,
-    held_out::HeldOut,
-    init::Parent,
-    params::Params,
-    peak::peak_flops,
-    random::{Purpose, stream},
-    run::{Manifest, Run},
-    tape::Tape,
-    text::Text,
-    wam::{
-        Cost, LOSS_NAMES, Wam,
-        window::{CYCLE_FRAMES, FRAMES},
+    data::{Data, frame_cache::FrameCache, pictures},
+    models::{
+        wam::{
+            Cost, LOSS_NAMES, Wam,
+            autoencoder::Autoencoder,
+            held_out::HeldOut,
+            window::{CYCLE_FRAMES, FRAMES},
+        },
+        world::{self, Fidelity},
     },
-    world::{self, Fidelity},
+    nn::{
+        checkpoint::Tape,
+        params::Params,
+        random::{Purpose, stream},
+    },
+    pretrained::text::Text,
+    run::{Manifest, Run},
+    train::{
+        fit::{Control, Job, Pass},
+        init::Parent,
+        peak::peak_flops,
+    },
 };
 pub use estimate::{Demands, Estimate, LESS_MEMORY, estimate};
 use supply::{Prepared, Supply};

@@ -15,11 +15,10 @@ use crate::{
     Team,
     config::{Compute, Config, DEFAULT_PRESET, Settings},
     data::{Data, Lineage},
-    fit::checkpoint_step,
-    init::Parent,
+    nn::tensors::TensorFile,
+    pretrained::text::Text,
     run::{Manifest, Run, RunManifest},
-    tensors::TensorFile,
-    text::Text,
+    train::{fit::checkpoint_step, init::Parent},
 };
 
 /// Settles everything about the run, and writes nothing.

@@ -6,17 +6,16 @@ use playtrace_torch::upload;
 use tch::{Kind, Tensor};
 
 use crate::{
-    autoencoder::Autoencoder,
-    data::{Data, conditions, cycles_before, past_steps, pictures},
-    fit::Pass,
-    frame_cache::FrameCache,
-    held_out::Action,
-    random::{Purpose, stream},
-    run::Manifest,
-    wam::{
+    data::{Data, conditions, cycles_before, frame_cache::FrameCache, past_steps, pictures},
+    models::wam::{
         Actions, Batch, Chance, Conditions, Totals, Wam,
+        autoencoder::Autoencoder,
+        held_out::Action,
         window::{self, CYCLE_FRAMES, FRAMES, FRAMES_PER_LATENT},
     },
+    nn::random::{Purpose, stream},
+    run::Manifest,
+    train::fit::Pass,
 };
 
 pub struct Supply<'a> {

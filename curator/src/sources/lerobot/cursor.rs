@@ -3,7 +3,7 @@
 use playtrace_schemas::corpus::Step;
 use serde_json::Value;
 
-use crate::numbers::median;
+use crate::features::statistics::median;
 
 /// The size in whose pixels their sets give the cursor, unless one says otherwise.
 pub const MINECRAFT_PICTURE: [f64; 2] = [640.0, 360.0];

@@ -5,7 +5,7 @@ use playtrace_schemas::{Rate, SECOND_NS, seconds};
 
 use super::{LATEST_SECOND, NOTICEABLE_DRIFT, pairing::Pairing, rows::Row};
 use crate::{
-    numbers::median,
+    features::statistics::median,
     timeline::{GAP_NS, Repairs, left_out},
 };
 

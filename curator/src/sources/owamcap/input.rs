@@ -11,9 +11,9 @@ use serde::Deserialize;
 
 use super::messages::{Message, Topic};
 use crate::{
+    features::table::{ABSOLUTE_MOTION, MOTION_FROM_POINTER},
     sources::{MAX_COUNT, virtual_keys},
     timeline::Repairs,
-    track::{ABSOLUTE_MOTION, MOTION_FROM_POINTER},
 };
 
 const BUTTON_NAMES: [&str; 5] = ["left", "right", "middle", "x1", "x2"];

@@ -11,7 +11,7 @@ use playtrace_schemas::MILLISECOND_NS;
 use serde::Deserialize;
 
 use super::messages::{LATEST_NS, Message};
-use crate::{numbers::median, sources::paths::inside};
+use crate::{features::statistics::median, sources::paths::inside};
 
 /// The video's clock counts milliseconds, and the messages' counts nanoseconds.
 const ROUNDING_NS: i64 = 2 * MILLISECOND_NS;

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::log::Row;
 use crate::{
+    features::table::ABSOLUTE_MOTION,
     sources::{MAX_COUNT, virtual_keys},
     timeline::Repairs,
-    track::ABSOLUTE_MOTION,
 };
 
 const WHEEL_NOTCH: f64 = 120.0;

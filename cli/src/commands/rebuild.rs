@@ -1,0 +1,17 @@
+//! `playtrace rebuild`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use playtrace_cli::{
+    output::{Format, fail_with},
+    terminal::Terminal,
+};
+
+use crate::describe_corpus;
+
+pub fn run(corpus: &Path, format: Format) -> Result<()> {
+    let report = playtrace_curator::rebuild(corpus, &Terminal::default())?;
+    format.print(&report, describe_corpus::report)?;
+    fail_with(&report.failed, "corpus.json is rebuilt; recordings that must be curated again")
+}

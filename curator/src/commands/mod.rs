@@ -1,0 +1,8 @@
+//! One module for each command.
+
+pub mod correct;
+pub mod curate;
+pub mod cut;
+pub mod forget;
+pub mod rebuild;
+pub mod verify;

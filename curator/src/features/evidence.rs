@@ -1,0 +1,54 @@
+//! The `evidence` table: each step as its source gave it, with what the system and the pixels
+//! said of it. Labels are made from this alone.
+
+use arrow_schema::{
+    DataType::{Binary, Boolean, Float32, Int64, Struct, UInt64},
+    Field,
+};
+use playtrace_schemas::corpus::{Step, Table, optional, required};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    features::{descriptor::Look, motion::Sight},
+    timeline::Signals,
+};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Evidence {
+    /// With no `episode_id`: an episode starts wherever `step` is 0.
+    pub step: Step,
+    pub signals: Signals,
+    /// `None` with no picture.
+    pub sight: Option<Sight>,
+    /// Kept only now and then. The last one stands for the pictures until the next.
+    pub look: Option<Look>,
+    /// Copies of a step have signatures that differ in few bits.
+    pub signature: u64,
+}
+
+impl Table for Evidence {
+    fn fields() -> Vec<Field> {
+        let signals = vec![
+            optional("cursor_visible", Boolean),
+            required("cursor_since_ns", Int64),
+            optional("confined", Boolean),
+            optional("pointer_x", Float32),
+            optional("pointer_y", Float32),
+            optional("motion_scale", Float32),
+        ];
+        let measures = ["shift_x", "shift_y", "change", "changed", "novel", "detail", "lighting"];
+        let sight = measures.map(|name| required(name, Float32)).into_iter();
+        vec![
+            required("step", Struct(Step::fields().into())),
+            required("signals", Struct(signals.into())),
+            optional(
+                "sight",
+                Struct(
+                    sight.chain(["slid", "black"].map(|name| required(name, Boolean))).collect(),
+                ),
+            ),
+            optional("look", Binary),
+            required("signature", UInt64),
+        ]
+    }
+}

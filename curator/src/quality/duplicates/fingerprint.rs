@@ -1,0 +1,129 @@
+//! The few bytes of each step by which a copy of it is known.
+
+use anyhow::Result;
+use playtrace_schemas::corpus::{Entry, read_columns};
+use serde::Deserialize;
+
+use crate::{features::statistics::scrambled, store::Staging};
+
+/// A step's picture and input.
+#[derive(Clone, Copy, Default)]
+pub struct Fingerprint {
+    /// Copies of a picture have signatures that differ in few bits.
+    pub picture: u64,
+    pub input: InputFingerprint,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct InputFingerprint {
+    /// The mouse's two axes, and a mix of the pad's. Each adds up over steps.
+    pub motion: [f32; 3],
+    /// Each key and button that is down sets the bit that its name hashes to.
+    pub held: u32,
+}
+
+impl InputFingerprint {
+    /// Whether some steps have this input between them. A copy that was cut at another moment has
+    /// the same input, shared out otherwise between neighbouring steps.
+    pub fn is_within(&self, steps: &[Fingerprint]) -> bool {
+        let held = steps.iter().fold(0, |held, step| held | step.input.held);
+        let has_motion = |axis: usize| {
+            let own = self.motion[axis];
+            let same_way =
+                steps.iter().map(|step| (step.input.motion[axis] * own.signum()).max(0.0));
+            own.abs() <= same_way.sum()
+        };
+        self.held & !held == 0 && (0..self.motion.len()).all(has_motion)
+    }
+}
+
+/// A stored fingerprint is the picture's 8 bytes, then 4 for each motion and 4 for what is held.
+const BYTES: usize = 24;
+
+impl Fingerprint {
+    fn write_to(&self, bytes: &mut Vec<u8>) {
+        bytes.extend(self.picture.to_le_bytes());
+        bytes.extend(self.input.motion.into_iter().flat_map(f32::to_le_bytes));
+        bytes.extend(self.input.held.to_le_bytes());
+    }
+
+    fn from_bytes(bytes: &[u8; BYTES]) -> Self {
+        let word = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
+        let motion = [2, 3, 4].map(|index| f32::from_bits(word(index)));
+        let picture = u64::from_le_bytes(bytes.as_chunks().0[0]);
+        Self { picture, input: InputFingerprint { motion, held: word(5) } }
+    }
+}
+
+/// Reads one fingerprint for each of a recording's steps from its evidence.
+pub fn read(entry: &Entry, staging: &Staging) -> Result<Vec<Fingerprint>> {
+    let Some(file) = &entry.evidence else { return Ok(Vec::new()) };
+    // Every addition to the corpus needs them all, so a bucket's are cached without the rest.
+    let size = BYTES as u64 * entry.stats.steps;
+    let bytes = staging.place().extract(file, ("fingerprints", size), || {
+        let mut bytes = Vec::new();
+        read_columns(&staging.find(file)?, Some(&COLUMNS), |row: Row| {
+            Fingerprint { picture: row.signature, input: row.step.fingerprint() }
+                .write_to(&mut bytes);
+            Ok(())
+        })?;
+        Ok(bytes)
+    })?;
+    Ok(bytes.as_chunks().0.iter().map(Fingerprint::from_bytes).collect())
+}
+
+const COLUMNS: [&str; 10] = [
+    "signature",
+    "step.keys",
+    "step.buttons",
+    "step.mouse_dx",
+    "step.mouse_dy",
+    "step.actions",
+    "step.yaw_deg",
+    "step.pitch_deg",
+    "step.pad_buttons",
+    "step.pad_axes",
+];
+
+#[derive(Deserialize)]
+struct Row {
+    signature: u64,
+    step: StepInput,
+}
+
+#[derive(Deserialize)]
+struct StepInput {
+    keys: Vec<String>,
+    buttons: Vec<String>,
+    mouse_dx: f64,
+    mouse_dy: f64,
+    actions: Option<Vec<String>>,
+    yaw_deg: Option<f64>,
+    pitch_deg: Option<f64>,
+    pad_buttons: Option<Vec<String>>,
+    pad_axes: Option<Vec<f32>>,
+}
+
+impl StepInput {
+    /// Actions and degrees stand for keys and counts in a source that has nothing else.
+    fn fingerprint(&self) -> InputFingerprint {
+        let controls =
+            self.keys.iter().chain(&self.buttons).chain(self.pad_buttons.iter().flatten());
+        let bit = |name: &String| {
+            1 << (name.bytes().fold(0, |hash, byte| scrambled(hash ^ u64::from(byte))) % 32)
+        };
+        let held = match controls.map(bit).fold(0, |held, bit| held | bit) {
+            0 => self.actions.iter().flatten().map(bit).fold(0, |held, bit| held | bit),
+            held => held,
+        };
+        let mouse = |counts: f64, degrees: Option<f64>| {
+            (if counts == 0.0 { degrees.unwrap_or(0.0) } else { counts }) as f32
+        };
+        let axes = self.pad_axes.iter().flatten().zip(1_u16..);
+        let pad = axes.map(|(axis, number)| axis * f32::from(number).sqrt()).sum();
+        let motion =
+            [mouse(self.mouse_dx, self.yaw_deg), mouse(self.mouse_dy, self.pitch_deg), pad];
+        // Adding zero turns -0 into 0, so that equal input has equal bits.
+        InputFingerprint { motion: motion.map(|amount| amount + 0.0), held }
+    }
+}

@@ -1,0 +1,4 @@
+//! One module for each model family.
+
+pub mod wam;
+pub mod world;

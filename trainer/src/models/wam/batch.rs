@@ -1,0 +1,127 @@
+//! Windows of real play, as the model takes them.
+
+use playtrace_loader::ActionLayout;
+use playtrace_schemas::Mode;
+use playtrace_torch::upload;
+use tch::Tensor;
+
+use super::{
+    Cycle, Wam,
+    window::{self, BLOCK, BLOCKS, FRAMES, PLANS, STATES},
+};
+use crate::{models::wam::held_out::Action, nn::tensors};
+
+/// What a window has besides its own frames. Each is `None` if the model does without.
+#[derive(Default)]
+pub struct Conditions {
+    /// `[B, text]`.
+    pub task: Option<Tensor>,
+    /// `[B, STATES, features]`.
+    pub state: Option<Tensor>,
+    /// `[B, 12 S, C, h, w]`: the latents of the frames of the S cycles before it.
+    pub past: Option<Tensor>,
+    /// `[B]`: how many of those cycles there really were.
+    pub cycles: Option<Tensor>,
+}
+
+impl Conditions {
+    pub const NAMES: [&str; 4] = ["task", "state", "past", "cycles"];
+
+    pub fn from_parts([task, state, past, cycles]: [Option<Tensor>; 4]) -> Self {
+        Self { task, state, past, cycles }
+    }
+
+    /// In the order of [`Self::NAMES`].
+    pub fn parts(&self) -> [Option<&Tensor>; 4] {
+        [&self.task, &self.state, &self.past, &self.cycles].map(Option::as_ref)
+    }
+
+    pub fn map(&self, change: impl Fn(&Tensor) -> Tensor) -> Self {
+        Self::from_parts(self.parts().map(|part| part.map(&change)))
+    }
+}
+
+pub struct Batch {
+    /// `[B, 1 + BLOCKS, T, values]`.
+    pub tokens: Tensor,
+    /// Bytes `[B, PLANS, H, W, 3]`: the newest frame of each plan, for a stem.
+    pub newest: Option<Tensor>,
+    /// `[B, BLOCKS, BLOCK, dimensions]`, each normalised for its own mode.
+    pub actions: Tensor,
+    /// `[B, BLOCKS, BLOCK, 1]`, as by [`window::mode_number`].
+    pub modes: Tensor,
+    /// `[B, BLOCKS, BLOCK, 1]`: 1 where the mouse's motion is known, and 0 elsewhere.
+    pub has_motion: Tensor,
+    pub task: Option<Tensor>,
+    pub state: Option<Tensor>,
+    /// `[B, S, 4, T, values]`, oldest first, and how many of the newest are real.
+    pub segments: Option<(Tensor, Vec<usize>)>,
+}
+
+/// Those of a [`Batch`], with its `modes` and `has_motion`, on the CPU.
+pub struct Actions([Tensor; 3]);
+
+impl Actions {
+    /// From raw actions, window after window.
+    pub fn of(steps: impl Iterator<Item = Action>, layout: &ActionLayout) -> Self {
+        let (mut actions, mut modes, mut with_motion) = (Vec::new(), Vec::new(), Vec::new());
+        for Action { values: mut action, has_motion, mode } in steps {
+            with_motion.push(f32::from(has_motion));
+            layout.normalise(&mut action, mode.unwrap_or(Mode::Gameplay));
+            actions.extend(action);
+            modes.push(window::mode_number(mode));
+        }
+        Self([(actions, layout.dimensions()), (modes, 1), (with_motion, 1)].map(
+            |(values, width)| {
+                Tensor::from_slice(&values).view([-1, BLOCKS as i64, BLOCK as i64, width as i64])
+            },
+        ))
+    }
+}
+
+impl Wam {
+    /// From frames' `latents`, window after window.
+    pub fn batch(
+        &self,
+        (latents, newest): (&Tensor, Option<Tensor>),
+        actions: &Actions,
+        conditions: &Conditions,
+    ) -> Batch {
+        let stride = self.config.model.frame_stride;
+        let upload = |tensor: &Tensor| upload(tensor, self.params.device);
+        let [actions, modes, has_motion] = actions.0.each_ref().map(upload);
+        let latents = upload(latents).unflatten(0, [-1, FRAMES as i64]);
+        let Conditions { task, state, past, .. } = conditions.map(upload);
+        let segments = past.zip(conditions.cycles.as_ref()).map(|(past, cycles)| {
+            let frames = Tensor::cat(&[past, latents.narrow(1, 0, 1)], 1);
+            let counts = tensors::values(cycles).iter().map(|&count| count as usize).collect();
+            (window::to_segments(&frames, stride), counts)
+        });
+        Batch {
+            tokens: window::to_tokens(&latents, stride),
+            newest: newest.map(|frames| upload(&frames).unflatten(0, [-1, PLANS as i64])),
+            actions,
+            modes,
+            has_motion,
+            task,
+            state,
+            segments,
+        }
+    }
+
+    /// Goes through a batch's cycle as play would, and calls `plan` with each plan's number.
+    pub fn each_plan<T>(&self, batch: &Batch, mut plan: impl FnMut(usize, &Cycle) -> T) -> Vec<T> {
+        let recall = self.history.as_ref().zip(batch.segments.as_ref()).and_then(
+            |(history, (segments, counts))| history.recall(&history.pooled(segments), counts),
+        );
+        let mut cycle = self.begin(batch.task.as_ref(), recall.as_ref());
+        let next = |(index, steps): (usize, usize)| {
+            let frame = batch.newest.as_ref().map(|frames| frames.select(1, index as i64));
+            let state = batch.state.as_ref().map(|state| state.narrow(1, 0, steps as i64));
+            let latent = batch.tokens.narrow(1, index as i64, 1);
+            self.observe(&mut cycle, &latent, frame.as_ref(), state.as_ref());
+            plan(index, &cycle)
+        };
+        (1..=STATES).step_by(BLOCK).enumerate().map(next).collect()
+    }
+}

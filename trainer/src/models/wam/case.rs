@@ -1,0 +1,98 @@
+//! A pass on real windows, with all its inputs and results, for the PyTorch twin to repeat.
+
+use std::path::Path;
+
+use anyhow::Result;
+use tch::{Kind, Tensor};
+
+use crate::{
+    ChosenDevice,
+    models::wam::{Batch, Chance, Denoising, LOSS_NAMES, Totals, held_out::HeldOut, window::BLOCK},
+    nn::{
+        checkpoint::Tape,
+        random::{Purpose, stream},
+        tensors::{self, Named},
+    },
+    run::{Run, Trained},
+};
+
+/// The results are left out unless asked for, since a large model's gradient is gigabytes.
+pub fn write_case(
+    run: &Path,
+    device: &ChosenDevice,
+    file: &Path,
+    with_results: bool,
+) -> Result<()> {
+    let run = Run::open(run)?;
+    let (trained, held_out) = (run.load(device.device)?, HeldOut::load(&run.held_out())?);
+    let count = held_out.len().min(run.manifest.config.windows_at_once() as i64);
+    playtrace_torch::allow_tf32(false)?;
+    let batch = held_out.batch(0..count, &trained, &run.manifest.layout);
+    let (chance, totals) = trained.model.chance_for(&batch, &mut stream(0, Purpose::Evaluation, 0));
+    let mut case = inputs(&batch, &chance);
+    if with_results {
+        case.extend(of_training(&trained, &batch, (&chance, totals)));
+        case.extend(of_play(&trained, batch, held_out.frames.narrow(0, 0, count)));
+    }
+    tensors::save(file, &case)
+}
+
+fn inputs(batch: &Batch, chance: &Chance) -> Named {
+    let numbers =
+        |all: &[usize]| Tensor::from_slice(&Vec::from_iter(all.iter().map(|&it| it as i64)));
+    let cycles = batch.segments.as_ref().map(|(_, cycles)| cycles);
+    let kept = cycles.filter(|&cycles| *cycles != chance.cycles).map(|_| numbers(&chance.cycles));
+    named([
+        ("batch.tokens", Some(&batch.tokens)),
+        ("batch.actions", Some(&batch.actions)),
+        ("batch.modes", Some(&batch.modes)),
+        ("batch.newest", batch.newest.as_ref()),
+        ("batch.task", batch.task.as_ref()),
+        ("batch.state", batch.state.as_ref()),
+        ("batch.segments", batch.segments.as_ref().map(|(segments, _)| segments)),
+        ("batch.cycles", cycles.map(|cycles| numbers(cycles)).as_ref()),
+        ("chance.action_uniform", Some(&chance.action.uniform)),
+        ("chance.action_noise", Some(&chance.action.noise)),
+        ("chance.video_uniform", Some(&chance.video.uniform)),
+        ("chance.video_noise", Some(&chance.video.noise)),
+        ("chance.video_plans", Some(&numbers(&chance.video_plans))),
+        ("chance.keeps", Some(&chance.keeps)),
+        ("chance.kept_cycles", kept.as_ref()),
+    ])
+}
+
+fn of_training(Trained { model, .. }: &Trained, batch: &Batch, drawn: (&Chance, Totals)) -> Named {
+    let (losses, output) = model.losses_and_output(batch, drawn, &mut Tape::default());
+    let mut results = model.params.views(&model.params.gradient(&losses[0]), "gradient.");
+    results.extend(LOSS_NAMES.map(|name| format!("losses.{name}")).into_iter().zip(losses));
+    results.extend(named([
+        ("output.video", output.video.as_ref()),
+        ("output.gameplay", Some(&output.action.gameplay)),
+        ("output.gui", Some(&output.action.gui)),
+        ("output.gui_logit", Some(&output.gui_logit)),
+    ]));
+    results
+}
+
+/// The second plan from no noise, history or state, and the first frames through the autoencoder.
+fn of_play(Trained { model, autoencoder, .. }: &Trained, batch: Batch, frames: Tensor) -> Named {
+    let state = batch.state.as_ref().map(Tensor::zeros_like);
+    let (batch, blocks) =
+        (Batch { segments: None, state, ..batch }, model.blocks_per_plan() as i64);
+    let shape = [frames.size()[0], blocks, BLOCK as i64, model.shape.actions];
+    let start = Denoising {
+        action: Tensor::zeros(shape, (Kind::Float, model.params.device)),
+        video: Some(batch.tokens.narrow(1, 0, blocks).zeros_like()),
+        guidance: None,
+        settled: None,
+    };
+    let plans =
+        model.each_plan(&batch, |plan, cycle| (plan == 1).then(|| model.denoise(cycle, &start)));
+    let plan = plans.into_iter().flatten().next().map(|plan| plan.action.flatten(1, 2));
+    let decoded = autoencoder.decode(&autoencoder.encode(&frames.select(1, 0)));
+    named([("plan", plan.as_ref()), ("frames", Some(&frames)), ("decoded", Some(&decoded))])
+}
+
+fn named<const N: usize>(all: [(&str, Option<&Tensor>); N]) -> Named {
+    all.into_iter().filter_map(|(name, it)| Some((name.into(), it?.shallow_clone()))).collect()
+}

@@ -1,0 +1,80 @@
+//! A few windows' real and predicted futures, stored for the studio to play.
+
+use anyhow::Result;
+use playtrace_schemas::{
+    Mode,
+    document::Document,
+    run::{EXAMPLE_FRAMES_FILE, ExampleFuture, ExampleStep, ExampleWindow, Examples},
+};
+use tch::Tensor;
+
+use super::{
+    Future,
+    canvas::{Canvas, PAPER},
+};
+use crate::{
+    models::wam::{held_out::Action, window::STEPS_PER_FRAME},
+    nn::tensors,
+    run::Run,
+};
+
+pub const NAMES: [&str; 3] = ["real", "sampled", "no noise"];
+
+/// The middle window of each kind, chosen without a look at the predictions.
+pub fn choose(real: &[Future]) -> Vec<(&'static str, usize)> {
+    let kind = |future: &Future| match future
+        .actions
+        .iter()
+        .filter(|action| action.mode == Some(Mode::Gui))
+        .count()
+    {
+        0 => "Gameplay",
+        steps if steps == future.actions.len() => "GUI",
+        _ => "A change of mode",
+    };
+    let middle = |title| {
+        let windows: Vec<usize> =
+            (0..real.len()).filter(|&window| kind(&real[window]) == title).collect();
+        windows.get(windows.len() / 2).map(|&window| (title, window))
+    };
+    ["Gameplay", "A change of mode", "GUI"].into_iter().filter_map(middle).collect()
+}
+
+/// `futures` are those of every window, for each of [`NAMES`].
+pub fn save(run: &Run, first_frames: &Tensor, futures: [&[Future]; 3]) -> Result<()> {
+    let (layout, chosen) = (&run.manifest.layout, choose(futures[0]));
+    let shape = futures[0][0].frames.size();
+    let (columns, side) = (1 + shape[0] as i32, shape[1] as i32);
+    let mut sheet = Canvas::new(columns * side, PAPER);
+    let rows = chosen.iter().flat_map(|&(_, window)| futures.map(|all| (window, &all[window])));
+    for ((window, future), row) in rows.zip(0..) {
+        let frames = [first_frames.get(window as i64)].into_iter().chain(future.frames.unbind(0));
+        for (frame, column) in frames.zip(0..) {
+            sheet.image(column * side, row * side, side, &tensors::bytes(&frame));
+        }
+    }
+    sheet.save(&run.folder.join(EXAMPLE_FRAMES_FILE))?;
+
+    let step = |Action { values, mode, .. }: &Action| {
+        let (axes, keys) = values.split_at(layout.continuous());
+        let held = layout.keys.iter().zip(keys).filter(|(_, value)| **value > 0.0);
+        let held = held.map(|(key, _)| key.clone()).collect();
+        ExampleStep { mode: *mode, held, axes: axes.into() }
+    };
+    let window = |(title, window): (&str, usize)| {
+        let future = |(name, all): (&str, &[Future])| ExampleFuture {
+            name: name.into(),
+            steps: all[window].actions.iter().map(step).collect(),
+        };
+        let futures = NAMES.into_iter().zip(futures).map(future).collect();
+        ExampleWindow { title: title.into(), futures }
+    };
+    Examples {
+        rate: run.manifest.rate,
+        side: side as u32,
+        steps_per_frame: STEPS_PER_FRAME,
+        axes: layout.names()[..layout.continuous()].into(),
+        windows: chosen.into_iter().map(window).collect(),
+    }
+    .write(&run.folder)
+}

@@ -1,0 +1,113 @@
+mod full_pass;
+mod learning;
+mod memory;
+mod passes;
+mod sampling;
+
+use super::{
+    window::{BLOCKS, FRAMES_PER_LATENT, STATES},
+    *,
+};
+use crate::{
+    config::{Settings, Training},
+    nn::{
+        params::Gradient,
+        random::{Random, normal},
+    },
+    train::adamw::{AdamW, learning_rate},
+};
+
+const SHAPE: Shape = Shape { actions: 5, continuous: 2, text: 7, state: 3 };
+const TOKENS: [i64; 2] = [4, 32];
+
+fn seeded(seed: u64) -> Random {
+    random::stream(seed, Purpose::Evaluation, 0)
+}
+
+fn fresh_model(changes: &str) -> Wam {
+    tch::set_num_threads(1);
+    let config = Config::miniature().changed("model.stem = 2").unwrap().changed(changes).unwrap();
+    Wam::new(&config, SHAPE, 1, Device::Cpu)
+}
+
+/// With every weight random, since those that start at zero would hide a leak.
+fn scrambled_model(changes: &str) -> Wam {
+    let (model, mut random) = (fresh_model(changes), seeded(2));
+    for (_, weight) in &model.params.named {
+        weight.detach().copy_(&(normal(&mut random, &weight.size()) * 0.2));
+    }
+    model
+}
+
+/// Two windows: one turns from gameplay to GUI half-way, and the other the opposite way. The first
+/// has one cycle of history, and the second five.
+fn batch() -> Batch {
+    let mut random = seeded(3);
+    let mut each_block =
+        |width| normal(&mut random, &[2, BLOCKS as i64, 1, width]).repeat([1, 1, BLOCK as i64, 1]);
+    let actions = Tensor::cat(&[each_block(2), each_block(SHAPE.actions - 2).sign()], 3);
+    let modes = Tensor::from_slice(&[0f32, 0.0, 1.0, 1.0, 1.0, 1.0, 0.0, 0.0]).view([2, 4, 1, 1]);
+    let mut any = |shape: &[i64], last: &[i64]| normal(&mut random, &[&[2], shape, last].concat());
+    Batch {
+        tokens: any(&[1 + BLOCKS as i64], &TOKENS),
+        newest: Some((any(&[PLANS as i64], &[32, 32, 3]).sigmoid() * 255.0).to_kind(Kind::Uint8)),
+        actions,
+        has_motion: modes.repeat([1, 1, BLOCK as i64, 1]).ones_like(),
+        modes: modes.repeat([1, 1, BLOCK as i64, 1]),
+        task: Some(any(&[], &[SHAPE.text])),
+        state: Some(any(&[STATES as i64], &[SHAPE.state])),
+        segments: Some((any(&[6, 4], &TOKENS), vec![1, 5])),
+    }
+}
+
+/// Each plan's noisy actions and video.
+fn noisy_plans(batch: &Batch) -> Vec<[Noisy; 2]> {
+    let mut random = seeded(4);
+    let of_plan = |plan: i64| {
+        [batch.actions.narrow(1, plan, 2), batch.tokens.narrow(1, plan + 1, 2)]
+            .map(|blocks| noised(&blocks, &mut random).0)
+    };
+    (0..PLANS as i64).map(of_plan).collect()
+}
+
+fn predicted(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
+    model.each_plan(batch, |plan, cycle| {
+        model.predict(cycle, &noisy[plan][0], Some(&noisy[plan][1]))
+    })
+}
+
+/// Its video, and all that it says of actions.
+fn halves(output: &Output) -> [Tensor; 2] {
+    let actions = [&output.action.gameplay, &output.action.gui, &output.gui_logit];
+    [output.video.as_ref().unwrap().shallow_clone(), Tensor::cat(&actions, 3)]
+}
+
+fn losses(model: &Wam, batch: &Batch, random: &mut Random) -> [Tensor; 6] {
+    let (chance, totals) = model.chance_for(batch, random);
+    model.losses(batch, (&chance, totals), &mut Tape::default())
+}
+
+fn fit(model: &Wam, steps: u64, mut loss: impl FnMut(&mut Random) -> Tensor) {
+    let training = Training { steps, batch: 0, learning_rate: 8e-3 };
+    let mut adamw = AdamW::new(&model.params, 0.0);
+    for step in 1..=steps {
+        let gradient = model.params.gradient(&loss(&mut seeded(100 + step)));
+        drop(adamw.update(&gradient, step, learning_rate(&training, step)).unwrap());
+    }
+}
+
+fn from_noise<'a>(model: &Wam, cycle: &Cycle, count: i64, seed: u64) -> Denoising<'a> {
+    Noise::new(seeded(seed)).next(Method::Paper, count, model, cycle)
+}
+
+impl Cycle {
+    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        let optional = [&self.sight.history, &self.task, &self.context].into_iter().flatten();
+        self.cache
+            .iter()
+            .flatten()
+            .flat_map(|shown| &shown.keys_and_values)
+            .chain(optional)
+            .chain([&self.anchor])
+    }
+}

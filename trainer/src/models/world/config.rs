@@ -1,0 +1,134 @@
+//! A world model's settings, which `presets/world/tiny.toml` explains.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use playtrace_schemas::{Rate, Size};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{Compute, DataConfig, Settings, Training},
+    nn::conv::CELL,
+    pretrained::hub,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub picture: u32,
+    pub frame_rate: f64,
+    pub temperature: f64,
+    pub weight_averaging: f64,
+    pub tokenizer: TokenizerConfig,
+    pub model: ModelConfig,
+    pub refiner: RefinerConfig,
+    pub loss: LossConfig,
+    pub eval: EvalConfig,
+    pub data: DataConfig,
+    pub training: Training,
+    pub compute: Compute,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenizerConfig {
+    pub width: i64,
+    pub codes: i64,
+    pub channels: i64,
+    pub frames: usize,
+    pub perceptual: f64,
+    pub encoder: String,
+    pub adversarial: f64,
+    pub training: Training,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModelConfig {
+    pub layers: i64,
+    pub width: i64,
+    pub heads: i64,
+    pub feed_forward: i64,
+    pub context: usize,
+    pub bins: usize,
+    pub context_noise: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RefinerConfig {
+    pub layers: i64,
+    pub passes: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LossConfig {
+    pub actions: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EvalConfig {
+    pub clips: usize,
+    pub frames: usize,
+}
+
+impl Config {
+    pub fn picture_size(&self) -> Size {
+        Size::new(self.picture, self.picture)
+    }
+
+    /// Of a frame, in tokens.
+    pub fn side(&self) -> i64 {
+        i64::from(self.picture) / CELL
+    }
+
+    /// A frame's steps.
+    pub fn stride(&self, rate: Rate) -> usize {
+        rate.stride(self.frame_rate)
+    }
+
+    /// The frames of a window to train on, and of a clip to be judged by.
+    pub fn frames(&self) -> [usize; 2] {
+        [1, self.eval.frames].map(|more| self.model.context + more)
+    }
+}
+
+impl Settings for Config {
+    const PRESETS: [&str; 3] = [
+        include_str!("../../../presets/world/tiny.toml"),
+        include_str!("../../../presets/world/small.toml"),
+        include_str!("../../../presets/world/base.toml"),
+    ];
+
+    fn check(&self) -> Result<()> {
+        let ModelConfig { width, heads, bins, .. } = self.model;
+        ensure!(self.picture.is_multiple_of(16), "picture must be a multiple of 16");
+        ensure!(self.frame_rate >= 0.1, "frame_rate must be 0.1 or more");
+        ensure!(
+            width % (2 * heads) == 0 && width / heads >= 6,
+            "model.width over model.heads must be even, and 6 or more"
+        );
+        ensure!(bins >= 3 && bins % 2 == 1, "model.bins must be odd, and 3 or more");
+        ensure!(
+            (2..=1 << 15).contains(&self.tokenizer.codes),
+            "tokenizer.codes must be from 2 to 32768"
+        );
+        ensure!(self.eval.frames >= 2, "eval.frames must be 2 or more");
+        ensure!(self.weight_averaging < 1.0, "weight_averaging must be below 1");
+        self.data.check()
+    }
+
+    fn locate(&mut self, before: &Self, file: &Path) -> Result<()> {
+        if self.tokenizer.encoder != before.tokenizer.encoder {
+            self.tokenizer.encoder =
+                hub::located(&self.tokenizer.encoder, &file.with_file_name("."))?;
+        }
+        Ok(())
+    }
+
+    fn adjustable(&mut self) -> ([&mut Training; 2], &mut Compute) {
+        ([&mut self.training, &mut self.tokenizer.training], &mut self.compute)
+    }
+}

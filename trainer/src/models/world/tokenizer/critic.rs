@@ -1,0 +1,52 @@
+//! The adversary: a small convolutional judge of each patch, with the hinge loss.
+
+use tch::{Kind, Tensor};
+
+use crate::nn::params::{Conv, Params};
+
+pub struct Critic([Conv; 3]);
+
+impl Critic {
+    pub fn new(params: &mut Params, width: i64) -> Self {
+        Self([
+            params.shrinking_conv("critic.0", [3, width], 2, 1.4),
+            params.shrinking_conv("critic.1", [width, 2 * width], 2, 1.4),
+            params.conv("critic.2", 2 * width, 1, 3, 1.0),
+        ])
+    }
+
+    /// The first loss reaches only what made `fake`, and the second only the critic. So one
+    /// optimiser trains both on their sum.
+    pub fn losses(&self, real: &Tensor, fake: &Tensor) -> [Tensor; 2] {
+        let fooling = -verdicts(&self.0.each_ref().map(Conv::frozen), fake).mean(Kind::Float);
+        let hinge = |verdicts: Tensor| (verdicts + 1.0).relu().mean(Kind::Float);
+        [fooling, hinge(-verdicts(&self.0, real)) + hinge(verdicts(&self.0, &fake.detach()))]
+    }
+}
+
+/// Above 0 for a patch that seems real.
+fn verdicts([first, second, last]: &[Conv; 3], pixels: &Tensor) -> Tensor {
+    last.apply(&second.apply(&first.apply(pixels).leaky_relu()).leaky_relu())
+}
+
+#[cfg(test)]
+mod tests {
+    use tch::Device;
+
+    use super::*;
+    use crate::nn::random::{Purpose, normal, stream};
+
+    #[test]
+    fn neither_side_learns_from_the_others_loss() {
+        let mut params = Params::new(Device::Cpu, stream(0, Purpose::AutoencoderWeights, 0));
+        let (fake, critic) =
+            (params.normal("fake", &[1, 3, 16, 16], 1.0), Critic::new(&mut params, 4));
+        let real = normal(&mut stream(1, Purpose::Window, 0), &[1, 3, 16, 16]);
+        let reaches = |which: usize| {
+            let gradient = params.gradient(&critic.losses(&real, &fake)[which]);
+            let parts = gradient.split_with_sizes([768, gradient.numel() as i64 - 768], 0);
+            [0, 1].map(|part| parts[part].norm().double_value(&[]) > 0.0)
+        };
+        assert_eq!([reaches(0), reaches(1)], [[true, false], [false, true]]);
+    }
+}

@@ -1,0 +1,205 @@
+//! Getting an encoder's files from the Hugging Face hub, once.
+
+use std::{
+    env, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use playtrace_schemas::{corpus::sha256_of_file, document::write_atomically, run::paths};
+use playtrace_util::progress::Progress;
+
+const HUB: &str = "https://huggingface.co";
+
+/// A built-in encoder, as it was when the documented figures were measured.
+struct Pinned {
+    name: &'static str,
+    commit: &'static str,
+    /// Each file with its SHA-256.
+    files: &'static [(&'static str, &'static str)],
+}
+
+const PINNED: [Pinned; 3] = [
+    Pinned {
+        name: "sentence-transformers/all-MiniLM-L6-v2",
+        commit: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+        files: &[
+            ("config.json", "953f9c0d463486b10a6871cc2fd59f223b2c70184f49815e7efbcab5d8908b41"),
+            ("tokenizer.json", "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037"),
+            (
+                "model.safetensors",
+                "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
+            ),
+        ],
+    },
+    Pinned {
+        name: "timm/resnet18.a1_in1k",
+        commit: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        files: &[(
+            "model.safetensors",
+            "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+        )],
+    },
+    Pinned {
+        name: "facebook/dinov2-small",
+        commit: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        files: &[(
+            "model.safetensors",
+            "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        )],
+    },
+];
+
+/// What the environment says of the hub, read as `huggingface_hub` reads it.
+#[derive(Debug, PartialEq)]
+struct Hub {
+    endpoint: String,
+    token: Option<String>,
+    is_offline: bool,
+}
+
+impl Hub {
+    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let is_true = |name| {
+            variable(name)
+                .is_some_and(|it| ["1", "ON", "YES", "TRUE"].contains(&&*it.to_uppercase()))
+        };
+        let endpoint =
+            variable("HF_ENDPOINT").unwrap_or(HUB.into()).trim_end_matches('/').to_owned();
+        let sends_token = !is_true("HF_HUB_DISABLE_IMPLICIT_TOKEN")
+            && playtrace_storage::is_https_or_loopback(&endpoint);
+        let token = variable("HF_TOKEN").map(|token| token.trim().to_owned());
+        Self {
+            token: token.filter(|token| sends_token && !token.is_empty()),
+            is_offline: is_true("HF_HUB_OFFLINE"),
+            endpoint,
+        }
+    }
+
+    fn download(&self, name: &str, file: &str, path: &Path) -> Result<()> {
+        let pinned = PINNED.iter().find(|pinned| pinned.name == name);
+        let revision = pinned.map_or("main", |pinned| pinned.commit);
+        let address = format!("{}/{name}/resolve/{revision}/{file}", self.endpoint);
+        let mut request = playtrace_storage::web_client().get(&address);
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        let response = request.config().http_status_as_error(false).build().call();
+        let response = response.map_err(|cause| anyhow!("{address}: {cause}"))?;
+        match response.status().as_u16() {
+            200 => {}
+            status @ (401 | 403) => bail!(
+                "{address} was refused with status {status}; check the name and, if the model is \
+                 gated or private, set HF_TOKEN to a token that may read it"
+            ),
+            status => bail!("{address} was answered with status {status}"),
+        }
+        let mut body = response.into_body().into_reader();
+        write_atomically(path, |partial| {
+            Ok(io::copy(&mut body, &mut fs_err::File::create(partial)?).map(drop)?)
+        })?;
+        let expected =
+            pinned.and_then(|pinned| pinned.files.iter().find(|(known, _)| *known == file));
+        if let Some((_, sha256)) = expected {
+            ensure!(
+                sha256_of_file(path)? == *sha256,
+                "{address} is not the file that playtrace was tested with; check HF_ENDPOINT and any proxy"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// `name` if that is a folder, or else its folder in our cache. What is there needs no network.
+pub fn fetched(name: &str, files: &[&str], progress: &dyn Progress) -> Result<PathBuf> {
+    if Path::new(name).is_absolute() {
+        return Ok(name.into());
+    }
+    let is_plain = |part: &str| {
+        !part.starts_with('.')
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    let is_name =
+        name.split_once('/').is_some_and(|(owner, model)| is_plain(owner) && is_plain(model));
+    ensure!(is_name, "it is neither a folder nor a name on the hub");
+    let folder =
+        playtrace_util::cache_folder().context("set PLAYTRACE_CACHE")?.join("encoders").join(name);
+    let is_whole = || files.iter().all(|file| folder.join(file).is_file());
+    if is_whole() {
+        return Ok(folder);
+    }
+    let hub = Hub::from_variables(|name| env::var(name).ok());
+    ensure!(!hub.is_offline, "HF_HUB_OFFLINE forbids fetching it");
+    progress.note(&format!("fetching the encoder {name} into {}", folder.display()));
+
+    // Moved into place whole, so that a failure or another fetch leaves no half of one.
+    let parent = folder.with_file_name("");
+    fs_err::create_dir_all(&parent)?;
+    let staging = tempfile::tempdir_in(parent)?;
+    for file in files {
+        hub.download(name, file, &staging.path().join(file))?;
+    }
+    if folder.exists() && !is_whole() {
+        fs_err::remove_dir_all(&folder)?;
+    }
+    fs_err::rename(staging.path(), &folder)
+        .or_else(|cause| is_whole().then_some(()).ok_or(cause))?;
+    Ok(folder)
+}
+
+/// A folder's whole path, or a name as it is. A relative path begins at `beside`.
+pub fn located(name: &str, beside: &Path) -> Result<String> {
+    let folder = paths::resolved(&beside.join(name))?;
+    let is_path = folder.is_dir() || name.starts_with(['.', '/']);
+    Ok(if is_path { folder.display().to_string() } else { name.into() })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader, Write},
+        net::TcpListener,
+        thread,
+    };
+
+    use super::*;
+
+    fn hub_with(variables: &[(&str, &str)]) -> Hub {
+        let value = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.into());
+        Hub::from_variables(value)
+    }
+
+    #[test]
+    fn the_variables_mean_what_they_mean_to_the_hubs_own_client() {
+        let is_offline = |value| hub_with(&[("HF_HUB_OFFLINE", value)]).is_offline;
+        assert_eq!(
+            ["1", "on", "Yes", "TRUE", "0", ""].map(is_offline),
+            [true, true, true, true, false, false]
+        );
+        let token_with = |other| hub_with(&[("HF_TOKEN", "hf_a\n"), other]).token;
+        assert_eq!(token_with(("", "")).as_deref(), Some("hf_a"));
+        assert_eq!(token_with(("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")), None);
+        assert_eq!(token_with(("HF_ENDPOINT", "http://mirror.example.com")), None);
+    }
+
+    #[test]
+    fn a_built_in_encoder_is_asked_for_by_commit_with_the_token_and_other_bytes_are_refused() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = format!("http://{}", listener.local_addr().unwrap());
+        let server = thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            let head = BufReader::new(&stream).lines().map(Result::unwrap);
+            let head: Vec<String> = head.take_while(|line| !line.is_empty()).collect();
+            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\nother").unwrap();
+            head.join("\n")
+        });
+        let hub = hub_with(&[("HF_ENDPOINT", &endpoint), ("HF_TOKEN", "hf_a")]);
+        let folder = tempfile::tempdir().unwrap();
+        let error = hub.download(PINNED[1].name, "model.safetensors", &folder.path().join("file"));
+        assert!(
+            error.unwrap_err().to_string().contains("not the file that playtrace was tested with")
+        );
+        let request = server.join().unwrap();
+        assert!(request.contains(PINNED[1].commit) && request.contains("Bearer hf_a"), "{request}");
+    }
+}

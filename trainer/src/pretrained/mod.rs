@@ -1,0 +1,4 @@
+//! Pretrained encoders.
+
+pub mod hub;
+pub mod text;
