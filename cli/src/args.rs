@@ -1,90 +1,47 @@
-//! The commands and their help.
+//! Arguments that several commands share.
 
 use std::path::PathBuf;
 
+use anyhow::{Context, Result};
 use clap::{
-    Args, Parser, Subcommand,
+    Args,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use playtrace_cli::{model_args::ModelCommand, output::Format};
-use playtrace_recorder::doctor::WINDOW_COMMAND;
-
-use crate::commands::{
-    correct::CorrectArgs,
-    curate::CurateArgs,
-    export::ExportArgs,
-    forget::ForgetArgs,
-    merge::MergeArgs,
-    record::{DoctorArgs, RecordArgs},
-    studio::StudioArgs,
-    upload::UploadArgs,
-};
-
-/// Record play, curate it into a corpus, and train a model on that.
-#[derive(Parser)]
-#[command(name = "playtrace", version)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-    #[command(flatten)]
-    pub format: Format,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Record a game's frames and the player's input
-    Record(RecordArgs),
-    /// Check that this machine can record, and measure how well input and picture line up
-    Doctor(DoctorArgs),
-    #[command(name = WINDOW_COMMAND, hide = true)]
-    DoctorsWindow,
-    /// Send finished recordings to a bucket
-    Upload(UploadArgs),
-    /// Align and label recordings into a corpus
-    Curate(CurateArgs),
-    /// Commit what `curate --part` has made
-    Merge(MergeArgs),
-    /// Fix the mode or task of some steps, exclude them, or erase them
-    Correct(CorrectArgs),
-    /// Summarise a recording, a corpus or a run
-    Inspect(InspectArgs),
-    /// See, check and correct recordings, corpora and runs in your browser
-    Studio(StudioArgs),
-    /// Write a corpus as a LeRobot data set, or a run as a model to share
-    Export(ExportArgs),
-    /// Check every checksum and invariant of a corpus or a run, or that recordings read to their end
-    Verify {
-        /// A corpus, a run, a recording in any known format, or a folder of recordings
-        path: PathBuf,
-    },
-    /// Make a corpus's corpus.json again from its files, if it is damaged, lost or out of date
-    Rebuild {
-        /// On a disk or at s3://
-        corpus: PathBuf,
-    },
-    /// Remove a tester's play or a recording for good, and keep it out
-    Forget(ForgetArgs),
-    #[command(flatten)]
-    Model(ModelCommand),
-    /// Print a script that completes these commands in your shell
-    Completions { shell: clap_complete::Shell },
-}
+use playtrace_recorder::{Backend, Encoder, Settings};
 
 #[derive(Args)]
-#[command(override_usage = "playtrace inspect [OPTIONS] <PATH>")]
-pub struct InspectArgs {
-    /// Its folder
-    #[arg(required_unless_present = "html")]
-    pub path: Option<PathBuf>,
-    /// Of a corpus: list where every recorded second went, and each recording's sync
-    #[arg(long)]
-    pub ledger: bool,
-    /// Of a corpus: write the studio's overview as one web page [default: to stdout]
-    #[arg(long, value_name = "FILE", conflicts_with = "ledger")]
-    pub html: Option<Option<PathBuf>>,
+pub struct MachineArgs {
+    /// The team's settings and games [default: playtrace.toml, here or beside playtrace]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The capture back end: x11, windows or portable [default: the best for this system]
+    #[arg(long, value_name = "NAME")]
+    backend: Option<Backend>,
+    /// The video encoder: nvenc, amf, qsv, vaapi, videotoolbox or software [default: the first that works]
+    #[arg(long, value_name = "NAME")]
+    encoder: Option<Encoder>,
 }
 
-/// Parses one of some named values.
+impl MachineArgs {
+    pub fn settings(&self, needs_config: bool) -> Result<Settings> {
+        if needs_config && self.config.is_none() {
+            default_config()?;
+        }
+        let mut settings = Settings::load(self.config.as_deref())?;
+        settings.backend = self.backend.or(settings.backend);
+        settings.encoder = self.encoder.or(settings.encoder);
+        Ok(settings)
+    }
+}
+
+pub fn default_config() -> Result<PathBuf> {
+    Settings::find_file()?.with_context(|| {
+        let name = Settings::FILE;
+        format!("there is no {name} here or beside playtrace; give your team's with --config FILE")
+    })
+}
+
+/// Returns a parser that accepts the names in `choices`, and gives the value beside the name.
 pub fn one_of<T: Copy + Send + Sync>(
     choices: &'static [(&'static str, T)],
 ) -> impl TypedValueParser<Value = T> {

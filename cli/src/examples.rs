@@ -1,45 +1,49 @@
 //! The examples that end each command's help.
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 
-use crate::args::Cli;
-
-const FIRST_STEPS: [&str; 4] = [
+pub const FIRST_STEPS: [&str; 4] = [
     "record --window Minetest --out recordings/evening-1",
     "curate recordings --out corpus",
     "train corpus --out run",
     "play run --window Minetest",
 ];
 
-/// What each is for, and its arguments.
-const EXAMPLES: &[(&str, &str)] = &[
+/// Each example's purpose and arguments.
+pub const EXAMPLES: &[(&str, &str)] = &[
     ("Record a window until Ctrl-C", "record --window Minetest --out recordings/evening-1"),
     ("Start a game and record it", "record --tester t07 --out recordings/evening-2 -- minetest"),
     ("Record each of the team's games while it is open", "record --watch --config playtrace.toml"),
     ("Check this machine", "doctor"),
     ("Measure drift too", "doctor --duration 90"),
     ("Send what is new, as playtrace.toml says", "upload"),
-    ("Send gently, and free the disk", "upload recordings --to s3://play/t07 --limit 0.5 --delete"),
+    (
+        "Upload at 0.5 MB/s, and then delete the local copies",
+        "upload recordings --to s3://play/t07 --limit 0.5 --delete",
+    ),
     ("Make a corpus, or add to one", "curate recordings vpt --out corpus"),
-    ("From one bucket to another", "curate s3://play --out s3://corpora/main"),
-    ("One task of sixteen", "curate recordings --out corpus --part 3/16"),
-    ("After the last part", "merge corpus"),
+    ("Curate from one bucket to another", "curate s3://play --out s3://corpora/main"),
+    ("Curate the third of sixteen parts", "curate recordings --out corpus --part 3/16"),
+    ("Commit the parts, once all have finished", "merge corpus"),
     ("Mark a menu", "correct corpus --episode ID --steps 120-180 --mode gui"),
     ("Keep an episode out of training", "correct corpus --episode ID --exclude"),
     ("Remove a password for good", "correct corpus --episode ID --steps 300-420 --erase"),
     ("Summarise a recording", "inspect recordings/evening-1"),
     ("See where every second went", "inspect corpus --ledger"),
     ("Review a corpus", "studio corpus --open"),
-    ("For a current LeRobot", "export corpus --format lerobot-v3 --out my-set"),
+    ("Export for a current version of LeRobot", "export corpus --format lerobot-v3 --out my-set"),
     ("Share a model without its real frames and keys", "export run --out shared-run"),
     ("Check a copy", "verify corpus"),
-    ("After corpus.json was damaged or lost", "rebuild corpus"),
-    ("Honour a tester's request", "forget corpus run --tester t07"),
+    ("Recover from a damaged or lost corpus.json", "rebuild corpus"),
+    ("Remove all of a tester's play, at their request", "forget corpus run --tester t07"),
     ("Remove one recording", "forget corpus run --recording 4da9a3a0"),
     ("Train the tiny model", "train corpus --out run"),
-    ("A world to play in, in the studio", "train corpus --out world --model whamm"),
-    ("Go on, for longer", "train --out run --resume --steps 5000"),
-    ("On a GPU, from a bucket", "train s3://corpora/main --out run --preset base --device cuda"),
+    ("Train a world model to play inside, in the studio", "train corpus --out world --model whamm"),
+    ("Continue a run, up to 5000 updates", "train --out run --resume --steps 5000"),
+    (
+        "Train on a GPU, from a bucket",
+        "train s3://corpora/main --out run --preset base --device cuda",
+    ),
     ("Score on held-out play", "eval run"),
     ("Score on other play", "eval run --corpus other"),
     ("Play a real game; Ctrl+Shift+X stops", "play run --window Minetest"),
@@ -48,33 +52,16 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("Save this as ~/.config/fish/completions/playtrace.fish", "completions fish"),
 ];
 
-pub fn command() -> Command {
+pub fn add_to(playtrace: Command) -> Command {
     let steps = FIRST_STEPS.map(|arguments| format!("\n  playtrace {arguments}")).concat();
-    Cli::command().after_help(format!("From play to a model:{steps}")).mut_subcommands(|command| {
-        let text: String = examples_of(command.get_name())
+    playtrace.after_help(format!("From play to a model:{steps}")).mut_subcommands(|command| {
+        let text: String = for_command(command.get_name())
             .map(|(purpose, arguments)| format!("\n  # {purpose}\n  playtrace {arguments}"))
             .collect();
         command.after_help(format!("Examples:{text}"))
     })
 }
 
-fn examples_of(name: &str) -> impl Iterator<Item = &(&str, &str)> {
+pub fn for_command(name: &str) -> impl Iterator<Item = &(&str, &str)> {
     EXAMPLES.iter().filter(move |(_, arguments)| arguments.split(' ').next() == Some(name))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_command_has_an_example_and_every_example_parses() {
-        for listed in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
-            assert!(examples_of(listed.get_name()).count() > 0, "{}", listed.get_name());
-        }
-        for arguments in EXAMPLES.iter().map(|example| example.1).chain(FIRST_STEPS) {
-            let parsed =
-                command().try_get_matches_from(format!("playtrace {arguments}").split(' '));
-            assert!(parsed.is_ok(), "{arguments}: {parsed:?}");
-        }
-    }
 }

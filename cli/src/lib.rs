@@ -1,11 +1,17 @@
-//! What `playtrace` shares with the executables that link libtorch: the model commands'
-//! arguments, and one way of showing progress, results and errors.
+//! What `playtrace` shares with the executables that link libtorch.
+//!
+//! [`model_args`] has the arguments of the model commands, [`terminal::Terminal`] shows progress,
+//! and [`output`] prints results and errors. The commands themselves are in `src/commands/`.
+//!
+//! ```
+//! let text = playtrace_cli::output::Facts::default().add("steps", 1200).text();
+//! assert_eq!(text, "steps         1200\n");
+//! ```
 
 pub mod model_args;
 pub mod output;
-pub mod play_args;
+pub use model_args as play_args; // TEMPORARY
 pub mod terminal;
-pub mod unblocking;
 
 use std::{
     sync::{Arc, atomic::AtomicBool},
@@ -23,7 +29,8 @@ pub fn stop_flag() -> std::io::Result<Arc<AtomicBool>> {
     Ok(flag)
 }
 
-/// The same, also for a lost terminal and Ctrl-\, when ending at once would leave keys held down.
+/// A [`stop_flag`] that a closed terminal and Ctrl-\ also set. `play` needs it, because ending at
+/// once would leave keys held down.
 pub fn wary_stop_flag() -> std::io::Result<Arc<AtomicBool>> {
     let flag = stop_flag()?;
     #[cfg(unix)]
@@ -33,8 +40,8 @@ pub fn wary_stop_flag() -> std::io::Result<Arc<AtomicBool>> {
     Ok(flag)
 }
 
-/// Parses an argument.
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+/// Parses an argument that is a positive number of seconds.
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("give a number of seconds above 0")
 }

@@ -1,54 +1,99 @@
-//! `playtrace`. It never links libtorch: the model commands go to `playtrace-model`.
+//! The `playtrace` executable. It never links libtorch: the model commands go to `playtrace-model`.
 
 mod args;
 mod commands;
 mod describe;
-mod describe_corpus;
 mod examples;
-#[cfg(not(target_os = "macos"))]
-mod handover;
 
-use std::{path::Path, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, bail};
-use clap::FromArgMatches;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use commands::*;
+use describe::corpus as describe_corpus; // TEMPORARY
 use playtrace_cli::{
-    output::{self, Format, fail_with},
-    terminal::Terminal,
+    model_args::ModelCommand,
+    output::{self, Format},
 };
-use playtrace_schemas::{
-    folder::is_remote,
-    summary::{CorpusSummary, Summary},
-};
-use playtrace_storage::Location;
+use playtrace_recorder::doctor::WINDOW_COMMAND;
 
-use args::{Cli, Command, InspectArgs};
-use commands::{correct, curate, export, forget, merge, rebuild, record, studio, upload};
+/// Record play, curate it into a corpus, and train a model on the corpus.
+#[derive(Parser)]
+#[command(name = "playtrace", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Record a game's frames and the player's input
+    Record(record::RecordArgs),
+    /// Check that this machine can record, and measure how well input and picture line up
+    Doctor(doctor::DoctorArgs),
+    #[command(name = WINDOW_COMMAND, hide = true)]
+    DoctorsWindow,
+    /// Send finished recordings to a bucket
+    Upload(upload::UploadArgs),
+    /// Align and label recordings into a corpus
+    Curate(curate::CurateArgs),
+    /// Commit the results of all `curate --part` jobs to their corpus
+    Merge(merge::MergeArgs),
+    /// Fix the mode or task of some steps, exclude them, or erase them
+    Correct(correct::CorrectArgs),
+    /// Summarise a recording, a corpus or a run
+    Inspect(inspect::InspectArgs),
+    /// See, check and correct recordings, corpora and runs in your browser
+    Studio(studio::StudioArgs),
+    /// Write a corpus as a LeRobot data set, or a run as a model to share
+    Export(export::ExportArgs),
+    /// Check every checksum and invariant of a corpus or a run, or check that recordings can be read to their end
+    Verify {
+        /// A corpus, a run, a recording in any known format, or a folder of recordings
+        path: PathBuf,
+    },
+    /// Rebuild a damaged, lost or outdated corpus.json from the corpus's other files
+    Rebuild {
+        /// The corpus, on a disk or at s3://
+        corpus: PathBuf,
+    },
+    /// Remove a tester's play or a recording for good, and refuse it if it is curated again
+    Forget(forget::ForgetArgs),
+    #[command(flatten)]
+    Model(ModelCommand),
+    /// Print a script that completes these commands in your shell
+    Completions { shell: clap_complete::Shell },
+}
+
+fn parser() -> clap::Command {
+    examples::add_to(Cli::command())
+}
 
 fn main() -> ExitCode {
     let Cli { command, format } =
-        Cli::from_arg_matches(&examples::command().get_matches()).unwrap_or_else(|it| it.exit());
+        Cli::from_arg_matches(&parser().get_matches()).unwrap_or_else(|usage| usage.exit());
     output::exit(match command {
         Command::Record(args) => record::run(args, format),
-        Command::Doctor(args) => record::doctor(&args, format),
+        Command::Doctor(args) => doctor::run(&args, format),
         Command::DoctorsWindow => playtrace_recorder::show_doctors_window(),
         Command::Upload(args) => upload::run(args, format),
         Command::Curate(args) => curate::run(args, format),
         Command::Merge(args) => merge::run(&args, format),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut examples::command(), "playtrace", &mut script);
+            clap_complete::generate(shell, &mut parser(), "playtrace", &mut script);
             format.print(&String::from_utf8_lossy(&script), ToString::to_string)
         }
         Command::Correct(args) => correct::run(args, format),
-        Command::Inspect(args) => inspect(args, format),
-        Command::Studio(args) => studio::serve(&args, format),
+        Command::Inspect(args) => inspect::run(args, format),
+        Command::Studio(args) => studio::run(&args, format),
         Command::Export(args) => export::run(args, format),
-        Command::Verify { path } => verify(&path, format),
+        Command::Verify { path } => verify::run(&path, format),
         Command::Rebuild { corpus } => rebuild::run(&corpus, format),
         Command::Forget(args) => forget::run(&args, format),
         #[cfg(not(target_os = "macos"))]
-        Command::Model(_) => handover::to_model_executable(),
+        Command::Model(_) => model::run(),
         #[cfg(target_os = "macos")]
         Command::Model(_) => Err(anyhow::anyhow!(
             "the model commands need Linux or Windows; copy the corpus or run there"
@@ -56,33 +101,20 @@ fn main() -> ExitCode {
     })
 }
 
-fn inspect(InspectArgs { path, ledger, html }: InspectArgs, format: Format) -> Result<()> {
-    let path = match (path, html) {
-        (Some(path), None) => path,
-        (Some(corpus), Some(file)) => return studio::report(&corpus, file.as_deref(), format),
-        // `--html CORPUS`, where the option took the path.
-        (None, Some(Some(corpus))) => return studio::report(&corpus, None, format),
-        (None, _) => bail!("--html needs a corpus; give its folder"),
-    };
-    let summary = match is_remote(&path) {
-        true => {
-            let place = Location::open(&path)?;
-            Summary::Corpus(CorpusSummary::new(&place.manifest()?, &place.corrections()?).into())
-        }
-        false => Summary::read(&path)?,
-    };
-    match summary {
-        summary if !ledger => format.print(&summary, describe::summary),
-        Summary::Corpus(corpus) => {
-            let text = describe_corpus::ledger(&corpus);
-            format.print(&Summary::Corpus(corpus), |_| text.clone())
-        }
-        _ => bail!("{} is no corpus, and so has no ledger; leave out --ledger", path.display()),
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn verify(path: &Path, format: Format) -> Result<()> {
-    let verified = playtrace_curator::verify(path, &Terminal::default())?;
-    format.print(&verified, describe_corpus::verification)?;
-    fail_with(&verified.failed, "faults found")
+    #[test]
+    fn every_command_has_an_example_and_every_example_parses() {
+        for listed in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+            assert!(examples::for_command(listed.get_name()).count() > 0, "{}", listed.get_name());
+        }
+        for arguments in
+            examples::EXAMPLES.iter().map(|example| example.1).chain(examples::FIRST_STEPS)
+        {
+            let parsed = parser().try_get_matches_from(format!("playtrace {arguments}").split(' '));
+            assert!(parsed.is_ok(), "{arguments}: {parsed:?}");
+        }
+    }
 }

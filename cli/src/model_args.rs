@@ -1,19 +1,20 @@
-//! The model commands. `playtrace` parses them too, so that help and mistakes need no libtorch.
+//! The arguments of the model commands. `playtrace` parses them before it hands over to
+//! `playtrace-model`, so that `--help` and usage errors need no libtorch.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use playtrace_schemas::{protocol::dream, run::Family};
 
-use crate::play_args::PlayArgs;
+use crate::parse_seconds;
 
 #[derive(Subcommand)]
 pub enum ModelCommand {
-    /// Train a model that plays, or a model of the game, on corpora
+    /// Train a model that plays the game, or a world model that simulates it
     Train(TrainArgs),
     /// Score a run on held-out play, and draw its predictions
     Eval(EvalArgs),
-    /// Let a run play a real game or a simulator
+    /// Let a run's model play a real game or a simulator
     Play(PlayArgs),
     #[command(name = dream::COMMAND, hide = true)]
     Dream { run: PathBuf },
@@ -21,37 +22,37 @@ pub enum ModelCommand {
 
 #[derive(Args)]
 pub struct TrainArgs {
-    /// Corpora to learn from, on a disk or at s3://; with --resume, the run's own by default
+    /// The corpora to train on, on a disk or at s3:// [default with --resume: those that the run began with]
     #[arg(value_name = "CORPUS", required_unless_present = "resume")]
     pub corpora: Vec<PathBuf>,
-    /// The run's folder
+    /// The folder to write the run to
     #[arg(long, value_name = "RUN", required_unless_present = "dry_run")]
     pub out: Option<PathBuf>,
-    /// The kind of model [default: wam]
+    /// The model family [default: wam]
     #[arg(long)]
     pub model: Option<Model>,
     /// The model's size and schedule: tiny, small or base [default: tiny]
     #[arg(long, value_name = "NAME")]
     pub preset: Option<String>,
-    /// A TOML file of changes to the preset
+    /// A TOML file of settings that override the preset
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Updates of the main model, in all [default: the preset's]
+    /// The total number of optimiser updates of the main model [default: the preset's]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub steps: Option<u64>,
-    /// Where to compute
+    /// The device to compute on; `auto` is CUDA if there is a GPU, and otherwise the CPU
     #[arg(long, default_value = "auto")]
     pub device: Device,
-    /// Fixes the weights, the order of data and the noise [default: 0]
+    /// The seed of the initial weights, the order of the data and the noise [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// Go on from the run's last checkpoint
+    /// Continue from the run's last checkpoint
     #[arg(long, requires = "out")]
     pub resume: bool,
-    /// Fine-tune: begin with this run's weights and settings, even for other keys
+    /// Fine-tune from this run's weights and settings, even if the new corpus uses other keys
     #[arg(long, value_name = "RUN")]
     pub init: Option<PathBuf>,
-    /// Only say how many parameters, FLOPs and bytes it would take
+    /// Estimate the parameters, FLOPs and memory of the training, and train nothing
     #[arg(long)]
     pub dry_run: bool,
 }
@@ -60,31 +61,31 @@ pub struct TrainArgs {
 pub struct EvalArgs {
     /// A folder made by `playtrace train`
     pub run: PathBuf,
-    /// Score on whatever in this corpus the run did not train on [default: its held-out windows]
+    /// Score on the steps of this corpus that the run did not train on [default: the run's held-out windows]
     #[arg(long)]
     pub corpus: Option<PathBuf>,
-    /// Measure instead how far the starting noise steers the camera, and what each sampler does to that
+    /// Instead of scoring, measure how far a plan's initial noise steers the camera under each sampler
     #[arg(long)]
     pub lasi: bool,
-    /// With --lasi: also play this simulator with each sampler, for its reward and drift
+    /// With --lasi: also play this simulator with each sampler, and report the reward and the camera's drift
     #[arg(long, value_name = "NAME", requires = "lasi")]
     pub env: Option<String>,
-    /// With --env: episodes for each sampler [default: 50]
+    /// With --env: how many episodes each sampler plays [default: 50]
     #[arg(long, value_name = "N", requires = "env", value_parser = clap::value_parser!(u32).range(1..))]
     pub episodes: Option<u32>,
     /// With --env: the first episode's seed [default: 0]
     #[arg(long, value_name = "N", requires = "env")]
     pub seed: Option<u32>,
-    /// With --env: simulators that play at once, for the same result [default: 1]
+    /// With --env: how many simulators play at once, which does not change the result [default: 1]
     #[arg(long, value_name = "N", requires = "env", value_parser = clap::value_parser!(u16).range(1..=256))]
     pub jobs: Option<u16>,
-    /// For a world model: the DINOv2 of its Fréchet distance, or none [default: facebook/dinov2-small]
+    /// For a world model: the DINOv2 encoder that measures Fréchet distance, or `none` to skip that [default: facebook/dinov2-small]
     #[arg(long, value_name = "NAME|DIR", conflicts_with = "lasi")]
     pub encoder: Option<String>,
-    /// For a world model: I3D as TorchScript, which makes that distance FVD
+    /// For a world model: an I3D network as TorchScript, to measure Fréchet video distance (FVD) instead
     #[arg(long, value_name = "FILE", conflicts_with_all = ["lasi", "encoder"])]
     pub i3d: Option<PathBuf>,
-    /// Where to compute
+    /// The device to compute on; `auto` is CUDA if there is a GPU, and otherwise the CPU
     #[arg(long, default_value = "auto")]
     pub device: Device,
 }
@@ -93,9 +94,9 @@ pub struct EvalArgs {
 pub enum Model {
     /// GameWAM, a joint video and action model that plays
     Wam,
-    /// A world model that draws a token at a time
+    /// WHAM, a world model that generates a frame one token at a time
     Wham,
-    /// A world model that is fast enough to play in
+    /// WHAMM, a world model that is fast enough to play inside
     Whamm,
 }
 
@@ -114,4 +115,81 @@ pub enum Device {
     Auto,
     Cpu,
     Cuda,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("subject").required(true).args(["window", "env"])))]
+pub struct PlayArgs {
+    /// A folder made by `playtrace train`
+    pub run: PathBuf,
+    /// Play the window that has this id, or this text in its title, in real time
+    #[arg(long, value_name = "TITLE|ID")]
+    pub window: Option<String>,
+    /// Play a simulator: vizdoom:SCENARIO, or exec:PROGRAM
+    #[arg(long, value_name = "NAME")]
+    pub env: Option<String>,
+    /// The task to give the model, in words [default: the simulator's own task, or none]
+    #[arg(long, value_name = "TEXT")]
+    pub task: Option<String>,
+    /// With --env: how many episodes to play [default: 10]
+    #[arg(long, value_name = "N", conflicts_with = "window", value_parser = clap::value_parser!(u32).range(1..))]
+    pub episodes: Option<u32>,
+    /// The seed of the noise and, with --env, of the first episode
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u32,
+    /// How each plan's noise is drawn
+    #[arg(long, value_name = "NAME", default_value = "choose")]
+    pub sampler: Sampler,
+    /// The scale of the noise; with 0, the same situation always gives the same plan
+    #[arg(long, value_name = "X", default_value_t = 1.0, value_parser = parse_scale)]
+    pub temperature: f64,
+    /// Above 1, the model follows the task more strongly, and planning takes twice as long
+    #[arg(long, value_name = "X", default_value_t = 1.0, value_parser = parse_scale)]
+    pub guidance: f64,
+    /// The device to compute on; `auto` is CUDA if there is a GPU, and otherwise the CPU
+    #[arg(long, default_value = "auto")]
+    pub device: Device,
+    #[command(flatten, next_help_heading = "With --window")]
+    pub live: LiveArgs,
+}
+
+#[derive(Args)]
+#[group(conflicts_with = "env")]
+pub struct LiveArgs {
+    /// A new folder for the recording of the play [default: one under model-play/]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Stop after this many seconds [default: at the stop hotkey, or at Ctrl-C]
+    #[arg(long, value_name = "S", value_parser = parse_seconds)]
+    pub duration: Option<Duration>,
+    /// Start each plan this many steps before it is needed, from 1 to 8 [default: as few as the model's speed allows]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=8))]
+    pub lead: Option<u8>,
+    /// The game's name, or its profile with masks, as for `record`
+    #[arg(long, value_name = "NAME|FILE.toml")]
+    pub game: Option<String>,
+    /// The recorder's settings, which include the hotkeys [default: playtrace.toml, here or beside playtrace]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Sampler {
+    /// Draw fresh noise for each plan, as the GameWAM paper does
+    Paper,
+    /// Use the same noise for a whole episode, which makes the camera drift
+    Reuse,
+    /// Start every second plan from the previous plan's noise, negated
+    Antithetic,
+    /// Remove the low frequencies from the noise of the mouse and sticks
+    Shrink,
+    /// Sample several plans, and choose the one that is most like the others
+    Choose,
+}
+
+fn parse_scale(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|scale| (0.0..=100.0).contains(scale))
+        .ok_or("give a number from 0 to 100")
 }

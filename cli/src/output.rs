@@ -41,13 +41,15 @@ pub fn name_failures(failures: &[Failure]) {
     }
 }
 
+/// Prints each failure, and then fails with their count, if there are any.
 pub fn fail_with(failures: &[Failure], what_they_are: &str) -> Result<()> {
     name_failures(failures);
     ensure!(failures.is_empty(), "{what_they_are}: {}", failures.len());
     Ok(())
 }
 
-/// Any write can find the disk full, so that remedy is given here. FFmpeg says it only in words.
+/// Formats an error, and adds the remedy for a full disk, which any write can meet. The cause is
+/// text here because FFmpeg and the stored failures of a shard give no error code.
 pub fn error_line(cause: &str) -> String {
     let is_full = ["No space left on device", "not enough space on the disk", "quota exceeded"]
         .iter()
@@ -76,9 +78,18 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// Keeps a name on its own line, where a line break in it could pass for another fact.
+/// Escapes the line breaks in a name, so that the name cannot pass for another line of a report.
 pub fn one_line(name: impl Display) -> String {
     name.to_string().replace('\n', "\\n")
+}
+
+/// Formats a duration in seconds, minutes or hours, whichever reads best.
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        ..180.0 => format!("{seconds:.1} s"),
+        ..7200.0 => format!("{:.1} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
 }
 
 /// Lines of a label and a value, aligned.
@@ -92,7 +103,7 @@ impl Facts {
         self
     }
 
-    /// Each loss, from the first row of metrics to the last.
+    /// Adds a line for each loss, with its value in the first and the last row of metrics.
     pub fn add_losses(&mut self, first: &Option<Metrics>, last: &Option<Metrics>) -> &mut Self {
         let (Some(first), Some(last)) = (first, last) else { return self };
         for (name, end) in last.values.iter().filter(|(name, _)| name.starts_with("loss")) {

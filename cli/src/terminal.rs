@@ -1,7 +1,11 @@
-//! Progress on stderr: a bar on a terminal, and an occasional line anywhere else.
+//! The two ways of showing progress on stderr.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        mpsc::{self, Sender},
+    },
+    thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
@@ -13,6 +17,7 @@ use crate::output::{one_line, printable, say};
 const TEMPLATE: &str = "{prefix:<12} {bar:30} {pos}/{len}  {msg}  ({eta} left)";
 const LINE_INTERVAL: Duration = Duration::from_secs(15);
 
+/// Shows a progress bar on a terminal, and an occasional line when stderr is a file or a pipe.
 pub struct Terminal(Mutex<Stage>);
 
 struct Stage {
@@ -64,5 +69,39 @@ impl Progress for Terminal {
 
     fn warn(&self, message: &str) {
         self.note(&format!("warning: {message}"));
+    }
+}
+
+/// Prints messages from a thread of its own, so that the recorder never waits for the terminal,
+/// which stops reading at Ctrl-S and, on Windows, at a click. Dropping it prints what is queued.
+pub struct NonBlockingTerminal(Option<(Sender<String>, JoinHandle<()>)>);
+
+impl Default for NonBlockingTerminal {
+    fn default() -> Self {
+        let (sender, lines) = mpsc::channel::<String>();
+        Self(Some((sender, thread::spawn(move || lines.iter().for_each(|line| say(&line))))))
+    }
+}
+
+impl Progress for NonBlockingTerminal {
+    fn stage(&self, _name: &str, _done: u64, _total: u64) {}
+
+    fn advance(&self, _status: &str) {}
+
+    fn note(&self, message: &str) {
+        let _ = self.0.as_ref().map(|(sender, _)| sender.send(message.into()));
+    }
+
+    fn warn(&self, message: &str) {
+        self.note(&format!("warning: {message}"));
+    }
+}
+
+impl Drop for NonBlockingTerminal {
+    fn drop(&mut self) {
+        if let Some((sender, printer)) = self.0.take() {
+            drop(sender);
+            let _ = printer.join();
+        }
     }
 }

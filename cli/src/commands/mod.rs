@@ -1,11 +1,16 @@
-//! One file for each command, with its arguments and its `run`.
+//! One file for each command, with its arguments and its `run` function.
 
 pub mod correct;
 pub mod curate;
+pub mod doctor;
 pub mod export;
 pub mod forget;
+pub mod inspect;
 pub mod merge;
+#[cfg(not(target_os = "macos"))]
+pub mod model;
 pub mod rebuild;
 pub mod record;
 pub mod studio;
 pub mod upload;
+pub mod verify;

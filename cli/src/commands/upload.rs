@@ -1,4 +1,4 @@
-//! `upload`.
+//! `playtrace upload`.
 
 use std::path::{Path, PathBuf};
 
@@ -12,20 +12,20 @@ use playtrace_curator::typing::spans_in_recording;
 use playtrace_recorder::Settings;
 use playtrace_storage::{Destination, UploadOptions};
 
-use crate::commands::record::default_config;
+use crate::args::default_config;
 
 #[derive(Args)]
 pub struct UploadArgs {
     /// Recordings, or folders to search for them [default: the config's folder]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// As in s3://bucket/folder; the key and endpoint come from the config, or from AWS_ variables
+    /// The destination, as s3://BUCKET/FOLDER; the access key and endpoint come from the config, or from AWS_ variables
     #[arg(long, value_name = "URL")]
     to: Option<PathBuf>,
-    /// The most megabytes a second [default: the config's, or no limit]
+    /// The highest upload speed, in megabytes per second [default: the config's, or no limit]
     #[arg(long, value_name = "MB/S")]
     limit: Option<f64>,
-    /// Delete each recording here, once every byte has been read back and found the same
+    /// Delete each local recording once its upload has been read back and matches
     #[arg(long)]
     pub delete: bool,
     /// The team's settings [default, without --to or a PATH: playtrace.toml, here or beside playtrace]
@@ -34,7 +34,7 @@ pub struct UploadArgs {
 }
 
 impl UploadArgs {
-    /// What to send, and where.
+    /// Returns the paths to upload and their destination, from the arguments and the config.
     pub fn resolve(self) -> Result<(Vec<PathBuf>, Destination)> {
         let Self { mut paths, to, limit, config, .. } = self;
         let config = match config {
@@ -51,7 +51,8 @@ impl UploadArgs {
                 paths.push(Settings::read(&config)?.folder);
             }
         }
-        (destination.to, destination.limit) = (to.or(destination.to), limit.or(destination.limit));
+        destination.to = to.or(destination.to);
+        destination.limit = limit.or(destination.limit);
         Ok((paths, destination))
     }
 }

@@ -2,40 +2,26 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use playtrace_cli::output::{Facts, one_line, printable};
-use playtrace_curator::{Report, Verified};
+use playtrace_cli::output::{Facts, duration, one_line, printable};
+use playtrace_curator::Report;
 use playtrace_schemas::{
     Mode,
-    corpus::{CorpusSummary, LedgerLine, Status, SyncLine},
+    corpus::{CorpusSummary, LedgerLine, Moments, Status, SyncLine},
 };
-
-use crate::describe::duration;
 
 const LISTED_NAMES: usize = 8;
 
-pub fn verification(verified: &Verified) -> String {
-    let Verified { recordings, files, steps, pending_corrections, failed } = verified;
-    let mut facts = Facts::default();
-    // A run has neither recordings nor steps.
-    if *recordings > 0 || *files == 0 {
-        facts.add("recordings", recordings).add("steps", steps);
-    }
-    facts.add("files", files);
-    add_pending(&mut facts, *pending_corrections);
-    facts.add("verdict", if failed.is_empty() { "sound" } else { "FAULTY" }).text()
-}
-
-fn add_pending(facts: &mut Facts, recordings: usize) {
+pub fn add_pending(facts: &mut Facts, recordings: usize) {
     if recordings > 0 {
-        let remedy = "their exclusions already hold, and `playtrace curate --out` applies the rest";
-        facts.add(
-            "corrections",
-            format_args!("recordings with some that are not applied: {recordings}; {remedy}"),
+        let text = format!(
+            "not yet applied to {recordings} of the recordings; exclusions already hold, \
+             and `playtrace curate --out CORPUS` applies the rest"
         );
+        facts.add("corrections", text);
     }
 }
 
-pub fn corpus(summary: &CorpusSummary) -> String {
+pub fn summary(summary: &CorpusSummary) -> String {
     let stats = &summary.stats;
     let mut facts = Facts::default();
     if summary.recordings == 0 {
@@ -49,28 +35,31 @@ pub fn corpus(summary: &CorpusSummary) -> String {
         .add("splits", shares(&summary.steps_by_split, stats.steps))
         .add("pictures", shares(&summary.steps_by_format, stats.steps));
     for mode in Mode::ALL {
-        let of_mode = &stats.modes[mode];
+        let mode_stats = &stats.modes[mode];
         facts.add(
             mode.name(),
-            format_args!("{} steps, {}", of_mode.steps, percent(of_mode.steps, stats.steps)),
+            format_args!("{} steps, {}", mode_stats.steps, percent(mode_stats.steps, stats.steps)),
         );
-        if of_mode.steps > 0 {
-            let (across, down) = (of_mode.mouse_dx.deviation(), of_mode.mouse_dy.deviation());
+        if mode_stats.steps > 0 {
+            let [across, down] =
+                [&mode_stats.mouse_dx, &mode_stats.mouse_dy].map(Moments::deviation);
             facts
                 .add(
                     "  motion",
-                    format_args!("deviation of {across:.1} counts across and {down:.1} down"),
+                    format_args!(
+                        "standard deviation of {across:.1} counts across and {down:.1} down"
+                    ),
                 )
-                .add("  held", shares(&of_mode.held, of_mode.steps))
-                .add("  flags", shares(&of_mode.flags, of_mode.steps));
+                .add("  held", shares(&mode_stats.held, mode_stats.steps))
+                .add("  flags", shares(&mode_stats.flags, mode_stats.steps));
         }
     }
     let unlabelled = stats.steps.saturating_sub(stats.modes.gameplay.steps + stats.modes.gui.steps);
     if unlabelled > 0 {
         facts.add("no mode", format_args!("{unlabelled} steps"));
     }
-    for (repair, count) in &summary.repairs {
-        facts.add("repaired", format_args!("{repair} × {count}"));
+    for (kind, count) in &summary.repairs {
+        facts.add("anomaly", format_args!("{kind} × {count}"));
     }
     add_audits(&mut facts, summary);
     if summary.lost_corrections.is_empty() {
@@ -84,12 +73,12 @@ pub fn corpus(summary: &CorpusSummary) -> String {
 
 fn add_audits(facts: &mut Facts, summary: &CorpusSummary) {
     if summary.ledger.is_empty() {
-        facts.add("ledger", "none yet; `playtrace curate --out` this corpus upgrades it");
+        facts.add("ledger", "none yet; `playtrace curate --out CORPUS` adds one");
         return;
     }
-    for fate in [Status::Kept, Status::Flagged, Status::LeftOut] {
+    for status in [Status::Kept, Status::Flagged, Status::LeftOut] {
         let mut reasons = BTreeMap::<&str, f64>::new();
-        for line in summary.ledger.iter().filter(|line| line.status == fate) {
+        for line in summary.ledger.iter().filter(|line| line.status == status) {
             *reasons.entry(line.reason.as_deref().unwrap_or_default()).or_default() += line.seconds;
         }
         let total = duration(reasons.values().fold(0.0, |sum, seconds| sum + seconds));
@@ -97,7 +86,7 @@ fn add_audits(facts: &mut Facts, summary: &CorpusSummary) {
         let named: Vec<String> =
             named.map(|(reason, &seconds)| format!("{reason} {}", duration(seconds))).collect();
         facts.add(
-            fate.words(),
+            status.words(),
             if named.is_empty() { total } else { format!("{total}: {}", named.join(", ")) },
         );
     }
@@ -108,7 +97,7 @@ fn add_audits(facts: &mut Facts, summary: &CorpusSummary) {
         facts.add(
             "sync",
             format_args!(
-                "median lag {median} ms, measured in {} of {}",
+                "median lag {median} ms, measured in {} of {} recordings",
                 lags.len(),
                 summary.recordings
             ),
@@ -143,7 +132,8 @@ fn add_audits(facts: &mut Facts, summary: &CorpusSummary) {
 
 pub fn ledger(summary: &CorpusSummary) -> String {
     let row = |LedgerLine { game, tester, status, reason, mode, seconds }: &LedgerLine| {
-        let (reason, mode) = (reason.as_deref().unwrap_or_default(), mode.map_or("", Mode::name));
+        let reason = reason.as_deref().unwrap_or_default();
+        let mode = mode.map_or("", Mode::name);
         [&**game, tester, status.words(), reason, mode, &format!("{seconds:10.2}")]
             .map(String::from)
     };
@@ -184,7 +174,7 @@ fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
     rows.iter().map(line).collect()
 }
 
-/// The largest shares first.
+/// Lists each name with its percentage of `total`, the largest first.
 fn shares(counts: &BTreeMap<String, u64>, total: u64) -> String {
     let mut counts: Vec<_> = counts.iter().collect();
     counts.sort_by_key(|(_, count)| Reverse(**count));
@@ -201,10 +191,11 @@ fn percent(part: u64, total: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / total.max(1) as f64)
 }
 
-pub fn report(Report { curated, encoded, relabelled, corpus: summary, .. }: &Report) -> String {
+/// Describes the corpus after a command changed it, and the work that the command did.
+pub fn report(Report { curated, encoded, relabelled, corpus, .. }: &Report) -> String {
     let work = format!(
-        "{encoded} encoded, {relabelled} relabelled, of {}",
-        summary.recordings.max(*curated)
+        "{encoded} encoded, {relabelled} relabelled, of {} recordings",
+        corpus.recordings.max(*curated)
     );
-    corpus(summary) + &Facts::default().add("this time", work).text()
+    summary(corpus) + &Facts::default().add("this time", work).text()
 }

@@ -1,4 +1,5 @@
-//! Hands a model command to the executable that links libtorch, after finding libtorch for it.
+//! `train`, `eval` and `play`: finds libtorch, and hands the command to `playtrace-model`, whose
+//! source is in `cli/model`.
 
 use std::{
     env,
@@ -14,8 +15,8 @@ const LIBRARY: &str = if cfg!(windows) { "lib/torch_cpu.dll" } else { "lib/libto
 const LIBRARY_PATH: &str = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
-/// Returns only on failure.
-pub fn to_model_executable() -> Result<()> {
+/// Returns only if the hand-over fails.
+pub fn run() -> Result<()> {
     let executable = env::current_exe()?.with_file_name(EXECUTABLE);
     ensure!(
         executable.is_file(),
@@ -27,19 +28,19 @@ pub fn to_model_executable() -> Result<()> {
     let inherited = env::split_paths(&inherited).filter(|folder| !folder.as_os_str().is_empty());
     let folders =
         env::join_paths([find_libtorch(&executable)?.join("lib")].into_iter().chain(inherited))?;
-    become_it(Command::new(&executable).args(env::args_os().skip(1)).env(LIBRARY_PATH, folders))
+    exec(Command::new(&executable).args(env::args_os().skip(1)).env(LIBRARY_PATH, folders))
         .with_context(|| format!("cannot run {}", executable.display()))
 }
 
 /// Replaces this process, so that signals reach the trainer.
 #[cfg(unix)]
-fn become_it(command: &mut Command) -> std::io::Result<()> {
+fn exec(command: &mut Command) -> std::io::Result<()> {
     Err(std::os::unix::process::CommandExt::exec(command))
 }
 
 /// Ctrl-C reaches both processes, so this one ignores it and waits.
 #[cfg(windows)]
-fn become_it(command: &mut Command) -> std::io::Result<()> {
+fn exec(command: &mut Command) -> std::io::Result<()> {
     playtrace_cli::stop_flag()?;
     std::process::exit(command.status()?.code().unwrap_or(1))
 }
@@ -57,7 +58,7 @@ fn find_libtorch(executable: &Path) -> Result<PathBuf> {
         return Ok(named);
     }
     let packaged = executable.with_file_name("../lib/playtrace/torch");
-    // A package was built on another machine.
+    // A Debian package was built on another machine, where that path meant something else.
     let built_with = option_env!("LIBTORCH").filter(|_| !packaged.exists());
     let built_with = built_with.and_then(|path| std::fs::canonicalize(path).ok());
     let candidates =
@@ -83,7 +84,7 @@ fn installed_pytorch() -> Option<PathBuf> {
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
 }
 
-/// Where `scripts/setup` puts it.
+/// The folders where `scripts/setup` installs libtorch.
 fn cached() -> impl Iterator<Item = PathBuf> {
     playtrace_util::cache_folder().into_iter().flat_map(|cache| {
         ["cuda", "cpu"]
