@@ -4,15 +4,20 @@ mod memory;
 mod passes;
 mod sampling;
 
+use tch::{Device, Kind, Tensor};
+
 use super::{
-    window::{BLOCKS, FRAMES_PER_LATENT, STATES},
+    model::told,
+    stream::{Hidden, Stream},
+    window::{BLOCK, BLOCKS, FRAMES_PER_LATENT, PLANS, STATES},
     *,
 };
 use crate::{
-    config::{Settings, Training},
+    config::{Config, Settings, Training},
     nn::{
+        checkpoint::Tape,
         params::Gradient,
-        random::{Random, normal},
+        random::{self, Purpose, Random, normal},
     },
     train::adamw::{AdamW, learning_rate},
 };
