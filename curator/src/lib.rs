@@ -19,6 +19,7 @@ mod features;
 mod ids;
 mod label;
 mod parts;
+mod preview;
 mod privacy;
 mod profiles;
 mod quality;
@@ -46,7 +47,6 @@ use playtrace_schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-pub use align::preview::Preview;
 pub use commands::correct::{Edit, correct};
 pub use commands::curate::curate;
 pub use commands::cut::{cut, finish_cut};
@@ -56,6 +56,7 @@ pub use commands::verify::*;
 pub use export::*;
 pub use parts::{Part, Prepared, curate_part, merge, merge_own};
 pub use playtrace_util::progress::Failure;
+pub use preview::Preview;
 pub use privacy::typing;
 
 #[derive(Default, Deserialize)]

@@ -2,7 +2,6 @@
 
 mod order;
 mod pads;
-pub mod preview;
 pub mod resample;
 pub mod step_parts;
 mod steps;
