@@ -30,7 +30,8 @@ fn minetests_menus_are_labelled() {
 #[test]
 fn a_password_typed_in_the_chat_is_not_recorded_with_no_flag_and_no_config() {
     let _turn = ONE_GAME_AT_A_TIME.lock();
-    let (game, folder) = (Minetest::start(false).unwrap(), tempfile::tempdir().unwrap());
+    let game = Minetest::start(false).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let out = folder.path().join("evening");
     let mut record = Command::new(PLAYTRACE);
     record.args(["record", "--window", "Minetest", "--out"]).arg(&out).current_dir(folder.path());

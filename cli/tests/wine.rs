@@ -75,7 +75,8 @@ fn cut_in_the_studio(wine: &Wine, folder: &Path) {
     let url = url();
     let (host, home) = url.trim().trim_start_matches("http://").split_once('/').unwrap();
     let ask = |method: &str, route: &str, body: &str| {
-        let (mut stream, mut answer) = (TcpStream::connect(host).unwrap(), Vec::new());
+        let mut stream = TcpStream::connect(host).unwrap();
+        let mut answer = Vec::new();
         let headers = format!(
             "host: {host}\r\ncontent-type: application/json\r\ncontent-length: {}",
             body.len()
@@ -97,7 +98,8 @@ fn cut_in_the_studio(wine: &Wine, folder: &Path) {
 }
 
 fn record_and_check(wine: &Wine, folder: &Path) {
-    let (recording, exe) = (folder.join("my évening"), std::env::var("PLAYTRACE_EXE").unwrap());
+    let recording = folder.join("my évening");
+    let exe = std::env::var("PLAYTRACE_EXE").unwrap();
     let arguments = ["record", "--out", "my évening", "--", &exe, "doctor-window"];
     let mut recorder = Owned(wine.playtrace(folder, &arguments).spawn().unwrap());
     let await_event = |what: EventKind| {
@@ -162,8 +164,9 @@ fn check(corpus: &Corpus) {
     assert_eq!(corpus.column(|step| step.marks.clone()).concat(), ["mark"]);
 
     let step_of = |code: &str| corpus.steps.iter().position(|step| step.pressed == [code]).unwrap();
-    let (first, second, pictures) =
-        (step_of("KeyW"), step_of("ArrowUp"), corpus.pictures().unwrap());
+    let first = step_of("KeyW");
+    let second = step_of("ArrowUp");
+    let pictures = corpus.pictures().unwrap();
     let is_light = |step: usize| pictures[step][(112 * 224 + 112) * 3 + 1] > 110;
     assert!(
         (0..=first).all(|step| is_light(step) == is_light(0)),

@@ -1,4 +1,7 @@
-//! `playtrace._native`. What users call is the Python in `playtrace/`, which wraps this.
+//! `playtrace._native`, the Rust half of the Python package. Users call the wrappers in `playtrace/`.
+//!
+//! [`tables`] gives a corpus to Arrow, [`windows`] gives it to NumPy, [`writer`] logs an engine as a
+//! recording, and [`curating`] runs a shard for Ray. `docs/python.md` has examples.
 
 mod curating;
 mod tables;
@@ -25,7 +28,7 @@ mod _native {
     };
 }
 
-/// Lets other Python threads run meanwhile.
+/// Runs `work` without the GIL, and turns its error into a Python exception.
 fn detached<T: Send>(py: Python, work: impl FnOnce() -> anyhow::Result<T> + Send) -> PyResult<T> {
     py.detach(work).map_err(|cause| Error::new_err(format!("{cause:#}")))
 }
@@ -34,20 +37,21 @@ fn parsed<T: std::str::FromStr<Err: ToString>>(text: &str) -> anyhow::Result<T> 
     text.parse().map_err(|cause: T::Err| anyhow::anyhow!(cause.to_string()))
 }
 
-/// To the logger `playtrace`.
-struct Logged;
+/// Sends notes and warnings to Python's logger `playtrace`.
+struct PythonLogger;
 
-impl Logged {
+impl PythonLogger {
     fn log(level: &str, message: &str) {
         Python::attach(|py| {
-            let logger =
-                py.import("logging").and_then(|it| it.call_method1("getLogger", ("playtrace",)));
+            let logger = py
+                .import("logging")
+                .and_then(|module| module.call_method1("getLogger", ("playtrace",)));
             let _ = logger.and_then(|logger| logger.call_method1(level, ("%s", message)));
         });
     }
 }
 
-impl Progress for Logged {
+impl Progress for PythonLogger {
     fn stage(&self, _name: &str, _done: u64, _total: u64) {}
 
     fn advance(&self, _status: &str) {}
@@ -60,3 +64,4 @@ impl Progress for Logged {
         Self::log("warning", message);
     }
 }
+use PythonLogger as Logged; // TEMPORARY

@@ -16,13 +16,13 @@ use crate::detached;
 
 #[pyclass(frozen)]
 pub struct Corpus {
-    place: Location,
+    location: Location,
     manifest: Manifest,
 }
 
 #[pyclass(frozen)]
 pub struct Stream {
-    place: Location,
+    location: Location,
     files: Vec<LiveFile>,
     schema: SchemaRef,
 }
@@ -32,8 +32,8 @@ impl Corpus {
     #[new]
     fn open(py: Python, path: PathBuf) -> PyResult<Self> {
         detached(py, || {
-            let place = Location::open(&path)?;
-            Ok(Self { manifest: place.manifest()?, place })
+            let location = Location::open(&path)?;
+            Ok(Self { manifest: location.manifest()?, location })
         })
     }
 
@@ -48,7 +48,7 @@ impl Corpus {
                 "episodes" => (Episode::fields(), entries.map(|entry| &entry.episodes).collect()),
                 "steps" => (Step::fields(), entries.map(|entry| &entry.steps).collect()),
                 "clips" => {
-                    (Clip::fields(), self.manifest.clips.iter().map(|it| &it.file).collect())
+                    (Clip::fields(), self.manifest.clips.iter().map(|clips| &clips.file).collect())
                 }
                 _ => bail!("there is no table {table:?}; choose episodes, steps or clips"),
             };
@@ -59,8 +59,12 @@ impl Corpus {
                 None => fields,
             };
             anyhow::ensure!(!fields.is_empty(), "no column is named; give some, or None for all");
-            let (place, files) = (self.place.clone(), files.into_iter().cloned().collect());
-            Ok(Stream { place, files, schema: Arc::new(Schema::new(fields)) })
+            let files = files.into_iter().cloned().collect();
+            Ok(Stream {
+                location: self.location.clone(),
+                files,
+                schema: Arc::new(Schema::new(fields)),
+            })
         })
     }
 }
@@ -82,9 +86,10 @@ impl Stream {
         requested_schema: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        let (place, schema) = (self.place.clone(), self.schema.clone());
+        let location = self.location.clone();
+        let schema = self.schema.clone();
         let batches = self.files.clone().into_iter().flat_map(move |file| {
-            match batches_of(&place, &file, &schema) {
+            match read_file(&location, &file, &schema) {
                 Ok(batches) => batches.into_iter().map(Ok).collect(),
                 Err(cause) => vec![Err(ArrowError::ExternalError(anyhow!("{cause:#}").into()))],
             }
@@ -98,13 +103,13 @@ impl Stream {
     }
 }
 
-fn batches_of(place: &Location, file: &LiveFile, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+fn read_file(location: &Location, file: &LiveFile, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
     let names: Vec<&str> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     let mut batches = Vec::new();
-    let is_gone = || place.manifest().is_ok_and(|now| now.files().all(|live| live != file));
-    let path = place.verified(file).map_err(|cause| match is_gone() {
+    let is_gone = || location.manifest().is_ok_and(|now| now.files().all(|live| live != file));
+    let path = location.verified(file).map_err(|cause| match is_gone() {
         true => {
-            anyhow!("{} has changed since it was opened; open it again", place.name().display())
+            anyhow!("{} has changed since it was opened; open it again", location.name().display())
         }
         false => cause,
     });

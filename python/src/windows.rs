@@ -7,17 +7,17 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use numpy::{Element, PyArray1, PyArrayMethods};
-use playtrace_loader::{Dataset, Episode, Filter, Position, Shuffle, Slots, Span};
+use playtrace_loader::{Dataset, Episode, Filter, FilterError, Position, Shuffle, Slots, Span};
 use playtrace_schemas::{Mode, Size, corpus::flag};
 use playtrace_util::progress::Progress;
 use pyo3::{prelude::*, types::PyDict};
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 
-use crate::{Logged, detached};
+use crate::{PythonLogger, detached};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Choice {
+struct Options {
     corpora: Vec<PathBuf>,
     length: usize,
     frame_step: usize,
@@ -51,57 +51,46 @@ pub struct Windows {
 #[pymethods]
 impl Windows {
     #[new]
-    fn open(py: Python, choice: Choice) -> PyResult<Self> {
+    fn open(py: Python, options: Options) -> PyResult<Self> {
         detached(py, || {
-            let Choice {
-                corpora,
-                length,
-                frame_step,
-                split,
-                games,
-                testers,
-                skip_flags,
-                keep_flags,
-                ..
-            } = choice;
-            // A step with no input reads as one in which nothing was done, which nobody should learn.
-            let unusable_flags = &[flag::MISSING_INPUT];
-            let filter =
-                Filter { games, testers, skip_flags, keep_flags, unusable_flags, rate: None };
-            let pool = rayon::ThreadPoolBuilder::new().build()?;
-            let dataset = pool.install(|| Dataset::open(&corpora, &filter, &Logged));
-            // The loader names them as a run's configuration does.
-            let as_arguments = |cause| {
-                let names = ["games", "testers", "skip_flags", "keep_flags"].into_iter();
-                anyhow!(
-                    names.fold(format!("{cause:#}"), |text, it| text
-                        .replace(&format!("data.{it}"), it))
-                )
+            let filter = Filter {
+                games: options.games,
+                testers: options.testers,
+                skip_flags: options.skip_flags,
+                keep_flags: options.keep_flags,
+                // A step whose input was lost looks idle, which no model should learn.
+                unusable_flags: &[flag::MISSING_INPUT],
+                rate: None,
             };
-            let dataset = dataset.map_err(as_arguments)?;
-            dataset.describe_left_out().iter().for_each(|sentence| Logged.warn(sentence));
-            let slots = |of: fn(&Episode) -> &Slots| {
-                let (mut seen, all) =
-                    (BTreeSet::new(), dataset.episodes.iter().flat_map(|it| of(it).names()));
+            let pool = rayon::ThreadPoolBuilder::new().build()?;
+            let dataset = pool.install(|| Dataset::open(&options.corpora, &filter, &PythonLogger));
+            let dataset = dataset.map_err(|cause| match cause.downcast::<FilterError>() {
+                Ok(refusal) => anyhow!(refusal.describe("")),
+                Err(cause) => cause,
+            })?;
+            dataset.describe_left_out().iter().for_each(|sentence| PythonLogger.warn(sentence));
+            let slots = |field: fn(&Episode) -> &Slots| {
+                let mut seen = BTreeSet::new();
+                let all = dataset.episodes.iter().flat_map(|episode| field(episode).names());
                 all.filter(|name| seen.insert(*name)).cloned().collect()
             };
             let Size { width, height } = dataset.size;
-            let size = Size::new(choice.width.unwrap_or(width), choice.height.unwrap_or(height));
+            let size = Size::new(options.width.unwrap_or(width), options.height.unwrap_or(height));
             ensure!(
                 size == size.encodable(),
                 "pictures have even sides from 16; ask for {}",
                 size.encodable()
             );
             Ok(Self {
-                starts: starts(&dataset, length, split.as_deref())?,
-                length,
-                frame_step,
+                starts: starts(&dataset, options.length, options.split.as_deref())?,
+                length: options.length,
+                frame_step: options.frame_step,
                 size,
-                key_slots: choice
+                key_slots: options
                     .key_slots
                     .unwrap_or_else(|| dataset.all_keys().into_iter().cloned().collect()),
-                pad_slots: choice.pad_slots.unwrap_or_else(|| slots(|episode| &episode.axes)),
-                state_slots: choice.state_slots.unwrap_or_else(|| slots(|episode| &episode.state)),
+                pad_slots: options.pad_slots.unwrap_or_else(|| slots(|episode| &episode.axes)),
+                state_slots: options.state_slots.unwrap_or_else(|| slots(|episode| &episode.state)),
                 dataset,
             })
         })
@@ -127,9 +116,11 @@ impl Windows {
     }
 
     fn window<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyDict>> {
-        let (start, length) = (self.starts.start(index), self.length);
+        let start = self.starts.start(index);
+        let length = self.length;
         let episode = &self.dataset.episodes[start.episode];
-        let (steps, window) = (start.step..start.step + length, PyDict::new(py));
+        let steps = start.step..start.step + length;
+        let window = PyDict::new(py);
         let rows = &episode.rows[steps.clone()];
 
         let [width, height] = [self.size.width, self.size.height].map(|side| side as usize);
@@ -147,9 +138,9 @@ impl Windows {
             ("pad_axes", &episode.axes, &self.pad_slots, 0.0),
             ("state", &episode.state, &self.state_slots, f32::NAN),
         ] {
-            let of_step =
+            let at_step =
                 |step| names.iter().map(move |name| slots.get(step, name).unwrap_or(absent));
-            let values = steps.clone().flat_map(of_step).collect();
+            let values = steps.clone().flat_map(at_step).collect();
             window.set_item(item, array(py, values, &[length, names.len()])?)?;
         }
         let modes = rows.iter().map(|row| row.mode.map_or(-1, |mode| i64::from(mode == Mode::Gui)));
@@ -163,7 +154,8 @@ impl Windows {
 
 impl Windows {
     fn pictures(&self, start: Position) -> Result<Vec<u8>> {
-        let ((video, first), bytes) = (self.dataset.frame_of(start), self.size.pixels() * 3);
+        let (video, first) = self.dataset.frame_of(start);
+        let bytes = self.size.pixels() * 3;
         let frames = (first..first + self.length).step_by(self.frame_step);
         let mut rgb = vec![0; frames.len() * bytes];
         self.dataset.videos[video].read(frames.zip(rgb.chunks_mut(bytes)), self.size)?;
@@ -176,12 +168,11 @@ fn starts(
     length: usize,
     split: Option<&str>,
 ) -> Result<playtrace_loader::Windows> {
-    let whole = |(episode, it): (usize, &Episode)| Span { episode, steps: 0..it.rows.len() };
-    let chosen = dataset.episodes.iter().enumerate();
-    let chosen = chosen.filter(|(_, it)| split.is_none_or(|split| split == it.split.name()));
-    let spans: Vec<Span> = chosen.map(whole).collect();
+    let split_name = |span: &Span| dataset.episodes[span.episode].split.name();
+    let is_chosen = |span: &Span| split.is_none_or(|split| split == split_name(span));
+    let spans: Vec<Span> = dataset.spans().filter(is_chosen).collect();
     let longest = spans.iter().map(|span| span.steps.len()).max().with_context(|| {
-        let splits: BTreeSet<_> = dataset.episodes.iter().map(|it| it.split.name()).collect();
+        let splits: BTreeSet<_> = dataset.spans().map(|span| split_name(&span)).collect();
         format!(
             "no step is in the split {:?}; choose from {splits:?}, or None for all",
             split.unwrap_or_default()
@@ -194,7 +185,7 @@ fn starts(
     Ok(playtrace_loader::Windows::within(&spans, length))
 }
 
-/// It takes the vector's memory over.
+/// Makes a NumPy array of a vector, without copying it.
 fn array<'py, T: Element>(
     py: Python<'py>,
     values: Vec<T>,

@@ -1,4 +1,4 @@
-//! The versioned JSON file that opens each of our folders, and atomic writing.
+//! The versioned JSON file that describes each recording, corpus and run, and atomic writing.
 
 use std::{io::Read, path::Path};
 
@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{corpus::sha256_of, limits::DOCUMENT_BYTES, text};
 
-/// Ends the name of a file until it is whole.
+/// This suffix marks a file that is still being written.
 pub(crate) const UNFINISHED: &str = ".partial";
 
+/// A JSON file with a format name and a version, at a fixed name within its folder.
 pub trait Document: Serialize + DeserializeOwned {
     const FILE: &'static str;
     const FORMAT: &'static str;
@@ -24,12 +25,12 @@ pub trait Document: Serialize + DeserializeOwned {
         Self::parse(text::open_up_to(&path, DOCUMENT_BYTES)?, &path)
     }
 
-    /// `path` is what messages call it.
+    /// Parses `content`. `path` only names it in errors.
     fn parse(content: impl Read, path: &Path) -> Result<Self> {
         Self::parse_with_checksum(content, path).map(|(document, _)| document)
     }
 
-    /// Also returns the checksum that the document matches, if its version has one.
+    /// Parses `content`, and also returns its verified checksum, if its version has one.
     fn parse_with_checksum(content: impl Read, path: &Path) -> Result<(Self, Option<String>)> {
         let text = text::decode(content, path, DOCUMENT_BYTES)?;
         let name = path.display();
@@ -62,7 +63,7 @@ pub trait Document: Serialize + DeserializeOwned {
         self.to_json_with_checksum().map(|(json, _)| json)
     }
 
-    /// Also returns the checksum that the text has, if this format has one.
+    /// Serialises the document, and also returns its checksum, if this format has one.
     fn to_json_with_checksum(&self) -> Result<(String, Option<String>)> {
         let blank = Self::CHECKSUM_SINCE.map(|_| String::new());
         let header =
@@ -117,7 +118,8 @@ struct Stamped<'a, T> {
     body: &'a T,
 }
 
-/// Has `write` fill a file beside `path`, then renames it: after a crash, `path` is whole.
+/// Lets `write` fill a temporary file, and then renames that to `path`, so that a crash never
+/// leaves `path` half written.
 pub fn write_atomically(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let mut partial = path.as_os_str().to_owned();
     partial.push(UNFINISHED);

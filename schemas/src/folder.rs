@@ -16,12 +16,12 @@ use crate::{
 
 pub const BUCKET_SCHEME: &str = "s3://";
 
-/// Whether it is an address in a bucket.
+/// Whether `path` is an address in a bucket.
 pub fn is_remote(path: &Path) -> bool {
     path.to_str().is_some_and(|text| text.starts_with(BUCKET_SCHEME))
 }
 
-/// Unchanged if it is in a bucket.
+/// Makes a local path absolute, and leaves an address in a bucket as it is.
 pub fn absolute(path: &Path) -> io::Result<PathBuf> {
     Ok(match path.to_str().filter(|_| is_remote(path)) {
         Some(url) => url.trim_end_matches('/').into(),
@@ -59,7 +59,8 @@ impl FolderKind {
             Self::Run
         } else if ["episodes", "steps", "video"].iter().all(|name| path.join(name).is_dir()) {
             Self::CorpusWithoutManifest
-        } else if entries.any(|entry| !entry.is_ok_and(|it| comes_before_manifest(&it.file_name())))
+        } else if entries
+            .any(|entry| !entry.is_ok_and(|file| comes_before_manifest(&file.file_name())))
         {
             Self::OtherFiles
         } else {
@@ -88,14 +89,15 @@ impl FolderKind {
     }
 }
 
-/// Parts that await their merge, or what a kill has left of the first manifest.
+/// Whether a folder may hold this file before it has a manifest: shards that await their merge, or
+/// a first manifest whose writer was killed.
 fn comes_before_manifest(name: &OsStr) -> bool {
     let manifests = [recording::Manifest::FILE, corpus::Manifest::FILE, run::Header::FILE];
     let unfinished = name.to_str().and_then(|name| name.strip_suffix(document::UNFINISHED));
     name == corpus::PARTS_FOLDER || unfinished.is_some_and(|name| manifests.contains(&name))
 }
 
-/// Otherwise a folder called `s3:` would be made, or looked for.
+/// Refuses an address in a bucket, which would otherwise be taken for a local folder called `s3:`.
 pub fn expect_on_disk(path: &Path) -> Result<()> {
     if is_remote(path) {
         bail!(
@@ -108,21 +110,21 @@ pub fn expect_on_disk(path: &Path) -> Result<()> {
 
 /// Fails unless `path` holds what is `wanted`; `remedy` says what to give instead.
 pub fn expect(path: &Path, wanted: FolderKind, remedy: &str) -> Result<()> {
-    let holds = FolderKind::detect(path)?;
-    if holds != wanted {
-        bail!("{} {}; {remedy}", path.display(), holds.predicate());
+    let found = FolderKind::detect(path)?;
+    if found != wanted {
+        bail!("{} {}; {remedy}", path.display(), found.predicate());
     }
     Ok(())
 }
 
 /// Fails unless `out` is absent or empty.
 pub fn expect_free(out: &Path) -> Result<()> {
-    let holds = FolderKind::detect(out)?;
-    if !holds.is_free() {
+    let found = FolderKind::detect(out)?;
+    if !found.is_free() {
         bail!(
             "{} {}, and nothing was changed; give --out a new or empty folder",
             out.display(),
-            holds.predicate()
+            found.predicate()
         );
     }
     Ok(())

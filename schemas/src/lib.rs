@@ -1,12 +1,24 @@
-//! The types and file formats through which recorder, curator and trainer meet.
+//! The types and file formats through which the recorder, the curator and the trainer meet.
 //!
-//! - [`recording`]: what the recorder stores, and can never make again.
-//! - [`corpus`]: aligned, labelled steps in Parquet, beside their video.
-//! - [`protocol`]: what a model and a game say to each other in play.
-//! - [`profile`]: what a team says about a game.
-//! - [`run`]: the part of a training run that can be read without libtorch.
+//! - [`recording`] is what the recorder stores: a [`recording::Manifest`], video and events.
+//! - [`corpus`] is what the curator stores: a [`corpus::Manifest`], and [`corpus::Step`]s in
+//!   Parquet beside their video.
+//! - [`run`] is the part of a training run that can be read without libtorch.
+//! - [`profile`] is what a team says about a game, such as its key bindings and its chat.
+//! - [`protocol`] is what a model exchanges with a game, and with the studio.
 //!
-//! `docs/formats.md` describes each of them for readers that do not use this crate.
+//! [`document`], [`text`], [`settings`] and [`folder`] read and write the files of those formats.
+//! `docs/formats.md` describes the formats for readers that do not use this crate.
+//!
+//! ```no_run
+//! use playtrace_schemas::corpus::{Manifest, Step, read_table};
+//!
+//! let corpus = std::path::Path::new("corpus");
+//! for entry in Manifest::open(corpus)?.recordings {
+//!     read_table(&entry.steps.verified_in(corpus)?, |step: Step| Ok(println!("{:?}", step.keys)))?;
+//! }
+//! # anyhow::Ok(())
+//! ```
 
 pub mod corpus;
 pub mod document;
@@ -19,7 +31,8 @@ pub mod profile;
 pub mod protocol;
 pub mod recording;
 pub mod run;
-pub mod spelling;
+pub mod settings;
+pub use settings as spelling; // TEMPORARY
 pub mod summary;
 pub mod text;
 mod time;

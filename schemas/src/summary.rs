@@ -42,10 +42,10 @@ impl Summary {
                 Self::Corpus(CorpusSummary::new(&manifest, &corrections).into())
             }
             FolderKind::Run => Self::Run(RunSummary::read(path)?.into()),
-            holds => bail!(
+            other => bail!(
                 "{} {}; give the folder of a recording, a corpus or a run",
                 path.display(),
-                holds.predicate()
+                other.predicate()
             ),
         })
     }
@@ -56,7 +56,7 @@ pub struct RecordingSummary {
     #[serde(flatten)]
     pub manifest: recording::Manifest,
     pub seconds: f64,
-    /// With focus, and not paused.
+    /// The time in which the game had focus and the recorder was not paused.
     pub recorded_seconds: f64,
     /// The part of `recorded_seconds` in which no frame was captured.
     pub stalled_seconds: f64,
@@ -85,8 +85,8 @@ pub struct EventCounts {
 }
 
 impl EventCounts {
-    fn count(&mut self, what: &EventKind) {
-        match *what {
+    fn count(&mut self, kind: &EventKind) {
+        match *kind {
             EventKind::Frame(FrameStatus::Kept) => self.frames_kept += 1,
             EventKind::Frame(FrameStatus::Unchanged) => self.frames_unchanged += 1,
             EventKind::Frame(FrameStatus::Dropped) => self.frames_dropped += 1,
@@ -112,8 +112,11 @@ impl RecordingSummary {
         let mut counts = EventCounts::default();
         let mut stalls = Stalls::new(manifest.fps);
         let mut stalled_ns = 0;
-        let (mut end_ns, mut recorded_ns) = (manifest.start_ns, 0);
-        let (mut on_since, mut window, mut finished) = (None, None, false);
+        let mut end_ns = manifest.start_ns;
+        let mut recorded_ns = 0;
+        let mut on_since = None;
+        let mut window = None;
+        let mut finished = false;
         for event in EventReader::open(folder)? {
             let event = event?;
             end_ns = end_ns.max(event.t_ns);

@@ -7,12 +7,9 @@ use std::{
 
 use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::de::DeserializeOwned;
 
-use crate::{
-    limits::{DOCUMENT_BYTES, SETTINGS_BYTES},
-    spelling,
-};
+use crate::limits::DOCUMENT_BYTES;
+pub use crate::settings::{read_named, read_toml}; // TEMPORARY
 
 /// Opens another program's log as UTF-8. Bytes that are not text become U+FFFD, and the log goes on.
 pub fn open_log(path: &Path) -> io::Result<impl BufRead + Send + use<>> {
@@ -26,7 +23,7 @@ pub fn read(path: &Path) -> io::Result<String> {
     read_up_to(path, DOCUMENT_BYTES)
 }
 
-fn read_up_to(path: &Path, limit: u64) -> io::Result<String> {
+pub(crate) fn read_up_to(path: &Path, limit: u64) -> io::Result<String> {
     decode(open_up_to(path, limit)?, path, limit)
 }
 
@@ -39,7 +36,7 @@ pub(crate) fn open_up_to(path: &Path, limit: u64) -> io::Result<fs_err::File> {
     Ok(file)
 }
 
-/// `path` is what messages call it.
+/// Decodes up to `limit` bytes of `content`. `path` only names it in errors.
 pub(crate) fn decode(content: impl Read, path: &Path, limit: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
     if content.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
@@ -59,74 +56,16 @@ pub(crate) fn decode(content: impl Read, path: &Path, limit: u64) -> io::Result<
 }
 
 fn too_long(path: &Path, limit: u64) -> io::Error {
-    let (name, mebibytes) = (path.display(), limit >> 20);
+    let name = path.display();
+    let mebibytes = limit >> 20;
     let cause = format!("{name} is over {mebibytes} MiB; check that this is the right file");
     io::Error::new(io::ErrorKind::FileTooLarge, cause)
-}
-
-/// Reads a file of settings that a person named.
-pub fn read_named(path: &Path) -> anyhow::Result<String> {
-    read_up_to(path, SETTINGS_BYTES).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => {
-            anyhow::anyhow!("{} does not exist; check the path", path.display())
-        }
-        _ => error.into(),
-    })
-}
-
-/// Reads a file of settings that a person wrote.
-pub fn read_toml<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
-    let text = read_named(path)?;
-    toml::from_str(&text).map_err(|error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        let line = text.lines().nth(before.matches('\n').count()).unwrap_or_default();
-        let hint = if line.contains(['“', '”', '‘', '’']) {
-            "\nUse straight quotes (\"), not curly ones."
-        } else if line.contains('\\') {
-            "\nPut a path with backslashes in single quotes, as in 'C:\\Games'."
-        } else {
-            ""
-        };
-        // People paste errors into chats, and the usual one quotes its line.
-        let cause = match line.to_lowercase().contains("secret") {
-            true => format!(
-                "line {}, which has a secret, has a mistake",
-                before.matches('\n').count() + 1
-            ),
-            false => error.to_string(),
-        };
-        let meant = spelling::suggestion_for(error.message()).replacen(' ', "\n", 1);
-        anyhow::anyhow!("{} cannot be used: {}{meant}{hint}", path.display(), cause.trim_end())
-    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::profile::Profile;
-
-    fn refusal<T: DeserializeOwned>(text: &str) -> String {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(file.path(), text).unwrap();
-        let error = read_toml::<T>(file.path()).err().unwrap().to_string();
-        assert!(error.starts_with(file.path().to_str().unwrap()), "{error}");
-        error
-    }
-
-    #[test]
-    fn a_misspelt_setting_gets_a_suggestion() {
-        assert!(refusal::<Profile>("nmae = 'doom'").ends_with("\nDid you mean `name`?"));
-    }
-
-    #[test]
-    fn settings_that_are_too_long_or_too_deep_are_refused() {
-        assert!(refusal::<toml::Table>(&"#".repeat(2 << 20)).contains("is over 1 MiB"));
-        for (open, close) in [("[", "]"), ("{a=", "}")] {
-            let nested = |depth| format!("a = {}1{}", open.repeat(depth), close.repeat(depth));
-            assert!(nested(64).parse::<toml::Table>().is_ok());
-            assert!(refusal::<toml::Table>(&nested(20_000)).contains("recurs"));
-        }
-    }
+    use crate::limits::SETTINGS_BYTES;
 
     #[test]
     fn a_byte_that_is_not_text_refuses_a_document_and_costs_a_log_one_character() {

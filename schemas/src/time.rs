@@ -11,7 +11,7 @@ pub fn seconds(duration_ns: i64) -> f64 {
     duration_ns as f64 / SECOND_NS as f64
 }
 
-/// Steps or frames a second.
+/// A number of steps or frames per second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "i64", into = "i64")]
 pub struct Rate(u16);
@@ -28,7 +28,7 @@ impl Rate {
         self.0.into()
     }
 
-    /// The ticks between frames, to come nearest to `frame_rate` of them a second.
+    /// The number of ticks between frames that comes nearest to `frame_rate` frames per second.
     pub fn stride(self, frame_rate: f64) -> usize {
         ((f64::from(self.0) / frame_rate).round() as usize).max(1)
     }

@@ -53,10 +53,8 @@ fn when_another_window_takes_the_focus() {
 #[test]
 fn when_a_password_prompt_grabs_the_keyboard() {
     for scene in [Scene::focused(), Scene::new()] {
-        let (grab, ungrab) = (
-            |s: &Scene| s.other.grab_keyboard(true).unwrap(),
-            |s: &Scene| s.other.grab_keyboard(false).unwrap(),
-        );
+        let grab = |s: &Scene| s.other.grab_keyboard(true).unwrap();
+        let ungrab = |s: &Scene| s.other.grab_keyboard(false).unwrap();
         assert_nothing_leaks(scene, &["--window", "game"], grab, ungrab);
     }
 }
@@ -76,10 +74,8 @@ fn when_the_game_gets_the_focus_under_a_prompt_that_holds_the_keyboard() {
 
 #[test]
 fn when_keys_follow_the_pointer_out_of_the_game() {
-    let (leave, enter) = (
-        |s: &Scene| s.other.move_pointer_to(9, 9).unwrap(),
-        |s: &Scene| s.game.move_pointer_to(99, 99).unwrap(),
-    );
+    let leave = |s: &Scene| s.other.move_pointer_to(9, 9).unwrap();
+    let enter = |s: &Scene| s.game.move_pointer_to(99, 99).unwrap();
     assert_nothing_leaks(Scene::new(), &["--window", "game"], leave, enter);
 }
 

@@ -1,4 +1,5 @@
-//! The recording's clock is the engine's: step *i* begins at `i / rate`, however long it took.
+//! Writes the recording's files, on the engine's clock: step *i* begins at `i / rate`, however long
+//! it really took.
 
 use std::{
     path::PathBuf,
@@ -14,9 +15,9 @@ use playtrace_schemas::{
 };
 use playtrace_util::WriteLock;
 
-use super::step::{Given, Step};
+use super::step::{Step, StepArguments};
 
-/// Of the game's time or the wall's, whichever passes first: what a crash of the engine can cost.
+/// A crash of the engine costs at most this much game time or wall time, whichever passes first.
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
 const SEGMENT_SECONDS: i64 = 300;
 
@@ -36,55 +37,55 @@ pub struct Files {
 
 impl Files {
     pub fn create(folder: PathBuf, manifest: Manifest) -> Result<Self> {
-        let holds = FolderKind::detect(&folder)?;
+        let found = FolderKind::detect(&folder)?;
         ensure!(
-            holds.is_free(),
+            found.is_free(),
             "{} {}; give a new or empty folder",
             folder.display(),
-            holds.predicate()
+            found.predicate()
         );
         let lock = WriteLock::take(&folder)?;
         recording::create(&folder, &manifest)?;
         let mut log = EventWriter::create(&recording::event_file(&folder, 0))?;
         log.push(&Event::at(0, EventKind::Anchor { unix_ns: manifest.start_unix_ns }));
         log.flush()?;
-        let (video, segments, steps, last, has_pad) = Default::default();
-        let flushed = Instant::now();
         Ok(Self {
             folder,
             manifest,
             log,
-            video,
-            segments,
-            steps,
-            last,
-            has_pad,
-            flushed,
+            video: None,
+            segments: 0,
+            steps: 0,
+            last: None,
+            has_pad: false,
+            flushed: Instant::now(),
             _lock: lock,
         })
     }
 
     /// A step that is refused leaves no trace.
-    pub fn add(&mut self, picture: &Picture, given: Given) -> Result<()> {
-        let step = Step::of(given, picture.size(), &self.manifest.state_slots)?;
+    pub fn add(&mut self, picture: &Picture, given: StepArguments) -> Result<()> {
+        let step = Step::new(given, picture.size(), &self.manifest.state_slots)?;
         let step_ns = self.manifest.step_ns(self.steps);
         // Video counts milliseconds, and a picture must not be later than its step.
         let frame_ms = step_ns / MILLISECOND_NS;
-        let (frame_ns, begins) = (frame_ms * MILLISECOND_NS, self.last.is_none());
+        let frame_ns = frame_ms * MILLISECOND_NS;
+        let begins = self.last.is_none();
         self.video_for(picture)?.write(picture, frame_ms, begins)?;
 
         let before = self.last.take().unwrap_or_default();
         self.push(frame_ns - 1, step.releases(&before));
         self.push(frame_ns, [EventKind::Frame(FrameStatus::Kept)]);
-        let mut sight = step.sight(&before);
+        let mut observation = step.observation(&before);
         if begins && self.has_pad || step.uses_pad && !self.has_pad {
-            sight.push(EventKind::Pad(Some("engine".into())));
+            observation.push(EventKind::Pad(Some("engine".into())));
             self.has_pad = true;
         }
-        sight.extend(begins.then_some(EventKind::Focus(true)));
-        self.push(if begins { step_ns } else { frame_ns }, sight);
+        observation.extend(begins.then_some(EventKind::Focus(true)));
+        self.push(if begins { step_ns } else { frame_ns }, observation);
         self.push(step_ns, step.action(&before));
-        (self.last, self.steps) = (Some(step), self.steps + 1);
+        self.last = Some(step);
+        self.steps += 1;
 
         let is_due = self.steps % ((self.manifest.fps.per_second() + 1) / 2) == 0;
         if is_due || self.flushed.elapsed() >= FLUSH_EVERY { self.flush() } else { Ok(()) }
@@ -115,11 +116,12 @@ impl Files {
     }
 
     fn push(&mut self, t_ns: i64, events: impl IntoIterator<Item = EventKind>) {
-        events.into_iter().for_each(|what| self.log.push(&Event::at(t_ns, what)));
+        events.into_iter().for_each(|kind| self.log.push(&Event::at(t_ns, kind)));
     }
 
     fn video_for(&mut self, picture: &Picture) -> Result<&mut VideoWriter> {
-        let (size, rate) = (picture.size(), self.manifest.fps);
+        let size = picture.size();
+        let rate = self.manifest.fps;
         let is_due = self.steps % (SEGMENT_SECONDS * rate.per_second()) == 0;
         if let Some(full) = self.video.take_if(|video| is_due || video.size() != size) {
             full.finish()?;

@@ -1,4 +1,4 @@
-//! An engine's steps into an ordinary recording.
+//! Writes an engine's steps as an ordinary recording.
 
 mod files;
 mod step;
@@ -18,7 +18,7 @@ use pyo3::prelude::*;
 
 use crate::{detached, parsed};
 use files::Files;
-use step::Given;
+use step::StepArguments;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -46,8 +46,9 @@ impl Writer {
         Ok(Self { files: Mutex::new(Some(files)), owner: process::id() })
     }
 
-    fn add(&self, py: Python, frame: PyReadonlyArray3<u8>, given: Given) -> PyResult<()> {
-        let (rgb, shape) = (frame.as_slice()?, frame.shape());
+    fn add(&self, py: Python, frame: PyReadonlyArray3<u8>, given: StepArguments) -> PyResult<()> {
+        let rgb = frame.as_slice()?;
+        let shape = frame.shape();
         let size = Size::new(shape[1] as u32, shape[0] as u32);
         detached(py, || {
             ensure!(

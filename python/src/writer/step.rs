@@ -17,7 +17,7 @@ use crate::parsed;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct Given {
+pub struct StepArguments {
     keys: Vec<String>,
     buttons: Vec<String>,
     mouse: [f64; 2],
@@ -53,19 +53,8 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn of(given: Given, size: Size, state_slots: &[String]) -> Result<Self> {
-        let Given {
-            keys,
-            buttons,
-            mouse,
-            wheel,
-            pad_buttons,
-            pad_axes,
-            cursor,
-            mode,
-            mut state,
-            mark,
-        } = given;
+    pub fn new(given: StepArguments, size: Size, state_slots: &[String]) -> Result<Self> {
+        let StepArguments { mouse, wheel, pad_axes, cursor, mut state, mark, .. } = given;
         ensure!(
             mouse.iter().chain([&wheel]).all(|number| number.abs() <= MAX_MOVE),
             "mouse or wheel is not a number, or is far too large; give finite ones"
@@ -74,17 +63,17 @@ impl Step {
             cursor.iter().flatten().all(|fraction| (-1.0..=2.0).contains(fraction)),
             "the cursor is far outside the picture; give fractions of it, not pixels"
         );
-        let uses_pad = !pad_buttons.is_empty() || !pad_axes.is_empty();
+        let uses_pad = !given.pad_buttons.is_empty() || !pad_axes.is_empty();
         let mut held = BTreeSet::new();
-        for key in keys {
+        for key in given.keys {
             held.insert(Control::Key(parsed::<KeyCode>(&key)?.into()));
         }
-        for name in buttons {
-            let place = place_of(&name, "mouse button", &Button::ALL.map(Button::name))?;
-            held.insert(Control::Button(Button::ALL[place]));
+        for name in given.buttons {
+            let index = index_of(&name, "mouse button", &Button::ALL.map(Button::name))?;
+            held.insert(Control::Button(Button::ALL[index]));
         }
-        for name in pad_buttons {
-            place_of(&name, "pad button", &PAD_BUTTONS)?;
+        for name in given.pad_buttons {
+            index_of(&name, "pad button", &PAD_BUTTONS)?;
             held.insert(Control::Pad(name));
         }
         let mut axes = [0.0; PAD_AXES.len()];
@@ -94,21 +83,24 @@ impl Step {
                 (least..=1.0).contains(&value),
                 "the pad's {name} is {value}; give from {least} to 1"
             );
-            axes[place_of(&name, "pad axis", &PAD_AXES)?] = value;
+            axes[index_of(&name, "pad axis", &PAD_AXES)?] = value;
         }
         for name in state.keys() {
-            place_of(name, "slot of state that the writer was made with", state_slots)?;
+            index_of(name, "slot of state that the writer was made with", state_slots)?;
         }
         state.retain(|_, value| value.is_finite());
-        let mode =
-            mode.map(|name| place_of(&name, "mode", &Mode::ALL.map(Mode::name))).transpose()?;
-        let (mode, size) = (mode.map(|place| Mode::ALL[place]), Some(size));
-        Ok(Self { held, mouse, wheel, axes, uses_pad, cursor, mode, state, mark, size })
+        let mode = given
+            .mode
+            .map(|name| index_of(&name, "mode", &Mode::ALL.map(Mode::name)))
+            .transpose()?;
+        let mode = mode.map(|index| Mode::ALL[index]);
+        Ok(Self { held, mouse, wheel, axes, uses_pad, cursor, mode, state, mark, size: Some(size) })
     }
 
-    /// What its picture shows.
-    pub fn sight(&self, before: &Self) -> Vec<EventKind> {
-        let (mut events, size) = (Vec::new(), self.size.expect("only the default has none"));
+    /// The events that describe the step's picture.
+    pub fn observation(&self, before: &Self) -> Vec<EventKind> {
+        let size = self.size.expect("only the default step has no size");
+        let mut events = Vec::new();
         if self.size != before.size {
             events.push(EventKind::Geometry { x: 0, y: 0, size });
         }
@@ -140,7 +132,7 @@ impl Step {
 
     pub fn action(&self, before: &Self) -> Vec<EventKind> {
         let mut events: Vec<EventKind> =
-            self.held.difference(&before.held).map(|it| it.event(true)).collect();
+            self.held.difference(&before.held).map(|control| control.event(true)).collect();
         let moved = (0..PAD_AXES.len()).filter(|&slot| self.axes[slot] != before.axes[slot]);
         events.extend(moved.map(|slot| EventKind::PadAxis { slot, value: self.axes[slot] }));
         let [dx, dy] = self.mouse;
@@ -161,8 +153,8 @@ impl Control {
     }
 }
 
-fn place_of(name: &str, kind: &str, names: &[impl AsRef<str>]) -> Result<usize> {
+fn index_of(name: &str, kind: &str, names: &[impl AsRef<str>]) -> Result<usize> {
     let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
-    let place = names.iter().position(|known| *known == name);
-    place.with_context(|| format!("{name:?} is no {kind}; choose from {names:?}"))
+    let index = names.iter().position(|known| *known == name);
+    index.with_context(|| format!("{name:?} is no {kind}; choose from {names:?}"))
 }

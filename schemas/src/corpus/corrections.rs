@@ -1,18 +1,160 @@
-//! People's edits as they are stored: `corrections/*.jsonl`, a line for each.
+//! People's edits to a corpus, stored one to a line in `corrections/*.jsonl`.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Range,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
-use super::{Correction, Entry, Manifest, sha256_of};
-use crate::{document::write_atomically, limits::DOCUMENT_BYTES, text};
+use super::{Entry, Manifest, Step, sha256_of};
+use crate::{Mode, Rate, document::write_atomically, limits::DOCUMENT_BYTES, text};
 
 const EXTENSION: &str = "jsonl";
 
-/// By recording, in the order of files' names and then of lines. The last one wins.
+/// When a step starts, and when its picture was captured.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub struct StepTime {
+    pub t_ns: i64,
+    pub frame_t_ns: Option<i64>,
+}
+
+impl StepTime {
+    /// The columns of the steps table that hold these times.
+    pub const COLUMNS: [&str; 2] = ["t_ns", "frame_t_ns"];
+
+    /// The capture time of the step's picture, or the step's start if it has no picture.
+    pub fn picture_ns(self) -> i64 {
+        self.frame_t_ns.unwrap_or(self.t_ns)
+    }
+}
+
+impl From<&Step> for StepTime {
+    fn from(step: &Step) -> Self {
+        Self { t_ns: step.t_ns, frame_t_ns: step.frame_t_ns }
+    }
+}
+
+/// An edit of the time from `start_ns` to just before `end_ns`. It names times and not steps, so
+/// that it holds at any rate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Correction {
+    pub version: u32,
+    pub recording_id: String,
+    pub start_ns: i64,
+    pub end_ns: i64,
+    /// The capture times of the first and last pictures that were corrected. A cut or another rate
+    /// moves the steps, and the mode must stay on these pictures.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pictures_ns: Option<[i64; 2]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exclude: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    /// The steps are removed from the corpus for good.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erase: bool,
+}
+
+impl Correction {
+    pub(crate) const VERSION: u32 = 2;
+    pub const FOLDER: &str = "corrections";
+
+    /// Returns a correction that covers these steps of an episode, and changes nothing yet.
+    pub fn for_steps(
+        recording_id: &str,
+        episode: &[StepTime],
+        rate: Rate,
+        steps: Range<usize>,
+    ) -> Self {
+        let first = episode[steps.start];
+        let last = episode[steps.end - 1];
+        Self {
+            version: Self::VERSION,
+            recording_id: recording_id.into(),
+            start_ns: first.t_ns,
+            end_ns: episode.get(steps.end).map_or(last.t_ns + rate.start_ns(1), |next| next.t_ns),
+            pictures_ns: Some([first.picture_ns(), last.picture_ns()]),
+            mode: None,
+            exclude: None,
+            task: None,
+            erase: false,
+        }
+    }
+
+    pub fn covers(&self, t_ns: i64) -> bool {
+        (self.start_ns..self.end_ns).contains(&t_ns)
+    }
+
+    /// The mode that this correction gives to a step, if any.
+    pub fn mode_at(&self, step: StepTime, rate: Rate) -> Option<Mode> {
+        self.mode.filter(|_| match self.pictures_ns {
+            Some([first_ns, last_ns]) => {
+                (first_ns..=last_ns).contains(&step.picture_ns()) && self.overlaps(step.t_ns, rate)
+            }
+            None => self.covers(step.t_ns),
+        })
+    }
+
+    /// `Some(true)` if this correction excludes the step that starts at `t_ns`, and `Some(false)`
+    /// if it includes the step again. Any overlap excludes a step, so excluded time stays out at a
+    /// lower rate.
+    pub fn exclusion_at(&self, t_ns: i64, rate: Rate) -> Option<bool> {
+        match self.exclude {
+            Some(false) if !self.erase => self.covers(t_ns).then_some(false),
+            None if !self.erase => None,
+            _ => self.overlaps(t_ns, rate).then_some(true),
+        }
+    }
+
+    /// Fills in a missing `pictures_ns` from `steps`, which must be in order of time.
+    pub fn pin_to_pictures(&mut self, steps: &[StepTime]) {
+        let [start, end] = [self.start_ns, self.end_ns]
+            .map(|edge_ns| steps.partition_point(|step| step.t_ns < edge_ns));
+        if self.mode.is_some() && self.pictures_ns.is_none() && start < end {
+            self.version = Self::VERSION;
+            self.pictures_ns = Some([steps[start].picture_ns(), steps[end - 1].picture_ns()]);
+        }
+    }
+
+    fn overlaps(&self, t_ns: i64, rate: Rate) -> bool {
+        t_ns < self.end_ns && self.start_ns < t_ns + rate.start_ns(1)
+    }
+
+    fn parse(line: &str) -> Result<Self> {
+        let correction: Self = serde_json::from_str(line).map_err(|cause| {
+            let meant = crate::settings::suggestion_for(&cause.to_string());
+            anyhow::anyhow!("{cause}.{meant}")
+        })?;
+        ensure!(correction.version <= Self::VERSION, "it needs a newer playtrace");
+        ensure!(correction.start_ns < correction.end_ns, "it ends before it starts");
+        Ok(correction)
+    }
+
+    /// Stores this correction after the others of its recording.
+    pub fn append(&self, corpus: &Path) -> Result<()> {
+        let mut stored = read_all(corpus)?;
+        let folder = corpus.join(Self::FOLDER);
+        let own_path = folder.join(file_name_for(&self.recording_id));
+        let with_recording = stored.iter().rposition(|(_, lines)| {
+            lines.iter().any(|line| line.recording_id == self.recording_id)
+        });
+        let index =
+            with_recording.or_else(|| stored.iter().position(|(path, _)| *path == own_path));
+        let (path, mut lines) = index.map_or((own_path, Vec::new()), |at| stored.swap_remove(at));
+        lines.push(self.clone());
+        fs_err::create_dir_all(folder)?;
+        write(&path, &lines)
+    }
+}
+
+/// All corrections of a corpus, in the order of their files' names and then of their lines. Where
+/// two disagree, the later one wins.
 #[derive(Default)]
 pub struct Corrections {
     by_recording: BTreeMap<String, Vec<Correction>>,
@@ -65,7 +207,7 @@ impl Corrections {
         holding.map(|(name, _)| name.clone()).collect()
     }
 
-    /// Whether its tables were made with the corrections that it has now.
+    /// Whether the entry's tables were made with the corrections that are stored now.
     pub fn are_applied_to(&self, entry: &Entry) -> bool {
         self.digest_of(&entry.id) == entry.labelling.corrections
     }
@@ -112,16 +254,16 @@ impl Corrections {
         Ok(())
     }
 
-    /// Whether any of them excludes or erases steps.
+    /// Whether any correction excludes or erases steps.
     pub fn has_exclusions(&self) -> bool {
-        self.by_recording.values().flatten().any(|it| it.erase || it.exclude == Some(true))
+        self.by_recording.values().flatten().any(|line| line.erase || line.exclude == Some(true))
     }
 
     pub fn recording_ids(&self) -> impl Iterator<Item = &String> {
         self.by_recording.keys()
     }
 
-    /// Deletes those of some recordings, and any file that this leaves empty.
+    /// Deletes the corrections of some recordings, and any file that this leaves empty.
     pub fn erase(corpus: &Path, is_erased: impl Fn(&str) -> bool) -> Result<()> {
         for (path, mut lines) in read_all(corpus)? {
             let count = lines.len();
@@ -135,11 +277,11 @@ impl Corrections {
         Ok(())
     }
 
-    /// Deletes the one at this place among those [`Self::of`] its recording.
-    pub fn remove(corpus: &Path, recording_id: &str, place: usize) -> Result<()> {
-        let mut places = 0..;
+    /// Deletes the correction at this index of [`Self::for_recording`].
+    pub fn remove(corpus: &Path, recording_id: &str, index: usize) -> Result<()> {
+        let mut indices = 0..;
         Self::rewrite(corpus, |line| {
-            line.recording_id != recording_id || places.next() != Some(place)
+            line.recording_id != recording_id || indices.next() != Some(index)
         })
     }
 
@@ -156,23 +298,6 @@ impl Corrections {
     }
 }
 
-impl Correction {
-    /// Stores it after its recording's other corrections.
-    pub fn append(&self, corpus: &Path) -> Result<()> {
-        let mut stored = read_all(corpus)?;
-        let folder = corpus.join(Self::FOLDER);
-        let own_path = folder.join(file_name_for(&self.recording_id));
-        let with_recording = stored.iter().rposition(|(_, lines)| {
-            lines.iter().any(|line| line.recording_id == self.recording_id)
-        });
-        let place = with_recording.or_else(|| stored.iter().position(|(it, _)| *it == own_path));
-        let (path, mut lines) = place.map_or((own_path, Vec::new()), |at| stored.swap_remove(at));
-        lines.push(self.clone());
-        fs_err::create_dir_all(folder)?;
-        write(&path, &lines)
-    }
-}
-
 fn file_name_for(recording_id: &str) -> String {
     format!("{}.{EXTENSION}", &sha256_of(recording_id.as_bytes())[..16])
 }
@@ -183,7 +308,8 @@ fn is_corrections_file(path: &Path) -> bool {
 }
 
 fn read_all(corpus: &Path) -> Result<Vec<(PathBuf, Vec<Correction>)>> {
-    let (folder, mut paths) = (corpus.join(Correction::FOLDER), Vec::new());
+    let folder = corpus.join(Correction::FOLDER);
+    let mut paths = Vec::new();
     if folder.is_dir() {
         for entry in fs_err::read_dir(folder)? {
             paths.extend(Some(entry?.path()).filter(|path| is_corrections_file(path)));

@@ -14,7 +14,8 @@ const RECORDER_FORMATS: [&str; 3] = ["playtrace", "owl", "owamcap"];
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub id: String,
-    /// A hash of the source's rows, where `id` comes from a name that a copy may lose.
+    /// A hash of the source's rows. It is set where `id` comes from a file name, which a copy may
+    /// lose.
     #[serde(default)]
     pub content_id: Option<String>,
     /// The source's name, its path below the folder that was curated, or its address in a bucket.
@@ -25,7 +26,7 @@ pub struct Entry {
     pub tester: String,
     #[serde(default)]
     pub task: String,
-    /// Where a source gives later episodes other tasks than `task`, in order of time.
+    /// The times at which later episodes get another task than `task`, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub task_changes: Vec<TaskChange>,
     pub split: Split,
@@ -44,12 +45,12 @@ pub struct Entry {
     /// The names of the slots of the `pad_axes` column.
     #[serde(default)]
     pub pad_slots: Vec<String>,
-    /// How often each fault of the source was mended or worked round.
+    /// How often each kind of anomaly in the source was repaired, worked around or left out.
     pub repairs: BTreeMap<String, u64>,
     pub stats: Stats,
     #[serde(default)]
     pub ledger: Vec<LedgerRow>,
-    /// `None` where too little of its motion shows in its pictures.
+    /// `None` if the pictures show too little of the mouse's motion to measure the lag.
     #[serde(default)]
     pub sync: Option<SyncAudit>,
     #[serde(default)]
@@ -63,7 +64,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Each id that its recording is known by.
+    /// The ids that the recording is known by.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         [&self.id].into_iter().chain(&self.content_id)
     }
@@ -77,7 +78,7 @@ impl Entry {
         [&self.episodes, &self.steps].into_iter().chain(&self.events)
     }
 
-    /// Its episodes are numbered from 0.
+    /// The id of the recording's episode with this number, counted from 0.
     pub fn episode_id(&self, number: u64) -> String {
         format!("{}-{number:04}", self.id)
     }
@@ -88,7 +89,8 @@ impl Entry {
         change.map_or(&self.task, |change| &change.task)
     }
 
-    /// Whether a tester may have played it. Before version 3, only its format tells.
+    /// Whether a tester may have played the recording. Before version 3, only the source's format
+    /// tells.
     pub fn may_be_by_tester(&self) -> bool {
         let is_recorded = RECORDER_FORMATS.contains(&&*self.source_format);
         self.origin.player.map_or(is_recorded, |player| player == Player::Tester)
@@ -100,7 +102,7 @@ impl Entry {
         rows.filter(|row| row.reason.as_deref() == Some(reason)).map(|row| row.duration_ns).sum()
     }
 
-    /// The time that its steps span.
+    /// The time that the recording's steps span.
     pub fn length_ns(&self) -> i64 {
         self.rate.start_ns(self.stats.steps as i64)
     }
@@ -115,20 +117,20 @@ pub struct TaskChange {
 /// The source as it was when it was read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
-    /// A hash of its files' paths, sizes and times, which is quick to check.
+    /// A hash of the source's paths, sizes and modification times, which is quick to check.
     pub stamp: String,
-    /// A hash of their content.
+    /// A hash of the source's content.
     pub digest: String,
     pub bytes: u64,
-    /// These are its own, whatever the command line said.
+    /// The game, tester and task are the source's own, before the command line overrides them.
     pub game: String,
     pub tester: String,
     pub task: String,
     pub degrees_per_count: Option<f64>,
-    /// A hash of its absolute path or address.
+    /// A hash of the source's absolute path or address.
     #[serde(default)]
     pub location: String,
-    /// `None` if it was curated before version 3.
+    /// `None` if the source was curated before version 3.
     #[serde(default)]
     pub player: Option<Player>,
 }
@@ -150,24 +152,24 @@ pub enum Player {
 pub struct Labelling {
     pub infer_modes: bool,
     pub fix_sync: bool,
-    /// Runs of its frames that the corpus also has elsewhere.
+    /// The ranges of the recording's frames that the corpus also has elsewhere.
     pub duplicates: Vec<Range<u32>>,
-    /// Some of its modes were inferred from pictures.
+    /// Whether some modes were inferred from pictures.
     pub uses_classifier: bool,
-    /// A hash of the corrections that its tables have.
+    /// A hash of the corrections that the tables were made with.
     #[serde(default)]
     pub corrections: String,
     /// The names of the files that those corrections are in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub correction_files: Vec<String>,
-    /// A hash of these and of all else that its labels depend on.
+    /// A hash of these fields and of everything else that the labels depend on.
     pub digest: String,
 }
 
 /// How long after a turn of the mouse or stick the picture shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SyncAudit {
-    /// In the middle of the recording.
+    /// The lag in the middle of the recording.
     pub lag_ms: f64,
     /// `None` if the recording is too short to tell.
     pub drift_ms_per_minute: Option<f64>,
@@ -175,7 +177,7 @@ pub struct SyncAudit {
     pub outlier: bool,
 }
 
-/// Inferred modes against the engine's, in steps.
+/// The confusion matrix of inferred modes against the engine's, in steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Agreement {
     pub both_gameplay: u64,
@@ -211,7 +213,7 @@ impl Agreement {
         (self.both_gameplay + self.both_gui) as f64 / self.steps().max(1) as f64
     }
 
-    /// `None` if neither found any GUI.
+    /// `None` if neither the labeller nor the engine found any GUI step.
     pub(crate) fn gui_f1(self) -> Option<f64> {
         let either = 2 * self.both_gui + self.false_gui + self.missed_gui;
         (either > 0).then(|| 2.0 * self.both_gui as f64 / either as f64)

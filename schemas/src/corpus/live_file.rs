@@ -14,9 +14,10 @@ use crate::document::Document;
 
 const RESTORE: &str = "copy the corpus again, or curate its recording again";
 
+/// A file that `corpus.json` lists, as opposed to one that a later commit has replaced.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LiveFile {
-    /// Relative to the corpus, with `/` between its parts.
+    /// The path relative to the corpus, with `/` between its parts.
     pub path: String,
     pub sha256: String,
 }
@@ -33,14 +34,14 @@ impl LiveFile {
         Ok(corpus.join(&self.path))
     }
 
-    /// Its path, if it is there.
+    /// Returns the file's path, and fails if the file is missing.
     pub fn found_in(&self, corpus: &Path) -> Result<PathBuf> {
         let path = self.path_in(corpus)?;
         ensure!(path.is_file(), Self::missing(&path));
         Ok(path)
     }
 
-    /// Its path, if it is there with the content that was curated.
+    /// Returns the file's path, and fails unless the file matches its checksum.
     pub fn verified_in(&self, corpus: &Path) -> Result<PathBuf> {
         let path = self.found_in(corpus)?;
         let is_same = sha256_of_file(&path)? == self.sha256;
@@ -58,7 +59,7 @@ impl LiveFile {
     }
 }
 
-/// Hashes what passes through it.
+/// A writer that hashes the bytes which pass through it.
 pub struct Sha256Writer<W>(W, Sha256);
 
 impl<W> Sha256Writer<W> {

@@ -1,9 +1,8 @@
 //! A corpus: `corpus.json`, and for each recording its tables and its video.
 
-mod correction;
 mod corrections;
 mod entry;
-mod ledger;
+pub mod flag;
 mod live_file;
 mod redaction;
 mod rows;
@@ -16,14 +15,12 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use correction::{Correction, StepTime};
-pub use corrections::Corrections;
+pub use corrections::{Correction, Corrections, StepTime};
 pub use entry::*;
-pub use ledger::{LedgerRow, Status, StepLedger};
 pub use live_file::{LiveFile, Sha256Writer, sha256_of, sha256_of_file};
 pub use redaction::Redaction;
-pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step, flag};
-pub use stats::{ModeStats, Moments, Stats};
+pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step};
+pub use stats::{LedgerRow, ModeStats, Moments, Stats, Status, StepLedger};
 pub use summary::{CorpusSummary, LedgerLine, SyncLine};
 pub use table::{
     Table, TableWriter, column, optional, read_batches, read_columns, read_rows, read_table,
@@ -39,21 +36,21 @@ use crate::{
 
 pub const DEFAULT_RATE: Rate = Rate::hz(20);
 pub const DEFAULT_SIZE: Size = Size::new(224, 224);
-/// Holds frames as RGB, in a corpus prepared for a machine without FFmpeg.
+/// This folder holds frames as RGB, in a corpus prepared for a machine without FFmpeg.
 pub const DECODED_FOLDER: &str = "decoded";
-/// Holds what `curate --part` has made, until `merge`.
+/// This folder holds the results of `curate --part` until `merge` commits them.
 pub const PARTS_FOLDER: &str = ".parts";
 
 /// A second copy of `corpus.json`, for `rebuild` to recover what the tables do not say.
 pub const BACKUP_FILE: &str = "corpus.backup.json";
 
-/// Fields with a default are absent in version 1.
+/// The content of `corpus.json`. Fields that have a default are absent in version 1.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub settings: Settings,
     /// The sum over all recordings.
     pub stats: Stats,
-    /// Those that `--game` gave as files.
+    /// The profiles that `--game` gave as files.
     #[serde(default)]
     pub profiles: Vec<Profile>,
     /// The games of the team's `playtrace.toml`, as it was when inputs were last curated with one.
@@ -62,8 +59,8 @@ pub struct Manifest {
     /// The names that `--camera` has given, the newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cameras: Vec<String>,
-    /// Hashes of the testers and recordings that must never enter again. A tester's is under a key
-    /// that the corpus does not hold.
+    /// Hashes of the testers and recordings that must never be curated again. A tester's hash is
+    /// keyed, and the corpus does not hold the key.
     #[serde(default)]
     pub forgotten: BTreeSet<String>,
     /// A hash of the evidence that was last searched for duplicates.
@@ -71,7 +68,7 @@ pub struct Manifest {
     pub duplicates_digest: String,
     #[serde(default)]
     pub clips: Option<Clips>,
-    /// In order of id.
+    /// The recordings, in order of id.
     pub recordings: Vec<Entry>,
 }
 
@@ -84,7 +81,8 @@ impl Document for Manifest {
 }
 
 impl Manifest {
-    /// A warning, if it has recordings from before version 3 that may hold typed text.
+    /// Returns a warning if the corpus has recordings from before version 3, which may hold typed
+    /// text.
     pub fn unsearched_warning(&self) -> Option<String> {
         let is_unsearched = |entry: &&Entry| {
             entry.origin.player.is_none() && entry.may_be_by_tester() && !entry.redaction.typing
@@ -109,11 +107,11 @@ impl Manifest {
     }
 }
 
-/// What later curations use unless told otherwise.
+/// The settings that later curations use unless they are given others.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
-    /// Without one, sources that come in steps keep their own, and others get [`DEFAULT_RATE`].
+    /// Without a rate, sources that come in steps keep their own, and others get [`DEFAULT_RATE`].
     pub rate: Option<Rate>,
     pub size: Size,
     pub split_by: SplitBy,

@@ -37,7 +37,7 @@ impl Redaction {
         rest
     }
 
-    /// Adds each rule of `other` that it lacks.
+    /// Adds the rules of `other` that are not yet among these.
     pub fn add(&mut self, other: &Self) {
         let new = other.beyond(self);
         self.typing |= new.typing;

@@ -10,63 +10,6 @@ use sha2::{Digest, Sha256};
 use super::{Table, optional, required};
 use crate::{Mode, Rate};
 
-/// The values of the `flags` column.
-pub mod flag {
-    /// No key, button, motion, wheel or gamepad.
-    pub const IDLE: &str = "idle";
-    /// The recorder dropped a newer frame than this step's picture.
-    pub const DROPPED_FRAME: &str = "dropped_frame";
-    /// The episode ended before the step's span did.
-    pub const PARTIAL: &str = "partial";
-    /// The source has no video.
-    pub const NO_PICTURE: &str = "no_picture";
-    /// The source lost this step's mouse or keyboard, which then reads as unused.
-    pub const MISSING_INPUT: &str = "missing_input";
-    /// Idle for longer than is usual in its mode.
-    pub const LONG_IDLE: &str = "long_idle";
-    /// The picture stood still in gameplay, though the player turned.
-    pub const FROZEN: &str = "frozen";
-    pub const BLACK: &str = "black";
-    /// A screen that stood between two cuts, and went with no input.
-    pub const LOADING: &str = "loading";
-    /// The corpus has the same footage elsewhere, unflagged.
-    pub const DUPLICATE: &str = "duplicate";
-    /// The sync audit found its recording's input too early or too late.
-    pub const OUT_OF_SYNC: &str = "out_of_sync";
-    /// The source does not say when its video began.
-    pub const SYNC_UNCERTAIN: &str = "sync_uncertain";
-    /// A correction asks that it not be used.
-    pub const EXCLUDED: &str = "excluded";
-    /// The motion is the pointer's travel, and not the mouse's own counts.
-    pub const POINTER_MOTION: &str = "pointer_motion";
-
-    /// Steps with one of these are known to be wrong, and by default nothing learns from them.
-    pub const KNOWN_WRONG: [&str; 5] = [DUPLICATE, BLACK, LOADING, FROZEN, OUT_OF_SYNC];
-
-    /// The flags for which some reader leaves out a step or its motion, unless told to keep it.
-    pub fn left_out_by_default() -> impl Iterator<Item = &'static str> {
-        KNOWN_WRONG.into_iter().chain([MISSING_INPUT, POINTER_MOTION])
-    }
-
-    /// The ledger counts a step under the first of these that it has.
-    pub const GRAVEST_FIRST: [&str; 14] = [
-        EXCLUDED,
-        DUPLICATE,
-        NO_PICTURE,
-        BLACK,
-        LOADING,
-        FROZEN,
-        OUT_OF_SYNC,
-        SYNC_UNCERTAIN,
-        MISSING_INPUT,
-        POINTER_MOTION,
-        DROPPED_FRAME,
-        LONG_IDLE,
-        IDLE,
-        PARTIAL,
-    ];
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Split {
@@ -75,7 +18,7 @@ pub enum Split {
     Test,
 }
 
-/// What must never be in two splits.
+/// The unit whose steps always go to the same split.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SplitBy {
@@ -84,18 +27,16 @@ pub enum SplitBy {
 }
 
 impl SplitBy {
-    /// A recording with no tester goes by its own id.
+    /// Returns a recording's split. A recording that has no tester is split by its own id.
     pub fn split(self, recording_id: &str, tester: &str) -> Split {
-        Split::from_id(if self == Self::Tester && !tester.is_empty() {
-            tester
-        } else {
-            recording_id
-        })
+        let by_tester = self == Self::Tester && !tester.is_empty();
+        Split::from_id(if by_tester { tester } else { recording_id })
     }
 }
 
 impl Split {
-    /// 90 : 5 : 5 by the id alone, so that a recording never moves as the corpus grows.
+    /// Assigns train, val and test in the ratio 90 : 5 : 5, from the id alone, so that a recording
+    /// never moves as the corpus grows.
     pub fn from_id(id: &str) -> Self {
         let hash = Sha256::digest(id.as_bytes());
         match u32::from_be_bytes([hash[0], hash[1], hash[2], hash[3]]) % 20 {

@@ -1,11 +1,12 @@
-//! Per-mode statistics, kept as sums so that those of recordings add up to those of a corpus.
+//! Totals over steps: per-mode statistics and the ledger. Both are sums, so those of recordings add
+//! up to those of a corpus.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Step;
-use crate::PerMode;
+use super::{Step, flag};
+use crate::{Mode, PerMode, Rate};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stats {
@@ -90,7 +91,7 @@ impl Moments {
         (self.sum_of_squares / self.count.max(1) as f64 - self.mean().powi(2)).max(0.0).sqrt()
     }
 
-    /// Of the mean. One value has none.
+    /// The standard error of the mean, which needs at least two values.
     pub fn standard_error(&self) -> Option<f64> {
         (self.count > 1).then(|| self.deviation() / ((self.count - 1) as f64).sqrt())
     }
@@ -102,5 +103,56 @@ fn tally<'a>(
 ) {
     for (name, count) in counts {
         *totals.entry(name.clone()).or_default() += count;
+    }
+}
+
+/// What became of some recorded time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// The time is in steps that have no flag.
+    Kept,
+    Flagged,
+    /// The time is in no step.
+    LeftOut,
+}
+
+impl Status {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Kept => "kept",
+            Self::Flagged => "flagged",
+            Self::LeftOut => "left out",
+        }
+    }
+}
+
+/// A row of the ledger, which accounts for every recorded second.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LedgerRow {
+    pub status: Status,
+    /// The most severe of the steps' flags, or the reason why there are no steps.
+    pub reason: Option<String>,
+    pub mode: Option<Mode>,
+    pub duration_ns: i64,
+}
+
+/// Builds the ledger's rows for steps, counting each step once.
+#[derive(Default)]
+pub struct StepLedger(BTreeMap<(Option<&'static str>, Option<Mode>), i64>);
+
+impl StepLedger {
+    pub fn count(&mut self, step: &Step) {
+        let reason = flag::GRAVEST_FIRST.into_iter().find(|flag| step.has_flag(flag));
+        *self.0.entry((reason, step.mode)).or_default() += 1;
+    }
+
+    pub fn rows(&self, rate: Rate) -> impl Iterator<Item = LedgerRow> {
+        self.0.iter().map(move |(&(reason, mode), &steps)| LedgerRow {
+            status: if reason.is_some() { Status::Flagged } else { Status::Kept },
+            reason: reason.map(String::from),
+            mode,
+            duration_ns: rate.start_ns(steps),
+        })
     }
 }

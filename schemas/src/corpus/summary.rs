@@ -16,16 +16,17 @@ pub struct CorpusSummary {
     pub steps_without_picture: u64,
     pub steps_by_game: BTreeMap<String, u64>,
     pub steps_by_split: BTreeMap<String, u64>,
-    /// By size and rate, as in `224x224 at 20 Hz`.
+    /// The steps at each size and rate, such as `224x224 at 20 Hz`.
     pub steps_by_format: BTreeMap<String, u64>,
     pub repairs: BTreeMap<String, u64>,
     pub clips: u64,
     /// The sum of the ledger.
     pub recorded_seconds: f64,
     pub ledger: Vec<LedgerLine>,
-    /// For each recording that could be measured.
+    /// A line for each recording whose lag could be measured.
     pub sync: Vec<SyncLine>,
-    /// Over the recordings whose modes were inferred, though their engine gave them.
+    /// The agreement over the recordings whose modes were inferred although their engine logged
+    /// them.
     pub agreement: Option<AgreementSummary>,
     /// The number of recordings that have corrections which are saved and not yet applied.
     pub pending_corrections: usize,
@@ -65,8 +66,8 @@ impl CorpusSummary {
         let entries = || manifest.recordings.iter();
         let ledger = ledger(manifest);
         let sync = |entry: &Entry| {
-            let (recording_id, corrected) = (entry.id.clone(), entry.labelling.fix_sync);
-            Some(SyncLine { recording_id, audit: entry.sync?, corrected })
+            let corrected = entry.labelling.fix_sync;
+            Some(SyncLine { recording_id: entry.id.clone(), audit: entry.sync?, corrected })
         };
         let agreement = entries().filter_map(|entry| entry.agreement).reduce(Agreement::plus);
         let mut summary = Self {

@@ -1,4 +1,4 @@
-//! Rows to and from zstd Parquet, a batch at a time.
+//! Reads and writes rows as zstd-compressed Parquet, a batch at a time.
 
 use std::{
     ops::Range,
@@ -77,7 +77,7 @@ pub fn read_table<T: Table>(path: &Path, visit: impl FnMut(T) -> Result<()>) -> 
     read_columns(path, None, visit)
 }
 
-/// The same for rows of only the named columns, which are all that is read.
+/// Like [`read_table`], but reads only the named columns.
 pub fn read_columns<T: DeserializeOwned>(
     path: &Path,
     columns: Option<&[&str]>,
@@ -86,35 +86,35 @@ pub fn read_columns<T: DeserializeOwned>(
     read_rows(path, columns, None, visit)
 }
 
-/// The same for some of the rows.
+/// Like [`read_columns`], but reads only a range of rows.
 pub fn read_rows<T: DeserializeOwned>(
     path: &Path,
     columns: Option<&[&str]>,
     rows: Option<Range<usize>>,
     mut visit: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    read_part(path, columns, rows, |batch| {
+    read_batch_range(path, columns, rows, |batch| {
         let rows: Vec<T> = serde_arrow::from_record_batch(batch).with_context(|| damaged(path))?;
         rows.into_iter().try_for_each(&mut visit)
     })
 }
 
-/// All rows as Arrow's batches, which is many times as fast.
+/// Calls `visit` with each Arrow batch, which is many times as fast as reading rows.
 pub fn read_batches(
     path: &Path,
     columns: Option<&[&str]>,
     visit: impl FnMut(&RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    read_part(path, columns, None, visit)
+    read_batch_range(path, columns, None, visit)
 }
 
-/// One of a batch's columns, as the array that it should be.
+/// Returns a batch's column as an array of type `T`.
 pub fn column<'a, T: 'static>(batch: &'a RecordBatch, name: &str) -> Result<&'a T> {
     let column = batch.column_by_name(name).and_then(|column| column.as_any().downcast_ref());
     column.with_context(|| format!("it lacks the column {name}"))
 }
 
-fn read_part(
+fn read_batch_range(
     path: &Path,
     columns: Option<&[&str]>,
     rows: Option<Range<usize>>,

@@ -66,7 +66,7 @@ impl AnyOf {
     }
 }
 
-/// By the name of the action.
+/// The controls of each action, by the action's name.
 pub type Bindings = BTreeMap<String, AnyOf>;
 
 /// Degrees of yaw and of pitch for a count. One number stands for both.
@@ -108,7 +108,7 @@ pub struct Overrides {
 pub struct Controls {
     /// Right and down are positive.
     pub degrees_per_count: Option<[f64; 2]>,
-    /// Those that open or close a menu or a chat.
+    /// The controls that open or close a menu or a chat.
     pub menu_keys: BTreeSet<String>,
     /// For each control, its actions.
     actions: BTreeMap<String, BTreeSet<String>>,
@@ -120,17 +120,19 @@ impl Controls {
     /// A recording's own sensitivity outranks the profile's, and a tester's override outranks both.
     pub fn new(profile: &Profile, tester: &str, recorded_degrees: Option<f64>) -> Self {
         let layers: Vec<&Profile> = profile.base().into_iter().chain([profile]).collect();
-        let merged = |of: fn(&Profile) -> &Bindings| -> Bindings {
-            layers.iter().flat_map(|layer| of(layer).clone()).collect()
+        let merged = |field: fn(&Profile) -> &Bindings| -> Bindings {
+            layers.iter().flat_map(|layer| field(layer).clone()).collect()
         };
         let own = profile.testers.get(tester).cloned().unwrap_or_default();
-        let (usual, mut bindings) = (merged(|p| &p.bindings), merged(|p| &p.bindings));
+        let usual = merged(|p| &p.bindings);
+        let mut bindings = usual.clone();
         // A tester who gives a key a new action takes it from its old one.
         let taken: BTreeSet<&String> = own.bindings.values().flat_map(AnyOf::names).collect();
         bindings.values_mut().for_each(|any| any.0.retain(|control| !taken.contains(&control.0)));
         bindings.extend(own.bindings.clone());
 
-        let (usual, actions) = (by_control(&usual), by_control(&bindings));
+        let usual = by_control(&usual);
+        let actions = by_control(&bindings);
         let rebound = |key: &String| -> Vec<String> {
             let Some(meaning) = usual.get(key) else { return vec![key.clone()] };
             let same = actions.iter().filter(|(_, actions)| !actions.is_disjoint(meaning));

@@ -15,7 +15,7 @@ use controls::{AnyOf, Bindings, Overrides, Sensitivity};
 pub use controls::{Controls, WHEEL_DOWN, WHEEL_UP};
 pub use resolve::{GameIdentity, resolve};
 
-use crate::{Rect, Size, text::read_toml};
+use crate::{Rect, Size, settings::read_toml};
 
 static BUILT_IN: LazyLock<[Profile; 4]> = LazyLock::new(|| {
     [
@@ -31,10 +31,10 @@ static BUILT_IN: LazyLock<[Profile; 4]> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 pub struct Profile {
     pub name: String,
-    /// The names of its executables or window classes.
+    /// The names of the game's executables or window classes.
     #[serde(default)]
     pub programs: Vec<String>,
-    /// How its title begins, for a program such as `javaw` that is not always the game.
+    /// How the window's title begins, for a program such as `javaw` that is not always the game.
     pub title: Option<String>,
     pub build: Option<String>,
     #[serde(default)]
@@ -44,7 +44,7 @@ pub struct Profile {
     /// False for a game that is played by typing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     detect_typing: Option<bool>,
-    /// By default, the built-in profile of the same name or program.
+    /// The built-in profile that this one extends: by default, that of the same name or program.
     extends: Option<BuiltIn>,
     degrees_per_count: Option<Sensitivity>,
     menu_keys: Option<AnyOf>,
@@ -97,7 +97,7 @@ impl Profile {
         !self.chats.is_empty()
     }
 
-    /// Whether it says in so many words that typing is to be left out.
+    /// Whether the profile explicitly asks for typing to be left out.
     pub fn asks_to_detect_typing(&self) -> bool {
         self.detect_typing == Some(true)
     }
@@ -107,7 +107,8 @@ impl Profile {
         self.detect_typing.unwrap_or(true)
     }
 
-    /// Whether `game` is its name, or its program's, as a recording with no `--game` has it.
+    /// Whether `game` is this profile's name or one of its programs, which is how a recording made
+    /// without `--game` names its game.
     pub fn is_for(&self, game: &str) -> bool {
         self.name.to_lowercase() == game.to_lowercase() || self.describes(game, "")
     }
@@ -116,7 +117,8 @@ impl Profile {
         Self::built_in(self.extends.as_ref().map_or(&self.name, |built_in| &built_in.0))
     }
 
-    /// A title alone never matches: it could be a browser's tab about the game.
+    /// Whether a window is this game's. A title alone never matches, as it could be a browser's tab
+    /// about the game.
     pub fn describes(&self, program: &str, title: &str) -> bool {
         let plain = |name: &str| name.to_lowercase().trim_end_matches(".exe").to_owned();
         self.programs.iter().any(|known| plain(known) == plain(program))
@@ -160,9 +162,10 @@ impl Region {
         Some(Self(Edges { left, top, right, bottom }))
     }
 
-    /// Every pixel that it touches.
+    /// The rectangle of every pixel that the region touches.
     pub fn in_pixels(self, size: Size) -> Rect {
-        let (Self(edges), width, height) = (self, f64::from(size.width), f64::from(size.height));
+        let Self(edges) = self;
+        let [width, height] = [size.width, size.height].map(f64::from);
         Rect {
             left: (edges.left * width).floor() as i32,
             top: (edges.top * height).floor() as i32,

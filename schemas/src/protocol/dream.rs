@@ -1,5 +1,5 @@
-//! What the studio and a world model say to each other: a line of JSON each way, on the standard
-//! streams of `playtrace dream RUN`. It is theirs alone, and may change.
+//! The protocol between the studio and a world model: one line of JSON each way, on the standard
+//! streams of `playtrace dream RUN`. It is private to those two, and may change.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,11 +11,11 @@ pub const COMMAND: &str = "dream";
 #[serde(tag = "ask", rename_all = "lowercase")]
 pub enum Question {
     About,
-    /// The frames of a held-out clip.
+    /// Asks for the frames of a held-out clip.
     Clip {
         index: usize,
     },
-    /// These frames, with their tokens.
+    /// Asks for the tokens of these frames.
     See {
         frames: Vec<Frame>,
     },
@@ -26,17 +26,17 @@ pub enum Question {
 pub struct About {
     pub model: String,
     pub step: u64,
-    /// A hash. Another's tokens mean nothing to it.
+    /// A hash of the tokenizer. Tokens from another tokenizer mean nothing to this model.
     pub tokenizer: String,
     pub side: u32,
     pub context: usize,
     pub rate: Rate,
-    /// The steps of a frame.
+    /// The number of steps between two frames.
     pub stride: usize,
     pub temperature: f64,
     pub keys: Vec<String>,
     pub axes: Vec<String>,
-    /// The mouse's counts in a frame of a middling turn, or 0 if it is not the mouse that turns.
+    /// The mouse counts in one frame of a typical turn, or 0 if the mouse does not turn the camera.
     pub turn: f32,
     pub clips: usize,
 }
@@ -47,14 +47,14 @@ pub struct Frame {
     pub rgb: Vec<u8>,
     #[serde(default)]
     pub tokens: Vec<i64>,
-    /// What led to it from the frame before, with all the motion between the two.
+    /// The input that led to this frame, with all the motion since the frame before.
     pub input: Input,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Next {
     pub frames: Vec<Frame>,
-    /// With none, the model chooses.
+    /// Without an input, the model chooses one.
     pub input: Option<Input>,
     pub temperature: f64,
     pub seed: u64,

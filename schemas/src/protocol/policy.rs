@@ -1,4 +1,4 @@
-//! Where a model meets a game: the trainer makes a [`Policy`], and the player flies with it.
+//! Where a model meets a game: the trainer makes a [`Policy`] from a run, and the player drives it.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use crate::{Rate, Size};
 pub const BLOCK: usize = 8;
 /// GameWAM's [`PolicySpec::steps_per_frame`].
 pub const STEPS_PER_FRAME: usize = 2;
-/// The most steps early that a plan is made, for a game that does not wait.
+/// The most steps by which a plan may be started early, in a game that does not wait for it.
 pub const MAX_LEAD: usize = 8;
 /// The wheel turns too rarely to learn as an axis, so each direction counts as a key.
 pub const WHEEL_AWAY: &str = "wheel_away";
@@ -22,47 +22,50 @@ pub struct Input {
     pub held: Vec<String>,
     /// Raw counts, right and down.
     pub mouse: [f32; 2],
-    /// In the order of [`PolicySpec::axes`].
+    /// The gamepad's axes, in the order of [`PolicySpec::axes`].
     pub axes: Vec<f32>,
 }
 
 /// What a game shows at the start of a step.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
-    /// Rows at the size of [`PolicySpec::picture`], for the steps that it looks at.
+    /// The picture as rows of RGB at [`PolicySpec::picture`], in the steps where the policy needs
+    /// one.
     pub rgb: Option<Vec<u8>>,
-    /// In the order of [`PolicySpec::state`]; or empty, if none is known.
+    /// The game's state in the order of [`PolicySpec::state`], or nothing if it is unknown.
     pub state: Vec<Option<f64>>,
 }
 
-/// What a pilot was trained on.
+/// The observations that a policy takes, and the actions that it gives.
 #[derive(Clone, Debug)]
 pub struct PolicySpec {
     pub rate: Rate,
-    /// Frames are stretched to this first, as its corpus's were.
+    /// The size of the training corpus's pictures. Frames are stretched to it before they are
+    /// stretched to `picture`, as they were in training.
     pub stored: Size,
     pub picture: Size,
-    /// Steps executed before planning again.
+    /// How many steps of a plan are executed before the next plan.
     pub block: usize,
-    /// It looks at the picture of one step in so many.
+    /// The policy needs the picture of one step in this many.
     pub steps_per_frame: usize,
     pub plan_steps: usize,
     pub state: Vec<String>,
     pub axes: Vec<String>,
-    /// All that it may hold.
+    /// Every key and button that the policy may hold down.
     pub keys: Vec<String>,
 }
 
 pub trait Policy {
     fn spec(&self) -> PolicySpec;
 
-    /// Forgets all that it has seen, to begin an episode.
+    /// Clears the policy's history, to begin an episode.
     fn begin(&mut self, seed: u64);
 
-    /// Takes each step in turn. The first, and each [`PolicySpec::block`] steps later, calls for a plan.
+    /// Takes the next step. A plan is due at the first step, and then every [`PolicySpec::block`]
+    /// steps.
     fn observe(&mut self, observation: Observation);
 
-    /// The input for the step just observed and those after it. It is too late to change the
-    /// first of those, which are `under_way`.
+    /// Returns the input for the step just observed and for those after it. The first of them are
+    /// already `under_way`, and can no longer change.
     fn plan(&mut self, under_way: &[Input]) -> Result<Vec<Input>>;
 }

@@ -1,13 +1,16 @@
+//! The events of a recording's log.
+
 use std::sync::Arc;
 
 use crate::{CursorImage, Mode, Size};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
-    /// When it happened: the system's own time for it where there is one, otherwise `received_ns`.
+    /// When the event happened: the system's timestamp if it gives one, and otherwise
+    /// `received_ns`.
     pub t_ns: i64,
     pub received_ns: i64,
-    /// One of the manifest's devices, for input.
+    /// For input, the id of one of the manifest's devices.
     pub device: Option<u16>,
     pub kind: EventKind,
 }
@@ -15,7 +18,7 @@ pub struct Event {
 impl Event {
     /// An event with no better time than the moment it was seen.
     pub fn at(t_ns: i64, kind: EventKind) -> Self {
-        Self { t_ns, received_ns: t_ns, device: None, kind: kind }
+        Self { t_ns, received_ns: t_ns, device: None, kind }
     }
 }
 
@@ -42,7 +45,7 @@ pub enum EventKind {
     },
     /// The gamepad that is the event's device has this name, or is gone.
     Pad(Option<String>),
-    /// Named by position, as in `south`.
+    /// A gamepad's button, from [`PAD_BUTTONS`].
     PadButton {
         code: String,
         down: bool,
@@ -90,7 +93,7 @@ pub enum EventKind {
 }
 
 impl EventKind {
-    /// Whether the player did it.
+    /// Whether the event is the player's input.
     pub fn is_input(&self) -> bool {
         let moves = matches!(self, Self::Motion { .. } | Self::Wheel { .. } | Self::PadAxis { .. });
         moves || self.is_down().is_some()
@@ -106,7 +109,8 @@ impl EventKind {
         }
     }
 
-    /// Whether storing starts or stops here, if either.
+    /// `Some(true)` if recording starts or resumes at this event, and `Some(false)` if it pauses or
+    /// stops.
     pub fn switches_on(&self) -> Option<bool> {
         match self {
             Self::Focus(true) | Self::Resume => Some(true),
@@ -120,7 +124,7 @@ impl EventKind {
 pub const PAD_AXES: [&str; 6] =
     ["left_x", "left_y", "right_x", "right_y", "left_trigger", "right_trigger"];
 
-/// Named by position.
+/// A gamepad's buttons, named by their position.
 pub const PAD_BUTTONS: [&str; 19] = [
     "south",
     "east",
@@ -165,11 +169,11 @@ impl Pause {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FrameStatus {
-    /// It went to the video, with `t_ns` as its timestamp.
+    /// The frame went to the video, with `t_ns` as its timestamp.
     Kept,
-    /// It equals the last kept frame.
+    /// The frame equals the last one that was kept.
     Unchanged,
-    /// The encoder had no room for it.
+    /// The encoder's queue had no room for the frame.
     Dropped,
 }
 

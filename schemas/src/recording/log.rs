@@ -1,7 +1,7 @@
 //! The event log: append-only Arrow IPC streams, one zstd batch for each flush.
 
 use std::{
-    io::{BufRead, BufReader, BufWriter, Write},
+    io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
     path::{Path, PathBuf},
     vec,
 };
@@ -17,9 +17,9 @@ use fs_err::File;
 
 use super::{
     EVENTS, Event,
-    lengths::next_is_plausible,
     row::{self, Row},
 };
+use crate::limits::TABLE_BYTES;
 
 /// Keeps a batch far below what a reader accepts.
 const BATCH_ROWS: usize = 1 << 16;
@@ -43,7 +43,7 @@ impl EventWriter {
         self.pending.push(event.into());
     }
 
-    /// Hands what was pushed to the system, where it survives the end of this process.
+    /// Hands the pushed events to the operating system, where they survive the end of this process.
     pub fn flush(&mut self) -> Result<()> {
         for batch in self.pending.chunks_mut(BATCH_ROWS) {
             row::seal(batch);
@@ -141,6 +141,60 @@ fn damaged(path: &Path) -> String {
     format!("{} is damaged; copy it again from the machine that recorded it", path.display())
 }
 
+const MESSAGE_MARK: [u8; 4] = [0xff; 4];
+/// The metadata that the recorder writes is under 2 KiB.
+const MAX_METADATA: u32 = 16 << 10;
+const ALIGNMENT: u64 = 64;
+
+/// Whether the lengths in the next Arrow message can be true. If so, nothing is consumed. Arrow's
+/// own reader decompresses to any size, and takes a damaged length for the torn end of the file.
+fn next_is_plausible<F: Read + Seek>(file: &mut BufReader<F>) -> io::Result<bool> {
+    let mut consumed = 0;
+    let is_plausible = check_lengths(|length| {
+        let mut bytes = Vec::new();
+        consumed += file.by_ref().take(length).read_to_end(&mut bytes)? as i64;
+        Ok((bytes.len() as u64 == length).then_some(bytes))
+    })?;
+    if is_plausible {
+        file.seek_relative(-consumed)?;
+    }
+    Ok(is_plausible)
+}
+
+/// `next(n)` returns the next `n` bytes, or `None` if the file ends before them.
+fn check_lengths(mut next: impl FnMut(u64) -> io::Result<Option<Vec<u8>>>) -> io::Result<bool> {
+    let Some(head) = next(8)? else { return Ok(true) };
+    let length = u32::from_le_bytes([head[4], head[5], head[6], head[7]]);
+    if head[..4] != MESSAGE_MARK || !(1..=MAX_METADATA).contains(&length) {
+        return Ok(false);
+    }
+    let Some(metadata) = next(length.into())? else { return Ok(true) };
+    let Ok(message) = arrow_ipc::root_as_message(&metadata) else { return Ok(false) };
+    let batch = message.header_as_record_batch();
+    let buffers = batch.and_then(|batch| batch.buffers()).into_iter().flatten();
+    // A negative number becomes far too large.
+    let spans: Vec<_> = buffers
+        .map(|buffer| (buffer.offset() as u64, buffer.length() as u64))
+        .map(|(start, length)| start..start.saturating_add(length))
+        .collect();
+    let end = spans.iter().map(|span| span.end).max().unwrap_or(0);
+    let body_length = message.bodyLength() as u64;
+    if end > TABLE_BYTES || !(end..end + ALIGNMENT).contains(&body_length) {
+        return Ok(false);
+    }
+    let Some(body) = next(body_length)? else { return Ok(true) };
+    if batch.is_none_or(|batch| batch.compression().is_none()) {
+        return Ok(true);
+    }
+    // Each buffer begins with its decompressed length, or with -1 if it is stored as it is.
+    let decompressed = spans
+        .iter()
+        .filter_map(|span| body[span.start as usize..span.end as usize].first_chunk())
+        .map(|length| i64::from_le_bytes(*length).max(0) as u64)
+        .fold(0, u64::saturating_add);
+    Ok(decompressed <= TABLE_BYTES)
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
@@ -182,8 +236,7 @@ mod tests {
             EventKind::Resume,
             EventKind::Stop,
         ];
-        let event =
-            |(t_ns, what)| Event { t_ns, received_ns: t_ns + 1, device: Some(4), kind: what };
+        let event = |(t_ns, kind)| Event { t_ns, received_ns: t_ns + 1, device: Some(4), kind };
         (0..).zip(kinds).map(event).collect()
     }
 

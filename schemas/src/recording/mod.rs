@@ -1,8 +1,7 @@
-//! A recording: `recording.json`, `video/*.mkv` and `events/*.arrows`, readable wherever cut off.
+//! A recording: `recording.json`, `video/*.mkv` and `events/*.arrows`. It stays readable wherever a
+//! crash cuts it off.
 
-mod cuts;
 mod event;
-mod lengths;
 mod log;
 mod row;
 mod stalls;
@@ -15,28 +14,28 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use cuts::{Cuts, outline};
 pub use event::{Button, Event, EventKind, FrameStatus, PAD_AXES, PAD_BUTTONS, Pause};
 pub use log::{EventReader, EventWriter};
 pub use stalls::Stalls;
 
 use crate::{
     MILLISECOND_NS, Rate, SECOND_NS, Size,
+    corpus::sha256_of,
     document::Document,
     profile::{Chat, Region},
 };
 
-/// A number beyond this is damage, and would overflow a corpus's statistics.
+/// A larger motion or position is damage, and would overflow a corpus's statistics.
 pub const MAX_MOVE: f64 = 1e9;
 
 /// The tester of a recording in which a model played.
 pub const MODEL_TESTER: &str = "model";
 
-/// Holds the new files of a cut, until they replace the old.
+/// This folder holds the new files of a cut until they replace the old ones.
 pub const CUT_FOLDER: &str = ".cut";
 
-const VIDEO: Part = Part { folder: "video", extension: "mkv" };
-const EVENTS: Part = Part { folder: "events", extension: "arrows" };
+const VIDEO: Subfolder = Subfolder { folder: "video", extension: "mkv" };
+const EVENTS: Subfolder = Subfolder { folder: "events", extension: "arrows" };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -51,7 +50,7 @@ pub struct Manifest {
     pub sensitivity: Option<f64>,
     pub devices: Vec<Device>,
     pub backend: String,
-    /// How the back end began by getting frames.
+    /// The capture method that the back end began with.
     #[serde(default)]
     pub capture: Option<String>,
     /// Whether motion is the device's own counts, rather than differences of pointer position.
@@ -59,7 +58,7 @@ pub struct Manifest {
     /// How long the system may have held the mouse's motion back, to merge its packets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mouse_batch_ms: Option<u32>,
-    /// The encoder that it began with.
+    /// The video encoder that the recording began with.
     pub encoder: String,
     pub fps: Rate,
     /// The size that frames were stretched to; without one they follow the window.
@@ -68,10 +67,10 @@ pub struct Manifest {
     pub start_ns: i64,
     pub start_unix_ns: i64,
     pub recorder_version: String,
-    /// An engine wrote it step by step, at `fps`.
+    /// Whether an engine wrote the recording step by step, at `fps`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stepped: bool,
-    /// What its `state` events may name.
+    /// The names that `state` events may have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub state_slots: Vec<String>,
     /// The chats that the recorder left out from the start, and whose sent messages it masked.
@@ -80,7 +79,8 @@ pub struct Manifest {
     /// The areas that the recorder blacked out in every frame.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub masks: Vec<Region>,
-    /// `play --window` made the recording. Ask [`Self::is_model_play`], which knows older ones too.
+    /// Whether `play --window` made the recording. [`Self::is_model_play`] also covers older
+    /// recordings.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub played_by_model: bool,
 }
@@ -109,7 +109,8 @@ impl Manifest {
         (captured_ns - self.start_ns + MILLISECOND_NS - 1).div_euclid(MILLISECOND_NS)
     }
 
-    /// In a stepped recording. Rounding up keeps any later step from starting before its frame.
+    /// The time of a step in a stepped recording. It is rounded up, so that no later step starts
+    /// before its frame.
     pub fn step_ns(&self, step: i64) -> i64 {
         self.start_ns + (step * SECOND_NS + self.fps.per_second() - 1) / self.fps.per_second()
     }
@@ -142,7 +143,7 @@ pub fn video_segments(folder: &Path) -> Result<Vec<PathBuf>> {
     VIDEO.list(folder)
 }
 
-/// The names and sizes of its video, its events and, last, its manifest.
+/// The names and sizes of the video segments, the event files and, last, the manifest.
 pub fn contents(folder: &Path) -> Result<Vec<(String, u64)>> {
     let paths = [video_segments(folder)?, event_files(folder)?, vec![folder.join(Manifest::FILE)]];
     let listed = |path: &PathBuf| {
@@ -152,15 +153,15 @@ pub fn contents(folder: &Path) -> Result<Vec<(String, u64)>> {
     paths.iter().flatten().map(listed).collect()
 }
 
-/// A bucket has no empty folders, and a cut may leave one.
+/// Creates the folders for video and events, which a copy from a bucket lacks if they were empty.
 pub fn create_folders(recording: &Path) -> Result<()> {
-    let create = |part: &Part| fs_err::create_dir_all(recording.join(part.folder));
+    let create = |part: &Subfolder| fs_err::create_dir_all(recording.join(part.folder));
     Ok([VIDEO, EVENTS].iter().try_for_each(create)?)
 }
 
 /// Whether a path within a recording, with `/` between its parts, is among its video or events.
 pub fn is_part(name: &str) -> bool {
-    let is_in = |part: &Part| {
+    let is_in = |part: &Subfolder| {
         name.split_once('/').is_some_and(|(folder, file)| {
             folder == part.folder && part.number_of(file.as_ref()).is_some()
         })
@@ -175,12 +176,13 @@ pub fn part_named(recording: &Path, file_name: &OsStr) -> Option<PathBuf> {
     Some(recording.join(part.folder).join(file_name))
 }
 
-struct Part {
+/// A folder of numbered files within a recording.
+struct Subfolder {
     folder: &'static str,
     extension: &'static str,
 }
 
-impl Part {
+impl Subfolder {
     fn numbered(&self, recording: &Path, index: usize) -> PathBuf {
         recording.join(self.folder).join(format!("{index:06}.{}", self.extension))
     }
@@ -200,4 +202,40 @@ impl Part {
         numbered.sort();
         Ok(numbered.into_iter().map(|(_, path)| path).collect())
     }
+}
+
+/// What a recording was before each of its cuts, by which an uncut copy is recognised as older.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Cuts {
+    /// The [`outline`] of the recording before each cut.
+    pub before: Vec<String>,
+}
+
+impl Document for Cuts {
+    const FILE: &'static str = "cuts.json";
+    const FORMAT: &'static str = "playtrace-cuts";
+    const VERSION: u32 = 1;
+}
+
+impl Cuts {
+    pub fn read_or_default(recording: &Path) -> Result<Self> {
+        if recording.join(Self::FILE).exists() {
+            Self::read(recording)
+        } else {
+            Ok(Self::default())
+        }
+    }
+
+    /// Records the current outline. Call this before a cut changes the files.
+    pub fn add(recording: &Path) -> Result<()> {
+        let mut cuts = Self::read_or_default(recording)?;
+        cuts.before.push(outline(&contents(recording)?));
+        cuts.write(recording)
+    }
+}
+
+/// A hash of a recording's [`contents`].
+pub fn outline(contents: &[(String, u64)]) -> String {
+    let lines: String = contents.iter().map(|(name, bytes)| format!("{name} {bytes}\n")).collect();
+    sha256_of(lines.as_bytes())[..32].into()
 }

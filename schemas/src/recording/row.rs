@@ -30,7 +30,7 @@ pub(super) struct Row {
     crc32_rest: Option<u32>,
 }
 
-/// Arrow's streams have no checksum, and a flipped bit can still decompress.
+/// Adds checksums to a batch. Arrow's streams have none, and a flipped bit can still decompress.
 pub(super) fn seal(batch: &mut [Row]) {
     let sums = checksums(batch).map(Some);
     if let Some(last) = batch.last_mut() {
@@ -40,11 +40,12 @@ pub(super) fn seal(batch: &mut [Row]) {
 
 pub(super) fn is_intact(batch: &[Row]) -> bool {
     let stored = batch.last().map_or([None; 2], |last| [last.crc32, last.crc32_rest]);
-    stored.iter().zip(checksums(batch)).all(|(stored, sum)| stored.is_none_or(|it| it == sum))
+    stored.iter().zip(checksums(batch)).all(|(stored, sum)| stored.is_none_or(|crc| crc == sum))
 }
 
 fn checksums(batch: &[Row]) -> [u32; 2] {
-    let (mut hasher, mut rest) = (crc32fast::Hasher::new(), crc32fast::Hasher::new());
+    let mut hasher = crc32fast::Hasher::new();
+    let mut rest = crc32fast::Hasher::new();
     for row in batch {
         hasher.update(&row.t_ns.to_le_bytes());
         for number in [row.x, row.y] {
@@ -54,7 +55,8 @@ fn checksums(batch: &[Row]) -> [u32; 2] {
         hasher.update(row.code.as_deref().unwrap_or_default().as_bytes());
 
         let [width, height] = [row.width, row.height].map(|side| side.map(i64::from));
-        let (device, has_x) = (row.device.map(i64::from), row.x.map(|_| 0));
+        let device = row.device.map(i64::from);
+        let has_x = row.x.map(|_| 0);
         let numbers = [Some(row.received_ns), device, width, height, row.unix_ns, has_x];
         rest.update(numbers.map(|number| number.unwrap_or(-1).to_le_bytes()).as_flattened());
         rest.update(row.image.as_ref().map_or(&[], |image| image.as_slice()));
@@ -143,14 +145,13 @@ impl From<&Event> for Row {
 impl Row {
     /// `None` for a kind that a later recorder added.
     pub(super) fn into_event(self) -> Result<Option<Event>> {
-        let what = self
-            .what()
-            .with_context(|| format!("the {} event at {} ns is malformed", self.kind, self.t_ns))?;
+        let malformed = || format!("the {} event at {} ns is malformed", self.kind, self.t_ns);
         let Row { t_ns, received_ns, device, .. } = self;
-        Ok(what.map(|what| Event { t_ns, received_ns, device, kind: what }))
+        let kind = self.parse_kind().with_context(malformed)?;
+        Ok(kind.map(|kind| Event { t_ns, received_ns, device, kind }))
     }
 
-    fn what(&self) -> Result<Option<EventKind>> {
+    fn parse_kind(&self) -> Result<Option<EventKind>> {
         let code = || self.code.clone().context("it has no code");
         let xy = || {
             let is_sane = |(x, y): &(f64, f64)| x.abs() <= MAX_MOVE && y.abs() <= MAX_MOVE;
@@ -196,7 +197,8 @@ impl Row {
             "frame_dropped" => EventKind::Frame(FrameStatus::Dropped),
             "pointer" => xy().map(|(x, y)| EventKind::Pointer { x, y })?,
             "cursor_shown" => {
-                let ((x, y), size) = (xy()?, size()?);
+                let (x, y) = xy()?;
+                let size = size()?;
                 let rgba = self.image.as_ref().context("it has no image")?.to_vec();
                 ensure!(rgba.len() / 4 == size.pixels(), "its image is not {size}");
                 let hotspot = [x as u32, y as u32];

@@ -51,7 +51,7 @@ mod tests {
         let mut stalls = Stalls::new(Rate::hz(30));
         let found = story
             .into_iter()
-            .filter_map(|(second, what)| stalls.observe(&Event::at(second * SECOND_NS, what)));
+            .filter_map(|(second, kind)| stalls.observe(&Event::at(second * SECOND_NS, kind)));
         assert_eq!(found.collect::<Vec<_>>(), [5 * SECOND_NS, 3 * SECOND_NS]);
     }
 }

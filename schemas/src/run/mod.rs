@@ -24,7 +24,7 @@ pub const HELD_OUT_FILE: &str = "held-out.safetensors";
 pub const PREDICTIONS_FILE: &str = "eval/predictions.png";
 pub const EXAMPLE_FRAMES_FILE: &str = "eval/examples.png";
 pub const SCORES_FILE: &str = "eval/scores.json";
-/// All in a run that holds pictures or input of the play that it was trained on.
+/// The files of a run that hold pictures or input from the play that it was trained on.
 pub const COPIES_OF_PLAY: [&str; 5] =
     [CACHE_FOLDER, HELD_OUT_FILE, PREDICTIONS_FILE, EXAMPLE_FRAMES_FILE, Examples::FILE];
 
@@ -47,7 +47,7 @@ pub struct Header {
     pub seed: u64,
     /// The number of updates at which training ends.
     pub steps: u64,
-    /// As [`paths::stored`] gives them.
+    /// The corpora's paths, as [`paths::stored`] gives them.
     pub corpora: Vec<String>,
 }
 
@@ -58,7 +58,7 @@ impl Document for Header {
     const CHECKSUM_SINCE: Option<u32> = Some(3);
 }
 
-/// What `--model` chooses.
+/// A model family, as `--model` names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     Wam,

@@ -32,7 +32,8 @@ pub fn stored(name: &str, run: &Path) -> io::Result<String> {
     if !Path::new(name).is_absolute() {
         return Ok(name.into());
     }
-    let (target, run) = (resolved(name.as_ref())?, resolved(run)?);
+    let target = resolved(name.as_ref())?;
+    let run = resolved(run)?;
     let home = std::env::home_dir().map(|home| resolved(&home)).transpose()?;
     if let Some(home) = home.filter(|home| !run.starts_with(home))
         && let Ok(within) = target.strip_prefix(home)
@@ -69,7 +70,8 @@ mod tests {
     #[test]
     fn paths_are_stored_from_the_run_and_other_names_as_they_are() {
         let home = tempfile::tempdir().unwrap();
-        let (corpus, run) = (home.path().join("data/corpus"), home.path().join("runs/new"));
+        let corpus = home.path().join("data/corpus");
+        let run = home.path().join("runs/new");
         std::fs::create_dir_all(&corpus).unwrap();
         let corpus = corpus.canonicalize().unwrap().display().to_string();
         for (name, expected) in
@@ -84,7 +86,8 @@ mod tests {
     #[test]
     fn a_run_outside_the_home_folder_does_not_spell_it_out() {
         let corpus = resolved(&std::env::home_dir().unwrap().join("my corpus")).unwrap();
-        let (corpus, run) = (corpus.to_str().unwrap(), Path::new("/no such disk/run"));
+        let corpus = corpus.to_str().unwrap();
+        let run = Path::new("/no such disk/run");
         assert_eq!(stored(corpus, run).unwrap(), "~/my corpus");
         assert_eq!(loaded("~/my corpus", run).unwrap(), corpus);
     }

@@ -8,11 +8,11 @@ use safetensors::{SafeTensorError, SafeTensors, View, serialize_to_file};
 
 use crate::document::write_atomically;
 
-/// In a checkpoint, this begins the name of each weight's moving average, which is the one to use.
+/// In a checkpoint, this prefix marks each weight's moving average, which inference uses.
 pub const AVERAGE_PREFIX: &str = "average.";
-/// These begin the names of the optimiser's moments.
+/// These prefixes mark the optimiser's moments.
 pub const OPTIMISER_PREFIXES: [&str; 2] = ["adam.mean.", "adam.mean_square."];
-/// In a file's metadata. Version 1 runs and other people's weights have none.
+/// The checksum's key in a file's metadata. Version 1 runs and other people's weights have none.
 const CHECKSUM: &str = "playtrace_checksum";
 
 /// Writes tensors with their checksum.

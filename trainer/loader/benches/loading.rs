@@ -58,8 +58,9 @@ fn against_lerobot(corpus: &Path, python: &Path, scratch: &Path) -> Result<()> {
     let mut answers = BufReader::new(peer.stdout.take().context("it is piped")?)
         .lines()
         .filter_map(|line| line.ok()?.strip_prefix("frames a second: ")?.parse::<f64>().ok());
-    let (size, rate) = (dataset.size, dataset.rate.tick_after(999_999_999));
-    let (root, shape) = (scratch.join("lerobot"), [size.height, size.width, 3]);
+    let rate = dataset.rate.per_second();
+    let root = scratch.join("lerobot");
+    let shape = [dataset.size.height, dataset.size.width, 3];
     writeln!(to_peer, "{}", json!({"root": root, "videos": videos, "rate": rate, "shape": shape}))?;
     let index_of = |start: &Position| {
         let (video, frame) = dataset.frame_of(*start);
@@ -133,7 +134,7 @@ fn start_up(corpus: &Path, scratch: &Path) -> Result<()> {
         fs_err::create_dir_all(copy.parent().context("it is in a folder")?)?;
         fs_err::copy(corpus.join(&file.path), copy)?;
     }
-    let steps = HOURS * 3600 * manifest.recordings[0].rate.tick_after(999_999_999) as u64;
+    let steps = HOURS * 3600 * manifest.recordings[0].rate.per_second() as u64;
     let count = steps.div_ceil(manifest.stats.steps) as usize * manifest.recordings.len();
     let renamed =
         |(number, entry): (usize, &Entry)| Entry { id: format!("{number:016x}"), ..entry.clone() };

@@ -1,35 +1,50 @@
-//! Corpora as a model sees them. Links no libtorch, and FFmpeg only with the `video` feature.
+//! Loads corpora for a model. It links no libtorch, and FFmpeg only with the `video` feature.
 //!
 //! A [`Dataset`] holds the actions of every step that has a picture and passes a [`Filter`]. A
 //! [`Partition`] divides it into [`Span`]s to train on and to hold out. [`Windows`] enumerates the
-//! runs of consecutive steps within those, and a [`Mixture`] draws them by weight. An
-//! [`ActionLayout`] and a [`StateLayout`] turn steps into a model's numbers.
+//! runs of consecutive steps within spans, and a [`Mixture`] draws them by weight. An
+//! [`ActionLayout`] and a [`StateLayout`] turn steps into a model's vectors.
+//!
+//! ```no_run
+//! use playtrace_loader::{Dataset, Filter, Partition, Windows};
+//!
+//! let progress = playtrace_util::progress::Collected::default();
+//! let dataset = Dataset::open(&["corpus".into()], &Filter::default(), &progress)?;
+//! let windows = Windows::within(&Partition::new(&dataset, 33)?.train, 33);
+//! println!("the first step holds {:?}", dataset.held(dataset.row(windows.start(0))));
+//! # anyhow::Ok(())
+//! ```
 
 mod dataset;
-#[cfg(feature = "video")]
-mod decoding;
-mod filter;
-mod frames;
-mod layout;
-mod mixture;
-mod partition;
-mod prefetch;
-mod shuffle;
-mod slots;
-mod state;
-mod step_table;
-mod training_record;
-mod windows;
+mod layout {
+    pub mod action;
+    pub mod state;
+}
+mod sampling {
+    pub mod mixture;
+    pub mod partition;
+    pub mod prefetch;
+    pub mod shuffle;
+    pub mod training_record;
+    pub mod windows;
+}
+mod video;
 
-pub use dataset::{Dataset, Episode, Position, Row};
-pub use filter::Filter;
-pub use frames::Video;
-pub use layout::{ActionLayout, MOTION_AXES};
-pub use mixture::{Balance, Draw, Mixture};
-pub use partition::{Partition, Span, count_modes, count_steps};
-pub use prefetch::prefetched;
-pub use shuffle::Shuffle;
-pub use slots::Slots;
-pub use state::StateLayout;
-pub use training_record::TrainingRecord;
-pub use windows::Windows;
+pub use dataset::{
+    Dataset,
+    episode::{Episode, Position, Row, Slots, Span},
+    filter::{Filter, FilterError},
+};
+pub use layout::{
+    action::{ActionLayout, MOTION_AXES},
+    state::StateLayout,
+};
+pub use sampling::{
+    mixture::{Balance, Draw, Mixture},
+    partition::{Partition, count_modes, count_steps},
+    prefetch::prefetched,
+    shuffle::Shuffle,
+    training_record::TrainingRecord,
+    windows::Windows,
+};
+pub use video::Video;

@@ -4,14 +4,14 @@ use std::{collections::BTreeSet, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Dataset, Partition, Span, partition::whole_episodes};
+use crate::{Dataset, Partition, Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrainingRecord {
     recordings: BTreeSet<String>,
     /// The parts of those recordings that were held out.
     except: Vec<(String, Range<i64>)>,
-    /// That of the run which this one began from.
+    /// The record of the run that this one was fine-tuned from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<Box<TrainingRecord>>,
 }
@@ -36,21 +36,22 @@ impl TrainingRecord {
     pub fn widen_to(&mut self, wider: &Dataset, dataset: &Dataset, partition: &Partition) {
         let split = dataset.episodes[partition.train[0].episode].split;
         let held_out = partition.held_out.iter().map(|span| &dataset.episodes[span.episode]);
-        let held_ids: BTreeSet<&String> = held_out.clone().map(|it| &it.recording_id).collect();
-        let mut held_testers: BTreeSet<&String> = held_out.map(|it| &it.tester).collect();
+        let held_ids: BTreeSet<&String> =
+            held_out.clone().map(|episode| &episode.recording_id).collect();
+        let mut held_testers: BTreeSet<&String> = held_out.map(|episode| &episode.tester).collect();
         held_testers.retain(|tester| dataset.splits_by_tester && !tester.is_empty());
-        let allowed = wider.episodes.iter().filter(|it| {
-            it.split == split
-                && !held_ids.contains(&it.recording_id)
-                && !held_testers.contains(&it.tester)
+        let allowed = wider.episodes.iter().filter(|episode| {
+            episode.split == split
+                && !held_ids.contains(&episode.recording_id)
+                && !held_testers.contains(&episode.tester)
         });
-        self.recordings.extend(allowed.map(|it| it.recording_id.clone()));
+        self.recordings.extend(allowed.map(|episode| episode.recording_id.clone()));
     }
 
     /// Forgets the recordings that `dataset` does not have.
     pub fn narrow_to(&mut self, dataset: &Dataset) {
         let present: BTreeSet<&String> =
-            dataset.episodes.iter().map(|it| &it.recording_id).collect();
+            dataset.episodes.iter().map(|episode| &episode.recording_id).collect();
         self.recordings.retain(|id| present.contains(id));
         self.except.retain(|(id, _)| present.contains(id));
     }
@@ -58,7 +59,7 @@ impl TrainingRecord {
     /// The spans of at least `length` steps of `dataset` that the run itself may train on.
     pub fn trainable_in(&self, dataset: &Dataset, length: usize) -> Vec<Span> {
         let mut spans = Vec::new();
-        for whole in whole_episodes(dataset) {
+        for whole in dataset.spans() {
             let mut start = 0;
             let end = whole.steps.end;
             for unseen in
@@ -74,10 +75,10 @@ impl TrainingRecord {
 
     /// All of `dataset` that neither the run nor any run that it began from has seen.
     pub fn unseen_in(&self, dataset: &Dataset) -> Vec<Span> {
-        self.unseen_within(dataset, whole_episodes(dataset).collect())
+        self.unseen_within(dataset, dataset.spans().collect())
     }
 
-    /// The same within some spans.
+    /// Like [`Self::unseen_in`], but only within `spans`.
     pub fn unseen_within(&self, dataset: &Dataset, spans: Vec<Span>) -> Vec<Span> {
         let unseen = |span: &Span| {
             let episode = span.episode;
@@ -120,7 +121,8 @@ mod tests {
 
     #[test]
     fn a_grown_corpus_is_unseen_except_for_what_trained() {
-        let (first, grown) = (recordings(1), recordings(2));
+        let first = recordings(1);
+        let grown = recordings(2);
         let partition = Partition::new(&first, WINDOW).unwrap();
         let record = TrainingRecord::new(&first, &partition);
         let expected =

@@ -3,7 +3,7 @@
 use crate::{Position, Span};
 
 pub struct Windows {
-    /// For each span that has any: the number of windows before it, and its own first.
+    /// For each span that has windows: the number of windows before it, and the start of its first.
     spans: Vec<(usize, Position)>,
     count: usize,
 }
@@ -30,7 +30,7 @@ impl Windows {
         self.count
     }
 
-    /// They are in order, and `index` must be below their count.
+    /// The start of the window at `index`, which must be below the count.
     pub fn start(&self, index: usize) -> Position {
         let (before, first) =
             self.spans[self.spans.partition_point(|(before, _)| *before <= index) - 1];

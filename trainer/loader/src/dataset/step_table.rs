@@ -14,7 +14,10 @@ use playtrace_schemas::{
 };
 use playtrace_storage::Location;
 
-use crate::{Episode, Filter, Row, slots::Slots};
+use super::{
+    episode::{Episode, Row, Slots},
+    filter::Filter,
+};
 
 const COLUMNS: [&str; 13] = [
     "episode_id",
@@ -34,18 +37,17 @@ const COLUMNS: [&str; 13] = [
 
 #[derive(Default)]
 pub struct StepTable {
-    /// Nothing is spliced: what follows a span that is left out is an episode of its own. Their
-    /// `corpus` and `video` are yet to be set.
+    /// The unbroken pieces of the recording's episodes. Their `corpus` and `video` are not yet set.
     pub parts: Vec<Episode>,
-    /// The numbers that the rows have for them.
+    /// Each set of keys that is held together, with the number by which the rows name it.
     pub chords: HashMap<Vec<String>, u32>,
-    /// Steps, by the flag for which they are left out.
+    /// The number of steps that were left out, by the flag that caused it.
     pub left_out: BTreeMap<&'static str, u64>,
     /// The times of the steps that a correction excludes, and that their table does not yet flag.
     pub newly_excluded_ns: Vec<i64>,
 }
 
-/// Where reading has got to.
+/// The state of reading, from one batch to the next.
 struct Reader<'a> {
     entry: &'a Entry,
     corrections: &'a Corrections,
@@ -69,14 +71,14 @@ impl StepTable {
             listed.insert(episode.episode_id.clone(), episode);
             Ok(())
         })?;
-        let (path, table) = (corpus.verified(&entry.steps)?, Self::default());
+        let path = corpus.verified(&entry.steps)?;
         let mut reader = Reader {
             entry,
             corrections,
             skipped_flags: filter.skipped_flags(),
             trusts_pointer_motion: filter.disregards(flag::POINTER_MOTION),
             listed,
-            table,
+            table: Self::default(),
             next_step: 0,
             is_in_part: false,
         };
@@ -103,17 +105,21 @@ impl Reader<'_> {
     fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let floats = |name| column::<PrimitiveArray<Float64Type>>(batch, name);
         let integers = |name| column::<PrimitiveArray<Int64Type>>(batch, name);
-        let names = |name| Lists::<StringArray>::of(batch, name);
-        let (ids, modes) =
-            (column::<StringArray>(batch, "episode_id")?, column::<StringArray>(batch, "mode")?);
-        let (steps, times) = (integers("step")?, integers("t_ns")?);
-        let (dx, dy, wheel) = (floats("mouse_dx")?, floats("mouse_dy")?, floats("wheel")?);
-        let (held, flags) =
-            ([names("keys")?, names("buttons")?, names("pad_buttons")?], names("flags")?);
-        let axes = Lists::<PrimitiveArray<Float32Type>>::of(batch, "pad_axes")?;
-        let state = Lists::<PrimitiveArray<Float64Type>>::of(batch, "state")?;
+        let names = |name| Lists::<StringArray>::new(batch, name);
+        let ids = column::<StringArray>(batch, "episode_id")?;
+        let modes = column::<StringArray>(batch, "mode")?;
+        let steps = integers("step")?;
+        let times = integers("t_ns")?;
+        let mouse = [floats("mouse_dx")?, floats("mouse_dy")?];
+        let wheel = floats("wheel")?;
+        let held = [names("keys")?, names("buttons")?, names("pad_buttons")?];
+        let flags = names("flags")?;
+        let axes = Lists::<PrimitiveArray<Float32Type>>::new(batch, "pad_axes")?;
+        let state = Lists::<PrimitiveArray<Float64Type>>::new(batch, "state")?;
 
-        let (mut chord, mut last_chord, mut last_number) = (Vec::new(), Vec::new(), None);
+        let mut chord = Vec::new();
+        let mut last_chord = Vec::new();
+        let mut last_number = None;
         for row in 0..batch.num_rows() {
             let step = steps.value(row);
             ensure!(step == 0 || step == self.next_step, "step {step} is out of order");
@@ -136,11 +142,8 @@ impl Reader<'_> {
             chord.clear();
             held.iter().for_each(|names| chord.extend(names.names(row)));
             let notches = wheel.value(row);
-            chord.extend((notches != 0.0).then_some(if notches > 0.0 {
-                WHEEL_AWAY
-            } else {
-                WHEEL_TOWARD
-            }));
+            let direction = if notches > 0.0 { WHEEL_AWAY } else { WHEEL_TOWARD };
+            chord.extend((notches != 0.0).then_some(direction));
             // Most steps hold what the one before did.
             let number = last_number.filter(|_| chord == last_chord);
             let number =
@@ -155,7 +158,7 @@ impl Reader<'_> {
             episode.axes.set(at, axes.numbers(row));
             episode.state.set(at, state.numbers(row));
             let has_motion = self.trusts_pointer_motion || !has(flag::POINTER_MOTION);
-            let motion = [dx, dy].map(|axis| if has_motion { axis.value(row) as f32 } else { 0.0 });
+            let motion = mouse.map(|axis| if has_motion { axis.value(row) as f32 } else { 0.0 });
             episode.rows.push(Row { motion, has_motion, mode, chord: number });
         }
         Ok(())
@@ -191,26 +194,26 @@ struct Lists<'a, Items> {
 }
 
 impl<'a, Items: 'static> Lists<'a, Items> {
-    fn of(batch: &'a RecordBatch, name: &str) -> Result<Self> {
+    fn new(batch: &'a RecordBatch, name: &str) -> Result<Self> {
         let lists = column::<ListArray>(batch, name)?;
         let items = lists.values().as_any().downcast_ref();
         let items = items.with_context(|| format!("the column {name} has another type"))?;
         Ok(Self { offsets: lists.value_offsets(), items })
     }
 
-    fn places(&self, row: usize) -> std::ops::Range<usize> {
+    fn indices(&self, row: usize) -> std::ops::Range<usize> {
         self.offsets[row] as usize..self.offsets[row + 1] as usize
     }
 }
 
 impl<'a> Lists<'a, StringArray> {
     fn names(&self, row: usize) -> impl Iterator<Item = &'a str> {
-        self.places(row).map(|place| self.items.value(place))
+        self.indices(row).map(|index| self.items.value(index))
     }
 }
 
 impl<T: ArrowPrimitiveType<Native: Into<f64>>> Lists<'_, PrimitiveArray<T>> {
     fn numbers(&self, row: usize) -> impl Iterator<Item = Option<f64>> {
-        self.places(row).map(|at| self.items.is_valid(at).then(|| self.items.value(at).into()))
+        self.indices(row).map(|at| self.items.is_valid(at).then(|| self.items.value(at).into()))
     }
 }

@@ -1,10 +1,10 @@
-//! Making things on another thread, shortly before they are needed.
+//! Prefetching: batches are made on another thread, shortly before they are needed.
 
 use std::{sync::mpsc, thread};
 
 use anyhow::{Context, Result};
 
-/// So many may lie ready, besides the one that is being made.
+/// How many items may wait, besides the one that is being made.
 const READY: usize = 2;
 
 /// `consume` is given a function that waits for the next of `items`.

@@ -11,7 +11,7 @@ use playtrace_schemas::{
 };
 use rand::{Rng, RngExt};
 
-use crate::{Dataset, Position, Span, dataset::Clip, shuffle::Shuffle};
+use crate::{Dataset, Position, Shuffle, Span, dataset::Clip};
 
 /// As in GameWAM: windows this near to a clip's event start 8 times as densely as its others.
 const NEAR_STEPS: usize = 8;
@@ -25,23 +25,25 @@ const MAX_REPEATS: f64 = 20.0;
 /// How draws are shared out. By default, every window is as likely as any other.
 #[derive(Clone, Copy, Default)]
 pub struct Balance<'a> {
-    /// Each corpus's share; if there are none, its size.
+    /// Each corpus's share of the draws. If it is empty, a corpus's share is its size.
     pub corpora: &'a [f64],
-    /// The most of a corpus's share that its event clips take.
+    /// The largest part of a corpus's share that its event clips may take.
     pub clips: f64,
-    /// Among its other windows: from 0, for the modes as they come, to 1, for half of each.
+    /// How far the modes are balanced among the other windows: 0 leaves them as they come, and 1
+    /// draws each mode half of the time.
     pub modes: f64,
 }
 
 pub struct Mixture {
     /// The draws of an epoch: as many as there are windows.
     pub epoch: u64,
-    pieces: Vec<Piece>,
-    /// The sum of the weights, up to and with each piece.
+    strata: Vec<Stratum>,
+    /// The cumulative weight, up to and including each stratum.
     ends: Vec<f64>,
-    /// In order. The empty one stands for none.
+    /// The tasks, sorted. The empty string stands for no task.
     pub tasks: Vec<String>,
-    /// Not counting those that the curator makes up for every change of mode.
+    /// Whether there are several tasks, not counting those that the curator gives to changes of
+    /// mode.
     pub has_differing_tasks: bool,
     /// The share of draws that go to event clips.
     pub clip_share: f64,
@@ -49,7 +51,7 @@ pub struct Mixture {
 
 /// Windows that are all as likely as each other.
 #[derive(Debug)]
-struct Piece {
+struct Stratum {
     episode: usize,
     starts: Range<usize>,
     earliest: usize,
@@ -60,28 +62,30 @@ struct Piece {
 #[derive(Clone, Copy, Debug)]
 pub struct Draw {
     pub start: Position,
-    /// The first step of its episode that it may look back on.
+    /// The first step of the episode that the window's history may include.
     pub earliest: usize,
-    /// Its place in [`Mixture::tasks`].
+    /// The index of the window's task in [`Mixture::tasks`].
     pub task: usize,
 }
 
 impl Mixture {
-    /// Of windows of `length` steps within `spans`, which must hold one of weight.
+    /// Weighs the windows of `length` steps within `spans`. At least one must get a weight above 0.
     pub fn new(dataset: &Dataset, spans: &[Span], length: usize, balance: Balance) -> Self {
         let Balance { corpora: weights, clips, modes } = balance;
         let used_clips = if clips > 0.0 { &dataset.clips[..] } else { &[] };
-        let of_spans = spans.iter().map(|span| &dataset.episodes[span.episode].task);
+        let episode_tasks = spans.iter().map(|span| &dataset.episodes[span.episode].task);
         let mut by_episode = BTreeMap::<usize, Vec<&Span>>::new();
         spans.iter().for_each(|span| by_episode.entry(span.episode).or_default().push(span));
         let used_clips: Vec<&Clip> =
             used_clips.iter().filter(|clip| by_episode.contains_key(&clip.episode)).collect();
         let is_own = |clip: &&&Clip| ![GUI_OPEN, GUI_CLOSE].contains(&&*clip.event);
-        let own = of_spans.clone().chain(used_clips.iter().filter(is_own).map(|clip| &clip.task));
+        let own =
+            episode_tasks.clone().chain(used_clips.iter().filter(is_own).map(|clip| &clip.task));
         let has_differing_tasks = own.collect::<BTreeSet<_>>().len() > 1;
-        let tasks: BTreeSet<_> = of_spans.chain(used_clips.iter().map(|clip| &clip.task)).collect();
+        let tasks: BTreeSet<_> =
+            episode_tasks.chain(used_clips.iter().map(|clip| &clip.task)).collect();
         let tasks: Vec<String> = tasks.into_iter().cloned().collect();
-        let piece = |span: &Span, starts: Range<usize>, task: &String, density: f64| Piece {
+        let stratum = |span: &Span, starts: Range<usize>, task: &String, density: f64| Stratum {
             episode: span.episode,
             earliest: span.steps.start,
             task: tasks.partition_point(|other| other < task),
@@ -92,75 +96,77 @@ impl Mixture {
         let mut corpora = BTreeMap::<usize, Corpus>::new();
         for span in spans.iter().filter(|span| span.steps.len() >= length) {
             let episode = &dataset.episodes[span.episode];
-            let (corpus, starts) =
-                (corpora.entry(episode.corpus).or_default(), starts_in(&span.steps, length));
+            let corpus = corpora.entry(episode.corpus).or_default();
+            let starts = starts_in(&span.steps, length);
             if modes == 0.0 {
-                corpus.plain.push(piece(span, starts, &episode.task, 1.0));
+                corpus.plain.push(stratum(span, starts, &episode.task, 1.0));
                 continue;
             }
             let mut first = starts.start;
             for run in episode.rows[starts].chunk_by(|a, b| a.mode == b.mode) {
-                corpus.plain.push(piece(span, first..first + run.len(), &episode.task, 1.0));
+                corpus.plain.push(stratum(span, first..first + run.len(), &episode.task, 1.0));
                 first += run.len();
             }
         }
         for clip in used_clips {
             for span in &by_episode[&clip.episode] {
-                let pieces = clip_starts(clip, span, length)
-                    .map(|(starts, density)| piece(span, starts, &clip.task, density));
-                for piece in pieces {
+                let strata = clip_starts(clip, span, length)
+                    .map(|(starts, density)| stratum(span, starts, &clip.task, density));
+                for stratum in strata {
                     let corpus = corpora.entry(dataset.episodes[clip.episode].corpus).or_default();
-                    corpus.events.entry(&clip.event).or_default().push(piece);
+                    corpus.events.entry(&clip.event).or_default().push(stratum);
                 }
             }
         }
 
-        let (mut pieces, mut of_clips, mut epoch) = (Vec::new(), 0.0, 0);
+        let mut strata = Vec::new();
+        let mut clip_weight = 0.0;
+        let mut epoch = 0;
         for (index, mut corpus) in corpora {
             let share = weights.get(index).copied().unwrap_or(windows_in(&corpus.plain));
             epoch += if share > 0.0 { windows_in(&corpus.plain) as u64 } else { 0 };
-            corpus.even_modes(dataset, modes);
-            of_clips += corpus.weigh(share, clips);
-            pieces.extend(corpus.plain.into_iter().chain(corpus.events.into_values().flatten()));
+            corpus.balance_modes(dataset, modes);
+            clip_weight += corpus.weigh(share, clips);
+            strata.extend(corpus.plain.into_iter().chain(corpus.events.into_values().flatten()));
         }
-        pieces.retain(|piece| piece.weight > 0.0);
+        strata.retain(|stratum| stratum.weight > 0.0);
         // So that the order in which corpora are named changes nothing.
-        pieces.sort_by_key(|piece| piece.episode);
-        let sums = pieces.iter().scan(0.0, |sum, piece| {
-            *sum += piece.weight;
+        strata.sort_by_key(|stratum| stratum.episode);
+        let sums = strata.iter().scan(0.0, |sum, stratum| {
+            *sum += stratum.weight;
             Some(*sum)
         });
         let ends: Vec<f64> = sums.collect();
         Self {
-            clip_share: of_clips / ends[ends.len() - 1],
+            clip_share: clip_weight / ends[ends.len() - 1],
             epoch,
-            pieces,
+            strata,
             ends,
             tasks,
             has_differing_tasks,
         }
     }
 
-    /// The draw at a `place` in an endless order. An epoch's draws are evenly spaced over the
+    /// The draw at a `position` in an endless order. An epoch's draws are evenly spaced over the
     /// weights and then shuffled, by what `random_for` gives for its number. So with equal weights,
     /// each window comes once in an epoch.
-    pub fn draw<R: Rng>(&self, place: u64, random_for: impl FnOnce(u64) -> R) -> Draw {
-        let mut random = random_for(place / self.epoch);
-        let slot = Shuffle::new(self.epoch, &mut random).at(place % self.epoch);
-        // Off the edges, where rounding could choose the next window.
+    pub fn draw<R: Rng>(&self, position: u64, random_for: impl FnOnce(u64) -> R) -> Draw {
+        let mut random = random_for(position / self.epoch);
+        let slot = Shuffle::new(self.epoch, &mut random).at(position % self.epoch);
+        // The offset avoids the edges, where rounding could choose the next window.
         let share = (slot as f64 + random.random_range(0.001..0.999)) / self.epoch as f64;
-        let lot = share * self.ends[self.ends.len() - 1];
-        let index = self.ends.partition_point(|&end| end <= lot).min(self.ends.len() - 1);
-        let Piece { episode, ref starts, earliest, task, weight } = self.pieces[index];
-        let from_end = ((self.ends[index] - lot) / weight * starts.len() as f64) as usize;
+        let target = share * self.ends[self.ends.len() - 1];
+        let index = self.ends.partition_point(|&end| end <= target).min(self.ends.len() - 1);
+        let Stratum { episode, ref starts, earliest, task, weight } = self.strata[index];
+        let from_end = ((self.ends[index] - target) / weight * starts.len() as f64) as usize;
         let step = starts.end - 1 - from_end.min(starts.len() - 1);
         Draw { start: Position { episode, step }, earliest, task }
     }
 
     /// Changes whenever what is drawn would.
     pub fn fingerprint(&self) -> String {
-        let numbers = self.pieces.iter().flat_map(|piece| {
-            let Piece { episode, starts, earliest, task, weight } = piece;
+        let numbers = self.strata.iter().flat_map(|stratum| {
+            let Stratum { episode, starts, earliest, task, weight } = stratum;
             let weight = (*weight as f32).to_bits() as usize;
             [*episode, starts.start, starts.end, *earliest, *task, weight].map(|at| at as u64)
         });
@@ -171,25 +177,26 @@ impl Mixture {
 
 #[derive(Default)]
 struct Corpus<'a> {
-    plain: Vec<Piece>,
-    events: BTreeMap<&'a str, Vec<Piece>>,
+    plain: Vec<Stratum>,
+    events: BTreeMap<&'a str, Vec<Stratum>>,
 }
 
 impl Corpus<'_> {
     /// Moves the modes' shares by `amount` toward a half. A window's mode is its first step's.
-    fn even_modes(&mut self, dataset: &Dataset, amount: f64) {
-        let mode_of = |piece: &Piece| dataset.episodes[piece.episode].rows[piece.starts.start].mode;
+    fn balance_modes(&mut self, dataset: &Dataset, amount: f64) {
+        let mode_of =
+            |stratum: &Stratum| dataset.episodes[stratum.episode].rows[stratum.starts.start].mode;
         let weights = Mode::ALL.map(|mode| {
-            let pieces = self.plain.iter().filter(|piece| mode_of(piece) == Some(mode));
-            (mode, pieces.map(|piece| piece.weight).sum::<f64>())
+            let strata = self.plain.iter().filter(|stratum| mode_of(stratum) == Some(mode));
+            (mode, strata.map(|stratum| stratum.weight).sum::<f64>())
         });
         let [(rare, few), (_, many)] =
             if weights[0].1 < weights[1].1 { weights } else { [weights[1], weights[0]] };
         let moved = (amount * (many - few) / 2.0).min((MAX_REPEATS - 1.0) * few);
-        for piece in &mut self.plain {
-            match mode_of(piece) {
-                Some(mode) if mode == rare => piece.weight *= 1.0 + moved / few,
-                Some(_) => piece.weight *= 1.0 - moved / many,
+        for stratum in &mut self.plain {
+            match mode_of(stratum) {
+                Some(mode) if mode == rare => stratum.weight *= 1.0 + moved / few,
+                Some(_) => stratum.weight *= 1.0 - moved / many,
                 None => {}
             }
         }
@@ -197,16 +204,16 @@ impl Corpus<'_> {
 
     /// Scales the weights to a sum of `share`. Returns how much of that the clips have.
     fn weigh(&mut self, share: f64, clips: f64) -> f64 {
-        let all: f64 = self.events.values().map(|pieces| weight_of(pieces)).sum();
-        let flattened = |pieces: &[Piece]| (weight_of(pieces) / all).powf(FLATTENING);
-        let all_flattened: f64 = self.events.values().map(|pieces| flattened(pieces)).sum();
+        let all: f64 = self.events.values().map(|strata| weight_of(strata)).sum();
+        let flattened = |strata: &[Stratum]| (weight_of(strata) / all).powf(FLATTENING);
+        let all_flattened: f64 = self.events.values().map(|strata| flattened(strata)).sum();
         let mut taken = 0.0;
-        for pieces in self.events.values_mut() {
-            let balanced = NATURAL_SHARE * weight_of(pieces) / all
-                + (1.0 - NATURAL_SHARE) * flattened(pieces) / all_flattened;
-            let most = MAX_REPEATS * windows_in(pieces) / windows_in(&self.plain);
+        for strata in self.events.values_mut() {
+            let balanced = NATURAL_SHARE * weight_of(strata) / all
+                + (1.0 - NATURAL_SHARE) * flattened(strata) / all_flattened;
+            let most = MAX_REPEATS * windows_in(strata) / windows_in(&self.plain);
             let part = (clips * balanced).min(most);
-            scale_to(pieces, share * part);
+            scale_to(strata, share * part);
             taken += part;
         }
         scale_to(&mut self.plain, share * (1.0 - taken));
@@ -233,17 +240,17 @@ fn clip_starts(
     all.into_iter().filter(|(starts, _)| !starts.is_empty())
 }
 
-fn weight_of(pieces: &[Piece]) -> f64 {
-    pieces.iter().map(|piece| piece.weight).sum()
+fn weight_of(strata: &[Stratum]) -> f64 {
+    strata.iter().map(|stratum| stratum.weight).sum()
 }
 
-fn windows_in(pieces: &[Piece]) -> f64 {
-    pieces.iter().map(|piece| piece.starts.len() as f64).sum()
+fn windows_in(strata: &[Stratum]) -> f64 {
+    strata.iter().map(|stratum| stratum.starts.len() as f64).sum()
 }
 
-fn scale_to(pieces: &mut [Piece], total: f64) {
-    let factor = total / weight_of(pieces);
-    pieces.iter_mut().for_each(|piece| piece.weight *= factor);
+fn scale_to(strata: &mut [Stratum], total: f64) {
+    let factor = total / weight_of(strata);
+    strata.iter_mut().for_each(|stratum| stratum.weight *= factor);
 }
 
 #[cfg(test)]
@@ -265,16 +272,16 @@ mod tests {
     }
 
     fn clip(anchor: usize, event: &str) -> Clip {
-        let (steps, task) = (anchor - 87..anchor + 9, event.to_owned());
-        Clip { episode: 0, steps, anchor, event: event.into(), task }
+        let steps = anchor - 87..anchor + 9;
+        Clip { episode: 0, steps, anchor, event: event.into(), task: event.into() }
     }
 
     fn with_clips(clips: f64) -> Balance<'static> {
         Balance { clips, ..Balance::default() }
     }
 
-    fn draws(mixture: &Mixture, places: Range<u64>) -> impl Iterator<Item = Draw> {
-        places.map(|place| mixture.draw(place, ChaCha8Rng::seed_from_u64))
+    fn draws(mixture: &Mixture, positions: Range<u64>) -> impl Iterator<Item = Draw> {
+        positions.map(|position| mixture.draw(position, ChaCha8Rng::seed_from_u64))
     }
 
     #[track_caller]
@@ -288,7 +295,7 @@ mod tests {
         let (dataset, spans) = dataset(&[40, 20, 333]);
         let mixture = Mixture::new(&dataset, &spans, WINDOW, Balance::default());
         let epochs = [0..309, 309..618]
-            .map(|places| draws(&mixture, places).map(|draw| draw.start).collect::<Vec<_>>());
+            .map(|positions| draws(&mixture, positions).map(|draw| draw.start).collect::<Vec<_>>());
         assert_ne!(epochs[0], epochs[1]);
         for mut starts in epochs {
             starts.sort();

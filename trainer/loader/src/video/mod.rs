@@ -1,5 +1,8 @@
 //! Steps' pictures as RGB at a model's size: from the video, or from frames decoded beforehand.
 
+#[cfg(feature = "video")]
+mod decode;
+
 use std::{
     collections::HashMap,
     io::{Read, Seek, SeekFrom, Write},
@@ -20,16 +23,14 @@ use playtrace_schemas::{
 use playtrace_storage::{Location, Streamed};
 use rayon::prelude::*;
 
-use crate::{Dataset, Position};
-
-/// Any further than a group of pictures, and seeking is cheaper than decoding.
+/// Beyond this many frames, which is a group of pictures, seeking is cheaper than decoding.
 pub const NEAR_FRAMES: usize = 16;
-/// So many frames are worth opening a video once more, on another thread.
+/// This many frames are worth opening a video once more, on another thread.
 const FRAMES_FOR_A_THREAD: usize = 16;
 const FRAMES_STORED_AT_ONCE: usize = 256;
 /// Hashing a larger video would take far longer than reading a few of its frames. The decoder
 /// still notices damage.
-const MAX_BYTES_VERIFIED_FOR_A_FEW_FRAMES: u64 = 16 << 20;
+const MAX_EAGERLY_VERIFIED_BYTES: u64 = 16 << 20;
 
 /// A frame's number, and where its pixels are to go.
 pub type Wanted<'a> = (usize, &'a mut [u8]);
@@ -38,27 +39,27 @@ pub struct Video {
     corpus: PathBuf,
     path: PathBuf,
     file: LiveFile,
-    /// In a bucket.
+    /// Set if the video is in a bucket.
     streamed: Option<Arc<Streamed>>,
     /// Checked at the first read, so that opening a large corpus reads no video.
     verified: AtomicBool,
     #[cfg_attr(not(feature = "video"), expect(dead_code, reason = "only decoding seeks by time"))]
     rate: Rate,
-    /// A name for its content, safe to use for a file.
+    /// A hash of the content, which is safe as a file name.
     pub key: String,
     pub frames: usize,
 }
 
 impl Video {
-    /// `sizes` are those of the files in a bucket.
-    pub(crate) fn of(
-        place: &Location,
+    /// `sizes` has the length of each file, for a corpus in a bucket.
+    pub(crate) fn new(
+        location: &Location,
         sizes: &HashMap<String, u64>,
         entry: &Entry,
     ) -> Result<Self> {
         let file = entry.video.as_ref().context("the recording has no video")?;
-        let (corpus, streamed) =
-            (place.name(), place.streamed(file, sizes.get(&file.path).copied())?);
+        let corpus = location.name();
+        let streamed = location.streamed(file, sizes.get(&file.path).copied())?;
         let may_be_absent = streamed.is_some() || corpus.join(DECODED_FOLDER).is_dir();
         Ok(Self {
             path: if may_be_absent { file.path_in(&corpus)? } else { file.found_in(&corpus)? },
@@ -72,11 +73,11 @@ impl Video {
         })
     }
 
-    /// Writes each frame into its place. Their numbers must not fall.
+    /// Reads each frame into its buffer. The frames must come in order.
     pub fn read<'a>(&self, frames: impl Iterator<Item = Wanted<'a>>, size: Size) -> Result<()> {
         let decoded = self.decoded_path(size);
         if !decoded.exists() {
-            let is_large = |it: std::fs::Metadata| it.len() > MAX_BYTES_VERIFIED_FOR_A_FEW_FRAMES;
+            let is_large = |file: std::fs::Metadata| file.len() > MAX_EAGERLY_VERIFIED_BYTES;
             if self.streamed.is_none() && !self.path.metadata().is_ok_and(is_large) {
                 self.verify(size)?;
             }
@@ -92,14 +93,15 @@ impl Video {
         Ok(())
     }
 
-    /// One after another.
+    /// Returns a range of frames as RGB, one after another.
     pub fn pictures(&self, frames: Range<usize>, size: Size) -> Result<Vec<u8>> {
         let mut rgb = vec![0; frames.len() * size.pixels() * 3];
         self.read(frames.zip(rgb.chunks_mut(size.pixels() * 3)), size)?;
         Ok(rgb)
     }
 
-    /// Checks it against the corpus's checksum, once, unless frames of this `size` lie decoded.
+    /// Checks the video against the corpus's checksum, once, unless its frames are stored decoded
+    /// at this `size`.
     pub fn verify(&self, size: Size) -> Result<()> {
         if !self.verified.load(Ordering::Relaxed) && !self.decoded_path(size).exists() {
             match &self.streamed {
@@ -117,17 +119,17 @@ impl Video {
         self.store(size, |frames| self.pictures(frames, size))
     }
 
-    /// From those stored at one size, stores them at another, by the nearest pixel. They are good
-    /// only for timing.
+    /// Resizes the frames that are stored at one size, by the nearest pixel, and stores them at
+    /// another. The result is good only for timing.
     pub fn store_stretched(&self, [from, to]: [Size; 2]) -> Result<()> {
         let nearest = |to: u32, from: u32| (0..to).map(move |at| (at * from / to) as usize);
         let row = |y| nearest(to.width, from.width).map(move |x| 3 * (y * from.width as usize + x));
-        let places: Vec<usize> = nearest(to.height, from.height).flat_map(row).collect();
+        let offsets: Vec<usize> = nearest(to.height, from.height).flat_map(row).collect();
         self.store(to, |frames| {
             let all = self.pictures(frames, from)?;
             let stretched = all
                 .chunks(from.pixels() * 3)
-                .flat_map(|rgb| places.iter().flat_map(|&at| &rgb[at..at + 3]));
+                .flat_map(|rgb| offsets.iter().flat_map(|&at| &rgb[at..at + 3]));
             Ok(stretched.copied().collect())
         })
     }
@@ -148,7 +150,7 @@ impl Video {
 
     #[cfg(feature = "video")]
     fn decode<'a>(&self, frames: impl Iterator<Item = Wanted<'a>>, size: Size) -> Result<()> {
-        crate::decoding::decode((&self.path, self.streamed.as_ref()), self.rate, frames, size)
+        decode::decode(&self.path, self.streamed.as_ref(), self.rate, frames, size)
     }
 
     #[cfg(not(feature = "video"))]
@@ -161,35 +163,35 @@ impl Video {
     }
 }
 
-/// A video, a frame of it, and where that is to go.
-type Slot<'a> = ((usize, usize), &'a mut [u8]);
+/// A video's index and a frame's number, with the buffer for that frame.
+type Target<'a> = ((usize, usize), &'a mut [u8]);
 
-impl Dataset {
-    /// Fills `rgb` with the pictures of `steps`, one after another. They are decoded in parallel.
-    pub fn write_pictures(&self, steps: &[Position], size: Size, rgb: &mut [u8]) -> Result<()> {
-        let frame_bytes = size.pixels() * 3;
-        assert_eq!(rgb.len(), steps.len() * frame_bytes);
-        #[cfg(target_os = "linux")]
-        ask_for_huge_pages(rgb);
-        let frames = steps.iter().map(|&step| self.frame_of(step));
-        let mut slots: Vec<Slot> = frames.zip(rgb.chunks_mut(frame_bytes)).collect();
-        slots.sort_by_key(|(frame, _)| *frame);
-        let mut length = 0;
-        let goes_on = |((video, frame), _): &Slot, (next, _): &Slot| {
-            let is_worth_a_thread = length >= FRAMES_FOR_A_THREAD && next.1 > frame + NEAR_FRAMES;
-            let goes_on = next.0 == *video && !is_worth_a_thread;
-            length = if goes_on { length + 1 } else { 0 };
-            goes_on
-        };
-        let runs: Vec<&mut [Slot]> = slots.chunk_by_mut(goes_on).collect();
-        runs.into_par_iter().try_for_each(|slots| {
-            let video = &self.videos[slots[0].0.0];
-            video.read(slots.iter_mut().map(|((_, frame), rgb)| (*frame, &mut **rgb)), size)
-        })
-    }
+/// Fills `rgb` with frames, each given by its video's index and its number, decoding in parallel.
+pub fn read_in_parallel(
+    videos: &[Video],
+    frames: impl Iterator<Item = (usize, usize)>,
+    size: Size,
+    rgb: &mut [u8],
+) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    ask_for_huge_pages(rgb);
+    let mut targets: Vec<Target> = frames.zip(rgb.chunks_mut(size.pixels() * 3)).collect();
+    targets.sort_by_key(|(frame, _)| *frame);
+    let mut length = 0;
+    let goes_on = |((video, frame), _): &Target, (next, _): &Target| {
+        let is_worth_a_thread = length >= FRAMES_FOR_A_THREAD && next.1 > frame + NEAR_FRAMES;
+        let goes_on = next.0 == *video && !is_worth_a_thread;
+        length = if goes_on { length + 1 } else { 0 };
+        goes_on
+    };
+    let runs: Vec<&mut [Target]> = targets.chunk_by_mut(goes_on).collect();
+    runs.into_par_iter().try_for_each(|targets| {
+        let video = &videos[targets[0].0.0];
+        video.read(targets.iter_mut().map(|((_, frame), rgb)| (*frame, &mut **rgb)), size)
+    })
 }
 
-/// A fault for every 4 KB of fresh memory would take a quarter of the time.
+/// A page fault for every 4 KB of fresh memory would take a quarter of the time.
 #[cfg(target_os = "linux")]
 fn ask_for_huge_pages(bytes: &mut [u8]) {
     use rustix::mm::{Advice, madvise};

@@ -3,28 +3,30 @@
 use playtrace_schemas::{Mode, PerMode, corpus::Moments, protocol::policy::Input};
 use serde::{Deserialize, Serialize};
 
-use crate::{Dataset, Position, Row, Span, slots};
+use crate::{Dataset, Position, Row, Span};
 
 pub const MOTION_AXES: usize = 2;
 
-/// In deviations from the mean.
+/// Normalised motion is clipped to this many standard deviations from the mean.
 const CLIP: f64 = 5.0;
 /// Normalisers are fitted to no more steps than this, evenly spread.
 const MAX_STEPS: usize = 1 << 21;
 
-/// It comes from the corpus, so any game trains with no change of code.
+/// The meaning of each number of an action. It is fitted to the corpus, so any game trains with no
+/// change of code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ActionLayout {
     /// Keys, buttons of mouse and pad, and wheel directions. Up is −1 and down is +1.
     pub keys: Vec<String>,
     /// Turning a camera and pointing in a menu have different scales, so each has its own.
     pub normalisers: PerMode<[Normaliser; MOTION_AXES]>,
-    /// Those that ever left their rest.
+    /// The gamepad axes that ever moved.
     #[serde(default)]
     axes: Vec<Axis>,
 }
 
-/// The model sees it as running from −1 to 1. Its range takes in 0, where a missing pad rests.
+/// A gamepad axis, which the model sees as running from −1 to 1. Its range includes 0, which is the
+/// value without a gamepad.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Axis {
     name: String,
@@ -44,7 +46,8 @@ impl Normaliser {
     /// GameWAM fixes the knee in degrees. Raw counts have no fixed unit, so ours is the typical
     /// size of a move: the geometric mean of those that are not zero.
     fn fit(counts: impl Iterator<Item = f64> + Clone) -> Self {
-        let (mut logarithms, mut squashed) = (Moments::default(), Moments::default());
+        let mut logarithms = Moments::default();
+        let mut squashed = Moments::default();
         counts
             .clone()
             .filter(|&count| count != 0.0)
@@ -66,11 +69,11 @@ impl Normaliser {
 }
 
 impl ActionLayout {
-    /// Has every key of `dataset`, with normalisers fitted to `spans` alone. Unless `per_mode`, both
-    /// modes share one.
+    /// Makes a layout with every key of `dataset`, and with normalisers fitted to `spans` alone.
+    /// Unless `per_mode` is set, both modes share their normalisers.
     pub fn fit(dataset: &Dataset, spans: &[Span], per_mode: bool) -> Self {
         let stride = spans.iter().map(|span| span.steps.len()).sum::<usize>().div_ceil(MAX_STEPS);
-        let rows = spans.iter().flat_map(|span| span.rows(dataset)).step_by(stride.max(1));
+        let rows = spans.iter().flat_map(|span| dataset.rows(span)).step_by(stride.max(1));
         let normalisers = PerMode::from_fn(|mode| {
             let counts = move |row: &&Row| {
                 row.has_motion && row.mode.is_some_and(|found| found == mode || !per_mode)
@@ -80,7 +83,7 @@ impl ActionLayout {
                 Normaliser::fit(in_mode.clone().map(move |row| row.motion[axis].into()))
             })
         });
-        let ranges = slots::ranges(dataset, spans, |episode| &episode.axes);
+        let ranges = dataset.slot_ranges(spans, |episode| &episode.axes);
         let moved = ranges.into_iter().filter(|(_, range)| *range != [0.0; 2]);
         let axis = |(name, [low, high]): (_, [f32; 2])| Axis {
             name,
@@ -118,15 +121,16 @@ impl ActionLayout {
 
     /// A step's motion in counts, then its pad's axes, then its keys as ±1.
     pub fn raw(&self, dataset: &Dataset, at: Position) -> Vec<f32> {
-        let (row, pad) = (dataset.row(at), &dataset.episodes[at.episode].axes);
+        let row = dataset.row(at);
+        let pad = &dataset.episodes[at.episode].axes;
         let axes = self.axes.iter().map(|axis| pad.get(at.step, &axis.name));
-        self.joined(row.motion, axes, dataset.held(row))
+        self.concatenate(row.motion, axes, dataset.held(row))
     }
 
     /// The [`Self::raw`] action of an input.
     pub fn raw_of(&self, input: &Input) -> Vec<f32> {
         let axes = (0..self.axes.len()).map(|axis| input.axes.get(axis).copied());
-        self.joined(input.mouse, axes, &input.held)
+        self.concatenate(input.mouse, axes, &input.held)
     }
 
     /// The input of a [`Self::raw`] action.
@@ -172,8 +176,8 @@ impl ActionLayout {
         }
     }
 
-    /// A pad that is not there is at rest.
-    fn joined(
+    /// Puts an action's three parts together. A missing gamepad axis is at rest.
+    fn concatenate(
         &self,
         motion: [f32; MOTION_AXES],
         axes: impl Iterator<Item = Option<f32>>,
@@ -203,7 +207,8 @@ mod tests {
 
     #[test]
     fn each_mode_is_normalised_to_its_own_scale() {
-        let (mut turning, mut pointing) = ([900.0, 0.0, 1.0], [9.0, 0.0, 1.0]);
+        let mut turning = [900.0, 0.0, 1.0];
+        let mut pointing = [9.0, 0.0, 1.0];
         layout(100.0).normalise(&mut turning, Mode::Gameplay);
         layout(100.0).normalise(&mut pointing, Mode::Gui);
         assert!((turning[0] - pointing[0]).abs() < 1e-5 && pointing[0] > 1.0);
@@ -213,7 +218,7 @@ mod tests {
     #[test]
     fn a_pad_has_the_axes_that_moved_and_they_come_back_within_their_range() {
         let mut dataset = Dataset::sketched(&[(Split::Train, "...")]);
-        let mut pad = slots::Slots::named(&["still", "trigger"].map(String::from));
+        let mut pad = crate::Slots::named(&["still", "trigger"].map(String::from));
         pad.set(1, [Some(0.0), Some(0.8)].into_iter());
         dataset.episodes[0].axes = pad;
         let layout = ActionLayout::fit(&dataset, &[Span { episode: 0, steps: 0..3 }], true);

@@ -1,8 +1,7 @@
 //! Which of a corpus's recordings and steps to use.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
-use anyhow::{Result, ensure};
 use playtrace_schemas::{
     Rate,
     corpus::{Entry, flag},
@@ -10,22 +9,26 @@ use playtrace_schemas::{
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
-    /// With none, all games; and likewise all testers.
+    /// The games to use, or none for all games. `testers` works in the same way.
     pub games: Vec<String>,
     pub testers: Vec<String>,
-    /// Besides `excluded`, which is always skipped, and those that are known to be wrong.
+    /// Flags to skip, besides `excluded`, which is always skipped, and those that are known to be
+    /// wrong.
     pub skip_flags: Vec<String>,
-    /// Flags to disregard, of those that by default leave out a step or its motion.
+    /// Flags to disregard, among those that by default leave out a step or its motion.
     pub keep_flags: Vec<String>,
     /// Flags to skip by default too, because the reader cannot do without what such steps lack.
     pub unusable_flags: &'static [&'static str],
-    /// With one, recordings at other rates are left out.
+    /// If set, recordings at other rates are left out.
     pub rate: Option<Rate>,
 }
 
 impl Filter {
     /// A misspelt name would silently keep or lose play, so each must be one that is there.
-    pub(crate) fn check<'a>(&self, entries: impl Iterator<Item = &'a Entry> + Clone) -> Result<()> {
+    pub(crate) fn check<'a>(
+        &self,
+        entries: impl Iterator<Item = &'a Entry> + Clone,
+    ) -> Result<(), FilterError> {
         let games = entries.clone().map(|entry| &*entry.game).collect();
         let testers = entries.clone().map(|entry| &*entry.tester).collect();
         let lists: [(_, _, BTreeSet<&str>); 4] = [
@@ -35,19 +38,12 @@ impl Filter {
             ("keep_flags", &self.keep_flags, flag::left_out_by_default().collect()),
         ];
         for (setting, names, known) in lists {
-            for name in names {
-                ensure!(
-                    known.contains(&**name),
-                    "data.{setting} has {name:?}; choose from: {}",
-                    known.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ")
-                );
+            if let Some(name) = names.iter().find(|name| !known.contains(name.as_str())) {
+                let known = known.iter().map(|name| format!("{name:?}")).collect();
+                return Err(FilterError::UnknownName { setting, name: name.clone(), known });
             }
         }
-        ensure!(
-            entries.clone().any(|entry| self.keeps(entry)),
-            "none of data.testers played any of data.games; widen one of them"
-        );
-        Ok(())
+        entries.clone().find(|entry| self.keeps(entry)).map(drop).ok_or(FilterError::NothingLeft)
     }
 
     pub(crate) fn keeps(&self, entry: &Entry) -> bool {
@@ -72,3 +68,32 @@ impl Filter {
         self.keep_flags.iter().any(|kept| kept == name)
     }
 }
+
+#[derive(Debug)]
+pub enum FilterError {
+    UnknownName { setting: &'static str, name: String, known: Vec<String> },
+    NothingLeft,
+}
+
+impl FilterError {
+    /// The message, with `prefix` before the name of each setting.
+    pub fn describe(&self, prefix: &str) -> String {
+        match self {
+            Self::UnknownName { setting, name, known } => {
+                format!("{prefix}{setting} has {name:?}; choose from: {}", known.join(", "))
+            }
+            Self::NothingLeft => {
+                format!("none of {prefix}testers played any of {prefix}games; widen one of them")
+            }
+        }
+    }
+}
+
+/// Names the settings as a run's configuration does.
+impl fmt::Display for FilterError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe("data."))
+    }
+}
+
+impl std::error::Error for FilterError {}

@@ -1,4 +1,9 @@
-//! The step tables of some corpora, in 16 bytes a step, and 4 more for each axis or slot of state.
+//! The step tables of some corpora in memory. A step takes 16 bytes, and 4 more for each gamepad
+//! axis or slot of state.
+
+pub mod episode;
+pub mod filter;
+mod step_table;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -8,59 +13,35 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use playtrace_schemas::{
-    Mode, Rate, Size,
-    corpus::{self, Entry, Manifest, Split, SplitBy, flag, read_table, sha256_of},
+    Rate, Size,
+    corpus::{self, Entry, Manifest, SplitBy, flag, read_table, sha256_of},
 };
 use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
 use rayon::prelude::*;
 
-use crate::{Filter, Span, Video, slots::Slots, step_table::StepTable};
+use self::{
+    episode::{Episode, Position, Row, Slots, Span},
+    filter::Filter,
+    step_table::StepTable,
+};
+use crate::video::{self, Video};
 
 pub struct Dataset {
     pub rate: Rate,
-    /// That of most of its pictures.
+    /// The size of most of the pictures.
     pub size: Size,
     /// Changes whenever any step or picture does, and not when the corpora move.
     pub fingerprint: String,
     pub videos: Vec<Video>,
     pub episodes: Vec<Episode>,
     pub clips: Vec<Clip>,
-    /// Some corpus asks that no tester be in two splits.
+    /// Whether any of the corpora is split by tester.
     pub splits_by_tester: bool,
-    /// Steps, by the flag for which they were left out.
+    /// The number of steps that were left out, by the flag that caused it.
     pub left_out: BTreeMap<&'static str, u64>,
     /// Each set of keys and buttons that is ever held together.
     chords: Vec<Vec<String>>,
-}
-
-pub struct Episode {
-    /// Of the corpus's episode that it is all or a part of, and the step of that at which it begins.
-    pub id: String,
-    pub first_step: usize,
-    pub recording_id: String,
-    pub tester: String,
-    /// Its place among the corpora.
-    pub corpus: usize,
-    pub split: Split,
-    pub task: String,
-    pub start_ns: i64,
-    pub rows: Vec<Row>,
-    pub axes: Slots,
-    pub state: Slots,
-    pub(crate) video: usize,
-    pub(crate) video_start: usize,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Row {
-    /// Raw counts, right and down.
-    pub motion: [f32; 2],
-    /// False if the source has only the pointer's travel. `motion` is then 0, and teaches nothing.
-    pub has_motion: bool,
-    /// `None` if the mode or the input is unknown: such a step teaches no action.
-    pub mode: Option<Mode>,
-    pub(crate) chord: u32,
 }
 
 /// Steps that lead up to an event.
@@ -73,55 +54,46 @@ pub struct Clip {
     pub task: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position {
-    pub episode: usize,
-    pub step: usize,
-}
-
-impl Position {
-    /// This step and those after it, `count` in all.
-    pub fn onward(self, count: usize) -> impl Iterator<Item = Self> + Clone {
-        (self.step..self.step + count).map(move |step| Self { step, ..self })
-    }
-}
-
-/// What is kept while recordings are read.
+/// The lookup tables that are needed only while recordings are read.
 #[derive(Default)]
 struct Index {
     chords: HashMap<Vec<String>, u32>,
-    /// For a corpus's episode: each of ours that is a part of it, and the step where that begins.
+    /// For each episode of a corpus, its pieces in the dataset, and the step at which each begins.
     parts: HashMap<(usize, String), Vec<Position>>,
 }
 
 impl Dataset {
-    /// A recording that is in several of the corpora counts once, for the first.
+    /// Opens corpora. A recording that is in several of them counts once, as the first one's.
     pub fn open(corpora: &[PathBuf], filter: &Filter, progress: &dyn Progress) -> Result<Self> {
-        let places = corpora.iter().map(|path| Location::open(path)).collect::<Result<Vec<_>>>()?;
-        Location::read_corpora(&places, |manifests| {
-            Self::read(&places, manifests, filter, progress)
+        let locations =
+            corpora.iter().map(|path| Location::open(path)).collect::<Result<Vec<_>>>()?;
+        Location::read_corpora(&locations, |manifests| {
+            Self::read(&locations, manifests, filter, progress)
         })
     }
 
     fn read(
-        places: &[Location],
+        locations: &[Location],
         manifests: Vec<Manifest>,
         filter: &Filter,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let corpora: &[PathBuf] = &places.iter().map(Location::name).collect::<Vec<_>>();
-        let splits_by_tester = manifests.iter().any(|it| it.settings.split_by == SplitBy::Tester);
-        let (mut entries, mut clip_tables) = (BTreeMap::new(), Vec::new());
-        let mut sizes = vec![HashMap::new(); places.len()];
+        let corpora: &[PathBuf] = &locations.iter().map(Location::name).collect::<Vec<_>>();
+        let splits_by_tester =
+            manifests.iter().any(|corpus| corpus.settings.split_by == SplitBy::Tester);
+        let mut entries = BTreeMap::new();
+        let mut clip_tables = Vec::new();
+        let mut sizes = vec![HashMap::new(); locations.len()];
         let mut corrections = Vec::new();
         for (corpus, manifest) in manifests.into_iter().enumerate() {
-            let (folder, place) = (&corpora[corpus], &places[corpus]);
-            corrections.push(place.corrections()?);
+            let folder = &corpora[corpus];
+            let location = &locations[corpus];
+            corrections.push(location.corrections()?);
             corrections[corpus].ensure_none_lost(&manifest, folder)?;
             manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
             let Manifest { recordings, clips, .. } = manifest;
-            if let Location::Remote(..) = place {
-                sizes[corpus].extend(place.list()?);
+            if let Location::Remote(..) = location {
+                sizes[corpus].extend(location.list()?);
             }
             clip_tables.push(clips);
             for entry in with_pictures(folder, recordings, progress)? {
@@ -149,19 +121,19 @@ impl Dataset {
         };
         let mut index = Index::default();
         let read = |(corpus, entry): &(usize, Entry)| {
-            StepTable::read(&places[*corpus], entry, &corrections[*corpus], filter)
+            StepTable::read(&locations[*corpus], entry, &corrections[*corpus], filter)
         };
         let tables: Vec<Result<StepTable>> = entries.par_iter().map(read).collect();
         for ((corpus, entry), table) in entries.iter().zip(tables) {
             let table = table?;
             content.extend(table.newly_excluded_ns.iter().map(|t_ns| format!(" {t_ns}")));
             dataset.add(*corpus, table, &mut index);
-            dataset.videos.push(Video::of(&places[*corpus], &sizes[*corpus], entry)?);
+            dataset.videos.push(Video::new(&locations[*corpus], &sizes[*corpus], entry)?);
         }
         dataset.fingerprint = sha256_of(content.as_bytes());
         for (corpus, table) in clip_tables.into_iter().enumerate() {
             let Some(table) = table.filter(|table| table.count > 0) else { continue };
-            read_table(&places[corpus].verified(&table.file)?, |clip: corpus::Clip| {
+            read_table(&locations[corpus].verified(&table.file)?, |clip: corpus::Clip| {
                 let parts = index.parts.get(&(corpus, clip.episode_id.clone()));
                 dataset.add_clip(clip, parts.map_or(&[], Vec::as_slice));
                 Ok(())
@@ -184,6 +156,16 @@ impl Dataset {
         &self.episodes[at.episode].rows[at.step]
     }
 
+    pub(crate) fn rows(&self, span: &Span) -> &[Row] {
+        &self.episodes[span.episode].rows[span.steps.clone()]
+    }
+
+    /// A span for each whole episode.
+    pub fn spans(&self) -> impl Iterator<Item = Span> {
+        let lengths = self.episodes.iter().map(|episode| episode.rows.len());
+        lengths.enumerate().map(|(episode, length)| Span { episode, steps: 0..length })
+    }
+
     /// The keys and buttons that are down in a step.
     pub fn held(&self, row: &Row) -> &[String] {
         &self.chords[row.chord as usize]
@@ -195,13 +177,14 @@ impl Dataset {
 
     /// In how many of the steps of `spans` each key is down, if in any.
     pub fn steps_held(&self, spans: &[Span]) -> BTreeMap<&String, u64> {
-        let (mut of_chords, mut of_keys) = (vec![0; self.chords.len()], BTreeMap::new());
-        let rows = spans.iter().flat_map(|span| span.rows(self));
-        rows.for_each(|row| of_chords[row.chord as usize] += 1);
-        for (chord, steps) in self.chords.iter().zip(of_chords).filter(|(_, steps)| *steps > 0) {
-            chord.iter().for_each(|key| *of_keys.entry(key).or_default() += steps);
+        let mut by_chord = vec![0; self.chords.len()];
+        let mut by_key = BTreeMap::new();
+        let rows = spans.iter().flat_map(|span| self.rows(span));
+        rows.for_each(|row| by_chord[row.chord as usize] += 1);
+        for (chord, steps) in self.chords.iter().zip(by_chord).filter(|(_, steps)| *steps > 0) {
+            chord.iter().for_each(|key| *by_key.entry(key).or_default() += steps);
         }
-        of_keys
+        by_key
     }
 
     /// The index of the video that holds a step's picture, and the frame's number in it.
@@ -210,7 +193,32 @@ impl Dataset {
         (episode.video, episode.video_start + at.step)
     }
 
-    /// For the video that is to be the next.
+    /// Fills `rgb` with the pictures of `steps`, one after another.
+    pub fn write_pictures(&self, steps: &[Position], size: Size, rgb: &mut [u8]) -> Result<()> {
+        assert_eq!(rgb.len(), steps.len() * size.pixels() * 3);
+        video::read_in_parallel(&self.videos, steps.iter().map(|&at| self.frame_of(at)), size, rgb)
+    }
+
+    /// The least and the greatest value of each slot that has any in `spans`.
+    pub(crate) fn slot_ranges(
+        &self,
+        spans: &[Span],
+        field: fn(&Episode) -> &Slots,
+    ) -> BTreeMap<String, [f32; 2]> {
+        let mut ranges = BTreeMap::new();
+        for span in spans {
+            let slots = field(&self.episodes[span.episode]);
+            for (slot, name) in slots.names().iter().enumerate() {
+                let values = span.steps.clone().filter_map(|step| slots.at(step, slot));
+                let points = values.map(|value| [value; 2]).chain(ranges.get(name).copied());
+                let range = points.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]);
+                ranges.extend(range.map(|range| (name.clone(), range)));
+            }
+        }
+        ranges
+    }
+
+    /// Adds a recording's steps. Its video must be the next to be added.
     fn add(&mut self, corpus: usize, table: StepTable, index: &mut Index) {
         for (reason, steps) in table.left_out {
             *self.left_out.entry(reason).or_default() += steps;
@@ -244,17 +252,17 @@ impl Dataset {
 }
 
 fn with_pictures(folder: &Path, all: Vec<Entry>, progress: &dyn Progress) -> Result<Vec<Entry>> {
-    let (entries, blind): (Vec<_>, Vec<_>) =
+    let (entries, no_video): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|entry| entry.video.is_some());
     let folder = folder.display();
-    match (entries.len(), blind.len()) {
+    match (entries.len(), no_video.len()) {
         (0, 0) => bail!(
             "{folder} is an empty corpus; add to it with `playtrace curate INPUT --out {folder}`"
         ),
         (0, _) => bail!("{folder} has no video to learn from; curate recordings that have some"),
         (_, 0) => {}
-        (_, blind) => {
-            progress.note(&format!("{folder}: recordings left out for having no video: {blind}"))
+        (_, no_video) => {
+            progress.note(&format!("{folder}: recordings left out for having no video: {no_video}"))
         }
     }
     Ok(entries)
@@ -264,7 +272,7 @@ fn common_rate(entries: &[(usize, Entry)], corpora: &[PathBuf]) -> Result<Rate> 
     let rate = entries.iter().map(|(_, entry)| entry.rate).min().context("name a corpus")?;
     if let Some((corpus, other)) = entries.iter().find(|(_, entry)| entry.rate != rate) {
         bail!(
-            "steps at {rate} Hz and {} Hz cannot train one model; even them, for each such input, with \
+            "steps at {rate} Hz and {} Hz cannot train one model; curate each such input again, with \
              `playtrace curate {:?} --out {:?} --rate {rate}`",
             other.rate,
             other.source,
@@ -286,14 +294,14 @@ fn commonest_size(entries: &[(usize, Entry)]) -> Size {
 #[cfg(test)]
 impl Dataset {
     /// One recording for each string: `G` is a GUI step, any other character gameplay.
-    pub(crate) fn sketched(recordings: &[(Split, &str)]) -> Self {
+    pub(crate) fn sketched(recordings: &[(corpus::Split, &str)]) -> Self {
         let row = |mark| Row {
             motion: [0.0; 2],
             has_motion: true,
-            mode: Some(Mode::gui_if(mark == 'G')),
+            mode: Some(playtrace_schemas::Mode::gui_if(mark == 'G')),
             chord: 0,
         };
-        let episode = |(video, (split, modes)): (usize, &(Split, &str))| Episode {
+        let episode = |(video, (split, modes)): (usize, &(corpus::Split, &str))| Episode {
             id: video.to_string(),
             first_step: 0,
             recording_id: video.to_string(),

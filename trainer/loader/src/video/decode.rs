@@ -12,20 +12,21 @@ use playtrace_media::{Scaler, VideoReader};
 use playtrace_schemas::{Rate, Size};
 use playtrace_storage::Streamed;
 
-use crate::frames::{NEAR_FRAMES, Wanted};
+use super::{NEAR_FRAMES, Wanted};
 
 const REMEDY: &str = "curate its recording again";
-/// Each holds a file and its index, a few megabytes for an hour.
+/// Each open decoder holds a file and its index, which take a few megabytes for an hour.
 const MAX_KEPT_OPEN: usize = 32;
 
 /// The most recently used is last. A video's name has a hash of its content, so none goes stale.
 type KeptOpen = VecDeque<(PathBuf, VideoReader, Scaler)>;
 
-/// With the process that opened them.
+/// The open decoders, and the id of the process that opened them.
 static KEPT_OPEN: Mutex<(u32, KeptOpen)> = Mutex::new((0, VecDeque::new()));
 
 pub fn decode<'a>(
-    (path, streamed): (&Path, Option<&Arc<Streamed>>),
+    path: &Path,
+    streamed: Option<&Arc<Streamed>>,
     rate: Rate,
     frames: impl Iterator<Item = Wanted<'a>>,
     size: Size,
@@ -50,7 +51,7 @@ pub fn decode<'a>(
     Ok(())
 }
 
-/// A fork shares its parent's places in files, and so must open its own.
+/// A forked process shares its parent's file offsets, and so must open its own decoders.
 fn kept_open() -> MutexGuard<'static, (u32, KeptOpen)> {
     let mut kept = KEPT_OPEN.lock().expect("nothing panics with it");
     if kept.0 != process::id() {
@@ -61,8 +62,8 @@ fn kept_open() -> MutexGuard<'static, (u32, KeptOpen)> {
 
 fn take_or_open(path: &Path, streamed: Option<&Arc<Streamed>>) -> Result<(VideoReader, Scaler)> {
     let mut kept = kept_open();
-    let place = kept.1.iter().rposition(|(open, ..)| open == path);
-    if let Some((_, reader, scaler)) = place.and_then(|place| kept.1.remove(place)) {
+    let index = kept.1.iter().rposition(|(open, ..)| open == path);
+    if let Some((_, reader, scaler)) = index.and_then(|index| kept.1.remove(index)) {
         return Ok((reader, scaler));
     }
     drop(kept);

@@ -1,33 +1,17 @@
 //! Which steps train a model, and which are held out to judge it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    ops::Range,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use playtrace_schemas::{Mode, PerMode, corpus::Split};
 
-use crate::{Dataset, Episode, Row};
+use crate::{Dataset, Episode, Span};
 
 /// A corpus too small for its splits is cut into about this many blocks, and one in six held out.
 const BLOCKS: usize = 24;
 const HELD_OUT_ONE_IN: usize = 6;
 const MAX_BLOCK: usize = 200;
 const MAX_HELD_OUT_BLOCKS: usize = 40;
-
-/// Consecutive steps of one episode.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Span {
-    pub episode: usize,
-    pub steps: Range<usize>,
-}
-
-impl Span {
-    pub(crate) fn rows<'a>(&self, dataset: &'a Dataset) -> &'a [Row] {
-        &dataset.episodes[self.episode].rows[self.steps.clone()]
-    }
-}
 
 pub struct Partition {
     pub train: Vec<Span>,
@@ -54,17 +38,17 @@ impl Partition {
             let usable = |span: &Span| {
                 span.steps.len() >= window && dataset.episodes[span.episode].split == split
             };
-            whole_episodes(dataset).filter(usable).collect()
+            dataset.spans().filter(usable).collect()
         };
-        let (train, val) = (episodes(Split::Train), episodes(Split::Val));
-        let (in_train, in_val) = (count_modes(dataset, &train), count_modes(dataset, &val));
+        let [train, val] = [Split::Train, Split::Val].map(episodes);
+        let [in_train, in_val] = [&train, &val].map(|spans| count_modes(dataset, spans));
         let val_has_modes = Mode::ALL.iter().all(|&mode| in_train[mode] == 0 || in_val[mode] > 0);
         if !train.is_empty() && !val.is_empty() && (val_has_modes || dataset.splits_by_tester) {
             return Ok(Self { train, held_out: val, method: Method::ValSplit });
         }
         let mut pools = [train, val, episodes(Split::Test)];
         let Some(first) = pools.iter().position(|pool| !pool.is_empty()) else {
-            let longest = whole_episodes(dataset).map(|span| span.steps.len()).max().unwrap_or(0);
+            let longest = dataset.spans().map(|span| span.steps.len()).max().unwrap_or(0);
             bail!(
                 "training needs an episode of {window} steps, and the longest has {longest}; \
                  record for longer without leaving the game"
@@ -72,7 +56,7 @@ impl Partition {
         };
         let mut partition = match dataset.splits_by_tester {
             true => Self::hold_out_tester(dataset, &pools[first]),
-            false => Self::carve(dataset, &pools[first], window),
+            false => Self::hold_out_blocks(dataset, &pools[first], window),
         };
         if first == 0 {
             partition.held_out.append(&mut pools[1]);
@@ -125,7 +109,8 @@ impl Partition {
             .for_each(|span| by_tester.entry(tester_of(span)).or_default().push(span.clone()));
         let total = count_steps(pool);
         let unfitness = |spans: &[Span]| {
-            let (steps, modes) = (count_steps(spans), count_modes(dataset, spans));
+            let steps = count_steps(spans);
+            let modes = count_modes(dataset, spans);
             let missing_modes = Mode::ALL.iter().filter(|&&mode| modes[mode] == 0).count();
             (2 * steps > total, missing_modes, steps.abs_diff(total / HELD_OUT_ONE_IN))
         };
@@ -136,7 +121,7 @@ impl Partition {
         Self { train, held_out, method: Method::Tester(chosen.cloned()) }
     }
 
-    fn carve(dataset: &Dataset, pool: &[Span], window: usize) -> Self {
+    fn hold_out_blocks(dataset: &Dataset, pool: &[Span], window: usize) -> Self {
         let total = count_steps(pool);
         let length = (total / BLOCKS).min(MAX_BLOCK).max(window);
         let blocks: Vec<Span> = pool.iter().flat_map(|span| tile(span, length)).collect();
@@ -151,7 +136,8 @@ impl Partition {
     }
 }
 
-/// First a block for each mode, then others spread evenly. None takes a mode's last steps.
+/// Chooses a block for each mode, and then others that are spread evenly. It never holds out all of
+/// a mode's steps.
 fn choose_blocks(counts: &[PerMode<usize>], block_length: usize) -> BTreeSet<usize> {
     let total = PerMode::from_fn(|mode| counts.iter().map(|count| count[mode]).sum::<usize>());
     let in_blocks =
@@ -176,13 +162,13 @@ fn choose_blocks(counts: &[PerMode<usize>], block_length: usize) -> BTreeSet<usi
     }
     let wanted = (counts.len() / HELD_OUT_ONE_IN).clamp(1, MAX_HELD_OUT_BLOCKS);
     let more = wanted.saturating_sub(held.len());
-    for place in (0..more).map(|index| (2 * index + 1) * counts.len() / (2 * more)) {
-        held.extend((place..counts.len()).chain(0..place).find(|&index| can_take(&held, index)));
+    for start in (0..more).map(|index| (2 * index + 1) * counts.len() / (2 * more)) {
+        held.extend((start..counts.len()).chain(0..start).find(|&index| can_take(&held, index)));
     }
     held
 }
 
-/// Blocks of at least `length` steps, unless the span itself is shorter.
+/// Divides a span into blocks of at least `length` steps, unless the span itself is shorter.
 fn tile(span: &Span, length: usize) -> impl Iterator<Item = Span> {
     let count = (span.steps.len() / length).max(1);
     let edge = move |index| span.steps.start + span.steps.len() * index / count;
@@ -202,17 +188,9 @@ fn join(blocks: impl Iterator<Item = Span>) -> Vec<Span> {
     spans
 }
 
-pub(crate) fn whole_episodes(dataset: &Dataset) -> impl Iterator<Item = Span> {
-    dataset
-        .episodes
-        .iter()
-        .enumerate()
-        .map(|(episode, whole)| Span { episode, steps: 0..whole.rows.len() })
-}
-
 pub fn count_modes(dataset: &Dataset, spans: &[Span]) -> PerMode<usize> {
     let mut counts = PerMode::default();
-    let modes = spans.iter().flat_map(|span| span.rows(dataset)).filter_map(|row| row.mode);
+    let modes = spans.iter().flat_map(|span| dataset.rows(span)).filter_map(|row| row.mode);
     modes.for_each(|mode| counts[mode] += 1);
     counts
 }
@@ -272,7 +250,8 @@ mod tests {
 
     #[test]
     fn a_val_split_that_lacks_a_mode_is_not_enough() {
-        let (both, one) = (with_gui(300, 100, 300), with_gui(100, 0, 0));
+        let both = with_gui(300, 100, 300);
+        let one = with_gui(100, 0, 0);
         let dataset =
             Dataset::sketched(&[(Split::Train, &both), (Split::Val, &one), (Split::Test, &both)]);
         let partition = Partition::new(&dataset, WINDOW).unwrap();
@@ -292,7 +271,8 @@ mod tests {
 
     #[test]
     fn a_corpus_that_is_split_by_tester_gives_up_a_whole_tester_or_nothing() {
-        let (long, short) = (with_gui(400, 100, 400), with_gui(100, 20, 100));
+        let long = with_gui(400, 100, 400);
+        let short = with_gui(100, 20, 100);
         let partition = |testers: [&str; 3]| {
             let mut dataset = Dataset::sketched(&[
                 (Split::Train, &long),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Dataset, Position, Span, slots};
+use crate::{Dataset, Position, Span};
 
 const HOTBAR_SLOTS: usize = 9;
 
@@ -18,7 +18,7 @@ struct Slot {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Coding {
-    /// From −1 to 1 over this.
+    /// This range is mapped to −1 to 1.
     Range([f32; 2]),
     /// The sine and cosine of degrees.
     Angle,
@@ -47,7 +47,7 @@ impl Coding {
 }
 
 impl StateLayout {
-    /// Has every slot with a value in `spans`.
+    /// Makes a layout with every slot that has a value in `spans`.
     pub fn fit(dataset: &Dataset, spans: &[Span]) -> Self {
         let slot = |(name, range): (String, _)| {
             let coding = match &*name {
@@ -57,7 +57,7 @@ impl StateLayout {
             };
             Slot { name, coding }
         };
-        let ranges = slots::ranges(dataset, spans, |episode| &episode.state);
+        let ranges = dataset.slot_ranges(spans, |episode| &episode.state);
         Self(ranges.into_iter().map(slot).collect())
     }
 
@@ -67,21 +67,22 @@ impl StateLayout {
 
     /// A name for each number of [`Self::encode`].
     pub fn features(&self) -> Vec<String> {
-        let of_slot = |Slot { name, coding }: &Slot| -> Vec<String> {
+        let per_slot = |Slot { name, coding }: &Slot| -> Vec<String> {
             (0..=coding.width()).map(|index| format!("{name}.{index}")).collect()
         };
-        self.0.iter().flat_map(of_slot).collect()
+        self.0.iter().flat_map(per_slot).collect()
     }
 
-    /// For values in the order of [`Self::slots`]. Those beyond the last count as unknown.
+    /// Encodes values in the order of [`Self::slots`]. Slots beyond the last value count as
+    /// unknown.
     pub fn encode(&self, values: impl Iterator<Item = Option<f32>>) -> Vec<f32> {
-        let of_slot = |(Slot { coding, .. }, value): (&Slot, Option<f32>)| match value
+        let per_slot = |(Slot { coding, .. }, value): (&Slot, Option<f32>)| match value
             .filter(|value| value.is_finite())
         {
             Some(value) => [vec![1.0], coding.encode(value)].concat(),
             None => vec![0.0; 1 + coding.width()],
         };
-        self.0.iter().zip(values.chain(std::iter::repeat(None))).flat_map(of_slot).collect()
+        self.0.iter().zip(values.chain(std::iter::repeat(None))).flat_map(per_slot).collect()
     }
 
     pub fn of_step(&self, dataset: &Dataset, at: Position) -> Vec<f32> {
@@ -95,7 +96,7 @@ mod tests {
     use playtrace_schemas::corpus::Split;
 
     use super::*;
-    use crate::slots::Slots;
+    use crate::Slots;
 
     #[test]
     fn what_is_unknown_is_zero_and_says_so() {

@@ -1,0 +1,91 @@
+//! An episode's steps in memory, and the ways of pointing at some of them.
+
+use std::ops::Range;
+
+use playtrace_schemas::{Mode, corpus::Split};
+
+/// An episode of a corpus, or an unbroken piece of one from which steps were left out.
+pub struct Episode {
+    /// The id of the corpus's episode. This piece begins at its step `first_step`.
+    pub id: String,
+    pub first_step: usize,
+    pub recording_id: String,
+    pub tester: String,
+    /// The index of the episode's corpus.
+    pub corpus: usize,
+    pub split: Split,
+    pub task: String,
+    pub start_ns: i64,
+    pub rows: Vec<Row>,
+    pub axes: Slots,
+    pub state: Slots,
+    pub(crate) video: usize,
+    pub(crate) video_start: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Row {
+    /// Raw counts, right and down.
+    pub motion: [f32; 2],
+    /// False if the source has only the pointer's travel. `motion` is then 0, and teaches nothing.
+    pub has_motion: bool,
+    /// `None` if the mode or the input is unknown: such a step teaches no action.
+    pub mode: Option<Mode>,
+    pub(crate) chord: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub episode: usize,
+    pub step: usize,
+}
+
+impl Position {
+    /// This step and those after it, `count` in all.
+    pub fn onward(self, count: usize) -> impl Iterator<Item = Self> + Clone {
+        (self.step..self.step + count).map(move |step| Self { step, ..self })
+    }
+}
+
+/// Consecutive steps of one episode.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Span {
+    pub episode: usize,
+    pub steps: Range<usize>,
+}
+
+/// An episode's named numbers: the axes of a pad, or the state of a game.
+#[derive(Default)]
+pub struct Slots {
+    names: Vec<String>,
+    /// The values of each step in turn, up to the last step that has any. A missing value is NaN.
+    values: Vec<f32>,
+}
+
+impl Slots {
+    pub(crate) fn named(names: &[String]) -> Self {
+        Self { names: names.into(), values: Vec::new() }
+    }
+
+    /// Steps must come in order.
+    pub(crate) fn set(&mut self, step: usize, values: impl Iterator<Item = Option<f64>>) {
+        let width = self.names.len();
+        for (slot, value) in values.take(width).enumerate() {
+            self.values.resize((step + 1) * width, f32::NAN);
+            self.values[step * width + slot] = value.map_or(f32::NAN, |value| value as f32);
+        }
+    }
+
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub fn get(&self, step: usize, name: &str) -> Option<f32> {
+        let slot = self.names.iter().position(|found| found == name)?;
+        self.at(step, slot)
+    }
+
+    pub(crate) fn at(&self, step: usize, slot: usize) -> Option<f32> {
+        self.values.get(step * self.names.len() + slot).copied().filter(|value| value.is_finite())
+    }
+}
