@@ -20,18 +20,18 @@ use serde::{
     de::{Error, IgnoredAny},
 };
 
-use crate::hotkeys::Hotkeys;
+use crate::privacy::hotkeys::Hotkeys;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Where watching puts its recordings.
+    /// The folder in which `record --watch` puts its recordings.
     pub folder: PathBuf,
     pub tester: Option<String>,
     pub task: Option<String>,
     pub(crate) consent_version: Option<String>,
     pub fps: Rate,
-    /// Without one, frames follow the window's size.
+    /// The size of stored frames. Without one, they follow the window's size.
     pub size: Option<Size>,
     #[serde(deserialize_with = "unless_auto")]
     pub encoder: Option<Encoder>,
@@ -40,30 +40,27 @@ pub struct Settings {
     pub(crate) sounds: bool,
     pub(crate) hotkeys: Hotkeys,
     pub games: Vec<Profile>,
-    /// Files that each hold one more of `games`.
+    /// Files that each hold one more profile for `games`.
     profiles: Vec<PathBuf>,
-    /// For `playtrace upload` to read.
+    /// `playtrace upload` reads this table itself.
     upload: IgnoredAny,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        let (tester, task, consent_version, size, encoder, backend, hotkeys, games, profiles) =
-            Default::default();
-        let (folder, fps, sounds) = ("recordings".into(), Rate::hz(30), true);
         Self {
-            folder,
-            tester,
-            task,
-            consent_version,
-            fps,
-            size,
-            encoder,
-            backend,
-            sounds,
-            hotkeys,
-            games,
-            profiles,
+            folder: "recordings".into(),
+            tester: None,
+            task: None,
+            consent_version: None,
+            fps: Rate::hz(30),
+            size: None,
+            encoder: None,
+            backend: None,
+            sounds: true,
+            hotkeys: Hotkeys::default(),
+            games: Vec::new(),
+            profiles: Vec::new(),
             upload: IgnoredAny,
         }
     }
@@ -75,8 +72,8 @@ impl Settings {
 
     /// Looks for the team's file in the current folder, and then beside the executable.
     pub fn find_file() -> Result<Option<PathBuf>> {
-        let places = [Self::FILE.into(), std::env::current_exe()?.with_file_name(Self::FILE)];
-        Ok(places.into_iter().find(|path: &PathBuf| path.is_file()))
+        let candidates = [Self::FILE.into(), std::env::current_exe()?.with_file_name(Self::FILE)];
+        Ok(candidates.into_iter().find(|path: &PathBuf| path.is_file()))
     }
 
     /// Reads the file that `--config` names, or else the one that [`Self::find_file`] finds. With
@@ -88,13 +85,13 @@ impl Settings {
         }
     }
 
-    /// Paths in the file are relative to it.
+    /// Reads a settings file. The paths in it are relative to its folder.
     pub fn read(path: &Path) -> Result<Self> {
         let mut settings: Self = read_toml(path)?;
-        let beside = path.parent().unwrap_or(path);
-        settings.folder = beside.join(&settings.folder);
+        let folder = path.parent().unwrap_or(path);
+        settings.folder = folder.join(&settings.folder);
         for file in std::mem::take(&mut settings.profiles) {
-            settings.games.push(read_toml(&beside.join(file))?);
+            settings.games.push(read_toml(&folder.join(file))?);
         }
         settings.hotkeys.check().with_context(|| format!("{} cannot be used", path.display()))?;
         Ok(settings)
@@ -104,19 +101,19 @@ impl Settings {
         playtrace_desktop::connect(self.backend.unwrap_or_else(|| Backend::best(whole_screen)))
     }
 
-    /// Whether pressing `code` while `held` are down is a hotkey.
+    /// Whether pressing `code` while the keys in `held` are down completes a hotkey.
     pub fn is_hotkey(&self, code: &str, held: &[String]) -> bool {
-        self.hotkeys.are_completed(code, held)
+        self.hotkeys.is_completed_by(code, held)
     }
 
-    /// The first that works, of the one asked for and software, or else of them all.
-    /// Tries the hardware encoders that are wanted, and then software. Also returns why each of
-    /// those before the chosen one failed.
+    /// Returns the first encoder that works, and why each one before it failed. It tries the
+    /// hardware encoder that was asked for, or all of them if none was, and then software.
     pub(crate) fn probe_encoders(&self) -> Result<(Encoder, Vec<anyhow::Error>)> {
-        let hardware = Encoder::ALL.into_iter().filter(|&encoder| encoder != Encoder::Software);
+        let is_wanted = |&encoder: &Encoder| {
+            encoder != Encoder::Software && self.encoder.is_none_or(|asked| asked == encoder)
+        };
         let mut failures = Vec::new();
-        for encoder in hardware.filter(|&encoder| self.encoder.is_none_or(|asked| asked == encoder))
-        {
+        for encoder in Encoder::ALL.into_iter().filter(is_wanted) {
             match encoder.probe() {
                 Ok(()) => return Ok((encoder, failures)),
                 Err(cause) => failures.push(cause),
@@ -155,14 +152,14 @@ impl Settings {
     }
 
     /// Combines the built-in and the team's profiles for `window` with the one that `--game` gave.
-    pub(crate) fn profile_for(&self, window: Option<&Window>, flag: Option<&Profile>) -> Profile {
-        with_identity(window, |game| profile::resolve(game, &self.games, flag))
+    pub(crate) fn profile_for(&self, window: Option<&Window>, given: Option<&Profile>) -> Profile {
+        with_identity(window, |game| profile::resolve(game, &self.games, given))
     }
 }
 
 fn with_identity<T>(window: Option<&Window>, work: impl FnOnce(&GameIdentity) -> T) -> T {
     let Some(window) = window else { return work(&GameIdentity::default()) };
-    let executable = window.pid.and_then(process::executable_of);
+    let executable = window.pid.and_then(process::executable_name);
     let programs: Vec<&str> = window.class.iter().chain(&executable).map(String::as_str).collect();
     work(&GameIdentity { names: &[], programs: &programs, title: &window.title })
 }

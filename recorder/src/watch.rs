@@ -13,10 +13,11 @@ use playtrace_schemas::{folder::FolderKind, profile::Profile};
 use playtrace_util::progress::Progress;
 
 use crate::{
-    Settings, alerts::Alerts, input::Lasting, job::Job, session::raising, subject::Subject,
+    capture::target::CaptureTarget, feedback::alerts::Alerts, input::listener::CarryOver, job::Job,
+    record::run_job, session::set_on_exit, settings::Settings,
 };
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Watches until `stop` is set or the duration is over, and returns the recordings' folders.
@@ -27,7 +28,7 @@ pub fn watch(
     stop: &AtomicBool,
     progress: &dyn Progress,
 ) -> Result<Vec<PathBuf>> {
-    check(settings)?;
+    check_settings(settings)?;
     let desktop = settings.connect(false)?;
     desktop.windows()?;
     let encoder = settings.choose_encoder(progress)?;
@@ -36,48 +37,50 @@ pub fn watch(
     let waiting = format!("waiting for {}; Ctrl-C stops", names.join(", "));
     progress.note(&waiting);
 
-    let (alerts, started) = (Alerts::new(progress, settings.sounds), Instant::now());
+    let alerts = &Alerts::new(progress, settings.sounds);
+    let started = Instant::now();
     let is_over =
-        || stop.load(Ordering::Relaxed) || duration.is_some_and(|all| started.elapsed() >= all);
-    let (mut folders, mut not_before) = (Vec::new(), started);
-    let mut lasting = Lasting::new(progress);
+        || stop.load(Ordering::Relaxed) || duration.is_some_and(|max| started.elapsed() >= max);
+    let mut folders = Vec::new();
+    let mut not_before = started;
+    let mut carry_over = CarryOver::new(progress);
     while !is_over() {
-        lasting.forget_input();
+        carry_over.drain_gamepads();
         let found = focused_game(&*desktop, settings)?.filter(|_| Instant::now() >= not_before);
-        let Some((window, _)) = found else {
-            thread::sleep(LOOK_INTERVAL);
+        let Some((game_window, _)) = found else {
+            thread::sleep(POLL_INTERVAL);
             continue;
         };
-        let profile = &settings.profile_for(Some(&window), None);
-        let (out, ended) = (new_folder(&settings.folder, &profile.name), AtomicBool::new(false));
-        let current = AtomicU64::new(window.id);
+        let profile = &settings.profile_for(Some(&game_window), None);
+        let out = &new_folder(&settings.folder, &profile.name);
+        let target = CaptureTarget::Window { window: game_window.clone(), game: None };
+        // Only this recording ends when this flag is set.
+        let stop = &AtomicBool::new(false);
+        let window = &AtomicU64::new(game_window.id);
         let job = Job {
-            out: &out,
+            out,
             duration: None,
             settings,
             profile,
             encoder,
-            stop: &ended,
-            window: &current,
-            alerts: &alerts,
-            monitor: None,
+            stop,
+            window,
+            alerts,
+            feed: None,
         };
         let recorded = thread::scope(|scope| {
-            scope.spawn(|| end_at_another_game(settings, &current, &ended, is_over));
-            let subject = Subject::Window { window, game: None };
-            raising(&ended, || job.run(&*desktop, subject, &mut lasting))
+            scope.spawn(|| end_at_another_game(settings, window, stop, is_over));
+            set_on_exit(stop, || run_job(job, &*desktop, target, &mut carry_over))
         });
-        folders.extend(
-            FolderKind::detect(&out)
-                .is_ok_and(|holds| holds == FolderKind::Recording)
-                .then_some(out),
-        );
+        if FolderKind::detect(out).is_ok_and(|kind| kind == FolderKind::Recording) {
+            folders.push(out.clone());
+        }
         match recorded {
-            Ok(()) if !is_over() => progress.note(&waiting),
-            Ok(()) => {}
+            Ok(_) if !is_over() => progress.note(&waiting),
+            Ok(_) => {}
             Err(cause) => {
-                alerts
-                    .tell(Tune::Trouble, &format!("{cause:#}; trying again in {RETRY_INTERVAL:?}"));
+                let message = format!("{cause:#}; trying again in {RETRY_INTERVAL:?}");
+                alerts.tell(Tune::Trouble, &message);
                 not_before = Instant::now() + RETRY_INTERVAL;
             }
         }
@@ -85,7 +88,7 @@ pub fn watch(
     Ok(folders)
 }
 
-fn check(settings: &Settings) -> Result<()> {
+fn check_settings(settings: &Settings) -> Result<()> {
     ensure!(
         !settings.games.is_empty(),
         "the config lists no game to wait for; add a [[games]] table"
@@ -98,12 +101,12 @@ fn check(settings: &Settings) -> Result<()> {
             game.name
         );
     }
-    let holds = FolderKind::detect(&settings.folder)?;
+    let kind = FolderKind::detect(&settings.folder)?;
     ensure!(
-        holds.is_free() || holds == FolderKind::OtherFiles,
+        kind.is_free() || kind == FolderKind::OtherFiles,
         "{} {}; give --out a folder to put recordings in",
         settings.folder.display(),
-        holds.predicate()
+        kind.predicate()
     );
     Ok(())
 }
@@ -125,26 +128,28 @@ fn end_at_another_game(
     is_over: impl Fn() -> bool,
 ) {
     let desktop = settings.connect(false).ok();
-    let has_turned = |desktop: &dyn Desktop| -> Result<bool> {
+    let has_switched = |desktop: &dyn Desktop| -> Result<bool> {
         let id = current.load(Ordering::Relaxed);
         let found = focused_game(desktop, settings)?.filter(|(window, _)| window.id != id);
         let Some((other, game)) = found else { return Ok(false) };
         // A splash screen may be hidden and never closed. A dialog leaves its game on the screen.
-        let ours = desktop.windows()?.into_iter().find(|window| window.id == id);
-        Ok(ours
-            .is_none_or(|ours| ours.pid != other.pid || settings.listed_game(&ours) != Some(game)))
+        let recorded = desktop.windows()?.into_iter().find(|window| window.id == id);
+        Ok(recorded.is_none_or(|recorded| {
+            recorded.pid != other.pid || settings.listed_game(&recorded) != Some(game)
+        }))
     };
     let another_has_focus =
-        || desktop.as_deref().is_some_and(|desktop| has_turned(desktop).unwrap_or(false));
-    // Listing windows is dearer than reading a flag.
-    for look in (0..4).cycle() {
-        if ended.load(Ordering::Relaxed) || is_over() || (look == 0 && another_has_focus()) {
+        || desktop.as_deref().is_some_and(|desktop| has_switched(desktop).unwrap_or(false));
+    // Listing windows costs more than reading a flag, so it is done at every fourth poll.
+    for poll in (0..4).cycle() {
+        if ended.load(Ordering::Relaxed) || is_over() || (poll == 0 && another_has_focus()) {
             return ended.store(true, Ordering::Relaxed);
         }
-        thread::sleep(LOOK_INTERVAL);
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
+/// Returns an unused path in `parent`, named after the game and the local time.
 pub fn new_folder(parent: &Path, game: &str) -> PathBuf {
     let game: String =
         game.chars().map(|c| if c.is_alphanumeric() { c } else { '-' }).take(64).collect();

@@ -1,103 +1,130 @@
-//! Measures sync end to end: records a window that flips at each key, while injecting keys.
+//! Measures sync end to end, by injecting keys while it records a window that changes shade at
+//! each.
 
 use std::{
     path::Path,
+    process::{Child, Command, Stdio},
     sync::atomic::AtomicBool,
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
-use playtrace_desktop::{CAPTURE_FALLBACK, Desktop, WindowId, clock, flash};
+use anyhow::{Context, Result, bail, ensure};
+use playtrace_desktop::{Desktop, WindowId, clock, flash};
 use playtrace_media::VideoReader;
 use playtrace_schemas::{
     MILLISECOND_NS, Rate, SECOND_NS, Size,
     document::Document,
-    recording::{self, EventKind, EventReader, Manifest},
+    recording::{self, Event, EventKind, EventReader, Manifest},
 };
 use playtrace_util::progress::{Collected, Progress};
-use serde::Serialize;
 
-use super::{Finding, Report, Status, window::TestWindow};
+use super::report::{Finding, Report, Status, SyncMeasurement};
 use crate::{
-    Options, Request, Settings,
-    session::{joined, raising},
+    capture::target::{Request, await_window},
+    record::{Options, Outcome, record},
+    session::{join_thread, set_on_exit},
+    settings::Settings,
 };
 
-/// A frame's interval adds to each offset, so this is as high as can be asked.
+/// The hidden command by which this executable shows the test window.
+pub const WINDOW_COMMAND: &str = "doctor-window";
+const WINDOW_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The interval between frames adds to each offset, so the test asks for the highest frame rate.
 const FPS: Rate = Rate::hz(240);
 const KEY: &str = "ArrowRight";
-/// No multiple of a display's or the capture's interval, so that every phase is sampled.
+/// This is no multiple of a display's or the capture's interval, so that every phase is sampled.
 const TAP_INTERVAL: Duration = Duration::from_micros(97_300);
 const SETTLING_TIME: Duration = Duration::from_millis(400);
-const FOCUS_PATIENCE: Duration = Duration::from_secs(15);
-/// Half a step's rounding is harmless; beyond a whole step at 20 Hz, pairs shift.
-const WORST_MEDIAN_MS: f64 = 50.0;
+const FOCUS_TIMEOUT: Duration = Duration::from_secs(15);
+/// An offset of half a step is harmless. Beyond a whole step at 20 Hz, input meets the wrong frame.
+const MAX_MEDIAN_MS: f64 = 50.0;
 
-#[derive(Debug, PartialEq, Serialize)]
-pub struct Sync {
-    pub taps: usize,
-    /// From a key's recorded time to that of the first frame that shows it.
-    pub median_ms: f64,
-    pub p99_ms: f64,
-    pub min_ms: f64,
-    /// The median slope of that offset over the test.
-    pub drift_ms_per_minute: f64,
+/// The test window. It has a process of its own, as a game's window does.
+struct TestWindow {
+    id: WindowId,
+    process: Child,
 }
 
-/// What the recording holds.
+impl TestWindow {
+    fn open(desktop: &dyn Desktop) -> Result<Self> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut opened = Self { id: 0, process: command.arg(WINDOW_COMMAND).spawn()? };
+        let deadline = Instant::now() + WINDOW_TIMEOUT;
+        if let Some(window) =
+            await_window(desktop, &mut opened.process, || Instant::now() > deadline)?
+        {
+            opened.id = window.id;
+            return Ok(opened);
+        }
+        let stderr = opened.process.stderr.take();
+        drop(opened);
+        let complaint = stderr.map(std::io::read_to_string).transpose()?.unwrap_or_default();
+        bail!("the test window did not appear. {}", complaint.trim())
+    }
+}
+
+impl Drop for TestWindow {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+/// What the recording of the test holds.
 #[derive(Default)]
 struct Evidence {
     presses_ns: Vec<i64>,
     motion: f64,
-    /// When the picture changed shade, and whether it became light.
+    /// Each time at which the picture changed shade, and whether it became light.
     flips: Vec<(i64, bool)>,
 }
 
-pub fn examine(
+/// Runs the test, and adds the checks `capture`, `input` and `sync` to `report`.
+pub fn check(
     desktop: &dyn Desktop,
     settings: &Settings,
     duration: Duration,
     report: &mut Report,
     progress: &dyn Progress,
 ) {
-    let said = Collected::default();
-    let trial = || -> Result<_> {
+    let run_test = || -> Result<_> {
         let folder = tempfile::tempdir()?;
-        let taps = record_taps(desktop, settings, duration, folder.path(), &said, progress)?;
+        let (taps, outcome) = record_taps(desktop, settings, duration, folder.path(), progress)?;
         let manifest = Manifest::read(folder.path())?;
-        Ok((taps, read_evidence(folder.path(), &manifest)?, manifest))
+        Ok((taps, outcome, read_evidence(folder.path(), &manifest)?, manifest))
     };
-    let (taps, evidence, manifest) = match trial() {
-        Ok(outcome) => outcome,
+    let (taps, outcome, evidence, manifest) = match run_test() {
+        Ok(results) => results,
         Err(cause) => return report.add("capture", Err(cause)),
     };
-    let (seen, method) = (evidence.flips.len(), manifest.capture.unwrap_or_default());
-    let (messages, detail) = (said.messages(), format!("{method} saw {seen} of {taps} changes"));
-    let capture = match messages.lines().find(|line| line.starts_with(CAPTURE_FALLBACK)) {
+    let seen = evidence.flips.len();
+    let detail = format!("{} saw {seen} of {taps} changes", manifest.capture.unwrap_or_default());
+    let capture = match outcome.capture_fallback {
         _ if 2 * seen <= taps => (Status::Failed, detail),
         Some(fallback) => (Status::Warning, format!("{detail}; {fallback}")),
         None => (Status::Ok, detail),
     };
     report.add("capture", Ok(capture));
-    report.add("input", input(&evidence, taps, manifest.raw_motion));
+    report.add("input", judge_input(&evidence, taps, manifest.raw_motion));
     report.sync = measure(&evidence);
-    report.add(
-        "sync",
-        report.sync.as_ref().map(judge).context("too few keys were both heard and seen"),
-    );
+    let finding = report.sync.as_ref().map(judge_sync);
+    report.add("sync", finding.context("too few keys were both heard and seen"));
 }
 
+/// Records the test window into `out` while it taps a key. Returns how many taps were sent.
 fn record_taps(
     desktop: &dyn Desktop,
     settings: &Settings,
     duration: Duration,
     out: &Path,
-    recorder_says: &Collected,
     progress: &dyn Progress,
-) -> Result<usize> {
+) -> Result<(usize, Outcome)> {
     let mut settings = settings.clone();
-    (settings.fps, settings.size, settings.sounds) = (FPS, None, false);
+    settings.fps = FPS;
+    settings.size = None;
+    settings.sounds = false;
     settings.games.clear();
     let window = TestWindow::open(desktop)?;
     let request = Request::Window(window.id.to_string());
@@ -106,35 +133,42 @@ fn record_taps(
     progress
         .note(&format!("measuring sync for {duration:.0?}; leave the keyboard and mouse alone"));
     thread::scope(|scope| {
-        let recorder = scope.spawn(|| crate::record(&options, &stop, recorder_says));
+        let recorder = scope.spawn(|| record(&options, &stop, &Collected::default()));
         while !recorder.is_finished() && !out.join(Manifest::FILE).exists() {
             thread::sleep(Duration::from_millis(20));
         }
-        let taps = raising(&stop, || {
-            if recorder.is_finished() { Ok(0) } else { tap(desktop, window.id, duration, progress) }
+        let taps = set_on_exit(&stop, || {
+            if recorder.is_finished() {
+                Ok(0)
+            } else {
+                send_taps(desktop, window.id, duration, progress)
+            }
         });
-        joined(recorder).and(taps)
+        let outcome = join_thread(recorder)?;
+        Ok((taps?, outcome))
     })
 }
 
-/// Each tap comes with one count of motion. Nothing is sent unless our own window has focus.
-fn tap(
+/// Sends taps, each with one count of motion. Nothing is sent unless the test window has focus.
+fn send_taps(
     desktop: &dyn Desktop,
     id: WindowId,
     duration: Duration,
     progress: &dyn Progress,
 ) -> Result<usize> {
     let has_focus = || anyhow::Ok(desktop.focused_window()? == Some(id));
-    let (mut injector, asked) = (desktop.injector()?, Instant::now());
+    let mut injector = desktop.injector()?;
+    let asked = Instant::now();
     thread::sleep(SETTLING_TIME);
     if !has_focus()? {
         progress.note(&format!("click on the window called {:?}", flash::TITLE));
-        while !has_focus()? && asked.elapsed() < FOCUS_PATIENCE {
+        while !has_focus()? && asked.elapsed() < FOCUS_TIMEOUT {
             thread::sleep(SETTLING_TIME);
         }
     }
     thread::sleep(SETTLING_TIME);
-    let (end_ns, mut taps) = (clock::now_ns().saturating_add(duration.as_nanos() as i64), 0);
+    let end_ns = clock::now_ns().saturating_add(duration.as_nanos() as i64);
+    let mut taps = 0;
     while clock::now_ns() < end_ns {
         ensure!(has_focus()?, "the test window lacks focus; run this again, and leave it in front");
         injector.key(KEY, true)?;
@@ -150,14 +184,11 @@ fn tap(
 fn read_evidence(folder: &Path, manifest: &Manifest) -> Result<Evidence> {
     let mut evidence = Evidence::default();
     for event in EventReader::open(folder)? {
-        let event = event?;
-        match event.kind {
-            EventKind::Key { code, down: true } if code == KEY => {
-                evidence.presses_ns.push(event.t_ns)
-            }
-            EventKind::Motion { dx, .. } if !evidence.presses_ns.is_empty() => {
-                evidence.motion += dx.abs()
-            }
+        let Event { t_ns, kind, .. } = event?;
+        let has_begun = !evidence.presses_ns.is_empty();
+        match kind {
+            EventKind::Key { code, down: true } if code == KEY => evidence.presses_ns.push(t_ns),
+            EventKind::Motion { dx, .. } if has_begun => evidence.motion += dx.abs(),
             _ => {}
         }
     }
@@ -174,21 +205,22 @@ fn read_evidence(folder: &Path, manifest: &Manifest) -> Result<Evidence> {
     Ok(evidence)
 }
 
-fn input(evidence: &Evidence, taps: usize, raw_motion: bool) -> Finding {
-    let (keys, counts) = (evidence.presses_ns.len(), evidence.motion);
+fn judge_input(evidence: &Evidence, taps: usize, raw_motion: bool) -> Finding {
+    let keys = evidence.presses_ns.len();
+    let counts = evidence.motion;
     let detail = format!("heard {keys} of {taps} keys, and {counts} of {taps} counts of motion");
     ensure!(keys == taps && counts > 0.0, "{detail}; close programs that remap or block input");
-    Ok(match (raw_motion, counts == taps as f64) {
-        (true, true) => (Status::Ok, detail),
-        (true, false) => {
-            (Status::Warning, detail + "; if the mouse was still, motion is not exact")
-        }
-        (false, _) => (Status::Warning, detail + ", from the pointer and not the mouse"),
-    })
+    let caveat = match (raw_motion, counts == taps as f64) {
+        (true, true) => return Ok((Status::Ok, detail)),
+        (true, false) => "; if the mouse was still, motion is not exact",
+        (false, _) => ", from the pointer and not the mouse",
+    };
+    Ok((Status::Warning, detail + caveat))
 }
 
-fn measure(evidence: &Evidence) -> Option<Sync> {
-    // The nearest flip to the right shade, before or after, so that an early picture is seen too.
+fn measure(evidence: &Evidence) -> Option<SyncMeasurement> {
+    // Each press is paired with the nearest flip to its shade, even an earlier one, so that a
+    // picture that is dated too early shows up.
     let offset = |(index, &t_ns): (usize, &i64)| {
         let flips = evidence.flips.iter().filter(|(_, is_light)| *is_light == (index % 2 == 0));
         let nearest_ns = flips
@@ -201,7 +233,7 @@ fn measure(evidence: &Evidence) -> Option<Sync> {
     let (early, late) = offsets.split_at(offsets.len() / 2);
     let slopes = early.iter().zip(late).map(|(from, to)| (to.1 - from.1) / (to.0 - from.0));
     let offsets_ms = || offsets.iter().map(|(_, ms)| *ms);
-    Some(Sync {
+    Some(SyncMeasurement {
         taps: offsets.len(),
         median_ms: quantile(offsets_ms(), 0.5)?,
         p99_ms: quantile(offsets_ms(), 0.99)?,
@@ -216,20 +248,15 @@ fn quantile(values: impl Iterator<Item = f64>, share: f64) -> Option<f64> {
     values.get(((values.len() as f64 * share).ceil() as usize).saturating_sub(1)).copied()
 }
 
-fn judge(sync: &Sync) -> (Status, String) {
-    let Sync { taps, median_ms, p99_ms, min_ms, drift_ms_per_minute: drift } = *sync;
+fn judge_sync(sync: &SyncMeasurement) -> (Status, String) {
+    let SyncMeasurement { taps, median_ms, p99_ms, min_ms, drift_ms_per_minute: drift } = *sync;
     let detail = format!(
         "a key shows after {median_ms:.1} ms (median of {taps}; p99 {p99_ms:.1} ms), drifting by {drift:+.1} ms a minute"
     );
     if min_ms < 0.0 {
-        (
-            Status::Warning,
-            format!(
-                "{detail}; a picture was dated {:.1} ms before its key, so close busy programs",
-                -min_ms
-            ),
-        )
-    } else if median_ms > WORST_MEDIAN_MS {
+        let early = format!("a picture was dated {:.1} ms before its key", -min_ms);
+        (Status::Warning, format!("{detail}; {early}, so close busy programs"))
+    } else if median_ms > MAX_MEDIAN_MS {
         (Status::Warning, detail + "; that is slow, so close busy programs")
     } else {
         (Status::Ok, detail)
@@ -240,7 +267,7 @@ fn judge(sync: &Sync) -> (Status, String) {
 mod tests {
     use super::*;
 
-    fn measured(offset_ms: impl Fn(i64) -> f64) -> Sync {
+    fn measured(offset_ms: impl Fn(i64) -> f64) -> SyncMeasurement {
         let presses_ns: Vec<i64> = (0..600).map(|tap| tap * SECOND_NS / 10).collect();
         let flip = |(tap, t_ns): (i64, &i64)| (t_ns + (offset_ms(tap) * 1e6) as i64, tap % 2 == 0);
         let flips = (0..).zip(&presses_ns).map(flip).collect();
@@ -256,7 +283,7 @@ mod tests {
 
     #[test]
     fn a_picture_dated_before_its_key_is_a_warning() {
-        assert_eq!(judge(&measured(|_| -20.0)).0, Status::Warning);
+        assert_eq!(judge_sync(&measured(|_| -20.0)).0, Status::Warning);
         assert_eq!(measure(&Evidence::default()), None);
     }
 }

@@ -1,8 +1,10 @@
+//! Summarises how long plans take.
+
 use std::time::Duration;
 
 use serde::Serialize;
 
-/// Of plans, in milliseconds: from the step that calls for one until it is ready.
+/// Percentiles of the milliseconds from the step that calls for a plan until the plan is ready.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Latency {
     pub median: f64,
@@ -11,7 +13,7 @@ pub struct Latency {
 }
 
 impl Latency {
-    pub(crate) fn of(mut times: Vec<Duration>) -> Option<Self> {
+    pub(crate) fn from_times(mut times: Vec<Duration>) -> Option<Self> {
         times.sort();
         let at = |percent: usize| {
             let rank = (times.len() * percent).div_ceil(100).checked_sub(1)?;
@@ -28,7 +30,8 @@ mod tests {
     #[test]
     fn percentiles_are_by_nearest_rank() {
         let times = (1..=200).rev().map(Duration::from_millis).collect();
-        assert_eq!(Latency::of(times), Some(Latency { median: 100.0, p99: 198.0, most: 200.0 }));
-        assert_eq!(Latency::of(Vec::new()), None);
+        let expected = Latency { median: 100.0, p99: 198.0, most: 200.0 };
+        assert_eq!(Latency::from_times(times), Some(expected));
+        assert_eq!(Latency::from_times(Vec::new()), None);
     }
 }

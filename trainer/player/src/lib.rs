@@ -1,13 +1,21 @@
-//! Block-cycle control: a [`Policy`](playtrace_schemas::protocol::policy::Pilot) plans 16 steps, 8 of them
-//! are executed, and it plans again from fresh frames.
+//! Lets a [`Policy`](playtrace_schemas::protocol::policy::Policy) play, by block-cycle control: it
+//! plans 16 steps, 8 of them are executed, and it plans again from fresh frames.
 //!
 //! An [`Environment`] is a simulator, which waits for each plan. [`play_window`] drives a real
-//! game, which does not. Nothing here links libtorch.
+//! game, which does not wait. Nothing here links libtorch.
+//!
+//! ```no_run
+//! # let policy: &mut dyn playtrace_schemas::protocol::policy::Policy = todo!();
+//! let progress = playtrace_util::progress::Collected::default();
+//! let mut doom = playtrace_player::Environment::start("vizdoom:basic", &policy.spec(), &progress)?;
+//! println!("{}", doom.score(policy, 0..10, &progress)?.mean_reward);
+//! # anyhow::Ok(())
+//! ```
 
 mod env;
-mod eye;
 mod latency;
 mod live;
+mod preprocess;
 
 pub use env::{Environment, Rewards};
 pub use latency::Latency;

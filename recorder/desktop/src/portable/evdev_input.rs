@@ -1,21 +1,19 @@
-//! Input on Wayland, read from the kernel's devices, which are never grabbed.
+//! Reads input on Wayland from the kernel's devices, without ever grabbing them.
 
-use std::{
-    collections::HashSet,
-    path::PathBuf,
-    sync::{Arc, Mutex, PoisonError, mpsc::Receiver},
-    thread,
-    time::Duration,
-};
+use std::{collections::HashSet, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use evdev::{Device, EventSummary, InputEvent, KeyCode, RelativeAxisCode};
 use keycode::KeyMapping;
+use parking_lot::Mutex;
 use playtrace_schemas::recording::{Button, Event, EventKind};
 
 use crate::{
-    clock, keys,
-    polled::{Listener, Ready},
+    input::{
+        keys,
+        polled::{Listener, Ready},
+    },
+    system::clock,
 };
 
 const RESCAN_INTERVAL: Duration = Duration::from_secs(2);
@@ -23,11 +21,7 @@ const REPEAT: i32 = 2;
 /// Codes from here up are buttons, such as a gamepad's.
 const FIRST_BUTTON: u16 = 0x100;
 
-static LISTENER: Listener = Listener::new();
-
-pub fn subscribe() -> Result<Receiver<Event>> {
-    LISTENER.subscribe(listen)
-}
+pub static LISTENER: Listener = Listener::new(listen);
 
 fn listen(ready: Ready) -> Result<()> {
     let open = Arc::new(Mutex::new(HashSet::new()));
@@ -43,20 +37,22 @@ fn listen(ready: Ready) -> Result<()> {
     }
 }
 
+/// Starts a thread for each device that is not `open`. Returns how many are keyboards or mice.
 fn open_new_devices(open: &Arc<Mutex<HashSet<PathBuf>>>) -> usize {
-    let is_new =
-        |path: &PathBuf| open.lock().unwrap_or_else(PoisonError::into_inner).insert(path.clone());
+    let is_new = |path: &PathBuf| open.lock().insert(path.clone());
     let files = std::fs::read_dir("/dev/input").into_iter().flatten().flatten();
     let mut count = 0;
     for file in files {
-        let (path, name) = (file.path(), file.file_name());
+        let path = file.path();
+        let name = file.file_name();
         let number = name.to_str().and_then(|name| name.strip_prefix("event")?.parse().ok());
         let Some(number) = number.filter(|_| is_new(&path)) else { continue };
-        let (device, open) = (Device::open(&path), open.clone());
+        let device = Device::open(&path);
+        let open = open.clone();
         count += usize::from(device.as_ref().is_ok_and(is_keyboard_or_mouse));
         thread::spawn(move || {
             device.into_iter().for_each(|device| read_until_unplugged(device, number));
-            open.lock().unwrap_or_else(PoisonError::into_inner).remove(&path);
+            open.lock().remove(&path);
         });
     }
     count
@@ -70,9 +66,9 @@ fn is_keyboard_or_mouse(device: &Device) -> bool {
 fn read_until_unplugged(mut device: Device, number: u16) {
     while let Ok(events) = device.fetch_events() {
         for event in events {
-            let Some(what) = translate(event) else { continue };
+            let Some(kind) = translate(event) else { continue };
             let (t_ns, received_ns) = clock::event_and_receipt_ns(event.timestamp());
-            LISTENER.send(Event { t_ns, received_ns, device: Some(number), kind: what });
+            LISTENER.send(Event { t_ns, received_ns, device: Some(number), kind });
         }
     }
 }
@@ -80,16 +76,17 @@ fn read_until_unplugged(mut device: Device, number: u16) {
 fn translate(event: InputEvent) -> Option<EventKind> {
     use KeyCode as K;
     const BUTTONS: [K; 5] = [K::BTN_LEFT, K::BTN_RIGHT, K::BTN_MIDDLE, K::BTN_SIDE, K::BTN_EXTRA];
-    let (amount, down) = (f64::from(event.value()), event.value() != 0);
+    let amount = f64::from(event.value());
+    let down = event.value() != 0;
     Some(match event.destructure() {
         EventSummary::Key(_, _, REPEAT) => return None,
         EventSummary::Key(_, key, _) if key.0 < FIRST_BUTTON => {
-            EventKind::Key { code: keys::code_of(KeyMapping::Evdev, key.0), down }
+            EventKind::Key { code: keys::key_code(KeyMapping::Evdev, key.0), down }
         }
-        EventSummary::Key(_, key, _) => EventKind::Button {
-            button: Button::ALL[BUTTONS.iter().position(|&known| known == key)?],
-            down,
-        },
+        EventSummary::Key(_, key, _) => {
+            let index = BUTTONS.iter().position(|&known| known == key)?;
+            EventKind::Button { button: Button::ALL[index], down }
+        }
         EventSummary::RelativeAxis(_, axis, _) => match axis {
             RelativeAxisCode::REL_X => EventKind::Motion { dx: amount, dy: 0.0 },
             RelativeAxisCode::REL_Y => EventKind::Motion { dx: 0.0, dy: amount },
@@ -107,24 +104,16 @@ mod tests {
 
     #[test]
     fn the_kernels_events_become_ours_without_repeats_or_doubled_wheels() {
-        let raw = [
-            (1, 17, 1),
-            (1, 17, 2),
-            (1, 0x113, 0),
-            (2, 1, -7),
-            (2, 8, 1),
-            (2, 11, 120),
-            (1, 0x130, 1),
-        ];
-        let events = raw.map(|(kind, code, value)| translate(InputEvent::new(kind, code, value)));
+        let event = |kind, code, value| translate(InputEvent::new(kind, code, value));
+        assert_eq!(event(1, 17, 1), Some(EventKind::Key { code: "KeyW".into(), down: true }));
+        assert_eq!(event(1, 17, REPEAT), None);
         assert_eq!(
-            events.into_iter().flatten().collect::<Vec<_>>(),
-            [
-                EventKind::Key { code: "KeyW".into(), down: true },
-                EventKind::Button { button: Button::Back, down: false },
-                EventKind::Motion { dx: 0.0, dy: -7.0 },
-                EventKind::Wheel { dx: 0.0, dy: 1.0 },
-            ]
+            event(1, 0x113, 0),
+            Some(EventKind::Button { button: Button::Back, down: false })
         );
+        assert_eq!(event(2, 1, -7), Some(EventKind::Motion { dx: 0.0, dy: -7.0 }));
+        assert_eq!(event(2, 8, 1), Some(EventKind::Wheel { dx: 0.0, dy: 1.0 }));
+        assert_eq!(event(2, 11, 120), None, "the same turn in finer units");
+        assert_eq!(event(1, 0x130, 1), None, "a gamepad's button");
     }
 }

@@ -1,9 +1,7 @@
-//! Input on macOS, through an event tap that only listens.
+//! Reads input on macOS through an event tap that only listens, and injects input.
 //!
 //! rdev is not used here: it ignores motion while a button is held, and looks up the keyboard
 //! layout off the main thread, which crashes.
-
-use std::sync::mpsc::Receiver;
 
 use anyhow::{Result, anyhow, ensure};
 use core_foundation::{
@@ -26,8 +24,12 @@ use keycode::KeyMapping;
 use playtrace_schemas::recording::{Button, Event, EventKind};
 
 use crate::{
-    Injector, clock, keys,
-    polled::{Listener, Ready},
+    input::{
+        keys,
+        polled::{Listener, Ready},
+    },
+    interface::Injector,
+    system::clock,
 };
 
 const KINDS: [Kind; 14] = [
@@ -47,16 +49,12 @@ const KINDS: [Kind; 14] = [
     Kind::ScrollWheel,
 ];
 
-static LISTENER: Listener = Listener::new();
+pub static LISTENER: Listener = Listener::new(listen);
 
 #[link(name = "CoreGraphics", kind = "framework")]
 unsafe extern "C" {
     safe fn CGEventSourceKeyState(state: CGEventSourceStateID, key: u16) -> bool;
     safe fn CGRequestListenEventAccess() -> bool;
-}
-
-pub fn subscribe() -> Result<Receiver<Event>> {
-    LISTENER.subscribe(listen)
 }
 
 pub fn pointer() -> Option<[f64; 2]> {
@@ -91,29 +89,32 @@ pub fn is_in_front(id: u32, pid: u32) -> bool {
         ["kCGWindowNumber", "kCGWindowOwnerPID", "kCGWindowLayer"]
             .map(|key| window.find(CFString::new(key))?.downcast::<CFNumber>()?.to_i64())
     });
-    let (id, pid) = (Some(id.into()), Some(pid.into()));
-    let mut its_own =
+    let id = Some(id.into());
+    let pid = Some(pid.into());
+    let mut candidates =
         numbers.filter(|&[number, owner, layer]| number == id || (owner, layer) == (pid, Some(0)));
-    its_own.next().is_some_and(|[number, ..]| number == id)
+    candidates.next().is_some_and(|[number, ..]| number == id)
 }
 
 pub fn injector() -> Result<Box<dyn Injector>> {
-    Ok(Box::new(Poster))
+    Ok(Box::new(EventPoster))
 }
 
 fn listen(ready: Ready) -> Result<()> {
-    let heard = |_, kind: Kind, event: &CGEvent| {
+    let on_event = |_, kind: Kind, event: &CGEvent| {
         if matches!(kind, Kind::TapDisabledByTimeout | Kind::TapDisabledByUserInput) {
             CFRunLoop::get_current().stop();
-        } else if let Some(what) = translate(kind, event) {
-            LISTENER.send(Event::at(clock::now_ns(), what));
+        } else if let Some(kind) = translate(kind, event) {
+            LISTENER.send(Event::at(clock::now_ns(), kind));
         }
         CallbackResult::Keep
     };
-    let (place, order) = (CGEventTapLocation::Session, CGEventTapPlacement::TailAppendEventTap);
+    let location = CGEventTapLocation::Session;
+    let order = CGEventTapPlacement::TailAppendEventTap;
     let refused = |()| anyhow!("input cannot be heard; grant this terminal Input Monitoring");
-    let tap = CGEventTap::new(place, order, CGEventTapOptions::ListenOnly, KINDS.into(), heard)
-        .map_err(refused)?;
+    let tap =
+        CGEventTap::new(location, order, CGEventTapOptions::ListenOnly, KINDS.into(), on_event)
+            .map_err(refused)?;
     let source = tap.mach_port().create_runloop_source(0).map_err(refused)?;
     // SAFETY: it is a constant of Core Foundation.
     CFRunLoop::get_current().add_source(&source, unsafe { kCFRunLoopCommonModes });
@@ -125,16 +126,16 @@ fn listen(ready: Ready) -> Result<()> {
 }
 
 fn translate(kind: Kind, event: &CGEvent) -> Option<EventKind> {
-    let (whole, real) =
-        (|field| event.get_integer_value_field(field), |field| event.get_double_value_field(field));
-    let number = whole(Field::KEYBOARD_EVENT_KEYCODE) as u16;
-    let key = |down| EventKind::Key { code: keys::code_of(KeyMapping::Mac, number), down };
+    let integer = |field| event.get_integer_value_field(field);
+    let float = |field| event.get_double_value_field(field);
+    let number = integer(Field::KEYBOARD_EVENT_KEYCODE) as u16;
+    let key = |down| EventKind::Key { code: keys::key_code(KeyMapping::Mac, number), down };
     let button = |down| {
-        let button = *Button::ALL.get(whole(Field::MOUSE_EVENT_BUTTON_NUMBER) as usize)?;
+        let button = *Button::ALL.get(integer(Field::MOUSE_EVENT_BUTTON_NUMBER) as usize)?;
         Some(EventKind::Button { button, down })
     };
     match kind {
-        Kind::KeyDown => (whole(Field::KEYBOARD_EVENT_AUTOREPEAT) == 0).then(|| key(true)),
+        Kind::KeyDown => (integer(Field::KEYBOARD_EVENT_AUTOREPEAT) == 0).then(|| key(true)),
         Kind::KeyUp => Some(key(false)),
         Kind::FlagsChanged => {
             Some(key(CGEventSourceKeyState(CGEventSourceStateID::HIDSystemState, number)))
@@ -142,12 +143,12 @@ fn translate(kind: Kind, event: &CGEvent) -> Option<EventKind> {
         Kind::LeftMouseDown | Kind::RightMouseDown | Kind::OtherMouseDown => button(true),
         Kind::LeftMouseUp | Kind::RightMouseUp | Kind::OtherMouseUp => button(false),
         Kind::ScrollWheel => Some(EventKind::Wheel {
-            dx: -real(Field::SCROLL_WHEEL_EVENT_FIXED_POINT_DELTA_AXIS_2),
-            dy: real(Field::SCROLL_WHEEL_EVENT_FIXED_POINT_DELTA_AXIS_1),
+            dx: -float(Field::SCROLL_WHEEL_EVENT_FIXED_POINT_DELTA_AXIS_2),
+            dy: float(Field::SCROLL_WHEEL_EVENT_FIXED_POINT_DELTA_AXIS_1),
         }),
         _ => Some(EventKind::Motion {
-            dx: real(Field::MOUSE_EVENT_DELTA_X),
-            dy: real(Field::MOUSE_EVENT_DELTA_Y),
+            dx: float(Field::MOUSE_EVENT_DELTA_X),
+            dy: float(Field::MOUSE_EVENT_DELTA_Y),
         }),
     }
 }
@@ -156,9 +157,9 @@ fn source() -> Result<CGEventSource, ()> {
     CGEventSource::new(CGEventSourceStateID::HIDSystemState)
 }
 
-struct Poster;
+struct EventPoster;
 
-impl Poster {
+impl EventPoster {
     fn post(event: Result<CGEvent, ()>, fields: &[(u32, i64)]) -> Result<()> {
         let event = event.map_err(|()| anyhow!("macOS made no event to inject"))?;
         fields.iter().for_each(|&(field, value)| event.set_integer_value_field(field, value));
@@ -173,9 +174,9 @@ impl Poster {
     }
 }
 
-impl Injector for Poster {
+impl Injector for EventPoster {
     fn key(&mut self, code: &str, down: bool) -> Result<()> {
-        let number = keys::numbers_of(code)?.mac;
+        let number = keys::key_numbers(code)?.mac;
         Self::post(source().and_then(|from| CGEvent::new_keyboard_event(from, number, down)), &[])
     }
 

@@ -30,15 +30,15 @@ pub struct Session {
     is_closed: Arc<AtomicBool>,
 }
 
-/// Where the shared screen's frames are.
-pub struct Cast {
+/// The PipeWire connection and node that carry the shared screen's frames.
+pub struct Remote {
     pub pipewire: OwnedFd,
     pub node: u32,
 }
 
 impl Session {
-    /// The desktop asks the tester which screen to share.
-    pub fn start(bus: Connection) -> Result<(Self, Cast)> {
+    /// Starts a session, for which the desktop asks the tester which screen to share.
+    pub fn start(bus: Connection) -> Result<(Self, Remote)> {
         let session = Self { bus, is_closed: Arc::default() };
         let portal = session.proxy(ROOT.into(), "org.freedesktop.portal.ScreenCast")?;
         let path = session.own_path("session", SESSION_TOKEN)?;
@@ -46,7 +46,7 @@ impl Session {
             .proxy(path.clone(), "org.freedesktop.portal.Session")?
             .receive_signal("Closed")?;
         let is_closed = session.is_closed.clone();
-        // It also ends when the connection does.
+        // This thread also ends when the connection does.
         thread::spawn(move || {
             closings.next();
             is_closed.store(true, Ordering::Relaxed);
@@ -65,18 +65,18 @@ impl Session {
             portal.call_method(method, &(&handle, "", options))
         })?;
         let streams = started.remove("streams").map(Vec::<(u32, Results)>::try_from).transpose()?;
-        let (node, _) =
-            streams.into_iter().flatten().next().context("the portal gave no screen")?;
+        let stream = streams.into_iter().flatten().next();
+        let (node, _) = stream.context("the portal gave no screen")?;
         let pipewire: zvariant::OwnedFd =
             portal.call("OpenPipeWireRemote", &(&handle, Options::new()))?;
-        Ok((session, Cast { pipewire: pipewire.into(), node }))
+        Ok((session, Remote { pipewire: pipewire.into(), node }))
     }
 
     pub fn is_closed(&self) -> bool {
         self.is_closed.load(Ordering::Relaxed)
     }
 
-    /// A method's answer comes later, as a signal at a path that follows from its token.
+    /// Calls a method and waits for its answer, which is a signal at a path made from its token.
     fn request(
         &self,
         method: &'static str,
@@ -104,7 +104,8 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        // The portal stops sharing when the connection goes. It fails only if that has gone already.
+        // The portal stops sharing when the connection closes. Closing fails only if it already
+        // has.
         let _ = self.bus.clone().close();
     }
 }
@@ -128,9 +129,11 @@ mod tests {
 
     /// Grants each request, as the portal's documentation describes it.
     fn serve(bus: &Connection, calls: MessageIterator) {
-        for call in calls.map_while(Result::ok).filter(|it| it.message_type() == Type::MethodCall) {
+        let messages = calls.map_while(Result::ok);
+        for call in messages.filter(|message| message.message_type() == Type::MethodCall) {
             let header = call.header();
-            let (sender, method) = (header.sender().unwrap(), header.member().unwrap());
+            let sender = header.sender().unwrap();
+            let method = header.member().unwrap();
             if method == "OpenPipeWireRemote" {
                 let file = OwnedFd::from(tempfile::tempfile().unwrap());
                 return bus.reply(&header, &zvariant::OwnedFd::from(file)).unwrap();
@@ -159,23 +162,21 @@ mod tests {
         let connect = || Builder::address(&*address).unwrap();
         let portal = connect().name(SERVICE).unwrap().build().unwrap();
         let calls = MessageIterator::from(&portal);
-        let (session, cast) = thread::scope(|scope| {
+        let (session, remote) = thread::scope(|scope| {
             scope.spawn(|| serve(&portal, calls));
             Session::start(connect().build().unwrap()).unwrap()
         });
         let was_open = !session.is_closed();
 
-        let (owner, path) =
-            (session.bus.unique_name().unwrap(), session.own_path("session", SESSION_TOKEN));
+        let owner = session.bus.unique_name().unwrap();
+        let path = session.own_path("session", SESSION_TOKEN).unwrap();
         let interface = "org.freedesktop.portal.Session";
-        portal
-            .emit_signal(Some(owner), path.unwrap(), interface, "Closed", &(Options::new(),))
-            .unwrap();
+        portal.emit_signal(Some(owner), path, interface, "Closed", &(Options::new(),)).unwrap();
         let has_closed = (0..1000).any(|_| {
             thread::sleep(Duration::from_millis(10));
             session.is_closed()
         });
         daemon.kill().and_then(|()| daemon.wait()).unwrap();
-        assert_eq!((cast.node, was_open, has_closed), (NODE, true, true));
+        assert_eq!((remote.node, was_open, has_closed), (NODE, true, true));
     }
 }

@@ -1,48 +1,48 @@
-//! Input on X11 through rdev, which gives the pointer's positions and no times.
+//! Reads input on X11 through rdev, which gives the pointer's positions and no timestamps.
 
-use std::{
-    sync::{Mutex, PoisonError, mpsc::Receiver},
-    thread,
-    time::Duration,
-};
+use std::{thread, time::Duration};
 
 use anyhow::{Result, anyhow};
 use keycode::KeyMapping;
+use parking_lot::Mutex;
 use playtrace_schemas::recording::{Event, EventKind};
 use rdev::{EventType, Key};
 
 use crate::{
-    Backend, Injector, clock, keys,
-    polled::{Differences, Listener, Ready},
-    x11::{self, CorePointer},
+    input::{
+        keys,
+        polled::{Listener, PositionDeltas, Ready},
+    },
+    interface::{Desktop, Injector},
+    system::clock,
+    x11::{
+        X11,
+        buttons::{self, CorePointer},
+    },
 };
 
 /// rdev says when it fails, but not when it has begun.
 const START_TIME: Duration = Duration::from_millis(300);
 
-static LISTENER: Listener = Listener::new();
+pub static LISTENER: Listener = Listener::new(listen);
 static POINTER: Mutex<Option<[f64; 2]>> = Mutex::new(None);
 
-pub fn subscribe() -> Result<Receiver<Event>> {
-    LISTENER.subscribe(listen)
-}
-
 pub fn pointer() -> Option<[f64; 2]> {
-    *POINTER.lock().unwrap_or_else(PoisonError::into_inner)
+    *POINTER.lock()
 }
 
-/// rdev's own moves the pointer to positions, which games read as huge turns.
+/// Injects through X11, since rdev sets the pointer's position, which games read as a huge turn.
 pub fn injector() -> Result<Box<dyn Injector>> {
-    crate::connect(Backend::X11)?.injector()
+    X11::connect(None)?.injector()
 }
 
 fn listen(ready: Ready) -> Result<()> {
     let pointer = CorePointer::connect()?;
     let listening = thread::spawn(|| {
-        let mut positions = Differences::default();
+        let mut positions = PositionDeltas::default();
         rdev::listen(move |event| {
-            if let Some(what) = translate(event.event_type, &pointer, &mut positions) {
-                LISTENER.send(Event::at(clock::now_ns(), what));
+            if let Some(kind) = translate(event.event_type, &pointer, &mut positions) {
+                LISTENER.send(Event::at(clock::now_ns(), kind));
             }
         })
     });
@@ -56,32 +56,31 @@ fn listen(ready: Ready) -> Result<()> {
 
 fn translate(
     event: EventType,
-    pointer: &CorePointer,
-    positions: &mut Differences,
+    core: &CorePointer,
+    moves: &mut PositionDeltas,
 ) -> Option<EventKind> {
     Some(match event {
-        EventType::KeyPress(key) => EventKind::Key { code: code_of(key), down: true },
-        EventType::KeyRelease(key) => EventKind::Key { code: code_of(key), down: false },
-        EventType::ButtonPress(button) => pointer.as_received(number_of(button), true)?,
-        EventType::ButtonRelease(button) => pointer.as_received(number_of(button), false)?,
+        EventType::KeyPress(key) => EventKind::Key { code: key_code(key), down: true },
+        EventType::KeyRelease(key) => EventKind::Key { code: key_code(key), down: false },
+        EventType::ButtonPress(button) => core.as_received(x11_number(button), true)?,
+        EventType::ButtonRelease(button) => core.as_received(x11_number(button), false)?,
         EventType::Wheel { delta_x, delta_y } => {
             let number = match (delta_x, delta_y) {
-                (_, 1..) => x11::WHEEL_AWAY,
-                (_, ..=-1) => x11::WHEEL_TOWARD,
-                (..=-1, _) => x11::WHEEL_LEFT,
-                _ => x11::WHEEL_RIGHT,
+                (_, 1..) => buttons::WHEEL_AWAY,
+                (_, ..=-1) => buttons::WHEEL_TOWARD,
+                (..=-1, _) => buttons::WHEEL_LEFT,
+                _ => buttons::WHEEL_RIGHT,
             };
-            pointer.as_received(number, true)?
+            core.as_received(number, true)?
         }
         EventType::MouseMove { x, y } => {
-            *POINTER.lock().unwrap_or_else(PoisonError::into_inner) = Some([x, y]);
-            positions.motion_to([x, y])?
+            *POINTER.lock() = Some([x, y]);
+            moves.motion_to([x, y])?
         }
     })
 }
 
-/// X's number for it.
-fn number_of(button: rdev::Button) -> u8 {
+fn x11_number(button: rdev::Button) -> u8 {
     match button {
         rdev::Button::Left => 1,
         rdev::Button::Middle => 2,
@@ -90,11 +89,11 @@ fn number_of(button: rdev::Button) -> u8 {
     }
 }
 
-/// Most of rdev's names are W3C's already.
-fn code_of(key: Key) -> String {
+/// Returns the key's W3C code. Most of rdev's names are such codes already.
+fn key_code(key: Key) -> String {
     let name = format!("{key:?}");
     match key {
-        Key::Unknown(number) => keys::code_of(KeyMapping::Xkb, number as u16),
+        Key::Unknown(number) => keys::key_code(KeyMapping::Xkb, number as u16),
         Key::Alt => "AltLeft".into(),
         Key::AltGr => "AltRight".into(),
         Key::Return => "Enter".into(),
@@ -109,13 +108,11 @@ fn code_of(key: Key) -> String {
         Key::KpPlus => "NumpadAdd".into(),
         Key::KpDelete => "NumpadDecimal".into(),
         Key::NumLock => name,
-        _ => {
-            match (name.strip_suffix("Arrow"), name.strip_prefix("Num"), name.strip_prefix("Kp")) {
-                (Some(direction), ..) => format!("Arrow{direction}"),
-                (_, Some(digit), _) => format!("Digit{digit}"),
-                (.., Some(key)) => format!("Numpad{key}"),
-                _ => name,
-            }
+        Key::UpArrow | Key::DownArrow | Key::LeftArrow | Key::RightArrow => {
+            format!("Arrow{}", name.trim_end_matches("Arrow"))
         }
+        _ if name.starts_with("Num") => name.replacen("Num", "Digit", 1),
+        _ if name.starts_with("Kp") => name.replacen("Kp", "Numpad", 1),
+        _ => name,
     }
 }

@@ -1,4 +1,4 @@
-//! The cursor's shape, position and confinement.
+//! Samples the cursor's shape, position and confinement.
 
 use std::sync::Arc;
 
@@ -19,25 +19,25 @@ use windows::{
 };
 
 use super::{
-    raw_input::screen_size,
-    top_level::{Place, rect},
+    raw_input::{self, screen_size},
+    top_level::{Win32Target, rect},
 };
-use crate::polled::Sampler;
+use crate::input::polled::Sampler;
 
 pub struct CursorSampler {
-    place: Place,
+    target: Win32Target,
     /// The last cursor that showed, and its image unless that is transparent.
     shape: Option<(HICON, Option<Arc<CursorImage>>)>,
 }
 
 impl CursorSampler {
-    pub fn new(place: Place) -> Self {
-        Self { place, shape: None }
+    pub fn new(target: Win32Target) -> Self {
+        Self { target, shape: None }
     }
 
-    fn image_of(&mut self, cursor: HICON) -> Option<Arc<CursorImage>> {
+    fn cached_image(&mut self, cursor: HICON) -> Option<Arc<CursorImage>> {
         if self.shape.as_ref().is_none_or(|(known, _)| *known != cursor) {
-            // It shows even if it cannot be read, and that is what the modes go by.
+            // A cursor that cannot be read still shows, and the mode labels depend on that.
             let dot =
                 || CursorImage { size: Size::new(2, 2), hotspot: [0, 0], rgba: vec![255; 16] };
             let image = read_image(cursor).unwrap_or_else(dot);
@@ -49,42 +49,44 @@ impl CursorSampler {
 
 impl Sampler for CursorSampler {
     fn take_moves_from_positions(&mut self) -> usize {
-        super::raw_input::take_moves_from_positions()
+        raw_input::take_moves_from_positions()
     }
 
     fn has_focus(&mut self) -> bool {
-        self.place.is_focused()
+        self.target.is_focused()
     }
 
     fn cursor(&mut self) -> Vec<EventKind> {
         let mut info = CURSORINFO { cbSize: size_of::<CURSORINFO>() as u32, ..Default::default() };
         let mut clip = RECT::default();
         // SAFETY: each fills the structure that it is given.
-        let asked = unsafe { GetCursorInfo(&mut info).and(GetClipCursor(&mut clip)) };
-        let (Ok(()), Some(area)) = (asked, self.place.bounds()) else { return Vec::new() };
-        let shows = info.flags.0 & CURSOR_SHOWING.0 != 0 && !info.hCursor.is_invalid();
+        let queried = unsafe { GetCursorInfo(&mut info).and(GetClipCursor(&mut clip)) };
+        let (Ok(()), Some(area)) = (queried, self.target.bounds()) else { return Vec::new() };
+        let is_visible = info.flags.0 & CURSOR_SHOWING.0 != 0 && !info.hCursor.is_invalid();
         let at = info.ptScreenPos;
         vec![
             EventKind::Pointer { x: (at.x - area.left).into(), y: (at.y - area.top).into() },
-            EventKind::Cursor(shows.then(|| self.image_of(info.hCursor.into())).flatten()),
+            EventKind::Cursor(is_visible.then(|| self.cached_image(info.hCursor.into())).flatten()),
             EventKind::Confined(rect(clip).size() != screen_size(true)),
         ]
     }
 }
 
-/// Drawn on black and on white, any kind of cursor gives its colour and its opacity.
+/// Draws the cursor on black and on white, which gives the colour and opacity of any kind.
 fn read_image(cursor: HICON) -> Option<CursorImage> {
-    let (mut info, mut mask) = (ICONINFO::default(), BITMAP::default());
+    let mut info = ICONINFO::default();
+    let mut mask = BITMAP::default();
     // SAFETY: each call fills the structure that it is given, and the bitmaps are ours to delete.
     let has_colour = unsafe {
         GetIconInfo(cursor, &mut info).ok()?;
-        let (bitmap, colour) = (Owned::new(info.hbmMask), Owned::new(info.hbmColor));
+        let bitmap = Owned::new(info.hbmMask);
+        let colour = Owned::new(info.hbmColor);
         GetObjectW((*bitmap).into(), size_of::<BITMAP>() as i32, Some((&raw mut mask).cast()));
         !colour.is_invalid()
     };
     // A cursor with no colour has two masks, one above the other.
-    let size =
-        Size::new(mask.bmWidth as u32, mask.bmHeight as u32 / if has_colour { 1 } else { 2 });
+    let masks = if has_colour { 1 } else { 2 };
+    let size = Size::new(mask.bmWidth as u32, mask.bmHeight as u32 / masks);
     let (on_black, on_white) = (draw(cursor, size, 0)?, draw(cursor, size, 255)?);
     let pixel = |(dark, light): (&[u8], &[u8])| {
         [dark[2], dark[1], dark[0], 255 - light[1].saturating_sub(dark[1])]
@@ -103,8 +105,8 @@ fn draw(cursor: HICON, size: Size, background: u8) -> Option<Vec<u8>> {
         biBitCount: 32,
         ..Default::default()
     };
-    let (format, mut bits) =
-        (BITMAPINFO { bmiHeader: top_down, ..Default::default() }, std::ptr::null_mut());
+    let format = BITMAPINFO { bmiHeader: top_down, ..Default::default() };
+    let mut bits = std::ptr::null_mut();
     let length = size.pixels() * 4;
     // SAFETY: `bits` has `length` bytes while `bitmap` lives, and GDI is flushed before they are read.
     unsafe {

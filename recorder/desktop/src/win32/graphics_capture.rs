@@ -3,7 +3,7 @@
 //! Frames arrive at the display's rate, and only on change. Each is copied within the graphics
 //! card, and only those that the recorder asks for cross to main memory.
 
-use std::time::Duration;
+use std::{sync::Once, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use playtrace_schemas::{Rect, Size};
@@ -13,6 +13,7 @@ use windows::{
         D3D11_USAGE_DEFAULT, D3D11_USAGE_STAGING, ID3D11Device, ID3D11DeviceContext,
         ID3D11Multithread, ID3D11Texture2D,
     },
+    Win32::System::Com::CoIncrementMTAUsage,
     core::Interface,
 };
 use windows_capture::{
@@ -27,37 +28,44 @@ use windows_capture::{
     window::Window,
 };
 
-use super::top_level::{Place, handle};
+use super::top_level::{Win32Target, handle};
 
 const TICK_NS: i64 = 100;
-/// Windows 11 24H2's own default costs a quarter of the frames at 60 Hz, and so does any under 1 ms.
+/// The default of Windows 11 24H2 loses a quarter of the frames at 60 Hz, as does any under 1 ms.
 const MIN_UPDATE_INTERVAL: Duration = Duration::from_millis(4);
 
-pub struct GraphicsCapture(Option<CaptureControl<Receiver, anyhow::Error>>);
+pub struct GraphicsCapture(Option<CaptureControl<FrameHandler, anyhow::Error>>);
 
-struct Receiver {
+struct FrameHandler {
     device: ID3D11Device,
     context: ID3D11DeviceContext,
-    newest: Option<Newest>,
+    newest: Option<NewestFrame>,
 }
 
-struct Newest {
+struct NewestFrame {
     size: Size,
     presented_ns: i64,
     on_card: ID3D11Texture2D,
     readable: ID3D11Texture2D,
 }
 
+/// windows-capture releases COM after each capture, which would unload the next one's factories.
+pub fn keep_com_alive() {
+    static ONCE: Once = Once::new();
+    // SAFETY: it takes nothing, and the count that it adds is never released.
+    ONCE.call_once(|| drop(unsafe { CoIncrementMTAUsage() }));
+}
+
 impl GraphicsCapture {
-    pub fn start(place: &Place) -> Result<Self> {
+    pub fn start(target: &Win32Target) -> Result<Self> {
         // The curator draws the cursor, so a Windows too old to leave it out is no use.
         ensure!(
             GraphicsCaptureApi::is_cursor_settings_supported()?,
             "it needs Windows 10 version 2004 or later"
         );
-        match place.target.area {
+        match target.ids.area {
             Some(id) => Self::start_on(Window::from_raw_hwnd(handle(id).0)),
-            None => Self::start_on(Monitor::from_raw_hmonitor(place.monitor().0)),
+            None => Self::start_on(Monitor::from_raw_hmonitor(target.monitor().0)),
         }
     }
 
@@ -80,11 +88,13 @@ impl GraphicsCapture {
             ColorFormat::Bgra8,
             (),
         );
-        Ok(Self(Some(Receiver::start_free_threaded(settings).map_err(|cause| anyhow!("{cause}"))?)))
+        Ok(Self(Some(
+            FrameHandler::start_free_threaded(settings).map_err(|cause| anyhow!("{cause}"))?,
+        )))
     }
 
-    /// Puts what the newest frame, whose top left is at `origin`, has of `wanted` into `pixels`.
-    /// Returns when it was presented, and which part of `wanted` that is.
+    /// Copies into `pixels` the part of `wanted` that the newest frame, whose top left is at
+    /// `origin`, covers. Returns when that frame was presented, and which part was copied.
     pub fn read(
         &mut self,
         origin: [i32; 2],
@@ -96,9 +106,8 @@ impl GraphicsCapture {
         }
         let receiver = self.0.as_ref().context("the capture has ended")?.callback();
         let receiver = receiver.lock();
-        let (context, Some(newest)) = (&receiver.context, &receiver.newest) else {
-            return Ok(None);
-        };
+        let context = &receiver.context;
+        let Some(newest) = &receiver.newest else { return Ok(None) };
         let whole = Rect::at(origin, newest.size);
         let (Some(region), Some(part)) = (wanted.within(whole), whole.within(wanted)) else {
             return Ok(None);
@@ -122,21 +131,31 @@ impl GraphicsCapture {
 
 impl Drop for GraphicsCapture {
     fn drop(&mut self) {
-        // It fails if the window's closing has ended it already.
+        // Stopping fails if the window's closing has ended the capture already.
         let _ = self.0.take().map(CaptureControl::stop);
     }
 }
 
-impl Receiver {
-    fn texture(&self, description: D3D11_TEXTURE2D_DESC) -> Result<ID3D11Texture2D> {
-        let mut texture = None;
-        // SAFETY: the description is that of an existing texture, with another usage.
-        unsafe { self.device.CreateTexture2D(&description, None, Some(&mut texture))? };
-        texture.context("Direct3D made no texture")
+impl FrameHandler {
+    /// Creates textures like the frame's: one that stays on the card, and one that can be read.
+    fn allocate(&self, frame: &Frame, size: Size) -> Result<NewestFrame> {
+        let create = |usage, cpu_access| {
+            let mut description =
+                D3D11_TEXTURE2D_DESC { BindFlags: 0, MiscFlags: 0, ..*frame.desc() };
+            description.Usage = usage;
+            description.CPUAccessFlags = cpu_access;
+            let mut texture = None;
+            // SAFETY: the description is that of an existing texture, with another usage.
+            unsafe { self.device.CreateTexture2D(&description, None, Some(&mut texture))? };
+            texture.context("Direct3D made no texture")
+        };
+        let on_card = create(D3D11_USAGE_DEFAULT, 0)?;
+        let readable = create(D3D11_USAGE_STAGING, D3D11_CPU_ACCESS_READ.0 as u32)?;
+        Ok(NewestFrame { size, presented_ns: 0, on_card, readable })
     }
 }
 
-impl GraphicsCaptureApiHandler for Receiver {
+impl GraphicsCaptureApiHandler for FrameHandler {
     type Flags = ();
     type Error = anyhow::Error;
 
@@ -148,22 +167,8 @@ impl GraphicsCaptureApiHandler for Receiver {
 
     fn on_frame_arrived(&mut self, frame: &mut Frame, _: InternalCaptureControl) -> Result<()> {
         let size = Size::new(frame.width(), frame.height());
-        let mut newest = match self.newest.take().filter(|newest| newest.size == size) {
-            Some(newest) => newest,
-            None => {
-                let plain = D3D11_TEXTURE2D_DESC { BindFlags: 0, MiscFlags: 0, ..*frame.desc() };
-                let with = |usage, access| {
-                    self.texture(D3D11_TEXTURE2D_DESC {
-                        Usage: usage,
-                        CPUAccessFlags: access,
-                        ..plain
-                    })
-                };
-                let on_card = with(D3D11_USAGE_DEFAULT, 0)?;
-                let readable = with(D3D11_USAGE_STAGING, D3D11_CPU_ACCESS_READ.0 as u32)?;
-                Newest { size, presented_ns: 0, on_card, readable }
-            }
-        };
+        let reusable = self.newest.take().filter(|newest| newest.size == size);
+        let mut newest = reusable.map_or_else(|| self.allocate(frame, size), Ok)?;
         // SAFETY: the textures have the same size and format.
         unsafe { self.context.CopyResource(&newest.on_card, frame.as_raw_texture()) };
         newest.presented_ns = frame.timestamp()?.Duration * TICK_NS;

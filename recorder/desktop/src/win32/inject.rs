@@ -1,4 +1,4 @@
-//! Injection through `SendInput`.
+//! Injects input through `SendInput`.
 
 use anyhow::{Result, ensure};
 use playtrace_schemas::recording::Button;
@@ -11,17 +11,20 @@ use windows::Win32::UI::Input::KeyboardAndMouse::{
 
 use super::raw_input::swaps_buttons;
 use crate::{
-    Injector, keys,
-    win32_packets::{SENT_BY_US, as_received},
+    input::{
+        keys,
+        raw_packets::{SENT_BY_US, as_received},
+    },
+    interface::Injector,
 };
 
 const NOTCH: i32 = 120;
 
-pub struct Sender;
+pub struct SendInputInjector;
 
-impl Injector for Sender {
+impl Injector for SendInputInjector {
     fn key(&mut self, code: &str, down: bool) -> Result<()> {
-        let scan_code = keys::numbers_of(code)?.win;
+        let scan_code = keys::key_numbers(code)?.win;
         let mut flags = KEYEVENTF_SCANCODE;
         if scan_code > 0xff {
             flags |= KEYEVENTF_EXTENDEDKEY;
@@ -46,19 +49,19 @@ impl Injector for Sender {
             Button::Forward => (MOUSEEVENTF_XDOWN, 2),
         };
         // Each release's flag is the bit above its press's.
-        mouse(MOUSE_EVENT_FLAGS(press.0 << u32::from(!down)), [0, 0], which)
+        send_mouse(MOUSE_EVENT_FLAGS(press.0 << u32::from(!down)), [0, 0], which)
     }
 
     fn motion(&mut self, dx: i16, dy: i16) -> Result<()> {
-        mouse(MOUSEEVENTF_MOVE, [dx.into(), dy.into()], 0)
+        send_mouse(MOUSEEVENTF_MOVE, [dx.into(), dy.into()], 0)
     }
 
     fn wheel(&mut self, notches: i32) -> Result<()> {
-        mouse(MOUSEEVENTF_WHEEL, [0, 0], notches * NOTCH)
+        send_mouse(MOUSEEVENTF_WHEEL, [0, 0], notches * NOTCH)
     }
 }
 
-fn mouse(flags: MOUSE_EVENT_FLAGS, [dx, dy]: [i32; 2], data: i32) -> Result<()> {
+fn send_mouse(flags: MOUSE_EVENT_FLAGS, [dx, dy]: [i32; 2], data: i32) -> Result<()> {
     let mi = MOUSEINPUT {
         dx,
         dy,

@@ -7,50 +7,45 @@ mod frames;
 mod graphics_capture;
 mod inject;
 mod obstacles;
-mod playstation;
+pub mod playstation;
 mod raw_input;
-mod top_level;
-
-use std::sync::Once;
+pub mod top_level;
 
 use anyhow::Result;
 use playtrace_schemas::recording::Device;
-use windows::Win32::{
-    System::Com::CoIncrementMTAUsage,
-    UI::{
-        HiDpi::{DPI_AWARENESS_CONTEXT_PER_MONITOR_AWARE_V2, SetProcessDpiAwarenessContext},
-        Input::KeyboardAndMouse::GetKeyboardLayoutNameW,
-        WindowsAndMessaging::SetForegroundWindow,
-    },
+use windows::Win32::UI::{
+    HiDpi::{DPI_AWARENESS_CONTEXT_PER_MONITOR_AWARE_V2, SetProcessDpiAwarenessContext},
+    Input::KeyboardAndMouse::GetKeyboardLayoutNameW,
+    WindowsAndMessaging::SetForegroundWindow,
 };
 
 use crate::{
-    Backend, Capabilities, Desktop, FrameSource, Injector, InputSource, Obstacle, Target, Window,
-    WindowId, polled::PolledInput,
+    input::polled::PolledInput,
+    interface::{
+        Backend, Capabilities, Desktop, FrameSource, Injector, InputSource, Obstacle, Target,
+        Window, WindowId,
+    },
 };
-pub use playstation::PlayStationPads;
-use top_level::Place;
-pub use top_level::{close_windows_of, parent_of};
+use top_level::{Win32Target, from_wide};
 
 pub struct Windows {
-    graphics_capture: bool,
+    backend: Backend,
 }
 
 impl Windows {
-    /// Without `graphics_capture`, frames always come from xcap.
-    pub fn connect(graphics_capture: bool) -> Self {
+    /// With [`Backend::Portable`], frames always come from xcap.
+    pub fn connect(backend: Backend) -> Self {
         // SAFETY: it takes a constant. It fails, harmlessly, when the awareness is set already.
         let _ =
             unsafe { SetProcessDpiAwarenessContext(DPI_AWARENESS_CONTEXT_PER_MONITOR_AWARE_V2) };
-        keep_com_alive();
-        Self { graphics_capture }
+        graphics_capture::keep_com_alive();
+        Self { backend }
     }
 }
 
 impl Desktop for Windows {
-    fn traits(&self) -> Capabilities {
-        let backend = if self.graphics_capture { Backend::Windows } else { Backend::Portable };
-        Capabilities { backend, raw_motion: true, knows_focus: true }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { backend: self.backend, raw_motion: true, knows_focus: true }
     }
 
     fn windows(&self) -> Result<Vec<Window>> {
@@ -71,11 +66,11 @@ impl Desktop for Windows {
         Ok(raw_input::devices())
     }
 
-    /// Its identifier, such as `0000040C` for French.
+    /// Returns the layout's identifier, such as `0000040C` for French.
     fn keyboard_layout(&self) -> Result<Option<String>> {
         let mut name = [0; 9];
         // SAFETY: the buffer has the documented length.
-        Ok(unsafe { GetKeyboardLayoutNameW(&mut name) }.ok().map(|()| text(&name)))
+        Ok(unsafe { GetKeyboardLayoutNameW(&mut name) }.ok().map(|()| from_wide(&name)))
     }
 
     fn mouse_batch_ms(&self) -> Option<u32> {
@@ -83,31 +78,19 @@ impl Desktop for Windows {
     }
 
     fn obstacles(&self, target: Target) -> Vec<Obstacle> {
-        obstacles::find(&Place::of(target))
+        obstacles::find(&Win32Target::new(target))
     }
 
     fn frames(&self, target: Target) -> Result<Box<dyn FrameSource>> {
-        Ok(Box::new(frames::Frames::open(Place::of(target), self.graphics_capture)))
+        Ok(Box::new(frames::Frames::open(Win32Target::new(target), self.backend)))
     }
 
     fn input(&self, target: Target) -> Result<Box<dyn InputSource>> {
-        let sampler = cursor::CursorSampler::new(Place::of(target));
+        let sampler = cursor::CursorSampler::new(Win32Target::new(target));
         Ok(Box::new(PolledInput::new(raw_input::subscribe()?, sampler)))
     }
 
     fn injector(&self) -> Result<Box<dyn Injector>> {
-        Ok(Box::new(inject::Sender))
+        Ok(Box::new(inject::SendInputInjector))
     }
-}
-
-/// windows-capture releases COM after each capture, which would unload the factories that the next uses.
-fn keep_com_alive() {
-    static ONCE: Once = Once::new();
-    // SAFETY: it takes nothing, and the count that it adds is never released.
-    ONCE.call_once(|| drop(unsafe { CoIncrementMTAUsage() }));
-}
-
-/// Up to the first zero.
-fn text(wide: &[u16]) -> String {
-    String::from_utf16_lossy(wide.split(|&unit| unit == 0).next().unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! What spoils a recording on Windows without any call failing.
+//! Detects what would spoil a recording on Windows without making any call fail.
 
 use windows::{
     Win32::{
@@ -16,33 +16,35 @@ use windows::{
     core::{Interface, Owned, Result},
 };
 
-use super::top_level::{Place, pid_of};
-use crate::Obstacle;
+use super::top_level::{Win32Target, window_pid};
+use crate::interface::Obstacle;
 
 const ELEVATED: &str = "the game runs as administrator, so Windows may hide its input from \
     playtrace; start the game normally, or playtrace as administrator too";
 const HDR: &str = "the display is in HDR, which would be recorded washed out; turn HDR off with \
     Win+Alt+B, or in the display settings";
 
-pub fn find(place: &Place) -> Vec<Obstacle> {
+pub fn find(target: &Win32Target) -> Vec<Obstacle> {
     // A token that may not be read belongs to a more privileged process.
     let outranks_us = |id| {
-        is_elevated(pid_of(id)).unwrap_or(true) && is_elevated(std::process::id()) == Ok(false)
+        is_elevated(window_pid(id)).unwrap_or(true) && is_elevated(std::process::id()) == Ok(false)
     };
     let elevated =
-        place.target.focus.is_some_and(outranks_us).then(|| Obstacle::Warning(ELEVATED.into()));
-    let hdr = (is_hdr(place.monitor()) == Ok(true)).then(|| Obstacle::Refusal(HDR.into()));
+        target.ids.focus.is_some_and(outranks_us).then(|| Obstacle::Warning(ELEVATED.into()));
+    let hdr = (is_hdr(target.monitor()) == Ok(true)).then(|| Obstacle::Refusal(HDR.into()));
     elevated.into_iter().chain(hdr).collect()
 }
 
 fn is_elevated(pid: u32) -> Result<bool> {
-    let (mut token, mut elevation, mut length) = (HANDLE::default(), TOKEN_ELEVATION::default(), 0);
+    let mut token = HANDLE::default();
+    let mut elevation = TOKEN_ELEVATION::default();
     // SAFETY: both handles are ours to close, and the size given is that of `elevation`.
     unsafe {
         let process = Owned::new(OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, false, pid)?);
         OpenProcessToken(*process, TOKEN_QUERY, &mut token)?;
-        let (into, room) = (Some((&raw mut elevation).cast()), size_of::<TOKEN_ELEVATION>() as u32);
-        GetTokenInformation(*Owned::new(token), TokenElevation, into, room, &mut length)?;
+        let buffer = Some((&raw mut elevation).cast());
+        let size = size_of::<TOKEN_ELEVATION>() as u32;
+        GetTokenInformation(*Owned::new(token), TokenElevation, buffer, size, &mut 0)?;
     }
     Ok(elevation.TokenIsElevated != 0)
 }

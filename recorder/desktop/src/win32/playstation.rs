@@ -1,4 +1,4 @@
-//! PlayStation pads, which XInput does not see. Windows.Gaming.Input reads them without the focus.
+//! Reads PlayStation pads, which XInput does not see. Windows.Gaming.Input needs no focus for them.
 
 use playtrace_schemas::{
     SECOND_NS,
@@ -9,12 +9,13 @@ use windows::{
     core::Result,
 };
 
+use super::graphics_capture::keep_com_alive;
 use crate::{
-    clock,
-    playstation::{Reading, is_known},
+    input::playstation::{Reading, is_known},
+    system::clock,
 };
 
-/// Above the ids that gilrs's pads get.
+/// These pads are numbered from above the ids that gilrs's pads get.
 const FIRST_DEVICE: u16 = 2000;
 const LIST_INTERVAL_NS: i64 = SECOND_NS;
 
@@ -32,14 +33,14 @@ struct Pad {
 
 impl PlayStationPads {
     pub fn names() -> Vec<String> {
-        connected().iter().map(name_of).collect()
+        connected().iter().map(display_name).collect()
     }
 
-    /// Appends what has changed. The first call also gives the pads that are there.
+    /// Appends what has changed. The first call also lists the connected pads.
     pub fn poll(&mut self, events: &mut Vec<Event>) {
         let now_ns = clock::now_ns();
         let mut report =
-            |device, what| events.push(Event { device: Some(device), ..Event::at(now_ns, what) });
+            |device, kind| events.push(Event { device: Some(device), ..Event::at(now_ns, kind) });
         if self.listed_ns.is_none_or(|listed_ns| now_ns - listed_ns >= LIST_INTERVAL_NS) {
             self.listed_ns = Some(now_ns);
             let mut found = connected();
@@ -49,40 +50,42 @@ impl PlayStationPads {
             found.retain(|controller| self.pads.iter().all(|pad| pad.controller != *controller));
             for controller in found {
                 let device = self.pads.last().map_or(FIRST_DEVICE, |last| last.device + 1);
-                report(device, EventKind::Pad(Some(name_of(&controller))));
+                report(device, EventKind::Pad(Some(display_name(&controller))));
                 self.pads.push(Pad { controller, device, last: Reading::at_rest() });
             }
         }
         for pad in &mut self.pads {
             // A pad that fails here has been unplugged, which the next listing reports.
             if let Ok(Some(reading)) = read(&pad.controller) {
-                reading
-                    .changes_since(&pad.last)
-                    .into_iter()
-                    .for_each(|what| report(pad.device, what));
+                for change in reading.changes_since(&pad.last) {
+                    report(pad.device, change);
+                }
                 pad.last = reading;
             }
         }
     }
 }
 
-/// None where the system lacks the interface.
+/// Lists the PlayStation pads. The list is empty where the system lacks the interface.
 fn connected() -> Vec<RawGameController> {
-    super::keep_com_alive();
-    let is_ours = |pad: &RawGameController| {
+    keep_com_alive();
+    let is_playstation = |pad: &RawGameController| {
         let ids = pad.HardwareVendorId().ok().zip(pad.HardwareProductId().ok());
         ids.is_some_and(|(vendor, product)| is_known(vendor, product))
     };
     let Ok(all) = RawGameController::RawGameControllers() else { return Vec::new() };
-    // By index, as its iterator panics if a pad leaves in the meantime.
-    (0..all.Size().unwrap_or(0)).filter_map(|index| all.GetAt(index).ok()).filter(is_ours).collect()
+    // The list is read by index, as its iterator panics if a pad is unplugged meanwhile.
+    (0..all.Size().unwrap_or(0))
+        .filter_map(|index| all.GetAt(index).ok())
+        .filter(is_playstation)
+        .collect()
 }
 
-fn name_of(controller: &RawGameController) -> String {
+fn display_name(controller: &RawGameController) -> String {
     controller.DisplayName().map_or("PlayStation pad".into(), |name| name.to_string())
 }
 
-/// `None` until the pad has sent a report.
+/// Reads the pad's state, which is `None` until the pad has sent a report.
 fn read(controller: &RawGameController) -> Result<Option<Reading>> {
     let mut buttons = vec![false; controller.ButtonCount()? as usize];
     let mut switches =

@@ -1,4 +1,4 @@
-//! Raw Input, received by a window that is never shown. Unlike a hook, it cannot hold up the game.
+//! Receives Raw Input in a window that is never shown. Unlike a hook, this cannot hold up the game.
 
 use std::{
     collections::HashMap,
@@ -35,23 +35,25 @@ use windows::{
     core::w,
 };
 
-use super::text;
+use super::top_level::from_wide;
 use crate::{
-    clock,
-    polled::{Differences, Listener, Ready},
-    win32_packets::{self, MousePacket, System},
+    input::{
+        polled::{Listener, PositionDeltas, Ready},
+        raw_packets::{self, MousePacket, System},
+    },
+    system::clock,
 };
 
 const DESKTOP_USAGES: u16 = 1;
 const MOUSE_AND_KEYBOARD: [u16; 2] = [2, 6];
 const MAX_DEVICES: usize = 256;
 
-static LISTENER: Listener = Listener::new();
+static LISTENER: Listener = Listener::new(listen);
 static MOVES_FROM_POSITIONS: AtomicUsize = AtomicUsize::new(0);
 
 pub fn subscribe() -> Result<Receiver<Event>> {
     take_moves_from_positions();
-    LISTENER.subscribe(listen)
+    LISTENER.subscribe()
 }
 
 pub fn take_moves_from_positions() -> usize {
@@ -63,33 +65,27 @@ pub fn swaps_buttons() -> bool {
     unsafe { GetSystemMetrics(SM_SWAPBUTTON) != 0 }
 }
 
-/// How long Windows holds our packets back to merge them, as we listen from the background.
+/// Returns how long Windows holds packets back to merge them for a listener in the background.
 pub fn throttle_ms() -> Option<u32> {
     let settings = windows_registry::CURRENT_USER.open("Control Panel\\Mouse").ok();
     let setting = |name| settings.as_ref()?.get_u32(name).ok();
-    win32_packets::throttle_ms(
+    raw_packets::throttle_ms(
         windows_version::OsVersion::current().build,
         setting("RawMouseThrottleEnabled"),
         setting("RawMouseThrottleDuration"),
     )
 }
 
-/// Keyboards and mice by vendor and product. The rest of a device's path can be its serial number.
+/// Names keyboards and mice by vendor and product. The rest of a path can be a serial number.
 pub fn devices() -> Vec<Device> {
     let name = |handle| {
-        let (mut path, mut length) = ([0u16; 512], 512);
-        // SAFETY: `length` is the buffer's, in characters. On failure the buffer stays empty.
-        unsafe {
-            GetRawInputDeviceInfoW(
-                Some(handle),
-                RIDI_DEVICENAME,
-                Some(path.as_mut_ptr().cast()),
-                &mut length,
-            )
-        };
+        let mut path = [0u16; 512];
+        let buffer = Some(path.as_mut_ptr().cast());
+        // SAFETY: the length is the buffer's, in characters. On failure the buffer stays empty.
+        unsafe { GetRawInputDeviceInfoW(Some(handle), RIDI_DEVICENAME, buffer, &mut 512) };
         // A Bluetooth device's address follows its product, after an underscore.
         let is_address = |part: &str| part.bytes().take_while(u8::is_ascii_hexdigit).count() >= 12;
-        let path = text(&path);
+        let path = from_wide(&path);
         let parts = path.split('#').nth(1).unwrap_or("unknown").split('_');
         parts.take_while(|part| !is_address(part)).collect::<Vec<_>>().join("_")
     };
@@ -108,88 +104,81 @@ pub fn screen_size(whole_desktop: bool) -> Size {
 }
 
 fn device_handles() -> Vec<HANDLE> {
-    let (mut list, mut room) = ([RAWINPUTDEVICELIST::default(); MAX_DEVICES], MAX_DEVICES as u32);
-    // SAFETY: `room` is the list's length.
-    let count = unsafe {
-        GetRawInputDeviceList(
-            Some(list.as_mut_ptr()),
-            &mut room,
-            size_of::<RAWINPUTDEVICELIST>() as u32,
-        )
-    };
+    let mut list = [RAWINPUTDEVICELIST::default(); MAX_DEVICES];
+    let mut capacity = MAX_DEVICES as u32;
+    let entry_size = size_of::<RAWINPUTDEVICELIST>() as u32;
+    // SAFETY: `capacity` is the list's length.
+    let count =
+        unsafe { GetRawInputDeviceList(Some(list.as_mut_ptr()), &mut capacity, entry_size) };
     let found = list.get(..count as usize).unwrap_or_default().iter();
     found.filter(|device| device.dwType != RIM_TYPEHID).map(|device| device.hDevice).collect()
 }
 
 fn listen(ready: Ready) -> Result<()> {
-    const DEAF: &str = "input cannot be heard; run playtrace in the session that shows the game";
+    const NO_INPUT: &str =
+        "input cannot be heard; run playtrace in the session that shows the game";
     // SAFETY: every argument is a constant, or lives through its call.
     unsafe {
-        let (class, style, more_style) = (w!("STATIC"), Default::default(), Default::default());
-        let window = CreateWindowExW(
-            more_style,
-            class,
-            None,
-            style,
-            0,
-            0,
-            0,
-            0,
-            Some(HWND_MESSAGE),
-            None,
-            None,
-            None,
-        )
-        .context(DEAF)?;
+        let class = w!("STATIC");
+        let (style, ex_style) = Default::default();
+        let parent = Some(HWND_MESSAGE);
+        let window =
+            CreateWindowExW(ex_style, class, None, style, 0, 0, 0, 0, parent, None, None, None)
+                .context(NO_INPUT)?;
         let wanted = MOUSE_AND_KEYBOARD.map(|usage| RAWINPUTDEVICE {
             usUsagePage: DESKTOP_USAGES,
             usUsage: usage,
             dwFlags: RIDEV_INPUTSINK,
             hwndTarget: window,
         });
-        RegisterRawInputDevices(&wanted, size_of::<RAWINPUTDEVICE>() as u32).context(DEAF)?;
-        // A message's own time is only good to 16 ms, so receipt dates it, and must be prompt.
+        RegisterRawInputDevices(&wanted, size_of::<RAWINPUTDEVICE>() as u32).context(NO_INPUT)?;
+        // A message's own time is only good to 16 ms, so it is dated on receipt, which must be
+        // prompt.
         let _ = SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_HIGHEST);
     }
     ready();
-    let (handles, mut positions, mut message) = (device_handles(), HashMap::new(), MSG::default());
+    let handles = device_handles();
+    let mut positions = HashMap::new();
+    let mut message = MSG::default();
     // SAFETY: `message` is valid for the call to fill.
     while unsafe { GetMessageW(&mut message, None, 0, 0) }.0 > 0 {
         let now_ns = clock::now_ns();
-        if let Some(packet) = (message.message == WM_INPUT).then(|| packet_of(&message)).flatten() {
+        if let Some(packet) = (message.message == WM_INPUT).then(|| read_packet(&message)).flatten()
+        {
             let from = packet.header.hDevice;
             let device = handles.iter().position(|&known| known == from).map(|id| id as u16);
-            for what in translate(&packet, positions.entry(from.0 as usize).or_default()) {
-                LISTENER.send(Event { device, ..Event::at(now_ns, what) });
+            for kind in translate(&packet, positions.entry(from.0 as usize).or_default()) {
+                LISTENER.send(Event { device, ..Event::at(now_ns, kind) });
             }
         }
         // SAFETY: the message is one just received. Handling it frees the packet.
         unsafe { DispatchMessageW(&message) };
     }
-    bail!(DEAF)
+    bail!(NO_INPUT)
 }
 
-fn packet_of(message: &MSG) -> Option<RAWINPUT> {
-    let (mut packet, mut room) = (RAWINPUT::default(), size_of::<RAWINPUT>() as u32);
-    let (handle, header) = (HRAWINPUT(message.lParam.0 as _), size_of::<RAWINPUTHEADER>() as u32);
-    // SAFETY: `room` is the size of `packet`, which is aligned as Windows expects.
+fn read_packet(message: &MSG) -> Option<RAWINPUT> {
+    let handle = HRAWINPUT(message.lParam.0 as _);
+    let mut packet = RAWINPUT::default();
+    let mut size = size_of::<RAWINPUT>() as u32;
+    let header = size_of::<RAWINPUTHEADER>() as u32;
+    // SAFETY: `size` is the size of `packet`, which is aligned as Windows expects.
     let copied = unsafe {
-        GetRawInputData(handle, RID_INPUT, Some((&raw mut packet).cast()), &mut room, header)
+        GetRawInputData(handle, RID_INPUT, Some((&raw mut packet).cast()), &mut size, header)
     };
     (copied != u32::MAX).then_some(packet)
 }
 
-fn translate(packet: &RAWINPUT, positions: &mut Differences) -> Vec<EventKind> {
+fn translate(packet: &RAWINPUT, positions: &mut PositionDeltas) -> Vec<EventKind> {
     // SAFETY: both members are plain integers, and the header says which has meaning.
     let (mouse, key) = unsafe { (packet.data.mouse, packet.data.keyboard) };
     if packet.header.dwType == RIM_TYPEMOUSE.0 {
         // SAFETY: as above.
         let buttons = unsafe { mouse.Anonymous.Anonymous };
-        let (button_flags, button_data) = (buttons.usButtonFlags, buttons.usButtonData);
         let packet = MousePacket {
             flags: mouse.usFlags.0,
-            button_flags,
-            button_data,
+            button_flags: buttons.usButtonFlags,
+            button_data: buttons.usButtonData,
             x: mouse.lLastX,
             y: mouse.lLastY,
             has_device: !packet.header.hDevice.0.is_null(),
@@ -198,9 +187,9 @@ fn translate(packet: &RAWINPUT, positions: &mut Differences) -> Vec<EventKind> {
         // SAFETY: it takes a constant.
         let is_remote_session =
             packet.is_position() && unsafe { GetSystemMetrics(SM_REMOTESESSION) } != 0;
-        let system =
-            System { swaps_buttons: button_flags != 0 && swaps_buttons(), is_remote_session };
-        let input = win32_packets::mouse(&packet, positions, system, screen_size);
+        let swaps_buttons = packet.button_flags != 0 && swaps_buttons();
+        let system = System { swaps_buttons, is_remote_session };
+        let input = raw_packets::mouse(&packet, positions, system, screen_size);
         if packet.is_position() && matches!(input.first(), Some(EventKind::Motion { .. })) {
             MOVES_FROM_POSITIONS.fetch_add(1, Ordering::Relaxed);
         }
@@ -213,5 +202,5 @@ fn translate(packet: &RAWINPUT, positions: &mut Differences) -> Vec<EventKind> {
         scan_code => scan_code,
     };
     let is_key = packet.header.dwType == RIM_TYPEKEYBOARD.0;
-    win32_packets::key(scan_code, key.Flags, key.VKey).into_iter().filter(|_| is_key).collect()
+    raw_packets::key(scan_code, key.Flags, key.VKey).into_iter().filter(|_| is_key).collect()
 }

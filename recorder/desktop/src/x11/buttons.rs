@@ -1,16 +1,20 @@
-//! The maps that renumber buttons between a device and a program, as a left-handed setting does.
+//! X's button numbers, and the maps that change them on the way, as a left-handed setting does.
 //!
 //! Raw events and XTEST both use a device's own numbers. The server then applies that device's map
 //! (`xinput set-button-map`), and after it the core pointer's (`xmodmap`).
 
 use anyhow::Result;
-use playtrace_schemas::recording::EventKind;
+use playtrace_schemas::recording::{Button, EventKind};
 use x11rb::protocol::{xinput::ConnectionExt as _, xproto::ConnectionExt as _};
 
-use super::{
-    keys,
-    server::{Server, unless_refused},
-};
+use super::server::{Server, unless_refused};
+
+/// The number of each of [`Button::ALL`].
+pub const BUTTON_NUMBERS: [u8; 5] = [1, 3, 2, 8, 9];
+pub const WHEEL_AWAY: u8 = 4;
+pub const WHEEL_TOWARD: u8 = 5;
+pub const WHEEL_LEFT: u8 = 6;
+pub const WHEEL_RIGHT: u8 = 7;
 
 pub struct ButtonMap {
     device: Vec<u8>,
@@ -18,15 +22,15 @@ pub struct ButtonMap {
 }
 
 impl ButtonMap {
-    /// Either map may change at any time, so this is asked for each press.
+    /// Reads both maps. Either may change at any time, so this is called for each press.
     pub fn query(server: &Server, device: u16) -> Result<Self> {
-        let of_device = server.conn.xinput_get_device_button_mapping(device as u8)?;
+        let device_map = server.conn.xinput_get_device_button_mapping(device as u8)?;
         let core = server.conn.get_pointer_mapping()?.reply()?.map;
-        let device = unless_refused(of_device.reply())?.map(|reply| reply.map).unwrap_or_default();
+        let device = unless_refused(device_map.reply())?.map(|reply| reply.map).unwrap_or_default();
         Ok(Self { device, core })
     }
 
-    /// The number that a program receives, which is 0 for a button that is turned off.
+    /// Returns the number that a program receives, which is 0 for a button that is turned off.
     pub fn logical(&self, physical: u8) -> u8 {
         let apply = |number: u8, map: &Vec<u8>| {
             let entry = usize::from(number).checked_sub(1).and_then(|index| map.get(index));
@@ -35,15 +39,15 @@ impl ButtonMap {
         [&self.device, &self.core].into_iter().fold(physical, apply)
     }
 
-    /// The device's button that a program receives as `logical`, if any is.
+    /// Returns the device's button that a program receives as `logical`, if there is one.
     pub fn physical(&self, logical: u8) -> Option<u8> {
         (1..=u8::MAX).find(|&physical| self.logical(physical) == logical)
     }
 
-    /// Most games hear smooth scrolling as the wheel's buttons, to which the map applies.
+    /// Maps smooth scrolling, which most games receive as presses of the wheel's buttons.
     pub fn scroll(&self, dx: f64, dy: f64) -> EventKind {
-        let sideways = if dx < 0.0 { keys::WHEEL_LEFT } else { keys::WHEEL_RIGHT };
-        let vertical = if dy < 0.0 { keys::WHEEL_TOWARD } else { keys::WHEEL_AWAY };
+        let sideways = if dx < 0.0 { WHEEL_LEFT } else { WHEEL_RIGHT };
+        let vertical = if dy < 0.0 { WHEEL_TOWARD } else { WHEEL_AWAY };
         let mut turned = [0.0; 2];
         for (button, notches) in [(sideways, dx.abs()), (vertical, dy.abs())] {
             if let Some(EventKind::Wheel { dx, dy }) = button_or_notch(self.logical(button), true) {
@@ -54,7 +58,7 @@ impl ButtonMap {
     }
 }
 
-/// For a listener of the RECORD extension, which hears buttons after only their device's map.
+/// Applies the core pointer's map, which the RECORD extension leaves out of the buttons it reports.
 pub struct CorePointer(Server);
 
 impl CorePointer {
@@ -62,7 +66,7 @@ impl CorePointer {
         Server::connect(None).map(Self)
     }
 
-    /// `None` also if the display has gone, which the capture of frames reports.
+    /// Also returns `None` if the display has gone, which the capture thread reports.
     pub fn as_received(&self, number: u8, down: bool) -> Option<EventKind> {
         let core = self.0.conn.get_pointer_mapping().ok()?.reply().ok()?.map;
         button_or_notch(ButtonMap { device: Vec::new(), core }.logical(number), down)
@@ -72,11 +76,14 @@ impl CorePointer {
 pub fn button_or_notch(number: u8, down: bool) -> Option<EventKind> {
     let notch = |dx, dy| down.then_some(EventKind::Wheel { dx, dy });
     match number {
-        keys::WHEEL_AWAY => notch(0.0, 1.0),
-        keys::WHEEL_TOWARD => notch(0.0, -1.0),
-        keys::WHEEL_LEFT => notch(-1.0, 0.0),
-        keys::WHEEL_RIGHT => notch(1.0, 0.0),
-        number => keys::button_of(number).map(|button| EventKind::Button { button, down }),
+        WHEEL_AWAY => notch(0.0, 1.0),
+        WHEEL_TOWARD => notch(0.0, -1.0),
+        WHEEL_LEFT => notch(-1.0, 0.0),
+        WHEEL_RIGHT => notch(1.0, 0.0),
+        _ => {
+            let index = BUTTON_NUMBERS.iter().position(|&known| known == number)?;
+            Some(EventKind::Button { button: Button::ALL[index], down })
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Input devices, and what the axes of their raw motion mean.
+//! Lists the input devices, and interprets the axes of their raw motion.
 
 use std::collections::HashMap;
 
@@ -24,7 +24,17 @@ pub fn list(server: &Server) -> Result<Vec<Device>> {
     Ok(devices.map(describe).collect())
 }
 
-/// Also announces XInput 2.2; before it, raw events stop while a game holds the pointer.
+/// Returns the keyboard's layout, such as `fr` or `us(dvorak)`.
+pub fn keyboard_layout(server: &Server) -> Result<Option<String>> {
+    let names = server.text_property(server.root, "_XKB_RULES_NAMES")?.unwrap_or_default();
+    Ok(match names.split('\0').collect::<Vec<_>>()[..] {
+        [_rules, _model, layout, "", ..] => Some(layout.into()),
+        [_rules, _model, layout, variant, ..] => Some(format!("{layout}({variant})")),
+        _ => None,
+    })
+}
+
+/// Lists the devices, and asks for XInput 2.2, without which raw events stop during a game's grab.
 fn query(server: &Server) -> Result<Vec<XIDeviceInfo>> {
     const TOO_OLD: &str = "the display lacks XInput 2.2; record on Xorg 1.12 or later";
     let request = server.conn.xinput_xi_query_version(2, 2).map_err(|_| anyhow!(TOO_OLD))?;
@@ -60,14 +70,14 @@ impl Axes {
                         if axis.number < 2 && axis.mode == ValuatorMode::ABSOLUTE =>
                     {
                         let pixels = [screen.width, screen.height][usize::from(axis.number)];
-                        let units = real(axis.max) - real(axis.min);
+                        let units = to_f64(axis.max) - to_f64(axis.min);
                         let pixels_per_unit =
                             if units > 0.0 { f64::from(pixels) / units } else { 1.0 };
                         (axis.number, Axis::Absolute { pixels_per_unit, last: None })
                     }
-                    DeviceClassData::Scroll(axis) if real(axis.increment) != 0.0 => {
+                    DeviceClassData::Scroll(axis) if to_f64(axis.increment) != 0.0 => {
                         let vertical = axis.scroll_type == ScrollType::VERTICAL;
-                        (axis.number, Axis::Scroll { vertical, notch: real(axis.increment) })
+                        (axis.number, Axis::Scroll { vertical, notch: to_f64(axis.increment) })
                     }
                     _ => continue,
                 };
@@ -81,12 +91,13 @@ impl Axes {
         matches!(self.0.get(&(device, 0)), Some(Axis::Absolute { .. }))
     }
 
-    /// `values` holds one value for each bit that is set in `mask`.
+    /// Turns a raw motion into events. `values` holds one value for each bit that is set in `mask`.
     pub fn read(&mut self, device: u16, mask: &[u32], values: &[Fp3232]) -> Vec<EventKind> {
         let is_set = |number: &usize| mask[number / 32] >> (number % 32) & 1 == 1;
-        let (mut motion, mut wheel) = ([0.0; 2], [0.0; 2]);
+        let mut motion = [0.0; 2];
+        let mut wheel = [0.0; 2];
         for (number, value) in (0..mask.len() * 32).filter(is_set).zip(values) {
-            let value = real(*value);
+            let value = to_f64(*value);
             match self.0.get_mut(&(device, number as u16)) {
                 Some(Axis::Absolute { pixels_per_unit, last }) => {
                     motion[number] =
@@ -106,7 +117,7 @@ impl Axes {
     }
 }
 
-fn real(value: Fp3232) -> f64 {
+fn to_f64(value: Fp3232) -> f64 {
     f64::from(value.integral) + f64::from(value.frac) / 2f64.powi(32)
 }
 
@@ -121,10 +132,8 @@ mod tests {
     #[test]
     fn a_lone_vertical_count_keeps_its_axis_and_fraction() {
         let minus_half = Fp3232 { integral: -1, frac: 1 << 31 };
-        assert_eq!(
-            Axes::default().read(7, &[0b10], &[minus_half]),
-            [EventKind::Motion { dx: 0.0, dy: -0.5 }]
-        );
+        let events = Axes::default().read(7, &[0b10], &[minus_half]);
+        assert_eq!(events, [EventKind::Motion { dx: 0.0, dy: -0.5 }]);
     }
 
     #[test]
@@ -137,9 +146,7 @@ mod tests {
     #[test]
     fn smooth_scrolling_counts_in_notches_away_from_the_player() {
         let mut axes = Axes([((7, 3), Axis::Scroll { vertical: true, notch: 120.0 })].into());
-        assert_eq!(
-            axes.read(7, &[0b1000], &[whole(30)]),
-            [EventKind::Wheel { dx: 0.0, dy: -0.25 }]
-        );
+        let events = axes.read(7, &[0b1000], &[whole(30)]);
+        assert_eq!(events, [EventKind::Wheel { dx: 0.0, dy: -0.25 }]);
     }
 }

@@ -1,8 +1,8 @@
-//! Whether keys go to the game, known from the order of events.
+//! Tracks whether keys go to the game, from the order of the server's events.
 //!
-//! Asking the server would give the state now, which need not be the state when the input still
-//! in our queue was typed. Raw input also arrives while another program has grabbed the keyboard,
-//! as screen lockers and password prompts do, so such a grab counts as a loss of focus.
+//! Asking the server would give the state now, which need not be the state when the input still in
+//! our queue was typed. Raw input also arrives while another program has grabbed the keyboard, as
+//! screen lockers and password prompts do, so such a grab counts as a loss of focus.
 
 use anyhow::Result;
 use x11rb::protocol::{
@@ -17,8 +17,9 @@ use super::{
     server::{Server, unless_refused},
     windows,
 };
+use crate::interface::Target;
 
-/// In a crossing event: the window is the focus, or inside it.
+/// In a crossing event, this bit says that the window has the focus or lies inside one that has.
 const WITHIN_FOCUS: u8 = 1;
 
 #[derive(Default)]
@@ -37,8 +38,10 @@ pub struct Focus {
 }
 
 impl Focus {
-    /// A connection has one mask for each window, so other events of the root are asked for here.
-    pub fn watch(server: &Server, window: Option<Window>, also_on_root: EventMask) -> Result<Self> {
+    /// Starts tracking. A connection has one mask for each window, so `also_on_root` is set here
+    /// too.
+    pub fn watch(server: &Server, target: Target, also_on_root: EventMask) -> Result<Self> {
+        let window = target.focus.map(|id| id as Window);
         let mut focus = Self { window, ..Self::default() };
         let Some(window) = window else { return Ok(focus) };
         let select = |window, mask| -> Result<_> {

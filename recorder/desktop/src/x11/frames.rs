@@ -1,4 +1,4 @@
-//! Frames through shared memory, or through the socket where the server shares none.
+//! Captures frames through shared memory, or through the socket if the server shares no memory.
 
 use anyhow::{Result, ensure};
 use memmap2::{Mmap, MmapOptions};
@@ -12,11 +12,15 @@ use x11rb::{
 };
 
 use super::{
-    covers::Covers,
     focus::Focus,
+    occlusion::Occluders,
     server::{Server, unless_refused},
 };
-use crate::{Frame, FrameSource, Grab, Target, canvas::Canvas, clock};
+use crate::{
+    capture::pixels::Canvas,
+    interface::{Frame, FrameSource, Grab, Target},
+    system::clock,
+};
 
 const BYTES_PER_PIXEL: usize = 4;
 const ALL_PLANES: u32 = !0;
@@ -25,7 +29,7 @@ pub struct Frames {
     server: Server,
     window: Window,
     focus: Focus,
-    covers: Covers,
+    occluders: Occluders,
     transport: Transport,
     canvas: Canvas,
 }
@@ -34,36 +38,22 @@ impl Frames {
     pub fn open(server: Server, target: Target) -> Result<Self> {
         let window = target.area.map_or(server.root, |window| window as Window);
         if let Some(geometry) = unless_refused(server.conn.get_geometry(window)?.reply())? {
+            let depth = geometry.depth;
             ensure!(
-                matches!(geometry.depth, 24 | 32),
-                "the display has {}-bit colour; set it to 24-bit to record",
-                geometry.depth
+                matches!(depth, 24 | 32),
+                "the display has {depth}-bit colour; set it to 24-bit to record"
             );
         }
-        let focus = Focus::watch(
-            &server,
-            target.focus.map(|id| id as Window),
-            EventMask::SUBSTRUCTURE_NOTIFY,
-        )?;
+        let focus = Focus::watch(&server, target, EventMask::SUBSTRUCTURE_NOTIFY)?;
         let transport = Transport::shared(&server, 1).unwrap_or(Transport::Socket(Vec::new()));
-        Ok(Self {
-            server,
-            window,
-            focus,
-            covers: Covers::of(window),
-            transport,
-            canvas: Canvas::default(),
-        })
-    }
-
-    fn is_window(&self) -> bool {
-        self.window != self.server.root
+        let occluders = Occluders::new(window);
+        Ok(Self { server, window, focus, occluders, transport, canvas: Canvas::default() })
     }
 
     fn has_focus(&mut self) -> Result<bool> {
         while let Some(event) = self.server.pending_event()? {
             self.focus.update(&event);
-            self.covers.update(&event);
+            self.occluders.update(&event);
         }
         Ok(self.focus.is_held())
     }
@@ -81,7 +71,7 @@ impl FrameSource for Frames {
         while let Some(event) = self.server.event_before(until_ns)? {
             let had_focus = self.focus.is_held();
             self.focus.update(&event);
-            self.covers.update(&event);
+            self.occluders.update(&event);
             if self.focus.is_held() && !had_focus {
                 break;
             }
@@ -90,10 +80,11 @@ impl FrameSource for Frames {
     }
 
     fn grab(&mut self) -> Result<Grab<'_>> {
-        let (server, window) = (&self.server, self.window);
+        let Self { ref server, window, .. } = *self;
         let position = server.conn.translate_coordinates(window, server.root, 0, 0)?;
         let screen = server.conn.get_geometry(server.root)?;
-        let (size, position) = (server.size_of(window)?, unless_refused(position.reply())?);
+        let size = server.size_of(window)?;
+        let position = unless_refused(position.reply())?;
         let screen = screen.reply()?;
         let had_focus = self.has_focus()?;
         let (Some(size), Some(position), false) = (size, position, self.focus.is_closed()) else {
@@ -106,16 +97,17 @@ impl FrameSource for Frames {
         let part = screen.within(bounds).filter(|_| had_focus);
         let Some(part) = part else { return Ok(Grab::Unavailable) };
 
-        let covers = self.covers.rects(&self.server)?.iter();
-        let covered = covers.filter_map(|rect| rect.within(bounds)).collect();
+        let occluders = self.occluders.rects(&self.server)?.iter();
+        let covered = occluders.filter_map(|rect| rect.within(bounds)).collect();
         let fetched = self.transport.fetch(&self.server, window, part)?;
         let captured_ns = clock::now_ns();
         // Events sent before the reply are in the queue by now, so this misses no loss of focus,
         // and no window that moved over the game.
-        if !fetched || !self.has_focus()? || (self.is_window() && !self.covers.is_current()) {
+        let is_window = window != self.server.root;
+        if !fetched || !self.has_focus()? || (is_window && !self.occluders.is_current()) {
             return Ok(Grab::Unavailable);
         }
-        let bgra = self.canvas.complete(&self.transport.pixels()[..bytes_in(part)], part, size);
+        let bgra = self.canvas.pad(&self.transport.pixels()[..bytes_in(part)], part, size);
         Ok(Grab::Frame(Frame { captured_ns, origin, size, bgra, covered }))
     }
 }
@@ -134,7 +126,7 @@ impl Transport {
         Ok(Self::Shared { segment, memory })
     }
 
-    /// False if the window moved, shrank or was hidden just now.
+    /// Fetches `part` of the window. Returns false if it has just moved, shrunk or been hidden.
     fn fetch(&mut self, server: &Server, window: Window, part: Rect) -> Result<bool> {
         if let Self::Shared { segment, memory } = self
             && memory.len() < bytes_in(part)
@@ -142,7 +134,8 @@ impl Transport {
             server.conn.shm_detach(*segment)?;
             *self = Self::shared(server, bytes_in(part))?;
         }
-        let (conn, format) = (&server.conn, ImageFormat::Z_PIXMAP);
+        let conn = &server.conn;
+        let format = ImageFormat::Z_PIXMAP;
         let (x, y) = (part.left as i16, part.top as i16);
         let (width, height) = (part.size().width as u16, part.size().height as u16);
         Ok(match self {

@@ -1,6 +1,6 @@
-//! Injection through XTEST, which programs cannot tell from a device.
+//! Injects input through XTEST, which programs cannot tell from a real device.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use playtrace_schemas::recording::Button;
 use x11rb::{
     CURRENT_TIME, NONE,
@@ -13,8 +13,12 @@ use x11rb::{
     },
 };
 
-use super::{buttons::ButtonMap, devices, keys, server::Server};
-use crate::Injector;
+use super::{
+    buttons::{BUTTON_NUMBERS, ButtonMap, WHEEL_AWAY, WHEEL_TOWARD},
+    devices,
+    server::Server,
+};
+use crate::{input::keys, interface::Injector};
 
 const RELATIVE: u8 = 1;
 
@@ -26,8 +30,8 @@ pub struct XTest {
 
 impl XTest {
     pub fn open(server: Server) -> Result<Self> {
-        let device =
-            devices::list(&server)?.into_iter().find(|it| it.name.ends_with("XTEST pointer"));
+        let mut devices = devices::list(&server)?.into_iter();
+        let device = devices.find(|device| device.name.ends_with("XTEST pointer"));
         let device = device.context("the display lacks XTEST; turn that extension on")?.id;
         Ok(Self { server, device })
     }
@@ -39,23 +43,21 @@ impl XTest {
     /// Sends the button that the game receives as `logical`.
     fn numbered_button(&self, logical: u8, down: bool) -> Result<()> {
         let number = ButtonMap::query(&self.server, self.device)?.physical(logical);
-        let number = number.with_context(|| {
-            format!(
-                "the pointer's map turns button {logical} off; restore it with xmodmap or xinput"
-            )
-        })?;
+        let Some(number) = number else {
+            bail!("the pointer's map turns button {logical} off; restore it with xmodmap or xinput")
+        };
         self.fake(if down { BUTTON_PRESS_EVENT } else { BUTTON_RELEASE_EVENT }, number, 0, 0)
     }
 }
 
 impl Injector for XTest {
     fn key(&mut self, code: &str, down: bool) -> Result<()> {
-        let keycode = crate::keys::numbers_of(code)?.xkb.try_into()?;
+        let keycode = keys::key_numbers(code)?.xkb.try_into()?;
         self.fake(if down { KEY_PRESS_EVENT } else { KEY_RELEASE_EVENT }, keycode, 0, 0)
     }
 
     fn button(&mut self, button: Button, down: bool) -> Result<()> {
-        self.numbered_button(keys::number_of(button), down)
+        self.numbered_button(BUTTON_NUMBERS[button as usize], down)
     }
 
     fn motion(&mut self, dx: i16, dy: i16) -> Result<()> {
@@ -63,7 +65,7 @@ impl Injector for XTest {
     }
 
     fn wheel(&mut self, notches: i32) -> Result<()> {
-        let number = if notches > 0 { keys::WHEEL_AWAY } else { keys::WHEEL_TOWARD };
+        let number = if notches > 0 { WHEEL_AWAY } else { WHEEL_TOWARD };
         for _ in 0..notches.unsigned_abs() {
             self.numbered_button(number, true)?;
             self.numbered_button(number, false)?;

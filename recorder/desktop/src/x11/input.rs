@@ -1,8 +1,9 @@
-//! Raw keys, buttons and motion, in order with the focus and the cursor.
+//! Reports raw keys, buttons and motion, in order with the changes of the focus and the cursor.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, rc::Rc};
 
 use anyhow::Result;
+use keycode::KeyMapping;
 use playtrace_schemas::{
     MILLISECOND_NS,
     recording::{Event, EventKind},
@@ -18,23 +19,26 @@ use super::{
     cursor::Cursor,
     devices::Axes,
     focus::Focus,
-    keys,
     server::{Server, event_and_receipt_ns},
 };
-use crate::{InputSource, Target, clock};
+use crate::{
+    input::keys,
+    interface::{InputSource, Target},
+    system::clock,
+};
 
 const MAX_POLL_NS: i64 = 33 * MILLISECOND_NS;
 /// Events carry the server's times, so a fast mouse need not wake this thread for each.
 const BATCH_NS: i64 = 16 * MILLISECOND_NS;
 
 pub struct Input {
-    server: Server,
+    server: Rc<Server>,
     focus: Focus,
     /// The focus as last reported.
     focused: Option<bool>,
     cursor: Cursor,
     axes: Axes,
-    /// What the game received for each button that is down, by its device and its own number.
+    /// The number that the game received for each button that is down, by device and raw number.
     pressed_as: HashMap<(u16, u8), u8>,
     moves_from_positions: usize,
     events: Vec<Event>,
@@ -42,13 +46,11 @@ pub struct Input {
 
 impl Input {
     pub fn open(server: Server, target: Target) -> Result<Self> {
+        let server = Rc::new(server);
         let axes = Axes::query(&server)?;
-        let focus = Focus::watch(
-            &server,
-            target.focus.map(|id| id as Window),
-            xproto::EventMask::NO_EVENT,
-        )?;
-        let cursor = Cursor::watch(&server, target.area.map_or(server.root, |id| id as Window))?;
+        let focus = Focus::watch(&server, target, xproto::EventMask::NO_EVENT)?;
+        let window = target.area.map_or(server.root, |id| id as Window);
+        let cursor = Cursor::watch(server.clone(), window)?;
         let raw = XIEventMask::RAW_KEY_PRESS
             | XIEventMask::RAW_KEY_RELEASE
             | XIEventMask::RAW_BUTTON_PRESS
@@ -78,7 +80,7 @@ impl Input {
     fn report_held_keys(&mut self) -> Result<()> {
         let held = self.server.conn.query_keymap()?.reply()?.keys;
         let is_held = |keycode: &u8| held[usize::from(keycode / 8)] >> (keycode % 8) & 1 == 1;
-        for code in (0..=u8::MAX).filter(is_held).map(keys::code_of) {
+        for code in (0..=u8::MAX).filter(is_held).map(xkb_code) {
             self.events.push(Event::at(clock::now_ns(), EventKind::Key { code, down: true }));
         }
         Ok(())
@@ -90,7 +92,7 @@ impl Input {
             let now_ns = clock::now_ns();
             self.events.push(Event::at(now_ns, EventKind::Focus(focused)));
             if focused {
-                self.cursor.restate(&self.server, now_ns, &mut self.events)?;
+                self.cursor.restate(now_ns, &mut self.events)?;
             }
         }
         Ok(())
@@ -108,7 +110,7 @@ impl Input {
                 if !raw.flags.contains(KeyEventFlags::KEY_REPEAT) =>
             {
                 let down = matches!(event, XEvent::XinputRawKeyPress(_));
-                let key = u8::try_from(raw.detail).ok().map(keys::code_of);
+                let key = u8::try_from(raw.detail).ok().map(xkb_code);
                 self.report(raw.time, raw.sourceid, key.map(|code| EventKind::Key { code, down }));
             }
             XEvent::XinputRawButtonPress(raw) | XEvent::XinputRawButtonRelease(raw)
@@ -119,8 +121,8 @@ impl Input {
                 self.report(raw.time, raw.sourceid, button_or_notch(number, down));
             }
             XEvent::XinputRawMotion(raw) if !is_copy(raw.flags) => {
-                for what in self.axes.read(raw.sourceid, &raw.valuator_mask, &raw.axisvalues_raw) {
-                    let what = match what {
+                for kind in self.axes.read(raw.sourceid, &raw.valuator_mask, &raw.axisvalues_raw) {
+                    let kind = match kind {
                         EventKind::Wheel { dx, dy } => {
                             ButtonMap::query(&self.server, raw.sourceid)?.scroll(dx, dy)
                         }
@@ -130,7 +132,7 @@ impl Input {
                             motion
                         }
                     };
-                    self.report(raw.time, raw.sourceid, [what]);
+                    self.report(raw.time, raw.sourceid, Some(kind));
                 }
                 self.cursor.note_motion();
             }
@@ -138,7 +140,7 @@ impl Input {
             XEvent::XfixesCursorNotify(notify) if self.focus.is_held() => {
                 let (t_ns, _) = event_and_receipt_ns(notify.timestamp);
                 let serial = Some(notify.cursor_serial);
-                self.cursor.shape_changed(&self.server, serial, t_ns, &mut self.events)?;
+                self.cursor.shape_changed(serial, t_ns, &mut self.events)?;
             }
             _ => {}
         }
@@ -154,15 +156,14 @@ impl Input {
         Ok(logical)
     }
 
-    fn report(
-        &mut self,
-        stamp: Timestamp,
-        device: u16,
-        input: impl IntoIterator<Item = EventKind>,
-    ) {
+    fn report(&mut self, stamp: Timestamp, device: u16, kind: Option<EventKind>) {
         let (t_ns, received_ns) = event_and_receipt_ns(stamp);
-        let event = |what| Event { t_ns, received_ns, device: Some(device), kind: what };
-        self.events.extend(input.into_iter().map(event));
+        self.events.extend(kind.map(|kind| Event {
+            t_ns,
+            received_ns,
+            device: Some(device),
+            kind,
+        }));
     }
 
     fn handle_pending(&mut self) -> Result<()> {
@@ -171,6 +172,10 @@ impl Input {
         }
         Ok(())
     }
+}
+
+fn xkb_code(keycode: u8) -> String {
+    keys::key_code(KeyMapping::Xkb, keycode.into())
 }
 
 impl InputSource for Input {
@@ -193,7 +198,7 @@ impl InputSource for Input {
             self.report_focus()?;
         }
         if self.focus.is_held() && clock::now_ns() >= self.cursor.next_sample_ns() {
-            self.cursor.sample(&self.server, &mut self.events)?;
+            self.cursor.sample(&mut self.events)?;
         }
         events.append(&mut self.events);
         Ok(())

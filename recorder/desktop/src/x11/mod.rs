@@ -2,37 +2,33 @@
 //!
 //! Each source has a connection of its own, so that a large frame never delays input.
 
-mod buttons;
-mod covers;
+pub mod buttons;
 mod cursor;
 mod devices;
 mod focus;
 mod frames;
 mod inject;
 mod input;
-mod keys;
+mod occlusion;
 mod server;
 mod windows;
 
 use anyhow::Result;
 use playtrace_schemas::{Rect, recording::Device};
 
-use crate::{
+use crate::interface::{
     Backend, Capabilities, Desktop, FrameSource, Injector, InputSource, Target, Window, WindowId,
 };
-pub use buttons::CorePointer;
-pub use keys::{WHEEL_AWAY, WHEEL_LEFT, WHEEL_RIGHT, WHEEL_TOWARD};
 use server::Server;
 
-/// Where the windows on top of `window` are on the user's own screen.
+/// Returns the bounds of the windows that lie above `window` on the user's own screen.
 pub fn rects_above(window: u32) -> Result<Vec<Rect>> {
-    covers::rects_above(&Server::connect(None)?, window)
+    occlusion::rects_above(&Server::connect(None)?, window)
 }
 
-pub fn title_of(window: u32) -> Result<String> {
-    Ok(windows::describe(&Server::connect(None)?, window)?
-        .map(|window| window.title)
-        .unwrap_or_default())
+pub fn window_title(window: u32) -> Result<String> {
+    let described = windows::describe(&Server::connect(None)?, window)?;
+    Ok(described.map(|window| window.title).unwrap_or_default())
 }
 
 pub struct X11 {
@@ -46,7 +42,7 @@ impl X11 {
 }
 
 impl Desktop for X11 {
-    fn traits(&self) -> Capabilities {
+    fn capabilities(&self) -> Capabilities {
         Capabilities { backend: Backend::X11, raw_motion: true, knows_focus: true }
     }
 
@@ -67,7 +63,7 @@ impl Desktop for X11 {
     }
 
     fn keyboard_layout(&self) -> Result<Option<String>> {
-        keys::layout(&self.server)
+        devices::keyboard_layout(&self.server)
     }
 
     fn frames(&self, target: Target) -> Result<Box<dyn FrameSource>> {

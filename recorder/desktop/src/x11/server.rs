@@ -1,6 +1,6 @@
-//! A connection to the X server.
+//! Wraps a connection to the X server, and converts its timestamps to the recording's clock.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use encoding_rs::{UTF_8, WINDOWS_1252};
 use playtrace_schemas::{MILLISECOND_NS, SECOND_NS, Size};
 use rustix::{
@@ -18,10 +18,10 @@ use x11rb::{
     rust_connection::RustConnection,
 };
 
-use crate::clock;
+use crate::system::clock;
 
 /// A stamp older than this is taken to come from another machine's clock.
-const OLDEST_STAMP_MS: u32 = 600_000;
+const MAX_STAMP_AGE_MS: u32 = 600_000;
 
 pub struct Server {
     pub conn: RustConnection,
@@ -37,9 +37,8 @@ impl Server {
         let display = display
             .filter(|display| !display.is_empty())
             .with_context(|| format!("there is no display, as DISPLAY is not set; {REMEDY}"))?;
-        let (conn, screen) = RustConnection::connect(Some(&display)).map_err(|cause| {
-            anyhow::anyhow!("cannot open display {display} ({cause}); {REMEDY}")
-        })?;
+        let (conn, screen) = RustConnection::connect(Some(&display))
+            .map_err(|cause| anyhow!("cannot open display {display} ({cause}); {REMEDY}"))?;
         let root = conn.setup().roots[screen].root;
         Ok(Self { conn, root, display })
     }
@@ -54,7 +53,7 @@ impl Server {
         Ok(())
     }
 
-    /// The next event, or `None` once `until_ns` has come.
+    /// Waits for the next event. Returns `None` once `until_ns` has come.
     pub fn event_before(&self, until_ns: i64) -> Result<Option<Event>> {
         loop {
             let event = self.conn.poll_for_event().context("the display has gone")?;
@@ -70,7 +69,7 @@ impl Server {
         }
     }
 
-    /// The next event, if one has already arrived.
+    /// Returns the next event, if one has already arrived.
     pub fn pending_event(&self) -> Result<Option<Event>> {
         self.event_before(0)
     }
@@ -80,14 +79,14 @@ impl Server {
         Ok(geometry.map(|geometry| Size::new(geometry.width.into(), geometry.height.into())))
     }
 
-    /// A property, if the window exists and has it.
+    /// Reads a property, if the window exists and has it.
     pub fn property(&self, window: Window, name: &str) -> Result<Option<GetPropertyReply>> {
         let atom = self.atom(name)?;
         let reply = self.conn.get_property(false, window, atom, AtomEnum::ANY, 0, 1024)?.reply();
         Ok(unless_refused(reply)?.filter(|reply| reply.format != 0))
     }
 
-    /// A property's text, in the encoding that its type names: UTF-8, or else Latin-1.
+    /// Reads a property's text, in the encoding that its type names: UTF-8, or else Latin-1.
     pub fn text_property(&self, window: Window, name: &str) -> Result<Option<String>> {
         let Some(property) = self.property(window, name)? else { return Ok(None) };
         let encoding =
@@ -109,7 +108,7 @@ pub fn unless_refused<T>(reply: Result<T, ReplyError>) -> Result<Option<T>> {
     }
 }
 
-/// Returns when something stamped by the server happened, and when we learned of it.
+/// Returns when an event with the server's `stamp` happened, and when we received it.
 pub fn event_and_receipt_ns(stamp: Timestamp) -> (i64, i64) {
     // In this order, any delay between the two readings dates the event early, never late.
     let received_ns = clock::now_ns();
@@ -120,7 +119,7 @@ pub fn event_and_receipt_ns(stamp: Timestamp) -> (i64, i64) {
 /// A local server stamps events with the low 32 bits of the monotonic clock, in milliseconds.
 fn age_ns(stamp: Timestamp, monotonic_ns: i64) -> Option<i64> {
     let age_ms = ((monotonic_ns / MILLISECOND_NS) as u32).wrapping_sub(stamp);
-    (age_ms <= OLDEST_STAMP_MS)
+    (age_ms <= MAX_STAMP_AGE_MS)
         .then(|| i64::from(age_ms) * MILLISECOND_NS + monotonic_ns % MILLISECOND_NS)
 }
 

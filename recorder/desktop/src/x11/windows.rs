@@ -1,4 +1,4 @@
-//! Finding programs' top-level windows, with or without a window manager.
+//! Finds programs' top-level windows, with or without a window manager.
 
 use anyhow::Result;
 use x11rb::{
@@ -10,23 +10,23 @@ use x11rb::{
 };
 
 use super::server::{Server, unless_refused};
-use crate::Window;
+use crate::interface::Window;
 
-pub const POINTER_ROOT: xproto::Window = 1;
+const POINTER_ROOT: xproto::Window = 1;
 
 pub fn list(server: &Server) -> Result<Vec<Window>> {
     let mut windows = Vec::new();
     for top in children(server, server.root)? {
         let attributes = unless_refused(server.conn.get_window_attributes(top)?.reply())?;
-        let shown = attributes.is_some_and(|attributes| {
-            attributes.map_state == MapState::VIEWABLE
-                && attributes.class != WindowClass::INPUT_ONLY
-        });
-        if shown {
+        if attributes.is_some_and(is_visible) {
             windows.extend(describe(server, client_in(server, top)?.unwrap_or(top))?);
         }
     }
     Ok(windows)
+}
+
+pub fn is_visible(attributes: xproto::GetWindowAttributesReply) -> bool {
+    attributes.map_state == MapState::VIEWABLE && attributes.class != WindowClass::INPUT_ONLY
 }
 
 pub fn focused(server: &Server) -> Result<Option<xproto::Window>> {
@@ -49,7 +49,7 @@ pub fn offer_focus(server: &Server, window: xproto::Window) -> Result<()> {
     Ok(())
 }
 
-/// `window`, its parent, and so on up to the root.
+/// Returns `window`, its parent, and so on up to the root.
 pub fn lineage(server: &Server, mut window: xproto::Window) -> Result<Vec<xproto::Window>> {
     let mut lineage = Vec::new();
     while let Some(tree) = unless_refused(server.conn.query_tree(window)?.reply())? {
@@ -64,7 +64,7 @@ fn children(server: &Server, window: xproto::Window) -> Result<Vec<xproto::Windo
     Ok(tree.map(|tree| tree.children).unwrap_or_default())
 }
 
-/// A window manager wraps a program's window in a frame, and marks it with `WM_STATE`.
+/// Finds the program's window, marked by `WM_STATE`, inside a window manager's frame.
 fn client_in(server: &Server, frame: xproto::Window) -> Result<Option<xproto::Window>> {
     if server.property(frame, "WM_STATE")?.is_some() {
         return Ok(Some(frame));
@@ -87,11 +87,11 @@ pub fn describe(server: &Server, window: xproto::Window) -> Result<Option<Window
     let names = server.text_property(window, "WM_CLASS")?.unwrap_or_default();
     let class = names.split('\0').rfind(|name| !name.is_empty()).map(String::from);
     let title = title.unwrap_or_default();
-    Ok(Some(Window { id: window.into(), title, class, pid: pid_of(server, window), size }))
+    Ok(Some(Window { id: window.into(), title, class, pid: window_pid(server, window), size }))
 }
 
-/// Asks the server, since `_NET_WM_PID` is optional, and wrong from inside a container.
-fn pid_of(server: &Server, window: xproto::Window) -> Option<u32> {
+/// Asks the server for the process, since `_NET_WM_PID` is optional, and wrong in a container.
+fn window_pid(server: &Server, window: xproto::Window) -> Option<u32> {
     let spec = ClientIdSpec { client: window, mask: ClientIdMask::LOCAL_CLIENT_PID };
     let reply = server.conn.res_query_client_ids(&[spec]).ok()?.reply().ok()?;
     reply.ids.first()?.value.first().copied()

@@ -1,4 +1,4 @@
-//! From an environment's name to the program that is it.
+//! Turns an environment's name into the command that starts its simulator.
 
 use std::{env, process::Command};
 
@@ -6,20 +6,20 @@ use anyhow::{Result, bail};
 use tempfile::TempDir;
 
 const ADAPTER: &str = "playtrace_vizdoom";
-/// What of it serves the protocol. It travels in the executable, which then needs no checkout.
+/// The adapter's files that serve the protocol. They are embedded, so that no checkout is needed.
 const ADAPTER_FILES: [(&str, &str); 4] = [
     ("__init__.py", include_str!("../../../../python/playtrace_vizdoom/__init__.py")),
     ("__main__.py", include_str!("../../../../python/playtrace_vizdoom/__main__.py")),
     ("game.py", include_str!("../../../../python/playtrace_vizdoom/game.py")),
     ("serve.py", include_str!("../../../../python/playtrace_vizdoom/serve.py")),
 ];
-/// Isolated from the working folder, whose own files could pass for modules.
+/// Runs the adapter without the working folder on its path, where files could pass for modules.
 const RUN_ADAPTER: &str = "import runpy, sys; sys.path[0] = sys.argv.pop(1); \
                            runpy.run_module(sys.argv.pop(1), run_name='__main__')";
 
 pub struct Launcher {
     pub command: Command,
-    /// For when it does not start.
+    /// What to tell the user if the command does not start.
     pub remedy: &'static str,
     _files: Option<TempDir>,
 }
@@ -28,8 +28,8 @@ pub fn launcher(name: &str) -> Result<Launcher> {
     match name.split_once(':') {
         Some(("vizdoom", scenario)) => vizdoom(scenario),
         Some(("exec", program)) => {
-            let here = std::path::absolute(program).unwrap_or_default();
-            let command = if here.is_file() { Command::new(here) } else { Command::new(program) };
+            let path = std::path::absolute(program).unwrap_or_default();
+            let command = if path.is_file() { Command::new(path) } else { Command::new(program) };
             let remedy =
                 "give the path of an executable, with no arguments; a script needs `chmod +x`";
             Ok(Launcher { command, remedy, _files: None })

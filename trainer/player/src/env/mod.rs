@@ -1,4 +1,4 @@
-//! Playing a simulator, which waits for each plan.
+//! Plays a simulator, which waits for each plan.
 
 mod launch;
 mod protocol;
@@ -16,8 +16,8 @@ use playtrace_schemas::{
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 
-use crate::{Latency, eye::Eye};
-use protocol::{Connection, Request, explaining_delay};
+use crate::{Latency, preprocess::Preprocessor};
+use protocol::{Connection, Greeting, Request, warn_if_slow};
 
 pub struct Environment {
     connection: Connection,
@@ -26,9 +26,9 @@ pub struct Environment {
 #[derive(Debug, Serialize)]
 pub struct Rewards {
     pub mean_reward: f64,
-    /// `None` for one episode.
+    /// The standard error of the mean, or `None` after a single episode.
     pub standard_error: Option<f64>,
-    /// One for each seed, from the first up.
+    /// The reward of each episode, from `first_seed` up.
     pub rewards: Vec<f64>,
     pub first_seed: u64,
     pub steps: usize,
@@ -36,11 +36,11 @@ pub struct Rewards {
 }
 
 impl Environment {
-    /// `name` is `vizdoom:SCENARIO` or `exec:PROGRAM`.
+    /// Starts the simulator that `name` gives, as `vizdoom:SCENARIO` or `exec:PROGRAM`.
     pub fn start(name: &str, spec: &PolicySpec, progress: &dyn Progress) -> Result<Self> {
         let open = || Connection::open(name, launch::launcher(name)?);
-        let connection = explaining_delay(&format!("the greeting of {name}"), progress, open)?;
-        let (rate, offered) = (connection.greeting.rate, &connection.greeting.state);
+        let connection = warn_if_slow(&format!("the greeting of {name}"), progress, open)?;
+        let Greeting { rate, state: ref offered, .. } = connection.greeting;
         ensure!(
             rate == spec.rate,
             "{name} steps at {rate} Hz and the run at {} Hz; train on play curated with --rate {rate}",
@@ -48,19 +48,19 @@ impl Environment {
         );
         let missing: Vec<_> = spec.state.iter().filter(|slot| !offered.contains(slot)).collect();
         if !missing.is_empty() {
-            progress
-                .warn(&format!("{name} does not give this state, so it is unknown: {missing:?}"));
+            let message = format!("{name} does not give this state, so it is unknown: {missing:?}");
+            progress.warn(&message);
         }
         Ok(Self { connection })
     }
 
-    /// What it says is to be done, which may be nothing.
+    /// The task that the simulator states, which may be empty.
     pub fn task(&self) -> &str {
         &self.connection.greeting.task
     }
 
-    /// One episode for each seed, which also seeds the pilot. There is nothing to save, so a signal
-    /// may simply end it, even while a simulator hangs.
+    /// Plays one episode for each seed, which also seeds the policy. There is nothing to save, so a
+    /// signal may simply end the process, even while a simulator hangs.
     pub fn score(
         &mut self,
         policy: &mut dyn Policy,
@@ -68,16 +68,16 @@ impl Environment {
         progress: &dyn Progress,
     ) -> Result<Rewards> {
         progress.stage("episodes", 0, seeds.end - seeds.start);
-        let (mut rewards, mut steps, mut plan_times) = (Vec::new(), 0, Vec::new());
+        let mut rewards = Vec::new();
+        let mut steps = 0;
+        let mut plan_times = Vec::new();
         let mut moments = Moments::default();
         for seed in seeds.clone() {
             let played = self.play(policy, seed, &mut plan_times, progress);
+            let mean = moments.mean();
             let (reward, length) = played.with_context(|| match rewards.len() {
                 0 => format!("at seed {seed}"),
-                done => format!(
-                    "at seed {seed}, after {done} with a mean reward of {:.2}",
-                    moments.mean()
-                ),
+                done => format!("at seed {seed}, after {done} with a mean reward of {mean:.2}"),
             })?;
             rewards.push(reward);
             moments.count(reward);
@@ -90,11 +90,11 @@ impl Environment {
             rewards,
             first_seed: seeds.start,
             steps,
-            plan_ms: Latency::of(plan_times),
+            plan_ms: Latency::from_times(plan_times),
         })
     }
 
-    /// That of one episode.
+    /// Plays one episode, and returns its reward.
     pub fn reward(
         &mut self,
         policy: &mut dyn Policy,
@@ -105,7 +105,7 @@ impl Environment {
         Ok(played.with_context(|| format!("at seed {seed}"))?.0)
     }
 
-    /// Returns its reward and its length.
+    /// Plays one episode, and returns its reward and its length in steps.
     fn play(
         &mut self,
         policy: &mut dyn Policy,
@@ -113,20 +113,24 @@ impl Environment {
         plan_times: &mut Vec<Duration>,
         progress: &dyn Progress,
     ) -> Result<(f64, usize)> {
-        let (spec, connection) = (policy.spec(), &mut self.connection);
-        let place = |slot| connection.greeting.state.iter().position(|offered| offered == slot);
-        let places: Vec<Option<usize>> = spec.state.iter().map(place).collect();
-        let (mut eye, size) = (Eye::new(&spec), connection.greeting.size());
+        let spec = policy.spec();
+        let connection = &mut self.connection;
+        let index_of = |slot| connection.greeting.state.iter().position(|offered| offered == slot);
+        let state_indices: Vec<Option<usize>> = spec.state.iter().map(index_of).collect();
+        let mut preprocessor = Preprocessor::new(&spec);
+        let size = connection.greeting.size();
         policy.begin(seed);
         let awaited =
             format!("the answer to a reset, with a picture of {} bytes", size.pixels() * 4);
         let mut reply =
-            explaining_delay(&awaited, progress, || connection.ask(Request::Reset(seed), true))?;
-        let (mut reward, mut step, mut plan) = (reply.reward, 0, Vec::new());
+            warn_if_slow(&awaited, progress, || connection.exchange(Request::Reset(seed), true))?;
+        let mut reward = reply.reward;
+        let mut step = 0;
+        let mut plan = Vec::new();
         while !reply.done {
             policy.observe(Observation {
-                rgb: reply.bgra.map(|bgra| eye.on_simulator(bgra, size)),
-                state: places.iter().map(|&place| *reply.state.get(place?)?).collect(),
+                rgb: reply.bgra.map(|bgra| preprocessor.simulator_picture(bgra, size)),
+                state: state_indices.iter().map(|&index| *reply.state.get(index?)?).collect(),
             });
             if step % spec.block == 0 {
                 let began = Instant::now();
@@ -135,7 +139,7 @@ impl Environment {
             }
             let request = Request::step(&plan[step % spec.block], &spec.axes);
             step += 1;
-            reply = connection.ask(request, step % spec.steps_per_frame == 0)?;
+            reply = connection.exchange(request, step % spec.steps_per_frame == 0)?;
             reward += reply.reward;
         }
         Ok((reward, step))

@@ -1,4 +1,4 @@
-//! Lines of JSON over a simulator's standard streams, as `docs/playing.md` describes them.
+//! The simulator protocol of `docs/playing.md`: lines of JSON over a child's standard streams.
 
 use std::{
     collections::BTreeMap,
@@ -18,9 +18,9 @@ use super::launch::Launcher;
 
 const VERSION: u32 = 1;
 const MAX_LINE: u64 = 1 << 20;
-/// For a simulator to quit once its input has closed.
-const GRACE: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_secs(10);
+/// A simulator has this long to quit once its input has closed.
+const QUIT_TIMEOUT: Duration = Duration::from_secs(5);
+const SLOW_REPLY: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
 pub struct Greeting {
@@ -73,7 +73,7 @@ pub struct Connection {
 impl Connection {
     pub fn open(name: &str, launcher: Launcher) -> Result<Self> {
         let mut simulator = Simulator::start(name, launcher)?;
-        let greeting: Greeting = simulator.hear()?;
+        let greeting: Greeting = simulator.read_line()?;
         let Greeting { protocol, width, height, .. } = greeting;
         ensure!(protocol == VERSION, "{name} speaks protocol {protocol}; have it speak {VERSION}");
         ensure!(
@@ -83,7 +83,8 @@ impl Connection {
         Ok(Self { bgra: vec![0; greeting.size().pixels() * 4], greeting, simulator })
     }
 
-    pub fn ask(&mut self, request: Request, picture: bool) -> Result<Reply<'_>> {
+    /// Sends `request` and reads the reply, with a picture if one is asked for and play goes on.
+    pub fn exchange(&mut self, request: Request, picture: bool) -> Result<Reply<'_>> {
         #[derive(Serialize)]
         struct Line<'a> {
             #[serde(flatten)]
@@ -93,9 +94,10 @@ impl Connection {
         let simulator = &mut self.simulator;
         let line = serde_json::to_string(&Line { request, picture })? + "\n";
         let sent = simulator.requests.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
-        sent.transpose().with_context(|| simulator.has_ended())?;
-        let reply: Reply = simulator.hear()?;
-        let (given, named) = (reply.state.len(), self.greeting.state.len());
+        sent.transpose().with_context(|| simulator.ended_message())?;
+        let reply: Reply = simulator.read_line()?;
+        let given = reply.state.len();
+        let named = self.greeting.state.len();
         ensure!(
             given == 0 || given == named,
             "{} named {named} values of state and gave {given}; give null for one that is unknown",
@@ -104,18 +106,18 @@ impl Connection {
         if !picture || reply.done {
             return Ok(reply);
         }
-        simulator.replies.read_exact(&mut self.bgra).with_context(|| simulator.has_ended())?;
+        simulator.replies.read_exact(&mut self.bgra).with_context(|| simulator.ended_message())?;
         Ok(Reply { bgra: Some(&self.bgra), ..reply })
     }
 }
 
-/// Does `wait`, and says what is `awaited` if that takes long. A simulator that forgets to flush
-/// cannot be told from one that is slow, so it is no error.
-pub fn explaining_delay<T>(awaited: &str, progress: &dyn Progress, wait: impl FnOnce() -> T) -> T {
+/// Runs `wait`, and names what is `awaited` if that takes long. This is no error, since a simulator
+/// that forgets to flush cannot be told from one that is slow.
+pub fn warn_if_slow<T>(awaited: &str, progress: &dyn Progress, wait: impl FnOnce() -> T) -> T {
     thread::scope(|scope| {
         let (_until_done, over) = mpsc::channel::<()>();
         scope.spawn(move || {
-            if over.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            if over.recv_timeout(SLOW_REPLY) == Err(RecvTimeoutError::Timeout) {
                 progress.warn(&format!("still waiting for {awaited}; has it been flushed?"));
             }
         });
@@ -128,7 +130,7 @@ struct Simulator {
     process: Child,
     requests: Option<ChildStdin>,
     replies: BufReader<ChildStdout>,
-    /// It may hold the program's files.
+    /// The launcher is kept because it may own the program's temporary files.
     _launcher: Launcher,
 }
 
@@ -143,15 +145,15 @@ impl Simulator {
         Ok(Self { name: name.into(), process, requests, replies, _launcher: launcher })
     }
 
-    fn hear<T: DeserializeOwned>(&mut self) -> Result<T> {
+    fn read_line<T: DeserializeOwned>(&mut self) -> Result<T> {
         let mut line = Vec::new();
         self.replies.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)?;
-        ensure!(!line.is_empty(), self.has_ended());
+        ensure!(!line.is_empty(), self.ended_message());
         serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line))
-            .with_context(|| format!("{} wrote {}", self.name, fault_in(&line)))
+            .with_context(|| format!("{} wrote {}", self.name, describe_bad_line(&line)))
     }
 
-    fn has_ended(&self) -> String {
+    fn ended_message(&self) -> String {
         format!("{} ended before its time; any reason that it gave is above", self.name)
     }
 }
@@ -160,16 +162,16 @@ impl Drop for Simulator {
     fn drop(&mut self) {
         self.requests = None;
         let asked = Instant::now();
-        while matches!(self.process.try_wait(), Ok(None)) && asked.elapsed() < GRACE {
+        while matches!(self.process.try_wait(), Ok(None)) && asked.elapsed() < QUIT_TIMEOUT {
             thread::sleep(Duration::from_millis(10));
         }
-        // Both fail only if it has gone.
+        // Both calls fail only if the process has gone.
         let _ = self.process.kill().and_then(|()| self.process.wait());
     }
 }
 
-/// What a line that cannot be parsed is, and the remedy.
-fn fault_in(line: &[u8]) -> String {
+/// Describes a line that cannot be parsed, and gives the remedy.
+fn describe_bad_line(line: &[u8]) -> String {
     let start = String::from_utf8_lossy(&line[..line.len().min(80)]);
     let start = start.trim_end();
     if start.starts_with('{') {

@@ -1,12 +1,12 @@
-//! Playing a real game in real time, while it is recorded.
+//! Plays a real game in real time, while it is recorded. Three threads share the work:
 //!
 //! ```text
-//! recorder ──monitor──▶ driver ──sights──▶ pilot
-//!     game ◀──input─────┘  ▲──────plans─────┘
+//! recorder ──live feed──▶ driver ──ticks──▶ inference loop
+//!     game ◀──input───────┘  ▲─────plans────┘
 //! ```
 
 mod driver;
-mod hands;
+mod executor;
 mod schedule;
 
 use std::{
@@ -23,31 +23,31 @@ use std::{
 use anyhow::{Result, ensure};
 use playtrace_desktop::clock;
 use playtrace_recorder::{
-    Monitor, Options, Request, Settings, joined, new_folder, raising, record_for,
+    LiveFeed, Options, Request, Settings, join_thread, new_folder, record_with_feed, set_on_exit,
 };
 use playtrace_schemas::protocol::policy::{Input, MAX_LEAD, Observation, Policy, PolicySpec};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 
-use crate::{Latency, eye::Eye};
-use driver::{Driver, Sight};
+use crate::{Latency, preprocess::Preprocessor};
+pub use driver::Counts;
+use driver::{Driver, Tick};
 use schedule::Plan;
 
 /// Beside a game, a plan may take this many times as long as it does alone.
 const CONTENTION: f64 = 3.0;
-
 /// A model's play is kept apart from the testers' recordings.
 const MODEL_PLAY_FOLDER: &str = "model-play";
 
 pub struct WindowOptions {
-    /// Part of a title, or an id.
+    /// Part of the window's title, or its id.
     pub window: String,
-    /// By default, a new folder in [`MODEL_PLAY_FOLDER`].
+    /// The recording's folder. By default, it is a new one in [`MODEL_PLAY_FOLDER`].
     pub out: Option<PathBuf>,
     pub duration: Option<Duration>,
     pub game: Option<String>,
     pub settings: Settings,
-    /// How many steps early a plan is made; by default, as few as its speed allows.
+    /// How many steps early a plan is made. By default, it is as few as the policy's speed allows.
     pub lead: Option<usize>,
     pub seed: u64,
 }
@@ -59,19 +59,6 @@ pub struct WindowReport {
     #[serde(flatten)]
     pub counts: Counts,
     pub plan_ms: Option<Latency>,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct Counts {
-    pub steps: usize,
-    /// Steps that were due while the game had focus, and that passed before they could be played.
-    pub missed_steps: usize,
-    /// Presses, wheel notches, and steps in which the mouse moved.
-    pub inputs: usize,
-    /// Those that an older plan had to cover.
-    pub late_steps: usize,
-    /// Those that no plan covered, in which nothing was held.
-    pub steps_without_action: usize,
 }
 
 /// Plays until the duration is over, the window closes, the stop hotkey is pressed or `stop` is set.
@@ -88,55 +75,50 @@ pub fn play_window(
         "the run plans only the steps that it executes, so the game would have to wait; play it \
          with --env, or train with model.plan = 16"
     );
-    warn_of_what_is_missing(&spec, progress);
+    warn_of_unsupported(&spec, progress);
     settings.connect(false)?.injector()?;
-    let least_lead = warm_up(policy, &spec, progress)?;
-    let lead = lead.unwrap_or(least_lead);
+    let min_lead = warm_up(policy, &spec, progress)?;
+    let lead = lead.unwrap_or(min_lead);
     settings.fps = settings.fps.max(spec.rate);
     let out = out.unwrap_or_else(|| new_folder(MODEL_PLAY_FOLDER.as_ref(), "play"));
     let options = Options { request: Request::Window(window), out, duration, game, settings };
 
-    let (monitor, (sights, seen), (planned, plans)) =
-        (Monitor::default(), mpsc::channel(), mpsc::channel());
+    let feed = &LiveFeed::default();
+    let (ticks, tick_receiver) = mpsc::channel();
+    let (plan_sender, plans) = mpsc::channel();
     let settings = &options.settings;
-    let driver = Driver {
-        monitor: &monitor,
-        settings,
-        stop,
-        rate: spec.rate,
-        block: spec.block,
-        lead,
-        sights,
-        plans,
-    };
+    let driver = Driver { feed, settings, stop, spec: &spec, lead, ticks, plans };
     let (recorded, counts, plan_times) = thread::scope(|scope| {
-        let recording =
-            scope.spawn(|| raising(stop, || record_for(Some(&monitor), &options, stop, progress)));
-        let driving = scope.spawn(|| raising(stop, || driver.run()));
-        let plan_times = raising(stop, || fly(policy, seed, seen, planned));
-        (joined(recording), joined(driving), plan_times)
+        let record = || record_with_feed(Some(feed), &options, stop, progress);
+        let recording = scope.spawn(move || set_on_exit(stop, record));
+        let driving = scope.spawn(|| set_on_exit(stop, || driver.run()));
+        let plan_times =
+            set_on_exit(stop, || inference_loop(policy, seed, tick_receiver, plan_sender));
+        (join_thread(recording), join_thread(driving), plan_times)
     });
     recorded?;
-    let (plan_ms, recording) = (Latency::of(plan_times?), options.out.display().to_string());
+    let plan_ms = Latency::from_times(plan_times?);
+    let recording = options.out.display().to_string();
     Ok(WindowReport { recording, lead, counts: counts?, plan_ms })
 }
 
-/// Shows the pilot each step, and makes the plans. Returns how long after its step each was ready.
-fn fly(
+/// Shows the policy each step and sends its plans. Returns how long after its step each was ready.
+fn inference_loop(
     policy: &mut dyn Policy,
     seed: u64,
-    seen: Receiver<Sight>,
-    planned: Sender<(u64, Plan)>,
+    ticks: Receiver<Tick>,
+    plans: Sender<(u64, Plan)>,
 ) -> Result<Vec<Duration>> {
     let spec = policy.spec();
-    let (mut eye, mut times) = (Eye::new(&spec), Vec::new());
-    let (mut backlog, mut has_skipped) = (VecDeque::<Sight>::new(), false);
-    while let Some(Sight { episode, step, t_ns, view, under_way }) =
-        backlog.pop_front().or_else(|| seen.recv().ok())
-    {
-        backlog.extend(seen.try_iter());
-        // A pilot that is a whole block behind would never catch up, so it starts afresh from there.
-        if let Some(newest) = backlog.iter().rposition(|sight| sight.under_way.is_some())
+    let mut preprocessor = Preprocessor::new(&spec);
+    let mut times = Vec::new();
+    let mut backlog = VecDeque::<Tick>::new();
+    let mut has_skipped = false;
+    while let Some(tick) = backlog.pop_front().or_else(|| ticks.recv().ok()) {
+        let Tick { episode, step, t_ns, snapshot, under_way } = tick;
+        backlog.extend(ticks.try_iter());
+        // A policy that is a whole block behind would never catch up, so it restarts from there.
+        if let Some(newest) = backlog.iter().rposition(|tick| tick.under_way.is_some())
             && under_way.is_some()
         {
             backlog.drain(..newest);
@@ -146,22 +128,28 @@ fn fly(
         if std::mem::take(&mut has_skipped) || step == 0 {
             policy.begin(seed.wrapping_add(times.len() as u64));
         }
-        let rgb = if step % spec.steps_per_frame == 0 { eye.on_window(&view)? } else { None };
+        let rgb = if step % spec.steps_per_frame == 0 {
+            preprocessor.window_picture(&snapshot)?
+        } else {
+            None
+        };
         policy.observe(Observation { rgb, state: Vec::new() });
         if let Some(under_way) = under_way {
             let inputs = policy.plan(&under_way)?;
             times.push(Duration::from_nanos((clock::now_ns() - t_ns).try_into()?));
             // Nobody listens once play is over.
-            let _ = planned.send((episode, Plan { first_step: step, inputs }));
+            let _ = plans.send((episode, Plan { first_step: step, inputs }));
         }
     }
     Ok(times)
 }
 
-/// Spares the first real plan the cost of being first. Returns the least lead that its speed allows.
+/// Makes a few plans, so that the first real one is not slow. Returns the least lead that the
+/// policy's speed allows.
 fn warm_up(policy: &mut dyn Policy, spec: &PolicySpec, progress: &dyn Progress) -> Result<usize> {
     policy.begin(0);
-    let (mut times, block) = (Vec::new(), spec.block);
+    let block = spec.block;
+    let mut times = Vec::new();
     for step in 0..=(3 * MAX_LEAD).max(3 * block) {
         let rgb = (step % spec.steps_per_frame == 0).then(|| vec![0; spec.picture.pixels() * 3]);
         policy.observe(Observation { rgb, state: Vec::new() });
@@ -181,16 +169,14 @@ fn warm_up(policy: &mut dyn Policy, spec: &PolicySpec, progress: &dyn Progress) 
     Ok(((steps * CONTENTION).ceil() as usize + 1).min(MAX_LEAD))
 }
 
-fn warn_of_what_is_missing(spec: &PolicySpec, progress: &dyn Progress) {
-    let unsent = spec.keys.iter().filter(|key| !hands::can_press(key)).chain(&spec.axes);
+fn warn_of_unsupported(spec: &PolicySpec, progress: &dyn Progress) {
+    let unsent = spec.keys.iter().filter(|key| !executor::can_press(key)).chain(&spec.axes);
     let unsent: Vec<&str> = unsent.map(String::as_str).collect();
     if !unsent.is_empty() {
         progress.warn(&format!("these cannot be sent to a window: {}", unsent.join(", ")));
     }
     if !spec.state.is_empty() {
-        progress.note(&format!(
-            "a window gives no state, so this is unknown: {}",
-            spec.state.join(", ")
-        ));
+        let slots = spec.state.join(", ");
+        progress.note(&format!("a window gives no state, so this is unknown: {slots}"));
     }
 }

@@ -1,12 +1,12 @@
-//! Which plan each step takes its input from. The game never waits, so a plan is asked for `lead`
-//! steps before it takes over, and the one before it goes on for as long as it is late.
+//! Decides which plan each step takes its input from. The game never waits, so a plan is requested
+//! `lead` steps before it takes over, and the previous plan goes on for as long as it is late.
 
 use std::collections::VecDeque;
 
 use playtrace_schemas::protocol::policy::Input;
 
 pub struct Plan {
-    /// The step whose frame it was made from, and of its first input.
+    /// The plan was made from this step's frame, and its first input is for this step.
     pub first_step: usize,
     pub inputs: Vec<Input>,
 }
@@ -14,16 +14,16 @@ pub struct Plan {
 pub struct Schedule {
     block: usize,
     lead: usize,
-    /// Oldest first.
+    /// The plans that may still be used, oldest first.
     plans: VecDeque<Plan>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Due<'a> {
-    /// Before the first plan's time.
+    /// The first plan is not due yet.
     Nothing,
     OnTime(&'a Input),
-    /// From an older plan, since the next is not ready.
+    /// This input is from an older plan, since the next is not ready.
     Late(&'a Input),
     RunOut,
 }
@@ -33,7 +33,7 @@ impl Schedule {
         Self { block, lead, plans: VecDeque::new() }
     }
 
-    /// Plans come in order. Only the newest can be of use: one running, and those that wait.
+    /// Adds the next plan, and keeps only the one that is running and those that wait their turn.
     pub fn add(&mut self, plan: Plan) {
         self.plans.push_back(plan);
         self.plans.drain(..self.plans.len().saturating_sub(1 + self.lead.div_ceil(self.block)));
@@ -44,19 +44,18 @@ impl Schedule {
             return Due::Nothing;
         }
         let running = self.plans.iter().rfind(|plan| plan.first_step + self.lead <= step);
-        let into = running.map(|plan| (step - plan.first_step, &plan.inputs));
-        match into.and_then(|(index, inputs)| Some((index, inputs.get(index)?))) {
+        let position = running.map(|plan| (step - plan.first_step, &plan.inputs));
+        match position.and_then(|(index, inputs)| Some((index, inputs.get(index)?))) {
             Some((index, input)) if index < self.lead + self.block => Due::OnTime(input),
             Some((_, input)) => Due::Late(input),
             None => Due::RunOut,
         }
     }
 
-    /// What will be done while a plan that is asked for at `step` is being made.
+    /// Returns the inputs that will be sent while a plan requested at `step` is being made.
     pub fn under_way(&self, step: usize) -> Vec<Input> {
-        (step..step + self.lead)
-            .map(|step| self.due(step).input().cloned().unwrap_or_default())
-            .collect()
+        let input_at = |step| self.due(step).input().cloned().unwrap_or_default();
+        (step..step + self.lead).map(input_at).collect()
     }
 }
 
