@@ -1,4 +1,4 @@
-//! `export`.
+//! `playtrace export` writes a corpus as a LeRobot data set, or a copy of a run that can be shared.
 
 use std::path::PathBuf;
 
@@ -19,22 +19,22 @@ use crate::{args::one_of, describe::duration};
 
 #[derive(Args)]
 pub struct ExportArgs {
-    /// A corpus, or a run to copy without its real frames and keys
+    /// The corpus to export, or a run to copy without its real frames and keys
     #[arg(value_name = "CORPUS|RUN")]
     source: PathBuf,
-    /// For a corpus: v2.1 is for LeRobot up to 0.3, and v3 for later ones
+    /// The format for a corpus: LeRobot up to 0.3 reads v2.1, and later releases read v3
     #[arg(long, value_parser = one_of(&[("lerobot-v2.1", Version::V2), ("lerobot-v3", Version::V3)]))]
     format: Option<Version>,
-    /// A new or empty folder
+    /// The folder to write into, which must be new or empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Raw keys and counts, or the actions that the GameWAM authors' loader reads
-    #[arg(long, default_value = "raw", action = ArgAction::Set, value_parser = one_of(&[("raw", false), ("gamewam", true)]))]
-    layout: bool,
-    /// Only this game
+    /// What each row holds: raw keys and mouse counts, or the actions that the GameWAM authors' loader reads
+    #[arg(long = "layout", value_name = "LAYOUT", default_value = "raw", action = ArgAction::Set, value_parser = one_of(&[("raw", false), ("gamewam", true)]))]
+    gamewam: bool,
+    /// Export only this game
     #[arg(long, value_name = "NAME")]
     game: Option<String>,
-    /// Only this split
+    /// Export only this split
     #[arg(long, value_parser = one_of(&[("train", Split::Train), ("val", Split::Val), ("test", Split::Test)]))]
     split: Option<Split>,
     /// Also export steps with these flags, which are known to be wrong
@@ -43,29 +43,23 @@ pub struct ExportArgs {
 }
 
 pub fn run(args: ExportArgs, format: Format) -> Result<()> {
-    let ExportArgs { source, format: version, out, layout, game, split, keep_flags } = args;
+    let ExportArgs { source, format: version, out, gamewam, game, split, keep_flags } = args;
     let name = source.display();
     if FolderKind::detect(&source)? == FolderKind::Run {
+        let has_filter = game.is_some() || split.is_some() || !keep_flags.is_empty();
         ensure!(
-            version.is_none()
-                && !layout
-                && game.is_none()
-                && split.is_none()
-                && keep_flags.is_empty(),
+            version.is_none() && !gamewam && !has_filter,
             "{name} holds a run, which is exported in one way; give only --out"
         );
         return format.print(&playtrace_curator::export_run(&source, &out)?, describe_run);
     }
-    folder::expect(
-        &source,
-        FolderKind::Corpus,
-        "give a corpus, as made by `playtrace curate`, or a run",
-    )?;
+    let remedy = "give a corpus, as made by `playtrace curate`, or a run";
+    folder::expect(&source, FolderKind::Corpus, remedy)?;
     let version = version.with_context(|| {
         format!("{name} holds a corpus; give --format lerobot-v3 or --format lerobot-v2.1")
     })?;
-    let export = Export { corpus: source, out, version, gamewam: layout, game, split, keep_flags };
-    format.print(&playtrace_curator::export(&export, &Terminal::default())?, describe)
+    let export = Export { corpus: source, out, version, gamewam, game, split, keep_flags };
+    format.print(&playtrace_curator::export(&export, &Terminal::default())?, describe_corpus)
 }
 
 fn describe_run(ExportedRun { files, bytes }: &ExportedRun) -> String {
@@ -76,15 +70,14 @@ fn describe_run(ExportedRun { files, bytes }: &ExportedRun) -> String {
         .text()
 }
 
-fn describe(Exported { episodes, steps, seconds, frames_encoded, left_out }: &Exported) -> String {
+fn describe_corpus(exported: &Exported) -> String {
+    let Exported { episodes, steps, seconds, frames_encoded, left_out } = exported;
+    let copied = steps - frames_encoded;
     let mut facts = Facts::default();
     facts
         .add("exported", format_args!("{steps} steps, {}", duration(*seconds)))
         .add("episodes", episodes)
-        .add(
-            "frames",
-            format_args!("{} copied, {frames_encoded} encoded again", steps - frames_encoded),
-        );
+        .add("frames", format_args!("{copied} copied, {frames_encoded} encoded again"));
     for (reason, steps) in left_out {
         facts.add("left out", format_args!("{reason}: {steps} steps"));
     }

@@ -1,5 +1,5 @@
-//! The folder that an export writes into. A failed export leaves it as it was, and a killed one
-//! leaves a mark, by which the next knows that it may start over there.
+//! Guards the folder that an export writes into. A failed export leaves it as it was, and a killed
+//! one leaves a mark, by which the next knows that it may start over there.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! `export RUN`: a copy of a run that can be shared, as it holds no frame and no input of any player.
+//! Exports a copy of a run that can be shared, as it holds no frame and no input of any player.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use super::output::Output;
 
 const FILES: [&str; 4] = [MODEL_FILE, AUTOENCODER_FILE, TASKS_FILE, Header::FILE];
-/// Where `run.json` may name an encoder's folder.
+/// These are the places where `run.json` may name an encoder's folder.
 const ENCODERS: [&str; 3] = ["/text/encoder", "/config/text/encoder", "/config/tokenizer/encoder"];
 
 #[derive(Debug, Serialize)]
@@ -22,7 +22,7 @@ pub struct ExportedRun {
     pub bytes: u64,
 }
 
-/// `run.json`, with all that the trainer owns of it passed through.
+/// The content of `run.json`. The fields that the trainer owns pass through unread.
 #[derive(Serialize, Deserialize)]
 struct Manifest {
     #[serde(flatten)]

@@ -1,48 +1,31 @@
-//! The formats that can be read. Each is one module, which yields the common timeline.
+//! The source formats. Each is one module, which turns a program's files into [`Moment`]s: steps
+//! in order of time, each with a reference to its frame. No reader decodes a picture.
+//!
+//! # Adding a format
+//!
+//! 1. Add a module here with a type that implements [`Input`]. Its `open` returns the recording's
+//!    id and metadata, and a closure that emits the moments.
+//! 2. If the format logs timestamped events, convert them to `Event`s and pass those to `align`, as
+//!    [`owl`] does. If it has a row for each frame, fill a `support::stepped::Rows`, as [`vpt`] does.
+//! 3. Count in `Repairs` whatever the reader mends, guesses or drops. A loss becomes a warning.
+//! 4. Recognise the format's files where the scan recognises the others, and name the format in
+//!    `WHAT_TO_GIVE`.
+//! 5. Test it on made-up files in `tests/curate/`, and add it to `damage.rs` there.
+//!
+//! [`Moment`]: crate::timeline::Moment
+//! [`Input`]: crate::timeline::Input
 
 mod discover;
-mod lerobot;
-mod lines;
-mod merge;
-mod native;
-mod owamcap;
-mod owl;
-mod paths;
+pub mod lerobot;
+pub mod native;
+pub mod owamcap;
+pub mod owl;
 pub mod remote;
-mod stepped;
-mod virtual_keys;
-mod vpt;
-
-use std::fmt::Display;
+pub mod support;
+pub mod vpt;
 
 pub use discover::search;
-pub use lerobot::{
-    CameraChoice, DEGREES_PER_PIXEL, LEROBOT, MINECRAFT, MINECRAFT_PICTURE, TASK_EVENT, VIZDOOM,
-    VIZDOOM_DEGREES,
-};
+pub use lerobot::{CameraChoice, LEROBOT, TASK_EVENT};
 pub use native::{NATIVE, Native};
 pub use remote::Bundle;
-
-/// Raised when other programs' files would give other steps, so that `curate` reads them again.
-pub const READER_REVISION: &str = "reader 2";
-/// Of one move of a mouse. Early versions of other recorders logged positions, of up to 65,535, as motion.
-const MAX_COUNT: f64 = 8192.0;
-const MAX_NAMES_SHOWN: usize = 8;
-const MAX_NAME_LENGTH: usize = 120;
-
-/// Names from a file, for a message: the first few, and a count of the rest.
-pub fn name_list(names: impl IntoIterator<Item = impl Display>) -> String {
-    let mut names = names.into_iter();
-    let shortened = |name| format!("{name}").chars().take(MAX_NAME_LENGTH).collect();
-    let shown: Vec<String> = names.by_ref().take(MAX_NAMES_SHOWN).map(shortened).collect();
-    match names.count() {
-        _ if shown.is_empty() => "none".into(),
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
-
-/// Enough of a hash that no two recordings share it.
-fn id_from(format: &str, content: &[u8]) -> String {
-    format!("{format}-{}", &playtrace_schemas::corpus::sha256_of(content)[..16])
-}
+pub use support::{READER_REVISION, name_list, paths};

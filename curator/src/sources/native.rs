@@ -1,4 +1,4 @@
-//! Our own recordings.
+//! Reads the recordings that `playtrace record` makes.
 
 use std::{
     path::{Path, PathBuf},
@@ -21,7 +21,7 @@ use crate::{
     timeline::{Emit, Input, Moment, Repairs, Source, SourceInfo, left_out},
 };
 
-/// A year. Beyond it, counting steps would overflow.
+/// The longest recording is a year. Beyond that, counting steps would overflow.
 const MAX_NS: i64 = 365 * 86_400 * SECOND_NS;
 
 pub const NATIVE: &str = "playtrace";
@@ -33,7 +33,7 @@ impl Input for Native {
         &self.0
     }
 
-    /// It is not read again for a change in the readers of other programs' files.
+    /// A change in the readers of other programs' files is no reason to read this one again.
     fn part(&self) -> String {
         String::new()
     }
@@ -68,15 +68,14 @@ impl Input for Native {
 }
 
 impl Native {
-    /// Its one segment, or else the folder of its segments.
+    /// Names the video for messages: its one segment, or else the folder of its segments.
     fn video_name(&self) -> Result<Option<String>> {
         let segments = recording::video_segments(&self.0)?;
-        let named = segments
-            .first()
-            .and_then(|first| if segments.len() == 1 { Some(&**first) } else { first.parent() });
-        Ok(named
-            .and_then(|path| path.strip_prefix(&self.0).ok())
-            .map(|name| name.display().to_string()))
+        let path = match &segments[..] {
+            [only] => Some(&**only),
+            several => several.first().and_then(|first| first.parent()),
+        };
+        Ok(path.and_then(|path| Some(path.strip_prefix(&self.0).ok()?.display().to_string())))
     }
 
     fn read(
@@ -99,7 +98,7 @@ impl Native {
             }
             _ => {}
         });
-        let events = events.map(|event| event.map(|event| on_a_step(event, manifest)));
+        let events = events.map(|event| event.map(|event| snap_resume_to_step(event, manifest)));
         let has_whole_steps = manifest.stepped && rate == manifest.fps;
         let mut emit = |mut moment: Moment| {
             moment.step.flags.retain(|flag| !has_whole_steps || flag != flag::PARTIAL);
@@ -109,7 +108,7 @@ impl Native {
         let frame_at = |t_ns| Ok(segments.frame_at(in_video(t_ns)));
         align(events, rates, &manifest.state_slots, frame_at, repairs, &mut emit)?;
         if manifest.stepped {
-            // Its episodes are a nanosecond apart, or none.
+            // A stepped recording's episodes are at most a nanosecond apart, which is no lost time.
             repairs.left_out.remove(left_out::NO_FOCUS);
         }
 
@@ -139,8 +138,9 @@ impl Native {
     }
 }
 
-/// A cut resumes at a frame, which in a stepped recording is up to a millisecond before its step.
-fn on_a_step(mut event: Event, manifest: &Manifest) -> Event {
+/// Moves a resume onto its step. A cut resumes at a frame, which in a stepped recording is up to a
+/// millisecond before the step.
+fn snap_resume_to_step(mut event: Event, manifest: &Manifest) -> Event {
     if manifest.stepped && event.kind == EventKind::Resume {
         let elapsed_ns = event.t_ns.saturating_sub(manifest.start_ns).clamp(1, MAX_NS);
         event.t_ns = manifest.step_ns(manifest.fps.tick_after(elapsed_ns - 1));
@@ -148,13 +148,13 @@ fn on_a_step(mut event: Event, manifest: &Manifest) -> Event {
     event
 }
 
-/// A recording's frames, looked up by times that never fall.
+/// Looks up a recording's frames in its video segments. The times asked for must never fall.
 struct Segments {
     later: vec::IntoIter<PathBuf>,
     current: Option<Arc<Video>>,
     /// The number of frames in the current segment and in those before it.
     frames_opened: usize,
-    /// The last frame that was not there. Those after it depend on it, up to a key frame.
+    /// The time of the last missing frame. The frames after it depend on it, up to a key frame.
     missing_ns: Option<i64>,
     unreadable: Option<anyhow::Error>,
 }

@@ -1,34 +1,76 @@
-//! One episode of a data set, as an input.
+//! Reads one episode of a data set as an input: its rows, then their times, then their frames.
 
 use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result, ensure};
+use playtrace_media::Video;
 use playtrace_schemas::{
     Rate,
     corpus::{Step, TaskChange, flag},
 };
 
 use super::{
-    DataSet, LEROBOT, TASK_EVENT, file_in,
-    info::Version,
+    info::{Info, Version, file_in},
+    layout::Layout,
     listing::Episode,
-    pairing::Pairing,
-    row_index::RowSpan,
-    rows::{self, Row},
-    timing::Timing,
-    vectors::numbers,
+    rows::{self, Row, RowIndex, RowSpan},
+    tables::numbers,
+    timing::{Pairing, Timing},
+    vectors::Vectors,
 };
 use crate::{
-    sources::{READER_REVISION, id_from, name_list, stepped::Rows},
+    sources::support::{
+        READER_REVISION, id_from, name_list, paths::ensure_downloaded, stepped::Rows,
+    },
     timeline::{Emit, Input, Repairs, Source, SourceInfo},
 };
 
+pub const LEROBOT: &str = "lerobot";
+/// This prefix starts the mark of an event that the source knows only by its task.
+pub const TASK_EVENT: &str = "task:";
+const VIDEOS_KEPT_OPEN: usize = 4;
+
+/// What a data set's episodes share.
+pub struct DataSet {
+    pub folder: PathBuf,
+    pub info: Info,
+    pub vectors: Vectors,
+    pub layout: Layout,
+    pub layout_digest: String,
+    /// Each task's text, by its `task_index`.
+    pub tasks: BTreeMap<u64, String>,
+    pub task_indices: HashMap<String, u64>,
+    pub row_index: RowIndex,
+    /// For each video that episodes share, where the last of them ends.
+    pub video_ends_ns: HashMap<String, i64>,
+    /// The last episode in a list that is cut off.
+    pub torn_after: Option<u64>,
+    /// The videos opened last. In v3 a file holds many episodes, and is indexed only once.
+    pub videos: Mutex<VecDeque<(PathBuf, Arc<Video>)>>,
+}
+
+impl DataSet {
+    fn video(&self, path: &Path) -> Result<Arc<Video>> {
+        let videos = || self.videos.lock().expect("nothing panics while holding it");
+        if let Some((_, video)) = videos().iter().find(|(open, _)| open == path) {
+            return Ok(video.clone());
+        }
+        ensure_downloaded(path)?;
+        let video = Video::open(path).context("its video cannot be read; fetch it again")?;
+        let mut videos = videos();
+        videos.truncate(VIDEOS_KEPT_OPEN - 1);
+        videos.push_front((path.into(), video.clone()));
+        Ok(video)
+    }
+}
+
 pub struct EpisodeInput {
-    pub(super) set: Arc<DataSet>,
-    pub(super) episode: Episode,
+    pub set: Arc<DataSet>,
+    pub episode: Episode,
 }
 
 /// An episode's rows, before they have frames.
@@ -37,7 +79,7 @@ struct Table<'a> {
     file: String,
     rows: Vec<Row>,
     timing: Timing,
-    /// One of each for every row.
+    /// `steps` and `tasks` have an entry for each row.
     steps: Vec<Step>,
     tasks: Vec<&'a str>,
 }
@@ -53,7 +95,7 @@ impl Input for EpisodeInput {
 
     fn part(&self) -> String {
         let Self { set, episode } = self;
-        // Only its own tasks, as others are added while the data set grows.
+        // Only the episode's own tasks count, as others are added while the data set grows.
         let tasks = Vec::from_iter(episode.tasks.iter().map(|task| set.task_indices.get(task)));
         let layout = &set.layout_digest;
         format!("episode {:09} {READER_REVISION} {layout} {episode:?} {tasks:?}", episode.index)
@@ -74,7 +116,7 @@ impl Input for EpisodeInput {
         let id = format!("{}-{:06}", id_from(LEROBOT, &identity), episode.index);
         let rate = rate.unwrap_or(table.timing.rate);
         // The keys of the authors' layouts are worked back through their own game's profile.
-        let own_game = episode.game.as_ref().filter(|_| !set.layout.is_the_authors());
+        let own_game = episode.game.as_ref().filter(|_| !set.layout.is_gamewam());
         let changes = (1..table.rows.len()).filter(|&row| table.changes_task_at(row));
         let change =
             |row: usize| TaskChange { t_ns: table.steps[row].t_ns, task: table.tasks[row].into() };
@@ -120,18 +162,15 @@ impl EpisodeInput {
             );
             repairs.lose("row_in_other_file", rows.len(), explanation);
         }
-        let timing = Timing::of_rows(&rows, set.info.fps, &file, repairs)?;
+        let timing = Timing::from_rows(&rows, set.info.fps, &file, repairs)?;
         let steps = set.layout.steps(&rows, &timing).with_context(|| format!("in {file}"))?;
 
-        let lacks_action =
-            |(row, step): &(&Row, &Step)| row.whole.is_none() && step.has_flag(flag::MISSING_INPUT);
+        let with_flag =
+            rows.iter().zip(&steps).filter(|(_, step)| step.has_flag(flag::MISSING_INPUT));
+        let without_action = with_flag.filter(|(row, _)| row.step_json.is_none()).count();
         let explanation =
             format!("{file} has actions that are null or not numbers; steps with no input");
-        repairs.lose(
-            flag::MISSING_INPUT,
-            rows.iter().zip(&steps).filter(lacks_action).count(),
-            explanation,
-        );
+        repairs.lose(flag::MISSING_INPUT, without_action, explanation);
         let is_misshapen =
             |row: &&Row| ![0, set.layout.state_slots.len()].contains(&numbers(&row.state).len());
         let explanation =
@@ -141,7 +180,7 @@ impl EpisodeInput {
         Ok(Table { file, rows, timing, steps, tasks })
     }
 
-    /// Each row's task, by its `task_index` or else the episode's first.
+    /// Returns each row's task, by its `task_index` or else as the episode's first.
     fn tasks_of(&self, rows: &[Row], file: &str, repairs: &mut Repairs) -> Result<Vec<&str>> {
         let Self { set, episode } = self;
         let tasks: Vec<_> = rows.iter().map(|row| set.tasks.get(&row.task_index?)).collect();
@@ -150,24 +189,17 @@ impl EpisodeInput {
             let explanation = format!(
                 "{list} cannot be read, or lacks a task_index of {file}; rows given the episode's first task"
             );
-            repairs.lose(
-                "unknown_task",
-                tasks.iter().filter(|task| task.is_none()).count(),
-                explanation,
-            );
+            let unknown = tasks.iter().filter(|task| task.is_none()).count();
+            repairs.lose("unknown_task", unknown, explanation);
         }
-        let is_unlisted =
-            |task: &&&String| !episode.tasks.is_empty() && !episode.tasks.contains(task);
+        let listed = &episode.tasks;
+        let unlisted =
+            tasks.iter().flatten().filter(|task| !listed.is_empty() && !listed.contains(task));
         let explanation = format!(
             "the task_index in {file} gives a task of {list} that the episode does not list; rows in doubt"
         );
-        repairs.lose(
-            "unlisted_task",
-            tasks.iter().flatten().filter(is_unlisted).count(),
-            explanation,
-        );
-        let or_first = tasks.into_iter().map(|task| task.or(episode.tasks.first()));
-        Ok(or_first.map(|task| task.map_or("", String::as_str)).collect())
+        repairs.lose("unlisted_task", unlisted.count(), explanation);
+        Ok(tasks.iter().map(|task| task.or(listed.first()).map_or("", String::as_str)).collect())
     }
 
     fn emit(
@@ -178,8 +210,9 @@ impl EpisodeInput {
         emit: &mut Emit,
     ) -> Result<()> {
         let Self { set, episode } = self;
-        let mut numbers = table.rows.iter().zip(0..).map(|(row, at)| row.frame_index.unwrap_or(at));
-        if let Some(row) = numbers.position(|number| Some(number) == episode.anchor) {
+        if let Some(row) =
+            rows::frame_indices(&table.rows).position(|index| Some(index) == episode.anchor)
+        {
             table.steps[row].marks.push(format!("{TASK_EVENT}{}", table.tasks[row]));
         }
         let cameras = set.info.features.values().filter(|feature| feature.dtype == "video");

@@ -1,6 +1,6 @@
-//! `meta/info.json`: a data set's version, rate, features and the templates of its paths.
+//! Reads `meta/info.json`: a data set's version, rate, features and the templates of its paths.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use indexmap::IndexMap;
@@ -8,9 +8,30 @@ use playtrace_schemas::{Rate, text};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::INFO;
+use crate::sources::support::paths::resolve_inside;
 
+pub const INFO: &str = "meta/info.json";
+/// A time beyond this, eleven days, cannot lie within an episode or a video.
+pub const MAX_SECONDS: f64 = 1e6;
 const MAX_ELEMENTS: usize = 4096;
+
+/// Resolves a `name` that the data set in `folder` mentions.
+pub fn file_in(folder: &Path, name: &str) -> Result<PathBuf> {
+    resolve_inside(folder, &folder.join(INFO), name)
+}
+
+/// Fills in fields such as `{video_key}` and `{episode_index:06d}`.
+pub fn fill_template(template: &str, value_of: impl Fn(&str) -> Option<String>) -> Option<String> {
+    let mut parts = template.split('{');
+    let mut path = parts.next()?.to_owned();
+    for part in parts {
+        let (field, rest) = part.split_once('}')?;
+        let (name, format) = field.split_once(':').unwrap_or((field, ""));
+        let width = usize::from(format.trim_end_matches('d').parse::<u8>().unwrap_or(0));
+        path += &format!("{:0>width$}{rest}", value_of(name)?);
+    }
+    Some(path)
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Version {
@@ -35,9 +56,9 @@ pub struct Info {
     pub chunks_size: Option<u64>,
     pub data_path: String,
     pub video_path: Option<String>,
-    /// In the order of the file.
+    /// The features keep the order of the file.
     pub features: IndexMap<String, Feature>,
-    /// Only the GameWAM authors' Minecraft sets have it.
+    /// Only the GameWAM authors' Minecraft sets have this schema.
     #[serde(default)]
     pub minecraft_state_schema: Value,
 }
@@ -59,14 +80,14 @@ impl Info {
         }
     }
 
-    /// The whole rate that is nearest to its own.
+    /// Returns the whole rate that is nearest to the declared one.
     pub fn rate(&self) -> Result<Rate> {
         Rate::try_from(self.fps.round() as i64).map_err(|_| {
             anyhow!("its {INFO} has an fps of {}; convert it to a rate from 1 to 240", self.fps)
         })
     }
 
-    /// Part of each episode's id.
+    /// Describes the data set for each episode's id, so the text must never change.
     pub fn kind(&self) -> String {
         let robot_type = self.robot_type.as_deref().unwrap_or_default();
         format!("{} {robot_type} {}", self.codebase_version, self.fps)
@@ -81,7 +102,7 @@ pub struct Feature {
     names: Option<Names>,
     #[serde(default)]
     info: Value,
-    /// Where v2.0 has a video's `info`.
+    /// Version 2.0 has a video's `info` under this name.
     #[serde(default)]
     video_info: Value,
 }
@@ -93,7 +114,7 @@ enum Names {
     One(String),
     List(Vec<Names>),
     /// Each name's index in the vector.
-    Places(IndexMap<String, usize>),
+    Indexed(IndexMap<String, usize>),
     /// Groups of names, each under a heading such as `motors`.
     Headed(IndexMap<String, Names>),
     Other(IgnoredAny),
@@ -111,8 +132,8 @@ impl Names {
             Self::List(groups) => {
                 groups.iter().flat_map(|group| group.flattened(heading)).collect()
             }
-            Self::Places(places) => {
-                let mut in_order = Vec::from_iter(places);
+            Self::Indexed(indices) => {
+                let mut in_order = Vec::from_iter(indices);
                 in_order.sort_by_key(|(_, index)| **index);
                 in_order.into_iter().map(|(name, _)| ElementName { heading, name }).collect()
             }
@@ -129,7 +150,7 @@ impl Feature {
         ["float", "int", "uint", "bool"].iter().any(|kind| self.dtype.starts_with(kind))
     }
 
-    /// The count of numbers in one row of it.
+    /// Counts the numbers in one row of the feature.
     pub fn elements(&self) -> usize {
         match self.shape[..] {
             [] => self.names().len().max(1),
@@ -137,16 +158,16 @@ impl Feature {
         }
     }
 
-    /// The names that it gives, which may be more or fewer than its elements.
+    /// Lists the declared names, which may be more or fewer than the elements.
     pub fn names(&self) -> Vec<ElementName<'_>> {
         self.names.as_ref().map(|names| names.flattened(None)).unwrap_or_default()
     }
 
-    /// A fact about a camera, such as `pix_fmt`, wherever a release has put it.
+    /// Looks up a fact about a camera, such as `pix_fmt`, wherever a release has put it.
     pub fn video_fact(&self, name: &str) -> Option<&Value> {
         let keys = [name.to_owned(), format!("video.{name}")];
-        let places = [&self.info, &self.video_info];
-        places.into_iter().find_map(|facts| keys.iter().find_map(|key| facts.get(key)))
+        let tables = [&self.info, &self.video_info];
+        tables.into_iter().find_map(|facts| keys.iter().find_map(|key| facts.get(key)))
     }
 }
 
@@ -167,11 +188,8 @@ mod tests {
         for names in forms {
             let json = format!(r#"{{"dtype": "float32", "shape": [3], "names": {names}}}"#);
             let feature: Feature = serde_json::from_str(&json).unwrap();
-            assert_eq!(
-                Vec::from_iter(feature.names().iter().map(|it| it.name)),
-                ["z", "y", "x"],
-                "{names}"
-            );
+            let flattened = Vec::from_iter(feature.names().iter().map(|element| element.name));
+            assert_eq!(flattened, ["z", "y", "x"], "{names}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What the numbers of `action` and `observation.state` mean.
+//! Decides what the numbers of `action` and `observation.state` mean, and turns rows into steps.
 
 use std::collections::BTreeSet;
 
@@ -11,17 +11,16 @@ use playtrace_schemas::{
 };
 
 use super::{
-    INFO,
-    authors::{AuthorsLayout, MINECRAFT, VIZDOOM},
-    cursor::CursorUnits,
-    info::Info,
+    gamewam::{CursorUnits, GameWamLayout, MINECRAFT, VIZDOOM},
+    info::{INFO, Info},
+    raw::{self, STEP_COLUMN},
     rows::Row,
+    tables::numbers,
     timing::Timing,
-    vectors::{Vectors, numbers},
+    vectors::Vectors,
 };
 use crate::{
-    export::native,
-    sources::{discover::Remarks, name_list},
+    sources::{discover::Remarks, support::name_list},
     timeline::{ENGINE, UNKNOWN_GAME},
 };
 
@@ -41,9 +40,9 @@ enum Meaning {
         action: Option<String>,
         control: Option<String>,
     },
-    /// Kept as it is, in the next slot of `pad_axes`.
+    /// The value is kept as it is, in the next slot of `pad_axes`.
     Axis,
-    /// In an export of ours, whose rows also have their whole steps.
+    /// The data set is an export of playtrace's, whose rows also hold their whole steps.
     Exported(String),
 }
 
@@ -53,18 +52,18 @@ pub struct Layout {
     pub state_slots: Vec<String>,
     pub pad_slots: Vec<String>,
     meanings: Vec<Meaning>,
-    /// Of a layout that gives degrees, so that the counts behind them can be worked out.
+    /// In GameWAM's layouts, which give degrees, this recovers the counts behind them.
     degrees_per_count: Option<f64>,
     cursor: CursorUnits,
 }
 
 impl Layout {
-    pub fn of(info: &Info, vectors: &Vectors, remarks: &mut Remarks) -> Self {
+    pub fn detect(info: &Info, vectors: &Vectors, remarks: &mut Remarks) -> Self {
         let mut names = vectors.action.names.clone();
         let state_slots = vectors.state.names.clone();
         let cursor = CursorUnits::from_schema(&info.minecraft_state_schema);
-        if info.features.contains_key(native::STEP) {
-            let axes = names.iter().filter_map(|name| name.strip_prefix(native::AXIS));
+        if info.features.contains_key(STEP_COLUMN) {
+            let axes = names.iter().filter_map(|name| name.strip_prefix(raw::AXIS));
             return Self {
                 game: info.robot_type.as_deref().unwrap_or(UNKNOWN_GAME).into(),
                 state_slots,
@@ -74,19 +73,17 @@ impl Layout {
                 cursor,
             };
         }
-        let authors = AuthorsLayout::recognise(&names, &state_slots);
-        let profile = authors.as_ref().and_then(|layout| Profile::built_in(layout.game));
+        let gamewam = GameWamLayout::recognise(&names, &state_slots);
+        let profile = gamewam.as_ref().and_then(|layout| Profile::built_in(layout.game));
         let controls = profile.map(|profile| Controls::new(profile, "", None));
-        if let Some(layout) = &authors {
+        if let Some(layout) = &gamewam {
             names.clone_from(&layout.names);
         }
-        let scale = authors.as_ref().map_or(1.0, |layout| layout.degrees);
+        let scale = gamewam.as_ref().map_or(1.0, |layout| layout.degrees);
         let meanings: Vec<Meaning> =
             names.iter().map(|name| meaning(name, scale, controls.as_ref())).collect();
-        let axes = names
-            .into_iter()
-            .zip(&meanings)
-            .filter(|(_, meaning)| matches!(meaning, Meaning::Axis));
+        let axes =
+            names.into_iter().zip(&meanings).filter(|(_, kind)| matches!(kind, Meaning::Axis));
         let pad_slots: Vec<String> = axes.map(|(name, _)| name).collect();
         if !pad_slots.is_empty() {
             remarks.note(format!(
@@ -94,7 +91,7 @@ impl Layout {
                 name_list(&pad_slots)
             ));
         }
-        let game = authors.map(|layout| layout.game).or(info.robot_type.as_deref());
+        let game = gamewam.map(|layout| layout.game).or(info.robot_type.as_deref());
         Self {
             game: game.unwrap_or(UNKNOWN_GAME).into(),
             pad_slots,
@@ -105,7 +102,7 @@ impl Layout {
         }
     }
 
-    pub fn is_the_authors(&self) -> bool {
+    pub fn is_gamewam(&self) -> bool {
         self.degrees_per_count.is_some()
     }
 
@@ -116,7 +113,7 @@ impl Layout {
         };
         let names: Vec<String> = self.meanings.iter().filter_map(exported).collect();
         if !names.is_empty() {
-            return whole_steps(rows, &names, timing);
+            return exported_steps(rows, &names, timing);
         }
         let step = |(index, row): (usize, &Row)| {
             let t_ns = timing.rate.start_ns(timing.ticks[index]);
@@ -131,23 +128,7 @@ impl Layout {
         };
         let mut steps: Vec<Step> = rows.iter().enumerate().map(step).collect::<Result<_>>()?;
         self.cursor.restore_gui_scale(&mut steps);
-        let held = |step: &Step| -> BTreeSet<String> {
-            step.keys
-                .iter()
-                .chain(&step.buttons)
-                .chain(step.pad_buttons.iter().flatten())
-                .cloned()
-                .collect()
-        };
-        let (held, nothing): (Vec<_>, _) = (steps.iter().map(held).collect(), BTreeSet::new());
-        for (index, step) in steps.iter_mut().enumerate() {
-            let before = index.checked_sub(1).map_or(&nothing, |before| &held[before]);
-            step.pressed = held[index].difference(before).cloned().collect();
-            step.released = held[index]
-                .difference(held.get(index + 1).unwrap_or(&held[index]))
-                .cloned()
-                .collect();
-        }
+        fill_presses_and_releases(&mut steps);
         Ok(steps)
     }
 
@@ -184,7 +165,7 @@ impl Layout {
                         step.actions.get_or_insert_default().extend(if_down(action));
                     }
                     if let Some(control) = control {
-                        column_of(step, control).extend(if_down(control));
+                        held_column(step, control).extend(if_down(control));
                     }
                 }
             }
@@ -203,19 +184,18 @@ impl Layout {
         step.state = (!self.state_slots.is_empty())
             .then(|| (0..self.state_slots.len()).map(value).collect());
         // A simulator has no menus.
-        let is_vizdoom = self.game == "doom" && self.degrees_per_count.is_some();
+        let is_vizdoom = self.game == "doom" && self.is_gamewam();
         step.mode = named("is_gui_open")
             .map(|open| Mode::gui_if(open > 0.5))
             .or(is_vizdoom.then_some(Mode::Gameplay));
         if step.mode.is_some() {
-            (step.mode_confidence, step.mode_source) = (1.0, Some(ENGINE.into()));
+            step.mode_confidence = 1.0;
+            step.mode_source = Some(ENGINE.into());
         }
         let cursor = named("cursor_x").zip(named("cursor_y"));
-        if let Some((x, y)) =
-            cursor.filter(|_| step.mode == Some(Mode::Gui) && self.degrees_per_count.is_some())
-        {
-            let CursorUnits { picture: [width, height], degrees_across: [across, down], .. } =
-                self.cursor;
+        if let Some((x, y)) = cursor.filter(|_| step.mode == Some(Mode::Gui) && self.is_gamewam()) {
+            let [width, height] = self.cursor.picture;
+            let [across, down] = self.cursor.degrees_across;
             (step.cursor_x, step.cursor_y) = (Some(x / width), Some(y / height));
             step.cursor_dx = step.yaw_deg.map(|degrees| degrees / across);
             step.cursor_dy = step.pitch_deg.map(|degrees| degrees / down);
@@ -223,15 +203,30 @@ impl Layout {
     }
 }
 
-/// They must still agree with the columns that other programs read and may have changed.
-fn whole_steps(rows: &[Row], action_names: &[String], timing: &Timing) -> Result<Vec<Step>> {
+/// Rows say only what is held, so presses and releases are the changes from row to row.
+fn fill_presses_and_releases(steps: &mut [Step]) {
+    let controls = |step: &Step| -> BTreeSet<String> {
+        let on_pad = step.pad_buttons.iter().flatten();
+        step.keys.iter().chain(&step.buttons).chain(on_pad).cloned().collect()
+    };
+    let held = Vec::from_iter(steps.iter().map(controls));
+    let nothing = BTreeSet::new();
+    for (index, (step, now)) in steps.iter_mut().zip(&held).enumerate() {
+        let before = index.checked_sub(1).map_or(&nothing, |before| &held[before]);
+        step.pressed = now.difference(before).cloned().collect();
+        step.released = now.difference(held.get(index + 1).unwrap_or(now)).cloned().collect();
+    }
+}
+
+/// Reads back exported steps. Each must agree with its other columns, which programs may have edited.
+fn exported_steps(rows: &[Row], action_names: &[String], timing: &Timing) -> Result<Vec<Step>> {
     let mut steps = Vec::<Step>::new();
     for (index, row) in rows.iter().enumerate() {
         let agrees = |step: &Step| {
             let stored = [&row.action, &row.mode, &row.state, &row.valid].map(numbers);
-            let written = native::vectors(step, action_names, stored[2].len());
+            let written = raw::vectors(step, action_names, stored[2].len());
             let is_as_written = |(stored, written): (Vec<Option<f64>>, Vec<f32>)| {
-                let stored = stored.into_iter().map(|it| it.map(|value| value as f32));
+                let stored = stored.into_iter().map(|value| Some(value? as f32));
                 stored.eq(written.into_iter().map(Some))
             };
             let elapsed_ns = timing.rate.start_ns(timing.ticks[index] - timing.ticks[0]);
@@ -239,22 +234,21 @@ fn whole_steps(rows: &[Row], action_names: &[String], timing: &Timing) -> Result
             stored.into_iter().zip(written).all(is_as_written)
                 && due_ns.is_none_or(|due_ns| due_ns.abs_diff(step.t_ns) <= 1)
         };
-        let step = row.whole.as_deref().and_then(|text| native::parse(text).ok()).filter(agrees);
-        steps.push(step.with_context(|| {
-            let remedy = format!(
-                "take {} out of its meta/info.json to read its actions alone",
-                native::STEP
-            );
-            format!("row {index} has been changed since it was exported; {remedy}")
+        let step = row.step_json.as_deref().and_then(|json| raw::parse_step(json).ok());
+        steps.push(step.filter(agrees).with_context(|| {
+            format!(
+                "row {index} has been changed since it was exported; take {STEP_COLUMN} out of its \
+                 {INFO} to read its actions alone"
+            )
         })?);
     }
-    // These two held for the corpus that it came from, and are judged afresh.
+    // These two flags held in the corpus that the steps came from, and are judged afresh.
     let is_own = |name: &String| ![flag::DUPLICATE, flag::OUT_OF_SYNC].contains(&name.as_str());
     steps.iter_mut().for_each(|step| step.flags.retain(is_own));
     Ok(steps)
 }
 
-/// With `controls`, the names are known to be their game's actions.
+/// Interprets an action's name. With `controls`, the name is known to be an action of their game.
 fn meaning(name: &str, scale: f64, controls: Option<&Controls>) -> Meaning {
     let is_control =
         name.parse::<KeyCode>().is_ok_and(|key| key.is(name)) || PAD_BUTTONS.contains(&name);
@@ -279,7 +273,7 @@ fn meaning(name: &str, scale: f64, controls: Option<&Controls>) -> Meaning {
     }
 }
 
-fn column_of<'a>(step: &'a mut Step, control: &str) -> &'a mut Vec<String> {
+fn held_column<'a>(step: &'a mut Step, control: &str) -> &'a mut Vec<String> {
     if Button::from_name(control).is_some() {
         &mut step.buttons
     } else if PAD_BUTTONS.contains(&control) {

@@ -1,57 +1,46 @@
-//! LeRobot data sets, v2.1 and v3. Each episode is a recording of its own.
+//! Reads LeRobot data sets, v2.1 and v3. Each episode is a recording of its own.
 //!
 //! [`episodes`] reads what the data set says of itself. Nothing is found by its position: an
 //! episode's rows by `episode_index`, a row's frame by `timestamp`, and its task by `task_index`.
+//!
+//! The `Debug` text of an `Episode`, the `Vectors` and the `Layout` is part of each input's stored
+//! fingerprint. Renaming a type or a field within them makes `curate` encode every episode again.
 
-mod authors;
-mod cameras;
-mod cursor;
 mod episode;
+pub mod gamewam;
 mod info;
 mod layout;
 mod listing;
-mod pairing;
-mod row_index;
+pub mod raw;
 mod rows;
 mod tables;
 mod timing;
 mod vectors;
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
-    path::{Path, PathBuf},
+    collections::HashMap,
+    path::Path,
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Context, Result, ensure};
-use playtrace_media::Video;
+use anyhow::{Result, bail, ensure};
 
 use super::{
     discover::Remarks,
-    id_from,
-    paths::{ensure_downloaded, inside},
+    support::{id_from, name_list},
 };
 use crate::timeline::Input;
-pub use authors::{MINECRAFT, VIZDOOM, VIZDOOM_DEGREES};
-pub use cameras::CameraChoice;
-pub use cursor::{DEGREES_PER_PIXEL, MINECRAFT_PICTURE};
-use episode::EpisodeInput;
-use info::Info;
+use episode::{DataSet, EpisodeInput};
+pub use episode::{LEROBOT, TASK_EVENT};
+pub use info::INFO;
+use info::{Feature, Info, file_in, fill_template};
 use layout::Layout;
 use listing::Listing;
-use row_index::RowIndex;
+use rows::RowIndex;
+use timing::NOTICEABLE_DRIFT;
 use vectors::Vectors;
 
-pub const LEROBOT: &str = "lerobot";
-pub const INFO: &str = "meta/info.json";
-/// Starts the mark of an event that the source knows only by its task.
-pub const TASK_EVENT: &str = "task:";
-const VIDEOS_KEPT_OPEN: usize = 4;
-/// Time that runs fast or slow by more than this share is warned of.
-const NOTICEABLE_DRIFT: f64 = 0.02;
-/// Eleven days. A later time is no time within an episode or a video.
-const LATEST_SECOND: f64 = 1e6;
-
+/// Opens the data set in `folder`, and returns an input for each of its episodes.
 pub fn episodes(
     folder: &Path,
     cameras: &CameraChoice,
@@ -62,16 +51,15 @@ pub fn episodes(
     if info.fps.fract() != 0.0 {
         let drift = rate.per_second() as f64 / info.fps - 1.0;
         let text = format!("it has {} rows a second, and each is a step at {rate} Hz", info.fps);
-        match drift.abs() > NOTICEABLE_DRIFT {
-            true => {
-                remarks.warn(format!("{text}, so its speed is off by {:.0}%", 100.0 * drift.abs()))
-            }
-            false => remarks.note(text),
+        if drift.abs() > NOTICEABLE_DRIFT {
+            remarks.warn(format!("{text}, so its speed is off by {:.0}%", 100.0 * drift.abs()));
+        } else {
+            remarks.note(text);
         }
     }
     let camera = cameras.choose(folder, &info, remarks)?;
     let vectors = Vectors::find(&info, remarks)?;
-    let layout = Layout::of(&info, &vectors, remarks);
+    let layout = Layout::detect(&info, &vectors, remarks);
     let Listing { episodes, tasks, is_torn } =
         Listing::read(folder, &info, camera.as_deref(), remarks)?;
     ensure!(
@@ -86,7 +74,9 @@ pub fn episodes(
         ));
     }
     let mut video_ends_ns = HashMap::<String, i64>::new();
-    for (video, to_ns) in episodes.iter().filter_map(|it| it.video.as_ref().zip(it.to_ns)) {
+    for (video, to_ns) in
+        episodes.iter().filter_map(|episode| episode.video.as_ref().zip(episode.to_ns))
+    {
         let end_ns = video_ends_ns.entry(video.clone()).or_default();
         *end_ns = to_ns.max(*end_ns);
     }
@@ -108,41 +98,78 @@ pub fn episodes(
     Ok(episodes.into_iter().map(input).collect())
 }
 
-/// What a data set's episodes share.
-struct DataSet {
-    folder: PathBuf,
-    info: Info,
-    vectors: Vectors,
-    layout: Layout,
-    layout_digest: String,
-    /// By `task_index`.
-    tasks: BTreeMap<u64, String>,
-    task_indices: HashMap<String, u64>,
-    row_index: RowIndex,
-    /// For each video that episodes share, where the last of them ends.
-    video_ends_ns: HashMap<String, i64>,
-    /// The last episode in a list that is cut off.
-    torn_after: Option<u64>,
-    /// In v3 a file holds many episodes, and its frames are listed only once.
-    videos: Mutex<VecDeque<(PathBuf, Arc<Video>)>>,
+/// Chooses the camera that gives the pictures. A name is a feature's key, or its last dotted part.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CameraChoice {
+    /// Every data set must have this camera.
+    pub required: Option<String>,
+    /// Otherwise the first of these that a data set has is used.
+    pub preferred: Vec<String>,
 }
 
-impl DataSet {
-    fn video(&self, path: &Path) -> Result<Arc<Video>> {
-        let videos = || self.videos.lock().expect("nothing panics while holding it");
-        if let Some((_, video)) = videos().iter().find(|(open, _)| open == path) {
-            return Ok(video.clone());
+impl CameraChoice {
+    /// Lists each name once, the most wanted first.
+    pub fn names(&self) -> Vec<String> {
+        let others = self.preferred.iter().filter(|name| Some(*name) != self.required.as_ref());
+        self.required.iter().chain(others).cloned().collect()
+    }
+
+    /// Returns the camera's key, or `None` if the data set has no video.
+    fn choose(&self, folder: &Path, info: &Info, remarks: &mut Remarks) -> Result<Option<String>> {
+        let with_dtype = |dtype: &'static str| {
+            info.features.iter().filter(move |(_, feature)| feature.dtype == dtype)
+        };
+        let mut videos: Vec<(&String, &Feature)> = with_dtype("video").collect();
+        videos.sort_by_cached_key(|&(key, feature)| {
+            (!is_colour(key, feature), !is_downloaded(folder, info, key), key)
+        });
+        let keys = || videos.iter().map(|&(key, _)| key);
+        let find = |name: &String| {
+            let by_last_part = || keys().find(|key| key.rsplit('.').next() == Some(name));
+            keys().find(|key| *key == name).or_else(by_last_part)
+        };
+        if let Some(name) = self.required.as_ref().filter(|name| find(name).is_none()) {
+            bail!(
+                "its {INFO} has no video camera {name:?}; give --camera one of those that it has: {}",
+                name_list(keys())
+            );
         }
-        ensure_downloaded(path)?;
-        let video = Video::open(path).context("its video cannot be read; fetch it again")?;
-        let mut videos = videos();
-        videos.truncate(VIDEOS_KEPT_OPEN - 1);
-        videos.push_front((path.into(), video.clone()));
-        Ok(video)
+        let named = self.names().iter().find_map(find);
+        let chosen = named.or(keys().next());
+        let images = || with_dtype("image").map(|(key, _)| key);
+        if images().next().is_some() {
+            let text =
+                format!("cameras that are stored as images are not read: {}", name_list(images()));
+            if chosen.is_some() { remarks.note(text) } else { remarks.warn(text) }
+        }
+        let Some(chosen) = chosen else { return Ok(None) };
+        if videos.len() > 1 {
+            let others = name_list(keys().filter(|key| *key != chosen));
+            remarks
+                .note(format!("the pictures are from {chosen}; --camera chooses among {others}"));
+        }
+        if named.is_none() && !is_colour(chosen, &info.features[chosen]) {
+            remarks.warn(format!("it has no colour video, so the pictures are from {chosen}"));
+        }
+        Ok(Some(chosen.clone()))
     }
 }
 
-/// The file that the data set in `folder` calls `name`.
-fn file_in(folder: &Path, name: &str) -> Result<PathBuf> {
-    inside(folder, &folder.join(INFO), name)
+/// People often fetch the videos of only one camera, so this looks for the camera's first video.
+fn is_downloaded(folder: &Path, info: &Info, key: &str) -> bool {
+    let first = |field: &str| Some(if field == "video_key" { key.into() } else { "0".into() });
+    let video = info.video_path.as_ref().and_then(|template| fill_template(template, first));
+    video.is_some_and(|video| file_in(folder, &video).is_ok_and(|path| path.is_file()))
+}
+
+fn is_colour(key: &str, feature: &Feature) -> bool {
+    const OTHER_KINDS: [&str; 6] = ["depth", "mask", "seg", "segmentation", "infrared", "ir"];
+    let key = key.to_lowercase();
+    let mut words = key.split(|letter: char| !letter.is_alphabetic());
+    let pixel_format = feature.video_fact("pix_fmt").and_then(|format| format.as_str());
+    !(words.any(|word| OTHER_KINDS.contains(&word))
+        || feature.video_fact("is_depth_map").is_some_and(|is_depth| is_depth == true)
+        || pixel_format.is_some_and(|format| format.starts_with("gray"))
+        || feature.shape.contains(&1)
+        || feature.shape.len() == 2)
 }

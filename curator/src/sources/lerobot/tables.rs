@@ -1,6 +1,9 @@
-//! Reading a data set's Parquet files, within the limits on memory.
+//! Reads a data set's Parquet files within the limits on memory, and the values in their rows.
 
-use std::{ops::Range, path::Path};
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use arrow_array::RecordBatchReader;
@@ -11,11 +14,41 @@ use parquet::{
 use playtrace_schemas::limits::{TABLE_BYTES, TABLE_ROWS};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use walkdir::WalkDir;
 
-use crate::sources::paths::ensure_downloaded;
+use super::info::file_in;
+use crate::sources::support::paths::{ensure_downloaded, has_extension, is_hidden};
 
 /// A row of a table, or a line of a list.
 pub type Record = Map<String, Value>;
+
+/// Reads an index. pandas turns a column of integers into floats once any row lacks a value, and
+/// some writers store an index as a list, since it is declared with the shape `[1]`.
+pub fn whole_number(value: &Value) -> Option<u64> {
+    let value = value.get(0).unwrap_or(value);
+    let float = || value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0);
+    value.as_u64().or_else(|| float().map(|number| number as u64))
+}
+
+/// Flattens a scalar, or a list at any depth, into its numbers.
+pub fn numbers(value: &Value) -> Vec<Option<f64>> {
+    let flatten = |element: &Value| if element.is_null() { vec![None] } else { numbers(element) };
+    match value {
+        Value::Array(elements) => elements.iter().flat_map(flatten).collect(),
+        Value::Null => Vec::new(),
+        scalar => vec![scalar.as_f64().or(scalar.as_bool().map(f64::from))],
+    }
+}
+
+/// Lists the tables below `within` in order of name, except any that link out of `folder`.
+pub fn parquet_files(folder: &Path, within: &Path) -> Vec<PathBuf> {
+    let entries = WalkDir::new(within).follow_links(true).sort_by_file_name().into_iter().flatten();
+    let tables = entries.map(|entry| entry.into_path());
+    tables
+        .filter(|path| has_extension(path, "parquet") && !is_hidden(path))
+        .filter_map(|path| file_in(folder, path.strip_prefix(folder).ok()?.to_str()?).ok())
+        .collect()
+}
 
 pub fn read_records(
     path: &Path,
@@ -27,7 +60,7 @@ pub fn read_records(
     Ok(records)
 }
 
-/// With no `rows`, it reads them all.
+/// Passes the wanted columns of `rows`, or of all rows, to `take`.
 pub fn for_each_row<T: DeserializeOwned>(
     path: &Path,
     is_wanted: impl Fn(&str) -> bool,
@@ -66,7 +99,7 @@ pub fn for_each_row<T: DeserializeOwned>(
         .with_context(|| format!("{} cannot be read; fetch it again", path.display()))
 }
 
-/// From the footer alone, since a few bytes can stand for any number of equal rows.
+/// Checks the size from the footer alone, since a few bytes can stand for any number of equal rows.
 fn check_size(
     table: &ParquetMetaData,
     wanted: &ProjectionMask,

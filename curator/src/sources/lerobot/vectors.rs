@@ -1,27 +1,36 @@
-//! Which features make up a row's action and its state, and what their elements are called.
+//! Finds the features that make up a row's action and its state, and names their elements.
 
 use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::{
-    INFO,
-    info::{Feature, Info},
-    rows,
+    info::{Feature, INFO, Info},
+    raw::STEP_COLUMN,
     tables::Record,
 };
-use crate::sources::{discover::Remarks, name_list};
+use crate::sources::{discover::Remarks, support::name_list};
 
+/// These columns are read besides the action's and the state's.
+const COLUMNS: [&str; 8] = [
+    "episode_index",
+    "frame_index",
+    "timestamp",
+    "task_index",
+    "mode",
+    STEP_COLUMN,
+    "observation.state_field_valid",
+    "observation.state_dim_is_pad",
+];
 /// A feature with one of these in its name may hold input.
 const INPUT_WORDS: [&str; 7] = ["action", "key", "mouse", "button", "pad", "stick", "control"];
-
 const MOUSE_ELEMENTS: [&str; 7] = ["dx", "dy", "left", "right", "middle", "back", "forward"];
 
 /// One feature, or several that are joined in the order of `info.json`.
 #[derive(Debug)]
 pub struct Vector {
-    /// Each with its count of elements.
+    /// Each feature's key, and its count of elements.
     columns: Vec<(String, usize)>,
-    /// One for each element.
+    /// Each element's name.
     pub names: Vec<String>,
 }
 
@@ -56,7 +65,7 @@ impl Vectors {
 
     pub fn reads(&self, column: &str) -> bool {
         let mut own = self.action.columns.iter().chain(&self.state.columns);
-        rows::COLUMNS.contains(&column) || own.any(|(name, _)| name == column)
+        COLUMNS.contains(&column) || own.any(|(name, _)| name == column)
     }
 
     fn remark_on_unread(&self, info: &Info, remarks: &mut Remarks) {
@@ -80,14 +89,16 @@ impl Vectors {
 
 impl Vector {
     fn join(info: &Info, keys: &[&String], remarks: &mut Remarks) -> Self {
-        // Each element's name, after that of its group: its heading, or the `mouse` of `action.mouse`.
+        // Each element has a name, and may have a group: its heading, or the `mouse` of `action.mouse`.
         let mut elements: Vec<(Option<&str>, String)> = Vec::new();
         for &key in keys {
             let feature = &info.features[key];
-            let (given, count) = (feature.names(), feature.elements());
+            let given = feature.names();
+            let count = feature.elements();
             let part = key.rsplit('.').next().filter(|_| keys.len() > 1 || is_part(key));
             if given.len() == count {
-                elements.extend(given.iter().map(|it| (it.heading.or(part), it.name.into())));
+                let grouped = given.iter().map(|given| (given.heading.or(part), given.name.into()));
+                elements.extend(grouped);
                 continue;
             }
             // A single name for many elements is only a label.
@@ -103,7 +114,7 @@ impl Vector {
                 None => (None, index.to_string()),
             }));
         }
-        let is_repeated = |name: &String| elements.iter().filter(|it| it.1 == *name).count() > 1;
+        let is_repeated = |name| elements.iter().filter(|(_, other)| other == name).count() > 1;
         let names = elements.iter().map(|(group, name)| match group {
             Some("mouse") if MOUSE_ELEMENTS.contains(&&**name) => format!("mouse_{name}"),
             Some(group) if is_repeated(name) => format!("{group}.{name}"),
@@ -127,7 +138,7 @@ impl Vector {
     }
 }
 
-/// The feature with one of these names, or else its parts, such as `action.mouse` and `action.keys`.
+/// Finds the feature with one of these names, or else its parts, such as `action.mouse`.
 fn family<'a>(info: &'a Info, names: &[&str]) -> Vec<&'a String> {
     let whole = names.iter().find_map(|name| info.features.get_key_value(*name));
     let is_member = |key: &&String| {
@@ -148,15 +159,4 @@ fn is_bookkeeping(key: &str) -> bool {
     ["timestamp", "index", "frame_index", "episode_index"].contains(&key)
         || key.ends_with("task_index")
         || key.ends_with("is_pad")
-}
-
-/// The numbers of a scalar, or of a list at any depth.
-pub fn numbers(value: &Value) -> Vec<Option<f64>> {
-    let of_element =
-        |element: &Value| if element.is_null() { vec![None] } else { numbers(element) };
-    match value {
-        Value::Array(elements) => elements.iter().flat_map(of_element).collect(),
-        Value::Null => Vec::new(),
-        scalar => vec![scalar.as_f64().or(scalar.as_bool().map(f64::from))],
-    }
 }

@@ -1,4 +1,4 @@
-//! An MCAP's messages in the order written. Its summary, which a crash loses, is not needed.
+//! Reads an MCAP's messages in the order written. Its summary, which a crash loses, is not needed.
 
 use std::{
     collections::HashMap,
@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mcap::{
     McapError,
     records::{Record, op},
@@ -16,8 +16,8 @@ use mcap::{
 use playtrace_schemas::limits::CHUNK_BYTES;
 use serde::de::DeserializeOwned;
 
-/// In the year 2100, and far from overflowing.
-pub const LATEST_NS: i64 = 4_100_000_000_000_000_000;
+/// The latest time that is believed. It is in the year 2100, and far from overflowing.
+pub const MAX_TIME_NS: i64 = 4_100_000_000_000_000_000;
 const DAMAGED: &str = "it is damaged, or is no OWAMcap file; fetch it again";
 
 /// Topics have kept their names in every version, while schemas have not.
@@ -29,13 +29,13 @@ pub enum Topic {
     Mouse,
     MouseState,
     RawMouse,
-    /// Never parsed: a window's title can be private.
+    /// This topic is never parsed, because a window's title can be private.
     Window,
     Other,
 }
 
 impl Topic {
-    fn named(name: &str) -> Self {
+    fn from_name(name: &str) -> Self {
         match name {
             "screen" => Self::Screen,
             "keyboard" => Self::Keyboard,
@@ -79,8 +79,8 @@ impl Messages {
         let options = LinearReaderOptions::default()
             .with_validate_chunk_crcs(true)
             .with_record_length_limit(CHUNK_BYTES as usize);
-        let (file, reader) =
-            (BufReader::new(fs_err::File::open(path)?), LinearReader::new_with_options(options));
+        let file = BufReader::new(fs_err::File::open(path)?);
+        let reader = LinearReader::new_with_options(options);
         Ok(Self { file, reader, topics: HashMap::new(), is_cut_off: false })
     }
 
@@ -103,9 +103,9 @@ impl Messages {
                     }
                     Record::Message { header, data } => {
                         let name = self.topics.get(&header.channel_id).context(DAMAGED)?;
-                        ensure!(header.log_time < LATEST_NS as u64, DAMAGED);
+                        ensure!(header.log_time < MAX_TIME_NS as u64, DAMAGED);
                         return Ok(Some(Message {
-                            topic: Topic::named(name),
+                            topic: Topic::from_name(name),
                             topic_name: name.clone(),
                             log_ns: header.log_time as i64,
                             json: data.into(),
@@ -119,15 +119,12 @@ impl Messages {
                     return Ok(None);
                 }
                 Some(Err(McapError::UnsupportedCompression(name))) => {
-                    anyhow::bail!(
+                    bail!(
                         "it is compressed with {name}; recompress it with zstd, as ocap writes it"
                     )
                 }
                 Some(Err(McapError::RecordTooLarge { .. } | McapError::ChunkTooLarge(_))) => {
-                    anyhow::bail!(
-                        "a record says that it is over {} MiB: {DAMAGED}",
-                        CHUNK_BYTES >> 20
-                    )
+                    bail!("a record says that it is over {} MiB: {DAMAGED}", CHUNK_BYTES >> 20)
                 }
                 Some(Err(cause)) => return Err(cause).context(DAMAGED),
             }

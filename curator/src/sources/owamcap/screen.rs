@@ -1,4 +1,4 @@
-//! The `screen` topic: which video has the frames, and when each was captured.
+//! Reads the `screen` topic, which says which video has the frames and when each was captured.
 
 use std::{
     path::{Path, PathBuf},
@@ -10,8 +10,8 @@ use playtrace_media::{Frame, Video};
 use playtrace_schemas::MILLISECOND_NS;
 use serde::Deserialize;
 
-use super::messages::{LATEST_NS, Message};
-use crate::{features::statistics::median, sources::paths::inside};
+use super::messages::{MAX_TIME_NS, Message};
+use crate::{features::statistics::median, sources::support::paths::resolve_inside};
 
 /// The video's clock counts milliseconds, and the messages' counts nanoseconds.
 const ROUNDING_NS: i64 = 2 * MILLISECOND_NS;
@@ -34,55 +34,48 @@ struct Reference {
 }
 
 /// The frames that the log names in one video.
-pub struct Reel {
+pub struct VideoTrack {
     name: String,
-    /// Each one's `utc_ns` and `pts_ns`.
+    /// Each frame's `utc_ns` and `pts_ns`.
     times: Vec<[i64; 2]>,
 }
 
-#[derive(Default)]
-pub struct Reels(pub Vec<Reel>);
-
-impl Reels {
-    pub fn add(&mut self, message: &Message) -> Result<()> {
-        let screen: Screen = message.parse()?;
-        let Reference { uri, pts_ns } = screen.media_ref.unwrap_or(screen.own);
-        let (name, pts_ns) = uri.zip(pts_ns).context(
-            "its frames are images, not places in a video; convert it to one that refers to an .mkv",
-        )?;
-        let times = [screen.utc_ns.unwrap_or(message.log_ns), pts_ns];
-        ensure!(
-            times.iter().all(|ns| (0..LATEST_NS).contains(ns)),
-            "a frame has no sane time; fetch it again"
-        );
-        match self.0.last_mut() {
-            Some(reel) if reel.name == name => reel.times.push(times),
-            _ => self.0.push(Reel { name, times: vec![times] }),
-        }
-        Ok(())
+/// Adds a `screen` message's frame to the last track, or starts a track for another video.
+pub fn add_frame(tracks: &mut Vec<VideoTrack>, message: &Message) -> Result<()> {
+    let screen: Screen = message.parse()?;
+    let Reference { uri, pts_ns } = screen.media_ref.unwrap_or(screen.own);
+    let (name, pts_ns) = uri.zip(pts_ns).context(
+        "its frames are images, not places in a video; convert it to one that refers to an .mkv",
+    )?;
+    let times = [screen.utc_ns.unwrap_or(message.log_ns), pts_ns];
+    ensure!(
+        times.iter().all(|ns| (0..MAX_TIME_NS).contains(ns)),
+        "a frame has no sane time; fetch it again"
+    );
+    match tracks.last_mut() {
+        Some(track) if track.name == name => track.times.push(times),
+        _ => tracks.push(VideoTrack { name, times: vec![times] }),
     }
+    Ok(())
 }
 
-impl Reel {
-    /// `None` if it is not there. Old versions name it by its path on the recording machine, and
-    /// people rename the pair, so it is also looked for beside the log.
+impl VideoTrack {
+    /// Finds the video, if it is there. Old versions name it by its path on the recording machine,
+    /// and people rename the pair, so it is also looked for beside the log and under the log's name.
     pub fn path(&self, log: &Path) -> Result<Option<PathBuf>> {
         let folder = log.parent().unwrap_or(log);
-        let bare = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
-        let twin = log
-            .with_extension("mkv")
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        let places = [&*self.name, bare, &twin].map(|name| inside(folder, log, name));
-        match places.iter().flatten().find(|path| path.is_file()) {
+        let file_name = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
+        let renamed = log.with_extension("mkv");
+        let renamed = renamed.file_name().unwrap_or_default().to_string_lossy();
+        let paths =
+            [&*self.name, file_name, &renamed].map(|name| resolve_inside(folder, log, name));
+        match paths.iter().flatten().find(|path| path.is_file()) {
             Some(path) => Ok(Some(path.clone())),
-            None => places.into_iter().try_for_each(|place| place.map(drop)).map(|()| None),
+            None => paths.into_iter().try_for_each(|path| path.map(drop)).map(|()| None),
         }
     }
 
-    /// Each frame's capture time, and the frame if the video has it.
+    /// Gives each frame's capture time, and the frame if the video has it.
     pub fn frames(&self, video: Option<Arc<Video>>) -> impl Iterator<Item = (i64, Option<Frame>)> {
         let origin_ns = self.origin_ns();
         self.times.iter().map(move |&[_, pts_ns]| {
@@ -91,8 +84,8 @@ impl Reel {
         })
     }
 
-    /// ocap stamps a frame only when the next arrives. Converted data has true stamps, which is
-    /// told by their fitting their own frames.
+    /// Estimates the wall-clock time of the video's start. ocap stamps a frame only when the next
+    /// arrives, while converted data has true stamps, which fit their own frames better.
     fn origin_ns(&self) -> i64 {
         let fit = |ahead: usize| {
             let pairs = self.times.iter().zip(self.times.iter().skip(ahead));
@@ -102,7 +95,7 @@ impl Reel {
             let errors = origins.iter().map(|found| found.abs_diff(origin_ns) as f64);
             Some((origin_ns, errors.sum::<f64>() / origins.len() as f64))
         };
-        let (own_ns, own_error) = fit(0).expect("a reel has a frame");
+        let (own_ns, own_error) = fit(0).expect("a track has a frame");
         let is_exact = own_error < (ROUNDING_NS / 20) as f64;
         let next = fit(1).filter(|(_, error)| !is_exact && *error < 2.0 * own_error);
         next.map_or(own_ns, |(origin_ns, _)| origin_ns)

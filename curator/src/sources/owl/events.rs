@@ -1,4 +1,4 @@
-//! OWL Control's events as ours.
+//! Converts OWL Control's rows to playtrace's events.
 
 use std::collections::BTreeMap;
 
@@ -9,20 +9,21 @@ use serde_json::Value;
 
 use super::log::Row;
 use crate::{
-    features::table::ABSOLUTE_MOTION,
-    sources::{MAX_COUNT, virtual_keys},
+    sources::support::{
+        event_log::{MAX_COUNT, WHEEL_NOTCH, report_absolute_motion},
+        virtual_keys,
+    },
     timeline::Repairs,
 };
 
-const WHEEL_NOTCH: f64 = 120.0;
 const LEFT_TRIGGER: usize = 4;
 const RIGHT_TRIGGER: usize = 5;
 
 #[derive(Default)]
 pub struct Converter {
-    /// Their places are the devices' numbers.
+    /// The ids of the pads seen so far. A pad's index here is its device number.
     pads: Vec<String>,
-    /// While the game lacks the focus, the inputs that have been logged all the same.
+    /// While the game lacks the focus, this counts the inputs that are logged all the same.
     pub inputs_since_unfocus: Option<usize>,
     pub repairs: Repairs,
 }
@@ -45,36 +46,36 @@ struct HeldOnPad {
 
 impl Converter {
     pub fn convert(&mut self, Row { t_ns, event, arguments }: Row) -> Result<Vec<Event>> {
-        let lacking = || format!("{event} cannot have the arguments {arguments}");
-        let number = |index: usize| arguments[index].as_f64().with_context(lacking);
+        let bad_arguments = || format!("{event} cannot have the arguments {arguments}");
+        let number = |index: usize| arguments[index].as_f64().with_context(bad_arguments);
         let code = || number(0).map(|code| code as u16);
-        let down = || arguments[1].as_bool().with_context(lacking);
-        let whats = match &*event {
+        let down = || arguments[1].as_bool().with_context(bad_arguments);
+        let kinds = match &*event {
             "START" => {
                 let held = Option::<Held>::deserialize(&arguments["inputs"])
                     .inspect_err(|_| self.repairs.lose_unknown("the inputs of START"));
                 let held = held.ok().flatten().unwrap_or_default();
-                let keys = held.keyboard.into_iter().map(|code| key(code, true));
+                let keys = held.keyboard.into_iter().map(|code| virtual_keys::event(code, true));
                 let buttons = held.mouse.into_iter().filter_map(|code| button(code, true));
-                let held = keys.chain(buttons).map(|what| Event::at(t_ns, what));
-                return Ok(held
-                    .chain(self.held_on_pads(&arguments["inputs"]["gamepads"], t_ns))
-                    .collect());
+                let held = keys.chain(buttons).map(|kind| Event::at(t_ns, kind));
+                let on_pads = self.held_on_pads(&arguments["inputs"]["gamepads"], t_ns);
+                return Ok(held.chain(on_pads).collect());
             }
             "UNFOCUS" => vec![EventKind::Focus(false)],
             "REFOCUS" | "FOCUS" => vec![EventKind::Focus(true)],
             "END" | "VIDEO_START" | "VIDEO_END" | "HOOK_START" => Vec::new(),
-            "KEYBOARD" => vec![key(code()?, down()?)],
+            "KEYBOARD" => vec![virtual_keys::event(code()?, down()?)],
             "MOUSE_BUTTON" => Vec::from_iter(button(code()?, down()?)),
             "SCROLL" => {
                 vec![EventKind::Wheel { dx: 0.0, dy: number(0)?.clamp(-1e6, 1e6) / WHEEL_NOTCH }]
             }
             "MOUSE_MOVE" => {
                 let (dx, dy) = (number(0)?, number(1)?);
-                let is_absolute = dx.abs().max(dy.abs()) > MAX_COUNT;
-                let explanation = "it has positions in place of motion; moves left out";
-                self.repairs.lose(ABSOLUTE_MOTION, is_absolute.into(), explanation);
-                Vec::from_iter((!is_absolute).then_some(EventKind::Motion { dx, dy }))
+                if dx.abs().max(dy.abs()) > MAX_COUNT {
+                    report_absolute_motion(&mut self.repairs);
+                    return Ok(Vec::new());
+                }
+                vec![EventKind::Motion { dx, dy }]
             }
             "GAMEPAD_BUTTON" => Vec::from_iter(pad_button(code()?, down()?)),
             "GAMEPAD_BUTTON_VALUE" => Vec::from_iter(trigger(code()?, number(1)?)),
@@ -84,34 +85,33 @@ impl Converter {
                 return Ok(Vec::new());
             }
         };
-        // Only a trigger's value says more than the button's own event does.
+        // A button's value repeats its own event unless it is a trigger's, so to skip one loses nothing.
         let is_control = ["MOUSE_BUTTON", "GAMEPAD_BUTTON", "GAMEPAD_AXIS"].contains(&&*event);
-        if is_control && whats.is_empty() {
+        if is_control && kinds.is_empty() {
             self.repairs.lose_unknown(format!("{event} {}", code()?));
         }
-        for what in &whats {
-            self.inputs_since_unfocus = match what {
+        for kind in &kinds {
+            self.inputs_since_unfocus = match kind {
                 EventKind::Focus(has_focus) => (!has_focus).then_some(0),
                 _ => self.inputs_since_unfocus.map(|inputs| inputs + 1),
             };
         }
         let device = event.starts_with("GAMEPAD").then(|| self.pad_number(&arguments[2]));
-        Ok(whats.into_iter().map(|what| Event { device, ..Event::at(t_ns, what) }).collect())
+        Ok(kinds.into_iter().map(|kind| Event { device, ..Event::at(t_ns, kind) }).collect())
     }
 
     fn held_on_pads(&mut self, pads: &Value, t_ns: i64) -> Vec<Event> {
         let mut events = Vec::new();
         for (id, state) in pads.as_object().into_iter().flatten() {
-            let held = HeldOnPad::deserialize(state)
-                .inspect_err(|_| self.repairs.lose_unknown("a gamepad in START"));
-            let (HeldOnPad { digital, analog, axis }, device) =
-                (held.unwrap_or_default(), Some(self.pad_number(&id.as_str().into())));
+            let HeldOnPad { digital, analog, axis } = HeldOnPad::deserialize(state)
+                .inspect_err(|_| self.repairs.lose_unknown("a gamepad in START"))
+                .unwrap_or_default();
+            let device = Some(self.pad_number(&id.as_str().into()));
             let buttons = digital.into_iter().filter_map(|code| pad_button(code, true));
             let triggers = analog.into_iter().filter_map(|(code, value)| trigger(code, value));
-            let whats = buttons
-                .chain(triggers)
-                .chain(axis.into_iter().flat_map(|(code, value)| pad_axis(code, value)));
-            events.extend(whats.map(|what| Event { device, ..Event::at(t_ns, what) }));
+            let axes = axis.into_iter().flat_map(|(code, value)| pad_axis(code, value));
+            let kinds = buttons.chain(triggers).chain(axes);
+            events.extend(kinds.map(|kind| Event { device, ..Event::at(t_ns, kind) }));
         }
         events
     }
@@ -126,16 +126,12 @@ impl Converter {
     }
 }
 
-fn key(virtual_key: u16, down: bool) -> EventKind {
-    EventKind::Key { code: virtual_keys::code(virtual_key), down }
-}
-
 fn button(code: u16, down: bool) -> Option<EventKind> {
     let index = [1, 2, 4, 5, 6].iter().position(|&known| known == code)?;
     Some(EventKind::Button { button: Button::ALL[index], down })
 }
 
-/// They are numbered from 1, in the order of our own names.
+/// OWL Control numbers a pad's buttons from 1, in the order of `PAD_BUTTONS`.
 fn pad_button(code: u16, down: bool) -> Option<EventKind> {
     let name = PAD_BUTTONS.get(usize::from(code).checked_sub(1)?)?;
     Some(EventKind::PadButton { code: (*name).into(), down })

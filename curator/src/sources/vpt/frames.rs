@@ -1,19 +1,21 @@
-//! Which frame of its video each row of a log has.
+//! Pairs each row of a log with its frame of the video.
 
 use std::{path::Path, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use playtrace_media::{Frame, Video};
 
-use super::{RATE, log::Row};
-use crate::timeline::{Repairs, left_out};
+use super::log::{RATE, Row};
+use crate::{
+    sources::support::open_video,
+    timeline::{Repairs, left_out},
+};
 
 /// A longer hole is a damaged timestamp, and must not fill the memory.
 const MAX_DROPPED: i64 = 200;
 
-pub fn of_rows(video: &Path, rows: &[Row], repairs: &mut Repairs) -> Result<Vec<Option<Frame>>> {
-    let video = Video::open(video)
-        .context("fetch its video again, or move that away to curate the log alone")?;
+pub fn pair(video: &Path, rows: &[Row], repairs: &mut Repairs) -> Result<Vec<Option<Frame>>> {
+    let video = open_video(video)?;
     // Closing writes the last frame again, so one frame more than rows is no loss.
     let expected = rows.len() + 1;
     let has_frame_for_each_row = (rows.len()..=expected).contains(&video.times_ns().len());
@@ -27,21 +29,17 @@ pub fn of_rows(video: &Path, rows: &[Row], repairs: &mut Repairs) -> Result<Vec<
     } else {
         with_holes(&video, expected)
     };
-    // Then its long intervals are uneven times, and not dropped frames.
+    // With a frame for each row, long intervals are uneven times and not dropped frames.
     if has_frame_for_each_row && frames.len() > expected {
         frames.retain(Option::is_some);
     }
     let unlogged = frames.len().saturating_sub(expected);
-    repairs.lose(
-        "frame_without_row",
-        unlogged,
-        "its log is shorter than its video; frames left out",
-    );
+    let explanation = "its log is shorter than its video; frames left out";
+    repairs.lose("frame_without_row", unlogged, explanation);
     repairs.leave_out(left_out::NO_INPUT, RATE.start_ns(unlogged as i64));
 
     // Ticks number the frames, unless the video was trimmed together with the log.
-    let ticks =
-        rows.iter().map(|row| row.tick.map(|tick| tick as usize)).collect::<Option<Vec<_>>>();
+    let ticks: Option<Vec<_>> = rows.iter().map(|row| Some(row.tick? as usize)).collect();
     let fit =
         |ticks: &Vec<usize>| ticks.is_sorted_by(|a, b| a < b) && ticks.last() < Some(&frames.len());
     let is_untrimmed = |ticks: &Vec<usize>| ticks.first() == Some(&0) || frames.len() > expected;
@@ -50,9 +48,10 @@ pub fn of_rows(video: &Path, rows: &[Row], repairs: &mut Repairs) -> Result<Vec<
     Ok(numbers.into_iter().map(|number| frames.get(number).cloned().flatten()).collect())
 }
 
-/// A video's frames, with `None` for each one that was dropped.
+/// Lists a video's frames, with `None` for each one that was dropped.
 fn with_holes(video: &Arc<Video>, expected: usize) -> Vec<Option<Frame>> {
-    let (times_ns, tick_ns) = (video.times_ns(), video.usual_interval_ns().max(1));
+    let times_ns = video.times_ns();
+    let tick_ns = video.usual_interval_ns().max(1);
     let ticks_in = |duration_ns: i64| duration_ns.saturating_add(tick_ns / 2) / tick_ns;
     let mut frames = Vec::new();
     for (number, time_ns) in times_ns.iter().enumerate() {
@@ -69,7 +68,7 @@ fn with_holes(video: &Arc<Video>, expected: usize) -> Vec<Option<Frame>> {
     frames
 }
 
-/// For a video that was encoded again at another rate. Each row takes the frame nearest to the
+/// Pairs a video that was encoded again at another rate. Each row takes the frame nearest to the
 /// middle of its tick, since the encoder's rounding can leave the previous picture at the start.
 fn by_time(video: &Arc<Video>, rows: usize) -> Vec<Option<Frame>> {
     let first_ns = video.times_ns().first().copied().unwrap_or(0);

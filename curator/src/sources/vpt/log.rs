@@ -1,21 +1,32 @@
-//! Reading the rows of a log.
+//! Reads the rows of a log.
 
-use std::{io::Read, path::Path};
+use std::{collections::BTreeMap, fmt, io::Read, path::Path};
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::{recording::MAX_MOVE, text};
-use serde::{Deserialize, Serialize};
+use playtrace_schemas::{Rate, recording::MAX_MOVE, text};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{Error, IgnoredAny, MapAccess, Visitor},
+};
 
-use super::counters::Counters;
 use crate::{
-    sources::lines::{Lines, from_json},
+    sources::support::lines::{Lines, from_json},
     timeline::Repairs,
 };
 
+/// Minecraft's tick rate, at which a log has its rows.
+pub const RATE: Rate = Rate::hz(20);
 const MAX_TYPED_QUOTES: usize = 8;
 const GUI_FIELD: &str = "\"isGuiOpen\"";
+/// Every counter of these kinds counts events.
+const EVENT_KINDS: [&str; 6] =
+    ["mine_block", "kill_entity", "craft_item", "use_item", "pickup", "drop"];
+/// Of the other counters, these count events. Most measure time or distance, and rise all the while.
+const INTERACTIONS: [&str; 5] =
+    ["interact_with_", "open_", "sleep_in_bed", "enchant_item", "animals_bred"];
 
-/// Only the GUI flag is certain: early and stripped logs lack most of the rest.
+/// One tick. Only the GUI flag is certain: early and stripped logs lack most of the rest.
+/// The serialised fields make the recording's content id, so they must never change.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Row {
@@ -29,7 +40,7 @@ pub struct Row {
     pub ypos: Option<f64>,
     pub zpos: Option<f64>,
     pub milli: Option<f64>,
-    /// Its number in the log as it was written, and so of its frame.
+    /// The row's number in the log as it was written, which is also its frame's number.
     #[serde(skip_serializing)]
     pub tick: Option<u32>,
     #[serde(default, skip_serializing)]
@@ -60,7 +71,7 @@ pub struct Keyboard {
     pub keys: Vec<String>,
 }
 
-pub fn looks_like_one(path: &Path) -> bool {
+pub fn looks_like_a_log(path: &Path) -> bool {
     let mut start = Vec::new();
     let read = text::open_log(path).and_then(|file| file.take(1 << 16).read_to_end(&mut start));
     read.is_ok() && String::from_utf8_lossy(&start).contains(GUI_FIELD)
@@ -68,18 +79,19 @@ pub fn looks_like_one(path: &Path) -> bool {
 
 pub fn read(path: &Path, repairs: &mut Repairs) -> Result<Vec<Row>> {
     let mut lines = Lines::open(path, "a VPT row")?;
-    let (mut rows, mut counters) = (Vec::new(), Counters::default());
+    let mut rows = Vec::new();
+    let mut counters = Counters::default();
     while let Some(mut row) = lines.next(parse)? {
         let moves = row.mouse.iter().flat_map(|mouse| [mouse.dx, mouse.dy, mouse.dwheel]);
         ensure!(
             moves.map(f64::abs).all(|counts| counts <= MAX_MOVE),
             "line {} moves the mouse further than any can; fetch the log again",
-            lines.number()
+            lines.line_number()
         );
         row.events = counters.advance_to(std::mem::take(&mut row.stats));
         rows.push(row);
     }
-    lines.count_torn(repairs);
+    lines.report_torn_line(repairs);
     Ok(rows)
 }
 
@@ -94,4 +106,62 @@ fn parse_without_chars(line: &str) -> Option<Row> {
     text_onwards.match_indices('"').take(MAX_TYPED_QUOTES + 1).find_map(|(end, _)| {
         serde_json::from_str(&format!("{before}\"chars\":\"{}", &text_onwards[end..])).ok()
     })
+}
+
+/// Minecraft's statistics, whose rises are the events that clips are anchored on.
+/// Only the counters of events are kept.
+#[derive(Debug, Default)]
+struct Counters(BTreeMap<String, f64>);
+
+impl Counters {
+    /// Returns the events up to `next`, such as `mine_block:oak_log`. Empty counters say nothing.
+    fn advance_to(&mut self, next: Self) -> Vec<String> {
+        if next.0.is_empty() {
+            return Vec::new();
+        }
+        let before = std::mem::replace(self, next).0;
+        let has_risen = |(name, count): &(&String, &f64)| {
+            !before.is_empty() && *count > before.get(*name).unwrap_or(&0.0)
+        };
+        let risen = self.0.iter().filter(has_risen);
+        let mut events: Vec<_> = risen.map(|(name, _)| name.replace("minecraft.", "")).collect();
+        events.sort();
+        events
+    }
+}
+
+fn counts_events(name: &str) -> bool {
+    let Some((kind, thing)) = name.split_once(':') else { return false };
+    let [kind, thing] = [kind, thing].map(|part| part.strip_prefix("minecraft.").unwrap_or(part));
+    EVENT_KINDS.contains(&kind) || INTERACTIONS.iter().any(|start| thing.starts_with(start))
+}
+
+impl<'de> Deserialize<'de> for Counters {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+/// Counters are most of a log, so those that are not wanted are skipped unread.
+impl<'de> Visitor<'de> for Counters {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map of counters")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(name) = map.next_key::<String>()? {
+            if counts_events(&name) {
+                self.0.extend(map.next_value::<Option<f64>>()?.map(|count| (name, count)));
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(self)
+    }
 }

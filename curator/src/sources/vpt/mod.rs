@@ -1,12 +1,9 @@
-//! OpenAI's VPT contractor recordings: a log of one JSON row for each tick, beside an MP4.
+//! Reads OpenAI's VPT contractor recordings: a log of one JSON row for each tick, beside an MP4.
 //!
 //! Row *i* describes frame *i*, and its input produces frame *i* + 1, so they pair by index.
 
-mod counters;
 mod frames;
-mod keys;
 mod log;
-mod name;
 mod steps;
 
 use std::{
@@ -16,22 +13,18 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_media::arrow_cursor;
-use playtrace_schemas::{MILLISECOND_NS, Mode, Rate, Size};
+use playtrace_schemas::{MILLISECOND_NS, Mode, Rate};
 
-use super::{
+use super::support::{
     READER_REVISION, id_from,
     paths::{has_extension, is_hidden},
     stepped::Rows,
 };
 use crate::timeline::{Emit, GAP_NS, Input, Repairs, Source, SourceInfo, Sprite, left_out};
-use log::Row;
-use name::Name;
+use log::{RATE, Row};
+use steps::VIDEO_SIZE;
 
-const RATE: Rate = Rate::hz(20);
-/// The published video, in whose pixels the cursor is 16 square and GUI motion is counted.
-const VIDEO_SIZE: Size = Size::new(640, 360);
-
-/// The log that `file` is, or is the video of. `None` if it is neither.
+/// Returns the log that `file` is, or is the video of, and `None` if it is neither.
 pub fn log_for(file: &Path) -> Result<Option<PathBuf>> {
     if has_extension(file, "jsonl") {
         return Ok(Some(file.into()));
@@ -46,17 +39,14 @@ pub fn log_for(file: &Path) -> Result<Option<PathBuf>> {
 
 /// Whether a file met while searching a folder belongs to a VPT recording, even a broken one.
 pub fn is_likely_part(file: &Path) -> bool {
-    let log = has_extension(file, "jsonl");
-    let evident = || log && (sibling(file, "mp4").is_some() || log::looks_like_one(file));
-    !is_hidden(file) && (Name::of(file).is_some() || evident())
+    let is_log = has_extension(file, "jsonl");
+    let is_evident = || is_log && (sibling(file, "mp4").is_some() || log::looks_like_a_log(file));
+    !is_hidden(file) && (RecordingName::parse(file).is_some() || is_evident())
 }
 
 fn sibling(file: &Path, extension: &str) -> Option<PathBuf> {
-    let spellings = [extension.to_owned(), extension.to_uppercase()];
-    spellings
-        .into_iter()
-        .map(|extension| file.with_extension(extension))
-        .find(|path| path.is_file())
+    let spellings = [extension, &extension.to_uppercase()].map(|ext| file.with_extension(ext));
+    spellings.into_iter().find(|path| path.is_file())
 }
 
 /// A log is held whole, since the recorder starts a new one after 6,000 rows.
@@ -68,7 +58,7 @@ impl Input for Vpt {
     }
 
     fn part(&self) -> String {
-        format!("{READER_REVISION}, GUI scale {}", name::gui_scale(&self.0))
+        format!("{READER_REVISION}, GUI scale {}", gui_scale(&self.0))
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
@@ -77,7 +67,8 @@ impl Input for Vpt {
 
     fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
         let rows = log::read(&self.0, repairs)?;
-        let (name, rate) = (Name::of(&self.0), rate.unwrap_or(RATE));
+        let name = RecordingName::parse(&self.0);
+        let rate = rate.unwrap_or(RATE);
         let content_id = id_from("vpt", &serde_json::to_vec(&rows)?);
         let id = name.as_ref().map_or(&content_id, |name| &name.whole).clone();
         let info = SourceInfo {
@@ -94,17 +85,14 @@ impl Input for Vpt {
 
 impl Vpt {
     fn read(&self, rows: &[Row], rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
-        let gui_scale = name::gui_scale(&self.0);
+        let gui_scale = gui_scale(&self.0);
         let steps = steps::from_rows(rows, gui_scale, repairs);
-        let frames = sibling(&self.0, "mp4").map(|video| frames::of_rows(&video, rows, repairs));
+        let frames = sibling(&self.0, "mp4").map(|video| frames::pair(&video, rows, repairs));
         let episodes =
             rows.chunk_by(|row, next| pause_ns(row, next).is_none() && !skips_ticks(row, next));
         let gaps = rows.windows(2).filter(|pair| skips_ticks(&pair[0], &pair[1])).count();
-        repairs.lose(
-            "tick_gap",
-            gaps,
-            "its log lacks the rows of some ticks; episodes ended there",
-        );
+        let explanation = "its log lacks the rows of some ticks; episodes ended there";
+        repairs.lose("tick_gap", gaps, explanation);
         let episode_lengths = episodes.map(<[Row]>::len).collect();
         for pause_ns in rows.windows(2).filter_map(|pair| pause_ns(&pair[0], &pair[1])) {
             repairs.leave_out(left_out::PAUSED, pause_ns - RATE.start_ns(1));
@@ -133,4 +121,36 @@ fn pause_ns(row: &Row, next: &Row) -> Option<i64> {
 /// Whether the log has lost the rows between these two.
 fn skips_ticks(row: &Row, next: &Row) -> bool {
     row.tick.zip(next.tick).is_some_and(|(tick, next)| next.saturating_sub(tick) > 1)
+}
+
+/// What a log's path says: `<version>/<alias>-<session>-<YYYYMMDD>-<HHMMSS>.jsonl`.
+struct RecordingName {
+    /// Only the whole name is unique: session ids recur under several aliases.
+    whole: String,
+    alias: String,
+}
+
+impl RecordingName {
+    fn parse(file: &Path) -> Option<Self> {
+        // File managers and browsers name a copy `NAME (1)`, `NAME - Copy` or `NAME copy`.
+        let whole = file.file_stem()?.to_str()?.split([' ', '(']).next()?;
+        // Aliases contain hyphens, so the name is read from the right.
+        let [time, date, session, alias] = whole.rsplitn(4, '-').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let has_digits = |text: &str, length, radix| {
+            text.len() == length && text.chars().all(|c| c.is_digit(radix))
+        };
+        (has_digits(time, 6, 10) && has_digits(date, 8, 10) && has_digits(session, 12, 16))
+            .then(|| Self { whole: whole.into(), alias: alias.into() })
+    }
+}
+
+/// Some versions of the recorder ran at another GUI scale. This factor gives the usual units.
+fn gui_scale(log: &Path) -> f64 {
+    match log.parent().and_then(|folder| folder.file_name()?.to_str()) {
+        Some("5.7" | "5.8") => 0.5,
+        Some("6.7" | "6.8" | "6.9") => 2.0,
+        _ => 1.0,
+    }
 }

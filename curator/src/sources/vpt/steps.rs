@@ -1,22 +1,19 @@
-//! Rows into steps, with the recorder's known faults mended.
+//! Turns rows into steps, and mends the recorder's known faults.
 
 use std::collections::BTreeSet;
 
 use playtrace_schemas::{
-    Mode,
+    Mode, Size,
     corpus::{Step, flag},
     recording::Button,
 };
 
-use super::{
-    RATE, VIDEO_SIZE,
-    keys::w3c_code,
-    log::{Mouse, Row},
-};
+use super::log::{Mouse, RATE, Row};
 use crate::timeline::{ENGINE, Repairs};
 
 pub const STATE_SLOTS: &[&str] = &["pitch", "yaw", "hotbar", "x", "y", "z"];
-
+/// The size of the published video, in whose pixels the cursor is 16 square and GUI motion is counted.
+pub const VIDEO_SIZE: Size = Size::new(640, 360);
 /// The window is twice the size of the video.
 const WINDOW_PIXELS_PER_VIDEO_PIXEL: f64 = 2.0;
 const ATTACK: usize = 0;
@@ -56,11 +53,8 @@ pub fn from_rows(rows: &[Row], gui_scale: f64, repairs: &mut Repairs) -> Vec<Ste
         let has_no_key = |slot: f64| !now.keys.contains(&format!("Digit{slot}"));
         repairs.count("hotbar_action_added", new_slot.is_some_and(has_no_key).into());
         let missing = row.mouse.is_none() || row.keyboard.is_none();
-        repairs.lose(
-            "missing_input",
-            missing.into(),
-            "its mouse or keyboard is null; steps flagged",
-        );
+        let explanation = "its mouse or keyboard is null; steps flagged";
+        repairs.lose("missing_input", missing.into(), explanation);
         repairs.count("gui_motion_rescaled", (row.is_gui_open && gui_scale != 1.0).into());
 
         let t_ns = RATE.start_ns(index as i64);
@@ -106,18 +100,14 @@ fn held_in(rows: &[Row], repairs: &mut Repairs) -> Vec<Held> {
             let real = numbers.iter().filter(|&&number| !(attack_is_stuck && number == ATTACK));
             real.filter_map(|&number| Some(Button::ALL.get(number)?.name().to_owned())).collect()
         };
-        Held {
-            keys: keys.collect(),
-            buttons: names(&mouse.buttons),
-            clicked: names(&mouse.new_buttons),
-        }
+        let clicked = names(&mouse.new_buttons);
+        Held { keys: keys.collect(), buttons: names(&mouse.buttons), clicked }
     };
     rows.iter().enumerate().map(held).collect()
 }
 
-/// A step with only its motion columns filled.
+/// Returns a step with only its motion columns filled.
 fn motion(mouse: &Mouse, in_gui: bool, gui_scale: f64) -> Step {
-    let still = Step { wheel: mouse.dwheel, ..Step::default() };
     let (width, height) = (f64::from(VIDEO_SIZE.width), f64::from(VIDEO_SIZE.height));
     // The offset from the centre also holds in fullscreen, where the window's size is unknown.
     let position = |from_centre: Option<f64>, in_window: Option<f64>, side: f64| {
@@ -131,5 +121,57 @@ fn motion(mouse: &Mouse, in_gui: bool, gui_scale: f64) -> Step {
     // Travel is the row's own motion: positions jump to the centre when the mode changes.
     let (cursor_dx, cursor_dy) =
         (cursor_x.map(|_| mouse_dx / width), cursor_y.map(|_| mouse_dy / height));
-    Step { mouse_dx, mouse_dy, cursor_x, cursor_y, cursor_dx, cursor_dy, ..still }
+    let wheel = mouse.dwheel;
+    Step { mouse_dx, mouse_dy, wheel, cursor_x, cursor_y, cursor_dx, cursor_dy, ..Step::default() }
+}
+
+/// Minecraft names a key by its place on a US keyboard, as W3C codes do.
+/// A name with no code, such as `scancode.0`, is kept as it is.
+fn w3c_code(minecraft_name: &str) -> String {
+    let Some(name) = minecraft_name.strip_prefix("key.keyboard.") else {
+        return minecraft_name.into();
+    };
+    let irregular = match name {
+        "apostrophe" => "Quote",
+        "grave.accent" => "Backquote",
+        "menu" => "ContextMenu",
+        "left.win" => "MetaLeft",
+        "right.win" => "MetaRight",
+        "world.1" | "world.2" => "IntlBackslash",
+        "unknown" => "Unidentified",
+        _ => "",
+    };
+    match name.split('.').collect::<Vec<_>>()[..] {
+        _ if !irregular.is_empty() => irregular.into(),
+        [digit] if digit.parse::<u8>().is_ok() => format!("Digit{digit}"),
+        [letter] if letter.len() == 1 => format!("Key{}", capitalised(letter)),
+        [arrow @ ("up" | "down" | "left" | "right")] => format!("Arrow{}", capitalised(arrow)),
+        [side @ ("left" | "right"), key] => capitalised(key) + &capitalised(side),
+        ["keypad", key] => format!("Numpad{}", capitalised(key)),
+        ref words => words.iter().map(|word| capitalised(word)).collect(),
+    }
+}
+
+fn capitalised(word: &str) -> String {
+    let mut letters = word.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn minecraft_names_become_w3c_codes() {
+        let names = "w 1 f3 space left.shift right.control left.bracket left up keypad.7 \
+                     keypad.enter caps.lock page.up grave.accent left.win";
+        let codes: Vec<_> =
+            names.split(' ').map(|name| w3c_code(&format!("key.keyboard.{name}"))).collect();
+        assert_eq!(
+            codes.join(" "),
+            "KeyW Digit1 F3 Space ShiftLeft ControlRight BracketLeft ArrowLeft ArrowUp Numpad7 \
+             NumpadEnter CapsLock PageUp Backquote MetaLeft"
+        );
+        assert_eq!(w3c_code("scancode.0"), "scancode.0");
+    }
 }

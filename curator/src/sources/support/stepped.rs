@@ -1,4 +1,4 @@
-//! For sources that come in steps, whose rows each have a frame of their own.
+//! Helps the formats that have a row for each frame, such as VPT and LeRobot.
 
 use anyhow::Result;
 use playtrace_media::Frame;
@@ -13,14 +13,14 @@ pub struct Rows {
     pub steps: Vec<Step>,
     pub episode_lengths: Vec<usize>,
     pub rate: Rate,
-    /// Each row's frame if the video has it, or `None` with no video.
+    /// Each row's frame, if the video has it. This is `None` for a source with no video.
     pub frames: Option<Vec<Option<Frame>>>,
     /// What messages call the video.
     pub video_name: String,
 }
 
 impl Rows {
-    /// A row with no frame is left out, and ends its episode.
+    /// Resamples the rows to `rate` and emits them. A row with no frame is left out, and ends its episode.
     pub fn emit_at(self, rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
         let frame = |row: usize| self.frames.as_ref().and_then(|frames| frames[row].clone());
         let is_lost =
@@ -31,8 +31,8 @@ impl Rows {
             for run in episode.split(is_lost).filter(|run| !run.is_empty()) {
                 let resampled = resample(&self.steps[run[0]..][..run.len()], self.rate, rate);
                 repairs.count(MOTION_WITHOUT_STEP, resampled.lost_motions);
-                for (index, (shown, step)) in resampled.steps.into_iter().enumerate() {
-                    let frame = frame(run[shown]);
+                for (index, (row_in_run, step)) in resampled.steps.into_iter().enumerate() {
+                    let frame = frame(run[row_in_run]);
                     emit(Moment { starts_episode: index == 0, step, frame, ..Moment::default() })?;
                 }
             }

@@ -1,6 +1,11 @@
-//! A data set's `meta/` folder.
+//! Writes a data set's `meta/` folder: its description, its lists and its statistics.
 
-use std::{collections::BTreeMap, io::Write, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::Write,
+    path::Path,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
@@ -9,38 +14,39 @@ use playtrace_schemas::document::write_atomically;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Export, Layout, Version,
-    files::{CHUNK, COUNTERS, Written, table_at},
-    native,
-    plan::Plan,
+    layout::Layout,
+    plan::{Plan, Version},
     stats::ByFeature,
+    writer::{FILES_PER_CHUNK, INDEX_COLUMNS, WrittenEpisode, create_table},
 };
+use crate::sources::lerobot::raw::{STEP_COLUMN, json_object};
+
+type Object = Map<String, Value>;
 
 const EPISODES_AT_A_TIME: usize = 1024;
 
-pub fn write(
-    export: &Export,
-    plan: &Plan,
-    layout: &dyn Layout,
-    episodes: &[Written],
-) -> Result<()> {
-    let (folder, camera) = (export.out.join("meta"), layout.camera());
+pub fn write(plan: &Plan, layout: &dyn Layout, episodes: &[WrittenEpisode]) -> Result<()> {
+    let folder = plan.export.out.join("meta");
+    let camera = layout.camera();
     fs_err::create_dir_all(&folder)?;
     let tasks: BTreeMap<usize, &str> =
-        episodes.iter().map(|it| (it.task_index, &*it.source.task)).collect();
-    let mut info = info(export, plan, layout, episodes, tasks.len());
+        episodes.iter().map(|episode| (episode.task_index, &*episode.source.task)).collect();
+    let mut info = info(plan, layout, episodes, tasks.len());
     info.extend(layout.schema().map(|(name, schema)| (name.into(), schema)));
-    if export.version == Version::V2 {
+    if plan.export.version == Version::V2 {
         let listed = tasks.iter().map(|(index, task)| json!({"task_index": index, "task": task}));
         write_lines(&folder.join("tasks.jsonl"), listed)?;
-        let numbered = || episodes.iter().enumerate();
-        write_lines(&folder.join("episodes.jsonl"), numbered().map(|it| listing(it).into()))?;
-        let stats = |(index, it): (usize, &Written)| json!({"episode_index": index, "stats": stats(&it.stats, camera)});
-        write_lines(&folder.join("episodes_stats.jsonl"), numbered().map(stats))?;
-        info.extend(object(json!({
+        let listed =
+            episodes.iter().enumerate().map(|(index, episode)| listing(index, episode).into());
+        write_lines(&folder.join("episodes.jsonl"), listed)?;
+        let stats = episodes.iter().enumerate().map(|(index, episode)| {
+    json!({"episode_index": index, "stats": stats(&episode.stats, camera)})
+});
+        write_lines(&folder.join("episodes_stats.jsonl"), stats)?;
+        info.extend(json_object(json!({
             "codebase_version": "v2.1",
             "total_videos": episodes.len(),
-            "total_chunks": episodes.len().div_ceil(CHUNK),
+            "total_chunks": episodes.len().div_ceil(FILES_PER_CHUNK),
             "data_path": "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
             "video_path": "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
         })));
@@ -52,7 +58,7 @@ pub fn write(
             whole.entry(name).or_default().add(stats);
         }
         write_json(&folder.join("stats.json"), &json!(stats(&whole, camera)))?;
-        info.extend(object(json!({
+        info.extend(json_object(json!({
             "codebase_version": "v3.0",
             "data_files_size_in_mb": 100,
             "video_files_size_in_mb": 200,
@@ -63,14 +69,9 @@ pub fn write(
     write_json(&folder.join("info.json"), &info.into())
 }
 
-fn info(
-    export: &Export,
-    plan: &Plan,
-    layout: &dyn Layout,
-    episodes: &[Written],
-    tasks: usize,
-) -> Map<String, Value> {
-    let (height, width, fps) = (plan.size.height, plan.size.width, plan.rate);
+fn info(plan: &Plan, layout: &dyn Layout, episodes: &[WrittenEpisode], tasks: usize) -> Object {
+    let Plan { export, rate: fps, size, .. } = *plan;
+    let (height, width) = (size.height, size.width);
     let (shape, names) = match export.gamewam {
         true => ([3, height, width], ["channels", "height", "width"]),
         false => ([height, width, 3], ["height", "width", "channels"]),
@@ -81,43 +82,39 @@ fn info(
     }});
     let mut features = Map::from_iter([(layout.camera().into(), video)]);
     for feature in layout.features() {
-        let (dtype, names) = (if feature.is_bool { "bool" } else { "float32" }, feature.names);
-        features.insert(
-            feature.name.into(),
-            json!({"dtype": dtype, "shape": [names.len()], "names": names}),
-        );
+        let dtype = if feature.is_bool { "bool" } else { "float32" };
+        let declared =
+            json!({"dtype": dtype, "shape": [feature.names.len()], "names": feature.names});
+        features.insert(feature.name.into(), declared);
     }
-    let whole = (!export.gamewam).then_some((native::STEP, "string"));
-    for (name, dtype) in
-        COUNTERS.map(|it| (it, "int64")).into_iter().chain([("timestamp", "float32")]).chain(whole)
-    {
+    let indices = INDEX_COLUMNS.into_iter().map(|name| (name, "int64"));
+    let step_column = (!export.gamewam).then_some((STEP_COLUMN, "string"));
+    for (name, dtype) in indices.chain([("timestamp", "float32")]).chain(step_column) {
         features.insert(name.into(), json!({"dtype": dtype, "shape": [1], "names": null}));
     }
-    let (mut splits, mut first) = (Map::new(), 0);
+    let mut splits = Map::new();
+    let mut first = 0;
     for alike in episodes.chunk_by(|one, other| one.source.split == other.source.split) {
-        splits.insert(
-            alike[0].source.split.name().into(),
-            format!("{first}:{}", first + alike.len()).into(),
-        );
+        let range = format!("{first}:{}", first + alike.len());
+        splits.insert(alike[0].source.split.name().into(), range.into());
         first += alike.len();
     }
     let game = episodes.first().map(|episode| &episode.source.game);
-    object(json!({
-        "robot_type": game.filter(|game| episodes.iter().all(|it| it.source.game == **game)),
+    json_object(json!({
+        "robot_type": game.filter(|game| episodes.iter().all(|other| other.source.game == **game)),
         "fps": fps,
         "total_episodes": episodes.len(),
         "total_frames": episodes.last().map_or(0, |last| last.rows.end),
         "total_tasks": tasks,
-        "chunks_size": CHUNK,
+        "chunks_size": FILES_PER_CHUNK,
         "splits": splits,
         "features": features,
     }))
 }
 
-fn listing(
-    (index, Written { source, first_step, rows, .. }): (usize, &Written),
-) -> Map<String, Value> {
-    object(json!({
+fn listing(index: usize, episode: &WrittenEpisode) -> Object {
+    let WrittenEpisode { source, first_step, rows, .. } = episode;
+    json_object(json!({
         "episode_index": index,
         "tasks": [source.task],
         "length": rows.len(),
@@ -132,41 +129,42 @@ fn stats(all: &ByFeature, camera: &str) -> BTreeMap<&'static str, BTreeMap<&'sta
     all.iter().map(|(&name, stats)| (name, stats.to_json(name == camera))).collect()
 }
 
-fn write_episodes(folder: &Path, episodes: &[Written], camera: &str, plan: &Plan) -> Result<()> {
-    let row = |(index, episode): (usize, &Written)| {
-        let mut row = listing((index, episode));
-        for (files, number) in [
-            ("data", episode.file),
-            (&format!("videos/{camera}"), episode.file),
-            ("meta/episodes", 0),
-        ] {
-            row.insert(format!("{files}/chunk_index"), (number / CHUNK).into());
-            row.insert(format!("{files}/file_index"), (number % CHUNK).into());
-        }
-        for (end, at, frame) in [
-            ("from", episode.rows.start, episode.first_frame),
-            ("to", episode.rows.end, episode.first_frame + episode.rows.len()),
-        ] {
-            // From the count of frames, as summed durations drift beyond LeRobot's tolerance.
-            let seconds = frame as f64 / plan.rate.per_second() as f64;
-            row.insert(format!("videos/{camera}/{end}_timestamp"), seconds.into());
-            row.insert(format!("dataset_{end}_index"), at.into());
-        }
-        for (feature, stats) in stats(&episode.stats, camera) {
-            row.extend(
-                stats.into_iter().map(|(name, values)| (format!("stats/{feature}/{name}"), values)),
-            );
-        }
-        row
-    };
+/// Returns an episode's row in v3's table of episodes.
+fn episode_row(index: usize, episode: &WrittenEpisode, camera: &str, plan: &Plan) -> Object {
+    let mut row = listing(index, episode);
+    let videos = format!("videos/{camera}");
+    for (files, number) in [("data", episode.file), (&videos, episode.file), ("meta/episodes", 0)] {
+        row.insert(format!("{files}/chunk_index"), (number / FILES_PER_CHUNK).into());
+        row.insert(format!("{files}/file_index"), (number % FILES_PER_CHUNK).into());
+    }
+    for (end, offset) in [("from", 0), ("to", episode.rows.len())] {
+        // Times come from the count of frames, as summed durations drift beyond LeRobot's tolerance.
+        let seconds = (episode.first_frame + offset) as f64 / plan.rate.per_second() as f64;
+        row.insert(format!("{videos}/{end}_timestamp"), seconds.into());
+        row.insert(format!("dataset_{end}_index"), (episode.rows.start + offset).into());
+    }
+    for (feature, stats) in stats(&episode.stats, camera) {
+        row.extend(
+            stats.into_iter().map(|(name, value)| (format!("stats/{feature}/{name}"), value)),
+        );
+    }
+    row
+}
+
+fn write_episodes(
+    folder: &Path,
+    episodes: &[WrittenEpisode],
+    camera: &str,
+    plan: &Plan,
+) -> Result<()> {
+    let row = |index: usize| episode_row(index, &episodes[index], camera, plan);
     let field = |(name, value): (&String, &Value)| Arc::new(Field::new(name, type_of(value), true));
-    let fields: Vec<FieldRef> = row((0, &episodes[0])).iter().map(field).collect();
+    let fields: Vec<FieldRef> = row(0).iter().map(field).collect();
     fs_err::create_dir_all(folder)?;
     let path = folder.join("file-000.parquet");
-    let mut table =
-        table_at(&path, &RecordBatch::new_empty(Arc::new(Schema::new(fields.clone()))))?;
-    for some in Vec::from_iter(episodes.iter().enumerate()).chunks(EPISODES_AT_A_TIME) {
-        let rows: Vec<_> = some.iter().copied().map(row).collect();
+    let mut table = create_table(&path, Arc::new(Schema::new(fields.clone())))?;
+    for first in (0..episodes.len()).step_by(EPISODES_AT_A_TIME) {
+        let rows: Vec<_> = (first..episodes.len()).take(EPISODES_AT_A_TIME).map(row).collect();
         table.write(&serde_arrow::to_record_batch(&fields, &rows)?)?;
     }
     table.close().map(drop).with_context(|| format!("cannot write {}", path.display()))
@@ -182,24 +180,20 @@ fn type_of(value: &Value) -> DataType {
 }
 
 fn write_tasks(path: &Path, tasks: &BTreeMap<usize, &str>) -> Result<()> {
-    let indices: ArrayRef =
-        Arc::new(Int64Array::from_iter_values(tasks.keys().map(|&it| it as i64)));
+    let indices = Int64Array::from_iter_values(tasks.keys().map(|&index| index as i64));
     let texts: ArrayRef = Arc::new(StringArray::from_iter_values(tasks.values()));
-    let batch = RecordBatch::try_from_iter([("task_index", indices), ("task", texts)])?;
+    let batch =
+        RecordBatch::try_from_iter([("task_index", Arc::new(indices) as _), ("task", texts)])?;
     // LeRobot takes a task's text from the pandas index.
     let column = |name, pandas, numpy| json!({"name": name, "field_name": name, "pandas_type": pandas, "numpy_type": numpy, "metadata": null});
     let columns = [column("task_index", "int64", "int64"), column("task", "unicode", "object")];
     let pandas = json!({"index_columns": ["task"], "column_indexes": [], "columns": columns});
-    let metadata = std::collections::HashMap::from([("pandas".to_string(), pandas.to_string())]);
-    let batch = batch
-        .clone()
-        .with_schema(Arc::new(Schema::clone(&batch.schema()).with_metadata(metadata)))?;
-    let mut table = table_at(path, &batch)?;
-    table
-        .write(&batch)
-        .and_then(|()| table.close())
-        .map(drop)
-        .with_context(|| format!("cannot write {}", path.display()))
+    let metadata = HashMap::from([("pandas".to_string(), pandas.to_string())]);
+    let schema = Arc::new(Schema::clone(&batch.schema()).with_metadata(metadata));
+    let batch = batch.with_schema(schema.clone())?;
+    let mut table = create_table(path, schema)?;
+    let closed = table.write(&batch).and_then(|()| table.close());
+    closed.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn write_lines(path: &Path, mut lines: impl Iterator<Item = Value>) -> Result<()> {
@@ -208,7 +202,7 @@ fn write_lines(path: &Path, mut lines: impl Iterator<Item = Value>) -> Result<()
     Ok(file.flush()?)
 }
 
-/// In ASCII, as LeRobot opens it in the system's own encoding.
+/// Writes ASCII, because LeRobot opens the file in the system's own encoding.
 fn write_json(path: &Path, value: &Value) -> Result<()> {
     let escaped = |unit: u16| match u8::try_from(unit) {
         Ok(byte @ ..0x80) => char::from(byte).to_string(),
@@ -216,11 +210,4 @@ fn write_json(path: &Path, value: &Value) -> Result<()> {
     };
     let text: String = format!("{value:#}\n").encode_utf16().map(escaped).collect();
     write_atomically(path, |partial| Ok(fs_err::write(partial, text)?))
-}
-
-pub fn object(value: Value) -> Map<String, Value> {
-    match value {
-        Value::Object(fields) => fields,
-        _ => unreachable!("it was written as one"),
-    }
 }

@@ -1,7 +1,13 @@
-//! Windows' virtual keys, which other recorders log. They follow the layout, and no log says which
-//! that was, so they are placed as on a US keyboard.
+//! Names Windows' virtual keys, which other recorders log. They depend on the keyboard layout, and
+//! no log says which that was, so they are placed as on a US keyboard.
 
-/// `None` for what is no key of a keyboard's main blocks, such as a mouse button or a media key.
+use playtrace_schemas::recording::EventKind;
+
+pub fn event(virtual_key: u16, down: bool) -> EventKind {
+    EventKind::Key { code: code(virtual_key), down }
+}
+
+/// Returns the W3C code, or `None` for what is outside a keyboard's main blocks, such as a media key.
 pub fn known_code(virtual_key: u16) -> Option<String> {
     let nth =
         |first: u16, names: &'static str| names.split(' ').nth(usize::from(virtual_key - first));
@@ -34,8 +40,8 @@ pub fn known_code(virtual_key: u16) -> Option<String> {
     name.map(String::from)
 }
 
-/// Its W3C code, or else a name made of its number.
-pub fn code(virtual_key: u16) -> String {
+/// Returns the key's W3C code, or else a name made of its number.
+fn code(virtual_key: u16) -> String {
     known_code(virtual_key).unwrap_or_else(|| format!("Vk{virtual_key}"))
 }
 

@@ -1,21 +1,21 @@
-//! The data-set card, with the header that the Hugging Face Hub reads.
+//! Writes the data-set card, with the header that the Hugging Face Hub reads.
 
 use std::collections::BTreeMap;
 
-use super::{Export, Exported, Layout, Version, files::Written, native, plan::Plan};
+use super::{
+    layout::Layout,
+    plan::{Plan, Version},
+    writer::WrittenEpisode,
+};
+use crate::sources::lerobot::raw::STEP_COLUMN;
 
-pub fn text(
-    export: &Export,
-    plan: &Plan,
-    layout: &dyn Layout,
-    episodes: &[Written],
-    exported: &Exported,
-) -> String {
-    let version = if export.version == Version::V2 { "v2.1" } else { "v3.0" };
+pub fn text(plan: &Plan, layout: &dyn Layout, episodes: &[WrittenEpisode]) -> String {
+    let version = if plan.export.version == Version::V2 { "v2.1" } else { "v3.0" };
     let mut groups = BTreeMap::<_, (usize, usize)>::new();
-    for Written { source, rows, .. } in episodes {
+    for WrittenEpisode { source, rows, .. } in episodes {
         let (count, steps) = groups.entry((&source.game, source.split.name())).or_default();
-        (*count, *steps) = (*count + 1, *steps + rows.len());
+        *count += 1;
+        *steps += rows.len();
     }
     let contents = groups.iter().map(|((game, split), (count, steps))| {
         let minutes = *steps as f64 / plan.rate.per_second() as f64 / 60.0;
@@ -25,16 +25,15 @@ pub fn text(
         let names: Vec<String> = feature.names.iter().map(|name| plain(name)).collect();
         format!("| `{}` | {} |\n", feature.name, names.join(", "))
     });
-    let units = match export.gamewam {
+    let units = match plan.export.gamewam {
         true => "Actions and state are in the layout of GameWAM's loader.".into(),
         false => format!(
             "Mouse motion is in raw counts, right and down, and the wheel in notches. Keys are physical, by \
-             their W3C codes, and 1 if down at any time in the frame. `{}` has the whole step as \
-             JSON, with its cursor, flags and marks.",
-            native::STEP
+             their W3C codes, and 1 if down at any time in the frame. `{STEP_COLUMN}` has the whole step as \
+             JSON, with its cursor, flags and marks."
         ),
     };
-    let left_out = exported
+    let left_out = plan
         .left_out
         .iter()
         .map(|(why, steps)| format!("- Left out as `{why}`: {steps} frames.\n"));
@@ -84,7 +83,7 @@ for the games. On the Hub, tag the repository `{version}`.
     )
 }
 
-/// A user's text, which Markdown then leaves alone.
+/// Escapes a user's text, so that Markdown leaves it alone.
 fn plain(text: &str) -> String {
     let escaped = |c: char| match c {
         '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' | '_' => format!("\\{c}"),

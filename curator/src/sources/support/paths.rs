@@ -1,4 +1,4 @@
-//! The files of a recording, which are never looked for outside it.
+//! Finds the files of a recording, and never looks for one outside its folder.
 
 use std::{
     io::Read,
@@ -25,22 +25,22 @@ pub fn ensure_downloaded(file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The file within `folder` that the file `namer` calls `name`. It need not exist.
-pub fn inside(folder: &Path, namer: &Path, name: &str) -> Result<PathBuf> {
+/// Resolves a `name` that `referrer` mentions to a file within `folder`, which need not exist.
+pub fn resolve_inside(folder: &Path, referrer: &Path, name: &str) -> Result<PathBuf> {
     let relative = PathBuf::from(name.replace('\\', "/"));
     let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     let is_url_or_drive = name.contains("://") || name.get(1..2) == Some(":");
-    let mut stays = relative.components().all(is_plain) && !is_url_or_drive;
+    let mut is_inside = relative.components().all(is_plain) && !is_url_or_drive;
     let path = folder.join(relative);
-    if stays && let Ok(target) = path.canonicalize() {
+    if is_inside && let Ok(target) = path.canonicalize() {
         // In a download cache, every file of a data set links into one folder of blobs.
         let is_cached =
-            namer.is_symlink() && target.parent() == fs_err::canonicalize(namer)?.parent();
-        stays = is_cached || target.starts_with(fs_err::canonicalize(folder)?);
+            referrer.is_symlink() && target.parent() == fs_err::canonicalize(referrer)?.parent();
+        is_inside = is_cached || target.starts_with(fs_err::canonicalize(folder)?);
     }
     let shown: String = name.chars().take(200).collect();
     ensure!(
-        stays,
+        is_inside,
         "it names {shown:?}, which is or links to a file outside its folder, and so was not read; copy that file into {}",
         folder.display()
     );
@@ -64,7 +64,7 @@ mod tests {
         fs::write(blobs.join("video"), "").unwrap();
         symlink(blobs.join("video"), folder.join("linked.mkv")).unwrap();
         symlink(blobs.join("log"), folder.join("linked-log")).unwrap();
-        let named = |name| inside(&folder, &folder.join("log"), name);
+        let named = |name| resolve_inside(&folder, &folder.join("log"), name);
 
         assert_eq!(named("./a\\b.mkv").unwrap(), folder.join("a/b.mkv"));
         for name in
@@ -72,6 +72,6 @@ mod tests {
         {
             assert!(named(name).unwrap_err().to_string().contains("outside its folder"), "{name}");
         }
-        assert!(inside(&folder, &folder.join("linked-log"), "linked.mkv").is_ok());
+        assert!(resolve_inside(&folder, &folder.join("linked-log"), "linked.mkv").is_ok());
     }
 }

@@ -1,18 +1,21 @@
-//! The two layouts that the GameWAM authors' loader reads.
+//! Fills the two layouts that the GameWAM authors' loader reads, Minecraft's and ViZDoom's.
 
 use anyhow::{Context, Result};
 use playtrace_schemas::{
     Mode,
     corpus::{Entry, Step},
 };
-
 use serde_json::{Value, json};
 
-use super::{Feature, Layout, files::Written, plan::Plan};
-use crate::sources::{DEGREES_PER_PIXEL, MINECRAFT, MINECRAFT_PICTURE, VIZDOOM, VIZDOOM_DEGREES};
+use super::{
+    layout::{Feature, Layout},
+    plan::Plan,
+    writer::WrittenEpisode,
+};
+use crate::sources::lerobot::gamewam::{
+    DEGREES_PER_PIXEL, MINECRAFT, MINECRAFT_PICTURE, VIZDOOM, VIZDOOM_DEGREES,
+};
 
-/// One window of theirs.
-pub const MIN_ROWS: usize = 33;
 const CAMERA: &str = "observation.images";
 const STATE: &str = "observation.state";
 const VALID: &str = "observation.state_field_valid";
@@ -26,12 +29,12 @@ const ANGLE: usize = 2;
 struct Minecraft;
 struct Vizdoom;
 
-pub(super) fn layout_for(plan: &Plan) -> Box<dyn Layout> {
+pub fn layout_for(plan: &Plan) -> Box<dyn Layout> {
     if plan.is_vizdoom { Box::new(Vizdoom) } else { Box::new(Minecraft) }
 }
 
-/// What the authors' configuration would not accept as it is, each with the setting to change.
-pub(super) fn warnings(plan: &Plan, episodes: &[Written]) -> Vec<String> {
+/// Says what the authors' configuration would not accept as it is, and which setting to change.
+pub fn warnings(plan: &Plan, episodes: &[WrittenEpisode]) -> Vec<String> {
     let mut warnings = Vec::new();
     if episodes.len() == 1 {
         warnings.push(
@@ -41,8 +44,7 @@ pub(super) fn warnings(plan: &Plan, episodes: &[Written]) -> Vec<String> {
         );
     }
     if plan.is_vizdoom {
-        let lacks_state = |entry: &Entry| !VIZDOOM_STATE.iter().any(|name| has_slot(entry, name));
-        let count = plan.recordings.iter().filter(|it| lacks_state(it.entry)).count();
+        let count = plan.recordings.iter().filter(|planned| !has_doom_state(planned.entry)).count();
         warnings.extend((count > 0).then(|| {
             format!(
                 "recordings with none of Doom's state, which GameWAM's loader needs: {count}; their \
@@ -52,7 +54,9 @@ pub(super) fn warnings(plan: &Plan, episodes: &[Written]) -> Vec<String> {
         return warnings;
     }
     for (value, mode) in [(0.0, "gameplay"), (1.0, "GUI")] {
-        if !episodes.iter().any(|it| it.stats[STATE].range(IS_GUI_OPEN).contains(&value)) {
+        let has_mode =
+            |episode: &WrittenEpisode| episode.stats[STATE].range(IS_GUI_OPEN).contains(&value);
+        if !episodes.iter().any(has_mode) {
             warnings.push(format!(
                 "the export has no {mode} step, and GameWAM's Minecraft config needs both modes; mix \
                  it with a set that has some, or set route_aware_action_normalization: false"
@@ -81,7 +85,7 @@ impl Layout for Minecraft {
     }
 
     fn schema(&self) -> Option<(&'static str, Value)> {
-        // The names of the 15 numbers that their model makes of the state.
+        // These name the 15 numbers that the authors' model makes of the state.
         let mut canonical =
             ["pitch", "sin_yaw", "cos_yaw", "cursor_u", "cursor_v"].map(String::from).to_vec();
         canonical.extend((0..9).map(|slot| format!("hotbar_{slot}")));
@@ -99,15 +103,16 @@ impl Layout for Minecraft {
 }
 
 fn minecraft_row(step: &Step, entry: &Entry) -> Result<Vec<Vec<f32>>> {
-    let ([width, height], is_gui) = (MINECRAFT_PICTURE, step.mode == Some(Mode::Gui));
+    let [width, height] = MINECRAFT_PICTURE;
+    let is_gui = step.mode == Some(Mode::Gui);
     let turn = if is_gui {
-        let pixels = [step.cursor_dx.map(|dx| dx * width), step.cursor_dy.map(|dy| dy * height)];
-        [pixels[0].unwrap_or(step.mouse_dx), pixels[1].unwrap_or(step.mouse_dy)]
-            .map(|pixels| pixels * DEGREES_PER_PIXEL)
+        let dx = step.cursor_dx.map_or(step.mouse_dx, |dx| dx * width);
+        let dy = step.cursor_dy.map_or(step.mouse_dy, |dy| dy * height);
+        [dx * DEGREES_PER_PIXEL, dy * DEGREES_PER_PIXEL]
     } else {
         degrees(step, entry)?
     };
-    let on_picture = |position: Option<f64>| position.filter(|it| (0.0..=1.0).contains(it));
+    let on_picture = |position: Option<f64>| position.filter(|share| (0.0..=1.0).contains(share));
     let cursor = on_picture(step.cursor_x).zip(on_picture(step.cursor_y));
     let state = [
         slot(step, entry, "pitch"),
@@ -119,12 +124,8 @@ fn minecraft_row(step: &Step, entry: &Entry) -> Result<Vec<Vec<f32>>> {
     ];
     // Here an unknown value is invalid, and nothing is padding.
     let padding = vec![0.0; state.len()];
-    Ok(vec![
-        action(step, entry, MINECRAFT, turn)?,
-        values(&state),
-        mask(&state, Option::is_some),
-        padding,
-    ])
+    let action = action(step, entry, MINECRAFT, turn)?;
+    Ok(vec![action, values(&state), mask(&state, Option::is_some), padding])
 }
 
 impl Layout for Vizdoom {
@@ -140,10 +141,10 @@ impl Layout for Vizdoom {
         ]
     }
 
-    /// Their loader fails on a set whose state is all padding. A desktop recording has no state, so
+    /// The authors' loader fails on a set whose state is all padding. A desktop recording has no state, so
     /// it gets the heading that its turns add up to, which in Doom falls to the right.
     fn rows(&self, steps: &[Step], entry: &Entry) -> Result<Vec<Vec<Vec<f32>>>> {
-        let has_state = VIZDOOM_STATE.iter().any(|name| has_slot(entry, name));
+        let has_state = has_doom_state(entry);
         let mut heading = 0.0;
         let row = |step: &Step| {
             let mut state = VIZDOOM_STATE.map(|name| slot(step, entry, name));
@@ -153,11 +154,8 @@ impl Layout for Vizdoom {
             let turn = degrees(step, entry)?;
             heading = (heading - turn[0]).rem_euclid(360.0);
             let turn = turn.map(|degrees| (degrees / VIZDOOM_DEGREES).clamp(-1.0, 1.0));
-            Ok(vec![
-                action(step, entry, VIZDOOM, turn)?,
-                values(&state),
-                mask(&state, Option::is_none),
-            ])
+            let action = action(step, entry, VIZDOOM, turn)?;
+            Ok(vec![action, values(&state), mask(&state, Option::is_none)])
         };
         steps.iter().map(row).collect()
     }
@@ -171,14 +169,11 @@ impl Layout for Vizdoom {
 }
 
 fn action_feature(names: &str) -> Feature {
-    Feature {
-        name: "action",
-        names: names.split_whitespace().map(String::from).collect(),
-        is_bool: false,
-    }
+    let names = names.split_whitespace().map(String::from).collect();
+    Feature { name: "action", names, is_bool: false }
 }
 
-/// With a `suffix`, it is a mask of the state.
+/// Describes the state, or with a `suffix` a boolean mask of the state.
 fn state_feature(name: &'static str, slots: &[&str], suffix: &str) -> Feature {
     let names = slots.iter().map(|slot| format!("{slot}{suffix}")).collect();
     Feature { name, names, is_bool: !suffix.is_empty() }
@@ -207,8 +202,8 @@ fn degrees(step: &Step, entry: &Entry) -> Result<[f64; 2]> {
     Ok([yaw, step.pitch_deg.unwrap_or(0.0)])
 }
 
-fn has_slot(entry: &Entry, name: &str) -> bool {
-    entry.state_slots.iter().any(|slot| slot == name)
+fn has_doom_state(entry: &Entry) -> bool {
+    entry.state_slots.iter().any(|slot| VIZDOOM_STATE.contains(&slot.as_str()))
 }
 
 fn slot(step: &Step, entry: &Entry, name: &str) -> Option<f64> {

@@ -1,4 +1,4 @@
-//! LeRobot's statistics of a feature, for each of its elements.
+//! Accumulates the statistics that LeRobot keeps for each element of a feature.
 
 use std::collections::BTreeMap;
 
@@ -8,40 +8,41 @@ pub type ByFeature = BTreeMap<&'static str, Stats>;
 
 #[derive(Clone, Default)]
 pub struct Stats {
-    /// Rows, or for a camera the frames that were looked at.
+    /// The count of rows, or for a camera of the frames that were sampled.
     pub count: u64,
     elements: Vec<Element>,
 }
 
 #[derive(Clone, Copy)]
 struct Element {
-    values: f64,
+    count: f64,
     min: f64,
     max: f64,
     mean: f64,
-    /// Of the differences from the mean, which keeps its precision for large indices.
+    /// The sum of squared differences from the mean, which keeps its precision for large indices.
     sum_of_squares: f64,
 }
 
 impl Element {
-    fn of(value: f64) -> Self {
-        Self { values: 1.0, min: value, max: value, mean: value, sum_of_squares: 0.0 }
+    fn new(value: f64) -> Self {
+        Self { count: 1.0, min: value, max: value, mean: value, sum_of_squares: 0.0 }
     }
 
     fn add(&mut self, other: Self) {
-        let (values, gap) = (self.values + other.values, other.mean - self.mean);
-        self.sum_of_squares +=
-            other.sum_of_squares + gap * gap * self.values * other.values / values;
-        self.mean += gap * other.values / values;
-        (self.values, self.min, self.max) =
-            (values, self.min.min(other.min), self.max.max(other.max));
+        let count = self.count + other.count;
+        let gap = other.mean - self.mean;
+        self.sum_of_squares += other.sum_of_squares + gap * gap * self.count * other.count / count;
+        self.mean += gap * other.count / count;
+        self.min = self.min.min(other.min);
+        self.max = self.max.max(other.max);
+        self.count = count;
     }
 }
 
 impl Stats {
-    /// Adds a value for each element, and leaves the count.
+    /// Adds a value for each element. It does not change `count`.
     pub fn sample(&mut self, values: impl IntoIterator<Item = f64>) {
-        self.merge(values.into_iter().map(Element::of));
+        self.merge(values.into_iter().map(Element::new));
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -56,20 +57,20 @@ impl Stats {
         }
     }
 
-    /// The least and the greatest value of one element.
+    /// Returns the least and the greatest value of one element.
     pub fn range(&self, element: usize) -> [f64; 2] {
         [self.elements[element].min, self.elements[element].max]
     }
 
-    /// A camera's have the shape `[3, 1, 1]`.
+    /// A camera's statistics have the shape `[3, 1, 1]`.
     pub fn to_json(&self, is_camera: bool) -> BTreeMap<&'static str, Value> {
         let shaped = |value: f64| if is_camera { json!([[value]]) } else { json!(value) };
-        let each = |of: fn(&Element) -> f64| self.elements.iter().map(of).map(shaped).collect();
+        let each = |get: fn(&Element) -> f64| self.elements.iter().map(get).map(shaped).collect();
         BTreeMap::from([
-            ("min", each(|it| it.min)),
-            ("max", each(|it| it.max)),
-            ("mean", each(|it| it.mean)),
-            ("std", each(|it| (it.sum_of_squares / it.values).sqrt())),
+            ("min", each(|element| element.min)),
+            ("max", each(|element| element.max)),
+            ("mean", each(|element| element.mean)),
+            ("std", each(|element| (element.sum_of_squares / element.count).sqrt())),
             ("count", json!([self.count])),
         ])
     }
@@ -88,8 +89,8 @@ mod tests {
         });
         whole.add(&rest);
         let found = whole.to_json(false);
-        let of = |name| found[name][0].as_f64().unwrap();
-        assert_eq!([of("min"), of("max"), of("count")], [1e9 + 2.0, 1e9 + 9.0, 8.0]);
-        assert!((of("mean") - 1e9 - 5.0).abs() < 1e-6 && (of("std") - 2.0).abs() < 1e-6);
+        let stat = |name| found[name][0].as_f64().unwrap();
+        assert_eq!(["min", "max", "count"].map(stat), [1e9 + 2.0, 1e9 + 9.0, 8.0]);
+        assert!((stat("mean") - 1e9 - 5.0).abs() < 1e-6 && (stat("std") - 2.0).abs() < 1e-6);
     }
 }

@@ -1,0 +1,105 @@
+//! Says what a data set's rows hold, and fills playtrace's own `raw` layout.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use playtrace_schemas::{
+    Mode,
+    corpus::{Entry, Step},
+};
+
+use super::plan::{Plan, PlannedRecording};
+use crate::sources::lerobot::raw::{self, AXIS, BUTTON, MOTION, PULLED};
+
+/// A column that has a vector of numbers in each row.
+pub struct Feature {
+    pub name: &'static str,
+    /// The name of each element.
+    pub names: Vec<String>,
+    pub is_bool: bool,
+}
+
+pub trait Layout {
+    fn camera(&self) -> &'static str;
+    fn features(&self) -> Vec<Feature>;
+    /// Returns a vector for each feature, for each step of an episode.
+    fn rows(&self, steps: &[Step], entry: &Entry) -> Result<Vec<Vec<Vec<f32>>>>;
+    /// Returns the key and the value that the layout adds to `info.json`.
+    fn schema(&self) -> Option<(&'static str, serde_json::Value)> {
+        None
+    }
+    /// Returns the text of [`raw::STEP_COLUMN`], if the layout has that column.
+    fn step_json(&self, _step: &Step, _entry: &Entry) -> Option<String> {
+        None
+    }
+}
+
+pub struct RawLayout {
+    action: Vec<String>,
+    pad_slots: Vec<String>,
+    state_slots: Vec<String>,
+}
+
+impl RawLayout {
+    pub fn new(plan: &Plan) -> Self {
+        let used = |controls: for<'a> fn(&'a PlannedRecording) -> &'a BTreeSet<String>| {
+            BTreeSet::from_iter(plan.recordings.iter().flat_map(controls)).into_iter()
+        };
+        let pad_slots = plan.slots(|entry| &entry.pad_slots);
+        let state_slots = plan.slots(|entry| &entry.state_slots);
+        let pad_button =
+            |name: &String| name.clone() + if name.ends_with("trigger") { PULLED } else { "" };
+        let action = (MOTION.into_iter().map(String::from))
+            .chain(used(|recording| &recording.keys).cloned())
+            .chain(used(|recording| &recording.buttons).map(|name| format!("{BUTTON}{name}")))
+            .chain(used(|recording| &recording.pad_buttons).map(pad_button))
+            .chain(pad_slots.iter().map(|name| format!("{AXIS}{name}")));
+        Self { action: action.collect(), pad_slots, state_slots }
+    }
+
+    /// Moves a step's axes and state from its recording's slots into the data set's.
+    fn reslot(&self, step: &Step, entry: &Entry) -> Step {
+        fn moved<T: Copy + Default>(values: &[T], from: &[String], to: &[String]) -> Vec<T> {
+            let value = |name| values.get(from.iter().position(|slot| slot == name)?).copied();
+            to.iter().map(|name| value(name).unwrap_or_default()).collect()
+        }
+        let mut step = step.clone();
+        step.pad_axes = step.pad_axes.map(|axes| moved(&axes, &entry.pad_slots, &self.pad_slots));
+        step.state = step.state.map(|state| moved(&state, &entry.state_slots, &self.state_slots));
+        step
+    }
+}
+
+impl Layout for RawLayout {
+    fn camera(&self) -> &'static str {
+        "observation.images.screen"
+    }
+
+    fn features(&self) -> Vec<Feature> {
+        let valid = self.state_slots.iter().map(|name| format!("{name}_valid")).collect();
+        let modes = Mode::ALL.map(|mode| mode.name().into()).into();
+        let all = [
+            Feature { name: "action", names: self.action.clone(), is_bool: false },
+            Feature { name: "mode", names: modes, is_bool: true },
+            Feature { name: "observation.state", names: self.state_slots.clone(), is_bool: false },
+            Feature { name: "observation.state_field_valid", names: valid, is_bool: true },
+        ];
+        all.into_iter().filter(|feature| !feature.names.is_empty()).collect()
+    }
+
+    fn rows(&self, steps: &[Step], entry: &Entry) -> Result<Vec<Vec<Vec<f32>>>> {
+        let row = |step| {
+            let row = raw::vectors(&self.reslot(step, entry), &self.action, self.state_slots.len());
+            row.into_iter().filter(|values| !values.is_empty()).collect()
+        };
+        Ok(steps.iter().map(row).collect())
+    }
+
+    fn step_json(&self, step: &Step, entry: &Entry) -> Option<String> {
+        Some(raw::step_json(Step {
+            episode_id: String::new(),
+            step: 0,
+            ..self.reslot(step, entry)
+        }))
+    }
+}

@@ -1,0 +1,119 @@
+//! Exports a corpus as a LeRobot data set. A [`Plan`] selects the steps, a [`Layout`] turns them
+//! into rows, a [`DataWriter`] writes the tables and videos, and the card and `meta/` come last.
+
+mod card;
+mod gamewam;
+mod layout;
+mod meta;
+mod plan;
+mod stats;
+mod writer;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use playtrace_media::Video;
+use playtrace_schemas::{
+    corpus::{Manifest, flag, read_rows},
+    seconds,
+};
+use playtrace_storage::Location;
+use playtrace_util::progress::Progress;
+use serde::Serialize;
+
+use super::output::Output;
+use layout::{Layout, RawLayout};
+pub use plan::{Export, Version};
+use plan::{Plan, PlannedRecording};
+use writer::DataWriter;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Exported {
+    pub episodes: usize,
+    pub steps: usize,
+    pub seconds: f64,
+    /// The frames that were encoded again. The rest were copied.
+    pub frames_encoded: usize,
+    /// The count of steps that were left out, by the reason.
+    pub left_out: BTreeMap<&'static str, u64>,
+}
+
+pub fn export(export: &Export, progress: &dyn Progress) -> Result<Exported> {
+    ensure!(
+        !export.gamewam || export.version == Version::V2,
+        "GameWAM's loader reads only v2.1; give --format lerobot-v2.1"
+    );
+    let corpus = Location::Disk(export.corpus.clone());
+    corpus.read_corpus(|manifest| export_snapshot(&manifest, export, progress))
+}
+
+fn export_snapshot(
+    manifest: &Manifest,
+    export: &Export,
+    progress: &dyn Progress,
+) -> Result<Exported> {
+    Output::expect_usable(&export.out)?;
+    let plan = Plan::new(manifest, export, progress)?;
+    let layout: Box<dyn Layout> = match export.gamewam {
+        true => gamewam::layout_for(&plan),
+        false => Box::new(RawLayout::new(&plan)),
+    };
+    let lacks_input = plan.recordings.iter().filter(|recording| recording.has_only_actions).count();
+    if lacks_input > 0 && !export.gamewam {
+        progress.warn(&format!(
+            "recordings with the game's actions but no raw input, whose `action` is all 0: {lacks_input}; \
+             --layout gamewam exports those"
+        ));
+    }
+    let has_pointer_motion = |recording: &&PlannedRecording| {
+        let modes = &recording.entry.stats.modes;
+        let has_flag = |flags: &BTreeMap<String, _>| flags.contains_key(flag::POINTER_MOTION);
+        has_flag(&modes.gameplay.flags) || has_flag(&modes.gui.flags)
+    };
+    let with_pointer_motion = plan.recordings.iter().filter(has_pointer_motion).count();
+    if with_pointer_motion > 0 {
+        progress.warn(&format!(
+            "recordings whose motion is the pointer's travel, and no guide to the camera: \
+             {with_pointer_motion}; their steps have the flag pointer_motion"
+        ));
+    }
+    let output = Output::begin(&export.out, &["meta", "data", "videos", "README.md"])?;
+    let exported = write(&plan, &*layout, progress)?;
+    output.finish()?;
+    Ok(exported)
+}
+
+fn write(plan: &Plan, layout: &dyn Layout, progress: &dyn Progress) -> Result<Exported> {
+    const REMEDY: &str = "delete it, and curate its recording again";
+    let Export { corpus, out, .. } = plan.export;
+    let mut writer = DataWriter::new(plan, layout);
+    progress.stage("exporting", 0, plan.recordings.len() as u64);
+    for recording in &plan.recordings {
+        let entry = recording.entry;
+        let video = Video::open(&recording.video.verified_in(corpus)?).context(REMEDY)?;
+        for piece in recording.pieces(&video) {
+            let mut steps = Vec::new();
+            read_rows(&entry.steps.found_in(corpus)?, None, Some(piece.rows.clone()), |step| {
+                steps.push(step);
+                Ok(())
+            })?;
+            writer.add(entry, &piece, &steps, &video)?;
+        }
+        progress.advance("");
+    }
+    let (episodes, frames_encoded) = writer.finish()?;
+    if plan.export.gamewam {
+        gamewam::warnings(plan, &episodes).iter().for_each(|warning| progress.warn(warning));
+    }
+    fs_err::write(out.join("README.md"), card::text(plan, layout, &episodes))?;
+    // `meta/` comes last, so that a data set that was cut off does not load.
+    meta::write(plan, layout, &episodes)?;
+    let steps = episodes.iter().map(|episode| episode.rows.len()).sum();
+    Ok(Exported {
+        episodes: episodes.len(),
+        steps,
+        seconds: seconds(plan.rate.start_ns(steps as i64)),
+        frames_encoded,
+        left_out: plan.left_out.clone(),
+    })
+}

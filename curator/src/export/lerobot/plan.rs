@@ -1,0 +1,242 @@
+//! Selects the steps to export, and cuts them into LeRobot's episodes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    path::PathBuf,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use playtrace_media::Video;
+use playtrace_schemas::{
+    Mode, Rate, Size,
+    corpus::{
+        Corrections, Entry, Episode, LiveFile, Manifest, Split, flag, read_columns, read_table,
+    },
+};
+use playtrace_util::progress::Progress;
+use rayon::prelude::*;
+use serde::Deserialize;
+
+/// LeRobot's timestamps are float32, and miss its own tolerance beyond 1,024 s.
+pub const MAX_SECONDS: usize = 960;
+/// GameWAM's loader reads windows of this many rows, so it cannot use a shorter episode.
+const GAMEWAM_MIN_ROWS: usize = 33;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    V2,
+    V3,
+}
+
+/// What to export, and in which form.
+pub struct Export {
+    pub corpus: PathBuf,
+    pub out: PathBuf,
+    pub version: Version,
+    /// Whether rows hold the GameWAM authors' actions and state, in place of raw input.
+    pub gamewam: bool,
+    pub game: Option<String>,
+    pub split: Option<Split>,
+    /// Steps with these flags are exported, although they are known to be wrong.
+    pub keep_flags: Vec<String>,
+}
+
+pub struct Plan<'a> {
+    pub export: &'a Export,
+    pub rate: Rate,
+    pub size: Size,
+    /// Whether the rows have ViZDoom's actions, which cannot say that a menu is open.
+    pub is_vizdoom: bool,
+    /// The recordings are sorted by split, as LeRobot gives each split as a range of episodes.
+    pub recordings: Vec<PlannedRecording<'a>>,
+    pub left_out: BTreeMap<&'static str, u64>,
+}
+
+pub struct PlannedRecording<'a> {
+    pub entry: &'a Entry,
+    pub video: &'a LiveFile,
+    pub keys: BTreeSet<String>,
+    pub buttons: BTreeSet<String>,
+    pub pad_buttons: BTreeSet<String>,
+    pub has_only_actions: bool,
+    episodes: Vec<Episode>,
+    /// The count of steps that are left out, by the reason.
+    left_out: BTreeMap<&'static str, u64>,
+    /// The unbroken runs of rows to export, each with the index of its episode.
+    runs: Vec<(usize, Range<usize>)>,
+}
+
+/// The part of an episode that becomes one of LeRobot's episodes.
+pub struct Piece<'a> {
+    pub episode: &'a Episode,
+    /// The range of the recording's steps, which is also the range of its frames.
+    pub rows: Range<usize>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(
+        manifest: &'a Manifest,
+        export: &'a Export,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let corpus = export.corpus.display();
+        let corrections = Corrections::read(&export.corpus)?;
+        let chosen = manifest.recordings.iter().filter(|entry| {
+            export.game.as_ref().is_none_or(|game| game.to_lowercase() == entry.game.to_lowercase())
+                && export.split.is_none_or(|split| split == entry.split)
+        });
+        let (with_video, without_video): (Vec<&Entry>, Vec<_>) =
+            chosen.partition(|entry| entry.video.is_some());
+        let first = with_video.first().with_context(|| {
+            format!("{corpus} has no play with video that matches; see `playtrace inspect`")
+        })?;
+        let (rate, size) = (first.rate, first.size);
+        if let Some(other) =
+            with_video.iter().find(|entry| (entry.rate, entry.size) != (rate, size))
+        {
+            bail!(
+                "{corpus} mixes {size} at {rate} Hz with {} at {} Hz; choose a --game, or even them with \
+                 `playtrace curate INPUT... --out CORPUS --rate {rate} --size {size}`",
+                other.size,
+                other.rate
+            );
+        }
+        corrections.ensure_none_lost(manifest, &export.corpus)?;
+        manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
+        let pending = corrections.pending(manifest).count();
+        if pending > 0 {
+            progress.warn(&format!(
+                "recordings whose corrections are not yet applied: {pending}; their exclusions hold, \
+                 and `playtrace curate --out {corpus}` applies their modes and tasks"
+            ));
+        }
+
+        progress.stage("reading", 0, with_video.len() as u64);
+        let is_vizdoom = export.gamewam
+            && with_video.iter().all(|entry| entry.game.to_lowercase().contains("doom"));
+        let read = |entry| {
+            PlannedRecording::read(entry, export, &corrections, is_vizdoom)
+                .inspect(|_| progress.advance(""))
+        };
+        let mut recordings: Vec<PlannedRecording> =
+            with_video.into_par_iter().map(read).collect::<Result<_>>()?;
+        recordings.sort_by_key(|recording| recording.entry.split as u8);
+        let mut left_out = BTreeMap::<_, u64>::new();
+        for (reason, steps) in recordings.iter().flat_map(|recording| &recording.left_out) {
+            *left_out.entry(*reason).or_default() += steps;
+        }
+        let count_rows = |recordings: &[PlannedRecording]| -> u64 {
+            let runs = recordings.iter().flat_map(|recording| &recording.runs);
+            runs.map(|(_, rows)| rows.len() as u64).sum()
+        };
+        let included = count_rows(&recordings);
+        let min_rows = if export.gamewam { GAMEWAM_MIN_ROWS } else { 1 };
+        for recording in &mut recordings {
+            recording.runs.retain(|(_, rows)| rows.len() >= min_rows);
+        }
+        recordings.retain(|recording| !recording.runs.is_empty());
+        left_out
+            .insert(flag::NO_PICTURE, without_video.iter().map(|entry| entry.stats.steps).sum());
+        left_out.insert("too_short", included - count_rows(&recordings));
+        left_out.retain(|_, steps| *steps > 0);
+        ensure!(
+            !recordings.is_empty(),
+            "every step of {corpus} is left out, as {left_out:?}; add to it, or see --keep-flags"
+        );
+        Ok(Self { export, rate, size, is_vizdoom, recordings, left_out })
+    }
+
+    /// Lists the slots that any recording has, in the order in which they first appear.
+    pub fn slots(&self, slots: fn(&Entry) -> &Vec<String>) -> Vec<String> {
+        let mut seen = BTreeSet::new();
+        let all = self.recordings.iter().flat_map(|recording| slots(recording.entry));
+        all.filter(|name| seen.insert(*name)).cloned().collect()
+    }
+}
+
+impl<'a> PlannedRecording<'a> {
+    fn read(
+        entry: &'a Entry,
+        export: &Export,
+        corrections: &Corrections,
+        leaves_out_gui: bool,
+    ) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Row {
+            step: u32,
+            t_ns: i64,
+            keys: Vec<String>,
+            buttons: Vec<String>,
+            pad_buttons: Option<Vec<String>>,
+            actions: Option<Vec<String>>,
+            mode: Option<Mode>,
+            flags: Vec<String>,
+        }
+        let mut planned = Self {
+            entry,
+            video: entry.video.as_ref().context("it has no video")?,
+            keys: BTreeSet::new(),
+            buttons: BTreeSet::new(),
+            pad_buttons: BTreeSet::new(),
+            has_only_actions: false,
+            episodes: Vec::new(),
+            left_out: BTreeMap::new(),
+            runs: Vec::new(),
+        };
+        read_table(&entry.episodes.verified_in(&export.corpus)?, |episode| {
+            planned.episodes.push(episode);
+            Ok(())
+        })?;
+        let columns =
+            ["step", "t_ns", "keys", "buttons", "pad_buttons", "actions", "mode", "flags"];
+        let mut episodes = 0;
+        let mut rows = 0;
+        read_columns(&entry.steps.verified_in(&export.corpus)?, Some(&columns), |row: Row| {
+            episodes += usize::from(row.step == 0);
+            rows += 1;
+            let has = |name: &&str| row.flags.iter().any(|found| found == name);
+            let is_excluded = has(&flag::EXCLUDED) || corrections.exclude(entry, row.t_ns);
+            let mut wrong = flag::KNOWN_WRONG.into_iter().filter(has);
+            let reason = match is_excluded {
+                true => Some(flag::EXCLUDED),
+                false => wrong.find(|name| !export.keep_flags.iter().any(|kept| kept == name)),
+            };
+            let is_unusable = leaves_out_gui && row.mode == Some(Mode::Gui);
+            if let Some(reason) = reason.or(is_unusable.then_some("gui")) {
+                *planned.left_out.entry(reason).or_default() += 1;
+                return Ok(());
+            }
+            match planned.runs.last_mut().filter(|(_, run)| run.end + 1 == rows && row.step > 0) {
+                Some((_, run)) => run.end = rows,
+                None => planned.runs.push((episodes - 1, rows - 1..rows)),
+            }
+            planned.has_only_actions |= row.actions.is_some_and(|actions| !actions.is_empty());
+            planned.keys.extend(row.keys);
+            planned.buttons.extend(row.buttons);
+            planned.pad_buttons.extend(row.pad_buttons.into_iter().flatten());
+            Ok(())
+        })?;
+        let controls = [&planned.keys, &planned.buttons, &planned.pad_buttons];
+        planned.has_only_actions &= controls.iter().all(|held| held.is_empty());
+        Ok(planned)
+    }
+
+    /// A long run is cut into about equal parts, at key frames so that nothing is encoded again.
+    pub fn pieces(&self, video: &Arc<Video>) -> Vec<Piece<'_>> {
+        let longest = MAX_SECONDS * self.entry.rate.per_second() as usize;
+        let is_key = |row: &usize| video.frame(*row).is_some_and(|frame| frame.is_key());
+        let mut pieces = Vec::new();
+        for (number, run) in &self.runs {
+            let parts = run.len().div_ceil(longest);
+            let even = |part| run.start + run.len() * part / parts;
+            let cut = |part| (even(part - 1) + 1..=even(part)).rfind(is_key).unwrap_or(even(part));
+            let cuts: Vec<usize> =
+                [run.start].into_iter().chain((1..parts).map(cut)).chain([run.end]).collect();
+            let episode = &self.episodes[*number];
+            pieces.extend(cuts.windows(2).map(|pair| Piece { episode, rows: pair[0]..pair[1] }));
+        }
+        pieces
+    }
+}
