@@ -174,10 +174,8 @@ impl<'a> Session<'a> {
                 set_on_exit(halted, || input.run(source, &to_log, state, manifest, is_done));
             drop(to_log);
             // A failed writer is the cause of any failure upstream, so it is reported first.
-            join_thread(logging)
-                .and(join_thread(encoding))
-                .and(join_thread(capturing))
-                .and(listened)
+            let written = join_thread(logging).and(join_thread(encoding));
+            written.and(join_thread(capturing)).and(listened)
         })
     }
 
@@ -199,18 +197,14 @@ impl<'a> Session<'a> {
         // A failure to finish the file is no reason to keep what is in it.
         let closed = self.log.close();
         // Events are erased first, and at least as far back, so that none names a missing frame.
-        let kept_until_ns =
-            self.log.index.erase_from(self.video.index.erasure_start_ns(cutoff_ns))?;
+        let kept_ns = self.log.index.erase_from(self.video.index.erasure_start_ns(cutoff_ns))?;
         self.video.index.erase_from(cutoff_ns)?;
         closed?;
-        let cut_ns = kept_until_ns.unwrap_or(self.manifest.start_ns);
+        let cut_ns = kept_ns.unwrap_or(self.manifest.start_ns);
         self.log.push(&Event::at(cut_ns, EventKind::Pause(Pause::Discard)))?;
         self.log.flush()?;
-        let erased = if kept_until_ns.is_some() {
-            "the last minute"
-        } else {
-            "all of this recording so far"
-        };
+        let erased =
+            if kept_ns.is_some() { "the last minute" } else { "all of this recording so far" };
         self.job.alerts.tell(Tune::Discarded, &format!("{erased} is erased"));
         Ok(())
     }

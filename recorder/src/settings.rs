@@ -103,7 +103,8 @@ impl Settings {
 
     /// Whether pressing `code` while the keys in `held` are down completes a hotkey.
     pub fn is_hotkey(&self, code: &str, held: &[String]) -> bool {
-        self.hotkeys.is_completed_by(code, held)
+        let Hotkeys { pause, mark, discard, stop } = &self.hotkeys;
+        [pause, mark, discard, stop].iter().any(|chord| chord.is_completed(code, held))
     }
 
     /// Returns the first encoder that works, and why each one before it failed. It tries the
@@ -215,8 +216,8 @@ mod tests {
     #[test]
     fn the_example_that_testers_get_masks_chat_even_under_another_name() {
         let settings = read(include_str!("../packaging/playtrace.toml")).unwrap();
-        let (class, size) = (Some("Minetest".into()), Size::new(64, 64));
-        let window = Window { id: 1, title: String::new(), class, pid: None, size };
+        let class = Some("Minetest".into());
+        let window = Window { id: 1, title: "".into(), class, pid: None, size: Size::new(64, 64) };
         let profile = settings.profile_for(Some(&window), Some(&Profile::named("modded")));
         assert_eq!(profile.name, "modded");
         assert!(profile.chats[0].open[0].is("KeyT") && !profile.masks.is_empty());

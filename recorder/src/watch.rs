@@ -54,7 +54,7 @@ pub fn watch(
         let profile = &settings.profile_for(Some(&game_window), None);
         let out = &new_folder(&settings.folder, &profile.name);
         let target = CaptureTarget::Window { window: game_window.clone(), game: None };
-        // Only this recording ends when this flag is set.
+        // This flag ends only the one recording. `is_over` still reads the caller's.
         let stop = &AtomicBool::new(false);
         let window = &AtomicU64::new(game_window.id);
         let job = Job {
@@ -133,10 +133,9 @@ fn end_at_another_game(
         let found = focused_game(desktop, settings)?.filter(|(window, _)| window.id != id);
         let Some((other, game)) = found else { return Ok(false) };
         // A splash screen may be hidden and never closed. A dialog leaves its game on the screen.
-        let recorded = desktop.windows()?.into_iter().find(|window| window.id == id);
-        Ok(recorded.is_none_or(|recorded| {
-            recorded.pid != other.pid || settings.listed_game(&recorded) != Some(game)
-        }))
+        let ours = desktop.windows()?.into_iter().find(|window| window.id == id);
+        let Some(ours) = ours else { return Ok(true) };
+        Ok(ours.pid != other.pid || settings.listed_game(&ours) != Some(game))
     };
     let another_has_focus =
         || desktop.as_deref().is_some_and(|desktop| has_switched(desktop).unwrap_or(false));

@@ -1,6 +1,6 @@
 //! The traits that each back end implements, and the types that they exchange.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use anyhow::Result;
 use playtrace_schemas::{
@@ -134,19 +134,13 @@ pub trait FrameSource: Send {
 }
 
 /// Graphics Capture failed, so frames are copied from the screen instead.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "Graphics Capture failed ({cause}), so the screen is copied, which is slower and turns black \
+     under an overlay; update Windows and the graphics driver"
+)]
 pub struct CaptureFallback {
     pub cause: String,
-}
-
-impl fmt::Display for CaptureFallback {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Graphics Capture failed ({}), so the screen is copied, which is slower and turns \
-             black under an overlay; update Windows and the graphics driver",
-            self.cause
-        )
-    }
 }
 
 pub enum Grab<'a> {

@@ -135,7 +135,7 @@ impl<'a> CaptureLoop<'a> {
         let is_black = picture.is_black() && !masks.contains(&Region::ALL);
         self.state.is_black.store(is_black, Ordering::Relaxed);
         let picture = Arc::new(picture);
-        if let Some(mut snapshot) = self.state.feed.map(LiveFeed::lock) {
+        if let Some(mut snapshot) = self.state.feed.map(|feed| feed.lock()) {
             snapshot.picture = Some((picture.clone(), frame.size));
             snapshot.covered = frame.covered.clone();
         }

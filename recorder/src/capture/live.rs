@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use playtrace_desktop::WindowId;
 use playtrace_media::Picture;
 use playtrace_schemas::{
@@ -10,8 +10,8 @@ use playtrace_schemas::{
     recording::{Event, EventKind},
 };
 
-#[derive(Default)]
-pub struct LiveFeed(Mutex<Snapshot>);
+/// The recorder's threads wait while this is locked, so a reader clones it and lets go.
+pub type LiveFeed = Mutex<Snapshot>;
 
 /// The newest state of the game. It shows only what the recording stores, with the masks applied.
 #[derive(Clone, Default)]
@@ -34,16 +34,6 @@ pub struct Snapshot {
     /// The total length of the spans that have ended.
     earlier_spans_ns: i64,
     span_start_ns: i64,
-}
-
-impl LiveFeed {
-    pub fn snapshot(&self) -> Snapshot {
-        self.lock().clone()
-    }
-
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Snapshot> {
-        self.0.lock()
-    }
 }
 
 impl Snapshot {

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use playtrace_desktop::{Desktop, Target, Window, WindowId, process};
 use playtrace_util::progress::Progress;
 
@@ -211,14 +211,12 @@ fn choose_window(windows: Vec<Window>, query: &str) -> Result<Window> {
             ),
         }
     }
-    let titled: Vec<&Window> = windows.iter().filter(|window| !window.title.is_empty()).collect();
-    if titled.is_empty() {
-        bail!("no window matches {query:?}, and none is open; start the game first");
-    }
-    bail!(
-        "no window matches {query:?}; start the game first, or choose one of:{}",
-        list_windows(titled)
-    )
+    let titled = list_windows(windows.iter().filter(|window| !window.title.is_empty()).collect());
+    ensure!(
+        !titled.is_empty(),
+        "no window matches {query:?}, and none is open; start the game first"
+    );
+    bail!("no window matches {query:?}; start the game first, or choose one of:{titled}")
 }
 
 fn list_windows(windows: Vec<&Window>) -> String {

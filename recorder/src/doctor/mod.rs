@@ -34,9 +34,10 @@ pub fn examine(settings: &Settings, duration: Duration, progress: &dyn Progress)
             return report;
         }
     };
+    let desktop = &*desktop;
     let capabilities = desktop.capabilities();
     report.add("display", Ok((Status::Ok, format!("{} back end", capabilities.backend.name()))));
-    report.add("permissions", check_permissions(&*desktop));
+    report.add("permissions", check_permissions(desktop));
     if let Some(batch_ms) = desktop.mouse_batch_ms() {
         report.add("mouse", check_mouse_batching(batch_ms));
     }
@@ -45,10 +46,10 @@ pub fn examine(settings: &Settings, duration: Duration, progress: &dyn Progress)
     report.programs.sort();
     report.programs.dedup();
     if capabilities.knows_focus {
-        sync::check(&*desktop, settings, duration, &mut report, progress);
+        sync::check(sync::SyncTest { desktop, settings, duration, progress }, &mut report);
     } else {
         // No input can be injected here, so the sources can only be opened.
-        report.add("capture", check_screen_capture(&*desktop));
+        report.add("capture", check_screen_capture(desktop));
         report.add("input", desktop.input(SCREEN).map(|_| (Status::Ok, "devices open".into())));
         let detail = "not measured, as this desktop takes no injected input";
         report.add("sync", Ok((Status::Warning, detail.into())));

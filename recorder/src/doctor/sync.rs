@@ -1,5 +1,4 @@
-//! Measures sync end to end, by injecting keys while it records a window that changes shade at
-//! each.
+//! Measures sync end to end. It injects keys while it records a window that flips at each key.
 
 use std::{
     path::Path,
@@ -52,10 +51,9 @@ impl TestWindow {
         let mut command = Command::new(std::env::current_exe()?);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
         let mut opened = Self { id: 0, process: command.arg(WINDOW_COMMAND).spawn()? };
-        let deadline = Instant::now() + WINDOW_TIMEOUT;
-        if let Some(window) =
-            await_window(desktop, &mut opened.process, || Instant::now() > deadline)?
-        {
+        let started = Instant::now();
+        let give_up = || started.elapsed() > WINDOW_TIMEOUT;
+        if let Some(window) = await_window(desktop, &mut opened.process, give_up)? {
             opened.id = window.id;
             return Ok(opened);
         }
@@ -81,17 +79,19 @@ struct Evidence {
     flips: Vec<(i64, bool)>,
 }
 
+#[derive(Clone, Copy)]
+pub struct SyncTest<'a> {
+    pub desktop: &'a dyn Desktop,
+    pub settings: &'a Settings,
+    pub duration: Duration,
+    pub progress: &'a dyn Progress,
+}
+
 /// Runs the test, and adds the checks `capture`, `input` and `sync` to `report`.
-pub fn check(
-    desktop: &dyn Desktop,
-    settings: &Settings,
-    duration: Duration,
-    report: &mut Report,
-    progress: &dyn Progress,
-) {
+pub fn check(test: SyncTest, report: &mut Report) {
     let run_test = || -> Result<_> {
         let folder = tempfile::tempdir()?;
-        let (taps, outcome) = record_taps(desktop, settings, duration, folder.path(), progress)?;
+        let (taps, outcome) = record_taps(test, folder.path())?;
         let manifest = Manifest::read(folder.path())?;
         Ok((taps, outcome, read_evidence(folder.path(), &manifest)?, manifest))
     };
@@ -114,13 +114,8 @@ pub fn check(
 }
 
 /// Records the test window into `out` while it taps a key. Returns how many taps were sent.
-fn record_taps(
-    desktop: &dyn Desktop,
-    settings: &Settings,
-    duration: Duration,
-    out: &Path,
-    progress: &dyn Progress,
-) -> Result<(usize, Outcome)> {
+fn record_taps(test: SyncTest, out: &Path) -> Result<(usize, Outcome)> {
+    let SyncTest { desktop, settings, duration, progress } = test;
     let mut settings = settings.clone();
     settings.fps = FPS;
     settings.size = None;
@@ -138,11 +133,7 @@ fn record_taps(
             thread::sleep(Duration::from_millis(20));
         }
         let taps = set_on_exit(&stop, || {
-            if recorder.is_finished() {
-                Ok(0)
-            } else {
-                send_taps(desktop, window.id, duration, progress)
-            }
+            if recorder.is_finished() { Ok(0) } else { send_taps(test, window.id) }
         });
         let outcome = join_thread(recorder)?;
         Ok((taps?, outcome))
@@ -150,12 +141,8 @@ fn record_taps(
 }
 
 /// Sends taps, each with one count of motion. Nothing is sent unless the test window has focus.
-fn send_taps(
-    desktop: &dyn Desktop,
-    id: WindowId,
-    duration: Duration,
-    progress: &dyn Progress,
-) -> Result<usize> {
+fn send_taps(test: SyncTest, id: WindowId) -> Result<usize> {
+    let SyncTest { desktop, duration, progress, .. } = test;
     let has_focus = || anyhow::Ok(desktop.focused_window()? == Some(id));
     let mut injector = desktop.injector()?;
     let asked = Instant::now();

@@ -39,10 +39,9 @@ impl<'a> Alerts<'a> {
 
     /// Prints `message` and plays `tune`.
     pub fn tell(&self, tune: Tune, message: &str) {
-        if tune == Tune::Trouble {
-            self.progress.warn(message)
-        } else {
-            self.progress.note(message)
+        match tune {
+            Tune::Trouble => self.progress.warn(message),
+            _ => self.progress.note(message),
         }
         self.play(tune, message);
     }

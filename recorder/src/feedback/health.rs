@@ -193,11 +193,10 @@ mod tests {
         let mut health = Health::default();
         health.observe(&Event::at(0, EventKind::Focus(true)));
         let second = |second| {
-            events
-                .iter()
-                .for_each(|kind| health.observe(&Event::at(second * SECOND_NS, kind.clone())));
-            let new_problems = health.check(second * SECOND_NS, is_black, u64::MAX).into_iter();
-            new_problems.map(move |(problem, is_certain)| (second, problem, is_certain))
+            let t_ns = second * SECOND_NS;
+            events.iter().for_each(|kind| health.observe(&Event::at(t_ns, kind.clone())));
+            let problems = health.check(t_ns, is_black, u64::MAX).into_iter();
+            problems.map(move |(problem, is_certain)| (second, problem, is_certain))
         };
         (0..70).flat_map(second).collect()
     }

@@ -102,8 +102,7 @@ impl<'a> InputLoop<'a> {
         self.privacy.update_state(clock::now_ns(), EventKind::Resume, &mut self.stored);
         self.take_stored().into_iter().try_for_each(|event| log.send(event))?;
         loop {
-            // This is asked before the poll, so that the last poll takes in all input up to the
-            // end.
+            // Asking before the poll lets the last poll take in all input up to the end.
             let is_last = is_over(&self.privacy);
             self.poll(source, is_last)?;
             state.apply(&self.privacy);

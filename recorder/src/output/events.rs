@@ -120,8 +120,7 @@ mod tests {
     fn the_wall_clock_is_anchored_at_first_and_after_each_jump() {
         let mut anchors = Anchors(None);
         let clocks = [(0, 5000), (10, 5010), (20, 1420), (30, 1430), (40, 9000)];
-        let next_due = clocks
-            .map(|(ours, wall)| anchors.next_due(ours * SECOND_NS, wall * SECOND_NS).is_some());
-        assert_eq!(next_due, [true, false, true, false, true]);
+        let is_due = |(ours, wall)| anchors.next_due(ours * SECOND_NS, wall * SECOND_NS).is_some();
+        assert_eq!(clocks.map(is_due), [true, false, true, false, true]);
     }
 }

@@ -63,9 +63,8 @@ impl SegmentIndex {
         erased.map(|chunk| chunk.oldest_ns).fold(cutoff_ns, i64::min)
     }
 
-    /// Overwrites and removes everything from `cutoff_ns`, and returns the newest time that is
-    /// left. No file may be open. It works from the end, so a kill at any point leaves readable
-    /// files.
+    /// Overwrites and removes all from `cutoff_ns`, and returns the newest time that is left. No
+    /// file may be open. It works from the end, so a kill at any point leaves readable files.
     pub fn erase_from(&mut self, cutoff_ns: i64) -> Result<Option<i64>> {
         self.chunks.truncate(self.chunks_before(cutoff_ns));
         let (last_file, end) = self.chunks.last().map_or((0, 0), |chunk| (chunk.file, chunk.end));

@@ -143,11 +143,10 @@ impl PrivacyFilter {
             (Some(since_ns), false) => {
                 self.open_since_ns = None;
                 self.spans.push(since_ns..t_ns);
-                let releases = self
-                    .held
-                    .iter()
-                    .filter_map(|event| Some(restate(event, to_release(&event.kind)?)));
-                stored.extend(releases.chain([Event::at(t_ns, cause)]));
+                for event in &self.held {
+                    stored.extend(to_release(&event.kind).map(|release| restate(event, release)));
+                }
+                stored.push(Event::at(t_ns, cause));
             }
             _ => {}
         }

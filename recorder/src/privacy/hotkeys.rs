@@ -1,5 +1,4 @@
-//! Recognises hotkeys, and removes them from the input before it is stored. The game still sees
-//! them.
+//! Takes hotkeys out of the input before it can be stored. The game still sees them.
 
 use std::fmt;
 
@@ -52,12 +51,6 @@ impl Hotkeys {
         ensure!(are_distinct, "two hotkeys are the same; change one");
         Ok(())
     }
-
-    /// Whether pressing `code` while the keys in `held` are down completes any hotkey.
-    pub fn is_completed_by(&self, code: &str, held: &[String]) -> bool {
-        let Self { pause, mark, discard, stop } = self;
-        [pause, mark, discard, stop].iter().any(|chord| chord.is_completed(code, held))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -69,7 +62,8 @@ pub struct Chord {
 }
 
 impl Chord {
-    fn is_completed(&self, code: &str, down: &[String]) -> bool {
+    /// Whether pressing `code` while the keys in `down` are held completes this chord.
+    pub fn is_completed(&self, code: &str, down: &[String]) -> bool {
         let is_down = |&index: &usize| down.iter().any(|held| held.starts_with(MODIFIERS[index].1));
         self.key.is(code) && self.modifiers.iter().all(is_down)
     }
@@ -157,11 +151,10 @@ impl HotkeyFilter {
                 let completed =
                     self.chords.iter().find(|(chord, _)| chord.is_completed(code, &down));
                 if let Some((chord, command)) = completed {
-                    self.consumed
-                        .extend(self.pending.extract_if(.., |press| chord.uses(key_code(press))));
-                    self.consumed
-                        .iter_mut()
-                        .for_each(|press| press.t_ns = event.t_ns + MAX_CHORD_NS);
+                    let used = self.pending.extract_if(.., |press| chord.uses(key_code(press)));
+                    self.consumed.extend(used);
+                    let expiry_ns = event.t_ns + MAX_CHORD_NS;
+                    self.consumed.iter_mut().for_each(|press| press.t_ns = expiry_ns);
                     passed.append(&mut self.pending);
                     return Some(*command);
                 }

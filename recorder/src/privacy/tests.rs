@@ -54,10 +54,8 @@ fn run_story(privacy: &mut PrivacyFilter, story: &str) -> String {
 fn stored(story: &str) -> String {
     let key = |name: &str| vec![name.parse().unwrap()];
     let chat = |open, close| Chat { open: key(open), close: key(close), ..Chat::default() };
-    run_story(
-        &mut PrivacyFilter::new(true, ChatTracker::new(&[chat("T", "Enter"), chat("F10", "F10")])),
-        story,
-    )
+    let chats = ChatTracker::new(&[chat("T", "Enter"), chat("F10", "F10")]);
+    run_story(&mut PrivacyFilter::new(true, chats), story)
 }
 
 #[test]
@@ -84,10 +82,8 @@ fn repeats_are_not_presses() {
 
 #[test]
 fn with_no_window_to_tie_input_to_none_is_stored() {
-    assert_eq!(
-        run_story(&mut PrivacyFilter::new(false, ChatTracker::default()), "[ +KeyP ~ P"),
-        "["
-    );
+    let mut privacy = PrivacyFilter::new(false, ChatTracker::default());
+    assert_eq!(run_story(&mut privacy, "[ +KeyP ~ P"), "[");
 }
 
 #[test]

@@ -22,7 +22,8 @@ pub struct Retries {
     /// The time at which the window changed size. A later frame clears it.
     resized_ns: Option<i64>,
     last_cause: Option<String>,
-    fallback: Option<CaptureFallback>,
+    /// The fallback that the tester has yet to hear of.
+    pub fallback: Option<CaptureFallback>,
 }
 
 impl Retries {
@@ -74,10 +75,6 @@ impl Retries {
             self.start_at_ns = Some(now_ns);
         }
     }
-
-    pub fn take_fallback(&mut self) -> Option<CaptureFallback> {
-        self.fallback.take()
-    }
 }
 
 #[cfg(test)]
@@ -95,7 +92,7 @@ mod tests {
                 tries.push(second);
                 retries.fail(second * SECOND_NS, CAUSE.into());
             }
-            let message = retries.take_fallback().map(|fallback| fallback.to_string());
+            let message = retries.fallback.take().map(|fallback| fallback.to_string());
             reports.extend(message.map(|message| (second, message.contains(CAUSE))));
         }
         assert_eq!((tries, reports), (vec![0, 1, 21, 41], vec![(1, true)]));

@@ -65,10 +65,8 @@ impl Gamepads {
         let device = |id: GamepadId| Some(FIRST_DEVICE + usize::from(id) as u16);
         if !std::mem::replace(&mut self.has_listed, true) {
             for (id, pad) in self.gilrs.gamepads() {
-                events.push(Event {
-                    device: device(id),
-                    ..Event::at(clock::now_ns(), connection_event(pad))
-                });
+                let event = Event::at(clock::now_ns(), connection_event(pad));
+                events.push(Event { device: device(id), ..event });
             }
         }
         while let Some(gilrs::Event { id, event, time, .. }) = self.next_event() {

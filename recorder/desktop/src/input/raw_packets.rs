@@ -75,8 +75,8 @@ pub fn throttle_ms(build: u32, enabled: Option<u32>, duration_ms: Option<u32>) -
     is_on.then(|| duration_ms.unwrap_or(DEFAULT_THROTTLE_MS).clamp(1, 20))
 }
 
-/// Reads a mouse packet. `screen(true)` is the virtual desktop's size, `screen(false)` the primary
-/// monitor's.
+/// Reads a mouse packet. `screen` gives the size of the whole virtual desktop if it is called with
+/// true, and otherwise that of the primary monitor.
 pub fn mouse(
     packet: &MousePacket,
     positions: &mut PositionDeltas,

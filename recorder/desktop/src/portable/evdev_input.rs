@@ -1,6 +1,6 @@
 //! Reads input on Wayland from the kernel's devices, without ever grabbing them.
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use evdev::{Device, EventSummary, InputEvent, KeyCode, RelativeAxisCode};
@@ -22,24 +22,24 @@ const REPEAT: i32 = 2;
 const FIRST_BUTTON: u16 = 0x100;
 
 pub static LISTENER: Listener = Listener::new(listen);
+static OPEN_DEVICES: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 fn listen(ready: Ready) -> Result<()> {
-    let open = Arc::new(Mutex::new(HashSet::new()));
     ensure!(
-        open_new_devices(&open) > 0,
+        open_new_devices() > 0,
         "on Wayland, input is read from /dev/input, where no keyboard or mouse is readable; run \
          `sudo usermod -aG input $USER` and log in again"
     );
     ready();
     loop {
         thread::sleep(RESCAN_INTERVAL);
-        open_new_devices(&open);
+        open_new_devices();
     }
 }
 
-/// Starts a thread for each device that is not `open`. Returns how many are keyboards or mice.
-fn open_new_devices(open: &Arc<Mutex<HashSet<PathBuf>>>) -> usize {
-    let is_new = |path: &PathBuf| open.lock().insert(path.clone());
+/// Starts a thread for each device that is not open yet. Returns how many are keyboards or mice.
+fn open_new_devices() -> usize {
+    let is_new = |path: &PathBuf| OPEN_DEVICES.lock().insert(path.clone());
     let files = std::fs::read_dir("/dev/input").into_iter().flatten().flatten();
     let mut count = 0;
     for file in files {
@@ -48,11 +48,10 @@ fn open_new_devices(open: &Arc<Mutex<HashSet<PathBuf>>>) -> usize {
         let number = name.to_str().and_then(|name| name.strip_prefix("event")?.parse().ok());
         let Some(number) = number.filter(|_| is_new(&path)) else { continue };
         let device = Device::open(&path);
-        let open = open.clone();
         count += usize::from(device.as_ref().is_ok_and(is_keyboard_or_mouse));
         thread::spawn(move || {
             device.into_iter().for_each(|device| read_until_unplugged(device, number));
-            open.lock().remove(&path);
+            OPEN_DEVICES.lock().remove(&path);
         });
     }
     count
@@ -107,10 +106,8 @@ mod tests {
         let event = |kind, code, value| translate(InputEvent::new(kind, code, value));
         assert_eq!(event(1, 17, 1), Some(EventKind::Key { code: "KeyW".into(), down: true }));
         assert_eq!(event(1, 17, REPEAT), None);
-        assert_eq!(
-            event(1, 0x113, 0),
-            Some(EventKind::Button { button: Button::Back, down: false })
-        );
+        let release = EventKind::Button { button: Button::Back, down: false };
+        assert_eq!(event(1, 0x113, 0), Some(release));
         assert_eq!(event(2, 1, -7), Some(EventKind::Motion { dx: 0.0, dy: -7.0 }));
         assert_eq!(event(2, 8, 1), Some(EventKind::Wheel { dx: 0.0, dy: 1.0 }));
         assert_eq!(event(2, 11, 120), None, "the same turn in finer units");

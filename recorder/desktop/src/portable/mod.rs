@@ -127,16 +127,15 @@ struct XcapTarget {
 }
 
 impl XcapTarget {
-    /// Whether a missing window may come back. macOS lists none that is minimised or on another
-    /// Space.
-    pub fn may_return(&self) -> bool {
+    /// Whether the window may come back. macOS lists none that is minimised or on another Space.
+    fn may_return(&self) -> bool {
         let pid = self.pid.and_then(|pid| rustix::process::Pid::from_raw(pid as i32));
         cfg!(target_os = "macos")
             && pid.is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
     }
 
     /// Returns the area to capture, or `None` once the window has gone.
-    pub fn bounds(&self) -> Option<Rect> {
+    fn bounds(&self) -> Option<Rect> {
         let screen = &self.screen;
         let Some(window) = &self.area else {
             let size = Size::new(screen.width().ok()?, screen.height().ok()?);
@@ -145,7 +144,7 @@ impl XcapTarget {
         bounds(window)
     }
 
-    pub fn is_focused(&self) -> bool {
+    fn is_focused(&self) -> bool {
         let Some(window) = &self.focus else { return true };
         // On macOS, xcap asks only whether the window's program is in front.
         #[cfg(target_os = "macos")]
@@ -153,6 +152,17 @@ impl XcapTarget {
             return false;
         }
         window.is_focused().unwrap_or(false)
+    }
+
+    /// Returns the parts of the window that others lie on. macOS gives a window's own pixels anyway.
+    fn covered_parts(&self, bounds: Rect) -> Result<Vec<Rect>> {
+        let above: Vec<Rect> = match &self.area {
+            // xcap does not list notifications and menus, so X11 is asked directly.
+            #[cfg(target_os = "linux")]
+            Some(window) => crate::x11::rects_above(window.id()?)?,
+            _ => Vec::new(),
+        };
+        Ok(above.into_iter().filter_map(|rect| rect.within(bounds)).collect())
     }
 }
 
@@ -195,22 +205,6 @@ struct Screenshots {
     bgra: Vec<u8>,
 }
 
-impl Screenshots {
-    /// macOS gives a window's own pixels, whatever is above it.
-    #[cfg(target_os = "macos")]
-    fn covered_parts(&self, _bounds: Rect) -> Result<Vec<Rect>> {
-        Ok(Vec::new())
-    }
-
-    /// xcap does not list notifications and menus, so X11 is asked directly.
-    #[cfg(target_os = "linux")]
-    fn covered_parts(&self, bounds: Rect) -> Result<Vec<Rect>> {
-        let Some(window) = &self.target.area else { return Ok(Vec::new()) };
-        let above = crate::x11::rects_above(window.id()?)?;
-        Ok(above.into_iter().filter_map(|rect| rect.within(bounds)).collect())
-    }
-}
-
 impl FrameSource for Screenshots {
     fn method(&self) -> &'static str {
         "xcap"
@@ -223,7 +217,7 @@ impl FrameSource for Screenshots {
         if !self.target.is_focused() {
             return Ok(Grab::Unavailable);
         }
-        let mut covered = self.covered_parts(bounds)?;
+        let mut covered = self.target.covered_parts(bounds)?;
         let image = match &self.target.area {
             // This fails while the window is minimised, or partly off the screen.
             Some(window) => window.capture_image().ok(),
@@ -233,7 +227,7 @@ impl FrameSource for Screenshots {
         let Some(image) = image.filter(|_| self.target.is_focused()) else {
             return Ok(Grab::Unavailable);
         };
-        covered.extend(self.covered_parts(bounds)?);
+        covered.extend(self.target.covered_parts(bounds)?);
         let size = Size::new(image.width(), image.height());
         self.bgra = into_bgra(image.into_raw());
         let origin = bounds.origin();

@@ -104,8 +104,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        // The portal stops sharing when the connection closes. Closing fails only if it already
-        // has.
+        // The portal stops sharing once the connection closes. This fails only if it already has.
         let _ = self.bus.clone().close();
     }
 }

@@ -15,10 +15,7 @@ use crate::{
     },
     interface::{Desktop, Injector},
     system::clock,
-    x11::{
-        X11,
-        buttons::{self, CorePointer},
-    },
+    x11::{X11, buttons, server::Server},
 };
 
 /// rdev says when it fails, but not when it has begun.
@@ -37,11 +34,11 @@ pub fn injector() -> Result<Box<dyn Injector>> {
 }
 
 fn listen(ready: Ready) -> Result<()> {
-    let pointer = CorePointer::connect()?;
+    let server = Server::connect(None)?;
     let listening = thread::spawn(|| {
         let mut positions = PositionDeltas::default();
         rdev::listen(move |event| {
-            if let Some(kind) = translate(event.event_type, &pointer, &mut positions) {
+            if let Some(kind) = translate(event.event_type, &server, &mut positions) {
                 LISTENER.send(Event::at(clock::now_ns(), kind));
             }
         })
@@ -54,25 +51,19 @@ fn listen(ready: Ready) -> Result<()> {
     outcome.map_err(|cause| anyhow!("input cannot be heard ({cause:?}); leave out --backend"))
 }
 
-fn translate(
-    event: EventType,
-    core: &CorePointer,
-    moves: &mut PositionDeltas,
-) -> Option<EventKind> {
+fn translate(event: EventType, server: &Server, moves: &mut PositionDeltas) -> Option<EventKind> {
+    let button_event = |number, down| buttons::through_core_map(server, number, down);
     Some(match event {
         EventType::KeyPress(key) => EventKind::Key { code: key_code(key), down: true },
         EventType::KeyRelease(key) => EventKind::Key { code: key_code(key), down: false },
-        EventType::ButtonPress(button) => core.as_received(x11_number(button), true)?,
-        EventType::ButtonRelease(button) => core.as_received(x11_number(button), false)?,
-        EventType::Wheel { delta_x, delta_y } => {
-            let number = match (delta_x, delta_y) {
-                (_, 1..) => buttons::WHEEL_AWAY,
-                (_, ..=-1) => buttons::WHEEL_TOWARD,
-                (..=-1, _) => buttons::WHEEL_LEFT,
-                _ => buttons::WHEEL_RIGHT,
-            };
-            core.as_received(number, true)?
-        }
+        EventType::ButtonPress(button) => button_event(x11_number(button), true)?,
+        EventType::ButtonRelease(button) => button_event(x11_number(button), false)?,
+        EventType::Wheel { delta_x, delta_y } => match (delta_x, delta_y) {
+            (_, 1..) => button_event(buttons::WHEEL_AWAY, true)?,
+            (_, ..=-1) => button_event(buttons::WHEEL_TOWARD, true)?,
+            (..=-1, _) => button_event(buttons::WHEEL_LEFT, true)?,
+            _ => button_event(buttons::WHEEL_RIGHT, true)?,
+        },
         EventType::MouseMove { x, y } => {
             *POINTER.lock() = Some([x, y]);
             moves.motion_to([x, y])?

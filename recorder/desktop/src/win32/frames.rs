@@ -82,8 +82,7 @@ impl Frames {
         if self.retries.has_failed() { self.copy_screen(bounds) } else { None }
     }
 
-    /// Copies from the screen, since a window's own GDI surface misses what the graphics card
-    /// draws.
+    /// Copies the screen, as a window's own GDI surface misses what the graphics card draws.
     fn copy_screen(&mut self, bounds: Rect) -> Option<Fetched> {
         let middle = [(bounds.left + bounds.right) / 2, (bounds.top + bounds.bottom) / 2];
         let monitor = xcap::Monitor::from_point(middle[0], middle[1]).ok()?;
@@ -112,7 +111,7 @@ impl FrameSource for Frames {
     }
 
     fn take_fallback(&mut self) -> Option<CaptureFallback> {
-        self.retries.take_fallback()
+        self.retries.fallback.take()
     }
 
     fn grab(&mut self) -> Result<Grab<'_>> {

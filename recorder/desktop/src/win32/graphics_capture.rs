@@ -88,9 +88,8 @@ impl GraphicsCapture {
             ColorFormat::Bgra8,
             (),
         );
-        Ok(Self(Some(
-            FrameHandler::start_free_threaded(settings).map_err(|cause| anyhow!("{cause}"))?,
-        )))
+        let control = FrameHandler::start_free_threaded(settings);
+        Ok(Self(Some(control.map_err(|cause| anyhow!("{cause}"))?)))
     }
 
     /// Copies into `pixels` the part of `wanted` that the newest frame, whose top left is at
@@ -104,10 +103,10 @@ impl GraphicsCapture {
         if let Some(ended) = self.0.take_if(|control| control.is_finished()) {
             ended.wait().map_err(|cause| anyhow!("{cause}"))?;
         }
-        let receiver = self.0.as_ref().context("the capture has ended")?.callback();
-        let receiver = receiver.lock();
-        let context = &receiver.context;
-        let Some(newest) = &receiver.newest else { return Ok(None) };
+        let handler = self.0.as_ref().context("the capture has ended")?.callback();
+        let handler = handler.lock();
+        let context = &handler.context;
+        let Some(newest) = &handler.newest else { return Ok(None) };
         let whole = Rect::at(origin, newest.size);
         let (Some(region), Some(part)) = (wanted.within(whole), whole.within(wanted)) else {
             return Ok(None);

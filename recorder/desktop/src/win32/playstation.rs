@@ -75,10 +75,8 @@ fn connected() -> Vec<RawGameController> {
     };
     let Ok(all) = RawGameController::RawGameControllers() else { return Vec::new() };
     // The list is read by index, as its iterator panics if a pad is unplugged meanwhile.
-    (0..all.Size().unwrap_or(0))
-        .filter_map(|index| all.GetAt(index).ok())
-        .filter(is_playstation)
-        .collect()
+    let pads = (0..all.Size().unwrap_or(0)).filter_map(|index| all.GetAt(index).ok());
+    pads.filter(is_playstation).collect()
 }
 
 fn display_name(controller: &RawGameController) -> String {

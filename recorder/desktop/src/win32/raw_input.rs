@@ -132,8 +132,7 @@ fn listen(ready: Ready) -> Result<()> {
             hwndTarget: window,
         });
         RegisterRawInputDevices(&wanted, size_of::<RAWINPUTDEVICE>() as u32).context(NO_INPUT)?;
-        // A message's own time is only good to 16 ms, so it is dated on receipt, which must be
-        // prompt.
+        // A message's own time is only good to 16 ms. Its receipt dates it, so that must be prompt.
         let _ = SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_HIGHEST);
     }
     ready();
@@ -143,7 +142,8 @@ fn listen(ready: Ready) -> Result<()> {
     // SAFETY: `message` is valid for the call to fill.
     while unsafe { GetMessageW(&mut message, None, 0, 0) }.0 > 0 {
         let now_ns = clock::now_ns();
-        if let Some(packet) = (message.message == WM_INPUT).then(|| read_packet(&message)).flatten()
+        if message.message == WM_INPUT
+            && let Some(packet) = read_packet(&message)
         {
             let from = packet.header.hDevice;
             let device = handles.iter().position(|&known| known == from).map(|id| id as u16);

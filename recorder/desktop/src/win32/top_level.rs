@@ -137,11 +137,8 @@ pub fn list() -> Vec<Window> {
         let size = client_area(id)?.size();
         Some(Window { id, title: from_wide(&title), class, pid: Some(pid), size })
     };
-    visible_windows()
-        .into_iter()
-        .filter_map(describe)
-        .filter(|window| !window.title.is_empty())
-        .collect()
+    let windows = visible_windows().into_iter().filter_map(describe);
+    windows.filter(|window| !window.title.is_empty()).collect()
 }
 
 /// Asks the windows of each process that `is_owner` accepts to close.
@@ -206,12 +203,11 @@ fn visible_windows() -> Vec<WindowId> {
     // SAFETY: see the module's note.
     let after = |window: Option<HWND>| unsafe { FindWindowExW(None, window, None, None) }.ok();
     let stack = std::iter::successors(after(None), |&window| after(Some(window)));
-    let ids = stack.take(MAX_WINDOWS).map(|window| window.0 as WindowId);
-    let mut all: Vec<WindowId> = ids.collect();
     // SAFETY: see the module's note.
     let is_visible = |id| unsafe { IsWindowVisible(handle(id)) }.as_bool();
-    all.retain(|&id| is_visible(id) && attribute::<u32>(id, DWMWA_CLOAKED).unwrap_or(0) == 0);
-    all
+    let is_cloaked = |id| attribute::<u32>(id, DWMWA_CLOAKED).unwrap_or(0) != 0;
+    let all = Vec::from_iter(stack.take(MAX_WINDOWS).map(|window| window.0 as WindowId));
+    all.into_iter().filter(|&id| is_visible(id) && !is_cloaked(id)).collect()
 }
 
 fn attribute<T: Default>(id: WindowId, name: DWMWINDOWATTRIBUTE) -> Option<T> {

@@ -59,18 +59,10 @@ impl ButtonMap {
 }
 
 /// Applies the core pointer's map, which the RECORD extension leaves out of the buttons it reports.
-pub struct CorePointer(Server);
-
-impl CorePointer {
-    pub fn connect() -> Result<Self> {
-        Server::connect(None).map(Self)
-    }
-
-    /// Also returns `None` if the display has gone, which the capture thread reports.
-    pub fn as_received(&self, number: u8, down: bool) -> Option<EventKind> {
-        let core = self.0.conn.get_pointer_mapping().ok()?.reply().ok()?.map;
-        button_or_notch(ButtonMap { device: Vec::new(), core }.logical(number), down)
-    }
+/// It also returns `None` if the display has gone, which the capture thread reports.
+pub fn through_core_map(server: &Server, number: u8, down: bool) -> Option<EventKind> {
+    let core = server.conn.get_pointer_mapping().ok()?.reply().ok()?.map;
+    button_or_notch(ButtonMap { device: Vec::new(), core }.logical(number), down)
 }
 
 pub fn button_or_notch(number: u8, down: bool) -> Option<EventKind> {

@@ -46,7 +46,8 @@ pub struct Cursor {
     reported: Reported,
     sampled_ns: i64,
     probed_ns: i64,
-    moved: bool,
+    /// The mouse has moved since the position was last read.
+    pub moved: bool,
 }
 
 impl Cursor {
@@ -77,10 +78,6 @@ impl Cursor {
     pub fn restate(&mut self, t_ns: i64, events: &mut Vec<Event>) -> Result<()> {
         self.reported = Reported::default();
         self.shape_changed(None, t_ns, events)
-    }
-
-    pub fn note_motion(&mut self) {
-        self.moved = true;
     }
 
     pub fn next_sample_ns(&self) -> i64 {

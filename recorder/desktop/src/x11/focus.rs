@@ -34,12 +34,11 @@ pub struct Focus {
     grabbed_by_window: bool,
     /// A window manager may hand the focus back for a moment to a window that is going.
     unmapped: bool,
-    closed: bool,
+    pub closed: bool,
 }
 
 impl Focus {
-    /// Starts tracking. A connection has one mask for each window, so `also_on_root` is set here
-    /// too.
+    /// A connection has one mask for each window, so the caller's `also_on_root` is set here too.
     pub fn watch(server: &Server, target: Target, also_on_root: EventMask) -> Result<Self> {
         let window = target.focus.map(|id| id as Window);
         let mut focus = Self { window, ..Self::default() };
@@ -61,10 +60,6 @@ impl Focus {
     pub fn is_held(&self) -> bool {
         let receives_keys = self.explicit || (self.under_pointer && !self.grabbed);
         self.window.is_none() || (receives_keys && !self.unmapped && !self.closed)
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.closed
     }
 
     /// Returns false in the middle of a grab or ungrab. A game that grabs the keyboard loses the

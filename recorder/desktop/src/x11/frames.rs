@@ -6,6 +6,7 @@ use playtrace_schemas::{Rect, Size};
 use x11rb::{
     connection::Connection,
     protocol::{
+        Event,
         shm::{ConnectionExt as _, Seg},
         xproto::{ConnectionExt, EventMask, ImageFormat, Window},
     },
@@ -13,7 +14,7 @@ use x11rb::{
 
 use super::{
     focus::Focus,
-    occlusion::Occluders,
+    occlusion,
     server::{Server, unless_refused},
 };
 use crate::{
@@ -29,7 +30,8 @@ pub struct Frames {
     server: Server,
     window: Window,
     focus: Focus,
-    occluders: Occluders,
+    /// The bounds of the windows above ours, or `None` if a window has moved since they were read.
+    occluders: Option<Vec<Rect>>,
     transport: Transport,
     canvas: Canvas,
 }
@@ -46,14 +48,17 @@ impl Frames {
         }
         let focus = Focus::watch(&server, target, EventMask::SUBSTRUCTURE_NOTIFY)?;
         let transport = Transport::shared(&server, 1).unwrap_or(Transport::Socket(Vec::new()));
-        let occluders = Occluders::new(window);
-        Ok(Self { server, window, focus, occluders, transport, canvas: Canvas::default() })
+        Ok(Self { server, window, focus, occluders: None, transport, canvas: Canvas::default() })
+    }
+
+    fn handle(&mut self, event: &Event) {
+        self.focus.update(event);
+        self.occluders.take_if(|_| occlusion::changes_layout(event));
     }
 
     fn has_focus(&mut self) -> Result<bool> {
         while let Some(event) = self.server.pending_event()? {
-            self.focus.update(&event);
-            self.occluders.update(&event);
+            self.handle(&event);
         }
         Ok(self.focus.is_held())
     }
@@ -70,8 +75,7 @@ impl FrameSource for Frames {
     fn wait(&mut self, until_ns: i64) -> Result<()> {
         while let Some(event) = self.server.event_before(until_ns)? {
             let had_focus = self.focus.is_held();
-            self.focus.update(&event);
-            self.occluders.update(&event);
+            self.handle(&event);
             if self.focus.is_held() && !had_focus {
                 break;
             }
@@ -87,7 +91,7 @@ impl FrameSource for Frames {
         let position = unless_refused(position.reply())?;
         let screen = screen.reply()?;
         let had_focus = self.has_focus()?;
-        let (Some(size), Some(position), false) = (size, position, self.focus.is_closed()) else {
+        let (Some(size), Some(position), false) = (size, position, self.focus.closed) else {
             return Ok(Grab::Closed);
         };
         let origin = [position.dst_x.into(), position.dst_y.into()];
@@ -97,14 +101,17 @@ impl FrameSource for Frames {
         let part = screen.within(bounds).filter(|_| had_focus);
         let Some(part) = part else { return Ok(Grab::Unavailable) };
 
-        let occluders = self.occluders.rects(&self.server)?.iter();
-        let covered = occluders.filter_map(|rect| rect.within(bounds)).collect();
+        let occluders = match &mut self.occluders {
+            Some(rects) => rects,
+            none => none.insert(occlusion::rects_above(&self.server, window)?),
+        };
+        let covered = occluders.iter().filter_map(|rect| rect.within(bounds)).collect();
         let fetched = self.transport.fetch(&self.server, window, part)?;
         let captured_ns = clock::now_ns();
+        let is_window = window != self.server.root;
         // Events sent before the reply are in the queue by now, so this misses no loss of focus,
         // and no window that moved over the game.
-        let is_window = window != self.server.root;
-        if !fetched || !self.has_focus()? || (is_window && !self.occluders.is_current()) {
+        if !fetched || !self.has_focus()? || (is_window && self.occluders.is_none()) {
             return Ok(Grab::Unavailable);
         }
         let bgra = self.canvas.pad(&self.transport.pixels()[..bytes_in(part)], part, size);

@@ -134,7 +134,7 @@ impl Input {
                     };
                     self.report(raw.time, raw.sourceid, Some(kind));
                 }
-                self.cursor.note_motion();
+                self.cursor.moved = true;
             }
             XEvent::XinputHierarchy(_) => self.axes = Axes::query(&self.server)?,
             XEvent::XfixesCursorNotify(notify) if self.focus.is_held() => {
@@ -158,12 +158,8 @@ impl Input {
 
     fn report(&mut self, stamp: Timestamp, device: u16, kind: Option<EventKind>) {
         let (t_ns, received_ns) = event_and_receipt_ns(stamp);
-        self.events.extend(kind.map(|kind| Event {
-            t_ns,
-            received_ns,
-            device: Some(device),
-            kind,
-        }));
+        let event = |kind| Event { t_ns, received_ns, device: Some(device), kind };
+        self.events.extend(kind.map(event));
     }
 
     fn handle_pending(&mut self) -> Result<()> {

@@ -10,7 +10,7 @@ mod frames;
 mod inject;
 mod input;
 mod occlusion;
-mod server;
+pub mod server;
 mod windows;
 
 use anyhow::Result;

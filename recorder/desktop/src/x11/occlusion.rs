@@ -1,4 +1,4 @@
-//! Tracks the windows above the game. Without a compositor, their pixels come with the game's.
+//! Finds the windows above the game. Without a compositor, their pixels come with the game's.
 
 use anyhow::Result;
 use playtrace_schemas::{Rect, Size};
@@ -16,39 +16,16 @@ use super::{
     windows,
 };
 
-/// Caches the bounds of the windows above one. It needs the root's `SubstructureNotify` events.
-pub struct Occluders {
-    window: Window,
-    /// This is `None` from the time any window moves until the bounds are read again.
-    cached: Option<Vec<Rect>>,
+/// Whether `event`, one of the root's `SubstructureNotify`, may change what lies above a window.
+pub fn changes_layout(event: &Event) -> bool {
+    use Event::{CirculateNotify, ConfigureNotify, MapNotify, ReparentNotify, UnmapNotify};
+    matches!(
+        event,
+        CirculateNotify(_) | ConfigureNotify(_) | MapNotify(_) | ReparentNotify(_) | UnmapNotify(_)
+    )
 }
 
-impl Occluders {
-    pub fn new(window: Window) -> Self {
-        Self { window, cached: None }
-    }
-
-    pub fn update(&mut self, event: &Event) {
-        use Event::{CirculateNotify, ConfigureNotify, MapNotify, ReparentNotify, UnmapNotify};
-        if let CirculateNotify(_) | ConfigureNotify(_) | MapNotify(_) | ReparentNotify(_)
-        | UnmapNotify(_) = event
-        {
-            self.cached = None;
-        }
-    }
-
-    /// Whether the last answer of [`Self::rects`] has held ever since.
-    pub fn is_current(&self) -> bool {
-        self.cached.is_some()
-    }
-
-    /// Returns the bounds, in screen coordinates.
-    pub fn rects(&mut self, server: &Server) -> Result<&[Rect]> {
-        let cached = self.cached.take().map_or_else(|| rects_above(server, self.window), Ok)?;
-        Ok(self.cached.insert(cached))
-    }
-}
-
+/// Returns the bounds of the windows above `window`, in screen coordinates.
 pub fn rects_above(server: &Server, window: Window) -> Result<Vec<Rect>> {
     let conn = &server.conn;
     let lineage = windows::lineage(server, window)?;

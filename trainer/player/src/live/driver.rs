@@ -75,7 +75,7 @@ impl Driver<'_> {
             }
             clock::sleep_until(clock::now_ns() + IDLE_POLL_NS);
         }
-        let snapshot = self.feed.snapshot();
+        let snapshot = self.feed.lock().clone();
         let due = snapshot.active_ns(clock::now_ns()) / self.spec.rate.start_ns(1);
         let playable = (due - STEPS_LOST_PER_SPAN * snapshot.span_count as i64).max(0) as usize;
         counts.missed_steps = playable.saturating_sub(counts.steps);
@@ -84,7 +84,7 @@ impl Driver<'_> {
 
     /// Returns the game's newest state, or `None` once it is time to stop.
     fn poll(&self) -> Option<Snapshot> {
-        let snapshot = self.feed.snapshot();
+        let snapshot = self.feed.lock().clone();
         (!snapshot.stop_pressed && !self.stop.load(Ordering::Relaxed)).then_some(snapshot)
     }
 
@@ -96,7 +96,7 @@ impl Driver<'_> {
         desktop: &dyn Desktop,
         counts: &mut Counts,
     ) -> Result<()> {
-        let chat_keys = self.feed.snapshot().chat_keys;
+        let chat_keys = self.feed.lock().chat_keys.clone();
         let is_hotkey = |code: &str, held: &[String]| {
             self.settings.is_hotkey(code, held) || chat_keys.iter().any(|key| key.is(code))
         };
@@ -109,10 +109,9 @@ impl Driver<'_> {
             let [t_ns, end_ns] = [step, step + 1].map(|step| start_ns + rate.start_ns(step as i64));
             clock::sleep_until(t_ns);
             let is_far_behind = clock::now_ns() - t_ns > rate.start_ns(MAX_STEPS_BEHIND);
-            let Some(snapshot) = self.poll().filter(|snapshot| snapshot.picture.is_some()) else {
-                break;
-            };
-            if is_far_behind || !has_focus(&snapshot, span, desktop)? {
+            let Some(snapshot) = self.poll() else { break };
+            if is_far_behind || snapshot.picture.is_none() || !has_focus(&snapshot, span, desktop)?
+            {
                 break;
             }
             let plans = self.plans.try_iter().filter(|(made_for, _)| *made_for == episode);
@@ -132,7 +131,8 @@ impl Driver<'_> {
             let mut has_moved = false;
             for part in 0..MOVES_PER_STEP {
                 clock::sleep_until(t_ns + (end_ns - t_ns) * part / MOVES_PER_STEP);
-                if part > 0 && !has_focus(&self.feed.snapshot(), span, desktop)? {
+                let snapshot = self.feed.lock().clone();
+                if part > 0 && !has_focus(&snapshot, span, desktop)? {
                     return Ok(());
                 }
                 has_moved |= executor.move_by(motion)?;

@@ -25,8 +25,7 @@ impl<'a> ActionExecutor<'a> {
     }
 
     /// Holds `wanted` and nothing else, and returns how many presses and wheel notches that took.
-    /// With the pointer off the game, clicks and the wheel would reach another window, so they are
-    /// skipped.
+    /// Clicks and the wheel are skipped with the pointer off the game, where they would go astray.
     pub fn hold(&mut self, wanted: &[String], points_at_game: bool) -> Result<usize> {
         let mut presses = 0;
         while let Some(index) = self.down.iter().position(|held| !wanted.contains(held)) {
