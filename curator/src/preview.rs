@@ -1,4 +1,4 @@
-//! A recording's steps and pictures, aligned as curation would, with nothing decoded or written.
+//! Previews a recording: aligns it as curation would, with nothing decoded or written.
 
 use std::{ops::Range, path::Path};
 
@@ -16,12 +16,12 @@ use crate::{
     timeline::{Input, Moment, Repairs},
 };
 
-/// It has a step for each frame that was to be captured.
+/// A preview has a step for each frame that was to be captured.
 pub struct Preview {
     pub manifest: Manifest,
-    /// Ranges of `steps`.
+    /// Each episode is a range of `steps`.
     pub episodes: Vec<Range<usize>>,
-    /// Each one's start, and its picture unless that is lost.
+    /// Each step has its start, and its picture unless that is lost.
     pub steps: Vec<(i64, Option<Frame>)>,
     pub losses: Vec<String>,
 }
@@ -29,12 +29,14 @@ pub struct Preview {
 impl Preview {
     /// Calls `visit` with each step, which has no mode.
     pub fn read(recording: &Path, mut visit: impl FnMut(Step)) -> Result<Self> {
-        let (manifest, source) = (Manifest::read(recording)?, Native(recording.into()));
-        let (mut episodes, mut steps) = (Vec::<Range<usize>>::new(), Vec::new());
+        let manifest = Manifest::read(recording)?;
+        let source = Native(recording.into());
+        let mut episodes: Vec<Range<usize>> = Vec::new();
+        let mut steps = Vec::new();
         let half_step_ns = manifest.fps.start_ns(1) / 2;
         let mut take = |Moment { starts_episode, mut step, frame, .. }| {
             episodes.extend(starts_episode.then_some(steps.len()..steps.len()));
-            let episode = episodes.last_mut().expect("the first moment starts one");
+            let episode = episodes.last_mut().expect("the first step starts an episode");
             step.step = episode.len() as u32;
             episode.end += 1;
             step.flags.extend(frame.is_none().then(|| flag::NO_PICTURE.into()));
@@ -50,15 +52,16 @@ impl Preview {
         Ok(Self { manifest, episodes, steps, losses: repairs.losses().collect() })
     }
 
-    /// The time that `steps` span.
+    /// Returns the time that `steps` span.
     pub fn times_ns(&self, steps: &Range<usize>) -> Range<i64> {
         self.steps[steps.start].0..self.steps[steps.end - 1].0 + self.manifest.fps.start_ns(1)
     }
 
-    /// The time to cut so that nothing of `steps` is left: from when their first picture appeared,
-    /// to the next key frame, as the frames before it are stored as differences from theirs.
+    /// Returns the time to cut so that nothing of `steps` is left. It runs from when their first
+    /// picture appeared to the next key frame, as the frames before that depend on theirs.
     pub fn reach_ns(&self, steps: &Range<usize>) -> Range<i64> {
-        let (asked, zero_ns) = (self.times_ns(steps), self.manifest.start_ns);
+        let asked = self.times_ns(steps);
+        let zero_ns = self.manifest.start_ns;
         let first = self.steps[steps.start].1.as_ref().map(|frame| zero_ns + frame.time_ns());
         // Input from before the first picture is in no step, and could not be chosen otherwise.
         let first = if steps.start == 0 { Some(zero_ns) } else { first };

@@ -1,4 +1,7 @@
-//! What every source format yields.
+//! The interface between the source formats and the rest of the curator.
+//!
+//! A format implements [`Input`], whose [`Source`] emits the recording's steps in order of time.
+//! Whatever it had to mend, guess or leave out is counted in [`Repairs`].
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,18 +20,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::sources::{READER_REVISION, name_list};
 
-/// Longer than this with no sign of life is a gap, which ends the episode.
+/// A longer time than this with no sign of life is a gap, which ends the episode.
 pub const GAP_NS: i64 = SECOND_NS;
 /// The `mode_source` of a mode that the game itself gave.
 pub const ENGINE: &str = "engine";
 pub const UNKNOWN_GAME: &str = "unknown";
-/// Counts the moves of the mouse in a mode that began and ended between two pictures.
+/// This repair counts the moves of the mouse in a mode that began and ended between two pictures.
 pub const MOTION_WITHOUT_STEP: &str = "motion_without_step";
+/// A source counts this repair if its motion is the difference of pointer positions.
+pub const MOTION_FROM_POINTER: &str = "motion_from_pointer";
+/// A source counts this repair for each move that it logged as a position, and that is lost.
+pub const ABSOLUTE_MOTION: &str = "absolute_motion";
 pub const UNKNOWN_EVENT: &str = "unknown_event";
-/// Bounds what a damaged file can cost. A message shows only the first few.
+/// This limit bounds what a damaged file can cost. A message shows only the first few names.
 const MAX_NAMES_KEPT: usize = 64;
 
-/// Why recorded time is in no step.
+/// The reasons why recorded time is in no step, as the ledger stores them.
 pub mod left_out {
     pub const NO_FOCUS: &str = "no_focus";
     pub const PAUSED: &str = "paused";
@@ -48,17 +55,17 @@ pub mod left_out {
 pub trait Input: Send + Sync {
     fn path(&self) -> &Path;
 
-    /// What messages call it within its path, if that holds several inputs.
+    /// Returns what messages call the input within its path, if that holds several inputs.
     fn section(&self) -> Option<String> {
         None
     }
 
-    /// All that it depends on besides its files' content, such as which part of them it is.
+    /// Returns all that the steps depend on besides the files' content, such as an episode number.
     fn part(&self) -> String {
         READER_REVISION.into()
     }
 
-    /// The files that it is read from. It counts as unchanged while they are.
+    /// Returns the files that the input is read from. It counts as unchanged while they are.
     fn files(&self) -> Result<Vec<PathBuf>>;
 
     /// Reads no more than it must to tell which recording this is. Sources that come in steps
@@ -66,7 +73,7 @@ pub trait Input: Send + Sync {
     fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)>;
 }
 
-/// Calls its second argument with each moment, in order of time. It decodes nothing.
+/// A source calls its second argument with each step, in order of time. It decodes nothing.
 pub type Source<'a> = Box<dyn FnOnce(&mut Repairs, &mut Emit) -> Result<()> + 'a>;
 pub type Emit<'a> = dyn FnMut(Moment) -> Result<()> + 'a;
 
@@ -93,29 +100,28 @@ pub struct SourceInfo {
 }
 
 impl SourceInfo {
-    /// With video and the usual pad, and nothing else known.
+    /// Describes a recording that has video and the usual gamepad, and of which no more is known.
     pub fn new(format: &'static str, id: String, rate: Rate) -> Self {
-        let (content_id, tester, task, degrees_per_count, state_slots) = Default::default();
         Self {
             id,
-            content_id,
+            content_id: None,
             format,
             game: UNKNOWN_GAME.into(),
-            tester,
-            task,
+            tester: String::new(),
+            task: String::new(),
             rate,
             task_changes: Vec::new(),
             has_video: true,
             video_name: None,
-            degrees_per_count,
-            state_slots,
+            degrees_per_count: None,
+            state_slots: Vec::new(),
             pad_slots: playtrace_schemas::recording::PAD_AXES.map(String::from).into(),
             player: Player::Other,
             redaction: Redaction::default(),
         }
     }
 
-    /// The words for its video in a message.
+    /// Returns the words that name the recording's video in a message.
     pub fn its_video(&self) -> String {
         self.video_name.as_ref().map_or("its video".into(), |name| format!("its video {name}"))
     }
@@ -125,11 +131,11 @@ impl SourceInfo {
 #[derive(Clone, Default)]
 pub struct Moment {
     pub starts_episode: bool,
-    /// With a mode, actions and degrees only where the source itself gives them.
+    /// The step has a mode, actions and degrees only where the source itself gives them.
     pub step: Step,
     /// In a source with video, `None` means that the picture is lost.
     pub frame: Option<Frame>,
-    /// To be drawn at the step's `cursor_x` and `cursor_y`.
+    /// The cursor's image is drawn at the step's `cursor_x` and `cursor_y`.
     pub sprite: Option<Sprite>,
     /// The areas of the picture to black out.
     pub masks: Vec<Region>,
@@ -149,7 +155,7 @@ pub struct Signals {
     pub cursor_visible: Option<bool>,
     pub cursor_since_ns: i64,
     pub confined: Option<bool>,
-    /// In pixels, even while the cursor is hidden.
+    /// The pointer's position is in pixels, and is known even while the cursor is hidden.
     pub pointer_x: Option<f32>,
     pub pointer_y: Option<f32>,
     /// The factor by which an engine's mode scaled the step's motion, so that it can be undone.
@@ -188,7 +194,7 @@ impl Repairs {
         }
     }
 
-    /// The same for a fault that may have been counted already.
+    /// Explains a fault that cost data, if any was counted under `repair`.
     pub fn lose_counted(&mut self, repair: &'static str, explanation: impl Into<String>) {
         if self.counts.contains_key(repair) {
             self.losses.insert(repair, explanation.into());
@@ -219,7 +225,7 @@ impl Repairs {
         self.losses.iter().map(|(repair, explanation)| self.describe(repair, explanation))
     }
 
-    /// Removes one from [`Self::losses`].
+    /// Removes one repair's message from [`Self::losses`], and returns it.
     pub fn take_loss(&mut self, repair: &str) -> Option<String> {
         let explanation = self.losses.remove(repair)?;
         Some(self.describe(repair, &explanation))

@@ -1,10 +1,11 @@
-//! For sources that come as timed events: they are put in order, and cut into steps.
+//! Gives a source steps at the corpus's rate. [`align`] sorts timed events and cuts them into
+//! steps, and `resample` serves sources that already come in steps.
 
-mod order;
+mod aligner;
+pub mod combine;
 mod pads;
 pub mod resample;
-pub mod step_parts;
-mod steps;
+mod sorter;
 #[cfg(test)]
 mod tests;
 
@@ -13,40 +14,41 @@ use playtrace_media::Frame;
 use playtrace_schemas::{Rate, recording::Event};
 
 use crate::timeline::{Emit, GAP_NS, Repairs, left_out};
-pub use order::InOrder;
-use steps::{Aligned, Aligner};
-pub use steps::{BLIND_INPUT, MARK};
+use aligner::{Aligned, Aligner};
+pub use aligner::{BLIND_INPUT, MARK};
+pub use sorter::InOrder;
 
 pub struct Rates {
     pub steps: Rate,
     pub frames: Rate,
 }
 
-/// `kept_at` finds the frame of a `Kept` event, by times that never fall.
+/// Emits the steps of an event log. `frame_at` finds the frame that was kept at a capture time, and
+/// is called with times that never fall.
 pub fn align(
     events: impl Iterator<Item = Result<Event>>,
     rates: Rates,
     state_slots: &[String],
-    mut kept_at: impl FnMut(i64) -> Result<Option<Frame>>,
+    mut frame_at: impl FnMut(i64) -> Result<Option<Frame>>,
     repairs: &mut Repairs,
     emit: &mut Emit,
 ) -> Result<()> {
     let mut events = InOrder::new(events);
     let mut aligner = Aligner::new(rates.steps, rates.frames, state_slots);
-    let mut show = |Aligned { mut moment, kept_ns }| {
-        moment.frame = kept_at(kept_ns)?;
-        emit(moment)
+    let mut emit_with_frame = |Aligned { mut output, kept_ns }| {
+        output.frame = frame_at(kept_ns)?;
+        emit(output)
     };
     while let Some(event) = events.next()? {
-        aligner.push(&event).into_iter().try_for_each(&mut show)?;
+        aligner.push(&event).into_iter().try_for_each(&mut emit_with_frame)?;
     }
-    aligner.finish().into_iter().try_for_each(&mut show)?;
+    aligner.finish().into_iter().try_for_each(&mut emit_with_frame)?;
     repairs.count("late_event", events.late());
     repairs.add(aligner.repairs);
     Ok(())
 }
 
-/// Whether [`align`] found more than a moment in which the game had focus and nothing was captured.
+/// Returns whether [`align`] found a gap in which the game had focus and nothing was captured.
 ///
 /// Only the source knows why. If its log lists the frames, the recorder stalled or the machine
 /// slept, and the files are whole. If its video lists them, the video is cut off or damaged.

@@ -1,4 +1,4 @@
-//! Gamepads. Several count as one: any of their buttons, and the furthest deflection of each axis.
+//! Tracks gamepads. Several count as one, with all their buttons and each axis's furthest value.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use playtrace_schemas::{
     recording::{Event, EventKind, PAD_AXES},
 };
 
-use super::steps::insert_sorted;
+use super::combine::insert_sorted;
 
 #[derive(Clone, Default)]
 pub struct Pads(BTreeMap<Option<u16>, Pad>);
@@ -28,16 +28,14 @@ impl Pads {
         (!self.0.is_empty()).then(|| self.deflections().into())
     }
 
-    /// Adds an event within `step`, whose axes are means over its span. Comes before `apply`.
+    /// Adds an event to `step`, whose axes are means over its span. Call it before `apply`.
     pub fn add_to(&self, step: &mut Step, event: &Event, span_ns: i64) {
-        if !matches!(
-            event.kind,
-            EventKind::Pad(_) | EventKind::PadButton { .. } | EventKind::PadAxis { .. }
-        ) {
+        use EventKind::{Pad, PadAxis, PadButton};
+        if !matches!(event.kind, Pad(_) | PadButton { .. } | PadAxis { .. }) {
             return;
         }
         let buttons = step.pad_buttons.get_or_insert_default();
-        if let EventKind::PadButton { code, down } = &event.kind {
+        if let PadButton { code, down } = &event.kind {
             insert_sorted(buttons, code);
             insert_sorted(if *down { &mut step.pressed } else { &mut step.released }, code);
         }
@@ -45,8 +43,8 @@ impl Pads {
         after.apply(event);
         let share_left = (step.t_ns + span_ns - event.t_ns).max(0) as f32 / span_ns as f32;
         let means = step.pad_axes.get_or_insert_with(|| vec![0.0; PAD_AXES.len()]);
-        for ((mean, old), new) in means.iter_mut().zip(self.deflections()).zip(after.deflections())
-        {
+        let changes = self.deflections().into_iter().zip(after.deflections());
+        for (mean, (old, new)) in means.iter_mut().zip(changes) {
             *mean += (new - old) * share_left;
         }
     }

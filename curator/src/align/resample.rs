@@ -1,14 +1,14 @@
-//! Steps at one rate into steps at another, for sources that come in steps.
+//! Converts steps at one rate into steps at another, for sources that come in steps.
 
 use playtrace_schemas::{
     Rate,
     corpus::{Step, flag},
 };
 
-use crate::align::step_parts::{add_held, add_motion, unite, without_input};
+use super::combine::{add_held, add_motion, unite, without_input};
 
 pub struct Resampled {
-    /// Each with the index of the old step whose picture it has.
+    /// Each new step comes with the index of the old step whose picture it has.
     pub steps: Vec<(usize, Step)>,
     /// How often a mode that lay within one new step had motion, which then has no step to go to.
     pub lost_motions: usize,
@@ -37,9 +37,8 @@ pub fn resample(steps: &[Step], from: Rate, to: Rate) -> Resampled {
                 false => resampled.lost_motions += 1,
             }
         }
-        for (old, source) in
-            steps.iter().enumerate().take(span.end.div_ceil(old_length)).skip(shown)
-        {
+        let overlapping = shown..steps.len().min(span.end.div_ceil(old_length));
+        for (old, source) in overlapping.clone().zip(&steps[overlapping]) {
             let (start, end) = (old * old_length, (old + 1) * old_length);
             let overlap = end.min(span.end) - start.max(span.start);
             let share_of = |length: usize| overlap as f64 / length as f64;
@@ -79,7 +78,7 @@ mod tests {
 
     use super::*;
 
-    /// Seven steps at 20 Hz, with a tap in the fourth.
+    /// Resamples seven steps at 20 Hz, with a tap in the fourth.
     fn resampled(to: u16) -> Vec<(usize, Step)> {
         let step = |index: i64| {
             let tap = if index == 3 { vec!["KeyE".to_owned()] } else { Vec::new() };
@@ -99,14 +98,12 @@ mod tests {
     fn motion_and_taps_survive_any_rate_and_never_show_in_their_own_picture() {
         for rate in [1, 7, 10, 20, 30, 35, 60] {
             let steps = resampled(rate);
-            let total = |of: fn(&Step) -> f64| steps.iter().map(|(_, step)| of(step)).sum::<f64>();
+            let total =
+                |value: fn(&Step) -> f64| steps.iter().map(|(_, step)| value(step)).sum::<f64>();
             assert!((total(|step| step.mouse_dx) - 21.0).abs() < 1e-9, "{rate}");
             assert_eq!(total(|step| step.pressed.len() as f64), 1.0, "{rate}");
             assert_eq!(total(|step| step.released.len() as f64), 1.0, "{rate}");
-            assert!(
-                steps.iter().all(|(shown, step)| step.keys.is_empty() || *shown <= 3),
-                "{rate}"
-            );
+            assert!(steps.iter().all(|(old, step)| step.keys.is_empty() || *old <= 3), "{rate}");
         }
     }
 

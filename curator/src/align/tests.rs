@@ -2,50 +2,55 @@ use std::sync::Arc;
 
 use playtrace_media::arrow_cursor;
 use playtrace_schemas::{
-    MILLISECOND_NS, Size,
+    MILLISECOND_NS,
+    Mode::{Gameplay, Gui},
+    Size,
     corpus::{Step, flag},
-    recording::{Button, EventKind, FrameStatus, Pause},
+    recording::{
+        self,
+        EventKind::{self, *},
+        FrameStatus,
+        Pause::Chat,
+    },
 };
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use super::*;
-use crate::timeline::left_out;
+use crate::timeline::Moment;
 
-const KEPT: EventKind = EventKind::Frame(FrameStatus::Kept);
+const KEPT: EventKind = Frame(FrameStatus::Kept);
 
 fn key(down: bool) -> EventKind {
-    EventKind::Key { code: "KeyW".into(), down }
+    Key { code: "KeyW".into(), down }
 }
 
 fn motion(dx: f64) -> EventKind {
-    EventKind::Motion { dx, dy: 0.0 }
+    Motion { dx, dy: 0.0 }
 }
 
 fn frames(times_ms: impl IntoIterator<Item = i64>) -> Vec<(i64, EventKind)> {
     times_ms.into_iter().map(|ms| (ms, KEPT)).collect()
 }
 
-/// The episodes of a recording that has focus from the start.
+/// Returns the episodes of a recording that has focus from the start.
 fn aligned(rate: u16, events: &[&[(i64, EventKind)]]) -> (Vec<Vec<Step>>, Repairs) {
-    let start = [
-        (0, EventKind::Focus(true)),
-        (0, EventKind::Geometry { x: 0, y: 0, size: Size::new(200, 100) }),
-    ];
+    let start = [(0, Focus(true)), (0, Geometry { x: 0, y: 0, size: Size::new(200, 100) })];
     let events = start.into_iter().chain(events.concat());
-    let events = events.map(|(ms, what)| Ok(Event::at(ms * MILLISECOND_NS, what)));
-    let (mut moments, mut repairs) = (Vec::new(), Repairs::default());
-    let rates = Rates { steps: Rate::hz(rate), frames: Rate::hz(30) };
-    align(events, rates, &[], |_| Ok(None), &mut repairs, &mut |moment| {
-        moments.push(moment);
+    let events = events.map(|(ms, kind)| Ok(Event::at(ms * MILLISECOND_NS, kind)));
+    let mut episodes: Vec<Vec<Step>> = Vec::new();
+    let mut repairs = Repairs::default();
+    let mut collect = |Moment { starts_episode, step, .. }| {
+        episodes.extend(starts_episode.then(Vec::new));
+        episodes.last_mut().unwrap().push(step);
         Ok(())
-    })
-    .unwrap();
-    let episodes = moments.chunk_by(|_, next| !next.starts_episode);
-    (episodes.map(|moments| moments.iter().map(|m| m.step.clone()).collect()).collect(), repairs)
+    };
+    let rates = Rates { steps: Rate::hz(rate), frames: Rate::hz(30) };
+    align(events, rates, &[], |_| Ok(None), &mut repairs, &mut collect).unwrap();
+    (episodes, repairs)
 }
 
-fn column<T>(steps: &[Step], of: impl Fn(&Step) -> T) -> Vec<T> {
-    steps.iter().map(of).collect()
+fn column<T>(steps: &[Step], value: impl Fn(&Step) -> T) -> Vec<T> {
+    steps.iter().map(value).collect()
 }
 
 #[test]
@@ -58,9 +63,8 @@ fn at_a_boundary_both_the_frame_and_the_input_belong_to_the_new_step() {
 
 #[test]
 fn motion_after_a_change_of_mode_goes_to_the_first_step_of_that_mode() {
-    use playtrace_schemas::Mode::{Gameplay, Gui};
-    let by_engine = [EventKind::Mode(Some(Gameplay)), EventKind::Mode(Some(Gui))];
-    let by_cursor = [EventKind::Cursor(None), EventKind::Cursor(Some(Arc::new(arrow_cursor())))];
+    let by_engine = [Mode(Some(Gameplay)), Mode(Some(Gui))];
+    let by_cursor = [Cursor(None), Cursor(Some(Arc::new(arrow_cursor())))];
     for [closed, open] in [by_engine, by_cursor] {
         let menu =
             [(0, closed.clone()), (10, motion(1.0)), (80, open.clone()), (150, motion(20.0))];
@@ -73,7 +77,7 @@ fn motion_after_a_change_of_mode_goes_to_the_first_step_of_that_mode() {
 
 #[test]
 fn two_clicks_differ_from_one_hold() {
-    let left = |down| EventKind::Button { button: Button::Left, down };
+    let left = |down| Button { button: recording::Button::Left, down };
     let clicks = [(10, left(true)), (13, left(false)), (60, left(true)), (63, left(false))];
     let hold = [(10, key(true)), (60, key(true)), (70, key(false))];
     let (episodes, _) = aligned(20, &[&frames([0, 120]), &clicks, &hold]);
@@ -87,8 +91,7 @@ fn two_clicks_differ_from_one_hold() {
 
 #[test]
 fn a_still_screen_is_no_gap() {
-    let still: Vec<_> =
-        (1..=100).map(|i| (i * 100, EventKind::Frame(FrameStatus::Unchanged))).collect();
+    let still: Vec<_> = (1..=100).map(|i| (i * 100, Frame(FrameStatus::Unchanged))).collect();
     let (episodes, _) = aligned(20, &[&frames([0]), &still]);
     assert_eq!(episodes.iter().map(Vec::len).collect::<Vec<_>>(), [200]);
 }
@@ -100,18 +103,13 @@ fn silence_from_capture_ends_the_episode_at_its_last_frame() {
     let starts: Vec<_> =
         episodes.iter().map(|steps| column(steps, |s| s.t_ns / MILLISECOND_NS)).collect();
     assert_eq!(starts, [vec![0, 50, 100], vec![2010, 2060]]);
-    assert_eq!(repairs.counts()[steps::BLIND_INPUT], 2);
+    assert_eq!(repairs.counts()[BLIND_INPUT], 2);
     assert_eq!(repairs.left_out[left_out::NO_CAPTURE], 1860 * MILLISECOND_NS);
 }
 
 #[test]
 fn a_loss_of_focus_ends_the_episode_with_its_input_and_forgets_what_was_held() {
-    let input = [
-        (10, key(true)),
-        (70, motion(3.0)),
-        (80, EventKind::Focus(false)),
-        (300, EventKind::Focus(true)),
-    ];
+    let input = [(10, key(true)), (70, motion(3.0)), (80, Focus(false)), (300, Focus(true))];
     let (episodes, _) = aligned(20, &[&frames([0, 60, 310, 350]), &input]);
     assert_eq!(column(&episodes[0], |step| step.mouse_dx), [0.0, 3.0]);
     assert_eq!(episodes[0][1].flags, [flag::PARTIAL]);
@@ -120,18 +118,16 @@ fn a_loss_of_focus_ends_the_episode_with_its_input_and_forgets_what_was_held() {
 
 #[test]
 fn dropped_frames_flag_the_steps_that_show_an_older_one() {
-    let (episodes, _) =
-        aligned(20, &[&frames([0, 90, 170]), &[(40, EventKind::Frame(FrameStatus::Dropped))]]);
+    let (episodes, _) = aligned(20, &[&frames([0, 90, 170]), &[(40, Frame(FrameStatus::Dropped))]]);
     let flags = column(&episodes[0], |step| step.flags.join("+"));
     assert_eq!(flags, ["", flag::DROPPED_FRAME, "", flag::PARTIAL]);
 }
 
 #[test]
 fn the_cursor_has_a_position_only_while_visible_and_recentring_is_no_travel() {
-    let at = |x| EventKind::Pointer { x, y: 25.0 };
-    let shown = EventKind::Cursor(Some(Arc::new(arrow_cursor())));
-    let cursor =
-        [(0, at(0.0)), (0, shown), (20, at(50.0)), (60, at(100.0)), (61, EventKind::Cursor(None))];
+    let at = |x| Pointer { x, y: 25.0 };
+    let shown = Cursor(Some(Arc::new(arrow_cursor())));
+    let cursor = [(0, at(0.0)), (0, shown), (20, at(50.0)), (60, at(100.0)), (61, Cursor(None))];
     let (episodes, _) = aligned(20, &[&frames([0, 120]), &cursor]);
     assert_eq!(
         column(&episodes[0], |step| (step.cursor_x, step.cursor_y, step.cursor_dx)),
@@ -141,24 +137,23 @@ fn the_cursor_has_a_position_only_while_visible_and_recentring_is_no_travel() {
 
 #[test]
 fn a_pause_ends_the_episode_and_a_mark_lands_in_its_step() {
-    let input = [(10, key(true)), (60, EventKind::Mark), (80, EventKind::Pause(Pause::Chat))];
-    let (episodes, _) =
-        aligned(20, &[&frames([0, 60, 90, 310, 350]), &input, &[(300, EventKind::Resume)]]);
+    let input = [(10, key(true)), (60, Mark), (80, Pause(Chat))];
+    let (episodes, _) = aligned(20, &[&frames([0, 60, 90, 310, 350]), &input, &[(300, Resume)]]);
     assert_eq!(column(&episodes[0], |step| step.marks.join("")), ["", "mark"]);
     assert_eq!((episodes[1][0].t_ns, episodes[1][0].keys.len()), (310 * MILLISECOND_NS, 0));
 }
 
 #[test]
 fn a_pad_gives_its_taps_and_mean_deflections_while_it_is_connected() {
-    let south = |down| EventKind::PadButton { code: "south".into(), down };
-    let left_y = |value| EventKind::PadAxis { slot: 1, value };
+    let south = |down| PadButton { code: "south".into(), down };
+    let left_y = |value| PadAxis { slot: 1, value };
     let pad = [
-        (60, EventKind::Pad(Some("pad".into()))),
+        (60, Pad(Some("pad".into()))),
         (110, south(true)),
         (113, south(false)),
         (125, left_y(1.0)),
         (200, left_y(-0.5)),
-        (275, EventKind::Pad(None)),
+        (275, Pad(None)),
     ];
     let (episodes, _) = aligned(20, &[&frames([0, 320]), &pad]);
     let left_ys = column(&episodes[0], |step| step.pad_axes.as_ref().map(|axes| axes[1]));
@@ -200,14 +195,14 @@ fn steps_and_time_left_out_add_up_to_the_recording_whatever_interrupts_it() {
     const END_MS: i64 = 20_000;
     for seed in 0..50 {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mut events = vec![(END_MS, EventKind::Stop)];
+        let mut events = vec![(END_MS, Stop)];
         for second in 0..END_MS / 1000 {
             let (start, length) = (second * 1000, random.random_range(100..900));
             let (off, on) = match random.random_range(0..6) {
                 0 => continue,
-                1 => (EventKind::Focus(false), EventKind::Focus(true)),
-                2 => (EventKind::Pause(Pause::Chat), EventKind::Resume),
-                _ => (EventKind::Mark, EventKind::Mark),
+                1 => (Focus(false), Focus(true)),
+                2 => (Pause(Chat), Resume),
+                _ => (Mark, Mark),
             };
             events.extend(frames((start..start + 1000).step_by(33)));
             events.extend([(start + 7, off), (start + length, on)]);

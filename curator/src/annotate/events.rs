@@ -1,4 +1,4 @@
-//! An episode's events, each with the clip that leads up to it, and its tasks.
+//! Finds an episode's events and tasks, each with the clip that leads up to it.
 
 use playtrace_schemas::{
     Mode,
@@ -8,37 +8,38 @@ use playtrace_schemas::{
 use crate::{align::MARK, annotate::clips::TASK, sources::TASK_EVENT};
 
 /// GameWAM's clips span these steps before and after their event.
-const BEFORE: u32 = 87;
-const AFTER: u32 = 8;
+const STEPS_BEFORE: u32 = 87;
+const STEPS_AFTER: u32 = 8;
 /// A clip that an episode's end cuts shorter than one training window is of no use.
-const SHORTEST: u32 = 17;
+const MIN_CLIP_STEPS: u32 = 17;
 
 #[derive(Default)]
 pub struct Events<'a> {
-    /// Each with its step.
-    found: Vec<(u32, String)>,
-    is_spoilt: Vec<bool>,
-    /// For each step, what a correction says that the player was doing.
+    /// Each event comes with the number of its step.
+    events: Vec<(u32, String)>,
+    is_unusable: Vec<bool>,
+    /// For each step, this holds what a correction says that the player was doing.
     tasks: Vec<Option<&'a str>>,
     last_mode: Option<Mode>,
 }
 
 impl<'a> Events<'a> {
-    pub fn count(&mut self, step: &Step, corrections: &'a [Correction]) {
+    pub fn push(&mut self, step: &Step, corrections: &'a [Correction]) {
         let switch = match (std::mem::replace(&mut self.last_mode, step.mode), step.mode) {
             (Some(Mode::Gameplay), Some(Mode::Gui)) => Some(GUI_OPEN.into()),
             (Some(Mode::Gui), Some(Mode::Gameplay)) => Some(GUI_CLOSE.into()),
             _ => None,
         };
-        self.found.extend(step.marks.iter().cloned().chain(switch).map(|event| (step.step, event)));
+        self.events
+            .extend(step.marks.iter().cloned().chain(switch).map(|event| (step.step, event)));
         let is_wrong = flag::KNOWN_WRONG.iter().any(|flag| step.has_flag(flag));
-        self.is_spoilt.push(is_wrong || step.has_flag(flag::EXCLUDED));
+        self.is_unusable.push(is_wrong || step.has_flag(flag::EXCLUDED));
         let mut covering =
             corrections.iter().rev().filter(|correction| correction.covers(step.t_ns));
         self.tasks.push(covering.find_map(|correction| correction.task.as_deref()));
     }
 
-    /// The task that a correction gives to more than half of the episode.
+    /// Returns the task that a correction gives to more than half of the episode.
     pub fn main_task(&self) -> Option<&'a str> {
         let mut spans = self.tasks.chunk_by(|a, b| a == b);
         spans.find(|span| 2 * span.len() > self.tasks.len())?[0]
@@ -55,43 +56,37 @@ impl<'a> Events<'a> {
             split: episode.split,
         };
         let mut clips = Vec::new();
-        for &(anchor, ref event) in &self.found {
+        for &(anchor, ref event) in &self.events {
             let task = self.tasks[anchor as usize]
-                .map_or_else(|| task_of(event, &episode.task), String::from);
-            clips.push(clip(
-                anchor.saturating_sub(BEFORE),
-                episode.steps.min(anchor + AFTER + 1),
-                anchor,
-                event,
-                task,
-            ));
+                .map_or_else(|| instruction(event, &episode.task), String::from);
+            let end = episode.steps.min(anchor + STEPS_AFTER + 1);
+            clips.push(clip(anchor.saturating_sub(STEPS_BEFORE), end, anchor, event, task));
         }
         let mut start = 0;
         for span in self.tasks.chunk_by(|a, b| a == b) {
             let end = start + span.len() as u32;
-            clips.extend(
-                span[0]
-                    .filter(|task| *task != episode.task)
-                    .map(|task| clip(start, end, end - 1, TASK, task.into())),
-            );
+            if let Some(task) = span[0].filter(|task| *task != episode.task) {
+                clips.push(clip(start, end, end - 1, TASK, task.into()));
+            }
             start = end;
         }
-        let is_sound = |clip: &Clip| {
-            !self.is_spoilt[clip.start as usize..][..clip.steps as usize].contains(&true)
+        let is_usable = |clip: &Clip| {
+            !self.is_unusable[clip.start as usize..][..clip.steps as usize].contains(&true)
         };
-        clips.retain(|clip| (clip.steps >= SHORTEST || clip.event == TASK) && is_sound(clip));
+        clips
+            .retain(|clip| (clip.steps >= MIN_CLIP_STEPS || clip.event == TASK) && is_usable(clip));
         clips
     }
 }
 
-/// An instruction that would lead to the event.
-fn task_of(event: &str, episodes_task: &str) -> String {
+/// Returns an instruction that would lead to the event.
+fn instruction(event: &str, episode_task: &str) -> String {
     if let Some(task) = event.strip_prefix(TASK_EVENT) {
         return task.into();
     }
     let (kind, thing) = event.split_once(':').unwrap_or((event, ""));
     let verb = match kind {
-        MARK => return episodes_task.into(),
+        MARK => return episode_task.into(),
         GUI_OPEN => "open the menu",
         GUI_CLOSE => "close the menu",
         "mine_block" => "mine",

@@ -1,10 +1,9 @@
-//! A recording's evidence into its steps, episodes and events. It reads no source and no video, so
-//! it can be redone whenever a profile, a correction or a classifier changes.
+//! Turns a recording's evidence into its steps, episodes and events. It reads no source and no
+//! video, so it can be redone whenever a profile, a correction or a classifier changes.
 
-mod actions;
 pub mod clips;
 mod events;
-mod shift;
+mod sync_fix;
 mod tables;
 
 use anyhow::Result;
@@ -13,25 +12,24 @@ use playtrace_schemas::{
     corpus::{
         Agreement, Correction, Corrections, Entry, SplitBy, Step, flag, read_table, sha256_of,
     },
-    profile::Controls,
+    profile::{Controls, WHEEL_DOWN, WHEEL_UP},
 };
 
-use crate::quality::flags::Quality;
 use crate::{
-    features::{evidence::Evidence, table::Track},
-    label::{self, Classifier, Lessons, Verdict},
+    align::combine::unite,
+    features::{evidence::Evidence, table::FeatureTable},
+    label::{self, Classifier, Lessons},
     profiles::Profiles,
-    quality::sync::Sync,
+    quality::{flags::Quality, sync::SyncEstimate},
     sources::NATIVE,
     store::Staging,
     timeline::ENGINE,
 };
-pub use actions::is_idle;
-use shift::Shifter;
+use sync_fix::SyncFixer;
 use tables::Tables;
 
-/// Raised when the same evidence would get other labels, so that every corpus is relabelled.
-const METHOD: u32 = 2;
+/// Raise this when the same evidence would get other labels, so that every corpus is relabelled.
+const METHOD_VERSION: u32 = 2;
 const CORRECTION: &str = "correction";
 
 /// All that labels depend on, besides a recording's own entry and its game's classifier.
@@ -43,7 +41,7 @@ pub struct Annotator<'a> {
     pub split_by: SplitBy,
 }
 
-/// A game's classifier, and a hash of what it was taught.
+/// A game's classifier, and a hash of what it was trained on.
 #[derive(Default)]
 pub struct Taught {
     pub classifier: Option<Classifier>,
@@ -51,15 +49,16 @@ pub struct Taught {
 }
 
 impl Annotator<'_> {
-    /// Equals the entry's own while its labels are up to date.
-    pub fn digest(&self, entry: &Entry, taught_digest: &str) -> Result<String> {
+    /// Hashes what the entry's labels depend on. They are up to date while it has this digest.
+    pub fn digest(&self, entry: &Entry, classifier_digest: &str) -> Result<String> {
         let Entry { id, source, game, tester, task, evidence, video, labelling, .. } = entry;
-        let names = (METHOD, id, source, game, tester, task, self.split_by.split(id, tester));
+        let names =
+            (METHOD_VERSION, id, source, game, tester, task, self.split_by.split(id, tester));
         let options = (labelling.infer_modes, labelling.fix_sync, &labelling.duplicates);
         let knowledge = (
             self.controls(entry),
             self.corrections.for_recording(id),
-            labelling.uses_classifier.then_some(taught_digest),
+            labelling.uses_classifier.then_some(classifier_digest),
         );
         let mut json = serde_json::to_vec(&(names, evidence, video, options, knowledge))?;
         for change in &entry.task_changes {
@@ -69,57 +68,45 @@ impl Annotator<'_> {
     }
 
     /// Stages the entry's tables, and brings the entry up to date with them.
-    pub fn annotate(&self, entry: &mut Entry, taught: &Taught) -> Result<()> {
-        let (evidence, controls) = (self.staging.evidence_of(entry)?, self.controls(entry));
-        let mut track = Track::read(&evidence, entry, &controls)?;
-        let sync = Sync::measure(&track);
-        let verdicts =
-            label::infer(&mut track, sync.as_ref(), &evidence, taught.classifier.as_ref())?;
-        let quality = Quality::of(&track, sync.is_some());
+    pub fn annotate(&self, entry: &mut Entry, game: &Taught) -> Result<()> {
+        let evidence = self.staging.evidence_of(entry)?;
+        let controls = self.controls(entry);
         let corrections = self.corrections.for_recording(&entry.id);
-        let is_out_of_sync =
-            sync.is_some_and(|sync| sync.audit.outlier) && !entry.labelling.fix_sync;
+        let mut table = FeatureTable::read(&evidence, entry, &controls)?;
+        let sync = SyncEstimate::measure(&table);
+        let labels = label::infer(&mut table, sync.as_ref(), &evidence, game.classifier.as_ref())?;
+        let quality = Quality::detect(&table, &entry.labelling, sync);
 
         entry.split = self.split_by.split(&entry.id, &entry.tester);
         let mut tables = Tables::create(self.staging, entry, corrections)?;
-        let (mut index, mut agreement, mut is_inferred) = (0, Agreement::default(), false);
+        let mut index = 0;
+        let mut agreement = Agreement::default();
+        let mut is_inferred = false;
         let mut write = |mut step: Step| {
-            let engines = step.mode.filter(|_| step.mode_source.as_deref() == Some(ENGINE));
-            if step.mode.is_none() || engines.is_some() && entry.labelling.infer_modes {
-                set_verdict(&mut step, verdicts[index]);
-                step.mode
-                    .zip(engines)
-                    .into_iter()
-                    .for_each(|(ours, its)| agreement.count(ours, its));
+            let engine_mode = step.mode.filter(|_| step.mode_source.as_deref() == Some(ENGINE));
+            if step.mode.is_none() || engine_mode.is_some() && entry.labelling.infer_modes {
+                step.mode = labels[index].map(|label| label.mode);
+                step.mode_confidence = labels[index].map_or(0.0, |label| label.confidence);
+                step.mode_source = labels[index].map(|label| label.source());
+                if let Some((inferred, given)) = step.mode.zip(engine_mode) {
+                    agreement.count(inferred, given);
+                }
                 is_inferred = true;
             }
             corrections.iter().for_each(|correction| correct(&mut step, correction, entry.rate));
             // Such a source has a pointer all along, and only the mode says whether it shows.
-            if engines.is_some() && entry.source_format != NATIVE && step.mode != Some(Mode::Gui) {
+            let always_has_pointer = engine_mode.is_some() && entry.source_format != NATIVE;
+            if always_has_pointer && step.mode != Some(Mode::Gui) {
                 (step.cursor_x, step.cursor_y, step.cursor_dx, step.cursor_dy) = Default::default();
             }
-            actions::add(&mut step, &controls);
-            let is_duplicate =
-                entry.labelling.duplicates.iter().any(|run| run.contains(&(index as u32)));
-            let others = [
-                (flag::DUPLICATE, is_duplicate),
-                (flag::OUT_OF_SYNC, is_out_of_sync),
-                (flag::POINTER_MOTION, track.has_pointer_motion),
-            ];
-            let flags = quality
-                .flags(index, &step, is_idle(&step, step.mode, &controls))
-                .into_iter()
-                .chain(others)
-                .filter(|(_, holds)| *holds);
-            step.flags.extend(flags.map(|(flag, _)| flag.into()));
-            step.flags.sort();
-            step.flags.dedup();
+            add_actions(&mut step, &controls);
+            quality.add_flags(index, &mut step, &controls);
             index += 1;
             tables.push(step)
         };
-        let mut shifter = Shifter::new(sync.filter(|_| entry.labelling.fix_sync), entry.rate);
-        read_table(&evidence, |row: Evidence| shifter.push(row.step, &mut write))?;
-        shifter.end_episode(&mut write)?;
+        let mut fixer = SyncFixer::new(sync.filter(|_| entry.labelling.fix_sync), entry.rate);
+        read_table(&evidence, |row: Evidence| fixer.push(row.step, &mut write))?;
+        fixer.end_episode(&mut write)?;
 
         *entry = tables.finish()?;
         entry.sync = sync.map(|sync| sync.audit);
@@ -127,45 +114,33 @@ impl Annotator<'_> {
         entry.labelling.uses_classifier = is_inferred && entry.video.is_some();
         entry.labelling.corrections = self.corrections.digest_of(&entry.id);
         entry.labelling.correction_files = self.corrections.files_of(&entry.id);
-        entry.labelling.digest = self.digest(entry, &taught.digest)?;
+        entry.labelling.digest = self.digest(entry, &game.digest)?;
         Ok(())
     }
 
+    /// Returns whether the entry has corrected modes for its game's classifier to train on.
     pub fn teaches(&self, entry: &Entry) -> bool {
-        entry.video.is_some()
-            && self
-                .corrections
-                .for_recording(&entry.id)
-                .iter()
-                .any(|correction| correction.mode.is_some())
+        entry.video.is_some() && !self.mode_corrections(entry).is_empty()
     }
 
-    /// A hash of all that [`Self::teach`] reads.
+    /// Hashes all that [`Self::teach`] reads.
     pub fn lesson_digest(&self, entry: &Entry) -> Result<String> {
-        let modes = self
-            .corrections
-            .for_recording(&entry.id)
-            .iter()
-            .filter(|correction| correction.mode.is_some());
-        Ok(sha256_of(&serde_json::to_vec(&(
-            &entry.evidence,
-            self.controls(entry),
-            modes.collect::<Vec<_>>(),
-        ))?))
+        let inputs = (&entry.evidence, self.controls(entry), self.mode_corrections(entry));
+        Ok(sha256_of(&serde_json::to_vec(&inputs)?))
     }
 
-    pub fn teach(&self, entry: &Entry, lessons: &mut Lessons) -> Result<()> {
+    pub fn teach(&self, entry: &Entry, examples: &mut Lessons) -> Result<()> {
         let evidence = self.staging.evidence_of(entry)?;
-        let mut track = Track::read(&evidence, entry, &self.controls(entry))?;
-        let sync = Sync::measure(&track);
-        let verdicts = label::infer(&mut track, sync.as_ref(), &evidence, None)?;
-        label::add_corrections(
-            lessons,
-            &evidence,
-            &track,
-            &verdicts,
-            self.corrections.for_recording(&entry.id),
-        )
+        let mut table = FeatureTable::read(&evidence, entry, &self.controls(entry))?;
+        let sync = SyncEstimate::measure(&table);
+        let labels = label::infer(&mut table, sync.as_ref(), &evidence, None)?;
+        let corrections = self.corrections.for_recording(&entry.id);
+        label::add_examples(examples, &evidence, &table, &labels, corrections)
+    }
+
+    fn mode_corrections(&self, entry: &Entry) -> Vec<&Correction> {
+        let corrections = self.corrections.for_recording(&entry.id);
+        corrections.iter().filter(|correction| correction.mode.is_some()).collect()
     }
 
     fn controls(&self, entry: &Entry) -> Controls {
@@ -175,16 +150,31 @@ impl Annotator<'_> {
     }
 }
 
-fn set_verdict(step: &mut Step, verdict: Option<Verdict>) {
-    step.mode = verdict.map(|verdict| verdict.mode);
-    step.mode_confidence = verdict.map_or(0.0, |verdict| verdict.confidence);
-    step.mode_source = verdict.map(|verdict| verdict.source());
+/// Puts the input in the game's terms: `actions`, `yaw_deg` and `pitch_deg`. It keeps what the
+/// source gave.
+fn add_actions(step: &mut Step, controls: &Controls) {
+    if controls.has_bindings() {
+        let direction = if step.wheel > 0.0 { WHEEL_UP } else { WHEEL_DOWN };
+        let held = step.keys.iter().chain(&step.buttons).chain(step.pad_buttons.iter().flatten());
+        let used = held.map(String::as_str).chain((step.wheel != 0.0).then_some(direction));
+        let bound: Vec<String> =
+            used.flat_map(|control| controls.actions_of(control, step.mode)).cloned().collect();
+        unite(step.actions.get_or_insert_default(), &bound);
+    }
+    let degrees = |axis: usize, given: Option<f64>, counts: f64| {
+        let degrees = given.or(controls.degrees_per_count.map(|each| each[axis] * counts + 0.0))?;
+        // Degrees with no counts behind them are all that is known of the motion, so they stay.
+        Some(if step.mode == Some(Mode::Gui) && counts != 0.0 { 0.0 } else { degrees })
+    };
+    step.yaw_deg = degrees(0, step.yaw_deg, step.mouse_dx);
+    step.pitch_deg = degrees(1, step.pitch_deg, step.mouse_dy);
 }
 
 fn correct(step: &mut Step, correction: &Correction, rate: Rate) {
     if let Some(mode) = correction.mode_at((&*step).into(), rate) {
-        (step.mode, step.mode_confidence, step.mode_source) =
-            (Some(mode), 1.0, Some(CORRECTION.into()));
+        step.mode = Some(mode);
+        step.mode_confidence = 1.0;
+        step.mode_source = Some(CORRECTION.into());
     }
     if let Some(is_excluded) = correction.exclusion_at(step.t_ns, rate) {
         step.flags.retain(|flag| flag != flag::EXCLUDED);

@@ -26,10 +26,12 @@ impl<'a> Tables<'a> {
         entry: &'a Entry,
         corrections: &'a [Correction],
     ) -> Result<Self> {
-        let (steps, episodes, clips) =
-            (Draft::create(staging)?, Draft::create(staging)?, Draft::create(staging)?);
-        let (open, stats, ledger) = Default::default();
-        Ok(Self { staging, entry, corrections, steps, episodes, clips, open, stats, ledger })
+        let steps = Draft::create(staging)?;
+        let episodes = Draft::create(staging)?;
+        let clips = Draft::create(staging)?;
+        let stats = Stats::default();
+        let ledger = StepLedger::default();
+        Ok(Self { staging, entry, corrections, steps, episodes, clips, open: None, stats, ledger })
     }
 
     pub fn push(&mut self, mut step: Step) -> Result<()> {
@@ -37,20 +39,20 @@ impl<'a> Tables<'a> {
             self.end_episode()?;
         }
         let (episode, events) = self.open.get_or_insert_with(|| {
-            (episode(self.entry, &self.stats, step.t_ns), Events::default())
+            (next_episode(self.entry, &self.stats, step.t_ns), Events::default())
         });
         step.episode_id.clone_from(&episode.episode_id);
         episode.steps += 1;
-        events.count(&step, self.corrections);
+        events.push(&step, self.corrections);
         self.stats.count(&step);
         self.ledger.count(&step);
         self.steps.push(step)
     }
 
-    /// The entry, with these tables in place of its old ones.
+    /// Returns the entry, with these tables in place of its old ones.
     pub fn finish(mut self) -> Result<Entry> {
         self.end_episode()?;
-        let (staging, entry) = (self.staging, self.entry);
+        let Self { staging, entry, .. } = self;
         let left_out = entry.ledger.iter().filter(|row| row.status == Status::LeftOut).cloned();
         Ok(Entry {
             steps: self.steps.seal(staging, STEPS, &entry.id)?,
@@ -70,8 +72,8 @@ impl<'a> Tables<'a> {
     }
 }
 
-/// The one that follows the steps counted so far.
-fn episode(entry: &Entry, so_far: &Stats, start_ns: i64) -> Episode {
+/// Returns the empty episode that follows the steps counted so far.
+fn next_episode(entry: &Entry, so_far: &Stats, start_ns: i64) -> Episode {
     Episode {
         episode_id: entry.episode_id(so_far.episodes),
         recording_id: entry.id.clone(),

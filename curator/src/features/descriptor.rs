@@ -1,22 +1,22 @@
-//! What a picture looks like, in few enough bytes to keep.
+//! Describes what a picture looks like, in few enough bytes to store.
 
 use playtrace_media::Picture;
 use serde::{Deserialize, Serialize};
 
-use crate::features::motion::MEASURED;
+use crate::features::motion::ANALYSIS_SIZE;
 
 const CELL: usize = 7;
-const CELLS: usize = MEASURED.width as usize / CELL;
+const CELLS: usize = ANALYSIS_SIZE.width as usize / CELL;
 
-/// For cells of 7 pixels square: the mean luma, the mean edge, then the mean of each chroma.
+/// For each cell of 7 pixels square, it holds the mean luma, edge strength, U and V, by plane.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Look(#[serde(with = "serde_bytes")] Vec<u8>);
+pub struct FrameDescriptor(#[serde(with = "serde_bytes")] Vec<u8>);
 
-impl Look {
+impl FrameDescriptor {
     pub const BYTES: usize = 2 * CELLS * CELLS + CELLS * CELLS / 2;
 
-    pub fn of(measured: &Picture) -> Self {
-        let [(luma, _), (u, _), (v, _)] = measured.planes();
+    pub fn new(thumbnail: &Picture) -> Self {
+        let [(luma, _), (u, _), (v, _)] = thumbnail.planes();
         let mut edges: Vec<u8> =
             luma.iter().zip(&luma[1..]).map(|(a, b)| a.abs_diff(*b).saturating_mul(2)).collect();
         edges.push(0);
@@ -25,22 +25,22 @@ impl Look {
         Self(bytes)
     }
 
-    /// Cut or padded to their proper number, whatever a file held.
+    /// Returns the bytes as floats, cut or padded to their proper number whatever a file held.
     pub fn features(&self) -> [f32; Self::BYTES] {
         std::array::from_fn(|index| self.0.get(index).map_or(0.0, |&byte| f32::from(byte)))
     }
 
-    /// Whether no cell has anything to see. A few bright pixels on black make a cell's edge.
+    /// Returns whether no cell has anything to see. A few bright pixels on black make an edge.
     pub fn is_black(&self) -> bool {
         const MAX_LUMA: u8 = 20;
         const MAX_EDGE: u8 = 2;
         let mut planes = self.0.chunks(CELLS * CELLS);
-        [MAX_LUMA, MAX_EDGE]
-            .into_iter()
-            .all(|limit| planes.next().is_some_and(|cells| cells.iter().all(|&cell| cell <= limit)))
+        let mut is_within =
+            |max| planes.next().is_some_and(|cells| cells.iter().max() <= Some(&max));
+        is_within(MAX_LUMA) && is_within(MAX_EDGE)
     }
 
-    /// A bit for each of 64 places: whether it is brighter than its neighbour.
+    /// Returns a perceptual hash: for each of 64 places, whether it is brighter than the next.
     pub fn signature(&self) -> u64 {
         let bit = |place: usize| {
             let at = 2 * CELLS * (place / 8) + 2 * (place % 8);
@@ -55,7 +55,7 @@ impl Look {
 fn add_cell_means(plane: &[u8], means: &mut Vec<u8>) {
     let side = plane.len().isqrt();
     for rows in plane.chunks_exact(CELL * side) {
-        let mut columns = [0_u16; MEASURED.width as usize];
+        let mut columns = [0_u16; ANALYSIS_SIZE.width as usize];
         for row in rows.chunks_exact(side) {
             columns.iter_mut().zip(row).for_each(|(sum, &pixel)| *sum += u16::from(pixel));
         }

@@ -9,19 +9,21 @@ use playtrace_schemas::corpus::{Step, Table, optional, required};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    features::{descriptor::Look, motion::Sight},
+    features::{descriptor::FrameDescriptor, motion::MotionFeatures},
     timeline::Signals,
 };
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
-    /// With no `episode_id`: an episode starts wherever `step` is 0.
+    /// The step has no `episode_id`. An episode starts wherever its `step` is 0.
     pub step: Step,
     pub signals: Signals,
-    /// `None` with no picture.
-    pub sight: Option<Sight>,
-    /// Kept only now and then. The last one stands for the pictures until the next.
-    pub look: Option<Look>,
+    /// This is `None` for a step with no picture.
+    #[serde(rename = "sight")]
+    pub motion: Option<MotionFeatures>,
+    /// A descriptor is stored only now and then, and stands for the pictures until the next.
+    #[serde(rename = "look")]
+    pub descriptor: Option<FrameDescriptor>,
     /// Copies of a step have signatures that differ in few bits.
     pub signature: u64,
 }
@@ -37,16 +39,12 @@ impl Table for Evidence {
             optional("motion_scale", Float32),
         ];
         let measures = ["shift_x", "shift_y", "change", "changed", "novel", "detail", "lighting"];
-        let sight = measures.map(|name| required(name, Float32)).into_iter();
+        let mut motion = measures.map(|name| required(name, Float32)).to_vec();
+        motion.extend(["slid", "black"].map(|name| required(name, Boolean)));
         vec![
             required("step", Struct(Step::fields().into())),
             required("signals", Struct(signals.into())),
-            optional(
-                "sight",
-                Struct(
-                    sight.chain(["slid", "black"].map(|name| required(name, Boolean))).collect(),
-                ),
-            ),
+            optional("sight", Struct(motion.into())),
             optional("look", Binary),
             required("signature", UInt64),
         ]

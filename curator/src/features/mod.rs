@@ -1,4 +1,5 @@
-//! What is measured in each picture, and stored as evidence.
+//! Measures each picture (`motion`, `descriptor`), stores the results (`evidence`), and loads them
+//! again for labelling and the audits (`table`).
 
 pub mod descriptor;
 pub mod evidence;

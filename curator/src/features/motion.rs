@@ -1,25 +1,26 @@
-//! What one picture shows beside the one before: how far it moved, and how much of it is new.
+//! Compares a picture with the one before: how far it moved, and how much of it is new.
 
 use playtrace_media::{Picture, halve_plane};
 use playtrace_schemas::Size;
 use serde::{Deserialize, Serialize};
 
 /// Pictures are measured at this size, whatever the corpus's.
-pub const MEASURED: Size = Size::new(SIDE as u32, SIDE as u32);
+pub const ANALYSIS_SIZE: Size = Size::new(SIDE as u32, SIDE as u32);
 const SIDE: usize = 112;
 const BLOCK: usize = 8;
 const BLOCKS: usize = SIDE / BLOCK;
 /// Blocks nearer an edge than this hold the HUD, and the world around a panel.
 const MARGIN_BLOCKS: usize = 3;
 
-/// In levels of luma for each pixel. A flatter block cannot show that it moved.
+/// These three are in levels of luma a pixel. A flatter block cannot show that it moved.
 const MIN_TEXTURE: f32 = 0.8;
 const CODEC_NOISE: f32 = 0.5;
-const FAINTEST_SLIDE: f32 = 0.1;
+const MIN_SLIDE: f32 = 0.1;
 
+/// The names of these fields are those of the stored columns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Sight {
-    /// Of the picture's middle, in pixels at the measured size, right and down.
+pub struct MotionFeatures {
+    /// How far the picture's middle moved, right and down, in pixels at [`ANALYSIS_SIZE`].
     pub shift_x: f32,
     pub shift_y: f32,
     /// The mean change of luma.
@@ -37,74 +38,77 @@ pub struct Sight {
     pub black: bool,
 }
 
-impl Sight {
-    /// Most of it changed, as when the camera moves.
-    pub fn is_wide(&self) -> bool {
+impl MotionFeatures {
+    /// Returns whether most of the picture changed, as it does when the camera moves.
+    pub fn is_global(&self) -> bool {
         self.slid || self.changed > 0.5 && !self.is_blank()
     }
 
-    /// What it would be if the picture began an episode, and so were compared with itself.
+    /// Returns the features that the picture would have as an episode's first.
     pub fn without_predecessor(self) -> Self {
         Self { detail: self.detail, black: self.black, lighting: 1.0, ..Self::default() }
     }
 
-    /// Too plain to tell whether it moved.
+    /// Returns whether the picture is too plain to show that it moved.
     pub fn is_blank(&self) -> bool {
         self.detail < 0.1
     }
 
-    /// Nothing changed but the codec's noise.
+    /// Returns whether nothing changed but the codec's noise.
     pub fn is_still(&self) -> bool {
         !self.slid && self.changed == 0.0 && self.novel == 0.0 && self.change < CODEC_NOISE
     }
 }
 
+/// A shift is in whole pixels, right and down.
+type Shift = [i32; 2];
 type PerBlock = [[f32; BLOCKS]; BLOCKS];
 
-/// A picture, prepared for comparing.
-pub struct Glance {
-    /// Luma at the measured size, at half and at a quarter.
+/// A picture's luma, prepared for block matching.
+pub struct Pyramid {
+    /// The levels are at [`ANALYSIS_SIZE`], at half of it and at a quarter.
     levels: [Vec<u8>; 3],
     texture: PerBlock,
     black: bool,
 }
 
-impl Glance {
-    pub fn of(measured: &Picture) -> Self {
-        let full = measured.luma().to_vec();
+impl Pyramid {
+    pub fn new(thumbnail: &Picture) -> Self {
+        let full = thumbnail.luma().to_vec();
         let half = halved(&full, SIDE);
         let quarter = halved(&half, SIDE / 2);
         let [across, down] =
             [[1, 0], [0, 1]].map(|by| block_differences(&full, &shifted(&full, by)));
         let texture =
             std::array::from_fn(|y| std::array::from_fn(|x| (across[y][x] + down[y][x]) / 2.0));
-        Self { levels: [full, half, quarter], texture, black: measured.is_black() }
+        Self { levels: [full, half, quarter], texture, black: thumbnail.is_black() }
     }
 
     /// An episode's first picture is compared with itself.
-    pub fn since(&self, before: &Self) -> Sight {
+    pub fn motion_since(&self, before: &Self) -> MotionFeatures {
         let (whole, [shift_x, shift_y]) = self.shift_since(before);
-        let (now, then) = (&self.levels[0], &before.levels[0]);
+        let [now, then] = [self, before].map(|pyramid| &pyramid.levels[0]);
         let unmoved = block_differences(now, then);
         let moved =
             if whole == [0, 0] { unmoved } else { block_differences(now, &shifted(then, whole)) };
         let middle = MARGIN_BLOCKS..BLOCKS - MARGIN_BLOCKS;
-        let (mut change, mut novel, mut textured, mut changed) = (0.0, 0.0, 0.0, 0.0);
+        let [mut change, mut novel, mut textured, mut changed] = [0.0; 4];
         let mut slid = 0;
         for (y, x) in (0..BLOCKS * BLOCKS).map(|block| (block / BLOCKS, block % BLOCKS)) {
-            let (a, b) = (self.texture[y][x], before.texture[y][x]);
+            let textures = [self.texture[y][x], before.texture[y][x]];
+            let texture = textures[0].min(textures[1]);
             change += unmoved[y][x];
             // Parallax leaves a moving block a pixel or two off, which costs about its texture.
-            novel += f32::from(unmoved[y][x].min(moved[y][x]) > 3.0 + 1.5 * a.min(b));
+            novel += f32::from(unmoved[y][x].min(moved[y][x]) > 3.0 + 1.5 * texture);
             let is_in_middle = middle.contains(&x) && middle.contains(&y);
-            slid += usize::from(is_in_middle && unmoved[y][x] > FAINTEST_SLIDE + 1.5 * moved[y][x]);
-            if is_in_middle && a.max(b) > MIN_TEXTURE {
+            slid += usize::from(is_in_middle && unmoved[y][x] > MIN_SLIDE + 1.5 * moved[y][x]);
+            if is_in_middle && textures[0].max(textures[1]) > MIN_TEXTURE {
                 textured += 1.0;
-                changed += f32::from(unmoved[y][x] > CODEC_NOISE + 0.15 * a.min(b));
+                changed += f32::from(unmoved[y][x] > CODEC_NOISE + 0.15 * texture);
             }
         }
         let blocks = (BLOCKS * BLOCKS) as f32;
-        Sight {
+        MotionFeatures {
             shift_x,
             shift_y,
             change: change / blocks,
@@ -117,28 +121,25 @@ impl Glance {
         }
     }
 
-    /// The shift in whole pixels and to a fraction of one, searched from coarse to fine.
-    fn shift_since(&self, before: &Self) -> ([i32; 2], [f32; 2]) {
-        let ([full, half, quarter], then) = (&self.levels, &before.levels);
-        let doubled = |shift: [i32; 2]| shift.map(|pixels| 2 * pixels);
-        let coarse = best_near([0, 0], [6, 4], |by| mismatch::<16>(quarter, &then[2], by));
-        let closer = best_near(doubled(coarse), [1, 1], |by| mismatch::<32>(half, &then[1], by));
-        let fine = |by| mismatch::<48>(full, &then[0], by);
+    /// Returns the shift in whole pixels and to a fraction of one, searched from coarse to fine.
+    fn shift_since(&self, before: &Self) -> (Shift, [f32; 2]) {
+        let [full, half, quarter] = &self.levels;
+        let then = &before.levels;
+        let doubled = |shift: Shift| shift.map(|pixels| 2 * pixels);
+        let coarse = best_near([0, 0], [6, 4], |by| sad::<16>(quarter, &then[2], by));
+        let closer = best_near(doubled(coarse), [1, 1], |by| sad::<32>(half, &then[1], by));
+        let fine = |by| sad::<48>(full, &then[0], by);
         let [x, y] = best_near(doubled(closer), [1, 1], fine);
         // A sum of absolute differences falls to its least in a V.
         let least = fine([x, y]) as f32;
-        let fraction = |sides: [[i32; 2]; 2]| {
+        let fraction = |sides: [Shift; 2]| {
             let [before, after] = sides.map(|by| fine(by) as f32);
             let depth = (before.max(after) - least).max(1.0);
             if least == 0.0 { 0.0 } else { ((before - after) / (2.0 * depth)).clamp(-0.5, 0.5) }
         };
-        (
-            [x, y],
-            [
-                x as f32 + fraction([[x - 1, y], [x + 1, y]]),
-                y as f32 + fraction([[x, y - 1], [x, y + 1]]),
-            ],
-        )
+        let exact_x = x as f32 + fraction([[x - 1, y], [x + 1, y]]);
+        let exact_y = y as f32 + fraction([[x, y - 1], [x, y + 1]]);
+        ([x, y], [exact_x, exact_y])
     }
 }
 
@@ -148,42 +149,35 @@ fn lighting(now: &[u8], then: &[u8]) -> f32 {
     let is_at_edge = |index: &usize| {
         [index % side, index / side].iter().any(|at| !(side / 5..side - side / 5).contains(at))
     };
-    let edges = || {
-        (0..now.len())
-            .filter(is_at_edge)
-            .map(|index| [now, then].map(|luma| f32::from(luma[index]) - BLACK))
-    };
-    let sum = |of: &dyn Fn([f32; 2]) -> f32| edges().map(of).sum::<f32>().max(1.0);
+    let pixel = |index: usize| [now, then].map(|luma| f32::from(luma[index]) - BLACK);
+    let edges = (0..now.len()).filter(is_at_edge).map(pixel);
+    let sum = |term: &dyn Fn([f32; 2]) -> f32| edges.clone().map(term).sum::<f32>().max(1.0);
     let factor = sum(&|[now, _]| now) / sum(&|[_, then]| then);
-    let is_all = sum(&|[now, then]| (now - factor * then).abs())
-        < 0.5 * sum(&|[now, then]| (now - then).abs());
-    if is_all { factor } else { 1.0 }
+    let residual = |factor: f32| sum(&|[now, then]| (now - factor * then).abs());
+    if residual(factor) < 0.5 * residual(1.0) { factor } else { 1.0 }
 }
 
 /// The centre wins a tie, so that a plain picture has not moved.
-fn best_near(
-    [x, y]: [i32; 2],
-    [across, down]: [i32; 2],
-    cost: impl Fn([i32; 2]) -> u32,
-) -> [i32; 2] {
+fn best_near([x, y]: Shift, [across, down]: Shift, cost: impl Fn(Shift) -> u32) -> Shift {
     let around = (-down..=down).flat_map(|dy| (-across..=across).map(move |dx| [x + dx, y + dy]));
     [[x, y]].into_iter().chain(around).min_by_key(|&by| cost(by)).unwrap_or([x, y])
 }
 
-/// Between the middle `WINDOW` pixels square of `now` and those of `then` shifted `by` so many.
-fn mismatch<const WINDOW: usize>(now: &[u8], then: &[u8], [dx, dy]: [i32; 2]) -> u32 {
+/// Returns the sum of absolute differences between the middle `WINDOW` pixels square of `now` and
+/// those of `then`, shifted by `[dx, dy]`.
+fn sad<const WINDOW: usize>(now: &[u8], then: &[u8], [dx, dy]: Shift) -> u32 {
     let side = now.len().isqrt();
     let corner = (side - WINDOW) / 2;
     let from = |shift: i32| (corner as i32 - shift).clamp(0, (side - WINDOW) as i32) as usize;
     let rows = |image: &'_ [u8], x: usize, y: usize, row: usize| -> [u8; WINDOW] {
         *image[(y + row) * side + x..].first_chunk().expect("the window is inside the picture")
     };
-    let of_row = |row| {
+    let row_sad = |row| {
         let (a, b) = (rows(now, corner, corner, row), rows(then, from(dx), from(dy), row));
         // In this form it compiles to the instruction for sums of absolute differences.
         a.iter().zip(&b).map(|(&a, &b)| (i32::from(a) - i32::from(b)).unsigned_abs()).sum::<u32>()
     };
-    (0..WINDOW).map(of_row).sum()
+    (0..WINDOW).map(row_sad).sum()
 }
 
 fn block_differences(a: &[u8], b: &[u8]) -> PerBlock {
@@ -200,9 +194,10 @@ fn block_differences(a: &[u8], b: &[u8]) -> PerBlock {
     })
 }
 
-/// What comes in at an edge repeats that edge.
-fn shifted(luma: &[u8], [dx, dy]: [i32; 2]) -> Vec<u8> {
-    let (rows, gap) = (luma.as_chunks::<SIDE>().0, dx.unsigned_abs() as usize);
+/// Shifts a picture, and fills what comes in at an edge by repeating that edge.
+fn shifted(luma: &[u8], [dx, dy]: Shift) -> Vec<u8> {
+    let rows = luma.as_chunks::<SIDE>().0;
+    let gap = dx.unsigned_abs() as usize;
     let mut moved = vec![0; luma.len()];
     for (to, y) in moved.chunks_exact_mut(SIDE).zip(0..) {
         let from = &rows[(y - dy).clamp(0, SIDE as i32 - 1) as usize];
@@ -227,53 +222,44 @@ fn halved(luma: &[u8], side: usize) -> Vec<u8> {
 mod tests {
     use super::*;
 
-    /// Waves moved by `shift`, with a flat panel over the given rows.
-    fn glance(shift: [f32; 2], panel: std::ops::Range<usize>) -> Glance {
-        lit(shift, panel, 1.0)
-    }
-
-    fn lit(shift: [f32; 2], panel: std::ops::Range<usize>, light: f32) -> Glance {
+    /// Draws waves that are moved by `shift`, with a flat panel over the given rows.
+    fn waves(shift: [f32; 2], panel: std::ops::Range<usize>, light: f32) -> Pyramid {
         let pixel = |index: usize| {
             let (x, y) = ((index % SIDE) as f32 - shift[0], (index / SIDE) as f32 - shift[1]);
             let waves =
                 (x / 3.1 + (y / 17.0).sin()).sin() + (y / 4.3).sin() + (x / 11.0 + y / 9.0).sin();
-            [if panel.contains(&(index / SIDE)) {
-                250
-            } else {
-                (light * (120.0 + 30.0 * waves)) as u8
-            }; 3]
+            let level = (light * (120.0 + 30.0 * waves)) as u8;
+            [if panel.contains(&(index / SIDE)) { 250 } else { level }; 3]
         };
-        Glance::of(&Picture::from_rgb(
-            &(0..SIDE * SIDE).flat_map(pixel).collect::<Vec<_>>(),
-            MEASURED,
-        ))
+        let rgb: Vec<u8> = (0..SIDE * SIDE).flat_map(pixel).collect();
+        Pyramid::new(&Picture::from_rgb(&rgb, ANALYSIS_SIZE))
     }
 
     #[test]
     fn a_turn_is_measured_and_is_not_novel() {
-        for shift in [[0.6, 0.0], [-3.3, 1.5], [17.0, -8.0]] {
-            let sight = glance(shift, 0..0).since(&glance([0.0; 2], 0..0));
+        for [x, y] in [[0.6, 0.0], [-3.3, 1.5], [17.0, -8.0]] {
+            let motion = waves([x, y], 0..0, 1.0).motion_since(&waves([0.0; 2], 0..0, 1.0));
             assert!(
-                (sight.shift_x - shift[0]).abs() < 0.25 && (sight.shift_y - shift[1]).abs() < 0.25,
-                "{sight:?}"
+                (motion.shift_x - x).abs().max((motion.shift_y - y).abs()) < 0.25,
+                "{motion:?}"
             );
-            assert!(sight.is_wide() && sight.novel < 0.2, "{sight:?}");
+            assert!(motion.is_global() && motion.novel < 0.2, "{motion:?}");
         }
     }
 
     #[test]
     fn dimming_is_told_from_other_changes() {
         let [bright, dim, moved] = [(0.0, 1.0), (0.0, 0.5), (9.0, 1.0)]
-            .map(|(shift, light)| lit([shift, 0.0], 0..0, light));
-        assert!((dim.since(&bright).lighting - 0.5).abs() < 0.02);
-        assert_eq!(moved.since(&bright).lighting, 1.0);
+            .map(|(shift, light)| waves([shift, 0.0], 0..0, light));
+        assert!((dim.motion_since(&bright).lighting - 0.5).abs() < 0.02);
+        assert_eq!(moved.motion_since(&bright).lighting, 1.0);
     }
 
     #[test]
     fn a_panel_is_novel_and_moves_nothing() {
-        let (world, menu) = (glance([0.0; 2], 0..0), glance([0.0; 2], 8..24));
-        let sight = menu.since(&world);
-        assert_eq!((sight.shift_x, sight.novel, sight.is_wide()), (0.0, 2.0 / 14.0, false));
-        assert!(menu.since(&menu).is_still());
+        let [world, menu] = [0..0, 8..24].map(|panel| waves([0.0; 2], panel, 1.0));
+        let motion = menu.motion_since(&world);
+        assert_eq!((motion.shift_x, motion.novel, motion.is_global()), (0.0, 2.0 / 14.0, false));
+        assert!(menu.motion_since(&menu).is_still());
     }
 }

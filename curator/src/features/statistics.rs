@@ -1,15 +1,15 @@
-//! Small statistics.
+//! Small numerical functions that several stages share.
 
 use std::{cmp::Ordering, ops::Range};
 
-/// The upper of two middle values.
+/// Of two middle values, this returns the upper.
 pub fn median<T: Copy + PartialOrd>(values: impl IntoIterator<Item = T>) -> Option<T> {
     let mut values: Vec<T> = values.into_iter().collect();
     values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
     values.get(values.len() / 2).copied()
 }
 
-/// 0 up to the start of `span`, rising to 1 at its end.
+/// Returns 0 up to the start of `span`, and rises linearly to 1 at its end.
 pub fn ramp(value: f32, span: Range<f32>) -> f32 {
     ((value - span.start) / (span.end - span.start)).clamp(0.0, 1.0)
 }
@@ -24,4 +24,8 @@ pub fn scrambled(number: u64) -> u64 {
     let mixed = (number ^ number >> 32).wrapping_mul(GOLDEN_RATIO);
     let mixed = (mixed ^ mixed >> 29).wrapping_mul(GOLDEN_RATIO);
     mixed ^ mixed >> 32
+}
+
+pub fn hash_text(seed: u64, text: &str) -> u64 {
+    text.bytes().fold(seed, |hash, byte| scrambled(hash ^ u64::from(byte)))
 }

@@ -1,154 +1,144 @@
-//! Gameplay or GUI, for any game: a hidden Markov model over all the evidence there is.
+//! Labels each step as gameplay or GUI, in any game, with a two-state hidden Markov model.
 //!
-//! Witnesses vote on each step (`votes`), and the likely places for a change of mode are made
-//! cheap (`switches`). The best path through both (`path`) shows what this game's keys do
-//! (`habits`) and what its menus look like (`teaching`), and with that knowledge it is found again.
-//! Scores are natural log-odds of GUI.
+//! 1. `observations` finds what happens in each episode's pictures, and which input caused it.
+//! 2. `emissions` scores each mode at each step, and `transitions` scores each change of mode.
+//! 3. `viterbi` finds the best path through both.
+//! 4. `params` are estimated again from that path, which is then decoded anew (Viterbi training).
+//! 5. `mode_label` gives each step of the last path a confidence, and names its sources.
+//!
+//! A `classifier` of pictures adds to the emissions. One is trained on a game's corrections, and
+//! another on the recording's own confident labels. All scores are natural log-odds of GUI.
 
 mod classifier;
-mod cursor;
-mod habits;
-mod path;
-mod scene;
-mod switches;
-mod teaching;
-mod votes;
+mod emissions;
+mod mode_label;
+mod observations;
+mod params;
+mod transitions;
+mod viterbi;
 
 use std::path::Path;
 
 use anyhow::Result;
-use playtrace_schemas::Mode;
+use playtrace_schemas::{
+    Mode,
+    corpus::{Correction, StepTime, read_columns},
+};
+use serde::Deserialize;
 
 use crate::{
-    features::{
-        statistics::sigmoid,
-        table::{Track, runs},
-    },
-    quality::sync::Sync,
+    features::{descriptor::FrameDescriptor, table::FeatureTable},
+    quality::sync::SyncEstimate,
 };
 pub use classifier::{Classifier, Lessons};
-use habits::Habits;
-use scene::Scene;
-pub use teaching::add_corrections;
-use votes::{Votes, Witness};
+use emissions::Emissions;
+use mode_label::{ModeLabel, label_episode};
+use observations::Observations;
+use params::Params;
 
-const LEARNING_ROUNDS: usize = 2;
-/// More than one press of a menu key can give.
-const SURE_MARGIN: f32 = 7.5;
-/// A witness is named as a source if it gave a span this much support.
-const MIN_SUPPORT: f32 = 1.0;
+const TRAINING_ROUNDS: usize = 2;
 
-/// Confidences rank steps for review. They are not calibrated probabilities.
-const CURSOR: f32 = 0.95;
-const CURSOR_OUTSIDE: f32 = 0.6;
-const AWAITING_PICTURE: f32 = 0.8;
-const BLIP: f32 = 0.7;
-const WITHOUT_CURSOR: f32 = 0.9;
-
-#[derive(Clone, Copy)]
-pub struct Verdict {
-    pub mode: Mode,
-    pub confidence: f32,
-    /// A bit for each of [`Witness::ALL`].
-    witnesses: u8,
-    /// The picture was plainly moving, or the cursor plainly showing.
-    is_evident: bool,
-    is_sure: bool,
-}
-
-impl Verdict {
-    /// As in `keys+motion`.
-    pub fn source(&self) -> String {
-        let named = Witness::ALL.into_iter().filter(|witness| self.witnesses & witness.bit() != 0);
-        named.map(Witness::name).collect::<Vec<_>>().join("+")
-    }
-}
-
-/// One for each step, or `None` with no evidence at all.
+/// Returns a label for each step, or `None` for a step that has neither a picture nor a cursor.
 pub fn infer(
-    track: &mut Track,
-    sync: Option<&Sync>,
+    table: &mut FeatureTable,
+    sync: Option<&SyncEstimate>,
     evidence: &Path,
-    taught: Option<&Classifier>,
-) -> Result<Vec<Option<Verdict>>> {
-    if let Some(classifier) = taught {
-        teaching::apply(classifier, evidence, track, |cue| &mut cue.taught_odds)?;
+    game_classifier: Option<&Classifier>,
+) -> Result<Vec<Option<ModeLabel>>> {
+    if let Some(classifier) = game_classifier {
+        classify(classifier, evidence, |step, logit| table.rows[step].game_logit = logit)?;
     }
-    let verdicts = from_cues(track, sync);
-    // A key that opens a menu also closes it, so where little moves, looks must tell which it did.
-    let has_doubt = verdicts.iter().flatten().any(|verdict| !verdict.is_sure);
-    let Some(classifier) =
-        has_doubt.then(|| teaching::self_taught(evidence, &verdicts)).transpose()?.flatten()
-    else {
-        return Ok(verdicts);
-    };
-    teaching::apply(&classifier, evidence, track, |cue| &mut cue.familiar_odds)?;
-    Ok(from_cues(track, sync))
+    let labels = fit_and_decode(table, sync);
+    // The key that opens a menu also closes it. Where little moves, only appearance can tell which.
+    let Some(classifier) = self_train(evidence, &labels)? else { return Ok(labels) };
+    classify(&classifier, evidence, |step, logit| table.rows[step].self_trained_logit = logit)?;
+    Ok(fit_and_decode(table, sync))
 }
 
-fn from_cues(track: &Track, sync: Option<&Sync>) -> Vec<Option<Verdict>> {
-    let scenes: Vec<Scene> =
-        track.episodes.iter().map(|steps| Scene::of(track, steps.clone(), sync)).collect();
-    let mut habits = Habits::assumed(track, &scenes);
-    let decode = |scene: &Scene, habits: &Habits| {
-        let votes = Votes::cast(scene, habits);
-        (path::margins(&votes.totals(), &switches::of(scene, habits)), votes)
+fn fit_and_decode(table: &FeatureTable, sync: Option<&SyncEstimate>) -> Vec<Option<ModeLabel>> {
+    let episodes: Vec<Observations> =
+        table.episodes.iter().map(|steps| Observations::new(table, steps.clone(), sync)).collect();
+    let decode = |episode: &Observations, params: &Params| {
+        let emissions = Emissions::new(episode, params);
+        let margins = viterbi::margins(&emissions.totals(), &transitions::scores(episode, params));
+        (margins, emissions)
     };
-    for _ in 0..LEARNING_ROUNDS {
-        habits = habits.learnt(scenes.iter().map(|scene| (scene, decode(scene, &habits).0)));
+    let mut params = Params::initial(table, &episodes);
+    for _ in 0..TRAINING_ROUNDS {
+        params = params.reestimate(&episodes, |episode| decode(episode, &params).0);
     }
-    let judge = |scene| {
-        let (margins, votes) = decode(scene, &habits);
-        verdicts(scene, &habits, &margins, &votes)
-    };
-    scenes.iter().flat_map(judge).collect()
+    let labels = episodes.iter().flat_map(|episode| {
+        let (margins, emissions) = decode(episode, &params);
+        label_episode(episode, &params, &margins, &emissions)
+    });
+    labels.collect()
 }
 
-fn verdicts(
-    scene: &Scene,
-    habits: &Habits,
-    margins: &[f32],
-    votes: &Votes,
-) -> Vec<Option<Verdict>> {
-    let is_gui = |step: usize| margins[step] > 0.0;
-    let is_toggled = |step: usize| scene.causes.get(step).is_some_and(|&keys| habits.toggles(keys));
-    let mut verdicts = Vec::with_capacity(margins.len());
-    for span in runs(scene.steps(), |step| is_gui(step) == is_gui(step - 1)) {
-        let (mode, sign) =
-            (Mode::gui_if(is_gui(span.start)), if is_gui(span.start) { 1.0 } else { -1.0 });
-        let supports = |witness: &Witness| sign * votes.sum(*witness, span.clone()) >= MIN_SUPPORT;
-        let mut support: u8 = Witness::ALL.into_iter().filter(supports).map(Witness::bit).sum();
-        if is_toggled(span.start) || is_toggled(span.end) {
-            support |= Witness::Keys.bit();
+/// Adds a recording's corrected steps to `examples`, and its evident ones as pseudo-labels.
+pub fn add_examples(
+    examples: &mut Lessons,
+    evidence: &Path,
+    table: &FeatureTable,
+    labels: &[Option<ModeLabel>],
+    corrections: &[Correction],
+) -> Result<()> {
+    let corrected = |step: usize| {
+        let row = table.rows.get(step)?;
+        let time = StepTime { t_ns: row.t_ns, frame_t_ns: Some(row.frame_t_ns) };
+        corrections.iter().rev().find_map(|correction| correction.mode_at(time, table.rate))
+    };
+    for_each_descriptor(evidence, |step, descriptor, is_new| {
+        let is_new = is_new || corrected(step) != corrected(step - 1);
+        match (corrected(step), labels[step].filter(|label| label.is_evident)) {
+            (Some(mode), _) if is_new => examples.add_labelled(descriptor, mode),
+            (None, Some(label)) if is_new => examples.add_pseudo_labelled(descriptor, label.mode),
+            _ => {}
         }
-        verdicts.extend(span.map(|step| {
-            let (cue, cursor) = (&scene.cues[step], Witness::Cursor.bit());
-            let seen = cue.signals.cursor_visible.filter(|_| habits.cursor_tells);
-            let agrees =
-                |visible: Option<bool>| seen.is_some() && visible == Some(mode == Mode::Gui);
-            let (confidence, witnesses) = match (agrees(scene.cursor.shown[step]), agrees(seen)) {
-                (true, true) if cue.cursor_is_outside => (CURSOR_OUTSIDE, cursor),
-                (true, true) => (CURSOR, cursor),
-                (true, false) if scene.cursor.is_blip[step] => {
-                    (BLIP, cursor | Witness::Debounce.bit())
-                }
-                (true, false) => (AWAITING_PICTURE, cursor | Witness::Picture.bit()),
-                (false, _) => {
-                    let fallback =
-                        if cue.sight.is_some() { Witness::Picture } else { Witness::Cursor };
-                    let confidence = (sigmoid(margins[step].abs() / 3.0) * 100.0).round() / 100.0;
-                    (
-                        confidence.min(WITHOUT_CURSOR),
-                        if support == 0 { fallback.bit() } else { support },
-                    )
-                }
-            };
-            let is_evident =
-                if mode == Mode::Gui { confidence == CURSOR } else { scene.is_moving[step] };
-            let has_evidence = cue.sight.is_some() || cue.signals.cursor_visible.is_some();
-            let is_sure = is_evident || confidence == CURSOR || margins[step].abs() >= SURE_MARGIN;
-            has_evidence.then_some(Verdict { mode, confidence, witnesses, is_evident, is_sure })
-        }));
+    })
+}
+
+/// Trains on a recording's confident labels, if they cover both modes and leave some step in doubt.
+fn self_train(evidence: &Path, labels: &[Option<ModeLabel>]) -> Result<Option<Classifier>> {
+    let has_doubt = labels.iter().flatten().any(|label| !label.is_confident);
+    let has_gui =
+        labels.iter().flatten().any(|label| label.is_confident && label.mode == Mode::Gui);
+    if !has_doubt || !has_gui {
+        return Ok(None);
     }
-    verdicts
+    let mut examples = Lessons::small();
+    for_each_descriptor(evidence, |step, descriptor, is_new| {
+        if let Some(label) = labels[step].filter(|label| label.is_confident && is_new) {
+            examples.add_labelled(descriptor, label.mode);
+        }
+    })?;
+    Ok(Classifier::train(&examples))
+}
+
+/// Calls `store` with each step and the classifier's log-odds of GUI for it.
+fn classify(model: &Classifier, evidence: &Path, mut store: impl FnMut(usize, f32)) -> Result<()> {
+    let mut logit = 0.0;
+    for_each_descriptor(evidence, |step, descriptor, is_new| {
+        logit = if is_new { model.logit(descriptor) } else { logit };
+        store(step, logit);
+    })
+}
+
+/// Visits each step with the last descriptor that was stored, and whether that is the step's own.
+fn for_each_descriptor(
+    evidence: &Path,
+    mut visit: impl FnMut(usize, &FrameDescriptor, bool),
+) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Row {
+        look: Option<FrameDescriptor>,
+    }
+    let mut step = 0;
+    let mut last = None;
+    read_columns(evidence, Some(&["look"]), |Row { look }| {
+        let is_new = look.is_some();
+        last = look.or(last.take());
+        last.iter().for_each(|descriptor| visit(step, descriptor, is_new));
+        step += 1;
+        Ok(())
+    })
 }

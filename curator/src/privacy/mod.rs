@@ -20,7 +20,7 @@ use crate::profiles::Profiles;
 pub use plan::Plan;
 pub use stored::redact_stored;
 
-/// The rules for a recording of a game that goes by `names`.
+/// Returns the rules for a recording of a game that goes by `names`.
 ///
 /// Only a tester's recording gets the built-in chats and the search for typing. In any other
 /// source, a key such as T may mean anything.
@@ -29,25 +29,25 @@ pub fn rules(player: Player, names: &[&str], profiles: &Profiles) -> Redaction {
         return rules_written_for_game(names, &profiles.from_flags);
     }
     let profile = profiles.resolve(names, Some(player));
-    Redaction { typing: profile.detects_typing(), ..rules_of_profile(&profile) }
+    Redaction { typing: profile.detects_typing(), ..profile_rules(&profile) }
 }
 
-/// The chats and masks that are written in those of `profiles` which are for the game.
+/// Returns the chats and masks that are written in those of `profiles` which are for the game.
 pub fn rules_written_for_game(names: &[&str], profiles: &[Profile]) -> Redaction {
     let mut rules = Redaction::default();
     for profile in GameIdentity::named(names).matches(profiles) {
-        rules.add(&rules_of_profile(profile));
+        rules.add(&profile_rules(profile));
     }
     rules
 }
 
-/// The rules that a recording's corrections add.
+/// Returns the rules that a recording's corrections add.
 pub fn erasures(corrections: &[Correction]) -> Redaction {
     let erasing = corrections.iter().filter(|correction| correction.erase);
     let erased_ns = erasing.map(|correction| [correction.start_ns, correction.end_ns]).collect();
     Redaction { erased_ns, ..Redaction::default() }
 }
 
-fn rules_of_profile(profile: &Profile) -> Redaction {
+fn profile_rules(profile: &Profile) -> Redaction {
     Redaction::from_chats_and_masks(&profile.chats, &profile.masks)
 }

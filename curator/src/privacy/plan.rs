@@ -29,7 +29,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `read_log` passes on the recording's moments at `rate`. It is called only if a rule needs them.
+    /// `read_log` emits the recording's steps at `rate`. It is called only if a rule needs them.
     pub fn new(
         rules: &Redaction,
         rate: Rate,
@@ -44,14 +44,14 @@ impl Plan {
         }
         let mut detector = Detector::new(rate);
         let mut chats = ChatFollower::new(rules);
-        read_log(&mut |moment| {
-            let span = moment.step.t_ns..moment.step.t_ns.saturating_add(rate.start_ns(1));
-            if chats.hides(&moment) {
+        read_log(&mut |given| {
+            let span = given.step.t_ns..given.step.t_ns.saturating_add(rate.start_ns(1));
+            if chats.hides(&given) {
                 plan.chat.push(span);
                 return Ok(());
             }
             chats.tracker.masks().for_each(|area| plan.mask(area, span.clone()));
-            detector.push(&moment.step);
+            detector.push(&given.step);
             Ok(())
         })?;
         if rules.typing {
@@ -64,33 +64,34 @@ impl Plan {
         !self.fixed_masks.is_empty() || !self.message_masks.is_empty()
     }
 
-    /// The ledger's reason for leaving out the step that starts at `t_ns`, if it is left out.
+    /// Returns the ledger's reason for leaving out the step that starts at `t_ns`, if there is one.
     pub fn reason_to_drop(&self, t_ns: i64, rate: Rate) -> Option<&'static str> {
         let reasons = [
             (&self.erased, left_out::ERASED),
             (&self.chat, left_out::CHAT),
             (&self.typing, left_out::TYPING),
         ];
-        reasons.into_iter().find(|(spans, _)| spans.touch(t_ns, rate)).map(|(_, reason)| reason)
+        reasons.into_iter().find(|(spans, _)| spans.overlap(t_ns, rate)).map(|(_, reason)| reason)
     }
 
-    /// The source without the steps that are dropped. A new episode starts after each gap.
+    /// Returns the source without the dropped steps. A new episode starts after each gap.
     pub fn apply<'a>(&'a self, source: Source<'a>, rate: Rate) -> Source<'a> {
         Box::new(move |repairs, emit| {
             let mut dropped = Repairs::default();
             let mut follows_gap = false;
-            source(repairs, &mut |mut moment| {
-                let t_ns = moment.step.t_ns;
+            source(repairs, &mut |mut given| {
+                let t_ns = given.step.t_ns;
                 if let Some(reason) = self.reason_to_drop(t_ns, rate) {
                     dropped.leave_out(reason, rate.start_ns(1));
                     follows_gap = true;
                     return Ok(());
                 }
-                moment.starts_episode |= std::mem::take(&mut follows_gap);
-                let shown = self.message_masks.iter().filter(|(_, spans)| spans.touch(t_ns, rate));
-                moment.masks = shown.map(|(area, _)| *area).collect();
-                moment.masks.extend(&self.fixed_masks);
-                emit(moment)
+                given.starts_episode |= std::mem::take(&mut follows_gap);
+                let shown =
+                    self.message_masks.iter().filter(|(_, spans)| spans.overlap(t_ns, rate));
+                given.masks = shown.map(|(area, _)| *area).collect();
+                given.masks.extend(&self.fixed_masks);
+                emit(given)
             })?;
             repairs.add(dropped);
             Ok(())
@@ -114,8 +115,8 @@ impl Spans {
         }
     }
 
-    /// Whether any of them overlaps the step that starts at `t_ns`.
-    fn touch(&self, t_ns: i64, rate: Rate) -> bool {
+    /// Returns whether any span overlaps the step that starts at `t_ns`.
+    fn overlap(&self, t_ns: i64, rate: Rate) -> bool {
         // At a rate that does not divide a second, a step may be rounded a nanosecond either way.
         let next = self.0.partition_point(|span| span.end <= t_ns.saturating_add(1));
         self.0.get(next).is_some_and(|span| span.start < t_ns.saturating_add(rate.start_ns(1) - 1))
@@ -136,7 +137,7 @@ impl ChatFollower {
         Self { tracker, any_cursor: Arc::new(arrow_cursor()), has_just_opened: false }
     }
 
-    /// Takes in the next moment, and says whether it shows a chat or holds what was typed in one.
+    /// Takes the next step, and returns whether it shows a chat or holds what was typed in one.
     fn hides(&mut self, Moment { step, starts_episode, signals, .. }: &Moment) -> bool {
         // A recorder that knew the chat stopped at its opening key, and resumed after its closing one.
         if *starts_episode && self.has_just_opened {
@@ -148,16 +149,16 @@ impl ChatFollower {
             self.tracker.observe(&Event::at(step.t_ns, cursor));
         }
         let was_hiding = self.tracker.is_hiding();
-        for what in input_of(step) {
-            self.tracker.observe(&Event::at(step.t_ns, what));
+        for kind in input_events(step) {
+            self.tracker.observe(&Event::at(step.t_ns, kind));
         }
         self.has_just_opened = !was_hiding && self.tracker.is_hiding();
         was_hiding || self.has_just_opened && step.pressed.len() > 1
     }
 }
 
-/// A step does not keep the order of its presses. The keys that close a chat are taken to come last.
-fn input_of(step: &Step) -> impl Iterator<Item = EventKind> {
+/// A step does not keep the order of its presses, so keys that close a chat are put last.
+fn input_events(step: &Step) -> impl Iterator<Item = EventKind> {
     let mut pressed: Vec<&String> = step.pressed.iter().collect();
     pressed.sort_by_key(|code| matches!(code.as_str(), "Enter" | "NumpadEnter" | "Escape"));
     let presses = pressed.into_iter().map(|code| EventKind::Key { code: code.clone(), down: true });

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use playtrace_media::{Splicer, Video};
 use playtrace_schemas::corpus::{Entry, LedgerRow, Redaction, Status, read_table};
 
-use super::Plan;
+use super::plan::Plan;
 use crate::{
     encode::{Workers, ingest},
     features::evidence::Evidence,
@@ -26,8 +26,8 @@ pub fn redact_stored(
     let plan = Plan::new(rules, entry.rate, |emit| replay(&evidence, None, emit))?;
     let mut dropped = Repairs::default();
     let mut is_kept = Vec::new();
-    replay(&evidence, None, &mut |moment| {
-        let reason = plan.reason_to_drop(moment.step.t_ns, entry.rate);
+    replay(&evidence, None, &mut |given| {
+        let reason = plan.reason_to_drop(given.step.t_ns, entry.rate);
         reason.into_iter().for_each(|reason| dropped.leave_out(reason, entry.rate.start_ns(1)));
         is_kept.push(reason.is_none());
         Ok(())
@@ -83,7 +83,7 @@ fn replay(evidence: &Path, video: Option<&Arc<Video>>, emit: &mut Emit) -> Resul
     })
 }
 
-/// Also returns the old row numbers of each episode of the new table.
+/// Returns the new table, and the old row numbers of each of its episodes.
 fn copy_kept_rows(
     evidence: &Path,
     is_kept: &[bool],
@@ -103,7 +103,7 @@ fn copy_kept_rows(
             }
             None => {
                 row.step.step = 0;
-                row.sight = row.sight.map(|sight| sight.without_predecessor());
+                row.motion = row.motion.map(|motion| motion.without_predecessor());
                 episodes.push(number..number + 1);
             }
         }

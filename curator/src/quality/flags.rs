@@ -1,13 +1,24 @@
-//! Flags that take more than one step to see.
+//! Quality flags, which say what is wrong or doubtful about a step.
+//!
+//! To add a flag:
+//! 1. Name it in `flag`, in schemas/src/corpus/rows.rs, and rank it in `GRAVEST_FIRST` there. If
+//!    nothing should learn from its steps by default, add it to `KNOWN_WRONG` too.
+//! 2. If it takes several steps to see, add a field to [`Findings`] and set it in
+//!    [`Quality::detect`]. `StepFeatures` has what is known of each step.
+//! 3. Add a line with its condition to [`Quality::add_flags`].
+//! 4. Raise `METHOD_VERSION` in annotate/mod.rs, so that existing corpora get the flag.
+//! 5. Test it in tests/curate/flags.rs, and add it to the table of flags in docs/curating.md.
 
 use std::ops::Range;
 
 use playtrace_schemas::{
     Mode, PerMode,
-    corpus::{Step, flag},
+    corpus::{Labelling, Step, flag},
+    profile::Controls,
 };
 
-use crate::features::table::{Cue, Track, runs, runs_of};
+use super::sync::SyncEstimate;
+use crate::features::table::{FeatureTable, StepFeatures, is_idle, runs_where, split_at};
 
 /// People pause for longer to read than to aim.
 const LONG_IDLE_SECONDS: PerMode<f32> = PerMode { gameplay: 3.0, gui: 10.0 };
@@ -16,7 +27,7 @@ const FROZEN_SECONDS: f32 = 1.0;
 const TURNING_SECONDS: f32 = 0.2;
 /// Where turning moves only a pointer or a paddle, it must go unanswered for this long.
 const POINTING_SECONDS: f32 = 0.5;
-/// In levels of luma on average. Any sprite that moves changes a picture by more.
+/// Any sprite that moves changes a picture by more levels of luma than this, on average.
 const MAX_IDENTICAL_CHANGE: f32 = 0.004;
 const LAG_SECONDS: f32 = 0.35;
 const LOADING_SECONDS: f32 = 1.0;
@@ -25,114 +36,127 @@ const CUT_SHARE: f32 = 0.5;
 const CUT_LEVELS: f32 = 25.0;
 /// A screen that goes this soon after a press was dismissed.
 const DISMISSAL_SECONDS: f32 = 0.5;
-/// Without a camera, a screen is being played if it changes during input in this share of its steps.
+/// Without a camera, a screen is in play if it changes during input in this share of its steps.
 const MAX_PLAYED_SHARE: f32 = 0.25;
 
+/// What the steps around one step show about it.
 #[derive(Clone, Copy, Default)]
-struct Found {
+struct Findings {
     idle_seconds: f32,
     is_frozen: bool,
-    is_black: bool,
     is_loading: bool,
 }
 
-pub struct Quality(Vec<Found>);
+pub struct Quality<'a> {
+    table: &'a FeatureTable,
+    labelling: &'a Labelling,
+    findings: Vec<Findings>,
+    is_out_of_sync: bool,
+}
 
-impl Quality {
-    /// The game `has_camera` if the picture turns with the mouse or the stick, which may instead work
-    /// only a pointer or a paddle.
-    pub fn of(track: &Track, has_camera: bool) -> Self {
-        let is_black = |cue: &Cue| cue.looks_black && cue.sight.is_some_and(|sight| sight.black);
-        let mut found: Vec<Found> = track
-            .cues
-            .iter()
-            .map(|cue| Found { is_black: is_black(cue), ..Found::default() })
-            .collect();
-        let (cues, seconds) = (&track.cues, |steps: usize| steps as f32 * track.step_seconds());
-        for episode in &track.episodes {
-            for run in runs_of(episode.clone(), |step| cues[step].is_idle) {
-                found[run.clone()]
-                    .iter_mut()
-                    .for_each(|found| found.idle_seconds = seconds(run.len()));
+impl<'a> Quality<'a> {
+    pub fn detect(
+        table: &'a FeatureTable,
+        labelling: &'a Labelling,
+        sync: Option<SyncEstimate>,
+    ) -> Self {
+        // There is no estimate where the mouse or the stick works only a pointer or a paddle.
+        let has_camera = sync.is_some();
+        let mut findings = vec![Findings::default(); table.rows.len()];
+        for episode in &table.episodes {
+            for run in runs_where(episode.clone(), |step| table.rows[step].is_idle) {
+                let seconds = run.len() as f32 * table.step_seconds();
+                run.for_each(|step| findings[step].idle_seconds = seconds);
             }
-            for run in frozen_runs(track, episode.clone(), has_camera) {
-                found[run].iter_mut().for_each(|found| found.is_frozen = true);
+            for step in frozen_runs(table, episode.clone(), has_camera).into_iter().flatten() {
+                findings[step].is_frozen = true;
             }
-            for screen in runs(episode.clone(), |step| !is_cut(track, step)) {
-                if screen.end < episode.end && is_loading(track, screen.clone(), has_camera) {
-                    found[screen].iter_mut().for_each(|found| found.is_loading = true);
+            for screen in split_at(episode.clone(), |step| is_cut(table, step)) {
+                if screen.end < episode.end && is_loading(table, screen.clone(), has_camera) {
+                    screen.for_each(|step| findings[step].is_loading = true);
                 }
             }
         }
-        Self(found)
+        let is_out_of_sync = sync.is_some_and(|sync| sync.audit.outlier) && !labelling.fix_sync;
+        Self { table, labelling, findings, is_out_of_sync }
     }
 
-    /// Each flag, and whether the step, which has its mode, should have it.
-    pub fn flags(&self, index: usize, step: &Step, is_idle: bool) -> [(&'static str, bool); 5] {
-        let (found, mode) = (self.0[index], step.mode.unwrap_or(Mode::Gameplay));
-        [
+    /// Flags the recording's step number `index`, which must already have its mode and actions.
+    pub fn add_flags(&self, index: usize, step: &mut Step, controls: &Controls) {
+        let Findings { idle_seconds, is_frozen, is_loading } = self.findings[index];
+        let row = &self.table.rows[index];
+        let mode = step.mode.unwrap_or(Mode::Gameplay);
+        let is_idle = is_idle(step, step.mode, controls);
+        let is_black = row.looks_black && row.motion.is_some_and(|motion| motion.black);
+        let is_duplicate =
+            self.labelling.duplicates.iter().any(|run| run.contains(&(index as u32)));
+        let flags = [
             (flag::IDLE, is_idle),
-            (flag::LONG_IDLE, is_idle && found.idle_seconds >= LONG_IDLE_SECONDS[mode]),
-            (
-                flag::FROZEN,
-                found.is_frozen && mode == Mode::Gameplay && !found.is_black && !found.is_loading,
-            ),
-            (flag::BLACK, found.is_black),
-            (flag::LOADING, found.is_loading),
-        ]
+            (flag::LONG_IDLE, is_idle && idle_seconds >= LONG_IDLE_SECONDS[mode]),
+            (flag::FROZEN, is_frozen && mode == Mode::Gameplay && !is_black && !is_loading),
+            (flag::BLACK, is_black),
+            (flag::LOADING, is_loading),
+            (flag::DUPLICATE, is_duplicate),
+            (flag::OUT_OF_SYNC, self.is_out_of_sync),
+            (flag::POINTER_MOTION, self.table.has_pointer_motion),
+        ];
+        step.flags.extend(flags.iter().filter(|(_, holds)| *holds).map(|&(flag, _)| flag.into()));
+        step.flags.sort();
+        step.flags.dedup();
     }
 }
 
 /// A visible pointer is drawn by the system, so moving it need not change the picture.
-fn is_turning(cue: &Cue) -> bool {
-    let uses_mouse = cue.mouse[0].abs() >= 1.0 && cue.signals.cursor_visible != Some(true);
-    (uses_mouse || cue.stick.abs() > 0.4) && cue.sight.is_some_and(|sight| !sight.is_blank())
+fn is_turning(row: &StepFeatures) -> bool {
+    let uses_mouse = row.mouse[0].abs() >= 1.0 && row.signals.cursor_visible != Some(true);
+    (uses_mouse || row.stick.abs() > 0.4) && row.motion.is_some_and(|motion| !motion.is_blank())
 }
 
-/// The runs of an episode in which the picture ignores the player. With a camera, a picture that
-/// barely changes does so. Without one, only a picture that does not change at all.
-fn frozen_runs(track: &Track, episode: Range<usize>, has_camera: bool) -> Vec<Range<usize>> {
-    let cues = &track.cues;
+/// Returns the runs of an episode in which the picture ignores the player. With a camera, a picture
+/// that barely changes does so. Without one, the picture must not change at all.
+fn frozen_runs(table: &FeatureTable, episode: Range<usize>, has_camera: bool) -> Vec<Range<usize>> {
+    let rows = &table.rows;
     let is_identical = |step: usize| {
-        let cue = cues.get(step).filter(|_| episode.contains(&step));
-        cue.and_then(|cue| cue.sight).is_some_and(|sight| sight.change <= MAX_IDENTICAL_CHANGE)
+        let row = rows.get(step).filter(|_| episode.contains(&step));
+        row.and_then(|row| row.motion).is_some_and(|motion| motion.change <= MAX_IDENTICAL_CHANGE)
     };
     // A key frame changes a still picture a little, for one step.
-    let stands = |step: usize| {
+    let is_still = |step: usize| {
         let is_blip = is_identical(step - 1) && is_identical(step + 1);
-        cues[step].is_still() && (has_camera || is_identical(step) || is_blip)
+        rows[step].is_still() && (has_camera || is_identical(step) || is_blip)
     };
-    let min_turning = track.steps_in(if has_camera { TURNING_SECONDS } else { POINTING_SECONDS });
+    let min_turning = table.steps_in(if has_camera { TURNING_SECONDS } else { POINTING_SECONDS });
     let is_frozen = |run: &Range<usize>| {
         // At either end, the picture may only be lagging.
-        let lag = track.steps_in(LAG_SECONDS);
-        let middle = cues[run.clone()].iter().skip(lag).take(run.len().saturating_sub(2 * lag));
-        run.len() >= track.steps_in(FROZEN_SECONDS)
-            && middle.filter(|cue| is_turning(cue)).count() >= min_turning.max(1)
+        let lag = table.steps_in(LAG_SECONDS);
+        let middle = rows[run.clone()].iter().skip(lag).take(run.len().saturating_sub(2 * lag));
+        run.len() >= table.steps_in(FROZEN_SECONDS)
+            && middle.filter(|row| is_turning(row)).count() >= min_turning.max(1)
     };
     // An episode's first picture has none before it to differ from.
-    runs_of(episode.start + 1..episode.end, stands).filter(is_frozen).collect()
+    runs_where(episode.start + 1..episode.end, is_still).filter(is_frozen).collect()
 }
 
-/// A flick of the mouse changes as much, but does so in the next picture or the last too.
-fn is_cut(track: &Track, step: usize) -> bool {
-    let Some(now) = track.cues[step].sight else { return false };
+/// A flick of the mouse changes as much as a cut, but does so in a neighbouring picture too.
+fn is_cut(table: &FeatureTable, step: usize) -> bool {
+    let Some(now) = table.rows[step].motion else { return false };
     let mut others =
-        track.around(&track.cues, step).into_iter().flatten().filter_map(|cue| cue.sight);
+        table.neighbours(&table.rows, step).into_iter().flatten().filter_map(|row| row.motion);
     now.novel >= CUT_SHARE && others.clone().all(|other| 2.0 * other.novel <= now.novel)
         || now.change >= CUT_LEVELS && others.all(|other| 2.0 * other.change <= now.change)
 }
 
-/// Whether a screen that a cut ends came with one, stood nearly still, and was neither played nor
-/// dismissed. A level of a game with a fixed camera also stands nearly still between two cuts.
-fn is_loading(track: &Track, screen: Range<usize>, has_camera: bool) -> bool {
-    let cues = &track.cues[screen.clone()];
-    let last_moments = &cues[cues.len().saturating_sub(track.steps_in(DISMISSAL_SECONDS))..];
-    let has_changed = |cue: &Cue| cue.sight.is_some_and(|it| it.change > MAX_IDENTICAL_CHANGE);
-    let played = cues[1..].iter().filter(|cue| !cue.is_idle && has_changed(cue)).count();
-    cues.len() >= track.steps_in(LOADING_SECONDS).max(2)
-        && is_cut(track, screen.start)
-        && !cues[1..].iter().any(Cue::is_wide)
-        && last_moments.iter().all(|cue| cue.pressed == 0)
-        && (has_camera || (played as f32) < MAX_PLAYED_SHARE * cues.len() as f32)
+/// A screen that a cut ends is loading if it also came with a cut, stood nearly still, and was
+/// neither played nor dismissed. A level with a fixed camera stands nearly still too.
+fn is_loading(table: &FeatureTable, screen: Range<usize>, has_camera: bool) -> bool {
+    let rows = &table.rows[screen.clone()];
+    let ending = &rows[rows.len().saturating_sub(table.steps_in(DISMISSAL_SECONDS))..];
+    let has_changed =
+        |row: &StepFeatures| row.motion.is_some_and(|own| own.change > MAX_IDENTICAL_CHANGE);
+    let played = rows[1..].iter().filter(|row| !row.is_idle && has_changed(row)).count();
+    rows.len() >= table.steps_in(LOADING_SECONDS).max(2)
+        && is_cut(table, screen.start)
+        && !rows[1..].iter().any(StepFeatures::has_global_motion)
+        && ending.iter().all(|row| row.pressed == 0)
+        && (has_camera || (played as f32) < MAX_PLAYED_SHARE * rows.len() as f32)
 }

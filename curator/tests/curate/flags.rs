@@ -20,7 +20,7 @@ fn each_fault_is_flagged_where_it_is_and_counted_once() {
         (Turn, 30),
     ];
     let bench = Bench::playing(&[&Panorama::new("a", 3, &script)]);
-    let (report, _) = bench.attempt(&bench.options("in"));
+    let summary = bench.attempt(&bench.options("in")).0.corpus;
     let steps = bench.corpus().steps;
     let flagged = |name| spans(&steps, |step| step.has_flag(name));
     assert_eq!(
@@ -30,16 +30,11 @@ fn each_fault_is_flagged_where_it_is_and_counted_once() {
     // The codec takes a frame or two to settle.
     assert!(matches!(flagged(flag::FROZEN)[..], [(40..=43, 70)]));
     let seconds = |reason| {
-        report
-            .corpus
-            .ledger
-            .iter()
-            .filter(|line| line.reason.as_deref() == Some(reason))
-            .map(|line| line.seconds)
-            .sum::<f64>()
+        let lines = summary.ledger.iter().filter(|line| line.reason.as_deref() == Some(reason));
+        lines.map(|line| line.seconds).sum::<f64>()
     };
     assert_eq!([flag::BLACK, flag::LOADING, flag::LONG_IDLE].map(seconds), [0.5, 2.0, 3.5]);
-    assert!((report.corpus.recorded_seconds - 15.0).abs() < 1e-6);
+    assert!((summary.recorded_seconds - 15.0).abs() < 1e-6);
 }
 
 #[test]
@@ -48,17 +43,9 @@ fn time_with_no_picture_is_in_the_ledger_as_left_out() {
     write_recording(&bench.path("in/a"), "a", 6).unwrap();
     bench.write("in/a/video/000001.mkv", "not video");
     let summary = bench.attempt(&bench.options("in")).0.corpus;
-    let left_out: Vec<_> =
-        summary.ledger.iter().filter(|line| line.status == Status::LeftOut).collect();
-    assert_eq!(
-        (
-            &*left_out[0].game,
-            &*left_out[0].tester,
-            left_out[0].reason.as_deref(),
-            left_out[0].seconds
-        ),
-        ("shades", "script", Some("damaged_video"), 2.0)
-    );
+    let line = summary.ledger.iter().find(|line| line.status == Status::LeftOut).unwrap();
+    assert_eq!((&*line.game, &*line.tester), ("shades", "script"));
+    assert_eq!((line.reason.as_deref(), line.seconds), (Some("damaged_video"), 2.0));
     assert!((summary.recorded_seconds - 6.0).abs() < 1e-6);
 }
 
@@ -69,13 +56,9 @@ fn footage_under_two_ids_is_flagged_in_the_shorter_whichever_came_first() {
     let bench = Bench::playing(&plays.each_ref());
     bench.curate_with(&bench.options("in/short"));
     let corpus = bench.curate();
-    let duplicates: Vec<_> = corpus
-        .steps
-        .iter()
-        .filter(|step| step.has_flag(flag::DUPLICATE))
-        .map(|step| &*step.episode_id)
-        .collect();
-    assert_eq!(duplicates, ["short-0000"; 120]);
+    let duplicates = corpus.steps.iter().filter(|step| step.has_flag(flag::DUPLICATE));
+    let episodes: Vec<_> = duplicates.map(|step| &*step.episode_id).collect();
+    assert_eq!(episodes, ["short-0000"; 120]);
     std::fs::remove_dir_all(bench.path("corpus/video")).unwrap();
     assert!(bench.curate().steps == corpus.steps, "encoding again must not lose the flags");
 }
@@ -92,9 +75,8 @@ fn the_same_scenery_with_other_input_is_no_duplicate() {
 fn motion_that_is_not_raw_is_flagged() {
     let mut plays = [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 30)]));
     plays[1].manifest.raw_motion = false;
-    let flagged = Bench::playing(&plays.each_ref())
-        .curate()
-        .column(|step| step.has_flag(flag::POINTER_MOTION));
+    let corpus = Bench::playing(&plays.each_ref()).curate();
+    let flagged = corpus.column(|step| step.has_flag(flag::POINTER_MOTION));
     assert_eq!(flagged, [[false; 30], [true; 30]].concat());
 }
 

@@ -29,22 +29,27 @@ fn sources(corpus: &Corpus, mode: Mode) -> Vec<String> {
     sources
 }
 
-/// Curates a play with more events, each at its milliseconds from the start.
-fn with_events(play: &Panorama, more: Vec<(i64, EventKind)>) -> Corpus {
+/// Curates a play with more events, each at its milliseconds from the start, and checks its modes.
+#[track_caller]
+fn assert_modes(play: &Panorama, more: &[(i64, bool)], kind: fn(bool) -> EventKind) -> Corpus {
     let bench = Bench::playing(&[play]);
     let mut events: Vec<Event> =
         EventReader::open(&bench.path("in/a")).unwrap().map(Result::unwrap).collect();
-    events.extend(
-        more.into_iter()
-            .map(|(ms, what)| Event::at(play.manifest.start_ns + ms * MILLISECOND_NS, what)),
-    );
+    let t_ns = |ms: i64| play.manifest.start_ns + ms * MILLISECOND_NS;
+    events.extend(more.iter().map(|&(ms, value)| Event::at(t_ns(ms), kind(value))));
     events.sort_by_key(|event| event.t_ns);
     let path = recording::event_file(&bench.path("in/a"), 0);
     std::fs::remove_file(&path).unwrap();
     let mut log = EventWriter::create(&path).unwrap();
     events.iter().for_each(|event| log.push(event));
     log.finish().unwrap();
-    bench.curate()
+    let corpus = bench.curate();
+    assert_eq!(corpus.column(|step| step.mode), play.modes());
+    corpus
+}
+
+fn spans_from(corpus: &Corpus, source: &str) -> Vec<(u32, u32)> {
+    spans(&corpus.steps, |step| step.mode_source.as_deref() == Some(source))
 }
 
 fn cursor(is_visible: bool) -> EventKind {
@@ -65,11 +70,8 @@ fn menus_are_found_with_no_signal_whether_a_usual_key_an_odd_one_or_a_pad_opens_
 fn input_that_is_out_of_sync_moves_no_boundary() {
     for (lag_ms, shows_cursor) in [(300, false), (-300, false), (300, true), (-300, true)] {
         let play = Panorama { lag_ms: [lag_ms; 2], shows_cursor, ..visits() };
-        assert_eq!(
-            Bench::playing(&[&play]).curate().column(|step| step.mode),
-            play.modes(),
-            "{lag_ms}"
-        );
+        let corpus = Bench::playing(&[&play]).curate();
+        assert_eq!(corpus.column(|step| step.mode), play.modes(), "{lag_ms}");
     }
 }
 
@@ -79,43 +81,28 @@ fn the_boundary_goes_where_the_picture_follows_the_cursor() {
         Panorama::new("a", 1, &[(Turn, 40), (Notice, 20), (Stand, 20), (Notice, 20), (Turn, 20)]);
     // The second panel comes after the game has stalled for 400 ms.
     let changes = [(1880, true), (2920, false), (3600, true), (4990, false)];
-    let corpus =
-        with_events(&play, changes.map(|(ms, is_visible)| (ms, cursor(is_visible))).into());
-    assert_eq!(corpus.column(|step| step.mode), play.modes());
-    assert_eq!(
-        spans(&corpus.steps, |step| step.mode_source.as_deref() == Some("cursor+picture")),
-        [(38, 39), (59, 59), (72, 79)]
-    );
+    let corpus = assert_modes(&play, &changes, cursor);
+    assert_eq!(spans_from(&corpus, "cursor+picture"), [(38, 39), (59, 59), (72, 79)]);
 }
 
 #[test]
 fn blips_of_the_cursor_are_ignored_either_way() {
     let play = Panorama { shows_cursor: true, ..visits() };
     let blips = [(1000, true), (1080, false), (3500, false), (3560, true)];
-    let corpus = with_events(&play, blips.map(|(ms, is_visible)| (ms, cursor(is_visible))).into());
-    assert_eq!(corpus.column(|step| step.mode), play.modes());
-    assert_eq!(
-        spans(&corpus.steps, |step| step.mode_source.as_deref() == Some("cursor+debounce")),
-        [(20, 21), (70, 71)]
-    );
+    let corpus = assert_modes(&play, &blips, cursor);
+    assert_eq!(spans_from(&corpus, "cursor+debounce"), [(20, 21), (70, 71)]);
 }
 
 #[test]
 fn a_cursor_that_never_hides_does_not_make_play_a_menu() {
-    let play = visits();
-    assert_eq!(with_events(&play, vec![(1, cursor(true))]).column(|step| step.mode), play.modes());
+    assert_modes(&visits(), &[(1, true)], cursor);
 }
 
 #[test]
 fn confinement_tells_a_panel_that_no_input_gives_away() {
     let play = Panorama::new("a", 1, &[(Turn, 40), (Notice, 60), (Turn, 40)]);
-    let corpus = with_events(
-        &play,
-        [(1, true), (1960, false), (4960, true)]
-            .map(|(ms, is)| (ms, EventKind::Confined(is)))
-            .into(),
-    );
-    assert_eq!(corpus.column(|step| step.mode), play.modes());
+    let corpus =
+        assert_modes(&play, &[(1, true), (1960, false), (4960, true)], EventKind::Confined);
     assert!(sources(&corpus, Mode::Gui)[0].contains("confinement"));
 }
 

@@ -10,7 +10,8 @@ use serde_json::json;
 use crate::{Bench, corrections::edit, vpt};
 
 fn clips(bench: &Bench) -> Vec<(u32, u32, u32, String, String)> {
-    let (mut clips, index) = (Vec::new(), bench.corpus().manifest.clips.unwrap());
+    let index = bench.corpus().manifest.clips.unwrap();
+    let mut clips = Vec::new();
     read_table(&index.file.path_in(&bench.path("corpus")).unwrap(), |clip: Clip| {
         clips.push((clip.start, clip.steps, clip.anchor, clip.event, clip.task));
         Ok(())
@@ -22,7 +23,8 @@ fn clips(bench: &Bench) -> Vec<(u32, u32, u32, String, String)> {
 #[test]
 fn counters_anchor_clips_and_the_rarest_event_keeps_its_place_in_a_small_budget() {
     let row = |tick: u32| {
-        let (logs, cows) = (tick / 100, u32::from(tick >= 650));
+        let logs = tick / 100;
+        let cows = u32::from(tick >= 650);
         json!({"stats": {"minecraft.mine_block:minecraft.oak_log": logs.min(5), "minecraft.kill_entity:minecraft.cow": cows, "minecraft.custom:minecraft.walk_one_cm": tick}})
     };
     let bench = vpt::with_log(vpt::log(&(0..700).map(row).collect::<Vec<_>>()));
@@ -59,20 +61,16 @@ fn changes_of_mode_and_written_tasks_make_clips_and_excluded_steps_do_not() {
 
 #[test]
 fn split_by_tester_holds_for_recordings_that_come_later() {
-    let (bench, tester) = (Bench::new(), |nth: u32| (nth % 8).to_string());
+    let bench = Bench::new();
     for nth in 0..24 {
-        let name =
-            format!("in/{}/{}-0123456789ab-20220401-1200{nth:02}.jsonl", nth / 12, tester(nth));
+        let name = format!("in/{}/{}-0123456789ab-20220401-1200{nth:02}.jsonl", nth / 12, nth % 8);
         bench.write(&name, vpt::log(&[json!({"mouse.dx": nth})]));
     }
-    let first = bench
-        .curate_with(&Options { split_by: Some(SplitBy::Tester), ..bench.options("in/0") })
-        .episodes;
+    let by_tester = Options { split_by: Some(SplitBy::Tester), ..bench.options("in/0") };
+    let first = bench.curate_with(&by_tester).episodes;
     let all = bench.curate_with(&bench.options("in/1")).episodes;
     assert!(first.iter().all(|episode| all.contains(episode)));
-    assert!(
-        all.len() == 24
-            && all.iter().all(|episode| episode.split == Split::from_id(&episode.tester))
-    );
+    assert_eq!(all.len(), 24);
+    assert!(all.iter().all(|episode| episode.split == Split::from_id(&episode.tester)));
     assert_eq!(all.iter().map(|episode| episode.split.name()).collect::<BTreeSet<_>>().len(), 2);
 }

@@ -2,22 +2,19 @@
 
 use playtrace_curator::Options;
 use playtrace_schemas::corpus::flag;
-use playtrace_testbed::{Act::*, Panorama};
+use playtrace_testbed::{Act::*, Corpus, Panorama};
 
 use crate::{Bench, spans};
 
 fn lagging(steps: usize, lag_ms: [i64; 2]) -> Panorama {
-    Panorama {
-        lag_ms,
-        ..Panorama::new("a", 2, &[(Turn, steps / 2), (Menu, 20), (Turn, steps / 2)])
-    }
+    let script = [(Turn, steps / 2), (Menu, 20), (Turn, steps / 2)];
+    Panorama { lag_ms, ..Panorama::new("a", 2, &script) }
 }
 
 #[test]
 fn planted_offsets_are_recovered_and_outliers_flagged_with_mouse_or_stick() {
-    for (planted, menu_key) in
-        [(-300, "Escape"), (-130, "start"), (0, "Escape"), (70, "Escape"), (300, "start")]
-    {
+    let cases = [(-300, "Escape"), (-130, "start"), (0, "Escape"), (70, "Escape"), (300, "start")];
+    for (planted, menu_key) in cases {
         let corpus =
             Bench::playing(&[&Panorama { menu_key, ..lagging(160, [planted; 2]) }]).curate();
         let audit = corpus.manifest.recordings[0].sync.unwrap();
@@ -37,9 +34,8 @@ fn a_corrected_recording_has_the_steps_of_one_that_was_never_off() {
         assert_eq!((report.encoded, report.relabelled), (0, 1));
         let steps = bench.corpus().steps;
         assert_eq!(spans(&steps, |step| step.has_flag(flag::MISSING_INPUT)), [missing]);
-        for (step, truth) in
-            steps.iter().zip(&truth.steps).filter(|(step, _)| !step.has_flag(flag::MISSING_INPUT))
-        {
+        let pairs = steps.iter().zip(&truth.steps);
+        for (step, truth) in pairs.filter(|(step, _)| !step.has_flag(flag::MISSING_INPUT)) {
             assert_eq!(
                 (step.t_ns, step.mouse_dx, &step.pressed, step.mode),
                 (truth.t_ns, truth.mouse_dx, &truth.pressed, truth.mode)
@@ -54,17 +50,11 @@ fn drift_is_measured_and_corrected_with_no_input_lost_on_the_way() {
     let bench = Bench::playing(&[&lagging(1180, [150, -150])]);
     let raw = bench.curate();
     let audit = raw.manifest.recordings[0].sync.unwrap();
-    assert!(
-        audit.outlier
-            && audit.lag_ms.abs() <= 20.0
-            && (audit.drift_ms_per_minute.unwrap() + 300.0).abs() <= 30.0,
-        "{audit:?}"
-    );
+    assert!(audit.outlier && audit.lag_ms.abs() <= 20.0, "{audit:?}");
+    assert!((audit.drift_ms_per_minute.unwrap() + 300.0).abs() <= 30.0, "{audit:?}");
     let fixed = bench.curate_with(&Options { fix_sync: Some(true), ..bench.options("in") });
     assert!((fixed.sum(|step| step.mouse_dx) - raw.sum(|step| step.mouse_dx)).abs() < 1e-6);
-    let opening = |corpus: &playtrace_testbed::Corpus| {
-        corpus.steps.iter().position(|step| step.mouse_dx != 0.0)
-    };
+    let opening = |corpus: &Corpus| corpus.steps.iter().position(|step| step.mouse_dx != 0.0);
     assert_eq!([opening(&raw), opening(&fixed)], [Some(0), Some(3)]);
 }
 

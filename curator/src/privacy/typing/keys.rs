@@ -1,4 +1,4 @@
-//! What each key does in a text box, and how often games in general use it.
+//! Says what each key does in a text box, and how often games in general use it.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -8,7 +8,7 @@ pub enum Class {
     Space,
     Backspace,
     Tab,
-    /// It moves the caret, or deletes ahead of it.
+    /// A key that moves the caret, or deletes ahead of it.
     Caret,
     Enter,
     Escape,
@@ -48,18 +48,18 @@ const ROWS: &[(Class, f32, &[&str])] = &[
 /// A physical key, whatever the layout prints on it, or a mouse button.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Key {
-    /// It tells the keys of [`ROWS`] apart.
+    /// This number tells the keys of [`ROWS`] apart.
     pub id: u8,
     pub class: Class,
-    pub usual_share: f32,
+    pub prior_share: f32,
 }
 
 impl Key {
     pub const COUNT: usize = u8::MAX as usize + 1;
-    pub const CLICK: Self = Self { id: u8::MAX, class: Class::Click, usual_share: 0.1 };
-    pub const COMMAND: Self = Self { id: u8::MAX - 1, class: Class::Command, usual_share: 0.05 };
+    pub const CLICK: Self = Self { id: u8::MAX, class: Class::Click, prior_share: 0.1 };
+    pub const COMMAND: Self = Self { id: u8::MAX - 1, class: Class::Command, prior_share: 0.05 };
 
-    /// `None` for a key that only chooses among characters, such as Shift.
+    /// Returns `None` for a key that only chooses among characters, such as Shift.
     pub fn from_code(code: &str) -> Option<Self> {
         const MODIFIERS: [&str; 9] =
             ["Shift", "Alt", "CapsLock", "NumLock", "Lang", "Kana", "Convert", "NonConvert", "Fn"];
@@ -67,32 +67,31 @@ impl Key {
             return None;
         }
         let keys = ROWS.iter().flat_map(|row| row.2.iter().map(move |name| (row, *name)));
-        let found = (0..).zip(keys).find(|(_, (_, name))| *name == code);
-        Some(found.map_or(Self::COMMAND, |(id, (&(class, usual_share, _), _))| Self {
-            id,
-            class,
-            usual_share,
-        }))
+        let mut numbered = (0..).zip(keys);
+        Some(match numbered.find(|(_, (_, name))| *name == code) {
+            Some((id, (&(class, prior_share, _), _))) => Self { id, class, prior_share },
+            None => Self::COMMAND,
+        })
     }
 
     pub fn is_character(self) -> bool {
         matches!(self.class, Class::Letter | Class::Digit | Class::Punctuation | Class::Space)
     }
 
-    /// Whether it is one of the first six digits, which choose a weapon, a spell or a group.
+    /// Returns whether this is one of the first six digits, which choose a weapon, spell or group.
     pub fn is_on_hotbar(self) -> bool {
         const HOTBAR: [&str; 6] = ["Digit1", "Digit2", "Digit3", "Digit4", "Digit5", "Digit6"];
         self.class == Class::Digit && HOTBAR.iter().any(|code| Self::from_code(code) == Some(self))
     }
 
-    /// Whether it may send a text box's content, or close the box.
+    /// Returns whether this key may send a text box's content, or close the box.
     pub fn ends_text(self) -> bool {
         matches!(self.class, Class::Enter | Class::Escape | Class::Click)
     }
 
-    /// The chance that text goes on with this key. All letters are alike, as the layout and the
-    /// language are unknown, and a password may be random.
-    pub fn chance_in_text(self, previous: Option<Self>) -> f32 {
+    /// Returns the probability that text goes on with this key. All letters are alike, as the
+    /// layout and the language are unknown, and a password may be random.
+    pub fn prob_in_text(self, previous: Option<Self>) -> f32 {
         let follows_digit = previous.is_some_and(|key| key.class == Class::Digit);
         match self.class {
             Class::Digit if follows_digit => 0.07,

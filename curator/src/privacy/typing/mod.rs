@@ -27,7 +27,7 @@ use crate::{
     guarded,
     timeline::{Moment, Repairs},
 };
-use score::Habits;
+use score::PlayModel;
 use strokes::StrokeLog;
 
 /// Takes a recording's steps in order of time, and keeps a few bytes for each key press.
@@ -58,12 +58,13 @@ impl Detector {
         self.log.push(step);
     }
 
-    /// The sorted, disjoint spans on the recording's clock in which text was typed or was still in
-    /// its box. A step is in a span if its `t_ns` is. A span may reach beyond the recording's ends.
+    /// Returns the sorted, disjoint spans on the recording's clock in which text was typed or still
+    /// in its box. A step is in a span if its `t_ns` is. A span may outlast the recording at either
+    /// end.
     pub fn finish(self) -> Vec<Range<i64>> {
         let strokes = self.log.strokes();
         let find_text = |is_play: &[bool]| {
-            let scores = Habits::learn(strokes, is_play).score(strokes);
+            let scores = PlayModel::fit(strokes, is_play).score(strokes);
             spans::find_text(strokes, &scores)
         };
         // Text must not count as the player's habit, so the first search learns only from presses
@@ -77,8 +78,8 @@ impl Detector {
     }
 }
 
-/// The typed spans of one of our own recordings. It reads the events and no video. There are none
-/// if an engine or a model played, or if one of `profiles` says that its game is played by typing.
+/// Returns the typed spans of a playtrace recording, from its events alone. There are none if an
+/// engine or a model played, or if one of `profiles` says that its game is played by typing.
 pub fn spans_in_recording(folder: &Path, profiles: &[Profile]) -> Result<Vec<Range<i64>>> {
     let manifest = Manifest::read(folder)?;
     let profile = profile::resolve(&GameIdentity::named(&[&manifest.game]), profiles, None);
@@ -87,8 +88,8 @@ pub fn spans_in_recording(folder: &Path, profiles: &[Profile]) -> Result<Vec<Ran
     }
     let rates = Rates { steps: DEFAULT_RATE, frames: manifest.fps };
     let mut detector = Detector::new(rates.steps);
-    let mut push = |moment: Moment| {
-        detector.push(&moment.step);
+    let mut push = |given: Moment| {
+        detector.push(&given.step);
         Ok(())
     };
     let events = EventReader::open(folder)?;

@@ -7,15 +7,15 @@ use super::{
     strokes::Stroke,
 };
 
-/// The usual shares of the keys weigh as much as this many of the recording's own presses.
+/// The prior shares of the keys weigh as much as this many of the recording's own presses.
 const PRIOR_PRESSES: f32 = 30.0;
 /// So many presses of a key make no habit. They may be text that was taken for play.
 const STRAY_PRESSES: f32 = 2.0;
-/// Bounds on what one key says. Any game has a rare key, and any word has a game's keys.
+/// One key's score is bounded, as any game has a rare key and any word has a game's keys.
 const MIN_KEY_SCORE: f32 = -0.8;
 const MAX_KEY_SCORE: f32 = 2.2;
 const MAX_ENTER_SCORE: f32 = 3.5;
-/// The most that a still mouse says, in a game whose keys come with motion.
+/// A still mouse scores at most this, in a game whose keys come with motion.
 const MAX_CALM_SCORE: f32 = 0.7;
 /// Players press a key again far more often than typists do. These are the scores of a key that is
 /// among the last [`RECENT`] strokes once, and more than once.
@@ -32,22 +32,22 @@ const MAX_MONOTONOUS_GAP_NS: i64 = 3 * SECOND_NS;
 
 #[derive(Clone, Copy)]
 pub struct Score {
-    /// For the key itself.
+    /// This score is for the key itself.
     pub key: f32,
-    /// For its being part of the same text as the stroke before.
+    /// This score is for the stroke's being part of the same text as the one before.
     pub link: f32,
 }
 
 /// How this recording's player uses the keyboard in play.
-pub struct Habits {
+pub struct PlayModel {
     presses: [f32; Key::COUNT],
     total: f32,
-    /// What a calm stroke says, which is nothing in a game that is played by tapping keys.
+    /// The score of a calm stroke is 0 in a game that is played by tapping keys.
     calm_score: f32,
 }
 
-impl Habits {
-    pub fn learn(strokes: &[Stroke], is_play: &[bool]) -> Self {
+impl PlayModel {
+    pub fn fit(strokes: &[Stroke], is_play: &[bool]) -> Self {
         let mut presses = [0.0; Key::COUNT];
         let mut total = 0.0;
         let mut calm = 0.0;
@@ -71,17 +71,17 @@ impl Habits {
         strokes.iter().enumerate().map(score).collect()
     }
 
-    fn chance_in_play(&self, key: Key) -> f32 {
+    fn prob_in_play(&self, key: Key) -> f32 {
         let presses = (self.presses[usize::from(key.id)] - STRAY_PRESSES).max(0.0);
-        (presses + PRIOR_PRESSES * key.usual_share) / (self.total + PRIOR_PRESSES)
+        (presses + PRIOR_PRESSES * key.prior_share) / (self.total + PRIOR_PRESSES)
     }
 
     fn key_score(&self, recent: &[Stroke], stroke: &Stroke) -> f32 {
         let key = stroke.key;
-        let in_text = key.chance_in_text(recent.last().map(|previous| previous.key));
-        let log_odds = (in_text / self.chance_in_play(key)).ln();
+        let in_text = key.prob_in_text(recent.last().map(|previous| previous.key));
+        let log_odds = (in_text / self.prob_in_play(key)).ln();
         let repeats = recent.iter().filter(|earlier| earlier.key == key).count();
-        let most = match repeats {
+        let max = match repeats {
             0 => MAX_KEY_SCORE,
             1 => REPEAT_SCORES[0],
             _ => REPEAT_SCORES[1],
@@ -92,7 +92,7 @@ impl Habits {
             _ if stroke.is_held => HELD_SCORE,
             Class::Command | Class::Escape => COMMAND_SCORE,
             Class::Caret => log_odds.clamp(COMMAND_SCORE, 0.0),
-            _ => log_odds.clamp(MIN_KEY_SCORE, most),
+            _ => log_odds.clamp(MIN_KEY_SCORE, max),
         }
     }
 
@@ -111,8 +111,8 @@ impl Habits {
     }
 }
 
-/// Which strokes are play whatever their keys are: those made while the hands were busy, and those
-/// in a long run of a few keys, as in a fighting game, a rhythm game or a roguelike.
+/// Finds the strokes that are play whatever their keys are: those made while the hands were busy,
+/// and those in a long run of a few keys, as in a fighting game, a rhythm game or a roguelike.
 pub fn evident_play(strokes: &[Stroke]) -> Vec<bool> {
     let mut is_play: Vec<bool> = strokes.iter().map(|stroke| !stroke.is_calm()).collect();
     let is_unbroken = |before: &Stroke, after: &Stroke| {
@@ -133,7 +133,7 @@ pub fn evident_play(strokes: &[Stroke]) -> Vec<bool> {
     is_play
 }
 
-/// The number of different keys.
+/// Counts the different keys.
 pub fn count_keys<'a>(strokes: impl IntoIterator<Item = &'a Stroke>) -> usize {
     let mut seen = [false; Key::COUNT];
     let is_new = |stroke: &&Stroke| !std::mem::replace(&mut seen[usize::from(stroke.key.id)], true);

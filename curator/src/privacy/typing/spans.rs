@@ -1,5 +1,5 @@
-//! From scored strokes to the times that are left out. It takes strong evidence to find text, and
-//! little to widen it, since a password's first letters may well be a game's keys.
+//! Turns scored strokes into the times that are left out. It takes strong evidence to find text,
+//! and little to widen it, since a password's first letters may well be a game's keys.
 
 use std::ops::Range;
 
@@ -15,8 +15,8 @@ use super::{
 const MIN_TEXT_SCORE: f32 = 6.0;
 const MIN_CHARACTERS: usize = 3;
 /// Text that Enter does not end needs so many different keys that are rare in the game.
-const MIN_TELLING_KEYS: usize = 2;
-const MIN_TELLING_SCORE: f32 = 1.0;
+const MIN_RARE_KEYS: usize = 2;
+const MIN_RARE_SCORE: f32 = 1.0;
 /// A word in a box has so many taps, with so many different letters, or fewer if Enter ends it.
 const WORD_TAPS: Range<usize> = 6..24;
 const MIN_WORD_LETTERS: usize = 5;
@@ -32,13 +32,13 @@ const MARGIN_AFTER_NS: i64 = SECOND_NS;
 /// How long text is taken to stay in a box that nothing closes.
 const MAX_LINGER_NS: i64 = 30 * SECOND_NS;
 
-/// The ranges of `strokes` that are text, in order of their starts. They may overlap.
+/// Returns the ranges of `strokes` that are text, in order of their starts. They may overlap.
 pub fn find_text(strokes: &[Stroke], scores: &[Score]) -> Vec<Range<usize>> {
     let is_text = |run: &Range<usize>| is_text(&strokes[run.clone()], &scores[run.clone()]);
     let runs = best_runs(strokes, scores).into_iter().filter(is_text).chain(filled_boxes(strokes));
     let widen = |run: Range<usize>| {
-        let before = reach(&strokes[run.start], strokes[..run.start].iter().rev());
-        let after = reach(&strokes[run.end - 1], strokes[run.end..].iter());
+        let before = widening(&strokes[run.start], strokes[..run.start].iter().rev());
+        let after = widening(&strokes[run.end - 1], strokes[run.end..].iter());
         run.start - before..run.end + after
     };
     let mut texts: Vec<_> = runs.map(widen).collect();
@@ -46,7 +46,7 @@ pub fn find_text(strokes: &[Stroke], scores: &[Score]) -> Vec<Range<usize>> {
     texts
 }
 
-/// The runs whose scores sum to [`MIN_TEXT_SCORE`], each up to its peak (Page's CUSUM test).
+/// Finds the runs whose scores sum to [`MIN_TEXT_SCORE`], each up to its peak (Page's CUSUM test).
 fn best_runs(strokes: &[Stroke], scores: &[Score]) -> Vec<Range<usize>> {
     let mut runs = Vec::new();
     let mut start = 0;
@@ -80,18 +80,18 @@ fn best_runs(strokes: &[Stroke], scores: &[Score]) -> Vec<Range<usize>> {
 fn is_text(run: &[Stroke], scores: &[Score]) -> bool {
     let characters = || run.iter().filter(|stroke| stroke.key.is_character());
     let is_sent = run.last().is_some_and(|stroke| stroke.key.class == Class::Enter);
-    let is_telling = |(stroke, score): &(&Stroke, &Score)| {
-        stroke.key.is_character() && !stroke.key.is_on_hotbar() && score.key >= MIN_TELLING_SCORE
+    let is_rare = |(stroke, score): &(&Stroke, &Score)| {
+        stroke.key.is_character() && !stroke.key.is_on_hotbar() && score.key >= MIN_RARE_SCORE
     };
-    let telling = run.iter().zip(scores).filter(is_telling).map(|(stroke, _)| stroke);
+    let rare = run.iter().zip(scores).filter(is_rare).map(|(stroke, _)| stroke);
     characters().count() >= MIN_CHARACTERS
         && (is_sent
-            || count_keys(characters()) >= MIN_CHARACTERS
-                && count_keys(telling) >= MIN_TELLING_KEYS)
+            || count_keys(characters()) >= MIN_CHARACTERS && count_keys(rare) >= MIN_RARE_KEYS)
 }
 
-/// Varied taps from a still hand, between two strokes that open and close a box. This finds a word
-/// or a PIN that has only the game's own keys, and so scores nothing. Two keys in turn are play.
+/// Finds varied taps from a still hand, between two strokes that open and close a box. These are a
+/// word or a PIN that has only the game's own keys, and so scores nothing. Two keys in turn are
+/// play.
 fn filled_boxes(strokes: &[Stroke]) -> Vec<Range<usize>> {
     let edges: Vec<usize> = (0..strokes.len()).filter(|&at| strokes[at].key.ends_text()).collect();
     let is_filled = |inside: &Range<usize>| {
@@ -102,9 +102,8 @@ fn filled_boxes(strokes: &[Stroke]) -> Vec<Range<usize>> {
         let goes_on =
             |pair: &[Stroke]| !pair[1].is_busy && pair[1].at_ns - pair[0].at_ns < MAX_PAUSE_NS;
         let different = |class| count_keys(taps.iter().filter(|tap| tap.key.class == class));
-        let is_word = WORD_TAPS.contains(&taps.len())
-            && different(Class::Letter)
-                >= if is_sent { MIN_SENT_LETTERS } else { MIN_WORD_LETTERS };
+        let min_letters = if is_sent { MIN_SENT_LETTERS } else { MIN_WORD_LETTERS };
+        let is_word = WORD_TAPS.contains(&taps.len()) && different(Class::Letter) >= min_letters;
         let is_pin = PIN_TAPS.contains(&taps.len())
             && taps.iter().all(|tap| tap.key.class == Class::Digit)
             && different(Class::Digit) >= MIN_PIN_DIGITS;
@@ -116,13 +115,13 @@ fn filled_boxes(strokes: &[Stroke]) -> Vec<Range<usize>> {
     edges.windows(2).map(|pair| pair[0] + 1..pair[1]).filter(is_filled).collect()
 }
 
-/// How many of the strokes that lead away from `edge` may belong to the same text, or to another
+/// Counts the strokes leading away from `edge` that may belong to the same text, or to another
 /// field of the same form.
-fn reach<'a>(edge: &'a Stroke, outward: impl Iterator<Item = &'a Stroke>) -> usize {
+fn widening<'a>(edge: &'a Stroke, outward: impl Iterator<Item = &'a Stroke>) -> usize {
     let mut reached = 0;
     let mut nearer = edge;
     // The characters that must still come in a row before a field counts as one.
-    let mut owed = if edge.key.ends_text() { MIN_CHARACTERS } else { 0 };
+    let mut needed = if edge.key.ends_text() { MIN_CHARACTERS } else { 0 };
     for (count, stroke) in (1..=MAX_WIDENING).zip(outward) {
         let pause_ns = stroke.at_ns.abs_diff(nearer.at_ns);
         let is_play = stroke.is_held && stroke.key.class != Class::Command;
@@ -131,16 +130,16 @@ fn reach<'a>(edge: &'a Stroke, outward: impl Iterator<Item = &'a Stroke>) -> usi
         }
         let later = if stroke.at_ns > nearer.at_ns { stroke } else { nearer };
         if stroke.key.ends_text() {
-            if owed > 0 && !nearer.key.ends_text() {
+            if needed > 0 && !nearer.key.ends_text() {
                 break;
             }
-            owed = MIN_CHARACTERS;
+            needed = MIN_CHARACTERS;
         } else if stroke.key.is_character() {
-            if owed > 0 && later.is_busy && !nearer.key.ends_text() {
+            if needed > 0 && later.is_busy && !nearer.key.ends_text() {
                 break;
             }
-            owed = owed.saturating_sub(1);
-            if owed == 0 {
+            needed = needed.saturating_sub(1);
+            if needed == 0 {
                 reached = count;
             }
         }
@@ -149,7 +148,7 @@ fn reach<'a>(edge: &'a Stroke, outward: impl Iterator<Item = &'a Stroke>) -> usi
     reached
 }
 
-/// The sorted, disjoint times on the recording's clock in which `texts` were typed or on screen.
+/// Returns the sorted, disjoint recording times in which `texts` were typed or on screen.
 pub fn times_on_screen(log: &StrokeLog, texts: &[Range<usize>]) -> Vec<Range<i64>> {
     let strokes = log.strokes();
     let mut spans: Vec<Range<i64>> = Vec::new();
@@ -161,7 +160,7 @@ pub fn times_on_screen(log: &StrokeLog, texts: &[Range<usize>]) -> Vec<Range<i64
             stroke.key.ends_text() || stroke.is_held && stroke.key.is_character()
         };
         let mut later = strokes[text.end - 1..].iter().take_while(|stroke| stroke.at_ns < limit_ns);
-        let closed_ns = later.find(shows_box_closed).map_or(limit_ns, |it| it.at_ns);
+        let closed_ns = later.find(shows_box_closed).map_or(limit_ns, |stroke| stroke.at_ns);
         let start_ns = log.recording_ns(strokes[text.start].at_ns).saturating_sub(MARGIN_BEFORE_NS);
         let end_ns = log.recording_ns(closed_ns).saturating_add(log.step_ns() + MARGIN_AFTER_NS);
         match spans.last_mut() {

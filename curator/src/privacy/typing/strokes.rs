@@ -19,7 +19,7 @@ pub struct Stroke {
     /// The start of its step, on a clock that skips the recording's gaps.
     pub at_ns: i64,
     pub key: Key,
-    /// It stayed down for longer than a typist would hold it.
+    /// The key stayed down for longer than a typist would hold it.
     pub is_held: bool,
     /// The mouse was used since the stroke before, or another key or a button was being held.
     pub is_busy: bool,
@@ -31,6 +31,7 @@ impl Stroke {
     }
 }
 
+#[derive(Default)]
 pub struct StrokeLog {
     step_ns: i64,
     strokes: Vec<Stroke>,
@@ -50,14 +51,7 @@ struct Gap {
 
 impl StrokeLog {
     pub fn new(rate: Rate) -> Self {
-        Self {
-            step_ns: rate.start_ns(1),
-            strokes: Vec::new(),
-            down: Vec::new(),
-            travel: 0.0,
-            last_t_ns: None,
-            gaps: Vec::new(),
-        }
+        Self { step_ns: rate.start_ns(1), ..Self::default() }
     }
 
     pub fn strokes(&self) -> &[Stroke] {

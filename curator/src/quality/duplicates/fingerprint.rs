@@ -1,10 +1,10 @@
-//! The few bytes of each step by which a copy of it is known.
+//! Reduces each step to the few bytes by which a copy of it is recognised.
 
 use anyhow::Result;
 use playtrace_schemas::corpus::{Entry, read_columns};
 use serde::Deserialize;
 
-use crate::{features::statistics::scrambled, store::Staging};
+use crate::{features::statistics::hash_text, store::Staging};
 
 /// A step's picture and input.
 #[derive(Clone, Copy, Default)]
@@ -23,8 +23,8 @@ pub struct InputFingerprint {
 }
 
 impl InputFingerprint {
-    /// Whether some steps have this input between them. A copy that was cut at another moment has
-    /// the same input, shared out otherwise between neighbouring steps.
+    /// Returns whether `steps` have this input between them. A copy that was cut at another moment
+    /// has the same input, shared out otherwise between neighbouring steps.
     pub fn is_within(&self, steps: &[Fingerprint]) -> bool {
         let held = steps.iter().fold(0, |held, step| held | step.input.held);
         let has_motion = |axis: usize| {
@@ -109,11 +109,9 @@ impl StepInput {
     fn fingerprint(&self) -> InputFingerprint {
         let controls =
             self.keys.iter().chain(&self.buttons).chain(self.pad_buttons.iter().flatten());
-        let bit = |name: &String| {
-            1 << (name.bytes().fold(0, |hash, byte| scrambled(hash ^ u64::from(byte))) % 32)
-        };
-        let held = match controls.map(bit).fold(0, |held, bit| held | bit) {
-            0 => self.actions.iter().flatten().map(bit).fold(0, |held, bit| held | bit),
+        let add = |held: u32, name: &String| held | 1 << (hash_text(0, name) % 32);
+        let held = match controls.fold(0, add) {
+            0 => self.actions.iter().flatten().fold(0, add),
             held => held,
         };
         let mouse = |counts: f64, degrees: Option<f64>| {

@@ -18,25 +18,27 @@ use rayon::prelude::*;
 use crate::{features::statistics::scrambled, store::Staging};
 use fingerprint::Fingerprint;
 
-/// Raised when the same evidence would have other duplicates, so that every corpus is searched again.
-const METHOD: &str = "2";
+/// Raise this when the same evidence would have other duplicates, to search every corpus again.
+const METHOD_VERSION: &str = "2";
 /// One signature in so many is a landmark, or fewer if they would be too many to hold.
-const DENSEST: u64 = 4;
+const MIN_ONE_IN: u64 = 4;
 const MAX_LANDMARKS: u64 = 3_000_000;
-/// Of 64 bits. Pictures of one game often agree in more than half.
+/// A signature has 64 bits. Pictures of one game often agree in more than half.
 const MAX_DIFFERING_BITS: u32 = 6;
 /// A copy is followed past this many steps that differ.
-const MAX_LAPSE: usize = 2;
+const MAX_MISMATCHES: usize = 2;
 const MIN_SECONDS: usize = 3;
 /// Anyone can stand in the same spot or open the same menu, so a copy must change this often.
 const MIN_CHANGES: usize = 20;
-const BITS_OF_A_CHANGE: u32 = 4;
+const MIN_CHANGED_BITS: u32 = 4;
 /// Anyone can hold a key or keep turning, so a copy's input must change this often, if it has any.
 const MIN_INPUT_CHANGES: usize = 12;
 /// One burst of aiming can make all those changes, so they must be spread over this much time.
 const MIN_ACTIVE_HALF_SECONDS: usize = 2 * MIN_SECONDS;
 /// Within one recording, anything that recurs sooner is an animation.
-const NEAREST_SECONDS: usize = 10;
+const MIN_LOOP_SECONDS: usize = 10;
+
+type Runs = Vec<Range<u32>>;
 
 /// Recordings are numbered by rank, and the lower keeps its footage unflagged.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,8 +48,9 @@ struct Landmark {
     step: u32,
 }
 
+/// A landmark of `copy` that `original` has too.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Echo {
+struct Match {
     copy: u32,
     original: u32,
     /// The step of the original less that of the copy.
@@ -57,8 +60,9 @@ struct Echo {
 
 pub fn update(manifest: &mut Manifest, staging: &Staging) {
     let evidence = manifest.recordings.iter().filter_map(|entry| entry.evidence.as_ref());
-    let digest =
-        sha256_of(evidence.fold(METHOD.to_owned(), |all, file| all + &file.sha256).as_bytes());
+    let digest = sha256_of(
+        evidence.fold(METHOD_VERSION.to_owned(), |all, file| all + &file.sha256).as_bytes(),
+    );
     if manifest.duplicates_digest == digest {
         return;
     }
@@ -71,80 +75,71 @@ pub fn update(manifest: &mut Manifest, staging: &Staging) {
             .inspect_err(|_| is_whole.store(false, Relaxed))
             .unwrap_or_default()
     };
-    let sizes: Vec<_> =
-        ranked.iter().map(|entry| (entry.stats.steps, entry.rate.per_second() as usize)).collect();
-    let found = find(&sizes, load);
+    let steps = ranked.iter().map(|entry| entry.stats.steps).sum();
+    let rates: Vec<_> = ranked.iter().map(|entry| entry.rate.per_second() as usize).collect();
+    let found = find(steps, &rates, load);
     ranked.into_iter().zip(found).for_each(|(entry, runs)| entry.labelling.duplicates = runs);
     manifest.duplicates_digest = if is_whole.into_inner() { digest } else { String::new() };
 }
 
-/// For recordings of so many steps and steps a second, the runs that an earlier one has too.
+/// Returns, for each recording, the runs of steps that one of a lower rank has too.
 fn find(
-    sizes: &[(u64, usize)],
+    total_steps: u64,
+    rates: &[usize],
     load: impl Fn(u32) -> Vec<Fingerprint> + Sync,
-) -> Vec<Vec<Range<u32>>> {
-    let one_in = (sizes.iter().map(|(steps, _)| steps).sum::<u64>() / MAX_LANDMARKS)
-        .next_power_of_two()
-        .max(DENSEST);
-    let of_recording = |recording: u32| landmarks(recording, &load(recording), one_in);
+) -> Vec<Runs> {
+    let one_in = (total_steps / MAX_LANDMARKS).next_power_of_two().max(MIN_ONE_IN);
+    let load_landmarks = |recording: u32| landmarks(recording, &load(recording), one_in);
     let mut landmarks: Vec<Landmark> =
-        (0..sizes.len() as u32).into_par_iter().flat_map_iter(of_recording).collect();
+        (0..rates.len() as u32).into_par_iter().flat_map_iter(load_landmarks).collect();
     landmarks.par_sort_unstable();
-    let mut echoes = Vec::new();
+    let mut matches = Vec::new();
     for same in landmarks.chunk_by(|a, b| a.signature == b.signature) {
-        let echo = |copy: &Landmark| {
-            let offset = same[0].step.wrapping_sub(copy.step) as i32;
-            Echo { copy: copy.recording, original: same[0].recording, offset, step: copy.step }
-        };
-        echoes.extend(same[1..].iter().map(echo));
+        let original = same[0].recording;
+        for &Landmark { recording: copy, step, .. } in &same[1..] {
+            let offset = same[0].step.wrapping_sub(step) as i32;
+            let is_far = offset.unsigned_abs() as usize >= MIN_LOOP_SECONDS * rates[copy as usize];
+            if copy != original || is_far {
+                matches.push(Match { copy, original, offset, step });
+            }
+        }
     }
     drop(landmarks);
-    echoes.retain(|echo| {
-        echo.copy != echo.original
-            || echo.offset.unsigned_abs() as usize >= NEAREST_SECONDS * sizes[echo.copy as usize].1
-    });
-    echoes.par_sort_unstable();
-    let of_copy = |copy: u32| {
-        let own = &echoes[echoes.partition_point(|echo| echo.copy < copy)
-            ..echoes.partition_point(|echo| echo.copy <= copy)];
-        confirmed(own, sizes[copy as usize].1, &load)
+    matches.par_sort_unstable();
+    let find_in = |copy: u32| {
+        let own = &matches[matches.partition_point(|found| found.copy < copy)
+            ..matches.partition_point(|found| found.copy <= copy)];
+        confirm(own, rates[copy as usize], &load)
     };
-    (0..sizes.len() as u32).into_par_iter().map(of_copy).collect()
+    (0..rates.len() as u32).into_par_iter().map(find_in).collect()
 }
 
 fn landmarks(recording: u32, steps: &[Fingerprint], one_in: u64) -> Vec<Landmark> {
     let fresh = steps.windows(2).zip(1..).filter(|(pair, _)| pair[0].picture != pair[1].picture);
     let all = fresh.map(|(pair, step)| Landmark { signature: pair[1].picture, recording, step });
     // A picture that is nearly plain is like many others.
-    all.filter(|at| {
-        at.signature.count_ones() >= 6 && scrambled(at.signature).is_multiple_of(one_in)
-    })
-    .collect()
+    let detailed = all.filter(|landmark| landmark.signature.count_ones() >= 6);
+    detailed.filter(|landmark| scrambled(landmark.signature).is_multiple_of(one_in)).collect()
 }
 
-/// The runs of one recording that its echoes lead to, in order and apart.
-fn confirmed(
-    echoes: &[Echo],
-    per_second: usize,
-    load: impl Fn(u32) -> Vec<Fingerprint>,
-) -> Vec<Range<u32>> {
-    let (mut copy, mut runs) = (None, Vec::<Range<u32>>::new());
-    for of_original in echoes.chunk_by(|a, b| a.original == b.original) {
+/// Follows one recording's matches, and returns the runs that are copies, sorted and disjoint.
+fn confirm(matches: &[Match], rate: usize, load: impl Fn(u32) -> Vec<Fingerprint>) -> Runs {
+    let mut copy = None;
+    let mut runs = Runs::new();
+    for with_original in matches.chunk_by(|a, b| a.original == b.original) {
         let mut original = None;
-        for agreeing in
-            of_original.chunk_by(|a, b| a.offset == b.offset).filter(|agreeing| agreeing.len() >= 2)
-        {
-            let copy: &Vec<Fingerprint> = copy.get_or_insert_with(|| load(agreeing[0].copy));
-            let original: &Vec<Fingerprint> =
-                original.get_or_insert_with(|| load(agreeing[0].original));
-            let mut followed = 0..0;
-            for echo in agreeing {
-                if followed.contains(&(echo.step as usize)) {
+        let by_offset = with_original.chunk_by(|a, b| a.offset == b.offset);
+        for agreeing in by_offset.filter(|agreeing| agreeing.len() >= 2) {
+            let copy = copy.get_or_insert_with(|| load(agreeing[0].copy));
+            let original = original.get_or_insert_with(|| load(agreeing[0].original));
+            let mut extended = 0..0;
+            for found in agreeing {
+                if extended.contains(&(found.step as usize)) {
                     continue;
                 }
-                followed = follow(copy, original, echo);
-                if is_distinctive(copy.get(followed.clone()).unwrap_or_default(), per_second) {
-                    runs.push(followed.start as u32..followed.end as u32);
+                extended = extend_match(copy, original, found);
+                if is_distinctive(copy.get(extended.clone()).unwrap_or_default(), rate) {
+                    runs.push(extended.start as u32..extended.end as u32);
                 }
             }
         }
@@ -158,24 +153,24 @@ fn confirmed(
     runs
 }
 
-/// Whether two games could not have gone through these steps alike by chance.
-fn is_distinctive(run: &[Fingerprint], per_second: usize) -> bool {
+/// Returns whether two games could not have gone through these steps alike by chance.
+fn is_distinctive(run: &[Fingerprint], rate: usize) -> bool {
     let pairs = || run.windows(2).map(|pair| (pair[0], pair[1]));
     let picture_changes =
-        pairs().filter(|(a, b)| (a.picture ^ b.picture).count_ones() >= BITS_OF_A_CHANGE);
+        pairs().filter(|(a, b)| (a.picture ^ b.picture).count_ones() >= MIN_CHANGED_BITS);
     let input_changes =
         pairs().filter(|(a, b)| a.input.held != b.input.held).count() + count_swings(run);
-    let half_seconds = run.chunks((per_second / 2).max(2));
+    let half_seconds = run.chunks((rate / 2).max(2));
     let active = half_seconds.filter(|steps| steps.iter().any(|step| step.input != steps[0].input));
     let has_no_input = run.iter().all(|step| step.input == Default::default());
-    run.len() >= MIN_SECONDS * per_second
+    run.len() >= MIN_SECONDS * rate
         && picture_changes.count() >= MIN_CHANGES
         && (has_no_input
             || input_changes >= MIN_INPUT_CHANGES && active.count() >= MIN_ACTIVE_HALF_SECONDS)
 }
 
-/// How often the motion turns from rising to falling, or back. One smooth aim counts once, however
-/// many steps it takes.
+/// Counts how often the motion turns from rising to falling, or back. One smooth aim counts once,
+/// however many steps it takes.
 fn count_swings(run: &[Fingerprint]) -> usize {
     let swings = |axis: usize| {
         let changes =
@@ -188,9 +183,9 @@ fn count_swings(run: &[Fingerprint]) -> usize {
     (0..3).map(swings).sum()
 }
 
-fn follow(copy: &[Fingerprint], original: &[Fingerprint], echo: &Echo) -> Range<usize> {
-    let matches = |step: usize| {
-        let Some(twin) = step.checked_add_signed(echo.offset as isize) else { return false };
+fn extend_match(copy: &[Fingerprint], original: &[Fingerprint], found: &Match) -> Range<usize> {
+    let agrees = |step: usize| {
+        let Some(twin) = step.checked_add_signed(found.offset as isize) else { return false };
         copy.get(step).zip(original.get(twin)).is_some_and(|(ours, theirs)| {
             (ours.picture ^ theirs.picture).count_ones() <= MAX_DIFFERING_BITS
                 && ours.input.is_within(around(original, twin))
@@ -199,11 +194,11 @@ fn follow(copy: &[Fingerprint], original: &[Fingerprint], echo: &Echo) -> Range<
     };
     let furthest = |direction: isize| {
         let next = |&step: &usize| {
-            (1..=MAX_LAPSE as isize + 1)
+            (1..=MAX_MISMATCHES as isize + 1)
                 .filter_map(|by| step.checked_add_signed(direction * by))
-                .find(|&step| matches(step))
+                .find(|&step| agrees(step))
         };
-        std::iter::successors(Some(echo.step as usize), next).last().unwrap_or_default()
+        std::iter::successors(Some(found.step as usize), next).last().unwrap_or_default()
     };
     furthest(-1)..furthest(1) + 1
 }
@@ -214,14 +209,13 @@ fn around(steps: &[Fingerprint], step: usize) -> &[Fingerprint] {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{fingerprint::InputFingerprint, *};
 
     fn found(recordings: &[Vec<u64>]) -> Vec<Vec<(u32, u32)>> {
-        let sizes: Vec<_> =
-            recordings.iter().map(|signatures| (signatures.len() as u64, 20)).collect();
+        let steps = recordings.concat().len() as u64;
         let without_input = |&picture: &u64| Fingerprint { picture, ..Fingerprint::default() };
-        let found =
-            find(&sizes, |rank| recordings[rank as usize].iter().map(without_input).collect());
+        let load = |rank| recordings[rank as usize].iter().map(without_input).collect();
+        let found = find(steps, &vec![20; recordings.len()], load);
         found.iter().map(|runs| runs.iter().map(|run| (run.start, run.end)).collect()).collect()
     }
 
@@ -231,26 +225,21 @@ mod tests {
 
     #[test]
     fn an_overlap_is_flagged_in_the_later_recording_even_if_encoded_again() {
-        let noisy = footage(300..400)
-            .into_iter()
-            .zip(0..)
-            .map(|(signature, step)| signature ^ (step % 2 * 0b101));
+        let noisy = (300..400).map(|step| scrambled(step + 1) ^ (step % 2 * 0b101));
         let second = [footage(1000..1050), noisy.collect(), footage(2000..2050)].concat();
         assert_eq!(found(&[footage(0..400), second]), [vec![], vec![(50, 150)]]);
+    }
+
+    /// Compares two recordings of the same pictures. `input` takes a step and a recording's rank.
+    fn is_copy_with(input: impl Fn(u64, u32) -> InputFingerprint + Sync) -> bool {
+        let row = |at, rank| Fingerprint { picture: scrambled(at + 1), input: input(at, rank) };
+        !find(400, &[20; 2], |rank| (0..200).map(|step| row(step, rank)).collect())[1].is_empty()
     }
 
     #[test]
     fn the_same_pictures_are_a_copy_only_with_the_same_varied_input() {
         let is_copy = |held: fn(u64, u32) -> u32| {
-            let step = |step: u64, rank| Fingerprint {
-                picture: scrambled(step + 1),
-                input: fingerprint::InputFingerprint {
-                    held: held(step, rank),
-                    ..Default::default()
-                },
-            };
-            let load = |rank| (0..200).map(|number| step(number, rank)).collect();
-            !find(&[(200, 20); 2], load)[1].is_empty()
+            is_copy_with(|step, rank| InputFingerprint { motion: [0.0; 3], held: held(step, rank) })
         };
         assert!(is_copy(|step, _| 1 << (step / 8 % 3)));
         assert!(is_copy(|step, rank| 1 << ((step + u64::from(rank)) / 8 % 3)), "cut within a step");
@@ -261,11 +250,7 @@ mod tests {
     #[test]
     fn one_smooth_aim_is_too_little_input_to_make_a_copy() {
         let is_copy = |motion: fn(u64) -> f32| {
-            let step = |step: u64| Fingerprint {
-                picture: scrambled(step + 1),
-                input: fingerprint::InputFingerprint { motion: [motion(step), 0.0, 0.0], held: 0 },
-            };
-            !find(&[(200, 20); 2], |_| (0..200).map(step).collect())[1].is_empty()
+            is_copy_with(|step, _| InputFingerprint { motion: [motion(step), 0.0, 0.0], held: 0 })
         };
         assert!(is_copy(|step| (step % 7) as f32));
         assert!(!is_copy(|step| 90.0 * 0.7_f32.powi(step.saturating_sub(100) as i32)));

@@ -122,7 +122,7 @@ fn platformer(script: &mut Script) {
     }
 }
 
-/// It casts from the hotbar while standing still, and opens panels by their letters.
+/// This player casts from the hotbar while standing still, and opens panels by their letters.
 fn role_playing(script: &mut Script) {
     script.hold("KeyW", 1.0..3.0);
     script.move_mouse(1.0..3.0);

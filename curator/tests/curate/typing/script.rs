@@ -61,7 +61,7 @@ impl Script {
         }
     }
 
-    /// This script, interrupted by `other` at `time`. What is held then is let go.
+    /// Returns this script, interrupted by `other` at `time`. What is held then is let go.
     pub fn interrupted(&self, time: f64, other: &Self) -> Self {
         let moved = |(at, input): &(f64, Input)| (at + time, input.clone());
         let mut inputs: Vec<_> = other.inputs.iter().map(moved).collect();
@@ -108,7 +108,7 @@ impl Script {
         })
     }
 
-    /// The typed spans, in seconds.
+    /// Returns the typed spans, in seconds.
     pub fn detect(&self, rate: Rate) -> Vec<Range<f64>> {
         let mut detector = Detector::new(rate);
         self.steps(rate).for_each(|step| detector.push(&step));
@@ -116,8 +116,8 @@ impl Script {
         detector.finish().into_iter().map(in_seconds).collect()
     }
 
-    /// The seconds that are taken for typing.
-    pub fn taken(&self, rate: Rate) -> f64 {
+    /// Returns the seconds that are taken for typing.
+    pub fn seconds_detected(&self, rate: Rate) -> f64 {
         self.detect(rate).iter().map(|span| span.end.min(self.now) - span.start.max(0.0)).sum()
     }
 }

@@ -24,14 +24,14 @@ pub const TYPISTS: [Typist; 4] = [
 pub enum Text {
     /// A word with a capital or a number, or neither.
     Password,
-    /// From 8 to 16 of any characters.
+    /// A string of 8 to 16 characters of any kind.
     RandomPassword,
     /// A name, Tab and a password.
     Login,
     Sentence,
-    /// Of 4 or 6 digits.
+    /// A PIN of 4 or 6 digits, on the numeric keypad.
     NumpadPin,
-    /// The same on the row of digits.
+    /// The same PIN on the row of digits.
     Pin,
 }
 
@@ -78,7 +78,7 @@ impl Text {
     }
 }
 
-/// A character's key on a US keyboard, and whether it needs Shift.
+/// Returns a character's key on a US keyboard, and whether it needs Shift.
 pub fn key_for(character: char) -> (String, bool) {
     const SIGNS: [(&str, &str); 13] = [
         ("Minus", "-_"),

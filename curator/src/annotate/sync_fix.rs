@@ -1,4 +1,4 @@
-//! Corrects sync by pairing each picture with the log of an earlier or later step.
+//! Carries out `--fix-sync`, by pairing each picture with the input of an earlier or later step.
 
 use std::collections::VecDeque;
 
@@ -9,27 +9,27 @@ use playtrace_schemas::{
 };
 
 use crate::{
-    align::step_parts::{add_held, add_motion, unite, without_input},
-    quality::sync::Sync,
+    align::combine::{add_held, add_motion, unite, without_input},
+    quality::sync::SyncEstimate,
 };
 
-const OF_PICTURE: [&str; 2] = [flag::DROPPED_FRAME, flag::NO_PICTURE];
+const PICTURE_FLAGS: [&str; 2] = [flag::DROPPED_FRAME, flag::NO_PICTURE];
 
 type Write<'a> = dyn FnMut(Step) -> Result<()> + 'a;
 
-pub struct Shifter {
-    sync: Option<Sync>,
+pub struct SyncFixer {
+    sync: Option<SyncEstimate>,
     step_ns: i64,
-    /// The steps whose pictures still wait for a log.
+    /// These steps' pictures still wait for their input.
     pictures: VecDeque<Step>,
-    /// Each with the step that it moves to.
-    logs: VecDeque<(i64, Step)>,
+    /// These steps' input is still to be paired, each with the number of the step it moves to.
+    inputs: VecDeque<(i64, Step)>,
 }
 
-impl Shifter {
+impl SyncFixer {
     /// With no `sync`, steps pass as they are.
-    pub fn new(sync: Option<Sync>, rate: Rate) -> Self {
-        Self { sync, step_ns: rate.start_ns(1), pictures: VecDeque::new(), logs: VecDeque::new() }
+    pub fn new(sync: Option<SyncEstimate>, rate: Rate) -> Self {
+        Self { sync, step_ns: rate.start_ns(1), pictures: VecDeque::new(), inputs: VecDeque::new() }
     }
 
     pub fn push(&mut self, step: Step, write: &mut Write) -> Result<()> {
@@ -39,16 +39,16 @@ impl Shifter {
         }
         // No picture comes before its cause, so a slightly negative lag is only noise.
         let lag_ns = sync.lag_ns_at(step.t_ns).max(if sync.audit.outlier { i64::MIN } else { 0 });
-        // Rounded down, or an action would show in its own picture; the quarter allows for error.
+        // This rounds down, or an action would show in its own picture. The quarter is for error.
         let target = i64::from(step.step) + (lag_ns + self.step_ns / 4).div_euclid(self.step_ns);
         self.pictures.push_back(step.clone());
-        self.logs.push_back((target, step));
+        self.inputs.push_back((target, step));
         self.write_before(target, write)
     }
 
     pub fn end_episode(&mut self, write: &mut Write) -> Result<()> {
         self.write_before(i64::MAX, write)?;
-        self.logs.clear();
+        self.inputs.clear();
         Ok(())
     }
 
@@ -61,31 +61,32 @@ impl Shifter {
     }
 
     fn pair(&mut self, picture: Step) -> Step {
-        let (number, mut paired) = (i64::from(picture.step), None::<Step>);
-        let due = self.logs.partition_point(|(target, _)| *target <= number);
-        for (target, log) in self.logs.drain(..due) {
+        let number = i64::from(picture.step);
+        let mut paired: Option<Step> = None;
+        let due = self.inputs.partition_point(|(target, _)| *target <= number);
+        for (target, input) in self.inputs.drain(..due) {
             match &mut paired {
                 _ if target < number => {}
-                None => paired = Some(log),
+                None => paired = Some(input),
                 // Drift brings two steps' input to one picture.
                 Some(step) => {
-                    add_held(step, &log, 0.0);
-                    step.wheel += log.wheel;
-                    add_motion(step, &log, 1.0);
-                    unite(&mut step.pressed, &log.pressed);
-                    unite(&mut step.released, &log.released);
-                    unite(&mut step.marks, &log.marks);
+                    add_held(step, &input, 0.0);
+                    step.wheel += input.wheel;
+                    add_motion(step, &input, 1.0);
+                    unite(&mut step.pressed, &input.pressed);
+                    unite(&mut step.released, &input.released);
+                    unite(&mut step.marks, &input.marks);
                 }
             }
         }
-        let nearest = self.logs.front().map_or(&picture, |(_, log)| log);
+        let nearest = self.inputs.front().map_or(&picture, |(_, input)| input);
         let mut step = paired.unwrap_or_else(|| Step {
             flags: vec![flag::MISSING_INPUT.into()],
             ..without_input(nearest)
         });
-        let is_of_picture = |flag: &String| OF_PICTURE.contains(&flag.as_str());
-        step.flags.retain(|flag| !is_of_picture(flag));
-        step.flags.extend(picture.flags.into_iter().filter(is_of_picture));
+        let is_picture_flag = |flag: &String| PICTURE_FLAGS.contains(&flag.as_str());
+        step.flags.retain(|flag| !is_picture_flag(flag));
+        step.flags.extend(picture.flags.into_iter().filter(is_picture_flag));
         Step { step: picture.step, t_ns: picture.t_ns, frame_t_ns: picture.frame_t_ns, ..step }
     }
 }

@@ -13,8 +13,9 @@ use playtrace_schemas::{
 };
 
 use super::{
-    order::{Role, role},
+    combine::insert_sorted,
     pads::Pads,
+    sorter::{Role, role},
 };
 use crate::timeline::{
     ENGINE, GAP_NS, MOTION_WITHOUT_STEP, Moment, Repairs, Signals, Sprite, left_out,
@@ -24,12 +25,12 @@ use crate::timeline::{
 const FRESH_FRAME_NS: i64 = 20 * MILLISECOND_NS;
 
 pub const MARK: &str = "mark";
-/// Events of input that fell outside every step.
+/// This repair counts the input events that fell outside every step.
 pub const BLIND_INPUT: &str = "input_without_picture";
 
-/// A moment that still lacks its picture.
+/// A step that still lacks its picture.
 pub struct Aligned {
-    pub moment: Moment,
+    pub output: Moment,
     /// The capture time under which the video holds that picture.
     pub kept_ns: i64,
 }
@@ -48,7 +49,7 @@ pub struct Aligner {
 #[derive(Default)]
 struct State {
     /// Why nothing is being stored, unless the game has focus and the recorder is not paused.
-    off: Option<&'static str>,
+    inactive: Option<&'static str>,
     keys: BTreeSet<String>,
     buttons: BTreeSet<String>,
     pads: Pads,
@@ -77,7 +78,7 @@ struct Episode {
     opened: i64,
     /// The open step, after those that a gap may yet take back. Each has its count of inputs.
     drafts: Vec<(Aligned, usize)>,
-    /// Moves of the mouse from after a change of mode in the open step, which wait for the next.
+    /// These moves of the mouse follow a change of mode in the open step, and wait for the next.
     deferred: Vec<[f64; 2]>,
 }
 
@@ -85,17 +86,19 @@ impl Aligner {
     pub fn new(rate: Rate, fps: Rate, state_slots: &[String]) -> Self {
         let gap_ns = GAP_NS.max(fps.start_ns(2));
         let slots = state_slots.iter().map(|name| (name.clone(), None)).collect();
-        let state = State { off: Some(left_out::NO_FOCUS), slots, ..State::default() };
+        let state = State { inactive: Some(left_out::NO_FOCUS), slots, ..State::default() };
         Self { rate, gap_ns, state, episode: None, accounted_ns: None, repairs: Repairs::default() }
     }
 
-    /// Takes the next event, and gives back the steps that are now final.
+    /// Takes the next event, and returns the steps that are now final.
     pub fn push(&mut self, event: &Event) -> Vec<Aligned> {
-        let (t_ns, role) = (event.t_ns, role(&event.kind));
+        let t_ns = event.t_ns;
+        let role = role(&event.kind);
         let alive_ns = self.state.frame.map_or(t_ns, |frame| frame.alive_ns);
         let mut done = Vec::new();
         if t_ns.saturating_sub(alive_ns) > self.gap_ns {
-            done = self.end_in_gap(alive_ns);
+            self.open_steps_until(alive_ns);
+            done = self.end_episode(alive_ns);
         }
         self.open_steps_until(if role == Role::Input { t_ns } else { t_ns - 1 });
         if !self.add_to_open_step(event) {
@@ -126,7 +129,7 @@ impl Aligner {
     pub fn finish(&mut self) -> Vec<Aligned> {
         let mut steps = self.end_episode(i64::MAX);
         if let Some(last) = steps.last_mut() {
-            last.moment.step.flags.push(flag::PARTIAL.into());
+            last.output.step.flags.push(flag::PARTIAL.into());
         }
         steps
     }
@@ -134,40 +137,33 @@ impl Aligner {
     /// Returns whether a step is open.
     fn add_to_open_step(&mut self, event: &Event) -> bool {
         let Some(Episode { drafts, deferred, .. }) = &mut self.episode else { return false };
-        let Some((Aligned { moment, .. }, inputs)) = drafts.last_mut() else { return false };
+        let Some((Aligned { output, .. }, inputs)) = drafts.last_mut() else { return false };
         *inputs += usize::from(role(&event.kind) == Role::Input);
         match event.kind {
-            EventKind::Motion { dx, dy } if self.state.has_left_mode_of(moment, self.rate) => {
+            EventKind::Motion { dx, dy } if self.state.has_left_mode_of(output, self.rate) => {
                 deferred.push([dx, dy]);
             }
-            _ => self.state.add_to(&mut moment.step, &event.kind),
+            _ => self.state.add_to(&mut output.step, &event.kind),
         }
-        self.state.pads.add_to(&mut moment.step, event, self.rate.start_ns(1));
+        self.state.pads.add_to(&mut output.step, event, self.rate.start_ns(1));
         true
     }
 
-    fn end_in_gap(&mut self, alive_ns: i64) -> Vec<Aligned> {
-        self.open_steps_until(alive_ns);
-        self.end_episode(alive_ns)
-    }
-
-    /// Gives up the steps that start after `last_ns`.
+    /// Ends the episode, and discards the steps that start after `last_ns`.
     fn end_episode(&mut self, last_ns: i64) -> Vec<Aligned> {
         let Some(episode) = self.episode.take() else { return Vec::new() };
         self.repairs.count(MOTION_WITHOUT_STEP, episode.deferred.len());
-        let (kept, blind): (Vec<_>, Vec<_>) = episode
-            .drafts
-            .into_iter()
-            .partition(|(aligned, _)| aligned.moment.step.t_ns <= last_ns);
-        self.repairs.count(BLIND_INPUT, blind.iter().map(|(_, inputs)| inputs).sum());
-        let steps = episode.opened - blind.len() as i64;
+        let is_kept = |(aligned, _): &(Aligned, usize)| aligned.output.step.t_ns <= last_ns;
+        let (kept, discarded): (Vec<_>, Vec<_>) = episode.drafts.into_iter().partition(is_kept);
+        self.repairs.count(BLIND_INPUT, discarded.iter().map(|(_, inputs)| inputs).sum());
+        let steps = episode.opened - discarded.len() as i64;
         self.accounted_ns = Some(episode.start_ns + self.rate.start_ns(steps));
         kept.into_iter().map(|(aligned, _)| aligned).collect()
     }
 
     fn leave_out_until(&mut self, t_ns: i64) {
         let from_ns = self.accounted_ns.unwrap_or(t_ns);
-        let reason = self.state.off.unwrap_or(left_out::NO_CAPTURE);
+        let reason = self.state.inactive.unwrap_or(left_out::NO_CAPTURE);
         self.repairs.leave_out(reason, t_ns.saturating_sub(from_ns));
         self.accounted_ns = Some(from_ns.max(t_ns));
     }
@@ -179,20 +175,17 @@ impl Aligner {
             if start_ns > t_ns {
                 return;
             }
-            let mut moment = Moment {
-                starts_episode: episode.opened == 0,
-                ..self.state.moment(start_ns, frame)
-            };
-            let before = episode.drafts.last().map(|(aligned, _)| &aligned.moment);
+            let mut output = self.state.new_step(start_ns, frame);
+            output.starts_episode = episode.opened == 0;
+            let before = episode.drafts.last().map(|(aligned, _)| &aligned.output);
             if !before.is_some_and(|before| self.state.has_left_mode_of(before, self.rate)) {
-                self.repairs
-                    .count(MOTION_WITHOUT_STEP, std::mem::take(&mut episode.deferred).len());
+                self.repairs.count(MOTION_WITHOUT_STEP, episode.deferred.drain(..).len());
             }
             for [dx, dy] in episode.deferred.drain(..) {
-                moment.step.mouse_dx += dx;
-                moment.step.mouse_dy += dy;
+                output.step.mouse_dx += dx;
+                output.step.mouse_dy += dy;
             }
-            episode.drafts.push((Aligned { moment, kept_ns: frame.kept_ns }, 0));
+            episode.drafts.push((Aligned { output, kept_ns: frame.kept_ns }, 0));
             episode.opened += 1;
         }
     }
@@ -200,28 +193,30 @@ impl Aligner {
 
 impl State {
     fn can_start_at(&self, t_ns: i64) -> bool {
-        self.off.is_none() && self.frame.is_some_and(|frame| t_ns - frame.seen_ns <= FRESH_FRAME_NS)
+        self.inactive.is_none()
+            && self.frame.is_some_and(|frame| t_ns - frame.seen_ns <= FRESH_FRAME_NS)
     }
 
-    /// Whether the mouse now moves the pointer where it turned the camera at `moment`, or the reverse.
+    /// Returns whether the mouse now moves the pointer where it turned the camera at `earlier`, or
+    /// the reverse.
     ///
     /// Without an engine's mode, the cursor tells. It changes up to a default step before or after
     /// the picture does, so it counts only where steps are longer than that.
-    fn has_left_mode_of(&self, moment: &Moment, rate: Rate) -> bool {
-        let cursors = moment.signals.cursor_visible.zip(self.signals.cursor_visible);
-        match moment.step.mode.zip(self.mode) {
+    fn has_left_mode_of(&self, earlier: &Moment, rate: Rate) -> bool {
+        let cursors = earlier.signals.cursor_visible.zip(self.signals.cursor_visible);
+        match earlier.step.mode.zip(self.mode) {
             Some((then, now)) => then != now,
             None => rate < DEFAULT_RATE && cursors.is_some_and(|(then, now)| then != now),
         }
     }
 
-    /// The pointer's position as fractions of the picture, while the cursor is visible.
+    /// Converts pixels to fractions of the picture, while the cursor is visible.
     fn on_picture(&self, pixels: Option<[f64; 2]>) -> Option<[f64; 2]> {
         let ([x, y], window) = pixels.zip(self.window).filter(|_| self.shape.is_some())?;
         Some([x / f64::from(window.width), y / f64::from(window.height)])
     }
 
-    fn moment(&self, t_ns: i64, frame: LastFrame) -> Moment {
+    fn new_step(&self, t_ns: i64, frame: LastFrame) -> Moment {
         let cursor = self.on_picture(self.pointer);
         let dropped = frame.alive_ns > frame.seen_ns;
         let step = Step {
@@ -247,13 +242,13 @@ impl State {
         Moment { step, sprite, signals: self.signals, ..Moment::default() }
     }
 
-    /// Adds what happens within a step to its action. Comes before [`Self::apply`].
-    fn add_to(&self, step: &mut Step, what: &EventKind) {
+    /// Adds what happens within a step to its action. Call it before [`Self::apply`].
+    fn add_to(&self, step: &mut Step, kind: &EventKind) {
         let mut edge = |held: fn(&mut Step) -> &mut Vec<String>, name: &str, down: bool| {
             insert_sorted(held(step), name);
             insert_sorted(if down { &mut step.pressed } else { &mut step.released }, name);
         };
-        match what {
+        match kind {
             EventKind::Key { code, down } if self.keys.contains(code) != *down => {
                 edge(|step| &mut step.keys, code, *down);
             }
@@ -280,30 +275,27 @@ impl State {
 
     fn apply(&mut self, event: &Event) {
         let hold = |held: &mut BTreeSet<String>, name: &str, down: bool| match down {
-            true => held.insert(name.into()),
-            false => held.remove(name),
+            true => drop(held.insert(name.into())),
+            false => drop(held.remove(name)),
         };
         let t_ns = event.t_ns;
         match &event.kind {
-            EventKind::Key { code, down } => drop(hold(&mut self.keys, code, *down)),
-            EventKind::Button { button, down } => {
-                hold(&mut self.buttons, button.name(), *down);
+            EventKind::Key { code, down } => hold(&mut self.keys, code, *down),
+            EventKind::Button { button, down } => hold(&mut self.buttons, button.name(), *down),
+            EventKind::Frame(FrameStatus::Kept) => {
+                self.frame = Some(LastFrame { kept_ns: t_ns, seen_ns: t_ns, alive_ns: t_ns });
             }
-            EventKind::Frame(fate) => {
-                self.frame = match fate {
-                    FrameStatus::Kept => {
-                        Some(LastFrame { kept_ns: t_ns, seen_ns: t_ns, alive_ns: t_ns })
-                    }
-                    FrameStatus::Unchanged => {
-                        self.frame.map(|f| LastFrame { seen_ns: t_ns, alive_ns: t_ns, ..f })
-                    }
-                    FrameStatus::Dropped => self.frame.map(|f| LastFrame { alive_ns: t_ns, ..f }),
-                };
+            EventKind::Frame(status) => {
+                let Some(frame) = &mut self.frame else { return };
+                frame.alive_ns = t_ns;
+                if matches!(status, FrameStatus::Unchanged) {
+                    frame.seen_ns = t_ns;
+                }
             }
             EventKind::Pointer { x, y } => {
                 self.pointer = Some([*x, *y]);
-                (self.signals.pointer_x, self.signals.pointer_y) =
-                    (Some(*x as f32), Some(*y as f32));
+                self.signals.pointer_x = Some(*x as f32);
+                self.signals.pointer_y = Some(*y as f32);
             }
             EventKind::Cursor(shape) => {
                 if self.signals.cursor_visible.replace(shape.is_some()) != Some(shape.is_some()) {
@@ -315,12 +307,12 @@ impl State {
             EventKind::Pad(_) | EventKind::PadButton { .. } | EventKind::PadAxis { .. } => {
                 self.pads.apply(event)
             }
-            EventKind::Focus(true) | EventKind::Resume => self.off = None,
-            EventKind::Focus(false) => self.switch_off(left_out::NO_FOCUS),
-            EventKind::Pause(Pause::Hotkey) => self.switch_off(left_out::PAUSED),
-            EventKind::Pause(Pause::Chat) => self.switch_off(left_out::CHAT),
-            EventKind::Pause(Pause::Discard) => self.switch_off(left_out::DISCARDED),
-            EventKind::Stop => self.switch_off(left_out::NO_INPUT),
+            EventKind::Focus(true) | EventKind::Resume => self.inactive = None,
+            EventKind::Focus(false) => self.deactivate(left_out::NO_FOCUS),
+            EventKind::Pause(Pause::Hotkey) => self.deactivate(left_out::PAUSED),
+            EventKind::Pause(Pause::Chat) => self.deactivate(left_out::CHAT),
+            EventKind::Pause(Pause::Discard) => self.deactivate(left_out::DISCARDED),
+            EventKind::Stop => self.deactivate(left_out::NO_INPUT),
             EventKind::Confined(confined) => self.signals.confined = Some(*confined),
             EventKind::Mode(mode) => self.mode = *mode,
             EventKind::State { name, value } => {
@@ -334,15 +326,9 @@ impl State {
         }
     }
 
-    fn switch_off(&mut self, reason: &'static str) {
-        let (frame, window) = (self.frame, self.window);
+    fn deactivate(&mut self, reason: &'static str) {
+        let Self { frame, window, .. } = *self;
         let slots = self.slots.drain(..).map(|(name, _)| (name, None)).collect();
-        *self = Self { off: Some(reason), frame, window, slots, ..Self::default() };
-    }
-}
-
-pub(super) fn insert_sorted(names: &mut Vec<String>, name: &str) {
-    if let Err(index) = names.binary_search_by(|known| known.as_str().cmp(name)) {
-        names.insert(index, name.into());
+        *self = Self { inactive: Some(reason), frame, window, slots, ..Self::default() };
     }
 }

@@ -1,8 +1,8 @@
-//! A step has a picture and an input, which resampling and sync correction pair anew.
+//! Combines one step's picture with other steps' input, for resampling and for fixing sync.
 
 use playtrace_schemas::corpus::Step;
 
-/// What `step` says of its picture, with nothing of what the player then did.
+/// Returns what `step` says of its picture, with nothing of what the player then did.
 pub fn without_input(step: &Step) -> Step {
     let zero = |value: Option<f64>| value.map(|_| 0.0);
     Step {
@@ -56,6 +56,13 @@ pub fn add_motion(step: &mut Step, source: &Step, share: f64) {
     }
 }
 
+pub fn insert_sorted(names: &mut Vec<String>, name: &str) {
+    if let Err(index) = names.binary_search_by(|known| known.as_str().cmp(name)) {
+        names.insert(index, name.into());
+    }
+}
+
+/// Adds `more` to `names`, and leaves them sorted and distinct.
 pub fn unite(names: &mut Vec<String>, more: &[String]) {
     names.extend_from_slice(more);
     names.sort();

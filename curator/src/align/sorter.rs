@@ -9,7 +9,7 @@ use playtrace_schemas::{
     recording::{Event, EventKind},
 };
 
-/// How long a thread of the recorder may have stalled without its events counting as late.
+/// A thread of the recorder may stall for this long without its events counting as late.
 const WINDOW_NS: i64 = 30 * SECOND_NS;
 const MAX_WAITING: usize = EVENTS_A_SECOND * (WINDOW_NS / SECOND_NS) as usize;
 
@@ -21,11 +21,11 @@ pub enum Role {
     End,
 }
 
-pub fn role(what: &EventKind) -> Role {
-    match what {
+pub fn role(kind: &EventKind) -> Role {
+    match kind {
         EventKind::Mark => Role::Input,
-        _ if what.is_input() => Role::Input,
-        _ if what.switches_on() == Some(false) => Role::End,
+        _ if kind.is_input() => Role::Input,
+        _ if kind.switches_on() == Some(false) => Role::End,
         _ => Role::State,
     }
 }
@@ -41,7 +41,8 @@ pub struct InOrder<I> {
 
 impl<I: Iterator<Item = Result<Event>>> InOrder<I> {
     pub fn new(written: I) -> Self {
-        let (written, waiting) = (written.fuse(), BTreeMap::new());
+        let written = written.fuse();
+        let waiting = BTreeMap::new();
         Self { written, waiting, count: 0, newest_ns: i64::MIN, given_ns: i64::MIN, late: 0 }
     }
 
@@ -65,7 +66,7 @@ impl<I: Iterator<Item = Result<Event>>> InOrder<I> {
         }))
     }
 
-    /// How many events came too late for their place, and were moved to the earliest one left.
+    /// Returns how many events came too late for their place, and took the earliest one left.
     pub fn late(&self) -> usize {
         self.late
     }
