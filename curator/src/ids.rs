@@ -1,12 +1,18 @@
-//! Ids as people type them: any unique prefix names one.
+//! Makes short ids from text, and resolves the prefixes of ids that people type.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use playtrace_schemas::corpus::sha256_of;
 
-const LISTED: usize = 3;
+const MAX_LISTED: usize = 3;
 
-/// The one of `ids` that is `given` or begins with it, if any. Several are an error.
+/// Returns enough digits of a hash to notice any change to `text`.
+pub fn short_hash(text: &str) -> String {
+    sha256_of(text.as_bytes())[..32].into()
+}
+
+/// Finds the one of `ids` that is `given` or begins with it. Several matches are an error.
 pub fn resolve(given: &str, ids: impl Iterator<Item = String>) -> Result<Option<String>> {
     let mut matches: BTreeSet<String> = ids.filter(|id| id.starts_with(given)).collect();
     if let Some(exact) = matches.take(given) {
@@ -16,7 +22,7 @@ pub fn resolve(given: &str, ids: impl Iterator<Item = String>) -> Result<Option<
         matches.len() <= 1,
         "{} ids begin with {given}, such as {}, and nothing was changed; give more of the one you mean",
         matches.len(),
-        matches.iter().take(LISTED).cloned().collect::<Vec<_>>().join(", ")
+        matches.iter().take(MAX_LISTED).cloned().collect::<Vec<_>>().join(", ")
     );
     Ok(matches.pop_first())
 }

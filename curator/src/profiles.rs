@@ -6,19 +6,19 @@ use playtrace_schemas::{
 };
 
 pub struct Profiles {
-    /// Those that `--game` gave as files, the newest first.
+    /// The profiles that `--game` gave as files, the newest first.
     pub from_flags: Vec<Profile>,
-    /// The team's, and then those from flags.
+    /// The team's profiles, followed by those from flags.
     all: Vec<Profile>,
 }
 
 impl Profiles {
-    pub fn of(manifest: &Manifest) -> Self {
+    pub fn new(manifest: &Manifest) -> Self {
         let all = [&manifest.team_profiles[..], &manifest.profiles].concat();
         Self { from_flags: manifest.profiles.clone(), all }
     }
 
-    /// The profile of a game that goes by `names`: built-in, then the team's, then the flag's.
+    /// Layers the profiles of a game that goes by `names`: built-in, the team's, then the flag's.
     /// The team's settings describe its own recorders, so they hold for no data set or engine.
     pub fn resolve(&self, names: &[&str], player: Option<Player>) -> Profile {
         let game = GameIdentity::named(names);

@@ -9,15 +9,15 @@ use crate::{Logged, detached, parsed};
 pub fn curate_part(py: Python, options: &str, part: &str) -> PyResult<String> {
     detached(py, || {
         let options: Options = serde_json::from_str(options)?;
-        let prepared = playtrace_curator::curate_part(&options, parsed(part)?, &Logged)?;
-        Ok(serde_json::to_string(&prepared)?)
+        let report = playtrace_curator::curate_shard(&options, parsed(part)?, &Logged)?;
+        Ok(serde_json::to_string(&report)?)
     })
 }
 
 #[pyfunction]
 pub fn merge(py: Python, options: &str, parts: u32) -> PyResult<String> {
     detached(py, || {
-        let report = playtrace_curator::merge_own(&serde_json::from_str(options)?, parts, &Logged)?;
+        let report = playtrace_curator::merge_job(&serde_json::from_str(options)?, parts, &Logged)?;
         Ok(serde_json::to_string(&report)?)
     })
 }

@@ -1,4 +1,4 @@
-//! `forget`.
+//! `playtrace forget`.
 
 use std::path::PathBuf;
 
@@ -8,38 +8,34 @@ use playtrace_cli::{
     output::{Facts, Format, fail_with},
     terminal::Terminal,
 };
-use playtrace_curator::Forgotten;
+use playtrace_curator::ForgetReport;
 
 #[derive(Args)]
 pub struct ForgetArgs {
-    /// Corpora, and the runs that were trained on them; runs alone need no other option
+    /// Corpora, and the runs that were trained on them. If only runs are named, no other option is needed
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
-    /// The person whose recordings are to go, as in the episodes table
+    /// The tester whose recordings are to be removed, as named in the episodes table
     #[arg(long, value_name = "ID", conflicts_with = "recording")]
     tester: Option<String>,
-    /// One recording_id, or any unique start of one
+    /// The recording to remove: its recording_id, or any unique prefix of that
     #[arg(long, value_name = "ID")]
     recording: Option<String>,
 }
 
 pub fn run(ForgetArgs { paths, tester, recording }: &ForgetArgs, format: Format) -> Result<()> {
     let terminal = Terminal::default();
-    let forgotten = match (tester, recording) {
+    let report = match (tester, recording) {
         (Some(tester), _) => playtrace_curator::forget(paths, tester, &terminal),
         (None, Some(id)) => playtrace_curator::forget_recording(paths, id, &terminal),
         (None, None) => playtrace_curator::clear_runs(paths, &terminal),
     }?;
-    format.print(&forgotten, describe)?;
-    fail_with(&forgotten.failed, "the play is gone; recordings that could not be relabelled")
+    format.print(&report, describe)?;
+    fail_with(&report.failed, "the play is gone; recordings that could not be relabelled")
 }
 
-fn describe(Forgotten { recordings, steps, runs, .. }: &Forgotten) -> String {
-    Facts::default()
-        .add(
-            "removed",
-            format_args!("recordings: {recordings}; steps: {steps}; runs' caches: {runs}"),
-        )
-        .add("not removed", "the source recordings, and any other copy of a corpus")
-        .text()
+fn describe(ForgetReport { recordings, steps, runs, .. }: &ForgetReport) -> String {
+    let removed = format!("recordings: {recordings}; steps: {steps}; runs' caches: {runs}");
+    let kept = "the source recordings, and any other copy of a corpus";
+    Facts::default().add("removed", removed).add("not removed", kept).text()
 }

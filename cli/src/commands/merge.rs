@@ -9,19 +9,19 @@ use playtrace_cli::{
     terminal::Terminal,
 };
 
-use crate::describe_corpus;
+use crate::describe;
 
 #[derive(Args)]
 pub struct MergeArgs {
-    /// What the parts had as --out
+    /// The corpus that each `curate --part` was given as --out
     pub corpus: PathBuf,
-    /// Threads that label [default: one for each core]
+    /// The number of threads that label recordings [default: one for each core]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
 }
 
 pub fn run(MergeArgs { corpus, jobs }: &MergeArgs, format: Format) -> Result<()> {
     let report = playtrace_curator::merge(corpus, jobs.map(Into::into), &Terminal::default())?;
-    format.print(&report, describe_corpus::report)?;
+    format.print(&report, describe::corpus::report)?;
     fail_with(&report.failed, "inputs that failed")
 }

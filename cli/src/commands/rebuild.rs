@@ -8,10 +8,10 @@ use playtrace_cli::{
     terminal::Terminal,
 };
 
-use crate::describe_corpus;
+use crate::describe;
 
 pub fn run(corpus: &Path, format: Format) -> Result<()> {
     let report = playtrace_curator::rebuild(corpus, &Terminal::default())?;
-    format.print(&report, describe_corpus::report)?;
+    format.print(&report, describe::corpus::report)?;
     fail_with(&report.failed, "corpus.json is rebuilt; recordings that must be curated again")
 }

@@ -1,8 +1,7 @@
 //! Erases a span of a recording, which then reads as if the tester had discarded it.
 //!
 //! The new files are staged, marked as ready, and only then renamed over the old. So a kill leaves
-//! a cut that [`finish_cut`] either completes or drops. The old files are
-//! overwritten before they are deleted.
+//! a cut that [`finish_cut`] either completes or drops. Old files are overwritten before deletion.
 
 use std::{
     collections::BTreeMap,
@@ -24,11 +23,11 @@ use playtrace_util::{WriteLock, shred};
 use crate::align::InOrder;
 
 const READY: &str = "ready";
-/// Ends the name of an old file that waits to be overwritten.
+/// The extension of an old file that waits to be overwritten.
 const REPLACED: &str = "replaced";
 const BATCH_EVENTS: usize = 4096;
 
-/// `times_ns` must end at a key frame, or never: see [`crate::Preview::reach_ns`].
+/// Erases `times_ns`, which must end at a key frame or never: see [`crate::Preview::reach_ns`].
 pub fn cut(folder: &Path, times_ns: Range<i64>) -> Result<()> {
     let _lock = lock(folder)?;
     commit(folder)?;
@@ -42,7 +41,8 @@ pub fn finish_cut(folder: &Path) -> Result<bool> {
     if !folder.join(STAGING).exists() {
         return Ok(false);
     }
-    let (_lock, is_ready) = (lock(folder)?, folder.join(STAGING).join(READY).exists());
+    let _lock = lock(folder)?;
+    let is_ready = folder.join(STAGING).join(READY).exists();
     commit(folder).map(|()| !is_ready)
 }
 
@@ -52,7 +52,7 @@ fn lock(folder: &Path) -> Result<WriteLock> {
     })
 }
 
-fn staged(folder: &Path, file: &Path) -> PathBuf {
+fn staged_path(folder: &Path, file: &Path) -> PathBuf {
     folder.join(STAGING).join(file.file_name().unwrap_or_default())
 }
 
@@ -66,7 +66,7 @@ fn stage(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
     })
 }
 
-/// An empty staged file stands for none.
+/// Swaps in the staged files if they are ready. An empty staged file deletes its original.
 fn commit(folder: &Path) -> Result<()> {
     let staging = folder.join(STAGING);
     if staging.join(READY).exists() {
@@ -97,13 +97,13 @@ fn stage_video(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
     let in_video = times_ns.start - zero_ns..times_ns.end.saturating_sub(zero_ns);
     let mut next_ns = i64::MAX;
     for segment in recording::video_segments(folder)?.iter().rev() {
-        // One that can be read and is no video, as a crash may leave, is left alone.
+        // A segment that can be read and is no video, as a crash may leave, is left alone.
         fs_err::File::open(segment)?;
         let first_ns =
             Video::open(segment).ok().and_then(|video| video.times_ns().first().copied());
         let Some(first_ns) = first_ns else { continue };
         if first_ns < in_video.end && in_video.start < next_ns {
-            let new = staged(folder, segment);
+            let new = staged_path(folder, segment);
             if copy_without(segment, &new, in_video.clone())? == 0 {
                 fs_err::write(&new, "")?;
             }
@@ -116,9 +116,9 @@ fn stage_video(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
 
 fn stage_events(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
     let mut pause = Some(Event::at(times_ns.start, EventKind::Pause(Pause::Discard)));
-    let mut restated = standing_at(folder, times_ns.end)?;
+    let mut restated = state_at(folder, times_ns.end)?;
     for file in recording::event_files(folder)? {
-        let mut writer = EventWriter::create(&staged(folder, &file))?;
+        let mut writer = EventWriter::create(&staged_path(folder, &file))?;
         for (event, count) in EventReader::from_files(vec![file]).zip(1..) {
             let event = event?;
             let before = pause.take_if(|pause| event.t_ns >= pause.t_ns);
@@ -159,8 +159,8 @@ enum PadSlot {
     Held(String),
 }
 
-fn slot_of(Event { kind: what, device, .. }: &Event) -> Option<Slot> {
-    Some(match what {
+fn state_slot(Event { kind, device, .. }: &Event) -> Option<Slot> {
+    Some(match kind {
         EventKind::Geometry { .. } => Slot::Geometry,
         EventKind::Cursor(_) => Slot::Cursor,
         EventKind::Pointer { .. } => Slot::Pointer,
@@ -176,23 +176,21 @@ fn slot_of(Event { kind: what, device, .. }: &Event) -> Option<Slot> {
     })
 }
 
-/// The events that state again, as the recorder does on resuming, all that holds at `t_ns`.
-fn standing_at(folder: &Path, t_ns: i64) -> Result<Vec<Event>> {
+/// Returns events that restate all that holds at `t_ns`, as the recorder does on resuming.
+fn state_at(folder: &Path, t_ns: i64) -> Result<Vec<Event>> {
     let mut events = InOrder::new(EventReader::open(folder)?);
-    let (mut standing, mut switch) = (BTreeMap::new(), EventKind::Resume);
+    let mut state = BTreeMap::new();
+    let mut switch = EventKind::Resume;
     while let Some(event) = events.next()?.filter(|next| next.t_ns < t_ns) {
-        match (slot_of(&event), event.kind.switches_on()) {
+        match (state_slot(&event), event.kind.switches_on()) {
             (Some(_), _) if event.kind == EventKind::Pad(None) => {
-                standing
-                    .retain(|slot, _| !matches!(slot, Slot::Pad(pad, _) if *pad == event.device));
+                state.retain(|slot, _| !matches!(slot, Slot::Pad(pad, _) if *pad == event.device));
             }
-            (Some(slot), _) if event.kind.is_down() == Some(false) => drop(standing.remove(&slot)),
-            (Some(slot), _) => {
-                drop(standing.insert(slot, Event { t_ns, received_ns: t_ns, ..event }))
-            }
+            (Some(slot), _) if event.kind.is_down() == Some(false) => _ = state.remove(&slot),
+            (Some(slot), _) => _ = state.insert(slot, Event { t_ns, received_ns: t_ns, ..event }),
             (None, Some(true)) => switch = EventKind::Resume,
             (None, Some(false)) => {
-                standing.retain(|slot, _| *slot == Slot::Geometry);
+                state.retain(|slot, _| *slot == Slot::Geometry);
                 switch = event.kind;
             }
             (None, None) => {}
@@ -201,8 +199,8 @@ fn standing_at(folder: &Path, t_ns: i64) -> Result<Vec<Event>> {
     let switch = match switch {
         EventKind::Resume => Some(Event::at(t_ns, switch)),
         EventKind::Pause(Pause::Discard) => None,
-        // Earlier than a resumption at `t_ns`, which it would otherwise undo.
+        // The pause must precede a resumption at `t_ns`, which it would otherwise undo.
         _ => Some(Event::at(t_ns - 1, switch)),
     };
-    Ok(switch.into_iter().chain(standing.into_values()).collect())
+    Ok(switch.into_iter().chain(state.into_values()).collect())
 }

@@ -1,4 +1,4 @@
-//! One module for each command.
+//! The crate's entry points, with one module for each command.
 
 pub mod correct;
 pub mod curate;

@@ -3,16 +3,13 @@
 //! An entry comes from the backup or from the old manifest if its files are all intact. Any other is
 //! made from the tables, with whatever those two still say of it.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    path::Path,
-};
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
     Size,
     corpus::{
-        BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Settings, SplitBy, Stats, Step,
+        BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Settings, SplitBy, Stats, Step, Table,
         TaskChange, read_table, sha256_of, sha256_of_file,
     },
     document::Document,
@@ -23,79 +20,80 @@ use playtrace_storage::Location;
 use playtrace_util::{WriteLock, progress::Progress};
 
 use crate::{
-    Options, Report,
-    commands::forget::Tombstones,
-    curate,
+    diagnostics::Warnings,
     features::evidence::Evidence,
-    store::{self, EPISODES, EVIDENCE, Kind, Live, STEPS, Stray, kind_and_file},
+    pipeline::{
+        commit::{Report, commit},
+        transaction::Transaction,
+    },
+    sources::NATIVE,
+    store::{
+        self, EPISODES, EVIDENCE, LiveFiles, SET_ASIDE, STEPS, Store, Tombstones,
+        layout::{FileKind, FileName, is_ours, strays},
+    },
 };
 
-/// Where files go that belong to no whole recording, so that no glob reads them.
-const SET_ASIDE: &str = "set-aside";
-
 pub fn rebuild(path: &Path, progress: &dyn Progress) -> Result<Report> {
-    let place = Location::open(path)?;
-    let lock = lock(&place)?;
-    let names = store::file_names(&place)?;
-    let earlier = earlier_manifests(&place)?;
+    let corpus = Location::open(path)?;
+    let lock = lock(&corpus)?;
+    let names = store::file_names(&corpus)?;
+    let earlier = earlier_manifests(&corpus)?;
     ensure!(
-        !earlier.is_empty() || names.iter().any(|name| Stray::is_ours(name)),
+        !earlier.is_empty() || names.iter().any(|name| is_ours(name)),
         "{} has no file of a corpus, and nothing was changed; give a corpus",
         path.display()
     );
     let mut manifest = earlier.first().cloned().unwrap_or_default();
     manifest.forgotten.extend(earlier.iter().flat_map(|other| other.forgotten.clone()));
-    manifest.recordings = recover_entries(&place, &names, &earlier, progress)?;
+    manifest.recordings = recover_entries(&corpus, &names, &earlier, progress)?;
     let tombstones = Tombstones::read(&manifest)?;
     manifest.recordings.retain(|entry| !tombstones.has_recording(&entry.id));
     manifest.stats = Stats::sum(manifest.recordings.iter().map(|entry| &entry.stats));
     manifest.clips.take_if(|clips| !names.contains(&clips.file.path));
     if earlier.is_empty() {
-        manifest.settings = settings_of(&manifest.recordings);
+        manifest.settings = infer_settings(&manifest.recordings);
         progress.warn(
             "neither corpus.json nor its backup could be read, so the corpus's profiles, its list \
              of forgotten testers and recordings, --fix-sync and --infer-modes are lost; give them again",
         );
     }
-    set_aside(&place, &names, &manifest, progress)?;
+    set_aside(&corpus, &names, &manifest, progress)?;
     let json = manifest.to_json()?;
-    place.write(Manifest::FILE, json.clone().into())?;
-    place.write(BACKUP_FILE, json.into())?;
+    corpus.write(Manifest::FILE, json.clone().into())?;
+    corpus.write(BACKUP_FILE, json.into())?;
     drop(lock);
-    curate(&Options { out: path.into(), ..Options::default() }, progress)
+    commit(Transaction::begin(Store::open(path)?, None, progress)?)
 }
 
-fn lock(place: &Location) -> Result<Option<WriteLock>> {
-    let Location::Disk(folder) = place else { return Ok(None) };
-    let holds = FolderKind::detect(folder)?;
+fn lock(corpus: &Location) -> Result<Option<WriteLock>> {
+    let Location::Disk(folder) = corpus else { return Ok(None) };
+    let kind = FolderKind::detect(folder)?;
     ensure!(
-        matches!(holds, FolderKind::Corpus | FolderKind::CorpusWithoutManifest),
+        matches!(kind, FolderKind::Corpus | FolderKind::CorpusWithoutManifest),
         "{} {}, and nothing was changed; give a corpus",
         folder.display(),
-        holds.predicate()
+        kind.predicate()
     );
     WriteLock::take(folder).map(Some)
 }
 
-/// What can be read of the backup and the manifest, the more trustworthy first.
-fn earlier_manifests(place: &Location) -> Result<Vec<Manifest>> {
+/// Returns what can be read of the backup and the manifest, with the more trustworthy first.
+fn earlier_manifests(corpus: &Location) -> Result<Vec<Manifest>> {
     let mut intact = Vec::new();
     let mut doubtful = Vec::new();
     for name in [BACKUP_FILE, Manifest::FILE] {
-        let Some(json) = place.read(name)? else { continue };
-        match Manifest::parse_with_checksum(&*json, name.as_ref()) {
-            Ok((manifest, Some(_))) => intact.push(manifest),
-            _ => {
-                let version = serde_json::from_slice::<serde_json::Value>(&json).ok();
-                ensure!(
-                    version.and_then(|it| it["version"].as_u64()) <= Some(Manifest::VERSION.into())
-                        || !intact.is_empty(),
-                    "{} is from a newer playtrace, and nothing was changed; upgrade playtrace",
-                    place.name().join(name).display()
-                );
-                doubtful.extend(serde_json::from_slice::<Manifest>(&json).ok());
-            }
+        let Some(json) = corpus.read(name)? else { continue };
+        if let Ok((manifest, Some(_))) = Manifest::parse_with_checksum(&*json, name.as_ref()) {
+            intact.push(manifest);
+            continue;
         }
+        let value: serde_json::Value = serde_json::from_slice(&json).unwrap_or_default();
+        ensure!(
+            value["version"].as_u64() <= Some(Manifest::VERSION.into()) || !intact.is_empty(),
+            "{} is from a newer playtrace, and nothing was changed; upgrade playtrace",
+            corpus.name().join(name).display()
+        );
+        doubtful.extend(serde_json::from_slice::<Manifest>(&json).ok());
     }
     // Any of their figures may be the damaged one, and labelling works them out again.
     let entries = doubtful.iter_mut().flat_map(|manifest| &mut manifest.recordings);
@@ -105,12 +103,12 @@ fn earlier_manifests(place: &Location) -> Result<Vec<Manifest>> {
 }
 
 fn recover_entries(
-    place: &Location,
+    corpus: &Location,
     names: &[String],
     earlier: &[Manifest],
     progress: &dyn Progress,
 ) -> Result<Vec<Entry>> {
-    let live = Live::listed(place.clone(), names.iter().cloned());
+    let live = LiveFiles::new(corpus.clone(), names.iter().cloned());
     let known = || earlier.iter().flat_map(|manifest| &manifest.recordings);
     let mut entries = BTreeMap::new();
     for entry in known() {
@@ -120,33 +118,39 @@ fn recover_entries(
     }
     let claimed =
         Manifest { recordings: entries.values().cloned().collect(), ..Manifest::default() };
-    let loose = LooseFiles { place, strays: Stray::among(names.iter(), &claimed) };
+    let loose = LooseFiles { corpus, paths: strays(names, &claimed) };
+    let warnings = Warnings::new(progress);
     for table in loose.intact(EPISODES, None)? {
-        match loose.entry_for(table.clone(), |id| known().find(|entry| entry.id == id)) {
-            Ok(entry) if !entries.contains_key(&entry.id) => {
-                if !known().any(|known| known.id == entry.id) {
-                    progress.warn(&format!(
-                        "{} was rebuilt from its tables alone; curate its source again to restore \
-                         its ledger and the names of its state",
-                        entry.id
-                    ));
+        let path = &table.path;
+        match loose.entry_for(&table, |id| known().find(|entry| entry.id == id)) {
+            Ok(entry) if entries.contains_key(&entry.id) => {}
+            Ok(entry) => {
+                let id = entry.id.clone();
+                if !known().any(|known| known.id == id) {
+                    let warning = format!(
+                        "{id} was rebuilt from its tables alone; curate its source again to restore \
+                         its ledger and the names of its state"
+                    );
+                    warnings.add("bare", &id, warning);
                 }
-                entries.insert(entry.id.clone(), entry);
+                entries.insert(id, entry);
             }
-            Ok(_) => {}
-            Err(cause) => progress.warn(&format!("{} cannot be used: {cause:#}", table.path)),
+            Err(cause) => {
+                warnings.add("unusable", path, format!("{path} cannot be used: {cause:#}"))
+            }
         }
     }
-    // One that has only lost a file keeps its place, so that curating it again mends it.
+    // An entry that has only lost a file keeps its place, so that curating it again mends it.
     for entry in earlier.iter().take(1).flat_map(|manifest| &manifest.recordings) {
+        let id = &entry.id;
         if entry.files().any(|file| names.contains(&file.path)) {
-            entries.entry(entry.id.clone()).or_insert_with(|| entry.clone());
-        } else if !entries.contains_key(&entry.id) {
-            progress.warn(&format!(
-                "{} has no file left, and was dropped; if it or its tester had been forgotten, run \
-                 `playtrace forget` again before you curate",
-                entry.id
-            ));
+            entries.entry(id.clone()).or_insert_with(|| entry.clone());
+        } else if !entries.contains_key(id) {
+            let warning = format!(
+                "{id} has no file left, and was dropped; if it or its tester had been forgotten, run \
+                 `playtrace forget` again before you curate"
+            );
+            warnings.add("dropped", id, warning);
         }
     }
     Ok(entries.into_values().collect())
@@ -154,63 +158,50 @@ fn recover_entries(
 
 /// The files that no whole entry names.
 struct LooseFiles<'a> {
-    place: &'a Location,
-    strays: Vec<Stray>,
+    corpus: &'a Location,
+    paths: Vec<&'a String>,
 }
 
 impl LooseFiles<'_> {
-    /// Those of a kind, and of the same recording as `sibling`, whose content matches their name.
-    fn intact(&self, kind: Kind, sibling: Option<&LiveFile>) -> Result<Vec<LiveFile>> {
-        let stem = sibling.and_then(|file| name_parts(&file.path)).map(|(_, stem, _)| stem);
-        let mut files = Vec::new();
-        for Stray { name, .. } in &self.strays {
-            if name_parts(name).is_some_and(|(folder, own_stem, _)| {
-                folder == kind.folder && stem.is_none_or(|stem| stem == own_stem)
-            }) {
-                files.extend(self.if_intact(name)?);
-            }
-        }
-        Ok(files)
+    /// Returns the files of a kind, and of the `sibling`'s recording, whose content matches their name.
+    fn intact(&self, kind: FileKind, sibling: Option<&LiveFile>) -> Result<Vec<LiveFile>> {
+        let stem = sibling.and_then(|file| FileName::parse(&file.path)).map(|name| name.stem);
+        let is_wanted =
+            |name: FileName| name.kind == kind && stem.is_none_or(|stem| stem == name.stem);
+        let wanted = self.paths.iter().filter(|path| FileName::parse(path).is_some_and(is_wanted));
+        wanted.filter_map(|path| self.if_intact(path).transpose()).collect()
     }
 
     fn if_intact(&self, name: &str) -> Result<Option<LiveFile>> {
-        let Some((.., hash)) = name_parts(name) else { return Ok(None) };
-        let sha256 = match self.place {
+        let Some(FileName { hash, .. }) = FileName::parse(name) else { return Ok(None) };
+        let sha256 = match self.corpus {
             Location::Disk(folder) => sha256_of_file(&folder.join(name))?,
-            Location::Remote(..) => sha256_of(&self.place.read(name)?.unwrap_or_default()),
+            Location::Remote(..) => sha256_of(&self.corpus.read(name)?.unwrap_or_default()),
         };
         Ok(sha256.starts_with(hash).then(|| LiveFile { path: name.into(), sha256 }))
     }
 
-    /// The entry that an episodes table describes. `find_known` gives what a manifest said of an id.
+    /// Makes the entry that an episodes table describes. `find_known` looks an id up in the manifests.
     fn entry_for<'a>(
         &self,
-        episodes: LiveFile,
+        episodes: &LiveFile,
         find_known: impl Fn(&str) -> Option<&'a Entry>,
     ) -> Result<Entry> {
         let mut rows: Vec<Episode> = Vec::new();
-        read_table(&self.place.verified(&episodes)?, |row| {
+        read_table(&self.corpus.verified(episodes)?, |row| {
             rows.push(row);
             Ok(())
         })?;
         let step_count: u64 = rows.iter().map(|row| u64::from(row.steps)).sum();
         let first = rows.first().context("it has no episode")?;
-        let (steps, outline) = self
-            .table_where(
-                STEPS,
-                &episodes,
-                |step: Step| step,
-                |outline| {
-                    outline.steps == step_count && outline.first.episode_id == first.episode_id
-                },
-            )?
-            .context("its table of steps is missing or damaged")?;
-        let evidence = self.table_where(
-            EVIDENCE,
-            &episodes,
-            |row: Evidence| row.step,
-            |other| other.steps == step_count && other.first.t_ns == outline.first.t_ns,
-        )?;
+        let fits_episodes = |table: &Outline| {
+            table.steps == step_count && table.first.episode_id == first.episode_id
+        };
+        let steps = self.find_table(STEPS, episodes, |step: Step| step, fits_episodes)?;
+        let (steps, outline) = steps.context("its table of steps is missing or damaged")?;
+        let fits_steps =
+            |table: &Outline| table.steps == step_count && table.first.t_ns == outline.first.t_ns;
+        let evidence = self.find_table(EVIDENCE, episodes, |row: Evidence| row.step, fits_steps)?;
         let intact_video = |name| self.if_intact(name)?.context("its video is damaged");
         let known = find_known(&first.recording_id).cloned();
         let mut entry = Entry {
@@ -228,17 +219,17 @@ impl LooseFiles<'_> {
         Ok(entry)
     }
 
-    /// The first intact table of a kind, beside `sibling`, whose steps fit.
-    fn table_where<Row: playtrace_schemas::corpus::Table>(
+    /// Finds the first intact table of a kind, beside `sibling`, whose steps fit.
+    fn find_table<Row: Table>(
         &self,
-        kind: Kind,
+        kind: FileKind,
         sibling: &LiveFile,
         step_of: impl Fn(Row) -> Step,
         fits: impl Fn(&Outline) -> bool,
     ) -> Result<Option<(LiveFile, Outline)>> {
         for file in self.intact(kind, Some(sibling))? {
             let mut outline = Outline::default();
-            read_table(&self.place.verified(&file)?, |row| {
+            read_table(&self.corpus.verified(&file)?, |row| {
                 outline.add(step_of(row));
                 Ok(())
             })?;
@@ -272,7 +263,7 @@ impl Outline {
     }
 }
 
-/// An entry with no files, for a recording that no manifest mentions.
+/// Makes an entry with no files, for a recording that no manifest mentions.
 fn bare_entry(episodes: &[Episode], outline: &Outline) -> Entry {
     let episode = &episodes[0];
     let later = episodes.windows(2).zip(outline.episode_starts_ns.iter().skip(1));
@@ -284,7 +275,7 @@ fn bare_entry(episodes: &[Episode], outline: &Outline) -> Entry {
         id: episode.recording_id.clone(),
         content_id: None,
         source: episode.source.clone(),
-        source_format: crate::sources::NATIVE.into(),
+        source_format: NATIVE.into(),
         game: episode.game.clone(),
         tester: episode.tester.clone(),
         task: episode.task.clone(),
@@ -313,8 +304,8 @@ fn bare_entry(episodes: &[Episode], outline: &Outline) -> Entry {
     }
 }
 
-/// The settings under which the entries stay as they are.
-fn settings_of(entries: &[Entry]) -> Settings {
+/// Returns the settings under which the entries stay as they are.
+fn infer_settings(entries: &[Entry]) -> Settings {
     let is_split_by_recording =
         |entry: &Entry| SplitBy::Recording.split(&entry.id, "") == entry.split;
     let defaults = Settings::default();
@@ -328,23 +319,17 @@ fn settings_of(entries: &[Entry]) -> Settings {
     }
 }
 
-/// A file's folder, the stem that stands for its recording, and the start of its checksum.
-fn name_parts(name: &str) -> Option<(&'static str, &str, &str)> {
-    let (kind, file) = kind_and_file(name)?;
-    kind.stem_and_hash(file).map(|(stem, hash)| (kind.folder, stem, hash))
-}
-
 fn set_aside(
-    place: &Location,
+    corpus: &Location,
     names: &[String],
     manifest: &Manifest,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let mut strays = Stray::among(names.iter(), manifest);
-    strays.retain(|stray| stray.is_ours);
-    let aside = place.within(SET_ASIDE);
-    for Stray { name, .. } in &strays {
-        match (place, &aside) {
+    let mut strays = strays(names, manifest);
+    strays.retain(|name| is_ours(name));
+    let aside = corpus.within(SET_ASIDE);
+    for name in &strays {
+        match (corpus, &aside) {
             (Location::Remote(bucket, _), Location::Remote(aside, _)) => {
                 bucket.copy(name, aside)?;
                 bucket.remove([name.as_str()])?;
@@ -352,7 +337,7 @@ fn set_aside(
             _ => {
                 let moved = aside.name().join(name);
                 fs_err::create_dir_all(moved.with_file_name(""))?;
-                fs_err::rename(place.name().join(name), moved)?;
+                fs_err::rename(corpus.name().join(name), moved)?;
             }
         }
     }
@@ -365,17 +350,4 @@ fn set_aside(
         ));
     }
     Ok(())
-}
-
-/// Deletes the files of some recordings that were set aside, as they may hold what is being erased.
-pub fn discard_set_aside(corpus: &Location, entries: &[Entry]) -> Result<()> {
-    if entries.is_empty() {
-        return Ok(());
-    }
-    let stem_of = |name| name_parts(name).map(|(_, stem, _)| stem);
-    let aside = corpus.within(SET_ASIDE);
-    let files = aside.list()?;
-    let stems: HashSet<&str> = entries.iter().filter_map(|it| stem_of(&it.steps.path)).collect();
-    let names = files.iter().map(|(name, _)| name.as_str());
-    aside.remove(names.filter(|name| stem_of(name).is_some_and(|stem| stems.contains(stem))))
 }

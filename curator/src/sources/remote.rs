@@ -1,4 +1,4 @@
-//! Finding recordings in a bucket by their names alone, and fetching them one at a time.
+//! Finds recordings in a bucket by their names alone, and downloads them one at a time.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -6,10 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use playtrace_schemas::{corpus, document::Document, recording};
 use playtrace_storage::{Access, Bucket, Cache, Checksums, Object, Scratch};
-use playtrace_util::progress::Progress;
+use playtrace_util::progress::{Failure, Progress};
 
 use super::{
     CameraChoice, READER_REVISION,
@@ -18,62 +18,58 @@ use super::{
     paths::{has_extension, is_hidden},
     vpt,
 };
-use crate::{Failure, survey::short_hash, timeline::Input};
+use crate::{diagnostics::Warnings, ids::short_hash, timeline::Input};
 
 /// The objects that are needed together: a recording, or a whole LeRobot data set.
 pub struct Bundle {
     pub url: String,
-    /// What the names of its objects begin at.
+    /// The prefix to which the objects' names are relative.
     parent: Bucket,
     objects: Vec<Object>,
     cameras: CameraChoice,
 }
 
-pub struct Fetched {
-    pub inputs: Vec<Arc<dyn Input>>,
-    pub failed: Vec<Failure>,
-    scratch: Scratch,
-    url: String,
-}
-
-pub fn search(url: &Path, progress: &dyn Progress) -> Result<Vec<Bundle>> {
+pub fn search(url: &Path, cameras: &CameraChoice, progress: &dyn Progress) -> Result<Vec<Bundle>> {
     let bucket = Bucket::open(url, &Access::default())?;
-    let (objects, mut unfinished) = (bucket.list()?, BTreeSet::new());
-    let bundles = match bucket.parent() {
+    let objects = bucket.list()?;
+    let (bundles, unfinished) = match bucket.parent() {
+        // The address is not a prefix, so it may name one object of a bundle.
         Some((parent, name)) if objects.is_empty() => {
             ensure!(parent.head(name)?.is_some(), "it does not exist; {WHAT_TO_GIVE}");
             let url = bucket.url("");
-            let has_it = |bundle: &Bundle| {
+            let (mut beside, _) = group_objects(&parent, parent.list()?, cameras);
+            beside.retain(|bundle| {
                 bundle.objects.iter().any(|object| bundle.parent.url(&object.name) == url)
-            };
-            let mut beside = bundled(&parent, parent.list()?, &mut BTreeSet::new());
-            beside.retain(has_it);
-            beside
+            });
+            (beside, BTreeSet::new())
         }
-        _ => bundled(&bucket, objects, &mut unfinished),
+        _ => group_objects(&bucket, objects, cameras),
     };
-    for folder in &unfinished {
-        progress
-            .warn(&format!("{} is not whole yet, and waits for its upload", bucket.url(folder)));
+    let warnings = Warnings::new(progress);
+    for url in unfinished.iter().map(|folder| bucket.url(folder)) {
+        warnings.add("upload", &url, format!("{url} is not whole yet, and waits for its upload"));
     }
     ensure!(bundles.len() + unfinished.len() > 0, "no recording was found in it; {WHAT_TO_GIVE}");
     Ok(bundles)
 }
 
-fn bundled(
+/// Returns the bundles, and the folders of recordings whose upload has not finished.
+fn group_objects(
     bucket: &Bucket,
     objects: Vec<Object>,
-    unfinished: &mut BTreeSet<String>,
-) -> Vec<Bundle> {
+    cameras: &CameraChoice,
+) -> (Vec<Bundle>, BTreeSet<String>) {
     let names: HashSet<String> = objects.iter().map(|object| object.name.clone()).collect();
     let has = |folder: &str, file: &str| names.contains(&format!("{folder}{file}"));
     let is_root = |folder: &&str| {
         [recording::Manifest::FILE, owl::LOG, lerobot::INFO].iter().any(|file| has(folder, file))
     };
-    let (mut folders, mut stems) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    let mut stems = BTreeMap::<_, Vec<_>>::new();
+    let mut unfinished = BTreeSet::new();
     for object in objects {
         let name = object.name.clone();
-        // Each ends in a slash, and the outermost is empty.
+        // Each ancestor ends in a slash, and the outermost is empty.
         let ancestors =
             || [""].into_iter().chain(name.match_indices('/').map(|(at, _)| &name[..=at]));
         let is_curated = |folder: &str| {
@@ -91,56 +87,58 @@ fn bundled(
         }
     }
 
-    let whole = |(root, objects): (String, _)| Bundle::of(bucket, &root, &root, objects);
+    let whole = |(root, objects): (String, _)| Bundle::new(bucket, &root, &root, objects, cameras);
     let mut bundles: Vec<Bundle> = folders.into_iter().map(whole).collect();
     let with = |objects: &[Object], extension| {
         objects.iter().find(|object| has_extension(object.name.as_ref(), extension)).cloned()
     };
     let log_of = |objects: &[Object]| {
-        let logless = || with(objects, "mp4").filter(|it| vpt::is_likely_part(it.name.as_ref()));
+        let logless = || with(objects, "mp4").filter(|mp4| vpt::is_likely_part(mp4.name.as_ref()));
         with(objects, "mcap").or(with(objects, "jsonl")).or_else(logless)
     };
     for (stem, objects) in &stems {
-        let (Some(log), mut objects) = (log_of(objects), objects.clone()) else { continue };
+        let Some(log) = log_of(objects) else { continue };
+        let mut objects = objects.clone();
         let folder = &stem[..stem.rfind('/').map_or(0, |slash| slash + 1)];
         if has_extension(log.name.as_ref(), "mcap") {
-            // It may name further videos, or one that is not called as it is.
+            // An MCAP log may name further videos, or one whose name differs from its own.
             let start = if with(&objects, "mkv").is_some() { stem } else { folder };
-            let near = stems.range(start.to_owned()..).take_while(|(it, _)| it.starts_with(start));
-            let unclaimed =
-                near.map(|(_, others)| others).filter(|others| log_of(others).is_none());
-            objects
-                .extend(unclaimed.filter_map(|others| with(others, "mkv").or(with(others, "mp4"))));
+            let near =
+                stems.range(start.to_owned()..).take_while(|(name, _)| name.starts_with(start));
+            for (_, others) in near.filter(|(_, others)| log_of(others).is_none()) {
+                objects.extend(with(others, "mkv").or(with(others, "mp4")));
+            }
         }
-        bundles.push(Bundle::of(bucket, &log.name, folder, objects));
+        bundles.push(Bundle::new(bucket, &log.name, folder, objects, cameras));
     }
-    bundles
+    (bundles, unfinished)
 }
 
 impl Bundle {
-    /// Its copies keep the name of their `folder`, from which a VPT log takes its recorder's version.
-    fn of(bucket: &Bucket, name: &str, folder: &str, mut objects: Vec<Object>) -> Self {
+    /// Downloads keep the name of their `folder`, from which a VPT log takes its recorder's version.
+    fn new(
+        bucket: &Bucket,
+        name: &str,
+        folder: &str,
+        mut objects: Vec<Object>,
+        cameras: &CameraChoice,
+    ) -> Self {
         let inner = bucket.within(folder);
         let (parent, own) = inner.parent().unwrap_or((inner.clone(), ""));
         for object in &mut objects {
             let name = format!("{own}/{}", &object.name[folder.len()..]);
             object.name = name.trim_start_matches('/').into();
         }
-        Self { url: bucket.url(name), parent, objects, cameras: CameraChoice::default() }
+        Self { url: bucket.url(name), parent, objects, cameras: cameras.clone() }
     }
 
-    pub fn with_cameras(self, cameras: &CameraChoice) -> Self {
-        Self { cameras: cameras.clone(), ..self }
-    }
-
-    /// It changes when any of its objects does, or the way in which they are read.
+    /// Returns a hash that changes when any object does, or the way in which the objects are read.
     pub fn stamp(&self) -> String {
-        let each = self
-            .objects
-            .iter()
-            .map(|it| format!("\n{} {} {}", it.name, it.bytes, it.version.tag()));
+        let mut stamp = self.url.clone();
+        for object in &self.objects {
+            stamp += &format!("\n{} {} {}", object.name, object.bytes, object.version.tag());
+        }
         let has = |file: &str| self.objects.iter().any(|object| object.name.ends_with(file));
-        let mut stamp = each.fold(self.url.clone(), |all, one| all + &one);
         if !has(recording::Manifest::FILE) {
             stamp += READER_REVISION;
         }
@@ -150,8 +148,8 @@ impl Bundle {
         short_hash(&stamp)
     }
 
-    /// Waits for room in the cache.
-    pub fn fetch(&self, cache: &Cache, progress: &dyn Progress) -> Result<Fetched> {
+    /// Waits for room in the cache, downloads the objects and checks them.
+    pub fn download(&self, cache: &Cache) -> Result<Download<'_>> {
         let scratch = cache.scratch(self.objects.iter().map(|object| object.bytes).sum())?;
         let mut sums = BTreeMap::new();
         for object in &self.objects {
@@ -169,19 +167,43 @@ impl Bundle {
                 );
             }
         }
-        let mut fetched =
-            Fetched { inputs: Vec::new(), failed: Vec::new(), scratch, url: self.parent.url("") };
-        let reword = |text: &str| fetched.reworded(text);
-        let mut search = Search::new(&self.cameras, progress, &reword);
-        let inputs = search.within(&fetched.scratch);
-        (fetched.inputs, fetched.failed) = (inputs, search.failures);
-        Ok(fetched)
+        Ok(Download { bundle: self, scratch })
     }
 }
 
-impl Fetched {
-    /// With the bucket's names in place of those of the copies.
-    pub fn reworded(&self, text: &str) -> String {
-        text.replace(&*self.scratch.to_string_lossy(), &self.url)
+/// A bundle's objects as files in a scratch folder, which is deleted on drop.
+pub struct Download<'a> {
+    bundle: &'a Bundle,
+    scratch: Scratch,
+}
+
+impl Download<'_> {
+    /// Returns the inputs among the files, and the failures under their addresses in the bucket.
+    pub fn search(&self, progress: &dyn Progress) -> (Vec<Arc<dyn Input>>, Vec<Failure>) {
+        let mut search = Search::new(&self.bundle.cameras);
+        let inputs = search.walk(&self.scratch);
+        let mut failed = Vec::new();
+        for (path, mut remarks) in search.remarks {
+            remarks.warnings.iter_mut().for_each(|text| *text = self.with_urls(text));
+            remarks.failures.iter_mut().for_each(|cause| *cause = self.error(cause));
+            failed.extend(remarks.report(self.url(&path).as_ref(), progress));
+        }
+        (inputs, failed)
+    }
+
+    /// Returns the address in the bucket of a downloaded file or folder.
+    pub fn url(&self, path: &Path) -> String {
+        let relative = path.strip_prefix(&*self.scratch).unwrap_or(path);
+        self.bundle.parent.url(&relative.to_string_lossy())
+    }
+
+    pub fn error(&self, cause: &anyhow::Error) -> anyhow::Error {
+        anyhow!(self.with_urls(&format!("{cause:#}")))
+    }
+
+    /// The readers of each format name a damaged file by the path that they opened, which the user
+    /// has never seen.
+    fn with_urls(&self, message: &str) -> String {
+        message.replace(&*self.scratch.to_string_lossy(), &self.bundle.parent.url(""))
     }
 }

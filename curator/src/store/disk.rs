@@ -1,8 +1,8 @@
-//! A corpus on a disk. A lock keeps other writers out.
+//! Stores a corpus on a disk, where a lock keeps other writers out.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use playtrace_schemas::{
     corpus::{BACKUP_FILE, Manifest},
     document::{self, Document},
@@ -10,63 +10,58 @@ use playtrace_schemas::{
 };
 use playtrace_util::WriteLock;
 
-use super::staging::{KINDS, STEPS};
+use super::layout::{KINDS, STEPS};
 
 const STAGING: &str = ".staging";
 
-pub struct Disk {
+pub struct DiskStore {
     pub folder: PathBuf,
-    /// What was there at first, and is put back if nothing is ever committed.
+    /// What was at the path on opening, which is put back if nothing is ever committed.
     found: FolderKind,
     _lock: WriteLock,
 }
 
-/// Fails unless a corpus is there, or may be made.
-pub fn expect_room(folder: &Path) -> Result<FolderKind> {
+/// Fails unless the folder holds a corpus, or one may be created there.
+pub fn ensure_usable(folder: &Path) -> Result<FolderKind> {
     let found = FolderKind::detect(folder)?;
-    if !found.is_free() && found != FolderKind::Corpus {
-        bail!(no_room(folder, found));
-    }
+    ensure!(found.is_free() || found == FolderKind::Corpus, occupied_message(folder, found));
     Ok(found)
 }
 
-pub fn no_room(path: &Path, found: FolderKind) -> String {
-    format!(
-        "{} {}, and nothing was changed; give --out a new folder, or a corpus to add to",
-        path.display(),
-        found.predicate()
-    )
+pub fn occupied_message(path: &Path, found: FolderKind) -> String {
+    let remedy = "give --out a new folder, or a corpus to add to";
+    format!("{} {}, and nothing was changed; {remedy}", path.display(), found.predicate())
 }
 
-impl Disk {
-    pub fn open(folder: &Path) -> Result<(Self, Manifest)> {
-        let (found, lock) = (expect_room(folder)?, WriteLock::take(folder)?);
+impl DiskStore {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let found = ensure_usable(folder)?;
+        let lock = WriteLock::take(folder)?;
         if FolderKind::detect(folder)?.is_free() {
             Manifest::default().write(folder)?;
         }
-        let manifest = Manifest::read(folder)?;
-        let disk = Self { folder: folder.into(), found, _lock: lock };
-        disk.clear_staging()?;
-        fs_err::create_dir(disk.staging())?;
-        Ok((disk, manifest))
+        Ok(Self { folder: folder.into(), found, _lock: lock })
     }
 
-    pub fn staging(&self) -> PathBuf {
-        self.folder.join(STAGING)
+    /// Returns an empty staging folder.
+    pub fn reset_staging(&self) -> Result<PathBuf> {
+        let staging = self.folder.join(STAGING);
+        remove_path(&staging)?;
+        fs_err::create_dir(&staging)?;
+        Ok(staging)
     }
 
     pub fn create_folders(&self) -> Result<()> {
-        Ok(KINDS
-            .iter()
-            .try_for_each(|kind| fs_err::create_dir_all(self.folder.join(kind.folder)))?)
+        let mut folders = KINDS.iter().map(|kind| self.folder.join(kind.folder));
+        Ok(folders.try_for_each(fs_err::create_dir_all)?)
     }
 
-    /// `json` is the manifest's text.
+    /// Moves the staged files in, and then swaps the manifest, whose text is `json`.
     pub fn commit(&self, manifest: &Manifest, json: &str) -> Result<()> {
         let folder = &self.folder;
         self.create_folders()?;
         for file in manifest.files() {
-            if let Ok(staged) = file.found_in(&self.staging()) {
+            if let Ok(staged) = file.found_in(&folder.join(STAGING)) {
                 fs_err::rename(staged, file.path_in(folder)?)?;
             }
         }
@@ -75,16 +70,19 @@ impl Disk {
             Ok(fs_err::write(new, json)?)
         })
     }
-
-    fn clear_staging(&self) -> Result<()> {
-        if self.staging().exists() {
-            fs_err::remove_dir_all(self.staging())?;
-        }
-        Ok(())
-    }
 }
 
-/// Whether the backup is intact and says something else than `corpus.json`, as it does when that was
+/// Removes a file or a whole folder, if it exists.
+pub fn remove_path(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        fs_err::remove_dir_all(path)?;
+    } else if path.exists() {
+        fs_err::remove_file(path)?;
+    }
+    Ok(())
+}
+
+/// Whether the backup is intact and differs from `corpus.json`, as it does when the manifest was
 /// restored from an older copy.
 pub fn has_outdated_manifest(corpus: &Path) -> Result<bool> {
     let backup_path = corpus.join(BACKUP_FILE);
@@ -106,10 +104,10 @@ pub fn file_names(corpus: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-impl Drop for Disk {
-    /// Only tidies, so errors can pass: the next curation clears the staging folder again.
+impl Drop for DiskStore {
+    /// Errors can pass here, since the next curation clears the staging folder again.
     fn drop(&mut self) {
-        let _ = self.clear_staging();
+        let _ = remove_path(&self.folder.join(STAGING));
         if self.found.is_free() && !self.folder.join(STEPS.folder).exists() {
             let _ = fs_err::remove_file(self.folder.join(Manifest::FILE));
             if self.found == FolderKind::Nothing {

@@ -3,7 +3,7 @@
 //! After a kill, the next writer deletes those of them that the manifest does not name. It deletes no
 //! other file, since a manifest can be damaged or out of date.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use playtrace_schemas::document::Document;
@@ -26,9 +26,9 @@ impl Document for Record {
     const REMEDY: &'static str = "delete it";
 }
 
-/// The name of each record within the corpus, and the files that it lists.
+/// The files that each record lists, by the name of the record within the corpus.
 #[derive(Default)]
-pub struct Journal(Vec<(String, BTreeSet<String>)>);
+pub struct Journal(BTreeMap<String, BTreeSet<String>>);
 
 impl Journal {
     pub fn read(corpus: &Location) -> Result<Self> {
@@ -38,7 +38,7 @@ impl Journal {
             let name = format!("{FOLDER}/{name}");
             if let Some(json) = corpus.read(&name)? {
                 let Record { files } = Record::parse(&*json, &corpus.name().join(&name))?;
-                journal.0.push((name, files));
+                journal.0.insert(name, files);
             }
         }
         Ok(journal)
@@ -49,24 +49,23 @@ impl Journal {
     }
 
     pub fn lists(&self, file: &str) -> bool {
-        self.0.iter().any(|(_, files)| files.contains(file))
+        self.0.values().any(|files| files.contains(file))
     }
 
-    /// Must come before any of the files is added to the corpus or dropped from its manifest.
+    /// Writes a record. This must precede adding any of the files, or dropping it from the manifest.
     pub fn append(&mut self, corpus: &Location, files: BTreeSet<String>) -> Result<()> {
         if !files.is_empty() {
             let name = format!("{FOLDER}/{}.json", Uuid::new_v4().simple());
             let record = Record { files };
             corpus.write(&name, record.to_json()?.into())?;
-            self.0.push((name, record.files));
+            self.0.insert(name, record.files);
         }
         Ok(())
     }
 
-    /// Takes out the records whose writers `have_ended`. Returns their names, and their files.
+    /// Takes out the records whose writers `have_ended`, and returns their names and files.
     pub fn take(&mut self, have_ended: impl Fn(&str) -> bool) -> (Vec<String>, BTreeSet<String>) {
-        let (names, files): (_, Vec<_>) =
-            self.0.extract_if(.., |(name, _)| have_ended(name)).unzip();
+        let (names, files): (_, Vec<_>) = self.0.extract_if(.., |name, _| have_ended(name)).unzip();
         (names, files.into_iter().flatten().collect())
     }
 }

@@ -1,4 +1,4 @@
-//! Sealed files where they have come to rest, and whether they are still what they were.
+//! Finds the committed files of a corpus or of its shards, and checks that they are unchanged.
 
 use std::{
     collections::BTreeSet,
@@ -7,46 +7,43 @@ use std::{
 };
 
 use anyhow::Result;
-use playtrace_schemas::corpus::LiveFile;
+use playtrace_schemas::corpus::{LiveFile, Manifest};
 use playtrace_storage::{Lease, Location};
 
-pub struct Live {
-    pub place: Location,
-    /// In a bucket, so that no file costs a request.
+/// A corpus as it was at one moment.
+pub struct Snapshot {
+    pub live: LiveFiles,
+    pub manifest: Manifest,
+}
+
+pub struct LiveFiles {
+    pub location: Location,
+    /// The listing of a bucket, which saves a request for each file. A disk does not use it.
     names: Mutex<BTreeSet<String>>,
 }
 
-impl Live {
-    pub fn of(place: Location) -> Result<Self> {
-        let listed = if matches!(place, Location::Remote(..)) { place.list()? } else { Vec::new() };
-        Ok(Self::listed(place, listed.into_iter().map(|(name, _)| name)))
+impl LiveFiles {
+    pub fn new(location: Location, names: impl IntoIterator<Item = String>) -> Self {
+        Self { location, names: Mutex::new(names.into_iter().collect()) }
     }
 
-    pub fn listed(place: Location, names: impl IntoIterator<Item = String>) -> Self {
-        Self { place, names: Mutex::new(names.into_iter().collect()) }
-    }
-
-    /// On a disk, its content is checked only if it has been touched.
+    /// On a disk, a file's content is checked only if the file has been touched.
     pub fn find(&self, file: &LiveFile) -> Result<Lease> {
-        if let Location::Disk(folder) = &self.place {
+        if let Location::Disk(folder) = &self.location {
             let path = file.found_in(folder)?;
             let modified = fs_err::metadata(&path)?.modified()?.duration_since(UNIX_EPOCH);
             if modified.is_ok_and(|time| time.subsec_nanos() == seal_ns(&file.sha256)) {
                 return Ok(path.into());
             }
         }
-        self.place.verified(file)
+        self.location.verified(file)
     }
 
     pub fn has(&self, file: &LiveFile) -> bool {
-        match self.place {
+        match self.location {
             Location::Disk(_) => self.find(file).is_ok(),
             Location::Remote(..) => self.names().contains(&file.path),
         }
-    }
-
-    pub(super) fn add(&self, name: &str) {
-        self.names().insert(name.into());
     }
 
     pub(super) fn names(&self) -> MutexGuard<'_, BTreeSet<String>> {
@@ -54,7 +51,7 @@ impl Live {
     }
 }
 
-/// The fraction of a second that a file's time is given, which any write to it will change.
+/// Returns the fraction of a second to give a file's time, which any write to it will change.
 pub(super) fn seal_ns(sha256: &str) -> u32 {
     let number = sha256.get(..8).and_then(|digits| u32::from_str_radix(digits, 16).ok());
     1000 * (1 + number.unwrap_or(0) % 999_999)

@@ -1,14 +1,16 @@
-//! A corpus, changed so that a kill at any moment leaves it whole.
+//! Changes a corpus so that a kill at any moment leaves it whole.
 //!
 //! New files are staged, entered in the journal and moved in. Then `corpus.json` is swapped, and only
 //! then are the files that it replaced removed.
 
+mod bucket;
 mod disk;
 mod journal;
+mod keys;
+pub mod layout;
 mod live;
-pub mod migrate;
-mod mirror;
 mod staging;
+mod tombstones;
 
 use std::{
     cell::RefCell,
@@ -18,193 +20,200 @@ use std::{
 
 use anyhow::{Result, bail};
 use playtrace_schemas::{
-    corpus::{BACKUP_FILE, LiveFile, Manifest, Stats},
+    corpus::{BACKUP_FILE, Entry, LiveFile, Manifest, Stats},
     document::Document,
     folder::{self, FolderKind, is_remote},
 };
 use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
 
-use disk::Disk;
-pub use disk::has_outdated_manifest;
+use bucket::{BucketStore, Listing};
+use disk::DiskStore;
+pub use disk::{has_outdated_manifest, remove_path};
 pub use journal::Journal;
-pub use live::Live;
-use mirror::Mirror;
-pub use staging::{CLIPS, Draft, EPISODES, EVENTS, EVIDENCE, KINDS, Kind, STEPS, Staging, VIDEO};
+pub use layout::{CLIPS, EPISODES, EVENTS, EVIDENCE, STEPS, VIDEO};
+use layout::{FileName, is_ours};
+pub use live::{LiveFiles, Snapshot};
+pub use staging::{Draft, Staging};
+pub use tombstones::{Tombstones, location_digest};
 
+pub const OUTDATED: &str = "its corpus.json is not the one that was last written";
+pub const REBUILD: &str = "run `playtrace rebuild` on the corpus";
+/// The folder to which `rebuild` moves files of no whole recording, so that no glob reads them.
+pub const SET_ASIDE: &str = "set-aside";
+
+/// A corpus that is open for writing.
 pub struct Store {
     pub staging: Staging,
-    home: Home,
+    /// The manifest as it was on opening.
+    pub initial_manifest: Manifest,
+    backend: Backend,
     journal: RefCell<Journal>,
     /// The files that the stored manifest names.
     committed: RefCell<BTreeSet<String>>,
 }
 
-enum Home {
-    Disk(Disk),
-    Bucket(Box<Mirror>),
+enum Backend {
+    Disk(DiskStore),
+    Bucket(Box<BucketStore>),
 }
 
 impl Store {
-    pub fn open(path: &Path) -> Result<(Self, Manifest)> {
+    pub fn open(path: &Path) -> Result<Self> {
         if is_remote(path) {
             Location::open(path)?.manifest()?;
         } else {
-            folder::expect(
-                path,
-                FolderKind::Corpus,
-                "give a corpus, as made by `playtrace curate`",
-            )?;
+            let remedy = "give a corpus, as made by `playtrace curate`";
+            folder::expect(path, FolderKind::Corpus, remedy)?;
         }
         Self::open_or_create(path)
     }
 
-    pub fn open_or_create(path: &Path) -> Result<(Self, Manifest)> {
-        let place = Location::open(path)?;
-        let (folder, live, home, manifest) = match &place {
+    pub fn open_or_create(path: &Path) -> Result<Self> {
+        let location = Location::open(path)?;
+        let (folder, backend, Snapshot { live, manifest }) = match &location {
             Location::Disk(folder) => {
-                let (disk, manifest) = Disk::open(folder)?;
-                (disk.staging(), Live::of(place)?, Home::Disk(disk), manifest)
+                let disk = DiskStore::open(folder)?;
+                let manifest = Manifest::read(folder)?;
+                let live = LiveFiles::new(location, []);
+                (disk.reset_staging()?, Backend::Disk(disk), Snapshot { live, manifest })
             }
             Location::Remote(bucket, cache) => {
-                let (mirror, live, manifest) = Mirror::open(bucket, cache)?;
-                (mirror.staging(), live, Home::Bucket(mirror.into()), manifest)
+                let (bucket, snapshot) = BucketStore::open(bucket, cache)?;
+                (bucket.create_staging()?, Backend::Bucket(bucket.into()), snapshot)
             }
         };
-        let journal = Journal::read(&live.place)?.into();
+        let journal = Journal::read(&live.location)?.into();
         let staging = Staging::new(folder, live.into());
-        Ok((Self { staging, home, journal, committed: paths(manifest.files()).into() }, manifest))
+        let committed = paths(manifest.files()).into();
+        Ok(Self { staging, initial_manifest: manifest, backend, journal, committed })
     }
 
-    /// On this machine. Its corrections are the corpus's.
+    /// Returns the folder on this machine in which the corpus's corrections are read and written.
     pub fn folder(&self) -> &Path {
-        match &self.home {
-            Home::Disk(disk) => &disk.folder,
-            Home::Bucket(mirror) => mirror.folder(),
+        match &self.backend {
+            Backend::Disk(disk) => &disk.folder,
+            Backend::Bucket(bucket) => &bucket.scratch,
         }
     }
 
     /// Fails if the manifest is not the corpus's latest, or leaves files of it unexplained.
-    pub fn check_files_are_explained(
-        &self,
-        manifest: &Manifest,
-        progress: &dyn Progress,
-    ) -> Result<()> {
-        let place = self.staging.place();
-        let name = place.name();
-        let names = match &self.home {
-            Home::Disk(disk)
-                if self.journal.borrow().is_empty() && has_outdated_manifest(&disk.folder)? =>
-            {
-                bail!("{}: {OUTDATED}, and nothing was changed; {REBUILD}", name.display())
+    pub fn check_files_are_explained(&self, progress: &dyn Progress) -> Result<()> {
+        const UNLESS_WRITING: &str = "if no other playtrace is writing";
+        let corpus = self.staging.place().name();
+        let name = corpus.display();
+        let journal = self.journal.borrow();
+        let files = match &self.backend {
+            Backend::Disk(disk) if journal.is_empty() && has_outdated_manifest(&disk.folder)? => {
+                bail!("{name}: {OUTDATED}, and nothing was changed; {REBUILD}")
             }
-            Home::Disk(disk) => disk::file_names(&disk.folder)?,
-            Home::Bucket(_) if has_lost_tombstones(place, manifest)? => {
-                bail!(
-                    "{}: {OUTDATED}, and nothing was changed; if no other playtrace is writing, {REBUILD}",
-                    name.display()
-                )
+            Backend::Disk(disk) => disk::file_names(&disk.folder)?,
+            Backend::Bucket(_) if self.has_lost_tombstones()? => {
+                bail!("{name}: {OUTDATED}, and nothing was changed; {UNLESS_WRITING}, {REBUILD}")
             }
-            Home::Bucket(_) => self.staging.live.names().iter().cloned().collect(),
+            Backend::Bucket(_) => self.staging.live.names().iter().cloned().collect(),
         };
-        let is_unexplained = |file: &&String| {
-            !self.committed.borrow().contains(*file)
-                && !self.journal.borrow().lists(file)
-                && Stray::is_ours(file)
+        let mut strays = layout::strays(&files, &self.initial_manifest).into_iter();
+        let Some(file) = strays.find(|file| is_ours(file) && !journal.lists(file)) else {
+            return Ok(());
         };
-        let Some(file) = names.iter().find(is_unexplained) else { return Ok(()) };
-        let fault =
-            format!("{} has files that corpus.json does not name, such as {file}", name.display());
-        match self.home {
-            Home::Disk(_) => bail!("{fault}, and nothing was changed; {REBUILD}"),
+        let fault = format!("{name} has files that corpus.json does not name, such as {file}");
+        match self.backend {
+            Backend::Disk(_) => bail!("{fault}, and nothing was changed; {REBUILD}"),
             // A writer that has just committed looks the same, and the files come to no harm.
-            Home::Bucket(_) => {
-                progress.warn(&format!("{fault}; if no other playtrace is writing, {REBUILD}"))
-            }
+            Backend::Bucket(_) => progress.warn(&format!("{fault}; {UNLESS_WRITING}, {REBUILD}")),
         }
         Ok(())
     }
 
-    /// Enters files in the journal that are about to be copied straight into the corpus.
-    pub fn announce<'a>(&self, files: impl Iterator<Item = &'a LiveFile>) -> Result<()> {
-        match self.home {
-            Home::Disk(_) => Ok(()),
-            Home::Bucket(_) => self.journal.borrow_mut().append(self.staging.place(), paths(files)),
-        }
+    /// Whether the backup has forgotten someone whom the manifest has not. In a bucket the backup
+    /// may lag behind the manifest, so no other difference proves the manifest to be the older.
+    fn has_lost_tombstones(&self) -> Result<bool> {
+        let Some(json) = self.staging.place().read(BACKUP_FILE)? else { return Ok(false) };
+        let backup = Manifest::parse(&*json, BACKUP_FILE.as_ref());
+        Ok(backup.is_ok_and(|backup| !backup.forgotten.is_subset(&self.initial_manifest.forgotten)))
+    }
+
+    /// Journals files that are about to be imported, since a bucket copies them straight into place.
+    pub fn journal_imports<'a>(&self, files: impl Iterator<Item = &'a LiveFile>) -> Result<()> {
+        let Backend::Bucket(_) = self.backend else { return Ok(()) };
+        self.journal.borrow_mut().append(self.staging.place(), paths(files))
     }
 
     /// Makes `manifest` the corpus, with the staged files that it names.
     pub fn commit(&self, manifest: &mut Manifest) -> Result<()> {
         manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
         manifest.stats = Stats::sum(manifest.recordings.iter().map(|entry| &entry.stats));
-        let place = self.staging.place();
+        let location = self.staging.place();
         let live = paths(manifest.files());
         let mut changing: BTreeSet<String> = &live ^ &self.committed.borrow();
         // The journal also says that the backup may lag behind the manifest.
         changing.insert(BACKUP_FILE.into());
-        self.journal.borrow_mut().append(place, changing)?;
+        self.journal.borrow_mut().append(location, changing)?;
         let json = manifest.to_json()?;
-        let is_changed = match &self.home {
-            Home::Disk(disk) => disk.commit(manifest, &json).map(|()| true)?,
+        let is_changed = match &self.backend {
+            Backend::Disk(disk) => disk.commit(manifest, &json).map(|()| true)?,
             // A writer that came first may have removed the record since.
-            Home::Bucket(mirror) => {
-                mirror.commit(manifest, &json, &self.staging).inspect_err(|_| {
-                    let _ =
-                        self.journal.borrow_mut().append(place, &live - &self.committed.borrow());
+            Backend::Bucket(bucket) => {
+                bucket.commit(manifest, &json, &self.staging).inspect_err(|_| {
+                    let added = &live - &self.committed.borrow();
+                    let _ = self.journal.borrow_mut().append(location, added);
                 })?
             }
         };
-        place.write(BACKUP_FILE, json.into())?;
+        location.write(BACKUP_FILE, json.into())?;
         self.committed.replace(live);
         self.remove_retired_files(is_changed)
     }
 
-    /// In place of a commit that would change nothing.
-    pub fn tidy(&self, committed: &Manifest) -> Result<()> {
-        match &self.home {
-            Home::Disk(_) if self.journal.borrow().is_empty() => {}
-            Home::Disk(_) => {
-                self.staging.place().write(BACKUP_FILE, committed.to_json()?.into())?
+    /// Clears up after a killed writer, in place of a commit that would change nothing.
+    pub fn clean_up(&self) -> Result<()> {
+        match &self.backend {
+            Backend::Disk(_) if self.journal.borrow().is_empty() => {}
+            Backend::Disk(_) => {
+                self.staging.place().write(BACKUP_FILE, self.initial_manifest.to_json()?.into())?
             }
-            Home::Bucket(mirror) => mirror.store_corrections()?,
+            Backend::Bucket(bucket) => bucket.upload_corrections()?,
         }
         self.remove_retired_files(false)
     }
 
+    /// Deletes any set-aside files of these recordings, as they may hold what is being erased.
+    pub fn discard_set_aside(&self, entries: &[Entry]) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let stem = |path| FileName::parse(path).map(|name| name.stem);
+        let aside = self.staging.place().within(SET_ASIDE);
+        let files = aside.list()?;
+        let stems: HashSet<_> = entries.iter().flat_map(|entry| stem(&entry.steps.path)).collect();
+        let paths = files.iter().map(|(path, _)| path.as_str());
+        aside.remove(paths.filter(|path| stem(path).is_some_and(|stem| stems.contains(stem))))
+    }
+
     /// Once the manifest `is_changed`, no writer that began earlier can commit.
     fn remove_retired_files(&self, is_changed: bool) -> Result<()> {
-        let (records, mut files) = self.journal.borrow_mut().take(|record| match &self.home {
-            Home::Disk(_) => true,
-            Home::Bucket(mirror) => is_changed || !mirror.may_be_of_running_writer(record),
+        let (records, mut files) = self.journal.borrow_mut().take(|record| match &self.backend {
+            Backend::Disk(_) => true,
+            Backend::Bucket(bucket) => is_changed || !bucket.may_be_of_running_writer(record),
         });
-        files.retain(|file| !self.committed.borrow().contains(file) && Stray::is_ours(file));
+        files.retain(|file| !self.committed.borrow().contains(file) && is_ours(file));
         files.iter().for_each(|file| _ = self.staging.live.names().remove(file));
-        let place = self.staging.place();
-        place.remove(files.iter().map(String::as_str))?;
-        place.remove(records.iter().map(String::as_str))?;
-        match &self.home {
-            Home::Disk(disk) if !files.is_empty() => disk.create_folders(),
+        let location = self.staging.place();
+        location.remove(files.iter().map(String::as_str))?;
+        location.remove(records.iter().map(String::as_str))?;
+        match &self.backend {
+            Backend::Disk(disk) if !files.is_empty() => disk.create_folders(),
             _ => Ok(()),
         }
     }
-}
-
-pub const OUTDATED: &str = "its corpus.json is not the one that was last written";
-pub const REBUILD: &str = "run `playtrace rebuild` on the corpus";
-
-/// Whether the backup has forgotten someone whom the manifest has not. In a bucket the backup may
-/// lag behind the manifest, so no other difference proves the manifest to be the older.
-fn has_lost_tombstones(corpus: &Location, manifest: &Manifest) -> Result<bool> {
-    let Some(json) = corpus.read(BACKUP_FILE)? else { return Ok(false) };
-    let backup = Manifest::parse(&*json, BACKUP_FILE.as_ref());
-    Ok(backup.is_ok_and(|backup| !backup.forgotten.is_subset(&manifest.forgotten)))
 }
 
 fn paths<'a>(files: impl Iterator<Item = &'a LiveFile>) -> BTreeSet<String> {
     files.map(|file| file.path.clone()).collect()
 }
 
-/// The names of the files in a corpus's folders of tables and video.
+/// Lists the files in a corpus's folders of tables and video.
 pub fn file_names(corpus: &Location) -> Result<Vec<String>> {
     match corpus {
         Location::Disk(folder) => disk::file_names(folder),
@@ -212,45 +221,12 @@ pub fn file_names(corpus: &Location) -> Result<Vec<String>> {
     }
 }
 
-/// The corpus that a store would find, read beside any writer.
-pub fn peek(place: &Location) -> Result<(Live, Manifest)> {
-    match place {
-        Location::Disk(folder) if disk::expect_room(folder)?.is_free() => {
-            Ok((Live::of(place.clone())?, Manifest::default()))
-        }
-        Location::Disk(_) => Ok((Live::of(place.clone())?, place.manifest()?)),
-        Location::Remote(bucket, cache) => {
-            mirror::read(bucket, cache).map(|found| (found.live, found.manifest))
-        }
-    }
-}
-
-/// A table or video that the manifest does not name.
-pub struct Stray {
-    pub name: String,
-    /// It is named as ours are.
-    pub is_ours: bool,
-}
-
-impl Stray {
-    pub fn among<'a>(names: impl Iterator<Item = &'a String>, manifest: &Manifest) -> Vec<Self> {
-        let live: HashSet<&String> = manifest.files().map(|file| &file.path).collect();
-        let is_stray = |name: &&String| !live.contains(name) && kind_and_file(name).is_some();
-        names
-            .filter(is_stray)
-            .map(|name| Self { name: name.clone(), is_ours: Self::is_ours(name) })
-            .collect()
-    }
-
-    /// Whether playtrace could have given a file this path within a corpus.
-    pub fn is_ours(name: &str) -> bool {
-        kind_and_file(name).is_some_and(|(kind, file)| kind.stem_and_hash(file).is_some())
-    }
-}
-
-/// `None` unless a glob over one of a corpus's folders would match the path.
-pub fn kind_and_file(name: &str) -> Option<(Kind, &str)> {
-    let (folder, file) = name.split_once('/').filter(|(_, file)| !file.contains(['/', '\\']))?;
-    let kind = KINDS.into_iter().find(|kind| kind.folder == folder)?;
-    (file.ends_with(kind.extension) && !file.starts_with('.')).then_some((kind, file))
+/// Reads the corpus that a [`Store`] would find, beside any writer and without a lock.
+pub fn peek(corpus: &Location) -> Result<Snapshot> {
+    let manifest = match corpus {
+        Location::Disk(folder) if disk::ensure_usable(folder)?.is_free() => Manifest::default(),
+        Location::Disk(_) => corpus.manifest()?,
+        Location::Remote(bucket, cache) => return Ok(Listing::read(bucket, cache)?.snapshot),
+    };
+    Ok(Snapshot { live: LiveFiles::new(corpus.clone(), []), manifest })
 }

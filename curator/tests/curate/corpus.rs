@@ -1,4 +1,4 @@
-//! Our own recordings, and the corpus folder.
+//! Tests of playtrace's own recordings, and of the corpus folder.
 
 use std::{collections::BTreeSet, fs};
 
@@ -7,9 +7,9 @@ use playtrace_schemas::{
     Mode, Rate, Size,
     corpus::{Split, sha256_of},
 };
-use playtrace_testbed::{Corpus, copy_folder, fixture, snapshot, write_recording};
+use playtrace_testbed::{Corpus, copy_folder, fixture, write_recording};
 
-use crate::{Bench, frame_number, repairs};
+use crate::{Bench, repairs, shown_frames};
 
 fn with_recordings(ids: &[&str], seconds: i64) -> Bench {
     let bench = Bench::new();
@@ -19,14 +19,12 @@ fn with_recordings(ids: &[&str], seconds: i64) -> Bench {
     bench
 }
 
-/// The folder holds the manifest and the files that it names, with their checksums, and no others.
+/// Asserts that the folder holds the manifest and the files that it names, with their checksums, and no others.
 fn assert_only_live_files(bench: &Bench) {
-    let mut found = snapshot(&bench.path("corpus")).unwrap();
+    let mut found = bench.corpus_files();
     for file in bench.corpus().manifest.files() {
-        assert_eq!(
-            sha256_of(&found.remove(std::path::Path::new(&file.path)).unwrap()),
-            file.sha256
-        );
+        let content = found.remove(std::path::Path::new(&file.path)).unwrap();
+        assert_eq!(sha256_of(&content), file.sha256);
     }
     assert_eq!(found.keys().collect::<Vec<_>>(), ["corpus.backup.json", "corpus.json"]);
 }
@@ -35,9 +33,7 @@ fn assert_only_live_files(bench: &Bench) {
 fn each_step_has_its_own_picture_action_and_mode() {
     let bench = with_recordings(&["a"], 6);
     let corpus = bench.curate();
-    let shown: Vec<usize> =
-        corpus.pictures().unwrap().iter().map(|picture| frame_number(picture)).collect();
-    assert_eq!(shown, (0..120).map(|step| step % 60).collect::<Vec<_>>());
+    assert_eq!(shown_frames(&corpus), (0..120).map(|step| step % 60).collect::<Vec<_>>());
     for step in &corpus.steps {
         let expected =
             if step.step % 60 < 40 { (Mode::Gameplay, 5.0, 0.0) } else { (Mode::Gui, 0.0, 1.0) };
@@ -62,7 +58,7 @@ fn curating_adds_to_a_corpus_and_keeps_its_settings() {
     });
     let corpus = bench.curate_with(&bench.options("in/b"));
     let episodes: Vec<_> =
-        corpus.episodes.iter().map(|e| (&*e.episode_id, e.steps, e.width)).collect();
+        corpus.episodes.iter().map(|row| (&*row.episode_id, row.steps, row.width)).collect();
     assert_eq!(episodes, [("a-0000", 20, 32), ("b-0000", 20, 32)]);
 
     let corpus = bench.curate_with(&Options { rate: Some(Rate::hz(35)), ..bench.options("in/a") });
@@ -76,19 +72,16 @@ fn a_rerun_on_any_number_of_cores_gives_the_same_bytes_and_clears_up_after_a_kil
     let bench = with_recordings(&["a", "b", "c"], 2);
     bench.curate_with(&Options { jobs: Some(1), ..bench.options("in") });
     for kept in ["corrections/mine.json", "steps/notes.txt"] {
-        fs::create_dir_all(bench.path("corpus").join(kept).parent().unwrap()).unwrap();
-        fs::write(bench.path("corpus").join(kept), "someone's").unwrap();
+        bench.write(&format!("corpus/{kept}"), "someone's");
     }
-    let before = snapshot(&bench.path("corpus")).unwrap();
-    fs::create_dir_all(bench.path("corpus/.staging/0")).unwrap();
-    for litter in [".staging/0/video", "steps/a-0123456789ab.parquet"] {
-        fs::write(bench.path("corpus").join(litter), "half").unwrap();
-    }
+    let before = bench.corpus_files();
+    bench.write("corpus/.staging/0/video", "half");
+    bench.write("corpus/steps/a-0123456789ab.parquet", "half");
     let journal =
         r#"{"format":"playtrace-journal","version":1,"files":["steps/a-0123456789ab.parquet"]}"#;
     bench.write("corpus/.journal/killed.json", journal);
     bench.curate_with(&Options { jobs: Some(3), ..bench.options("in") });
-    assert!(snapshot(&bench.path("corpus")).unwrap() == before);
+    assert!(bench.corpus_files() == before);
 }
 
 #[test]
@@ -102,10 +95,8 @@ fn no_recording_is_in_two_splits_even_as_a_copy() {
     assert!(messages.contains("copy is a copy of"));
     let episodes = bench.corpus().episodes;
     assert!(episodes.iter().all(|episode| episode.split == Split::from_id(&episode.recording_id)));
-    assert_eq!(
-        episodes.iter().map(|episode| episode.split.name()).collect::<BTreeSet<_>>().len(),
-        3
-    );
+    let splits: BTreeSet<_> = episodes.iter().map(|episode| episode.split.name()).collect();
+    assert_eq!(splits.len(), 3);
 }
 
 #[test]
@@ -116,12 +107,20 @@ fn a_damaged_segment_costs_only_its_own_steps() {
     let (_, messages) = bench.attempt(&bench.options("in"));
     assert!(messages.contains("steps left out: 40"), "{messages}");
     let corpus = bench.corpus();
-    assert_eq!(
-        corpus.episodes.iter().map(|e| (e.steps, e.video_start)).collect::<Vec<_>>(),
-        [(40, Some(0)), (40, Some(40))]
-    );
-    assert_eq!(frame_number(&corpus.pictures().unwrap()[40]), 20);
+    let episodes = corpus.episodes.iter().map(|episode| (episode.steps, episode.video_start));
+    assert_eq!(episodes.collect::<Vec<_>>(), [(40, Some(0)), (40, Some(40))]);
+    assert_eq!(shown_frames(&corpus)[40], 20);
     assert_eq!(repairs(&corpus), "step_without_frame=40");
+}
+
+#[test]
+fn a_warning_for_many_recordings_is_given_once() {
+    let ids = ["a", "b", "c", "d", "e"];
+    let bench = with_recordings(&ids, 4);
+    ids.iter().for_each(|id| _ = bench.write(&format!("in/{id}/video/000001.mkv"), "not video"));
+    let (_, messages) = bench.attempt(&bench.options("in"));
+    assert_eq!(messages.matches("steps left out").count(), 1, "{messages}");
+    assert!(messages.contains("5 such warnings") && messages.contains("c and 2 more"));
 }
 
 #[test]
@@ -141,10 +140,8 @@ fn bad_recordings_are_named_and_leave_the_rest_and_their_earlier_selves() {
     for (failure, culprit) in report.failed.iter().zip(culprits) {
         assert!(failure.cause.contains(culprit), "{failure:?}");
     }
-    assert_eq!(
-        bench.corpus().episodes.iter().map(|e| &e.recording_id).collect::<Vec<_>>(),
-        ["a", "d"]
-    );
+    let ids: Vec<_> = bench.corpus().episodes.into_iter().map(|row| row.recording_id).collect();
+    assert_eq!(ids, ["a", "d"]);
     assert_only_live_files(&bench);
 }
 
@@ -152,7 +149,7 @@ fn bad_recordings_are_named_and_leave_the_rest_and_their_earlier_selves() {
 fn a_partial_copy_is_reported_and_replaces_nothing() {
     let bench = with_recordings(&["a"], 6);
     write_recording(&bench.path("in/short"), "a", 2).unwrap();
-    copy_folder(&fixture("v1/recording"), &bench.path("in/cut")).unwrap();
+    bench.copy_fixture("v1/recording", "in/cut");
     let events = bench.path("in/cut/events/000000.arrows");
     fs::write(&events, &fs::read(&events).unwrap()[..40_000]).unwrap();
     copy_folder(&bench.path("in/a/events"), &bench.path("in/headless/events")).unwrap();
@@ -160,10 +157,10 @@ fn a_partial_copy_is_reported_and_replaces_nothing() {
     let (report, messages) = bench.attempt(&bench.options("in"));
     assert!(messages.contains("its events are cut off"), "{messages}");
     assert!(report.failed[0].cause.contains("no recording.json"));
-    let before = snapshot(&bench.path("corpus")).unwrap();
+    let before = bench.corpus_files();
     let (report, _) = bench.attempt(&bench.options("in/short"));
     assert!(report.failed[0].cause.contains("has less in it"), "{report:?}");
-    assert!(snapshot(&bench.path("corpus")).unwrap() == before);
+    assert!(bench.corpus_files() == before);
     assert!(bench.corpus().episodes.iter().any(|episode| episode.steps == 120));
 }
 
@@ -177,8 +174,8 @@ fn a_version_1_recording_gives_the_steps_of_the_version_1_corpus_which_can_be_ad
     };
     assert_eq!(input(&fresh), input(&stored));
 
-    fs::remove_dir_all(bench.path("corpus")).unwrap();
-    copy_folder(&fixture("v1/corpus"), &bench.path("corpus")).unwrap();
+    fs::remove_dir_all(bench.out()).unwrap();
+    bench.copy_fixture("v1/corpus", "corpus");
     assert_eq!(bench.curate().pictures().unwrap().len(), stored.steps.len() + 20);
     assert_only_live_files(&bench);
 }

@@ -1,15 +1,17 @@
 //! People's edits, and what they teach.
 
 use playtrace_curator::{Edit, Options, Report, correct};
-use playtrace_schemas::{Mode, Rate, corpus::flag};
+use playtrace_schemas::{
+    Mode, Rate,
+    corpus::{Step, flag},
+};
 use playtrace_testbed::{Act::*, Panorama};
-use playtrace_util::progress::Collected;
 
-use crate::{Bench, ordinary_variants, spans};
+use crate::{Bench, ordinary_variants, quiet, spans};
 
 pub fn edit(bench: &Bench, steps: std::ops::RangeInclusive<u32>, edit: Edit) -> Report {
     let edit = Edit { episode_id: "a-0000".into(), steps: Some(steps), ..edit };
-    correct(&bench.path("corpus"), edit, &Collected::default()).unwrap()
+    correct(&bench.out(), edit, &quiet()).unwrap()
 }
 
 fn turning() -> Bench {
@@ -32,11 +34,8 @@ fn a_correction_overrides_all_evidence_and_survives_another_rate() {
 
     let steps =
         bench.curate_with(&Options { rate: Some(Rate::hz(10)), ..bench.options("in") }).steps;
-    assert_eq!(
-        spans(&steps, |step| step.mode_source.as_deref() == Some("correction")
-            && step.mode_confidence == 1.0),
-        [(10, 19)]
-    );
+    let is_corrected = |step: &Step| step.mode_source.as_deref() == Some("correction");
+    assert_eq!(spans(&steps, |step| is_corrected(step) && step.mode_confidence == 1.0), [(10, 19)]);
     assert_eq!(spans(&steps, |step| step.has_flag(flag::EXCLUDED)), [(25, 29), (35, 44), (47, 47)]);
 }
 
@@ -51,10 +50,8 @@ fn one_correction_relabels_the_same_screen_throughout_its_game_and_no_other() {
     // The sources are not needed.
     std::fs::remove_dir_all(bench.path("in")).unwrap();
 
-    assert_eq!(
-        edit(&bench, 80..=109, Edit { mode: Some(Mode::Gui), ..Edit::default() }).relabelled,
-        2
-    );
+    let report = edit(&bench, 80..=109, Edit { mode: Some(Mode::Gui), ..Edit::default() });
+    assert_eq!(report.relabelled, 2);
     let corpus = bench.corpus();
     assert_eq!(
         corpus.column(|step| step.mode),
@@ -67,25 +64,19 @@ fn one_correction_relabels_the_same_screen_throughout_its_game_and_no_other() {
 fn corrections_written_by_hand_apply_in_any_ordinary_form_and_a_bad_line_is_named() {
     let bench = turning();
     let line = r#"{"version":1,"recording_id":"a","start_ns":1000000000000,"end_ns":1005000000000,"task":"café"}"#;
-    let refresh = Options { out: bench.path("corpus"), ..Options::default() };
+    let refresh = bench.no_inputs();
     let variants = ordinary_variants(&format!("{line}\n"), "café");
     for variant in &variants[..6] {
         bench.write("corpus/corrections/mine.jsonl", variant);
         assert_eq!(bench.curate_with(&refresh).episodes[0].task, "café");
     }
     bench.write("corpus/corrections/mine.jsonl", &variants[6]);
-    let error = playtrace_curator::curate(&refresh, &Collected::default()).unwrap_err();
-    assert!(error.to_string().contains("mine.jsonl is not UTF-8"), "{error}");
-    bench.write(
-        "corpus/corrections/mine.jsonl",
-        format!("{line}\n{}\n", line.replace("task", "tsak")),
-    );
-    let error =
-        format!("{:#}", playtrace_curator::curate(&refresh, &Collected::default()).unwrap_err());
-    assert!(
-        error.contains("line 2 of") && error.contains("mine.jsonl") && error.contains("tsak"),
-        "{error}"
-    );
+    let error = bench.curate_error(&refresh);
+    assert!(error.contains("mine.jsonl is not UTF-8"), "{error}");
+    let misspelt = line.replace("task", "tsak");
+    bench.write("corpus/corrections/mine.jsonl", format!("{line}\n{misspelt}\n"));
+    let error = bench.curate_error(&refresh);
+    assert!(["line 2 of", "mine.jsonl", "tsak"].iter().all(|part| error.contains(part)), "{error}");
 }
 
 #[test]
@@ -102,12 +93,8 @@ fn an_edit_of_steps_that_do_not_exist_is_refused_and_not_stored() {
             exclude: Some(true),
             ..Edit::default()
         };
-        assert!(
-            correct(&bench.path("corpus"), edit, &Collected::default())
-                .unwrap_err()
-                .to_string()
-                .contains(remedy)
-        );
+        let error = correct(&bench.out(), edit, &quiet()).unwrap_err();
+        assert!(error.to_string().contains(remedy));
     }
     assert!(!bench.path("corpus/corrections").exists());
 }

@@ -9,10 +9,10 @@ use playtrace_schemas::{
     corpus::{Correction, Status, Step, StepTime},
     recording::{self, EventReader},
 };
-use playtrace_testbed::{Corpus, copy_folder, fixture, number_in, snapshot, write_numbered};
-use playtrace_util::{WriteLock, progress::Collected};
+use playtrace_testbed::{Corpus, copy_folder, number_in, snapshot, write_numbered};
+use playtrace_util::WriteLock;
 
-use crate::Bench;
+use crate::{Bench, quiet};
 
 const FRAME_NS: i64 = 50_000_000;
 
@@ -30,7 +30,7 @@ fn erase(bench: &Bench, steps: Range<usize>) {
 
 /// Checks that picture and input still agree, and that the video has no other frame.
 fn frames_left(bench: &Bench) -> (Corpus, Vec<usize>) {
-    assert!(verify(&bench.path("in"), &Collected::default()).unwrap().failed.is_empty());
+    assert!(verify(&bench.path("in"), &quiet()).unwrap().failed.is_empty());
     let corpus = bench.curate();
     let shown: Vec<usize> =
         corpus.pictures().unwrap().iter().map(|rgb| number_in(rgb, 224)).collect();
@@ -72,11 +72,8 @@ fn cuts_at_the_ends_across_segments_and_over_a_gap_leave_the_rest_whole() {
     for (cuts, left) in cases {
         let bench = numbered();
         cuts.iter().for_each(|steps| erase(&bench, steps.clone()));
-        assert_eq!(
-            frames_left(&bench).1,
-            left.into_iter().flatten().collect::<Vec<_>>(),
-            "{cuts:?}"
-        );
+        let left: Vec<_> = left.into_iter().flatten().collect();
+        assert_eq!(frames_left(&bench).1, left, "{cuts:?}");
     }
 }
 
@@ -90,8 +87,9 @@ fn all_of_a_recording_can_go() {
 
 #[test]
 fn a_killed_cut_is_dropped_before_it_is_ready_and_completed_after() {
-    let (done, killed) = (numbered(), numbered());
-    let (folder, whole) = (killed.path("in"), snapshot(&killed.path("in")).unwrap());
+    let [done, killed] = [numbered(), numbered()];
+    let folder = killed.path("in");
+    let whole = snapshot(&folder).unwrap();
     erase(&done, 45..53);
     let stage = || {
         copy_folder(&done.path("in/events"), &folder.join(".cut")).unwrap();
@@ -111,9 +109,9 @@ fn a_killed_cut_is_dropped_before_it_is_ready_and_completed_after() {
 }
 
 #[test]
-fn one_that_is_being_recorded_or_is_damaged_is_left_as_it_is() {
+fn a_recording_that_is_being_recorded_or_is_damaged_is_left_as_it_is() {
     let bench = numbered();
-    let (folder, log) = (bench.path("in"), bench.path("in/events/000000.arrows"));
+    let folder = bench.path("in");
     let refusal = || {
         let before = snapshot(&folder).unwrap();
         let error = cut(&folder, 0..i64::MAX).unwrap_err();
@@ -123,7 +121,7 @@ fn one_that_is_being_recorded_or_is_damaged_is_left_as_it_is() {
     let recorder = WriteLock::take(&folder).unwrap();
     assert!(refusal().contains("still being recorded"));
     drop(recorder);
-    std::fs::write(log, [7; 64]).unwrap();
+    bench.write("in/events/000000.arrows", [7; 64]);
     assert!(refusal().contains("000000.arrows is damaged"));
 }
 
@@ -132,9 +130,10 @@ fn an_engines_steps_keep_their_pictures_and_state_after_a_cut() {
     // At 35 Hz, with key frames at 10, where an episode begins, and at 150.
     for (erased, resumes) in [(4..6, 10), (20..25, 150)] {
         let bench = Bench::new();
-        copy_folder(&fixture("v1/engine"), &bench.path("in")).unwrap();
+        bench.copy_fixture("v1/engine", "in");
         erase(&bench, erased.clone());
-        let (corpus, left) = (bench.curate(), (0..erased.start).chain(resumes..170));
+        let corpus = bench.curate();
+        let left = (0..erased.start).chain(resumes..170);
         let shown = corpus.pictures().unwrap().into_iter().map(|rgb| number_in(&rgb, 224));
         let numbers = corpus.column(|step| {
             [step.mouse_dx, step.state.as_ref().unwrap()[0].unwrap()].map(|number| number as usize)
@@ -163,7 +162,7 @@ fn a_cut_overwrites_the_bytes_that_it_replaces() {
 #[test]
 fn corrected_modes_stay_on_their_pictures_when_a_cut_moves_the_steps() {
     let bench = Bench::new();
-    copy_folder(&fixture("../recording"), &bench.path("in")).unwrap();
+    bench.copy_fixture("../recording", "in");
     let options = Options { size: Some(Size::new(64, 64)), ..bench.options("in") };
     let before = bench.curate_with(&options);
     let entry = &before.manifest.recordings[0];
@@ -173,7 +172,7 @@ fn corrected_modes_stay_on_their_pictures_when_a_cut_moves_the_steps() {
         for step in pair {
             let index = step.step as usize;
             let unchanged = Correction::for_steps(&entry.id, &times, entry.rate, index..index + 1);
-            Correction { mode: step.mode, ..unchanged }.append(&bench.path("corpus")).unwrap();
+            Correction { mode: step.mode, ..unchanged }.append(&bench.out()).unwrap();
         }
     }
     let confirmed = bench.curate_with(&options);

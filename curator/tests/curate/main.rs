@@ -22,12 +22,15 @@ mod typing;
 mod vpt;
 mod vpt_samples;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use playtrace_curator::{Options, Report};
 use playtrace_media::{Picture, VideoWriter};
 use playtrace_schemas::{Rate, Size, corpus::Step};
-use playtrace_testbed::{Corpus, Panorama};
+use playtrace_testbed::{Corpus, Panorama, copy_folder, fixture, snapshot};
 use playtrace_util::progress::Collected;
 
 /// A scratch folder, whose `in` is curated into its `corpus`.
@@ -42,10 +45,14 @@ impl Bench {
 
     fn playing(plays: &[&Panorama]) -> Self {
         let bench = Self::new();
-        plays
-            .iter()
-            .for_each(|play| play.write(&bench.path("in").join(&play.manifest.id)).unwrap());
+        for play in plays {
+            play.write(&bench.path("in").join(&play.manifest.id)).unwrap();
+        }
         bench
+    }
+
+    fn copy_fixture(&self, name: &str, to: &str) {
+        copy_folder(&fixture(name), &self.path(to)).unwrap();
     }
 
     fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
@@ -59,12 +66,32 @@ impl Bench {
         self.0.path().join(name)
     }
 
+    fn out(&self) -> PathBuf {
+        self.path("corpus")
+    }
+
+    fn corpus_files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        snapshot(&self.out()).unwrap()
+    }
+
+    fn no_inputs(&self) -> Options {
+        Options { out: self.out(), ..Options::default() }
+    }
+
     fn options(&self, input: impl AsRef<Path>) -> Options {
-        Options {
-            inputs: vec![self.0.path().join(input)],
-            out: self.path("corpus"),
-            ..Options::default()
-        }
+        Options { inputs: vec![self.0.path().join(input)], ..self.no_inputs() }
+    }
+
+    fn with_profile(&self, toml: &str, options: Options) -> Options {
+        Options { game: Some(self.write("game.toml", toml).display().to_string()), ..options }
+    }
+
+    /// Returns why `curate` failed as a whole, which must have changed nothing.
+    fn curate_error(&self, options: &Options) -> String {
+        let before = self.corpus_files();
+        let error = playtrace_curator::curate(options, &quiet()).unwrap_err();
+        assert!(self.corpus_files() == before);
+        format!("{error:#}")
     }
 
     /// Returns the report, and the notes and warnings.
@@ -78,16 +105,11 @@ impl Bench {
     }
 
     fn faults(&self) -> String {
-        let verified =
-            playtrace_curator::verify(&self.path("corpus"), &Collected::default()).unwrap();
-        verified
-            .failed
-            .iter()
-            .map(|failure| format!("{}: {}\n", failure.input, failure.cause))
-            .collect()
+        let failed = playtrace_curator::verify(&self.out(), &quiet()).unwrap().failed;
+        failed.iter().map(|failure| format!("{}: {}\n", failure.input, failure.cause)).collect()
     }
 
-    /// Why the one input was refused.
+    /// Returns why the one input was refused.
     fn refusal(&self) -> String {
         let (mut report, _) = self.attempt(&self.options("in"));
         assert_eq!(report.failed.len(), 1, "{:?}", report.failed);
@@ -105,11 +127,15 @@ impl Bench {
     }
 
     fn corpus(&self) -> Corpus {
-        Corpus::read(&self.path("corpus")).unwrap()
+        Corpus::read(&self.out()).unwrap()
     }
 }
 
-/// The index of a test video's frame. The first is grey of level 12, and each is 4 levels brighter.
+fn quiet() -> Collected {
+    Collected::default()
+}
+
+/// Returns a test frame's index. The first frame is grey of level 12, and each is 4 levels brighter.
 fn frame_number(picture: &[u8]) -> usize {
     (usize::from(picture[1]) + 2 - 12) / 4
 }
@@ -128,13 +154,8 @@ fn write_numbered_video(path: &Path, rate: u16, frames: u8) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     let mut video = VideoWriter::for_corpus(path, size, Rate::hz(rate)).unwrap();
     for frame in 0..frames {
-        video
-            .write(
-                &Picture::from_rgb(&vec![12 + 4 * frame; size.pixels() * 3], size),
-                frame.into(),
-                false,
-            )
-            .unwrap();
+        let picture = Picture::from_rgb(&vec![12 + 4 * frame; size.pixels() * 3], size);
+        video.write(&picture, frame.into(), false).unwrap();
     }
     video.finish().unwrap();
 }
@@ -150,21 +171,21 @@ fn filter_video(path: &Path, filter: &str) {
     std::fs::remove_file(plain).unwrap();
 }
 
-fn joined(corpus: &Corpus, of: fn(&Step) -> &Vec<String>) -> Vec<String> {
-    corpus.column(|step| of(step).join("+"))
+fn joined(corpus: &Corpus, column: fn(&Step) -> &Vec<String>) -> Vec<String> {
+    corpus.column(|step| column(step).join("+"))
 }
 
 fn actions(corpus: &Corpus) -> Vec<String> {
     joined(corpus, |step| step.actions.as_ref().unwrap())
 }
 
-/// The first and last of each run of steps of which `holds` is true.
+/// Returns the first and last of each run of steps of which `holds` is true.
 fn spans(steps: &[Step], holds: impl Fn(&Step) -> bool) -> Vec<(u32, u32)> {
     let runs = steps.chunk_by(|a, b| holds(a) == holds(b)).filter(|run| holds(&run[0]));
     runs.map(|run| (run[0].step, run[run.len() - 1].step)).collect()
 }
 
-/// A text file as editors, old systems and crashes leave it. `typed` is a word that may be replaced.
+/// Returns a text file as editors, old systems and crashes leave it. The word `typed` may be replaced.
 fn ordinary_variants(clean: &str, typed: &str) -> [Vec<u8>; 10] {
     let marked = format!("\u{feff}{clean}");
     let with = |bytes: &[u8]| clean.split(typed).map(str::as_bytes).collect::<Vec<_>>().join(bytes);

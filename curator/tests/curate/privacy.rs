@@ -5,9 +5,9 @@ use std::fs;
 use playtrace_curator::{Edit, Options, forget, forget_recording, typing};
 use playtrace_schemas::Rate;
 use playtrace_testbed::{Act::*, Corpus, Panorama, copy_folder, fixture, snapshot};
-use playtrace_util::{WriteLock, progress::Collected};
+use playtrace_util::WriteLock;
 
-use crate::{Bench, corrections::edit};
+use crate::{Bench, corrections::edit, quiet};
 
 const PASSWORD: &str = "KeyH KeyU KeyN KeyY KeyL KeyR Digit2 Enter";
 const CHAT: &str = "name = 'shades'\ndetect_typing = false\n\
@@ -24,14 +24,14 @@ fn left_out_steps(corpus: &Corpus, reason: &str) -> i64 {
     corpus.manifest.recordings[0].left_out_ns(reason) / Rate::hz(20).start_ns(1)
 }
 
-/// The recording's steps that the corpus has, which must each have one picture and no more.
+/// Returns the source's steps that the corpus has, which must each have one picture and no more.
 fn kept_steps(bench: &Bench) -> Vec<i64> {
     let corpus = bench.corpus();
     let video = corpus.manifest.recordings[0].video.as_ref().unwrap();
-    let video = playtrace_media::Video::open(&bench.path("corpus").join(&video.path)).unwrap();
+    let video = playtrace_media::Video::open(&bench.out().join(&video.path)).unwrap();
     assert_eq!(video.times_ns().len(), corpus.steps.len());
     for folder in ["video", "steps", "evidence", "events"] {
-        assert_eq!(fs::read_dir(bench.path("corpus").join(folder)).unwrap().count(), 1, "{folder}");
+        assert_eq!(fs::read_dir(bench.out().join(folder)).unwrap().count(), 1, "{folder}");
     }
     let start_ns = logging_in().manifest.start_ns;
     corpus.column(|step| (step.t_ns - start_ns) / Rate::hz(20).start_ns(1))
@@ -43,12 +43,8 @@ fn has_password(corpus: &Corpus) -> bool {
 }
 
 fn has_text(bench: &Bench, text: &str) -> bool {
-    let files = snapshot(&bench.path("corpus")).unwrap();
+    let files = bench.corpus_files();
     files.values().any(|bytes| bytes.windows(text.len()).any(|word| word == text.as_bytes()))
-}
-
-fn with_profile(bench: &Bench, text: &str, options: Options) -> Options {
-    Options { game: Some(bench.write("game.toml", text).display().to_string()), ..options }
 }
 
 #[test]
@@ -67,23 +63,21 @@ fn a_password_typed_in_a_game_with_no_profile_stays_in_the_source_and_out_of_the
 fn a_profile_brings_the_typing_back_in_a_game_that_is_played_by_typing() {
     let bench = Bench::playing(&[&logging_in()]);
     bench.curate();
-    let options =
-        with_profile(&bench, "name = 'shades'\ndetect_typing = false", bench.options("in"));
+    let options = bench.with_profile("name = 'shades'\ndetect_typing = false", bench.options("in"));
     assert_eq!(bench.curate_with(&options).steps.len(), 260);
     assert_eq!(bench.curate().steps.len(), 260);
 
-    let no_input = Options { out: bench.path("corpus"), ..Options::default() };
-    let options = with_profile(&bench, "name = 'shades'\ndetect_typing = true", no_input);
+    let options = bench.with_profile("name = 'shades'\ndetect_typing = true", bench.no_inputs());
     assert!(!has_password(&bench.curate_with(&options)));
 }
 
 #[test]
 fn an_older_corpus_is_known_to_be_unsearched_until_its_source_is_curated_again() {
     let bench = Bench::new();
-    copy_folder(&fixture("v2/corpus"), &bench.path("corpus")).unwrap();
+    bench.copy_fixture("v2/corpus", "corpus");
     let is_warned_of = || {
-        let progress = Collected::default();
-        playtrace_curator::verify(&bench.path("corpus"), &progress).unwrap();
+        let progress = quiet();
+        playtrace_curator::verify(&bench.out(), &progress).unwrap();
         progress.messages().contains("may hold typed passwords")
     };
     assert!(is_warned_of());
@@ -97,7 +91,7 @@ fn a_stored_recording_that_turns_out_to_be_all_typing_can_come_back() {
     let bench = Bench::playing(&[&play]);
     for (detects, steps) in [(false, 40), (true, 0), (false, 40)] {
         let profile = format!("name = 'shades'\ndetect_typing = {detects}");
-        let options = with_profile(&bench, &profile, bench.options("in"));
+        let options = bench.with_profile(&profile, bench.options("in"));
         assert_eq!(bench.curate_with(&options).steps.len(), steps);
     }
 }
@@ -107,17 +101,11 @@ fn a_profiles_chats_and_masks_reach_a_recording_made_without_them_with_or_withou
     for has_source in [true, false] {
         let bench = Bench::playing(&[&logging_in()]);
         let plain = "name = 'shades'\ndetect_typing = false";
-        assert!(has_password(&bench.curate_with(&with_profile(
-            &bench,
-            plain,
-            bench.options("in")
-        ))));
+        let before = bench.curate_with(&bench.with_profile(plain, bench.options("in")));
+        assert!(has_password(&before));
         bench.write("corpus/decoded/frames.rgb", "frames");
-        let options = match has_source {
-            true => bench.options("in"),
-            false => Options { out: bench.path("corpus"), ..Options::default() },
-        };
-        let corpus = bench.curate_with(&with_profile(&bench, CHAT, options));
+        let options = if has_source { bench.options("in") } else { bench.no_inputs() };
+        let corpus = bench.curate_with(&bench.with_profile(CHAT, options));
         assert!(!has_password(&corpus) && !bench.path("corpus/decoded").exists());
         // The chat is given 0.4 s to fade, and the message is masked for 2 s after that.
         let kept = kept_steps(&bench);
@@ -176,11 +164,11 @@ fn a_recording_that_is_forgotten_or_wholly_erased_leaves_no_file_and_stays_out()
         if is_erased {
             edit(&bench, 0..=29, Edit { erase: true, ..Edit::default() });
         } else {
-            let forgotten = forget_recording(&[bench.path("corpus")], "a", &Collected::default());
+            let forgotten = forget_recording(&[bench.out()], "a", &quiet());
             assert_eq!(forgotten.unwrap().steps, 30);
         }
         assert_eq!(bench.curate().column(|step| step.episode_id.clone()), ["b-0000"; 30]);
-        let files = snapshot(&bench.path("corpus")).unwrap();
+        let files = bench.corpus_files();
         assert!(!files.keys().any(|path| path.to_string_lossy().contains("/a-")));
         assert!(!has_text(&bench, "private note"));
     }
@@ -190,10 +178,10 @@ fn a_recording_that_is_forgotten_or_wholly_erased_leaves_no_file_and_stays_out()
 fn forgetting_changes_nothing_while_a_named_run_is_training() {
     let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 30)])]);
     bench.curate();
-    copy_folder(&fixture("v1/run"), &bench.path("run")).unwrap();
+    bench.copy_fixture("v1/run", "run");
     let _trainer = WriteLock::take(&bench.path("run")).unwrap();
-    let paths = [bench.path("corpus"), bench.path("run")];
-    let refusal = forget(&paths, "script", &Collected::default()).unwrap_err();
+    let paths = [bench.out(), bench.path("run")];
+    let refusal = forget(&paths, "script", &quiet()).unwrap_err();
     assert!(refusal.to_string().contains("nothing was changed"), "{refusal}");
     assert_eq!(bench.corpus().steps.len(), 30);
 }
@@ -201,7 +189,7 @@ fn forgetting_changes_nothing_while_a_named_run_is_training() {
 #[test]
 fn no_absolute_path_enters_a_corpus() {
     let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 30)])]);
-    let corpus = bench.curate_with(&with_profile(&bench, CHAT, bench.options("in")));
+    let corpus = bench.curate_with(&bench.with_profile(CHAT, bench.options("in")));
     assert_eq!(corpus.episodes[0].source, "a");
     assert!(!has_text(&bench, &bench.0.path().file_name().unwrap().to_string_lossy()));
 }

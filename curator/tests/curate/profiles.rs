@@ -1,6 +1,5 @@
 //! Game profiles.
 
-use playtrace_curator::Options;
 use playtrace_testbed::{Act::*, Panorama};
 
 use crate::{Bench, actions};
@@ -10,22 +9,21 @@ const TEAM: &str = "name = 'shades'\ndegrees_per_count = 0.1\n[bindings]\nbag = 
 
 #[test]
 fn testers_with_other_keys_get_the_same_actions_and_the_raw_columns_stay_raw() {
-    let usual = Panorama {
-        menu_key: "KeyI",
-        ..Panorama::new("a", 1, &[(Turn, 30), (Menu, 20), (Turn, 10)])
-    };
+    let mut usual = Panorama::new("a", 1, &[(Turn, 30), (Menu, 20), (Turn, 10)]);
+    usual.menu_key = "KeyI";
     let mut lefty = Panorama { menu_key: "KeyO", ..usual.clone() };
-    (lefty.manifest.id, lefty.manifest.tester) = ("b".into(), Some("lefty".into()));
+    lefty.manifest.id = "b".into();
+    lefty.manifest.tester = Some("lefty".into());
     let bench = Bench::playing(&[&usual, &lefty]);
     let plain = bench.curate();
     assert!(plain.steps.iter().all(|step| step.actions.is_none() && step.yaw_deg.is_none()));
 
-    let game = Some(bench.write("team.toml", TEAM).display().to_string());
-    let (report, _) = bench.attempt(&Options { game, ..bench.options("in") });
+    let (report, _) = bench.attempt(&bench.with_profile(TEAM, bench.options("in")));
     assert_eq!((report.encoded, report.relabelled), (0, 2));
     // The corpus keeps the profile.
     let corpus = bench.curate();
-    let (actions, [a, b]) = (actions(&corpus), [5, 65].map(|step| &corpus.steps[step]));
+    let actions = actions(&corpus);
+    let [a, b] = [5, 65].map(|step| &corpus.steps[step]);
     assert_eq!((&actions[..60], &*actions[29]), (&actions[60..], "bag"));
     assert_eq!(
         (a.yaw_deg, b.yaw_deg, corpus.steps[40].yaw_deg),
@@ -36,12 +34,8 @@ fn testers_with_other_keys_get_the_same_actions_and_the_raw_columns_stay_raw() {
         plain.column(|step| (step.keys.clone(), step.mouse_dx))
     );
 
-    let edited = bench.write("team.toml", TEAM.replace("shades", "Shades").replace("0.1", "2"));
-    let refresh = Options {
-        game: Some(edited.display().to_string()),
-        out: bench.path("corpus"),
-        ..Options::default()
-    };
+    let edited = TEAM.replace("shades", "Shades").replace("0.1", "2");
+    let refresh = bench.with_profile(&edited, bench.no_inputs());
     assert_eq!(bench.curate_with(&refresh).steps[5].yaw_deg, Some(2.0 * a.mouse_dx));
 }
 

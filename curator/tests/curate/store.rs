@@ -4,12 +4,13 @@ use std::{fs, sync::Mutex};
 
 use playtrace_curator::{Edit, Options, export, rebuild, verify};
 use playtrace_schemas::corpus::flag;
-use playtrace_testbed::{Act::*, Panorama, snapshot};
-use playtrace_util::progress::{Collected, Progress};
+use playtrace_testbed::{Act::*, Panorama};
+use playtrace_util::progress::Progress;
 
-use crate::{Bench, corrections::edit, export::request, spans};
+use crate::{Bench, corrections::edit, export::request, quiet, spans};
 
-/// Two recordings, with steps 10 to 19 of the first excluded, and the manifest from before the second.
+/// Curates two recordings, and excludes steps 10 to 19 of the first. It also returns the manifest
+/// from before the second.
 fn grown_corpus() -> (Bench, Vec<u8>) {
     let plays = [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 60)]));
     let bench = Bench::playing(&plays.each_ref());
@@ -20,25 +21,13 @@ fn grown_corpus() -> (Bench, Vec<u8>) {
     (bench, older)
 }
 
-fn refresh(bench: &Bench) -> Options {
-    Options { out: bench.path("corpus"), ..Options::default() }
-}
-
-/// Why `curate` refused, which must have changed nothing.
-fn refusal(bench: &Bench, options: &Options) -> String {
-    let before = snapshot(&bench.path("corpus")).unwrap();
-    let error = playtrace_curator::curate(options, &Collected::default()).unwrap_err();
-    assert!(snapshot(&bench.path("corpus")).unwrap() == before);
-    format!("{error:#}")
-}
-
 #[test]
 fn a_damaged_older_or_missing_manifest_deletes_nothing_and_is_rebuilt_with_or_without_its_backup() {
-    for (damage, has_backup) in
-        ["digit", "older", "cut", "missing"].into_iter().flat_map(|it| [(it, true), (it, false)])
-    {
+    let damages = ["digit", "older", "cut", "missing"];
+    for (damage, has_backup) in damages.into_iter().flat_map(|kind| [(kind, true), (kind, false)]) {
         let (bench, older) = grown_corpus();
-        let (sound, path) = (bench.corpus(), bench.path("corpus/corpus.json"));
+        let sound = bench.corpus();
+        let path = bench.path("corpus/corpus.json");
         let pictures = sound.pictures().unwrap();
         let text = fs::read_to_string(&path).unwrap();
         let video = &sound.manifest.recordings[0].video.as_ref().unwrap().path;
@@ -52,13 +41,13 @@ fn a_damaged_older_or_missing_manifest_deletes_nothing_and_is_rebuilt_with_or_wi
         if !has_backup {
             fs::remove_file(bench.path("corpus/corpus.backup.json")).unwrap();
         }
-        for options in [refresh(&bench), bench.options("in/a")] {
-            let refusal = refusal(&bench, &options);
+        for options in [bench.no_inputs(), bench.options("in/a")] {
+            let refusal = bench.curate_error(&options);
             assert!(refusal.contains("playtrace rebuild"), "{damage}: {refusal}");
         }
 
         fs::remove_dir_all(bench.path("in")).unwrap();
-        let report = rebuild(&bench.path("corpus"), &Collected::default()).unwrap();
+        let report = rebuild(&bench.out(), &quiet()).unwrap();
         assert!(report.failed.is_empty(), "{damage}: {:?}", report.failed);
         assert_eq!(bench.faults(), "", "{damage}");
         let rebuilt = bench.corpus();
@@ -70,10 +59,10 @@ fn a_damaged_older_or_missing_manifest_deletes_nothing_and_is_rebuilt_with_or_wi
 #[test]
 fn an_older_manifest_does_not_bring_back_a_forgotten_tester() {
     let (bench, older) = grown_corpus();
-    playtrace_curator::forget(&[bench.path("corpus")], "script", &Collected::default()).unwrap();
+    playtrace_curator::forget(&[bench.out()], "script", &quiet()).unwrap();
     bench.write("corpus/corpus.json", older);
-    assert!(refusal(&bench, &bench.options("in")).contains("playtrace rebuild"));
-    rebuild(&bench.path("corpus"), &Collected::default()).unwrap();
+    assert!(bench.curate_error(&bench.options("in")).contains("playtrace rebuild"));
+    rebuild(&bench.out(), &quiet()).unwrap();
     assert!(bench.curate().steps.is_empty());
 }
 
@@ -82,7 +71,7 @@ fn lost_corrections_are_noticed_and_their_exclusions_stay() {
     let (bench, _) = grown_corpus();
     fs::rename(bench.path("corpus/corrections"), bench.path("elsewhere")).unwrap();
     assert!(bench.faults().contains("corrections"), "{}", bench.faults());
-    assert!(refusal(&bench, &refresh(&bench)).contains("corrections"));
+    assert!(bench.curate_error(&bench.no_inputs()).contains("corrections"));
     fs::rename(bench.path("elsewhere"), bench.path("corpus/corrections")).unwrap();
     assert_eq!(spans(&bench.curate().steps, |step| step.has_flag(flag::EXCLUDED)), [(10, 19)]);
 }
@@ -90,14 +79,14 @@ fn lost_corrections_are_noticed_and_their_exclusions_stay() {
 #[test]
 fn other_play_under_an_id_that_the_corpus_has_is_refused_and_more_of_the_same_play_is_taken() {
     let (bench, _) = grown_corpus();
-    let before = snapshot(&bench.path("corpus")).unwrap();
+    let before = bench.corpus_files();
     let mut later = Panorama::new("b", 2, &[(Turn, 90)]);
     later.manifest.start_ns *= 2;
     for (folder, play) in [("other", Panorama::new("b", 3, &[(Turn, 90)])), ("later", later)] {
         play.write(&bench.path(folder)).unwrap();
         let (report, _) = bench.attempt(&bench.options(folder));
         assert!(report.failed[0].cause.contains("other play"), "{:?}", report.failed);
-        assert!(snapshot(&bench.path("corpus")).unwrap() == before);
+        assert!(bench.corpus_files() == before);
     }
     Panorama::new("b", 2, &[(Turn, 90)]).write(&bench.path("grown")).unwrap();
     assert_eq!(bench.curate_with(&bench.options("grown")).steps.len(), 150);
@@ -106,8 +95,7 @@ fn other_play_under_an_id_that_the_corpus_has_is_refused_and_more_of_the_same_pl
 #[test]
 fn a_profile_that_matches_no_game_is_refused() {
     let (bench, _) = grown_corpus();
-    let game = Some(bench.write("game.toml", "name = 'shadse'").display().to_string());
-    let refusal = refusal(&bench, &Options { game, ..refresh(&bench) });
+    let refusal = bench.curate_error(&bench.with_profile("name = 'shadse'", bench.no_inputs()));
     assert!(refusal.contains("matches no game") && refusal.contains("shades"), "{refusal}");
 }
 
@@ -115,8 +103,8 @@ fn a_profile_that_matches_no_game_is_refused() {
 fn a_misspelt_profile_does_not_make_one_game_of_several() {
     let (bench, _) = grown_corpus();
     bench.curate_with(&Options { game: Some("other".into()), ..bench.options("in/b") });
-    let game = Some(bench.write("game.toml", "name = 'shadse'").display().to_string());
-    assert!(refusal(&bench, &Options { game, ..bench.options("in") }).contains("matches no game"));
+    let misspelt = bench.with_profile("name = 'shadse'", bench.options("in"));
+    assert!(bench.curate_error(&misspelt).contains("matches no game"));
 }
 
 /// Corrects the corpus once, as soon as a reader that has read its manifest reports progress.
@@ -136,7 +124,7 @@ impl Progress for Interrupting<'_> {
 #[test]
 fn a_reader_beside_a_writer_sees_a_whole_corpus() {
     let (bench, _) = grown_corpus();
-    let verified = verify(&bench.path("corpus"), &Interrupting(Some(&bench).into())).unwrap();
+    let verified = verify(&bench.out(), &Interrupting(Some(&bench).into())).unwrap();
     assert!(verified.failed.is_empty(), "{:?}", verified.failed);
 
     let (bench, _) = grown_corpus();

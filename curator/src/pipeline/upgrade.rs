@@ -1,22 +1,48 @@
-//! Upgrades the recordings of an older corpus, from the corpus alone. Their labels are kept.
+//! Upgrades the entries of an older corpus when it is opened, from the corpus's own files. Their
+//! labels are kept.
 
-use anyhow::Result;
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
     corpus::{Entry, Episode, Step, flag, read_table},
     folder::is_remote,
 };
+use playtrace_util::progress::Progress;
 
+use super::input::last_component;
 use crate::{
-    commands::forget::location_digest,
     encode::{Workers, ingest},
-    source_names::last_component,
-    store::Staging,
+    store::{Staging, location_digest},
+    tasks::guarded,
     timeline::{Moment, Repairs, Source, SourceInfo},
 };
 
-/// Versions 1 and 2 have the source's absolute path.
-pub fn hide_source_path(entry: &mut Entry) {
+/// Returns an error, by id, for each entry whose files are too damaged to upgrade. Only those
+/// entries are left without evidence, and curating their sources again mends them.
+pub fn upgrade(
+    entries: &mut [Entry],
+    staging: &Staging,
+    workers: &Workers,
+    progress: &dyn Progress,
+) -> HashMap<String, anyhow::Error> {
+    entries.iter_mut().for_each(hide_source_path);
+    let version_1: Vec<_> = entries.iter_mut().filter(|entry| entry.evidence.is_none()).collect();
+    if !version_1.is_empty() {
+        progress.stage("upgrading", 0, version_1.len() as u64);
+    }
+    let upgrade = |entry: &mut Entry| {
+        fill_in_names(entry, staging);
+        let result = guarded(|| add_evidence(entry, staging, workers));
+        progress.advance("");
+        result.err().map(|cause| (entry.id.clone(), cause))
+    };
+    version_1.into_iter().filter_map(upgrade).collect()
+}
+
+/// Versions 1 and 2 stored the source's absolute path.
+fn hide_source_path(entry: &mut Entry) {
     if entry.origin.location.is_empty() {
         entry.origin.location = location_digest(&entry.source);
         if !is_remote(entry.source.as_ref()) {
@@ -26,10 +52,7 @@ pub fn hide_source_path(entry: &mut Entry) {
 }
 
 /// Version 1 has the tester and the task only in the episodes table.
-pub fn fill_in_names(entry: &mut Entry, staging: &Staging) {
-    if entry.evidence.is_some() {
-        return;
-    }
+fn fill_in_names(entry: &mut Entry, staging: &Staging) {
     let mut names = None;
     let mut take = |episode: Episode| {
         names = Some((episode.tester, episode.task));
@@ -38,12 +61,13 @@ pub fn fill_in_names(entry: &mut Entry, staging: &Staging) {
     // A table that cannot be read is reported when the evidence is added.
     drop(staging.find(&entry.episodes).and_then(|path| read_table(&path, &mut take)));
     (entry.tester, entry.task) = names.unwrap_or_default();
-    (entry.origin.tester, entry.origin.task) = (entry.tester.clone(), entry.task.clone());
+    entry.origin.tester = entry.tester.clone();
+    entry.origin.task = entry.task.clone();
     entry.origin.game =
         if entry.source_format == "vpt" { "minecraft".into() } else { entry.game.clone() };
 }
 
-pub fn add_evidence(entry: &mut Entry, staging: &Staging, workers: &Workers) -> Result<()> {
+fn add_evidence(entry: &mut Entry, staging: &Staging, workers: &Workers) -> Result<()> {
     staging.find(&entry.episodes)?;
     let steps = staging.find(&entry.steps)?;
     let video = entry.video.as_ref().map(|file| Video::open(&staging.find(file)?)).transpose()?;
@@ -58,14 +82,14 @@ pub fn add_evidence(entry: &mut Entry, staging: &Staging, workers: &Workers) -> 
                 video.as_ref().zip(frames.next()).and_then(|(video, number)| video.frame(number));
             emit(Moment {
                 starts_episode: step.step == 0,
-                step: as_given(step),
+                step: without_derived_fields(step),
                 frame,
                 ..Moment::default()
             })
         })
     });
     let ingested = ingest(&info, source, None, &mut Repairs::default(), staging, workers)?;
-    anyhow::ensure!(
+    ensure!(
         ingested.steps == entry.stats.steps,
         "its video in the corpus is damaged; curate it again"
     );
@@ -73,11 +97,12 @@ pub fn add_evidence(entry: &mut Entry, staging: &Staging, workers: &Workers) -> 
     Ok(())
 }
 
-/// Without what a profile now works out. A slot that the wheel chose has no key to come from.
-fn as_given(mut step: Step) -> Step {
+/// Removes what a profile now works out. Hotbar actions stay, since a slot that the wheel chose has
+/// no key to be derived from.
+fn without_derived_fields(mut step: Step) -> Step {
     step.flags.retain(|name| ![flag::IDLE, flag::NO_PICTURE].contains(&name.as_str()));
-    step.actions
-        .iter_mut()
-        .for_each(|actions| actions.retain(|action| action.starts_with("hotbar.")));
+    if let Some(actions) = &mut step.actions {
+        actions.retain(|action| action.starts_with("hotbar."));
+    }
     Step { episode_id: String::new(), yaw_deg: None, pitch_deg: None, ..step }
 }

@@ -21,7 +21,7 @@ const EXTENSION: &str = "key";
 pub struct Keys {
     secrets: BTreeMap<String, String>,
     /// The names of empty files, by which a user says that a key is lost for good.
-    given_up: BTreeSet<String>,
+    lost: BTreeSet<String>,
 }
 
 impl Keys {
@@ -32,7 +32,7 @@ impl Keys {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == EXTENSION) {
                 match text::read(&path)?.trim() {
-                    "" => keys.given_up.extend(path.file_stem().map(|it| it.display().to_string())),
+                    "" => keys.lost.extend(path.file_stem().map(|stem| stem.display().to_string())),
                     secret => drop(keys.add(secret.into())),
                 }
             }
@@ -41,11 +41,11 @@ impl Keys {
     }
 
     pub fn lacks(&self, name: &str) -> bool {
-        !self.secrets.contains_key(name) && !self.given_up.contains(name)
+        !self.secrets.contains_key(name) && !self.lost.contains(name)
     }
 
-    /// The name of a key to hash with: one of the `preferred` if this machine has it, or else any
-    /// other, or else a new one.
+    /// Returns the name of a key to hash with: one of the `preferred` if this machine has it, or
+    /// else any other, or else a new one.
     pub fn choose<'a>(&mut self, mut preferred: impl Iterator<Item = &'a str>) -> Result<String> {
         let first = self.secrets.keys().next().map(String::as_str);
         if let Some(name) = preferred.find(|name| self.secrets.contains_key(*name)).or(first) {
@@ -60,12 +60,12 @@ impl Keys {
         Ok(name)
     }
 
-    /// `None` if this machine lacks the key. `digest` has a fixed length, so no HMAC is needed.
+    /// Returns `None` if this machine lacks the key. `digest` has a fixed length, so needs no HMAC.
     pub fn hash(&self, name: &str, digest: &str) -> Option<String> {
         Some(sha256_of(format!("{}{digest}", self.secrets.get(name)?).as_bytes()))
     }
 
-    /// Where the key of this name belongs.
+    /// Returns the file in which the key of this name belongs.
     pub fn path(name: &str) -> Result<PathBuf> {
         Ok(folder()?.join(format!("{name}.{EXTENSION}")))
     }
@@ -80,11 +80,11 @@ impl Keys {
 fn folder() -> Result<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let configs = variable("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
-    let folder = variable("PLAYTRACE_KEYS").or(configs.map(|it| it.join("playtrace/keys")));
+    let folder = variable("PLAYTRACE_KEYS").or(configs.map(|root| root.join("playtrace/keys")));
     folder.context("there is no home folder; set PLAYTRACE_KEYS to a folder for playtrace's keys")
 }
 
-/// A temporary file can be read by its owner alone, and stays so.
+/// Writes through a temporary file, which only its owner can read and which keeps that mode.
 fn store(name: &str, secret: &str) -> Result<()> {
     fs_err::create_dir_all(folder()?)?;
     let mut file = tempfile::NamedTempFile::new_in(folder()?)?;

@@ -1,4 +1,4 @@
-//! Whether a recording may take the place of the one that the corpus has under its id.
+//! Decides whether a recording may replace the one that the corpus has under its id.
 //!
 //! It may if it is the same play: grown, cut, mended, or at another rate or size.
 
@@ -7,6 +7,7 @@ use playtrace_schemas::{
     Rate,
     corpus::{Entry, Step, flag, read_columns},
 };
+use playtrace_util::progress::Progress;
 use serde::Deserialize;
 
 use crate::{
@@ -16,7 +17,13 @@ use crate::{
 /// Two readings of one log differ at a few edges, such as a cut's.
 const MAX_DIFFERING_SHARE: f64 = 0.2;
 
-pub fn ensure_may_replace(new: &Entry, old: &Entry, staging: &Staging) -> Result<()> {
+pub fn ensure_may_replace(
+    new: &Entry,
+    old: Option<&Entry>,
+    staging: &Staging,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let Some(old) = old else { return Ok(()) };
     ensure!(
         !has_other_play(new, old, staging)?,
         "it has the id of {}, which the corpus keeps, but other play; give it an id of its own, or \
@@ -29,6 +36,9 @@ pub fn ensure_may_replace(new: &Entry, old: &Entry, staging: &Staging) -> Result
          whole, or curate into a new folder",
         old.source
     );
+    if old.origin.location != new.origin.location {
+        progress.note(&format!("{} replaces {}, which has its id", new.source, old.source));
+    }
     Ok(())
 }
 
@@ -94,33 +104,36 @@ impl InputLog {
             Some(_) => read_columns(&staging.evidence_of(entry)?, Some(&["step"]), |row: Row| {
                 push(row.step)
             })?,
+            // Only an entry that could not be upgraded has no evidence.
             None => read_columns(&staging.find(&entry.steps)?, None, push)?,
         }
         Ok(Self { rate: entry.rate, steps })
     }
 
-    /// Its steps that overlap a step of another log, which has the given rate.
+    /// Returns the steps that overlap a step of another log, which has the given rate.
     fn during(&self, other: &InputStep, rate: Rate) -> &[InputStep] {
-        let start = self.steps.partition_point(|it| it.t_ns + self.rate.start_ns(1) <= other.t_ns);
-        let end = self.steps.partition_point(|it| it.t_ns < other.t_ns + rate.start_ns(1));
+        let start =
+            self.steps.partition_point(|own| own.t_ns + self.rate.start_ns(1) <= other.t_ns);
+        let end = self.steps.partition_point(|own| own.t_ns < other.t_ns + rate.start_ns(1));
         self.steps.get(start..end).unwrap_or_default()
     }
 
     /// Whether `other` often lacks this log's input, in the time that both have.
     fn is_contradicted_by(&self, other: &Self) -> bool {
-        let (mut compared, mut differing) = (0, 0);
+        let mut compared = 0;
+        let mut differing = 0;
         for step in self.steps.iter().filter(|step| step.has_input()) {
             let same_time = other.during(step, self.rate);
-            if !step.is_whole || same_time.is_empty() || same_time.iter().any(|it| !it.is_whole) {
+            if same_time.is_empty() || same_time.iter().chain([step]).any(|step| !step.is_whole) {
                 continue;
             }
             let has_motion = match same_time {
                 [twin] if twin.t_ns == step.t_ns && other.rate == self.rate => {
                     twin.motion == step.motion
                 }
-                _ => step.motion == [0.0; 2] || same_time.iter().any(|it| it.motion != [0.0; 2]),
+                _ => !step.has_motion() || same_time.iter().any(InputStep::has_motion),
             };
-            let held = same_time.iter().fold(0, |held, it| held | it.held);
+            let held = same_time.iter().fold(0, |held, step| held | step.held);
             compared += 1;
             differing += u32::from(!has_motion || step.held & !held != 0);
         }
@@ -130,7 +143,11 @@ impl InputLog {
 
 impl InputStep {
     fn has_input(&self) -> bool {
-        self.held != 0 || self.motion != [0.0; 2]
+        self.held != 0 || self.has_motion()
+    }
+
+    fn has_motion(&self) -> bool {
+        self.motion != [0.0; 2]
     }
 }
 

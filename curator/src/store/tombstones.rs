@@ -9,7 +9,6 @@ use anyhow::{Result, bail};
 use playtrace_schemas::corpus::{Entry, Manifest, sha256_of};
 
 use super::keys::Keys;
-use crate::survey::Surveyed;
 
 const RECORDING: &str = "recording";
 const TESTER: &str = "tester";
@@ -27,7 +26,7 @@ pub struct Tombstones {
 impl Tombstones {
     pub fn read(manifest: &Manifest) -> Result<Self> {
         let stored = manifest.forgotten.clone();
-        let keyed: BTreeSet<_> = stored.iter().filter_map(|it| kind_and_key(it)).collect();
+        let keyed: BTreeSet<_> = stored.iter().filter_map(|token| kind_and_key(token)).collect();
         let keys = if stored.is_empty() { Keys::default() } else { Keys::read()? };
         Ok(Self { stored, keys, keyed })
     }
@@ -38,7 +37,7 @@ impl Tombstones {
 
     /// Puts any plain hashes of a version 2 corpus under a key, and then returns the key's file.
     pub fn upgrade(&mut self) -> Result<Option<PathBuf>> {
-        let plain: Vec<String> = self.stored.extract_if(.., |it| !it.contains(':')).collect();
+        let plain: Vec<_> = self.stored.extract_if(.., |token| !token.contains(':')).collect();
         plain.iter().try_for_each(|digest| self.add_keyed(ANY, digest))?;
         let key = self.keyed.first().filter(|_| !plain.is_empty());
         key.map(|(_, key)| Keys::path(key)).transpose()
@@ -62,25 +61,16 @@ impl Tombstones {
     }
 
     pub fn has_tester(&self, tester: &str) -> bool {
-        self.has(&digest(TESTER, tester))
+        self.has_digest(&digest(TESTER, tester))
     }
 
     pub fn has_recording(&self, id: &str) -> bool {
         let digest = digest(RECORDING, id);
-        self.stored.contains(&format!("{RECORDING}:{digest}")) || self.has(&digest)
-    }
-
-    /// Whether an input is forgotten. `tester` is the one that the command line gives it.
-    pub fn has_input(&self, input: &Surveyed, tester: Option<&String>) -> bool {
-        // One that names nobody may have changed its id, but it is where their play was.
-        let is_nameless = input.origin.tester.is_empty() && tester.is_none();
-        is_nameless && self.has(&input.origin.location)
-            || [&input.origin.tester].into_iter().chain(tester).any(|it| self.has_tester(it))
-            || input.names().any(|id| self.has_recording(id))
+        self.stored.contains(&format!("{RECORDING}:{digest}")) || self.has_digest(&digest)
     }
 
     /// Fails if this machine lacks a key that it needs to tell whose play was forgotten.
-    pub fn ensure_can_check(&self) -> Result<()> {
+    pub fn ensure_keys_present(&self) -> Result<()> {
         if let Some((_, key)) = self.keyed.iter().find(|(_, key)| self.keys.lacks(key)) {
             bail!(
                 "the corpus has forgotten someone, and this machine lacks the key that tells whether \
@@ -92,11 +82,12 @@ impl Tombstones {
         Ok(())
     }
 
-    fn has(&self, digest: &str) -> bool {
+    /// Whether a tester, a recording or a location with this digest is forgotten.
+    pub fn has_digest(&self, digest: &str) -> bool {
         let under = |(kind, key): &(String, String)| {
             Some(format!("{kind}:{key}:{}", self.keys.hash(key, digest)?))
         };
-        // A part reads a version 2 corpus without upgrading it.
+        // A shard reads a version 2 corpus without upgrading it.
         self.stored.contains(digest)
             || self.keyed.iter().filter_map(under).any(|token| self.stored.contains(&token))
     }
@@ -113,7 +104,7 @@ impl Tombstones {
     }
 }
 
-/// What an entry stores in place of its source's absolute path or address.
+/// Returns what an entry stores in place of its source's absolute path or address.
 pub fn location_digest(source: &str) -> String {
     digest(SOURCE, source)
 }

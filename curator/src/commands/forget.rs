@@ -1,0 +1,193 @@
+//! `forget`: removes a person or a recording from corpora, and keeps them out.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use playtrace_schemas::{
+    corpus::{Entry, Manifest},
+    folder::{FolderKind, is_remote},
+    run,
+};
+use playtrace_storage::Location;
+use playtrace_util::{
+    WriteLock,
+    progress::{Failure, Progress},
+};
+use serde::Serialize;
+
+pub use crate::store::remove_path; // TEMPORARY
+use crate::{
+    ids,
+    pipeline::{commit::commit, shards::ShardStaging, transaction::Transaction},
+    store::Store,
+};
+
+#[derive(Debug, Default, Serialize)]
+pub struct ForgetReport {
+    pub recordings: usize,
+    pub steps: u64,
+    /// The number of runs whose caches and pictures were deleted.
+    pub runs: usize,
+    pub failed: Vec<Failure>,
+}
+
+/// The paths that were named. The runs are locked, so that none can refuse after a corpus has changed.
+struct Targets<'a> {
+    corpora: Vec<&'a Path>,
+    runs: Vec<(&'a Path, WriteLock)>,
+}
+
+/// Forgets a tester. Each path is a corpus or a run.
+pub fn forget(paths: &[PathBuf], tester: &str, progress: &dyn Progress) -> Result<ForgetReport> {
+    ensure!(!tester.is_empty(), "--tester is empty; give the id that the episodes table has");
+    let targets = Targets::lock(paths)?;
+    let mut report = ForgetReport::default();
+    let mut is_known = targets.corpora.is_empty();
+    for corpus in &targets.corpora {
+        let mut transaction = Transaction::begin_unchecked(Store::open(corpus)?, None, progress)?;
+        let knows_tester = remove_tester(&mut transaction, tester, &mut report)?;
+        if !knows_tester {
+            progress.warn(&format!(
+                "{} has no recording by {tester}, who will be kept out; check the spelling with \
+                 `playtrace inspect --ledger`",
+                corpus.display()
+            ));
+        }
+        is_known |= knows_tester;
+        report.failed.extend(commit(transaction)?.failed);
+    }
+    if is_known {
+        report.runs = targets.clear_runs(progress)?;
+    } else {
+        for (run, _) in &targets.runs {
+            let run = run.display();
+            progress.warn(&format!("{run} was left as it is; name it alone to clear it anyway"));
+        }
+    }
+    Ok(report)
+}
+
+/// Forgets the recording whose id is or begins with `id`. Each path is a corpus or a run.
+pub fn forget_recording(
+    paths: &[PathBuf],
+    id: &str,
+    progress: &dyn Progress,
+) -> Result<ForgetReport> {
+    ensure!(!id.is_empty(), "--recording is empty; give a recording_id from the episodes table");
+    let targets = Targets::lock(paths)?;
+    let begin = |corpus: &&Path| Transaction::begin_unchecked(Store::open(corpus)?, None, progress);
+    let transactions: Vec<Transaction> =
+        targets.corpora.iter().map(begin).collect::<Result<_>>()?;
+    let entries = transactions.iter().flat_map(|transaction| &transaction.manifest.recordings);
+    let was_forgotten =
+        transactions.iter().any(|transaction| transaction.tombstones.has_recording(id));
+    let id = if was_forgotten || transactions.is_empty() {
+        id.to_owned()
+    } else {
+        let remedy = "give a recording_id from the episodes table";
+        ids::resolve(id, entries.map(|entry| entry.id.clone()))?.with_context(|| {
+            format!("there is no recording {id}, and nothing was changed; {remedy}")
+        })?
+    };
+    let mut report = ForgetReport::default();
+    for mut transaction in transactions {
+        transaction.tombstones.add_recording(&id);
+        report.count(&transaction.forget_recordings(|entry| entry.id == id)?);
+        report.failed.extend(commit(transaction)?.failed);
+    }
+    report.runs = targets.clear_runs(progress)?;
+    Ok(report)
+}
+
+/// Deletes the real frames and input that runs hold.
+pub fn clear_runs(paths: &[PathBuf], progress: &dyn Progress) -> Result<ForgetReport> {
+    let targets = Targets::lock(paths)?;
+    if let Some(corpus) = targets.corpora.first() {
+        let remedy = "say what to forget with --tester or --recording";
+        bail!("{} holds a corpus, and nothing was changed; {remedy}", corpus.display());
+    }
+    Ok(ForgetReport { runs: targets.clear_runs(progress)?, ..ForgetReport::default() })
+}
+
+impl<'a> Targets<'a> {
+    fn lock(paths: &'a [PathBuf]) -> Result<Self> {
+        let mut targets = Self { corpora: Vec::new(), runs: Vec::new() };
+        for path in paths {
+            let kind = match is_remote(path) {
+                true => Location::open(path)?.manifest().map(|_| FolderKind::Corpus)?,
+                false => FolderKind::detect(path)?,
+            };
+            let name = path.display();
+            match kind {
+                FolderKind::Corpus => targets.corpora.push(path),
+                FolderKind::Run => {
+                    let Some(lock) = WriteLock::try_take(path)? else {
+                        let remedy = "stop its training, then run this again";
+                        bail!(
+                            "another playtrace is writing to {name}, and nothing was changed; {remedy}"
+                        );
+                    };
+                    targets.runs.push((path, lock));
+                }
+                _ => bail!(
+                    "{name} {}, and nothing was changed; give corpora, and the runs trained on them",
+                    kind.predicate()
+                ),
+            }
+        }
+        Ok(targets)
+    }
+
+    /// Returns how many runs there are.
+    fn clear_runs(&self, progress: &dyn Progress) -> Result<usize> {
+        for (run, _) in &self.runs {
+            run::COPIES_OF_PLAY.iter().try_for_each(|name| remove_path(&run.join(name)))?;
+            progress.note(&format!(
+                "{} keeps its weights and the ids of what it learnt from; train again to be rid of \
+                 those",
+                run.display()
+            ));
+        }
+        Ok(self.runs.len())
+    }
+}
+
+impl ForgetReport {
+    fn count(&mut self, removed: &[Entry]) {
+        self.recordings += removed.len();
+        self.steps += removed.iter().map(|entry| entry.stats.steps).sum::<u64>();
+    }
+}
+
+/// Returns whether the corpus has or had the tester.
+fn remove_tester(
+    transaction: &mut Transaction,
+    tester: &str,
+    report: &mut ForgetReport,
+) -> Result<bool> {
+    // An entry that could not be upgraded names its tester only in its episodes table.
+    for entry in transaction.manifest.recordings.iter().filter(|entry| entry.evidence.is_none()) {
+        transaction.store.staging.find(&entry.episodes)?;
+    }
+    let was_forgotten = transaction.tombstones.has_tester(tester);
+    transaction.tombstones.add_tester(tester)?;
+    let removed = transaction
+        .forget_recordings(|entry| entry.tester == tester || entry.origin.tester == tester)?;
+    removed.iter().try_for_each(|entry| transaction.tombstones.add_location(entry))?;
+    report.count(&removed);
+    let Manifest { profiles, team_profiles, .. } = &mut transaction.manifest;
+    for profile in profiles.iter_mut().chain(team_profiles) {
+        profile.testers.remove(tester);
+    }
+    let is_known = was_forgotten || !removed.is_empty();
+    let shards = ShardStaging::open(transaction.store.staging.place())?;
+    if is_known {
+        shards.discard(transaction.progress)?;
+    } else {
+        shards.discard_if(transaction.progress, |input| {
+            input.origin.tester == tester
+                || input.encoded.as_ref().is_some_and(|entry| entry.tester == tester)
+        })?;
+    }
+    Ok(is_known)
+}

@@ -1,0 +1,219 @@
+//! Stage 4: redoes whatever depends on what has changed, and makes the new manifest the corpus.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::Result;
+use playtrace_schemas::{
+    corpus::{CorpusSummary, DECODED_FOLDER, Entry, Manifest, sha256_of},
+    recording::MODEL_TESTER,
+};
+use playtrace_util::progress::Failure;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::{rules, transaction::Transaction};
+use crate::{
+    annotate::{Annotator, Taught, clips},
+    diagnostics::Warnings,
+    label::{Classifier, Lessons},
+    privacy,
+    profiles::Profiles,
+    quality::duplicates,
+    store::{Store, remove_path},
+    tasks::guarded,
+};
+
+/// What a command did to a corpus.
+#[derive(Debug, Serialize)]
+pub struct Report {
+    /// The number of inputs that are now in the corpus, new or not.
+    pub curated: usize,
+    /// The number of those inputs that had to be encoded.
+    pub encoded: usize,
+    /// The number of other recordings whose tables were made again.
+    pub relabelled: usize,
+    pub failed: Vec<Failure>,
+    /// A summary of the whole corpus, including what it held before.
+    #[serde(flatten)]
+    pub corpus: CorpusSummary,
+}
+
+/// Leaves the corpus as it was if every input failed.
+pub fn commit_unless_all_failed(transaction: Transaction) -> Result<Report> {
+    if transaction.unchanged + transaction.encoded_ids.len() > 0 || transaction.failed.is_empty() {
+        return commit(transaction);
+    }
+    let Transaction { store, corrections, mut failed, .. } = transaction;
+    failed.sort_by(|a, b| a.input.cmp(&b.input));
+    let corpus = CorpusSummary::new(&store.initial_manifest, &corrections);
+    Ok(Report { curated: 0, encoded: 0, relabelled: 0, failed, corpus })
+}
+
+pub fn commit(mut transaction: Transaction) -> Result<Report> {
+    let Transaction { manifest, upgrade_errors, failed, .. } = &mut transaction;
+    manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
+    for entry in manifest.recordings.iter().filter(|entry| entry.evidence.is_none()) {
+        failed
+            .extend(upgrade_errors.get(&entry.id).map(|cause| Failure::new(&entry.source, cause)));
+    }
+    redact(&mut transaction)?;
+    let Transaction { store, manifest, tombstones, workers, .. } = &mut transaction;
+    let staging = &store.staging;
+    remove_outdated_decoded_frames(store, manifest)?;
+    tombstones.write(manifest);
+    workers.pool.install(|| duplicates::update(manifest, staging));
+    let unlabelled = relabel(&mut transaction)?;
+
+    let Transaction { store, manifest, failed, .. } = &mut transaction;
+    failed.extend(unlabelled);
+    if let Err(cause) = clips::update(manifest, &store.staging) {
+        manifest.clips = None;
+        let cause = cause.context("it has no index of clips");
+        failed.push(Failure::new(store.staging.place().name(), &cause));
+    }
+    if *manifest == store.initial_manifest && store.staging.is_unused() {
+        store.clean_up()?;
+    } else {
+        store.commit(manifest)?;
+    }
+    warn_of_leftovers(&transaction);
+
+    let Transaction { encoded_ids, relabelled_ids, mut failed, .. } = transaction;
+    failed.sort_by(|a, b| a.input.cmp(&b.input));
+    Ok(Report {
+        curated: transaction.unchanged + encoded_ids.len(),
+        encoded: encoded_ids.len(),
+        relabelled: relabelled_ids.difference(&encoded_ids).count(),
+        failed,
+        corpus: CorpusSummary::new(&transaction.manifest, &transaction.corrections),
+    })
+}
+
+/// Applies to each recording's files the privacy rules that they do not follow yet.
+fn redact(transaction: &mut Transaction) -> Result<()> {
+    let progress = transaction.progress;
+    let profiles = Profiles::new(&transaction.manifest);
+    let mut all_erased = HashSet::new();
+    let mut all_private = HashSet::new();
+    for index in 0..transaction.manifest.recordings.len() {
+        let rules =
+            rules::for_entry(&transaction.manifest.recordings[index], transaction, &profiles);
+        if rules.is_empty() {
+            continue;
+        }
+        let Transaction { store, manifest, workers, failed, .. } = transaction;
+        let entry = &mut manifest.recordings[index];
+        match guarded(|| privacy::redact_stored(entry, &rules, &store.staging, workers)) {
+            Ok(Some(redacted)) => {
+                if redacted.video != entry.video && rules.erased_ns.is_empty() {
+                    progress.note(&format!("private text was cut or masked in {}", entry.id));
+                }
+                if redacted.evidence != entry.evidence {
+                    store.discard_set_aside(std::slice::from_ref(entry))?;
+                }
+                *entry = redacted;
+            }
+            Ok(None) if rules.erased_ns.is_empty() => _ = all_private.insert(entry.id.clone()),
+            Ok(None) => _ = all_erased.insert(entry.id.clone()),
+            Err(cause) => {
+                let cause = cause.context("it still has what was to be erased or masked");
+                failed.push(Failure::new(&entry.source, &cause));
+            }
+        }
+    }
+    // Another profile may let such a recording in again, so it is dropped but not forgotten.
+    transaction.manifest.recordings.retain(|entry| !all_private.contains(&entry.id));
+    let warnings = Warnings::new(progress);
+    for id in &all_private {
+        let remedy =
+            "for a game that is played by typing, set detect_typing = false in its profile";
+        let warning = format!("all of {id} is typing or chat, so it was left out; {remedy}");
+        warnings.add("private", id, warning);
+    }
+    if !all_erased.is_empty() {
+        for entry in transaction.forget_recordings(|entry| all_erased.contains(&entry.id))? {
+            progress.note(&format!("no step of {} is left, so it is forgotten", entry.id));
+        }
+    }
+    Ok(())
+}
+
+/// Decoded frames are a second copy of the pictures, and must not outlive their video.
+fn remove_outdated_decoded_frames(store: &Store, manifest: &Manifest) -> Result<()> {
+    let live: HashSet<&String> = manifest.files().map(|file| &file.path).collect();
+    let mut videos = store.initial_manifest.recordings.iter().flat_map(|entry| &entry.video);
+    if videos.any(|video| !live.contains(&video.path)) {
+        remove_path(&store.folder().join(DECODED_FOLDER))?;
+    }
+    Ok(())
+}
+
+/// Annotates each recording whose labels are stale, game by game, and returns those that failed.
+pub fn relabel(transaction: &mut Transaction) -> Result<Vec<Failure>> {
+    let Transaction { store, manifest, corrections, workers, progress, .. } = transaction;
+    let profiles = &Profiles::new(manifest);
+    let staging = &store.staging;
+    let split_by = manifest.settings.split_by;
+    let annotator = Annotator { staging, profiles, corrections, split_by };
+    let mut games = BTreeMap::<String, Vec<&mut Entry>>::new();
+    for entry in manifest.recordings.iter_mut().filter(|entry| entry.evidence.is_some()) {
+        games.entry(entry.game.to_lowercase()).or_default().push(entry);
+    }
+    let mut failed = Vec::new();
+    for entries in games.into_values() {
+        let corrected = || entries.iter().filter(|entry| annotator.teaches(entry));
+        let digests = corrected().map(|entry| annotator.lesson_digest(entry));
+        let digests: String = digests.collect::<Result<_>>()?;
+        let digest = if digests.is_empty() { digests } else { sha256_of(digests.as_bytes()) };
+        let is_stale = |entry: &&mut Entry| {
+            Ok(!entry.labelled_files().all(|file| staging.has(file))
+                || !corrections.are_applied_to(entry)
+                || corrections.files_of(&entry.id) != entry.labelling.correction_files
+                || annotator.digest(entry, &digest)? != entry.labelling.digest)
+        };
+        let staleness: Vec<bool> = entries.iter().map(is_stale).collect::<Result<_>>()?;
+        let count = staleness.iter().filter(|&&is_stale| is_stale).count();
+        if count == 0 {
+            continue;
+        }
+        progress.stage("labelling", 0, count as u64);
+        let mut examples = Lessons::default();
+        // A corrected recording that cannot be read is stale too, and is reported below.
+        corrected().for_each(|entry| drop(guarded(|| annotator.teach(entry, &mut examples))));
+        let trained = Taught { classifier: Classifier::train(&examples), digest };
+        let annotate = |(entry, _): (&mut Entry, bool)| {
+            let result = guarded(|| annotator.annotate(entry, &trained));
+            progress.advance("");
+            result.map(|()| entry.id.clone()).map_err(|cause| Failure::new(&entry.source, &cause))
+        };
+        let all = entries.into_par_iter().zip(staleness).with_max_len(1);
+        let results = all.filter(|(_, is_stale)| *is_stale).map(annotate);
+        for result in workers.pool.install(|| results.collect::<Vec<_>>()) {
+            transaction.relabelled_ids.extend(result.map_err(|failure| failed.push(failure)));
+        }
+    }
+    Ok(failed)
+}
+
+/// Warns of corrections that have no recording, and of what older versions let into the corpus.
+fn warn_of_leftovers(Transaction { manifest, corrections, progress, .. }: &Transaction) {
+    let warnings = Warnings::new(*progress);
+    for id in corrections.recording_ids() {
+        if manifest.recordings.binary_search_by(|entry| entry.id.cmp(id)).is_err() {
+            let fault = "which the corpus does not have; they are kept for it";
+            warnings.add(
+                "corrections",
+                id,
+                format!("corrections name the recording {id}, {fault}"),
+            );
+        }
+    }
+    for Entry { id, origin, .. } in &manifest.recordings {
+        if origin.player.is_none() && origin.tester == MODEL_TESTER {
+            let remedy = format!("run `playtrace forget CORPUS --recording {id}`");
+            let warning = format!("a model played {id}; unless it should train, {remedy}");
+            warnings.add("model", id, warning);
+        }
+    }
+    manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
+}

@@ -1,0 +1,240 @@
+//! What is known of an input before it is decoded, and how it relates to the corpus's entries.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use anyhow::{Result, anyhow};
+use playtrace_schemas::{
+    corpus::{Entry, Origin, Player, Redaction, Settings, sha256_of_file},
+    folder::is_remote,
+};
+use playtrace_util::progress::Failure;
+use serde::{Deserialize, Serialize};
+
+use super::{context::Config, work::stamp_and_size};
+use crate::{
+    diagnostics::failure_in,
+    features::table::MOTION_FROM_POINTER,
+    ids::short_hash,
+    store::{Staging, Tombstones, location_digest},
+    timeline::{Input, Repairs, left_out},
+};
+
+/// An input that has been identified. Shards store it in their results.
+#[derive(Default, Serialize, Deserialize)]
+pub struct ScannedInput {
+    /// Its whole path or address, for messages.
+    pub source: String,
+    /// Its name within a path that holds several inputs.
+    #[serde(default)]
+    section: Option<String>,
+    /// What the corpus calls it, which [`SourceNames::assign`] sets.
+    #[serde(skip)]
+    pub name: String,
+    pub id: String,
+    pub content_id: Option<String>,
+    pub origin: Origin,
+    pub has_video: bool,
+    #[serde(default)]
+    has_pointer_motion: bool,
+    /// The entry that a shard has encoded from it.
+    #[serde(rename = "prepared")]
+    pub encoded: Option<Box<Entry>>,
+    /// The reader is present only in the process that scanned the input.
+    #[serde(skip)]
+    pub reader: Option<Arc<dyn Input>>,
+}
+
+impl ScannedInput {
+    /// Identifies an input by hashing all its files.
+    pub fn read(input: &Arc<dyn Input>, hashes: &FileHashes) -> Result<Self> {
+        let files = input.files()?;
+        let (stamp, bytes) = stamp_and_size(&**input, &files)?;
+        let mut repairs = Repairs::default();
+        let (info, _) = input.open(None, &mut repairs)?;
+        let content = files.iter().map(|file| hashes.hash(file)).collect::<Result<String>>()?;
+        let scanned = Self {
+            id: info.id,
+            content_id: info.content_id,
+            origin: Origin {
+                stamp,
+                digest: short_hash(&(input.part() + &content)),
+                bytes,
+                game: info.game,
+                tester: info.tester,
+                task: info.task,
+                degrees_per_count: info.degrees_per_count,
+                location: String::new(),
+                player: Some(info.player),
+            },
+            has_video: info.has_video,
+            has_pointer_motion: repairs.counts().contains_key(MOTION_FROM_POINTER),
+            ..Self::default()
+        };
+        Ok(scanned.with_reader(input))
+    }
+
+    /// Identifies an input that has not been touched since it became `entry`.
+    pub fn from_entry(entry: &Entry) -> Self {
+        Self {
+            source: entry.source.clone(),
+            id: entry.id.clone(),
+            content_id: entry.content_id.clone(),
+            origin: entry.origin.clone(),
+            has_video: entry.video.is_some(),
+            has_pointer_motion: entry.repairs.contains_key(MOTION_FROM_POINTER),
+            ..Self::default()
+        }
+    }
+
+    pub fn with_reader(self, input: &Arc<dyn Input>) -> Self {
+        let source = input.path().display().to_string();
+        Self { source, section: input.section(), reader: Some(input.clone()), ..self }
+    }
+
+    /// Returns what messages call it.
+    pub fn title(&self) -> String {
+        let section = self.section.as_ref().map(|section| format!(": {section}"));
+        format!("{}{}", self.source, section.unwrap_or_default())
+    }
+
+    pub fn failure(&self, cause: anyhow::Error) -> Failure {
+        failure_in(&self.source, self.section.clone(), cause)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &String> {
+        [&self.id].into_iter().chain(&self.content_id)
+    }
+
+    pub fn is_forgotten(&self, tombstones: &Tombstones, config: &Config) -> bool {
+        // An input that names nobody may have changed its id, but still lies where their play was.
+        let is_anonymous = self.origin.tester.is_empty() && config.tester.is_none();
+        let mut testers = [&self.origin.tester].into_iter().chain(&config.tester);
+        is_anonymous && tombstones.has_digest(&self.origin.location)
+            || testers.any(|tester| tombstones.has_tester(tester))
+            || self.ids().any(|id| tombstones.has_recording(id))
+    }
+
+    /// Whether a model played it, the corpus lacks it, and the options do not ask for such play.
+    pub fn is_unwanted_model_play(&self, entries: &EntryIndex, config: &Config) -> bool {
+        let is_by_model = self.origin.player == Some(Player::Model);
+        is_by_model && !config.model_play && entries.same_id(self).is_none()
+    }
+
+    /// Whether encoding it now, under the privacy `rules`, would give what `old` has. Any other new
+    /// rule is applied to the corpus's own files, and so needs no source.
+    pub fn is_up_to_date(
+        &self,
+        old: &Entry,
+        rules: &Redaction,
+        settings: Settings,
+        staging: &Staging,
+    ) -> bool {
+        old.origin.digest == self.origin.digest
+            && rules.beyond(&old.redaction).masks.is_empty()
+            && (rules.typing || old.left_out_ns(left_out::TYPING) == 0)
+            && (!self.has_pointer_motion || old.repairs.contains_key(MOTION_FROM_POINTER))
+            && old.size == settings.size
+            && settings.rate.is_none_or(|rate| rate == old.rate)
+            && old.evidence.iter().chain(&old.video).all(|file| staging.has(file))
+    }
+}
+
+/// A cache that hashes each file once, since many episodes can share one file.
+#[derive(Default)]
+pub struct FileHashes(Mutex<HashMap<PathBuf, Arc<OnceLock<Result<String>>>>>);
+
+impl FileHashes {
+    fn hash(&self, file: &Path) -> Result<String> {
+        let cells = || self.0.lock().expect("nothing panics while holding it");
+        let cell = cells().entry(file.into()).or_default().clone();
+        let hash = cell.get_or_init(|| sha256_of_file(file));
+        hash.as_ref().cloned().map_err(|cause| anyhow!("{cause:#}"))
+    }
+}
+
+/// A corpus's entries, by each of their ids.
+pub struct EntryIndex<'a>(HashMap<&'a String, &'a Entry>);
+
+impl<'a> EntryIndex<'a> {
+    pub fn new(entries: &'a [Entry]) -> Self {
+        Self(entries.iter().flat_map(|entry| entry.names().map(move |id| (id, entry))).collect())
+    }
+
+    pub fn same_id(&self, input: &ScannedInput) -> Option<&'a Entry> {
+        self.0.get(&input.id).copied().filter(|entry| entry.id == input.id)
+    }
+
+    /// Finds the entry of which the input is a copy under another id.
+    pub fn original(&self, input: &ScannedInput) -> Option<&'a Entry> {
+        let mut found = input.ids().filter_map(|id| self.0.get(id).copied());
+        found.find(|entry| entry.id != input.id).filter(|_| self.same_id(input).is_none())
+    }
+}
+
+/// A corpus's entries, by the stamps of the work items that they came from.
+pub struct StampIndex<'a>(HashMap<&'a str, Vec<&'a Entry>>);
+
+impl<'a> StampIndex<'a> {
+    pub fn new(entries: &'a [Entry]) -> Self {
+        let mut by_stamp = HashMap::<_, Vec<_>>::new();
+        // An entry with no player is from an older version, which stored too little of its input.
+        for entry in entries.iter().filter(|entry| entry.origin.player.is_some()) {
+            let stamp = entry.origin.stamp.split('/').next().unwrap_or_default();
+            by_stamp.entry(stamp).or_default().push(entry);
+        }
+        Self(by_stamp)
+    }
+
+    /// Returns the inputs of the work item with this stamp, if the corpus has all of them.
+    pub fn inputs(&self, stamp: &str) -> Option<Vec<ScannedInput>> {
+        let entries = self.0.get(stamp)?;
+        let is_whole = entries[0].origin.stamp == shared_stamp(stamp, entries.len());
+        is_whole.then(|| entries.iter().copied().map(ScannedInput::from_entry).collect())
+    }
+}
+
+/// Returns the stamp of each of a work item's inputs. Their `count` includes those that failed.
+pub fn shared_stamp(stamp: &str, count: usize) -> String {
+    if count == 1 { stamp.into() } else { format!("{stamp}/{count}") }
+}
+
+/// Names sources relative to the folders on the command line. An absolute path would give away user
+/// names and the machine's layout to everyone who gets the corpus.
+pub struct SourceNames(HashSet<PathBuf>);
+
+impl SourceNames {
+    pub fn new(inputs: &[PathBuf]) -> Self {
+        Self(inputs.iter().filter_map(|input| input.canonicalize().ok()).collect())
+    }
+
+    /// Gives an input its name, and the hash of where it lies.
+    pub fn assign(&self, input: &mut ScannedInput) {
+        input.name = self.name(&input.source);
+        if input.origin.location.is_empty() {
+            input.origin.location = location_digest(&input.source);
+        }
+    }
+
+    /// Returns the path below the outermost folder that was named, or else the source's file name.
+    /// An address in a bucket stays whole, and so does a name that the corpus already has.
+    fn name(&self, source: &str) -> String {
+        let path = Path::new(source);
+        if is_remote(path) || path.is_relative() {
+            return source.into();
+        }
+        let outermost = path.ancestors().skip(1).filter(|folder| self.0.contains(*folder)).last();
+        match outermost.and_then(|folder| path.strip_prefix(folder).ok()) {
+            Some(below) => below.to_string_lossy().replace('\\', "/"),
+            None => last_component(source).into(),
+        }
+    }
+}
+
+/// Returns the last component of a path that may have been written on any operating system.
+pub fn last_component(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}

@@ -1,0 +1,109 @@
+//! Encodes and labels one input into an entry.
+
+use anyhow::Result;
+use playtrace_schemas::{
+    corpus::{Corrections, DEFAULT_RATE, Entry, LedgerRow, Settings, Stats, Status},
+    seconds,
+};
+
+use crate::{
+    annotate::{Annotator, Taught},
+    diagnostics::Warnings,
+    encode::{Workers, ingest},
+    pipeline::{context::Context, input::ScannedInput, rules},
+    privacy::{self, Plan},
+    profiles::Profiles,
+    store::Staging,
+    timeline::{Repairs, left_out},
+};
+
+pub struct Encoder<'a> {
+    pub context: &'a Context<'a>,
+    pub settings: Settings,
+    pub profiles: Profiles,
+    pub corrections: &'a Corrections,
+    pub workers: &'a Workers,
+    pub warnings: Warnings<'a>,
+}
+
+impl Encoder<'_> {
+    /// Returns how many inputs to read at once. Their threads mostly wait for the pool.
+    pub fn threads(&self) -> usize {
+        self.workers.pool.current_num_threads() + 1
+    }
+
+    /// Stages the files of an input that is to replace the `old` entry.
+    pub fn encode(
+        &self,
+        input: &ScannedInput,
+        old: Option<&Entry>,
+        staging: &Staging,
+    ) -> Result<Entry> {
+        let Self { context, profiles, corrections, .. } = self;
+        let Settings { rate, size, split_by, .. } = self.settings;
+        let mut repairs = Repairs::default();
+        let reader = input.reader.as_ref().expect("only an input that was scanned here is encoded");
+        let (info, source) = reader.open(rate, &mut repairs)?;
+        let current = rules::from_profiles(input, old, &context.config, profiles);
+        let erasures = privacy::erasures(corrections.for_recording(&input.id));
+        let redaction = rules::for_input(&info.redaction, old, &current, &erasures);
+        // Keys are searched at one rate, so that the same spans go whatever the corpus's rate is.
+        let plan = Plan::new(&redaction.beyond(&info.redaction), DEFAULT_RATE, |emit| {
+            let mut unreported = Repairs::default();
+            reader.open(Some(DEFAULT_RATE), &mut unreported)?.1(&mut unreported, emit)
+        })?;
+        let source = plan.apply(source, info.rate);
+        let ingested = ingest(&info, source, Some(size), &mut repairs, staging, self.workers)?;
+        let left_out = |(&reason, &duration_ns): (&&str, &i64)| LedgerRow {
+            status: Status::LeftOut,
+            reason: Some(reason.into()),
+            mode: None,
+            duration_ns,
+        };
+        let mut entry = Entry {
+            id: info.id,
+            content_id: info.content_id,
+            source: input.name.clone(),
+            source_format: info.format.into(),
+            game: info.game,
+            tester: info.tester,
+            task: info.task,
+            task_changes: info.task_changes,
+            split: split_by.split(&input.id, ""),
+            rate: info.rate,
+            size,
+            episodes: Default::default(),
+            steps: Default::default(),
+            video: ingested.video,
+            evidence: Some(ingested.evidence),
+            events: None,
+            state_slots: info.state_slots,
+            pad_slots: if ingested.has_pad { info.pad_slots } else { Vec::new() },
+            repairs: repairs.counts(),
+            stats: Stats { steps: ingested.steps, ..Stats::default() },
+            ledger: repairs.left_out.iter().map(left_out).collect(),
+            sync: None,
+            agreement: None,
+            origin: input.origin.clone(),
+            labelling: Default::default(),
+            redaction,
+        };
+        context.config.inherit_overrides(&mut entry, old);
+        let annotator = Annotator { staging, profiles, corrections, split_by };
+        annotator.annotate(&mut entry, &Taught::default())?;
+
+        let title = input.title();
+        for kind in entry.repairs.keys() {
+            let Some(loss) = repairs.take_loss(kind) else { continue };
+            self.warnings.add(kind, &title, format!("{title}: {loss}"));
+        }
+        let typing_s = seconds(entry.left_out_ns(left_out::TYPING));
+        if typing_s > 0.0 {
+            context.progress.note(&format!(
+                "{}: {typing_s:.1} s look like typing, and were left out; the source still has them",
+                input.source
+            ));
+        }
+        Ok(entry)
+    }
+}

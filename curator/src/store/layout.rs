@@ -1,0 +1,68 @@
+//! The folders of a corpus, and the names of the files in them.
+
+use std::collections::HashSet;
+
+use playtrace_schemas::corpus::Manifest;
+
+pub const EPISODES: FileKind = FileKind { folder: "episodes", extension: "parquet" };
+pub const STEPS: FileKind = FileKind { folder: "steps", extension: "parquet" };
+pub const VIDEO: FileKind = FileKind { folder: "video", extension: "mp4" };
+pub const EVIDENCE: FileKind = FileKind { folder: "evidence", extension: "parquet" };
+pub const EVENTS: FileKind = FileKind { folder: "events", extension: "parquet" };
+pub const CLIPS: FileKind = FileKind { folder: "clips", extension: "parquet" };
+pub const KINDS: [FileKind; 6] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS];
+
+const HASH_DIGITS: usize = 12;
+const MAX_STEM_LENGTH: usize = 96;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct FileKind {
+    pub folder: &'static str,
+    extension: &'static str,
+}
+
+impl FileKind {
+    /// Returns the path that a file with this checksum has within a corpus.
+    pub fn path(self, recording_id: &str, sha256: &str) -> String {
+        let safe = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
+        let stem: String = recording_id.chars().map(safe).take(MAX_STEM_LENGTH).collect();
+        format!("{}/{stem}-{}.{}", self.folder, &sha256[..HASH_DIGITS], self.extension)
+    }
+}
+
+/// The parts of a path that [`FileKind::path`] made.
+pub struct FileName<'a> {
+    pub kind: FileKind,
+    /// The stem stands for the recording's id.
+    pub stem: &'a str,
+    /// The first digits of the file's checksum.
+    pub hash: &'a str,
+}
+
+impl<'a> FileName<'a> {
+    /// Returns `None` unless playtrace could have given a file this path within a corpus.
+    pub fn parse(path: &'a str) -> Option<Self> {
+        let (kind, file) = match_glob(path)?;
+        let (stem, hash) =
+            file.strip_suffix(kind.extension)?.strip_suffix('.')?.rsplit_once('-')?;
+        let is_hash = hash.len() == HASH_DIGITS && hash.bytes().all(|c| c.is_ascii_hexdigit());
+        is_hash.then_some(Self { kind, stem, hash })
+    }
+}
+
+pub fn is_ours(path: &str) -> bool {
+    FileName::parse(path).is_some()
+}
+
+/// Returns the tables and videos among `paths` that the manifest does not name.
+pub fn strays<'a>(paths: &'a [String], manifest: &Manifest) -> Vec<&'a String> {
+    let live: HashSet<&String> = manifest.files().map(|file| &file.path).collect();
+    paths.iter().filter(|path| !live.contains(path) && match_glob(path).is_some()).collect()
+}
+
+/// Splits a path into its kind and file name, if a glob over one of the folders would match it.
+fn match_glob(path: &str) -> Option<(FileKind, &str)> {
+    let (folder, file) = path.split_once('/').filter(|(_, file)| !file.contains(['/', '\\']))?;
+    let kind = KINDS.into_iter().find(|kind| kind.folder == folder)?;
+    (file.ends_with(kind.extension) && !file.starts_with('.')).then_some((kind, file))
+}
