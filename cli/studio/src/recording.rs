@@ -1,4 +1,4 @@
-//! A recording, to look through and to cut.
+//! The views of a recording, in which its tester watches it and erases parts of it.
 
 use std::{
     ops::Range,
@@ -19,138 +19,43 @@ use playtrace_schemas::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Conflict,
-    episode::{Edits, Row, Shown, Span, Timeline},
-    locked,
-    pictures::{self, Strip},
-    places::{Kind, Place},
+    folder::{Conflict, Folder, lock},
+    player::{
+        episode::{Edits, EpisodeRow, EpisodeView, Span, Timeline},
+        frames::{FrameStrip, FramesRequest},
+    },
 };
 
 const CHANGED: Conflict = Conflict(
     "The recording has changed since this tab read it. Nothing was erased; reload the page.",
 );
+const CUT_DROPPED: &str = "A cut was interrupted, and erased nothing. Make it again.";
+/// A recording of an evening takes tens of megabytes of memory, and holds its videos open.
+const MAX_CACHED: usize = 3;
 
-const DROPPED: &str = "A cut was interrupted, and erased nothing. Make it again.";
-/// An evening takes some tens of megabytes, and holds its videos open.
-const MAX_KEPT: usize = 3;
+/// The recordings that were viewed last, the newest last. All recordings share one cache.
+pub type RecordingCache = Mutex<Vec<Arc<Loaded>>>;
 
-/// The recordings that were looked at last, the newest last.
-#[derive(Default)]
-pub struct Last(Mutex<Vec<Arc<Read>>>);
+pub struct Recording {
+    pub folder: Folder,
+    pub cache: Arc<RecordingCache>,
+}
 
-struct Read {
-    folder: PathBuf,
+/// A recording in memory. A step index here counts from the start of the whole recording.
+pub struct Loaded {
+    path: PathBuf,
     revision: String,
     footage: String,
     preview: Preview,
     timelines: Vec<Arc<Timeline>>,
-    /// The runs of steps that look like typed text, as places among all of the recording's.
+    /// The runs of steps that look like typed text.
     typed: Vec<Range<usize>>,
 }
 
-impl Read {
-    fn row(&self, number: usize) -> Row {
-        let Manifest { id, game, tester, task, fps, .. } = self.preview.manifest.clone();
-        Row {
-            episode_id: episode_id(number),
-            recording_id: id,
-            game,
-            tester: tester.unwrap_or_default(),
-            task: task.unwrap_or_default(),
-            split: None,
-            rate: fps,
-            steps: self.preview.episodes[number].len(),
-            has_video: true,
-            footage: self.footage.clone(),
-        }
-    }
-
-    fn number(&self, id: &str) -> Result<usize> {
-        let found = (0..self.timelines.len()).find(|&number| episode_id(number) == id);
-        found.with_context(|| {
-            format!("{} has no {id}; choose one of its episodes", self.folder.display())
-        })
-    }
-
-    /// As places among all of the recording's.
-    fn steps(&self, id: &str, span: Span) -> Result<Range<usize>> {
-        let number = self.number(id)?;
-        let (within, first) = (self.row(number).within(span)?, self.preview.episodes[number].start);
-        Ok(first + within.start..first + within.end)
-    }
-}
-
-fn episode_id(number: usize) -> String {
-    format!("Episode {}", number + 1)
-}
-
-/// It also checks that every file is the place's own.
-fn revision(place: &Place) -> Result<String> {
-    let folder = &place.folder;
-    let files = [recording::event_files(folder)?, recording::video_segments(folder)?].concat();
-    let files = files.into_iter().chain([Manifest::FILE.into()]);
-    let stamps = files.map(|file| place.stamp(file)).collect::<Result<Vec<_>>>()?;
-    Ok(sha256_of(format!("{stamps:?}").as_bytes()))
-}
-
-/// A hash that changes with each cut, and stays the same while the recording only grows.
-fn footage_digest(place: &Place) -> Result<String> {
-    place.file(Cuts::FILE)?;
-    // A cut is noted before it is committed, so its staging folder counts too.
-    let is_cutting = place.folder.join(recording::CUT_FOLDER).exists();
-    let cuts = Cuts::read_or_default(&place.folder)?.before;
-    Ok(sha256_of(format!("{cuts:?} {is_cutting}").as_bytes())[..16].into())
-}
-
-/// One that is still being recorded is read again only if `afresh`, and not for every picture.
-/// One that has been cut is always read again, as the open videos still have the erased pictures.
-fn read(place: &Place, afresh: bool) -> Result<Arc<Read>> {
-    place.expect(Kind::Recording)?;
-    let mut last = locked(&place.last_recording.0);
-    let known = last.extract_if(.., |read| read.folder == place.folder).next();
-    let read = match known {
-        Some(read)
-            if read.footage == footage_digest(place)?
-                && (!afresh || read.revision == revision(place)?) =>
-        {
-            read
-        }
-        _ => Arc::new(read_whole(place)?),
-    };
-    if last.len() == MAX_KEPT {
-        last.remove(0);
-    }
-    last.push(read.clone());
-    Ok(read)
-}
-
-fn read_whole(place: &Place) -> Result<Read> {
-    // For its check of links, before a cut is finished through one.
-    revision(place)?;
-    let has_dropped_a_cut = playtrace_curator::finish_cut(&place.folder)?;
-    let revision = revision(place)?;
-    let footage = footage_digest(place)?;
-    let mut timelines = Vec::new();
-    let mut preview = Preview::read(&place.folder, |step| {
-        timelines.extend((step.step == 0).then(Timeline::default));
-        timelines.last_mut().expect("step 0 comes first").push(step);
-    })?;
-    let (folder, timelines) = (place.folder.clone(), timelines.into_iter().map(Arc::new).collect());
-    preview.losses.extend(has_dropped_a_cut.then(|| DROPPED.into()));
-    let steps_during = |times_ns: Range<i64>| {
-        let [first, end] = [times_ns.start, times_ns.end]
-            .map(|edge_ns| preview.steps.partition_point(|(t_ns, _)| *t_ns < edge_ns));
-        first..end
-    };
-    let typed = spans_in_recording(&place.folder, &[])?.into_iter().map(steps_during);
-    let typed = typed.filter(|steps| !steps.is_empty()).collect();
-    Ok(Read { folder, revision, footage, preview, timelines, typed })
-}
-
 #[derive(Serialize)]
-pub struct Described {
+pub struct RecordingView {
     summary: RecordingSummary,
-    episodes: Vec<Row>,
+    episodes: Vec<EpisodeRow>,
     typed: Vec<TypedSpan>,
     revision: String,
     faults: Vec<String>,
@@ -159,123 +64,218 @@ pub struct Described {
 #[derive(Serialize)]
 struct TypedSpan {
     #[serde(flatten)]
-    episode: Row,
+    episode: EpisodeRow,
     span: Span,
 }
 
-pub fn describe(place: &Place) -> Result<Described> {
-    let read = read(place, true)?;
-    let mut typed = Vec::new();
-    for (number, episode) in read.preview.episodes.iter().enumerate() {
-        for steps in &read.typed {
-            let span = [steps.start, steps.end]
-                .map(|step| step.clamp(episode.start, episode.end) - episode.start);
-            typed
-                .extend((span[0] < span[1]).then(|| TypedSpan { episode: read.row(number), span }));
-        }
-    }
-    Ok(Described {
-        typed,
-        revision: read.revision.clone(),
-        summary: RecordingSummary::read(&place.folder)?,
-        episodes: (0..read.timelines.len()).map(|number| read.row(number)).collect(),
-        faults: read.preview.losses.clone(),
-    })
-}
-
-pub fn episode(place: &Place, id: &str) -> Result<Shown> {
-    let read = read(place, true)?;
-    let number = read.number(id)?;
-    Ok(Shown {
-        row: read.row(number),
-        previous: number.checked_sub(1).map(episode_id),
-        next: (number + 1 < read.timelines.len()).then(|| episode_id(number + 1)),
-        pad_slots: PAD_AXES.map(String::from).into(),
-        timeline: read.timelines[number].clone(),
-        edits: Edits {
-            revision: read.revision.clone(),
-            corrections: Vec::new(),
-            task: read.row(number).task,
-        },
-    })
-}
-
-pub fn frames(place: &Place, asked: &pictures::Asked) -> Result<Vec<u8>> {
-    let read = read(place, false)?;
-    asked.expect_footage(&read.footage)?;
-    let (mut decoder, mut strip) = (FrameDecoder::default(), Strip::default());
-    for (_, frame) in &read.preview.steps[read.steps(&asked.id, asked.span()?)?] {
-        strip.push(frame.as_ref().map(|frame| decoder.decode(frame)).transpose()?.flatten())?;
-    }
-    strip.png()
-}
-
 #[derive(Deserialize)]
-pub struct Cut {
+pub struct CutRequest {
     id: String,
     span: Span,
     revision: String,
 }
 
-/// Seconds of recorded play.
+/// The seconds of play that a cut would erase: in all, before the chosen span, and after it.
 #[derive(Serialize)]
-pub struct Reach {
+pub struct CutExtent {
     seconds: f64,
     before: f64,
     after: f64,
 }
 
-fn chosen(place: &Place, cut: &Cut) -> Result<(Arc<Read>, Range<usize>)> {
-    let read = read(place, true)?;
-    ensure!(read.revision == cut.revision, CHANGED);
-    let steps = read.steps(&cut.id, cut.span)?;
-    Ok((read, steps))
-}
-
-pub fn reach(place: &Place, cut: &Cut) -> Result<Reach> {
-    let (read, steps) = chosen(place, cut)?;
-    let (preview, reach_ns) = (&read.preview, read.preview.reach_ns(&steps));
-    let [first, end] = [reach_ns.start, reach_ns.end]
-        .map(|edge_ns| preview.steps.partition_point(|(t_ns, _)| *t_ns < edge_ns));
-    let length = |steps: Range<usize>| seconds(preview.manifest.fps.start_ns(steps.len() as i64));
-    Ok(Reach {
-        seconds: length(first..end),
-        before: length(first..steps.start),
-        after: length(steps.end..end),
-    })
-}
-
-pub fn erase(place: &Place, cut: &Cut) -> Result<()> {
-    let reach_ns = chosen(place, cut).map(|(read, steps)| read.preview.reach_ns(&steps))?;
-    cut_all(place, &cut.revision, vec![reach_ns])
-}
-
-/// The revision of the recording whose typed spans a tab has shown.
 #[derive(Deserialize)]
-pub struct Seen {
+pub struct EraseTypedRequest {
+    /// The revision whose typed spans the page has shown.
     revision: String,
 }
 
-/// Erases every span that looks like typed text.
-pub fn erase_typed(place: &Place, seen: &Seen) -> Result<()> {
-    let read = read(place, true)?;
-    let mut reaches_ns: Vec<_> =
-        read.typed.iter().map(|steps| read.preview.reach_ns(steps)).collect();
-    drop(read);
-    reaches_ns.dedup_by(|next, reach| {
-        let touches = next.start <= reach.end;
-        if touches {
-            reach.end = reach.end.max(next.end);
+impl Recording {
+    pub fn describe(&self) -> Result<RecordingView> {
+        let loaded = self.load(true)?;
+        let mut typed = Vec::new();
+        for (index, episode) in loaded.preview.episodes.iter().enumerate() {
+            let in_episode = |step: usize| step.clamp(episode.start, episode.end) - episode.start;
+            let spans = loaded.typed.iter().map(|steps| [steps.start, steps.end].map(in_episode));
+            let spans = spans.filter(|[first, end]| first < end);
+            typed.extend(spans.map(|span| TypedSpan { episode: loaded.row(index), span }));
         }
-        touches
-    });
-    cut_all(place, &seen.revision, reaches_ns)
+        Ok(RecordingView {
+            typed,
+            revision: loaded.revision.clone(),
+            summary: RecordingSummary::read(&self.folder.path)?,
+            episodes: (0..loaded.timelines.len()).map(|index| loaded.row(index)).collect(),
+            faults: loaded.preview.losses.clone(),
+        })
+    }
+
+    pub fn episode(&self, id: &str) -> Result<EpisodeView> {
+        let loaded = self.load(true)?;
+        let index = loaded.episode_index(id)?;
+        let row = loaded.row(index);
+        let revision = loaded.revision.clone();
+        Ok(EpisodeView {
+            edits: Edits { revision, corrections: Vec::new(), task: row.task.clone() },
+            row,
+            previous: index.checked_sub(1).map(episode_id),
+            next: (index + 1 < loaded.timelines.len()).then(|| episode_id(index + 1)),
+            pad_slots: PAD_AXES.map(String::from).into(),
+            timeline: loaded.timelines[index].clone(),
+        })
+    }
+
+    pub fn frames(&self, request: &FramesRequest) -> Result<Vec<u8>> {
+        let loaded = self.load(false)?;
+        request.check_footage(&loaded.footage)?;
+        let mut decoder = FrameDecoder::default();
+        let mut strip = FrameStrip::default();
+        for (_, frame) in &loaded.preview.steps[loaded.steps(&request.id, request.span()?)?] {
+            strip.push(frame.as_ref().map(|frame| decoder.decode(frame)).transpose()?.flatten())?;
+        }
+        strip.into_png()
+    }
+
+    pub fn cut_extent(&self, request: &CutRequest) -> Result<CutExtent> {
+        let (loaded, chosen) = self.chosen_steps(request)?;
+        let preview = &loaded.preview;
+        let erased = steps_during(preview, preview.reach_ns(&chosen));
+        let time = |steps: Range<usize>| seconds(preview.manifest.fps.start_ns(steps.len() as i64));
+        let before = time(erased.start..chosen.start);
+        Ok(CutExtent { before, after: time(chosen.end..erased.end), seconds: time(erased) })
+    }
+
+    pub fn cut(&self, request: &CutRequest) -> Result<()> {
+        let (loaded, chosen) = self.chosen_steps(request)?;
+        let span_ns = loaded.preview.reach_ns(&chosen);
+        drop(loaded);
+        self.cut_all(&request.revision, vec![span_ns])
+    }
+
+    /// Erases every span that looks like typed text.
+    pub fn erase_typed(&self, request: &EraseTypedRequest) -> Result<()> {
+        let loaded = self.load(true)?;
+        let mut spans_ns: Vec<_> =
+            loaded.typed.iter().map(|steps| loaded.preview.reach_ns(steps)).collect();
+        drop(loaded);
+        spans_ns.dedup_by(|next, merged| {
+            let touches = next.start <= merged.end;
+            if touches {
+                merged.end = merged.end.max(next.end);
+            }
+            touches
+        });
+        self.cut_all(&request.revision, spans_ns)
+    }
+
+    fn chosen_steps(&self, request: &CutRequest) -> Result<(Arc<Loaded>, Range<usize>)> {
+        let loaded = self.load(true)?;
+        ensure!(loaded.revision == request.revision, CHANGED);
+        loaded.steps(&request.id, request.span).map(|steps| (loaded, steps))
+    }
+
+    /// The caller must have dropped its [`Loaded`], since Windows may not replace an open video.
+    fn cut_all(&self, seen_revision: &str, spans_ns: Vec<Range<i64>>) -> Result<()> {
+        // The cache stays locked, so that no video is opened again meanwhile.
+        let mut cache = lock(&self.cache);
+        cache.retain(|loaded| loaded.path != self.folder.path);
+        ensure!(self.revision()? == seen_revision, CHANGED);
+        spans_ns.into_iter().try_for_each(|span| playtrace_curator::cut(&self.folder.path, span))
+    }
+
+    /// A hash that changes when any file does. Fails if a file is a link that leads outside.
+    fn revision(&self) -> Result<String> {
+        let path = &self.folder.path;
+        let files = [recording::event_files(path)?, recording::video_segments(path)?].concat();
+        let files = files.into_iter().chain([Manifest::FILE.into()]);
+        let stamps = files.map(|file| self.folder.stamp(file)).collect::<Result<Vec<_>>>()?;
+        Ok(sha256_of(format!("{stamps:?}").as_bytes()))
+    }
+
+    /// A hash that changes with each cut, and stays the same while the recording only grows.
+    fn footage_digest(&self) -> Result<String> {
+        self.folder.file(Cuts::FILE)?;
+        // A cut is noted before it is committed, so its staging folder counts too.
+        let is_cutting = self.folder.path.join(recording::CUT_FOLDER).exists();
+        let cuts = Cuts::read_or_default(&self.folder.path)?.before;
+        Ok(sha256_of(format!("{cuts:?} {is_cutting}").as_bytes())[..16].into())
+    }
+
+    /// A recording that is still growing is read again only with `refresh`, not for every frame.
+    /// One that has been cut is always read again, as the open videos still have the erased frames.
+    fn load(&self, refresh: bool) -> Result<Arc<Loaded>> {
+        let mut cache = lock(&self.cache);
+        let cached = cache.extract_if(.., |loaded| loaded.path == self.folder.path).next();
+        let is_current = |cached: &Loaded| -> Result<bool> {
+            Ok(cached.footage == self.footage_digest()?
+                && (!refresh || cached.revision == self.revision()?))
+        };
+        let loaded = match cached {
+            Some(cached) if is_current(&cached)? => cached,
+            _ => Arc::new(self.read()?),
+        };
+        if cache.len() == MAX_CACHED {
+            cache.remove(0);
+        }
+        cache.push(loaded.clone());
+        Ok(loaded)
+    }
+
+    fn read(&self) -> Result<Loaded> {
+        let path = self.folder.path.clone();
+        // This checks the links, so that an interrupted cut is never finished through one.
+        self.revision()?;
+        let has_dropped_a_cut = playtrace_curator::finish_cut(&path)?;
+        let revision = self.revision()?;
+        let footage = self.footage_digest()?;
+        let mut timelines = Vec::new();
+        let mut preview = Preview::read(&path, |step| {
+            timelines.extend((step.step == 0).then(Timeline::default));
+            timelines.last_mut().expect("step 0 comes first").push(step);
+        })?;
+        preview.losses.extend(has_dropped_a_cut.then(|| CUT_DROPPED.into()));
+        let timelines = timelines.into_iter().map(Arc::new).collect();
+        let typed = spans_in_recording(&path, &[])?.into_iter();
+        let typed = typed.map(|span_ns| steps_during(&preview, span_ns));
+        let typed = typed.filter(|steps| !steps.is_empty()).collect();
+        Ok(Loaded { path, revision, footage, preview, timelines, typed })
+    }
 }
 
-fn cut_all(place: &Place, seen_revision: &str, reaches_ns: Vec<Range<i64>>) -> Result<()> {
-    // Its videos are closed, as Windows may not replace an open file, and none is opened meanwhile.
-    let mut last = locked(&place.last_recording.0);
-    last.retain(|read| read.folder != place.folder);
-    ensure!(revision(place)? == seen_revision, CHANGED);
-    reaches_ns.into_iter().try_for_each(|reach_ns| playtrace_curator::cut(&place.folder, reach_ns))
+impl Loaded {
+    fn row(&self, index: usize) -> EpisodeRow {
+        let Manifest { id, game, tester, task, fps, .. } = self.preview.manifest.clone();
+        EpisodeRow {
+            episode_id: episode_id(index),
+            recording_id: id,
+            game,
+            tester: tester.unwrap_or_default(),
+            task: task.unwrap_or_default(),
+            split: None,
+            rate: fps,
+            steps: self.preview.episodes[index].len(),
+            has_video: true,
+            footage: self.footage.clone(),
+        }
+    }
+
+    fn episode_index(&self, id: &str) -> Result<usize> {
+        let unknown = || format!("{} has no {id}; choose one of its episodes", self.path.display());
+        (0..self.timelines.len()).find(|&index| episode_id(index) == id).with_context(unknown)
+    }
+
+    /// Converts a span of an episode to steps of the whole recording.
+    fn steps(&self, id: &str, span: Span) -> Result<Range<usize>> {
+        let index = self.episode_index(id)?;
+        let steps = self.row(index).check_span(span)?;
+        let offset = self.preview.episodes[index].start;
+        Ok(offset + steps.start..offset + steps.end)
+    }
+}
+
+fn episode_id(index: usize) -> String {
+    format!("Episode {}", index + 1)
+}
+
+fn steps_during(preview: &Preview, span_ns: Range<i64>) -> Range<usize> {
+    let steps_before = |edge_ns| preview.steps.partition_point(|(t_ns, _)| *t_ns < edge_ns);
+    steps_before(span_ns.start)..steps_before(span_ns.end)
 }

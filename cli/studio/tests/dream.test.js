@@ -4,7 +4,14 @@ import fs from "node:fs";
 import path from "node:path";
 import test from "node:test";
 
-import { Lab, TESTBED, burntNumber, press, says, shows } from "./lab.js";
+import {
+  Harness,
+  TESTBED,
+  burntNumber,
+  press,
+  waitForStep,
+  waitForToast,
+} from "./support/harness.js";
 
 const RED_DISC = `
 from PIL import Image, ImageDraw
@@ -12,23 +19,23 @@ image = Image.new("RGBA", (40, 40))
 ImageDraw.Draw(image).ellipse((0, 0, 39, 39), "red")
 image.save("red é.png")`;
 
-async function enter(t, ...paths) {
-  const lab = new Lab(t);
-  lab.copy("fixtures/v2/whamm", "world");
-  lab.python(RED_DISC);
-  if (paths.includes("corpus")) lab.curateMade("numbered");
-  const page = await lab.open((await lab.serve("world", ...paths)).url);
+async function openWorld(t, ...paths) {
+  const harness = new Harness(t);
+  harness.copy("fixtures/v2/whamm", "world");
+  harness.python(RED_DISC);
+  if (paths.includes("corpus")) harness.curateSynthetic("numbered");
+  const page = await harness.open((await harness.serve("world", ...paths)).url);
   page.on("dialog", (dialog) => dialog.accept());
-  return [lab, page];
+  return [harness, page];
 }
 
 const button = (page, name) => page.getByRole("button", { name, exact: true });
 const frame = async (page) =>
   Number(await page.locator(".dream-screen").getAttribute("data-frame"));
 const rows = (page) => page.locator(".branches li > p").allTextContents();
-const still = (page) => page.locator(".dream-screen:not([data-drawing])").waitFor();
+const waitUntilIdle = (page) => page.locator(".dream-screen:not([data-drawing])").waitFor();
 
-function reaches(page, time) {
+function waitForFrame(page, time) {
   const isThere = (time) => document.querySelector(".dream-screen")?.dataset.frame >= time;
   return page.waitForFunction(isThere, time);
 }
@@ -51,9 +58,9 @@ async function playWhile(page, act) {
   await button(page, "Play").click();
   await page.locator(".dream-screen[data-drawing]").waitFor();
   await act();
-  await reaches(page, (await frame(page)) + 3);
+  await waitForFrame(page, (await frame(page)) + 3);
   await press(page, "Escape");
-  await still(page);
+  await waitUntilIdle(page);
 }
 
 function pixel(rgb, x, y) {
@@ -64,12 +71,12 @@ function pixel(rgb, x, y) {
   ];
 }
 
-test("one plays, branches, pastes, saves, reloads and exports", async (t) => {
-  const [lab, page] = await enter(t);
+test("a user can play, branch, paste, save, reload and export", async (t) => {
+  const [harness, page] = await openWorld(t);
   await page.getByRole("link", { name: "Play in world" }).click();
-  await reaches(page, 2);
+  await waitForFrame(page, 2);
   await playWhile(page, () =>
-    Promise.all(["KeyW", "ArrowLeft"].map((it) => page.keyboard.down(it))),
+    Promise.all(["KeyW", "ArrowLeft"].map((item) => page.keyboard.down(item))),
   );
   await Promise.all(["KeyW", "ArrowLeft"].map((key) => page.keyboard.up(key)));
   const played = await frame(page);
@@ -78,11 +85,11 @@ test("one plays, branches, pastes, saves, reloads and exports", async (t) => {
   await button(page, "Frame 2, real").click();
   await press(page, "b");
   await page.locator(".branches li").nth(3).waitFor();
-  await still(page);
+  await waitUntilIdle(page);
   const alternatives = Array(3).fill("From frame 2 · 10 frames");
   assert.deepEqual(await rows(page), [`Start · ${played + 1} frames`, ...alternatives]);
 
-  await choose(page, "Paste a picture", lab.path("red é.png"));
+  await choose(page, "Paste a picture", harness.path("red é.png"));
   const layer = page.getByLabel("Picture to paste");
   await layer.waitFor();
   const { width } = await layer.boundingBox();
@@ -90,18 +97,18 @@ test("one plays, branches, pastes, saves, reloads and exports", async (t) => {
   await button(page, "Paste").click();
   await button(page, "Frame 12, edited").waitFor();
   await press(page, "m");
-  await reaches(page, 14);
+  await waitForFrame(page, 14);
   await button(page, "Stop").click();
-  await still(page);
+  await waitUntilIdle(page);
 
-  const bytes = await fetchFile(page, "Save", lab.path("tree é.json"));
+  const bytes = await fetchFile(page, "Save", harness.path("tree é.json"));
   const { frames, current } = JSON.parse(bytes);
   const { held, mouse } = frames[played].input;
   assert.ok(held.includes("KeyW") && mouse[0] < 0, JSON.stringify(frames[played].input));
   const [edited, original] = ["edited", "drawn"].map((origin) =>
     frames.findLast(
-      (it, at) =>
-        it.origin === origin && at <= frames.findLastIndex((it) => it.origin === "edited"),
+      (item, index) =>
+        item.origin === origin && index <= frames.findLastIndex((item) => item.origin === "edited"),
     ),
   );
   assert.deepEqual(pixel(edited.rgb, 8, 8), [255, 0, 0]);
@@ -109,36 +116,37 @@ test("one plays, branches, pastes, saves, reloads and exports", async (t) => {
   assert.notDeepEqual(edited.tokens, original.tokens);
   assert.equal(frames[current].origin, "drawn");
 
-  const [before, last] = [await rows(page), await frame(page)];
+  const before = await rows(page);
+  const last = await frame(page);
   await page.reload();
-  await reaches(page, 2);
+  await waitForFrame(page, 2);
   await button(page, "Frame 0, real").click();
   await press(page, "x");
   await page.getByRole("dialog").getByRole("button", { name: "Delete" }).click();
   await page.getByText("Nothing yet").waitFor();
-  await choose(page, "Open", lab.path("tree é.json"));
-  await reaches(page, last);
+  await choose(page, "Open", harness.path("tree é.json"));
+  await waitForFrame(page, last);
   assert.deepEqual(await rows(page), before);
-  assert.deepEqual(await fetchFile(page, "Save", lab.path("again.json")), bytes);
+  assert.deepEqual(await fetchFile(page, "Save", harness.path("again.json")), bytes);
 
-  await fetchFile(page, "Export video", lab.path("film.mp4"));
+  await fetchFile(page, "Export video", harness.path("film.mp4"));
   const options = "-v error -count_frames -show_entries stream=width,nb_read_frames -of csv=p=0";
-  const probed = execFileSync("ffprobe", [...options.split(" "), lab.path("film.mp4")]);
+  const probed = execFileSync("ffprobe", [...options.split(" "), harness.path("film.mp4")]);
   assert.equal(`${probed}`.trim(), `512,${2 * (last + 1)}`);
 });
 
-test("it begins from a corpus, images or an old file, takes a gamepad, and names bad files", async (t) => {
-  const [lab, page] = await enter(t, "corpus");
+test("a dream begins from a corpus, images or an old file, takes a gamepad, and names bad files", async (t) => {
+  const [harness, page] = await openWorld(t, "corpus");
   await page.goto(`${page.url().split("#")[0]}#episode?in=corpus&id=numbered-0000&step=60`);
-  await shows(page, 60);
+  await waitForStep(page, 60);
   assert.equal(await burntNumber(page), 60);
-  await button(page, "Go on in world").click();
-  await reaches(page, 2);
+  await button(page, "Continue in world").click();
+  await waitForFrame(page, 2);
   await page.evaluate(() => {
     navigator.getGamepads = () => [null, { connected: true, axes: [0, -1, 0.5, 0], buttons: [] }];
   });
   await playWhile(page, () => {});
-  const { frames } = JSON.parse(await fetchFile(page, "Save", lab.path("tree.json")));
+  const { frames } = JSON.parse(await fetchFile(page, "Save", harness.path("tree.json")));
   // In step i, the mouse moves i counts.
   assert.deepEqual(
     frames.slice(1, 3).map(({ input }) => input.mouse[0]),
@@ -146,7 +154,7 @@ test("it begins from a corpus, images or an old file, takes a gamepad, and names
   );
   assert.ok(frames.at(-1).input.held.includes("KeyW") && frames.at(-1).input.mouse[0] > 0);
 
-  await choose(page, "Start from images", [lab.path("red é.png"), lab.path("red é.png")]);
+  await choose(page, "Start from images", [harness.path("red é.png"), harness.path("red é.png")]);
   await page.getByText("Start · 2 frames").waitFor();
   const old = fs.readFileSync(path.join(TESTBED, "fixtures/v1/tree.dream.json"), "utf8");
   const files = {
@@ -160,10 +168,10 @@ test("it begins from a corpus, images or an old file, takes a gamepad, and names
       mimeType: "text/plain",
       buffer: Buffer.from(text),
     });
-    await says(page, words);
+    await waitForToast(page, words);
   }
-  await choose(page, "Paste a picture", lab.path("tree.json"));
-  await says(page, "tree.json is damaged, or is no picture");
+  await choose(page, "Paste a picture", harness.path("tree.json"));
+  await waitForToast(page, "tree.json is damaged, or is no picture");
   const buffer = Buffer.from(
     `\ufeff${old.replace(/"tokenizer":"\w+"/, '"tokenizer":"other"')}`,
     "utf16le",
@@ -173,20 +181,20 @@ test("it begins from a corpus, images or an old file, takes a gamepad, and names
   await playWhile(page, () => {});
 });
 
-test("a world model's scores are shown, and a run that is none says so", async (t) => {
-  const [lab, page] = await enter(t);
-  const { psnr } = JSON.parse(lab.playtrace("eval", "world", "--encoder", "none", "--json"));
+test("a world model's scores are shown, and a run with no checkpoint says so", async (t) => {
+  const [harness, page] = await openWorld(t);
+  const { psnr } = JSON.parse(harness.playtrace("eval", "world", "--encoder", "none", "--json"));
   await page
     .getByRole("cell", { name: psnr.baseline.toFixed(2) })
     .first()
     .waitFor();
-  fs.rmSync(lab.path("world/model.safetensors"));
+  fs.rmSync(harness.path("world/model.safetensors"));
   await page.getByRole("link", { name: "Play in world" }).click();
   await page.getByRole("alert").getByText("has no checkpoint yet").waitFor();
 });
 
 test("the picture stays in its card with many keys, and shortcuts work after a slider", async (t) => {
-  const [, page] = await enter(t);
+  const [, page] = await openWorld(t);
   await page.route("**/dream", async (route) => {
     if (route.request().postDataJSON().ask !== "about") return route.continue();
     const about = await (await route.fetch()).json();
@@ -194,10 +202,10 @@ test("the picture stays in its card with many keys, and shortcuts work after a s
     return route.fulfill({ json: { ...about, keys: [...about.keys, ...more] } });
   });
   await page.getByRole("link", { name: "Play in world" }).click();
-  await reaches(page, 2);
+  await waitForFrame(page, 2);
   const screen = page.locator(".dream-screen");
   const [inner, outer] = await Promise.all(
-    [screen, page.locator(".card").filter({ has: screen })].map((it) => it.boundingBox()),
+    [screen, page.locator(".card").filter({ has: screen })].map((item) => item.boundingBox()),
   );
   assert.ok(inner.x + inner.width <= outer.x + outer.width, JSON.stringify([inner, outer]));
 
@@ -207,15 +215,15 @@ test("the picture stays in its card with many keys, and shortcuts work after a s
 });
 
 test("an unsaved tree outlasts more training, and the earlier model's frames are marked", async (t) => {
-  const [lab, page] = await enter(t, "corpus");
+  const [harness, page] = await openWorld(t, "corpus");
   await page.getByRole("link", { name: "world" }).first().click();
   await page.getByRole("link", { name: "Play in world" }).click();
-  await reaches(page, 2);
+  await waitForFrame(page, 2);
   await playWhile(page, () => {});
   const before = await rows(page);
 
-  lab.playtrace("train", "corpus", "--out", "tuned", "--init", "world", "--steps", "1");
-  fs.cpSync(lab.path("tuned"), lab.path("world"), { recursive: true });
+  harness.playtrace("train", "corpus", "--out", "tuned", "--init", "world", "--steps", "1");
+  fs.cpSync(harness.path("tuned"), harness.path("world"), { recursive: true });
   await page.goBack();
   await page.getByRole("link", { name: "Play in world" }).click();
   await page.getByText("Marked frames were drawn by world at step").waitFor();

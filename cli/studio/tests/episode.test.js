@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import test from "node:test";
 
-import { Lab, burntNumber, press, says, shows } from "./lab.js";
+import { Harness, burntNumber, press, waitForStep, waitForToast } from "./support/harness.js";
 
 /** The first frame and the length of each episode of the numbered recording. */
 const EPISODES = [
@@ -11,7 +11,7 @@ const EPISODES = [
 ];
 
 async function expectFrame(page, step, frame) {
-  await shows(page, step);
+  await waitForStep(page, step);
   assert.equal(await burntNumber(page), frame, `the picture of step ${step}`);
   assert.match(await page.locator(".numbers").textContent(), new RegExp(`^dx ${frame}\n`));
 }
@@ -43,48 +43,48 @@ async function expectEveryEndAndSeek(page) {
 }
 
 test("a corpus's picture is the step's own at both ends and after seeks", async (t) => {
-  const lab = new Lab(t);
-  lab.curateMade("numbered");
-  const { url } = await lab.serve("corpus");
-  await expectEveryEndAndSeek(await lab.open(`${url}#episode?in=corpus&id=numbered-0000`));
+  const harness = new Harness(t);
+  harness.curateSynthetic("numbered");
+  const { url } = await harness.serve("corpus");
+  await expectEveryEndAndSeek(await harness.open(`${url}#episode?in=corpus&id=numbered-0000`));
 });
 
-test("so is a recording's", async (t) => {
-  const lab = new Lab(t);
-  lab.makeRecordings();
-  const page = await lab.open((await lab.serve("made/numbered")).url);
+test("a recording's picture is the step's own at both ends and after seeks", async (t) => {
+  const harness = new Harness(t);
+  harness.writeRecordings();
+  const page = await harness.open((await harness.serve("made/numbered")).url);
   await page.getByRole("link", { name: "Episode 1" }).click();
   await expectEveryEndAndSeek(page);
 });
 
 test("an address names a step, at any rate, and playing and zooming keep in step", async (t) => {
-  const lab = new Lab(t);
-  lab.curateMade("numbered", "--rate", "7");
-  const rows = lab.table("steps").filter((row) => row.episode_id === "numbered-0001");
+  const harness = new Harness(t);
+  harness.curateSynthetic("numbered", "--rate", "7");
+  const rows = harness.table("steps").filter((row) => row.episode_id === "numbered-0001");
   const frameOf = (step) => (rows[step].frame_t_ns - 1e12) / 50e6;
-  const { url } = await lab.serve("corpus");
-  const page = await lab.open(`${url}#episode?in=corpus&id=numbered-0001&step=33`);
-  await shows(page, 33);
+  const { url } = await harness.serve("corpus");
+  const page = await harness.open(`${url}#episode?in=corpus&id=numbered-0001&step=33`);
+  await waitForStep(page, 33);
   assert.equal(await burntNumber(page), frameOf(33));
 
   await press(page, "+", "+", "ArrowRight");
   await page.waitForURL(/step=34/);
-  assert.equal(await page.locator(".whole i").evaluate(({ style }) => style.width), "25%");
-  const other = await lab.open(page.url());
-  await shows(other, 34);
+  assert.equal(await page.locator(".minimap i").evaluate(({ style }) => style.width), "25%");
+  const other = await harness.open(page.url());
+  await waitForStep(other, 34);
   assert.equal(await burntNumber(other), frameOf(34));
 
   await other.getByLabel("Speed").selectOption("4");
   await press(other, "Space");
-  await shows(other, rows.length - 1);
+  await waitForStep(other, rows.length - 1);
   assert.equal(await burntNumber(other), frameOf(rows.length - 1));
 });
 
 test("the overlay lights what the step holds, and no more", async (t) => {
-  const lab = new Lab(t);
-  lab.curateMade("numbered");
-  const { url } = await lab.serve("corpus");
-  const page = await lab.open(url);
+  const harness = new Harness(t);
+  harness.curateSynthetic("numbered");
+  const { url } = await harness.serve("corpus");
+  const page = await harness.open(url);
   for (const [episode, step, held] of [
     [0, 19, []],
     [0, 50, ["KeyW", "KeyP"]],
@@ -92,20 +92,21 @@ test("the overlay lights what the step holds, and no more", async (t) => {
     [1, 110, ["south"]],
   ]) {
     await page.goto(`${url}#episode?in=corpus&id=numbered-000${episode}&step=${step}`);
-    await shows(page, step);
+    await waitForStep(page, step);
     const lit = page.locator(".devices .down");
-    assert.deepEqual(await lit.evaluateAll((all) => all.map((it) => it.dataset.control)), held);
+    assert.deepEqual(await lit.evaluateAll((all) => all.map((item) => item.dataset.control)), held);
   }
 });
 
 test("a tester erases a span, and another tab's stale cut is refused", async (t) => {
-  const lab = new Lab(t);
-  lab.makeRecordings();
-  const { url } = await lab.serve("made");
+  const harness = new Harness(t);
+  harness.writeRecordings();
+  const { url } = await harness.serve("made");
   const address = `${url}#episode?in=numbered&id=Episode+1&step=45`;
-  const [page, stale] = [await lab.open(address), await lab.open(`${address}&from=100&to=110`)];
-  await Promise.all([shows(page, 45), shows(stale, 45)]);
-  const log = lab.path("made/numbered/events/000000.arrows");
+  const page = await harness.open(address);
+  const stale = await harness.open(`${address}&from=100&to=110`);
+  await Promise.all([waitForStep(page, 45), waitForStep(stale, 45)]);
+  const log = harness.path("made/numbered/events/000000.arrows");
   const before = fs.readFileSync(log);
 
   await press(page, "i", ...Array(7).fill("ArrowRight"), "o", "x");
@@ -120,21 +121,21 @@ test("a tester erases a span, and another tab's stale cut is refused", async (t)
   await expectFrame(page, 0, 80);
 
   await press(stale, "x");
-  await says(stale, "The recording has changed");
-  lab.playtrace("curate", "made/numbered", "--out", "corpus");
-  const rows = lab.table("steps");
+  await waitForToast(stale, "The recording has changed");
+  harness.playtrace("curate", "made/numbered", "--out", "corpus");
+  const rows = harness.table("steps");
   assert.equal(rows.length, 367 - 35);
   assert.ok(!rows.some((row) => row.keys.includes("KeyP")));
 });
 
 test("a damaged video costs its pictures and nothing else", async (t) => {
-  const lab = new Lab(t);
-  lab.curateMade("numbered");
-  const [{ video }] = lab.table("episodes");
-  fs.truncateSync(lab.path("corpus", video), 100);
-  const { url } = await lab.serve("corpus");
-  const page = await lab.open(`${url}#episode?in=corpus&id=numbered-0000&step=50`);
-  await shows(page, 50);
+  const harness = new Harness(t);
+  harness.curateSynthetic("numbered");
+  const [{ video }] = harness.table("episodes");
+  fs.truncateSync(harness.path("corpus", video), 100);
+  const { url } = await harness.serve("corpus");
+  const page = await harness.open(`${url}#episode?in=corpus&id=numbered-0000&step=50`);
+  await waitForStep(page, 50);
   assert.match(await page.locator(".notice").textContent(), /curate its recording again.*\.mp4/);
   assert.equal(await page.locator(".devices .down").count(), 2);
 

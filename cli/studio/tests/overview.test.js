@@ -3,7 +3,7 @@ import fs from "node:fs";
 import test from "node:test";
 import { pathToFileURL } from "node:url";
 
-import { Lab, shows } from "./lab.js";
+import { Harness, waitForStep } from "./support/harness.js";
 
 async function overview(page, url) {
   await page.goto(`${url}#corpus?in=corpus`);
@@ -12,16 +12,16 @@ async function overview(page, url) {
 
 async function listed(page) {
   await page.getByRole("heading", { name: "Episodes" }).waitFor();
-  return page.locator(".thumbnail .id").evaluateAll((all) => all.map((it) => it.title));
+  return page.locator(".thumbnail .id").evaluateAll((all) => all.map((item) => item.title));
 }
 
 test("every figure leads to episodes, and to the right ones", async (t) => {
-  const lab = new Lab(t);
-  lab.curateMade("");
-  const rows = lab.table("steps");
-  const having = (holds) => [...new Set(rows.filter(holds).map((row) => row.episode_id))];
-  const { url } = await lab.serve("corpus");
-  const page = await lab.open(url);
+  const harness = new Harness(t);
+  harness.curateSynthetic("");
+  const rows = harness.table("steps");
+  const having = (predicate) => [...new Set(rows.filter(predicate).map((row) => row.episode_id))];
+  const { url } = await harness.serve("corpus");
+  const page = await harness.open(url);
   for (const [region, name, expected] of [
     ["By game", "another", ["late-0000"]],
     ["Ledger", "no focus", ["numbered-0000", "numbered-0001"]],
@@ -40,7 +40,9 @@ test("every figure leads to episodes, and to the right ones", async (t) => {
   await overview(page, url);
   const steps = rows.filter((row) => row.mode === "gameplay" && row.mouse_dx > 128).length;
   await page.getByRole("link", { name: `beyond +128 counts: ${steps} steps` }).waitFor();
-  const links = await page.locator("main a[href]").evaluateAll((all) => all.map((it) => it.hash));
+  const links = await page
+    .locator("main a[href]")
+    .evaluateAll((all) => all.map((item) => item.hash));
   assert.ok(links.length > 30);
   for (const hash of links) {
     const found = await (await fetch(`${url}api/${hash.slice(1)}`)).json();
@@ -49,45 +51,47 @@ test("every figure leads to episodes, and to the right ones", async (t) => {
 
   await page.getByRole("link", { name: "KeyP" }).click();
   await page.locator(".thumbnail").click();
-  await shows(page, 50);
+  await waitForStep(page, 50);
 });
 
 test("inspect --html has the same figures, in one file that needs nothing else", async (t) => {
-  const lab = new Lab(t);
-  lab.curateMade("");
-  const { url } = await lab.serve("corpus");
-  const live = await lab.open(url);
+  const harness = new Harness(t);
+  harness.curateSynthetic("");
+  const { url } = await harness.serve("corpus");
+  const live = await harness.open(url);
   await overview(live, url);
-  lab.playtrace("inspect", "corpus", "--html", "report.html");
-  const sent = await lab.open(pathToFileURL(lab.path("report.html")).href, { offline: true });
+  harness.playtrace("inspect", "corpus", "--html", "report.html");
+  const sent = await harness.open(pathToFileURL(harness.path("report.html")).href, {
+    offline: true,
+  });
   await sent.getByText("counts in a step").waitFor();
   assert.equal(await sent.locator("main").innerText(), await live.locator("main").innerText());
 
-  const html = fs.readFileSync(lab.path("report.html"), "utf8");
-  assert.equal(lab.playtrace("inspect", "corpus", "--html"), html);
-  assert.equal(lab.playtrace("inspect", "--html", "corpus"), html);
+  const html = fs.readFileSync(harness.path("report.html"), "utf8");
+  assert.equal(harness.playtrace("inspect", "corpus", "--html"), html);
+  assert.equal(harness.playtrace("inspect", "--html", "corpus"), html);
   assert.throws(
-    () => lab.playtrace("inspect", "corpus", "--html", "corpus/corpus.json"),
+    () => harness.playtrace("inspect", "corpus", "--html", "corpus/corpus.json"),
     /no web page/,
   );
-  assert.throws(() => lab.playtrace("inspect", "made/numbered", "--html"), /is for a corpus/);
+  assert.throws(() => harness.playtrace("inspect", "made/numbered", "--html"), /is for a corpus/);
 });
 
 test("stored corpora of every version open, and an empty or damaged one says so", async (t) => {
-  const lab = new Lab(t);
-  for (const version of ["v1", "v2", "v3"]) lab.copy(`fixtures/${version}/corpus`, version);
-  for (const name of ["empty", "damaged", "changed"]) lab.copy("fixtures/v2/corpus", name);
-  const [{ tester }] = JSON.parse(fs.readFileSync(lab.path("v2/corpus.json"))).recordings;
-  lab.playtrace("forget", "empty", "--tester", tester);
-  fs.truncateSync(lab.path("damaged/corpus.json"), 500);
-  const { url } = await lab.serve(".");
-  const page = await lab.open(url);
+  const harness = new Harness(t);
+  for (const version of ["v1", "v2", "v3"]) harness.copy(`fixtures/${version}/corpus`, version);
+  for (const name of ["empty", "damaged", "changed"]) harness.copy("fixtures/v2/corpus", name);
+  const [{ tester }] = JSON.parse(fs.readFileSync(harness.path("v2/corpus.json"))).recordings;
+  harness.playtrace("forget", "empty", "--tester", tester);
+  fs.truncateSync(harness.path("damaged/corpus.json"), 500);
+  const { url } = await harness.serve(".");
+  const page = await harness.open(url);
   for (const version of ["v1", "v2", "v3"]) {
     await page.goto(url);
     await page.getByRole("link", { name: version }).click();
     await page.getByRole("link", { name: /^Play/ }).click();
     await page.locator(".thumbnail").first().click();
-    await shows(page, 0);
+    await waitForStep(page, 0);
     assert.equal(await page.locator(".notice").textContent(), "");
   }
   await page.goto(`${url}#corpus?in=empty`);
@@ -97,10 +101,10 @@ test("stored corpora of every version open, and an empty or damaged one says so"
   await page.goto(`${url}#corpus?in=damaged`);
   await page.getByRole("alert").getByText("corpus.json is damaged").waitFor();
 
-  const [table] = fs.readdirSync(lab.path("changed/steps"));
-  const bytes = fs.readFileSync(lab.path("changed/steps", table));
+  const [table] = fs.readdirSync(harness.path("changed/steps"));
+  const bytes = fs.readFileSync(harness.path("changed/steps", table));
   bytes[bytes.length >> 2] ^= 1;
-  fs.writeFileSync(lab.path("changed/steps", table), bytes);
+  fs.writeFileSync(harness.path("changed/steps", table), bytes);
   await page.goto(`${url}#corpus?in=changed`);
   await page.getByText(`${table} has changed since it was curated`).first().waitFor();
 });

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 
-import { apply, openSteps, stored } from "./corrections.js";
-import { Lab, press, says, spans } from "./lab.js";
+import { apply, openSteps, stored } from "./support/corrections.js";
+import { Harness, press, spans, waitForToast } from "./support/harness.js";
 
 const isGui = (row) => row.mode === "gui";
 
@@ -10,7 +10,7 @@ const isGui = (row) => row.mode === "gui";
  * The curator labels all of the Minetest recording rightly, so it is made poorer. It loses the cursor
  * and the mouse, and capture stalls as the inventory opens and closes.
  */
-const IMPOVERISH = `
+const DEGRADE = `
 import json, pyarrow as pa
 path, zero_ns = "evening/events/000000.arrows", json.load(open("evening/recording.json"))["start_ns"]
 events = pa.ipc.open_stream(open(path, "rb").read()).read_all()
@@ -23,16 +23,16 @@ with pa.ipc.new_stream(path, rows.schema) as stream:
     stream.write_table(rows)`;
 
 test("review finds an inventory of real Minetest labelled gameplay, and one key mends it", async (t) => {
-  const lab = new Lab(t);
-  lab.copy("recording", "evening");
-  lab.python(IMPOVERISH);
-  lab.playtrace("curate", "evening", "--out", "corpus");
-  const [, { episode_id: inventory, steps }] = lab.table("episodes");
-  assert.deepEqual(spans(lab.table("steps"), isGui), []);
+  const harness = new Harness(t);
+  harness.copy("recording", "evening");
+  harness.python(DEGRADE);
+  harness.playtrace("curate", "evening", "--out", "corpus");
+  const [, { episode_id: inventory, steps }] = harness.table("episodes");
+  assert.deepEqual(spans(harness.table("steps"), isGui), []);
 
-  const page = await lab.open((await lab.serve("corpus")).url);
+  const page = await harness.open((await harness.serve("corpus")).url);
   await page.getByRole("link", { name: "Review" }).click();
-  const [first, second] = [0, 1].map((at) => page.locator(".queue button").nth(at));
+  const [first, second] = [0, 1].map((index) => page.locator(".queue button").nth(index));
   const offered = page.getByRole("link", { name: inventory });
   await offered.waitFor();
   await page.locator(".facts").getByText("Gameplay").waitFor();
@@ -41,16 +41,16 @@ test("review finds an inventory of real Minetest labelled gameplay, and one key 
   assert.equal(await second.getAttribute("aria-current"), "true");
   await press(page, "z");
   await offered.waitFor();
-  assert.deepEqual(stored(lab), []);
+  assert.deepEqual(stored(harness), []);
 
   // In two parts, and after a click that must not widen what is selected.
   await page.getByRole("img", { name: "Timeline" }).click();
   await press(page, "Home", "ArrowRight", "o", "u");
-  await says(page, "Saved steps 0–1");
+  await waitForToast(page, "Saved steps 0–1");
   await press(page, "ArrowRight", "i", "End", "o", "u");
   await first.and(page.locator(".settled")).waitFor();
   await apply(page);
-  const rows = lab.table("steps");
+  const rows = harness.table("steps");
   assert.deepEqual(spans(rows, isGui), [[inventory, 0, steps - 1]]);
   assert.ok(rows.filter(isGui).every((row) => row.mode_source === "correction"));
   await page.getByRole("link", { name: "Episodes" }).click();
@@ -64,13 +64,13 @@ test("review finds an inventory of real Minetest labelled gameplay, and one key 
 });
 
 test("a correction teaches the classifier, and the studio shows what that changed", async (t) => {
-  const lab = new Lab(t);
-  lab.curateMade("notices");
-  assert.deepEqual(spans(lab.table("steps"), isGui), []);
-  const { url } = await lab.serve("corpus");
-  const page = await openSteps(lab, url, "a-0000", 80, 109);
+  const harness = new Harness(t);
+  harness.curateSynthetic("notices");
+  assert.deepEqual(spans(harness.table("steps"), isGui), []);
+  const { url } = await harness.serve("corpus");
+  const page = await openSteps(harness, url, "a-0000", 80, 109);
   await press(page, "u");
-  await says(page, "Saved steps 80–109: GUI");
+  await waitForToast(page, "Saved steps 80–109: GUI");
   await apply(page);
 
   const listed = (cause) =>
@@ -81,7 +81,7 @@ test("a correction teaches the classifier, and the studio shows what that change
     "a-0000Gameplay → GUIsteps 200–219, 1 s",
     "b-0000Gameplay → GUIsteps 200–219, 1 s",
   ]);
-  assert.deepEqual(spans(lab.table("steps"), isGui), [
+  assert.deepEqual(spans(harness.table("steps"), isGui), [
     ["a-0000", 80, 109],
     ["a-0000", 200, 219],
     ["b-0000", 80, 109],
@@ -93,81 +93,82 @@ test("a correction teaches the classifier, and the studio shows what that change
   await page.getByRole("region", { name: "Corrections" }).waitFor({ state: "detached" });
   await apply(page);
   assert.equal((await listed("By removed corrections")).length, 1);
-  assert.deepEqual(spans(lab.table("steps"), isGui), []);
+  assert.deepEqual(spans(harness.table("steps"), isGui), []);
 });
 
 test("exclusions and tasks take one key, undo goes back in order, and a kill loses none", async (t) => {
-  const lab = new Lab(t);
-  lab.curateMade("numbered");
-  const first = await lab.serve("corpus");
-  const page = await openSteps(lab, first.url, "numbered-0001", 10, 150);
+  const harness = new Harness(t);
+  harness.curateSynthetic("numbered");
+  const first = await harness.serve("corpus");
+  const page = await openSteps(harness, first.url, "numbered-0001", 10, 150);
   await press(page, "x", "t");
   await page.keyboard.type("go “up”, azur\n");
-  await says(page, "azur");
+  await waitForToast(page, "azur");
   await press(page, "u", "g", "z", "z", "End", "i", "x");
-  await says(page, "Saved step 209: Excluded");
+  await waitForToast(page, "Saved step 209: Excluded");
   await first.stop("SIGKILL");
   await press(page, "u");
-  await says(page, "The studio does not answer");
-  assert.equal(stored(lab).length, 3);
+  await waitForToast(page, "The studio does not answer");
+  assert.equal(stored(harness).length, 3);
 
-  const again = await lab.open(`${(await lab.serve("corpus")).url}#changes?in=corpus`);
+  const again = await harness.open(`${(await harness.serve("corpus")).url}#changes?in=corpus`);
   await again.getByText("1 recording with edits that are saved").waitFor();
   await apply(again);
   assert.deepEqual(
-    spans(lab.table("steps"), (row) => row.flags.includes("excluded")),
+    spans(harness.table("steps"), (row) => row.flags.includes("excluded")),
     [
       ["numbered-0001", 10, 150],
       ["numbered-0001", 209, 209],
     ],
   );
   assert.deepEqual(
-    lab.table("episodes").map((row) => row.task),
+    harness.table("episodes").map((row) => row.task),
     ["", "go “up”, azur"],
   );
-  lab.playtrace("verify", "corpus");
+  harness.playtrace("verify", "corpus");
 });
 
 test("a tab overwrites nothing that it has not seen", async (t) => {
-  const lab = new Lab(t);
-  lab.curateMade("numbered");
-  const [{ url }, second] = [await lab.serve("corpus"), await lab.serve("corpus")];
-  const one = await openSteps(lab, url, "numbered-0000", 10, 19);
-  const other = await openSteps(lab, url, "numbered-0000", 15, 24);
-  const elsewhere = await openSteps(lab, second.url, "numbered-0000", 15, 24);
-  const modes = () => stored(lab).map(({ mode }) => mode);
+  const harness = new Harness(t);
+  harness.curateSynthetic("numbered");
+  const { url } = await harness.serve("corpus");
+  const second = await harness.serve("corpus");
+  const one = await openSteps(harness, url, "numbered-0000", 10, 19);
+  const other = await openSteps(harness, url, "numbered-0000", 15, 24);
+  const elsewhere = await openSteps(harness, second.url, "numbered-0000", 15, 24);
+  const modes = () => stored(harness).map(({ mode }) => mode);
   await press(one, "u");
-  await says(one, "Saved");
+  await waitForToast(one, "Saved");
   for (const page of [other, elsewhere]) {
     await press(page, "g");
-    await says(page, "Nothing was saved");
+    await waitForToast(page, "Nothing was saved");
     await page.getByRole("button", { name: "steps 10–19" }).waitFor();
   }
   assert.deepEqual(modes(), ["gui"]);
 
   await press(other, "g");
-  await says(other, "Saved steps 15–24");
+  await waitForToast(other, "Saved steps 15–24");
   await press(one, "z");
-  await says(one, "Nothing was saved");
+  await waitForToast(one, "Nothing was saved");
   assert.deepEqual(modes(), ["gui", "gameplay"]);
 
-  lab.playtrace("curate", "made/numbered", "--out", "corpus", "--rate", "10");
+  harness.playtrace("curate", "made/numbered", "--out", "corpus", "--rate", "10");
   for (let attempt = 0; attempt < 2; attempt++) {
     await other.locator("#toast p").evaluateAll((all) => all.forEach((toast) => toast.remove()));
     await press(other, "u");
-    await says(other, "curated again");
+    await waitForToast(other, "curated again");
   }
   assert.deepEqual(modes(), ["gui", "gameplay"]);
 });
 
 test("a double click on a label in Review labels one span", async (t) => {
-  const lab = new Lab(t);
-  lab.copy("recording", "evening");
-  lab.python(IMPOVERISH);
-  lab.playtrace("curate", "evening", "--out", "corpus");
-  const page = await lab.open(`${(await lab.serve("corpus")).url}#review?in=corpus`);
+  const harness = new Harness(t);
+  harness.copy("recording", "evening");
+  harness.python(DEGRADE);
+  harness.playtrace("curate", "evening", "--out", "corpus");
+  const page = await harness.open(`${(await harness.serve("corpus")).url}#review?in=corpus`);
   await page.getByRole("button", { name: /^u?\s*GUI\s*u?$/ }).dblclick({ delay: 150 });
   await page.locator(".queue button").nth(1).and(page.locator("[aria-current]")).waitFor();
   await apply(page);
-  assert.equal(stored(lab).length, 1);
+  assert.equal(stored(harness).length, 1);
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import test from "node:test";
 
-import { Lab, TESTBED } from "./lab.js";
+import { Harness, TESTBED } from "./support/harness.js";
 
 function points(page, run) {
   return page
@@ -11,14 +11,14 @@ function points(page, run) {
 }
 
 test("runs stand side by side, and their curves and evaluations arrive live", async (t) => {
-  const lab = new Lab(t);
-  lab.copy("fixtures/v1/run", "runs/old");
-  lab.copy("fixtures/v1/eval", "runs/old/eval");
-  lab.copy("fixtures/v2/run", "runs/new");
-  const metrics = lab.path("runs/old/metrics.jsonl");
+  const harness = new Harness(t);
+  harness.copy("fixtures/v1/run", "runs/old");
+  harness.copy("fixtures/v1/eval", "runs/old/eval");
+  harness.copy("fixtures/v2/run", "runs/new");
+  const metrics = harness.path("runs/old/metrics.jsonl");
   const lines = fs.readFileSync(metrics, "utf8").split(/(?<=\n)/);
   fs.writeFileSync(metrics, lines.slice(0, 5).join("") + lines[5].slice(0, 20));
-  const page = await lab.open((await lab.serve("runs")).url);
+  const page = await harness.open((await harness.serve("runs")).url);
   await page.getByRole("link", { name: "old" }).click();
   await page.getByRole("checkbox", { name: "new" }).click();
   await points(page, "new").first().waitFor();
@@ -32,39 +32,39 @@ test("runs stand side by side, and their curves and evaluations arrive live", as
     .nth(lines.length - 1)
     .waitFor();
 
-  const scores = JSON.parse(lab.playtrace("eval", "runs/new", "--json"));
+  const scores = JSON.parse(harness.playtrace("eval", "runs/new", "--json"));
   const examples = page.getByRole("region", { name: "Real against predicted: new" });
   await examples.getByLabel("Step").fill("7");
-  const stored = JSON.parse(fs.readFileSync(lab.path("runs/new/eval/examples.json")));
+  const stored = JSON.parse(fs.readFileSync(harness.path("runs/new/eval/examples.json")));
   const held = stored.windows[0].futures.flatMap(({ steps }) => steps[7].held);
   assert.deepEqual(await examples.locator(".action kbd").allTextContents(), held);
   const pictures = await examples
     .locator("canvas")
-    .evaluateAll((all) => all.map((it) => it.toDataURL()));
+    .evaluateAll((all) => all.map((item) => item.toDataURL()));
   assert.equal(new Set(pictures).size, 3);
   await page
     .getByRole("cell", { name: scores.motion_error.toFixed(3) })
     .first()
     .waitFor();
 
-  lab.playtrace("eval", "runs/new", "--lasi");
+  harness.playtrace("eval", "runs/new", "--lasi");
   await page
     .getByRole("region", { name: "LASI: new" })
     .getByText("shrink", { exact: true })
     .waitFor();
   await page.getByRole("region", { name: "LASI: old" }).getByText("Not measured").waitFor();
 
-  fs.writeFileSync(lab.path("runs/old/eval/scores.json"), "{");
+  fs.writeFileSync(harness.path("runs/old/eval/scores.json"), "{");
   await page.getByRole("alert").getByText("scores.json is damaged").waitFor();
   assert.equal(await points(page, "old").count(), lines.length);
 });
 
 test("scores of different play stand apart with their baselines, and follow a new eval", async (t) => {
-  const lab = new Lab(t);
-  for (const name of ["one", "two"]) lab.copy("fixtures/v2/run", `runs/${name}`);
-  lab.playtrace("curate", `${TESTBED}/recording`, "--out", "other", "--size", "32x32");
-  for (const name of ["one", "two"]) lab.playtrace("eval", `runs/${name}`);
-  const page = await lab.open((await lab.serve("runs")).url);
+  const harness = new Harness(t);
+  for (const name of ["one", "two"]) harness.copy("fixtures/v2/run", `runs/${name}`);
+  harness.playtrace("curate", `${TESTBED}/recording`, "--out", "other", "--size", "32x32");
+  for (const name of ["one", "two"]) harness.playtrace("eval", `runs/${name}`);
+  const page = await harness.open((await harness.serve("runs")).url);
   await page.getByRole("link", { name: "one" }).click();
   await page.getByRole("checkbox", { name: "two" }).click();
   const tables = page.getByRole("region", { name: "Held-out scores" });
@@ -74,7 +74,7 @@ test("scores of different play stand apart with their baselines, and follow a ne
   const picture = () => real.first().evaluate((canvas) => canvas.toDataURL());
   const before = await picture();
 
-  lab.playtrace("eval", "runs/two", "--corpus", "other");
+  harness.playtrace("eval", "runs/two", "--corpus", "other");
   await page.getByText("not scored on the same frames").waitFor();
   assert.equal(await tables.getByRole("columnheader", { name: /constant/i }).count(), 2);
   while ((await picture()) === before) await page.waitForTimeout(100);

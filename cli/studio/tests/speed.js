@@ -3,13 +3,13 @@
 
 import path from "node:path";
 
-import { Lab, shows } from "./lab.js";
+import { Harness, waitForStep } from "./support/harness.js";
 
 const RUNS = 5;
 const corpus = process.argv[2];
 const cleanUps = [];
-const lab = new Lab({ after: (cleanUp) => cleanUps.push(cleanUp) });
-const page = await lab.open("about:blank");
+const harness = new Harness({ after: (cleanUp) => cleanUps.push(cleanUp) });
+const page = await harness.open("about:blank");
 const seconds = {};
 
 async function time(name, work) {
@@ -21,7 +21,7 @@ async function time(name, work) {
 for (let run = 0; run < RUNS; run++) {
   let studio;
   await time("from the command to the overview", async () => {
-    studio = await lab.serve(corpus);
+    studio = await harness.serve(corpus);
     await page.goto(studio.url);
     await page.getByRole("region", { name: "Mouse motion" }).waitFor();
   });
@@ -36,7 +36,7 @@ for (let run = 0; run < RUNS; run++) {
     await page.goto("about:blank");
     await time(name, async () => {
       await visit(`episode?id=generated-${String(number).padStart(6, "0")}-0000&step=${step}`);
-      await shows(page, step);
+      await waitForStep(page, step);
     });
   }
   await time("the episodes behind a figure", async () => {

@@ -1,31 +1,40 @@
-// The page's frame, and the view that its address names.
+// The entry point: draws the header, and routes to the page that the URL's fragment names.
 
-import { get, link, poll } from "./api.js";
-import { changes } from "./changes.js";
-import { corpus } from "./corpus.js";
-import { fill, h } from "./dom.js";
-import { dream } from "./dream.js";
-import { EDITED } from "./editor.js";
-import { episode } from "./episode.js";
-import { episodes } from "./episodes.js";
-import { home, linkTo } from "./home.js";
-import { correctionNotices } from "./notices.js";
-import { failure, messageOf } from "./parts.js";
+import { dismissError, toast } from "./components/dialogs.js";
+import { errorMessage, errorState } from "./components/layout.js";
 import {
-  dismissError,
-  dispatch,
+  addShortcuts,
+  handleShortcut,
   ignoreSecondClick,
-  listen,
   showShortcuts,
-  toast,
-} from "./prompts.js";
-import { recording } from "./recording.js";
-import { review } from "./review.js";
-import { runs } from "./runs.js";
+} from "./components/shortcuts.js";
+import { get, pageUrl, poll } from "./lib/api.js";
+import { fill, h } from "./lib/dom.js";
+import { applyPage } from "./pages/corpus/apply.js";
+import { EDITED } from "./pages/corpus/editor.js";
+import { episodesPage } from "./pages/corpus/episodes.js";
+import { correctionNotices } from "./pages/corpus/notices.js";
+import { overviewPage } from "./pages/corpus/overview.js";
+import { reviewPage } from "./pages/corpus/review.js";
+import { dreamPage } from "./pages/dream/dream.js";
+import { episodePage } from "./pages/episode.js";
+import { folderUrl, homePage } from "./pages/home.js";
+import { recordingPage } from "./pages/recording/recording.js";
+import { runsPage } from "./pages/runs/runs.js";
 
-/** @type {Map<string, View>} */
-const VIEWS = new Map(
-  Object.entries({ home, corpus, episodes, episode, review, changes, recording, runs, dream }),
+/** @type {Map<string, Page>} */
+const PAGES = new Map(
+  Object.entries({
+    home: homePage,
+    corpus: overviewPage,
+    episodes: episodesPage,
+    episode: episodePage,
+    review: reviewPage,
+    changes: applyPage,
+    recording: recordingPage,
+    runs: runsPage,
+    dream: dreamPage,
+  }),
 );
 const CORPUS_TABS = [
   ["corpus", "Overview"],
@@ -39,16 +48,16 @@ const NOTICES_MS = 3000;
 const [header, notices, main] = document.querySelectorAll("header, #notices, main");
 let current = new AbortController();
 
-async function show() {
+async function navigate() {
   current.abort();
   dismissError();
   const { signal } = (current = new AbortController());
   const [name, search] = location.hash.slice(1).split(/\?(.*)/);
   const query = new URLSearchParams(search);
-  listen(signal, [[["?"], "Show these keys", showShortcuts]]);
+  addShortcuts(signal, [[["?"], "Show these keys", showShortcuts]]);
   main.setAttribute("aria-busy", "true");
   const shown = await render(name || "home", query, signal).catch((error) =>
-    failure("This cannot be shown", error),
+    errorState("This cannot be shown", error),
   );
   if (signal.aborted) return;
   fill(main, shown);
@@ -62,33 +71,34 @@ async function show() {
  * @param {AbortSignal} signal
  */
 async function render(name, query, signal) {
-  /** @type {Place[]} */
-  const places = await get("places", {}, signal);
-  if (name === "home" && places.length === 1) return location.replace(linkTo(places[0])) ?? null;
-  const place = places.find((place) => place.name === query.get("in"));
-  document.title = [place?.name, "playtrace studio"].filter(Boolean).join(" · ");
-  fill(header, frame(name === "episode" ? "episodes" : name, place));
+  /** @type {Folder[]} */
+  const folders = await get("folders", {}, signal);
+  if (name === "home" && folders.length === 1)
+    return location.replace(folderUrl(folders[0])) ?? null;
+  const folder = folders.find((folder) => folder.name === query.get("in"));
+  document.title = [folder?.name, "playtrace studio"].filter(Boolean).join(" · ");
+  fill(header, headerContent(name === "episode" ? "episodes" : name, folder));
   fill(notices);
-  if (place?.kind === "corpus") watchCorrections(place.name, name, signal);
-  const view = VIEWS.get(name);
-  if (!view) throw new Error("The studio has no such view. Check the address.");
-  return view(query, signal, places);
+  if (folder?.kind === "corpus") watchCorrections(folder.name, name, signal);
+  const page = PAGES.get(name);
+  if (!page) throw new Error("The studio has no such page. Check the address.");
+  return page(query, signal, folders);
 }
 
 /**
  * Says on every page of a corpus whether edits wait, whichever tab or program made them.
- * @param {string} place
- * @param {string} view
+ * @param {string} folder
+ * @param {string} page
  * @param {AbortSignal} signal
  */
-function watchCorrections(place, view, signal) {
+function watchCorrections(folder, page, signal) {
   const refresh = async () => {
-    /** @type {Status | null} The view itself reports a corpus that cannot be read. */
-    const status = await get("status", { in: place }, signal).catch(() => null);
+    /** @type {Status | null} The page itself reports a corpus that cannot be read. */
+    const status = await get("status", { in: folder }, signal).catch(() => null);
     if (!status || signal.aborted) return true;
     // The Apply page says in its heading what waits.
-    const shown = view === "changes" ? { ...status, pending: 0 } : status;
-    fill(notices, correctionNotices(shown, link("changes", { in: place })));
+    const shown = page === "changes" ? { ...status, pending: 0 } : status;
+    fill(notices, correctionNotices(shown, pageUrl("changes", { in: folder })));
     return true;
   };
   addEventListener(EDITED, refresh, { signal });
@@ -97,30 +107,30 @@ function watchCorrections(place, view, signal) {
 }
 
 /**
- * @param {string} view
- * @param {Place} [place]
+ * @param {string} page
+ * @param {Folder} [folder]
  */
-function frame(view, place) {
-  const tabs = (place?.kind === "corpus" ? CORPUS_TABS : []).map(([name, label]) =>
+function headerContent(page, folder) {
+  const tabs = (folder?.kind === "corpus" ? CORPUS_TABS : []).map(([name, label]) =>
     h(
       "a",
-      { href: link(name, { in: place?.name }), "aria-current": name === view && "page" },
+      { href: pageUrl(name, { in: folder?.name }), "aria-current": name === page && "page" },
       label,
     ),
   );
   return [
     h("a", { class: "brand", href: "#" }, h("img", { src: "icon.svg", alt: "" }), "playtrace"),
-    place && h("a", { class: "place", href: linkTo(place) }, place.name),
+    folder && h("a", { class: "folder", href: folderUrl(folder) }, folder.name),
     h("nav", {}, tabs),
     h("button", { class: "quiet", onclick: showShortcuts }, "Keys", h("kbd", {}, "?")),
   ];
 }
 
-addEventListener("hashchange", show);
-addEventListener("keydown", dispatch);
+addEventListener("hashchange", navigate);
+addEventListener("keydown", handleShortcut);
 addEventListener("click", ignoreSecondClick, { capture: true });
 addEventListener("unhandledrejection", (event) => {
   event.preventDefault();
-  if (event.reason?.name !== "AbortError") toast(messageOf(event.reason), true);
+  if (event.reason?.name !== "AbortError") toast(errorMessage(event.reason), true);
 });
-show();
+navigate();

@@ -1,8 +1,8 @@
-// The overview as `inspect --html` writes it: its data are in the page, and nothing leads on.
+// The entry point of `inspect --html`: the overview, with its data in the page and no links.
 
-import { fill } from "./dom.js";
-import { correctionNotices } from "./notices.js";
-import { motionCard, overviewPage } from "./overview.js";
+import { fill } from "./lib/dom.js";
+import { correctionNotices } from "./pages/corpus/notices.js";
+import { motionCard, overviewCards } from "./pages/corpus/overview-cards.js";
 
 const [data, main] = document.querySelectorAll("#data, main");
 /** @type {{name: string, overview: Overview, motion: Motion, status: Status}} */
@@ -12,5 +12,5 @@ document.title = `${name} · playtrace`;
 fill(
   main,
   correctionNotices(status),
-  overviewPage(name, overview, motionCard(motion, nowhere), nowhere),
+  overviewCards(name, overview, motionCard(motion, nowhere), nowhere),
 );

@@ -6,17 +6,17 @@ type PerMode<T> = Record<Mode, T>;
 type Span = [number, number];
 type Child = Node | string | number | null | undefined | false | Child[];
 type Query = Record<string, string | number | null | undefined>;
-type View = (query: URLSearchParams, signal: AbortSignal, places: Place[]) => Promise<Child>;
-/** Makes a figure lead to the episodes that a query finds. */
-type Leads = (query: Query) => string | undefined;
+type Page = (query: URLSearchParams, signal: AbortSignal, folders: Folder[]) => Promise<Child>;
+/** Returns the URL of the episodes that a query finds, or nothing in a page with no links. */
+type SearchLink = (query: Query) => string | undefined;
 
-interface Place {
+interface Folder {
   name: string;
   kind: "corpus" | "recording" | "run";
   is_world: boolean;
 }
 
-interface Hours extends PerMode<number> {
+interface PlayTime extends PerMode<number> {
   name: string;
   unlabelled: number;
 }
@@ -27,10 +27,10 @@ interface Overview {
   steps: number;
   clips: number;
   formats: string[];
-  total: Hours;
-  games: Hours[];
-  testers: Hours[];
-  splits: Hours[];
+  total: PlayTime;
+  games: PlayTime[];
+  testers: PlayTime[];
+  splits: PlayTime[];
   ledger: { status: "kept" | "flagged" | "left_out"; reason: string | null; seconds: number }[];
   held: PerMode<[string, number][]>;
   lags: [number, number][];
@@ -50,7 +50,7 @@ interface Coverage {
 }
 
 interface Motion extends Coverage {
-  /** Steps in each bin, for each axis. */
+  /** The number of steps in each bin, for each axis. */
   bins: PerMode<[number[], number[]]>;
 }
 
@@ -64,11 +64,11 @@ interface EpisodeRow {
   rate: number;
   steps: number;
   has_video: boolean;
-  /** It changes when the pictures are replaced or the steps renumbered. */
+  /** A hash that changes when the pictures are replaced or the steps renumbered. */
   footage: string;
 }
 
-interface Found {
+interface SearchResults {
   recordings: number;
   episodes: (EpisodeRow & { matches: { steps: number; first: Span } | null })[];
   faults: string[];
@@ -114,7 +114,7 @@ interface Change {
 interface Edits {
   /** A hash of the footage, a dot, and a hash of the corrections. */
   revision: string;
-  /** Those that touch the episode. `number` is the place among the recording's. */
+  /** The corrections that touch the episode. `number` is the position among the recording's. */
   corrections: (Change & { number: number; span: Span; erase: boolean })[];
   /** The episode's task, once the saved corrections are applied. */
   task: string;
@@ -126,13 +126,13 @@ type Operation =
   | { kind: "remove"; number: number }
   | { kind: "restore"; number: number; removal: number };
 
-interface Saved {
+interface EditResponse {
   edits: Edits;
   /** The operation that undoes the one that was saved. */
   inverse: Operation;
 }
 
-interface Doubt {
+interface UncertainSpan {
   episode_id: string;
   span: Span;
   rate: number;
@@ -142,7 +142,7 @@ interface Doubt {
 
 interface Queue extends Coverage {
   count: number;
-  doubts: Doubt[];
+  spans: UncertainSpan[];
 }
 
 type ChangeKind =
@@ -155,19 +155,19 @@ type ChangeKind =
   | "task_removed"
   | "task_unused";
 
-interface Changed {
+interface ChangedSpan {
   episode_id: string;
   footage: string;
   span: Span;
   rate: number;
   kind: ChangeKind;
-  /** Before, and now. */
+  /** The old mode and the new one. */
   modes: [Mode | null, Mode | null] | null;
   task: string | null;
 }
 
 interface Status {
-  /** Recordings whose corrections are not in their tables. */
+  /** The number of recordings whose corrections are not in their tables. */
   pending: number;
   /** Files of corrections that are gone. */
   lost: string[];
@@ -180,7 +180,7 @@ interface Status {
         relabelled: number;
         faults: string[];
         totals: Partial<Record<ChangeKind, { spans: number; steps: number }>>;
-        changes: Changed[];
+        changes: ChangedSpan[];
       };
 }
 
@@ -207,7 +207,7 @@ interface Recording {
 }
 
 /** How far a cut goes beyond the steps that were chosen. */
-interface Reach {
+interface CutExtent {
   seconds: number;
   before: number;
   after: number;
@@ -220,8 +220,8 @@ interface Scores {
   video_psnr: number;
 }
 
-/** What an evaluation was made on. Those of older runs have no `scored_on`. */
-interface Scored {
+/** The data that an evaluation was made on. Older evaluations have no `scored_on`. */
+interface ScoredOn {
   step: number;
   corpus?: string | null;
   scored_on?: string;
@@ -231,7 +231,7 @@ interface Run {
   name: string;
   header: { model: string; preset: string; seed: number; steps: number; config?: object };
   metrics: Record<string, number>[];
-  scores: (Scores & Scored & { baselines: Record<string, Scores> }) | null;
+  scores: (Scores & ScoredOn & { baselines: Record<string, Scores> }) | null;
   world_scores: WorldScores | null;
   lasi: Lasi | null;
   examples: Examples | null;
@@ -263,11 +263,11 @@ interface Examples {
   }[];
 }
 
-type Beside = Record<"model" | "floor" | "baseline", number | null>;
+type WithBaselines = Record<"model" | "floor" | "baseline", number | null>;
 
 interface WorldScores
   extends
-    Scored,
+    ScoredOn,
     Record<
       | "psnr"
       | "frechet_distance"
@@ -277,13 +277,13 @@ interface WorldScores
       | "wasserstein_distance"
       | "persistency_1"
       | "persistency_5",
-      Beside | null
+      WithBaselines | null
     > {
   encoder: string | null;
   frames_per_second: number;
 }
 
-interface About {
+interface ModelInfo {
   model: string;
   step: number;
   tokenizer: string;
@@ -309,9 +309,9 @@ interface DreamInput {
 interface DreamFrame {
   rgb: string;
   tokens: number[];
-  /** What led to it from the frame before. */
+  /** The input that led to this frame from the one before. */
   input: DreamInput;
-  /** The model that drew it, if one did and that is known. */
+  /** The model that generated the frame, if one did and that is known. */
   drawn_by?: string;
 }
 

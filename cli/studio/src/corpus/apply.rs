@@ -1,8 +1,7 @@
-//! Applying corrections: an incremental curation, and a list of what it changed.
+//! Applies the saved corrections to the tables, by an incremental curation in the background.
 
 use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     thread,
@@ -15,129 +14,97 @@ use playtrace_util::progress::Progress;
 use serde::Serialize;
 
 use super::{
-    changes::{Changed, Kind, Snapshot},
-    corrections, manifest, survey,
+    changes::{ChangeReport, Snapshot},
+    state::{ApplyJob, Corpus},
 };
-use crate::{
-    locked,
-    places::{Place, Stamp},
-};
+use crate::folder::lock;
 
-/// The most changes of each kind that are listed.
-const MAX_LISTED: usize = 60;
+const CRASHED: &str = "applying the corrections crashed; `playtrace verify` may find the damage";
 
-#[derive(Clone, Serialize)]
-#[serde(tag = "state", rename_all = "lowercase")]
-pub enum Job {
-    Running {
-        stage: String,
-        done: u64,
-        total: u64,
-    },
-    Failed {
-        error: String,
-        #[serde(skip)]
-        manifest: Option<Stamp>,
-    },
-    Done(Outcome),
+/// The state of a corpus's corrections, which every page of the corpus shows.
+#[derive(Serialize)]
+pub struct Status {
+    /// The number of recordings whose saved corrections are not those that their tables have.
+    pending: usize,
+    /// The files of corrections that the tables were made with, and that are gone.
+    lost: Vec<String>,
+    job: Option<ApplyJob>,
 }
 
-#[derive(Clone, Serialize)]
-pub struct Outcome {
-    relabelled: usize,
-    faults: Vec<String>,
-    /// A kind of change that did not occur is absent.
-    totals: BTreeMap<Kind, Total>,
-    changes: Vec<Changed>,
-}
-
-#[derive(Clone, Default, Serialize)]
-struct Total {
-    spans: usize,
-    steps: usize,
+pub fn status(corpus: &Corpus) -> Result<Status> {
+    // The job is read first, so that a finished one is never shown beside the corpus from before it.
+    let job = last_job(corpus);
+    let manifest = corpus.reader.manifest()?;
+    let corrections = corpus.reader.corrections()?;
+    let lost = corrections.lost_files(&manifest).into_iter().collect();
+    Ok(Status { pending: corrections.pending(&manifest).count(), lost, job })
 }
 
 /// A failure is forgotten once another command has curated the corpus.
-pub fn last_job(place: &Place) -> Option<Job> {
-    let mut job = locked(&place.corpus.job);
-    let stamp = place.stamp(Manifest::FILE).ok();
-    job.take_if(|job| matches!(job, Job::Failed { manifest, .. } if *manifest != stamp));
+fn last_job(corpus: &Corpus) -> Option<ApplyJob> {
+    let mut job = lock(&corpus.job);
+    let stamp = corpus.reader.folder.stamp(Manifest::FILE).ok();
+    job.take_if(|job| matches!(job, ApplyJob::Failed { manifest, .. } if *manifest != stamp));
     job.clone()
 }
 
 /// Starts the job, unless it is running already.
-pub fn start(place: &Arc<Place>) -> Result<()> {
-    corrections(place)?.ensure_none_lost(&*manifest(place)?, &place.folder)?;
-    let mut job = locked(&place.corpus.job);
-    if !matches!(*job, Some(Job::Running { .. })) {
-        *job = Some(Job::Running { stage: "reading the labels".into(), done: 0, total: 0 });
-        let place = place.clone();
+pub fn start(corpus: &Arc<Corpus>) -> Result<()> {
+    let reader = &corpus.reader;
+    reader.corrections()?.ensure_none_lost(&*reader.manifest()?, &reader.folder.path)?;
+    let mut job = lock(&corpus.job);
+    if !matches!(*job, Some(ApplyJob::Running { .. })) {
+        *job = Some(ApplyJob::Running { stage: "reading the labels".into(), done: 0, total: 0 });
+        let corpus = corpus.clone();
         thread::spawn(move || {
-            let crashed =
-                |_| Err(anyhow!("it crashed; `playtrace verify` may find what is damaged"));
-            let outcome = catch_unwind(AssertUnwindSafe(|| run(&place))).unwrap_or_else(crashed);
-            let manifest = place.stamp(Manifest::FILE).ok();
-            let failed = |error| Job::Failed { error: format!("{error:#}"), manifest };
-            *locked(&place.corpus.job) = Some(outcome.map_or_else(failed, Job::Done));
+            let result = catch_unwind(AssertUnwindSafe(|| apply(&corpus)));
+            let result = result.unwrap_or_else(|_| Err(anyhow!(CRASHED)));
+            let manifest = corpus.reader.folder.stamp(Manifest::FILE).ok();
+            let failed = |error| ApplyJob::Failed { error: format!("{error:#}"), manifest };
+            *lock(&corpus.job) = Some(result.map_or_else(failed, ApplyJob::Done));
         });
     }
     Ok(())
 }
 
-fn run(place: &Place) -> Result<Outcome> {
-    let old = manifest(place)?;
-    let saved = corrections(place)?;
-    survey::complete(place, &old);
+fn apply(corpus: &Corpus) -> Result<ChangeReport> {
+    let Corpus { reader, summaries, .. } = corpus;
+    let old = reader.manifest()?;
+    let saved = reader.corrections()?;
+    summaries.read_all(&old);
     let snapshots: HashMap<_, _> = (old.recordings.iter())
-        .map(|entry| (&entry.id, Snapshot::take(place, entry, !saved.are_applied_to(entry))))
+        .map(|entry| (&entry.id, Snapshot::take(summaries, entry, !saved.are_applied_to(entry))))
         .collect();
-    let report =
-        curate(&Options { out: place.folder.clone(), ..Options::default() }, &Shown(place))?;
-    let mut faults: Vec<_> = report
-        .failed
-        .iter()
-        .map(|failure| format!("{}: {}", failure.input, failure.cause))
-        .collect();
+    let options = Options { out: reader.folder.path.clone(), ..Options::default() };
+    let report = curate(&options, corpus)?;
+    let failures = report.failed.iter();
+    let mut faults: Vec<_> =
+        failures.map(|failure| format!("{}: {}", failure.input, failure.cause)).collect();
 
-    Shown(place).stage("comparing", 0, 0);
-    let new = manifest(place)?;
-    let applied = corrections(place)?;
-    survey::complete(place, &new);
+    corpus.stage("comparing", 0, 0);
+    let new = reader.manifest()?;
+    let applied = reader.corrections()?;
+    summaries.read_all(&new);
     let mut changes = Vec::new();
     for entry in &new.recordings {
-        let Some(snapshot) = snapshots.get(&entry.id) else { continue };
-        let unlisted = |cause| format!("The changes to {} are not listed: {cause}.", entry.id);
-        match snapshot.changes(place, entry, applied.for_recording(&entry.id)) {
-            Ok(Some(found)) => changes.extend(found),
-            Ok(None) => faults.push(unlisted("some of its steps were erased or moved".into())),
-            Err(cause) => faults.push(unlisted(format!("{cause:#}"))),
+        let id = &entry.id;
+        let Some(snapshot) = snapshots.get(id) else { continue };
+        match snapshot.changes(summaries, entry, applied.for_recording(id)) {
+            Ok(found) => changes.extend(found),
+            Err(cause) => faults.push(format!("The changes to {id} are not listed: {cause:#}.")),
         }
     }
-
-    let length = |Changed { span: [first, end], .. }: &Changed| end - first;
-    changes.sort_by_key(|change| (change.kind, Reverse(length(change))));
-    let by_kind = || changes.chunk_by(|one, other| one.kind == other.kind);
-    let total = |alike: &[Changed]| {
-        (alike[0].kind, Total { spans: alike.len(), steps: alike.iter().map(length).sum() })
-    };
-    Ok(Outcome {
-        relabelled: report.relabelled,
-        faults,
-        totals: by_kind().map(total).collect(),
-        changes: by_kind().flat_map(|alike| alike.iter().take(MAX_LISTED).cloned()).collect(),
-    })
+    Ok(ChangeReport::new(report.relabelled, faults, changes))
 }
 
-/// Progress, as the place's job.
-struct Shown<'a>(&'a Place);
-
-impl Progress for Shown<'_> {
+/// The curator's progress is kept in the corpus's job, which the page polls.
+impl Progress for Corpus {
     fn stage(&self, name: &str, done: u64, total: u64) {
-        *locked(&self.0.corpus.job) = Some(Job::Running { stage: name.into(), done, total });
+        *lock(&self.job) = Some(ApplyJob::Running { stage: name.into(), done, total });
     }
 
     fn advance(&self, _status: &str) {
-        if let Some(Job::Running { done, .. }) = &mut *locked(&self.0.corpus.job) {
+        if let Some(ApplyJob::Running { done, .. }) = &mut *lock(&self.job) {
             *done += 1;
         }
     }

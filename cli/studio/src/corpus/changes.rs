@@ -1,8 +1,12 @@
-//! What a curation changed in a recording's tables: its modes, exclusions and tasks.
+//! Lists what a curation changed in a recording's tables: its modes, exclusions and tasks.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use playtrace_schemas::{
     Mode, Rate,
     corpus::{Clip, Correction, Entry, flag, read_columns, read_table},
@@ -10,32 +14,63 @@ use playtrace_schemas::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    episode::episodes_of,
-    footage_digest, placement, step_times,
-    survey::{self, Digest},
-    table_of,
+    placement,
+    reader::{Reader, footage_digest},
+    summary::{Summaries, Summary},
 };
-use crate::{episode::Span, places::Place};
+use crate::player::episode::Span;
 
+const MAX_LISTED_PER_KIND: usize = 60;
 /// The `event` of a clip that a correction's task makes.
 const TASK_EVENT: &str = "task";
 
 #[derive(Clone, Serialize)]
-pub struct Changed {
+pub struct ChangeReport {
+    relabelled: usize,
+    faults: Vec<String>,
+    /// A kind of change that did not occur is absent.
+    totals: BTreeMap<ChangeKind, Total>,
+    changes: Vec<ChangedSpan>,
+}
+
+#[derive(Clone, Default, Serialize)]
+struct Total {
+    spans: usize,
+    steps: usize,
+}
+
+impl ChangeReport {
+    /// Counts all the changes, and keeps the longest of each kind.
+    pub fn new(relabelled: usize, faults: Vec<String>, mut changes: Vec<ChangedSpan>) -> Self {
+        let length = |change: &ChangedSpan| change.span[1] - change.span[0];
+        changes.sort_by_key(|change| (change.kind, Reverse(length(change))));
+        let mut totals = BTreeMap::<_, Total>::new();
+        changes.retain(|change| {
+            let total = totals.entry(change.kind).or_default();
+            total.spans += 1;
+            total.steps += length(change);
+            total.spans <= MAX_LISTED_PER_KIND
+        });
+        Self { relabelled, faults, totals, changes }
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub struct ChangedSpan {
     episode_id: String,
     footage: String,
-    pub span: Span,
+    span: Span,
     rate: Rate,
-    pub kind: Kind,
-    /// For a change of mode, the old one and the new one.
+    kind: ChangeKind,
+    /// A change of mode has the old mode and the new one here.
     modes: Option<[Option<Mode>; 2]>,
     task: Option<String>,
 }
 
-/// The first three are changes of mode, by their cause.
+/// The first three kinds are changes of mode, named by their cause.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+enum ChangeKind {
     Classifier,
     Correction,
     Undo,
@@ -50,7 +85,7 @@ pub enum Kind {
 /// A recording's labels, read before curation replaces its tables.
 pub struct Snapshot {
     footage: String,
-    modes: Option<Arc<Digest>>,
+    modes: Option<Arc<Summary>>,
     /// These are read only if its corrections wait to be applied, as nothing else changes them.
     annotations: Option<Annotations>,
 }
@@ -75,41 +110,37 @@ struct TaskSpan {
 }
 
 impl Snapshot {
-    pub fn take(place: &Place, entry: &Entry, is_pending: bool) -> Self {
-        Self {
-            footage: footage_digest(entry),
-            modes: survey::digest_of(place, entry),
-            // Curation may mend a table that cannot be read, so that must not stop it.
-            annotations: is_pending.then(|| Annotations::read(place, entry).ok()).flatten(),
-        }
+    pub fn take(summaries: &Summaries, entry: &Entry, is_pending: bool) -> Self {
+        // An unreadable table is no error here, because the curation may replace it.
+        let annotations = is_pending.then(|| Annotations::read(&summaries.reader, entry).ok());
+        let footage = footage_digest(entry);
+        Self { footage, modes: summaries.get(entry), annotations: annotations.flatten() }
     }
 
-    /// Returns nothing if steps have been erased or renumbered, since they then cannot be paired.
+    /// Fails if steps have been erased or renumbered, since they then cannot be paired.
     pub fn changes(
         &self,
-        place: &Place,
+        summaries: &Summaries,
         entry: &Entry,
         corrections: &[Correction],
-    ) -> Result<Option<Vec<Changed>>> {
-        if footage_digest(entry) != self.footage {
-            return Ok(None);
-        }
-        let mut log = ChangeLog { entry, footage: &self.footage, changes: Vec::new() };
-        if let (Some(old), Some(new)) = (&self.modes, survey::digest_of(place, entry)) {
-            log.compare_modes(place, old, &new, corrections)?;
+    ) -> Result<Vec<ChangedSpan>> {
+        ensure!(footage_digest(entry) == self.footage, "some of its steps were erased or moved");
+        let mut log = ChangeLog { entry, footage: &self.footage, corrections, changes: Vec::new() };
+        if let (Some(old), Some(new)) = (&self.modes, summaries.get(entry)) {
+            log.compare_modes(&summaries.reader, old, &new)?;
         }
         if let Some(old) = &self.annotations {
-            let new = Annotations::read(place, entry)?;
+            let new = Annotations::read(&summaries.reader, entry)?;
             log.compare_exclusions(old, &new);
             log.compare_tasks(old, &new);
-            log.find_unused_tasks(&new, corrections);
+            log.find_unused_tasks(&new);
         }
-        Ok(Some(log.changes))
+        Ok(log.changes)
     }
 }
 
 impl Annotations {
-    fn read(place: &Place, entry: &Entry) -> Result<Self> {
+    fn read(reader: &Reader, entry: &Entry) -> Result<Self> {
         #[derive(Deserialize)]
         struct Columns {
             step: usize,
@@ -117,7 +148,7 @@ impl Annotations {
             flags: Vec<String>,
         }
         let mut steps = Vec::<AnnotatedStep>::new();
-        let table = table_of(place, &entry.steps)?;
+        let table = reader.verified_path(&entry.steps)?;
         read_columns(&table, Some(&["step", "t_ns", "flags"]), |Columns { step, t_ns, flags }| {
             let episode = steps.last().map_or(0, |last| last.episode + u64::from(step == 0));
             let is_excluded = flags.iter().any(|name| name == flag::EXCLUDED);
@@ -126,12 +157,12 @@ impl Annotations {
         })?;
 
         let mut tasks = BTreeSet::new();
-        for row in episodes_of(place, entry)?.into_iter().filter(|row| row.task != entry.task) {
+        for row in reader.episodes(entry)?.into_iter().filter(|row| row.task != entry.task) {
             let span = [0, row.steps];
             tasks.insert(TaskSpan { episode_id: row.episode_id, span, task: row.task });
         }
         if let Some(events) = &entry.events {
-            read_table(&table_of(place, events)?, |clip: Clip| {
+            read_table(&reader.verified_path(events)?, |clip: Clip| {
                 if clip.event == TASK_EVENT {
                     let span = [clip.start, clip.start + clip.steps].map(|step| step as usize);
                     tasks.insert(TaskSpan { episode_id: clip.episode_id, span, task: clip.task });
@@ -146,18 +177,20 @@ impl Annotations {
 struct ChangeLog<'a> {
     entry: &'a Entry,
     footage: &'a str,
-    changes: Vec<Changed>,
+    corrections: &'a [Correction],
+    changes: Vec<ChangedSpan>,
 }
 
 impl ChangeLog<'_> {
-    fn change(&self, episode_id: String, span: Span, kind: Kind) -> Changed {
+    fn change(&self, episode_id: String, span: Span, kind: ChangeKind) -> ChangedSpan {
         let footage = self.footage.into();
-        Changed { episode_id, footage, span, rate: self.entry.rate, kind, modes: None, task: None }
+        let rate = self.entry.rate;
+        ChangedSpan { episode_id, footage, span, rate, kind, modes: None, task: None }
     }
 
     /// Joins the change to the last one if it continues that.
-    fn push(&mut self, change: Changed) {
-        let continues = |last: &&mut Changed| {
+    fn push(&mut self, change: ChangedSpan) {
+        let continues = |last: &&mut ChangedSpan| {
             (&last.episode_id, last.span[1], last.kind, last.modes, &last.task)
                 == (&change.episode_id, change.span[0], change.kind, change.modes, &change.task)
         };
@@ -167,68 +200,61 @@ impl ChangeLog<'_> {
         }
     }
 
-    fn compare_modes(
-        &mut self,
-        place: &Place,
-        old: &Digest,
-        new: &Digest,
-        corrections: &[Correction],
-    ) -> Result<()> {
-        let entry = self.entry;
+    fn compare_modes(&mut self, reader: &Reader, old: &Summary, new: &Summary) -> Result<()> {
+        let Self { entry, corrections, .. } = *self;
         let mut steps = Vec::new();
-        for now in &new.labels {
-            let from = old
-                .labels
-                .partition_point(|then| (then.episode, then.span[1]) <= (now.episode, now.span[0]));
-            let overlapping = old.labels[from..]
-                .iter()
-                .take_while(|then| (then.episode, then.span[0]) < (now.episode, now.span[1]));
-            for then in overlapping.filter(|then| then.mode != now.mode) {
+        for after in &new.labels {
+            let [start, end] = after.span.map(|step| (after.episode, step));
+            let first = old.labels.partition_point(|old| (old.episode, old.span[1]) <= start);
+            let overlapping =
+                old.labels[first..].iter().take_while(|old| (old.episode, old.span[0]) < end);
+            for before in overlapping.filter(|before| before.mode != after.mode) {
                 if steps.is_empty() && !corrections.is_empty() {
-                    steps = step_times(place, entry, 0..entry.stats.steps as usize)?;
+                    steps = reader.step_times(entry, 0..entry.stats.steps as usize)?;
                 }
-                let first_step = steps.get(then.rows().start.max(now.rows().start));
+                let first_step = steps.get(before.rows().start.max(after.rows().start));
                 let is_corrected = first_step.is_some_and(|&step| {
                     placement::has_corrected_mode(corrections, step, entry.rate)
                 });
                 let kind = if is_corrected {
-                    Kind::Correction
-                } else if then.confidence == 1.0 {
-                    Kind::Undo
+                    ChangeKind::Correction
+                } else if before.confidence == 1.0 {
+                    ChangeKind::Undo
                 } else {
-                    Kind::Classifier
+                    ChangeKind::Classifier
                 };
-                let span = [then.span[0].max(now.span[0]), then.span[1].min(now.span[1])];
-                let episode_id = entry.episode_id(now.episode.into());
+                let span = [before.span[0].max(after.span[0]), before.span[1].min(after.span[1])];
+                let episode_id = entry.episode_id(after.episode.into());
                 let change = self.change(episode_id, span.map(|step| step as usize), kind);
-                self.push(Changed { modes: Some([then.mode, now.mode]), ..change });
+                self.push(ChangedSpan { modes: Some([before.mode, after.mode]), ..change });
             }
         }
         Ok(())
     }
 
     fn compare_exclusions(&mut self, old: &Annotations, new: &Annotations) {
-        for (then, now) in old.steps.iter().zip(&new.steps) {
-            if then.is_excluded != now.is_excluded {
-                let kind = if now.is_excluded { Kind::Excluded } else { Kind::Included };
-                let episode_id = self.entry.episode_id(now.episode);
-                self.push(self.change(episode_id, [now.step, now.step + 1], kind));
+        for (before, after) in old.steps.iter().zip(&new.steps) {
+            if before.is_excluded != after.is_excluded {
+                let kind =
+                    if after.is_excluded { ChangeKind::Excluded } else { ChangeKind::Included };
+                let episode_id = self.entry.episode_id(after.episode);
+                self.push(self.change(episode_id, [after.step, after.step + 1], kind));
             }
         }
     }
 
     fn compare_tasks(&mut self, old: &Annotations, new: &Annotations) {
-        let added = new.tasks.difference(&old.tasks).map(|task| (task, Kind::TaskAdded));
-        let removed = old.tasks.difference(&new.tasks).map(|task| (task, Kind::TaskRemoved));
+        let added = new.tasks.difference(&old.tasks).map(|task| (task, ChangeKind::TaskAdded));
+        let removed = old.tasks.difference(&new.tasks).map(|task| (task, ChangeKind::TaskRemoved));
         for (TaskSpan { episode_id, span, task }, kind) in added.chain(removed) {
             let change = self.change(episode_id.clone(), *span, kind);
-            self.push(Changed { task: Some(task.clone()), ..change });
+            self.push(ChangedSpan { task: Some(task.clone()), ..change });
         }
     }
 
-    fn find_unused_tasks(&mut self, tables: &Annotations, corrections: &[Correction]) {
+    fn find_unused_tasks(&mut self, tables: &Annotations) {
         for &AnnotatedStep { episode, step, t_ns, .. } in &tables.steps {
-            let task = placement::task_at(corrections, t_ns);
+            let task = placement::task_at(self.corrections, t_ns);
             let Some(task) = task.filter(|task| *task != self.entry.task) else { continue };
             let episode_id = self.entry.episode_id(episode);
             let is_stored = tables.tasks.iter().any(|stored| {
@@ -237,8 +263,8 @@ impl ChangeLog<'_> {
                     && (stored.span[0]..stored.span[1]).contains(&step)
             });
             if !is_stored {
-                let change = self.change(episode_id, [step, step + 1], Kind::TaskUnused);
-                self.push(Changed { task: Some(task.into()), ..change });
+                let change = self.change(episode_id, [step, step + 1], ChangeKind::TaskUnused);
+                self.push(ChangedSpan { task: Some(task.into()), ..change });
             }
         }
     }

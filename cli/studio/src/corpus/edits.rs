@@ -1,4 +1,6 @@
-//! Saving, removing and restoring corrections. They reach the tables when they are applied.
+//! Saves, removes and restores corrections. They reach the tables when they are applied.
+
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::corpus::{Correction, Corrections};
@@ -6,23 +8,20 @@ use playtrace_util::WriteLock;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    apply::Job,
-    corrections,
-    episode::{Located, locate},
-    footage_digest, manifest, placement, step_times,
+    placement,
+    reader::{StoredEpisode, footage_digest},
+    state::{ApplyJob, Corpus},
 };
 use crate::{
-    Conflict,
-    episode::{Change, Edits, Span},
-    locked,
-    places::Place,
+    folder::{Conflict, lock},
+    player::episode::{Change, Edits, Span},
 };
 
-const CHANGED: Conflict = Conflict(
+const STALE_EDIT: Conflict = Conflict(
     "Another tab or program has changed this recording's corrections, which are shown now. \
      Nothing was saved; repeat the edit if it is still right.",
 );
-const CURATED: Conflict =
+const FOOTAGE_CHANGED: Conflict =
     Conflict("This recording has been curated again. Nothing was saved; reload the page.");
 const ERASURE_IS_FINAL: &str = "an erasure cannot be taken back";
 
@@ -52,109 +51,113 @@ enum Operation {
 }
 
 #[derive(Serialize)]
-pub struct Saved {
+pub struct EditResponse {
     edits: Edits,
     /// The operation that undoes this one.
     inverse: Operation,
 }
 
-pub fn of_episode(place: &Place, id: &str) -> Result<Edits> {
-    read(place, &locate(place, id)?)
+pub fn list(corpus: &Corpus, id: &str) -> Result<Edits> {
+    read(corpus, &corpus.reader.find_episode(id)?)
 }
 
-pub fn read(place: &Place, Located { entry, rows, .. }: &Located) -> Result<Edits> {
-    let all = corrections(place)?;
+pub fn read(corpus: &Corpus, StoredEpisode { entry, rows, .. }: &StoredEpisode) -> Result<Edits> {
+    let all = corpus.reader.corrections()?;
     let stored = all.for_recording(&entry.id);
-    let steps =
-        if stored.is_empty() { Vec::new() } else { step_times(place, entry, rows.clone())? };
+    let steps = if stored.is_empty() {
+        Vec::new()
+    } else {
+        corpus.reader.step_times(entry, rows.clone())?
+    };
     Ok(Edits {
         revision: format!("{}.{}", footage_digest(entry), all.digest_of(&entry.id)),
-        corrections: placement::place_all(stored, &steps, entry.rate),
+        corrections: placement::place(stored, &steps, entry.rate),
         task: placement::main_task(stored, &steps).unwrap_or(&entry.task).into(),
     })
 }
 
-pub fn save(place: &Place, EditRequest { id, revision, operation }: EditRequest) -> Result<Saved> {
-    let job = locked(&place.corpus.job);
+pub fn save(corpus: &Corpus, request: EditRequest) -> Result<EditResponse> {
+    let job = lock(&corpus.job);
     ensure!(
-        !matches!(*job, Some(Job::Running { .. })),
+        !matches!(*job, Some(ApplyJob::Running { .. })),
         "Nothing was saved, as corrections are being applied; repeat the edit when that has ended."
     );
-    let _lock = WriteLock::try_take(&place.folder)?.with_context(|| {
-        let folder = place.folder.display();
-        format!("Nothing was saved, as another playtrace is writing to {folder}; wait for it.")
+    let path = &corpus.reader.folder.path;
+    let _write_lock = WriteLock::try_take(path)?.with_context(|| {
+        let path = path.display();
+        format!("Nothing was saved, as another playtrace is writing to {path}; wait for it.")
     })?;
-    let located = locate(place, &id)?;
-    let all = corrections(place)?;
+    let episode = &corpus.reader.find_episode(&request.id)?;
+    let all = corpus.reader.corrections()?;
     // A new file could take the name of a lost one, and the loss would never be noticed.
-    all.ensure_none_lost(&*manifest(place)?, &place.folder).context("Nothing was saved")?;
-    let seen = revision.strip_prefix(&(footage_digest(&located.entry) + ".")).context(CURATED)?;
-    ensure!(seen == all.digest_of(&located.entry.id), CHANGED);
+    all.ensure_none_lost(&*corpus.reader.manifest()?, path).context("Nothing was saved")?;
+    let seen = request.revision.strip_prefix(&(footage_digest(&episode.entry) + "."));
+    ensure!(seen.context(FOOTAGE_CHANGED)? == all.digest_of(&episode.entry.id), STALE_EDIT);
 
-    let target = Target { place, located: &located, stored: all.for_recording(&located.entry.id) };
-    let inverse = match operation {
-        Operation::Add { span, change } => target.add(span, change),
-        Operation::Remove { number } => target.remove(number),
-        Operation::Restore { number, removal } => target.restore(number, removal),
+    let editor = Editor { corpus, path, episode, stored: all.for_recording(&episode.entry.id) };
+    let inverse = match request.operation {
+        Operation::Add { span, change } => editor.add(span, change),
+        Operation::Remove { number } => editor.remove(number),
+        Operation::Restore { number, removal } => editor.restore(number, removal),
     };
-    Ok(Saved { inverse: inverse.context("Nothing was saved")?, edits: read(place, &located)? })
+    Ok(EditResponse {
+        inverse: inverse.context("Nothing was saved")?,
+        edits: read(corpus, episode)?,
+    })
 }
 
-/// The episode that is edited, in a locked corpus. Each method returns its own inverse.
-struct Target<'a> {
-    place: &'a Place,
-    located: &'a Located,
+/// Edits one episode of a locked corpus. Each method returns the operation that undoes it.
+struct Editor<'a> {
+    corpus: &'a Corpus,
+    path: &'a Path,
+    episode: &'a StoredEpisode,
     /// The corrections of the episode's recording.
     stored: &'a [Correction],
 }
 
-impl Target<'_> {
+impl Editor<'_> {
     fn add(&self, span: Span, Change { mode, exclude, task }: Change) -> Result<Operation> {
-        ensure!(
-            mode.is_some() || exclude.is_some() || task.is_some(),
-            "give a mode, an exclusion or a task"
-        );
+        let has_change = mode.is_some() || exclude.is_some() || task.is_some();
+        ensure!(has_change, "the edit is empty; give a mode, an exclusion or a task");
         let task = task.map(|task| task.trim().to_owned());
-        ensure!(
-            task.as_ref().is_none_or(|task| task.chars().any(char::is_alphanumeric)),
-            "the task is blank; write what the player is doing"
-        );
-        let Located { entry, row, rows, .. } = self.located;
-        let steps = step_times(self.place, entry, rows.clone())?;
-        let unchanged = Correction::for_steps(&entry.id, &steps, entry.rate, row.within(span)?);
+        let is_blank = task.as_ref().is_some_and(|task| !task.chars().any(char::is_alphanumeric));
+        ensure!(!is_blank, "the task is blank; write what the player is doing");
+        let StoredEpisode { entry, row, rows, .. } = self.episode;
+        let steps = self.corpus.reader.step_times(entry, rows.clone())?;
+        let base = Correction::for_steps(&entry.id, &steps, entry.rate, row.check_span(span)?);
         let overlaps_erasure = self.stored.iter().any(|stored| {
-            stored.erase && stored.start_ns < unchanged.end_ns && unchanged.start_ns < stored.end_ns
+            stored.erase && stored.start_ns < base.end_ns && base.start_ns < stored.end_ns
         });
         ensure!(
             !(overlaps_erasure && exclude == Some(false)),
             "some of these steps are being erased, and {ERASURE_IS_FINAL}"
         );
-        Correction { mode, exclude, task, ..unchanged }.append(&self.place.folder)?;
+        Correction { mode, exclude, task, ..base }.append(self.path)?;
         Ok(Operation::Remove { number: self.stored.len() })
     }
 
     fn remove(&self, number: usize) -> Result<Operation> {
-        let correction = self.stored.get(number).context(CHANGED)?;
+        let correction = self.stored.get(number).context(STALE_EDIT)?;
         ensure!(!correction.erase, ERASURE_IS_FINAL);
-        Corrections::remove(&self.place.folder, &correction.recording_id, number)?;
-        let mut removed = locked(&self.place.corpus.removed);
+        Corrections::remove(self.path, &correction.recording_id, number)?;
+        let mut removed = lock(&self.corpus.removed);
         removed.push(correction.clone());
         Ok(Operation::Restore { number, removal: removed.len() - 1 })
     }
 
     /// The correction goes back to its old position, since a later correction overrides it.
     fn restore(&self, number: usize, removal: usize) -> Result<Operation> {
-        let recording_id = &self.located.entry.id;
-        let correction = locked(&self.place.corpus.removed).get(removal).cloned();
+        let recording_id = &self.episode.entry.id;
+        let correction = lock(&self.corpus.removed).get(removal).cloned();
         let correction = correction
-            .filter(|it| it.recording_id == *recording_id && number <= self.stored.len())
-            .context(CHANGED)?;
+            .filter(|old| old.recording_id == *recording_id && number <= self.stored.len())
+            .context(STALE_EDIT)?;
         let mut restored = self.stored.to_vec();
         restored.insert(number, correction);
         // Repeating the last line makes room, and changes no label if the studio is then killed.
-        restored[self.stored.len()].append(&self.place.folder)?;
+        restored[self.stored.len()].append(self.path)?;
         let mut restored = restored.into_iter();
-        Corrections::rewrite(&self.place.folder, |line| {
+        Corrections::rewrite(self.path, |line| {
             if line.recording_id == *recording_id
                 && let Some(next) = restored.next()
             {

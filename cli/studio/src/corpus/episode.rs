@@ -1,105 +1,125 @@
-//! One episode of a corpus.
+//! One episode of a corpus: its timeline, its frames, and a world model's prompt made from it.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use playtrace_media::VideoReader;
-use playtrace_schemas::corpus::{Entry, Episode, read_rows, read_table};
+use playtrace_media::{Scaler, VideoReader};
+use playtrace_schemas::{
+    Size,
+    corpus::{Entry, Step, read_rows},
+    protocol::{
+        dream::Frame,
+        policy::{Input, WHEEL_AWAY, WHEEL_TOWARD},
+    },
+};
+use serde::Deserialize;
 
-use super::{edits, footage_digest, manifest, path_of, table_of};
-use crate::{
-    episode::{Row, Shown, Timeline},
-    pictures::{self, Strip},
-    places::Place,
+use super::{
+    edits,
+    reader::{CURATE_AGAIN, StoredEpisode},
+    state::Corpus,
+};
+use crate::player::{
+    episode::{EpisodeView, Timeline},
+    frames::{FrameStrip, FramesRequest},
 };
 
-pub struct Located {
-    pub entry: Entry,
-    pub row: Row,
-    /// Its rows of the recording's steps, which are also its frames of the video.
-    pub rows: Range<usize>,
-    neighbours: [Option<String>; 2],
-}
-
-pub fn episodes_of(place: &Place, entry: &Entry) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    read_table(&table_of(place, &entry.episodes)?, |episode: Episode| {
-        let Episode { episode_id, recording_id, game, tester, task, split, rate, .. } = episode;
-        let (split, steps, has_video) =
-            (Some(split), episode.steps as usize, episode.video.is_some());
-        rows.push(Row {
-            episode_id,
-            recording_id,
-            game,
-            tester,
-            task,
-            split,
-            rate,
-            steps,
-            has_video,
-            footage: footage_digest(entry),
-        });
-        Ok(())
-    })?;
-    Ok(rows)
-}
-
-pub fn locate(place: &Place, id: &str) -> Result<Located> {
-    let unknown = || format!("{} has no episode {id}; choose one of its episodes", place.name);
-    let (recording_id, manifest) = (id.rsplit_once('-').with_context(unknown)?.0, manifest(place)?);
-    let entries = &manifest.recordings;
-    let at = entries.iter().position(|entry| entry.id == recording_id).with_context(unknown)?;
-    let mut all = episodes_of(place, &entries[at])?;
-    let number = all.iter().position(|row| row.episode_id == id).with_context(unknown)?;
-    let first: usize = all[..number].iter().map(|row| row.steps).sum();
-
-    let has_any = |entry: &&Entry| entry.stats.episodes > 0;
-    let earlier =
-        entries[..at].iter().rfind(has_any).map(|it| it.episode_id(it.stats.episodes - 1));
-    let later = entries[at + 1..].iter().find(has_any).map(|entry| entry.episode_id(0));
-    let own = |number: Option<usize>| Some(all.get(number?)?.episode_id.clone());
-    let neighbours = [own(number.checked_sub(1)).or(earlier), own(Some(number + 1)).or(later)];
-    let row = all.swap_remove(number);
-    Ok(Located { entry: entries[at].clone(), rows: first..first + row.steps, row, neighbours })
-}
-
-pub fn of(place: &Place, id: &str) -> Result<Shown> {
-    let located = locate(place, id)?;
-    let edits = edits::read(place, &located)?;
-    let Located { entry, row, rows, neighbours: [previous, next] } = located;
-    let (path, mut timeline) = (table_of(place, &entry.steps)?, Timeline::default());
+pub fn read(corpus: &Corpus, id: &str) -> Result<EpisodeView> {
+    let episode = corpus.reader.find_episode(id)?;
+    let edits = edits::read(corpus, &episode)?;
+    let StoredEpisode { entry, row, rows, neighbours: [previous, next] } = episode;
+    let path = corpus.reader.verified_path(&entry.steps)?;
+    let mut timeline = Timeline::default();
     read_rows(&path, None, Some(rows), |step| {
         timeline.push(step);
         Ok(())
     })?;
-    ensure!(
-        timeline.steps() == row.steps,
-        "{} lacks steps; curate its recording again",
-        path.display()
-    );
-    Ok(Shown {
-        row,
-        previous,
-        next,
-        pad_slots: entry.pad_slots,
-        timeline: Arc::new(timeline),
-        edits,
-    })
+    ensure!(timeline.steps() == row.steps, "{} lacks steps; {CURATE_AGAIN}", path.display());
+    let timeline = Arc::new(timeline);
+    Ok(EpisodeView { row, previous, next, pad_slots: entry.pad_slots, timeline, edits })
 }
 
-pub fn frames(place: &Place, asked: &pictures::Asked) -> Result<Vec<u8>> {
-    const REMEDY: &str = "curate its recording again";
-    let Located { entry, row, rows, .. } = locate(place, &asked.id)?;
-    asked.expect_footage(&row.footage)?;
-    let steps = row.within(asked.span()?)?;
-    let path = path_of(place, entry.video.as_ref().context("this episode has no video")?)?;
-    let (mut reader, mut strip) =
-        (VideoReader::open_unprobed(&path).context(REMEDY)?, Strip::default());
-    reader.seek_frame((rows.start + steps.start) as i64, entry.rate)?;
-    for frame in steps.map(|step| (rows.start + step) as i64) {
-        let is_there = reader.advance_to_frame(frame, entry.rate)?;
-        ensure!(is_there, "{} lacks frame {frame}; {REMEDY}", path.display());
-        strip.push(Some(&mut reader))?;
+pub fn frames(corpus: &Corpus, request: &FramesRequest) -> Result<Vec<u8>> {
+    let StoredEpisode { entry, row, rows, .. } = corpus.reader.find_episode(&request.id)?;
+    request.check_footage(&row.footage)?;
+    let frames = row.check_span(request.span()?)?.map(|step| rows.start + step);
+    let mut strip = FrameStrip::default();
+    decode(corpus, &entry, frames, |video| strip.push(Some(video)))?;
+    strip.into_png()
+}
+
+#[derive(Deserialize)]
+pub struct PromptRequest {
+    id: String,
+    /// The step of the prompt's last frame.
+    step: usize,
+    context: u8,
+    frame_rate: f64,
+    side: u32,
+    axes: Vec<String>,
+}
+
+/// The frames that lead up to a step, scaled exactly as a world model's training frames are.
+pub fn prompt(corpus: &Corpus, request: PromptRequest) -> Result<Vec<Frame>> {
+    let PromptRequest { id, step, context, frame_rate, side, axes } = request;
+    let StoredEpisode { entry, row, rows, .. } = corpus.reader.find_episode(&id)?;
+    let stride = entry.rate.stride(frame_rate);
+    let last = rows.start + row.check_span([step, step.saturating_add(1)])?.start;
+    let first = last - (step / stride).min(usize::from(context).saturating_sub(1)) * stride;
+    let mut steps = Vec::new();
+    read_rows(&corpus.reader.verified_path(&entry.steps)?, None, Some(first..last), |step| {
+        steps.push(step);
+        Ok(())
+    })?;
+    let slots: Vec<_> =
+        axes.iter().map(|axis| entry.pad_slots.iter().position(|slot| slot == axis)).collect();
+    let inputs = steps.chunks(stride).map(|steps| merge_inputs(steps, &slots));
+    let inputs = [Input::default()].into_iter().chain(inputs);
+
+    let size = Size::new(side, side).encodable();
+    let mut scaler = Scaler::default();
+    let pictures = decode(corpus, &entry, (first..=last).step_by(stride), |video| {
+        let mut rgb = vec![0; 3 * size.pixels()];
+        scaler.write_rgb(video, size, &mut rgb).map(|()| rgb)
+    })?;
+    let frames = pictures.into_iter().zip(inputs);
+    Ok(frames.map(|(rgb, input)| Frame { rgb, tokens: Vec::new(), input }).collect())
+}
+
+/// Decodes frames of a recording's video, whose numbers must rise, and calls `take` on each.
+fn decode<T>(
+    corpus: &Corpus,
+    entry: &Entry,
+    numbers: impl Iterator<Item = usize> + Clone,
+    mut take: impl FnMut(&mut VideoReader) -> Result<T>,
+) -> Result<Vec<T>> {
+    let path = corpus.reader.path(entry.video.as_ref().context("this episode has no video")?)?;
+    let mut video = VideoReader::open_unprobed(&path).context(CURATE_AGAIN)?;
+    video.seek_frame(numbers.clone().next().unwrap_or(0) as i64, entry.rate)?;
+    let decode_frame = |number| {
+        let exists = video.advance_to_frame(number as i64, entry.rate)?;
+        ensure!(exists, "{} lacks frame {number}; {CURATE_AGAIN}", path.display());
+        take(&mut video)
+    };
+    numbers.map(decode_frame).collect()
+}
+
+/// Sums the steps' mouse motion, averages the pad's axes in `slots`, and holds whatever any holds.
+fn merge_inputs(steps: &[Step], slots: &[Option<usize>]) -> Input {
+    let sum = |value: &dyn Fn(&Step) -> f32| steps.iter().map(value).sum::<f32>();
+    let mean = |slot: &Option<usize>| {
+        let axis = |step: &Step| step.pad_axes.as_ref()?.get((*slot)?).copied();
+        sum(&|step| axis(step).unwrap_or(0.0)) / steps.len() as f32
+    };
+    let mut held = Vec::new();
+    for step in steps {
+        let pad_buttons = step.pad_buttons.iter().flatten();
+        held.extend(step.keys.iter().chain(&step.buttons).chain(pad_buttons).cloned());
+        let wheel = if step.wheel > 0.0 { WHEEL_AWAY } else { WHEEL_TOWARD };
+        held.extend((step.wheel != 0.0).then(|| wheel.into()));
     }
-    strip.png()
+    held.sort();
+    held.dedup();
+    let mouse = [sum(&|step| step.mouse_dx as f32), sum(&|step| step.mouse_dy as f32)];
+    Input { held, mouse, axes: slots.iter().map(mean).collect() }
 }

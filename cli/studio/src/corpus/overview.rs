@@ -1,20 +1,19 @@
-//! A corpus's totals. All but motion come from its manifest alone.
+//! The totals on a corpus's overview page. All but mouse motion come from the manifest alone.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, iter::zip};
 
 use anyhow::Result;
 use playtrace_schemas::{
     Mode, PerMode,
-    corpus::{Entry, ModeStats, Status},
+    corpus::{Entry, Manifest, ModeStats, Status},
     seconds,
 };
 use serde::Serialize;
 
 use super::{
-    manifest,
-    survey::{self, Bins, Coverage},
+    state::Corpus,
+    summary::{Coverage, MotionHistograms},
 };
-use crate::places::Place;
 
 const MAX_LISTED: usize = 50;
 
@@ -25,21 +24,21 @@ pub struct Overview {
     steps: u64,
     clips: u64,
     formats: Vec<String>,
-    total: Hours,
-    games: Vec<Hours>,
-    testers: Vec<Hours>,
-    splits: Vec<Hours>,
+    total: PlayTime,
+    games: Vec<PlayTime>,
+    testers: Vec<PlayTime>,
+    splits: Vec<PlayTime>,
     ledger: Vec<LedgerTotal>,
     held: PerMode<Vec<(String, f64)>>,
-    /// Each lag in milliseconds, rising, with its count of recordings.
+    /// Each input lag in milliseconds, in rising order, with the number of recordings that have it.
     lags: Vec<(i64, usize)>,
     outliers: Worst<Outlier>,
-    duplicates: Worst<Copied>,
+    duplicates: Worst<Duplicated>,
 }
 
-/// In seconds.
+/// The seconds of play of one group of recordings, such as a game's.
 #[derive(Default, Serialize)]
-struct Hours {
+struct PlayTime {
     name: String,
     #[serde(flatten)]
     modes: PerMode<f64>,
@@ -56,11 +55,11 @@ struct LedgerTotal {
 #[derive(Serialize)]
 struct Worst<T> {
     count: usize,
-    listed: Vec<Listed<T>>,
+    listed: Vec<RecordingRow<T>>,
 }
 
 #[derive(Serialize)]
-struct Listed<T> {
+struct RecordingRow<T> {
     id: String,
     game: String,
     tester: String,
@@ -75,15 +74,15 @@ struct Outlier {
 }
 
 #[derive(Serialize)]
-struct Copied {
+struct Duplicated {
     seconds: f64,
     share: f64,
 }
 
-pub fn of(place: &Place) -> Result<Overview> {
-    let manifest = manifest(place)?;
-    let (entries, stats) = (&manifest.recordings, &manifest.stats);
-    let formats = hours_by(entries, |entry| format!("{} at {} Hz", entry.size, entry.rate));
+pub fn read(corpus: &Corpus) -> Result<Overview> {
+    let manifest = corpus.reader.manifest()?;
+    let Manifest { recordings: entries, stats, .. } = &*manifest;
+    let formats = play_time_by(entries, |entry| format!("{} at {} Hz", entry.size, entry.rate));
     let mut lags = BTreeMap::<i64, usize>::new();
     for audit in entries.iter().filter_map(|entry| entry.sync) {
         *lags.entry(audit.lag_ms.floor() as i64).or_default() += 1;
@@ -93,42 +92,42 @@ pub fn of(place: &Place) -> Result<Overview> {
         episodes: stats.episodes,
         steps: stats.steps,
         clips: manifest.clips.as_ref().map_or(0, |clips| clips.count),
-        formats: formats.into_iter().map(|hours| hours.name).collect(),
-        total: hours_by(entries, |_| String::new()).pop().unwrap_or_default(),
-        games: hours_by(entries, |entry| entry.game.clone()),
-        testers: hours_by(entries, |entry| entry.tester.clone()),
-        splits: hours_by(entries, |entry| entry.split.name().into()),
+        formats: formats.into_iter().map(|time| time.name).collect(),
+        total: play_time_by(entries, |_| String::new()).pop().unwrap_or_default(),
+        games: play_time_by(entries, |entry| entry.game.clone()),
+        testers: play_time_by(entries, |entry| entry.tester.clone()),
+        splits: play_time_by(entries, |entry| entry.split.name().into()),
         ledger: ledger(entries),
         held: PerMode::from_fn(|mode| held(&stats.modes[mode])),
         lags: lags.into_iter().collect(),
         outliers: worst(entries, |entry| {
             let audit = entry.sync.filter(|audit| audit.outlier && !entry.labelling.fix_sync)?;
-            let (lag_ms, drift_ms_per_minute) = (audit.lag_ms, audit.drift_ms_per_minute);
-            Some((lag_ms.abs(), Outlier { lag_ms, drift_ms_per_minute }))
+            let drift_ms_per_minute = audit.drift_ms_per_minute;
+            Some((audit.lag_ms.abs(), Outlier { lag_ms: audit.lag_ms, drift_ms_per_minute }))
         }),
         duplicates: worst(entries, |entry| {
             let steps: usize = entry.labelling.duplicates.iter().map(|run| run.len()).sum();
             let seconds = seconds(entry.rate.start_ns(steps as i64));
             let share = steps as f64 / entry.stats.steps as f64;
-            (steps > 0).then_some((seconds, Copied { seconds, share }))
+            (steps > 0).then_some((seconds, Duplicated { seconds, share }))
         }),
     })
 }
 
-/// The longest first.
-fn hours_by(entries: &[Entry], name: impl Fn(&Entry) -> String) -> Vec<Hours> {
-    let mut groups = BTreeMap::<String, (i64, Hours)>::new();
+/// Groups the recordings by `name`, and returns the groups with the longest first.
+fn play_time_by(entries: &[Entry], name: impl Fn(&Entry) -> String) -> Vec<PlayTime> {
+    let mut groups = BTreeMap::<String, (i64, PlayTime)>::new();
     for entry in entries {
-        let (length_ns, hours) = groups.entry(name(entry)).or_default();
-        let time = |steps: u64| seconds(entry.rate.start_ns(steps as i64));
+        let (length_ns, time) = groups.entry(name(entry)).or_default();
+        let duration = |steps: u64| seconds(entry.rate.start_ns(steps as i64));
         let steps = Mode::ALL.map(|mode| entry.stats.modes[mode].steps);
-        Mode::ALL.into_iter().zip(steps).for_each(|(mode, steps)| hours.modes[mode] += time(steps));
-        hours.unlabelled += time(entry.stats.steps.saturating_sub(steps.iter().sum()));
+        zip(Mode::ALL, steps).for_each(|(mode, steps)| time.modes[mode] += duration(steps));
+        time.unlabelled += duration(entry.stats.steps.saturating_sub(steps.iter().sum()));
         *length_ns += entry.length_ns();
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, (length_ns, _))| Reverse(*length_ns));
-    groups.into_iter().map(|(name, (_, hours))| Hours { name, ..hours }).collect()
+    groups.into_iter().map(|(name, (_, time))| PlayTime { name, ..time }).collect()
 }
 
 fn ledger(entries: &[Entry]) -> Vec<LedgerTotal> {
@@ -138,52 +137,50 @@ fn ledger(entries: &[Entry]) -> Vec<LedgerTotal> {
     }
     let mut totals = Vec::from_iter(totals);
     totals.sort_by_key(|&((status, _), length_ns)| (status, Reverse(length_ns)));
-    let total = |((status, reason), length_ns): ((Status, &Option<String>), i64)| LedgerTotal {
+    let totals = totals.into_iter().map(|((status, reason), length_ns)| LedgerTotal {
         status,
         reason: reason.clone(),
         seconds: seconds(length_ns),
-    };
-    totals.into_iter().map(total).collect()
+    });
+    totals.collect()
 }
 
+/// The share of steps in which each key or button is held, with the largest first.
 fn held(stats: &ModeStats) -> Vec<(String, f64)> {
     let mut held = Vec::from_iter(&stats.held);
     held.sort_by_key(|(_, steps)| Reverse(**steps));
-    held.into_iter()
-        .map(|(name, &steps)| (name.clone(), steps as f64 / stats.steps as f64))
-        .collect()
+    let share = |steps: u64| steps as f64 / stats.steps as f64;
+    held.into_iter().map(|(name, &steps)| (name.clone(), share(steps))).collect()
 }
 
-/// `judge` gives how bad a recording is, if at all, and its figures.
-fn worst<T>(entries: &[Entry], judge: impl Fn(&Entry) -> Option<(f64, T)>) -> Worst<T> {
+/// For a recording with a problem, `measure` returns the problem's size and the figures to show.
+fn worst<T>(entries: &[Entry], measure: impl Fn(&Entry) -> Option<(f64, T)>) -> Worst<T> {
     let mut found: Vec<_> =
-        entries.iter().filter_map(|entry| Some((entry, judge(entry)?))).collect();
-    found.sort_by(|(_, (one, _)), (_, (other, _))| other.total_cmp(one));
-    let listed = |(Entry { id, game, tester, .. }, (_, figures)): (&Entry, (f64, T))| Listed {
-        id: id.clone(),
-        game: game.clone(),
-        tester: tester.clone(),
-        figures,
-    };
-    Worst { count: found.len(), listed: found.into_iter().take(MAX_LISTED).map(listed).collect() }
+        entries.iter().filter_map(|entry| Some((entry, measure(entry)?))).collect();
+    found.sort_by(|(_, (a, _)), (_, (b, _))| b.total_cmp(a));
+    let count = found.len();
+    let listed = found.into_iter().take(MAX_LISTED).map(|(entry, (_, figures))| {
+        let [id, game, tester] = [&entry.id, &entry.game, &entry.tester].map(String::clone);
+        RecordingRow { id, game, tester, figures }
+    });
+    Worst { count, listed: listed.collect() }
 }
 
 #[derive(Serialize)]
 pub struct Motion {
     #[serde(flatten)]
     pub coverage: Coverage,
-    bins: Bins,
+    bins: MotionHistograms,
 }
 
-pub fn motion(place: &Arc<Place>) -> Result<Motion> {
-    let (manifest, mut bins) = (manifest(place)?, Bins::default());
-    let (coverage, digests) = survey::so_far(place, &manifest);
-    for (_, digest) in digests {
+pub fn motion(corpus: &Corpus) -> Result<Motion> {
+    let manifest = corpus.reader.manifest()?;
+    let (coverage, summaries) = corpus.summaries.ready(&manifest);
+    let mut bins = MotionHistograms::default();
+    for (_, summary) in summaries {
         for mode in Mode::ALL {
-            let totals = bins[mode].as_flattened_mut().iter_mut();
-            totals
-                .zip(digest.motion[mode].as_flattened())
-                .for_each(|(total, steps)| *total += steps);
+            let pairs = zip(bins[mode].as_flattened_mut(), summary.motion[mode].as_flattened());
+            pairs.for_each(|(total, steps)| *total += steps);
         }
     }
     Ok(Motion { coverage, bins })

@@ -1,16 +1,16 @@
-//! Which steps the saved corrections hold for. The rules are those of [`Correction`] itself.
+//! Maps saved corrections, which are spans of time, onto steps, by the rules of [`Correction`].
 
 use playtrace_schemas::{
     Rate,
     corpus::{Correction, StepTime},
 };
 
-use crate::episode::{Change, Placed, Span};
+use crate::player::episode::{Change, PlacedCorrection};
 
 /// Places a recording's corrections on the steps of one episode. A correction appears more than
 /// once if its mode, exclusion and task hold for different steps.
-pub fn place_all(corrections: &[Correction], steps: &[StepTime], rate: Rate) -> Vec<Placed> {
-    let mut placed = Vec::<Placed>::new();
+pub fn place(corrections: &[Correction], steps: &[StepTime], rate: Rate) -> Vec<PlacedCorrection> {
+    let mut placed = Vec::<PlacedCorrection>::new();
     for (number, correction) in corrections.iter().enumerate() {
         // Only a step that overlaps the correction can be affected by it.
         let [near_start, near_end] =
@@ -21,15 +21,14 @@ pub fn place_all(corrections: &[Correction], steps: &[StepTime], rate: Rate) -> 
             if change == Change::default() {
                 continue;
             }
-            let continues = |last: &&mut Placed| {
+            let continues = |last: &&mut PlacedCorrection| {
                 last.number == number && last.span[1] == index && last.change == change
             };
-            match placed.last_mut().filter(continues) {
-                Some(last) => last.span[1] += 1,
-                None => {
-                    let span: Span = [index, index + 1];
-                    placed.push(Placed { number, span, change, erase: correction.erase });
-                }
+            if let Some(last) = placed.last_mut().filter(continues) {
+                last.span[1] += 1;
+            } else {
+                let span = [index, index + 1];
+                placed.push(PlacedCorrection { number, span, change, erase: correction.erase });
             }
         }
     }

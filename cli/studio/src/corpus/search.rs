@@ -1,4 +1,4 @@
-//! The episodes behind a figure, a page at a time. The manifest rules out most recordings unread.
+//! Searches for episodes, a page at a time. The manifest rules out most recordings unread.
 
 use anyhow::Result;
 use playtrace_schemas::{
@@ -7,28 +7,19 @@ use playtrace_schemas::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{
-    corrections,
-    episode::episodes_of,
-    manifest,
-    survey::{self, bin_of},
-    table_of,
-};
-use crate::{
-    episode::{Row, Span},
-    places::Place,
-};
+use super::{state::Corpus, summary::motion_bin};
+use crate::player::episode::{EpisodeRow, Span};
 
-/// A page ends with the recording that reaches any of these.
+/// A page ends with the recording that reaches any of these limits.
 const PAGE_EPISODES: usize = 48;
 const PAGE_STEPS_READ: u64 = 1_000_000;
 const PAGE_FAULTS: usize = 3;
-/// As a flag, it asks for steps with no flag.
-const NONE: &str = "none";
+/// Filtering by this flag finds the steps that have no flag.
+const NO_FLAG: &str = "none";
 
 #[derive(Deserialize)]
-pub struct Wanted {
-    /// Recordings, of those that may match.
+pub struct Filter {
+    /// How many of the recordings that may match were searched by earlier pages.
     #[serde(default)]
     skip: usize,
     game: Option<String>,
@@ -39,7 +30,7 @@ pub struct Wanted {
     left_out: Option<String>,
     lag_from: Option<f64>,
     lag_below: Option<f64>,
-    mode: Option<WantedMode>,
+    mode: Option<ModeFilter>,
     flag: Option<String>,
     held: Option<String>,
     axis: Option<Axis>,
@@ -48,7 +39,7 @@ pub struct Wanted {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum WantedMode {
+enum ModeFilter {
     Gameplay,
     Gui,
     None,
@@ -76,175 +67,159 @@ struct Columns {
 #[derive(Default, Serialize)]
 pub struct Page {
     recordings: usize,
-    episodes: Vec<Found>,
+    episodes: Vec<Hit>,
     faults: Vec<String>,
     next: Option<usize>,
 }
 
 #[derive(Serialize)]
-struct Found {
+struct Hit {
     #[serde(flatten)]
-    row: Row,
+    row: EpisodeRow,
     matches: Option<Matches>,
 }
 
-#[derive(Clone, Copy, Serialize)]
+/// The number of an episode's steps that match, and the first run of them.
+#[derive(Serialize)]
 struct Matches {
     steps: usize,
     first: Span,
 }
 
-pub fn page(place: &Place, wanted: &Wanted) -> Result<Page> {
-    let manifest = manifest(place)?;
-    let corrections =
-        wanted.text.is_some().then(|| corrections(place)).transpose()?.unwrap_or_default();
+pub fn page(corpus: &Corpus, filter: &Filter) -> Result<Page> {
+    let manifest = corpus.reader.manifest()?;
+    let corrections = filter.text.as_ref().map(|_| corpus.reader.corrections());
+    let corrections = corrections.transpose()?.unwrap_or_default();
     let may_match = |entry: &&Entry| {
-        wanted.has_recording(entry, &corrections) && wanted.may_have_steps(place, entry)
+        filter.matches_recording(entry, &corrections) && filter.may_have_steps(corpus, entry)
     };
     let entries: Vec<&Entry> = manifest.recordings.iter().filter(may_match).collect();
-    let (mut page, mut steps_read) = (Page { recordings: entries.len(), ..Page::default() }, 0);
-    for (at, entry) in entries.iter().enumerate().skip(wanted.skip) {
+    let mut page = Page { recordings: entries.len(), ..Page::default() };
+    let mut steps_read = 0;
+    for (index, entry) in entries.iter().enumerate().skip(filter.skip) {
         let is_full = page.episodes.len() >= PAGE_EPISODES || page.faults.len() >= PAGE_FAULTS;
         if is_full || steps_read >= PAGE_STEPS_READ {
-            page.next = Some(at);
+            page.next = Some(index);
             break;
         }
-        match wanted.episodes(place, entry) {
+        match filter.episodes(corpus, entry) {
             Ok(found) => page.episodes.extend(found),
             Err(fault) => page.faults.push(format!("{fault:#}")),
         }
-        steps_read += if wanted.columns().is_empty() { 0 } else { entry.stats.steps };
+        steps_read += if filter.columns().is_empty() { 0 } else { entry.stats.steps };
     }
     Ok(page)
 }
 
-impl Wanted {
+impl Filter {
     fn mode(&self) -> Option<Option<Mode>> {
         self.mode.map(|mode| match mode {
-            WantedMode::Gameplay => Some(Mode::Gameplay),
-            WantedMode::Gui => Some(Mode::Gui),
-            WantedMode::None => None,
+            ModeFilter::Gameplay => Some(Mode::Gameplay),
+            ModeFilter::Gui => Some(Mode::Gui),
+            ModeFilter::None => None,
         })
     }
 
+    /// The axis and the histogram bin of the mouse motion to find.
     fn motion(&self) -> Option<(usize, usize)> {
         self.axis.map(|axis| axis as usize).zip(self.bin)
     }
 
-    fn has_text<'a>(&self, texts: impl IntoIterator<Item = &'a String>) -> bool {
-        let Some(text) = self.text.as_ref().map(|text| text.trim().to_lowercase()) else {
-            return true;
-        };
-        texts.into_iter().any(|found| found.to_lowercase().contains(&text))
+    fn matches_text<'a>(&self, fields: impl IntoIterator<Item = &'a String>) -> bool {
+        let text = self.text.as_ref().map(|text| text.trim().to_lowercase());
+        text.is_none_or(|text| fields.into_iter().any(|field| field.to_lowercase().contains(&text)))
     }
 
-    /// The text as the start of a recording's id and an episode's number, as the pages shorten it.
-    fn episode_named(&self) -> Option<(&str, &str)> {
+    /// Parses the text as an id that a page has shortened: a recording id's prefix, and a number.
+    fn short_episode_id(&self) -> Option<(&str, &str)> {
         let parts = self.text.as_ref()?.trim().rsplit_once('-');
-        parts.filter(|(start, number)| !start.is_empty() && number.parse::<u32>().is_ok())
+        parts.filter(|(prefix, number)| !prefix.is_empty() && number.parse::<u32>().is_ok())
     }
 
-    fn has_recording(&self, entry: &Entry, corrections: &Corrections) -> bool {
-        let names = [
-            (&self.game, &entry.game),
-            (&self.tester, &entry.tester),
-            (&self.recording, &entry.id),
-        ];
-        let tasks =
-            corrections.for_recording(&entry.id).iter().flat_map(|correction| &correction.task);
+    fn matches_recording(&self, entry: &Entry, corrections: &Corrections) -> bool {
+        let Entry { id, game, tester, task, .. } = entry;
+        let names = [(&self.game, game), (&self.tester, tester), (&self.recording, id)];
+        let tasks = corrections.for_recording(id).iter().flat_map(|correction| &correction.task);
         let lags = self.lag_from.zip(self.lag_below).map(|(from, below)| from..below);
         let left_out = || entry.ledger.iter().filter(|row| row.status == Status::LeftOut);
         names.iter().all(|(wanted, name)| wanted.as_ref().is_none_or(|wanted| wanted == *name))
             && self.split.is_none_or(|split| split == entry.split)
             && lags.is_none_or(|lags| entry.sync.is_some_and(|audit| lags.contains(&audit.lag_ms)))
             && (self.left_out.is_none() || left_out().any(|row| row.reason == self.left_out))
-            && (self.episode_named().is_some_and(|(start, _)| entry.id.starts_with(start))
-                || self.has_text(
-                    [&entry.id, &entry.game, &entry.tester, &entry.task].into_iter().chain(tasks),
-                ))
+            && (self.short_episode_id().is_some_and(|(prefix, _)| id.starts_with(prefix))
+                || self.matches_text([id, game, tester, task].into_iter().chain(tasks)))
     }
 
-    fn may_have_steps(&self, place: &Place, entry: &Entry) -> bool {
-        let (stats, digest) =
-            (&entry.stats, self.motion().and_then(|_| survey::digest_of(place, entry)));
+    /// Whether a recording may have a matching step, judged without reading its table.
+    fn may_have_steps(&self, corpus: &Corpus, entry: &Entry) -> bool {
+        let Entry { stats, ledger, .. } = entry;
+        let summary = self.motion().and_then(|_| corpus.summaries.get(entry));
         let may_have = |mode: Option<Mode>| {
             let Some(mode) = mode else {
                 return stats.steps > stats.modes.gameplay.steps + stats.modes.gui.steps;
             };
-            let of_mode = &stats.modes[mode];
-            let has_flag = |flag: &String| match flag == NONE {
-                true => {
-                    entry.ledger.is_empty()
-                        || entry.ledger.iter().any(|row| row.status == Status::Kept)
-                }
-                false => of_mode.flags.contains_key(flag),
+            let has_flag = |flag: &String| match flag.as_str() {
+                NO_FLAG => ledger.is_empty() || ledger.iter().any(|row| row.status == Status::Kept),
+                _ => stats.modes[mode].flags.contains_key(flag),
             };
-            let in_bin = self.motion().zip(digest.as_ref());
-            of_mode.steps > 0
+            stats.modes[mode].steps > 0
                 && self.flag.as_ref().is_none_or(has_flag)
-                && self.held.as_ref().is_none_or(|name| of_mode.held.contains_key(name))
-                && in_bin.is_none_or(|((axis, bin), digest)| {
-                    digest.motion[mode][axis].get(bin) > Some(&0)
+                && self.held.as_ref().is_none_or(|name| stats.modes[mode].held.contains_key(name))
+                && self.motion().zip(summary.as_ref()).is_none_or(|((axis, bin), summary)| {
+                    summary.motion[mode][axis].get(bin) > Some(&0)
                 })
         };
-        self.mode().map_or_else(
-            || [Some(Mode::Gameplay), Some(Mode::Gui), None].into_iter().any(may_have),
-            may_have,
-        )
+        let any_mode = || [Some(Mode::Gameplay), Some(Mode::Gui), None].into_iter().any(may_have);
+        self.mode().map_or_else(any_mode, may_have)
     }
 
-    /// None if it asks nothing of steps.
+    /// The columns that the filter tests. There are none if it asks nothing about steps.
     fn columns(&self) -> Vec<&'static str> {
-        let (held, moves) = (self.held.is_some(), self.motion().is_some());
-        let needed = [
-            ("mode", self.mode.is_some()),
-            ("flags", self.flag.is_some()),
-            ("keys", held),
-            ("buttons", held),
-            ("mouse_dx", moves),
-            ("mouse_dy", moves),
+        let tested = [
+            self.mode.map(|_| &["mode"][..]),
+            self.flag.as_ref().map(|_| &["flags"][..]),
+            self.held.as_ref().map(|_| &["keys", "buttons"][..]),
+            self.motion().map(|_| &["mouse_dx", "mouse_dy"][..]),
         ];
-        needed.into_iter().filter(|(_, is_needed)| *is_needed).map(|(name, _)| name).collect()
+        tested.into_iter().flatten().flatten().copied().collect()
     }
 
-    fn has_step(&self, step: &Columns) -> bool {
+    fn matches_step(&self, step: &Columns) -> bool {
         let has_flag =
-            |flag| if flag == NONE { step.flags.is_empty() } else { step.flags.contains(flag) };
+            |flag| if flag == NO_FLAG { step.flags.is_empty() } else { step.flags.contains(flag) };
+        let holds = |name| step.keys.contains(name) || step.buttons.contains(name);
+        let motion = [step.mouse_dx, step.mouse_dy];
         self.mode().is_none_or(|mode| mode == step.mode)
             && self.flag.as_ref().is_none_or(has_flag)
-            && self
-                .held
-                .as_ref()
-                .is_none_or(|name| step.keys.contains(name) || step.buttons.contains(name))
-            && self
-                .motion()
-                .is_none_or(|(axis, bin)| bin_of([step.mouse_dx, step.mouse_dy][axis]) == bin)
+            && self.held.as_ref().is_none_or(holds)
+            && self.motion().is_none_or(|(axis, bin)| motion_bin(motion[axis]) == bin)
     }
 
-    fn episodes(&self, place: &Place, entry: &Entry) -> Result<Vec<Found>> {
-        let (columns, mut matches) = (self.columns(), Vec::<Option<Matches>>::new());
+    fn episodes(&self, corpus: &Corpus, entry: &Entry) -> Result<Vec<Hit>> {
+        let columns = self.columns();
+        let mut by_episode = Vec::<Option<Matches>>::new();
         if !columns.is_empty() {
-            let columns = [&columns[..], &["step"]].concat();
-            read_columns(&table_of(place, &entry.steps)?, Some(&columns), |row: Columns| {
-                matches.extend((row.step == 0).then_some(None));
-                if let Some(last) = matches.last_mut().filter(|_| self.has_step(&row)) {
-                    let found = last.get_or_insert(Matches { steps: 0, first: [row.step; 2] });
-                    found.steps += 1;
-                    found.first[1] += usize::from(found.first[1] == row.step);
+            let path = corpus.reader.verified_path(&entry.steps)?;
+            read_columns(&path, Some(&[&columns[..], &["step"]].concat()), |row: Columns| {
+                by_episode.extend((row.step == 0).then_some(None));
+                if let Some(last) = by_episode.last_mut().filter(|_| self.matches_step(&row)) {
+                    let matches = last.get_or_insert(Matches { steps: 0, first: [row.step; 2] });
+                    matches.steps += 1;
+                    matches.first[1] += usize::from(matches.first[1] == row.step);
                 }
                 Ok(())
             })?;
         }
-        let found = episodes_of(place, entry)?.into_iter().enumerate();
-        let found = found
-            .map(|(number, row)| Found { row, matches: matches.get(number).copied().flatten() });
-        let is_wanted = |Found { row, matches }: &Found| {
+        let mut by_episode = by_episode.into_iter();
+        let rows = corpus.reader.episodes(entry)?.into_iter();
+        let hits = rows.map(|row| Hit { row, matches: by_episode.next().flatten() });
+        let is_hit = |Hit { row, matches }: &Hit| {
             (columns.is_empty() || matches.is_some())
-                && (self.has_text([&row.episode_id, &row.game, &row.tester, &row.task])
-                    || self.episode_named().is_some_and(|(start, number)| {
-                        row.episode_id.starts_with(start) && row.episode_id.ends_with(number)
+                && (self.matches_text([&row.episode_id, &row.game, &row.tester, &row.task])
+                    || self.short_episode_id().is_some_and(|(prefix, number)| {
+                        row.episode_id.starts_with(prefix) && row.episode_id.ends_with(number)
                     }))
         };
-        Ok(found.filter(is_wanted).collect())
+        Ok(hits.filter(is_hit).collect())
     }
 }

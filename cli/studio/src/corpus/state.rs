@@ -1,0 +1,43 @@
+//! A corpus, with all that the studio remembers about it between requests.
+
+use std::sync::{Arc, Mutex};
+
+use playtrace_schemas::corpus::Correction;
+use serde::Serialize;
+
+use super::{changes::ChangeReport, reader::Reader, summary::Summaries};
+use crate::folder::{FileStamp, Folder};
+
+pub struct Corpus {
+    pub reader: Arc<Reader>,
+    pub summaries: Arc<Summaries>,
+    /// This is also locked while a correction is saved, so that tabs take turns and no job starts.
+    pub job: Mutex<Option<ApplyJob>>,
+    /// The corrections that this studio has removed, so that undo can restore them.
+    pub removed: Mutex<Vec<Correction>>,
+}
+
+/// The state of the latest job that applies the corrections to the tables.
+#[derive(Clone, Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub enum ApplyJob {
+    Running {
+        stage: String,
+        done: u64,
+        total: u64,
+    },
+    Failed {
+        error: String,
+        #[serde(skip)]
+        manifest: Option<FileStamp>,
+    },
+    Done(ChangeReport),
+}
+
+impl Corpus {
+    pub fn new(folder: Folder) -> Self {
+        let reader = Arc::new(Reader::new(folder));
+        let summaries = Arc::new(Summaries::new(reader.clone()));
+        Self { reader, summaries, job: Mutex::default(), removed: Mutex::default() }
+    }
+}

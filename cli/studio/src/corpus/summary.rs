@@ -1,0 +1,210 @@
+//! Summarizes what only the steps tables can tell: histograms of mouse motion, and spans of one
+//! label. Each table is read once, in the background, so that no view waits for a large corpus.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use arrow_array::{Float32Array, Float64Array, Int64Array, RecordBatch, StringArray};
+use playtrace_schemas::{
+    Mode, PerMode,
+    corpus::{Entry, Manifest, column, read_batches},
+};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::reader::{CURATE_AGAIN, Reader};
+use crate::folder::{FileStamp, lock};
+
+/// This bin counts steps with no motion. Those on each side end at 1, 2, 4, … 128 counts, and ∞.
+const ZERO_BIN: usize = 9;
+const COLUMNS: [&str; 5] = ["step", "mode", "mode_confidence", "mouse_dx", "mouse_dy"];
+const MAX_LISTED_FAULTS: usize = 3;
+
+/// Counts of steps by mode, then by axis, then by bin.
+pub type MotionHistograms = PerMode<[[u64; 2 * ZERO_BIN + 1]; 2]>;
+
+/// The summary of one recording's steps table.
+#[derive(Default)]
+pub struct Summary {
+    pub motion: MotionHistograms,
+    /// The spans are in the order of the table.
+    pub labels: Vec<LabelSpan>,
+}
+
+/// Consecutive steps with the same mode and confidence.
+pub struct LabelSpan {
+    pub episode: u32,
+    pub span: [u32; 2],
+    first_row: usize,
+    pub mode: Option<Mode>,
+    pub confidence: f32,
+}
+
+impl LabelSpan {
+    /// The span's rows in the recording's steps table.
+    pub fn rows(&self) -> Range<usize> {
+        self.first_row..self.first_row + (self.span[1] - self.span[0]) as usize
+    }
+}
+
+/// Why a table could not be read. It is tried again once the file has changed.
+struct Fault {
+    message: String,
+    stamp: Option<FileStamp>,
+}
+
+/// The cache of a corpus's summaries.
+pub struct Summaries {
+    pub reader: Arc<Reader>,
+    /// The key is the table's path, which includes a hash of its content.
+    cache: Mutex<HashMap<String, Result<Arc<Summary>, Fault>>>,
+    is_reading: AtomicBool,
+    read_all_lock: Mutex<()>,
+}
+
+/// How many of a corpus's recordings have been summarized so far.
+#[derive(Serialize)]
+pub struct Coverage {
+    pub read: usize,
+    pub recordings: usize,
+    pub faults: Vec<String>,
+}
+
+pub fn motion_bin(counts: f64) -> usize {
+    if counts == 0.0 {
+        return ZERO_BIN;
+    }
+    let whole = counts.abs().ceil().min(1e6) as u32;
+    let rank = (1 + whole.next_power_of_two().ilog2() as usize).min(ZERO_BIN);
+    if counts < 0.0 { ZERO_BIN - rank } else { ZERO_BIN + rank }
+}
+
+impl Summaries {
+    pub fn new(reader: Arc<Reader>) -> Self {
+        let is_reading = AtomicBool::new(false);
+        Self { reader, cache: Mutex::default(), is_reading, read_all_lock: Mutex::default() }
+    }
+
+    pub fn get(&self, entry: &Entry) -> Option<Arc<Summary>> {
+        lock(&self.cache).get(&entry.steps.path)?.as_ref().ok().cloned()
+    }
+
+    /// Returns the summaries that are ready, and starts reading the rest in the background.
+    pub fn ready<'a>(
+        self: &Arc<Self>,
+        manifest: &'a Arc<Manifest>,
+    ) -> (Coverage, Vec<(&'a Entry, Arc<Summary>)>) {
+        let mut ready = Vec::new();
+        let mut faults = Vec::new();
+        let cache = lock(&self.cache);
+        for entry in &manifest.recordings {
+            let stamp = || self.reader.folder.stamp(&entry.steps.path).ok();
+            match cache.get(&entry.steps.path) {
+                Some(Ok(summary)) => ready.push((entry, summary.clone())),
+                Some(Err(fault)) if fault.stamp == stamp() => faults.push(fault.message.clone()),
+                _ => {}
+            }
+        }
+        let read = ready.len() + faults.len();
+        let recordings = manifest.recordings.len();
+        if read < recordings && !self.is_reading.swap(true, Ordering::SeqCst) {
+            let summaries = self.clone();
+            let manifest = manifest.clone();
+            thread::spawn(move || {
+                summaries.read_all(&manifest);
+                summaries.is_reading.store(false, Ordering::SeqCst);
+            });
+        }
+        if faults.len() > MAX_LISTED_FAULTS {
+            let n = faults.drain(MAX_LISTED_FAULTS..).count();
+            faults.push(format!("{n} more tables cannot be read; `playtrace verify` lists them"));
+        }
+        (Coverage { read, recordings, faults }, ready)
+    }
+
+    /// Summarizes the manifest's tables that are not in the cache, and evicts all other tables.
+    pub fn read_all(&self, manifest: &Manifest) {
+        let _guard = lock(&self.read_all_lock);
+        let entries = &manifest.recordings;
+        let live: HashSet<&String> = entries.iter().map(|entry| &entry.steps.path).collect();
+        lock(&self.cache).retain(|path, summary| live.contains(path) && summary.is_ok());
+        let summarize = |entry: &Entry| {
+            let path = &entry.steps.path;
+            if !lock(&self.cache).contains_key(path) {
+                let stamp = self.reader.folder.stamp(path).ok();
+                let summary = catch_unwind(AssertUnwindSafe(|| Summary::read(&self.reader, entry)))
+                    .unwrap_or_else(|_| Err(anyhow!("{path} is damaged; {CURATE_AGAIN}")))
+                    .map_err(|cause| Fault { message: format!("{cause:#}"), stamp });
+                lock(&self.cache).insert(path.clone(), summary.map(Arc::new));
+            }
+        };
+        // One core is left free to serve pages.
+        let threads = thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
+        match rayon::ThreadPoolBuilder::new().num_threads(threads).build() {
+            Ok(pool) => pool.install(|| entries.par_iter().for_each(summarize)),
+            Err(_) => entries.iter().for_each(summarize),
+        }
+    }
+}
+
+impl Summary {
+    fn read(reader: &Reader, entry: &Entry) -> Result<Self> {
+        let path = reader.verified_path(&entry.steps)?;
+        let invalid = || format!("{} is not a table of steps; {CURATE_AGAIN}", path.display());
+        let mut summary = Self::default();
+        read_batches(&path, Some(&COLUMNS), |batch| summary.add(batch).with_context(invalid))?;
+        summary.labels.shrink_to_fit();
+        Ok(summary)
+    }
+
+    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let steps = column::<Int64Array>(batch, "step")?;
+        let motion = [column::<Float64Array>(batch, "mouse_dx")?, column(batch, "mouse_dy")?];
+        let confidences = column::<Float32Array>(batch, "mode_confidence")?;
+        for (row, mode) in column::<StringArray>(batch, "mode")?.iter().enumerate() {
+            let step = steps.value(row) as u32;
+            let confidence = confidences.value(row);
+            let mode = mode.map(|name| Mode::gui_if(name == Mode::Gui.name()));
+            if let Some(mode) = mode {
+                for (bins, counts) in self.motion[mode].iter_mut().zip(motion) {
+                    bins[motion_bin(counts.value(row))] += 1;
+                }
+            }
+            ensure!(step == 0 || !self.labels.is_empty(), "it does not begin with step 0");
+            let episode = self.labels.last().map_or(0, |last| last.episode + u32::from(step == 0));
+            let continues = |last: &&mut LabelSpan| {
+                (last.episode, last.span[1], last.mode, last.confidence)
+                    == (episode, step, mode, confidence)
+            };
+            match self.labels.last_mut().filter(continues) {
+                Some(last) => last.span[1] += 1,
+                None => {
+                    let span = [step, step + 1];
+                    let first_row = self.labels.last().map_or(0, |last| last.rows().end);
+                    self.labels.push(LabelSpan { episode, span, first_row, mode, confidence });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_bin_includes_its_power_of_two() {
+        let counts = [-1e12, -2.0, -0.1, 0.0, 1.0, 1.5, 2.0, 3.0, 128.0, 129.0];
+        assert_eq!(counts.map(motion_bin), [0, 7, 8, 9, 10, 11, 11, 12, 17, 18]);
+    }
+}

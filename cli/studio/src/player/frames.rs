@@ -1,0 +1,80 @@
+//! Sends consecutive frames as one PNG, each below the one before.
+
+use anyhow::{Result, ensure};
+use playtrace_media::{Scaler, VideoReader};
+use playtrace_schemas::Size;
+use serde::Deserialize;
+
+use super::episode::Span;
+use crate::folder::Conflict;
+
+const FOOTAGE_CHANGED: Conflict = Conflict(
+    "This recording has been cut or curated again since the page was opened. Reload the page.",
+);
+
+const MAX_FRAMES: usize = 16;
+const MAX_SIDE: u32 = 1280;
+const BLANK_GREY: u8 = 40;
+const BLANK_SIZE: Size = Size::new(320, 180);
+
+#[derive(Deserialize)]
+pub struct FramesRequest {
+    pub id: String,
+    first: usize,
+    count: usize,
+    /// The [footage](super::episode::EpisodeRow::footage) whose steps the page shows.
+    footage: Option<String>,
+}
+
+impl FramesRequest {
+    /// Fails if the page knows other footage, as it would show these pictures at the wrong steps.
+    pub fn check_footage(&self, current: &str) -> Result<()> {
+        ensure!(self.footage.as_ref().is_none_or(|known| known == current), FOOTAGE_CHANGED);
+        Ok(())
+    }
+
+    pub fn span(&self) -> Result<Span> {
+        ensure!(self.count <= MAX_FRAMES, "ask for at most {MAX_FRAMES} frames");
+        Ok([self.first, self.first.saturating_add(self.count)])
+    }
+}
+
+/// Every frame in a strip is scaled to the size of the first.
+#[derive(Default)]
+pub struct FrameStrip {
+    scaler: Scaler,
+    size: Option<Size>,
+    frames: usize,
+    rgb: Vec<u8>,
+}
+
+impl FrameStrip {
+    /// Adds the frame that `reader` last decoded, or a blank for one that is lost.
+    pub fn push(&mut self, reader: Option<&mut VideoReader>) -> Result<()> {
+        self.frames += 1;
+        let Some(reader) = reader else { return Ok(()) };
+        let size = *self.size.get_or_insert_with(|| display_size(reader.size()));
+        let bytes = 3 * size.pixels();
+        self.rgb.resize(self.frames * bytes, BLANK_GREY);
+        self.scaler.write_rgb(reader, size, &mut self.rgb[(self.frames - 1) * bytes..])
+    }
+
+    pub fn into_png(mut self) -> Result<Vec<u8>> {
+        let size = self.size.unwrap_or(BLANK_SIZE);
+        let mut file = Vec::new();
+        self.rgb.resize(self.frames * 3 * size.pixels(), BLANK_GREY);
+        let mut encoder =
+            png::Encoder::new(&mut file, size.width, size.height * self.frames as u32);
+        encoder.set_color(png::ColorType::Rgb);
+        encoder.set_compression(png::Compression::Fastest);
+        let mut writer = encoder.write_header()?;
+        writer.write_image_data(&self.rgb)?;
+        writer.finish()?;
+        Ok(file)
+    }
+}
+
+fn display_size(Size { width, height }: Size) -> Size {
+    let longest = width.max(height).max(MAX_SIDE);
+    Size::new(width * MAX_SIDE / longest, height * MAX_SIDE / longest).encodable()
+}

@@ -1,0 +1,145 @@
+//! Maps each URL to its handler. An API request names its folder with the parameter `in`.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, Path, Query, State},
+    http::{StatusCode, header::CONTENT_TYPE},
+    middleware,
+    response::{IntoResponse, Redirect, Response},
+    routing::{self, MethodRouter},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::{
+    assets,
+    auth::{self, Auth},
+};
+use crate::{
+    catalog::{Catalog, Content, Item},
+    corpus::{apply, edits, episode, overview, review, search},
+    folder::Conflict,
+    run::dream,
+};
+
+/// This is enough for the frames of the largest dream tree, sent to be made into a video.
+const MAX_REQUEST_BYTES: usize = 600 << 20;
+
+type Handler<Params, Body> = fn(&Item, Params) -> Result<Body>;
+
+#[derive(Deserialize)]
+struct NoParams {}
+
+#[derive(Deserialize)]
+struct EpisodeId {
+    id: String,
+}
+
+#[derive(Deserialize)]
+struct InFolder<Params> {
+    #[serde(rename = "in")]
+    folder: String,
+    #[serde(flatten)]
+    params: Params,
+}
+
+pub fn router(catalog: Catalog, auth: Auth) -> Router {
+    let home = format!("/{}/", auth.token);
+    let file = async |Path((_, path)): Path<(String, String)>| asset(&path);
+    Router::new()
+        .nest("/{token}/api", api())
+        .route("/{token}", routing::get(async move || Redirect::temporary(&home)))
+        .route("/{token}/", routing::get(async || asset("index.html")))
+        .route("/{token}/{*path}", routing::get(file))
+        .fallback(async || not_found())
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+        .layer(middleware::from_fn_with_state(Arc::new(auth), auth::authorize))
+        .with_state(Arc::new(catalog))
+}
+
+fn api() -> Router<Arc<Catalog>> {
+    let folders = |State(catalog): State<Arc<Catalog>>| respond(move || Ok(Json(catalog.list())));
+    let episode = get(|item, EpisodeId { id }| match &item.content {
+        Content::Recording(recording) => recording.episode(&id).map(Json),
+        _ => episode::read(item.corpus()?, &id).map(Json),
+    });
+    let frames = get(|item, request| match &item.content {
+        Content::Recording(recording) => recording.frames(&request).map(png),
+        _ => episode::frames(item.corpus()?, &request).map(png),
+    });
+    let video =
+        |Json(video)| respond(|| Ok(([(CONTENT_TYPE, "video/mp4")], dream::encode_mp4(video)?)));
+    Router::new()
+        .route("/folders", routing::get(folders))
+        .route("/episode", episode)
+        .route("/frames", frames)
+        .route("/overview", get(|item, NoParams {}| overview::read(item.corpus()?).map(Json)))
+        .route("/motion", get(|item, NoParams {}| overview::motion(item.corpus()?).map(Json)))
+        .route("/episodes", get(|item, filter| search::page(item.corpus()?, &filter).map(Json)))
+        .route("/queue", get(|item, NoParams {}| review::queue(item.corpus()?).map(Json)))
+        .route("/edits", get(|item, EpisodeId { id }| edits::list(item.corpus()?, &id).map(Json)))
+        .route("/edit", post(|item, request| edits::save(item.corpus()?, request)))
+        .route("/status", get(|item, NoParams {}| apply::status(item.corpus()?).map(Json)))
+        .route("/apply", post(|item, NoParams {}| apply::start(item.corpus()?)))
+        .route("/prompt", post(|item, request| episode::prompt(item.corpus()?, request)))
+        .route("/recording", get(|item, NoParams {}| item.recording()?.describe().map(Json)))
+        .route("/cut-extent", post(|item, request| item.recording()?.cut_extent(&request)))
+        .route("/cut", post(|item, request| item.recording()?.cut(&request)))
+        .route("/erase-typed", post(|item, request| item.recording()?.erase_typed(&request)))
+        .route("/run", get(|item, NoParams {}| item.run()?.results().map(Json)))
+        .route("/picture", get(|item, request| item.run()?.picture(request).map(png)))
+        .route("/dream", post(|item, request| item.run()?.ask_model(&request)))
+        .route("/video", routing::post(video))
+}
+
+fn asset(path: &str) -> Response {
+    match assets::media_type(path).zip(assets::text(path)) {
+        Some((media_type, text)) => ([(CONTENT_TYPE, media_type)], text).into_response(),
+        None => not_found(),
+    }
+}
+
+fn not_found() -> Response {
+    (StatusCode::NOT_FOUND, "The studio has nothing at this address.").into_response()
+}
+
+fn png(bytes: Vec<u8>) -> Response {
+    ([(CONTENT_TYPE, "image/png")], bytes).into_response()
+}
+
+/// A GET route, whose parameters are in the query string.
+fn get<Params: DeserializeOwned + Send + 'static, Body: IntoResponse + 'static>(
+    handler: Handler<Params, Body>,
+) -> MethodRouter<Arc<Catalog>> {
+    // The query is parsed twice, because a flattened query cannot hold numbers.
+    routing::get(move |catalog: State<Arc<Catalog>>, Query(target), Query(params)| {
+        let InFolder { folder, params: NoParams {} } = target;
+        respond(move || handler(&*catalog.get(&folder)?, params))
+    })
+}
+
+/// A POST route, which takes and returns JSON.
+fn post<Params: DeserializeOwned + Send + 'static, Body: serde::Serialize + 'static>(
+    handler: Handler<Params, Body>,
+) -> MethodRouter<Arc<Catalog>> {
+    routing::post(move |catalog: State<Arc<Catalog>>, Json(InFolder { folder, params })| {
+        respond(move || handler(&*catalog.get(&folder)?, params).map(Json))
+    })
+}
+
+/// Runs blocking work on another thread, and turns its error or panic into a response.
+async fn respond<R: IntoResponse>(work: impl FnOnce() -> Result<R> + Send + 'static) -> Response {
+    let result = tokio::task::spawn_blocking(|| work().map(R::into_response)).await;
+    let (status, message) = match result {
+        Ok(Ok(response)) => return response,
+        Ok(Err(error)) if error.is::<Conflict>() => (StatusCode::CONFLICT, error.to_string()),
+        Ok(Err(error)) => (StatusCode::UNPROCESSABLE_ENTITY, format!("{error:#}")),
+        Err(_) => {
+            let advice = "the studio crashed reading this; `playtrace verify` may find the damage";
+            (StatusCode::INTERNAL_SERVER_ERROR, advice.into())
+        }
+    };
+    (status, message).into_response()
+}

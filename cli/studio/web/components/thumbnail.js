@@ -1,0 +1,25 @@
+// A frame of an episode, as a link that opens the episode.
+
+import { apiUrl, episodeUrl } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+
+/**
+ * @param {string} folder
+ * @param {{episode_id: string, footage: string, has_video?: boolean}} episode
+ * @param {number} step The step whose frame is shown.
+ * @param {Span | undefined} span The steps that the link selects.
+ * @param {Child[]} lines
+ */
+export function thumbnail(folder, { episode_id: id, footage, has_video }, step, span, ...lines) {
+  const src = apiUrl("frames", { in: folder, id, footage, first: step, count: 1 });
+  const onerror = () => fill(picture, "No picture");
+  const picture = h("div", { class: "picture" });
+  fill(
+    picture,
+    has_video === false ? "No picture" : h("img", { src, alt: "", loading: "lazy", onerror }),
+  );
+  const name = h("span", { class: "id", title: id }, format.shortId(id));
+  const words = lines.map((line) => line && h("span", {}, line));
+  return h("a", { class: "thumbnail", href: episodeUrl(folder, id, span) }, picture, name, words);
+}

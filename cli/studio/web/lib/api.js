@@ -1,0 +1,96 @@
+// Builds URLs, and calls the server. Every URL is relative, because the page's own has the token.
+
+/** The server has newer edits than this tab had seen. */
+export class Conflict extends Error {}
+
+/** @param {Query} query */
+function encode(query) {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== null);
+  return new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
+}
+
+/**
+ * @param {string} view
+ * @param {Query} query
+ */
+export function pageUrl(view, query) {
+  return `#${view}?${encode(query)}`;
+}
+
+/**
+ * @param {string} folder
+ * @param {string} id
+ * @param {Span} [span] The steps to select.
+ */
+export function episodeUrl(folder, id, span) {
+  return pageUrl("episode", {
+    in: folder,
+    id,
+    step: span?.[0],
+    from: span?.[0],
+    to: span && span[1] - 1,
+  });
+}
+
+/**
+ * @param {string} route
+ * @param {Query} query
+ */
+export function apiUrl(route, query) {
+  return `api/${route}?${encode(query)}`;
+}
+
+/**
+ * @param {string} url
+ * @param {RequestInit} options
+ */
+export async function request(url, options) {
+  const response = await fetch(url, options).catch((error) => {
+    if (options.signal?.aborted) throw error;
+    throw new Error("The studio does not answer. Start it again, and open the address it prints.");
+  });
+  if (response.ok) return response;
+  throw new (response.status === 409 ? Conflict : Error)(await response.text());
+}
+
+/**
+ * @template Body
+ * @param {string} route
+ * @param {Query} query
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Body>}
+ */
+export async function get(route, query, signal) {
+  return (await request(apiUrl(route, query), { signal })).json();
+}
+
+/**
+ * @template Body
+ * @param {string} route
+ * @param {object} body
+ * @returns {Promise<Body>}
+ */
+export async function post(route, body) {
+  return (await postRaw(route, body)).json();
+}
+
+/**
+ * @param {string} route
+ * @param {object} body
+ */
+export function postRaw(route, body) {
+  const headers = { "content-type": "application/json" };
+  const options = { method: "POST", headers, body: JSON.stringify(body) };
+  return request(`api/${route}`, options);
+}
+
+/**
+ * Calls `refresh` until it returns false, or the view is left.
+ * @param {number} everyMs
+ * @param {AbortSignal} signal
+ * @param {() => Promise<boolean>} refresh
+ */
+export async function poll(everyMs, signal, refresh) {
+  do await new Promise((resolve) => setTimeout(resolve, everyMs));
+  while (!signal.aborted && (await refresh()));
+}

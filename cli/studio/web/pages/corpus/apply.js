@@ -1,0 +1,104 @@
+// The Apply page, which writes the saved corrections to the tables and lists what that changed.
+
+import {
+  card,
+  emptyState,
+  errorState,
+  heading,
+  modeChip,
+  tiles,
+  warnings,
+} from "../../components/layout.js";
+import { addShortcuts, keyButton } from "../../components/shortcuts.js";
+import { thumbnail } from "../../components/thumbnail.js";
+import { get, poll } from "../../lib/api.js";
+import { fill, h } from "../../lib/dom.js";
+import * as format from "../../lib/format.js";
+import { apply } from "./editor.js";
+
+/** @type {[ChangeKind, string, string][]} */
+const KINDS = [
+  [
+    "classifier",
+    "By the classifier",
+    "the classifier learnt from your corrections; check these spans",
+  ],
+  ["correction", "By corrections", ""],
+  ["undo", "By removed corrections", ""],
+  ["excluded", "Excluded", ""],
+  ["included", "Included again", ""],
+  ["task_added", "Tasks given", ""],
+  ["task_removed", "Tasks taken away", ""],
+  ["task_unused", "Tasks that are in no table", "their steps are flagged, so they make no clip"],
+];
+
+/** @type {Page} */
+export async function applyPage(query, signal) {
+  const folder = query.get("in") ?? "";
+  const container = h("div");
+  const refresh = async () => {
+    /** @type {Status} */
+    const { pending, job } = await get("status", { in: folder }, signal);
+    const isRunning = job?.state === "running";
+    const subtitle = pending
+      ? `${format.plural(pending, "recording")} with edits that are saved, and not yet in the tables`
+      : "The tables have every correction";
+    const button = !isRunning && pending > 0 && keyButton("a", "Apply", start, "primary");
+    fill(container, heading("Apply", subtitle, button), jobReport(folder, job, pending));
+    return isRunning;
+  };
+  const watch = async () => (await refresh()) && void poll(300, signal, refresh);
+  const start = () => apply(folder).then(watch);
+  addShortcuts(signal, [[["a"], "Apply the corrections to the tables", start]]);
+  await watch();
+  return container;
+}
+
+/**
+ * @param {string} folder
+ * @param {Status["job"]} job
+ * @param {number} pending
+ */
+function jobReport(folder, job, pending) {
+  if (!job) {
+    const title = pending ? "Ready to apply" : "Nothing to apply";
+    return emptyState(
+      title,
+      "Apply writes your corrections to the tables, labels their games again, and lists the changes here.",
+    );
+  }
+  if (job.state === "failed")
+    return errorState("The corrections are saved, but not applied", job.error);
+  if (job.state === "running") {
+    const progress = h("progress", { max: job.total, value: job.total > 0 && job.done });
+    return emptyState(`Applying: ${job.stage}`, progress);
+  }
+  const cards = KINDS.map(([kind, title, subtitle]) => {
+    const spans = job.changes.filter((change) => change.kind === kind);
+    const thumbnails = spans.map((change) => {
+      const { span, modes, task, rate } = change;
+      const now = modes ? [modeChip(modes[0]), " → ", modeChip(modes[1])] : task && `“${task}”`;
+      const where = `${format.steps(span)}, ${format.duration((span[1] - span[0]) / rate)}`;
+      return thumbnail(folder, change, Math.floor((span[0] + span[1]) / 2), span, now, where);
+    });
+    return spans.length > 0 && card(title, subtitle, h("div", { class: "gallery" }, thumbnails));
+  });
+  const count = Object.values(job.totals).reduce((sum, { spans }) => sum + spans, 0);
+  const rest = count - job.changes.length;
+  /** @type {(...kinds: ChangeKind[]) => string} */
+  const steps = (...kinds) =>
+    format.count(kinds.reduce((sum, kind) => sum + (job.totals[kind]?.steps ?? 0), 0));
+  return [
+    warnings(job.faults),
+    tiles([
+      ["Recordings labelled again", format.count(job.relabelled)],
+      ["Steps changed by corrections", steps("correction", "undo")],
+      ["Steps changed by the classifier", steps("classifier")],
+      ["Steps excluded", steps("excluded")],
+      ["Steps included again", steps("included")],
+      ["Steps given a task", steps("task_added")],
+    ]),
+    count > 0 ? cards : emptyState("No step changed"),
+    rest > 0 && h("p", { class: "foot" }, `${format.plural(rest, "shorter span")} are not shown`),
+  ];
+}

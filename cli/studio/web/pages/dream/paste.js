@@ -1,0 +1,117 @@
+// Lets the user place a picture on the screen, and paste it into the newest frames as a new branch.
+
+import { h } from "../../lib/dom.js";
+import { drawImage, loadImage, paint, readRgb, squareCanvas } from "./canvas.js";
+import { ancestry } from "./tree.js";
+
+/** @import { ModelClient } from "./client.js" */
+
+/** WHAM's authors found that pasting into five frames is enough. */
+const DEFAULT_FRAMES = 5;
+const NUDGES = new Map([
+  ["ArrowLeft", [-0.02, 0]],
+  ["ArrowRight", [0.02, 0]],
+  ["ArrowUp", [0, -0.02]],
+  ["ArrowDown", [0, 0.02]],
+]);
+
+export class PasteTool {
+  /** @type {ImageBitmap | null} */
+  #image = null;
+  #centre = [0.5, 0.45];
+  #size = h("input", { type: "range", min: 5, max: 100, value: 25, oninput: () => this.#draw() });
+
+  /** @param {ModelClient} client */
+  constructor(client) {
+    this.client = client;
+    const { side, context } = client.info;
+    this.layer = squareCanvas(side);
+    Object.assign(this.layer, {
+      className: "layer",
+      hidden: true,
+      tabIndex: 0,
+      ariaLabel: "Picture to paste",
+    });
+    this.layer.addEventListener("pointerdown", (event) => this.#drag(event));
+    this.layer.addEventListener("pointermove", (event) => this.#drag(event));
+    this.layer.addEventListener("keydown", (event) => this.#nudge(event));
+    const value = Math.min(DEFAULT_FRAMES, context);
+    const count = h("input", { type: "number", min: 1, max: context, value, required: true });
+    this.tools = h(
+      "div",
+      { class: "tools", hidden: true },
+      h("label", {}, "Size", this.#size),
+      h("label", {}, "Frames", count),
+      h(
+        "button",
+        {
+          class: "primary",
+          onclick: () => count.reportValidity() && this.#paste(count.valueAsNumber),
+        },
+        "Paste",
+      ),
+      h("button", { onclick: () => this.close() }, "Cancel"),
+    );
+  }
+
+  /** @param {File} file */
+  async open(file) {
+    this.#image = await loadImage(file);
+    this.layer.hidden = this.tools.hidden = false;
+    this.layer.focus();
+    this.#draw();
+  }
+
+  close() {
+    this.layer.hidden = this.tools.hidden = true;
+  }
+
+  /** @param {PointerEvent} event */
+  #drag({ buttons, offsetX, offsetY }) {
+    if (!buttons) return;
+    this.#centre = [offsetX / this.layer.clientWidth, offsetY / this.layer.clientHeight];
+    this.#draw();
+  }
+
+  /** @param {KeyboardEvent} event */
+  #nudge(event) {
+    const by = NUDGES.get(event.key);
+    if (!by) return;
+    event.preventDefault();
+    event.stopPropagation();
+    this.#centre = this.#centre.map((centre, axis) => centre + by[axis]);
+    this.#draw();
+  }
+
+  #draw() {
+    // Setting a canvas's size clears it.
+    this.layer.width = this.layer.height;
+    this.#drawOn(this.layer);
+  }
+
+  /** @param {HTMLCanvasElement} canvas */
+  #drawOn(canvas) {
+    if (!this.#image) return canvas;
+    const { width, height } = this.#image;
+    const sides = [width, height].map(
+      (side) => (this.#size.valueAsNumber / 100) * (side / Math.max(width, height)),
+    );
+    return drawImage(canvas, this.#image, [
+      ...this.#centre.map((centre, axis) => centre - sides[axis] / 2),
+      ...sides,
+    ]);
+  }
+
+  /** @param {number} count */
+  async #paste(count) {
+    const { tree, info } = this.client;
+    if (!tree.current) return;
+    const nodes = ancestry(tree.current, count);
+    const edited = nodes.map(({ rgb, input }) => ({
+      input,
+      rgb: readRgb(this.#drawOn(paint(squareCanvas(info.side), rgb))),
+    }));
+    await this.client.addFrames(nodes[0].parent, edited, "edited");
+    this.close();
+  }
+}
