@@ -1,4 +1,4 @@
-//! Drawing the cursor, which no capture includes, into a picture.
+//! Draws the cursor, which no capture includes, into a picture.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use playtrace_schemas::{CursorImage, Size};
 
 use crate::Picture;
 
-/// A white arrow with a black edge, 16 pixels square, for sources that keep no cursor shape.
+/// Returns a white arrow with a black edge, 16 pixels square, for sources that keep no cursor shape.
 pub fn arrow_cursor() -> CursorImage {
     const ROWS: [&str; 16] = [
         "#",
@@ -62,7 +62,7 @@ pub fn draw_cursor(picture: &mut Picture, cursor: &CursorImage, at: [f64; 2], wi
     }
 }
 
-/// BT.709 in limited range. The offsets scale with alpha, like the colour.
+/// Converts to BT.709 in limited range. The offsets scale with alpha, as the colour does.
 fn premultiplied_yuva(rgba: &[u8]) -> [f64; 4] {
     let [r, g, b, a] = [0, 1, 2, 3].map(|channel| f64::from(rgba[channel]) / 255.0);
     let y = 0.2126 * r + 0.7152 * g + 0.0722 * b;
@@ -91,7 +91,7 @@ impl Axis {
         whole_pixels(self.start, end, self.plane_pixels)
     }
 
-    /// The cursor's pixels within one pixel of the plane, with the share of it that each covers.
+    /// Gives the cursor's pixels within one pixel of the plane, and the share of it that each covers.
     fn covering(&self, pixel: usize) -> impl Iterator<Item = (usize, f64)> {
         let from = (pixel as f64 - self.start) / self.pixel_length;
         let to = from + 1.0 / self.pixel_length;

@@ -1,3 +1,5 @@
+//! The picture that every stage passes on, and its conversions of colour.
+
 use playtrace_schemas::{Size, profile::Region};
 use yuv::{
     BufferStoreMut, YuvConversionMode, YuvPlanarImage, YuvPlanarImageMut, YuvRange,
@@ -8,7 +10,7 @@ use yuv::{
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Matrix {
     Bt601,
-    /// That of all that we capture.
+    /// Everything that playtrace captures has this matrix.
     #[default]
     Bt709,
 }
@@ -32,7 +34,7 @@ pub(crate) struct Colour {
 const BLACK: [u8; 3] = [16, 128, 128];
 const SIZES_AGREE: &str = "the planes and pixels were allocated for this size";
 
-/// Planar 4:2:0, in limited range, with no padding between rows.
+/// A frame as planar YUV 4:2:0, in limited range, with no padding between rows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Picture {
     size: Size,
@@ -46,7 +48,7 @@ impl Picture {
         Self { size, matrix: Matrix::default(), data: vec![0; size.pixels() * 3 / 2] }
     }
 
-    /// With the same matrix.
+    /// Returns a blank picture with this one's matrix.
     pub(crate) fn blank_like(&self, size: Size) -> Self {
         Self { matrix: self.matrix, ..Self::blank(size) }
     }
@@ -79,7 +81,7 @@ impl Picture {
 
     /// Whether nearly all of it is nearly black, as when a capture is blocked.
     pub fn is_black(&self) -> bool {
-        // A prime, so that the samples do not fall in columns.
+        // The stride is a prime, so that the samples do not fall in columns.
         const SAMPLE_EVERY: usize = 211;
         let allowed = self.size.pixels() / SAMPLE_EVERY / 200;
         let samples = self.luma().iter().step_by(SAMPLE_EVERY);
@@ -137,9 +139,10 @@ impl Picture {
             YuvRange::Limited => (16, 1.0, 1.0),
             YuvRange::Full => (0, 219.0 / 255.0, 224.0 / 255.0),
         };
-        let [of_u, of_v] = [[chroma_gain, 0.0], [0.0, chroma_gain]]
-            .map(|chroma| in_matrix(chroma, colour.matrix, matrix.standard()).map(fixed));
-        let (luma_gain, width) = (fixed(luma_gain), self.size.width as usize);
+        let [from_u, from_v] = [[chroma_gain, 0.0], [0.0, chroma_gain]]
+            .map(|chroma| convert_chroma(chroma, colour.matrix, matrix.standard()).map(fixed));
+        let luma_gain = fixed(luma_gain);
+        let width = self.size.width as usize;
 
         let mut offsets = vec![0; width];
         let [(y, _), (u, _), (v, _)] = self.planes_mut();
@@ -148,7 +151,7 @@ impl Picture {
             for (pair, (u, v)) in offsets.as_chunks_mut::<2>().0.iter_mut().zip(u.iter_mut().zip(v))
             {
                 let (old_u, old_v) = (i32::from(*u) - 128, i32::from(*v) - 128);
-                let new = |plane: usize| of_u[plane] * old_u + of_v[plane] * old_v;
+                let new = |plane: usize| from_u[plane] * old_u + from_v[plane] * old_v;
                 *pair = [new(0) + 16 * ONE - black * luma_gain; 2];
                 (*u, *v) = (byte(new(1) + 128 * ONE), byte(new(2) + 128 * ONE));
             }
@@ -193,8 +196,8 @@ impl Picture {
     }
 }
 
-/// What chroma under one matrix adds to luma, U and V under another, all in limited range.
-fn in_matrix([u, v]: [f32; 2], from: YuvStandardMatrix, to: YuvStandardMatrix) -> [f32; 3] {
+/// Returns what chroma under one matrix adds to luma, U and V under another, all in limited range.
+fn convert_chroma([u, v]: [f32; 2], from: YuvStandardMatrix, to: YuvStandardMatrix) -> [f32; 3] {
     let (from, to) = (from.get_kr_kb(), to.get_kr_kb());
     let (red, blue) = (2.0 * (1.0 - from.kr) * v, 2.0 * (1.0 - from.kb) * u);
     let green = -(from.kr * red + from.kb * blue) / (1.0 - from.kr - from.kb);

@@ -1,4 +1,4 @@
-//! SIMD stretching. Pictures are stretched to size, never letterboxed or cropped.
+//! Resizes pictures with SIMD. They are stretched to size, and never letterboxed or cropped.
 
 use anyhow::Result;
 use fast_image_resize::{
@@ -10,7 +10,7 @@ use playtrace_schemas::Size;
 
 use crate::{Picture, VideoReader};
 
-/// Keeps its working memory between frames.
+/// Resizes and converts pictures, and keeps its working memory between frames.
 #[derive(Default)]
 pub struct Scaler {
     resizer: Resizer,
@@ -27,26 +27,25 @@ impl Scaler {
         if from == Size::new(2 * to.width, 2 * to.height) {
             halve(bgra, &mut self.pixels, to.width as usize);
         } else {
-            // The cheapest filter that still counts every pixel: this runs beside the game.
-            let source = (bgra, from);
-            stretch::<U8x4>(&mut self.resizer, source, &mut self.pixels, to, FilterType::Box);
+            // The box filter is the cheapest that counts every pixel, and this runs beside the game.
+            stretch::<U8x4>(&mut self.resizer, bgra, from, &mut self.pixels, to, FilterType::Box);
         }
         Picture::from_bgra(&self.pixels, to)
     }
 
-    /// A model's input: rows of RGB.
+    /// Returns a picture as a model's input, which is rows of RGB.
     pub fn rgb(&mut self, picture: &Picture, to: Size) -> Vec<u8> {
         let rgb = picture.to_rgb();
-        if picture.size() == to {
+        let from = picture.size();
+        if from == to {
             return rgb;
         }
         let mut stretched = vec![0; to.pixels() * 3];
-        let source = (&*rgb, picture.size());
-        stretch::<U8x3>(&mut self.resizer, source, &mut stretched, to, FilterType::Bilinear);
+        stretch::<U8x3>(&mut self.resizer, &rgb, from, &mut stretched, to, FilterType::Bilinear);
         stretched
     }
 
-    /// The same of the frame that `reader` last decoded, written into `rgb`.
+    /// Does as [`Self::rgb`] for the frame that `reader` last decoded, and writes into `rgb`.
     pub fn write_rgb(&mut self, reader: &mut VideoReader, to: Size, rgb: &mut [u8]) -> Result<()> {
         let from = reader.size().encodable();
         if from == to {
@@ -54,11 +53,11 @@ impl Scaler {
         }
         self.pixels.resize(from.pixels() * 3, 0);
         reader.write_rgb(&mut self.pixels)?;
-        stretch::<U8x3>(&mut self.resizer, (&self.pixels, from), rgb, to, FilterType::Bilinear);
+        stretch::<U8x3>(&mut self.resizer, &self.pixels, from, rgb, to, FilterType::Bilinear);
         Ok(())
     }
 
-    /// A small copy to measure, in which every pixel counts alike.
+    /// Returns a small copy to measure, in which every pixel counts alike.
     pub fn thumbnail(&mut self, picture: &Picture, to: Size) -> Picture {
         let mut small = picture.blank_like(to);
         for ((source, from), (plane, size)) in picture.planes().into_iter().zip(small.planes_mut())
@@ -66,29 +65,29 @@ impl Scaler {
             if from == Size::new(2 * size.width, 2 * size.height) {
                 halve_plane(source, plane, size.width as usize);
             } else {
-                stretch::<U8>(&mut self.resizer, (source, from), plane, size, FilterType::Box);
+                stretch::<U8>(&mut self.resizer, source, from, plane, size, FilterType::Box);
             }
         }
         small
     }
 }
 
+/// Averages each 2 by 2 block of `source` into `target`, whose rows have `width` pixels.
 pub fn halve_plane(source: &[u8], target: &mut [u8], width: usize) {
     let sum = |pair: &[u8; 2]| u16::from(pair[0]) + u16::from(pair[1]);
     for (rows, target) in source.chunks_exact(4 * width).zip(target.chunks_exact_mut(width)) {
         let (upper, lower) = rows.split_at(2 * width);
-        for (mean, (upper, lower)) in
-            target.iter_mut().zip(upper.as_chunks().0.iter().zip(lower.as_chunks().0))
-        {
+        let blocks = upper.as_chunks().0.iter().zip(lower.as_chunks().0);
+        for (mean, (upper, lower)) in target.iter_mut().zip(blocks) {
             *mean = ((sum(upper) + sum(lower) + 2) / 4) as u8;
         }
     }
 }
 
-/// The box filter at exactly 2:1, in a form that compiles to byte averages in SIMD.
+/// Applies the box filter to BGRA at exactly 2:1, in a form that compiles to byte averages in SIMD.
 fn halve(source: &[u8], target: &mut [u8], width: usize) {
     let mean_up = |a: u8, b: u8| (u16::from(a) + u16::from(b)).div_ceil(2) as u8;
-    // Down, so that the two roundings cancel.
+    // The second mean rounds down, so that the two roundings cancel.
     let mean_down = |a: u32, b: u32| (a & b) + (((a ^ b) & 0xfefe_fefe) >> 1);
     let mut merged = vec![0; 8 * width];
     for (rows, target) in source.chunks_exact(16 * width).zip(target.chunks_exact_mut(4 * width)) {
@@ -105,7 +104,8 @@ fn halve(source: &[u8], target: &mut [u8], width: usize) {
 
 fn stretch<P: PixelTrait>(
     resizer: &mut Resizer,
-    (source, from): (&[u8], Size),
+    source: &[u8],
+    from: Size,
     target: &mut [u8],
     to: Size,
     filter: FilterType,
@@ -127,8 +127,7 @@ mod tests {
         let noise: Vec<u8> = (0..from.pixels() * 4).map(|i| (i * i * 31 % 251) as u8).collect();
         let [mut fast, mut plain] = [0; 2].map(|zero| vec![zero; to.pixels() * 4]);
         halve(&noise, &mut fast, to.width as usize);
-        let source = (&*noise, from);
-        stretch::<U8x4>(&mut Resizer::new(), source, &mut plain, to, FilterType::Box);
+        stretch::<U8x4>(&mut Resizer::new(), &noise, from, &mut plain, to, FilterType::Box);
         assert!(fast.iter().zip(plain).all(|(fast, plain)| fast.abs_diff(plain) <= 1));
     }
 }

@@ -1,4 +1,4 @@
-//! Our encoder and decoder, checked against the ffmpeg and ffprobe programs.
+//! Checks the encoder and the decoder against the ffmpeg and ffprobe programs.
 
 use std::{path::Path, process::Command};
 
@@ -56,10 +56,8 @@ fn captured_colours_survive_at_awkward_sizes() {
 
         assert_eq!(probe(&path, "stream=color_range,color_space"), "tv,bt709");
         assert_bars(&run("ffmpeg", "-i", &path, "-f rawvideo -pix_fmt rgb24 -"), size);
-        let mut reader = VideoReader::open(&path).unwrap();
-        reader.advance().unwrap().unwrap();
         let small = Size::new(224, 224);
-        assert_bars(&reader.picture(small).unwrap().to_rgb(), small);
+        assert_bars(&first_picture(&path, small), small);
     }
 }
 
@@ -73,9 +71,7 @@ fn other_matrices_ranges_and_depths_become_ours() {
         let path = folder.path().join(format!("{pixels}.mp4"));
         let input = format!("-f rawvideo -pix_fmt rgb24 -s {size} -i {}", raw.display());
         run("ffmpeg", &format!("{input} -crf 10 -pix_fmt {pixels}"), &path, "");
-        let mut reader = VideoReader::open(&path).unwrap();
-        reader.advance().unwrap().unwrap();
-        assert_bars(&reader.picture(size).unwrap().to_rgb(), size);
+        assert_bars(&first_picture(&path, size), size);
     }
 }
 
@@ -103,7 +99,8 @@ fn set_display_matrix(path: &Path, [a, b, c, d]: [i32; 4]) {
 #[test]
 fn every_rotation_and_flip_is_shown_as_ffmpeg_shows_it() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, size) = (folder.path().join("turned.mp4"), Size::new(96, 64));
+    let path = folder.path().join("turned.mp4");
+    let size = Size::new(96, 64);
     run("ffmpeg", "-f lavfi -i testsrc2=s=160x96:d=0.1 -pix_fmt yuv420p", &path, "");
     let mut seen: Vec<Vec<u8>> = Vec::new();
     for (x, y) in [(1, 1), (1, -1), (-1, 1), (-1, -1)] {
@@ -111,10 +108,8 @@ fn every_rotation_and_flip_is_shown_as_ffmpeg_shows_it() {
             set_display_matrix(&path, matrix);
             let options = format!("-frames 1 -s {size} -f rawvideo -pix_fmt rgb24 -");
             let ours = first_picture(&path, size);
-            assert!(
-                mean_difference(&ours, &run("ffmpeg", "-i", &path, &options)) < 9,
-                "{matrix:?}"
-            );
+            let theirs = run("ffmpeg", "-i", &path, &options);
+            assert!(mean_difference(&ours, &theirs) < 9, "{matrix:?}");
             assert!(seen.iter().all(|other| mean_difference(&ours, other) > 12), "{matrix:?}");
             seen.push(ours);
         }
@@ -128,7 +123,8 @@ fn every_rotation_and_flip_is_shown_as_ffmpeg_shows_it() {
 fn anamorphic_wide_gamut_and_hdr_video_shows_the_picture_that_it_was_made_from() {
     let folder = tempfile::tempdir().unwrap();
     let colours = [[200, 30, 30], [60, 180, 90], [50, 60, 200], [120, 120, 120]];
-    let (raw, size) = (folder.path().join("patches.rgb"), Size::new(128, 32));
+    let raw = folder.path().join("patches.rgb");
+    let size = Size::new(128, 32);
     let patches: Vec<u8> = (0..size.pixels()).flat_map(|pixel| colours[pixel % 128 / 32]).collect();
     std::fs::write(&raw, patches).unwrap();
     let converted = |options| {
@@ -175,7 +171,8 @@ fn an_unfinished_recording_keeps_every_flushed_frame_and_its_time() {
 #[test]
 fn corpus_video_has_a_constant_rate_and_seeks_to_key_frames() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, rate) = (folder.path().join("corpus.mp4"), Rate::hz(35));
+    let path = folder.path().join("corpus.mp4");
+    let rate = Rate::hz(35);
     let mut writer = VideoWriter::for_corpus(&path, Size::new(64, 48), rate).unwrap();
     for frame in 0..70 {
         writer.write(&grey(50), frame, frame == 21).unwrap();
@@ -200,7 +197,8 @@ fn the_loaders_short_way_to_rgb_gives_the_bytes_of_the_players_way() {
         let [mut short, mut long] =
             [VideoReader::open_unprobed, VideoReader::open].map(|open| open(&path).unwrap());
         assert_eq!(short.advance().unwrap(), long.advance().unwrap());
-        let (picture, mut scaler) = (long.picture(long.size()).unwrap(), Scaler::default());
+        let picture = long.picture(long.size()).unwrap();
+        let mut scaler = Scaler::default();
         for size in [long.size(), Size::new(32, 32)] {
             let mut rgb = vec![0; size.pixels() * 3];
             scaler.write_rgb(&mut short, size, &mut rgb).unwrap();

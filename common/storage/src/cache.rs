@@ -1,7 +1,7 @@
-//! What this machine keeps of buckets, within a limit that all its processes share.
+//! Keeps parts of buckets on this machine, within a limit that all its processes share.
 //!
-//! A file is named after its content, so none goes stale. One that is in use is locked, and the
-//! others go in order of last use. Work folders count as what they asked for, until their owner ends.
+//! A file is named after its content, so none goes stale. A file in use is locked, and the others
+//! are evicted in order of last use. A scratch folder counts as the size that its owner reserved.
 
 use std::{
     env,
@@ -18,9 +18,9 @@ use tempfile::TempDir;
 
 const LIMIT_VARIABLE: &str = "PLAYTRACE_CACHE_GB";
 const DEFAULT_GB: f64 = 20.0;
-/// Counting files takes a while, so each time this share of the limit is freed.
+/// Counting the files takes a while, so each eviction frees this share of the limit besides.
 const HEADROOM: f64 = 0.1;
-const POLL: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const FILES: &str = "files";
 const WORK: &str = "work";
 const LOCK: &str = "lock";
@@ -31,21 +31,21 @@ pub struct Cache {
     limit: u64,
 }
 
-/// A file that stays while this lasts.
+/// A file that is not evicted while this value lives.
 pub struct Lease {
     path: PathBuf,
     _lock: Option<File>,
 }
 
-/// An empty folder, which goes with this or, after a kill, when room is next needed.
+/// An empty work folder. It is deleted on drop or, after a kill, when room is next needed.
 pub struct Scratch {
     path: PathBuf,
     _lock: File,
     _folder: TempDir,
 }
 
-/// The right to change the cache, and a count of its bytes that is never too low.
-struct Tally {
+/// The lock on the whole cache, and a count of the cache's bytes that is never too low.
+struct Usage {
     file: File,
     bytes: u64,
 }
@@ -75,19 +75,21 @@ impl Cache {
         path.exists().then_some(Lease { path, _lock: Some(file) })
     }
 
-    /// Only files in use can take the cache beyond its limit.
+    /// Stores a file. Only files in use can take the cache beyond its limit.
     pub(crate) fn put(&self, name: &str, content: &[u8]) -> Result<Lease> {
-        let mut tally = self.tally()?;
-        self.make_room(&mut tally, content.len() as u64)?;
-        tally.add(content.len() as u64)?;
+        let mut usage = self.lock_usage()?;
+        if usage.bytes.saturating_add(content.len() as u64) > self.limit {
+            self.recount_and_evict(&mut usage, content.len() as u64)?;
+        }
+        usage.add(content.len() as u64)?;
         let [partial, path] = ["partial", name].map(|name| self.folder.join(FILES).join(name));
         fs_err::write(&partial, content)?;
         fs_err::rename(&partial, &path)?;
         self.get(name).with_context(|| format!("{} cannot be opened", path.display()))
     }
 
-    /// Its length is all that shows whether a power cut has torn it.
-    pub(crate) fn read_or(
+    /// Reads a file, or makes and stores it. Only its length shows whether a power cut has torn it.
+    pub(crate) fn read_or_make(
         &self,
         name: &str,
         bytes: u64,
@@ -102,16 +104,17 @@ impl Cache {
         Ok(content)
     }
 
-    /// Unless it is in use.
+    /// Deletes a file, unless it is in use.
     pub(crate) fn discard(&self, name: &str) -> Result<()> {
-        let (_tally, path) = (self.tally()?, self.folder.join(FILES).join(name));
-        if_unused(&path, || fs_err::remove_file(&path));
+        let _usage = self.lock_usage()?;
+        let path = self.folder.join(FILES).join(name);
+        remove_if_unused(&path, || fs_err::remove_file(&path));
         Ok(())
     }
 
     /// Deletes the files whose names begin with a SHA-256 that `is_dead`.
     pub fn evict(&self, is_dead: impl Fn(&str) -> bool) -> Result<()> {
-        let _tally = self.tally()?;
+        let _usage = self.lock_usage()?;
         for entry in fs_err::read_dir(self.folder.join(FILES))? {
             let entry = entry?;
             if entry.file_name().to_string_lossy().split('.').next().is_some_and(&is_dead) {
@@ -121,7 +124,7 @@ impl Cache {
         Ok(())
     }
 
-    /// Waits until others have left room for `bytes`.
+    /// Reserves a work folder of `bytes`, and waits until other processes have left room for it.
     pub fn scratch(&self, bytes: u64) -> Result<Scratch> {
         ensure!(
             bytes <= self.limit,
@@ -130,86 +133,78 @@ impl Cache {
             self.limit as f64 / 1e9
         );
         loop {
-            let mut tally = self.tally()?;
-            // One of no size comes once in a command, and clears away those of the dead.
-            if bytes == 0 || tally.bytes.saturating_add(bytes) > self.limit {
-                self.count(&mut tally, bytes + self.headroom())?;
+            let mut usage = self.lock_usage()?;
+            // Each command asks once for an empty folder, which clears away those of dead processes.
+            if bytes == 0 || usage.bytes.saturating_add(bytes) > self.limit {
+                self.recount_and_evict(&mut usage, bytes)?;
             }
-            if bytes == 0 || tally.bytes + bytes <= self.limit {
-                tally.add(bytes)?;
+            if bytes == 0 || usage.bytes + bytes <= self.limit {
+                usage.add(bytes)?;
                 let prefix = format!("{bytes}-");
                 let folder = TempDir::with_prefix_in(prefix, self.folder.join(WORK))?;
-                let (lock, path) =
-                    (File::create(folder.path().join(LOCK))?, folder.path().join(FILES));
+                let lock = File::create(folder.path().join(LOCK))?;
+                let path = folder.path().join(FILES);
                 lock.lock()?;
                 fs_err::create_dir(&path)?;
                 return Ok(Scratch { path, _lock: lock, _folder: folder });
             }
-            drop(tally);
-            thread::sleep(POLL);
+            drop(usage);
+            thread::sleep(POLL_INTERVAL);
         }
     }
 
-    fn tally(&self) -> Result<Tally> {
-        let (path, mut options) = (self.folder.join(LOCK), fs_err::OpenOptions::new());
-        let mut file = options.read(true).write(true).create(true).open(&path)?.into_file();
+    fn lock_usage(&self) -> Result<Usage> {
+        let path = self.folder.join(LOCK);
+        let file = fs_err::OpenOptions::new().read(true).write(true).create(true).open(&path)?;
+        let mut file = file.into_file();
         file.lock().with_context(|| {
             format!("cannot lock {}; set PLAYTRACE_CACHE to a local disk", path.display())
         })?;
         let mut bytes = [0; 8];
         let bytes = file.read_exact(&mut bytes).map_or(self.limit, |()| u64::from_le_bytes(bytes));
-        Ok(Tally { file, bytes })
+        Ok(Usage { file, bytes })
     }
 
-    fn make_room(&self, tally: &mut Tally, bytes: u64) -> Result<()> {
-        if tally.bytes.saturating_add(bytes) > self.limit {
-            self.count(tally, bytes + self.headroom())?;
-        }
-        Ok(())
-    }
-
-    fn headroom(&self) -> u64 {
-        (self.limit as f64 * HEADROOM) as u64
-    }
-
-    /// Counts afresh, and deletes what it can until `wanted` bytes are free.
-    fn count(&self, tally: &mut Tally, wanted: u64) -> Result<()> {
-        tally.bytes = 0;
+    /// Counts the cache afresh, and evicts what it can until `bytes` and the headroom are free.
+    fn recount_and_evict(&self, usage: &mut Usage, bytes: u64) -> Result<()> {
+        let wanted = bytes + (self.limit as f64 * HEADROOM) as u64;
+        usage.bytes = 0;
         for entry in fs_err::read_dir(self.folder.join(WORK))? {
             let entry = entry?;
-            if if_unused(&entry.path().join(LOCK), || fs_err::remove_dir_all(entry.path())) {
+            if remove_if_unused(&entry.path().join(LOCK), || fs_err::remove_dir_all(entry.path())) {
                 continue;
             }
             let name = entry.file_name();
             let asked = name.to_str().and_then(|name| name.split('-').next()?.parse().ok());
-            tally.bytes += asked.unwrap_or(0);
+            usage.bytes += asked.unwrap_or(0);
         }
         let mut files = Vec::new();
         for entry in fs_err::read_dir(self.folder.join(FILES))? {
             let entry = entry?;
             let found = entry.metadata()?;
             files.push((found.modified()?, found.len(), entry.path()));
-            tally.bytes += found.len();
+            usage.bytes += found.len();
         }
         files.sort();
         for (_, bytes, path) in files {
-            if tally.bytes + wanted > self.limit && if_unused(&path, || fs_err::remove_file(&path))
+            if usage.bytes + wanted > self.limit
+                && remove_if_unused(&path, || fs_err::remove_file(&path))
             {
-                tally.bytes -= bytes;
+                usage.bytes -= bytes;
             }
         }
         Ok(())
     }
 }
 
-/// Whether nobody had `lock`, and `remove` succeeded.
-fn if_unused(lock: &Path, remove: impl FnOnce() -> std::io::Result<()>) -> bool {
+/// Calls `remove` unless a process holds `lock`, and returns whether that removed anything.
+fn remove_if_unused(lock: &Path, remove: impl FnOnce() -> std::io::Result<()>) -> bool {
     let file = File::open(lock);
     let is_held = |file: &File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
     !file.as_ref().is_ok_and(is_held) && remove().is_ok()
 }
 
-impl Tally {
+impl Usage {
     fn add(&mut self, bytes: u64) -> Result<()> {
         self.bytes += bytes;
         self.file.rewind()?;
@@ -217,15 +212,15 @@ impl Tally {
     }
 }
 
-impl Drop for Tally {
-    /// Closing it would not do, if the process has forked meanwhile.
+impl Drop for Usage {
+    /// Closing the file would not unlock it, if the process has forked meanwhile.
     fn drop(&mut self) {
         let _ = self.file.unlock();
     }
 }
 
 impl From<PathBuf> for Lease {
-    /// For a file that is not the cache's.
+    /// Wraps a file that is not in the cache.
     fn from(path: PathBuf) -> Self {
         Self { path, _lock: None }
     }
@@ -277,7 +272,7 @@ mod tests {
     }
 
     #[test]
-    fn a_work_folder_takes_its_room_from_files_and_from_the_dead_and_waits_for_the_living() {
+    fn a_scratch_folder_evicts_files_and_abandoned_folders_and_waits_for_those_in_use() {
         let (folder, cache) = small_cache();
         let dead = folder.path().join(WORK).join("900-killed");
         fs_err::create_dir(&dead).unwrap();

@@ -1,24 +1,31 @@
-//! S3 and its like, behind blocking calls.
+//! Reads and writes S3 and compatible stores, behind blocking calls.
 //!
-//! A [`Bucket`] is a prefix in one, and a [`Location`] is either that or a folder. What is read from a
-//! bucket goes through the [`Cache`], which all processes of a machine share. [`upload`] sends a
-//! tester's recordings.
+//! A [`Bucket`] is a prefix in such a store, and a [`Location`] is either that or a folder on a
+//! disk. What is read from a bucket goes through the [`Cache`], which all processes of a machine
+//! share. [`upload()`] sends a tester's recordings.
+//!
+//! ```no_run
+//! let corpus = playtrace_storage::Location::open("s3://play/corpus".as_ref())?;
+//! for entry in corpus.manifest()?.recordings {
+//!     // The table is downloaded, checked, and kept in the cache while the lease lives.
+//!     println!("{}", corpus.verified(&entry.steps)?.display());
+//! }
+//! # anyhow::Ok(())
+//! ```
 
-mod access;
 mod bucket;
 mod cache;
-mod crypto;
+mod client;
 mod location;
-mod retry;
-mod send;
 mod streamed;
-mod transport;
 mod upload;
 
-pub use access::Access;
 pub use bucket::{Bucket, Object, Version};
 pub use cache::{Cache, Lease, Scratch};
+pub use client::{
+    Access,
+    transport::{is_https_or_loopback, web_client},
+};
 pub use location::Location;
 pub use streamed::Streamed;
-pub use transport::{is_https_or_loopback, web_client};
 pub use upload::{Checksums, Destination, UploadOptions, Uploaded, upload};

@@ -1,8 +1,8 @@
-//! A folder that is on a disk or in a bucket, for code that need not know which.
+//! Gives one interface to a folder on a disk or in a bucket, for code that need not know which.
 
 use std::{
     collections::HashSet,
-    io::{ErrorKind, Write},
+    io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
     slice,
     sync::Arc,
@@ -41,7 +41,7 @@ impl Location {
         }
     }
 
-    /// What users call it.
+    /// Returns the path or the address that users know the location by.
     pub fn name(&self) -> PathBuf {
         match self {
             Self::Disk(path) => path.clone(),
@@ -49,7 +49,7 @@ impl Location {
         }
     }
 
-    /// Of the corpus that it holds.
+    /// Reads the manifest of the corpus here.
     pub fn manifest(&self) -> Result<Manifest> {
         let Self::Remote(bucket, _) = self else { return Manifest::open(&self.name()) };
         let (json, _) = bucket.read(Manifest::FILE)?.with_context(|| {
@@ -67,12 +67,12 @@ impl Location {
         Self::read_corpora(slice::from_ref(self), |mut manifests| read(manifests.remove(0)))
     }
 
-    /// The same for several corpora.
+    /// Does as [`Self::read_corpus`] for several corpora.
     pub fn read_corpora<T>(
-        places: &[Self],
+        locations: &[Self],
         mut read: impl FnMut(Vec<Manifest>) -> Result<T>,
     ) -> Result<T> {
-        let read_manifests = || places.iter().map(Self::manifest).collect::<Result<Vec<_>>>();
+        let read_manifests = || locations.iter().map(Self::manifest).collect::<Result<Vec<_>>>();
         let files_of = |manifests: &[Manifest]| -> HashSet<String> {
             manifests.iter().flat_map(Manifest::files).map(|file| file.path.clone()).collect()
         };
@@ -97,7 +97,7 @@ impl Location {
         self.manifest().is_ok_and(|now| now.files().all(|live| live.path != file.path))
     }
 
-    /// The corrections that are saved in the corpus that it holds, applied or not.
+    /// Reads the corrections that are saved in the corpus here, applied or not.
     pub fn corrections(&self) -> Result<Corrections> {
         if let Self::Disk(corpus) = self {
             return Corrections::read(corpus);
@@ -113,7 +113,7 @@ impl Location {
         Ok(corrections)
     }
 
-    /// A corpus's file on this machine, with the content that was curated.
+    /// Returns a local path to a corpus's file, after checking its content against the manifest.
     pub fn verified(&self, file: &LiveFile) -> Result<Lease> {
         let Self::Remote(bucket, cache) = self else {
             return file.verified_in(&self.name()).map(Lease::from);
@@ -128,8 +128,8 @@ impl Location {
         cache.put(&file.sha256, &content)
     }
 
-    /// What `make` gives for a corpus's file, of `bytes` bytes. For a bucket the cache keeps that in
-    /// place of the file.
+    /// Returns the `bytes` bytes that `make` derives from a corpus's file. For a bucket, the cache
+    /// keeps them under the name `kind`, in place of the file.
     pub fn extract(
         &self,
         file: &LiveFile,
@@ -138,12 +138,12 @@ impl Location {
     ) -> Result<Vec<u8>> {
         let Self::Remote(_, cache) = self else { return make() };
         self.checked_url(file)?;
-        let content = cache.read_or(&format!("{}.{kind}", file.sha256), bytes, make)?;
+        let content = cache.read_or_make(&format!("{}.{kind}", file.sha256), bytes, make)?;
         cache.discard(&file.sha256)?;
         Ok(content)
     }
 
-    /// `None` on a disk. `bytes` is its size, as listed.
+    /// Opens a file in a bucket for reading by blocks, given its listed size. A disk gives `None`.
     pub fn streamed(&self, file: &LiveFile, bytes: Option<u64>) -> Result<Option<Arc<Streamed>>> {
         let Self::Remote(bucket, cache) = self else { return Ok(None) };
         let url = self.checked_url(file)?;
@@ -151,11 +151,12 @@ impl Location {
         Ok(Some(Streamed::new(bucket.clone(), cache.clone(), file.clone(), bytes)))
     }
 
-    /// The names and sizes of all the files under it. On a disk, it need not exist.
+    /// Lists the name and size of every file below here. A folder that does not exist is empty.
     pub fn list(&self) -> Result<Vec<(String, u64)>> {
         let folder = match self {
             Self::Remote(bucket, _) => {
-                return Ok(bucket.list()?.into_iter().map(|it| (it.name, it.bytes)).collect());
+                let objects = bucket.list()?.into_iter();
+                return Ok(objects.map(|object| (object.name, object.bytes)).collect());
             }
             Self::Disk(folder) => folder,
         };
@@ -167,7 +168,7 @@ impl Location {
                     files.push((name.replace('\\', "/"), found.len()));
                 }
                 Err(error)
-                    if error.io_error().is_none_or(|it| it.kind() != ErrorKind::NotFound) =>
+                    if error.io_error().map(io::Error::kind) != Some(ErrorKind::NotFound) =>
                 {
                     return Err(error.into());
                 }
@@ -187,31 +188,31 @@ impl Location {
         }
     }
 
-    /// Whole or not at all, however many write it at once.
+    /// Writes a file whole or not at all, however many processes write it at once.
     pub fn write(&self, name: &str, content: Vec<u8>) -> Result<()> {
         match self {
             Self::Remote(bucket, _) => bucket.write(name, content),
-            Self::Disk(folder) => put(&folder.join(name), |file| file.write_all(&content)),
+            Self::Disk(folder) => write_whole(&folder.join(name), |file| file.write_all(&content)),
         }
     }
 
-    /// The same for a corpus's file, which lies under `from`. On a disk it keeps its time.
+    /// Copies a corpus's file from under `from`, whole or not at all. On a disk it keeps its time.
     pub fn send(&self, file: &LiveFile, from: &Path) -> Result<()> {
         let path = file.path_in(from)?;
         match self {
             Self::Remote(bucket, _) => {
-                bucket.send(&path, (&file.path, &file.sha256), &mut |_, _| {})
+                bucket.put_file(&path, &file.path, &file.sha256, &mut |_| {})
             }
-            Self::Disk(folder) => put(&file.path_in(folder)?, |copy| {
+            Self::Disk(folder) => write_whole(&file.path_in(folder)?, |copy| {
                 let mut original = fs_err::File::open(&path)?.into_file();
-                std::io::copy(&mut original, copy)?;
+                io::copy(&mut original, copy)?;
                 let _ = copy.set_modified(original.metadata()?.modified()?);
                 Ok(())
             }),
         }
     }
 
-    /// On a disk, the folders that this empties go too, and so may the place itself.
+    /// Deletes files. On a disk, the folders that this empties go too, even the location's own.
     pub fn remove<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let folder = match self {
             Self::Remote(bucket, _) => return bucket.remove(names),
@@ -221,13 +222,13 @@ impl Location {
             if path.exists() {
                 fs_err::remove_file(&path)?;
             }
-            let mut parents = path.ancestors().skip(1).take_while(|it| it.starts_with(folder));
+            let mut parents = path.ancestors().skip(1).take_while(|dir| dir.starts_with(folder));
             let _ = parents.try_for_each(std::fs::remove_dir);
         }
         Ok(())
     }
 
-    /// Its checksum names a file in the cache, and so must be no path.
+    /// Returns a file's address, and checks that its checksum, which names it in the cache, is no path.
     fn checked_url(&self, file: &LiveFile) -> Result<String> {
         let url = file.path_in(&self.name())?.display().to_string();
         let is_hex = file.sha256.len() == 64 && file.sha256.bytes().all(|c| c.is_ascii_hexdigit());
@@ -236,11 +237,11 @@ impl Location {
     }
 }
 
-fn put(path: &Path, fill: impl FnOnce(&mut std::fs::File) -> std::io::Result<()>) -> Result<()> {
+fn write_whole(path: &Path, fill: impl FnOnce(&mut std::fs::File) -> io::Result<()>) -> Result<()> {
     let folder = path.with_file_name("");
     fs_err::create_dir_all(&folder)?;
     let write = || {
-        // Made as any file is, and not for its owner alone.
+        // The file gets the usual permissions, where a temporary one would be its owner's alone.
         let mut partial: NamedTempFile =
             tempfile::Builder::new().make_in(&folder, |path| std::fs::File::create_new(path))?;
         fill(partial.as_file_mut())?;

@@ -1,4 +1,4 @@
-//! A video in a bucket, of which only the blocks that are read are fetched.
+//! Reads a video in a bucket by blocks, and fetches only those that are read.
 
 use std::{
     io::{self, Read, Seek, SeekFrom},
@@ -10,7 +10,7 @@ use playtrace_schemas::corpus::{LiveFile, Sha256Writer};
 
 use crate::{Bucket, Cache};
 
-/// Several seconds of a corpus's video, and about what arrives in the time that a request takes.
+/// A block is several seconds of a corpus's video, and arrives in about the time of one request.
 const BLOCK_BYTES: u64 = 512 << 10;
 
 pub struct Streamed {
@@ -18,7 +18,7 @@ pub struct Streamed {
     cache: Cache,
     file: LiveFile,
     bytes: u64,
-    /// FFmpeg keeps only the number of an error.
+    /// The last error of a reader, since FFmpeg keeps only an error's number.
     fault: Mutex<Option<anyhow::Error>>,
 }
 
@@ -37,12 +37,12 @@ impl Streamed {
         Reader { streamed: self.clone(), position: 0, block: None }
     }
 
-    /// Why a reader failed, if one did.
+    /// Returns why a reader failed, if one did.
     pub fn take_fault(&self) -> Option<anyhow::Error> {
         self.fault.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
-    /// Reads all of it, and so leaves as much as fits in the cache.
+    /// Checks the whole file's SHA-256, and so leaves as much of it as fits in the cache.
     pub fn verify(&self) -> Result<()> {
         let is_intact = || {
             let mut hasher = Sha256Writer::new(io::sink());
@@ -62,8 +62,9 @@ impl Streamed {
 
     fn block(&self, index: u64) -> Result<Vec<u8>> {
         let range = index * BLOCK_BYTES..self.bytes.min((index + 1) * BLOCK_BYTES);
-        let (name, bytes) = (format!("{}.{index}", self.file.sha256), range.end - range.start);
-        self.cache.read_or(&name, bytes, || self.bucket.read_range(&self.file.path, range))
+        let name = format!("{}.{index}", self.file.sha256);
+        let bytes = range.end - range.start;
+        self.cache.read_or_make(&name, bytes, || self.bucket.read_range(&self.file.path, range))
     }
 }
 

@@ -15,7 +15,7 @@ pub struct WriteLock {
 }
 
 impl WriteLock {
-    /// Creates the folder if need be.
+    /// Locks the folder, and creates it if need be.
     pub fn take(folder: &Path) -> Result<Self> {
         expect_on_disk(folder)?;
         fs_err::create_dir_all(folder)?;
@@ -27,7 +27,7 @@ impl WriteLock {
         })
     }
 
-    /// `None` if another has it.
+    /// Returns `None` if another writer has the lock.
     pub fn try_take(folder: &Path) -> Result<Option<Self>> {
         let file =
             open_lock(folder).with_context(|| format!("cannot lock {}", folder.display()))?;

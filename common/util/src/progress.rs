@@ -1,4 +1,4 @@
-//! How long-running work speaks to whoever started it.
+//! Lets long-running work report its progress, warnings and failures to whoever started it.
 
 use std::path::Path;
 

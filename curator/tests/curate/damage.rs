@@ -1,4 +1,4 @@
-//! Whatever befalls a file that we parse, the steps are the clean file's, or the user is told.
+//! However a file that playtrace parses is damaged, the steps are the clean file's or the user is told.
 
 use std::{fs, io::Write};
 
@@ -18,7 +18,8 @@ fn seeds() -> std::ops::Range<u64> {
 }
 
 fn damaged(clean: &[u8], seed: u64) -> Vec<u8> {
-    let (mut random, mut bytes) = (StdRng::seed_from_u64(seed), clean.to_vec());
+    let mut random = StdRng::seed_from_u64(seed);
+    let mut bytes = clean.to_vec();
     let at = random.random_range(0..bytes.len());
     let digit = bytes[at..].iter().position(u8::is_ascii_digit).map_or(at, |ahead| at + ahead);
     let end = bytes.len().min(at + random.random_range(1..40));
@@ -27,18 +28,15 @@ fn damaged(clean: &[u8], seed: u64) -> Vec<u8> {
         1 => bytes[at] = random.random(),
         2 => drop(bytes.drain(at..end)),
         3 => drop(bytes.splice(at..at, clean[at..end].iter().copied())),
-        _ => drop(
-            bytes.splice(
-                digit..=digit,
-                ["-1", "9e99", "99999999999999999999", "0", "999999"][random.random_range(0..5)]
-                    .bytes(),
-            ),
-        ),
+        _ => {
+            let numbers = ["-1", "9e99", "99999999999999999999", "0", "999999"];
+            bytes.splice(digit..=digit, numbers[random.random_range(0..5)].bytes());
+        }
     }
     bytes
 }
 
-/// What a plain parser makes of a file, or `None` if that can see damage or a cut.
+/// Parses a file plainly, and gives `None` if that shows damage or a cut.
 ///
 /// A file with no checksum can be damaged into another valid one, whose steps may then differ.
 type Parser = fn(&[u8]) -> Option<Vec<Value>>;
@@ -83,7 +81,7 @@ fn explains(failure: &Failure, name: &str) -> bool {
         && !failure.cause.starts_with("reading it crashed")
 }
 
-/// What the source gave each step, without the names and labels that follow from other things.
+/// Returns what the source gave each step, without the names and labels that follow from other things.
 fn logged(bench: &Bench) -> Vec<Step> {
     let logged = |step: &Step| Step {
         episode_id: String::new(),
@@ -151,10 +149,8 @@ fn owl_control() {
 #[test]
 fn owamcap() {
     let bench = Bench::new();
-    bench.write(
-        "in/play.mcap",
-        owamcap::mcap(owamcap::CURRENT, "screen.mkv", &[(60, "mouse/raw", json!({"last_x": 4}))]),
-    );
+    let moves = [(60, "mouse/raw", json!({"last_x": 4}))];
+    bench.write("in/play.mcap", owamcap::mcap(owamcap::CURRENT, "screen.mkv", &moves));
     survives_damage_to(&bench, "in/play.mcap", HAS_CHECKSUM);
 }
 
@@ -187,10 +183,8 @@ fn profiles_and_corrections() {
     for (name, clean) in [("team.toml", profile), ("corpus/corrections/mine.jsonl", &correction)] {
         for seed in seeds() {
             let path = bench.write(name, damaged(clean.as_bytes(), seed)).display().to_string();
-            let options = Options {
-                game: name.ends_with("toml").then(|| path.clone()),
-                ..bench.options("in")
-            };
+            let game = name.ends_with("toml").then(|| path.clone());
+            let options = Options { game, ..bench.options("in") };
             match playtrace_curator::curate(&options, &Collected::default()) {
                 Ok(report) => {
                     assert_eq!((report.failed.len(), &*bench.faults()), (0, ""), "seed {seed}")

@@ -1,26 +1,37 @@
-//! Corpora into LeRobot, and back. `scripts/test-lerobot` has LeRobot's own readers load them.
+//! Exports corpora to LeRobot and curates them back. `scripts/test-lerobot` tries LeRobot's own readers.
 
-use std::sync::Arc;
+use std::{fs, path::Path, process::Command, sync::Arc};
 
 use arrow_array::{RecordBatch, StringArray};
-use parquet::arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder};
 use playtrace_curator::{Edit, Export, Exported, Options, Version, correct, export};
 use playtrace_schemas::{
     Mode, Rate, Size,
     corpus::{Correction, Step, StepTime},
+    recording::Manifest,
 };
 use playtrace_testbed::{
-    Act, Corpus, Panorama, copy_folder, fixture, number_in, snapshot, write_numbered,
-    write_recording,
+    Act, Corpus, Panorama, copy_folder, fixture, number_in, recording_manifest, snapshot,
+    write_numbered, write_recording, write_recording_with,
 };
 use playtrace_util::progress::{Collected, Progress};
 
-use crate::{Bench, actions};
+use crate::{
+    Bench, actions,
+    lerobot::{read_batches, write_batch},
+};
 
 fn numbered() -> Bench {
     let bench = Bench::new();
     write_numbered(&bench.path("in")).unwrap();
     bench.curate();
+    bench
+}
+
+/// Curates a desktop recording with a menu in it, as play of `game`.
+pub fn recorded_as(game: &str) -> Bench {
+    let bench = Bench::new();
+    write_recording(&bench.path("in"), "a", 6).unwrap();
+    bench.curate_with(&Options { game: Some(game.into()), ..bench.options("in") });
     bench
 }
 
@@ -31,11 +42,12 @@ fn stored(name: &str) -> Bench {
 }
 
 pub fn request(bench: &Bench, version: Version) -> Export {
-    let (corpus, out) = (bench.path("corpus"), bench.path("exported"));
+    let corpus = bench.path("corpus");
+    let out = bench.path("exported");
     Export { corpus, out, version, gamewam: false, game: None, split: None, keep_flags: Vec::new() }
 }
 
-/// The export's own pictures, in order, and the corpus that it curates into with its episodes in that order.
+/// Returns the report, the export's own pictures, and the corpus that it curates into, in its order.
 fn round_trip(request: &Export) -> (Exported, Vec<u8>, Corpus) {
     let exported = export(request, &Collected::default()).unwrap();
     let files = snapshot(&request.out.join("videos")).unwrap();
@@ -54,44 +66,32 @@ fn round_trip(request: &Export) -> (Exported, Vec<u8>, Corpus) {
     (exported, pictures, corpus)
 }
 
-fn decoded(video: &std::path::Path) -> Vec<u8> {
-    let mut ffmpeg = std::process::Command::new("ffmpeg");
-    let output = ffmpeg
-        .args(["-v", "error", "-i"])
-        .arg(video)
-        .args(["-f", "rawvideo", "-pix_fmt", "rgb24", "-"])
-        .output()
-        .unwrap();
+fn decoded(video: &Path) -> Vec<u8> {
+    let mut ffmpeg = Command::new("ffmpeg");
+    ffmpeg.args(["-v", "error", "-i"]).arg(video);
+    let output = ffmpeg.args(["-f", "rawvideo", "-pix_fmt", "rgb24", "-"]).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     output.stdout
 }
 
 fn unnamed<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<Step> {
-    steps
-        .into_iter()
-        .map(|step| Step { episode_id: String::new(), step: 0, ..step.clone() })
-        .collect()
+    let unnamed = |step: &Step| Step { episode_id: String::new(), step: 0, ..step.clone() };
+    steps.into_iter().map(unnamed).collect()
 }
 
 #[test]
 fn the_same_steps_come_back_and_the_video_is_copied() {
     for version in [Version::V2, Version::V3] {
         let real = Bench::new();
-        real.curate_with(&Options {
-            task: Some("café <b>".into()),
-            ..real.options(fixture("v1/recording"))
-        });
+        let task = Some("café <b>".into());
+        real.curate_with(&Options { task, ..real.options(fixture("v1/recording")) });
         for bench in [numbered(), real] {
-            let (corpus, (exported, pictures, back)) =
-                (bench.corpus(), round_trip(&request(&bench, version)));
+            let corpus = bench.corpus();
+            let (exported, pictures, back) = round_trip(&request(&bench, version));
             assert_eq!(unnamed(&back.steps), unnamed(&corpus.steps));
             let facts = |corpus: &Corpus| {
-                let facts = corpus
-                    .episodes
-                    .iter()
-                    .cloned()
-                    .map(|it| (it.game, it.tester, it.task, it.steps));
-                facts.collect::<Vec<_>>()
+                let episodes = corpus.episodes.iter().cloned();
+                Vec::from_iter(episodes.map(|row| (row.game, row.tester, row.task, row.steps)))
             };
             assert_eq!(facts(&back), facts(&corpus));
             assert_eq!(exported.frames_encoded, 0);
@@ -112,42 +112,27 @@ fn excluded_steps_stay_out_and_only_the_frames_before_the_next_key_frame_are_enc
         };
         correct(&bench.path("corpus"), edit, &Collected::default()).unwrap();
         let (exported, _, back) = round_trip(&request(&bench, version));
-        assert_eq!(
-            (exported.episodes, exported.frames_encoded, exported.left_out["excluded"]),
-            (3, 11, 8)
-        );
+        assert_eq!((exported.episodes, exported.frames_encoded), (3, 11));
+        assert_eq!(exported.left_out["excluded"], 8);
         let steps = bench.corpus().steps;
-        assert_eq!(
-            unnamed(&back.steps),
-            unnamed(steps.iter().filter(|step| !step.has_flag("excluded")))
-        );
-        assert!(
-            !std::fs::read_to_string(bench.path("exported/meta/info.json"))
-                .unwrap()
-                .contains("KeyP")
-        );
+        let included = steps.iter().filter(|step| !step.has_flag("excluded"));
+        assert_eq!(unnamed(&back.steps), unnamed(included));
+        let info = fs::read_to_string(bench.path("exported/meta/info.json")).unwrap();
+        assert!(!info.contains("KeyP"));
     }
 }
 
 #[test]
 fn a_long_episode_is_cut_at_key_frames_into_parts_that_lerobot_can_time() {
     let bench = Bench::new();
-    let manifest = playtrace_schemas::recording::Manifest {
-        fps: Rate::hz(1),
-        ..playtrace_testbed::recording_manifest("long")
-    };
-    playtrace_testbed::write_recording_with(&bench.path("in"), &manifest, 1100, &[]).unwrap();
-    bench.curate_with(&Options {
-        rate: Some(Rate::hz(1)),
-        size: Some(Size::new(32, 32)),
-        ..bench.options("in")
-    });
+    let manifest = Manifest { fps: Rate::hz(1), ..recording_manifest("long") };
+    write_recording_with(&bench.path("in"), &manifest, 1100, &[]).unwrap();
+    let size = Some(Size::new(32, 32));
+    bench.curate_with(&Options { rate: Some(Rate::hz(1)), size, ..bench.options("in") });
     let (exported, _, back) = round_trip(&request(&bench, Version::V3));
     let lengths: Vec<u32> = back.episodes.iter().map(|episode| episode.steps).collect();
-    assert!(
-        lengths.len() == 2 && lengths.iter().all(|steps| steps.abs_diff(550) < 16),
-        "{lengths:?}"
-    );
+    assert_eq!(lengths.len(), 2);
+    assert!(lengths.iter().all(|steps| steps.abs_diff(550) < 16), "{lengths:?}");
     assert_eq!((exported.steps, exported.frames_encoded), (1100, 0));
     assert!(bench.path("exported/data/chunk-000/file-001.parquet").exists());
 }
@@ -163,15 +148,13 @@ fn a_version_1_corpus_exports() {
 
 #[test]
 fn gamewams_layout_keeps_actions_turns_and_modes() {
-    let bench = Bench::new();
-    write_recording(&bench.path("in"), "a", 6).unwrap();
-    let corpus =
-        bench.curate_with(&Options { game: Some("minetest".into()), ..bench.options("in") });
+    let bench = recorded_as("minetest");
+    let corpus = bench.corpus();
     let (_, _, back) = round_trip(&Export { gamewam: true, ..request(&bench, Version::V2) });
     assert_eq!(back.episodes[0].game, "minecraft");
     assert_eq!(actions(&back), actions(&corpus));
     let turns = |corpus: &Corpus| {
-        corpus.column(|step| (step.mode, step.yaw_deg.map(|it| it as f32), step.cursor_x))
+        corpus.column(|step| (step.mode, step.yaw_deg.map(|yaw| yaw as f32), step.cursor_x))
     };
     assert_eq!(turns(&back), turns(&corpus));
     assert!(back.steps.iter().any(|step| step.mode == Some(Mode::Gui)));
@@ -179,9 +162,7 @@ fn gamewams_layout_keeps_actions_turns_and_modes() {
 
 #[test]
 fn vizdooms_layout_leaves_out_menus_as_it_has_no_mode() {
-    let bench = Bench::new();
-    write_recording(&bench.path("in"), "a", 6).unwrap();
-    bench.curate_with(&Options { game: Some("doom".into()), ..bench.options("in") });
+    let bench = recorded_as("doom");
     let (exported, ..) = round_trip(&Export { gamewam: true, ..request(&bench, Version::V2) });
     assert_eq!((exported.steps, exported.left_out), (80, [("gui", 40)].into()));
 }
@@ -189,24 +170,20 @@ fn vizdooms_layout_leaves_out_menus_as_it_has_no_mode() {
 #[test]
 fn what_cannot_be_exported_is_refused_with_its_remedy_and_leaves_nothing() {
     let bench = numbered();
-    let refusal = |request: Export| {
+    let assert_refused = |request: Export, words: &str| {
         let error = export(&request, &Collected::default()).unwrap_err();
         assert!(!bench.path("exported").exists());
-        format!("{error:#}")
+        assert!(format!("{error:#}").contains(words), "{error:#}");
     };
     let plain = || request(&bench, Version::V2);
-    assert!(refusal(Export { gamewam: true, ..plain() }).contains("give its profile"));
-    assert!(
-        refusal(Export { gamewam: true, version: Version::V3, ..plain() }).contains("only v2.1")
-    );
-    assert!(
-        refusal(Export { game: Some("chess".into()), ..plain() }).contains("no play with video")
-    );
-    assert!(refusal(Export { out: bench.path("in"), ..plain() }).contains("holds a recording"));
+    assert_refused(Export { gamewam: true, ..plain() }, "give its profile");
+    assert_refused(Export { gamewam: true, version: Version::V3, ..plain() }, "only v2.1");
+    assert_refused(Export { game: Some("chess".into()), ..plain() }, "no play with video");
+    assert_refused(Export { out: bench.path("in"), ..plain() }, "holds a recording");
 
     write_recording(&bench.path("other"), "other", 2).unwrap();
     bench.curate_with(&Options { rate: Some(Rate::hz(10)), ..bench.options("other") });
-    assert!(refusal(plain()).contains("--rate 20 --size 224x224"));
+    assert_refused(plain(), "--rate 20 --size 224x224");
 }
 
 #[test]
@@ -214,19 +191,13 @@ fn a_row_whose_action_no_longer_agrees_with_its_step_is_refused() {
     let bench = numbered();
     export(&request(&bench, Version::V2), &Collected::default()).unwrap();
     let path = bench.path("exported/data/chunk-000/episode_000000.parquet");
-    let reader =
-        ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(&path).unwrap()).unwrap();
-    let batch = reader.build().unwrap().next().unwrap().unwrap();
+    let batch = read_batches(&path).remove(0);
     let mut columns = batch.columns().to_vec();
     let texts = columns.pop().unwrap();
     let texts = texts.as_any().downcast_ref::<StringArray>().unwrap().iter().flatten();
-    columns.push(Arc::new(StringArray::from_iter_values(
-        texts.map(|text| text.replace("KeyP", "KeyO")),
-    )));
-    let mut writer =
-        ArrowWriter::try_new(std::fs::File::create(&path).unwrap(), batch.schema(), None).unwrap();
-    writer.write(&RecordBatch::try_new(batch.schema(), columns).unwrap()).unwrap();
-    writer.close().unwrap();
+    let edited = texts.map(|text| text.replace("KeyP", "KeyO"));
+    columns.push(Arc::new(StringArray::from_iter_values(edited)));
+    write_batch(&path, &RecordBatch::try_new(batch.schema(), columns).unwrap());
     let back = Bench::new();
     let (report, _) = back.attempt(&back.options(bench.path("exported")));
     assert!(report.failed[0].cause.contains("row 50 has been changed"), "{:?}", report.failed);

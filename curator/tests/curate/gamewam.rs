@@ -1,23 +1,21 @@
-//! Exports in GameWAM's layout, against what the authors' loader checks at their commit a4d7341.
+//! Checks exports in GameWAM's layout against what the authors' loader needs at their commit a4d7341.
 
-use std::fs::{self, File};
+use std::fs;
 
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use playtrace_curator::{Export, Options, Version, export};
-use playtrace_testbed::write_recording;
+use playtrace_curator::{Export, Version, export};
 use playtrace_util::progress::Collected;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     Bench,
-    export::request,
-    lerobot::{data_set, one_hot},
+    export::{recorded_as, request},
+    lerobot::{data_set, one_hot, read_batches},
     vpt, write_numbered_video,
 };
 
 const DOOM_STATE: [&str; 4] = ["POSITION_X", "POSITION_Y", "ANGLE", "HEALTH"];
-/// 32 actions, and the observation after them.
+/// The loader's window has 32 actions, and the observation after them.
 const WINDOW: usize = 33;
 
 #[derive(Deserialize)]
@@ -38,21 +36,18 @@ struct Loaded {
 }
 
 impl Loaded {
-    /// Exports the corpus, and checks what both of their configurations need.
+    /// Exports the corpus, and checks what both of the authors' configurations need.
     fn export(bench: &Bench, actions: usize, state: &[&str]) -> Self {
         let progress = Collected::default();
         let exported = export(&Export { gamewam: true, ..request(bench, Version::V2) }, &progress);
         let read = |episode| {
             let path = bench.path(&format!("exported/data/chunk-000/episode_{episode:06}.parquet"));
-            let batches =
-                ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).unwrap();
-            let rows =
-                |batch: Result<_, _>| serde_arrow::from_record_batch::<Vec<Row>>(&batch.unwrap());
-            batches.build().unwrap().flat_map(|batch| rows(batch).unwrap()).collect::<Vec<_>>()
+            let rows = |batch| serde_arrow::from_record_batch::<Vec<Row>>(&batch).unwrap();
+            read_batches(&path).into_iter().flat_map(rows).collect()
         };
+        let info = fs::read(bench.path("exported/meta/info.json")).unwrap();
         let loaded = Self {
-            info: serde_json::from_slice(&fs::read(bench.path("exported/meta/info.json")).unwrap())
-                .unwrap(),
+            info: serde_json::from_slice(&info).unwrap(),
             episodes: (0..exported.unwrap().episodes).map(read).collect(),
             warnings: progress.messages(),
         };
@@ -61,7 +56,7 @@ impl Loaded {
         loaded.assert_feature("observation.state_dim_is_pad", state, "_is_pad");
         for rows in &loaded.episodes {
             assert!(rows.len() >= WINDOW && rows.iter().all(|row| row.action.len() == actions));
-            // They take no statistics from an episode whose state is all padding.
+            // The loader takes no statistics from an episode whose state is all padding.
             assert!(rows.iter().any(|row| row.padding.contains(&false)));
         }
         assert_eq!(loaded.warnings.contains("val_set_proportion"), loaded.episodes.len() == 1);
@@ -120,10 +115,7 @@ fn vizdoom_keeps_the_engines_state() {
 
 #[test]
 fn a_desktop_recording_of_doom_gets_the_heading_of_its_turns() {
-    let bench = Bench::new();
-    write_recording(&bench.path("in"), "a", 6).unwrap();
-    bench.curate_with(&Options { game: Some("doom".into()), ..bench.options("in") });
-    let loaded = Loaded::export(&bench, 9, &DOOM_STATE);
+    let loaded = Loaded::export(&recorded_as("doom"), 9, &DOOM_STATE);
     assert!(loaded.warnings.contains("ANGLE is the sum of the mouse's turns"));
     let rows = &loaded.episodes[0];
     assert!(rows.iter().any(|row| row.action[8] != 0.0));

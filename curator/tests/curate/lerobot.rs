@@ -1,8 +1,13 @@
-//! LeRobot v2.1 and v3, and the GameWAM authors' layouts, made up here.
+//! Curates made-up data sets in LeRobot v2.1 and v3, and in the GameWAM authors' layouts.
 
-use std::{fs::File, path::Path};
+use std::{
+    fs::{self, File},
+    path::Path,
+};
 
+use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef};
+use parquet::arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder};
 use playtrace_curator::Options;
 use playtrace_schemas::Mode;
 use playtrace_testbed::copy_folder;
@@ -17,12 +22,19 @@ pub const CAMERA: &str = "observation.images.main";
 pub fn write_table(path: &Path, rows: &[Value]) {
     let fields = Vec::<FieldRef>::from_samples(rows, TracingOptions::default()).unwrap();
     assert!(fields.iter().all(|field| *field.data_type() != DataType::Null));
-    let batch = serde_arrow::to_record_batch(&fields, &rows).unwrap();
-    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    write_batch(path, &serde_arrow::to_record_batch(&fields, &rows).unwrap());
+}
+
+pub fn read_batches(path: &Path) -> Vec<RecordBatch> {
+    let reader = ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).unwrap();
+    reader.build().unwrap().map(Result::unwrap).collect()
+}
+
+pub fn write_batch(path: &Path, batch: &RecordBatch) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
     let mut writer =
-        parquet::arrow::ArrowWriter::try_new(File::create(path).unwrap(), batch.schema(), None)
-            .unwrap();
-    writer.write(&batch).unwrap();
+        ArrowWriter::try_new(File::create(path).unwrap(), batch.schema(), None).unwrap();
+    writer.write(batch).unwrap();
     writer.close().unwrap();
 }
 
@@ -31,7 +43,8 @@ type Episodes = [Vec<(Vec<f64>, Vec<f64>)>];
 
 /// The frames are numbered through the whole data set in v3, and from 0 in each episode in v2.1.
 pub fn data_set(version: &str, action: &[&str], state: &[&str], episodes: &Episodes) -> Bench {
-    let (bench, is_v3) = (Bench::new(), version == "v3.0");
+    let bench = Bench::new();
+    let is_v3 = version == "v3.0";
     let vector =
         |names: &[&str]| json!({"dtype": "float32", "shape": [names.len()], "names": names});
     let file = if is_v3 {
@@ -47,28 +60,23 @@ pub fn data_set(version: &str, action: &[&str], state: &[&str], episodes: &Episo
     bench.write("in/meta/info.json", info.to_string());
     let store = |name: &str, rows: &[Value]| {
         write_table(&bench.path(&format!("in/data/chunk-000/{name}.parquet")), rows);
-        write_numbered_video(
-            &bench.path(&format!("in/videos/{CAMERA}/chunk-000/{name}.mp4")),
-            10,
-            rows.len() as u8,
-        );
+        let video = bench.path(&format!("in/videos/{CAMERA}/chunk-000/{name}.mp4"));
+        write_numbered_video(&video, 10, rows.len() as u8);
     };
-    let (mut all, mut listed) = (Vec::new(), Vec::new());
+    let mut all = Vec::new();
+    let mut listed = Vec::new();
     for (index, episode) in episodes.iter().enumerate() {
         let row = |(action, state): &(Vec<f64>, Vec<f64>)| json!({"episode_index": index, "action": action, "observation.state": state});
-        let (rows, from): (Vec<_>, _) = (episode.iter().map(row).collect(), all.len());
+        let rows = Vec::from_iter(episode.iter().map(row));
+        let from = all.len();
         let mut entry = json!({"episode_index": index, "tasks": [format!("task {index}")], "length": rows.len()});
         if is_v3 {
-            for name in [
-                "data/chunk_index",
-                "data/file_index",
-                "videos/CAMERA/chunk_index",
-                "videos/CAMERA/file_index",
-            ] {
-                entry[name.replace("CAMERA", CAMERA)] = json!(0);
+            for files in ["data", &format!("videos/{CAMERA}")] {
+                entry[format!("{files}/chunk_index")] = json!(0);
+                entry[format!("{files}/file_index")] = json!(0);
             }
-            (entry["dataset_from_index"], entry["dataset_to_index"]) =
-                (json!(from), json!(from + rows.len()));
+            entry["dataset_from_index"] = json!(from);
+            entry["dataset_to_index"] = json!(from + rows.len());
             entry[format!("videos/{CAMERA}/from_timestamp")] = json!(from as f64 / 10.0);
         } else {
             store(&format!("episode_{index:06}"), &rows);
@@ -80,16 +88,23 @@ pub fn data_set(version: &str, action: &[&str], state: &[&str], episodes: &Episo
         store("file-000", &all);
         write_table(&bench.path("in/meta/episodes/chunk-000/file-000.parquet"), &listed);
     } else {
-        bench.write(
-            "in/meta/episodes.jsonl",
-            listed.iter().map(|entry| format!("{entry}\n")).collect::<String>(),
-        );
+        let lines: String = listed.iter().map(|entry| format!("{entry}\n")).collect();
+        bench.write("in/meta/episodes.jsonl", lines);
     }
     bench
 }
 
+pub fn one_row() -> Bench {
+    data_set("v2.1", &["x"], &["y"], &[vec![(vec![0.0], vec![0.0])]])
+}
+
+pub fn replace_in_info(bench: &Bench, from: &str, to: &str) {
+    let info = fs::read_to_string(bench.path("in/meta/info.json")).unwrap();
+    bench.write("in/meta/info.json", info.replace(from, to));
+}
+
 pub fn edit_info(bench: &Bench, edit: impl FnOnce(&mut Value)) {
-    let text = std::fs::read(bench.path("in/meta/info.json")).unwrap();
+    let text = fs::read(bench.path("in/meta/info.json")).unwrap();
     let mut info = serde_json::from_slice(&text).unwrap();
     edit(&mut info);
     bench.write("in/meta/info.json", info.to_string());
@@ -100,33 +115,24 @@ fn any_data_set_pairs_rows_with_their_own_frames_in_both_versions() {
     for (seed, version) in (0..8).zip(["v2.1", "v3.0"].into_iter().cycle()) {
         let mut random = StdRng::seed_from_u64(seed);
         let mut episode = || {
-            (0..random.random_range(1..20))
-                .map(|_| {
-                    (
-                        vec![random.random_range(-9.0..9.0), random.random_range(0..2).into()],
-                        vec![1.5],
-                    )
-                })
-                .collect::<Vec<_>>()
+            let rows = 0..random.random_range(1..20);
+            let mut action =
+                || vec![random.random_range(-9.0..9.0), random.random_range(0..2).into()];
+            Vec::from_iter(rows.map(|_| (action(), vec![1.5])))
         };
         let episodes = [episode(), episode(), episode()];
         let bench = data_set(version, &["mouse_dx", "KeyW"], &["health"], &episodes);
         let corpus = bench.curate();
-        let (frames, mut at) = (shown_frames(&corpus), 0);
+        let frames = shown_frames(&corpus);
+        let mut at = 0;
         for episode in &corpus.episodes {
             let index: usize = episode.task.strip_prefix("task ").unwrap().parse().unwrap();
             let first =
                 if version == "v3.0" { episodes[..index].iter().map(Vec::len).sum() } else { 0 };
             for ((action, _), frame) in episodes[index].iter().zip(first..) {
                 let step = &corpus.steps[at];
-                assert_eq!(
-                    (
-                        &vec![step.mouse_dx, step.keys.len() as f64],
-                        frames[at],
-                        episode.rate.per_second()
-                    ),
-                    (action, frame, 10)
-                );
+                assert_eq!(*action, [step.mouse_dx, step.keys.len() as f64]);
+                assert_eq!((frames[at], episode.rate.per_second()), (frame, 10));
                 at += 1;
             }
         }
@@ -135,9 +141,9 @@ fn any_data_set_pairs_rows_with_their_own_frames_in_both_versions() {
 }
 
 pub fn one_hot(length: usize, values: &[(usize, f64)]) -> Vec<f64> {
-    (0..length)
-        .map(|slot| values.iter().find(|(at, _)| *at == slot).map_or(0.0, |(_, value)| *value))
-        .collect()
+    let mut vector = vec![0.0; length];
+    values.iter().for_each(|&(index, value)| vector[index] = value);
+    vector
 }
 
 #[test]
@@ -148,10 +154,8 @@ fn the_authors_minecraft_layout_gives_keys_degrees_and_modes() {
     ];
     let bench = data_set("v2.1", &["a"; 22], &["is_gui_open", "cursor_x", "cursor_y"], &[rows]);
     let corpus = bench.curate();
-    assert_eq!(
-        [actions(&corpus), joined(&corpus, |step| &step.pressed)],
-        [["forward", "attack"], ["KeyW", "left"]]
-    );
+    assert_eq!(actions(&corpus), ["forward", "attack"]);
+    assert_eq!(joined(&corpus, |step| &step.pressed), ["KeyW", "left"]);
     assert_eq!(
         corpus.column(|step| (step.yaw_deg, step.mouse_dx, step.mode, step.cursor_x)),
         [
@@ -184,26 +188,18 @@ fn the_cursors_travel_is_in_the_units_that_the_authors_sets_state() {
 
 #[test]
 fn the_authors_vizdoom_layout_scales_its_turn() {
-    let corpus = data_set(
-        "v3.0",
-        &["a"; 9],
-        &["HEALTH"],
-        &[vec![(one_hot(9, &[(0, 1.0), (8, -0.5)]), vec![80.0])]],
-    )
-    .curate();
+    let row = (one_hot(9, &[(0, 1.0), (8, -0.5)]), vec![80.0]);
+    let corpus = data_set("v3.0", &["a"; 9], &["HEALTH"], &[vec![row]]).curate();
     let step = &corpus.steps[0];
-    assert_eq!(
-        (&*corpus.episodes[0].game, &*actions(&corpus)[0], step.yaw_deg, &step.state),
-        ("doom", "attack", Some(-5.0), &Some(vec![Some(80.0)]))
-    );
+    assert_eq!((&*corpus.episodes[0].game, &*actions(&corpus)[0]), ("doom", "attack"));
+    assert_eq!((step.yaw_deg, &step.state), (Some(-5.0), &Some(vec![Some(80.0)])));
 }
 
 #[test]
 fn a_path_that_leads_out_of_the_data_set_is_refused() {
-    let bench = data_set("v2.1", &["x"], &["y"], &[vec![(vec![0.0], vec![0.0])]]);
-    std::fs::rename(bench.path("in/data"), bench.path("data")).unwrap();
-    let info = std::fs::read_to_string(bench.path("in/meta/info.json")).unwrap();
-    bench.write("in/meta/info.json", info.replace("\"data/", "\"../data/"));
+    let bench = one_row();
+    fs::rename(bench.path("in/data"), bench.path("data")).unwrap();
+    replace_in_info(&bench, "\"data/", "\"../data/");
     assert!(bench.refusal().contains("outside its folder"));
 }
 
@@ -211,28 +207,23 @@ fn a_path_that_leads_out_of_the_data_set_is_refused() {
 fn an_episode_keeps_its_id_as_its_video_arrives_and_its_data_set_grows() {
     let episode = |value: f64| vec![(vec![value], vec![0.0]); 4];
     let bench = data_set("v3.0", &["dx"], &["y"], &[episode(1.0)]);
-    std::fs::remove_dir_all(bench.path("in/videos")).unwrap();
+    fs::remove_dir_all(bench.path("in/videos")).unwrap();
     let first = bench.curate().episodes.remove(0);
     let grown = data_set("v3.0", &["dx"], &["y"], &[episode(1.0), episode(2.0)]);
     copy_folder(&grown.path("in"), &bench.path("in")).unwrap();
     let episodes = bench.curate().episodes;
-    assert!(
-        episodes.len() == 2
-            && episodes.iter().any(|it| it.episode_id == first.episode_id && it.video.is_some())
-    );
+    assert_eq!(episodes.len(), 2);
+    assert!(episodes.iter().any(|new| new.episode_id == first.episode_id && new.video.is_some()));
 
-    let info = std::fs::read_to_string(bench.path("in/meta/info.json")).unwrap();
-    bench.write("in/meta/info.json", info.replace(r#"["dx"]"#, r#"{"mouse_dx":0}"#));
+    replace_in_info(&bench, r#"["dx"]"#, r#"{"mouse_dx":0}"#);
     assert_eq!(bench.curate().sum(|step| step.mouse_dx), 12.0);
 }
 
 #[test]
 fn the_list_of_episodes_may_be_in_any_ordinary_form() {
-    let bench = data_set("v2.1", &["x"], &["y"], &[vec![(vec![0.0], vec![0.0])]]);
-    let (clean, steps) = (
-        std::fs::read_to_string(bench.path("in/meta/episodes.jsonl")).unwrap(),
-        bench.curate().steps,
-    );
+    let bench = one_row();
+    let clean = fs::read_to_string(bench.path("in/meta/episodes.jsonl")).unwrap();
+    let steps = bench.curate().steps;
     for variant in ordinary_variants(&clean, "no such word") {
         bench.write("in/meta/episodes.jsonl", variant);
         assert_eq!(bench.curate().steps, steps);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Bench, filter_video,
-    lerobot::{CAMERA, edit_info, write_table},
+    lerobot::{CAMERA, data_set, edit_info, replace_in_info, write_table},
     shown_frames, write_numbered_video,
 };
 
@@ -112,10 +112,8 @@ fn a_dropped_frame_costs_one_step_even_if_it_is_the_first() {
         filter_video(&video_of(&bench, CAMERA), &format!("select=not(eq(n\\,{dropped}))"));
         let (lost, _, said) = lost_frames(&bench);
         assert_eq!(lost, [dropped]);
-        assert_says(
-            &said,
-            &[&format!("episode {}", dropped / ROWS), "file-000.mp4", "rows left out: 1"],
-        );
+        let episode = format!("episode {}", dropped / ROWS);
+        assert_says(&said, &[&episode, "file-000.mp4", "rows left out: 1"]);
     }
 }
 
@@ -137,8 +135,8 @@ fn a_rate_may_be_fractional_or_other_than_declared() {
     ];
     for (declared, actual, remark) in cases {
         let mut set = DataSet::new();
-        let times =
-            set.rows.iter_mut().chain(&mut set.listing).flat_map(|it| it.as_object_mut().unwrap());
+        let records = set.rows.iter_mut().chain(&mut set.listing);
+        let times = records.flat_map(|record| record.as_object_mut().unwrap());
         for (_, time) in times.filter(|(name, _)| name.ends_with("timestamp")) {
             *time = json!(time.as_f64().unwrap() * 10.0 / actual);
         }
@@ -147,11 +145,8 @@ fn a_rate_may_be_fractional_or_other_than_declared() {
         filter_video(&video_of(&bench, CAMERA), &format!("settb=1/9000,setpts=N/{actual}/TB"));
         let (lost, _, said) = lost_frames(&bench);
         let episodes = bench.corpus().episodes;
-        assert_eq!(
-            (lost, episodes.len(), episodes[0].rate.per_second()),
-            (vec![], 3, 10),
-            "{said}"
-        );
+        assert!(lost.is_empty(), "{said}");
+        assert_eq!((episodes.len(), episodes[0].rate.per_second()), (3, 10), "{said}");
         assert_says(&said, &[remark]);
     }
 }
@@ -192,8 +187,8 @@ fn each_row_has_the_task_of_its_index_until_one_is_given_for_all() {
     set.rows[20..24].iter_mut().for_each(|row| row["task_index"] = json!(2));
     let bench = set.write();
     let tasks = || {
-        let mut tasks =
-            Vec::from_iter(bench.corpus().episodes.into_iter().map(|it| (it.steps, it.task)));
+        let episodes = bench.corpus().episodes.into_iter();
+        let mut tasks = Vec::from_iter(episodes.map(|episode| (episode.steps, episode.task)));
         tasks.sort();
         tasks
     };
@@ -220,8 +215,9 @@ fn the_action_may_have_another_name_or_be_in_parts() {
         let mut set = DataSet::new();
         for row in &mut set.rows {
             let frame = row.as_object_mut().unwrap().remove("action").unwrap()[0].take();
-            (row["actions"], row["action.mouse_dx"], row["action.KeyW"]) =
-                (json!([frame, 1.0]), frame, json!(1.0));
+            row["actions"] = json!([frame, 1.0]);
+            row["action.mouse_dx"] = frame;
+            row["action.KeyW"] = json!(1.0);
         }
         let bench = set.write();
         edit_info(&bench, |info| {
@@ -258,10 +254,8 @@ fn a_colour_camera_is_chosen_and_named_and_a_choice_holds() {
     for (options, encoded) in [(with("a_range"), 3), (bench.options("in"), 0)] {
         assert_eq!(bench.attempt(&options).0.encoded, encoded);
         let corpus = bench.corpus();
-        assert_eq!(
-            shown_frames(&corpus),
-            corpus.column(|step| 3 * ROWS - 1 - step.mouse_dx as usize)
-        );
+        let reversed = corpus.column(|step| 3 * ROWS - 1 - step.mouse_dx as usize);
+        assert_eq!(shown_frames(&corpus), reversed);
     }
 }
 
@@ -276,19 +270,15 @@ fn a_bad_episode_or_a_torn_list_costs_only_itself_and_is_named() {
     fs::write(&torn, &fs::read(&torn).unwrap()[..300]).unwrap();
     let (lost, report, said) = lost_frames(&bench);
     assert_eq!((lost, report.failed.len()), ((ROWS..3 * ROWS).collect(), 1));
-    assert_says(
-        &report.failed[0].cause,
-        &["episode 1", "past the end of its video", "file-000.mp4"],
-    );
+    let cause = &report.failed[0].cause;
+    assert_says(cause, &["episode 1", "past the end of its video", "file-000.mp4"]);
     assert_says(&said, &["cut off", "meta/episodes/file-001.parquet"]);
     assert_says(&said, &["list lacks are left out: 2", "data/file-000.parquet"]);
 
     fs::remove_file(video_of(&bench, CAMERA)).unwrap();
     fs::remove_dir_all(bench.path("corpus")).unwrap();
-    assert_says(
-        &bench.attempt(&bench.options("in")).1,
-        &["episode 1", "file-000.mp4 is not with it"],
-    );
+    let (_, said) = bench.attempt(&bench.options("in"));
+    assert_says(&said, &["episode 1", "file-000.mp4 is not with it"]);
 }
 
 #[test]
@@ -297,9 +287,9 @@ fn what_is_doubtful_or_unusable_in_a_row_is_named_and_costs_no_other_row() {
     set.rows[0]["action"][1] = json!(1e30);
     set.rows[13]["task_index"] = json!(2);
     set.rows[25]["task_index"] = json!(7);
-    set.rows
-        .iter_mut()
-        .for_each(|row| row["episode_index"] = json!([row["episode_index"].as_f64()]));
+    for row in &mut set.rows {
+        row["episode_index"] = json!([row["episode_index"].as_f64()]);
+    }
     set.rows[30]["episode_index"] = json!([-1.0]);
     let bench = set.write();
     let (lost, _, said) = lost_frames(&bench);
@@ -316,18 +306,13 @@ fn what_is_doubtful_or_unusable_in_a_row_is_named_and_costs_no_other_row() {
 
 #[test]
 fn names_that_repeat_under_headings_stay_apart() {
-    let bench = crate::lerobot::data_set(
-        "v2.1",
-        &["a"; 4],
-        &["y"],
-        &[vec![(vec![0.1, 0.2, 7.0, 1.0], vec![0.0])]],
-    );
+    let row = (vec![0.1, 0.2, 7.0, 1.0], vec![0.0]);
+    let bench = data_set("v2.1", &["a"; 4], &["y"], &[vec![row]]);
     let names = json!({"left_stick": ["x"], "right_stick": ["x"], "mouse": ["dx", "left"]});
     // The order of the headings matters, and a `Value` would sort them.
     let in_order = r#"{"left_stick":["x"],"right_stick":["x"],"mouse":["dx","left"]}"#;
     edit_info(&bench, |info| info["features"]["action"]["names"] = names.clone());
-    let info = fs::read_to_string(bench.path("in/meta/info.json")).unwrap();
-    bench.write("in/meta/info.json", info.replace(&names.to_string(), in_order));
+    replace_in_info(&bench, &names.to_string(), in_order);
     let corpus = bench.curate();
     assert_eq!(corpus.manifest.recordings[0].pad_slots, ["left_stick.x", "right_stick.x"]);
     assert_eq!((corpus.steps[0].mouse_dx, &*corpus.steps[0].buttons[0]), (7.0, "left"));

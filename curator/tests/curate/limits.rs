@@ -1,6 +1,6 @@
 //! Inputs beyond the limits of `docs/limits.md` are refused by name.
 
-use std::{fs::File, process::Command, sync::Arc};
+use std::{process::Command, sync::Arc};
 
 use arrow_array::{ArrayRef, RecordBatch, UInt8Array};
 use playtrace_schemas::limits;
@@ -38,13 +38,10 @@ fn a_record_that_is_too_large() {
 
 #[test]
 fn a_small_table_of_too_many_rows() {
-    let bench = lerobot::data_set("v2.1", &["x"], &["y"], &[vec![(vec![0.0], vec![0.0])]]);
+    let bench = lerobot::one_row();
     let column: ArrayRef = Arc::new(UInt8Array::from(vec![0; limits::TABLE_ROWS + 1]));
     let batch = RecordBatch::try_from_iter([("episode_index", column)]).unwrap();
-    let file = File::create(bench.path("in/data/chunk-000/episode_000000.parquet")).unwrap();
-    let mut writer = parquet::arrow::ArrowWriter::try_new(file, batch.schema(), None).unwrap();
-    writer.write(&batch).unwrap();
-    writer.close().unwrap();
+    lerobot::write_batch(&bench.path("in/data/chunk-000/episode_000000.parquet"), &batch);
     let cause = bench.refusal();
     assert!(cause.contains("8388609 rows to read at once"), "{cause}");
 }

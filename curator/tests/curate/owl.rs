@@ -1,15 +1,16 @@
-//! OWL Control's recordings, made up here from its source's description.
+//! Curates OWL Control's recordings, which are made up here from the description in its source.
 
 use playtrace_schemas::corpus::flag;
 use playtrace_util::progress::Collected;
-use rand::{RngExt, SeedableRng, rngs::StdRng};
 
-use crate::{Bench, joined, ordinary_variants, repairs, shown_frames, write_numbered_video};
+use crate::{
+    Bench, joined, ordinary_variants, owamcap, repairs, shown_frames, write_numbered_video,
+};
 
 pub const METADATA: &str =
     r#"{"game_exe":"C:\\Games\\Quest.exe","session_id":"s","hardware_id":"pc-7","duration":0.5}"#;
 
-/// Half a second from the start of the video. Events have their milliseconds from then.
+/// Makes a log that ends half a second into the video. Events have their milliseconds from its start.
 pub fn log(events: &[(i64, &str, &str)]) -> String {
     let held = r#"{"inputs":{"keyboard":[87],"mouse":[]}}"#;
     let all = [&[(-100, "START", held), (0, "VIDEO_START", "[]")], events, &[(500, "END", held)]]
@@ -49,15 +50,11 @@ fn input_lines_up_with_the_video_from_its_marker() {
     assert_eq!((&*episode.game, &*episode.tester), ("quest", "pc-7"));
     assert_eq!(shown_frames(&corpus), (0..10).map(|step| 3 * step).collect::<Vec<_>>());
     assert_eq!(joined(&corpus, |step| &step.keys)[..4], ["KeyW", "KeyW", "KeyW", ""]);
-    assert_eq!(
-        (steps[1].mouse_dy, corpus.sum(|step| step.mouse_dx), steps[4].wheel),
-        (-2.0, 3.0, -2.0)
-    );
+    assert_eq!((steps[1].mouse_dy, corpus.sum(|step| step.mouse_dx)), (-2.0, 3.0));
+    assert_eq!(steps[4].wheel, -2.0);
     assert_eq!([&steps[3].pressed, &steps[3].released], [&["right"]; 2]);
-    assert_eq!(
-        (steps[6].pad_axes.as_ref().unwrap()[2], steps[6].pad_buttons.clone()),
-        (0.5, Some(vec!["south".into()]))
-    );
+    assert_eq!(steps[6].pad_axes.as_ref().unwrap()[2], 0.5);
+    assert_eq!(steps[6].pad_buttons, Some(vec!["south".into()]));
     assert_eq!(repairs(&corpus), "absolute_motion=1 input_without_picture=1 unknown_event=1");
 }
 
@@ -67,10 +64,8 @@ fn frames_that_are_skipped_between_steps_cost_none_that_are_needed() {
     let [plain, video] = ["plain.mp4", "in/owl/recording.mp4"].map(|name| bench.path(name));
     std::fs::rename(&video, &plain).unwrap();
     let mut ffmpeg = std::process::Command::new("ffmpeg");
-    ffmpeg
-        .args(["-v", "error", "-i"])
-        .arg(plain)
-        .args("-qp 5 -bf 3 -b_strategy 0 -g 12".split(' '));
+    ffmpeg.args(["-v", "error", "-i"]).arg(plain);
+    ffmpeg.args("-qp 5 -bf 3 -b_strategy 0 -g 12".split(' '));
     assert!(ffmpeg.arg(video).status().unwrap().success());
     assert_eq!(shown_frames(&bench.curate()), (0..10).map(|step| 3 * step).collect::<Vec<_>>());
 }
@@ -87,55 +82,32 @@ fn an_old_or_crashed_recording_is_kept_and_says_what_is_uncertain() {
 #[test]
 fn a_bad_line_in_the_middle_is_named() {
     let cause = with_log(log(&[(60, "KEYBOARD", "[87]")])).refusal();
-    assert!(
-        cause.contains("line 4 is not a row") && cause.contains("KEYBOARD cannot have"),
-        "{cause}"
-    );
+    assert!(cause.contains("line 4 is not a row"), "{cause}");
+    assert!(cause.contains("KEYBOARD cannot have"), "{cause}");
 }
 
 #[test]
 fn any_log_puts_each_move_in_its_own_step_in_any_ordinary_form() {
     for seed in 0..20 {
-        let mut random = StdRng::seed_from_u64(seed);
-        let mut moves: Vec<(i64, i32)> =
-            (0..30).map(|_| (random.random_range(0..500), random.random_range(-99..99))).collect();
+        let mut moves = owamcap::random_moves(seed);
         moves.sort_unstable();
         let arguments: Vec<String> = moves.iter().map(|(_, dx)| format!("[{dx},0]")).collect();
-        let events: Vec<_> = moves
-            .iter()
-            .zip(&arguments)
-            .map(|((ms, _), arguments)| (*ms, "MOUSE_MOVE", &**arguments))
-            .collect();
-        let corpus = with_log(
-            &ordinary_variants(&log(&[&[(0, "NEW_EVENT", "[]")], &*events].concat()), "NEW")
-                [seed as usize % 10],
-        )
-        .curate();
-        let in_step = |step| {
-            moves.iter().filter(|(ms, _)| ms / 50 == step).map(|(_, dx)| f64::from(*dx)).sum()
-        };
-        assert_eq!(
-            corpus.column(|step| step.mouse_dx),
-            (0..10).map(in_step).collect::<Vec<f64>>(),
-            "seed {seed}"
-        );
+        let mut events = vec![(0, "NEW_EVENT", "[]")];
+        events.extend(moves.iter().zip(&arguments).map(|(&(ms, _), xy)| (ms, "MOUSE_MOVE", &**xy)));
+        let corpus =
+            with_log(&ordinary_variants(&log(&events), "NEW")[seed as usize % 10]).curate();
+        owamcap::assert_moves_are_in_their_steps(&corpus, &moves, seed);
     }
 }
 
 #[test]
 fn a_video_that_ends_early_and_cut_off_metadata_are_warned_of() {
-    let bench = with_log(
-        log(&[])
-            .replace("1750000000.700,END,", "1750000005.0,MOUSE_MOVE,\"[1,0]\"\n1750000006.0,END,")
-            .replace("[87]", "[]"),
-    );
+    let late = "1750000005.0,MOUSE_MOVE,\"[1,0]\"\n1750000006.0,END,";
+    let bench = with_log(log(&[]).replace("1750000000.700,END,", late).replace("[87]", "[]"));
     bench.write("in/owl/metadata.json", &METADATA[..20]);
     let (_, messages) = bench.attempt(&bench.options("in"));
-    assert!(
-        messages.contains("ends early, or has a gap; inputs left out: 1")
-            && messages.contains("cut-off metadata"),
-        "{messages}"
-    );
+    assert!(messages.contains("ends early, or has a gap; inputs left out: 1"), "{messages}");
+    assert!(messages.contains("cut-off metadata"), "{messages}");
 }
 
 #[test]
@@ -143,10 +115,8 @@ fn what_a_pad_holds_from_before_the_start_is_held() {
     let pads =
         r#""gamepads":{"XInput:0":{"digital":[2],"analog":{"9":0.25},"axis":{"1":-0.5}}},"mouse""#;
     let step = with_log(log(&[]).replace("\"mouse\"", pads)).curate().steps.remove(0);
-    assert_eq!(
-        (step.pad_buttons.unwrap(), step.pad_axes.unwrap()),
-        (vec!["east".into()], vec![-0.5, 0.0, 0.0, 0.0, 0.25, 0.0])
-    );
+    assert_eq!(step.pad_buttons.unwrap(), ["east"]);
+    assert_eq!(step.pad_axes.unwrap(), [-0.5, 0.0, 0.0, 0.0, 0.25, 0.0]);
 }
 
 #[test]
@@ -201,10 +171,8 @@ fn a_clock_that_goes_back_and_a_choice_among_videos_are_warned_of() {
     std::fs::rename(bench.path("in/owl/recording.mp4"), bench.path("in/owl/game.mp4")).unwrap();
     bench.write("in/owl/a preview.mp4", "small");
     let (_, said) = bench.attempt(&bench.options("in"));
-    assert!(
-        said.contains("clock was set back") && said.contains("the largest, game.mp4"),
-        "{said}"
-    );
+    assert!(said.contains("clock was set back"), "{said}");
+    assert!(said.contains("the largest, game.mp4"), "{said}");
     assert!(bench.corpus().steps.iter().all(|step| step.has_flag(flag::SYNC_UNCERTAIN)));
 }
 

@@ -1,4 +1,4 @@
-//! Each quirk of VPT's recordings, on logs made up here.
+//! Tests each quirk of VPT's recordings, on logs that are made up here.
 
 use std::fs;
 
@@ -9,13 +9,13 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 
 use crate::{
-    Bench, actions, filter_video, frame_number, joined, ordinary_variants, repairs,
+    Bench, actions, filter_video, joined, ordinary_variants, repairs, shown_frames,
     write_numbered_video,
 };
 
 pub const NAME: &str = "two-part-alias-0123456789ab-20220401-120000";
 
-/// A log in which each row is an idle one with some changes.
+/// Makes a log in which each row is an idle one with some changes.
 pub fn log(changes: &[Value]) -> String {
     let line = |(index, changes): (usize, &Value)| {
         let mut row = json!({
@@ -36,7 +36,7 @@ pub fn log(changes: &[Value]) -> String {
 
 pub fn with_log(bytes: impl AsRef<[u8]>) -> Bench {
     let bench = Bench::new();
-    fs::write(bench.path(&format!("in/{NAME}.jsonl")), bytes).unwrap();
+    bench.write(&format!("in/{NAME}.jsonl"), bytes);
     bench
 }
 
@@ -57,14 +57,10 @@ fn rows_pair_with_frames_by_index_and_only_the_common_prefix_is_kept() {
     {
         let bench = with_video(&vec![json!({}); 10], frames);
         let corpus = bench.curate();
-        let shown: Vec<usize> =
-            corpus.pictures().unwrap().iter().map(|picture| frame_number(picture)).collect();
-        assert_eq!((shown, &*repairs(&corpus)), ((0..steps).collect(), repaired));
+        assert_eq!((shown_frames(&corpus), &*repairs(&corpus)), ((0..steps).collect(), repaired));
         let episode = &corpus.episodes[0];
-        assert_eq!(
-            [&episode.recording_id, &episode.tester, &episode.game],
-            [NAME, "two-part-alias", "minecraft"]
-        );
+        assert_eq!([&episode.recording_id, &episode.tester], [NAME, "two-part-alias"]);
+        assert_eq!(episode.game, "minecraft");
     }
 }
 
@@ -75,7 +71,7 @@ fn a_pause_ends_the_episode_and_a_slow_tick_does_not() {
     let episodes: Vec<_> =
         corpus.episodes.iter().map(|episode| (episode.steps, episode.video_start)).collect();
     assert_eq!(episodes, [(3, Some(0)), (2, Some(3))]);
-    assert_eq!(frame_number(&corpus.pictures().unwrap()[3]), 3);
+    assert_eq!(shown_frames(&corpus)[3], 3);
 }
 
 #[test]
@@ -83,10 +79,7 @@ fn another_rate_keeps_the_motion_and_the_pairing() {
     let bench = with_video(&vec![json!({"mouse.dx": 1.5}); 10], 11);
     let corpus = bench.curate_with(&Options { rate: Some(Rate::hz(10)), ..bench.options("in") });
     assert_eq!(corpus.column(|step| step.mouse_dx), [3.0; 5]);
-    assert_eq!(
-        corpus.pictures().unwrap().iter().map(|picture| frame_number(picture)).collect::<Vec<_>>(),
-        [0, 2, 4, 6, 8]
-    );
+    assert_eq!(shown_frames(&corpus), [0, 2, 4, 6, 8]);
 }
 
 #[test]
@@ -105,8 +98,8 @@ fn small_turns_keep_their_fractions_and_a_gui_turns_nothing() {
 
 #[test]
 fn a_stuck_attack_is_removed_until_the_next_click_and_two_clicks_are_two() {
-    let (click, held) =
-        (json!({"mouse.buttons": [0], "mouse.newButtons": [0]}), json!({"mouse.buttons": [0, 1]}));
+    let click = json!({"mouse.buttons": [0], "mouse.newButtons": [0]});
+    let held = json!({"mouse.buttons": [0, 1]});
     let corpus = curated(&[click.clone(), held.clone(), click.clone(), click, held, json!({})]);
     assert_eq!(joined(&corpus, |s| &s.buttons), ["", "right", "left", "left", "left+right", ""]);
     assert_eq!(joined(&corpus, |s| &s.pressed), ["", "right", "left", "left", "right", ""]);
@@ -152,14 +145,11 @@ fn the_cursor_is_drawn_once_in_gui_frames_from_the_offset_that_holds_in_fullscre
         corpus.column(|s| (s.cursor_x, s.cursor_dx)),
         [(None, None), (Some(0.25), Some(0.0)), (Some(0.75), Some(0.1))]
     );
-    for (picture, corner) in
-        corpus.pictures().unwrap().iter().zip([None, Some((160, 90)), Some((480, 180))])
-    {
-        let white: Vec<_> = (0..640 * 360)
-            .filter(|pixel| picture[pixel * 3] > 160)
-            .map(|pixel| (pixel % 640, pixel / 640))
-            .collect();
-        assert_eq!(white.first().copied(), corner.map(|(x, y)| (x + 1, y + 2)));
+    let corners = [None, Some((160, 90)), Some((480, 180))];
+    for (picture, corner) in corpus.pictures().unwrap().iter().zip(corners) {
+        let white = Vec::from_iter((0..640 * 360).filter(|pixel| picture[pixel * 3] > 160));
+        let first = white.first().map(|pixel| (pixel % 640, pixel / 640));
+        assert_eq!(first, corner.map(|(x, y)| (x + 1, y + 2)));
         assert!(white.len() < 16 * 16 / 2);
     }
 }
@@ -168,9 +158,8 @@ fn the_cursor_is_drawn_once_in_gui_frames_from_the_offset_that_holds_in_fullscre
 fn gui_motion_is_rescaled_for_the_versions_that_need_it() {
     for (version, factor) in [("5.7", 0.5), ("6.8", 2.0), ("6.13", 1.0)] {
         let bench = Bench::new();
-        fs::create_dir(bench.path("in").join(version)).unwrap();
         let rows = [json!({"mouse.dx": 8.0}), json!({"mouse.dx": 8.0, "isGuiOpen": true})];
-        fs::write(bench.path(&format!("in/{version}/{NAME}.jsonl")), log(&rows)).unwrap();
+        bench.write(&format!("in/{version}/{NAME}.jsonl"), log(&rows));
         assert_eq!(bench.curate().column(|step| step.mouse_dx), [8.0, 8.0 * factor]);
     }
 }
@@ -178,18 +167,12 @@ fn gui_motion_is_rescaled_for_the_versions_that_need_it() {
 #[test]
 fn a_stripped_log_under_any_name_is_found_and_kept_without_pictures() {
     let bench = Bench::new();
-    fs::write(
-        bench.path("in/mine.JSONL"),
-        r#"{"mouse":{"dx":2},"keyboard":{"keys":[]},"isGuiOpen":true}"#,
-    )
-    .unwrap();
-    fs::write(bench.path("in/metrics.jsonl"), r#"{"loss":1}"#).unwrap();
+    bench.write("in/mine.JSONL", r#"{"mouse":{"dx":2},"keyboard":{"keys":[]},"isGuiOpen":true}"#);
+    bench.write("in/metrics.jsonl", r#"{"loss":1}"#);
     let corpus = bench.curate();
-    let (episode, step) = (&corpus.episodes[0], &corpus.steps[0]);
-    assert_eq!(
-        (&episode.video, episode.video_start, step.frame_t_ns, &step.state),
-        (&None, None, None, &None)
-    );
+    let step = &corpus.steps[0];
+    assert_eq!((&corpus.episodes[0].video, corpus.episodes[0].video_start), (&None, None));
+    assert_eq!((step.frame_t_ns, &step.state), (None, &None));
     assert_eq!((step.mouse_dx, step.flags.join("+")), (2.0, "no_picture".into()));
 }
 
@@ -216,19 +199,16 @@ fn losses_are_reported_and_what_cannot_be_paired_is_refused() {
     let unindexed = with_video(&[json!({})], 2);
     let video = unindexed.path(&format!("in/{NAME}.mp4"));
     let bytes = fs::read(&video).unwrap();
-    fs::write(&video, &bytes[..bytes.windows(4).position(|name| name == b"moov").unwrap() - 4])
-        .unwrap();
+    let index_start = bytes.windows(4).position(|name| name == b"moov").unwrap() - 4;
+    fs::write(&video, &bytes[..index_start]).unwrap();
     for (bench, cause) in [
         (with_log(format!("{rows}garbage\n{rows}")), "line 3 is not a VPT row"),
         (with_log(""), "it is empty"),
         (with_log(log(&[json!({"mouse.dx": 1e200})])), "line 1 moves the mouse further"),
         (unindexed, ".mp4 is cut off"),
     ] {
-        let (report, _) = bench.attempt(&bench.options("in"));
-        assert!(
-            report.failed[0].input.contains(NAME) && report.failed[0].cause.contains(cause),
-            "{report:?}"
-        );
+        let failure = bench.attempt(&bench.options("in")).0.failed.remove(0);
+        assert!(failure.input.contains(NAME) && failure.cause.contains(cause), "{failure:?}");
     }
 }
 
@@ -259,11 +239,8 @@ fn any_log_keeps_its_motion_and_keys_in_any_ordinary_form() {
         let row = |&(quarters, is_down): &(i32, bool)| json!({"mouse.dx": f64::from(quarters) / 4.0, "keyboard.keys": Vec::from_iter(is_down.then_some("key.keyboard.w"))});
         let clean = log(&rows.iter().map(row).collect::<Vec<_>>());
         let corpus = with_log(&ordinary_variants(&clean, "secret")[seed as usize % 10]).curate();
-        assert_eq!(
-            corpus.column(|step| ((step.mouse_dx * 4.0) as i32, step.keys == ["KeyW"])),
-            rows,
-            "seed {seed}"
-        );
+        let read = corpus.column(|step| ((step.mouse_dx * 4.0) as i32, step.keys == ["KeyW"]));
+        assert_eq!(read, rows, "seed {seed}");
     }
 }
 
@@ -283,7 +260,7 @@ fn a_dropped_frame_costs_its_own_row_and_uneven_times_cost_none() {
         let corpus = bench.curate();
         let expected: Vec<usize> = (0..12).filter(|&row| Some(row) != lost).collect();
         assert_eq!(corpus.column(|step| step.mouse_dx as usize), expected);
-        assert_eq!(crate::shown_frames(&corpus), expected);
+        assert_eq!(shown_frames(&corpus), expected);
     }
 }
 
@@ -296,11 +273,8 @@ fn at_no_rate_does_the_pointers_travel_turn_the_camera() {
         let corpus =
             bench.curate_with(&Options { rate: Some(Rate::hz(rate)), ..bench.options("in") });
         let travel = corpus.sum(|step| step.cursor_dx.unwrap_or(0.0)) * 640.0;
-        assert_eq!(
-            (corpus.sum(|step| step.yaw_deg.unwrap()), travel.round()),
-            (0.0, 100.0),
-            "{rate}"
-        );
+        let turn = corpus.sum(|step| step.yaw_deg.unwrap());
+        assert_eq!((turn, travel.round()), (0.0, 100.0), "{rate}");
     }
 }
 
@@ -309,6 +283,6 @@ fn rows_that_the_log_has_lost_end_the_episode_and_shift_no_frame() {
     let ticks = [0, 1, 2, 5, 6, 7];
     let bench = with_video(&ticks.map(|tick| json!({"tick": tick})), 9);
     let corpus = bench.curate();
-    assert_eq!((crate::shown_frames(&corpus), corpus.episodes.len()), (ticks.into(), 2));
+    assert_eq!((shown_frames(&corpus), corpus.episodes.len()), (ticks.into(), 2));
     assert_eq!(repairs(&corpus), "frame_without_row=2 tick_gap=1");
 }

@@ -1,4 +1,4 @@
-//! Real contractor recordings, against their logs as a plain JSON parser reads them.
+//! Compares real contractor recordings with their logs, as a plain JSON parser reads those.
 
 use std::{fs, process::Command};
 
@@ -16,32 +16,22 @@ fn rows_gui_flags_and_motion_are_exact() {
         ["vpt/logs.tar.xz", "vpt/with-video"].map(|name| sample(name).unwrap());
     let bench = Bench::new();
     copy_folder(&with_video, &bench.path("in")).unwrap();
-    assert!(
-        Command::new("tar")
-            .arg("-xf")
-            .arg(logs)
-            .current_dir(bench.path("in"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    let tar = Command::new("tar").arg("-xf").arg(logs).current_dir(bench.path("in")).status();
+    assert!(tar.unwrap().success());
     let corpus = bench.curate();
 
     let mut logged = Vec::new();
     for entry in &corpus.manifest.recordings {
-        for line in
-            String::from_utf8_lossy(&fs::read(bench.path("in").join(&entry.source)).unwrap())
-                .lines()
-        {
+        let log = fs::read(bench.path("in").join(&entry.source)).unwrap();
+        for line in String::from_utf8_lossy(&log).lines() {
             let row: Value = serde_json::from_str(line).unwrap();
             let motion = ["dx", "dy", "dwheel"].map(|axis| row["mouse"][axis].as_f64().unwrap());
             logged.push((row["isGuiOpen"] == true, motion));
         }
     }
     assert_eq!(corpus.manifest.recordings.len(), 28);
-    assert!(
-        corpus.column(|s| (s.mode == Some(Mode::Gui), [s.mouse_dx, s.mouse_dy, s.wheel])) == logged
-    );
+    let read = corpus.column(|s| (s.mode == Some(Mode::Gui), [s.mouse_dx, s.mouse_dy, s.wheel]));
+    assert!(read == logged);
     assert_eq!(corpus.pictures().unwrap().len(), 1056);
 }
 

@@ -1,41 +1,86 @@
-//! `upload`: finished recordings into a bucket, each in a folder named after its id.
+//! Uploads finished recordings to a bucket, each into a folder named after its id.
 
-mod destination;
-mod parcel;
+mod recording_upload;
 
 use std::{
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use playtrace_schemas::{
     document::Document,
     folder::FolderKind,
     recording::{self, Manifest},
     summary::RecordingSummary,
+    text::read_toml,
 };
 use playtrace_util::{
     WriteLock,
     progress::{Failure, Progress},
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::Bucket;
-pub use destination::Destination;
-pub use parcel::Checksums;
-use parcel::Parcel;
+use crate::{Access, Bucket};
+pub use recording_upload::Checksums;
+use recording_upload::RecordingUpload;
 
-/// After this, a recording with no end is taken for one that a crash cut off.
-const QUIET: Duration = Duration::from_secs(60);
+/// A recording with no end that has not grown for this long is taken for one that a crash cut off.
+const ABANDONED_AFTER: Duration = Duration::from_secs(60);
+/// The lowest rate limit, in megabytes a second.
+const MIN_LIMIT: f64 = 0.001;
+
+/// The `[upload]` table of a team's settings.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Destination {
+    pub to: Option<PathBuf>,
+    /// The most megabytes to send in a second.
+    pub limit: Option<f64>,
+    endpoint: Option<String>,
+    region: Option<String>,
+    access_key_id: Option<String>,
+    secret_access_key: Option<String>,
+}
+
+impl Destination {
+    pub fn read(settings: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Settings {
+            #[serde(default)]
+            upload: Destination,
+        }
+        read_toml(settings).map(|settings: Settings| settings.upload)
+    }
+
+    fn open(&self) -> Result<Bucket> {
+        let to = self.to.as_ref().context(
+            "there is nowhere to upload to; give --to s3://BUCKET/FOLDER, or `to` under [upload] \
+             in the team's settings",
+        )?;
+        ensure!(
+            self.limit.is_none_or(|limit| limit >= MIN_LIMIT),
+            "the limit is megabytes a second; give {MIN_LIMIT} or more"
+        );
+        let key = match (self.access_key_id.clone(), self.secret_access_key.clone()) {
+            (Some(id), Some(secret)) => Some([id, secret]),
+            (None, None) => None,
+            _ => bail!("[upload] has half of a key; give access_key_id and secret_access_key"),
+        };
+        let endpoint = self.endpoint.clone();
+        let region = self.region.clone();
+        let bytes_per_second = self.limit.map(|limit| limit * 1e6);
+        Bucket::open(to, &Access { endpoint, region, key, bytes_per_second })
+    }
+}
 
 #[derive(Debug, Default, Serialize)]
 pub struct Uploaded {
-    /// Recordings that this command completed.
+    /// The recordings that this command completed.
     pub uploaded: usize,
     pub already_there: usize,
-    /// Those that are still being recorded or cut.
+    /// The recordings that are still being recorded or cut.
     pub in_use: usize,
     pub deleted: usize,
     pub bytes_sent: u64,
@@ -45,20 +90,21 @@ pub struct Uploaded {
 }
 
 pub struct UploadOptions<'a> {
-    /// Deletes each recording here, once it has been read back whole.
+    /// Whether to delete each local recording, once it has been read back whole.
     pub deletes: bool,
     /// Says how many spans of a recording look like typed text.
     pub count_typed_spans: &'a dyn Fn(&Path) -> usize,
 }
 
-/// Each path is a recording, or a folder to search. One that fails stops no other.
+/// Uploads each path, which is a recording or a folder to search. One that fails stops no other.
 pub fn upload(
     paths: &[PathBuf],
     destination: &Destination,
     options: &UploadOptions,
     progress: &dyn Progress,
 ) -> Result<Uploaded> {
-    let (bucket, mut report) = (destination.open()?, Uploaded::default());
+    let bucket = destination.open()?;
+    let mut report = Uploaded::default();
     // A wrong address or key is said once, and not for each recording.
     bucket.within(Checksums::FILE).list()?;
     let mut folders = Vec::new();
@@ -72,16 +118,16 @@ pub fn upload(
     folders.sort();
     folders.dedup();
     for folder in folders {
-        let sent = send(&folder, &bucket, options, &mut report, progress);
+        let sent = upload_one(&folder, &bucket, options, &mut report, progress);
         report.failed.extend(sent.err().map(|cause| Failure::new(&folder, &cause)));
     }
     Ok(report)
 }
 
 fn search(path: &Path, folders: &mut Vec<PathBuf>, failed: &mut Vec<Failure>) -> Result<()> {
-    let holds = FolderKind::detect(path)?;
-    if !matches!(holds, FolderKind::Recording | FolderKind::OtherFiles | FolderKind::EmptyFolder) {
-        bail!("it {}; give a playtrace recording, or a folder that has some", holds.predicate());
+    let kind = FolderKind::detect(path)?;
+    if !matches!(kind, FolderKind::Recording | FolderKind::OtherFiles | FolderKind::EmptyFolder) {
+        bail!("it {}; give a playtrace recording, or a folder that has some", kind.predicate());
     }
     let mut walk = WalkDir::new(fs_err::canonicalize(path)?).follow_links(true).into_iter();
     while let Some(entry) = walk.next() {
@@ -105,7 +151,7 @@ fn search(path: &Path, folders: &mut Vec<PathBuf>, failed: &mut Vec<Failure>) ->
     Ok(())
 }
 
-fn send(
+fn upload_one(
     folder: &Path,
     bucket: &Bucket,
     options: &UploadOptions,
@@ -118,7 +164,7 @@ fn send(
         report.in_use += 1;
         return Ok(());
     }
-    let parcel = Parcel::of(folder, bucket)?;
+    let upload = RecordingUpload::new(folder, bucket)?;
     let typed_spans = (options.count_typed_spans)(folder);
     if typed_spans > 0 {
         progress.warn(&format!(
@@ -127,23 +173,25 @@ fn send(
             folder.display()
         ));
     }
-    if parcel.is_there()? {
+    if upload.is_complete() {
         report.already_there += 1;
     } else {
-        parcel.send(&mut report.bytes_sent, progress)?;
+        upload.send(&mut report.bytes_sent, progress)?;
         report.uploaded += 1;
     }
     report.typed_spans += typed_spans;
     if options.deletes {
-        parcel.verify_and_delete(progress)?;
+        upload.verify_and_delete(progress)?;
         report.deleted += 1;
     }
     Ok(())
 }
 
-/// The lock is not seen from another Windows account, or on every network disk.
+/// Whether a recorder is still writing. Its lock is not seen from other Windows accounts, or on
+/// every network disk.
 fn is_growing(folder: &Path) -> Result<bool> {
     let Some(log) = recording::event_files(folder)?.pop() else { return Ok(false) };
-    let is_fresh = fs_err::metadata(log)?.modified()?.elapsed().is_ok_and(|age| age < QUIET);
+    let is_fresh =
+        fs_err::metadata(log)?.modified()?.elapsed().is_ok_and(|age| age < ABANDONED_AFTER);
     Ok(is_fresh && RecordingSummary::read(folder).is_ok_and(|summary| !summary.finished))
 }

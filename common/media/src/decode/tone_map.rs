@@ -1,4 +1,4 @@
-//! HDR and wide-gamut frames into the sRGB of an ordinary display.
+//! Maps HDR and wide-gamut frames into the sRGB of an ordinary display.
 //!
 //! Light is measured against HDR's reference white of 203 cd/m² (ITU-R BT.2408). Below a knee it is
 //! unchanged, so a game looks as it does in SDR, and brighter light rolls off into the remaining range.
@@ -19,7 +19,7 @@ const PQ_PEAK_NITS: f32 = 10_000.0;
 /// The peak and the system gamma of BT.2100's reference display for HLG.
 const HLG_PEAK_NITS: f32 = 1000.0;
 const HLG_GAMMA: f32 = 1.2;
-/// As a share of reference white.
+/// Light rolls off above this share of reference white.
 const KNEE: f32 = 0.8;
 const BT2020_LUMINANCE: [f32; 3] = [0.2627, 0.6780, 0.0593];
 
@@ -49,7 +49,7 @@ pub(crate) struct ToneMap {
 }
 
 impl ToneMap {
-    /// `None` for a frame that an ordinary display shows as it is.
+    /// Returns `None` for a frame that an ordinary display shows as it is.
     pub fn for_frame(frame: &frame::Video) -> Option<Self> {
         let transfer = match frame.color_transfer_characteristic() {
             TransferCharacteristic::SMPTE2084 => Transfer::Pq,
@@ -111,7 +111,7 @@ impl ToneMap {
     }
 }
 
-/// Has a slope of 1 at the knee, and approaches 1.
+/// Compresses highlights. The curve has a slope of 1 at the knee, and approaches 1.
 fn roll_off(light: f32) -> f32 {
     let excess = (light - KNEE) / (1.0 - KNEE);
     KNEE + (1.0 - KNEE) * excess / (1.0 + excess)
@@ -137,7 +137,7 @@ impl Curve {
     }
 }
 
-/// SMPTE ST 2084.
+/// Applies the PQ curve of SMPTE ST 2084.
 fn pq_to_light(signal: f32) -> f32 {
     const M1: f32 = 2610.0 / 16384.0;
     const M2: f32 = 2523.0 / 32.0;
@@ -148,7 +148,7 @@ fn pq_to_light(signal: f32) -> f32 {
     ((power - C1).max(0.0) / (C2 - C3 * power)).powf(1.0 / M1) * PQ_PEAK_NITS / REFERENCE_WHITE_NITS
 }
 
-/// ITU-R BT.2100.
+/// Applies the inverse HLG curve of ITU-R BT.2100.
 fn hlg_to_scene(signal: f32) -> f32 {
     const A: f32 = 0.178_832_77;
     const B: f32 = 0.284_668_92;

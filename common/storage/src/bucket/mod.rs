@@ -1,4 +1,6 @@
-//! A prefix in a bucket, used as a folder. Names are relative to it, with `/` between their parts.
+//! Uses a prefix in a bucket as a folder. Names are relative to it, with `/` between their parts.
+
+mod put_file;
 
 use std::{
     error::Error as _,
@@ -19,9 +21,9 @@ use playtrace_schemas::{
     folder::BUCKET_SCHEME as SCHEME,
 };
 
-use crate::{Access, retry::wait, transport::UNSUPPORTED};
+use crate::client::{Access, retry::wait, transport::UNSUPPORTED};
 
-/// What one request carries at most, and so what a broken connection can cost.
+/// One request carries at most this much, which is all that a broken connection can cost.
 pub(crate) const PIECE_BYTES: u64 = 8 << 20;
 pub(crate) const SHA256: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("sha256"));
 
@@ -40,7 +42,7 @@ pub struct Object {
     pub version: Version,
 }
 
-/// It changes when an object's content does.
+/// An object's ETag, which changes when its content does.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Version(Option<String>);
 
@@ -49,14 +51,14 @@ impl Version {
         self.0.as_deref().unwrap_or_default()
     }
 
-    fn of(tag: Option<String>) -> Self {
+    fn from_etag(tag: Option<String>) -> Self {
         // Some servers quote it in a header, and not in a list.
         Self(tag.map(|tag| format!("\"{}\"", tag.trim_matches('"'))))
     }
 }
 
 impl Bucket {
-    /// Asks the server nothing yet.
+    /// Parses an `s3://` address. No request is made yet.
     pub fn open(url: &Path, access: &Access) -> Result<Self> {
         let open = || {
             let rest = url.to_str().and_then(|url| url.strip_prefix(SCHEME)).unwrap_or_default();
@@ -65,11 +67,8 @@ impl Bucket {
             let prefix = Key::parse(prefix).ok().filter(|_| !name.is_empty());
             let prefix = prefix.filter(|_| name.chars().all(is_plain));
             let prefix = prefix.context("it is no address; give one such as s3://bucket/folder")?;
-            anyhow::Ok(Self {
-                store: Arc::new(access.connect(name)?),
-                name: name.into(),
-                prefix: prefix.into(),
-            })
+            let store = Arc::new(access.connect(name)?);
+            anyhow::Ok(Self { store, name: name.into(), prefix: prefix.into() })
         };
         open().with_context(|| format!("{} cannot be used", url.display()))
     }
@@ -78,21 +77,22 @@ impl Bucket {
         Self { prefix: self.path(folder), ..self.clone() }
     }
 
-    /// The folder that has it, and its name there.
+    /// Returns the enclosing folder, and this one's name in it.
     pub fn parent(&self) -> Option<(Self, &str)> {
         let (prefix, name) = self.prefix.rsplit_once('/').unwrap_or(("", &self.prefix));
         (!name.is_empty()).then(|| (Self { prefix: prefix.into(), ..self.clone() }, name))
     }
 
-    /// With no name, its own.
+    /// Returns an object's address, or with an empty name the folder's own.
     pub fn url(&self, name: &str) -> String {
         format!("{SCHEME}{}", format!("{}/{}", self.name, self.path(name)).trim_end_matches('/'))
     }
 
-    /// All that is under it, however deep, in order of name.
+    /// Lists every object under the prefix, however deep, in order of name.
     pub fn list(&self) -> Result<Vec<Object>> {
         let key = self.key("")?;
-        let found: Vec<ObjectMeta> = self.ask("", || self.store.list(Some(&key)).try_collect())?;
+        let found: Vec<ObjectMeta> =
+            self.request("", || self.store.list(Some(&key)).try_collect())?;
         let relative = |meta: ObjectMeta| {
             let name = meta.location.as_ref().get(self.prefix.len()..)?.trim_start_matches('/');
             (!name.is_empty()).then(|| object(name, &meta))
@@ -108,10 +108,11 @@ impl Bucket {
         Ok(objects.iter().filter(|object| !is_folder(object)).cloned().collect())
     }
 
-    /// With the SHA-256 that [`Self::send`] gave it, if any.
+    /// Looks up an object, and the SHA-256 that [`Self::put_file`] stored with it, if any.
     pub fn head(&self, name: &str) -> Result<Option<(Object, Option<String>)>> {
-        let (key, options) = (self.key(name)?, GetOptions { head: true, ..Default::default() });
-        let found = self.ask_if_there(name, || self.store.get_opts(&key, options.clone()))?;
+        let key = self.key(name)?;
+        let options = GetOptions { head: true, ..Default::default() };
+        let found = self.request_optional(name, || self.store.get_opts(&key, options.clone()))?;
         Ok(found.map(|found| {
             (object(name, &found.meta), found.attributes.get(&SHA256).map(|sum| sum.to_string()))
         }))
@@ -119,31 +120,32 @@ impl Bucket {
 
     pub fn read(&self, name: &str) -> Result<Option<(Vec<u8>, Version)>> {
         let key = self.key(name)?;
-        self.ask_if_there(name, || async {
+        self.request_optional(name, || async {
             let found = self.store.get(&key).await?;
-            let version = Version::of(found.meta.e_tag.clone());
+            let version = Version::from_etag(found.meta.e_tag.clone());
             Ok((found.bytes().await?.into(), version))
         })
     }
 
     pub(crate) fn read_range(&self, name: &str, range: Range<u64>) -> Result<Vec<u8>> {
         let key = self.key(name)?;
-        Ok(self.ask(name, || self.store.get_range(&key, range.clone()))?.into())
+        Ok(self.request(name, || self.store.get_range(&key, range.clone()))?.into())
     }
 
-    /// Returns its SHA-256. It fails if the object has changed since it was listed.
+    /// Streams an object and returns its SHA-256. It fails if the object changed since it was listed.
     pub(crate) fn download(&self, object: &Object, into: impl Write) -> Result<String> {
-        let (key, mut writer) = (self.key(&object.name)?, Sha256Writer::new(into));
+        let key = self.key(&object.name)?;
+        let mut writer = Sha256Writer::new(into);
         for piece in pieces(object.bytes) {
-            let (range, if_match) = (Some(piece.into()), object.version.0.clone());
-            let options = GetOptions { range, if_match, ..Default::default() };
+            let if_match = object.version.0.clone();
+            let options = GetOptions { range: Some(piece.into()), if_match, ..Default::default() };
             let read = || async { self.store.get_opts(&key, options.clone()).await?.bytes().await };
-            writer.write_all(&self.ask(&object.name, read)?)?;
+            writer.write_all(&self.request(&object.name, read)?)?;
         }
         Ok(writer.finish())
     }
 
-    /// The same, under its name in `folder`.
+    /// Downloads an object under its own name in `folder`, and returns its SHA-256.
     pub fn download_into(&self, object: &Object, folder: &Path) -> Result<String> {
         let is_plain = |part| matches!(part, Component::Normal(_));
         ensure!(
@@ -157,22 +159,23 @@ impl Bucket {
     }
 
     pub fn write(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        let (key, payload) = (self.key(name)?, PutPayload::from(bytes));
-        self.ask(name, || self.store.put(&key, payload.clone())).map(drop)
+        let key = self.key(name)?;
+        let payload = PutPayload::from(bytes);
+        self.request(name, || self.store.put(&key, payload.clone())).map(drop)
     }
 
-    /// Writes only over what `was` there, or with `None` only where nothing is.
+    /// Writes only over the `expected` version, or with `None` only where there is no object.
     pub fn compare_and_swap(
         &self,
         name: &str,
         bytes: Vec<u8>,
-        was: Option<&Version>,
+        expected: Option<&Version>,
     ) -> Result<Version> {
-        let update = |was: &Version| UpdateVersion { e_tag: was.0.clone(), version: None };
-        let (key, mode) =
-            (self.key(name)?, was.map(update).map_or(PutMode::Create, PutMode::Update));
+        let update = |old: &Version| UpdateVersion { e_tag: old.0.clone(), version: None };
+        let key = self.key(name)?;
+        let mode = expected.map(update).map_or(PutMode::Create, PutMode::Update);
         match wait(|| self.store.put_opts(&key, bytes.clone().into(), mode.clone().into())) {
-            Ok(written) => Ok(Version::of(written.e_tag)),
+            Ok(written) => Ok(Version::from_etag(written.e_tag)),
             Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => {
                 // An answer may be lost, and the request sent again.
                 let same = self.read(name)?.filter(|(found, _)| *found == bytes);
@@ -184,8 +187,8 @@ impl Bucket {
         }
     }
 
-    /// Fails if the server cannot [`swap`](Self::swap), so that no work is done for a commit that
-    /// must fail. It asks for a write whose condition can never hold.
+    /// Fails if the server cannot [`compare_and_swap`](Self::compare_and_swap), so that no work is
+    /// done for a commit that must fail. It asks for a write whose condition can never hold.
     pub fn ensure_conditional_writes(&self) -> Result<()> {
         let name = format!("{PARTS_FOLDER}/probe");
         let never = PutMode::Update(UpdateVersion { e_tag: Some("\"0\"".into()), version: None });
@@ -193,7 +196,7 @@ impl Bucket {
         match wait(|| self.store.put_opts(&key, PutPayload::default(), never.clone().into())) {
             // Some servers check the condition only against an object that exists.
             Ok(_) => self.remove([&*name]),
-            Err(error) if says(&error, &UNSUPPORTED.to_string()) => bail!(
+            Err(error) if mentions(&error, &UNSUPPORTED.to_string()) => bail!(
                 "{} is on a server with no conditional writes, which a corpus needs; curate into a \
                  folder, and copy that to the bucket",
                 self.url("")
@@ -203,17 +206,17 @@ impl Bucket {
         }
     }
 
-    /// On the server, to another folder of the same bucket.
+    /// Copies an object on the server, to another folder of the same bucket.
     pub fn copy(&self, name: &str, to: &Self) -> Result<()> {
         ensure!(self.name == to.name, "{} is in another bucket", to.url(name));
         let (source, target) = (self.key(name)?, to.key(name)?);
-        self.ask(name, || self.store.copy(&source, &target))
+        self.request(name, || self.store.copy(&source, &target))
     }
 
     pub fn remove<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
         let keys: Vec<Key> = names.into_iter().map(|name| self.key(name)).collect::<Result<_>>()?;
         let removed = || self.store.delete_stream(stream::iter(keys.clone()).map(Ok).boxed());
-        self.ask("", || removed().try_for_each(async |_| Ok(())))
+        self.request("", || removed().try_for_each(async |_| Ok(())))
     }
 
     pub(crate) fn key(&self, name: &str) -> Result<Key> {
@@ -221,7 +224,8 @@ impl Bucket {
             .map_err(|_| anyhow!("{:?} is no name for an object", self.url(name)))
     }
 
-    pub(crate) fn ask<T, F: Future<Output = Result<T, Error>>>(
+    /// Runs a request about `name`, and explains its failure.
+    fn request<T, F: Future<Output = Result<T, Error>>>(
         &self,
         name: &str,
         request: impl Fn() -> F,
@@ -229,13 +233,14 @@ impl Bucket {
         wait(request).map_err(|error| self.explain(name, &error))
     }
 
-    pub(crate) fn ask_if_there<T, F: Future<Output = Result<T, Error>>>(
+    /// Does as [`Self::request`], but gives `None` if the object does not exist.
+    fn request_optional<T, F: Future<Output = Result<T, Error>>>(
         &self,
         name: &str,
         request: impl Fn() -> F,
     ) -> Result<Option<T>> {
         match wait(request) {
-            Err(error @ Error::NotFound { .. }) if !says(&error, "NoSuchBucket") => Ok(None),
+            Err(error @ Error::NotFound { .. }) if !mentions(&error, "NoSuchBucket") => Ok(None),
             answer => answer.map(Some).map_err(|error| self.explain(name, &error)),
         }
     }
@@ -245,8 +250,8 @@ impl Bucket {
     }
 
     fn explain(&self, name: &str, error: &Error) -> anyhow::Error {
-        let (url, mut causes) =
-            (self.url(name), std::iter::successors(error.source(), |&e| e.source()));
+        let url = self.url(name);
+        let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
         let refusals = ["403 Forbidden", "401 Unauthorized"];
         if let Error::Precondition { .. } = error {
             anyhow!("{url} changed as it was read; run this again")
@@ -254,38 +259,35 @@ impl Bucket {
             causes.find_map(|cause| cause.downcast_ref::<HttpError>()?.source())
         {
             anyhow!("{url} cannot be reached ({cause}); check the network and the endpoint")
-        } else if says(error, "NoSuchBucket") {
+        } else if mentions(error, "NoSuchBucket") {
             anyhow!("{url} is in a bucket that does not exist; create it, or check its name")
-        } else if says(error, "RequestTimeTooSkewed") {
+        } else if mentions(error, "RequestTimeTooSkewed") {
             anyhow!("{url} was refused as this machine's clock is wrong; set it")
-        } else if refusals.iter().any(|status| says(error, status)) {
+        } else if refusals.iter().any(|status| mentions(error, status)) {
             anyhow!("{url} was refused; check the key, its secret, and its rights to that folder")
-        } else if says(error, "redirect") {
+        } else if mentions(error, "redirect") {
             anyhow!("{url} is in another region; set AWS_REGION, or `region` under [upload]")
-        } else if says(error, "Encountered object with invalid path") {
+        } else if mentions(error, "Encountered object with invalid path") {
             anyhow!("{url} has an object whose name no file may have; rename it: {error}")
-        } else if let Some(code) = element(error, "Code").filter(|code| code != "NoSuchKey") {
+        } else if let Some(code) = xml_element(error, "Code").filter(|code| code != "NoSuchKey") {
             // The rest of an answer may repeat a token.
-            anyhow!(
-                "{url} was refused with {code}: {}",
-                element(error, "Message").unwrap_or_default()
-            )
+            let message = xml_element(error, "Message").unwrap_or_default();
+            anyhow!("{url} was refused with {code}: {message}")
+        } else if let Error::NotFound { .. } = error {
+            anyhow!("{url} is missing; copy it there again")
         } else {
-            match error {
-                Error::NotFound { .. } => anyhow!("{url} is missing; copy it there again"),
-                _ => anyhow!("{url}: {error}"),
-            }
+            anyhow!("{url}: {error}")
         }
     }
 }
 
-/// object_store tells kinds of failure apart only for some requests.
-fn says(error: &Error, words: &str) -> bool {
+/// object_store gives a server's status and answer only as text, in an error type that is private.
+fn mentions(error: &Error, words: &str) -> bool {
     error.to_string().contains(words)
 }
 
-/// Of the XML in which a server says what is wrong.
-fn element(error: &Error, name: &str) -> Option<String> {
+/// Reads an element of the XML in which a server says what is wrong.
+fn xml_element(error: &Error, name: &str) -> Option<String> {
     Some(error.to_string().split_once(&format!("<{name}>"))?.1.split_once('<')?.0.into())
 }
 
@@ -294,7 +296,7 @@ fn object(name: &str, meta: &ObjectMeta) -> Object {
         name: name.into(),
         bytes: meta.size,
         modified_ms: meta.last_modified.timestamp_millis(),
-        version: Version::of(meta.e_tag.clone()),
+        version: Version::from_etag(meta.e_tag.clone()),
     }
 }
 

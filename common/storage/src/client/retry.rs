@@ -1,11 +1,11 @@
 //! Signs a request again when object_store's own retries have outlasted its signature.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use object_store::Error;
 
-use crate::access::RETRY_TIMEOUT;
-
+/// object_store signs a request once for all its retries, and servers accept that for five minutes.
+pub const RETRY_TIMEOUT: Duration = Duration::from_secs(240);
 const MAX_SIGNINGS: usize = 4;
 
 /// Runs the request that `sign` makes, and waits for its answer.
@@ -16,7 +16,7 @@ pub fn wait<T, F: Future<Output = Result<T, Error>>>(sign: impl Fn() -> F) -> Re
     with_fresh_signature(|| runtime.block_on(sign()), SystemTime::now)
 }
 
-/// By the wall clock, which unlike object_store's goes on while a laptop sleeps.
+/// Ages a signature by the wall clock, which unlike object_store's goes on while a laptop sleeps.
 fn with_fresh_signature<T>(
     mut attempt: impl FnMut() -> Result<T, Error>,
     now: impl Fn() -> SystemTime,
@@ -36,13 +36,14 @@ fn with_fresh_signature<T>(
 
 #[cfg(test)]
 mod tests {
-    use std::{cell::Cell, time::Duration};
+    use std::cell::Cell;
 
     use super::*;
 
-    /// The count of attempts, when each takes so many seconds and all but the last are refused.
+    /// Counts the attempts, when each takes so many seconds and all but the last are refused.
     fn attempts(seconds: &[u64]) -> (usize, bool) {
-        let (clock, count) = (Cell::new(SystemTime::UNIX_EPOCH), Cell::new(0));
+        let clock = Cell::new(SystemTime::UNIX_EPOCH);
+        let count = Cell::new(0);
         let attempt = || {
             clock.set(clock.get() + Duration::from_secs(seconds[count.get()]));
             count.set(count.get() + 1);

@@ -1,4 +1,4 @@
-//! Decoding, one frame at a time.
+//! Decodes a video one frame at a time.
 
 use std::{
     fs::File,
@@ -17,11 +17,11 @@ use ffmpeg_next::{
 };
 use playtrace_schemas::{Rate, SECOND_NS, Size, limits::SIDE};
 
-use crate::{
-    Matrix, Picture,
-    decoded::{Stretcher, matrix_of, write_plain_rgb},
+use super::{
     orientation::Orientation,
+    stretch::{Stretcher, nearest_matrix, write_plain_rgb},
 };
+use crate::{Matrix, Picture};
 
 const NANOSECOND: Rational = Rational(1, SECOND_NS as i32);
 const MICROSECOND_NS: i64 = 1000;
@@ -37,12 +37,12 @@ pub struct VideoReader {
     orientation: Orientation,
     /// Frames that are shown before the key frame last sought need pictures from before it.
     first_wanted: i64,
-    /// Rising. Any other frame between the first and last is skipped, unless others depend on it.
+    /// The frames to decode, sorted. Others between them are skipped, unless these depend on them.
     pub(crate) wanted_ns: Vec<i64>,
 }
 
-/// Where a frame is in its stream's own units of time, from its packet alone.
-pub(crate) struct Stamp {
+/// What a packet says of its frame. `pts` is in the stream's own units of time.
+pub(crate) struct PacketInfo {
     pub pts: i64,
     pub is_key: bool,
     /// An edit list hides some frames that others need.
@@ -54,12 +54,12 @@ impl VideoReader {
         Self::open_with(open_file(path)?, path, &[])
     }
 
-    /// For a video of a corpus. FFmpeg is kept from decoding its start to see what it holds.
+    /// Opens a corpus's video, and keeps FFmpeg from decoding its start to see what it holds.
     pub fn open_unprobed(path: &Path) -> Result<Self> {
         Self::unprobed(open_file(path)?, path)
     }
 
-    /// The same for one that is no file. Messages call it `path`.
+    /// Does as [`Self::open_unprobed`] for a video that is no file. Messages call it `path`.
     pub fn unprobed(content: impl Read + Seek + Send + 'static, path: &Path) -> Result<Self> {
         Self::open_with(content, path, &[("codec_whitelist", "none"), ("probesize", "32")])
     }
@@ -78,29 +78,25 @@ impl VideoReader {
             let input = format::input_from_stream(io, None, Some(options))?;
             let stream = input.streams().best(media::Type::Video).ok_or(Error::StreamNotFound)?;
             let mut context = codec::Context::from_parameters(stream.parameters())?;
-            // For a size that changes within the stream. FFmpeg counts the padding of rows too.
+            // This bounds a size that changes within the stream. FFmpeg counts the rows' padding too.
             // SAFETY: the pointer is to the context's own structure, which is not yet open.
             unsafe { (*context.as_mut_ptr()).max_pixels = i64::from(SIDE + 64).pow(2) };
-            let decoder = context.decoder().video()?;
-            let (stream, time_base) = (stream.index(), stream.time_base());
-            let (frame, stretcher) = (frame::Video::empty(), Stretcher::default());
-            let (path, first_wanted, wanted_ns) = (path.into(), i64::MIN, Vec::new());
             Ok(Self {
-                path,
+                path: path.into(),
+                stream: stream.index(),
+                time_base: stream.time_base(),
+                decoder: context.decoder().video()?,
                 input,
-                stream,
-                time_base,
-                decoder,
-                frame,
-                stretcher,
+                frame: frame::Video::empty(),
+                stretcher: Stretcher::default(),
                 orientation: Orientation::default(),
-                first_wanted,
-                wanted_ns,
+                first_wanted: i64::MIN,
+                wanted_ns: Vec::new(),
             })
         };
         let mut reader = open()
             .with_context(|| format!("{} is cut off, damaged or not a video", path.display()))?;
-        reader.orientation = Orientation::of_stream(&reader.stream()).map_err(|cause| {
+        reader.orientation = Orientation::from_stream(&reader.stream()).map_err(|cause| {
             anyhow!("{} cannot be used, as {cause}; encode it again with ffmpeg", path.display())
         })?;
         let declared = reader.stream().parameters();
@@ -160,25 +156,24 @@ impl VideoReader {
         pts.rescale(self.time_base, NANOSECOND)
     }
 
-    /// Reads to the end, and decodes nothing.
-    pub(crate) fn stamps(&mut self) -> Result<Vec<Stamp>> {
-        let mut stamps = Vec::new();
+    /// Lists the rest of the stream's packets, and decodes nothing.
+    pub(crate) fn list_packets(&mut self) -> Result<Vec<PacketInfo>> {
+        let mut packets = Vec::new();
         while let Some(packet) = self.next_packet()? {
             // SAFETY: the pointer is to the packet's own, initialised structure.
             let is_shown = unsafe { (*packet.as_ptr()).flags } & ffi::AV_PKT_FLAG_DISCARD == 0;
-            let stamp = |pts| Stamp { pts, is_key: packet.is_key(), is_shown };
-            stamps.extend(packet.pts().map(stamp));
+            let info = |pts| PacketInfo { pts, is_key: packet.is_key(), is_shown };
+            packets.extend(packet.pts().map(info));
         }
-        Ok(stamps)
+        Ok(packets)
     }
 
-    /// Makes the frame with exactly this stamp the next to be decoded.
+    /// Makes the key frame with exactly this `pts` the next to be decoded.
     pub(crate) fn start_at(&mut self, key_pts: i64) -> Result<()> {
-        let (input, stream) = (&mut self.input, self.stream as i32);
+        let input = &mut self.input;
+        let flags = ffi::AVSEEK_FLAG_BACKWARD;
         // SAFETY: the context is open. Where seeking fails, the search below does too.
-        unsafe {
-            ffi::av_seek_frame(input.as_mut_ptr(), stream, key_pts, ffi::AVSEEK_FLAG_BACKWARD)
-        };
+        unsafe { ffi::av_seek_frame(input.as_mut_ptr(), self.stream as i32, key_pts, flags) };
         let mut key = self.skip_to(key_pts)?;
         if key.is_none() {
             *self = Self::open(&self.path)?;
@@ -205,28 +200,28 @@ impl VideoReader {
         self.input.stream(self.stream).expect("it was found in opening")
     }
 
-    /// The size that its stream begins with, until a frame is decoded.
+    /// Returns the size that the stream begins with. It holds until a frame is decoded.
     pub(crate) fn declared_size(&self) -> Size {
         self.orientation.turn(Size::new(self.decoder.width(), self.decoder.height()))
     }
 
     pub(crate) fn declared_matrix(&self) -> Matrix {
-        matrix_of(self.decoder.color_space())
+        nearest_matrix(self.decoder.color_space())
     }
 
-    /// The size of the frame last decoded.
+    /// Returns the size of the frame last decoded.
     pub fn size(&self) -> Size {
         self.orientation.turn(Size::new(self.frame.width(), self.frame.height()))
     }
 
-    /// The frame last decoded, upright and stretched to `size`.
+    /// Returns the frame last decoded, upright and stretched to `size`.
     pub fn picture(&mut self, size: Size) -> Result<Picture> {
         let picture = self.stretcher.picture(&self.frame, self.orientation.turn(size));
         let picture = picture.map(|stored| self.orientation.apply(stored));
         picture.with_context(|| format!("{} has unusable pixels", self.path.display()))
     }
 
-    /// The frame last decoded as rows of RGB, at the encodable size that is nearest to its own.
+    /// Writes the frame last decoded as rows of RGB, at the encodable size nearest to its own.
     pub(crate) fn write_rgb(&mut self, rgb: &mut [u8]) -> Result<()> {
         if self.orientation != Orientation::default() || !write_plain_rgb(&self.frame, rgb) {
             rgb.copy_from_slice(&self.picture(self.size().encodable())?.to_rgb());
@@ -235,23 +230,15 @@ impl VideoReader {
     }
 
     fn feed(&mut self) -> Result<()> {
-        match self.next_packet()? {
-            Some(packet) if packet.pts().is_some_and(|pts| pts < self.first_wanted) => Ok(()),
-            packet => {
-                let time_ns =
-                    packet.as_ref().and_then(Packet::pts).map(|pts| self.nanoseconds(pts));
-                let place =
-                    time_ns.and_then(|time_ns| self.wanted_ns.binary_search(&time_ns).err());
-                let is_unwanted =
-                    place.is_some_and(|place| (1..self.wanted_ns.len()).contains(&place));
-                self.decoder.skip_frame(if is_unwanted {
-                    Discard::NonReference
-                } else {
-                    Discard::Default
-                });
-                self.send(packet)
-            }
+        let packet = self.next_packet()?;
+        let pts = packet.as_ref().and_then(Packet::pts);
+        if pts.is_some_and(|pts| pts < self.first_wanted) {
+            return Ok(());
         }
+        let gap = pts.and_then(|pts| self.wanted_ns.binary_search(&self.nanoseconds(pts)).err());
+        let is_unwanted = gap.is_some_and(|index| (1..self.wanted_ns.len()).contains(&index));
+        self.decoder.skip_frame(if is_unwanted { Discard::NonReference } else { Discard::Default });
+        self.send(packet)
     }
 
     fn send(&mut self, packet: Option<Packet>) -> Result<()> {
@@ -269,8 +256,7 @@ impl VideoReader {
                 Ok(()) => return Ok((!packet.is_corrupt()).then_some(packet)),
                 Err(Error::Eof | Error::InvalidData) => return Ok(None),
                 Err(error) => {
-                    return Err(error)
-                        .with_context(|| format!("cannot read {}", self.path.display()));
+                    return Err(error).context(format!("cannot read {}", self.path.display()));
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! Writing H.264 into a file.
+//! Writes H.264 into a file.
 
 use std::{
     fs::File,
@@ -13,10 +13,10 @@ use ffmpeg_next::{
 };
 use playtrace_schemas::{Rate, Size};
 
-use crate::{
-    Encoder, Matrix, Picture,
-    encoder::{Session, Use, checked},
-};
+use super::encoder::{Purpose, Session, checked};
+use crate::{Encoder, Matrix, Picture};
+
+const ENCODER_FAILED: &str = "the encoder has failed";
 
 pub struct VideoWriter {
     path: PathBuf,
@@ -27,22 +27,28 @@ pub struct VideoWriter {
 }
 
 impl VideoWriter {
-    /// Matroska with timestamps in milliseconds, readable up to the last [`Self::flush`].
+    /// Creates a Matroska file with timestamps in milliseconds, readable up to the last [`Self::flush`].
     pub fn for_recording(path: &Path, size: Size, fps: Rate, encoder: Encoder) -> Result<Self> {
-        Self::create(path, size, fps, Use::Recording(encoder), "matroska")
+        Self::create(path, size, fps, Purpose::Recording(encoder), "matroska")
     }
 
-    /// Constant-rate MP4 with timestamps in frames.
+    /// Creates a constant-rate MP4 with timestamps in frames.
     pub fn for_corpus(path: &Path, size: Size, rate: Rate) -> Result<Self> {
         Self::for_parts(path, size, rate, Matrix::default())
     }
 
-    /// The same, to [`Self::append`] parts to that were encoded with these settings.
+    /// Creates a corpus's video, to which [`Self::append`] adds parts encoded with these settings.
     pub fn for_parts(path: &Path, size: Size, rate: Rate, matrix: Matrix) -> Result<Self> {
-        Self::create(path, size, rate, Use::Corpus(matrix), "mp4")
+        Self::create(path, size, rate, Purpose::Corpus(matrix), "mp4")
     }
 
-    fn create(path: &Path, size: Size, rate: Rate, purpose: Use, container: &str) -> Result<Self> {
+    fn create(
+        path: &Path,
+        size: Size,
+        rate: Rate,
+        purpose: Purpose,
+        container: &str,
+    ) -> Result<Self> {
         let session = Session::open(size, rate, purpose)?;
         let file = File::create_new(path).with_context(|| cannot_write(path))?;
         let start = || -> Result<_> {
@@ -67,11 +73,10 @@ impl VideoWriter {
         (&self.session.encoder).into()
     }
 
-    /// Timestamps must rise. A `key` frame can be decoded with none before it.
+    /// Encodes a picture. Timestamps must rise. A `key` frame can be decoded with none before it.
     pub fn write(&mut self, picture: &Picture, timestamp: i64, key: bool) -> Result<()> {
         assert_eq!(picture.size(), self.size);
-        let packets = self.session.encode(Some((picture, timestamp, key)));
-        let packets = packets.context("the encoder has failed")?;
+        let packets = self.session.encode(picture, timestamp, key).context(ENCODER_FAILED)?;
         self.write_packets(packets).with_context(|| cannot_write(&self.path))
     }
 
@@ -93,7 +98,7 @@ impl VideoWriter {
 
     pub fn finish(mut self) -> Result<()> {
         let mut finish = || -> Result<()> {
-            let packets = self.session.encode(None)?;
+            let packets = self.session.drain()?;
             self.write_packets(packets)?;
             self.output.write_trailer()?;
             Ok(self.file.sync_data()?)
@@ -125,26 +130,20 @@ pub struct EncodedPart(pub(crate) Vec<Packet>);
 
 impl PartEncoder {
     pub fn new(size: Size, rate: Rate, matrix: Matrix) -> Result<Self> {
-        Ok(Self {
-            session: Session::open(size, rate, Use::Corpus(matrix))?,
-            packets: Vec::new(),
-            frames: 0,
-        })
+        let session = Session::open(size, rate, Purpose::Corpus(matrix))?;
+        Ok(Self { session, packets: Vec::new(), frames: 0 })
     }
 
     pub fn write(&mut self, picture: &Picture, key: bool) -> Result<()> {
+        self.packets
+            .extend(self.session.encode(picture, self.frames, key).context(ENCODER_FAILED)?);
         self.frames += 1;
-        self.encode(Some((picture, self.frames - 1, key)))
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<EncodedPart> {
-        self.encode(None)?;
+        self.packets.extend(self.session.drain().context(ENCODER_FAILED)?);
         Ok(EncodedPart(self.packets))
-    }
-
-    fn encode(&mut self, next: Option<(&Picture, i64, bool)>) -> Result<()> {
-        self.packets.extend(self.session.encode(next).context("the encoder has failed")?);
-        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The rotation and flips with which a container says that its video is to be shown.
+//! Applies the rotation and flips with which a container says that its video is to be shown.
 
 use anyhow::{Result, ensure};
 use ffmpeg_next::{format::stream::Stream, packet::side_data::Type};
@@ -15,7 +15,7 @@ pub(crate) struct Orientation {
 }
 
 impl Orientation {
-    pub fn of_stream(stream: &Stream) -> Result<Self> {
+    pub fn from_stream(stream: &Stream) -> Result<Self> {
         let Some(side_data) = stream.side_data().find(|data| data.kind() == Type::DisplayMatrix)
         else {
             return Ok(Self::default());

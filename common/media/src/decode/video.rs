@@ -1,4 +1,4 @@
-//! Frames by number or time: they are named without decoding, and decoded later on any thread.
+//! Finds frames by number or time without decoding them. They are decoded later, on any thread.
 
 use std::{
     path::{Path, PathBuf},
@@ -13,24 +13,25 @@ use crate::{Matrix, VideoReader};
 /// With a key frame no further ahead than this, decoding on is as quick as seeking.
 const NEAR_NS: i64 = 200 * MILLISECOND_NS;
 
-/// A file's frames, in the order shown.
+/// The index of a video file: its frames, in the order in which they are shown.
 pub struct Video {
     path: PathBuf,
     size: Size,
     matrix: Matrix,
     times_ns: Vec<i64>,
     usual_interval_ns: i64,
-    keys: Vec<Key>,
+    keys: Vec<KeyFrame>,
     /// Opening a long file is slow, so its readers are used again.
     idle: Mutex<Vec<Cursor>>,
 }
 
 #[derive(Clone, Copy)]
-struct Key {
+struct KeyFrame {
     time_ns: i64,
     pts: i64,
 }
 
+/// A reader, and how far it has come.
 struct Cursor {
     reader: VideoReader,
     /// The time of the frame that it has decoded.
@@ -38,7 +39,8 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn reaches(&mut self, time_ns: i64) -> Result<bool> {
+    /// Decodes up to `time_ns`, and returns whether there is a frame at exactly that time.
+    fn advance_to(&mut self, time_ns: i64) -> Result<bool> {
         while self.at_ns < Some(time_ns) {
             self.at_ns = self.reader.advance()?;
             if self.at_ns.is_none() {
@@ -52,21 +54,30 @@ impl Cursor {
 impl Video {
     pub fn open(path: &Path) -> Result<Arc<Self>> {
         let mut reader = VideoReader::open(path)?;
-        let stamps = reader.stamps()?;
-        let shown = stamps.iter().filter(|stamp| stamp.is_shown);
-        let mut times_ns: Vec<i64> = shown.map(|stamp| reader.nanoseconds(stamp.pts)).collect();
+        let packets = reader.list_packets()?;
+        let shown = packets.iter().filter(|info| info.is_shown);
+        let mut times_ns: Vec<i64> = shown.map(|info| reader.nanoseconds(info.pts)).collect();
         times_ns.sort_unstable();
         let mut intervals: Vec<i64> =
             times_ns.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
         intervals.sort_unstable();
         let usual_interval_ns = intervals.get(intervals.len() / 2).copied().unwrap_or(0);
-        let keys = stamps.iter().filter(|stamp| stamp.is_key);
-        let mut keys: Vec<Key> =
-            keys.map(|key| Key { time_ns: reader.nanoseconds(key.pts), pts: key.pts }).collect();
+        let keys = packets.iter().filter(|info| info.is_key);
+        let key_frame = |pts| KeyFrame { time_ns: reader.nanoseconds(pts), pts };
+        let mut keys = Vec::from_iter(keys.map(|key| key_frame(key.pts)));
         keys.sort_by_key(|key| key.pts);
-        let (path, size, matrix) = (path.into(), reader.declared_size(), reader.declared_matrix());
+        let size = reader.declared_size();
+        let matrix = reader.declared_matrix();
         let idle = Mutex::new(vec![Cursor { reader, at_ns: None }]);
-        Ok(Arc::new(Self { path, size, matrix, times_ns, usual_interval_ns, keys, idle }))
+        Ok(Arc::new(Self {
+            path: path.into(),
+            size,
+            matrix,
+            times_ns,
+            usual_interval_ns,
+            keys,
+            idle,
+        }))
     }
 
     pub fn size(&self) -> Size {
@@ -81,12 +92,12 @@ impl Video {
         self.matrix
     }
 
-    /// Each frame's timestamp, rising.
+    /// Returns each frame's timestamp, in rising order.
     pub fn times_ns(&self) -> &[i64] {
         &self.times_ns
     }
 
-    /// The median time between its frames, or 0 if it has only one.
+    /// Returns the median time between frames, or 0 if there is only one.
     pub fn usual_interval_ns(&self) -> i64 {
         self.usual_interval_ns
     }
@@ -95,7 +106,7 @@ impl Video {
         self.times_ns.get(number).map(|&time_ns| Frame { video: self.clone(), time_ns })
     }
 
-    /// The frame nearest in time, if there is one within `tolerance_ns`.
+    /// Returns the frame nearest in time, if there is one within `tolerance_ns`.
     pub fn frame_near(self: &Arc<Self>, time_ns: i64, tolerance_ns: i64) -> Option<Frame> {
         let after = self.times_ns.partition_point(|&found| found < time_ns);
         let neighbours = [after.saturating_sub(1), after].map(|number| self.frame(number));
@@ -108,7 +119,7 @@ impl Video {
         self.idle.lock().expect("nothing panics while holding it")
     }
 
-    /// The reader that has least to decode before `time_ns`.
+    /// Takes the reader that has least to decode before `time_ns`, or opens a new one.
     fn cursor_for(&self, time_ns: i64) -> Result<Cursor> {
         let mut idle = self.idle();
         idle.sort_by_key(|cursor| cursor.at_ns.filter(|&at_ns| at_ns <= time_ns));
@@ -118,6 +129,7 @@ impl Video {
     }
 }
 
+/// A reference to one frame of a [`Video`], which a [`FrameDecoder`] turns into pixels.
 #[derive(Clone)]
 pub struct Frame {
     video: Arc<Video>,
@@ -135,7 +147,7 @@ impl Frame {
         self.time_ns
     }
 
-    /// The frame of its video that is nearest in time, as by [`Video::frame_near`].
+    /// Returns the frame of the same video that is nearest in time, as [`Video::frame_near`] does.
     pub fn neighbour(&self, time_ns: i64, tolerance_ns: i64) -> Option<Self> {
         self.video.frame_near(time_ns, tolerance_ns)
     }
@@ -144,7 +156,7 @@ impl Frame {
         self.video.matrix
     }
 
-    /// The time of the key frame that decoding it starts from.
+    /// Returns the time of the key frame that decoding this frame starts from.
     pub fn key_time_ns(&self) -> Option<i64> {
         self.key().map(|key| key.time_ns)
     }
@@ -158,7 +170,7 @@ impl Frame {
         Arc::ptr_eq(&self.video, &other.video) && self.key_time_ns() == other.key_time_ns()
     }
 
-    fn key(&self) -> Option<Key> {
+    fn key(&self) -> Option<KeyFrame> {
         let keys = &self.video.keys;
         keys[..keys.partition_point(|key| key.time_ns <= self.time_ns)].last().copied()
     }
@@ -173,12 +185,12 @@ pub struct FrameDecoder {
 }
 
 impl FrameDecoder {
-    /// For these frames alone, in order, so that others between them may be skipped.
+    /// Prepares to decode only these frames, in order, so that others between them may be skipped.
     pub fn new(wanted: Vec<Frame>) -> Self {
         Self { open: None, damaged: None, wanted }
     }
 
-    /// A reader that has just decoded `frame`. Damage costs the frames up to the next key frame.
+    /// Returns a reader that has just decoded `frame`, or `None` after damage since its key frame.
     pub fn decode(&mut self, frame: &Frame) -> Result<Option<&mut VideoReader>> {
         let is_spoilt = |bad: &Frame| bad.shares_key_with(frame) && bad.time_ns <= frame.time_ns;
         let Some(key) = frame.key().filter(|_| !self.damaged.as_ref().is_some_and(is_spoilt))
@@ -197,11 +209,11 @@ impl FrameDecoder {
         let (_, cursor) = self.open.as_mut().expect("it was just opened");
         let on_the_way = key.time_ns.saturating_sub(NEAR_NS)..=frame.time_ns;
         let is_near = cursor.at_ns.is_some_and(|at_ns| on_the_way.contains(&at_ns));
-        if !(is_near && cursor.reaches(frame.time_ns)?) {
+        if !(is_near && cursor.advance_to(frame.time_ns)?) {
             cursor.at_ns = None;
             cursor.reader.start_at(key.pts)?;
         }
-        if !cursor.reaches(frame.time_ns)? {
+        if !cursor.advance_to(frame.time_ns)? {
             self.damaged = Some(frame.clone());
             return Ok(None);
         }

@@ -1,4 +1,4 @@
-//! Decoded frames of any format into pictures, stretched as the ffmpeg program stretches them.
+//! Turns decoded frames of any format into pictures, stretched as the ffmpeg program stretches them.
 
 use ffmpeg_next::{
     Error, color,
@@ -9,9 +9,10 @@ use ffmpeg_next::{
 use playtrace_schemas::Size;
 use yuv::{YuvPlanarImage, YuvRange, YuvStandardMatrix};
 
-use crate::{Matrix, Picture, picture::Colour, tone_map::ToneMap};
+use super::tone_map::ToneMap;
+use crate::{Matrix, Picture, picture::Colour};
 
-/// Keeps a filter for each size that it is asked for, as making one takes as long as a frame.
+/// Stretches frames with libswscale. It keeps a filter for each size, as making one is as slow as a frame.
 #[derive(Default)]
 pub struct Stretcher(Vec<(Context, frame::Video)>);
 
@@ -19,7 +20,7 @@ pub struct Stretcher(Vec<(Context, frame::Video)>);
 unsafe impl Send for Stretcher {}
 
 impl Stretcher {
-    /// A captured picture, as it would be once recorded and curated to `size`.
+    /// Returns a captured picture as it would be once recorded and curated to `size`.
     pub fn curated(&mut self, captured: &Picture, size: Size) -> anyhow::Result<Picture> {
         crate::start_ffmpeg();
         let Size { width, height } = captured.size();
@@ -30,7 +31,8 @@ impl Stretcher {
     }
 
     pub(crate) fn picture(&mut self, frame: &frame::Video, size: Size) -> Result<Picture, Error> {
-        let (format, width, height) = (frame.format(), frame.width(), frame.height());
+        let format = frame.format();
+        let (width, height) = (frame.width(), frame.height());
         let tone_map = ToneMap::for_frame(frame);
         let output = if tone_map.is_some() { Pixel::YUV444P16LE } else { Pixel::YUV420P };
         self.0.retain(|(context, _)| {
@@ -41,20 +43,14 @@ impl Stretcher {
         let is_for_size = |(context, _): &(Context, _)| {
             Size::new(context.output().width, context.output().height) == size
         };
-        let place = self.0.iter().position(is_for_size).unwrap_or(self.0.len());
-        if place == self.0.len() {
-            let context = Context::get(
-                format,
-                width,
-                height,
-                output,
-                size.width,
-                size.height,
-                Flags::BICUBIC,
-            )?;
+        let index = self.0.iter().position(is_for_size).unwrap_or(self.0.len());
+        if index == self.0.len() {
+            let Size { width: to_width, height: to_height } = size;
+            let context =
+                Context::get(format, width, height, output, to_width, to_height, Flags::BICUBIC)?;
             self.0.push((context, frame::Video::empty()));
         }
-        let (context, stretched) = &mut self.0[place];
+        let (context, stretched) = &mut self.0[index];
         context.run(frame, stretched)?;
         if let Some(tone_map) = tone_map {
             return Ok(tone_map.apply(stretched, colour_once_stretched(frame)));
@@ -62,34 +58,34 @@ impl Stretcher {
         let mut picture = Picture::blank(size);
         for (index, (plane, Size { width, .. })) in picture.planes_mut().into_iter().enumerate() {
             let rows = stretched.data(index).chunks(stretched.stride(index));
-            plane
-                .chunks_exact_mut(width as usize)
-                .zip(rows)
-                .for_each(|(to, from)| to.copy_from_slice(&from[..to.len()]));
+            for (row, padded) in plane.chunks_exact_mut(width as usize).zip(rows) {
+                row.copy_from_slice(&padded[..row.len()]);
+            }
         }
-        picture.recolour(colour_once_stretched(frame), matrix_of(frame.color_space()));
+        picture.recolour(colour_once_stretched(frame), nearest_matrix(frame.color_space()));
         Ok(picture)
     }
 }
 
 impl Picture {
-    /// Into a frame of the same size.
+    /// Copies one plane into a frame of the same size.
     pub(crate) fn copy_plane(&self, index: usize, frame: &mut frame::Video) {
-        let ((plane, size), stride) = (self.planes()[index], frame.stride(index));
+        let (plane, size) = self.planes()[index];
+        let stride = frame.stride(index);
         let rows = frame.data_mut(index).chunks_mut(stride).zip(plane.chunks(size.width as usize));
         rows.for_each(|(to, from)| to[..from.len()].copy_from_slice(from));
     }
 }
 
-/// With no copy between, if the frame is laid out and coloured as a picture is. Says whether it is.
+/// Converts a frame straight to RGB if it is laid out and coloured as a picture, and says whether it was.
 pub fn write_plain_rgb(frame: &frame::Video, rgb: &mut [u8]) -> bool {
-    let (size, Colour { range, matrix }) =
-        (Size::new(frame.width(), frame.height()), colour_once_stretched(frame));
+    let size = Size::new(frame.width(), frame.height());
+    let Colour { range, matrix } = colour_once_stretched(frame);
     let is_plain = frame.format() == Pixel::YUV420P
         && ToneMap::for_frame(frame).is_none()
         && size == size.encodable()
         && range == YuvRange::Limited
-        && matrix == matrix_of(frame.color_space()).standard();
+        && matrix == nearest_matrix(frame.color_space()).standard();
     let view = || YuvPlanarImage {
         y_plane: frame.data(0),
         y_stride: frame.stride(0) as u32,
@@ -103,8 +99,8 @@ pub fn write_plain_rgb(frame: &frame::Video, rgb: &mut [u8]) -> bool {
     is_plain && yuv::yuv420_to_rgb(&view(), rgb, size.width * 3, range, matrix).is_ok()
 }
 
-/// The nearer of the two that a picture can have.
-pub fn matrix_of(space: color::Space) -> Matrix {
+/// Returns the nearer of the two matrices that a picture can have.
+pub fn nearest_matrix(space: color::Space) -> Matrix {
     if matches!(space, color::Space::BT709 | color::Space::BT2020NCL) {
         Matrix::Bt709
     } else {
@@ -122,7 +118,7 @@ fn colour_once_stretched(frame: &frame::Video) -> Colour {
         range: if is_full { YuvRange::Full } else { YuvRange::Limited },
         matrix: match frame.color_space() {
             color::Space::BT2020NCL => YuvStandardMatrix::Bt2020,
-            space => matrix_of(space).standard(),
+            space => nearest_matrix(space).standard(),
         },
     }
 }

@@ -1,9 +1,13 @@
-//! Spans of corpora's videos, joined into another with as little encoded again as can be.
+//! Copies frames from one video into another, and encodes as few of them again as it can.
 
-use std::{ops::Range, path::Path, sync::Arc};
+use std::{fs::File, ops::Range, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
-use ffmpeg_next::{Packet, codec::Parameters};
+use ffmpeg_next::{
+    Packet,
+    codec::{self, Parameters},
+    format::{self, context::StreamIo},
+};
 use playtrace_schemas::{Rate, Size};
 
 use crate::{
@@ -11,9 +15,41 @@ use crate::{
 };
 
 const START_CODE: [u8; 4] = [0, 0, 0, 1];
-/// The types of unit that say how to decode the rest: SPS and PPS.
+/// The types of NAL unit that say how to decode the rest: SPS and PPS.
 const PARAMETER_SETS: [u8; 2] = [7, 8];
 
+/// Copies a recording's video without the frames in `times_ns`, which must end at a key frame.
+/// Returns the count of frames that were copied.
+pub fn copy_without(from: &Path, to: &Path, times_ns: Range<i64>) -> Result<usize> {
+    let mut reader = VideoReader::open(from)?;
+    let mut copy = || -> Result<usize> {
+        let io = StreamIo::from_write_seek(File::create_new(to)?)?;
+        let mut output = format::output_to_stream(io, None, Some("matroska"))?;
+        let mut stream = output.add_stream(codec::Id::H264)?;
+        let original = reader.stream();
+        let time_base = original.time_base();
+        stream.set_parameters(original.parameters());
+        stream.set_time_base(time_base);
+        stream.set_avg_frame_rate(original.avg_frame_rate());
+        output.write_header()?;
+        let new_time_base = output.stream(0).context("it has no stream")?.time_base();
+        let mut copied = 0;
+        while let Some(mut packet) = reader.next_packet()? {
+            if packet.pts().is_some_and(|pts| !times_ns.contains(&reader.nanoseconds(pts))) {
+                packet.set_dts(packet.pts());
+                packet.set_stream(0);
+                packet.rescale_ts(time_base, new_time_base);
+                packet.write(&mut output)?;
+                copied += 1;
+            }
+        }
+        output.write_trailer()?;
+        Ok(copied)
+    };
+    copy().with_context(|| format!("cannot write {}", to.display()))
+}
+
+/// Joins spans of corpus videos into a new video.
 pub struct Splicer {
     writer: VideoWriter,
     rate: Rate,
@@ -23,16 +59,12 @@ pub struct Splicer {
 
 impl Splicer {
     pub fn create(path: &Path, size: Size, rate: Rate, matrix: Matrix) -> Result<Self> {
-        Ok(Self {
-            writer: VideoWriter::for_parts(path, size, rate, matrix)?,
-            rate,
-            matrix,
-            frames: 0,
-        })
+        let writer = VideoWriter::for_parts(path, size, rate, matrix)?;
+        Ok(Self { writer, rate, matrix, frames: 0 })
     }
 
-    /// Returns how many had to be encoded again: those before their first key frame, or all if the
-    /// video was made with other settings.
+    /// Appends frames, and returns how many had to be encoded again: those before their first key
+    /// frame, or all if the video was made with other settings.
     pub fn add(&mut self, video: &Arc<Video>, numbers: Range<usize>) -> Result<usize> {
         let lacks = |number| format!("{} lacks frame {number}", video.path().display());
         let frame = |number| video.frame(number).with_context(|| lacks(number));
@@ -43,7 +75,8 @@ impl Splicer {
             frames.iter().position(|frame| fits && frame.is_key()).unwrap_or(frames.len());
 
         if encoded > 0 {
-            let (size, mut decoder) = (self.writer.size(), FrameDecoder::default());
+            let size = self.writer.size();
+            let mut decoder = FrameDecoder::default();
             let mut encoder = PartEncoder::new(size, self.rate, self.matrix)?;
             for (frame, number) in frames[..encoded].iter().zip(numbers.start..) {
                 let decoded = decoder.decode(frame)?.with_context(|| lacks(number))?;
@@ -52,10 +85,10 @@ impl Splicer {
             self.writer.append(encoder.finish()?, self.frames as i64)?;
         }
         reader.seek_frame((numbers.start + encoded) as i64, self.rate)?;
-        for (place, frame) in frames.iter().enumerate().skip(encoded) {
-            let packet =
-                packet_of(&mut reader, frame)?.with_context(|| lacks(numbers.start + place))?;
-            self.writer.append(EncodedPart(vec![packet]), (self.frames + place) as i64)?;
+        for (index, frame) in frames.iter().enumerate().skip(encoded) {
+            let packet = annex_b_packet(&mut reader, frame)?;
+            let packet = packet.with_context(|| lacks(numbers.start + index))?;
+            self.writer.append(EncodedPart(vec![packet]), (self.frames + index) as i64)?;
         }
         self.frames += frames.len();
         Ok(encoded)
@@ -66,13 +99,14 @@ impl Splicer {
     }
 }
 
-/// As an encoder would give it: MP4 has a length before each unit, where that has a start code.
-fn packet_of(reader: &mut VideoReader, frame: &Frame) -> Result<Option<Packet>> {
+/// Reads a frame's packet as an encoder would give it, with a start code where MP4 has each length.
+fn annex_b_packet(reader: &mut VideoReader, frame: &Frame) -> Result<Option<Packet>> {
     while let Some(stored) = reader.next_packet()? {
         if stored.pts().map(|pts| reader.nanoseconds(pts)) != Some(frame.time_ns()) {
             continue;
         }
-        let (mut bytes, mut at) = (stored.data().unwrap_or_default().to_vec(), 0);
+        let mut bytes = stored.data().unwrap_or_default().to_vec();
+        let mut at = 0;
         while let Some(length) = bytes.get_mut(at..).and_then(|rest| rest.first_chunk_mut()) {
             at += START_CODE.len()
                 + u32::from_be_bytes(std::mem::replace(length, START_CODE)) as usize;
@@ -88,7 +122,7 @@ fn packet_of(reader: &mut VideoReader, frame: &Frame) -> Result<Option<Packet>> 
 
 /// Whether a stored stream has each of the encoder's parameter sets.
 fn decodes_alike(encoder: &Parameters, stored: &Parameters) -> bool {
-    let (ours, theirs) = (header(encoder), header(stored));
+    let (ours, theirs) = (extradata(encoder), extradata(stored));
     let starts = (3..ours.len()).filter(|&at| ours[at - 3..at] == START_CODE[1..]);
     let bounds: Vec<usize> = starts.chain([ours.len() + 3]).collect();
     let units = bounds.windows(2).map(|pair| &ours[pair[0]..pair[1] - 3]);
@@ -97,7 +131,7 @@ fn decodes_alike(encoder: &Parameters, stored: &Parameters) -> bool {
     !sets.is_empty() && sets.iter().all(|set| theirs.windows(set.len()).any(|found| found == *set))
 }
 
-fn header(parameters: &Parameters) -> &[u8] {
+fn extradata(parameters: &Parameters) -> &[u8] {
     // SAFETY: the structure is initialised, and owns so many bytes of extra data if it has any.
     unsafe {
         let own = &*parameters.as_ptr();

@@ -1,5 +1,5 @@
-//! HTTP for object_store. It blocks, so that no thread is lost when a DataLoader forks, and it
-//! paces every few kilobytes, so that a limit leaves no bursts for an online game to feel.
+//! Provides HTTP for object_store. It blocks, so that no thread is lost when a DataLoader forks, and
+//! it throttles every few kilobytes, so that a limit leaves no bursts for an online game to feel.
 
 use std::{
     io::{self, Read},
@@ -27,16 +27,16 @@ use ureq::{
 };
 
 /// How long a server that has answered before may be away.
-const PATIENCE: Duration = Duration::from_secs(180);
+const OUTAGE_TIMEOUT: Duration = Duration::from_secs(180);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server may say nothing while it copies or joins a large object.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(120);
-const PACED_BYTES: usize = 16 << 10;
+const THROTTLED_BYTES: usize = 16 << 10;
 const IDLE_CONNECTIONS: usize = 64;
 /// What object_store is told of a request that the server does not implement.
 pub(crate) const UNSUPPORTED: StatusCode = StatusCode::METHOD_NOT_ALLOWED;
 
-/// It trusts the system's certificates, and heeds `HTTPS_PROXY` and `NO_PROXY`.
+/// Returns a client that trusts the system's certificates, and heeds `HTTPS_PROXY` and `NO_PROXY`.
 pub fn web_client() -> Agent {
     settings().redirect_auth_headers(RedirectAuthHeaders::SameHost).build().new_agent()
 }
@@ -70,34 +70,35 @@ pub struct Transport(Arc<Mutex<State>>);
 
 #[derive(Debug)]
 struct State {
-    /// With the process that it belongs to: a fork must not share its connections.
+    /// The agent and the id of its process, since a fork must not share its connections.
     agent: Option<(u32, Agent)>,
-    pace: Option<Pace>,
+    limiter: Option<RateLimiter>,
     has_answered: bool,
     away_since: Option<Instant>,
 }
 
 #[derive(Debug)]
-struct Pace {
-    bytes_a_second: f64,
-    /// When all that was let through will have had its time.
+struct RateLimiter {
+    bytes_per_second: f64,
+    /// When the bytes let through so far will have used up their time.
     free_at: Instant,
 }
 
-impl Pace {
-    /// How long `bytes` must wait. Idle time earns no credit.
+impl RateLimiter {
+    /// Returns how long `bytes` must wait. Idle time earns no credit.
     fn delay(&mut self, bytes: usize, now: Instant) -> Duration {
         let start = self.free_at.max(now);
-        self.free_at = start + Duration::from_secs_f64(bytes as f64 / self.bytes_a_second);
+        self.free_at = start + Duration::from_secs_f64(bytes as f64 / self.bytes_per_second);
         start - now
     }
 }
 
 impl Transport {
-    pub fn new(bytes_a_second: Option<f64>) -> Self {
-        let pace =
-            bytes_a_second.map(|bytes_a_second| Pace { bytes_a_second, free_at: Instant::now() });
-        let state = State { agent: None, pace, has_answered: false, away_since: None };
+    pub fn new(bytes_per_second: Option<f64>) -> Self {
+        let free_at = Instant::now();
+        let limiter =
+            bytes_per_second.map(|bytes_per_second| RateLimiter { bytes_per_second, free_at });
+        let state = State { agent: None, limiter, has_answered: false, away_since: None };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -123,7 +124,7 @@ impl Transport {
         let agent = self.agent();
         let response = if [Method::PUT, Method::POST].contains(&head.method) {
             head.headers.insert(CONTENT_LENGTH, bytes.len().into());
-            agent.run(Request::from_parts(head, SendBody::from_reader(&mut Paced(bytes, self))))
+            agent.run(Request::from_parts(head, SendBody::from_reader(&mut Throttled(bytes, self))))
         } else {
             agent.run(Request::from_parts(head, ()))
         };
@@ -133,7 +134,7 @@ impl Transport {
             head.status = UNSUPPORTED;
         }
         let mut answer = Vec::new();
-        Paced(body.into_reader(), self).read_to_end(&mut answer)?;
+        Throttled(body.into_reader(), self).read_to_end(&mut answer)?;
         Ok(HttpResponse::from_parts(head, answer.into()))
     }
 }
@@ -154,23 +155,25 @@ impl HttpService for Transport {
         state.has_answered |= answer.is_ok();
         state.away_since = answer.is_err().then(|| state.away_since.unwrap_or_else(Instant::now));
         // A wrong address fails at once. The kind decides whether object_store tries again.
-        let may_return =
-            state.has_answered && state.away_since.is_some_and(|since| since.elapsed() < PATIENCE);
+        let may_return = state.has_answered
+            && state.away_since.is_some_and(|since| since.elapsed() < OUTAGE_TIMEOUT);
         let kind = if may_return { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
         answer.map_err(|cause| HttpError::new(kind, cause))
     }
 }
 
-struct Paced<'a, R>(R, &'a Transport);
+/// A reader that keeps to the transport's rate limit.
+struct Throttled<'a, R>(R, &'a Transport);
 
-impl<R: Read> Read for Paced<'_, R> {
+impl<R: Read> Read for Throttled<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.1.state().pace.is_none() {
+        if self.1.state().limiter.is_none() {
             return self.0.read(buffer);
         }
-        let most = buffer.len().min(PACED_BYTES);
+        let most = buffer.len().min(THROTTLED_BYTES);
         let length = self.0.read(&mut buffer[..most])?;
-        let delay = self.1.state().pace.as_mut().map(|pace| pace.delay(length, Instant::now()));
+        let delay =
+            self.1.state().limiter.as_mut().map(|limiter| limiter.delay(length, Instant::now()));
         thread::sleep(delay.unwrap_or_default());
         Ok(length)
     }
@@ -182,9 +185,10 @@ mod tests {
 
     #[test]
     fn bytes_wait_for_those_before_them_and_a_rest_allows_no_burst() {
-        let (start, second) = (Instant::now(), Duration::from_secs(1));
-        let mut pace = Pace { bytes_a_second: 1000.0, free_at: start };
-        let delays = [0, 0, 1, 60, 60].map(|at| pace.delay(2000, start + second * at).as_secs());
+        let start = Instant::now();
+        let mut limiter = RateLimiter { bytes_per_second: 1000.0, free_at: start };
+        let delay = |at| limiter.delay(2000, start + Duration::from_secs(at)).as_secs();
+        let delays = [0, 0, 1, 60, 60].map(delay);
         assert_eq!(delays, [0, 2, 3, 0, 2]);
     }
 }

@@ -1,6 +1,11 @@
-//! Which server, and as whom. Nothing is asked of any other unless the environment names it.
+//! Builds the S3 client: its server and its credentials. It asks no other server for anything,
+//! unless the environment names that one.
 
-use std::{sync::Arc, time::Duration};
+mod crypto;
+pub mod retry;
+pub mod transport;
+
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use object_store::{
@@ -8,26 +13,23 @@ use object_store::{
     aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key},
 };
 
-use crate::{
-    crypto::RustCrypto,
-    transport::{Transport, is_https_or_loopback},
-};
+use crypto::RustCrypto;
+use retry::RETRY_TIMEOUT;
+use transport::{Transport, is_https_or_loopback};
 
-/// Some minutes' worth. The transport gives up sooner on a server that does not answer at all.
+/// These retries last some minutes. The transport gives up sooner on a server that never answers.
 const MAX_RETRIES: usize = 60;
-/// object_store signs a request once for all its retries, and servers accept that for five minutes.
-pub(crate) const RETRY_TIMEOUT: Duration = Duration::from_secs(240);
 /// The values that object_store takes for true.
-const YES: [&str; 5] = ["1", "true", "on", "yes", "y"];
+const TRUE_VALUES: [&str; 5] = ["1", "true", "on", "yes", "y"];
 
-/// What it leaves out comes from the `AWS_` variables.
+/// How to reach a bucket. Whatever is `None` here comes from the `AWS_` environment variables.
 #[derive(Clone, Default)]
 pub struct Access {
     pub endpoint: Option<String>,
     pub region: Option<String>,
-    /// The id and the secret.
+    /// The access key's id and its secret.
     pub key: Option<[String; 2]>,
-    pub bytes_a_second: Option<f64>,
+    pub bytes_per_second: Option<f64>,
 }
 
 impl Access {
@@ -60,9 +62,9 @@ impl Access {
         );
         if let Some(endpoint) = get(Key::S3Endpoint).or(get(Key::Endpoint)) {
             let allow_http = std::env::var("AWS_ALLOW_HTTP").unwrap_or_default().to_lowercase();
-            check_endpoint(&endpoint, YES.contains(&&*allow_http))?;
+            check_endpoint(&endpoint, TRUE_VALUES.contains(&&*allow_http))?;
         }
-        // object_store would panic on one that no header can hold.
+        // object_store would panic on a value that no header can hold.
         ensure!(
             [Key::AccessKeyId, Key::Region, Key::DefaultRegion, Key::Token]
                 .into_iter()
@@ -78,7 +80,7 @@ impl Access {
         Ok(builder
             .with_bucket_name(bucket)
             .with_retry(retry)
-            .with_http_connector(Transport::new(self.bytes_a_second))
+            .with_http_connector(Transport::new(self.bytes_per_second))
             .with_crypto_provider(Arc::new(RustCrypto))
             .build()?)
     }
@@ -103,12 +105,8 @@ mod tests {
 
     #[test]
     fn plain_http_is_refused_unless_it_stays_on_this_machine_or_is_allowed() {
-        for endpoint in [
-            "https://s3.example.com",
-            "http://127.0.0.1:9000",
-            "http://LocalHost",
-            "http://[::1]:9",
-        ] {
+        let safe = "https://s3.example.com http://127.0.0.1:9000 http://LocalHost http://[::1]:9";
+        for endpoint in safe.split(' ') {
             check_endpoint(endpoint, false).unwrap();
         }
         for endpoint in [
@@ -117,9 +115,8 @@ mod tests {
             "http://127.0.0.1.example.com",
             "http://localhost@example.com",
         ] {
-            assert!(
-                check_endpoint(endpoint, false).unwrap_err().to_string().contains("AWS_ALLOW_HTTP")
-            );
+            let refusal = check_endpoint(endpoint, false).unwrap_err();
+            assert!(refusal.to_string().contains("AWS_ALLOW_HTTP"));
             check_endpoint(endpoint, true).unwrap();
         }
     }

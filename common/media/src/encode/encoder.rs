@@ -1,4 +1,4 @@
-//! H.264 encoders, on the graphics card or in software.
+//! Opens and runs H.264 encoders, on the graphics card or in software.
 
 use std::{fmt, ptr, str::FromStr};
 
@@ -14,14 +14,14 @@ use playtrace_schemas::{Rate, Size};
 
 use crate::{Matrix, Picture};
 
-/// 1.94 GB an hour, which leaves room for the events within 2.2.
+/// This ceiling is 1.94 GB an hour, which leaves room for the events within 2.2 GB.
 const MAX_BITS_PER_SECOND: usize = 4_300_000;
 /// What a hardware encoder aims at for each pixel of each frame, below that ceiling.
 const BITS_PER_PIXEL: f64 = 0.3;
 /// Frames between key frames in a corpus, which bounds the cost of reading from any step.
 const CORPUS_GOP: u32 = 16;
-/// At least the PSNR of `veryfast` at CRF 18, in a third of its time to encode and half of it to decode,
-/// for up to half as many bytes again.
+/// These give at least the PSNR of `veryfast` at CRF 18, in a third of its time to encode and half
+/// of its time to decode, for up to half as many bytes again.
 const CORPUS_OPTIONS: &[(&str, &str)] =
     &[("preset", "ultrafast"), ("crf", "20"), ("x264-params", "subme=1"), ("forced-idr", "1")];
 
@@ -36,11 +36,11 @@ pub enum Encoder {
 }
 
 impl Encoder {
-    /// In order of preference.
+    /// Every encoder, in order of preference.
     pub const ALL: [Self; 6] =
         [Self::Nvenc, Self::Amf, Self::QuickSync, Self::Vaapi, Self::VideoToolbox, Self::Software];
 
-    /// FFmpeg's name for it.
+    /// Returns FFmpeg's name for the encoder.
     pub fn name(self) -> &'static str {
         match self {
             Self::Nvenc => "h264_nvenc",
@@ -57,37 +57,33 @@ impl Encoder {
     pub fn probe(self) -> Result<()> {
         const SIZE: Size = Size::new(320, 240);
         const FRAME_MS: i64 = 33;
-        const PATIENCE_FRAMES: i64 = 10;
+        const MAX_FRAMES: i64 = 10;
         const GREY: u8 = 180;
         let picture = Picture::from_rgb(&vec![GREY; SIZE.pixels() * 3], SIZE);
-        let mut session = Session::open(SIZE, Rate::hz(30), Use::Recording(self))?;
+        let mut session = Session::open(SIZE, Rate::hz(30), Purpose::Recording(self))?;
         let mut packets = Vec::new();
-        for frame in 0..PATIENCE_FRAMES {
-            packets = session.encode(Some((&picture, frame * FRAME_MS, false)))?;
+        for frame in 0..MAX_FRAMES {
+            packets = session.encode(&picture, frame * FRAME_MS, false)?;
             if !packets.is_empty() {
                 break;
             }
             // Some encoders work in the background, and never wait for a result.
             std::thread::sleep(std::time::Duration::from_millis(FRAME_MS as u64));
         }
-        ensure!(!packets.is_empty(), "{} holds frames back, which a crash would lose", self.name());
+        let name = self.name();
+        ensure!(!packets.is_empty(), "{name} holds frames back, which a crash would lose");
         let parameters = codec::Parameters::from(&session.encoder);
         let mut decoder = codec::Context::from_parameters(parameters)?.decoder().video()?;
         let mut decoded = frame::Video::empty();
         decoder.send_packet(&packets[0])?;
         decoder.send_eof()?;
-        decoder
-            .receive_frame(&mut decoded)
-            .with_context(|| format!("the output of {} does not decode", self.name()))?;
-        ensure!(
-            decoded.data(0)[0].abs_diff(picture.luma()[0]) < 8,
-            "{} gives a wrong picture",
-            self.name()
-        );
+        let received = decoder.receive_frame(&mut decoded);
+        received.with_context(|| format!("the output of {name} does not decode"))?;
+        ensure!(decoded.data(0)[0].abs_diff(picture.luma()[0]) < 8, "{name} gives a wrong picture");
         Ok(())
     }
 
-    /// Says why it did not open.
+    /// Explains why the encoder did not open.
     fn explain(self, cause: Error, size: Size) -> anyhow::Error {
         match (self, cause) {
             (Self::Nvenc, Error::Other { errno: ENOSYS }) => OldDriver.into(),
@@ -136,18 +132,18 @@ impl FromStr for Encoder {
     fn from_str(text: &str) -> Result<Self, String> {
         let wanted = text.trim().to_lowercase();
         let wanted = if wanted == "software" { Self::Software.name() } else { &wanted };
-        let is_it = |name: &str| name == wanted || name.strip_prefix("h264_") == Some(wanted);
-        Self::ALL.into_iter().find(|encoder| is_it(encoder.name())).ok_or_else(|| {
+        let is_wanted = |name: &str| name == wanted || name.strip_prefix("h264_") == Some(wanted);
+        Self::ALL.into_iter().find(|encoder| is_wanted(encoder.name())).ok_or_else(|| {
             format!("{text} is no encoder; give nvenc, amf, qsv, vaapi, videotoolbox or software")
         })
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Use {
-    /// Timestamps are milliseconds.
+pub(crate) enum Purpose {
+    /// A recording's timestamps are milliseconds.
     Recording(Encoder),
-    /// Timestamps count frames.
+    /// A corpus's timestamps count frames.
     Corpus(Matrix),
 }
 
@@ -161,14 +157,14 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn open(size: Size, rate: Rate, purpose: Use) -> Result<Self> {
+    pub fn open(size: Size, rate: Rate, purpose: Purpose) -> Result<Self> {
         crate::start_ffmpeg();
         let per_second = rate.per_second() as i32;
         let (kind, ticks_per_second, gop, options) = match purpose {
-            Use::Recording(kind) => (kind, 1000, 4 * per_second as u32, kind.options()),
-            Use::Corpus(_) => (Encoder::Software, per_second, CORPUS_GOP, CORPUS_OPTIONS),
+            Purpose::Recording(kind) => (kind, 1000, 4 * per_second as u32, kind.options()),
+            Purpose::Corpus(_) => (Encoder::Software, per_second, CORPUS_GOP, CORPUS_OPTIONS),
         };
-        let matrix = if let Use::Corpus(matrix) = purpose { matrix } else { Matrix::default() };
+        let matrix = if let Purpose::Corpus(matrix) = purpose { matrix } else { Matrix::default() };
         let Some(codec) = encoder::find_by_name(kind.name()) else {
             bail!("this FFmpeg was built without {}", kind.name())
         };
@@ -179,10 +175,9 @@ impl Session {
         video.set_width(size.width);
         video.set_height(size.height);
         video.set_format(format);
-        video.set_colorspace(if matrix == Matrix::Bt601 {
-            color::Space::SMPTE170M
-        } else {
-            color::Space::BT709
+        video.set_colorspace(match matrix {
+            Matrix::Bt601 => color::Space::SMPTE170M,
+            Matrix::Bt709 => color::Space::BT709,
         });
         video.set_color_range(color::Range::MPEG);
         video.set_color_primaries(color::Primaries::BT709);
@@ -191,13 +186,13 @@ impl Session {
         video.set_frame_rate(Some(Rational::new(per_second, 1)));
         video.set_gop(gop);
         video.set_max_b_frames(0);
-        let prompt =
-            if kind == Encoder::Amf { codec::Flags::LOW_DELAY } else { codec::Flags::empty() };
-        video.set_flags(codec::Flags::GLOBAL_HEADER | prompt);
+        let mut flags = codec::Flags::GLOBAL_HEADER;
+        flags.set(codec::Flags::LOW_DELAY, kind == Encoder::Amf);
+        video.set_flags(flags);
         let mut options: Dictionary = options.iter().collect();
-        // Cheapest in total, and the same bytes on any machine.
+        // One thread costs least in total, and gives the same bytes on any machine.
         options.set("threads", "1");
-        if let Use::Recording(kind) = purpose {
+        if let Purpose::Recording(kind) = purpose {
             video.set_max_bit_rate(MAX_BITS_PER_SECOND);
             options.set("bufsize", &MAX_BITS_PER_SECOND.to_string());
             if kind != Encoder::Software {
@@ -212,21 +207,28 @@ impl Session {
         Ok(Self { encoder, time_base, matrix, frame, surfaces })
     }
 
-    /// Takes a picture, its timestamp and whether it must be a key frame, or `None` at the end.
-    pub fn encode(&mut self, next: Option<(&Picture, i64, bool)>) -> Result<Vec<Packet>, Error> {
-        if let Some((picture, timestamp, key)) = next {
-            let mut converted =
-                (picture.colour().matrix != self.matrix.standard()).then(|| picture.clone());
-            converted.iter_mut().for_each(|copy| copy.recolour(picture.colour(), self.matrix));
-            self.fill(converted.as_ref().unwrap_or(picture))?;
-            let mut uploaded = self.surfaces.as_ref().map(|s| s.upload(&self.frame)).transpose()?;
-            let frame = uploaded.as_mut().unwrap_or(&mut self.frame);
-            frame.set_pts(Some(timestamp));
-            frame.set_kind(if key { picture::Type::I } else { picture::Type::None });
-            self.encoder.send_frame(frame)?;
-        } else {
-            self.encoder.send_eof()?;
-        }
+    /// Encodes a picture, as a key frame if `key` is set, and returns the packets that are ready.
+    pub fn encode(&mut self, picture: &Picture, pts: i64, key: bool) -> Result<Vec<Packet>, Error> {
+        let mut converted =
+            (picture.colour().matrix != self.matrix.standard()).then(|| picture.clone());
+        converted.iter_mut().for_each(|copy| copy.recolour(picture.colour(), self.matrix));
+        self.fill(converted.as_ref().unwrap_or(picture))?;
+        let mut uploaded =
+            self.surfaces.as_ref().map(|pool| pool.upload(&self.frame)).transpose()?;
+        let frame = uploaded.as_mut().unwrap_or(&mut self.frame);
+        frame.set_pts(Some(pts));
+        frame.set_kind(if key { picture::Type::I } else { picture::Type::None });
+        self.encoder.send_frame(frame)?;
+        self.receive_packets()
+    }
+
+    /// Ends the stream, and returns the packets that the encoder still held.
+    pub fn drain(&mut self) -> Result<Vec<Packet>, Error> {
+        self.encoder.send_eof()?;
+        self.receive_packets()
+    }
+
+    fn receive_packets(&mut self) -> Result<Vec<Packet>, Error> {
         let mut packets = Vec::new();
         loop {
             let mut packet = Packet::empty();
@@ -252,7 +254,7 @@ impl Session {
     }
 }
 
-/// NV12's second plane: pairs of U and V.
+/// Fills NV12's second plane, which holds pairs of U and V.
 fn interleave(picture: &Picture, plane: &mut [u8], stride: usize) {
     let [_, (u, size), (v, _)] = picture.planes();
     let width = size.width as usize;
@@ -271,22 +273,20 @@ unsafe impl Send for Surfaces {}
 
 impl Surfaces {
     fn attach(video: &mut encoder::video::Video, size: Size) -> Result<Self, Error> {
-        let (mut device, kind) = (ptr::null_mut(), ffi::AVHWDeviceType::AV_HWDEVICE_TYPE_VAAPI);
+        let mut device = ptr::null_mut();
+        let kind = ffi::AVHWDeviceType::AV_HWDEVICE_TYPE_VAAPI;
         // SAFETY: each pointer is checked before it is used. The pool keeps the device alive, and
         // the codec context frees the pool, whether or not it goes on to open.
         unsafe {
-            checked(ffi::av_hwdevice_ctx_create(
-                &mut device,
-                kind,
-                ptr::null(),
-                ptr::null_mut(),
-                0,
-            ))?;
+            let status =
+                ffi::av_hwdevice_ctx_create(&mut device, kind, ptr::null(), ptr::null_mut(), 0);
+            checked(status)?;
             let pool = ffi::av_hwframe_ctx_alloc(device);
             ffi::av_buffer_unref(&mut device);
             let frames = pool.as_ref().ok_or(Error::Bug)?.data.cast::<ffi::AVHWFramesContext>();
             (*video.as_mut_ptr()).hw_frames_ctx = pool;
-            ((*frames).format, (*frames).sw_format) = (Pixel::VAAPI.into(), Pixel::NV12.into());
+            (*frames).format = Pixel::VAAPI.into();
+            (*frames).sw_format = Pixel::NV12.into();
             ((*frames).width, (*frames).height) = (size.width as i32, size.height as i32);
             checked(ffi::av_hwframe_ctx_init(pool))?;
             video.set_format(Pixel::VAAPI);
@@ -335,7 +335,8 @@ mod tests {
     #[test]
     fn chroma_is_interleaved_into_padded_rows() {
         let picture = Picture::from_rgb(&[255, 0, 0].repeat(256), Size::new(16, 16));
-        let ([_, (u, _), (v, _)], mut plane) = (picture.planes(), [0; 8 * 20]);
+        let [_, (u, _), (v, _)] = picture.planes();
+        let mut plane = [0; 8 * 20];
         interleave(&picture, &mut plane, 20);
         assert_eq!(plane[..], [[u[0], v[0]].repeat(8), vec![0; 4]].concat().repeat(8));
     }

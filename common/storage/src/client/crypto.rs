@@ -1,4 +1,4 @@
-//! The two hashes that sign a request. object_store's own choices need a C compiler for each target.
+//! Provides the two hashes that sign a request. object_store's own need a C compiler for each target.
 
 use hmac::{Hmac, KeyInit, Mac};
 use object_store::{
@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 #[derive(Debug)]
 pub struct RustCrypto;
 
-struct Running<State> {
+struct Hasher<State> {
     state: State,
     result: [u8; 32],
 }
@@ -20,13 +20,13 @@ struct Running<State> {
 impl CryptoProvider for RustCrypto {
     fn digest(&self, algorithm: DigestAlgorithm) -> Result<Box<dyn DigestContext>> {
         let DigestAlgorithm::Sha256 = algorithm else { return Err(unsupported(algorithm)) };
-        Ok(Box::new(Running { state: Sha256::new(), result: [0; 32] }))
+        Ok(Box::new(Hasher { state: Sha256::new(), result: [0; 32] }))
     }
 
     fn hmac(&self, algorithm: DigestAlgorithm, secret: &[u8]) -> Result<Box<dyn HmacContext>> {
         let DigestAlgorithm::Sha256 = algorithm else { return Err(unsupported(algorithm)) };
         let state = Hmac::<Sha256>::new_from_slice(secret).expect("a key may have any length");
-        Ok(Box::new(Running { state, result: [0; 32] }))
+        Ok(Box::new(Hasher { state, result: [0; 32] }))
     }
 
     fn sign(&self, algorithm: SigningAlgorithm, _pem: &[u8]) -> Result<Box<dyn Signer>> {
@@ -34,7 +34,7 @@ impl CryptoProvider for RustCrypto {
     }
 }
 
-impl DigestContext for Running<Sha256> {
+impl DigestContext for Hasher<Sha256> {
     fn update(&mut self, data: &[u8]) {
         Digest::update(&mut self.state, data);
     }
@@ -45,7 +45,7 @@ impl DigestContext for Running<Sha256> {
     }
 }
 
-impl HmacContext for Running<Hmac<Sha256>> {
+impl HmacContext for Hasher<Hmac<Sha256>> {
     fn update(&mut self, data: &[u8]) {
         Mac::update(&mut self.state, data);
     }

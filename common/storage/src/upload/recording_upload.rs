@@ -1,4 +1,4 @@
-//! One recording, here and in the bucket. There it is whole exactly when it has `recording.json`.
+//! Uploads one recording. Its copy in the bucket is whole exactly when it has `recording.json`.
 
 use std::{
     collections::BTreeMap,
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Bucket, Object, bucket::pieces};
 
-/// What the tester's machine had.
+/// The checksums of the files as the tester's machine had them.
 #[derive(Serialize, Deserialize)]
 pub struct Checksums {
     outline: String,
@@ -30,16 +30,16 @@ impl Document for Checksums {
     const VERSION: u32 = 1;
 }
 
-pub struct Parcel {
+pub struct RecordingUpload {
     folder: PathBuf,
     bucket: Bucket,
-    /// Names and sizes, with the manifest last.
+    /// The local files' names and sizes, with the manifest last.
     files: Vec<(String, u64)>,
     remote: BTreeMap<String, Object>,
 }
 
-impl Parcel {
-    pub fn of(folder: &Path, bucket: &Bucket) -> Result<Self> {
+impl RecordingUpload {
+    pub fn new(folder: &Path, bucket: &Bucket) -> Result<Self> {
         ensure!(
             !folder.join(recording::CUT_FOLDER).exists(),
             "a cut of it was interrupted; open it in `playtrace studio`, which finishes that"
@@ -48,16 +48,16 @@ impl Parcel {
         let bucket =
             bucket.within(&Manifest::read(folder)?.id.chars().map(safe).collect::<String>());
         let files = recording::contents(folder)?;
-        let remote = bucket.list()?.into_iter().map(|it| (it.name.clone(), it)).collect();
+        let remote = bucket.list()?.into_iter().map(|found| (found.name.clone(), found)).collect();
         Ok(Self { folder: folder.into(), bucket, files, remote })
     }
 
-    /// By names and sizes, so that an evening's upload does not read every earlier one.
-    pub fn is_there(&self) -> Result<bool> {
+    /// Compares only names and sizes, so that an evening's upload does not read every earlier one.
+    pub fn is_complete(&self) -> bool {
         let has = |(name, bytes): &(String, u64)| {
             self.remote.get(name).is_some_and(|object| object.bytes == *bytes)
         };
-        Ok(self.files.iter().all(has) && self.extras().next().is_none())
+        self.files.iter().all(has) && self.extras().next().is_none()
     }
 
     pub fn send(&self, bytes_sent: &mut u64, progress: &dyn Progress) -> Result<()> {
@@ -66,26 +66,26 @@ impl Parcel {
         if self.remote.contains_key(Manifest::FILE) {
             self.bucket.remove([Manifest::FILE])?;
         }
-        // First, so that no other copy can take up an upload that is cut off.
+        // The checksums go first, so that no other copy can take up an upload that is cut off.
         self.bucket.write(Checksums::FILE, checksums.to_json()?.into())?;
         self.bucket.remove(self.extras())?;
         progress.note(&format!("{} → {}", self.folder.display(), self.bucket.url("")));
         let total = self.files.iter().map(|(_, bytes)| pieces(*bytes).count() as u64).sum();
         progress.stage("uploading", 0, total);
         for (name, _) in &self.files {
-            let mut sent = |bytes, was_there: bool| {
-                *bytes_sent += if was_there { 0 } else { bytes };
+            let mut on_piece = |bytes| {
+                *bytes_sent += bytes;
                 progress.advance("");
             };
-            let (path, sha256) = (self.folder.join(name), &checksums.sha256[name]);
+            let sha256 = &checksums.sha256[name];
             // A key that may list only its own folder is refused, when it asks for what is not there.
             let found =
                 self.remote.contains_key(name).then(|| self.bucket.head(name)).transpose()?;
             match found.flatten() {
                 Some((object, sum)) if sum.as_ref() == Some(sha256) => {
-                    pieces(object.bytes).for_each(|_| sent(0, true));
+                    pieces(object.bytes).for_each(|_| on_piece(0));
                 }
-                _ => self.bucket.send(&path, (name, sha256), &mut sent)?,
+                _ => self.bucket.put_file(&self.folder.join(name), name, sha256, &mut on_piece)?,
             }
         }
         Ok(())
@@ -105,7 +105,7 @@ impl Parcel {
             );
             progress.advance("");
         }
-        // The manifest first, so that what a kill leaves is never taken for the recording.
+        // The manifest goes first, so that what a kill leaves is never taken for the recording.
         for (name, _) in self.files.iter().rev() {
             fs_err::remove_file(self.folder.join(name))?;
         }
@@ -118,7 +118,7 @@ impl Parcel {
         Ok(())
     }
 
-    /// Video and events that only the bucket has.
+    /// Lists the video and event files that only the bucket has.
     fn extras(&self) -> impl Iterator<Item = &str> {
         let is_here = |name: &str| self.files.iter().any(|(own, _)| own == name);
         let names = self.remote.keys().map(String::as_str);
@@ -135,9 +135,10 @@ impl Parcel {
 
     /// A partial copy must not replace the whole, nor an old copy bring back what was cut.
     fn check_right_to_replace(&self, here: &Checksums) -> Result<()> {
-        let (url, has) = (self.bucket.url(Checksums::FILE), |name| self.remote.contains_key(name));
+        let url = self.bucket.url(Checksums::FILE);
+        let has = |name| self.remote.contains_key(name);
         let there = has(Checksums::FILE).then(|| self.bucket.read(Checksums::FILE)).transpose()?;
-        let may = match there.flatten() {
+        let may_replace = match there.flatten() {
             Some((json, _)) => {
                 let there = Checksums::parse(&*json, url.as_ref())?;
                 there.sha256 == here.sha256
@@ -146,7 +147,7 @@ impl Parcel {
             None => !has(Manifest::FILE),
         };
         ensure!(
-            may,
+            may_replace,
             "{} has another copy of it, which was kept; if this one is whole and right, delete that \
              and upload again",
             self.bucket.url("")
