@@ -7,6 +7,7 @@
 mod config;
 mod data;
 mod device;
+mod eval;
 mod models;
 mod nn;
 mod pretrained;

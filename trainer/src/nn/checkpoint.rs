@@ -1,4 +1,4 @@
-//! From a loss to its gradient, with or without gradient checkpointing.
+//! The forward and backward pass, with or without activation checkpointing.
 
 use playtrace_torch::Autocast;
 use tch::{Device, Kind, Tensor};
@@ -7,29 +7,30 @@ use crate::nn::params::Gradient;
 
 type Function<'a> = Box<dyn Fn(&[Tensor]) -> Vec<Tensor> + 'a>;
 
-/// One forward pass. By default it is in f32, and autograd keeps all that it needs.
+/// One forward pass. By default it runs in f32, and autograd keeps every activation.
 #[derive(Default)]
 pub struct Tape<'a> {
-    /// The device, if its products are to be in bf16.
+    /// The device on which matrix products run in bf16, if any.
     autocast: Option<Device>,
-    /// Whether a stage keeps only its inputs, and is computed again for its gradient.
-    recomputes: bool,
-    stages: Vec<Stage<'a>>,
+    /// Whether a segment keeps only its inputs, and is run again in the backward pass.
+    recompute: bool,
+    segments: Vec<Segment<'a>>,
 }
 
-struct Stage<'a> {
+struct Segment<'a> {
     function: Function<'a>,
     inputs: Vec<Tensor>,
-    /// Leaves, since the graph between is gone.
+    /// The outputs are leaves, since the graph that led to them was not kept.
     outputs: Vec<Tensor>,
 }
 
 impl<'a> Tape<'a> {
-    pub fn new(autocast: Option<Device>, recomputes: bool) -> Self {
-        Self { autocast, recomputes, stages: Vec::new() }
+    pub fn new(autocast: Option<Device>, recompute: bool) -> Self {
+        Self { autocast, recompute, segments: Vec::new() }
     }
 
-    /// Adds to `gradient` that of the first of the losses, and returns them all.
+    /// Runs `forward`, adds the gradient of its first loss to `gradient`, and returns all its
+    /// losses.
     pub fn learn<const LOSSES: usize>(
         mut self,
         gradient: &Gradient,
@@ -38,33 +39,35 @@ impl<'a> Tape<'a> {
         let autocast = self.autocast.map(Autocast::on);
         let losses = forward(&mut self);
         drop(autocast);
-        // Their sum has the loss's gradient, for all that comes before the stages that are done.
-        let mut ends = vec![losses[0].shallow_clone()];
-        while let Some(Stage { function, inputs, outputs }) = self.stages.pop() {
-            let of_outputs = Tensor::run_backward(&ends, &outputs, true, false);
+        // For all that precedes the finished segments, the sum of the roots has the loss's
+        // gradient.
+        let mut roots = vec![losses[0].shallow_clone()];
+        while let Some(Segment { function, inputs, outputs }) = self.segments.pop() {
+            let output_gradients = Tensor::run_backward(&roots, &outputs, true, false);
             let copies: Vec<Tensor> = inputs.iter().map(leaf).collect();
             let autocast = self.autocast.map(Autocast::on);
             let outputs = function(&copies);
             drop(autocast);
-            let of_inputs = gradient.add(&weighed(&outputs, &of_outputs), &copies);
-            ends.extend(weighed(&inputs, &of_inputs));
+            let input_gradients =
+                gradient.add(&surrogate_losses(&outputs, &output_gradients), &copies);
+            roots.extend(surrogate_losses(&inputs, &input_gradients));
         }
-        gradient.add(&ends, &[]);
+        gradient.add(&roots, &[]);
         Tensor::stack(&losses, 0).detach()
     }
 
-    /// Applies `function`, which must depend on nothing learned but weights and its `inputs`.
-    pub fn stage(
+    /// Runs `function` as a segment. Only weights and `inputs` may carry a gradient into it.
+    pub fn run(
         &mut self,
         inputs: Vec<Tensor>,
         function: impl Fn(&[Tensor]) -> Vec<Tensor> + 'a,
     ) -> Vec<Tensor> {
-        if !self.recomputes {
+        if !self.recompute {
             return function(&inputs);
         }
         let outputs: Vec<Tensor> = tch::no_grad(|| function(&inputs)).iter().map(leaf).collect();
         let results = outputs.iter().map(Tensor::shallow_clone).collect();
-        self.stages.push(Stage { function: Box::new(function), inputs, outputs });
+        self.segments.push(Segment { function: Box::new(function), inputs, outputs });
         results
     }
 }
@@ -73,8 +76,8 @@ fn leaf(tensor: &Tensor) -> Tensor {
     tensor.detach().set_requires_grad(true)
 }
 
-/// For each of `values` that has one of `gradients`, a number with that gradient.
-fn weighed(values: &[Tensor], gradients: &[Tensor]) -> Vec<Tensor> {
+/// For each of `values` whose gradient is defined, returns a scalar that has this gradient.
+fn surrogate_losses(values: &[Tensor], gradients: &[Tensor]) -> Vec<Tensor> {
     let pairs = values.iter().zip(gradients).filter(|(_, gradient)| gradient.defined());
     pairs.map(|(value, gradient)| (value * gradient).sum(Kind::Float)).collect()
 }

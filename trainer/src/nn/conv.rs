@@ -1,26 +1,68 @@
-//! The convolutions between pixels and cells, for the autoencoder and the tokenizer.
+//! The convolutional encoder and decoder that the autoencoder and the tokenizer are built from.
+//!
+//! Each is a linear map of cells, which learns the coarse picture in a few updates, plus a
+//! convolutional path for the detail. The convolutions run at a quarter and an eighth of the size.
 
 use tch::Tensor;
 
-use crate::nn::params::{Conv, Params};
+use super::params::{Conv, Params};
 
-/// The side, in pixels, of what one cell stands for.
+/// The side, in pixels, of the square that one cell of a latent stands for.
 pub const CELL: i64 = 8;
+const CELL_VALUES: i64 = 3 * CELL * CELL;
 
-/// Each half is a linear map of cells, which learns the coarse picture in a few steps, plus a
-/// convolutional path for the rest. Convolutions run at a quarter and an eighth of the size.
-pub struct Halves {
-    encoder: Half,
-    decoder: Half,
-}
+pub struct Encoder(Layers);
+pub struct Decoder(Layers);
 
-struct Half {
+struct Layers {
     linear: Conv,
     entry: Conv,
     first: Residual,
     middle: Conv,
     second: Residual,
     exit: Conv,
+}
+
+impl Encoder {
+    pub fn new(params: &mut Params, width: i64, channels: i64) -> Self {
+        Self(Layers {
+            linear: params.conv("encoder.linear", CELL_VALUES, channels, 1, 1.0),
+            entry: params.conv("encoder.entry", CELL_VALUES / 4, width, 1, 1.0),
+            first: Residual::new(params, "encoder.first", width),
+            middle: params.conv("encoder.middle", 4 * width, 2 * width, 1, 1.0),
+            second: Residual::new(params, "encoder.second", 2 * width),
+            exit: params.conv("encoder.exit", 2 * width, channels, 3, 0.1),
+        })
+    }
+
+    /// Maps pixels `[N, 3, H, W]` to latents `[N, channels, H / 8, W / 8]`.
+    pub fn forward(&self, pixels: &Tensor) -> Tensor {
+        let Layers { linear, entry, first, middle, second, exit } = &self.0;
+        let fine = first.forward(&entry.forward(&pixels.pixel_unshuffle(CELL / 2)));
+        let coarse = second.forward(&middle.forward(&fine.pixel_unshuffle(2)));
+        exit.forward(&coarse.silu()) + linear.forward(&pixels.pixel_unshuffle(CELL))
+    }
+}
+
+impl Decoder {
+    pub fn new(params: &mut Params, width: i64, channels: i64) -> Self {
+        Self(Layers {
+            linear: params.conv("decoder.linear", channels, CELL_VALUES, 1, 0.1),
+            entry: params.conv("decoder.entry", channels, 2 * width, 3, 1.0),
+            first: Residual::new(params, "decoder.first", 2 * width),
+            middle: params.conv("decoder.middle", 2 * width, 4 * width, 1, 1.0),
+            second: Residual::new(params, "decoder.second", width),
+            exit: params.conv("decoder.exit", width, CELL_VALUES / 4, 3, 0.1),
+        })
+    }
+
+    pub fn forward(&self, latents: &Tensor) -> Tensor {
+        let Layers { linear, entry, first, middle, second, exit } = &self.0;
+        let coarse = first.forward(&entry.forward(latents));
+        let fine = second.forward(&middle.forward(&coarse).pixel_shuffle(2));
+        exit.forward(&fine.silu()).pixel_shuffle(CELL / 2)
+            + linear.forward(latents).pixel_shuffle(CELL)
+    }
 }
 
 struct Residual(Conv, Conv);
@@ -31,46 +73,7 @@ impl Residual {
         Self(inner, params.conv(&format!("{name}.outer"), width, width, 1, 0.5))
     }
 
-    fn apply(&self, x: &Tensor) -> Tensor {
-        x + self.1.apply(&self.0.apply(&x.silu()).silu())
-    }
-}
-
-impl Halves {
-    pub fn new(params: &mut Params, width: i64, channels: i64) -> Self {
-        let (fine, coarse) = (width, 2 * width);
-        let (cell_values, quarter_cell_values) = (3 * CELL * CELL, 3 * CELL * CELL / 4);
-        let encoder = Half {
-            linear: params.conv("encoder.linear", cell_values, channels, 1, 1.0),
-            entry: params.conv("encoder.entry", quarter_cell_values, fine, 1, 1.0),
-            first: Residual::new(params, "encoder.first", fine),
-            middle: params.conv("encoder.middle", 4 * fine, coarse, 1, 1.0),
-            second: Residual::new(params, "encoder.second", coarse),
-            exit: params.conv("encoder.exit", coarse, channels, 3, 0.1),
-        };
-        let decoder = Half {
-            linear: params.conv("decoder.linear", channels, cell_values, 1, 0.1),
-            entry: params.conv("decoder.entry", channels, coarse, 3, 1.0),
-            first: Residual::new(params, "decoder.first", coarse),
-            middle: params.conv("decoder.middle", coarse, 4 * fine, 1, 1.0),
-            second: Residual::new(params, "decoder.second", fine),
-            exit: params.conv("decoder.exit", fine, quarter_cell_values, 3, 0.1),
-        };
-        Self { encoder, decoder }
-    }
-
-    pub fn encode(&self, pixels: &Tensor) -> Tensor {
-        let half = &self.encoder;
-        let fine = half.first.apply(&half.entry.apply(&pixels.pixel_unshuffle(CELL / 2)));
-        let coarse = half.second.apply(&half.middle.apply(&fine.pixel_unshuffle(2)));
-        half.exit.apply(&coarse.silu()) + half.linear.apply(&pixels.pixel_unshuffle(CELL))
-    }
-
-    pub fn decode(&self, latents: &Tensor) -> Tensor {
-        let half = &self.decoder;
-        let coarse = half.first.apply(&half.entry.apply(latents));
-        let fine = half.second.apply(&half.middle.apply(&coarse).pixel_shuffle(2));
-        half.exit.apply(&fine.silu()).pixel_shuffle(CELL / 2)
-            + half.linear.apply(latents).pixel_shuffle(CELL)
+    fn forward(&self, x: &Tensor) -> Tensor {
+        x + self.1.forward(&self.0.forward(&x.silu()).silu())
     }
 }

@@ -2,14 +2,14 @@
 
 use tch::{Device, Kind, Tensor};
 
-use crate::nn::{
+use super::{
     random::{self, Random},
     tensors::Named,
 };
 
 pub struct Params {
     pub device: Device,
-    /// Without one, weights are left as their memory was.
+    /// Without a generator, weights are left uninitialised.
     random: Option<Random>,
     pub named: Named,
 }
@@ -19,7 +19,7 @@ impl Params {
         Self { random: Some(random), ..Self::blank(device) }
     }
 
-    /// For weights that will be loaded, or only counted.
+    /// Makes uninitialised weights, which will be loaded or only counted.
     pub fn blank(device: Device) -> Self {
         Self { device, random: None, named: Vec::new() }
     }
@@ -36,17 +36,14 @@ impl Params {
         self.add(name, Tensor::full(shape, value, (Kind::Float, Device::Cpu)))
     }
 
-    /// With a `gain` of 1 it keeps the variance of its input; with 0 it starts silent.
+    /// With a `gain` of 1 the layer keeps the variance of its input, and with 0 it starts at zero.
     pub fn linear(&mut self, name: &str, inputs: i64, outputs: i64, gain: f64) -> Linear {
-        let weight = self.normal(
-            &format!("{name}.weight"),
-            &[outputs, inputs],
-            gain / (inputs as f64).sqrt(),
-        );
+        let deviation = gain / (inputs as f64).sqrt();
+        let weight = self.normal(&format!("{name}.weight"), &[outputs, inputs], deviation);
         Linear { weight, bias: self.constant(&format!("{name}.bias"), &[outputs], 0.0) }
     }
 
-    /// Two linear maps with a GELU between; `gain` is the second's.
+    /// Makes two linear layers with a GELU between them. The second has the `gain`.
     pub fn mlp(&mut self, name: &str, [inputs, hidden, outputs]: [i64; 3], gain: f64) -> Mlp {
         Mlp(
             self.linear(&format!("{name}.0"), inputs, hidden, 1.0),
@@ -54,24 +51,21 @@ impl Params {
         )
     }
 
-    /// A convolution of odd `side`, which keeps the picture's size.
-    pub fn conv(&mut self, name: &str, inputs: i64, outputs: i64, side: i64, gain: f64) -> Conv {
-        let deviation = gain / ((inputs * side * side) as f64).sqrt();
+    /// Makes a convolution with an odd `kernel`, which keeps the picture's size.
+    pub fn conv(&mut self, name: &str, inputs: i64, outputs: i64, kernel: i64, gain: f64) -> Conv {
+        let deviation = gain / ((inputs * kernel * kernel) as f64).sqrt();
         let weight =
-            self.normal(&format!("{name}.weight"), &[outputs, inputs, side, side], deviation);
-        Conv {
-            weight,
-            bias: self.constant(&format!("{name}.bias"), &[outputs], 0.0),
-            padding: side / 2,
-            stride: 1,
-        }
+            self.normal(&format!("{name}.weight"), &[outputs, inputs, kernel, kernel], deviation);
+        let bias = self.constant(&format!("{name}.bias"), &[outputs], 0.0);
+        Conv { weight, bias, padding: kernel / 2, stride: 1 }
     }
 
-    /// A convolution of side 4, which divides the picture's size by a `stride` of 2 or 4.
-    pub fn shrinking_conv(
+    /// Makes a convolution with a kernel of 4, which divides the picture's size by `stride`.
+    pub fn strided_conv(
         &mut self,
         name: &str,
-        [inputs, outputs]: [i64; 2],
+        inputs: i64,
+        outputs: i64,
         stride: i64,
         gain: f64,
     ) -> Conv {
@@ -82,20 +76,18 @@ impl Params {
         self.named.iter().map(|(_, tensor)| tensor.numel()).sum()
     }
 
-    /// The gradient of `loss` for every weight, as one vector.
+    /// Returns the gradient of `loss` for all weights, as one vector.
     pub fn gradient(&self, loss: &Tensor) -> Tensor {
         let gradient = Gradient::of(self);
         gradient.add(&[loss.shallow_clone()], &[]);
         gradient.vector
     }
 
-    /// `vector` as the weights that it has a number for, named with `prefix`.
+    /// Cuts `vector` into views shaped like the weights, and names them with `prefix`.
     pub fn views(&self, vector: &Tensor, prefix: &str) -> Named {
-        let lengths: Vec<i64> = self.named.iter().map(|(_, it)| it.numel() as i64).collect();
+        let lengths = Vec::from_iter(self.named.iter().map(|(_, weight)| weight.numel() as i64));
         let parts = self.named.iter().zip(vector.split_with_sizes(lengths, 0));
-        parts
-            .map(|((name, weight), part)| (format!("{prefix}{name}"), part.view_as(weight)))
-            .collect()
+        parts.map(|((name, like), part)| (format!("{prefix}{name}"), part.view_as(like))).collect()
     }
 
     fn add(&mut self, name: &str, value: Tensor) -> Tensor {
@@ -113,7 +105,6 @@ pub struct Gradient {
 }
 
 impl Gradient {
-    /// It begins at zero.
     pub fn of(params: &Params) -> Self {
         let vector = Tensor::zeros([params.count() as i64], (Kind::Float, params.device));
         Self {
@@ -123,16 +114,18 @@ impl Gradient {
         }
     }
 
-    /// Adds that of the sum of `losses`. Returns it for the `others`, undefined where there is none.
+    /// Adds the gradient of the sum of `losses`. Returns its gradient for each of `others`, which
+    /// is undefined where there is none.
     pub fn add(&self, losses: &[Tensor], others: &[Tensor]) -> Vec<Tensor> {
         let leaves: Vec<&Tensor> = self.weights.iter().chain(others).collect();
         let mut gradients = Tensor::run_backward(losses, &leaves, false, false);
-        let of_others = gradients.split_off(self.weights.len());
-        // A batch may leave some unused, as it does those of history if no window has any.
-        for (part, gradient) in self.parts.iter().zip(gradients).filter(|(_, it)| it.defined()) {
+        let other_gradients = gradients.split_off(self.weights.len());
+        // A batch may leave weights unused, such as the history's if no window has a past.
+        let pairs = self.parts.iter().zip(gradients);
+        for (part, gradient) in pairs.filter(|(_, gradient)| gradient.defined()) {
             let _ = part.shallow_clone().g_add_(&gradient);
         }
-        of_others
+        other_gradients
     }
 }
 
@@ -142,7 +135,7 @@ pub struct Linear {
 }
 
 impl Linear {
-    pub fn apply(&self, x: &Tensor) -> Tensor {
+    pub fn forward(&self, x: &Tensor) -> Tensor {
         x.linear(&self.weight, Some(&self.bias))
     }
 }
@@ -150,8 +143,8 @@ impl Linear {
 pub struct Mlp(Linear, Linear);
 
 impl Mlp {
-    pub fn apply(&self, x: &Tensor) -> Tensor {
-        self.1.apply(&self.0.apply(x).gelu("none"))
+    pub fn forward(&self, x: &Tensor) -> Tensor {
+        self.1.forward(&self.0.forward(x).gelu("none"))
     }
 }
 
@@ -163,17 +156,12 @@ pub struct Conv {
 }
 
 impl Conv {
-    /// The same, through which a gradient reaches its input and not its weights.
+    /// Returns a copy through which a gradient reaches the input but not the weights.
     pub fn frozen(&self) -> Self {
         Self { weight: self.weight.detach(), bias: self.bias.detach(), ..*self }
     }
 
-    pub fn apply(&self, x: &Tensor) -> Tensor {
+    pub fn forward(&self, x: &Tensor) -> Tensor {
         x.conv2d(&self.weight, Some(&self.bias), [self.stride; 2], [self.padding; 2], [1, 1], 1)
     }
-}
-
-/// Over the last dimension, with no weights of its own.
-pub fn layer_norm(x: &Tensor) -> Tensor {
-    x.layer_norm([x.size()[x.dim() - 1]], None::<Tensor>, None, 1e-6, true)
 }

@@ -5,6 +5,8 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use rand_distr::StandardNormal;
 use tch::Tensor;
 
+use super::ops::vector;
+
 pub type Random = ChaCha8Rng;
 
 /// The numbers are part of the run format: changing one changes what a resumed run draws.
@@ -27,19 +29,19 @@ pub fn stream(seed: u64, purpose: Purpose, step: u64) -> Random {
 }
 
 pub fn normal(random: &mut Random, shape: &[i64]) -> Tensor {
-    filled(shape, || one_normal(random))
+    filled(shape, || normal_scalar(random))
 }
 
-pub fn one_normal(random: &mut Random) -> f32 {
+pub fn normal_scalar(random: &mut Random) -> f32 {
     random.sample(StandardNormal)
 }
 
-/// In `[0, 1)`.
+/// Draws numbers in `[0, 1)`.
 pub fn uniform(random: &mut Random, shape: &[i64]) -> Tensor {
     filled(shape, || random.random())
 }
 
 fn filled(shape: &[i64], value: impl FnMut() -> f32) -> Tensor {
     let count = shape.iter().product::<i64>() as usize;
-    Tensor::from_slice(&std::iter::repeat_with(value).take(count).collect::<Vec<_>>()).view(shape)
+    vector(std::iter::repeat_with(value).take(count)).view(shape)
 }

@@ -1,4 +1,4 @@
-//! Files of named tensors.
+//! Reading and writing named tensors as safetensors files.
 
 use std::{
     borrow::Cow,
@@ -17,25 +17,25 @@ use tch::{Device, Kind, Tensor};
 pub type Named = Vec<(String, Tensor)>;
 
 pub fn save(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
-    let views = tensors.iter().map(|(name, tensor)| Ok((name.as_str(), Outgoing::of(tensor)?)));
+    let views = tensors.iter().map(|(name, tensor)| Ok((name.as_str(), LazyView::new(tensor)?)));
     tensor_file::write(path, views.collect::<Result<_>>()?)
 }
 
-/// Leaves its device only for as long as it is being written.
-struct Outgoing<'a> {
+/// A view that copies its tensor from the device only while the tensor is being written.
+struct LazyView<'a> {
     tensor: &'a Tensor,
     dtype: Dtype,
     shape: Vec<usize>,
 }
 
-impl<'a> Outgoing<'a> {
-    fn of(tensor: &'a Tensor) -> Result<Self> {
+impl<'a> LazyView<'a> {
+    fn new(tensor: &'a Tensor) -> Result<Self> {
         let shape = tensor.size().iter().map(|&size| size as usize).collect();
         Ok(Self { tensor, dtype: tensor.kind().try_into()?, shape })
     }
 }
 
-impl View for Outgoing<'_> {
+impl View for LazyView<'_> {
     fn dtype(&self) -> Dtype {
         self.dtype
     }
@@ -53,7 +53,8 @@ impl View for Outgoing<'_> {
     }
 }
 
-/// A tensor is held in memory only when it is asked for: a large model's checkpoint is tens of gigabytes.
+/// A memory-mapped file. A tensor is read only when it is asked for, since a large model's
+/// checkpoint is tens of gigabytes.
 pub struct TensorFile {
     path: PathBuf,
     bytes: Mmap,
@@ -63,17 +64,17 @@ pub struct TensorFile {
 struct Stored {
     kind: Kind,
     shape: Vec<i64>,
-    place: Range<usize>,
-    kept: OnceCell<Tensor>,
+    range: Range<usize>,
+    cached: OnceCell<Tensor>,
 }
 
 impl Stored {
     fn read(&self, file: &[u8]) -> Tensor {
-        Tensor::from_data_size(&file[self.place.clone()], &self.shape, self.kind)
+        Tensor::from_data_size(&file[self.range.clone()], &self.shape, self.kind)
     }
 
-    fn keep(&self, file: &[u8]) -> Tensor {
-        self.kept.get_or_init(|| self.read(file)).shallow_clone()
+    fn read_cached(&self, file: &[u8]) -> Tensor {
+        self.cached.get_or_init(|| self.read(file)).shallow_clone()
     }
 }
 
@@ -85,15 +86,14 @@ impl TensorFile {
 
     fn index(path: &Path, bytes: Mmap) -> Result<Self> {
         let file = SafeTensors::deserialize(&bytes)?;
-        let views = file.tensors();
         let mut tensors = HashMap::new();
-        for (name, view) in views {
+        for (name, view) in file.tensors() {
             let start = view.data().as_ptr().addr() - bytes.as_ptr().addr();
             let stored = Stored {
                 kind: view.dtype().try_into()?,
                 shape: view.shape().iter().map(|&size| size as i64).collect(),
-                place: start..start + view.data().len(),
-                kept: OnceCell::new(),
+                range: start..start + view.data().len(),
+                cached: OnceCell::new(),
             };
             tensors.insert(name, stored);
         }
@@ -101,11 +101,11 @@ impl TensorFile {
     }
 
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        Ok(self.find(name)?.keep(&self.bytes))
+        Ok(self.find(name)?.read_cached(&self.bytes))
     }
 
     pub fn optional(&self, name: &str) -> Option<Tensor> {
-        self.tensors.get(name).map(|stored| stored.keep(&self.bytes))
+        self.tensors.get(name).map(|stored| stored.read_cached(&self.bytes))
     }
 
     fn find(&self, name: &str) -> Result<&Stored> {
@@ -113,11 +113,12 @@ impl TensorFile {
         stored.with_context(|| damaged(&self.path))
     }
 
-    /// Each tensor whose name has `prefix` takes the place of the one without it.
+    /// Lets each tensor whose name has `prefix` replace the one that is named without it.
     pub fn promote(&mut self, prefix: &str) {
         let promoted = Vec::from_iter(self.tensors.extract_if(|name, _| name.starts_with(prefix)));
-        self.tensors
-            .extend(promoted.into_iter().map(|(name, it)| (name[prefix.len()..].into(), it)));
+        for (name, stored) in promoted {
+            self.tensors.insert(name[prefix.len()..].into(), stored);
+        }
     }
 
     /// Copies the file's tensors into those of the same names.
@@ -137,7 +138,7 @@ impl TensorFile {
     }
 }
 
-/// All of a tensor's values, in order.
+/// Returns all of a tensor's values, in row-major order.
 pub fn values(tensor: &Tensor) -> Vec<f32> {
     Vec::try_from(tensor.to_kind(Kind::Float).flatten(0, -1))
         .expect("it is a flat tensor of floats")
@@ -174,9 +175,7 @@ mod tests {
             let path = folder.path().join(at.to_string());
             fs_err::write(&path, bytes).unwrap();
             if let Ok(file) = TensorFile::open(&path) {
-                named
-                    .iter()
-                    .for_each(|(name, tensor)| assert_eq!(&file.get(name).unwrap(), tensor));
+                assert!(named.iter().all(|(name, tensor)| file.get(name).unwrap() == *tensor));
                 read += 1;
             }
         }

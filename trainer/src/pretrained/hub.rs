@@ -1,4 +1,4 @@
-//! Getting an encoder's files from the Hugging Face hub, once.
+//! Downloading an encoder's files from the Hugging Face hub into a cache.
 
 use std::{
     env, io,
@@ -9,13 +9,16 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use playtrace_schemas::{corpus::sha256_of_file, document::write_atomically, run::paths};
 use playtrace_util::progress::Progress;
 
-const HUB: &str = "https://huggingface.co";
+use crate::nn::tensors::TensorFile;
 
-/// A built-in encoder, as it was when the documented figures were measured.
+const HUB: &str = "https://huggingface.co";
+const WEIGHTS: &str = "model.safetensors";
+
+/// A default encoder, pinned to the version that the documented figures were measured with.
 struct Pinned {
     name: &'static str,
     commit: &'static str,
-    /// Each file with its SHA-256.
+    /// The name and the SHA-256 of each file.
     files: &'static [(&'static str, &'static str)],
 }
 
@@ -26,31 +29,22 @@ const PINNED: [Pinned; 3] = [
         files: &[
             ("config.json", "953f9c0d463486b10a6871cc2fd59f223b2c70184f49815e7efbcab5d8908b41"),
             ("tokenizer.json", "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037"),
-            (
-                "model.safetensors",
-                "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
-            ),
+            (WEIGHTS, "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db"),
         ],
     },
     Pinned {
         name: "timm/resnet18.a1_in1k",
         commit: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
-        files: &[(
-            "model.safetensors",
-            "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
-        )],
+        files: &[(WEIGHTS, "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612")],
     },
     Pinned {
         name: "facebook/dinov2-small",
         commit: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
-        files: &[(
-            "model.safetensors",
-            "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
-        )],
+        files: &[(WEIGHTS, "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1")],
     },
 ];
 
-/// What the environment says of the hub, read as `huggingface_hub` reads it.
+/// The hub's settings, read from the environment as `huggingface_hub` reads them.
 #[derive(Debug, PartialEq)]
 struct Hub {
     endpoint: String,
@@ -61,8 +55,8 @@ struct Hub {
 impl Hub {
     fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
         let is_true = |name| {
-            variable(name)
-                .is_some_and(|it| ["1", "ON", "YES", "TRUE"].contains(&&*it.to_uppercase()))
+            let value = variable(name).unwrap_or_default().to_uppercase();
+            ["1", "ON", "YES", "TRUE"].contains(&value.as_str())
         };
         let endpoint =
             variable("HF_ENDPOINT").unwrap_or(HUB.into()).trim_end_matches('/').to_owned();
@@ -110,8 +104,9 @@ impl Hub {
     }
 }
 
-/// `name` if that is a folder, or else its folder in our cache. What is there needs no network.
-pub fn fetched(name: &str, files: &[&str], progress: &dyn Progress) -> Result<PathBuf> {
+/// Returns the folder that holds an encoder's `files`: `name` itself if it is an absolute path, or
+/// else a folder in the cache. Only an encoder that is not yet cached needs the network.
+pub fn fetch(name: &str, files: &[&str], progress: &dyn Progress) -> Result<PathBuf> {
     if Path::new(name).is_absolute() {
         return Ok(name.into());
     }
@@ -122,32 +117,38 @@ pub fn fetched(name: &str, files: &[&str], progress: &dyn Progress) -> Result<Pa
     let is_name =
         name.split_once('/').is_some_and(|(owner, model)| is_plain(owner) && is_plain(model));
     ensure!(is_name, "it is neither a folder nor a name on the hub");
-    let folder =
-        playtrace_util::cache_folder().context("set PLAYTRACE_CACHE")?.join("encoders").join(name);
-    let is_whole = || files.iter().all(|file| folder.join(file).is_file());
-    if is_whole() {
+    let cache =
+        playtrace_util::cache_folder().context("there is no home folder; set PLAYTRACE_CACHE")?;
+    let folder = cache.join("encoders").join(name);
+    let is_complete = || files.iter().all(|file| folder.join(file).is_file());
+    if is_complete() {
         return Ok(folder);
     }
     let hub = Hub::from_variables(|name| env::var(name).ok());
     ensure!(!hub.is_offline, "HF_HUB_OFFLINE forbids fetching it");
     progress.note(&format!("fetching the encoder {name} into {}", folder.display()));
 
-    // Moved into place whole, so that a failure or another fetch leaves no half of one.
+    // The folder is moved into place whole, so a failed or concurrent download leaves no part.
     let parent = folder.with_file_name("");
     fs_err::create_dir_all(&parent)?;
     let staging = tempfile::tempdir_in(parent)?;
     for file in files {
         hub.download(name, file, &staging.path().join(file))?;
     }
-    if folder.exists() && !is_whole() {
+    if folder.exists() && !is_complete() {
         fs_err::remove_dir_all(&folder)?;
     }
     fs_err::rename(staging.path(), &folder)
-        .or_else(|cause| is_whole().then_some(()).ok_or(cause))?;
+        .or_else(|cause| is_complete().then_some(()).ok_or(cause))?;
     Ok(folder)
 }
 
-/// A folder's whole path, or a name as it is. A relative path begins at `beside`.
+/// Opens the weights of an encoder that needs no other file.
+pub fn open_weights(name: &str, progress: &dyn Progress) -> Result<TensorFile> {
+    TensorFile::open(&fetch(name, &[WEIGHTS], progress)?.join(WEIGHTS))
+}
+
+/// Returns the absolute path if `name` is a folder, relative to `beside`, and else `name` itself.
 pub fn located(name: &str, beside: &Path) -> Result<String> {
     let folder = paths::resolved(&beside.join(name))?;
     let is_path = folder.is_dir() || name.starts_with(['.', '/']);
@@ -157,6 +158,7 @@ pub fn located(name: &str, beside: &Path) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use std::{
+        collections::HashMap,
         io::{BufRead, BufReader, Write},
         net::TcpListener,
         thread,
@@ -165,17 +167,15 @@ mod tests {
     use super::*;
 
     fn hub_with(variables: &[(&str, &str)]) -> Hub {
-        let value = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.into());
-        Hub::from_variables(value)
+        let variables: HashMap<_, _> = variables.iter().copied().collect();
+        Hub::from_variables(|name| variables.get(name).map(|&value| value.into()))
     }
 
     #[test]
     fn the_variables_mean_what_they_mean_to_the_hubs_own_client() {
         let is_offline = |value| hub_with(&[("HF_HUB_OFFLINE", value)]).is_offline;
-        assert_eq!(
-            ["1", "on", "Yes", "TRUE", "0", ""].map(is_offline),
-            [true, true, true, true, false, false]
-        );
+        assert!(["1", "on", "Yes", "TRUE"].into_iter().all(is_offline));
+        assert!(!["0", ""].into_iter().any(is_offline));
         let token_with = |other| hub_with(&[("HF_TOKEN", "hf_a\n"), other]).token;
         assert_eq!(token_with(("", "")).as_deref(), Some("hf_a"));
         assert_eq!(token_with(("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")), None);
@@ -195,10 +195,9 @@ mod tests {
         });
         let hub = hub_with(&[("HF_ENDPOINT", &endpoint), ("HF_TOKEN", "hf_a")]);
         let folder = tempfile::tempdir().unwrap();
-        let error = hub.download(PINNED[1].name, "model.safetensors", &folder.path().join("file"));
-        assert!(
-            error.unwrap_err().to_string().contains("not the file that playtrace was tested with")
-        );
+        let error = hub.download(PINNED[1].name, WEIGHTS, &folder.path().join("file"));
+        let message = error.unwrap_err().to_string();
+        assert!(message.contains("not the file that playtrace was tested with"));
         let request = server.join().unwrap();
         assert!(request.contains(PINNED[1].commit) && request.contains("Bearer hf_a"), "{request}");
     }

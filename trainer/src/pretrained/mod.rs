@@ -1,4 +1,6 @@
-//! Pretrained encoders.
+//! Frozen pretrained encoders of text and pictures, and their download.
 
+mod bert;
+pub mod dino;
 pub mod hub;
 pub mod text;

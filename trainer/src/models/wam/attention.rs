@@ -1,84 +1,134 @@
-//! The attention that both streams share, and where each token is.
+//! The self-attention that both transformers share, and GameWAM's block mask.
+//!
+//! The mask is never built as a matrix. Each span of queries is given only the keys that it may
+//! see, so nothing is computed that would be masked.
 
-use tch::{Device, Kind, Tensor};
+use tch::Tensor;
 
-use super::window::{ACTIONS, BLOCK, BLOCKS};
+use super::dit::{Dit, Hidden};
+use crate::{
+    config::Mask,
+    nn::{
+        attention::{attention, merge_heads},
+        checkpoint::Tape,
+        ops::{chunks, expand_batch, join},
+    },
+};
 
-const ROTARY_BASE: f32 = 10_000.0;
-/// Added to the score of a key that must not be seen.
-pub const HIDDEN: f32 = -1e9;
-
-/// Complex numbers of unit length, `[tokens, 1, head_size / 2]`. Positions restart each cycle.
-pub struct Rotations {
-    video: Tensor,
-    action: Tensor,
+/// What a span of tokens holds. The number is that of the plan which the span belongs to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    History,
+    CleanLatent(usize),
+    NoisyVideo(usize),
+    NoisyAction(usize),
 }
 
-impl Rotations {
-    /// A latent is `side` × `side` tokens.
-    pub fn new(head_size: i64, side: usize, device: Device) -> Self {
-        let pairs = head_size as usize / 2;
-        let spatial = pairs / 3;
-        let cells =
-            (0..=BLOCKS).flat_map(|latent| (0..side * side).map(move |cell| (latent, cell)));
-        let video = cells.flat_map(|(latent, cell)| {
-            let place = turns(cell / side, spatial).chain(turns(cell % side, spatial));
-            turns(latent, pairs - 2 * spatial).chain(place)
+impl Role {
+    /// Tells whether queries of this role attend to keys of another. This is the block mask.
+    fn sees(self, key: Self, mask: Mask) -> bool {
+        use Role::*;
+        match (self, key) {
+            (_, History) => true,
+            (CleanLatent(now) | NoisyVideo(now) | NoisyAction(now), CleanLatent(then)) => {
+                then <= now
+            }
+            (NoisyVideo(a), NoisyAction(b)) | (NoisyAction(a), NoisyVideo(b)) => {
+                a == b && mask == Mask::Joint
+            }
+            _ => self == key,
+        }
+    }
+}
+
+/// Tokens that go through one transformer: a span of equal length for each role.
+pub struct Sequence<'a> {
+    pub dit: &'a Dit,
+    pub roles: Vec<Role>,
+    pub hidden: Hidden,
+}
+
+/// The keys and the values of one span in one layer, each `[B, heads, N, size]`.
+pub struct KvBlock {
+    role: Role,
+    pub kv: [Tensor; 2],
+}
+
+pub struct SharedAttention {
+    pub mask: Mask,
+    /// Hides the empty slots of history, whose keys must come first. It is `[B, 1, 1, slots]`.
+    pub history_mask: Option<Tensor>,
+}
+
+impl SharedAttention {
+    /// Takes `sequences` through all layers. They also attend to the `cache`, which has a list for
+    /// each layer. Returns their own keys and values in the same form.
+    pub fn forward(&self, sequences: &mut [Sequence], cache: &[Vec<KvBlock>]) -> Vec<Vec<KvBlock>> {
+        let layers = cache.iter().enumerate();
+        layers.map(|(layer, cached)| self.layer(layer, sequences, cached)).collect()
+    }
+
+    /// Takes `sequences` through all layers with no cache, each layer as a checkpointed segment.
+    pub fn forward_training<'a>(&self, sequences: &mut [Sequence<'a>], checkpoint: &mut Tape<'a>) {
+        for layer in 0..sequences[0].dit.layers.len() {
+            let inputs = Vec::from_iter(sequences.iter().flat_map(|seq| seq.hidden.layer_inputs()));
+            let template = with_layer_inputs(sequences, &inputs);
+            let history_mask = self.history_mask.as_ref().map(Tensor::shallow_clone);
+            let shared = Self { history_mask, ..*self };
+            let outputs = checkpoint.run(inputs, move |inputs| {
+                let mut sequences = with_layer_inputs(&template, inputs);
+                shared.layer(layer, &mut sequences, &[]);
+                sequences.into_iter().map(|seq| seq.hidden.tokens).collect()
+            });
+            sequences.iter_mut().zip(outputs).for_each(|(seq, tokens)| seq.hidden.tokens = tokens);
+        }
+    }
+
+    fn layer(&self, index: usize, sequences: &mut [Sequence], cached: &[KvBlock]) -> Vec<KvBlock> {
+        let mut blocks = Vec::new();
+        let mut pending = Vec::new();
+        for Sequence { dit, roles, hidden } in &*sequences {
+            let modulations = dit.layers[index].modulations(hidden);
+            let qkv = dit.layers[index].pre_attention(hidden, &modulations);
+            let [q, k, v] = qkv.map(|all| chunks(&all, roles.len(), 2));
+            let spans = roles.iter().zip(k).zip(v);
+            blocks.extend(spans.map(|((&role, k), v)| KvBlock { role, kv: [k, v] }));
+            pending.push((q, modulations));
+        }
+        for (Sequence { dit, roles, hidden }, (q, modulations)) in sequences.iter_mut().zip(pending)
+        {
+            // Of clean tokens, only the keys and values are read, so their last output is skipped.
+            let is_clean = matches!(roles[0], Role::History | Role::CleanLatent(_));
+            if is_clean && index + 1 == dit.layers.len() {
+                continue;
+            }
+            let attend = |(&role, q)| self.attend(role, q, cached.iter().chain(&blocks));
+            let attended = join(roles.iter().zip(&q).map(attend), 1); // [B, G × T, heads × size]
+            dit.layers[index].post_attention(hidden, &attended, &modulations);
+        }
+        blocks
+    }
+
+    fn attend<'a>(&self, role: Role, q: &Tensor, all: impl Iterator<Item = &'a KvBlock>) -> Tensor {
+        let visible = Vec::from_iter(all.filter(|block| role.sees(block.role, self.mask)));
+        let [k, v] = [0, 1].map(|part| {
+            join(visible.iter().map(|block| expand_batch(&block.kv[part], q.size()[0])), 2)
         });
-        let action = (0..ACTIONS).flat_map(|step| turns(step, pairs));
-        let table = |angles: Vec<f32>, group: usize| {
-            let angles = Tensor::from_slice(&angles).view([-1, group as i64, 1, pairs as i64]);
-            Tensor::polar(&angles.ones_like(), &angles).to(device)
-        };
-        Self { video: table(video.collect(), side * side), action: table(action.collect(), BLOCK) }
-    }
-
-    pub fn of_latents(&self, first: usize, count: usize) -> Tensor {
-        self.video.narrow(0, first as i64, count as i64).flatten(0, 1)
-    }
-
-    pub fn of_blocks(&self, first: usize, count: usize) -> Tensor {
-        self.action.narrow(0, first as i64, count as i64).flatten(0, 1)
+        let mask = self.history_mask.as_ref().map(|mask| match role {
+            // An empty history sees itself, as a GPU's kernels may overflow on a fully masked row.
+            Role::History => mask - mask.amax(-1, true),
+            _ => mask.constant_pad_nd([0, k.size()[2] - mask.size()[3]]),
+        });
+        merge_heads(&attention(q, &k, &v, mask.as_ref()))
     }
 }
 
-/// The rotary angles of a position along one axis, which has `pairs` pairs of channels.
-fn turns(position: usize, pairs: usize) -> impl Iterator<Item = f32> {
-    (0..pairs).map(move |pair| position as f32 * ROTARY_BASE.powf(-(pair as f32) / pairs as f32))
-}
-
-/// `[B, N, heads × size]` to `[B, heads, N, size]`, turned by any `rotations`.
-pub fn by_head(x: &Tensor, heads: i64, rotations: Option<&Tensor>) -> Tensor {
-    let Some(rotations) = rotations else { return x.unflatten(-1, [heads, -1]).transpose(1, 2) };
-    // There are no complex numbers of bf16.
-    let pairs = x.to_kind(Kind::Float).unflatten(-1, [heads, -1, 2]).view_as_complex();
-    (pairs * rotations).view_as_real().flatten(3, 4).to_kind(x.kind()).transpose(1, 2)
-}
-
-/// All are as by [`by_head`], and `mask` is added to the scores. Gives `[B, N, heads × size]`.
-pub fn attend(queries: &Tensor, keys: &Tensor, values: &Tensor, mask: Option<&Tensor>) -> Tensor {
-    Tensor::scaled_dot_product_attention(queries, keys, values, mask, 0.0, false, None, false)
-        .transpose(1, 2)
-        .flatten(2, 3)
-}
-
-/// A batch of one stands for any number that are alike.
-pub fn for_batch(x: &Tensor, batch: i64) -> Tensor {
-    match x.size() {
-        size if size[0] == batch => x.shallow_clone(),
-        size => x.expand([&[batch], &size[1..]].concat(), false),
-    }
-}
-
-/// `count` equal parts of a dimension. Splitting into one would still cost its gradient a copy.
-pub fn runs(x: &Tensor, count: usize, dimension: i64) -> Vec<Tensor> {
-    if count == 1 { vec![x.shallow_clone()] } else { x.chunk(count as i64, dimension) }
-}
-
-/// The opposite of [`runs`].
-pub fn joined(runs: &[Tensor], dimension: i64) -> Tensor {
-    match runs {
-        [only] => only.shallow_clone(),
-        _ => Tensor::cat(runs, dimension),
-    }
+fn with_layer_inputs<'a>(sequences: &[Sequence<'a>], inputs: &[Tensor]) -> Vec<Sequence<'a>> {
+    let mut inputs = inputs.iter().map(Tensor::shallow_clone);
+    let copy = |Sequence { dit, roles, hidden }: &Sequence<'a>| Sequence {
+        dit,
+        roles: roles.clone(),
+        hidden: hidden.with_layer_inputs(&mut inputs),
+    };
+    sequences.iter().map(copy).collect()
 }

@@ -6,17 +6,18 @@ use playtrace_torch::upload;
 use tch::Tensor;
 
 use super::{
-    Cycle, Wam,
+    history::History,
+    model::{Cycle, Wam},
     window::{self, BLOCK, BLOCKS, FRAMES, PLANS, STATES},
 };
 use crate::{models::wam::held_out::Action, nn::tensors};
 
-/// What a window has besides its own frames. Each is `None` if the model does without.
+/// What a window has besides its own frames. Each is `None` if the model does without it.
 #[derive(Default)]
 pub struct Conditions {
-    /// `[B, text]`.
+    /// `[B, text]`: the embedding of the task.
     pub task: Option<Tensor>,
-    /// `[B, STATES, features]`.
+    /// `[B, STATES, features]`: the game's state at each step.
     pub state: Option<Tensor>,
     /// `[B, 12 S, C, h, w]`: the latents of the frames of the S cycles before it.
     pub past: Option<Tensor>,
@@ -31,7 +32,7 @@ impl Conditions {
         Self { task, state, past, cycles }
     }
 
-    /// In the order of [`Self::NAMES`].
+    /// Returns the fields in the order of [`Self::NAMES`].
     pub fn parts(&self) -> [Option<&Tensor>; 4] {
         [&self.task, &self.state, &self.past, &self.cycles].map(Option::as_ref)
     }
@@ -42,7 +43,7 @@ impl Conditions {
 }
 
 pub struct Batch {
-    /// `[B, 1 + BLOCKS, T, values]`.
+    /// `[B, 1 + BLOCKS, T, values]`: the window's latents.
     pub tokens: Tensor,
     /// Bytes `[B, PLANS, H, W, 3]`: the newest frame of each plan, for a stem.
     pub newest: Option<Tensor>,
@@ -54,33 +55,39 @@ pub struct Batch {
     pub has_motion: Tensor,
     pub task: Option<Tensor>,
     pub state: Option<Tensor>,
-    /// `[B, S, 4, T, values]`, oldest first, and how many of the newest are real.
+    /// The cycles before each window, `[B, S, BLOCKS, T, values]` and oldest first, and how many of
+    /// the newest are real.
     pub segments: Option<(Tensor, Vec<usize>)>,
 }
 
-/// Those of a [`Batch`], with its `modes` and `has_motion`, on the CPU.
+/// The `actions`, `modes` and `has_motion` of a [`Batch`], on the CPU.
 pub struct Actions([Tensor; 3]);
 
 impl Actions {
-    /// From raw actions, window after window.
+    /// Normalises the raw actions of some windows, which follow each other in `steps`.
     pub fn of(steps: impl Iterator<Item = Action>, layout: &ActionLayout) -> Self {
-        let (mut actions, mut modes, mut with_motion) = (Vec::new(), Vec::new(), Vec::new());
+        let mut actions = Vec::new();
+        let mut modes = Vec::new();
+        let mut with_motion = Vec::new();
         for Action { values: mut action, has_motion, mode } in steps {
             with_motion.push(f32::from(has_motion));
             layout.normalise(&mut action, mode.unwrap_or(Mode::Gameplay));
             actions.extend(action);
             modes.push(window::mode_number(mode));
         }
-        Self([(actions, layout.dimensions()), (modes, 1), (with_motion, 1)].map(
-            |(values, width)| {
-                Tensor::from_slice(&values).view([-1, BLOCKS as i64, BLOCK as i64, width as i64])
-            },
-        ))
+        let by_block = |values: &[f32], width: usize| {
+            Tensor::from_slice(values).view([-1, BLOCKS as i64, BLOCK as i64, width as i64])
+        };
+        Self([
+            by_block(&actions, layout.dimensions()),
+            by_block(&modes, 1),
+            by_block(&with_motion, 1),
+        ])
     }
 }
 
 impl Wam {
-    /// From frames' `latents`, window after window.
+    /// Builds a batch on the model's device from the frames' `latents`, window after window.
     pub fn batch(
         &self,
         (latents, newest): (&Tensor, Option<Tensor>),
@@ -109,12 +116,15 @@ impl Wam {
         }
     }
 
+    /// Encodes all the history that a batch has.
+    pub(super) fn encode_history(&self, batch: &Batch) -> Option<History> {
+        let (encoder, (segments, counts)) = self.history.as_ref().zip(batch.segments.as_ref())?;
+        encoder.forward(&encoder.pool(segments), counts)
+    }
+
     /// Goes through a batch's cycle as play would, and calls `plan` with each plan's number.
     pub fn each_plan<T>(&self, batch: &Batch, mut plan: impl FnMut(usize, &Cycle) -> T) -> Vec<T> {
-        let recall = self.history.as_ref().zip(batch.segments.as_ref()).and_then(
-            |(history, (segments, counts))| history.recall(&history.pooled(segments), counts),
-        );
-        let mut cycle = self.begin(batch.task.as_ref(), recall.as_ref());
+        let mut cycle = self.begin_cycle(batch.task.as_ref(), self.encode_history(batch).as_ref());
         let next = |(index, steps): (usize, usize)| {
             let frame = batch.newest.as_ref().map(|frames| frames.select(1, index as i64));
             let state = batch.state.as_ref().map(|state| state.narrow(1, 0, steps as i64));

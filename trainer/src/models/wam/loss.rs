@@ -1,19 +1,28 @@
-//! What training lowers.
+//! The training loss: flow matching on video and actions, plus the losses of mode and history.
+//!
+//! Flow matching mixes data with noise as `x_σ = (1 − σ) x + σ ε`, and the model learns the velocity
+//! `ε − x`.
 
 use playtrace_loader::MOTION_AXES;
+use playtrace_torch::upload;
 use rand::{RngExt, SeedableRng};
-use tch::{Kind, Reduction, Tensor};
+use rayon::prelude::*;
+use tch::{Device, Kind, Reduction, Tensor};
 
 use super::{
-    Batch, Chance, Output, Wam,
-    chance::Blur,
-    flow::{blurred, weight},
-    history::Recall,
-    window::{ACTIONS, BLOCK, PLANS},
+    batch::Batch,
+    history::History,
+    model::{Noisy, Observed, Output, Shape, Wam},
+    window::{ACTIONS, ALL_PLANS, BLOCK, PLANS},
 };
 use crate::{
     config::Config,
-    nn::{checkpoint::Tape, random::Random, tensors},
+    nn::{
+        checkpoint::Tape,
+        ops::{cat, join},
+        random::{self, Random},
+        tensors,
+    },
 };
 
 pub const LOSS_NAMES: [&str; 6] =
@@ -21,19 +30,235 @@ pub const LOSS_NAMES: [&str; 6] =
 
 const MODE_LOSS_WEIGHT: f64 = 0.05;
 const HISTORY_LOSS_WEIGHT: f64 = 0.5;
+/// The shift moves noise levels toward 1, where the choice of what to do is made.
+const SHIFT: f64 = 5.0;
 
-/// What the losses of an update are means over. Each pass divides by these, so that their losses
-/// add up to those of one pass with all its windows.
+impl Wam {
+    /// Returns the losses in the order of [`LOSS_NAMES`].
+    pub fn losses<'a>(
+        &'a self,
+        batch: &Batch,
+        drawn: (&Chance, Totals),
+        checkpoint: &mut Tape<'a>,
+    ) -> [Tensor; 6] {
+        self.losses_and_output(batch, drawn, checkpoint).0
+    }
+
+    pub fn losses_and_output<'a>(
+        &'a self,
+        batch: &Batch,
+        (noise, totals): (&Chance, Totals),
+        checkpoint: &mut Tape<'a>,
+    ) -> ([Tensor; 6], Output) {
+        // 1. Add noise to each plan's own copy of its targets, `[B, plans × blocks, T, values]`.
+        let video_plans = &noise.video_plans;
+        let actions = self.plan_targets(&batch.actions, &ALL_PLANS);
+        let (action, action_velocity) = noise.action.add_to(&actions);
+        let future = batch.tokens.slice(1, 1, None, 1);
+        let video = (!video_plans.is_empty())
+            .then(|| noise.video.add_to(&self.plan_targets(&future, video_plans)));
+
+        // 2. Predict the velocities. Dropout takes history, the task or the state from some windows.
+        let (history, history_loss) = self.history_and_its_loss(batch, &noise.cycles);
+        let keeps = |column| noise.keeps.narrow(1, column, 1);
+        let observed = Observed {
+            history: history.as_ref(),
+            latents: batch.tokens.narrow(1, 0, PLANS as i64),
+            frames: batch.newest.as_ref(),
+            task: batch.task.as_ref().map(|task| task * keeps(0)),
+            state: batch.state.as_ref().map(|state| state * keeps(1).unsqueeze(2)),
+        };
+        let noisy_video = video.as_ref().map(|(noisy, _)| noisy);
+        let output = self.forward(&observed, &action, noisy_video, video_plans, checkpoint);
+
+        // 3. Score the actions. Each loss is a mean over its own dimensions, so two axes of motion
+        // weigh as much as twenty keys. A step of unknown mode teaches no action, and one of unknown
+        // motion teaches nothing of the mouse.
+        let modes = self.plan_targets(&batch.modes, &ALL_PLANS); // [B, plans × blocks, BLOCK, 1]
+        let is_known = modes.ge(0.0).to_kind(Kind::Float);
+        let mean_where_known = |errors: &Tensor| {
+            let dimensions = errors.size()[3].max(1) as f64;
+            (errors * &is_known).sum(Kind::Float) / (totals.steps.max(1.0) * dimensions)
+        };
+        let predicted = output.routed(&modes.gt(0.0));
+        let errors = (predicted - action_velocity).square() * loss_weight(&action.sigma);
+        let has_motion = self.plan_targets(&batch.has_motion, &ALL_PLANS);
+        let mouse = errors.slice(3, 0, MOTION_AXES as i64, 1) * has_motion;
+        let pad = errors.slice(3, MOTION_AXES as i64, self.shape.continuous, 1);
+        let motion = mean_where_known(&cat([mouse, pad], 3));
+        let keys = mean_where_known(&errors.slice(3, self.shape.continuous, None, 1));
+        let mode = mean_where_known(&output.gui_logit.binary_cross_entropy_with_logits::<Tensor>(
+            &modes.clamp_min(0.0),
+            None,
+            None,
+            Reduction::None,
+        ));
+
+        // 4. Score the video and the history, and add all up.
+        let video = output.video.as_ref().zip(video).map(|(predicted, (noisy, velocity))| {
+            let errors = predicted.mse_loss(&velocity, Reduction::None);
+            let errors = errors.mean_dim([2, 3].as_slice(), true, Kind::Float); // [B, blocks, 1, 1]
+            let share = is_known.size()[0] as f64 / totals.windows;
+            (errors * loss_weight(&noisy.sigma)).mean(Kind::Float) * share
+        });
+        let history = history_loss.map(|sum| sum / totals.with_history);
+        let [video, history] = [video, history].map(|loss| loss.unwrap_or(mode.zeros_like()));
+        let total = &video * self.config.loss.video + &motion + &keys + &mode * MODE_LOSS_WEIGHT;
+        ([total + &history * HISTORY_LOSS_WEIGHT, video, motion, keys, mode, history], output)
+    }
+
+    /// Takes the blocks of each of `plans` from a window's `[B, BLOCKS, …]`, side by side.
+    fn plan_targets(&self, blocks: &Tensor, plans: &[usize]) -> Tensor {
+        let count = self.blocks_per_plan() as i64;
+        join(plans.iter().map(|&plan| blocks.narrow(1, plan as i64, count)), 1)
+    }
+
+    /// Each window's history has only its `kept` newest cycles, but the loss is of all that it had.
+    fn history_and_its_loss(
+        &self,
+        batch: &Batch,
+        kept: &[usize],
+    ) -> (Option<History>, Option<Tensor>) {
+        let (Some(encoder), Some((segments, counts))) = (&self.history, &batch.segments) else {
+            return (None, None);
+        };
+        let segments = encoder.pool(segments);
+        let whole = encoder.forward(&segments, counts);
+        let loss = whole.as_ref().map(|history| encoder.loss(history, &batch.tokens.select(1, 0)));
+        (if kept == counts { whole } else { encoder.forward(&segments, kept) }, loss)
+    }
+
+    /// Draws the noise and counts the totals for a batch that is a whole update.
+    pub fn chance_for(&self, batch: &Batch, random: &mut Random) -> (Chance, Totals) {
+        let mut windows = Vec::new();
+        let mut totals = Totals::default();
+        for (window, modes) in tensors::values(&batch.modes).chunks(ACTIONS).enumerate() {
+            let cycles = batch.segments.as_ref().map_or(0, |(_, counts)| counts[window]);
+            totals.count(&self.config, cycles, |step| modes[step] >= 0.0);
+            windows.push((Random::from_seed(random.random()), cycles));
+        }
+        (Chance::draw((&self.config, self.shape), random, windows).to(self.params.device), totals)
+    }
+}
+
+/// Turns uniform numbers into noise levels σ.
+pub fn shift(uniform: &Tensor) -> Tensor {
+    uniform * SHIFT / (uniform * (SHIFT - 1.0) + 1.0)
+}
+
+/// The weight is a bell that is zero at both ends, with a mean of 1 over the shifted noise levels.
+fn loss_weight(sigma: &Tensor) -> Tensor {
+    let bell = ((sigma - 0.5).square() * -2.0).exp() - (-0.5f64).exp();
+    (bell / 0.1895).unsqueeze(-1).unsqueeze(-1)
+}
+
+/// The random numbers that noise the blocks of some plans.
+pub struct FlowNoise {
+    /// The noise levels before they are shifted, in [0, 1).
+    pub uniform: Tensor, // [B, plans × blocks]
+    pub noise: Tensor, // [B, plans × blocks, T, values]
+}
+
+impl FlowNoise {
+    /// Returns `x` with each block at its own noise level, and the true velocity there.
+    fn add_to(&self, x: &Tensor) -> (Noisy, Tensor) {
+        let sigma = shift(&self.uniform);
+        let velocity = &self.noise - x;
+        let values = x.addcmul(&sigma.unsqueeze(-1).unsqueeze(-1), &velocity);
+        (Noisy { values, sigma }, velocity)
+    }
+}
+
+/// Draws noise and adds it to `x`. Returns the result and the true velocity there.
+pub fn noised(x: &Tensor, random: &mut Random) -> (Noisy, Tensor) {
+    let uniform = random::uniform(random, &x.size()[..2]).to(x.device());
+    FlowNoise { uniform, noise: random::normal(random, &x.size()).to(x.device()) }.add_to(x)
+}
+
+/// All that is random in training on some windows. It is drawn on the CPU ahead of its use, and for
+/// each window by itself, so it does not matter how windows are shared among passes and processes.
+pub struct Chance {
+    /// The plans that predict video, in ascending order.
+    pub video_plans: Vec<usize>,
+    pub video: FlowNoise,
+    pub action: FlowNoise,
+    /// `[B, 2]`: the first column is 1 where a window keeps its task, and the second its state.
+    pub keeps: Tensor,
+    /// The number of cycles of history that each window keeps.
+    pub cycles: Vec<usize>,
+}
+
+impl Chance {
+    /// All windows of an update have the same `shared` generator. Each of `windows` is a generator
+    /// of its own, with the window's number of cycles of history.
+    pub fn draw(
+        (config, shape): (&Config, Shape),
+        shared: &mut Random,
+        windows: Vec<(Random, usize)>,
+    ) -> Self {
+        let first = shared.random_range(0..PLANS);
+        let has_video = |plan: &usize| {
+            config.loss.video > 0.0 && (plan + PLANS - first) % PLANS < config.loss.video_plans
+        };
+        let video_plans: Vec<usize> = (0..PLANS).filter(has_video).collect();
+        let (mut randoms, mut cycles): (Vec<_>, Vec<_>) = windows.into_iter().unzip();
+        for (random, count) in randoms.iter_mut().zip(&mut cycles) {
+            if random.random_bool(config.history.dropout) {
+                *count = random.random_range(0..=*count);
+            }
+        }
+        let dropouts = [config.text.dropout, config.state.dropout];
+        let keeps = per_window(&mut randoms, &[2], |random, column| {
+            f32::from(!random.random_bool(dropouts[column]))
+        });
+        let mut flow_noise = |plans: usize, tokens: i64, values: i64| {
+            let shape = [(plans * config.blocks_per_plan()) as i64, tokens, values];
+            FlowNoise {
+                uniform: per_window(&mut randoms, &shape[..1], |random, _| random.random()),
+                noise: per_window(&mut randoms, &shape, |random, _| random::normal_scalar(random)),
+            }
+        };
+        let [side, values] = config.latent();
+        let action = flow_noise(PLANS, BLOCK as i64, shape.actions);
+        let video = flow_noise(video_plans.len(), side * side, values);
+        Self { video_plans, video, action, keeps, cycles }
+    }
+
+    pub fn to(self, device: Device) -> Self {
+        let [video, action] = [self.video, self.action].map(|FlowNoise { uniform, noise }| {
+            FlowNoise { uniform: upload(&uniform, device), noise: upload(&noise, device) }
+        });
+        Self { video, action, keeps: upload(&self.keeps, device), ..self }
+    }
+}
+
+/// Fills `[B, …shape]`. `value` is given a window's generator, and the index within the window.
+fn per_window(
+    randoms: &mut [Random],
+    shape: &[i64],
+    value: impl Fn(&mut Random, usize) -> f32 + Sync,
+) -> Tensor {
+    let length = shape.iter().product::<i64>() as usize;
+    let mut values = vec![0.0; randoms.len() * length];
+    let shape = [&[randoms.len() as i64], shape].concat();
+    values.par_chunks_mut(length.max(1)).zip(randoms).for_each(|(values, random)| {
+        values.iter_mut().enumerate().for_each(|(index, slot)| *slot = value(random, index));
+    });
+    Tensor::from_slice(&values).view(&*shape)
+}
+
+/// The counts that an update's losses are means over. Every pass divides by these, so the passes'
+/// losses add up to those of one pass over all the windows.
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
     windows: f64,
     with_history: f64,
-    /// Of known mode, and counted for each plan that has them.
+    /// The steps of known mode, counted once for each plan that has them.
     steps: f64,
 }
 
 impl Totals {
-    /// Counts a window with so many `cycles` of history.
+    /// Counts one window, which has so many `cycles` of history.
     pub fn count(&mut self, config: &Config, cycles: usize, has_mode: impl Fn(usize) -> bool) {
         let steps = (0..PLANS).flat_map(|plan| plan * BLOCK..plan * BLOCK + config.model.plan);
         self.steps += steps.filter(|&step| has_mode(step)).count() as f64;
@@ -42,109 +267,15 @@ impl Totals {
     }
 }
 
-impl Wam {
-    /// In the order of [`LOSS_NAMES`]. Each part is a mean over its own dimensions, so that two
-    /// axes of motion weigh as much as twenty keys. Steps of unknown mode teach no action, and those
-    /// of unknown motion teach nothing of the mouse.
-    pub fn losses<'a>(
-        &'a self,
-        batch: &Batch,
-        drawn: (&Chance, Totals),
-        tape: &mut Tape<'a>,
-    ) -> [Tensor; 6] {
-        self.losses_and_output(batch, drawn, tape).0
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    pub fn losses_and_output<'a>(
-        &'a self,
-        batch: &Batch,
-        (chance, totals): (&Chance, Totals),
-        tape: &mut Tape<'a>,
-    ) -> ([Tensor; 6], Output) {
-        let (recall, history) = self.recall_and_its_loss(batch, &chance.cycles);
-        let all_plans: Vec<usize> = (0..PLANS).collect();
-        let noised = |blocks: &Tensor, plans: &[usize], Blur { uniform, noise }: &Blur| {
-            blurred(&self.of_plans(blocks, plans), uniform, noise)
-        };
-        let (action, velocity) = noised(&batch.actions, &all_plans, &chance.action);
-        let (plans, future) = (&*chance.video_plans, batch.tokens.slice(1, 1, None, 1));
-        let frames = (!plans.is_empty()).then(|| noised(&future, plans, &chance.video));
-        let output = self.predict_window(
-            (&thinned(batch, &chance.keeps), recall.as_ref()),
-            &action,
-            frames.as_ref().map(|(noisy, _)| (noisy, plans)),
-            tape,
-        );
-
-        let modes = self.of_plans(&batch.modes, &all_plans);
-        let known = modes.ge(0.0).to_kind(Kind::Float);
-        let over_known = |errors: &Tensor| {
-            let dimensions = errors.size()[3].max(1) as f64;
-            (errors * &known).sum(Kind::Float) / (totals.steps.max(1.0) * dimensions)
-        };
-        let errors = (output.routed(&modes.gt(0.0)) - velocity).square() * weight(&action.sigma);
-        let mouse = errors.slice(3, 0, MOTION_AXES as i64, 1)
-            * self.of_plans(&batch.has_motion, &all_plans);
-        let pad = errors.slice(3, MOTION_AXES as i64, self.shape.continuous, 1);
-        let motion = over_known(&Tensor::cat(&[mouse, pad], 3));
-        let keys = over_known(&errors.slice(3, self.shape.continuous, None, 1));
-        let mode = over_known(&output.gui_logit.binary_cross_entropy_with_logits::<Tensor>(
-            &modes.clamp_min(0.0),
-            None,
-            None,
-            Reduction::None,
-        ));
-        let video = output.video.as_ref().zip(frames).map(|(predicted, (noisy, velocity))| {
-            let errors = predicted.mse_loss(&velocity, Reduction::None);
-            let of_blocks = errors.mean_dim([2, 3].as_slice(), true, Kind::Float);
-            let share = known.size()[0] as f64 / totals.windows;
-            (of_blocks * weight(&noisy.sigma)).mean(Kind::Float) * share
-        });
-        let history = history.map(|sum| sum / totals.with_history);
-        let [video, history] = [video, history].map(|loss| loss.unwrap_or(mode.zeros_like()));
-        let total = &video * self.config.loss.video + &motion + &keys + &mode * MODE_LOSS_WEIGHT;
-        ([total + &history * HISTORY_LOSS_WEIGHT, video, motion, keys, mode, history], output)
-    }
-
-    /// For a batch that is a whole update.
-    pub fn chance_for(&self, batch: &Batch, random: &mut Random) -> (Chance, Totals) {
-        let (mut windows, mut totals) = (Vec::new(), Totals::default());
-        for (window, modes) in tensors::values(&batch.modes).chunks(ACTIONS).enumerate() {
-            let cycles = batch.segments.as_ref().map_or(0, |(_, counts)| counts[window]);
-            totals.count(&self.config, cycles, |step| modes[step] >= 0.0);
-            windows.push((Random::from_seed(random.random()), cycles));
-        }
-        (Chance::draw((&self.config, self.shape), random, windows).to(self.params.device), totals)
-    }
-
-    /// Some windows have `kept` only their newest segments, but the loss is of all that they had.
-    fn recall_and_its_loss(
-        &self,
-        batch: &Batch,
-        kept: &[usize],
-    ) -> (Option<Recall>, Option<Tensor>) {
-        let Some((history, (segments, counts))) =
-            self.history.as_ref().zip(batch.segments.as_ref())
-        else {
-            return (None, None);
-        };
-        let segments = history.pooled(segments);
-        let recall = history.recall(&segments, counts);
-        let loss = recall.as_ref().map(|recall| history.loss(recall, &batch.tokens.select(1, 0)));
-        (if kept == counts { recall } else { history.recall(&segments, kept) }, loss)
-    }
-}
-
-/// Some windows lose their task, and some their state.
-fn thinned(batch: &Batch, keeps: &Tensor) -> Batch {
-    Batch {
-        task: batch.task.as_ref().map(|task| task * keeps.narrow(1, 0, 1)),
-        state: batch.state.as_ref().map(|state| state * keeps.narrow(1, 1, 1).unsqueeze(2)),
-        tokens: batch.tokens.shallow_clone(),
-        newest: batch.newest.as_ref().map(Tensor::shallow_clone),
-        actions: batch.actions.shallow_clone(),
-        modes: batch.modes.shallow_clone(),
-        has_motion: batch.has_motion.shallow_clone(),
-        segments: None,
+    #[test]
+    fn the_weight_has_mean_one_and_vanishes_at_both_ends() {
+        let uniform = Tensor::linspace(0.0, 1.0, 10_001, (Kind::Double, Device::Cpu));
+        let weights = loss_weight(&shift(&uniform)).flatten(0, -1);
+        assert!((weights.mean(Kind::Double).double_value(&[]) - 1.0).abs() < 2e-3);
+        assert!([0, 10_000].iter().all(|&end| weights.double_value(&[end]).abs() < 1e-12));
     }
 }

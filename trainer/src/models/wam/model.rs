@@ -1,32 +1,32 @@
-//! The network and its forward pass.
+//! GameWAM's network and its forward pass.
+//!
+//! Training takes a whole window through [`Wam::forward`] at once. Play goes through the same layers
+//! with a cache: [`Wam::begin_cycle`], then for each plan [`Wam::observe`] and [`Wam::predict`].
 
 use playtrace_schemas::{Mode, PerMode};
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Batch,
-    attention::{Rotations, joined},
-    context::Context,
-    history::{History, Recall},
-    pass::{Part, Role, Shown, Sight},
-    stem::Stem,
-    stream::{Hidden, Stream, Told, modulate, parts},
+    attention::{KvBlock, Role, Sequence, SharedAttention},
+    dit::{CONDITIONING_WIDTH, Conditioning, Dit, DitConfig, Hidden, Rope, modulate, sinusoids},
+    history::{History, HistoryEncoder},
     window::{self, BLOCK, PLANS},
 };
 use crate::{
     config::Config,
     nn::{
         checkpoint::Tape,
-        params::{Linear, Params, layer_norm},
+        ops::{cat, join, layer_norm, split},
+        params::{Conv, Linear, Params},
         random::{self, Purpose},
     },
 };
 
-/// The sizes that come from the data. Text or state of size 0 is left out.
+/// The sizes that come from the data. A model with 0 for `text` or `state` does without it.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub actions: i64,
-    /// The actions that are not keys. They come first.
+    /// The number of an action's dimensions that are axes. They come before its keys.
     pub continuous: i64,
     pub text: i64,
     pub state: i64,
@@ -36,99 +36,119 @@ pub struct Wam {
     pub params: Params,
     pub config: Config,
     pub shape: Shape,
-    pub history: Option<History>,
-    pub rotations: Rotations,
-    pub context: Context,
-    pub stem: Option<Stem>,
-    pub video: Stream,
-    pub action: Stream,
+    pub history: Option<HistoryEncoder>,
+    pub(super) stem: Option<Stem>,
+    text_input: Option<Linear>,
+    state_input: Option<Linear>,
+    pub(super) rope: Rope,
+    pub(super) video: Dit,
+    pub(super) action: Dit,
     video_offset: Tensor,
     video_head: Linear,
     video_skips: Linear,
     gameplay_head: Linear,
     gui_head: Option<Linear>,
-    router: Router,
+    /// Chooses each step's mode. Its LayerNorm needs no weights, since a linear layer follows.
+    router: [Linear; 2],
 }
 
-/// All that a plan is given. Past actions and modes are never among it, nor is any prediction.
-pub struct Cycle {
-    /// For each layer: history, and then each latent.
-    pub cache: Vec<Vec<Shown>>,
-    pub sight: Sight,
-    pub task: Option<Tensor>,
-    /// The task and the state so far.
-    pub context: Option<Tensor>,
-    /// `[B, 1, T, values]`, as by [`window::newest_frame`].
-    pub anchor: Tensor,
-    latents: usize,
+/// All that a window's plans may see. Past actions, modes and predictions are never among it.
+pub struct Observed<'a> {
+    pub history: Option<&'a History>,
+    pub latents: Tensor, // [B, PLANS, T, values]
+    /// The frame at which each plan begins, for the stem.
+    pub frames: Option<&'a Tensor>, // bytes, [B, PLANS, height, width, 3]
+    pub task: Option<Tensor>, // [B, text]
+    pub state: Option<Tensor>, // [B, STATES, features]
 }
 
-/// The blocks of one plan or more, `[B, blocks, T, values]`, at the noise levels `[B, blocks]`.
+/// The blocks of one or more plans side by side, each block at its own noise level.
 pub struct Noisy {
-    pub values: Tensor,
-    pub sigma: Tensor,
+    pub values: Tensor, // [B, blocks, T, values]
+    pub sigma: Tensor,  // [B, blocks]
 }
 
-/// Velocities, shaped like the noisy inputs.
+/// The predicted velocities, which are shaped like the noisy inputs.
 pub struct Output {
     pub video: Option<Tensor>,
     pub action: PerMode<Tensor>,
-    /// `[B, blocks, BLOCK, 1]`: above zero, the step is in a GUI.
-    pub gui_logit: Tensor,
+    /// A step whose logit is above zero is in a GUI.
+    pub gui_logit: Tensor, // [B, blocks, BLOCK, 1]
 }
 
 impl Output {
-    /// Each step's velocity from the head of its own mode.
+    /// Takes each step's velocity from the head of its own mode.
     pub fn routed(&self, is_gui: &Tensor) -> Tensor {
         self.action.gui.where_self(is_gui, &self.action.gameplay)
+    }
+}
+
+/// What has been observed so far in a cycle of play.
+pub struct Cycle {
+    /// For each layer, the keys and values of the history and then of each clean latent.
+    pub(super) cache: Vec<Vec<KvBlock>>,
+    pub(super) attention: SharedAttention,
+    pub(super) task: Option<Tensor>,
+    pub(super) task_and_state: Option<Tensor>,
+    pub(super) anchor: Tensor, // [B, 1, T, values]
+    latents_seen: usize,
+}
+
+impl Cycle {
+    fn append(&mut self, clean: Sequence) {
+        let blocks = self.attention.forward(&mut [clean], &self.cache);
+        self.cache.iter_mut().zip(blocks).for_each(|(cached, blocks)| cached.extend(blocks));
     }
 }
 
 impl Wam {
     pub fn new(config: &Config, shape: Shape, seed: u64, device: Device) -> Self {
         let random = random::stream(seed, Purpose::ModelWeights, 0);
-        Self::of(Params::new(device, random), config, shape)
+        Self::build(Params::new(device, random), config, shape)
     }
 
-    /// With weights that are yet to be loaded.
+    /// Makes a model whose weights are yet to be loaded.
     pub fn blank(config: &Config, shape: Shape, device: Device) -> Self {
-        Self::of(Params::blank(device), config, shape)
+        Self::build(Params::blank(device), config, shape)
     }
 
-    fn of(mut params: Params, config: &Config, shape: Shape) -> Self {
-        let (device, [side, values]) = (params.device, config.latent());
-        let (model, p) = (&config.model, &mut params);
-        let (context, width) = (Context::new(p, &shape), model.video.width);
-        let [video, action] = [
-            ("video", model.video, [side * side, 2 * values]),
-            ("action", model.action, [BLOCK as i64, shape.actions]),
-        ]
-        .map(|(name, stream, group)| Stream::new(p, name, (model, stream), group, context.width()));
-        let mut head = |mode: Mode| {
-            p.linear(
-                &format!("action.head.{}", mode.name()),
-                model.action.width,
-                shape.actions,
-                0.0,
-            )
+    /// The order in which the weights are made decides what a seed gives, so it must not change.
+    fn build(mut params: Params, config: &Config, shape: Shape) -> Self {
+        let model = &config.model;
+        let [side, values] = config.latent();
+        let dit = |stream, group_tokens, token_values| {
+            let has_conditioning = shape.text > 0 || shape.state > 0;
+            DitConfig { model, stream, group_tokens, token_values, has_conditioning }
         };
+        let p = &mut params;
+        let input = |p: &mut Params, name, size| {
+            (size > 0).then(|| p.linear(name, size, CONDITIONING_WIDTH, 1.0))
+        };
+        let head = |p: &mut Params, mode: Mode| {
+            let name = format!("action.head.{}", mode.name());
+            p.linear(&name, model.action.width, shape.actions, 0.0)
+        };
+        let router_width = (model.action.width / 4).max(4);
         Self {
-            gameplay_head: head(Mode::Gameplay),
-            gui_head: model.per_mode_heads.then(|| head(Mode::Gui)),
-            router: Router::new(p, model.action.width),
-            video_offset: p.constant("video.head.offset", &[2, width], 0.0),
-            video_head: p.linear("video.head", width, values, 0.0),
-            video_skips: p.linear("video.skips", width, 2, 0.0),
-            stem: (model.stem > 0).then(|| Stem::new(p, model.stem, width)),
-            history: (config.segments() > 0)
-                .then(|| History::new(p, config.history, [side, values], width)),
-            rotations: Rotations::new(model.head_size, side as usize, device),
+            text_input: input(p, "context.text", shape.text),
+            state_input: input(p, "context.state", shape.state),
+            video: Dit::new(p, "video", dit(model.video, side * side, 2 * values)),
+            action: Dit::new(p, "action", dit(model.action, BLOCK as i64, shape.actions)),
+            gameplay_head: head(p, Mode::Gameplay),
+            gui_head: model.per_mode_heads.then(|| head(p, Mode::Gui)),
+            router: [
+                p.linear("router.hidden", model.action.width, router_width, 1.0),
+                p.linear("router.logit", router_width, 1, 0.0),
+            ],
+            video_offset: p.constant("video.head.offset", &[2, model.video.width], 0.0),
+            video_head: p.linear("video.head", model.video.width, values, 0.0),
+            video_skips: p.linear("video.skips", model.video.width, 2, 0.0),
+            stem: (model.stem > 0).then(|| Stem::new(p, model.stem, model.video.width)),
+            history: (config.segments() > 0).then(|| HistoryEncoder::new(p, config)),
+            rope: Rope::new(model.head_size, side as usize, p.device),
             config: config.clone(),
             params,
             shape,
-            context,
-            video,
-            action,
         }
     }
 
@@ -136,24 +156,82 @@ impl Wam {
         self.config.blocks_per_plan()
     }
 
-    /// `task` is `[B, text]`, and all zero for none.
-    pub fn begin(&self, task: Option<&Tensor>, recall: Option<&Recall>) -> Cycle {
+    /// Predicts all plans of a window side by side, each as [`Self::predict`] would in play.
+    /// `action` has the blocks of every plan, and `video` those of the `video_plans`.
+    pub fn forward<'a>(
+        &'a self,
+        observed: &Observed,
+        action: &Noisy,
+        video: Option<&Noisy>,
+        video_plans: &[usize],
+        checkpoint: &mut Tape<'a>,
+    ) -> Output {
+        // 1. Embed the task and the state. A plan sees no state from after its start.
+        let task = self.embed_task(observed.task.as_ref()); // [B, 1, CONDITIONING_WIDTH]
+        let task_and_state = self.append_state(task.as_ref(), observed.state.as_ref());
+        let has_state = self.shape.state > 0 && observed.state.is_some();
+        let later_states = |plan: &usize| if has_state { (PLANS - 1 - plan) * BLOCK } else { 0 };
+        let conditioning = |plans: &[usize]| {
+            Conditioning::new(task_and_state.as_ref(), plans.iter().map(later_states))
+        };
+
+        // 2. Embed the tokens: history, clean latents, noisy actions and noisy video.
+        let history = observed.history.map(|history| self.embed_history(history, task.as_ref()));
+        let mut sequences = Vec::from_iter(history);
+        let anchors = window::newest_frame(&observed.latents); // [B, PLANS, T, values]
+        sequences.push(self.embed_latents(
+            0,
+            &observed.latents,
+            &anchors,
+            observed.frames,
+            task.as_ref(),
+        ));
+        let action_index = sequences.len();
+        sequences.push(self.embed_actions(
+            &window::ALL_PLANS,
+            action,
+            conditioning(&window::ALL_PLANS),
+        ));
+        let video = video.map(|video| {
+            let plans = video_plans.iter().flat_map(|&plan| vec![plan; self.blocks_per_plan()]);
+            let anchors = join(plans.map(|plan| anchors.narrow(1, plan as i64, 1)), 1);
+            sequences.push(self.embed_video(
+                video_plans,
+                video,
+                &anchors,
+                conditioning(video_plans),
+            ));
+            (video, anchors)
+        });
+
+        // 3. Run both transformers, which share one attention under the block mask.
+        self.shared_attention(observed.history).forward_training(&mut sequences, checkpoint);
+
+        // 4. Read the velocities and the modes from the heads.
+        let noisy = &sequences[action_index..];
+        let video =
+            video.map(|(video, anchors)| self.video_velocity(&noisy[1].hidden, video, &anchors));
+        self.output(&noisy[0].hidden, video)
+    }
+
+    /// Begins a cycle of play. `task` is `[B, text]`, and all zero for no task.
+    pub fn begin_cycle(&self, task: Option<&Tensor>, history: Option<&History>) -> Cycle {
         let mut cycle = Cycle {
             cache: self.video.layers.iter().map(|_| Vec::new()).collect(),
-            sight: self.sight(recall),
-            task: self.context.of_task(task),
-            context: None,
+            attention: self.shared_attention(history),
+            task: self.embed_task(task),
+            task_and_state: None,
             anchor: Tensor::new(),
-            latents: 0,
+            latents_seen: 0,
         };
-        if let Some(recall) = recall {
-            cycle.add(self.enter_history(recall, cycle.task.as_ref()));
+        if let Some(history) = history {
+            cycle.append(self.embed_history(history, cycle.task.as_ref()));
         }
         cycle
     }
 
-    /// Adds the next `latent`, `[B, 1, T, values]`, whose last `frame` is bytes `[B, H, W, 3]`.
-    /// `state` is that of each step of the cycle so far.
+    /// Adds the next `latent`, `[B, 1, T, values]`, to the cache. `frame` has the bytes of its last
+    /// frame, and `state` has the state of each step of the cycle so far.
     pub fn observe(
         &self,
         cycle: &mut Cycle,
@@ -163,169 +241,163 @@ impl Wam {
     ) {
         cycle.anchor = window::newest_frame(latent);
         let frames = frame.map(|frame| frame.unsqueeze(1));
-        let seen = (latent, &cycle.anchor, frames.as_ref());
-        cycle.add(self.enter_latents(cycle.latents, seen, cycle.task.as_ref()));
-        cycle.context = self.context.of_plan(cycle.task.as_ref(), state);
-        cycle.latents += 1;
+        let Cycle { latents_seen, anchor, task, .. } = &*cycle;
+        cycle.append(self.embed_latents(
+            *latents_seen,
+            latent,
+            anchor,
+            frames.as_ref(),
+            task.as_ref(),
+        ));
+        cycle.task_and_state = self.append_state(cycle.task.as_ref(), state);
+        cycle.latents_seen += 1;
     }
 
-    /// For the plan that begins at the newest latent. The joint mask needs `video`.
+    /// Predicts the plan that begins at the newest latent. The joint mask needs `video`.
     pub fn predict(&self, cycle: &Cycle, action: &Noisy, video: Option<&Noisy>) -> Output {
-        let (plans, anchor) = ([cycle.latents - 1], &cycle.anchor);
-        let told = || told(cycle.context.as_ref(), [0]);
-        let mut parts = vec![self.enter_action(&plans, action, told())];
-        parts.extend(video.map(|video| self.enter_video(&plans, (video, anchor), told())));
-        cycle.sight.pass(&cycle.cache, &mut parts);
-        let video = video.map(|video| self.video_velocity(&parts[1].hidden, video, anchor));
-        self.output(&parts[0].hidden, video)
+        let plan = [cycle.latents_seen - 1];
+        let conditioning = || Conditioning::new(cycle.task_and_state.as_ref(), [0]);
+        let mut noisy = vec![self.embed_actions(&plan, action, conditioning())];
+        noisy.extend(
+            video.map(|video| self.embed_video(&plan, video, &cycle.anchor, conditioning())),
+        );
+        cycle.attention.forward(&mut noisy, &cycle.cache);
+        let video = video.map(|video| self.video_velocity(&noisy[1].hidden, video, &cycle.anchor));
+        self.output(&noisy[0].hidden, video)
     }
 
-    /// What [`Self::predict`] would give in each plan, side by side. `video` is of some of the plans.
-    pub fn predict_window<'a>(
-        &'a self,
-        (batch, recall): (&Batch, Option<&Recall>),
-        action: &Noisy,
-        video: Option<(&Noisy, &[usize])>,
-        tape: &mut Tape<'a>,
-    ) -> Output {
-        let task = self.context.of_task(batch.task.as_ref());
-        let context = self.context.of_plan(task.as_ref(), batch.state.as_ref());
-        let states_a_plan = if self.shape.state > 0 && batch.state.is_some() { BLOCK } else { 0 };
-        let unseen = |plan: &usize| (PLANS - 1 - plan) * states_a_plan;
-        let told = |plans: &[usize]| told(context.as_ref(), plans.iter().map(unseen));
-        let latents = batch.tokens.narrow(1, 0, PLANS as i64);
-        let anchors = window::newest_frame(&latents);
-        let video = video.map(|(video, plans)| {
-            let each = plans.iter().flat_map(|&plan| vec![plan as i64; self.blocks_per_plan()]);
-            let each: Vec<Tensor> = each.map(|plan| anchors.narrow(1, plan, 1)).collect();
-            (video, plans, joined(&each, 1))
+    pub(super) fn embed_task(&self, task: Option<&Tensor>) -> Option<Tensor> {
+        Some(self.text_input.as_ref()?.forward(task?).unsqueeze(1))
+    }
+
+    /// Returns the task's token, followed by a token for each step of `state`, `[B, n, features]`.
+    pub(super) fn append_state(
+        &self,
+        task: Option<&Tensor>,
+        state: Option<&Tensor>,
+    ) -> Option<Tensor> {
+        let state = self.state_input.as_ref().zip(state).map(|(input, state)| {
+            let steps = Tensor::arange(state.size()[1], (Kind::Float, state.device()));
+            layer_norm(&(input.forward(state) + sinusoids(&steps, CONDITIONING_WIDTH)))
         });
-
-        let mut parts = Vec::from_iter(recall.map(|it| self.enter_history(it, task.as_ref())));
-        let seen = (&latents, &anchors, batch.newest.as_ref());
-        parts.push(self.enter_latents(0, seen, task.as_ref()));
-        let (all_plans, known) = (Vec::from_iter(0..PLANS), parts.len());
-        parts.push(self.enter_action(&all_plans, action, told(&all_plans)));
-        if let Some((video, plans, anchors)) = &video {
-            parts.push(self.enter_video(plans, (video, anchors), told(plans)));
-        }
-        self.sight(recall).pass_on(tape, &mut parts);
-        let video = video.map(|(video, _, anchors)| {
-            self.video_velocity(&parts[known + 1].hidden, video, &anchors)
-        });
-        self.output(&parts[known].hidden, video)
+        (task.is_some() || state.is_some()).then(|| cat(task.into_iter().chain(&state), 1))
     }
 
-    /// Of a window's `blocks`, `[B, BLOCKS, …]`, those of each of `plans`, side by side.
-    pub fn of_plans(&self, blocks: &Tensor, plans: &[usize]) -> Tensor {
-        let of_plan = |&plan: &usize| blocks.narrow(1, plan as i64, self.blocks_per_plan() as i64);
-        joined(&plans.iter().map(of_plan).collect::<Vec<_>>(), 1)
+    fn embed_history(&self, history: &History, task: Option<&Tensor>) -> Sequence<'_> {
+        let hidden = self.prepare_clean(history.tokens.unsqueeze(1), None, task);
+        Sequence { dit: &self.video, roles: vec![Role::History], hidden }
     }
 
-    fn sight(&self, recall: Option<&Recall>) -> Sight {
-        Sight { mask: self.config.model.mask, history: recall.map(Recall::mask) }
-    }
-
-    fn enter_history(&self, recall: &Recall, task: Option<&Tensor>) -> Part<'_> {
-        self.enter_known(vec![Role::History], recall.tokens.unsqueeze(1), None, task)
-    }
-
-    /// GameWAM starts from a video model that can already copy a scene forward, which minutes of
-    /// training cannot teach. So each token also carries its anchor: the newest frame that it may see.
-    fn enter_latents(
+    /// The paper starts from a video model that can already copy a scene forward, which minutes of
+    /// training cannot teach. So each token also carries its anchor: the newest frame it may see.
+    fn embed_latents(
         &self,
         first: usize,
-        (latents, anchors, frames): (&Tensor, &Tensor, Option<&Tensor>),
+        latents: &Tensor,
+        anchors: &Tensor,
+        frames: Option<&Tensor>,
         task: Option<&Tensor>,
-    ) -> Part<'_> {
-        let mut tokens = self.video.embed(&Tensor::cat(&[latents, anchors], 3));
+    ) -> Sequence<'_> {
+        let mut tokens = self.video.embed(&cat([latents, anchors], 3)); // [B, count, T, W]
         if let Some((stem, frames)) = self.stem.as_ref().zip(frames) {
-            tokens += stem.apply(frames);
+            tokens += stem.forward(frames);
         }
         let count = latents.size()[1] as usize;
-        let roles = (first..first + count).map(Role::Latent).collect();
-        self.enter_known(roles, tokens, Some(self.rotations.of_latents(first, count)), task)
+        let hidden = self.prepare_clean(tokens, Some(self.rope.latents(first, count)), task);
+        let roles = (first..first + count).map(Role::CleanLatent).collect();
+        Sequence { dit: &self.video, roles, hidden }
     }
 
-    /// What is known is video at σ = 0. It sees the task, and no state.
-    fn enter_known(
-        &self,
-        roles: Vec<Role>,
-        tokens: Tensor,
-        rotations: Option<Tensor>,
-        task: Option<&Tensor>,
-    ) -> Part<'_> {
+    /// Clean tokens are video at σ = 0. They see the task, but no state.
+    fn prepare_clean(&self, tokens: Tensor, rope: Option<Tensor>, task: Option<&Tensor>) -> Hidden {
         let sigma = Tensor::zeros([1, 1], (Kind::Float, self.params.device));
-        let hidden = self.video.enter(tokens, &sigma, rotations, told(task, [0]));
-        Part { stream: &self.video, roles, hidden }
+        self.video.prepare(tokens, &sigma, rope, Conditioning::new(task, [0]))
     }
 
-    fn enter_action(&self, plans: &[usize], noisy: &Noisy, told: Option<Told>) -> Part<'_> {
-        let turns = |&plan: &usize| self.rotations.of_blocks(plan, self.blocks_per_plan());
-        let rotations = joined(&plans.iter().map(turns).collect::<Vec<_>>(), 0);
-        let (stream, roles) = (&self.action, plans.iter().copied().map(Role::Action).collect());
-        let hidden = stream.enter(stream.embed(&noisy.values), &noisy.sigma, Some(rotations), told);
-        Part { stream, roles, hidden }
-    }
-
-    fn enter_video(
+    fn embed_actions(
         &self,
         plans: &[usize],
-        (Noisy { values, sigma }, anchors): (&Noisy, &Tensor),
-        told: Option<Told>,
-    ) -> Part<'_> {
-        let turns = |&plan: &usize| self.rotations.of_latents(plan + 1, self.blocks_per_plan());
-        let rotations = joined(&plans.iter().map(turns).collect::<Vec<_>>(), 0);
-        let (stream, roles) = (&self.video, plans.iter().copied().map(Role::Video).collect());
-        let tokens = stream.embed(&Tensor::cat(&[values, &anchors.expand_as(values)], 3));
-        Part { stream, roles, hidden: stream.enter(tokens, sigma, Some(rotations), told) }
+        noisy: &Noisy,
+        conditioning: Option<Conditioning>,
+    ) -> Sequence<'_> {
+        let rope = plans.iter().map(|&plan| self.rope.blocks(plan, self.blocks_per_plan()));
+        let tokens = self.action.embed(&noisy.values); // [B, blocks, BLOCK, W]
+        let hidden = self.action.prepare(tokens, &noisy.sigma, Some(join(rope, 0)), conditioning);
+        let roles = plans.iter().copied().map(Role::NoisyAction).collect();
+        Sequence { dit: &self.action, roles, hidden }
     }
 
-    pub fn video_velocity(&self, hidden: &Hidden, noisy: &Noisy, anchor: &Tensor) -> Tensor {
-        let [shift, scale] = parts(&(&hidden.time + &self.video_offset), 2);
-        let features = modulate(&hidden.tokens, &shift, &scale);
-        // Untrained, this is the velocity from pure noise to "nothing changes".
-        let [keep_noise, keep_anchor] =
-            parts(&(self.video_skips.apply(&features).to_kind(Kind::Float) + 1.0), 3);
-        self.video_head.apply(&features) + &noisy.values * keep_noise - anchor * keep_anchor
+    fn embed_video(
+        &self,
+        plans: &[usize],
+        Noisy { values, sigma }: &Noisy,
+        anchors: &Tensor,
+        conditioning: Option<Conditioning>,
+    ) -> Sequence<'_> {
+        let rope = plans.iter().map(|&plan| self.rope.latents(plan + 1, self.blocks_per_plan()));
+        let tokens = self.video.embed(&cat([values, &anchors.expand_as(values)], 3));
+        let hidden = self.video.prepare(tokens, sigma, Some(join(rope, 0)), conditioning);
+        let roles = plans.iter().copied().map(Role::NoisyVideo).collect();
+        Sequence { dit: &self.video, roles, hidden }
     }
 
-    pub fn output(&self, Hidden { tokens, .. }: &Hidden, video: Option<Tensor>) -> Output {
-        let apply = |head: &Linear| head.apply(tokens).to_kind(Kind::Float);
-        let gameplay = apply(&self.gameplay_head);
-        let gui = self.gui_head.as_ref().map_or(gameplay.shallow_clone(), apply);
-        let gui_logit = self.router.apply(tokens).to_kind(Kind::Float);
+    fn shared_attention(&self, history: Option<&History>) -> SharedAttention {
+        SharedAttention { mask: self.config.model.mask, history_mask: history.map(History::mask) }
+    }
+
+    pub(super) fn video_velocity(&self, hidden: &Hidden, noisy: &Noisy, anchor: &Tensor) -> Tensor {
+        let [shift, scale] = split(&(&hidden.time + &self.video_offset), 2);
+        let x = modulate(&hidden.tokens, &shift, &scale); // [B, blocks, T, W]
+        // Before training, the skips give the velocity from pure noise to an unchanged scene.
+        let skips = self.video_skips.forward(&x).to_kind(Kind::Float) + 1.0;
+        let [keep_noise, keep_anchor] = split(&skips, 3);
+        self.video_head.forward(&x) + &noisy.values * keep_noise - anchor * keep_anchor
+    }
+
+    pub(super) fn output(&self, action: &Hidden, video: Option<Tensor>) -> Output {
+        let velocity = |head: &Linear| head.forward(&action.tokens).to_kind(Kind::Float);
+        let gameplay = velocity(&self.gameplay_head); // [B, blocks, BLOCK, dimensions]
+        let gui = self.gui_head.as_ref().map_or(gameplay.shallow_clone(), velocity);
+        let x = layer_norm(&self.router[0].forward(&action.tokens).gelu("none"));
+        let gui_logit = self.router[1].forward(&x).to_kind(Kind::Float);
         Output { video, action: PerMode { gameplay, gui }, gui_logit }
     }
 }
 
-impl Cycle {
-    fn add(&mut self, known: Part) {
-        let shown = self.sight.pass(&self.cache, &mut [known]);
-        self.cache.iter_mut().zip(shown).for_each(|(cache, shown)| cache.extend(shown));
-    }
-}
+/// Convolutions that look at the newest frame itself. An autoencoder spends its latent on what is
+/// large, but what matters in a game may be a few pixels, such as a far enemy or a cursor.
+pub struct Stem([Conv; 3]);
 
-/// For runs of tokens that each see all of `context` but its last so many.
-pub fn told(context: Option<&Tensor>, unseen: impl IntoIterator<Item = usize>) -> Option<Told> {
-    let tokens = context?.shallow_clone();
-    let reach = unseen.into_iter().map(|unseen| tokens.size()[1] - unseen as i64).collect();
-    Some(Told { tokens, reach })
-}
+impl Stem {
+    /// The least contrast that a frame is divided by, in levels of a byte.
+    const MIN_CONTRAST: f64 = 0.05 * 127.5;
 
-/// Decides each step's mode. Its LayerNorm needs no weights, being followed by a linear map.
-struct Router(Linear, Linear);
-
-impl Router {
-    fn new(params: &mut Params, width: i64) -> Self {
-        let hidden = (width / 4).max(4);
-        Self(
-            params.linear("router.hidden", width, hidden, 1.0),
-            params.linear("router.logit", hidden, 1, 0.0),
-        )
+    /// The strides multiply to the 16 pixels of a token.
+    fn new(params: &mut Params, channels: i64, width: i64) -> Self {
+        Self([
+            params.strided_conv("stem.0", 3, channels, 2, 1.5),
+            params.strided_conv("stem.1", channels, 2 * channels, 2, 1.5),
+            params.strided_conv("stem.2", 2 * channels, width, 4, 1.0),
+        ])
     }
 
-    fn apply(&self, tokens: &Tensor) -> Tensor {
-        self.1.apply(&layer_norm(&self.0.apply(tokens).gelu("none")))
+    /// Maps bytes `[B, G, height, width, 3]` to `[B, G, T, W]`.
+    pub fn forward(&self, frames: &Tensor) -> Tensor {
+        let [first, second, third] = &self.0;
+        let pixels = Self::standardise(&frames.flatten(0, 1)).permute([0, 3, 1, 2]);
+        let features = third.forward(&second.forward(&first.forward(&pixels).relu_()).relu_());
+        features.flatten(2, 3).transpose(1, 2).unflatten(0, &frames.size()[..2])
+    }
+
+    /// Gives a dark scene, such as a menu, as strong a signal as a bright one. It works on whole
+    /// rows, since kernels are slow along a dimension of three colours.
+    fn standardise(frames: &Tensor) -> Tensor {
+        let (_, height, width, colours) = frames.size4().expect("frames have four dimensions");
+        let mut rows = frames.flatten(2, 3).to_kind(Kind::Float);
+        let columns = rows.mean_dim(1, true, Kind::Float).unflatten(2, [width, colours]);
+        rows -= columns.mean_dim(2, false, Kind::Float).repeat([1, 1, width]);
+        let count = (height * width * colours) as f64;
+        rows /= rows.norm_scalaropt_dim(2, [1, 2], true) / count.sqrt() + Self::MIN_CONTRAST;
+        rows.view_as(frames)
     }
 }

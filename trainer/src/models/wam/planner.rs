@@ -1,4 +1,4 @@
-//! A run as a pilot: one plan for each block, with a cache within the cycle and history across.
+//! The play loop: one plan for each block, with a cache within a cycle and history across cycles.
 
 use std::path::Path;
 
@@ -12,37 +12,45 @@ use playtrace_schemas::{
 use playtrace_util::progress::Progress;
 use tch::Tensor;
 
+use super::{
+    held_out::Action,
+    history::HistoryBuffer,
+    model::{Cycle, Wam},
+    sampler::{Denoising, NoiseSource, Plans, Sampler},
+    window::{self, BLOCK, CYCLE_FRAMES, CYCLE_STEPS},
+};
 use crate::{
     ChosenDevice,
-    models::wam::{
-        Cycle, Denoising, Noise, Past, Plans, Sampler, Wam,
-        autoencoder::frames_from,
-        held_out::Action,
-        window::{self, BLOCK, CYCLE_FRAMES, CYCLE_STEPS},
+    nn::{
+        image::frames_from,
+        ops::cat,
+        random::{Purpose, stream},
     },
-    nn::random::{Purpose, stream},
     run::{Manifest, Run, Trained},
 };
 
 const TASKS_LISTED: usize = 6;
 
 pub struct Planner {
-    run: Run,
-    trained: Trained,
+    pub(super) run: Run,
+    pub(super) trained: Trained,
     task: Option<Tensor>,
     pub sampler: Sampler,
+    noise: NoiseSource,
     episode: Episode,
-    /// If kept: for each plan, the counts to the right that its noise added to its first block.
+    /// If drift is measured, this has the mouse counts to the right that each plan's noise added to
+    /// its first block.
     pub(crate) drift: Option<Vec<f64>>,
 }
 
+#[derive(Default)]
 struct Episode {
-    noise: Noise,
-    /// The frames since the last plan, and the state of each step of the cycle.
+    /// The frames since the last plan.
     rgb: Vec<u8>,
+    /// The state of each step of the cycle.
     states: Vec<Vec<f32>>,
-    recollection: Recollection,
-    /// Those of the last plan, from its second block on.
+    memory: EpisodeMemory,
+    /// The modes of the last plan, from its second block on.
     modes: Vec<Mode>,
     /// The block of the last plan that was to be played.
     executed: Vec<Input>,
@@ -50,40 +58,40 @@ struct Episode {
 
 /// All that the model keeps of an episode.
 #[derive(Default)]
-pub struct Recollection {
-    past: Past,
-    /// Of the cycle's frames: `[n, C, h, w]`.
+pub struct EpisodeMemory {
+    past: HistoryBuffer,
+    /// The latents of the cycle's frames so far, `[n, C, h, w]`.
     latents: Option<Tensor>,
-    /// With the task and, for guidance, without.
+    /// The cycle with the task and, if there is guidance, the same cycle without it.
     pub cycles: Vec<Cycle>,
 }
 
-impl Recollection {
-    /// Takes the `latents` of the frames since the last plan, and the bytes of the newest.
-    /// `tasks` has one entry for each of [`Self::cycles`]; `state` ends with the newest step's.
+impl EpisodeMemory {
+    /// Adds the `latents` of the frames since the last plan, and the bytes of the `newest`. `tasks`
+    /// has an entry for each of [`Self::cycles`], and `state` ends with the newest step.
     pub fn add(
         &mut self,
         model: &Wam,
-        (latents, newest): (&Tensor, Option<&Tensor>),
+        latents: &Tensor,
+        newest: Option<&Tensor>,
         tasks: &[Option<Tensor>],
         state: Option<&Tensor>,
     ) {
-        let tokens = |frames: &Tensor| {
-            window::to_tokens(&frames.unsqueeze(0), model.config.model.frame_stride)
-        };
-        let mut frames = Tensor::cat(&self.latents.iter().chain([latents]).collect::<Vec<_>>(), 0);
+        let stride = model.config.model.frame_stride;
+        let tokens = |frames: &Tensor| window::to_tokens(&frames.unsqueeze(0), stride);
+        let mut frames = cat(self.latents.iter().chain([latents]), 0);
+        // A finished cycle becomes a segment of history, and its last frame begins the next cycle.
         if frames.size()[0] > CYCLE_FRAMES as i64 {
-            model
-                .history
-                .iter()
-                .for_each(|history| history.archive(&mut self.past, &tokens(&frames)));
+            if let Some(encoder) = &model.history {
+                encoder.archive(&mut self.past, &tokens(&frames));
+            }
             frames = frames.narrow(0, -1, 1);
         }
         if frames.size()[0] == 1 {
-            let recall =
-                model.history.as_ref().and_then(|history| history.recall_past(&mut self.past));
-            self.cycles =
-                tasks.iter().map(|task| model.begin(task.as_ref(), recall.as_ref())).collect();
+            let encoder = model.history.as_ref();
+            let history = encoder.and_then(|encoder| encoder.forward_buffer(&mut self.past));
+            let begin = |task: &Option<Tensor>| model.begin_cycle(task.as_ref(), history.as_ref());
+            self.cycles = tasks.iter().map(begin).collect();
         }
         let latent = tokens(&frames).narrow(1, -1, 1);
         self.cycles.iter_mut().for_each(|cycle| model.observe(cycle, &latent, newest, state));
@@ -96,14 +104,6 @@ impl Recollection {
     }
 }
 
-impl Episode {
-    fn new(seed: u64) -> Self {
-        let (rgb, states, recollection, modes, executed) = Default::default();
-        let noise = Noise::new(stream(seed, Purpose::Play, 0));
-        Self { noise, rgb, states, recollection, modes, executed }
-    }
-}
-
 impl Planner {
     pub fn open(run: &Path, sampler: Sampler, device: &ChosenDevice) -> Result<Self> {
         let run = Run::open(run)?;
@@ -113,15 +113,17 @@ impl Planner {
             sampler.guidance == 1.0 || text.is_some() && config.text.dropout > 0.0,
             "guidance needs a run with tasks and a text.dropout above 0; leave out --guidance"
         );
-        Ok(Self { run, trained, task: None, sampler, episode: Episode::new(0), drift: None })
+        let noise = NoiseSource::new(stream(0, Purpose::Play, 0));
+        let episode = Episode::default();
+        Ok(Self { run, trained, task: None, sampler, noise, episode, drift: None })
     }
 
-    /// Sets the task, for episodes from the next on: the `given` one, or else the `usual`.
-    /// Returns whether the run can be told any.
+    /// Sets the task from the next episode on: the `given` one, or else the `default`. Returns
+    /// whether the run takes tasks at all.
     pub fn tell(
         &mut self,
         given: Option<&str>,
-        usual: &str,
+        default: &str,
         progress: &dyn Progress,
     ) -> Result<bool> {
         let Some(text) = &self.run.manifest.text else {
@@ -130,7 +132,7 @@ impl Planner {
             }
             return Ok(false);
         };
-        let task = given.unwrap_or(usual);
+        let task = given.unwrap_or(default);
         if task.is_empty() {
             ensure!(self.sampler.guidance == 1.0, "guidance needs a task; give --task");
             let some: Vec<_> =
@@ -142,13 +144,9 @@ impl Planner {
         Ok(true)
     }
 
-    pub(crate) fn parts(&self) -> (&Run, &Trained) {
-        (&self.run, &self.trained)
-    }
-
-    fn recollect(&mut self) {
+    fn update_memory(&mut self) {
         let Trained { autoencoder, model, .. } = &self.trained;
-        let Episode { rgb, states, recollection, .. } = &mut self.episode;
+        let Episode { rgb, states, memory, .. } = &mut self.episode;
         let device = model.params.device;
         let frames = frames_from(&std::mem::take(rgb), model.config.picture).to(device);
         if states.len() > CYCLE_STEPS {
@@ -157,11 +155,11 @@ impl Planner {
         let state =
             (model.shape.state > 0).then(|| Tensor::from_slice2(states).unsqueeze(0).to(device));
         let mut tasks = vec![self.task.as_ref().map(Tensor::shallow_clone)];
-        tasks.extend(
-            (self.sampler.guidance != 1.0).then(|| self.task.as_ref().map(Tensor::zeros_like)),
-        );
-        let seen = (&autoencoder.encode(&frames), Some(&frames.narrow(0, -1, 1)));
-        recollection.add(model, seen, &tasks, state.as_ref());
+        if self.sampler.guidance != 1.0 {
+            tasks.push(self.task.as_ref().map(Tensor::zeros_like));
+        }
+        let newest = frames.narrow(0, -1, 1);
+        memory.add(model, &autoencoder.encode(&frames), Some(&newest), &tasks, state.as_ref());
     }
 }
 
@@ -182,7 +180,8 @@ impl Policy for Planner {
     }
 
     fn begin(&mut self, seed: u64) {
-        self.episode = Episode::new(seed);
+        self.noise = NoiseSource::new(stream(seed, Purpose::Play, 0));
+        self.episode = Episode::default();
     }
 
     fn observe(&mut self, Observation { rgb, state }: Observation) {
@@ -193,30 +192,30 @@ impl Policy for Planner {
 
     fn plan(&mut self, under_way: &[Input]) -> Result<Vec<Input>> {
         let _no_gradient = tch::no_grad_guard();
-        self.recollect();
-        let (model, layout) = (&self.trained.model, &self.run.manifest.layout);
-        let Episode { noise, recollection: Recollection { cycles, .. }, modes, executed, .. } =
+        self.update_memory();
+        let model = &self.trained.model;
+        let layout = &self.run.manifest.layout;
+        let Episode { memory: EpisodeMemory { cycles, .. }, modes, executed, .. } =
             &mut self.episode;
         let sampler = self.sampler.after(executed);
-        let (candidates, watches_drift) = (sampler.candidates(), self.drift.is_some());
-        let drawn = noise.next(sampler.method, candidates, model, &cycles[0]);
+        let candidates = sampler.candidates();
+        let drawn = self.noise.next(sampler.method, candidates, model, &cycles[0]);
         // Drift is measured against one more plan, from no noise.
-        let with_central =
-            |noise: Tensor| noise.constant_pad_nd([0, 0, 0, 0, 0, 0, 0, watches_drift.into()]);
+        let extra = i64::from(self.drift.is_some());
+        let with_zero_noise = |noise: Tensor| noise.constant_pad_nd([0, 0, 0, 0, 0, 0, 0, extra]);
         let start = Denoising {
-            action: with_central(drawn.action),
-            video: drawn.video.map(with_central),
-            guidance: cycles.get(1).map(|untold| (untold, sampler.guidance)),
-            settled: normalised(under_way, modes, layout),
+            action: with_zero_noise(drawn.action),
+            video: drawn.video.map(with_zero_noise),
+            guidance: cycles.get(1).map(|without_task| (without_task, sampler.guidance)),
+            settled: normalise(under_way, modes, layout),
         };
         let Plans { action, is_gui, .. } = sampler.denoise(model, &cycles[0], start);
         let decoded = |plan: i64| Action::decoded(&action.get(plan), &is_gui.get(plan), layout);
-        let actions = decoded(
-            sampler.choice(&action.narrow(0, 0, candidates), under_way.len()).int64_value(&[0]),
-        );
+        let chosen = sampler.choose(&action.narrow(0, 0, candidates), under_way.len());
+        let actions = decoded(chosen.int64_value(&[0]));
         ensure!(
             actions.iter().flat_map(|action| &action.values).all(|value| value.is_finite()),
-            "the model gave no numbers; lower --temperature or --guidance, or restore the run from a copy"
+            "the model's plan is not finite; lower --temperature or --guidance, or restore the run from a copy"
         );
         if let Some(drift) = &mut self.drift {
             let turn =
@@ -230,7 +229,7 @@ impl Policy for Planner {
     }
 }
 
-fn normalised(inputs: &[Input], modes: &[Mode], layout: &ActionLayout) -> Option<Tensor> {
+fn normalise(inputs: &[Input], modes: &[Mode], layout: &ActionLayout) -> Option<Tensor> {
     let normalise = |(step, input)| {
         let mut action = layout.raw_of(input);
         layout.normalise(&mut action, modes.get(step).copied().unwrap_or(Mode::Gameplay));

@@ -1,5 +1,7 @@
-//! The noise that a plan starts from. Its slowest parts imprint themselves on the camera (LASI),
-//! and these are the ways to treat that.
+//! Sampling: Euler steps from noise to a plan, and the ways to choose that noise.
+//!
+//! The noise's slowest modes imprint themselves on the camera's motion (low-frequency action source
+//! imprinting, or LASI). Each [`Method`] is one way to treat that.
 
 use std::{f64::consts::PI, ops::Range};
 
@@ -7,31 +9,104 @@ use playtrace_schemas::protocol::policy::Input;
 use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 
-use super::{Cycle, Denoising, Plans, Wam, window::BLOCK};
+use super::{
+    loss::shift,
+    model::{Cycle, Noisy, Wam},
+    window::BLOCK,
+};
 use crate::{
     config::Mask,
-    nn::random::{self, Random},
+    nn::{
+        random::{self, Random},
+        tensors,
+    },
 };
 
-/// The modes of the cosine transform, along a plan, that count as slow.
+const EULER_STEPS: i64 = 10;
+/// This many of the first modes of the cosine transform along a plan count as slow.
 const LOW_MODES: i64 = 3;
 const CANDIDATES: i64 = 8;
-/// Less than this in a step is a hand at rest: mouse counts, and a pad's travel.
+/// A hand is at rest if, in one step, it moves the mouse fewer counts or an axis less far than
+/// this.
 const RESTING_MOUSE: f32 = 1.0;
 const RESTING_AXIS: f32 = 0.1;
+
+/// The noise that sampling starts from, and what steers it. A cycle of one window takes any N.
+pub struct Denoising<'a> {
+    pub action: Tensor,        // [N, blocks, BLOCK, dimensions]
+    pub video: Option<Tensor>, // [N, blocks, T, values]
+    /// For classifier-free guidance: the same cycle with no task, and the scale.
+    pub guidance: Option<(&'a Cycle, f64)>,
+    /// The plan's first actions, normalised, if they are under way already.
+    pub settled: Option<Tensor>, // [steps, dimensions]
+}
+
+/// Sampled plans, which are shaped like the noise that they came from.
+pub struct Plans {
+    pub video: Option<Tensor>,
+    /// Each action is normalised for its mode in `is_gui`.
+    pub action: Tensor,
+    pub is_gui: Tensor,
+}
+
+impl Wam {
+    /// Follows the predicted velocity from σ = 1 to σ = 0.
+    pub fn denoise(&self, cycle: &Cycle, start: &Denoising) -> Plans {
+        let _no_gradient = tch::no_grad_guard();
+        let device = self.params.device;
+        let noise = start.action.to(device);
+        let mut action = noise.copy();
+        let mut video = start.video.as_ref().map(|video| video.to(device));
+        let mut is_gui = Tensor::new();
+        for levels in schedule().windows(2) {
+            let [sigma, next_sigma] = [levels[0], levels[1]].map(f64::from);
+            let noisy = |values: &Tensor| Noisy {
+                values: values.shallow_clone(),
+                sigma: Tensor::full([1, 1], sigma, (Kind::Float, device)),
+            };
+            let predict =
+                |cycle| self.predict(cycle, &noisy(&action), video.as_ref().map(noisy).as_ref());
+            let output = predict(cycle);
+            // The router chooses anew at every step, and its last choice names the normaliser.
+            is_gui = output.gui_logit.gt(0.0);
+            let mut velocity = output.routed(&is_gui);
+            let mut video_velocity = output.video;
+            if let Some((without_task, scale)) = start.guidance {
+                let unguided = predict(without_task);
+                velocity = unguided.routed(&is_gui).lerp(&velocity, scale);
+                let both = unguided.video.zip(video_velocity);
+                video_velocity = both.map(|(from, to)| from.lerp(&to, scale));
+            }
+            let euler_step = |(x, velocity): (Tensor, Tensor)| x + velocity * (next_sigma - sigma);
+            action = euler_step((action, velocity));
+            video = video.zip(video_velocity).map(euler_step);
+            if let Some(settled) = &start.settled {
+                let first = |x: &Tensor| x.flatten(1, 2).narrow(1, 0, settled.size()[0]);
+                first(&action).copy_(&first(&noise).lerp(&settled.to(device), 1.0 - next_sigma));
+            }
+        }
+        Plans { video, action, is_gui }
+    }
+}
+
+/// Returns the noise levels of the Euler steps, from 1 down to 0.
+pub(super) fn schedule() -> Vec<f32> {
+    let uniform = Tensor::linspace(1.0, 0.0, EULER_STEPS + 1, (Kind::Float, Device::Cpu));
+    tensors::values(&shift(&uniform))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
-    /// Fresh noise for each plan.
+    /// Each plan starts from fresh noise.
     Paper,
-    /// One noise for a whole episode, which shows the fault at its worst.
+    /// One noise serves a whole episode, which shows LASI at its worst.
     Reuse,
     /// Every second plan starts from the opposite of the noise before it.
     Antithetic,
-    /// No slow modes in the noise of the mouse and sticks.
+    /// The slow modes are removed from the noise of the mouse and the sticks.
     Shrink,
-    /// Of several plans, the one most like the others.
+    /// Several plans are sampled, and the one most like the others is taken.
     Choose,
 }
 
@@ -43,7 +118,7 @@ impl Method {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Sampler {
     pub method: Method,
-    /// Scales all the noise.
+    /// The temperature scales all the noise.
     pub temperature: f64,
     pub guidance: f64,
 }
@@ -53,35 +128,35 @@ impl Sampler {
         Self { method, temperature: 1.0, guidance: 1.0 }
     }
 
-    /// The one for the plan that follows the `executed` steps. Choosing drops a press that few
-    /// candidates have, and in a scene that stays as it is, it would do so for ever.
+    /// Returns the sampler for the plan that follows the `executed` steps. Choosing drops a press
+    /// that few candidates have, and in a scene that does not change it would do so for ever.
     pub(crate) fn after(self, executed: &[Input]) -> Self {
-        let rests = |Input { held, mouse, axes }: &Input| {
+        let is_at_rest = |Input { held, mouse, axes }: &Input| {
             held.is_empty()
                 && mouse.iter().all(|counts| counts.abs() < RESTING_MOUSE)
                 && axes.iter().all(|travel| travel.abs() < RESTING_AXIS)
         };
-        let has_stalled = !executed.is_empty() && executed.iter().all(rests);
+        let has_stalled = !executed.is_empty() && executed.iter().all(is_at_rest);
         match self.method {
             Method::Choose if has_stalled => Self { method: Method::Paper, ..self },
             _ => self,
         }
     }
 
-    /// How many noises one plan takes.
+    /// Returns the number of noises that one plan takes.
     pub(crate) fn candidates(&self) -> i64 {
         if self.method == Method::Choose { CANDIDATES } else { 1 }
     }
 
-    /// A plan for each of the noises of `start`, which are as they were drawn.
+    /// Samples a plan from each noise of `start`, which must be as it was drawn.
     pub(crate) fn denoise(&self, model: &Wam, cycle: &Cycle, mut start: Denoising) -> Plans {
-        start.action = self.shaped(&start.action, model.shape.continuous);
+        start.action = self.shape_noise(&start.action, model.shape.continuous);
         start.video = start.video.map(|video| video * self.temperature);
         model.denoise(cycle, &start)
     }
 
-    /// What it makes of `noise` as drawn, whose first `continuous` dimensions are not keys.
-    pub(super) fn shaped(&self, noise: &Tensor, continuous: i64) -> Tensor {
+    /// Applies the temperature and the method to `noise`, whose first dimensions are `continuous`.
+    pub(super) fn shape_noise(&self, noise: &Tensor, continuous: i64) -> Tensor {
         let mut noise = noise * self.temperature;
         if self.method == Method::Shrink {
             noise -= low_modes(&noise, 0..continuous);
@@ -89,9 +164,9 @@ impl Sampler {
         noise
     }
 
-    /// For each [`Self::candidates`] of `plans`, the place of the one to take. Only the block that
-    /// will be executed counts, which begins at step `lead`.
-    pub(crate) fn choice(&self, plans: &Tensor, lead: usize) -> Tensor {
+    /// Returns the index of the plan to take from each group of [`Self::candidates`]. Only the
+    /// block that will be executed counts, which begins at step `lead`.
+    pub(crate) fn choose(&self, plans: &Tensor, lead: usize) -> Tensor {
         let executed = plans.flatten(1, 2).slice(1, lead as i64, (lead + BLOCK) as i64, 1);
         let groups = executed.flatten(1, 2).unflatten(0, [-1, self.candidates()]);
         let distances = Tensor::cdist(&groups, &groups, 2.0, None);
@@ -100,26 +175,27 @@ impl Sampler {
     }
 }
 
-/// The slow part of some `dimensions` of `[N, blocks, BLOCK, dimensions]`, and zero in the others.
+/// Returns the slow part of some `dimensions` of a noise, and zero in its other dimensions.
 pub fn low_modes(noise: &Tensor, dimensions: Range<i64>) -> Tensor {
-    let of = |all: &Tensor| all.flatten(1, 2).slice(2, dimensions.start, dimensions.end, 1);
-    let (low, slow) = (dct(of(noise).size()[1]).narrow(0, 0, LOW_MODES), noise.zeros_like());
-    of(&slow).copy_(&low.tr().matmul(&low).matmul(&of(noise)));
+    let part = |all: &Tensor| all.flatten(1, 2).slice(2, dimensions.start, dimensions.end, 1);
+    let basis = dct(part(noise).size()[1]).narrow(0, 0, LOW_MODES); // [LOW_MODES, steps]
+    let slow = noise.zeros_like();
+    part(&slow).copy_(&basis.tr().matmul(&basis).matmul(&part(noise)));
     slow
 }
 
-/// One episode's noise.
-pub struct Noise {
+/// The source of one episode's noise.
+pub struct NoiseSource {
     random: Random,
     last: Option<Tensor>,
 }
 
-impl Noise {
+impl NoiseSource {
     pub fn new(random: Random) -> Self {
         Self { random, last: None }
     }
 
-    /// The start of `count` candidates, for the next plan in `cycle`.
+    /// Draws the noise of `count` candidates for the next plan of `cycle`.
     pub fn next<'a>(
         &mut self,
         method: Method,
@@ -127,7 +203,8 @@ impl Noise {
         model: &Wam,
         cycle: &Cycle,
     ) -> Denoising<'a> {
-        let (blocks, random) = (model.blocks_per_plan() as i64, &mut self.random);
+        let blocks = model.blocks_per_plan() as i64;
+        let random = &mut self.random;
         let last = self.last.take();
         let action = match (method, &last) {
             (Method::Reuse, Some(last)) => last.shallow_clone(),
@@ -144,7 +221,7 @@ impl Noise {
     }
 }
 
-/// The orthonormal DCT-II: `[modes, steps]`.
+/// Returns the matrix of the orthonormal DCT-II, `[modes, steps]`.
 pub fn dct(steps: i64) -> Tensor {
     let numbers = Tensor::arange(steps, (Kind::Float, Device::Cpu));
     let cosines = (numbers.outer(&(&numbers + 0.5)) * (PI / steps as f64)).cos();

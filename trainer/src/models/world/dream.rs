@@ -1,4 +1,5 @@
-//! Playing inside a world model, a frame at a time. It keeps nothing, so any frame can be gone on from.
+//! Playing inside a world model, a frame at a time, for the studio. No state is kept between
+//! questions, so play can go on from any frame.
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
@@ -11,22 +12,21 @@ use playtrace_schemas::{
 use tch::Tensor;
 
 use super::{
-    World,
+    Manifest, World,
     clips::Clips,
-    model::{Dice, Rollout},
+    model::{rollout::Rollout, sampler::TokenSampler},
 };
-use crate::{
-    models::wam::autoencoder::frames_from,
-    nn::{
-        random::{Purpose, stream},
-        tensors,
-    },
+use crate::nn::{
+    image::frames_from,
+    random::{Purpose, stream},
+    tensors,
 };
 
 impl World {
     pub fn about(&self) -> Result<About> {
-        let (manifest, held_out) = (&self.run.manifest, self.run.held_out());
-        let (config, actions) = (&manifest.config, &manifest.actions);
+        let manifest = &self.run.manifest;
+        let Manifest { config, actions, .. } = manifest;
+        let held_out = self.run.held_out();
         Ok(About {
             model: manifest.header.model.clone(),
             step: self.step,
@@ -43,15 +43,13 @@ impl World {
         })
     }
 
-    /// The context of a held-out clip.
+    /// Returns the context frames of a held-out clip.
     pub fn clip(&self, index: usize) -> Result<Vec<Frame>> {
-        let (clips, manifest) = (Clips::load(&self.run.held_out())?, &self.run.manifest);
-        ensure!(
-            index < clips.count() as usize,
-            "the run has {} clips; choose one of those",
-            clips.count()
-        );
-        let (frames, actions) = (clips.frames.get(index as i64), clips.actions.get(index as i64));
+        let manifest = &self.run.manifest;
+        let clips = Clips::load(&self.run.held_out())?;
+        let count = clips.count() as usize;
+        ensure!(index < count, "the run has {count} clips; choose one of those");
+        let [frames, actions] = [clips.frames, clips.actions].map(|all| all.get(index as i64));
         let frame = |time: i64| {
             let raw = (time > 0).then(|| tensors::values(&actions.get(time - 1)));
             let input = raw.map(|raw| manifest.actions.layout.input_of(&raw)).unwrap_or_default();
@@ -60,7 +58,7 @@ impl World {
         (0..manifest.config.model.context as i64).map(frame).collect()
     }
 
-    /// A picture that it did not draw, with its tokens.
+    /// Tokenizes a picture that the model did not generate.
     pub fn seen(&self, rgb: Vec<u8>, input: Input) -> Result<Frame> {
         let size = self.run.manifest.config.picture_size();
         ensure!(rgb.len() == 3 * size.pixels(), "a picture is not {size}; begin again");
@@ -68,36 +66,34 @@ impl World {
         Ok(Frame { rgb, tokens, input })
     }
 
+    /// Generates the frame that follows `frames`. With no `input`, the model also chooses that.
     pub fn next(&self, Next { frames, input, temperature, seed }: Next) -> Result<Frame> {
-        let (config, actions) = (&self.run.manifest.config, &self.run.manifest.actions);
-        let is_ours = |frame: &Frame| {
+        let Manifest { config, actions, .. } = &self.run.manifest;
+        let is_valid = |frame: &Frame| {
             frame.tokens.len() as i64 == config.side().pow(2)
                 && frame.tokens.iter().all(|token| (0..config.tokenizer.codes).contains(token))
         };
-        ensure!(frames.iter().all(is_ours), "a frame is another model's; begin again");
+        ensure!(frames.iter().all(is_valid), "a frame is another model's; begin again");
         let later = frames.get(1..).context("there is no frame to go on from")?;
         let tokens_of = |input: &Input| actions.tokens(&actions.layout.raw_of(input));
         let given = input.clone().unwrap_or_default();
-        let done: Vec<_> =
-            later.iter().map(|frame| &frame.input).chain([&given]).map(tokens_of).collect();
-        let seen: Vec<_> = frames.iter().map(|frame| &frame.tokens).collect();
-        let (seen, done) =
-            (Tensor::from_slice2(&seen).unsqueeze(0), Tensor::from_slice2(&done).unsqueeze(0));
+        let inputs = later.iter().map(|frame| &frame.input).chain([&given]);
+        let action_tokens =
+            Tensor::from_slice2(&Vec::from_iter(inputs.map(tokens_of))).unsqueeze(0);
+        let prompt = Vec::from_iter(frames.iter().map(|frame| &frame.tokens));
+        let prompt = Tensor::from_slice2(&prompt).unsqueeze(0);
 
-        let mut rollout = Rollout::after(&self.model, &seen, &done);
-        let mut dice = Dice { random: stream(seed, Purpose::Play, 0), temperature: 1.0 };
+        let mut rollout = Rollout::new(&self.model, &prompt, &action_tokens);
+        let mut sampler = TokenSampler { random: stream(seed, Purpose::Play, 0), temperature: 1.0 };
         let input = match input {
             Some(input) => {
-                rollout.force(&done.select(1, -1));
+                rollout.push_action(&action_tokens.select(1, -1));
                 input
             }
-            None => actions.input(&Vec::try_from(rollout.act(&mut dice).get(0))?),
+            None => actions.input(&Vec::try_from(rollout.sample_action(&mut sampler).get(0))?),
         };
-        let tokens = rollout.imagine(&mut Dice { temperature, ..dice });
-        Ok(Frame {
-            rgb: tensors::bytes(&self.tokenizer.decode(&tokens)),
-            tokens: tokens.get(0).try_into()?,
-            input,
-        })
+        let tokens = rollout.sample_frame(&mut TokenSampler { temperature, ..sampler });
+        let rgb = tensors::bytes(&self.tokenizer.decode(&tokens));
+        Ok(Frame { rgb, tokens: tokens.get(0).try_into()?, input })
     }
 }

@@ -8,49 +8,45 @@ use playtrace_schemas::{
 };
 use tch::Tensor;
 
-use super::{
-    Future,
-    canvas::{Canvas, PAPER},
-};
+use super::future::Future;
 use crate::{
+    eval::canvas::{Canvas, draw_frame},
     models::wam::{held_out::Action, window::STEPS_PER_FRAME},
-    nn::tensors,
     run::Run,
 };
 
 pub const NAMES: [&str; 3] = ["real", "sampled", "no noise"];
 
-/// The middle window of each kind, chosen without a look at the predictions.
+/// Chooses the middle window of each kind, without a look at the predictions.
 pub fn choose(real: &[Future]) -> Vec<(&'static str, usize)> {
-    let kind = |future: &Future| match future
-        .actions
+    let kind = |Future { actions, .. }: &Future| match actions
         .iter()
         .filter(|action| action.mode == Some(Mode::Gui))
         .count()
     {
         0 => "Gameplay",
-        steps if steps == future.actions.len() => "GUI",
+        steps if steps == actions.len() => "GUI",
         _ => "A change of mode",
     };
     let middle = |title| {
-        let windows: Vec<usize> =
-            (0..real.len()).filter(|&window| kind(&real[window]) == title).collect();
+        let windows = Vec::from_iter((0..real.len()).filter(|&index| kind(&real[index]) == title));
         windows.get(windows.len() / 2).map(|&window| (title, window))
     };
     ["Gameplay", "A change of mode", "GUI"].into_iter().filter_map(middle).collect()
 }
 
-/// `futures` are those of every window, for each of [`NAMES`].
+/// `futures` has every window's future for each of [`NAMES`].
 pub fn save(run: &Run, first_frames: &Tensor, futures: [&[Future]; 3]) -> Result<()> {
-    let (layout, chosen) = (&run.manifest.layout, choose(futures[0]));
+    let layout = &run.manifest.layout;
+    let chosen = choose(futures[0]);
     let shape = futures[0][0].frames.size();
-    let (columns, side) = (1 + shape[0] as i32, shape[1] as i32);
-    let mut sheet = Canvas::new(columns * side, PAPER);
-    let rows = chosen.iter().flat_map(|&(_, window)| futures.map(|all| (window, &all[window])));
-    for ((window, future), row) in rows.zip(0..) {
+    let side = shape[1] as i32;
+    let mut sheet = Canvas::new((1 + shape[0] as i32) * side)?;
+    for (window, future) in chosen.iter().flat_map(|&(_, at)| futures.map(|all| (at, &all[at]))) {
+        let row = sheet.band(side);
         let frames = [first_frames.get(window as i64)].into_iter().chain(future.frames.unbind(0));
         for (frame, column) in frames.zip(0..) {
-            sheet.image(column * side, row * side, side, &tensors::bytes(&frame));
+            draw_frame(&row, column * side, side, &frame)?;
         }
     }
     sheet.save(&run.folder.join(EXAMPLE_FRAMES_FILE))?;

@@ -1,133 +1,127 @@
-//! Real against predicted frames and actions, for a few windows, with time running to the right.
+//! The picture of real against predicted frames and actions. Time runs to the right.
 
-use embedded_graphics::prelude::Point;
+use anyhow::Result;
 use playtrace_loader::ActionLayout;
 use playtrace_schemas::Mode;
+use plotters::prelude::*;
 use tch::Tensor;
 
 use super::{
-    Future,
-    canvas::{COLOURS, Canvas, FAINT, INK, PAPER, TRACK},
     examples::{self, NAMES},
+    future::Future,
 };
 use crate::{
+    eval::canvas::{Band, COLOURS, Canvas, FAINT, GRID, TEXT, draw_frame, font},
     models::wam::{
         held_out::Action,
         window::{ACTIONS, BLOCK, PLANS, STEPS_PER_FRAME},
     },
-    nn::tensors,
 };
 
 const MARGIN: i32 = 12;
-const FRAME: i32 = 128;
+const FRAME_SIDE: i32 = 128;
 const STEPS_PER_SHOWN_FRAME: usize = 4;
-const STEP: i32 = (FRAME + 4) / STEPS_PER_SHOWN_FRAME as i32;
-/// Step 0 begins at the right of the picture that it follows.
+const STEP_WIDTH: i32 = (FRAME_SIDE + 4) / STEPS_PER_SHOWN_FRAME as i32;
 const FIRST_FRAME_X: i32 = 96;
-const TIME_X: i32 = FIRST_FRAME_X + FRAME + 4;
-const TIME_WIDTH: i32 = ACTIONS as i32 * STEP;
-const ROW: i32 = 17;
-const PLOT: i32 = 44;
+const ROW_HEIGHT: i32 = 17;
+const PLOT_HEIGHT: i32 = 46;
 
-/// `futures` are those of every window, for each of [`NAMES`].
-pub fn draw(first_frames: &Tensor, futures: [&[Future]; 3], layout: &ActionLayout) -> Canvas {
-    let mut page = Page { canvas: Canvas::new(TIME_X + TIME_WIDTH + MARGIN, PAPER), y: MARGIN };
+/// `futures` has every window's future for each of [`NAMES`].
+pub fn draw(
+    first_frames: &Tensor,
+    futures: [&[Future]; 3],
+    layout: &ActionLayout,
+) -> Result<Canvas> {
+    let mut canvas = Canvas::new(step_x(ACTIONS) + MARGIN)?;
     let legend = "Held-out play, against plans sampled from noise and from zero. \
                   A plan sees the real frames up to its start, and no action.";
-    page.canvas.text(MARGIN, page.y, legend, FAINT);
-    page.y += 2 * ROW;
+    canvas.band(MARGIN + 2 * ROW_HEIGHT).draw_text(legend, &font(FAINT), (MARGIN, MARGIN))?;
     for (title, window) in examples::choose(futures[0]) {
-        let sides = futures.map(|futures| &futures[window]);
-        page.heading(title);
-        page.frames(&first_frames.get(window as i64), sides);
-        page.track("in a GUI", sides, |action| action.mode == Some(Mode::Gui));
-        for (index, key) in layout.keys.iter().enumerate() {
-            page.track(key, sides, |action| action.values[layout.continuous() + index] > 0.0);
+        let futures = futures.map(|all| &all[window]);
+        draw_heading(&canvas.band(ROW_HEIGHT), title)?;
+        draw_frames(&mut canvas, &first_frames.get(window as i64), futures)?;
+        draw_switch(&mut canvas, "in a GUI", futures, |action| action.mode == Some(Mode::Gui))?;
+        for (key, index) in layout.keys.iter().zip(layout.continuous()..) {
+            draw_switch(&mut canvas, key, futures, |action| action.values[index] > 0.0)?;
         }
         for (axis, name) in layout.names().iter().enumerate().take(layout.continuous()) {
-            page.plot(name, sides, axis);
+            draw_axis(&mut canvas, name, futures, axis)?;
         }
-        page.canvas.fill(0, page.y, 1, ROW, PAPER);
-        page.y += ROW;
+        canvas.band(ROW_HEIGHT);
     }
-    page.canvas
+    Ok(canvas)
 }
 
-struct Page {
-    canvas: Canvas,
-    y: i32,
+fn draw_heading(band: &Band, title: &str) -> Result<()> {
+    band.draw_text(title, &font(TEXT), (MARGIN, 0))?;
+    for plan in 0..PLANS {
+        let label = format!("| plan {plan}, from step {}", plan * BLOCK);
+        band.draw_text(&label, &font(FAINT), (step_x(plan * BLOCK) - 3, 0))?;
+    }
+    Ok(())
 }
 
-impl Page {
-    fn heading(&mut self, title: &str) {
-        self.canvas.text(MARGIN, self.y, title, INK);
-        for plan in 0..PLANS {
-            let x = step_x(plan * BLOCK);
-            self.canvas.fill(x, self.y, 1, ROW - 2, FAINT);
-            self.canvas.text(
-                x + 5,
-                self.y,
-                &format!("plan {plan}, from step {}", plan * BLOCK),
-                FAINT,
-            );
+/// Draws each frame over the steps that led to it.
+fn draw_frames(canvas: &mut Canvas, first: &Tensor, futures: [&Future; 3]) -> Result<()> {
+    for (row, future) in futures.iter().enumerate() {
+        let band = canvas.band(FRAME_SIDE + 4);
+        band.draw_text(NAMES[row], &font(COLOURS[row]), (MARGIN, FRAME_SIDE / 2 - 6))?;
+        if row == 0 {
+            draw_frame(&band, FIRST_FRAME_X, FRAME_SIDE, first)?;
         }
-        self.y += ROW;
-    }
-
-    /// Each frame is drawn over the steps that led to it.
-    fn frames(&mut self, first: &Tensor, sides: [&Future; 3]) {
-        self.canvas.image(FIRST_FRAME_X, self.y, FRAME, &tensors::bytes(first));
-        for ((future, colour), name) in sides.into_iter().zip(COLOURS).zip(NAMES) {
-            self.canvas.text(MARGIN, self.y + FRAME / 2 - 6, name, colour);
-            for step in (0..future.actions.len()).step_by(STEPS_PER_SHOWN_FRAME) {
-                let frame = future
-                    .frames
-                    .get(((step + STEPS_PER_SHOWN_FRAME) / STEPS_PER_FRAME - 1) as i64);
-                self.canvas.image(step_x(step), self.y, FRAME, &tensors::bytes(&frame));
-            }
-            self.y += FRAME + 4;
+        for step in (0..future.actions.len()).step_by(STEPS_PER_SHOWN_FRAME) {
+            let index = (step + STEPS_PER_SHOWN_FRAME) / STEPS_PER_FRAME - 1;
+            draw_frame(&band, step_x(step), FRAME_SIDE, &future.frames.get(index as i64))?;
         }
     }
-
-    /// Left out if it is never on, on any side.
-    fn track(&mut self, name: &str, sides: [&Future; 3], is_on: impl Fn(&Action) -> bool) {
-        if !sides.iter().flat_map(|future| &future.actions).any(&is_on) {
-            return;
-        }
-        self.labelled_band(name, ROW - 2);
-        let lane = (ROW - 2) / 3;
-        for ((future, colour), y) in
-            sides.into_iter().zip(COLOURS).zip([0, 1, 2].map(|side| self.y + side * lane))
-        {
-            for (step, _) in future.actions.iter().enumerate().filter(|(_, action)| is_on(action)) {
-                self.canvas.fill(step_x(step), y, STEP - 1, lane, colour);
-            }
-        }
-        self.y += ROW;
-    }
-
-    fn plot(&mut self, name: &str, sides: [&Future; 3], axis: usize) {
-        let counts =
-            sides.iter().flat_map(|future| &future.actions).map(|action| action.values[axis].abs());
-        let limit = counts.fold(1.0, f32::max).ceil();
-        self.labelled_band(&format!("{name}, +/-{limit}"), PLOT);
-        for (future, colour) in sides.into_iter().zip(COLOURS).rev() {
-            let point = |(step, action): (usize, &Action)| {
-                let height = action.values[axis] / limit * (PLOT / 2 - 2) as f32;
-                Point::new(step_x(step) + STEP / 2, self.y + PLOT / 2 - height.round() as i32)
-            };
-            let points: Vec<Point> = future.actions.iter().enumerate().map(point).collect();
-            self.canvas.line(&points, colour);
-        }
-        self.y += PLOT + 2;
-    }
-
-    fn labelled_band(&mut self, name: &str, height: i32) {
-        self.canvas.text(FIRST_FRAME_X - 24, self.y + height / 2 - 6, name, INK);
-        self.canvas.fill(TIME_X, self.y, TIME_WIDTH - 1, height, TRACK);
-    }
+    Ok(())
 }
 
+/// Draws when a key or a mode is on, with a lane for each future. One that is never on is left out.
+fn draw_switch(
+    canvas: &mut Canvas,
+    name: &str,
+    futures: [&Future; 3],
+    is_on: impl Fn(&Action) -> bool,
+) -> Result<()> {
+    if !futures.iter().flat_map(|future| &future.actions).any(&is_on) {
+        return Ok(());
+    }
+    let lanes = add_timeline(canvas, name, ROW_HEIGHT)?.split_evenly((3, 1));
+    for ((future, colour), lane) in futures.iter().zip(COLOURS).zip(lanes) {
+        let cells = lane.split_evenly((1, ACTIONS));
+        for (_, cell) in future.actions.iter().zip(cells).filter(|(action, _)| is_on(action)) {
+            cell.margin(0, 0, 0, 1).fill(&colour)?;
+        }
+    }
+    Ok(())
+}
+
+fn draw_axis(canvas: &mut Canvas, name: &str, futures: [&Future; 3], axis: usize) -> Result<()> {
+    let actions = futures.iter().flat_map(|future| &future.actions);
+    let limit = actions.map(|action| action.values[axis].abs()).fold(1.0, f32::max).ceil();
+    let timeline = add_timeline(canvas, &format!("{name}, +/-{limit}"), PLOT_HEIGHT)?;
+    let mut chart = ChartBuilder::on(&timeline)
+        .margin(2)
+        .build_cartesian_2d(-0.5..ACTIONS as f32 - 0.5, -limit..limit)?;
+    for (future, colour) in futures.iter().zip(COLOURS).rev() {
+        let values = future.actions.iter().map(|action| action.values[axis]);
+        let points = (0u8..).map(f32::from).zip(values);
+        chart.draw_series(LineSeries::new(points, colour.stroke_width(2)))?;
+    }
+    Ok(())
+}
+
+/// Adds a labelled row, and returns the part of it that spans the steps.
+fn add_timeline<'a>(canvas: &'a mut Canvas, name: &str, height: i32) -> Result<Band<'a>> {
+    let band = canvas.band(height);
+    band.draw_text(name, &font(TEXT), (FIRST_FRAME_X - 24, height / 2 - 7))?;
+    let timeline = band.margin(0, 2, step_x(0), MARGIN);
+    timeline.fill(&GRID)?;
+    Ok(timeline)
+}
+
+/// Step 0 begins to the right of the first frame, which it follows.
 fn step_x(step: usize) -> i32 {
-    TIME_X + step as i32 * STEP
+    FIRST_FRAME_X + FRAME_SIDE + 4 + step as i32 * STEP_WIDTH
 }

@@ -1,7 +1,11 @@
-//! The cached passes against the plain one: all tokens in one softmax, with the paper's mask.
+//! The cached pass against the plain one, which has all tokens in one softmax under the block mask.
 
 use super::*;
-use crate::{config::Mask, models::wam::attention::HIDDEN};
+use crate::{
+    config::Mask,
+    models::wam::dit::{Conditioning, Dit, Hidden},
+    nn::attention::{MASKED, merge_heads},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -22,69 +26,52 @@ fn sees(query: Role, key: Role, mask: Mask) -> bool {
 }
 
 fn full_pass(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
-    let Wam { video, action, context, rotations, .. } = model;
-    let (history, (segments, counts)) =
-        model.history.as_ref().zip(batch.segments.as_ref()).unwrap();
-    let recall = history.recall(&history.pooled(segments), counts).unwrap();
-    let task = context.of_task(batch.task.as_ref());
-    let known = |tokens, rotations| {
-        video.enter(tokens, &Tensor::from_slice2(&[[0f32]]), rotations, told(task.as_ref(), [0]))
+    let Wam { video, action, rope, .. } = model;
+    let history = model.encode_history(batch).unwrap();
+    let task = model.embed_task(batch.task.as_ref());
+    let clean = |tokens, rope| {
+        let sigma = Tensor::from_slice2(&[[0f32]]);
+        video.prepare(tokens, &sigma, rope, Conditioning::new(task.as_ref(), [0]))
     };
     let anchor = |plan: usize| window::newest_frame(&batch.tokens.narrow(1, plan as i64, 1));
-    let mut groups = vec![(Role::History, video, known(recall.tokens.unsqueeze(1), None))];
+    let mut groups = vec![(Role::History, video, clean(history.tokens.unsqueeze(1), None))];
     for (plan, [actions, frames]) in noisy.iter().enumerate() {
         let newest = batch.newest.as_ref().unwrap().narrow(1, plan as i64, 1);
-        let latent = Tensor::cat(&[batch.tokens.narrow(1, plan as i64, 1), anchor(plan)], 3);
-        let clean = video.embed(&latent) + model.stem.as_ref().unwrap().apply(&newest);
+        let latent = cat([batch.tokens.narrow(1, plan as i64, 1), anchor(plan)], 3);
+        let latent = video.embed(&latent) + model.stem.as_ref().unwrap().forward(&newest);
         let state = batch.state.as_ref().unwrap().narrow(1, 0, (plan * BLOCK + 1) as i64);
-        let context = context.of_plan(task.as_ref(), Some(&state));
-        let with_anchor = Tensor::cat(&[&frames.values, &anchor(plan).repeat([1, 2, 1, 1])], 3);
-        let enter = |stream: &Stream, values, noisy: &Noisy, rotations| {
-            stream.enter(
-                stream.embed(values),
-                &noisy.sigma,
-                Some(rotations),
-                told(context.as_ref(), [0]),
-            )
+        let task_and_state = model.append_state(task.as_ref(), Some(&state));
+        let prepare = |dit: &Dit, values, noisy: &Noisy, rope| {
+            let conditioning = Conditioning::new(task_and_state.as_ref(), [0]);
+            dit.prepare(dit.embed(values), &noisy.sigma, Some(rope), conditioning)
         };
-        groups.extend([
-            (Role::Clean(plan), video, known(clean, Some(rotations.of_latents(plan, 1)))),
-            (
-                Role::Video(plan),
-                video,
-                enter(video, &with_anchor, frames, rotations.of_latents(plan + 1, 2)),
-            ),
-            (
-                Role::Action(plan),
-                action,
-                enter(action, &actions.values, actions, rotations.of_blocks(plan, 2)),
-            ),
-        ]);
+        let with_anchor = cat([&frames.values, &anchor(plan).repeat([1, 2, 1, 1])], 3);
+        let frames = prepare(video, &with_anchor, frames, rope.latents(plan + 1, 2));
+        let actions = prepare(action, &actions.values, actions, rope.blocks(plan, 2));
+        groups.push((Role::Clean(plan), video, clean(latent, Some(rope.latents(plan, 1)))));
+        groups.extend([(Role::Video(plan), video, frames), (Role::Action(plan), action, actions)]);
     }
 
     let length = |hidden: &Hidden| hidden.tokens.size()[1] * hidden.tokens.size()[2];
     let lengths: Vec<i64> = groups.iter().map(|(.., hidden)| length(hidden)).collect();
     let roles = groups.iter().flat_map(|(role, _, hidden)| vec![*role; length(hidden) as usize]);
-    let score = |query, key| if sees(query, key, model.config.model.mask) { 0.0 } else { HIDDEN };
+    let score = |query, key| if sees(query, key, model.config.model.mask) { 0.0 } else { MASKED };
     let rows: Vec<Vec<f32>> =
         roles.clone().map(|query| roles.clone().map(|key| score(query, key)).collect()).collect();
     let mask = Tensor::from_slice2(&rows)
-        + recall.mask().constant_pad_nd([0, rows.len() as i64 - lengths[0]]);
+        + history.mask().constant_pad_nd([0, rows.len() as i64 - lengths[0]]);
     for layer in 0..video.layers.len() {
-        let project = |(_, stream, hidden): &(_, &Stream, _)| {
-            stream.layers[layer].project(hidden, &stream.layers[layer].modulations(hidden))
+        let project = |(_, dit, hidden): &(_, &Dit, _)| {
+            dit.layers[layer].pre_attention(hidden, &dit.layers[layer].modulations(hidden))
         };
         let projected: Vec<_> = groups.iter().map(project).collect();
-        let [queries, keys, values] = [0, 1, 2].map(|part| {
-            Tensor::cat(&projected.iter().map(|all| &all[part]).collect::<Vec<_>>(), 2)
-        });
-        let scores = queries.matmul(&keys.transpose(2, 3)) / (keys.size()[3] as f64).sqrt() + &mask;
-        let attended = scores.softmax(3, Kind::Float).matmul(&values).transpose(1, 2).flatten(2, 3);
-        for ((_, stream, hidden), attended) in
-            groups.iter_mut().zip(attended.split_with_sizes(&lengths, 1))
+        let [q, k, v] = [0, 1, 2].map(|part| cat(projected.iter().map(|qkv| &qkv[part]), 2));
+        let scores = q.matmul(&k.transpose(2, 3)) / (k.size()[3] as f64).sqrt() + &mask;
+        let attended = merge_heads(&scores.softmax(3, Kind::Float).matmul(&v));
+        for ((_, dit, hidden), own) in groups.iter_mut().zip(attended.split_with_sizes(&lengths, 1))
         {
-            let modulations = stream.layers[layer].modulations(hidden);
-            stream.layers[layer].finish(hidden, &attended, &modulations);
+            let modulations = dit.layers[layer].modulations(hidden);
+            dit.layers[layer].post_attention(hidden, &own, &modulations);
         }
     }
     let output = |plan: usize| {
@@ -97,18 +84,14 @@ fn full_pass(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
 #[test]
 fn the_cached_pass_equals_the_full_pass_with_either_mask() {
     for mask in ["decoupled", "joint"] {
-        let (model, batch) = (scrambled_model(&format!("model.mask = '{mask}'")), batch());
+        let model = scrambled_model(&format!("model.mask = '{mask}'"));
+        let batch = batch();
         let noisy = noisy_plans(&batch);
-        for (cached, full) in
-            predicted(&model, &batch, &noisy).iter().zip(full_pass(&model, &batch, &noisy))
-        {
-            for (cached, full) in halves(cached).iter().zip(halves(&full)) {
-                assert!(
-                    cached.allclose(&full, 1e-4, 1e-4, false),
-                    "{mask}: {}",
-                    (cached - &full).abs().max()
-                );
-            }
+        let [cached, full] = [predicted, full_pass].map(|pass| pass(&model, &batch, &noisy));
+        let [cached, full] = [&cached, &full].map(|plans| plans.iter().flat_map(video_and_actions));
+        for (cached, full) in cached.zip(full) {
+            let difference = (&cached - &full).abs().max();
+            assert!(cached.allclose(&full, 1e-4, 1e-4, false), "{mask}: {difference}");
         }
     }
 }
@@ -116,12 +99,14 @@ fn the_cached_pass_equals_the_full_pass_with_either_mask() {
 /// Changes a part of the input, and tells whose outputs changed: `V` for a plan's video and `A`
 /// for its actions or modes, plan by plan.
 fn changed_by(mask: &str, part: impl Fn(&Batch, &[[Noisy; 2]]) -> Tensor) -> String {
-    let (model, batch) = (scrambled_model(&format!("model.mask = '{mask}'")), batch());
+    let model = scrambled_model(&format!("model.mask = '{mask}'"));
+    let batch = batch();
     let noisy = noisy_plans(&batch);
     let before = predicted(&model, &batch, &noisy);
     let _ = part(&batch, &noisy).fill_(0.37);
     let plan = |(before, after): (&Output, Output)| -> String {
-        let pairs = halves(before).into_iter().zip(halves(&after)).zip(['V', 'A']);
+        let pairs =
+            video_and_actions(before).into_iter().zip(video_and_actions(&after)).zip(['V', 'A']);
         pairs.map(|((before, after), mark)| if before.equal(&after) { '-' } else { mark }).collect()
     };
     before.iter().zip(predicted(&model, &batch, &noisy)).map(plan).collect::<Vec<_>>().join(" ")
@@ -132,19 +117,10 @@ fn what_is_seen_changes_the_plans_from_then_on_and_no_earlier_one() {
     let changed = |part: fn(&Batch) -> Option<&Tensor>, index| {
         changed_by("decoupled", |batch, _| part(batch).unwrap().select(1, index))
     };
-    let from_each_plan_on = ["VA VA VA", "-- VA VA", "-- -- VA"];
-    assert_eq!(
-        [0, 1, 2].map(|latent| changed(|batch| Some(&batch.tokens), latent)),
-        from_each_plan_on
-    );
-    assert_eq!(
-        [0, 1, 2].map(|plan| changed(|batch| batch.newest.as_ref(), plan)),
-        from_each_plan_on
-    );
-    assert_eq!(
-        [0, 8, 9].map(|step| changed(|batch| batch.state.as_ref(), step)),
-        from_each_plan_on
-    );
+    let onward = ["VA VA VA", "-- VA VA", "-- -- VA"];
+    assert_eq!([0, 1, 2].map(|latent| changed(|batch| Some(&batch.tokens), latent)), onward);
+    assert_eq!([0, 1, 2].map(|plan| changed(|batch| batch.newest.as_ref(), plan)), onward);
+    assert_eq!([0, 8, 9].map(|step| changed(|batch| batch.state.as_ref(), step)), onward);
     assert_eq!(changed(|batch| batch.task.as_ref(), 0), "VA VA VA");
     assert_eq!(changed(|batch| Some(&batch.tokens), 3), "-- -- --");
     assert_eq!(changed(|batch| Some(&batch.actions), 0), "-- -- --");

@@ -1,6 +1,8 @@
+//! What the loss teaches, and that the model can learn.
+
 use super::*;
 
-/// Whether any weight whose name starts with `prefix` has a gradient.
+/// Tells whether any weight whose name starts with `prefix` has a gradient.
 fn reaches(model: &Wam, loss: &Tensor, prefix: &str) -> bool {
     let named = model.params.named.iter().filter(|(name, _)| name.starts_with(prefix));
     let weights: Vec<&Tensor> = named.map(|(_, weight)| weight).collect();
@@ -10,7 +12,8 @@ fn reaches(model: &Wam, loss: &Tensor, prefix: &str) -> bool {
 
 #[test]
 fn a_step_trains_only_the_head_of_its_mode_and_actions_train_all_that_they_see() {
-    let (model, mut batch) = (scrambled_model(""), batch());
+    let model = scrambled_model("");
+    let mut batch = batch();
     let _ = batch.modes.fill_(1.0);
     let [total, _, _, keys, ..] = losses(&model, &batch, &mut seeded(7));
     assert!(reaches(&model, &total, "action.head.gui"));
@@ -34,7 +37,8 @@ fn steps_of_unknown_mode_teach_no_action() {
 
 #[test]
 fn the_model_overfits_a_small_batch_and_then_samples_it() {
-    let (model, mut batch) = (fresh_model(""), batch());
+    let model = fresh_model("");
+    let mut batch = batch();
     // With fewer writes to memory, it is much quicker.
     batch.segments.as_mut().unwrap().1 = vec![1, 2];
     let now = || losses(&model, &batch, &mut seeded(9)).map(|loss| loss.double_value(&[]));
@@ -46,11 +50,10 @@ fn the_model_overfits_a_small_batch_and_then_samples_it() {
 
     let plans = model.each_plan(&batch, |plan, cycle| {
         let video = Some(normal(&mut seeded(11), &[&[2, 2], &TOKENS[..]].concat()));
-        model.denoise(cycle, &Denoising { video, ..from_noise(&model, cycle, 2, plan as u64) })
+        model
+            .denoise(cycle, &Denoising { video, ..start_from_noise(&model, cycle, 2, plan as u64) })
     });
-    let joined = |part: fn(&Plans) -> &Tensor| {
-        window::joined(&plans.iter().map(|plan| part(plan).shallow_clone()).collect::<Vec<_>>())
-    };
+    let joined = |part: fn(&Plans) -> &Tensor| window::join_plans(plans.iter().map(part));
     let error = |sampled: Tensor, real: &Tensor| {
         (sampled - real).square().mean(Kind::Float).double_value(&[])
     };

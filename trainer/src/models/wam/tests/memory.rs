@@ -4,33 +4,30 @@ use rand::RngExt;
 
 use super::*;
 use crate::models::wam::{
-    planner::Recollection,
+    planner::EpisodeMemory,
     window::{CYCLE_FRAMES, CYCLE_STEPS, FRAMES},
 };
 
-/// Of one frame's latent.
+/// The shape of one frame's latent.
 const LATENT: [i64; 3] = [2, 4, 4];
 
 /// Shows a model the `frames` of an episode, block by block. Returns what it then has.
-fn played(
-    model: &Wam,
-    frames: &Tensor,
-    mut at_each_plan: impl FnMut(&Recollection),
-) -> Recollection {
-    let (mut recollection, _no_gradient) = (Recollection::default(), tch::no_grad_guard());
+fn play(model: &Wam, frames: &Tensor, mut at_plan: impl FnMut(&EpisodeMemory)) -> EpisodeMemory {
+    let _no_gradient = tch::no_grad_guard();
+    let mut episode = EpisodeMemory::default();
     let later = frames.slice(0, 1, None, 1).split(FRAMES_PER_LATENT as i64, 0);
     for latents in [frames.narrow(0, 0, 1)].iter().chain(&later) {
-        recollection.add(model, (latents, None), &[None], None);
-        at_each_plan(&recollection);
+        episode.add(model, latents, None, &[None], None);
+        at_plan(&episode);
     }
-    recollection
+    episode
 }
 
 fn any_frames(random: &mut Random, leading: &[i64]) -> Tensor {
     normal(random, &[leading, &LATENT].concat())
 }
 
-/// The windows that follow `segments` cycles of `frames`, `[B, 12 segments + FRAMES, …]`.
+/// Makes the windows that follow `segments` cycles of `frames`, `[B, 12 segments + FRAMES, …]`.
 fn windows_after(frames: &Tensor, segments: usize, counts: Vec<usize>, actions: Tensor) -> Batch {
     let past = (segments * CYCLE_FRAMES) as i64;
     Batch {
@@ -50,18 +47,17 @@ fn play_gives_each_plan_what_training_does() {
     for (memory, cycles, seen) in [("rebuilt", 1, 1), ("rebuilt", 9, 6), ("persistent", 6, 6)] {
         let model = scrambled_model(&format!("history.memory = '{memory}'"));
         let frames = any_frames(&mut seeded(1), &[(cycles * CYCLE_FRAMES + FRAMES) as i64]);
-        let plan = |cycle: &Cycle| model.denoise(cycle, &from_noise(&model, cycle, 1, 2)).action;
+        let plan =
+            |cycle: &Cycle| model.denoise(cycle, &start_from_noise(&model, cycle, 1, 2)).action;
         let mut in_play = Vec::new();
-        played(&model, &frames, |recollection| in_play.push(plan(&recollection.cycles[0])));
+        play(&model, &frames, |episode| in_play.push(plan(&episode.cycles[0])));
 
         let recent = frames.slice(0, ((cycles - seen) * CYCLE_FRAMES) as i64, None, 1).unsqueeze(0);
         let window = windows_after(&recent, seen, vec![seen], batch().actions);
         let in_training = model.each_plan(&window, |_, cycle| plan(cycle));
         for (in_play, in_training) in in_play[cycles * PLANS..].iter().zip(&in_training) {
-            assert!(
-                in_play.allclose(in_training, 1e-4, 1e-4, false),
-                "{memory} after {cycles} cycles"
-            );
+            let is_close = in_play.allclose(in_training, 1e-4, 1e-4, false);
+            assert!(is_close, "{memory} after {cycles} cycles");
         }
     }
 }
@@ -71,24 +67,19 @@ fn memory_is_bounded_over_ten_thousand_steps() {
     for memory in ["rebuilt", "persistent"] {
         let model = scrambled_model(&format!("history.memory = '{memory}'"));
         let mut sizes = Vec::new();
-        let last = played(&model, &any_frames(&mut seeded(1), &[10_000 / 2 + 1]), |recollection| {
-            sizes.push(recollection.tensors().map(Tensor::numel).sum::<usize>())
+        let last = play(&model, &any_frames(&mut seeded(1), &[10_000 / 2 + 1]), |episode| {
+            sizes.push(episode.tensors().map(Tensor::numel).sum::<usize>())
         });
         assert_eq!(sizes.len(), 10_000 / BLOCK + 1);
         assert_eq!(sizes[..8 * PLANS].iter().max(), sizes.iter().max(), "{memory}");
-        let is_settled = |tensor: &Tensor| {
-            !tensor.requires_grad() && tensor.isfinite().all().int64_value(&[]) == 1
-        };
-        assert!(
-            last.tensors().all(is_settled),
-            "no graph of the past hangs on, and nothing overflows"
-        );
+        assert!(!last.tensors().any(Tensor::requires_grad), "no graph of the past hangs on");
+        assert!(last.tensors().all(|tensor| tensor.isfinite().all().int64_value(&[]) == 1));
     }
 }
 
 const TRAINED_CYCLES: usize = 10;
 
-/// Noise, but for an episode's first frames, which are brighter or darker by its `cue`.
+/// Makes an episode of noise, whose first frames are brighter or darker by its `cue`.
 fn cued_episode(random: &mut Random, cycles: usize, cue: f64) -> Tensor {
     let frames = any_frames(random, &[(cycles * CYCLE_FRAMES + FRAMES) as i64]) * 0.3;
     let mut first = frames.narrow(0, 0, BLOCK as i64);
@@ -96,7 +87,7 @@ fn cued_episode(random: &mut Random, cycles: usize, cue: f64) -> Tensor {
     frames
 }
 
-/// Trained to hold every key if the cue was bright, and none if it was dark.
+/// Trains a model to hold every key if the cue was bright, and none if it was dark.
 fn trained_on_cues(memory: &str) -> Wam {
     let history =
         format!("history = {{ memory = '{memory}', segments = {TRAINED_CYCLES}, dropout = 0 }}");
@@ -109,7 +100,7 @@ fn trained_on_cues(memory: &str) -> Wam {
             let missing = (TRAINED_CYCLES - count) * CYCLE_FRAMES;
             cued_episode(random, count, cue).constant_pad_nd([0, 0, 0, 0, 0, 0, missing as i64, 0])
         };
-        let frames = Tensor::stack(&counts.iter().zip(&cues).map(padded).collect::<Vec<_>>(), 0);
+        let frames = stack(counts.iter().zip(&cues).map(padded), 0);
         let actions = Tensor::from_slice(&cues).to_kind(Kind::Float).view([-1, 1, 1, 1]);
         let actions = actions.repeat([1, BLOCKS as i64, BLOCK as i64, SHAPE.actions]);
         losses(&model, &windows_after(&frames, TRAINED_CYCLES, counts, actions), random)[0]
@@ -118,13 +109,13 @@ fn trained_on_cues(memory: &str) -> Wam {
     model
 }
 
-/// Of 40 episodes, in how many it acts on the cue so many `steps` later.
+/// Counts in how many of 40 episodes the model acts on the cue so many `steps` later.
 fn right_answers(model: &Wam, steps: usize) -> usize {
     let is_right = |&seed: &u64| {
         let cue = if seed % 2 == 0 { 1.0 } else { -1.0 };
         let frames = cued_episode(&mut seeded(seed), steps / CYCLE_STEPS, cue);
-        let cycles = played(model, &frames.slice(0, 0, steps as i64 / 2 + 1, 1), |_| {}).cycles;
-        let plan = model.denoise(&cycles[0], &from_noise(model, &cycles[0], 1, seed)).action;
+        let cycles = play(model, &frames.slice(0, 0, steps as i64 / 2 + 1, 1), |_| {}).cycles;
+        let plan = model.denoise(&cycles[0], &start_from_noise(model, &cycles[0], 1, seed)).action;
         plan.mean(Kind::Float).double_value(&[]) * cue > 0.0
     };
     (0..40).filter(is_right).count()

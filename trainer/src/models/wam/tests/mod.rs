@@ -1,14 +1,16 @@
+//! The miniature model and the batch that GameWAM's tests share.
+
 mod full_pass;
 mod learning;
 mod memory;
-mod passes;
 mod sampling;
+mod training_pass;
 
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    model::told,
-    stream::{Hidden, Stream},
+    model::{Cycle, Noisy, Output},
+    sampler::{NoiseSource, Plans},
     window::{BLOCK, BLOCKS, FRAMES_PER_LATENT, PLANS, STATES},
     *,
 };
@@ -16,6 +18,7 @@ use crate::{
     config::{Config, Settings, Training},
     nn::{
         checkpoint::Tape,
+        ops::{cat, stack},
         params::Gradient,
         random::{self, Purpose, Random, normal},
     },
@@ -35,17 +38,18 @@ fn fresh_model(changes: &str) -> Wam {
     Wam::new(&config, SHAPE, 1, Device::Cpu)
 }
 
-/// With every weight random, since those that start at zero would hide a leak.
+/// Makes a model with every weight random, since those that start at zero would hide a leak.
 fn scrambled_model(changes: &str) -> Wam {
-    let (model, mut random) = (fresh_model(changes), seeded(2));
+    let model = fresh_model(changes);
+    let mut random = seeded(2);
     for (_, weight) in &model.params.named {
         weight.detach().copy_(&(normal(&mut random, &weight.size()) * 0.2));
     }
     model
 }
 
-/// Two windows: one turns from gameplay to GUI half-way, and the other the opposite way. The first
-/// has one cycle of history, and the second five.
+/// Makes two windows: one turns from gameplay to GUI half-way, and the other the opposite way. The
+/// first has one cycle of history, and the second five.
 fn batch() -> Batch {
     let mut random = seeded(3);
     let mut each_block =
@@ -65,7 +69,7 @@ fn batch() -> Batch {
     }
 }
 
-/// Each plan's noisy actions and video.
+/// Returns each plan's noisy actions and video.
 fn noisy_plans(batch: &Batch) -> Vec<[Noisy; 2]> {
     let mut random = seeded(4);
     let of_plan = |plan: i64| {
@@ -81,8 +85,8 @@ fn predicted(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
     })
 }
 
-/// Its video, and all that it says of actions.
-fn halves(output: &Output) -> [Tensor; 2] {
+/// Returns the video velocity, and all that the output says of actions and modes.
+fn video_and_actions(output: &Output) -> [Tensor; 2] {
     let actions = [&output.action.gameplay, &output.action.gui, &output.gui_logit];
     [output.video.as_ref().unwrap().shallow_clone(), Tensor::cat(&actions, 3)]
 }
@@ -101,18 +105,14 @@ fn fit(model: &Wam, steps: u64, mut loss: impl FnMut(&mut Random) -> Tensor) {
     }
 }
 
-fn from_noise<'a>(model: &Wam, cycle: &Cycle, count: i64, seed: u64) -> Denoising<'a> {
-    Noise::new(seeded(seed)).next(Method::Paper, count, model, cycle)
+fn start_from_noise<'a>(model: &Wam, cycle: &Cycle, count: i64, seed: u64) -> Denoising<'a> {
+    NoiseSource::new(seeded(seed)).next(Method::Paper, count, model, cycle)
 }
 
 impl Cycle {
     pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        let optional = [&self.sight.history, &self.task, &self.context].into_iter().flatten();
-        self.cache
-            .iter()
-            .flatten()
-            .flat_map(|shown| &shown.keys_and_values)
-            .chain(optional)
-            .chain([&self.anchor])
+        let cached = self.cache.iter().flatten().flat_map(|block| &block.kv);
+        let optional = [&self.attention.history_mask, &self.task, &self.task_and_state];
+        cached.chain(optional.into_iter().flatten()).chain([&self.anchor])
     }
 }

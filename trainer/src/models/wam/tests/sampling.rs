@@ -1,13 +1,24 @@
+//! The Euler steps, guidance, and each method's noise.
+
 use playtrace_schemas::protocol::policy::Input;
 
 use super::*;
+use crate::models::wam::sampler::{dct, schedule};
 
-/// For the second plan of one window, told its task and told none.
+#[test]
+fn the_schedule_is_the_papers() {
+    let paper = [1.0, 0.978, 0.952, 0.921, 0.882, 0.833, 0.769, 0.682, 0.556, 0.357, 0.0];
+    let rounded = schedule().into_iter().map(|level| (level * 1000.0).round() / 1000.0);
+    assert_eq!(Vec::from_iter(rounded), paper);
+}
+
+/// Returns the cycle at one window's second plan, with its task and with none.
 fn cycles(model: &Wam) -> [Cycle; 2] {
-    let (Batch { tokens, task, .. }, _no_gradient) = (batch(), tch::no_grad_guard());
+    let _no_gradient = tch::no_grad_guard();
+    let Batch { tokens, task, .. } = batch();
     let task = task.unwrap().narrow(0, 0, 1);
     [task.shallow_clone(), task.zeros_like()].map(|task| {
-        let mut cycle = model.begin(Some(&task), None);
+        let mut cycle = model.begin_cycle(Some(&task), None);
         for latent in &tokens.narrow(0, 0, 1).split(1, 1)[..2] {
             model.observe(&mut cycle, latent, None, None);
         }
@@ -18,13 +29,15 @@ fn cycles(model: &Wam) -> [Cycle; 2] {
 #[test]
 fn guidance_runs_from_the_plan_with_no_task_to_the_one_with_it_and_beyond() {
     let model = scrambled_model("model.per_mode_heads = false");
-    let [told, untold] = cycles(&model);
+    let [with_task, without_task] = cycles(&model);
     let plan = |cycle, guidance| {
-        model.denoise(cycle, &Denoising { guidance, ..from_noise(&model, cycle, 3, 1) }).action
+        model
+            .denoise(cycle, &Denoising { guidance, ..start_from_noise(&model, cycle, 3, 1) })
+            .action
     };
-    let guided = |scale| plan(&told, Some((&untold, scale)));
-    let distance = |plans: Tensor| (plans - plan(&untold, None)).norm().double_value(&[]);
-    assert!(guided(1.0).allclose(&plan(&told, None), 1e-4, 1e-4, false));
+    let guided = |scale| plan(&with_task, Some((&without_task, scale)));
+    let distance = |plans: Tensor| (plans - plan(&without_task, None)).norm().double_value(&[]);
+    assert!(guided(1.0).allclose(&plan(&with_task, None), 1e-4, 1e-4, false));
     assert!(distance(guided(0.0)) < 1e-3 && distance(guided(1.0)) > 0.1);
     assert!(distance(guided(3.0)) > 2.0 * distance(guided(1.0)));
 }
@@ -35,10 +48,8 @@ fn settled_actions_stay_and_steer_the_rest() {
     let [cycle, _] = cycles(&model);
     let plan = |value: f64| {
         let settled = Some(Tensor::full([3, SHAPE.actions], value, (Kind::Float, Device::Cpu)));
-        model
-            .denoise(&cycle, &Denoising { settled, ..from_noise(&model, &cycle, 2, 1) })
-            .action
-            .flatten(1, 2)
+        let start = Denoising { settled, ..start_from_noise(&model, &cycle, 2, 1) };
+        model.denoise(&cycle, &start).action.flatten(1, 2)
     };
     assert!((plan(0.5).narrow(1, 0, 3) - 0.5).abs().max().double_value(&[]) < 1e-6);
     assert!(!plan(0.5).narrow(1, 3, 13).allclose(&plan(-2.0).narrow(1, 3, 13), 0.0, 1e-3, false));
@@ -49,7 +60,7 @@ fn noise_is_fresh_or_reused_or_paired_with_its_opposite() {
     let model = fresh_model("");
     let [cycle, _] = cycles(&model);
     let relations = |method| -> String {
-        let mut noise = Noise::new(seeded(1));
+        let mut noise = NoiseSource::new(seeded(1));
         let drawn: Vec<_> = (0..5).map(|_| noise.next(method, 1, &model, &cycle).action).collect();
         let relation = |pair: &[Tensor]| match () {
             () if pair[0].equal(&pair[1]) => '=',
@@ -58,10 +69,8 @@ fn noise_is_fresh_or_reused_or_paired_with_its_opposite() {
         };
         drawn.windows(2).map(relation).collect()
     };
-    assert_eq!(
-        [Method::Paper, Method::Reuse, Method::Antithetic].map(relations),
-        ["....", "====", "-.-."]
-    );
+    let methods = [Method::Paper, Method::Reuse, Method::Antithetic];
+    assert_eq!(methods.map(relations), ["....", "====", "-.-."]);
 }
 
 #[test]
@@ -70,21 +79,17 @@ fn shrinking_takes_only_the_slow_modes_of_motion() {
     let modes = |noise: &Tensor| dct(16).matmul(&noise.flatten(1, 2));
     let expected = modes(&noise);
     let _ = expected.narrow(1, 0, 3).narrow(2, 0, SHAPE.continuous).fill_(0.0);
-    let shrunk = Sampler::of(Method::Shrink).shaped(&noise, SHAPE.continuous);
+    let shrunk = Sampler::of(Method::Shrink).shape_noise(&noise, SHAPE.continuous);
     assert!(modes(&shrunk).allclose(&expected, 0.0, 1e-5, false));
-    assert!(dct(16).matmul(&dct(16).tr()).allclose(
-        &Tensor::eye(16, (Kind::Float, Device::Cpu)),
-        0.0,
-        1e-5,
-        false
-    ));
+    let identity = Tensor::eye(16, (Kind::Float, Device::Cpu));
+    assert!(dct(16).matmul(&dct(16).tr()).allclose(&identity, 0.0, 1e-5, false));
 }
 
 #[test]
 fn choosing_takes_the_plan_most_like_the_others_and_not_their_mean() {
     let turns = [-9f32, 5.0, 4.0, -8.0, 6.0, 3.0, 7.0, 4.5];
     let plans = Tensor::from_slice(&[turns, turns.map(|turn| -turn)].concat()).view([16, 1, 1, 1]);
-    let chosen = Sampler::of(Method::Choose).choice(&plans, 0);
+    let chosen = Sampler::of(Method::Choose).choose(&plans, 0);
     let chosen = crate::nn::tensors::values(&plans.index_select(0, &chosen).abs());
     assert!(chosen.iter().all(|turn| [4.0, 4.5].contains(turn)), "{chosen:?}");
 }

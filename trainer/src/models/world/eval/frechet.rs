@@ -1,8 +1,118 @@
-//! The Fréchet distance between the Gaussians that fit two sets of vectors.
+//! The Fréchet distance between two sets of clips, in the features of a pretrained encoder.
 
-use tch::{Device, Kind, Tensor};
+use std::path::PathBuf;
 
-/// As FID and FVD report it, squared. Each is `[samples, features]`, with two samples or more.
+use anyhow::{Context, Result, bail};
+use playtrace_util::progress::Progress;
+use tch::{CModule, Device, IValue, Kind, Tensor};
+
+use crate::{
+    nn::{
+        image::{imagenet_normalise, to_pixels},
+        ops::{cat, vector},
+    },
+    pretrained::{
+        dino::{self, Dino, PATCH},
+        hub,
+    },
+};
+
+const DINO_MIN_SIDE: i64 = 7 * PATCH;
+/// DINOv2 looks at this many of a clip's frames, evenly spread.
+const DINO_FRAMES: i64 = 4;
+const I3D_SIDE: i64 = 224;
+const CLIPS_PER_BATCH: i64 = 8;
+
+/// The encoder that the user asked for.
+pub enum Encoder {
+    /// DINOv2, by its name or its folder. The default is the small one.
+    Dino(Option<String>),
+    /// I3D, as a TorchScript file.
+    I3d(PathBuf),
+    None,
+}
+
+/// Describes each clip as one vector.
+pub struct FeatureExtractor {
+    pub name: String,
+    network: Network,
+    device: Device,
+}
+
+enum Network {
+    Dino(Dino),
+    I3d(CModule),
+}
+
+impl FeatureExtractor {
+    pub fn open(
+        encoder: &Encoder,
+        device: Device,
+        progress: &dyn Progress,
+    ) -> Result<Option<Self>> {
+        let (network, name) = match encoder {
+            Encoder::None => return Ok(None),
+            Encoder::Dino(name) => {
+                let located = |name| hub::located(name, ".".as_ref());
+                let name = name.as_deref().map_or(Ok(dino::DEFAULT_NAME.into()), located)?;
+                let remedy = "give --encoder a DINOv2 on Hugging Face or in a folder, or none";
+                let unusable = || format!("{name} cannot be used ({remedy})");
+                (Network::Dino(Dino::open(&name, device, progress).with_context(unusable)?), name)
+            }
+            Encoder::I3d(file) => {
+                let name = file.display().to_string();
+                let loaded = CModule::load_data_on_device(&mut fs_err::File::open(file)?, device);
+                let Ok(mut module) = loaded else {
+                    bail!("{name} is no TorchScript; give i3d_torchscript.pt")
+                };
+                module.set_eval();
+                (Network::I3d(module), name)
+            }
+        };
+        Ok(Some(Self { name, network, device }))
+    }
+
+    /// Maps bytes `[clips, frames, side, side, 3]` to `[clips, features]`.
+    pub fn extract(&self, clips: &Tensor) -> Result<Tensor> {
+        let extract = |clips: &Tensor| match &self.network {
+            Network::Dino(dino) => dino_features(dino, &clips.to(self.device)),
+            Network::I3d(module) => i3d_features(module, &clips.to(self.device)),
+        };
+        let parts: Result<Vec<_>> = clips.split(CLIPS_PER_BATCH, 0).iter().map(extract).collect();
+        Ok(cat(parts.with_context(|| format!("{} cannot describe a clip", self.name))?, 0))
+    }
+}
+
+/// Calls I3D as StyleGAN-V calls its export: with no rescaling or resizing, and for its features.
+fn i3d_features(module: &CModule, clips: &Tensor) -> Result<Tensor> {
+    let pixels = resize(clips, I3D_SIDE);
+    let video = pixels.unflatten(0, &clips.size()[..2]).transpose(1, 2).contiguous();
+    match module.forward_is(&[IValue::Tensor(video), false.into(), false.into(), true.into()]) {
+        Ok(IValue::Tensor(features)) if features.dim() == 2 => Ok(features),
+        _ => bail!(
+            "it must take (video, rescale, resize, return_features), and I3D needs 9 frames or more"
+        ),
+    }
+}
+
+/// DINOv2 knows only pictures, so a clip is its frames' mean features and their mean change.
+fn dino_features(dino: &Dino, clips: &Tensor) -> Result<Tensor> {
+    let count = clips.size()[1].min(DINO_FRAMES);
+    let times = vector((0..count).map(|nth| nth * (clips.size()[1] - 1) / (count - 1)));
+    let side = (clips.size()[2] / PATCH * PATCH).max(DINO_MIN_SIDE);
+    let pixels = resize(&clips.index_select(1, &times.to(clips.device())), side);
+    let features = dino.forward(&imagenet_normalise(&pixels))?.unflatten(0, [-1, count]);
+    let changes = (features.slice(1, 1, None, 1) - features.slice(1, 0, -1, 1)).abs();
+    Ok(cat([features, changes].map(|all| all.mean_dim(1, false, Kind::Float)), 1))
+}
+
+/// Returns all frames of `clips` as pixels, `[clips × frames, 3, side, side]`.
+fn resize(clips: &Tensor, side: i64) -> Tensor {
+    to_pixels(&clips.flatten(0, 1)).upsample_bilinear2d([side; 2], false, None, None)
+}
+
+/// Returns the squared distance, as FID and FVD report it, between the Gaussians that fit two sets
+/// of features. Each is `[samples, features]`, with two samples or more.
 pub fn distance(first: &Tensor, second: &Tensor) -> f64 {
     let [(mean, spread), (other_mean, other_spread)] = [first, second].map(|samples| {
         let samples = samples.to(Device::Cpu).to_kind(Kind::Double);
@@ -10,7 +120,7 @@ pub fn distance(first: &Tensor, second: &Tensor) -> f64 {
         let spread = (&samples - &mean) / ((samples.size()[0] - 1) as f64).sqrt();
         (mean, spread)
     });
-    // The trace of the root of the covariances' product, which holds even with few samples.
+    // This is the trace of the root of the covariances' product, and holds even with few samples.
     let shared = spread.matmul(&other_spread.tr()).svd(true, false).1.sum(None);
     let squares = |values: &Tensor| values.square().sum(None);
     let all = squares(&(mean - other_mean)) + squares(&spread) + squares(&other_spread);

@@ -1,41 +1,41 @@
-//! The two models behind one face. Throughout, frames are tokens `[B, T, cells]`, and actions are
-//! `[B, T, slots]`: what was done after each frame.
+//! WHAM and WHAMM behind one type, with their training loss. Throughout, frames are tokens `[B, T,
+//! cells]`, and actions are tokens `[B, T, slots]` that say what was done after each frame. W is
+//! the transformer's width.
 
-mod layer;
-mod rollout;
+mod embeddings;
+pub mod rollout;
+pub mod sampler;
 #[cfg(test)]
 mod tests;
-mod vocabulary;
+mod transformer;
 mod wham;
 mod whamm;
 
 use playtrace_schemas::run::Family;
-use tch::{Kind, Reduction, Tensor};
+use tch::{Kind, Tensor};
 
 use super::config::Config;
-use crate::{
-    models::wam::Cost,
-    nn::{checkpoint::Tape, params::Params},
-};
-pub use rollout::{Dice, Rollout};
-use vocabulary::Vocabulary;
+use crate::nn::{checkpoint::Tape, cost::Cost, params::Params};
+use embeddings::Embeddings;
+use transformer::cross_entropy;
 use wham::Wham;
 use whamm::Whamm;
 
 pub const LOSS_NAMES: [&str; 4] = ["loss", "loss_video", "loss_actions", "loss_draft"];
-/// Uniform numbers for each token of a window: how noisy, whether changed, to what, and whether masked.
+/// Each token of a window has this many uniform numbers. They decide how noisy its frame is,
+/// whether it is changed, what it is changed to, and whether it is masked.
 pub const CHANCES: i64 = 4;
-/// A token that is changed becomes one of so many nearest codes.
+/// A token that is changed becomes one of this many nearest codes.
 const NEIGHBOURS: i64 = 8;
 
 pub struct Model {
     pub params: Params,
     config: Config,
-    vocabulary: Vocabulary,
-    body: Body,
+    embeddings: Embeddings,
+    network: Network,
 }
 
-enum Body {
+enum Network {
     Wham(Wham),
     Whamm(Box<Whamm>),
 }
@@ -43,62 +43,72 @@ enum Body {
 pub struct Batch {
     pub frames: Tensor,
     pub actions: Tensor,
-    /// `[B, T, cells, CHANCES]`.
+    /// `[B, T, cells, UNIFORMS_PER_TOKEN]`, in [0, 1).
     pub chances: Tensor,
 }
 
 impl Model {
-    /// `values` has those of each slot's tokens.
+    /// `codes` is the tokenizer's codebook, and `values` has the value of each token of each slot.
     pub fn new(
         family: Family,
         config: &Config,
         (codes, values): (&Tensor, &[Vec<f32>]),
         mut params: Params,
     ) -> Self {
-        let vocabulary = Vocabulary::new(&mut params, config, codes, values);
-        let body = match family {
-            Family::Whamm => Body::Whamm(Whamm::new(&mut params, config, &vocabulary).into()),
-            _ => Body::Wham(Wham::new(&mut params, config, &vocabulary)),
+        let embeddings = Embeddings::new(&mut params, config, codes, values);
+        let network = match family {
+            Family::Whamm => Network::Whamm(Whamm::new(&mut params, config, &embeddings).into()),
+            _ => Network::Wham(Wham::new(&mut params, &config.model, &embeddings)),
         };
-        Self { params, config: config.clone(), vocabulary, body }
+        Self { params, config: config.clone(), embeddings, network }
     }
 
-    /// The means over a batch, times `share`. The first frame of a window is only looked at.
-    pub fn losses<'a>(&'a self, batch: &Batch, share: f64, tape: &mut Tape<'a>) -> [Tensor; 4] {
+    /// Returns the mean losses of a batch, times its `share` of the update, in the order of
+    /// [`LOSS_NAMES`]. The first frame of a window is context only.
+    pub fn losses<'a>(
+        &'a self,
+        batch: &Batch,
+        share: f64,
+        checkpoint: &mut Tape<'a>,
+    ) -> [Tensor; 4] {
         let Batch { frames, actions, chances } = batch;
-        let (seen, later) = (self.noised(frames, chances), frames.slice(1, 1, None, 1));
-        let mean = |logits: &Tensor, tokens: &Tensor| surprise(logits, tokens).mean(Kind::Float);
-        let (video, of_actions, draft) = match &self.body {
-            Body::Wham(wham) => {
-                let [of_frames, of_actions] = wham.logits(&self.vocabulary, &seen, actions, tape);
-                (mean(&of_frames, &later), of_actions, None)
+        let embeddings = &self.embeddings;
+        let context = self.corrupt(frames, chances);
+        let targets = frames.slice(1, 1, None, 1);
+        let mean = |logits: &Tensor, tokens| cross_entropy(logits, tokens).mean(Kind::Float);
+        let (video, action_logits, draft) = match &self.network {
+            Network::Wham(wham) => {
+                let [frame_logits, action_logits] =
+                    wham.forward(embeddings, &context, actions, checkpoint);
+                (mean(&frame_logits, &targets), action_logits, None)
             }
-            Body::Whamm(whamm) => {
-                let summaries = whamm.summaries(&self.vocabulary, &seen, actions, tape);
-                let lots = chances.slice(1, 1, None, 1).select(-1, 3);
+            Network::Whamm(whamm) => {
+                let summaries = whamm.summaries(embeddings, &context, actions, checkpoint);
+                let uniform = chances.slice(1, 1, None, 1).select(-1, 3);
                 let refined =
-                    whamm.refiner_loss(&self.vocabulary, &summaries, (&later, &lots), tape);
-                let draft = mean(&self.vocabulary.frame_logits(&summaries), &later);
-                (refined, whamm.action_logits(&self.vocabulary, &seen, actions), Some(draft))
+                    whamm.refiner_loss(embeddings, &summaries, &targets, &uniform, checkpoint);
+                let draft = mean(&embeddings.frame_logits(&summaries), &targets);
+                (refined, whamm.action_logits(embeddings, &context, actions), Some(draft))
             }
         };
-        let (of_actions, draft) =
-            (mean(&of_actions, actions), draft.unwrap_or_else(|| video.zeros_like()));
-        let all = &video + &draft + self.config.loss.actions * &of_actions;
-        [all, video, of_actions, draft].map(|loss| loss * share)
+        let action = mean(&action_logits, actions);
+        let draft = draft.unwrap_or_else(|| video.zeros_like());
+        let total = &video + &draft + self.config.loss.actions * &action;
+        [total, video, action, draft].map(|loss| loss * share)
     }
 
-    /// Of training on one window.
+    /// Estimates the cost of training on one window.
     pub fn cost(&self) -> Cost {
-        let (model, cells) = (self.config.model, self.config.side().pow(2) as f64);
+        let model = self.config.model;
+        let cells = self.config.side().pow(2) as f64;
         let [width, layers, context] =
-            [model.width as f64, model.layers as f64, model.context as f64];
-        let (tokens, keys) = match self.body {
-            Body::Wham(_) => {
-                let tokens = (context + 1.0) * (cells + self.vocabulary.slots as f64);
+            [model.width, model.layers, model.context as i64].map(|size| size as f64);
+        let (tokens, keys) = match self.network {
+            Network::Wham(_) => {
+                let tokens = (context + 1.0) * (cells + self.embeddings.slots as f64);
                 (tokens, layers * tokens / 2.0)
             }
-            Body::Whamm(_) => {
+            Network::Whamm(_) => {
                 let backbone = layers - self.config.refiner.layers as f64;
                 (context * cells, layers * cells + backbone * cells * (context + 1.0) / 2.0)
             }
@@ -111,18 +121,13 @@ impl Model {
         }
     }
 
-    /// So that it learns to go on from frames that are a little wrong, as its own will be.
-    fn noised(&self, frames: &Tensor, chances: &Tensor) -> Tensor {
-        let noise = chances.narrow(2, 0, 1).select(-1, 0) * self.config.model.context_noise;
-        let nearest = self.vocabulary.nearest(NEIGHBOURS);
-        let choice = (chances.select(-1, 2) * nearest.size()[1]).to_kind(Kind::Int64);
+    /// Replaces some tokens with similar ones, so that the model learns to go on from frames that
+    /// are a little wrong, as its own will be.
+    fn corrupt(&self, frames: &Tensor, uniform: &Tensor) -> Tensor {
+        let rate = uniform.narrow(2, 0, 1).select(-1, 0) * self.config.model.context_noise; // [B, T, 1]
+        let nearest = self.embeddings.nearest(NEIGHBOURS);
+        let choice = (uniform.select(-1, 2) * nearest.size()[1]).to_kind(Kind::Int64);
         let changed = nearest.index(&[Some(frames), Some(&choice)]);
-        changed.where_self(&chances.select(-1, 1).lt_tensor(&noise), frames)
+        changed.where_self(&uniform.select(-1, 1).lt_tensor(&rate), frames)
     }
-}
-
-/// The cross-entropy of each token.
-fn surprise(logits: &Tensor, tokens: &Tensor) -> Tensor {
-    let (flat, targets) = (logits.flatten(0, -2).to_kind(Kind::Float), tokens.flatten(0, -1));
-    flat.cross_entropy_loss(&targets, None::<Tensor>, Reduction::None, -100, 0.0).view_as(tokens)
 }

@@ -1,7 +1,8 @@
-use playtrace_schemas::run::Family;
-use tch::{Device, Kind, Tensor};
+//! The cached samplers against whole passes, and the gradient in one pass against several.
 
-use super::*;
+use tch::Device;
+
+use super::{rollout::Rollout, sampler::TokenSampler, *};
 use crate::{
     config::Settings,
     nn::{
@@ -15,7 +16,8 @@ const CELLS: i64 = 16;
 const CONTEXT: i64 = 3;
 const FAMILIES: [Family; 2] = [Family::Wham, Family::Whamm];
 
-/// Its weights are all random and large, so that anything wrongly seen or missed changes its tokens.
+/// Makes a model with large random weights, so that anything wrongly seen or missed changes its
+/// tokens.
 fn model(family: Family) -> Model {
     let changes = "picture = 32
         tokenizer = { codes = 24, channels = 4 }
@@ -32,7 +34,7 @@ fn model(family: Family) -> Model {
     model
 }
 
-fn play(frames: i64) -> Batch {
+fn random_batch(frames: i64) -> Batch {
     let mut random = stream(1, Purpose::Window, 0);
     let mut tokens = |shape: &[i64], counts: &[i64]| {
         (uniform(&mut random, shape) * Tensor::from_slice(counts)).to_kind(Kind::Int64)
@@ -44,80 +46,72 @@ fn play(frames: i64) -> Batch {
     }
 }
 
-fn dice(seed: u64) -> Dice {
-    Dice { random: stream(seed, Purpose::Play, 0), temperature: 0.9 }
+fn sampler(seed: u64) -> TokenSampler {
+    TokenSampler { random: stream(seed, Purpose::Play, 0), temperature: 0.9 }
 }
 
 /// Runs freely from one frame until the context has slid several times.
 fn free_play(model: &Model) -> [Tensor; 2] {
-    let first = play(1);
-    let mut rollout = Rollout::after(model, &first.frames, &first.actions);
-    let (mut frames, mut actions) = (vec![first.frames.select(1, 0)], Vec::new());
+    let first = random_batch(1);
+    let mut rollout = Rollout::new(model, &first.frames, &first.actions);
+    let mut frames = vec![first.frames.select(1, 0)];
+    let mut actions = Vec::new();
     for time in 0..8 {
-        actions.push(rollout.act(&mut dice(2 * time)));
-        frames.push(rollout.imagine(&mut dice(2 * time + 1)));
+        actions.push(rollout.sample_action(&mut sampler(2 * time)));
+        frames.push(rollout.sample_frame(&mut sampler(2 * time + 1)));
     }
-    actions.push(rollout.act(&mut dice(16)));
+    actions.push(rollout.sample_action(&mut sampler(16)));
     [frames, actions].map(|all| Tensor::stack(&all, 1))
 }
 
-/// The pairs that end with the one at `time`.
+/// Returns the context that ends with the pair at `time`.
 fn window(all: &Tensor, time: i64) -> Tensor {
     all.slice(1, (time - CONTEXT).max(0), time + 1, 1)
 }
 
-#[test]
-fn cached_wham_draws_what_one_whole_pass_over_its_context_would() {
-    let model = model(Family::Wham);
-    let (Body::Wham(wham), [frames, actions]) = (&model.body, free_play(&model)) else { panic!() };
-    for time in 1..9 {
-        let whole = wham.logits(
-            &model.vocabulary,
-            &window(&frames, time),
-            &window(&actions, time),
-            &mut Tape::default(),
-        );
-        for ((logits, drawn), seed) in
-            whole.iter().zip([&frames, &actions]).zip([2 * time - 1, 2 * time])
-        {
-            let (mut dice, drawn) = (dice(seed as u64), drawn.select(1, time));
-            let lots = dice.lots(&[drawn.size()[1], 2], Device::Cpu).tr();
-            assert_eq!(dice.choose(&logits.select(1, -1), &lots), drawn, "at {time}");
-        }
-    }
+/// Samples from the last step of `logits`, `[B, T, N, vocabulary]`, as a rollout does with `seed`.
+fn sample_last(logits: &Tensor, seed: i64) -> Tensor {
+    let mut sampler = sampler(seed as u64);
+    let uniform = sampler.uniform(&[logits.size()[2], 2], Device::Cpu).tr();
+    sampler.sample(&logits.select(1, -1), &uniform)
 }
 
 #[test]
-fn cached_whamm_draws_what_one_whole_pass_over_its_context_would() {
-    let model = model(Family::Whamm);
-    let (Body::Whamm(whamm), [frames, actions]) = (&model.body, free_play(&model)) else {
-        panic!()
-    };
-    for time in 1..9 {
-        let (vocabulary, seen) =
-            (&model.vocabulary, [&frames, &actions].map(|all| window(all, time)));
-        let summary =
-            whamm.summaries(vocabulary, &seen[0], &seen[1], &mut Tape::default()).select(1, -1);
-        let frame = whamm.draw(vocabulary, &summary, &mut dice(2 * time as u64 - 1));
-        assert_eq!(frame, frames.select(1, time), "at {time}");
-
-        let (mut dice, logits) =
-            (dice(2 * time as u64), whamm.action_logits(vocabulary, &seen[0], &seen[1]));
-        let lots = dice.lots(&[3, 2], Device::Cpu).tr();
-        assert_eq!(dice.choose(&logits.select(1, -1), &lots), actions.select(1, time), "at {time}");
+fn a_cached_rollout_samples_what_one_whole_pass_over_its_context_would() {
+    for model in FAMILIES.map(model) {
+        let Model { embeddings, network, .. } = &model;
+        let played = free_play(&model);
+        for time in 1..9 {
+            let [frames, actions] = played.each_ref().map(|all| window(all, time));
+            let checkpoint = &mut Tape::default();
+            let [frame, action_logits] = match network {
+                Network::Wham(wham) => {
+                    let [video, action] = wham.forward(embeddings, &frames, &actions, checkpoint);
+                    [sample_last(&video, 2 * time - 1), action]
+                }
+                Network::Whamm(whamm) => {
+                    let summaries = whamm.summaries(embeddings, &frames, &actions, checkpoint);
+                    let sampler = &mut sampler(2 * time as u64 - 1);
+                    let frame = whamm.sample_frame(embeddings, &summaries.select(1, -1), sampler);
+                    [frame, whamm.action_logits(embeddings, &frames, &actions)]
+                }
+            };
+            assert_eq!(frame, frames.select(1, -1), "at {time}");
+            assert_eq!(sample_last(&action_logits, 2 * time), actions.select(1, -1), "at {time}");
+        }
     }
 }
 
 #[test]
 fn a_frame_follows_from_all_of_its_context_and_from_nothing_older() {
     for model in FAMILIES.map(model) {
-        let Batch { frames, actions, .. } = play(CONTEXT + 1);
+        let Batch { frames, actions, .. } = random_batch(CONTEXT + 1);
         let next = |changed: Option<i64>| {
             let frames = frames.copy();
             changed.iter().for_each(|&time| drop(frames.select(1, time).fill_(0)));
-            let mut rollout = Rollout::after(&model, &frames, &actions);
-            rollout.force(&actions.select(1, -1));
-            rollout.imagine(&mut dice(0))
+            let mut rollout = Rollout::new(&model, &frames, &actions);
+            rollout.push_action(&actions.select(1, -1));
+            rollout.sample_frame(&mut sampler(0))
         };
         assert_eq!([0, 1].map(|time| next(Some(time)) == next(None)), [true, false]);
     }
@@ -130,29 +124,25 @@ fn only_tokens_that_exist_are_drawn_and_as_often_as_they_should_be() {
         assert!(largest.lt_tensor(&Tensor::from_slice(&[5i64, 1, 2])).all().int64_value(&[]) == 1);
     }
     let logits = Tensor::from_slice(&[0.0f32, 0.25, 0.0, 0.75, 0.0]).log().expand([4, -1], false);
-    let lots = Tensor::from_slice(&[0.0, 0.24, 0.26, 1.0 - f32::EPSILON / 2.0]);
-    let drawn = |temperature| Dice { temperature, ..dice(0) }.choose(&logits, &lots);
-    assert_eq!(
-        [drawn(1.0), drawn(0.0)],
-        [[1i64, 1, 3, 3], [3; 4]].map(|it| Tensor::from_slice(&it))
-    );
+    let uniform = Tensor::from_slice(&[0.0, 0.24, 0.26, 1.0 - f32::EPSILON / 2.0]);
+    let drawn = |temperature| TokenSampler { temperature, ..sampler(0) }.sample(&logits, &uniform);
+    assert_eq!(drawn(1.0), Tensor::from_slice(&[1i64, 1, 3, 3]));
+    assert_eq!(drawn(0.0), Tensor::from_slice(&[3i64; 4]));
 }
 
 #[test]
 fn every_weight_learns_the_same_in_two_passes_and_with_checkpointing() {
     for model in FAMILIES.map(model) {
-        let whole = play(CONTEXT + 1);
-        let learnt = |passes: i64, recomputes| {
+        let whole = random_batch(CONTEXT + 1);
+        let learnt = |passes: i64, recompute| {
             let gradient = Gradient::of(&model.params);
             for pass in 0..passes {
                 let part = |all: &Tensor| all.chunk(passes, 0).remove(pass as usize);
-                let batch = Batch {
-                    frames: part(&whole.frames),
-                    actions: part(&whole.actions),
-                    chances: part(&whole.chances),
-                };
-                let _ = Tape::new(None, recomputes)
-                    .learn(&gradient, |tape| model.losses(&batch, 1.0 / passes as f64, tape));
+                let [frames, actions, chances] =
+                    [&whole.frames, &whole.actions, &whole.chances].map(part);
+                let batch = Batch { frames, actions, chances };
+                let _ = Tape::new(None, recompute)
+                    .learn(&gradient, |pass| model.losses(&batch, 1.0 / passes as f64, pass));
             }
             gradient.vector
         };

@@ -1,162 +1,156 @@
-//! WHAM: a causal transformer over each frame's tokens and then its action's, in turn.
+//! WHAM: a causal transformer over each frame's tokens and then its action's, step after step.
+
+use std::ops::Range;
 
 use tch::{Kind, Tensor};
 
 use super::{
-    Dice,
-    layer::{Layer, Places, attention, cells},
-    vocabulary::{Vocabulary, looked_up},
+    embeddings::Embeddings,
+    sampler::TokenSampler,
+    transformer::{Layer, Rope, cell_positions},
 };
 use crate::{
-    models::world::config::Config,
+    models::world::config::ModelConfig,
     nn::{
+        attention::{attention, causal_attention},
         checkpoint::Tape,
-        params::{Params, layer_norm},
+        ops::{cat, embedding, layer_norm},
+        params::Params,
     },
 };
 
 pub struct Wham {
     layers: Vec<Layer>,
-    /// For each place in a frame and its action.
-    places: Tensor,
-    /// `[tokens, 2 × heads, pairs]`. A query is where the token that it predicts will be, and a
-    /// key where its own is.
-    turns: Tensor,
+    pos_embed: Tensor, // [cells + slots, W]
+    /// A query has the position of the token that it predicts, and a key has its own token's.
+    rope: Tensor, // complex, [N, 2 × heads, pairs]
 }
 
-/// The keys and values of a context's first tokens, in each layer: `[B, heads, tokens, size]`.
+/// Each layer's keys and values, `[B, heads, N, size]`, for the first `length` tokens of a context.
 #[derive(Default)]
-pub struct Cache {
+pub struct KvCache {
     layers: Vec<[Tensor; 2]>,
     pub length: i64,
 }
 
 impl Wham {
-    pub fn new(
-        params: &mut Params,
-        Config { model, .. }: &Config,
-        vocabulary: &Vocabulary,
-    ) -> Self {
-        let (side, slots) = (vocabulary.side, vocabulary.slots);
-        let step = |time| cells(time, side).chain((0..slots).map(move |slot| [time, side, slot]));
-        let all =
-            Places::new(model, params.device).turns((0..model.context as i64 + 2).flat_map(step));
-        let for_heads = |turns: Tensor| turns.expand([-1, model.heads, -1], false);
+    pub fn new(params: &mut Params, config: &ModelConfig, embeddings: &Embeddings) -> Self {
+        let Embeddings { side, slots, .. } = *embeddings;
+        let step =
+            |time| cell_positions(time, side).chain((0..slots).map(move |slot| [time, side, slot]));
+        let positions = (0..config.context as i64 + 2).flat_map(step);
+        let rope =
+            Rope::new(config, params.device).at(positions).expand([-1, config.heads, -1], false);
+        let layer = |index| Layer::new(params, &format!("layers.{index}"), config);
         Self {
-            layers: (0..model.layers)
-                .map(|at| Layer::new(params, &format!("layers.{at}"), model))
-                .collect(),
-            places: params.normal("places", &[side * side + slots, model.width], 0.3),
-            turns: Tensor::cat(
-                &[all.slice(0, 1, None, 1), all.slice(0, 0, -1, 1)].map(for_heads),
-                1,
-            ),
+            layers: (0..config.layers).map(layer).collect(),
+            pos_embed: params.normal("places", &[side * side + slots, config.width], 0.3),
+            rope: cat([rope.slice(0, 1, None, 1), rope.slice(0, 0, -1, 1)], 1),
         }
     }
 
-    /// Of every frame but the first, and of every action.
-    pub fn logits<'a>(
+    /// Embeds the interleaved sequence. Returns two `[B, N, W]`: each token's own vector, and what
+    /// is known of the token before it is sampled, which is its position and the step before.
+    fn embed(&self, embeddings: &Embeddings, frames: &Tensor, actions: &Tensor) -> [Tensor; 2] {
+        let embedded_actions = embeddings.actions(actions); // [B, T, slots, W]
+        let own = cat([&embeddings.frames(frames), &embedded_actions], 2); // [B, T, cells + slots, W]
+        let before = |all: &Tensor| all.slice(1, 0, -1, 1);
+        let prior = match frames.size()[1] {
+            1 => own.zeros_like(),
+            _ => {
+                let hints = embeddings.hints(&before(frames), &before(actions)).to_kind(own.kind());
+                cat([hints, before(&embedded_actions)], 2).constant_pad_nd([0, 0, 0, 0, 1, 0])
+            }
+        };
+        [own, prior + &self.pos_embed].map(|all| all.flatten(1, 2))
+    }
+
+    /// Returns the logits of every frame but the first, and of every action.
+    pub fn forward<'a>(
         &'a self,
-        vocabulary: &Vocabulary,
+        embeddings: &Embeddings,
         frames: &Tensor,
         actions: &Tensor,
-        tape: &mut Tape<'a>,
+        checkpoint: &mut Tape<'a>,
     ) -> [Tensor; 2] {
-        let [own, ahead] = self.inputs(vocabulary, frames, actions);
-        let mut x = own.slice(1, 0, -1, 1) + ahead.slice(1, 1, None, 1);
+        let [own, prior] = self.embed(embeddings, frames, actions);
+        let mut x = own.slice(1, 0, -1, 1) + prior.slice(1, 1, None, 1); // [B, N − 1, W]
         for layer in &self.layers {
-            let causal = |[queries, keys, values]: [Tensor; 3]| {
-                attention(&queries, [&keys, &values], None, true)
-            };
-            let apply = move |x: &[Tensor]| {
-                vec![layer.apply(&x[0], &self.turns.narrow(0, 0, x[0].size()[1]), causal)]
-            };
-            x = tape.stage(vec![x], apply).remove(0);
+            let rope = self.rope.narrow(0, 0, x.size()[1]);
+            let forward = move |x: &[Tensor]| vec![layer.forward(&x[0], &rope, causal_attention)];
+            x = checkpoint.run(vec![x], forward).remove(0);
         }
-        // Each now stands where the token that it predicts does.
+        // Padding moves each output to the position of the token that it predicts.
         let steps = x.constant_pad_nd([0, 0, 1, 0]).unflatten(1, [frames.size()[1], -1]);
-        let parts = steps.split_with_sizes([frames.size()[2], vocabulary.slots], 2);
-        [
-            vocabulary.frame_logits(&parts[0].slice(1, 1, None, 1)),
-            vocabulary.action_logits(&parts[1]),
-        ]
+        let parts = steps.split_with_sizes([frames.size()[2], embeddings.slots], 2);
+        let frame_logits = embeddings.frame_logits(&parts[0].slice(1, 1, None, 1));
+        [frame_logits, embeddings.action_logits(&parts[1])]
     }
 
-    /// Draws the `count` tokens that follow the first `known`: a frame's, or an action's. The rest of
-    /// `frames` and `actions` is never looked at.
-    pub fn draw(
+    /// Samples the tokens at the positions `span` one by one: those of a frame, or of an action.
+    /// Only what comes before the span is read from `frames` and `actions`.
+    pub fn sample(
         &self,
-        vocabulary: &Vocabulary,
-        [frames, actions]: [&Tensor; 2],
-        [known, count]: [i64; 2],
-        cache: &mut Cache,
-        dice: &mut Dice,
+        embeddings: &Embeddings,
+        frames: &Tensor,
+        actions: &Tensor,
+        span: Range<i64>,
+        cache: &mut KvCache,
+        sampler: &mut TokenSampler,
     ) -> Tensor {
-        let ([own, ahead], tables) =
-            (self.inputs(vocabulary, frames, actions), vocabulary.tables());
-        let is_frame = known % self.places.size()[0] == 0;
-        let (lots, mut tokens) =
-            (dice.lots(&[count, frames.size()[0], 1], own.device()), Vec::new());
+        let [own, prior] = self.embed(embeddings, frames, actions);
+        let tables = embeddings.tables();
+        let Range { start, end } = span;
+        let is_frame = start % self.pos_embed.size()[0] == 0;
+        let uniform = sampler.uniform(&[end - start, frames.size()[0], 1], own.device());
+        let mut tokens = Vec::new();
         let mut x =
-            own.slice(1, cache.length, known, 1) + ahead.slice(1, cache.length + 1, known + 1, 1);
-        for at in 0..count {
-            let hidden = self.feed(&x, cache).narrow(1, -1, 1);
-            let (logits, table) = match is_frame {
-                true => (
-                    layer_norm(&hidden).linear(&tables.frames_out, None::<Tensor>),
-                    tables.frames_in.shallow_clone(),
-                ),
-                false => (vocabulary.slot_logits(&tables, at, &hidden), tables.actions_in.get(at)),
+            own.slice(1, cache.length, start, 1) + prior.slice(1, cache.length + 1, start + 1, 1);
+        for (position, index) in span.zip(0..) {
+            let hidden = self.forward_cached(&x, cache).narrow(1, -1, 1); // [B, 1, W]
+            let (logits, table) = if is_frame {
+                let logits = layer_norm(&hidden).linear(&tables.frames_out, None::<Tensor>);
+                (logits, tables.frames_in.shallow_clone())
+            } else {
+                (embeddings.slot_logits(&tables, index, &hidden), tables.actions_in.get(index))
             };
-            let token = dice.choose(&logits, &lots.get(at));
-            // What is ahead of the last depends on it, so that is left for the next draw to feed.
-            if at + 1 < count {
-                x = looked_up(&table, &token) + ahead.narrow(1, known + at + 1, 1);
+            let token = sampler.sample(&logits, &uniform.get(index)); // [B, 1]
+            // The next prior depends on the span's last token, so the next call feeds that one.
+            if position + 1 < end {
+                x = embedding(&table, &token) + prior.narrow(1, position + 1, 1);
             }
             tokens.push(token);
         }
-        Tensor::cat(&tokens, 1)
+        cat(tokens, 1)
     }
 
-    /// For each token, `[B, tokens, width]`: its own vector, and what is known ahead of it from the
-    /// step before.
-    fn inputs(&self, vocabulary: &Vocabulary, frames: &Tensor, actions: &Tensor) -> [Tensor; 2] {
-        let of_actions = vocabulary.of_actions(actions);
-        let own = Tensor::cat(&[&vocabulary.of_frames(frames), &of_actions], 2);
-        let before = |all: &Tensor| all.slice(1, 0, -1, 1);
-        let ahead = match frames.size()[1] {
-            1 => own.zeros_like(),
-            _ => {
-                let hints = vocabulary.hints(&before(frames), &before(actions)).to_kind(own.kind());
-                Tensor::cat(&[hints, before(&of_actions)], 2).constant_pad_nd([0, 0, 0, 0, 1, 0])
-            }
-        };
-        [own, ahead + &self.places].map(|all| all.flatten(1, 2))
-    }
-
-    fn feed(&self, x: &Tensor, cache: &mut Cache) -> Tensor {
-        let (start, count) = (cache.length, x.size()[1]);
-        let (turns, end) = (self.turns.narrow(0, start, count), start + count);
+    /// Takes the tokens that follow the cached ones through the layers, and adds them to the cache.
+    fn forward_cached(&self, x: &Tensor, cache: &mut KvCache) -> Tensor {
+        let start = cache.length;
+        let count = x.size()[1];
+        cache.length += count;
+        let rope = self.rope.narrow(0, start, count);
         let mask = (start > 0 && count > 1)
-            .then(|| Tensor::ones([count, end], (Kind::Bool, x.device())).tril(start));
+            .then(|| Tensor::ones([count, cache.length], (Kind::Bool, x.device())).tril(start));
         let mut x = x.shallow_clone();
-        for (at, layer) in self.layers.iter().enumerate() {
-            x = layer.apply(&x, &turns, |[queries, keys, values]| {
-                if cache.layers.len() == at {
-                    let mut shape = keys.size();
-                    shape[2] = self.turns.size()[0];
-                    cache.layers.push(
-                        [(); 2].map(|()| Tensor::empty(&shape, (keys.kind(), keys.device()))),
-                    );
+        for (index, layer) in self.layers.iter().enumerate() {
+            x = layer.forward(&x, &rope, |q, k, v| {
+                if cache.layers.len() == index {
+                    let shape = [k.size()[0], k.size()[1], self.rope.size()[0], k.size()[3]];
+                    cache
+                        .layers
+                        .push([k, v].map(|new| Tensor::empty(shape, (new.kind(), new.device()))));
                 }
-                let kept = &cache.layers[at];
-                kept[0].narrow(2, start, count).copy_(&keys);
-                kept[1].narrow(2, start, count).copy_(&values);
-                let all = kept.each_ref().map(|it| it.narrow(2, 0, end));
-                attention(&queries, all.each_ref(), mask.as_ref(), start == 0)
+                let cached = &cache.layers[index];
+                cached[0].narrow(2, start, count).copy_(k);
+                cached[1].narrow(2, start, count).copy_(v);
+                let [k, v] = cached.each_ref().map(|all| all.narrow(2, 0, cache.length));
+                match start {
+                    0 => causal_attention(q, &k, &v),
+                    _ => attention(q, &k, &v, mask.as_ref()),
+                }
             });
         }
-        cache.length = end;
         x
     }
 }

@@ -1,7 +1,8 @@
-//! WHAMM: a backbone drafts all of the next frame from the pairs before it, and a refiner, which sees
-//! only the backbone's summary, masks the draft and predicts it again, as in MaskGIT.
+//! WHAMM: a backbone drafts all of the next frame from the pairs of frame and action before it. A
+//! refiner, which sees only the backbone's summary, then masks the draft and predicts it again, as
+//! in MaskGIT.
 //!
-//! What the backbone remembers of a pair depends on that pair alone, so it is worked out once,
+//! The backbone's keys and values for a pair depend on that pair alone, so they are computed once,
 //! however the context slides.
 
 use std::f64::consts::FRAC_PI_2;
@@ -9,258 +10,261 @@ use std::f64::consts::FRAC_PI_2;
 use tch::{Kind, Tensor};
 
 use super::{
-    Dice,
-    layer::{Layer, Places, attention, cells},
-    surprise,
-    vocabulary::{Vocabulary, looked_up},
+    embeddings::Embeddings,
+    sampler::TokenSampler,
+    transformer::{Layer, Rope, cell_positions, cross_entropy},
 };
 use crate::{
-    models::{wam::attention::by_head, world::config::Config},
+    models::world::config::Config,
     nn::{
+        attention::{attention, split_heads},
         checkpoint::Tape,
-        params::{Linear, Mlp, Params, layer_norm},
+        ops::{cat, embedding, layer_norm, split},
+        params::{Linear, Mlp, Params},
     },
 };
 
-/// The action head sees the frame as this many cells a side, and so many earlier actions.
-const GLANCE_SIDE: i64 = 8;
-const ACTIONS_RECALLED: i64 = 2;
+/// The action head sees the frame pooled to this many cells a side, and this many earlier actions.
+const POOLED_SIDE: i64 = 8;
+const PAST_ACTIONS: i64 = 2;
 
 pub struct Whamm {
     heads: i64,
     passes: i64,
-    /// Each with the map from a pair to its keys and values.
+    /// Each layer comes with the projection from a pair to its keys and values.
     backbone: Vec<(Layer, Linear)>,
     refiner: Vec<Layer>,
-    places: Places,
-    /// Of one frame, at time 0.
-    turns: Tensor,
-    cells: Tensor,
-    masked: Tensor,
-    glance: Linear,
-    slots: Tensor,
-    actor: Mlp,
+    rope: Rope,
+    /// The rotary positions of one frame at time 0.
+    frame_rope: Tensor,
+    pos_embed: Tensor,  // [cells, W]
+    mask_token: Tensor, // [W]
+    action_input: Linear,
+    slot_embed: Tensor, // [slots, W]
+    action_head: Mlp,
 }
 
-/// One pair of a frame and an action.
-pub struct Memory {
-    /// `[B, cells, width]`.
-    pair: Tensor,
-    turns: Tensor,
-    layers: Vec<[Tensor; 2]>,
+/// What the backbone keeps of one frame and its action while they are in the context.
+pub struct CachedPair {
+    embedded: Tensor, // [B, cells, W]
+    rope: Tensor,
+    kv_by_layer: Vec<[Tensor; 2]>,
 }
 
 impl Whamm {
-    pub fn new(params: &mut Params, config: &Config, vocabulary: &Vocabulary) -> Self {
-        let (model, width, side) = (&config.model, config.model.width, vocabulary.side);
-        let places = Places::new(model, params.device);
-        let remembering = |at| {
-            let name = format!("backbone.{at}");
-            (
-                Layer::new(params, &name, model),
-                params.linear(&format!("{name}.memory"), width, 2 * width, 1.0),
-            )
+    pub fn new(params: &mut Params, config: &Config, embeddings: &Embeddings) -> Self {
+        let Config { model, refiner, tokenizer, .. } = config;
+        let width = model.width;
+        let side = embeddings.side;
+        let rope = Rope::new(model, params.device);
+        let backbone_layer = |index| {
+            let layer = Layer::new(params, &format!("backbone.{index}"), model);
+            (layer, params.linear(&format!("backbone.{index}.memory"), width, 2 * width, 1.0))
         };
-        let backbone = (0..model.layers - config.refiner.layers).map(remembering).collect();
-        let seen =
-            side.min(GLANCE_SIDE).pow(2) * config.tokenizer.channels + ACTIONS_RECALLED * width;
+        let action_inputs =
+            side.min(POOLED_SIDE).pow(2) * tokenizer.channels + PAST_ACTIONS * width;
         Self {
             heads: model.heads,
-            passes: config.refiner.passes,
-            backbone,
-            refiner: (0..config.refiner.layers)
-                .map(|at| Layer::new(params, &format!("refiner.{at}"), model))
+            passes: refiner.passes,
+            backbone: (0..model.layers - refiner.layers).map(backbone_layer).collect(),
+            refiner: (0..refiner.layers)
+                .map(|index| Layer::new(params, &format!("refiner.{index}"), model))
                 .collect(),
-            turns: places.turns(cells(0, side)),
-            places,
-            cells: params.normal("cells", &[side * side, width], 0.3),
-            masked: params.normal("masked", &[width], 0.3),
-            glance: params.linear("actor.glance", seen, width, 1.0),
-            slots: params.normal("actions.slots", &[vocabulary.slots, width], 0.3),
-            actor: params.mlp("actor", [width, model.feed_forward, width], 1.0),
+            frame_rope: rope.at(cell_positions(0, side)),
+            rope,
+            pos_embed: params.normal("cells", &[side * side, width], 0.3),
+            mask_token: params.normal("masked", &[width], 0.3),
+            action_input: params.linear("actor.glance", action_inputs, width, 1.0),
+            slot_embed: params.normal("actions.slots", &[embeddings.slots, width], 0.3),
+            action_head: params.mlp("actor", [width, model.feed_forward, width], 1.0),
         }
     }
 
-    /// For each frame but the first, from the pairs before it: `[B, T − 1, cells, width]`.
+    /// Maps pairs to `[B, T, cells, W]`.
+    fn embed(&self, embeddings: &Embeddings, frames: &Tensor, actions: &Tensor) -> Tensor {
+        embeddings.frames(frames) + embeddings.hints(frames, actions) + &self.pos_embed
+    }
+
+    fn past_kv(&self, projection: &Linear, normed_pairs: &Tensor, rope: &Tensor) -> [Tensor; 2] {
+        let [k, v] = split(&projection.forward(normed_pairs), -1);
+        [split_heads(&k, self.heads, Some(rope)), split_heads(&v, self.heads, None)]
+    }
+
+    /// Runs the backbone. Returns a summary of each frame but the first, `[B, T − 1, cells, W]`.
     pub fn summaries<'a>(
         &'a self,
-        vocabulary: &Vocabulary,
+        embeddings: &Embeddings,
         frames: &Tensor,
         actions: &Tensor,
-        tape: &mut Tape<'a>,
+        checkpoint: &mut Tape<'a>,
     ) -> Tensor {
-        let pairs = self.pairs(vocabulary, &frames.slice(1, 0, -1, 1), &actions.slice(1, 0, -1, 1));
-        let (count, shape) = (pairs.size()[1], pairs.size());
-        let turns = self.places.turns((0..count).flat_map(|time| cells(time, vocabulary.side)));
-        let (pairs, mut x) = (layer_norm(&pairs).flatten(1, 2), pairs.flatten(1, 2));
-        for (layer, memory) in &self.backbone {
-            let turns = turns.shallow_clone();
-            let apply = move |inputs: &[Tensor]| {
-                let [past_keys, past_values] = self.recall(memory, &inputs[1], &turns);
-                vec![layer.apply(&inputs[0], &turns, |own| {
-                    let [queries, keys, values] = own.map(|all| all.chunk(count, 2));
-                    let of_frame = |time: usize| {
-                        let seen = [&past_keys, &past_values]
-                            .map(|it| it.narrow(2, 0, (time as i64 + 1) * queries[0].size()[2]));
-                        both(&queries[time], [&keys[time], &values[time]], seen.each_ref())
+        let pairs = self.embed(embeddings, &frames.slice(1, 0, -1, 1), &actions.slice(1, 0, -1, 1));
+        let (_, count, cells, _) = pairs.size4().expect("pairs have four dimensions");
+        let rope = self.rope.at((0..count).flat_map(|time| cell_positions(time, embeddings.side)));
+        let normed_pairs = layer_norm(&pairs).flatten(1, 2);
+        let mut x = pairs.flatten(1, 2); // [B, (T − 1) × cells, W]
+        for (layer, projection) in &self.backbone {
+            let rope = rope.shallow_clone();
+            let forward = move |inputs: &[Tensor]| {
+                let past = self.past_kv(projection, &inputs[1], &rope);
+                vec![layer.forward(&inputs[0], &rope, |q, k, v| {
+                    let [q, k, v] = [q, k, v].map(|all| all.chunk(count, 2)); // frame by frame
+                    let attend = |time: usize| {
+                        let past =
+                            past.each_ref().map(|all| all.narrow(2, 0, (time as i64 + 1) * cells));
+                        frame_and_past_attention(&q[time], &k[time], &v[time], &past)
                     };
-                    Tensor::cat(&(0..count as usize).map(of_frame).collect::<Vec<_>>(), 2)
+                    cat((0..count as usize).map(attend), 2)
                 })]
             };
-            x = tape.stage(vec![x, pairs.shallow_clone()], apply).remove(0);
+            x = checkpoint.run(vec![x, normed_pairs.shallow_clone()], forward).remove(0);
         }
-        x.view(shape.as_slice())
+        x.view_as(&pairs)
     }
 
-    /// The mean over the masked `tokens`. `lots` are uniform, one for each.
+    /// Masks some of the true `tokens`, by a `uniform` number for each, and returns the refiner's
+    /// mean cross-entropy over the masked ones.
     pub fn refiner_loss<'a>(
         &'a self,
-        vocabulary: &Vocabulary,
+        embeddings: &Embeddings,
         summaries: &Tensor,
-        (tokens, lots): (&Tensor, &Tensor),
-        tape: &mut Tape<'a>,
+        tokens: &Tensor,
+        uniform: &Tensor,
+        checkpoint: &mut Tape<'a>,
     ) -> Tensor {
-        // A frame's first lot says how many are masked, and is then used again for its cell.
-        let share = (lots.narrow(-1, 0, 1) * FRAC_PI_2).cos();
-        let is_masked = (lots * 4096.0).frac().le_tensor(&share);
-        let known = self.masked.where_self(&is_masked.unsqueeze(-1), &vocabulary.of_frames(tokens));
-        let mut x = (layer_norm(summaries) + known).flatten(0, 1);
+        // A frame's first number sets the share that is masked, and its low bits serve its own cell.
+        let share = (uniform.narrow(-1, 0, 1) * FRAC_PI_2).cos();
+        let is_masked = (uniform * 4096.0).frac().le_tensor(&share); // [B, T − 1, cells]
+        let known =
+            self.mask_token.where_self(&is_masked.unsqueeze(-1), &embeddings.frames(tokens));
+        let mut x = (layer_norm(summaries) + known).flatten(0, 1); // [B × (T − 1), cells, W]
         for layer in &self.refiner {
-            x = tape
-                .stage(vec![x], move |x| vec![layer.apply(&x[0], &self.turns, within)])
-                .remove(0);
+            x = checkpoint.run(vec![x], move |x| vec![self.refine(layer, &x[0])]).remove(0);
         }
-        let masked = surprise(&vocabulary.frame_logits(&x.view_as(summaries)), tokens) * &is_masked;
-        // By the share that is masked on average, so that passes and processes add up exactly.
-        masked.mean(Kind::Float) * FRAC_PI_2
+        let logits = embeddings.frame_logits(&x.view_as(summaries));
+        // Dividing by the expected share, 2/π, lets passes and processes add up exactly.
+        (cross_entropy(&logits, tokens) * &is_masked).mean(Kind::Float) * FRAC_PI_2
+    }
+
+    fn refine(&self, layer: &Layer, x: &Tensor) -> Tensor {
+        layer.forward(x, &self.frame_rope, |q, k, v| attention(q, k, v, None))
+    }
+
+    /// Prepares a `frame`, `[B, cells]`, and its `action`, `[B, slots]`, for [`Self::next_summary`].
+    pub fn cache_pair(
+        &self,
+        embeddings: &Embeddings,
+        frame: &Tensor,
+        action: &Tensor,
+        time: i64,
+    ) -> CachedPair {
+        let embedded =
+            self.embed(embeddings, &frame.unsqueeze(1), &action.unsqueeze(1)).squeeze_dim(1);
+        let rope = &self.frame_rope * self.rope.at([[time, 0, 0]]);
+        let normed = layer_norm(&embedded);
+        let kv =
+            self.backbone.iter().map(|(_, projection)| self.past_kv(projection, &normed, &rope));
+        CachedPair { kv_by_layer: kv.collect(), embedded, rope }
+    }
+
+    /// Runs the backbone for the one frame that follows the `context`. Returns `[B, cells, W]`.
+    pub fn next_summary(&self, context: &[CachedPair]) -> Tensor {
+        let newest = &context[context.len() - 1];
+        let mut x = newest.embedded.shallow_clone();
+        for (index, (layer, _)) in self.backbone.iter().enumerate() {
+            let kv = || context.iter().map(|pair| &pair.kv_by_layer[index]);
+            let past = [0, 1].map(|part| cat(kv().map(|kv| &kv[part]), 2));
+            x = layer.forward(&x, &newest.rope, |q, k, v| frame_and_past_attention(q, k, v, &past));
+        }
+        x
+    }
+
+    /// Samples a draft from the `summary`. Each pass of the refiner then keeps more of the most
+    /// confident tokens, on a cosine schedule, and samples the others again.
+    pub fn sample_frame(
+        &self,
+        embeddings: &Embeddings,
+        summary: &Tensor,
+        sampler: &mut TokenSampler,
+    ) -> Tensor {
+        let tables = embeddings.tables();
+        let summary = layer_norm(summary);
+        let (batch, cells, _) = summary.size3().expect("a summary has three dimensions");
+        let uniform = sampler.uniform(&[self.passes + 1, batch, cells], summary.device());
+        let sample = |normed: &Tensor, pass| {
+            let logits = normed.linear(&tables.frames_out, None::<Tensor>); // [B, cells, codes]
+            sampler.sample_with_confidence(&logits, &uniform.get(pass))
+        };
+        let [mut tokens, mut confidence] = sample(&summary, 0);
+        for pass in 1..=self.passes {
+            let share = (FRAC_PI_2 * pass as f64 / (self.passes + 1) as f64).cos();
+            let doubted = confidence.topk((share * cells as f64).ceil() as i64, -1, false, false).1;
+            let is_masked = tokens.zeros_like().scatter_value(-1, &doubted, 1).to_kind(Kind::Bool);
+            let embedded = embedding(&tables.frames_in, &tokens);
+            let x = &summary + self.mask_token.where_self(&is_masked.unsqueeze(-1), &embedded);
+            let x = self.refiner.iter().fold(x, |x, layer| self.refine(layer, &x));
+            let [resampled, new_confidence] = sample(&layer_norm(&x), pass);
+            tokens = resampled.where_self(&is_masked, &tokens);
+            // A token that was kept once gets a confidence above any probability, and so stays.
+            confidence = new_confidence.where_scalarother(&is_masked, 2.0);
+        }
+        tokens
     }
 
     /// The published model predicts no actions. This small head lets ours play, and run freely.
     pub fn action_logits(
         &self,
-        vocabulary: &Vocabulary,
+        embeddings: &Embeddings,
         frames: &Tensor,
         actions: &Tensor,
     ) -> Tensor {
-        let tokens = vocabulary.of_actions(actions);
-        let earlier_slots = tokens.cumsum(2, None) - &tokens;
-        let x =
-            self.glances(vocabulary, frames, actions).unsqueeze(2) + earlier_slots + &self.slots;
-        vocabulary.action_logits(&(&x + self.actor.apply(&layer_norm(&x))))
+        let embedded = embeddings.actions(actions); // [B, T, slots, W]
+        let earlier_slots = embedded.cumsum(2, None) - &embedded;
+        let features = self.action_features(embeddings, frames, actions).unsqueeze(2);
+        let x = features + earlier_slots + &self.slot_embed;
+        embeddings.action_logits(&(&x + self.action_head.forward(&layer_norm(&x))))
     }
 
-    /// For the last of `frames`, whose own action is never looked at.
-    pub fn act(
+    /// Samples the action of the last of `frames`, slot by slot. The last of `actions` is not read.
+    pub fn sample_action(
         &self,
-        vocabulary: &Vocabulary,
-        [frames, actions]: [&Tensor; 2],
-        dice: &mut Dice,
+        embeddings: &Embeddings,
+        frames: &Tensor,
+        actions: &Tensor,
+        sampler: &mut TokenSampler,
     ) -> Tensor {
-        let (tables, mut told) =
-            (vocabulary.tables(), self.glances(vocabulary, frames, actions).narrow(1, -1, 1));
-        let lots = dice.lots(&[vocabulary.slots, frames.size()[0], 1], told.device());
-        let draw = |slot| {
-            let x = &told + self.slots.get(slot);
-            let logits =
-                vocabulary.slot_logits(&tables, slot, &(&x + self.actor.apply(&layer_norm(&x))));
-            let token = dice.choose(&logits, &lots.get(slot));
-            told = &told + looked_up(&tables.actions_in.get(slot), &token);
+        let tables = embeddings.tables();
+        let mut known = self.action_features(embeddings, frames, actions).narrow(1, -1, 1);
+        let uniform = sampler.uniform(&[embeddings.slots, frames.size()[0], 1], known.device());
+        let sample = |slot| {
+            let x = &known + self.slot_embed.get(slot);
+            let x = &x + self.action_head.forward(&layer_norm(&x));
+            let token =
+                sampler.sample(&embeddings.slot_logits(&tables, slot, &x), &uniform.get(slot));
+            known = &known + embedding(&tables.actions_in.get(slot), &token);
             token
         };
-        Tensor::cat(&(0..vocabulary.slots).map(draw).collect::<Vec<_>>(), 1)
+        cat((0..embeddings.slots).map(sample), 1)
     }
 
-    /// For a frame `[B, cells]` and an action `[B, slots]`.
-    pub fn remember(
+    /// Describes each frame and the actions before it as `[B, T, W]`.
+    fn action_features(
         &self,
-        vocabulary: &Vocabulary,
-        [frame, action]: [&Tensor; 2],
-        time: i64,
-    ) -> Memory {
-        let pair = self.pairs(vocabulary, &frame.unsqueeze(1), &action.unsqueeze(1)).squeeze_dim(1);
-        let (turns, normal) =
-            (&self.turns * self.places.turns([[time, 0, 0]].into_iter()), layer_norm(&pair));
-        let layers =
-            self.backbone.iter().map(|(_, memory)| self.recall(memory, &normal, &turns)).collect();
-        Memory { pair, turns, layers }
-    }
-
-    /// Of the frame that follows `memories`.
-    pub fn summary(&self, memories: &[&Memory]) -> Tensor {
-        let newest = memories[memories.len() - 1];
-        self.backbone.iter().enumerate().fold(newest.pair.shallow_clone(), |x, (at, (layer, _))| {
-            let past = [0, 1].map(|part| {
-                Tensor::cat(&memories.iter().map(|it| &it.layers[at][part]).collect::<Vec<_>>(), 2)
-            });
-            layer.apply(&x, &newest.turns, |[queries, keys, values]| {
-                both(&queries, [&keys, &values], past.each_ref())
-            })
-        })
-    }
-
-    /// Each pass keeps more of the surest tokens, on a cosine, and draws the others again.
-    pub fn draw(&self, vocabulary: &Vocabulary, summary: &Tensor, dice: &mut Dice) -> Tensor {
-        let (tables, summary) = (vocabulary.tables(), layer_norm(summary));
-        let (batch, cells) = (summary.size()[0], summary.size()[1]);
-        let lots = dice.lots(&[self.passes + 1, batch, cells], summary.device());
-        let drawn = |normal: &Tensor, pass| {
-            dice.choose_with_chance(
-                &normal.linear(&tables.frames_out, None::<Tensor>),
-                &lots.get(pass),
-            )
-        };
-        let [mut tokens, mut sureness] = drawn(&summary, 0);
-        for pass in 1..=self.passes {
-            let share = (FRAC_PI_2 * pass as f64 / (self.passes + 1) as f64).cos();
-            let doubted = sureness.topk((share * cells as f64).ceil() as i64, -1, false, false).1;
-            let is_masked = tokens.zeros_like().scatter_value(-1, &doubted, 1).to_kind(Kind::Bool);
-            let known = self
-                .masked
-                .where_self(&is_masked.unsqueeze(-1), &looked_up(&tables.frames_in, &tokens));
-            let x = self
-                .refiner
-                .iter()
-                .fold(&summary + known, |x, layer| layer.apply(&x, &self.turns, within));
-            let [again, chance] = drawn(&layer_norm(&x), pass);
-            // What has been kept once stays.
-            (tokens, sureness) =
-                (again.where_self(&is_masked, &tokens), chance.where_scalarother(&is_masked, 2.0));
-        }
-        tokens
-    }
-
-    fn pairs(&self, vocabulary: &Vocabulary, frames: &Tensor, actions: &Tensor) -> Tensor {
-        vocabulary.of_frames(frames) + vocabulary.hints(frames, actions) + &self.cells
-    }
-
-    fn recall(&self, memory: &Linear, normal_pairs: &Tensor, turns: &Tensor) -> [Tensor; 2] {
-        let parts = memory.apply(normal_pairs).chunk(2, -1);
-        [by_head(&parts[0], self.heads, Some(turns)), by_head(&parts[1], self.heads, None)]
-    }
-
-    /// `[B, T, width]`: each frame, with the actions before it.
-    fn glances(&self, vocabulary: &Vocabulary, frames: &Tensor, actions: &Tensor) -> Tensor {
-        let (shape, side) = (frames.size(), vocabulary.side);
-        let grid = vocabulary
-            .codes_of(frames)
-            .view([shape[0] * shape[1], side, side, -1])
-            .permute([0, 3, 1, 2]);
-        let small =
-            grid.adaptive_avg_pool2d([side.min(GLANCE_SIDE); 2]).reshape([shape[0], shape[1], -1]);
-        let done = vocabulary.of_actions(actions).sum_dim_intlist(2, false, None);
-        let ago = |frames| done.constant_pad_nd([0, 0, frames, 0]).narrow(1, 0, shape[1]);
-        self.glance.apply(&Tensor::cat(
-            &(1..=ACTIONS_RECALLED).map(ago).chain([small]).collect::<Vec<_>>(),
-            -1,
-        ))
+        embeddings: &Embeddings,
+        frames: &Tensor,
+        actions: &Tensor,
+    ) -> Tensor {
+        let (batch, count, _) = frames.size3().expect("frames have three dimensions");
+        let side = embeddings.side.min(POOLED_SIDE);
+        let pooled = embeddings.code_grids(frames).adaptive_avg_pool2d([side; 2]);
+        let actions = embeddings.actions(actions).sum_dim_intlist(2, false, None); // [B, T, W]
+        let delayed = |frames| actions.constant_pad_nd([0, 0, frames, 0]).narrow(1, 0, count);
+        let parts = (1..=PAST_ACTIONS).map(delayed).chain([pooled.reshape([batch, count, -1])]);
+        self.action_input.forward(&cat(parts, -1))
     }
 }
 
-fn within([queries, keys, values]: [Tensor; 3]) -> Tensor {
-    attention(&queries, [&keys, &values], None, false)
-}
-
-/// The same queries look at their own frame and at the past.
-fn both(queries: &Tensor, own: [&Tensor; 2], past: [&Tensor; 2]) -> Tensor {
-    attention(queries, own, None, false) + attention(queries, past, None, false)
+/// The same queries attend to their own frame and, in a second softmax, to the `past`.
+fn frame_and_past_attention(q: &Tensor, k: &Tensor, v: &Tensor, past: &[Tensor; 2]) -> Tensor {
+    attention(q, k, v, None) + attention(q, &past[0], &past[1], None)
 }

@@ -1,4 +1,4 @@
-//! The adversary: a small convolutional judge of each patch, with the hinge loss.
+//! The tokenizer's discriminator, which judges each patch and is trained with the hinge loss.
 
 use tch::{Kind, Tensor};
 
@@ -9,24 +9,24 @@ pub struct Critic([Conv; 3]);
 impl Critic {
     pub fn new(params: &mut Params, width: i64) -> Self {
         Self([
-            params.shrinking_conv("critic.0", [3, width], 2, 1.4),
-            params.shrinking_conv("critic.1", [width, 2 * width], 2, 1.4),
+            params.strided_conv("critic.0", 3, width, 2, 1.4),
+            params.strided_conv("critic.1", width, 2 * width, 2, 1.4),
             params.conv("critic.2", 2 * width, 1, 3, 1.0),
         ])
     }
 
-    /// The first loss reaches only what made `fake`, and the second only the critic. So one
-    /// optimiser trains both on their sum.
+    /// Returns the generator's loss and the discriminator's. The first reaches only what made
+    /// `fake`, and the second only the discriminator, so one optimiser trains both on their sum.
     pub fn losses(&self, real: &Tensor, fake: &Tensor) -> [Tensor; 2] {
-        let fooling = -verdicts(&self.0.each_ref().map(Conv::frozen), fake).mean(Kind::Float);
-        let hinge = |verdicts: Tensor| (verdicts + 1.0).relu().mean(Kind::Float);
-        [fooling, hinge(-verdicts(&self.0, real)) + hinge(verdicts(&self.0, &fake.detach()))]
+        let generator = -logits(&self.0.each_ref().map(Conv::frozen), fake).mean(Kind::Float);
+        let hinge = |logits: Tensor| (logits + 1.0).relu().mean(Kind::Float);
+        [generator, hinge(-logits(&self.0, real)) + hinge(logits(&self.0, &fake.detach()))]
     }
 }
 
-/// Above 0 for a patch that seems real.
-fn verdicts([first, second, last]: &[Conv; 3], pixels: &Tensor) -> Tensor {
-    last.apply(&second.apply(&first.apply(pixels).leaky_relu()).leaky_relu())
+/// A patch that seems real has a logit above 0.
+fn logits([first, second, last]: &[Conv; 3], pixels: &Tensor) -> Tensor {
+    last.forward(&second.forward(&first.forward(pixels).leaky_relu()).leaky_relu())
 }
 
 #[cfg(test)]
@@ -39,8 +39,8 @@ mod tests {
     #[test]
     fn neither_side_learns_from_the_others_loss() {
         let mut params = Params::new(Device::Cpu, stream(0, Purpose::AutoencoderWeights, 0));
-        let (fake, critic) =
-            (params.normal("fake", &[1, 3, 16, 16], 1.0), Critic::new(&mut params, 4));
+        let fake = params.normal("fake", &[1, 3, 16, 16], 1.0);
+        let critic = Critic::new(&mut params, 4);
         let real = normal(&mut stream(1, Purpose::Window, 0), &[1, 3, 16, 16]);
         let reaches = |which: usize| {
             let gradient = params.gradient(&critic.losses(&real, &fake)[which]);

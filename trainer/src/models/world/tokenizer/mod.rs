@@ -1,5 +1,5 @@
-//! A frame as a grid of codes. As in ViT-VQGAN, they are short and of unit length, which keeps most
-//! of the codebook in use.
+//! The frame tokenizer, which turns a frame into a grid of codes. As in ViT-VQGAN, the codes are
+//! short and of unit length, which keeps most of the codebook in use.
 
 mod critic;
 mod perceptual;
@@ -11,23 +11,23 @@ use anyhow::Result;
 use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 
-use super::{config::TokenizerConfig, eval::psnr};
-use crate::{
-    models::wam::autoencoder::{in_chunks, to_bytes, to_pixels},
-    nn::{
-        conv::Halves,
-        params::Params,
-        random::{Purpose, stream},
-        tensors::TensorFile,
-    },
+use super::config::TokenizerConfig;
+use crate::nn::{
+    conv::{Decoder, Encoder},
+    image::{in_chunks, psnr, to_bytes, to_pixels},
+    ops::embedding,
+    params::Params,
+    random::{Purpose, stream},
+    tensors::TensorFile,
 };
 pub use perceptual::Perceptual;
 pub use training::train;
 
 pub struct Tokenizer {
     params: Params,
-    halves: Halves,
-    /// `[codes, channels]`, of any length.
+    encoder: Encoder,
+    decoder: Decoder,
+    /// `[codes, channels]`, before they are normalised.
     codebook: Tensor,
 }
 
@@ -36,16 +36,17 @@ pub struct Fidelity {
     pub psnr: f64,
     /// The share of the codes that occur.
     pub codebook_use: f64,
-    /// How many codes would, if used equally, vary as much.
+    /// The number of codes that would have the same entropy if they were used equally.
     pub perplexity: f64,
 }
 
 impl Tokenizer {
     pub fn new(config: &TokenizerConfig, seed: u64, device: Device) -> Self {
         let mut params = Params::new(device, stream(seed, Purpose::AutoencoderWeights, 0));
-        let halves = Halves::new(&mut params, config.width, config.channels);
+        let encoder = Encoder::new(&mut params, config.width, config.channels);
+        let decoder = Decoder::new(&mut params, config.width, config.channels);
         let codebook = params.normal("codebook", &[config.codes, config.channels], 0.3);
-        Self { params, halves, codebook }
+        Self { params, encoder, decoder, codebook }
     }
 
     pub fn load(config: &TokenizerConfig, path: &Path, device: Device) -> Result<Self> {
@@ -54,37 +55,32 @@ impl Tokenizer {
         Ok(tokenizer)
     }
 
-    /// `[codes, channels]`, with values of about unit size.
+    /// Returns the codes, `[codes, channels]`, with values of about unit size.
     pub fn codes(&self) -> Tensor {
-        enlarged(&unit(&self.codebook)).detach()
+        scale_up(&unit(&self.codebook)).detach()
     }
 
-    /// Bytes `[…, side, side, 3]` to tokens `[…, cells]`, row by row.
+    /// Maps bytes `[…, side, side, 3]` to tokens `[…, cells]`, row by row.
     pub fn encode(&self, frames: &Tensor) -> Tensor {
         let tokens = in_chunks(&frames.flatten(0, -4), |frames| {
-            self.likenesses(&self.directions(&to_pixels(&frames.to(self.params.device))))
-                .argmax(-1, false)
+            let pixels = to_pixels(&frames.to(self.params.device));
+            self.likenesses(&self.directions(&pixels)).argmax(-1, false)
         });
         tokens.view([&frames.size()[..frames.dim() - 3], &[-1]].concat().as_slice())
     }
 
-    /// The opposite, on the CPU.
+    /// Maps tokens back to bytes, on the CPU.
     pub fn decode(&self, tokens: &Tensor) -> Tensor {
-        let (shape, codes) = (tokens.size(), unit(&self.codebook));
+        let codes = unit(&self.codebook);
         let frames = in_chunks(&tokens.flatten(0, -2), |tokens| {
-            to_bytes(&self.pixels(&Tensor::embedding(
-                &codes,
-                &tokens.to(codes.device()),
-                -1,
-                false,
-                false,
-            )))
+            to_bytes(&self.pixels(&embedding(&codes, &tokens.to(codes.device()))))
         });
-        frames.unflatten(0, &shape[..shape.len() - 1])
+        frames.unflatten(0, &tokens.size()[..tokens.dim() - 1])
     }
 
     pub fn fidelity(&self, frames: &Tensor) -> Fidelity {
-        let (tokens, codes) = (self.encode(frames), self.codebook.size()[0]);
+        let tokens = self.encode(frames);
+        let codes = self.codebook.size()[0];
         let shares = tokens.flatten(0, -1).bincount(None::<Tensor>, codes) / tokens.numel() as f64;
         Fidelity {
             psnr: psnr(&self.decode(&tokens), frames),
@@ -93,19 +89,19 @@ impl Tokenizer {
         }
     }
 
-    /// `[N, 3, H, W]` to `[N, cells, channels]`.
+    /// Encodes pixels `[N, 3, H, W]` as latents of unit length, `[N, cells, channels]`.
     fn directions(&self, pixels: &Tensor) -> Tensor {
-        unit(&self.halves.encode(pixels).flatten(2, 3).transpose(1, 2))
+        unit(&self.encoder.forward(pixels).flatten(2, 3).transpose(1, 2))
     }
 
-    /// To each code, from −1 to 1.
+    /// Returns each latent's cosine similarity to each code, `[N, cells, codes]`.
     fn likenesses(&self, directions: &Tensor) -> Tensor {
         directions.matmul(&unit(&self.codebook).tr())
     }
 
     fn pixels(&self, directions: &Tensor) -> Tensor {
-        let side = (directions.size()[1] as u64).isqrt() as i64;
-        self.halves.decode(&enlarged(directions).transpose(1, 2).unflatten(2, [side, side]))
+        let side = directions.size()[1].isqrt();
+        self.decoder.forward(&scale_up(directions).transpose(1, 2).unflatten(2, [side, side]))
     }
 }
 
@@ -113,7 +109,7 @@ fn unit(vectors: &Tensor) -> Tensor {
     vectors * (vectors.square().sum_dim_intlist(-1, true, None) + 1e-8).rsqrt()
 }
 
-fn enlarged(directions: &Tensor) -> Tensor {
+fn scale_up(directions: &Tensor) -> Tensor {
     directions * (directions.size()[directions.dim() - 1] as f64).sqrt()
 }
 
@@ -123,7 +119,8 @@ fn entropy(shares: &Tensor) -> Tensor {
 
 impl std::fmt::Display for Fidelity {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (Self { psnr, perplexity, .. }, used) = (self, 100.0 * self.codebook_use);
+        let Self { psnr, perplexity, .. } = self;
+        let used = 100.0 * self.codebook_use;
         write!(
             formatter,
             "{psnr:.2} dB, with {used:.0}% of its codes in use; perplexity {perplexity:.0}"

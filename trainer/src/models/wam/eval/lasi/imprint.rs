@@ -4,8 +4,11 @@ use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 
 use crate::{
-    models::wam::{Cycle, Denoising, Wam, dct, low_modes},
-    nn::tensors,
+    models::wam::{
+        model::{Cycle, Wam},
+        sampler::{Denoising, dct, low_modes},
+    },
+    nn::{ops::stack, tensors},
 };
 
 /// Plans that vary less than this differ only by rounding.
@@ -15,15 +18,15 @@ const MIN_VARIANCE: f64 = 1e-10;
 #[derive(Debug, Serialize)]
 pub struct Imprint {
     pub axis: &'static str,
-    /// Pearson's r of noise and plan.
+    /// Pearson's r between the noise and the plan.
     pub association: Vec<Option<f64>>,
-    /// With modes 0–2 taken from another noise: the share of plans now nearer to that one's.
+    /// The share of plans that are nearer the donor's plan once modes 0–2 come from its noise.
     pub donor_swap: Vec<Option<f64>>,
-    /// With modes 0–2 zeroed: the share of the plans' variance that goes.
+    /// The share of the plans' variance that goes when modes 0–2 are zeroed.
     pub zeroing: Vec<Option<f64>>,
 }
 
-/// For one moment, each `[noises, modes]`. A noise's donor is the one before it.
+/// The spectra for one condition, each `[noises, modes]`. A noise's donor is the one before it.
 pub struct Spectra {
     noise: Tensor,
     plan: Tensor,
@@ -32,16 +35,16 @@ pub struct Spectra {
 }
 
 impl Spectra {
-    pub fn of(model: &Wam, cycle: &Cycle, mut start: Denoising, axis: usize) -> Self {
+    pub fn measure(model: &Wam, cycle: &Cycle, mut start: Denoising, axis: usize) -> Self {
         let noise = start.action.shallow_clone();
-        Self::by(&noise, axis as i64, |action| {
+        Self::from_sampler(&noise, axis as i64, |action| {
             start.action = action;
             model.denoise(cycle, &start).action.to(Device::Cpu)
         })
     }
 
-    /// `noise` is `[noises, blocks, BLOCK, dimensions]`, and `plan` turns such into plans.
-    fn by(noise: &Tensor, axis: i64, mut plan: impl FnMut(Tensor) -> Tensor) -> Self {
+    /// `noise` is `[noises, blocks, BLOCK, dimensions]`, and `plan` samples plans from such noise.
+    fn from_sampler(noise: &Tensor, axis: i64, mut plan: impl FnMut(Tensor) -> Tensor) -> Self {
         let low = low_modes(noise, axis..axis + 1);
         let mut planned = |noise: Tensor| spectrum(&plan(noise).flatten(1, 2), axis);
         Self {
@@ -54,33 +57,30 @@ impl Spectra {
 }
 
 impl Imprint {
-    pub fn of(axis: &'static str, moments: &[Spectra]) -> Self {
-        let all = |part: fn(&Spectra) -> &Tensor| {
-            Tensor::stack(&moments.iter().map(part).collect::<Vec<_>>(), 0)
-        };
-        let (plan, swapped) = (all(|it| &it.plan), all(|it| &it.swapped));
+    pub fn measure(axis: &'static str, conditions: &[Spectra]) -> Self {
+        let all = |part: fn(&Spectra) -> &Tensor| stack(conditions.iter().map(part), 0);
+        let plan = all(|spectra| &spectra.plan);
+        let swapped = all(|spectra| &spectra.swapped);
+        let zeroed = all(|spectra| &spectra.zeroed);
         let is_nearer = (&swapped - plan.roll(1, 1)).abs().lt_tensor(&(&swapped - &plan).abs());
-        let left =
-            covariance(&all(|it| &it.zeroed), &all(|it| &it.zeroed)) / covariance(&plan, &plan);
+        let share_nearer = is_nearer.mean_dim([0, 1].as_slice(), false, Kind::Float);
+        let variance_left = covariance(&zeroed, &zeroed) / covariance(&plan, &plan);
         Self {
             axis,
-            association: correlations(&all(|it| &it.noise), &plan),
-            donor_swap: where_varied(
-                &is_nearer.mean_dim([0, 1].as_slice(), false, Kind::Float),
-                &plan,
-            ),
-            zeroing: where_varied(&(-left + 1.0), &plan),
+            association: correlations(&all(|spectra| &spectra.noise), &plan),
+            donor_swap: where_varied(&share_nearer, &plan),
+            zeroing: where_varied(&(-variance_left + 1.0), &plan),
         }
     }
 }
 
-/// `[…, steps, dimensions]` to the `[…, modes]` of one axis.
+/// Maps `[…, steps, dimensions]` to the `[…, modes]` of one axis.
 pub fn spectrum(plans: &Tensor, axis: i64) -> Tensor {
     let along = plans.select(-1, axis);
     along.matmul(&dct(along.size()[along.dim() - 1]).tr())
 }
 
-/// For each mode of `[moments, noises, modes]`, with each moment's own mean taken out.
+/// Correlates each mode of `[conditions, noises, modes]`, with each condition's mean taken out.
 pub fn correlations(noises: &Tensor, plans: &Tensor) -> Vec<Option<f64>> {
     let spread = (covariance(noises, noises) * covariance(plans, plans)).sqrt();
     where_varied(&(covariance(noises, plans) / spread), plans)
@@ -92,11 +92,9 @@ fn covariance(a: &Tensor, b: &Tensor) -> Tensor {
 }
 
 fn where_varied(figures: &Tensor, plans: &Tensor) -> Vec<Option<f64>> {
-    let pairs =
-        tensors::values(figures).into_iter().zip(tensors::values(&covariance(plans, plans)));
-    pairs
-        .map(|(figure, variance)| (f64::from(variance) > MIN_VARIANCE).then_some(figure.into()))
-        .collect()
+    let variances = tensors::values(&covariance(plans, plans));
+    let keep = |(figure, variance)| (f64::from(variance) > MIN_VARIANCE).then(|| f64::from(figure));
+    tensors::values(figures).into_iter().zip(variances).map(keep).collect()
 }
 
 #[cfg(test)]
@@ -104,14 +102,14 @@ mod tests {
     use super::*;
     use crate::nn::random::{Purpose, normal, stream};
 
-    /// Of a made-up model that adds a different offset at each moment.
+    /// Measures modes 0 and 5 of a made-up model, to which each condition adds a different offset.
     fn imprint(model: impl Fn(&Tensor) -> Tensor) -> [[f64; 2]; 3] {
-        let moment = |index: u64| {
+        let condition = |index: u64| {
             let noise = normal(&mut stream(1, Purpose::Evaluation, index), &[1000, 2, 8, 3]);
-            Spectra::by(&noise, 1, |noise| model(&noise) + 10.0 * index as f64)
+            Spectra::from_sampler(&noise, 1, |noise| model(&noise) + 10.0 * index as f64)
         };
         let Imprint { association, donor_swap, zeroing, .. } =
-            Imprint::of("pitch", &(0..10).map(moment).collect::<Vec<_>>());
+            Imprint::measure("pitch", &(0..10).map(condition).collect::<Vec<_>>());
         [association, donor_swap, zeroing].map(|modes| [0, 5].map(|mode| modes[mode].unwrap()))
     }
 

@@ -1,6 +1,5 @@
-//! Tasks as vectors. A run keeps those of its own tasks, and needs the encoder only for new words.
-
-mod bert;
+//! Embeddings of task sentences. A run stores those of the tasks that it was trained on, so it
+//! needs the encoder only for new sentences.
 
 use std::path::Path;
 
@@ -11,11 +10,11 @@ use playtrace_util::progress::Progress;
 use serde::{Deserialize, Serialize};
 use tch::{Device, Kind, Tensor};
 
-use crate::{
-    nn::tensors::{self, TensorFile},
-    pretrained::hub,
+use super::{
+    bert::{self, Bert},
+    hub,
 };
-use bert::Bert;
+use crate::nn::tensors::{self, TensorFile};
 
 pub const NONE: &str = "none";
 const AUTO: &str = "auto";
@@ -27,15 +26,15 @@ const VECTORS: &str = "vectors";
 pub struct Text {
     /// A name on the Hugging Face hub, or a folder.
     pub encoder: String,
-    /// Of its weights.
+    /// The hash of the encoder's weights.
     pub sha256: String,
     pub width: i64,
-    /// Those that were trained on, in order.
+    /// The tasks that the run was trained on, sorted.
     pub tasks: Vec<String>,
 }
 
-/// `text.encoder` as a name with its publisher, or as the whole path of a folder. A relative path
-/// begins beside the `config` that has it.
+/// Resolves `text.encoder` to a name with its publisher, or to the absolute path of a folder. A
+/// relative path starts from the folder of the `config` file.
 pub fn located(encoder: &str, config: &Path) -> Result<String> {
     let located = hub::located(encoder, &config.with_file_name("."))?;
     Ok(match encoder {
@@ -46,29 +45,30 @@ pub fn located(encoder: &str, config: &Path) -> Result<String> {
 }
 
 impl Text {
-    /// What `setting` comes to for a run on `mixture`, which may begin from a `parent`.
+    /// Chooses the encoder, by the `setting` of `text.encoder`, for a run on `mixture` that may
+    /// begin from a `parent`.
     pub fn choose(
         setting: &str,
         mixture: &Mixture,
         parent: Option<&Text>,
         progress: &dyn Progress,
     ) -> Result<Option<Self>> {
-        let of = |name: &str| {
+        let describe = |name: &str| {
             let (bert, sha256) = open(name, progress)?;
             let width = bert.encode("play").with_context(|| unusable(name))?.size()[0];
             anyhow::Ok(Self { encoder: name.into(), sha256, width, tasks: mixture.tasks.clone() })
         };
         match (setting, parent) {
             (NONE, _) => Ok(None),
-            (AUTO, Some(parent)) => of(&parent.encoder).map(Some),
+            (AUTO, Some(parent)) => describe(&parent.encoder).map(Some),
             (AUTO, None) if !mixture.has_differing_tasks => Ok(None),
-            (AUTO, None) => of(DEFAULT_ENCODER).map(Some),
-            (name, _) => of(name).map(Some),
+            (AUTO, None) => describe(DEFAULT_ENCODER).map(Some),
+            (name, _) => describe(name).map(Some),
         }
     }
 
-    /// `[tasks, width]`, with values of about unit size, and all zero for an empty task.
-    /// `store` is the run's file of its own.
+    /// Returns `[tasks, width]` embeddings with values of about unit size, and zeros for an empty
+    /// task. `store` is the file in which the run keeps those of its own tasks.
     pub fn vectors(
         &self,
         tasks: &[String],
@@ -93,7 +93,7 @@ impl Text {
         Ok(Tensor::stack(&tasks.iter().map(&mut vector).collect::<Result<Vec<_>>>()?, 0))
     }
 
-    /// The vectors of its own tasks, which it puts in `store` if they are not there.
+    /// Returns the embeddings of the run's own tasks, and writes them to `store` if it is missing.
     pub fn stored(&self, store: &Path, progress: &dyn Progress) -> Result<Tensor> {
         let vectors = self.vectors(&self.tasks, store, progress)?;
         if !store.exists() {
@@ -111,10 +111,10 @@ impl Text {
     }
 }
 
-/// With the hash of its weights.
+/// Opens an encoder, and returns it with the hash of its weights.
 fn open(encoder: &str, progress: &dyn Progress) -> Result<(Bert, String)> {
     let opened = || {
-        let folder = hub::fetched(encoder, &bert::FILES, progress)?;
+        let folder = hub::fetch(encoder, &bert::FILES, progress)?;
         anyhow::Ok((Bert::open(&folder)?, sha256_of_file(&folder.join(bert::FILES[2]))?))
     };
     opened().with_context(|| unusable(encoder))
@@ -134,16 +134,15 @@ mod tests {
 
     use super::*;
 
-    /// The first run fetches it.
+    /// The first run of this test downloads the encoder.
     #[test]
     fn the_real_encoder_agrees_with_its_onnx_export() {
         let (bert, _) = open(DEFAULT_ENCODER, &Collected::default()).unwrap();
         let vector = bert.encode("Mine the café's oak log!").unwrap();
         // From Xenova/all-MiniLM-L6-v2 under ONNX Runtime, with the mean at unit length.
         let expected = Tensor::from_slice(&[-0.01152, 0.02038, 0.00278, 0.02438f32]);
-        assert!(
-            vector.size() == [384] && vector.narrow(0, 0, 4).allclose(&expected, 0.0, 2e-5, false)
-        );
+        assert_eq!(vector.size(), [384]);
+        assert!(vector.narrow(0, 0, 4).allclose(&expected, 0.0, 2e-5, false));
         assert_eq!(bert.encode(&"log ".repeat(5000)).unwrap().size(), [384]);
     }
 }

@@ -10,13 +10,14 @@ use tokenizers::{Tokenizer, TruncationParams};
 
 use crate::nn::tensors::TensorFile;
 
-/// In the order in which they are opened.
+/// The encoder's files, in the order in which they are opened.
 pub const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];
-/// As all-MiniLM-L6-v2 is published.
+/// Sentences are cut to this length, as in the published all-MiniLM-L6-v2.
 const MAX_TOKENS: usize = 256;
 
+/// The part of `config.json` that is used. Other types of model may lack any field but the first.
 #[derive(Deserialize)]
-struct Settings {
+struct Config {
     model_type: String,
     #[serde(default)]
     num_hidden_layers: usize,
@@ -31,30 +32,30 @@ struct Settings {
 }
 
 pub struct Bert {
-    settings: Settings,
+    config: Config,
     tokenizer: Tokenizer,
     weights: TensorFile,
 }
 
 impl Bert {
     pub fn open(folder: &Path) -> Result<Self> {
-        let [settings, tokenizer, weights] = FILES.map(|name| folder.join(name));
-        let settings: Settings = serde_json::from_str(&text::read(&settings)?)
-            .with_context(|| format!("{} is damaged", settings.display()))?;
+        let [config, tokenizer, weights] = FILES.map(|name| folder.join(name));
+        let config: Config = serde_json::from_str(&text::read(&config)?)
+            .with_context(|| format!("{} is damaged", config.display()))?;
         ensure!(
-            settings.model_type == "bert" && settings.hidden_act == "gelu",
+            config.model_type == "bert" && config.hidden_act == "gelu",
             "it is of type {:?}, and only BERT with GELU is supported",
-            settings.model_type
+            config.model_type
         );
         let damaged = |cause| anyhow!("{} is damaged: {cause}", tokenizer.display());
         let mut tokenizer: Tokenizer = text::read(&tokenizer)?.parse().map_err(damaged)?;
-        let max_length = settings.max_position_embeddings.clamp(2, MAX_TOKENS);
+        let max_length = config.max_position_embeddings.clamp(2, MAX_TOKENS);
         let truncation = TruncationParams { max_length, ..Default::default() };
         tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(damaged)?;
-        Ok(Self { settings, tokenizer, weights: TensorFile::open(&weights)? })
+        Ok(Self { config, tokenizer, weights: TensorFile::open(&weights)? })
     }
 
-    /// The mean of its tokens' last states, at unit length.
+    /// Returns the mean of the last hidden states of the sentence's tokens, at unit length.
     pub fn encode(&self, sentence: &str) -> Result<Tensor> {
         let tokens = self.tokenizer.encode(sentence, true).map_err(|cause| anyhow!("{cause}"))?;
         let ids: Vec<i64> = tokens.get_ids().iter().map(|&id| id.into()).collect();
@@ -62,8 +63,8 @@ impl Bert {
         let x = table("word")?.f_index_select(0, &Tensor::from_slice(&ids))?
             + table("position")?.f_narrow(0, 0, ids.len() as i64)?
             + table("token_type")?.get(0);
-        let mut x = self.normalised("embeddings", &x)?; // [tokens, width]
-        for index in 0..self.settings.num_hidden_layers {
+        let mut x = self.layer_norm("embeddings", &x)?; // [tokens, width]
+        for index in 0..self.config.num_hidden_layers {
             x = self.layer(&format!("encoder.layer.{index}"), &x)?;
         }
         let mean = x.mean_dim(0, false, Kind::Float);
@@ -71,20 +72,26 @@ impl Bert {
     }
 
     fn layer(&self, name: &str, x: &Tensor) -> Result<Tensor> {
-        let by_head = |part: &str| {
+        let project = |part: &str| {
             let projected = self.linear(&format!("{name}.attention.self.{part}"), x)?;
-            let heads = projected.f_unflatten(1, [self.settings.num_attention_heads, -1])?;
+            let heads = projected.f_unflatten(1, [self.config.num_attention_heads, -1])?;
             anyhow::Ok(heads.transpose(0, 1))
         };
-        let (queries, keys, values) = (by_head("query")?, by_head("key")?, by_head("value")?);
+        let queries = project("query")?; // [heads, tokens, size]
+        let keys = project("key")?;
+        let values = project("value")?;
         let scores = queries.matmul(&keys.transpose(1, 2)) / (keys.size()[2] as f64).sqrt();
         let attended = scores.softmax(2, Kind::Float).matmul(&values).transpose(0, 1).flatten(1, 2);
-        let added = |part: &str, x: &Tensor, update: &Tensor| {
+        let add_and_norm = |part: &str, x: &Tensor, update: &Tensor| {
             let part = format!("{name}.{part}");
-            self.normalised(&part, &(x + self.linear(&format!("{part}.dense"), update)?))
+            self.layer_norm(&part, &(x + self.linear(&format!("{part}.dense"), update)?))
         };
-        let x = added("attention.output", x, &attended)?;
-        added("output", &x, &self.linear(&format!("{name}.intermediate.dense"), &x)?.gelu("none"))
+        let x = add_and_norm("attention.output", x, &attended)?;
+        add_and_norm(
+            "output",
+            &x,
+            &self.linear(&format!("{name}.intermediate.dense"), &x)?.gelu("none"),
+        )
     }
 
     fn linear(&self, name: &str, x: &Tensor) -> Result<Tensor> {
@@ -92,15 +99,10 @@ impl Bert {
         Ok(x.f_linear(&weight, Some(bias))?)
     }
 
-    fn normalised(&self, name: &str, x: &Tensor) -> Result<Tensor> {
+    fn layer_norm(&self, name: &str, x: &Tensor) -> Result<Tensor> {
         let [gain, bias] = self.weight_and_bias(&format!("{name}.LayerNorm"))?;
-        Ok(x.f_layer_norm(
-            gain.size(),
-            Some(gain),
-            Some(bias),
-            self.settings.layer_norm_eps,
-            false,
-        )?)
+        let epsilon = self.config.layer_norm_eps;
+        Ok(x.f_layer_norm(gain.size(), Some(gain), Some(bias), epsilon, false)?)
     }
 
     fn weight_and_bias(&self, name: &str) -> Result<[Tensor; 2]> {
