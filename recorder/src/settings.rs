@@ -191,10 +191,11 @@ mod tests {
         assert_eq!((expected.tester.as_deref(), &*expected.games[0].name), (Some("Zoé"), "doom"));
         let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
         let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let ansi = clean.chars().map(|c| c as u8).collect();
-        for bytes in [marked.into_bytes(), utf16, ansi] {
+        for bytes in [marked.into_bytes(), utf16] {
             assert_eq!(read(bytes).unwrap(), expected);
         }
+        let windows_1252: Vec<u8> = clean.chars().map(|c| c as u8).collect();
+        assert!(read(windows_1252).unwrap_err().to_string().contains("save it as UTF-8"));
     }
 
     #[test]
