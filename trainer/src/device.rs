@@ -1,12 +1,23 @@
-//! Choosing between the CPU and CUDA at run time.
+//! Chooses between the CPU and CUDA at run time, and says what the chosen device can do.
 
-use std::fmt;
+use std::{fmt, time::Instant};
 
 use anyhow::{Result, bail};
 use playtrace_torch::Gpu;
 use tch::{Device, Kind, Tensor};
 
 use crate::config::Precision;
+
+/// These are dense bf16 TFLOP/s, from NVIDIA's data sheets. The first match in a GPU's name counts.
+const RATED_TERAFLOPS: [(&str, f64); 6] = [
+    ("H100 PCIe", 756.0),
+    ("H100 NVL", 835.0),
+    ("H200 NVL", 835.0),
+    ("H100", 989.0),
+    ("H200", 989.0),
+    ("NVIDIA A100", 312.0),
+];
+const TIMED_PRODUCTS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DeviceRequest {
@@ -17,7 +28,7 @@ pub enum DeviceRequest {
 
 pub struct ChosenDevice {
     pub(crate) device: Device,
-    /// Why `auto` fell back to the CPU.
+    /// The reason why `auto` fell back to the CPU.
     without_cuda: Option<String>,
 }
 
@@ -44,15 +55,34 @@ impl ChosenDevice {
         if self.device.is_cuda() { "cuda" } else { "cpu" }
     }
 
-    /// The device, if its products are to be in bf16.
+    /// Returns the device, if its matrix products are to be in bf16.
     pub(crate) fn autocast(&self, precision: Precision) -> Option<Device> {
         let is_native = || self.gpu().is_some_and(|gpu| gpu.has_bf16().unwrap_or(false));
         (precision == Precision::Bf16 || precision == Precision::Auto && is_native())
             .then_some(self.device)
     }
 
-    /// All that it has, in bytes, where that is known.
-    pub(crate) fn memory(&self) -> Option<u64> {
+    /// Returns the device's peak in FLOP/s: as rated, or else the best of a few matrix products.
+    pub(crate) fn peak_flops(&self, is_bf16: bool) -> f64 {
+        let name =
+            self.gpu().filter(|_| is_bf16).and_then(|gpu| gpu.name().ok()).unwrap_or_default();
+        if let Some((_, rated)) = RATED_TERAFLOPS.iter().find(|(model, _)| name.contains(model)) {
+            return rated * 1e12;
+        }
+        let side = if self.device.is_cuda() { 8192 } else { 512 };
+        let options = (if is_bf16 { Kind::BFloat16 } else { Kind::Float }, self.device);
+        let matrix = Tensor::linspace(-1.0, 1.0, side * side, options).view([side, side]);
+        let seconds = (0..TIMED_PRODUCTS).map(|_| {
+            let began = Instant::now();
+            // Reading a number waits for a GPU.
+            matrix.matmul(&matrix).double_value(&[0, 0]);
+            began.elapsed().as_secs_f64()
+        });
+        2.0 * (side as f64).powi(3) / seconds.fold(f64::MAX, f64::min)
+    }
+
+    /// Returns the device's memory in bytes, where that is known.
+    pub(crate) fn total_memory(&self) -> Option<u64> {
         match self.gpu() {
             Some(gpu) => gpu.memory().ok().map(|[total, _]| total),
             None => {
@@ -61,7 +91,7 @@ impl ChosenDevice {
         }
     }
 
-    /// The most that this process has taken of it.
+    /// Returns the most bytes that this process has used on the device.
     pub(crate) fn peak_memory(&self) -> Option<u64> {
         match self.gpu() {
             Some(gpu) => gpu.memory().ok().map(|[_, peak]| peak),
@@ -89,18 +119,18 @@ impl fmt::Display for ChosenDevice {
     }
 }
 
-/// For games or simulators to run on; the rest is shared among so many `models`. The user's own
-/// number of threads stands. Threads that wait for each other across a busy core are far slower
-/// than fewer threads.
+/// Leaves half of the cores for games or simulators, and divides the rest among so many `models`.
+/// Threads that wait for each other across a busy core are far slower than fewer threads. If the
+/// user has set the number of threads, that stands.
 pub fn leave_half_the_cores(models: u16) {
     if std::env::var_os("OMP_NUM_THREADS").is_none() {
         tch::set_num_threads((tch::get_num_threads() / 2 / i32::from(models)).max(1));
     }
 }
 
-/// Keeps this thread's tensor work on this thread. With a second team, OpenMP has more threads than
+/// Keeps this thread's tensor work on this thread. With a second pool, OpenMP has more threads than
 /// cores, and then sleeps between the model's kernels instead of spinning.
-pub(crate) fn work_alone() {
+pub(crate) fn use_one_thread() {
     // libtorch sets a thread's number when it is first asked, and would undo this.
     tch::get_num_threads();
     #[cfg(unix)]
@@ -113,8 +143,8 @@ pub(crate) fn work_alone() {
     }
 }
 
-/// Each step frees its tensors and asks for the same again. By default glibc hands them back to
-/// the kernel, and the next step pays a page fault for every 4 KB.
+/// Each update frees its tensors and asks for the same again. By default glibc hands them back to
+/// the kernel, and the next update pays a page fault for every 4 KB.
 fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
@@ -124,7 +154,7 @@ fn keep_freed_memory() {
             safe fn mallopt(parameter: i32, value: i32) -> i32;
         }
         mallopt(M_TRIM_THRESHOLD, i32::MAX);
-        // The most that glibc allows.
+        // This is the most that glibc allows.
         mallopt(M_MMAP_THRESHOLD, 32 << 20);
     }
 }
@@ -141,12 +171,12 @@ fn start_cuda(local_rank: usize) -> Result<Device, String> {
             return Err(format!("this libtorch has no usable CUDA library ({cause})"));
         }
     }
-    // A launcher may show each process only its own.
+    // A launcher may show each process only its own GPU.
     let gpu = local_rank % tch::Cuda::device_count().max(1) as usize;
     let start = || {
         // Running a kernel finds what counting devices would not, such as a GPU that is too old.
         Tensor::f_ones([1], (Kind::Float, Device::Cuda(gpu)))?.f_double_value(&[0])?;
-        // cuDNN has it on by default. Only training asks for it.
+        // cuDNN has TF32 on by default. Only training asks for it.
         playtrace_torch::allow_tf32(false)?;
         Gpu(gpu).make_current().map(|()| Device::Cuda(gpu))
     };
@@ -157,7 +187,7 @@ fn container_limit() -> Option<u64> {
     std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok()?.trim().parse().ok()
 }
 
-/// One of the sizes in a file such as `/proc/meminfo`.
+/// Reads one of the sizes in a file such as `/proc/meminfo`.
 fn bytes_in(file: &str, name: &str) -> Option<u64> {
     let text = std::fs::read_to_string(file).ok()?;
     let kilobytes = text.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"))?;

@@ -1,8 +1,29 @@
-//! GameWAM, a joint video and action model: its training, its evaluation and its plans.
+//! Trains models on a corpus, evaluates them, and lets them play.
 //!
-//! [`train`] fits a frame autoencoder, caches every frame's latent, then fits the model, all into
-//! one run folder. [`evaluate`] scores a run on steps that it never saw, and a [`Planner`] plays
-//! it. [`world`] has WHAM and WHAMM, which share its data, loop and runs. Nothing here uses libtorch's random numbers, so a seed gives the same weights and noise on every device.
+//! [`train`] is the one training pipeline, and [`estimate`] is its dry run. Both take a family of
+//! models that implements [`Model`]:
+//!
+//! - [`GameWam`] is a joint video and action model. [`evaluate`] scores a run on steps that it never
+//!   saw, and a [`Planner`] plays it.
+//! - [`world::WorldModel`] is WHAM or WHAMM, which model the game itself.
+//!
+//! Nothing here uses libtorch's random numbers, so a seed gives the same weights and noise on every
+//! device.
+//!
+//! ```no_run
+//! use playtrace_trainer::*;
+//!
+//! let options =
+//!     TrainOptions { corpora: vec!["corpus".into()], out: "run".into(), ..Default::default() };
+//! let context = TrainContext {
+//!     device: &ChosenDevice::choose(DeviceRequest::Auto, 0)?,
+//!     group: &ProcessGroup::single(),
+//!     stop: &false.into(),
+//!     progress: &playtrace_util::progress::Collected::default(),
+//! };
+//! let report = train::<GameWam>(&options, context)?;
+//! # anyhow::Ok(())
+//! ```
 
 mod config;
 mod data;
@@ -10,19 +31,20 @@ mod device;
 mod eval;
 mod models;
 mod nn;
+mod pipeline;
 mod pretrained;
 mod run;
 mod train;
 
-pub use config::{Config, DEFAULT_PRESET, Settings};
+pub use config::{DEFAULT_PRESET, Settings};
 pub use device::{ChosenDevice, DeviceRequest, leave_half_the_cores};
 pub use models::wam::case::write_case;
 pub use models::wam::eval::{Evaluation, Lasi, Scores, Simulator, evaluate, measure_lasi};
 pub use models::wam::parity::{Difference, compare_with_cpu};
 pub use models::wam::planner::Planner;
-pub use models::wam::{Method, Sampler};
-pub use models::world;
-pub use train::fit::Speed;
-pub use train::launch::Launch;
-pub use train::process_group::Team;
-pub use train::{Estimate, LESS_MEMORY, TrainOptions, TrainReport, estimate, train};
+pub use models::wam::{Method, Sampler, config::Config, training::GameWam};
+pub use models::{Model, world};
+pub use pipeline::{estimate, train};
+pub use train::estimate::{Estimate, LESS_MEMORY_ADVICE};
+pub use train::{job::TrainContext, launch::Launch, options::TrainOptions};
+pub use train::{process_group::ProcessGroup, report::TrainReport};

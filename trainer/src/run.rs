@@ -1,131 +1,66 @@
-//! A run's folder and its `run.json`.
+//! A run's folder: its `run.json`, its checkpoint, and the paths of its other files.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use playtrace_loader::{ActionLayout, StateLayout, TrainingRecord};
+use playtrace_loader::TrainingRecord;
 use playtrace_schemas::{
-    Mode, Rate, Size,
     corpus::sha256_of_file,
     document::{Document, write_atomically},
     run::{
         AUTOENCODER_FILE, CACHE_FOLDER, Family, HELD_OUT_FILE, Header, METRICS_FILE, MODEL_FILE,
-        TASKS_FILE, paths,
+        TASKS_FILE, paths, tensor_file::AVERAGE_PREFIX,
     },
 };
-use serde::{Deserialize, Serialize};
-use tch::Device;
 
-use crate::{
-    config::Config,
-    models::wam::{Shape, Wam, autoencoder::Autoencoder},
-    nn::tensors::TensorFile,
-    pretrained::text::Text,
-    train::fit::{checkpoint_step, open_for_use},
-};
+// TEMPORARY
+pub use crate::models::wam::run::{Manifest, Trained};
+use crate::{config::Settings, nn::tensors::TensorFile};
 
-/// Fields with a default are absent in version 1.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Manifest {
-    #[serde(flatten)]
-    pub header: Header,
-    /// The run that it began from.
-    #[serde(default)]
-    pub init: Option<String>,
-    pub config: Config,
-    /// How many it began with, each with a batch of its own.
-    #[serde(default = "one")]
-    pub processes: usize,
-    pub rate: Rate,
-    #[serde(default)]
-    pub corpus_size: Option<Size>,
-    pub layout: ActionLayout,
-    #[serde(default)]
-    pub state: StateLayout,
-    #[serde(default)]
-    pub text: Option<Text>,
-    pub commonest: Commonest,
-    pub data_fingerprint: String,
-    #[serde(default)]
-    pub mixture_fingerprint: Option<String>,
-    pub trained_on: TrainingRecord,
-}
+/// A checkpoint keeps its number of updates under this name.
+pub const STEP_TENSOR: &str = "state.step";
 
-fn one() -> usize {
-    1
-}
-
-impl Manifest {
-    /// It stays the same, however many processes resume the run.
-    pub fn windows_per_step(&self) -> usize {
-        self.config.training.batch * self.processes
-    }
-
-    pub fn shape(&self) -> Shape {
-        Shape {
-            actions: self.layout.dimensions() as i64,
-            continuous: self.layout.continuous() as i64,
-            text: self.text.as_ref().map_or(0, |text| text.width),
-            state: self.state.features().len() as i64,
-        }
-    }
-}
-
-/// What a model that ignores its input would do best to say.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Commonest {
-    pub key: Option<String>,
-    pub mode: Mode,
-}
-
-impl Document for Manifest {
-    const FILE: &'static str = Header::FILE;
-    const FORMAT: &'static str = Header::FORMAT;
-    const VERSION: u32 = Header::VERSION;
-    const CHECKSUM_SINCE: Option<u32> = Header::CHECKSUM_SINCE;
-}
-
-/// The `run.json` of any kind of model.
+/// The `run.json` of one family of models.
 pub trait RunManifest: Document + Clone {
-    /// Each name in it that may be a folder's. They are absolute in memory, and relative on disk.
-    fn paths(&mut self) -> Vec<&mut String>;
+    type Config: Settings;
+
+    fn common(&self) -> CommonFields<'_, Self::Config>;
+
+    fn header_and_config_mut(&mut self) -> (&mut Header, &mut Self::Config);
+
+    /// Returns each field that may be a path. Paths are absolute in memory, and relative on disk.
+    fn paths_mut(&mut self) -> Vec<&mut String>;
+
+    /// Returns the windows in one update. That stays the same, however many processes resume the run.
+    fn global_batch(&self) -> usize {
+        self.common().config.common().training.batch * self.common().processes
+    }
 }
 
-impl RunManifest for Manifest {
-    fn paths(&mut self) -> Vec<&mut String> {
-        let text_encoder = self.text.as_mut().map(|text| &mut text.encoder);
-        let others = [self.init.as_mut(), text_encoder, Some(&mut self.config.text.encoder)];
-        self.header.corpora.iter_mut().chain(others.into_iter().flatten()).collect()
-    }
+/// The fields of `run.json` that the pipeline reads.
+pub struct CommonFields<'a, C> {
+    pub header: &'a Header,
+    /// The run that this one is fine-tuned from.
+    pub init: Option<&'a str>,
+    pub config: &'a C,
+    /// The number of processes that the run began with, each with a batch of its own.
+    pub processes: usize,
+    pub data_fingerprint: &'a str,
+    pub mixture_fingerprint: Option<&'a str>,
+    pub trained_on: &'a TrainingRecord,
 }
 
 pub struct Run<M = Manifest> {
+    // TEMPORARY: the default
     pub folder: PathBuf,
     pub manifest: M,
-}
-
-pub struct Trained {
-    pub autoencoder: Autoencoder,
-    pub model: Wam,
-    pub step: u64,
-}
-
-impl Run {
-    /// The models as of the last checkpoint.
-    pub fn load(&self, device: Device) -> Result<Trained> {
-        let (config, checkpoint) = (&self.manifest.config, self.open_checkpoint()?);
-        let model = Wam::blank(config, self.manifest.shape(), device);
-        checkpoint.load_into(&model.params.named)?;
-        let autoencoder = Autoencoder::load(&config.autoencoder, &self.autoencoder(), device)?;
-        Ok(Trained { autoencoder, model, step: checkpoint_step(&checkpoint)? })
-    }
 }
 
 impl<M: RunManifest> Run<M> {
     pub fn open(folder: &Path) -> Result<Self> {
         Family::from_run(folder)?;
         let mut manifest = M::read(folder)?;
-        for path in manifest.paths() {
+        for path in manifest.paths_mut() {
             *path = paths::loaded(path, folder)?;
         }
         Ok(Self { folder: folder.into(), manifest })
@@ -133,29 +68,34 @@ impl<M: RunManifest> Run<M> {
 
     pub fn write_manifest(&self) -> Result<()> {
         let mut manifest = self.manifest.clone();
-        for path in manifest.paths() {
+        for path in manifest.paths_mut() {
             *path = paths::stored(path, &self.folder)?;
         }
         manifest.write(&self.folder)
     }
-}
 
-impl<M> Run<M> {
-    /// A model's weights mean nothing without the autoencoder that they were trained with.
-    pub fn inherit_autoencoder(&self, parent: &Path) -> Result<()> {
-        let parent = Run { folder: parent.into(), manifest: () };
+    /// Returns the run to fine-tune from, until this run has a checkpoint of its own.
+    pub fn pending_parent(&self) -> Option<&Path> {
+        self.manifest.common().init.filter(|_| !self.checkpoint().exists()).map(Path::new)
+    }
+
+    /// A parent's weights mean nothing without the autoencoder that they were trained with.
+    pub fn copy_autoencoder_from(&self, parent: &Path) -> Result<()> {
         write_atomically(&self.autoencoder(), |partial| {
-            Ok(fs_err::write(partial, fs_err::read(parent.autoencoder())?)?)
+            Ok(fs_err::write(partial, fs_err::read(parent.join(AUTOENCODER_FILE))?)?)
         })
     }
 
+    /// Opens the checkpoint for inference, with the running average as its weights if it has one.
     pub fn open_checkpoint(&self) -> Result<TensorFile> {
         ensure!(
             self.checkpoint().exists(),
             "{} has no checkpoint yet; let it train, or go on with `playtrace train --out {0} --resume`",
             self.folder.display()
         );
-        open_for_use(&self.checkpoint())
+        let mut file = TensorFile::open(&self.checkpoint())?;
+        file.promote(AVERAGE_PREFIX);
+        Ok(file)
     }
 
     pub fn checkpoint(&self) -> PathBuf {
@@ -193,4 +133,9 @@ impl<M> Run<M> {
     pub fn eval_folder(&self) -> PathBuf {
         self.folder.join("eval")
     }
+}
+
+/// Returns the number of updates that a checkpoint has had.
+pub fn checkpoint_step(checkpoint: &TensorFile) -> Result<u64> {
+    Ok(u64::try_from(checkpoint.get(STEP_TENSOR)?.f_int64_value(&[0])?)?)
 }

@@ -2,7 +2,7 @@
 
 use std::{env, fs, io, path::PathBuf};
 
-/// `cpp/stand_in.h` takes their place.
+/// libtorch includes these headers and does not ship them, so `cpp/stand_in.h` takes their place.
 const ABSENT_HEADERS: [&str; 6] = [
     "gloo/algorithm.h",
     "gloo/common/error.h",
@@ -26,7 +26,7 @@ fn main() -> io::Result<()> {
     cc::Build::new()
         .cpp(true)
         .std("c++17")
-        // It only passes arguments on, and libtorch's headers are slow to optimise.
+        // The C++ only passes arguments on, and libtorch's headers are slow to optimise.
         .opt_level(0)
         .warnings(false)
         .define("USE_C10D_GLOO", None)

@@ -1,4 +1,9 @@
-//! What `playtrace-model` and `playtrace-gpu-check` share.
+//! What the executables that link libtorch share: `playtrace-model`, which runs the model commands,
+//! and `playtrace-gpu-check`. Each wraps its work in [`run`].
+//!
+//! ```no_run
+//! let exit_code = playtrace_model_cli::run(|| anyhow::bail!("this is printed as an error"));
+//! ```
 
 use std::{panic, process::ExitCode};
 
@@ -7,10 +12,10 @@ use playtrace_cli::{
     model_args::Device,
     output::{self, Facts},
 };
-use playtrace_trainer::{ChosenDevice, DeviceRequest, LESS_MEMORY, TrainReport};
+use playtrace_trainer::{ChosenDevice, DeviceRequest, LESS_MEMORY_ADVICE, TrainReport};
 use playtrace_util::progress::Progress;
 
-/// As libtorch says it of a GPU, and of the CPU.
+/// libtorch has no types for its errors. These are its words for a GPU and for the CPU.
 const OUT_OF_MEMORY: [&str; 3] = ["out of memory", "ALLOC_FAILED", "DefaultCPUAllocator"];
 
 /// Runs a command. tch panics when libtorch fails, as on running out of memory, and adds pages of
@@ -18,34 +23,21 @@ const OUT_OF_MEMORY: [&str; 3] = ["out of memory", "ALLOC_FAILED", "DefaultCPUAl
 pub fn run(command: impl FnOnce() -> Result<()> + panic::UnwindSafe) -> ExitCode {
     let default_hook = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
-        match info.payload_as_str().and_then(|text| text.split_once("Torch(\"")) {
-            Some((_, cause)) => {
-                let cause = cause.split("\\n").next().unwrap_or(cause);
-                let is_memory = OUT_OF_MEMORY.iter().any(|words| cause.contains(words));
-                let advice = if is_memory {
-                    format!("\nTo train in less memory: {LESS_MEMORY}")
-                } else {
-                    String::new()
-                };
-                output::say(&format!(
-                    "error: libtorch failed, and the last checkpoint is whole: {cause}{advice}"
-                ));
-            }
-            None => default_hook(info),
+        let failure = info.payload_as_str().and_then(|text| text.split_once("Torch(\""));
+        let Some((_, cause)) = failure else { return default_hook(info) };
+        let cause = cause.split("\\n").next().unwrap_or(cause);
+        output::say(&format!("error: libtorch failed, and the last checkpoint is intact: {cause}"));
+        if OUT_OF_MEMORY.iter().any(|words| cause.contains(words)) {
+            output::say(&format!("To train in less memory: {LESS_MEMORY_ADVICE}"));
         }
     }));
     panic::catch_unwind(command).map_or(ExitCode::FAILURE, output::exit)
 }
 
-/// Says which device it chose.
-pub fn choose_device(device: Device, progress: &dyn Progress) -> Result<ChosenDevice> {
-    choose_device_for(0, device, progress)
-}
-
-/// The same, for one of a machine's processes.
-pub fn choose_device_for(
-    local_rank: usize,
+/// Chooses the device for one of this machine's processes, and tells the user which it is.
+pub fn choose_device(
     device: Device,
+    local_rank: usize,
     progress: &dyn Progress,
 ) -> Result<ChosenDevice> {
     let request = match device {

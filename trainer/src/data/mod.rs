@@ -1,36 +1,29 @@
-//! The play that a run learns from, and what goes with each window of it.
-
-pub mod frame_cache;
+//! The play that a run learns from: its corpora, filtered, split from the held-out play, and mixed.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::{
-    Balance, Dataset, Draw, Filter, Mixture, Partition, Position, Span, TrainingRecord,
-    count_modes, count_steps,
+    Balance, Dataset, Draw, Filter, Mixture, Partition, Position, Span, TrainingRecord, count_steps,
 };
 use playtrace_schemas::{
-    Mode, Rate, Size,
+    Size,
     corpus::{self, Corrections, Split},
     document::Document,
-    run::Header,
 };
 use playtrace_util::progress::{Collected, Progress};
 use tch::{Device, Kind, Tensor};
 
 use crate::{
-    config::{Config, DataConfig},
-    models::wam::{
-        Conditions,
-        window::{self, CYCLE_FRAMES, CYCLE_STEPS, STATES, STEPS_PER_FRAME},
-    },
-    run::{Commonest, Manifest},
+    config::{DataConfig, Settings},
+    nn::random::{Purpose, stream},
+    run::{Run, RunManifest},
 };
 
 pub struct Data {
     /// The steps that the run's filters let through.
     pub dataset: Dataset,
-    /// The spans of `dataset` that train.
+    /// The spans of `dataset` to train on.
     pub train: Vec<Span>,
     pub mixture: Mixture,
     pub record: TrainingRecord,
@@ -42,52 +35,23 @@ pub struct Data {
     pub description: String,
 }
 
-/// What a model asks of its data.
-pub struct DataRequest<'a> {
-    pub corpora: &'a [PathBuf],
-    pub config: &'a DataConfig,
-    /// Flags of steps that the model cannot learn from at all.
-    pub unusable_flags: &'static [&'static str],
-    /// For the corpora's rate, the steps of a window to train on and of one to be judged by.
-    pub window_steps: &'a dyn Fn(Rate) -> [usize; 2],
-    pub lineage: Lineage<'a>,
-}
-
+/// Says where the record of the steps to train on comes from.
 #[derive(Clone, Copy)]
 pub enum Lineage<'a> {
-    /// A new run, with the record of any run that it begins from.
+    /// A new run makes its own record, which includes its parent's if it has one.
     New(Option<&'a TrainingRecord>),
-    /// A run that has begun keeps to its own record.
+    /// A run that has begun keeps to its record.
     Begun { record: &'a TrainingRecord, run: &'a Path },
 }
 
-fn other_data(corpora: &[String], run: &Path) -> String {
-    format!(
-        "{} is not the data that {} began with; name the corpus as it was, with no later exclusion, \
-         or begin a new run from this one with --init",
-        corpora.join(", "),
-        run.display()
-    )
-}
-
 impl Data {
-    /// Opens the data for GameWAM.
-    pub fn for_wam(
+    pub fn open<C: Settings>(
         corpora: &[PathBuf],
-        config: &DataConfig,
+        config: &C,
         lineage: Lineage,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let window_steps = &|_| [window::STEPS; 2];
-        Self::open(
-            &DataRequest { corpora, config, unusable_flags: &[], window_steps, lineage },
-            progress,
-        )
-    }
-
-    pub fn open(request: &DataRequest, progress: &dyn Progress) -> Result<Self> {
-        let DataRequest { corpora, config, unusable_flags, window_steps, lineage } = *request;
-        let DataConfig { weights, clips, mode_balance, .. } = config;
+        let DataConfig { weights, clips, mode_balance, .. } = config.common().data;
         ensure!(
             weights.is_empty() || weights.len() == corpora.len(),
             "data.weights has {} numbers for {} corpora; give one for each",
@@ -95,19 +59,24 @@ impl Data {
             corpora.len()
         );
         let names: Vec<_> = corpora.iter().map(|corpus| corpus.display().to_string()).collect();
-        let default_filter = Filter { unusable_flags, ..Filter::default() };
-        let filter = Filter { unusable_flags, ..config.filter() };
+
+        // Filter the steps.
+        let default_filter = Filter { unusable_flags: C::UNUSABLE_FLAGS, ..Filter::default() };
+        let filter = Filter { unusable_flags: C::UNUSABLE_FLAGS, ..config.common().data.filter() };
         let dataset = Dataset::open(corpora, &filter, progress)?;
         dataset.describe_left_out().iter().for_each(|sentence| progress.note(sentence));
-        let [trained, judged] = window_steps(dataset.rate);
+        let [train_window, eval_window] = config.window_steps(dataset.rate);
         let unfiltered = (filter != default_filter).then(|| {
             let filter = Filter { rate: Some(dataset.rate), ..default_filter };
             Dataset::open(corpora, &filter, &Collected::default())
         });
         // If every step is flagged, only those that keep_flags lets through can be held out.
-        let unfiltered = unfiltered.transpose()?.filter(|it| Partition::new(it, judged).is_ok());
+        let unfiltered =
+            unfiltered.transpose()?.filter(|dataset| Partition::new(dataset, eval_window).is_ok());
+
+        // Split them into those to train on and those to hold out.
         let reference = unfiltered.as_ref().unwrap_or(&dataset);
-        let partition = Partition::new(reference, judged)
+        let partition = Partition::new(reference, eval_window)
             .with_context(|| format!("{} is too short to train on", names.join(", ")))?;
         let record = match lineage {
             Lineage::Begun { record, .. } => record.clone(),
@@ -121,20 +90,20 @@ impl Data {
                 record
             }
         };
-        let train = record.trainable_in(&dataset, judged);
+        let train = record.trainable_in(&dataset, eval_window);
         if let Lineage::Begun { run, .. } = lineage {
-            ensure!(!train.is_empty(), other_data(&names, run));
+            ensure!(!train.is_empty(), changed_data_message(&names, run));
         }
         ensure!(
             !train.is_empty(),
-            "the filters under [data] leave no {judged} consecutive steps of {} that are not held \
-             out; widen them",
+            "the filters under [data] leave no {eval_window} consecutive steps of {} that are not \
+             held out; widen them",
             names.join(", ")
         );
         for (index, name) in names.iter().enumerate() {
-            let is_its = |span: &Span| dataset.episodes[span.episode].corpus == index;
             let weight = weights.get(index);
-            if !train.iter().any(is_its) && weight != Some(&0.0) {
+            let is_used = train.iter().any(|span| dataset.episodes[span.episode].corpus == index);
+            if !is_used && weight != Some(&0.0) {
                 let reason = format!(
                     "{name} has nothing to train on: its play is held out, filtered out, too short, \
                      or in an earlier corpus too"
@@ -150,22 +119,44 @@ impl Data {
             description +=
                 &format!("; {seen} of those held out were trained on before, and are not scored");
         }
+
         let balance = Balance { corpora: weights, clips: *clips, modes: *mode_balance };
-        let mixture = Mixture::new(&dataset, &train, trained, balance);
+        let mixture = Mixture::new(&dataset, &train, train_window, balance);
         Ok(Self { dataset, train, mixture, record, unfiltered, held_out, description })
     }
 
-    /// A run's data as they are now, if its corpora are on this disk and may have excluded steps of
-    /// the windows that it stored. `open` opens them, and `fingerprint` is the run's own.
+    /// Opens the data of a run that has begun, and fails unless they are what it began with.
+    pub fn reopen(run: &Run<impl RunManifest>, progress: &dyn Progress) -> Result<Self> {
+        let manifest = run.manifest.common();
+        let data = Self::open_for_run(run, progress)?;
+        ensure!(
+            data.dataset.fingerprint == manifest.data_fingerprint
+                && manifest.mixture_fingerprint.is_none_or(|was| was == data.mixture.fingerprint()),
+            changed_data_message(&manifest.header.corpora, &run.folder)
+        );
+        Ok(data)
+    }
+
+    /// Returns a run's data as they are now, if exclusions may have made its stored held-out play
+    /// stale. That can be known only if its corpora are on this disk.
+    pub fn if_exclusions_changed(
+        run: &Run<impl RunManifest>,
+        progress: &dyn Progress,
+    ) -> Result<Option<Self>> {
+        let manifest = run.manifest.common();
+        let open = |_: &[PathBuf]| Self::open_for_run(run, progress);
+        Self::after_exclusions(manifest.header, manifest.data_fingerprint, open, progress)
+    }
+
+    // TEMPORARY
     pub fn after_exclusions(
-        header: &Header,
+        header: &playtrace_schemas::run::Header,
         fingerprint: &str,
         open: impl FnOnce(&[PathBuf]) -> Result<Self>,
         progress: &dyn Progress,
     ) -> Result<Option<Self>> {
-        let corpora: Vec<PathBuf> = header.corpora.iter().map(PathBuf::from).collect();
         let mut has_exclusions = false;
-        for folder in &corpora {
+        for folder in header.corpora.iter().map(Path::new) {
             if !folder.join(corpus::Manifest::FILE).exists() {
                 return Ok(None);
             }
@@ -174,7 +165,7 @@ impl Data {
         if !has_exclusions {
             return Ok(None);
         }
-        let mut data = open(&corpora)
+        let mut data = open(&Vec::from_iter(header.corpora.iter().map(PathBuf::from)))
             .context("the run's corpus has exclusions, and cannot be read; give --corpus")?;
         if data.dataset.fingerprint == fingerprint {
             return Ok(None);
@@ -189,80 +180,42 @@ impl Data {
         Ok(Some(data))
     }
 
-    /// The spans to judge the run by, with the data set that they are spans of.
+    fn open_for_run(run: &Run<impl RunManifest>, progress: &dyn Progress) -> Result<Self> {
+        let manifest = run.manifest.common();
+        let corpora: Vec<PathBuf> = manifest.header.corpora.iter().map(PathBuf::from).collect();
+        let lineage = Lineage::Begun { record: manifest.trained_on, run: &run.folder };
+        Self::open(&corpora, manifest.config, lineage, progress)
+    }
+
+    /// Returns the spans to evaluate on, with the data set that they are spans of.
     pub fn held_out(&self) -> (&Dataset, &[Span]) {
         (self.unfiltered.as_ref().unwrap_or(&self.dataset), &self.held_out)
     }
 
-    /// Fails unless it is what a run with these fingerprints began with.
-    pub fn expect_same(
-        &self,
-        data: &str,
-        mixture: Option<&str>,
-        run: &Path,
-        header: &Header,
-    ) -> Result<()> {
-        ensure!(
-            self.dataset.fingerprint == data
-                && mixture.is_none_or(|was| was == self.mixture.fingerprint()),
-            other_data(&header.corpora, run)
-        );
-        Ok(())
-    }
-
-    pub fn commonest(&self) -> Commonest {
-        let keys = self.dataset.steps_held(&self.train);
-        let modes = count_modes(&self.dataset, &self.train);
-        Commonest {
-            key: keys.into_iter().max_by_key(|(_, count)| *count).map(|(key, _)| key.clone()),
-            mode: Mode::gui_if(modes.gui > modes.gameplay),
-        }
+    /// Returns window number `index` of the endless, shuffled order that `seed` gives.
+    pub fn draw(&self, seed: u64, index: u64) -> Draw {
+        self.mixture.draw(index, |epoch| stream(seed, Purpose::Order, epoch))
     }
 }
 
-/// Bytes `[steps, side, side, 3]`, decoded straight into the tensor.
+fn changed_data_message(corpora: &[String], run: &Path) -> String {
+    format!(
+        "{} is not the data that {} began with; name the corpus as it was, with no later exclusion, \
+         or begin a new run from this one with --init",
+        corpora.join(", "),
+        run.display()
+    )
+}
+
+/// Decodes the steps' frames straight into a tensor of bytes, `[steps, side, side, 3]`.
 pub fn pictures(dataset: &Dataset, steps: &[Position], side: u32) -> Result<Tensor> {
-    let (size, side) = (Size::new(side, side), side.into());
-    let frames = Tensor::empty([steps.len() as i64, side, side, 3], (Kind::Uint8, Device::Cpu));
+    let shape = [steps.len() as i64, side.into(), side.into(), 3];
+    let frames = Tensor::empty(shape, (Kind::Uint8, Device::Cpu));
     if !steps.is_empty() {
         // SAFETY: the tensor is new and contiguous, and the loader only writes, to every byte.
         let rgb =
             unsafe { std::slice::from_raw_parts_mut(frames.data_ptr().cast(), frames.numel()) };
-        dataset.write_pictures(steps, size, rgb)?;
+        dataset.write_pictures(steps, Size::new(side, side), rgb)?;
     }
     Ok(frames)
-}
-
-/// All but the `past`, for windows whose tasks are rows of `tasks`.
-pub fn conditions(
-    dataset: &Dataset,
-    draws: &[Draw],
-    Manifest { config, state, .. }: &Manifest,
-    tasks: Option<&Tensor>,
-) -> Conditions {
-    let numbers = |of: &dyn Fn(&Draw) -> usize| {
-        Tensor::from_slice(&draws.iter().map(|draw| of(draw) as i64).collect::<Vec<_>>())
-    };
-    let steps = draws.iter().flat_map(|draw| draw.start.onward(STATES));
-    let state: Vec<f32> = steps.flat_map(|at| state.of_step(dataset, at)).collect();
-    Conditions {
-        task: tasks.map(|tasks| tasks.index_select(0, &numbers(&|draw| draw.task))),
-        state: (!state.is_empty())
-            .then(|| Tensor::from_slice(&state).view([draws.len() as i64, STATES as i64, -1])),
-        cycles: (config.segments() > 0).then(|| numbers(&|draw| cycles_before(draw, config))),
-        past: None,
-    }
-}
-
-/// How many of those that a window looks back on there really were.
-pub fn cycles_before(draw: &Draw, config: &Config) -> usize {
-    ((draw.start.step - draw.earliest) / CYCLE_STEPS).min(config.segments())
-}
-
-/// The steps whose pictures are a window's history. Nothing reads those of cycles that never were,
-/// so the oldest that is read stands for them.
-pub fn past_steps(draw: &Draw, config: &Config) -> impl Iterator<Item = Position> + use<> {
-    let (start, reach) = (draw.start, cycles_before(draw, config) * CYCLE_STEPS);
-    let back = (1..=config.segments() * CYCLE_FRAMES).rev().map(|frames| frames * STEPS_PER_FRAME);
-    back.map(move |steps| Position { step: start.step - steps.min(reach), ..start })
 }

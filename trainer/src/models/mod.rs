@@ -1,4 +1,124 @@
-//! One module for each model family.
+//! The families of models, and the trait through which the pipeline trains them.
 
 pub mod wam;
 pub mod world;
+
+use anyhow::Result;
+use playtrace_schemas::run::Header;
+use playtrace_util::progress::Progress;
+use tch::{Device, Tensor};
+
+use crate::{
+    config::Settings,
+    data::Data,
+    nn::{
+        checkpoint::Tape,
+        params::{Gradient, Params},
+    },
+    run::{Run, RunManifest},
+    train::{
+        autoencoder::AutoencoderStage,
+        estimate::ModelSize,
+        frame_cache::{CacheFormat, FrameCache},
+        job::MicroBatch,
+        report::TokenizerReport,
+    },
+};
+
+/// A family of models that [`train`](crate::train()) can train. The pipeline first calls the methods
+/// in the order in which they are listed.
+///
+/// To add a family, with `models/world` as the example:
+///
+/// 1. Make a folder in `models/`, with the network in it.
+/// 2. In its `config.rs`, implement [`Settings`], and write the three presets in `presets/`.
+/// 3. In its `run.rs`, define the family's `run.json`, and implement `RunManifest` for it.
+/// 4. In its `training.rs`, implement this trait.
+/// 5. Name it in `Family` (`schemas/src/run`) and among the values of `--model` (`cli/src`).
+/// 6. Add an arm to the match in `cli/model/src/bin/playtrace-model/main.rs`. The compiler then asks
+///    for its `eval`, `play` and `dream`, each of which may refuse.
+pub trait Model: Sized {
+    type Config: Settings;
+    type Manifest: RunManifest<Config = Self::Config>;
+    /// One micro-batch, as the loader's thread leaves it on the CPU.
+    type Batch: Send;
+    /// The first loss is the one to minimise, and the others are its parts.
+    const LOSS_NAMES: &[&str];
+
+    /// Fails if a run with these settings cannot be fine-tuned from `parent`.
+    fn check_parent(parent: &Run<Self::Manifest>, config: &Self::Config) -> Result<()>;
+
+    /// Completes a new run's `run.json` with what the model takes from the data, such as its keys.
+    fn manifest(
+        run: NewRun<Self::Config>,
+        data: &Data,
+        parent: Option<Self::Manifest>,
+        progress: &dyn Progress,
+    ) -> Result<Self::Manifest>;
+
+    fn cache_format(config: &Self::Config) -> CacheFormat;
+
+    /// Counts the model's parameters and arithmetic, without initialising any weights.
+    fn size(manifest: &Self::Manifest) -> Result<ModelSize>;
+
+    /// Tells the user what else the model will learn from.
+    fn describe(_manifest: &Self::Manifest, _data: &Data, _progress: &dyn Progress) {}
+
+    /// Trains the network that compresses frames, and saves it at `stage.output`.
+    fn train_autoencoder(config: &Self::Config, stage: &AutoencoderStage) -> Result<()>;
+
+    /// Saves what `eval` needs in order to work without the corpus, unless the run has it already.
+    fn save_held_out(
+        run: &Run<Self::Manifest>,
+        data: &Data,
+        device: Device,
+        progress: &dyn Progress,
+    ) -> Result<()>;
+
+    /// Loads the run's autoencoder, and initialises the model's weights from the run's seed.
+    fn new(
+        run: &Run<Self::Manifest>,
+        data: &Data,
+        device: Device,
+        progress: &dyn Progress,
+    ) -> Result<Self>;
+
+    /// Copies the weights that fit from `parent`, for `--init`.
+    fn load_pretrained(
+        &self,
+        run: &Run<Self::Manifest>,
+        parent: &Run<Self::Manifest>,
+        progress: &dyn Progress,
+    ) -> Result<()>;
+
+    /// Encodes frames, bytes `[N, H, W, 3]`, for the cache.
+    fn encode(&self, frames: &Tensor) -> Tensor;
+
+    /// Returns the function that loads micro-batches. That function runs ahead on another thread,
+    /// and must depend only on its argument, so that a resumed run equals an unbroken one.
+    fn loader<'a>(
+        run: &'a Run<Self::Manifest>,
+        data: &'a Data,
+        cache: Option<FrameCache>,
+        progress: &dyn Progress,
+    ) -> Result<impl FnMut(MicroBatch) -> Result<Self::Batch> + Send>;
+
+    /// Returns the weights to train, which do not include the autoencoder's.
+    fn params(&self) -> &Params;
+
+    /// Runs the forward and backward pass, adds to `gradient`, and returns the losses. Summed over
+    /// an update's micro-batches, both must equal those of the whole batch.
+    fn backward<'a>(&'a self, batch: Self::Batch, tape: Tape<'a>, gradient: &Gradient) -> Tensor;
+
+    fn tokenizer_report(&self) -> Option<TokenizerReport> {
+        None
+    }
+}
+
+/// The part of a new run's `run.json` that the command line decides.
+pub struct NewRun<C> {
+    pub header: Header,
+    pub init: Option<String>,
+    pub config: C,
+    pub processes: usize,
+}

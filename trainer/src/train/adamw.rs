@@ -1,4 +1,5 @@
-//! AdamW with GameWAM's settings. tch's own cannot save its state, so a run could not resume.
+//! AdamW and its schedule, with the constants of the GameWAM paper. tch's own optimiser cannot save
+//! its state, so a run could not resume.
 
 use std::f64::consts::PI;
 
@@ -19,23 +20,23 @@ const MAX_GRADIENT_NORM: f64 = 1.0;
 const WARM_UP_SHARE: f64 = 0.05;
 const FINAL_SHARE_OF_PEAK: f64 = 0.01;
 
-/// Linear warm-up, then a cosine. Steps count from 1.
-pub fn learning_rate(training: &Training, step: u64) -> f64 {
-    let (step, steps) = (step as f64, training.steps as f64);
-    let warm_up = (steps * WARM_UP_SHARE).ceil();
-    if step <= warm_up {
-        return training.learning_rate * step / warm_up;
+/// The schedule is a linear warm-up and then a cosine. Updates are counted from 1.
+pub fn learning_rate(training: &Training, update: u64) -> f64 {
+    let (update, updates) = (update as f64, training.steps as f64);
+    let warm_up = (updates * WARM_UP_SHARE).ceil();
+    if update <= warm_up {
+        return training.learning_rate * update / warm_up;
     }
-    let cosine = (1.0 + (PI * (step - warm_up) / (steps - warm_up)).cos()) / 2.0;
+    let cosine = (1.0 + (PI * (update - warm_up) / (updates - warm_up)).cos()) / 2.0;
     training.learning_rate * (FINAL_SHARE_OF_PEAK + (1.0 - FINAL_SHARE_OF_PEAK) * cosine)
 }
 
-/// Works on all weights as one vector, so an update is one fused kernel however many layers there are.
+/// All weights are in one vector, so an update is one fused kernel however many layers there are.
 pub struct AdamW {
     weights: Tensor,
-    mean: Tensor,
-    mean_square: Tensor,
-    /// The weights' running average, and the share of it that an update keeps.
+    exp_avg: Tensor,
+    exp_avg_sq: Tensor,
+    /// The weights' running average, and its decay: the share of it that an update keeps.
     average: Option<(Tensor, f64)>,
 }
 
@@ -51,16 +52,16 @@ impl AdamW {
             weight.shallow_clone().set_data(&view);
         }
         Self {
-            mean: weights.zeros_like(),
-            mean_square: weights.zeros_like(),
+            exp_avg: weights.zeros_like(),
+            exp_avg_sq: weights.zeros_like(),
             average: (averaging > 0.0).then(|| (weights.copy(), averaging)),
             weights,
         }
     }
 
-    /// Views of all but the weights, to save or to load into.
+    /// Returns views of the moments and the average, to save or to load into.
     pub fn state(&self, params: &Params) -> Named {
-        let moments = [&self.mean, &self.mean_square].into_iter().zip(OPTIMISER_PREFIXES);
+        let moments = [&self.exp_avg, &self.exp_avg_sq].into_iter().zip(OPTIMISER_PREFIXES);
         let average = self.average.iter().map(|(average, _)| (average, AVERAGE_PREFIX));
         let all = moments.chain(average);
         all.flat_map(|(vector, prefix)| params.views(vector, prefix)).collect()
@@ -68,23 +69,24 @@ impl AdamW {
 
     /// Applies update number `step`, counted from 1. Returns the norm that `gradient` had.
     pub fn update(&mut self, gradient: &Tensor, step: u64, learning_rate: f64) -> Result<Tensor> {
-        let (norm, step) = (gradient.norm(), step as f64);
+        let norm = gradient.norm();
+        let step = step as f64;
         let update = AdamWUpdate {
             weights: &self.weights,
             gradient,
-            mean: &self.mean,
-            mean_square: &self.mean_square,
+            exp_avg: &self.exp_avg,
+            exp_avg_sq: &self.exp_avg_sq,
             step: &Tensor::full([0; 0], step, (Kind::Float, gradient.device())),
-            divisor: &((&norm + 1e-6) / MAX_GRADIENT_NORM).clamp_min(1.0),
+            grad_scale: &((&norm + 1e-6) / MAX_GRADIENT_NORM).clamp_min(1.0),
             learning_rate,
             betas: BETAS,
             weight_decay: WEIGHT_DECAY,
             epsilon: EPSILON,
         };
         update.apply()?;
-        if let Some((average, kept)) = &mut self.average {
-            // Early on it forgets sooner, or it would long be mostly the random weights.
-            let _ = average.lerp_(&self.weights, 1.0 - kept.min(step / (step + 9.0)));
+        if let Some((average, decay)) = &mut self.average {
+            // The average forgets sooner early on, or it would long be mostly the random weights.
+            let _ = average.lerp_(&self.weights, 1.0 - decay.min(step / (step + 9.0)));
         }
         Ok(norm)
     }

@@ -1,102 +1,102 @@
-//! The processes that train one run. Gloo carries their decisions, and on CPUs their gradients; on
-//! GPUs, NCCL carries those.
+//! The processes that train one run together. Gloo carries their votes, and on CPUs their gradients.
+//! On GPUs, NCCL carries the gradients.
 
 use std::{ops::Range, sync::mpsc, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::corpus::sha256_of;
-use playtrace_torch::{Gloo, Nccl, Place};
+use playtrace_torch::{Gloo, Nccl, Rendezvous, Store};
 use tch::Tensor;
 
-use crate::{ChosenDevice, Launch, nn::tensors};
+use crate::{device::ChosenDevice, nn::tensors};
 
-/// For the others to start, or to finish an update. The first may be saving a checkpoint.
-pub const PATIENCE: Duration = Duration::from_secs(15 * 60);
-/// For work that only some of them do, such as training the autoencoder.
-const LONG_PATIENCE: Duration = Duration::from_secs(7 * 24 * 3600);
-const LOST: &str = "another of the job's processes has ended or hangs, and any cause that it gave \
-                    is above; the last checkpoint is whole, so launch again with --resume";
+/// The others have this long to start, or to finish an update. The leader may be saving meanwhile.
+pub const TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// This applies to work that only some processes do, such as training the autoencoder.
+const LONG_TIMEOUT: Duration = Duration::from_secs(7 * 24 * 3600);
+const PEER_LOST: &str = "another of the job's processes has ended or hangs, and any cause that it \
+    gave is above; the last checkpoint is intact, so launch again with --resume";
 
-pub struct Team {
+pub struct ProcessGroup {
     pub rank: usize,
-    pub size: usize,
+    pub world_size: usize,
     nccl: Option<Nccl>,
     gloo: Option<Gloo>,
 }
 
-impl Team {
-    pub fn alone() -> Self {
-        Self { rank: 0, size: 1, nccl: None, gloo: None }
+impl ProcessGroup {
+    /// Returns a group of this process alone, in which every collective does nothing.
+    pub fn single() -> Self {
+        Self { rank: 0, world_size: 1, nccl: None, gloo: None }
     }
 
-    /// Waits until all have come.
-    pub fn join(Launch { meeting, .. }: &Launch, device: &ChosenDevice) -> Result<Self> {
-        let (rank, size) = (meeting.rank, meeting.size);
-        let place = match &meeting.place {
-            Place::Server { host, port, .. } => format!("{host}:{port}"),
-            Place::File(path) => {
+    /// Waits until every process has joined.
+    pub fn join(rendezvous: &Rendezvous, device: &ChosenDevice) -> Result<Self> {
+        let Rendezvous { rank, world_size, .. } = *rendezvous;
+        let address = match &rendezvous.store {
+            Store::Tcp { host, port, .. } => format!("{host}:{port}"),
+            Store::File(path) => {
                 path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
                 path.display().to_string()
             }
         };
-        let gloo = Gloo::join(meeting, PATIENCE).with_context(|| {
+        let gloo = Gloo::join(rendezvous, TIMEOUT).with_context(|| {
             format!(
-                "the {size} processes did not meet at {place}; all must reach that and each other, \
-                 and GLOO_SOCKET_IFNAME names the network to use"
+                "the {world_size} processes did not meet at {address}; all must reach that and \
+                 each other, and GLOO_SOCKET_IFNAME names the network to use"
             )
         })?;
-        let mut team = Self { rank, size, nccl: None, gloo: Some(gloo) };
+        let mut group = Self { rank, world_size, nccl: None, gloo: Some(gloo) };
         ensure!(
-            team.all_have(device.name())?,
+            group.all_equal(device.name())?,
             "only some of the processes can use CUDA; with --device cuda, the others say why"
         );
-        let gloo = team.gloo.as_ref().expect("it has just joined");
-        let share = |id: &mut [u8]| {
-            // The others' bytes are zero.
-            let sum = Tensor::from_slice(id);
-            gloo.sum(&sum, PATIENCE).context(LOST)?;
-            id.copy_from_slice(&tensors::bytes(&sum));
-            Ok(())
-        };
-        team.nccl = device.device.is_cuda().then(|| Nccl::join(rank, size, share)).transpose()?;
-        Ok(team)
+        if device.device.is_cuda() {
+            group.nccl = Some(Nccl::join(rank, world_size, |id| group.broadcast(id))?);
+        }
+        Ok(group)
     }
 
     /// The leader alone writes the run, apart from its cache.
-    pub(crate) fn leads(&self) -> bool {
+    pub(crate) fn is_leader(&self) -> bool {
         self.rank == 0
     }
 
-    /// This process's part of so many things.
-    pub(crate) fn share_of(&self, count: usize) -> Range<usize> {
-        count * self.rank / self.size..count * (self.rank + 1) / self.size
+    /// Returns this process's part of `0..count`.
+    pub(crate) fn shard(&self, count: usize) -> Range<usize> {
+        count * self.rank / self.world_size..count * (self.rank + 1) / self.world_size
     }
 
-    /// Whether any of them says so. It does not wait for a GPU.
-    pub(crate) fn any(&self, says: bool) -> Result<bool> {
-        self.any_within(says, PATIENCE)
+    /// Sums `values` over all processes, in place.
+    pub(crate) fn all_reduce(&self, values: &Tensor) -> Result<()> {
+        match &self.nccl {
+            Some(nccl) => nccl.all_reduce(values),
+            None => self.all_reduce_on_cpu(values, TIMEOUT),
+        }
     }
 
-    /// The same, when some may take hours to come.
-    pub(crate) fn any_at_last(&self, says: bool) -> Result<bool> {
-        self.any_within(says, LONG_PATIENCE)
+    /// Returns whether any process votes yes. It does not wait for a GPU.
+    pub(crate) fn any(&self, vote: bool) -> Result<bool> {
+        Ok(self.sum(vote.into(), TIMEOUT)? > 0)
     }
 
-    pub(crate) fn wait_for_all(&self) -> Result<()> {
-        self.any_at_last(false).map(drop)
+    /// Like [`Self::any`], for when some processes may take hours to arrive.
+    pub(crate) fn any_eventually(&self, vote: bool) -> Result<bool> {
+        Ok(self.sum(vote.into(), LONG_TIMEOUT)? > 0)
     }
 
-    /// Whether they all give the same text.
-    pub(crate) fn all_have(&self, text: &str) -> Result<bool> {
-        let Some(gloo) = &self.gloo else { return Ok(true) };
+    pub(crate) fn barrier(&self) -> Result<()> {
+        self.any_eventually(false).map(drop)
+    }
+
+    /// Returns whether every process gives the same text.
+    pub(crate) fn all_equal(&self, text: &str) -> Result<bool> {
         let hash = i64::from_str_radix(&sha256_of(text.as_bytes())[..10], 16)?;
-        let sum = Tensor::from_slice(&[hash]);
-        gloo.sum(&sum, LONG_PATIENCE).context(LOST)?;
-        Ok(!self.any(sum.int64_value(&[0]) != hash * self.size as i64)?)
+        Ok(!self.any(self.sum(hash, LONG_TIMEOUT)? != hash * self.world_size as i64)?)
     }
 
-    /// Ends the process unless it hears something within every [`PATIENCE`], until it is dropped.
-    /// Behind a sum that waits for a process that is gone, any call to the GPU may block for ever.
+    /// Ends this process unless the sender is used within every [`TIMEOUT`], or dropped. Behind an
+    /// all-reduce that waits for a process that is gone, any call to the GPU may block for ever.
     pub(crate) fn watchdog(&self) -> Option<mpsc::Sender<()>> {
         unsafe extern "C" {
             safe fn _exit(status: i32) -> !;
@@ -104,9 +104,9 @@ impl Team {
         self.nccl.as_ref()?;
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || {
-            while receiver.recv_timeout(PATIENCE).is_ok() {}
+            while receiver.recv_timeout(TIMEOUT).is_ok() {}
             if receiver.try_recv() == Err(mpsc::TryRecvError::Empty) {
-                eprintln!("error: {LOST}");
+                eprintln!("error: {PEER_LOST}");
                 // `exit` would run the destructors of CUDA, which wait too.
                 _exit(1);
             }
@@ -114,19 +114,21 @@ impl Team {
         Some(sender)
     }
 
-    /// In place.
-    pub(crate) fn sum(&self, values: &Tensor) -> Result<()> {
-        match (&self.nccl, &self.gloo) {
-            (Some(nccl), _) => nccl.sum(values),
-            (None, Some(gloo)) => gloo.sum(values, PATIENCE).context(LOST),
-            (None, None) => Ok(()),
-        }
+    /// Gives every process the leader's bytes. The others' bytes must be zero, since this is a sum.
+    fn broadcast(&self, bytes: &mut [u8]) -> Result<()> {
+        let sum = Tensor::from_slice(bytes);
+        self.all_reduce_on_cpu(&sum, TIMEOUT)?;
+        bytes.copy_from_slice(&tensors::bytes(&sum));
+        Ok(())
     }
 
-    fn any_within(&self, says: bool, patience: Duration) -> Result<bool> {
-        let Some(gloo) = &self.gloo else { return Ok(says) };
-        let votes = Tensor::from_slice(&[i64::from(says)]);
-        gloo.sum(&votes, patience).context(LOST)?;
-        Ok(votes.int64_value(&[0]) > 0)
+    fn sum(&self, number: i64, timeout: Duration) -> Result<i64> {
+        let sum = Tensor::from_slice(&[number]);
+        self.all_reduce_on_cpu(&sum, timeout)?;
+        Ok(sum.int64_value(&[0]))
+    }
+
+    fn all_reduce_on_cpu(&self, values: &Tensor, timeout: Duration) -> Result<()> {
+        self.gloo.iter().try_for_each(|gloo| gloo.all_reduce(values, timeout).context(PEER_LOST))
     }
 }

@@ -41,15 +41,16 @@ const char* playtrace_allow_tf32(bool allowed) {
 }
 
 struct AdamW {
-  const at::Tensor *weights, *gradient, *mean, *mean_square, *step, *divisor;
+  const at::Tensor *weights, *gradient, *exp_avg, *exp_avg_sq, *step, *grad_scale;
   double learning_rate, betas[2], weight_decay, epsilon;
 };
 
-const char* playtrace_adamw(const AdamW* it) {
+const char* playtrace_adamw(const AdamW* args) {
   return caught([&] {
-    at::_fused_adamw_({*it->weights}, {*it->gradient}, {*it->mean}, {*it->mean_square}, {},
-                      {*it->step}, it->learning_rate, it->betas[0], it->betas[1], it->weight_decay,
-                      it->epsilon, /*amsgrad=*/false, /*maximize=*/false, *it->divisor);
+    at::_fused_adamw_({*args->weights}, {*args->gradient}, {*args->exp_avg}, {*args->exp_avg_sq},
+                      {}, {*args->step}, args->learning_rate, args->betas[0], args->betas[1],
+                      args->weight_decay, args->epsilon, /*amsgrad=*/false, /*maximize=*/false,
+                      *args->grad_scale);
   });
 }
 
@@ -75,52 +76,53 @@ const char* playtrace_event_record(int gpu, c10::Event** event) {
   });
 }
 
-const char* playtrace_event_has_passed(const c10::Event* event, bool* has_passed) {
-  return caught([&] { *has_passed = event->query(); });
+const char* playtrace_event_query(const c10::Event* event, bool* is_done) {
+  return caught([&] { *is_done = event->query(); });
 }
 
 void playtrace_event_free(c10::Event* event) { delete event; }
 
-struct Meeting {
-  // A file if there is no port.
+struct Rendezvous {
+  // The store is a file if the port is 0.
   const char *host_or_file, *prefix;
   uint16_t port;
-  bool serves, is_local;
-  int listener, rank, size;
-  int64_t patience_s;
+  bool is_server, is_local;
+  int listener, rank, world_size;
+  int64_t timeout_s;
 };
 
-const char* playtrace_gloo_join(const Meeting* it, Gloo** gloo) {
+const char* playtrace_gloo_join(const Rendezvous* args, Gloo** gloo) {
   return caught([&] {
-    const std::chrono::seconds patience(it->patience_s);
+    const std::chrono::seconds timeout(args->timeout_s);
     c10::intrusive_ptr<c10d::Store> store;
-    if (it->port == 0) {
-      store = c10::make_intrusive<c10d::FileStore>(it->host_or_file, it->size);
-      store->setTimeout(patience);
+    if (args->port == 0) {
+      store = c10::make_intrusive<c10d::FileStore>(args->host_or_file, args->world_size);
+      store->setTimeout(timeout);
     } else {
       c10d::TCPStoreOptions options;
-      options.port = it->port;
-      options.isServer = it->serves;
-      options.timeout = patience;
-      if (it->listener >= 0) options.masterListenFd = it->listener;
-      store = c10::make_intrusive<c10d::TCPStore>(it->host_or_file, options);
+      options.port = args->port;
+      options.isServer = args->is_server;
+      options.timeout = timeout;
+      if (args->listener >= 0) options.masterListenFd = args->listener;
+      store = c10::make_intrusive<c10d::TCPStore>(args->host_or_file, options);
     }
-    auto options = it->is_local ? Gloo::Options::create(patience) : Gloo::Options::create_default(patience);
-    if (it->is_local) options->devices = {Gloo::createDeviceForHostname("127.0.0.1")};
+    auto options =
+        args->is_local ? Gloo::Options::create(timeout) : Gloo::Options::create_default(timeout);
+    if (args->is_local) options->devices = {Gloo::createDeviceForHostname("127.0.0.1")};
 #ifndef _WIN32
     // NCCL, which starts next, would listen on the machine's network. The user's own choice stays.
-    if (it->is_local) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+    if (args->is_local) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
 #endif
-    store = c10::make_intrusive<c10d::PrefixStore>(it->prefix, store);
-    *gloo = c10::make_intrusive<Gloo>(store, it->rank, it->size, options).release();
+    store = c10::make_intrusive<c10d::PrefixStore>(args->prefix, store);
+    *gloo = c10::make_intrusive<Gloo>(store, args->rank, args->world_size, options).release();
   });
 }
 
-const char* playtrace_gloo_sum(Gloo* gloo, const at::Tensor* values, int64_t patience_s) {
+const char* playtrace_gloo_all_reduce(Gloo* gloo, const at::Tensor* values, int64_t timeout_s) {
   return caught([&] {
     std::vector<at::Tensor> tensors{*values};
     c10d::AllreduceOptions options;
-    options.timeout = std::chrono::seconds(patience_s);
+    options.timeout = std::chrono::seconds(timeout_s);
     gloo->allreduce(tensors, options)->wait();
   });
 }

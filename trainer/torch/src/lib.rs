@@ -1,4 +1,14 @@
-//! The parts of libtorch and NCCL that tch does not bind. The trainer's tests cover them.
+//! Bindings to the parts of libtorch and NCCL that tch leaves out. The trainer's tests cover them.
+//!
+//! [`Gloo`] and [`Nccl`] all-reduce across processes, and [`AdamWUpdate`] is the fused optimiser.
+//! [`Autocast`] turns on bf16, and [`upload`] and [`Download`] copy without waiting for the [`Gpu`].
+//!
+//! ```no_run
+//! let device = tch::Device::Cuda(0);
+//! let matrix = playtrace_torch::upload(&tch::Tensor::from_slice2(&[[2f32]]), device);
+//! let _bf16 = playtrace_torch::Autocast::on(device);
+//! assert_eq!(matrix.matmul(&matrix).kind(), tch::Kind::BFloat16);
+//! ```
 
 mod adamw;
 mod gloo;
@@ -13,19 +23,19 @@ use anyhow::{Result, bail};
 use tch::Tensor;
 
 pub use adamw::AdamWUpdate;
-pub use gloo::{Gloo, Meeting, Place};
+pub use gloo::{Gloo, Rendezvous, Store};
 pub use gpu::Gpu;
 pub use nccl::Nccl;
 pub use precision::{Autocast, allow_tf32};
 pub use transfer::{Download, upload};
 
-/// What a call in `cpp/calls.cpp` returns.
+/// A call in `cpp/calls.cpp` returns null, or the message of its exception.
 #[must_use]
 #[repr(transparent)]
-struct Outcome(*const c_char);
+struct Status(*const c_char);
 
-impl Outcome {
-    fn checked(self) -> Result<()> {
+impl Status {
+    fn check(self) -> Result<()> {
         if self.0.is_null() {
             return Ok(());
         }
@@ -36,7 +46,7 @@ impl Outcome {
     }
 }
 
-/// An `at::Tensor*`.
-fn pointer(tensor: &Tensor) -> *const c_void {
+/// Returns the `at::Tensor*` that C++ takes.
+fn tensor_pointer(tensor: &Tensor) -> *const c_void {
     tensor.as_ptr().cast()
 }

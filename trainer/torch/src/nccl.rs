@@ -1,4 +1,4 @@
-//! Sums across GPUs, by the NCCL that comes with libtorch.
+//! All-reduce across GPUs, through the NCCL that comes with libtorch.
 
 use std::{
     ffi::{CStr, c_char, c_int, c_void},
@@ -38,46 +38,45 @@ pub struct Nccl {
 }
 
 impl Nccl {
-    /// On the current GPU. `share` must give each process the bytes that the first one put in.
+    /// Joins on the current GPU. `broadcast` must give every process the bytes of rank 0.
     pub fn join(
         rank: usize,
-        size: usize,
-        share: impl FnOnce(&mut [u8]) -> Result<()>,
+        world_size: usize,
+        broadcast: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<Self> {
         // SAFETY: libtorch's CUDA library has loaded it already.
         let library = unsafe { Library::new("libnccl.so.2") }
             .context("this libtorch has no NCCL; use PyTorch's own build for Linux")?;
-        let (mut nccl, mut id) =
-            (Self { library, communicator: ptr::null_mut() }, UniqueId([0; _]));
+        let mut nccl = Self { library, communicator: ptr::null_mut() };
+        let mut id = UniqueId([0; _]);
         if rank == 0 {
             // SAFETY: that is its signature.
-            nccl.checked(unsafe { nccl.library.get::<GetUniqueId>(b"ncclGetUniqueId")?(&mut id) })?;
+            nccl.check(unsafe { nccl.library.get::<GetUniqueId>(b"ncclGetUniqueId")?(&mut id) })?;
         }
-        share(&mut id.0)?;
-        let (size, rank) = (size.try_into()?, rank.try_into()?);
+        broadcast(&mut id.0)?;
         // SAFETY: that is its signature.
         let result = unsafe {
-            let start = nccl.library.get::<CommInitRank>(b"ncclCommInitRank")?;
-            start(&mut nccl.communicator, size, id, rank)
+            let init = nccl.library.get::<CommInitRank>(b"ncclCommInitRank")?;
+            init(&mut nccl.communicator, world_size.try_into()?, id, rank.try_into()?)
         };
-        nccl.checked(result)?;
+        nccl.check(result)?;
         Ok(nccl)
     }
 
-    /// In place. It is queued, like any kernel.
-    pub fn sum(&self, values: &Tensor) -> Result<()> {
+    /// Sums in place. The sum is queued, like any kernel.
+    pub fn all_reduce(&self, values: &Tensor) -> Result<()> {
         assert!(
             values.device().is_cuda() && values.kind() == Kind::Float && values.is_contiguous()
         );
         let (data, count) = (values.data_ptr(), values.numel());
         // SAFETY: that is its signature, and libtorch reuses memory only later in the same stream.
-        self.checked(unsafe {
+        self.check(unsafe {
             let all_reduce = self.library.get::<AllReduce>(b"ncclAllReduce")?;
             all_reduce(data, data, count, FLOAT32, SUM, self.communicator, DEFAULT_STREAM)
         })
     }
 
-    fn checked(&self, result: c_int) -> Result<()> {
+    fn check(&self, result: c_int) -> Result<()> {
         // SAFETY: that is its signature, and it gives a static string for any number.
         let cause = unsafe {
             CStr::from_ptr(self.library.get::<GetErrorString>(b"ncclGetErrorString")?(result))
@@ -88,7 +87,7 @@ impl Nccl {
 }
 
 impl Drop for Nccl {
-    /// Destroying it instead would wait for the other processes, which may be gone.
+    /// Destroying the communicator instead would wait for the other processes, which may be gone.
     fn drop(&mut self) {
         // SAFETY: that is its signature, it accepts null, and the communicator is not used again.
         unsafe {

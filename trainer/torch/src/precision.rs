@@ -1,16 +1,16 @@
-//! Fewer bits for matrix products.
+//! Mixed precision: bf16 and TF32 for matrix products.
 
 use anyhow::Result;
 use tch::Device;
 
-use crate::Outcome;
+use crate::Status;
 
 unsafe extern "C" {
     safe fn playtrace_set_autocast(cuda: bool, enabled: bool);
-    safe fn playtrace_allow_tf32(allowed: bool) -> Outcome;
+    safe fn playtrace_allow_tf32(allowed: bool) -> Status;
 }
 
-/// While it lives, this thread's matrix products on the device are in bf16. It does not nest.
+/// While this guard lives, this thread's matrix products on the device are in bf16. It does not nest.
 pub struct Autocast(Device);
 
 impl Autocast {
@@ -21,13 +21,13 @@ impl Autocast {
 }
 
 impl Drop for Autocast {
-    /// Also forgets the bf16 copies of weights, which an update would make stale.
+    /// This also forgets the bf16 copies of weights, which an update would make stale.
     fn drop(&mut self) {
         playtrace_set_autocast(self.0.is_cuda(), false);
     }
 }
 
-/// Whether a GPU may round the factors of an f32 product to 10 bits.
+/// Sets whether a GPU may round the factors of an f32 product to 10 bits.
 pub fn allow_tf32(allowed: bool) -> Result<()> {
-    playtrace_allow_tf32(allowed).checked()
+    playtrace_allow_tf32(allowed).check()
 }

@@ -9,18 +9,18 @@ use std::{
 use anyhow::{Result, ensure};
 use tch::{Device, Tensor};
 
-use crate::Outcome;
+use crate::Status;
 
-const POLL: Duration = Duration::from_micros(200);
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 unsafe extern "C" {
-    safe fn playtrace_event_record(gpu: c_int, event: &mut *mut c_void) -> Outcome;
-    fn playtrace_event_has_passed(event: *mut c_void, has_passed: &mut bool) -> Outcome;
+    safe fn playtrace_event_record(gpu: c_int, event: &mut *mut c_void) -> Status;
+    fn playtrace_event_query(event: *mut c_void, is_done: &mut bool) -> Status;
     fn playtrace_event_free(event: *mut c_void);
 }
 
-/// A copy from pageable memory would first wait for all that the GPU has queued. libtorch keeps
-/// the pinned copy until it has been read.
+/// Copies through pinned memory, since a copy from pageable memory would first wait for all that
+/// the GPU has queued. libtorch keeps the pinned copy until it has been read.
 pub fn upload(tensor: &Tensor, device: Device) -> Tensor {
     if device.is_cuda() && !tensor.device().is_cuda() {
         // `pin_memory` would warn each time that it is given a device, as tch always does.
@@ -34,7 +34,7 @@ pub fn upload(tensor: &Tensor, device: Device) -> Tensor {
 /// A tensor on its way to the CPU. Waiting for it does not wait for work that was queued later.
 pub struct Download {
     copy: Tensor,
-    /// Null if it was never on a GPU.
+    /// The event is null if the tensor was never on a GPU.
     event: *mut c_void,
 }
 
@@ -43,21 +43,25 @@ impl Download {
         let copy = tensor.to_device_(Device::Cpu, tensor.kind(), true, true);
         let mut event = ptr::null_mut();
         if let Device::Cuda(gpu) = tensor.device() {
-            playtrace_event_record(gpu as c_int, &mut event).checked()?;
+            playtrace_event_record(gpu as c_int, &mut event).check()?;
         }
         Ok(Self { copy, event })
     }
 
-    /// A GPU that waits for a process that is gone would wait for ever, hence the `patience`.
-    pub fn finish(self, patience: Duration) -> Result<Tensor> {
-        let (began, mut has_arrived) = (Instant::now(), self.event.is_null());
-        while !has_arrived {
+    /// A GPU that waits for a process that is gone would wait for ever, hence the `timeout`.
+    pub fn finish(self, timeout: Duration) -> Result<Tensor> {
+        let began = Instant::now();
+        let mut is_done = self.event.is_null();
+        while !is_done {
             // SAFETY: the event is ours until we are dropped.
-            unsafe { playtrace_event_has_passed(self.event, &mut has_arrived) }.checked()?;
-            if !has_arrived {
-                let seconds = patience.as_secs();
-                ensure!(began.elapsed() < patience, "the GPU gave no answer for {seconds} s");
-                std::thread::sleep(POLL);
+            unsafe { playtrace_event_query(self.event, &mut is_done) }.check()?;
+            if !is_done {
+                ensure!(
+                    began.elapsed() < timeout,
+                    "the GPU gave no answer for {} s",
+                    timeout.as_secs()
+                );
+                std::thread::sleep(POLL_INTERVAL);
             }
         }
         Ok(self.copy.shallow_clone())
@@ -66,7 +70,7 @@ impl Download {
 
 impl Drop for Download {
     fn drop(&mut self) {
-        // SAFETY: it is null or ours, and is not used again.
+        // SAFETY: the event is null or ours, and is not used again.
         unsafe { playtrace_event_free(self.event) }
     }
 }

@@ -1,4 +1,4 @@
-//! The ways to arrive at one model, and what training says of its cost.
+//! The settings under `[compute]`, which must not change the model, and the estimate of its cost.
 
 use super::*;
 
@@ -35,8 +35,10 @@ fn a_cache_that_is_cut_off_or_changed_is_made_again() {
     assert!(snapshot(&lab.path("run/cache")).unwrap() == cache);
 
     fs::write(&file, Vec::from_iter(fs::read(&file).unwrap().iter().map(|byte| byte ^ 1))).unwrap();
-    let said = lab.command("train --out run --resume --steps 4").output().unwrap().stderr;
-    assert!(String::from_utf8(said).unwrap().contains("was damaged; add --resume"));
+    assert_fails(
+        &mut lab.command("train --out run --resume --steps 4"),
+        &["damaged; add --resume"],
+    );
     lab.run("train --out run --resume --steps 4");
     assert!(snapshot(&lab.path("run/cache")).unwrap() == cache);
 }
@@ -63,9 +65,8 @@ fn a_dry_run_counts_any_size_and_writes_nothing() {
     assert!((50_000_000..100_000_000).contains(&parameters("--preset small")));
     assert!((300_000_000..900_000_000).contains(&parameters("--preset base")));
     let paper = concat!(env!("CARGO_MANIFEST_DIR"), "/../../trainer/recipes/paper.toml");
-    let output =
-        lab.command("train corpus --dry-run --json --preset base --config").arg(paper).output();
-    let estimate: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    let mut dry_run = lab.command("train corpus --dry-run --json --preset base --config");
+    let estimate: Value = serde_json::from_str(&succeeds(dry_run.arg(paper)).0).unwrap();
     assert_eq!(estimate["parameters"].as_u64().unwrap() / 100_000_000, 46, "{estimate}");
     assert!(snapshot(lab.0.path()).unwrap() == before);
     assert_eq!(lab.run(&format!("{TRAIN} --out run --steps 1")).0["parameters"], miniature);
@@ -74,11 +75,8 @@ fn a_dry_run_counts_any_size_and_writes_nothing() {
 #[test]
 fn a_model_too_large_for_the_memory_is_refused_before_anything_is_written() {
     let lab = Lab::new();
-    fs::write(
-        lab.path("vast.toml"),
-        "model.layers = 400\nmodel.video = { width = 30000, feed_forward = 30000 }",
-    )
-    .unwrap();
+    let vast = "model.layers = 400\nmodel.video = { width = 30000, feed_forward = 30000 }";
+    lab.write("vast.toml", vast);
     lab.assert_refuses("train corpus --out run --config vast.toml", "choose a smaller --preset");
 }
 
@@ -86,44 +84,36 @@ fn a_model_too_large_for_the_memory_is_refused_before_anything_is_written() {
 fn running_out_of_memory_gives_advice_and_keeps_the_checkpoint() {
     let lab = Lab::new();
     lab.train("corpus --out run --steps 1", "");
-    let (checkpoint, manifest) = (lab.path("run/model.safetensors"), lab.path("run/run.json"));
-    let before = fs::read(&checkpoint).unwrap();
-    let mut larger: Value = serde_json::from_slice(&fs::read(&manifest).unwrap()).unwrap();
+    let checkpoint = lab.read("run/model.safetensors");
+    let mut larger = lab.read_json("run/run.json");
     larger["config"]["training"]["batch"] = 4000.into();
     // Version 2 has no checksum, and so can be edited.
     larger["version"] = 2.into();
     larger.as_object_mut().unwrap().remove("checksum");
-    fs::write(manifest, larger.to_string()).unwrap();
+    lab.write("run/run.json", larger.to_string());
     let model = lab.command("train --out run --resume --steps 2");
     let mut limited = Command::new("prlimit");
     limited.arg("--data=1000000000").arg(model.get_program()).args(model.get_args());
-    limited.envs([
-        ("OMP_NUM_THREADS", "1"),
-        ("RAYON_NUM_THREADS", "1"),
-        ("CUDA_VISIBLE_DEVICES", ""),
-    ]);
-    let said =
-        String::from_utf8(limited.current_dir(lab.0.path()).output().unwrap().stderr).unwrap();
-    assert!(said.contains("libtorch failed") && said.contains("compute.accumulate"), "{said}");
-    assert!(fs::read(checkpoint).unwrap() == before);
+    limited.envs([("OMP_NUM_THREADS", "1"), ("RAYON_NUM_THREADS", "1")]);
+    limited.env("CUDA_VISIBLE_DEVICES", "").current_dir(lab.0.path());
+    assert_fails(&mut limited, &["libtorch failed", "compute.accumulate"]);
+    assert!(lab.read("run/model.safetensors") == checkpoint);
 }
 
 #[test]
 fn a_run_that_diverges_keeps_its_checkpoint_and_goes_on_at_a_lower_rate() {
     let lab = Lab::new();
     lab.train("corpus --out run --steps 3", "");
-    let checkpoint = fs::read(lab.path("run/model.safetensors")).unwrap();
+    let checkpoint = lab.read("run/model.safetensors");
     let resume = |rate: &str, steps: u64| {
-        fs::write(lab.path("rate.toml"), format!("training.learning_rate = {rate}")).unwrap();
-        let command = format!("train --out run --resume --steps {steps} --config rate.toml");
-        String::from_utf8(lab.command(&command).output().unwrap().stderr).unwrap()
+        lab.write("rate.toml", format!("training.learning_rate = {rate}"));
+        lab.command(&format!("train --out run --resume --steps {steps} --config rate.toml"))
     };
-    // In the second, no later step shows what the last update did to the weights.
-    for (steps, failure) in [(9, "diverged at step 5"), (4, "diverged at step 4")] {
-        let said = resume("1e30", steps);
-        assert!(said.contains(failure) && said.contains("lower learning_rate"), "{said}");
-        assert!(fs::read(lab.path("run/model.safetensors")).unwrap() == checkpoint);
+    // In the second case, no later update shows what the last one did to the weights.
+    for (steps, failure) in [(9, "diverged at update 5"), (4, "diverged at update 4")] {
+        assert_fails(&mut resume("1e30", steps), &[failure, "lower learning_rate"]);
+        assert!(lab.read("run/model.safetensors") == checkpoint);
     }
-    assert!(resume("1e-3", 9).contains("resuming from step 3 "));
+    assert!(succeeds(&mut resume("1e-3", 9)).1.contains("resuming from update 3 "));
     assert_eq!(lab.metrics("run").len(), 9);
 }

@@ -1,25 +1,14 @@
 //! Which steps a run trains on, and which it is scored on.
 
-use playtrace_loader::{Dataset, Filter};
 use playtrace_schemas::corpus::{Correction, StepTime};
 use playtrace_testbed::{Act, Corpus, Panorama};
 
 use super::*;
 
-const PLAIN: &str = "text.encoder = 'none'\nhistory.memory = 'none'";
-
 impl Lab {
-    fn dataset(&self, corpus: &str, filter: &Filter) -> Dataset {
-        Dataset::open(&[self.path(corpus)], filter, &Collected::default()).unwrap()
+    fn scored_on(&self, arguments: &str) -> Value {
+        self.run(&format!("eval {arguments}")).0["scored_on"].take()
     }
-
-    fn scored_on(&self, run: &str) -> Value {
-        self.run(&format!("eval {run}")).0["scored_on"].take()
-    }
-}
-
-fn lengths(dataset: &Dataset) -> Vec<usize> {
-    dataset.episodes.iter().map(|episode| episode.rows.len()).collect()
 }
 
 #[test]
@@ -33,12 +22,12 @@ fn an_exclusion_that_is_saved_and_not_applied_is_left_out_of_training_and_eval()
         Correction { exclude: Some(true), ..unchanged }.append(&lab.path(corpus)).unwrap();
     };
     exclude("corpus", "first", 100..150);
-    assert_eq!(lengths(&lab.dataset("corpus", &Filter::default())), [100, 450]);
-    let said = lab.train("corpus --out next --steps 2", PLAIN);
-    assert!(said.contains("steps left out: 50 (excluded 50)"), "{said}");
+    assert_eq!(episode_lengths(&lab.dataset("corpus", &Filter::default())), [100, 450]);
+    let stderr = lab.train("corpus --out next --steps 2", PLAIN);
+    assert!(stderr.contains("steps left out: 50 (excluded 50)"), "{stderr}");
 
     let before = lab.scored_on("next");
-    let run: Value = serde_json::from_slice(&fs::read(lab.path("next/run.json")).unwrap()).unwrap();
+    let run = lab.read_json("next/run.json");
     let held_out_ns = run["trained_on"]["except"][0][1]["start"].as_i64().unwrap();
     let step =
         ((held_out_ns - recording_manifest("").start_ns) / Rate::hz(20).start_ns(1)) as usize;
@@ -56,12 +45,12 @@ fn steps_that_are_known_to_be_wrong_are_left_out_unless_their_flag_is_kept() {
     Panorama::new("faulty", 1, &script).write(&lab.path("faulty")).unwrap();
     lab.add("faulty", 20, "flagged");
     // The codec may leave a trace of the last picture in the first black one.
-    let kept = lengths(&lab.dataset("flagged", &Filter::default()));
+    let kept = episode_lengths(&lab.dataset("flagged", &Filter::default()));
     assert!(matches!(kept[..], [100 | 101, 90]), "{kept:?}");
     let keeping = Filter { keep_flags: vec!["black".into()], ..Filter::default() };
-    assert_eq!(lengths(&lab.dataset("flagged", &keeping)), [200]);
-    let said = lab.train("flagged --out run --steps 2", PLAIN);
-    assert!(said.contains(&format!("(black {})", 110 - kept[0])), "{said}");
+    assert_eq!(episode_lengths(&lab.dataset("flagged", &keeping)), [200]);
+    let stderr = lab.train("flagged --out run --steps 2", PLAIN);
+    assert!(stderr.contains(&format!("(black {})", 110 - kept[0])), "{stderr}");
 }
 
 #[test]
@@ -95,7 +84,7 @@ fn motion_that_is_not_raw_teaches_no_motion() {
 #[test]
 fn filters_do_not_change_what_is_held_out() {
     let lab = Lab::new();
-    lab.curate_told("second", "", &[key_down("KeyA")], "corpus");
+    lab.curate_with_task("second", "", &[key_down("KeyA")], "corpus");
     lab.train("corpus --out all --steps 2", PLAIN);
     lab.train("corpus --out some --steps 2", &format!("{PLAIN}\ndata.testers = ['script']"));
     assert_eq!(lab.scored_on("some"), lab.scored_on("all"));
@@ -105,11 +94,31 @@ fn filters_do_not_change_what_is_held_out() {
 fn a_fine_tuned_run_is_not_scored_on_what_its_parent_trained_on() {
     let lab = Lab::new();
     lab.train("corpus --out parent --steps 2", PLAIN);
-    lab.curate_told("second", "", &[key_down("KeyA")], "other");
+    lab.curate_with_task("second", "", &[key_down("KeyA")], "other");
     lab.run("train other --out child --init parent --steps 2");
     lab.run("train other --out grandchild --init child --steps 2");
-    let scored = |run: &str| lab.run(&format!("eval {run} --corpus corpus")).0["scored_on"].take();
+    let scored = |run: &str| lab.scored_on(&format!("{run} --corpus corpus"));
     assert_eq!([scored("child"), scored("grandchild")], [scored("parent"), scored("parent")]);
     lab.train("other --out unrelated --steps 2", PLAIN);
     assert_ne!(scored("unrelated"), scored("parent"));
+}
+
+#[test]
+fn excluded_steps_are_never_trained_on_or_spliced_over() {
+    let lab = Lab::new();
+    let exclude = |steps| {
+        let edit = playtrace_curator::Edit {
+            episode_id: "first-0000".into(),
+            steps: Some(steps),
+            exclude: Some(true),
+            ..Default::default()
+        };
+        playtrace_curator::correct(&lab.path("corpus"), edit, &Collected::default()).unwrap();
+        lab.dataset("corpus", &Filter::default())
+    };
+    let dataset = exclude(100..=149);
+    assert_eq!(episode_lengths(&dataset), [100, 450]);
+    assert_eq!(dataset.frame_of(playtrace_loader::Position { episode: 1, step: 0 }), (0, 150));
+    exclude(0..=599);
+    lab.assert_refuses("train corpus --out run --config miniature.toml", "too short to train on");
 }

@@ -13,10 +13,11 @@ mod world;
 
 use std::{
     fs,
-    path::PathBuf,
-    process::{Command, Output, Stdio},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
 };
 
+use playtrace_loader::{Dataset, Filter};
 use playtrace_schemas::{
     Rate, Size,
     corpus::Manifest,
@@ -42,6 +43,8 @@ const MINIATURE: &str = "
     model.head_size = 8
     model.video = { width = 32, feed_forward = 32 }
     model.action = { width = 32, feed_forward = 32 }";
+/// These changes leave out the parts that most tests do not need.
+const PLAIN: &str = "text.encoder = 'none'\nhistory.memory = 'none'";
 const TRAIN: &str = "train corpus --config miniature.toml";
 
 /// A scratch folder with `corpus`, of one recording, and `miniature.toml`.
@@ -50,7 +53,7 @@ struct Lab(tempfile::TempDir);
 impl Lab {
     fn new() -> Self {
         let lab = Self(tempfile::Builder::new().prefix("café ").tempdir().unwrap());
-        fs::write(lab.path("miniature.toml"), MINIATURE).unwrap();
+        lab.write("miniature.toml", MINIATURE);
         lab.curate("first", 30, 20, "corpus");
         lab
     }
@@ -59,20 +62,37 @@ impl Lab {
         self.0.path().join(name)
     }
 
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    fn read_json(&self, name: &str) -> Value {
+        serde_json::from_slice(&self.read(name)).unwrap()
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    fn copy_fixture(&self, fixture_path: &str, name: &str) {
+        copy_folder(&fixture(fixture_path), &self.path(name)).unwrap();
+    }
+
     fn curate(&self, id: &str, seconds: i64, rate: u16, corpus: &str) {
         write_recording(&self.path(id), id, seconds).unwrap();
         self.add(id, rate, corpus);
     }
 
-    /// Adds 12 seconds in which the tester `id` was told a `task`, and began with `input`.
-    fn curate_told(&self, id: &str, task: &str, input: &[EventKind], corpus: &str) {
-        let (tester, task) = (Some(id.into()), Some(task.into()));
-        let manifest = recording::Manifest { tester, task, ..recording_manifest(id) };
+    /// Adds 12 seconds in which the tester `id` was given a `task`, and began with `input`.
+    fn curate_with_task(&self, id: &str, task: &str, input: &[EventKind], corpus: &str) {
+        let mut manifest = recording_manifest(id);
+        manifest.tester = Some(id.into());
+        manifest.task = Some(task.into());
         write_recording_with(&self.path(id), &manifest, 12, input).unwrap();
         self.add(id, 20, corpus);
     }
 
-    /// Trains the miniature model, with `changes` on top. Returns what was said.
+    /// Trains the miniature model, with `changes` on top. Returns its stderr.
     fn train(&self, arguments: &str, changes: &str) -> String {
         self.configure(changes);
         self.run(&format!("train --config changed.toml {arguments}")).1
@@ -80,24 +100,26 @@ impl Lab {
 
     /// Writes `changed.toml`. `changes` are dotted keys, as in `model.stem = 4`.
     fn configure(&self, changes: &str) {
-        fs::write(self.path("changed.toml"), format!("{changes}\n{MINIATURE}")).unwrap();
+        self.write("changed.toml", format!("{changes}\n{MINIATURE}"));
     }
 
+    /// Curates the recording `id` into `corpus`.
     fn add(&self, id: &str, rate: u16, corpus: &str) {
-        let (inputs, out) = (vec![self.path(id)], self.path(corpus));
-        let (rate, size) = (Some(Rate::hz(rate)), Some(Size::new(48, 48)));
         let options = playtrace_curator::Options {
-            inputs,
-            out,
-            rate,
-            size,
+            inputs: vec![self.path(id)],
+            out: self.path(corpus),
+            rate: Some(Rate::hz(rate)),
+            size: Some(Size::new(48, 48)),
             model_play: true,
             ..Default::default()
         };
-        assert_eq!(
-            playtrace_curator::curate(&options, &Collected::default()).unwrap().failed.len(),
-            0
+        assert!(
+            playtrace_curator::curate(&options, &Collected::default()).unwrap().failed.is_empty()
         );
+    }
+
+    fn dataset(&self, corpus: &str, filter: &Filter) -> Dataset {
+        Dataset::open(&[self.path(corpus)], filter, &Collected::default()).unwrap()
     }
 
     fn command(&self, arguments: &str) -> Command {
@@ -107,21 +129,16 @@ impl Lab {
         command
     }
 
-    /// Returns the result, and what was said on the way.
+    /// Returns the JSON result, and stderr.
     fn run(&self, arguments: &str) -> (Value, String) {
-        let Output { status, stdout, stderr } =
-            self.command(arguments).arg("--json").output().unwrap();
-        let said = String::from_utf8(stderr).unwrap();
-        assert!(status.success(), "{said}");
-        (serde_json::from_slice(&stdout).unwrap(), said)
+        let (stdout, stderr) = succeeds(self.command(arguments).arg("--json"));
+        (serde_json::from_str(&stdout).unwrap(), stderr)
     }
 
     #[track_caller]
     fn assert_refuses(&self, arguments: &str, phrase: &str) {
         let before = snapshot(self.0.path()).unwrap();
-        let Output { status, stderr, .. } = self.command(arguments).output().unwrap();
-        let said = String::from_utf8(stderr).unwrap();
-        assert!(status.code() == Some(1) && said.contains(phrase), "no {phrase:?} in: {said}");
+        assert_fails(&mut self.command(arguments), &[phrase]);
         assert!(snapshot(self.0.path()).unwrap() == before, "{arguments} changed a file");
     }
 
@@ -129,21 +146,20 @@ impl Lab {
         read_metrics(&self.path(run).join("metrics.jsonl")).unwrap()
     }
 
-    /// Between the weights of two runs, as a share of their size.
+    /// Returns the distance between two runs' weights, relative to their norm.
     fn distance(&self, run: &str, other: &str) -> f64 {
         let [ours, theirs] = [run, other].map(|run| {
-            let mut all =
-                Tensor::read_safetensors(self.path(run).join("model.safetensors")).unwrap();
-            all.retain(|(name, _)| {
-                !["adam.", "average.", "state."].iter().any(|it| name.starts_with(it))
-            });
+            let file = self.path(run).join("model.safetensors");
+            let mut all = Tensor::read_safetensors(file).unwrap();
+            let prefixes = ["adam.", "average.", "state."];
+            all.retain(|(name, _)| !prefixes.iter().any(|prefix| name.starts_with(prefix)));
             all.sort_by(|a, b| a.0.cmp(&b.0));
             Tensor::cat(&all.iter().map(|(_, weight)| weight.flatten(0, -1)).collect::<Vec<_>>(), 0)
         });
         ((ours - &theirs).norm() / theirs.norm()).double_value(&[])
     }
 
-    /// In weights and in metrics, but for rounding.
+    /// Asserts that the weights and metrics differ only by rounding.
     #[track_caller]
     fn assert_same_model(&self, run: &str, other: &str) {
         let distance = self.distance(run, other);
@@ -162,6 +178,32 @@ impl Lab {
         wait_for("metrics", || Ok(self.metrics(run).len() >= rows)).unwrap();
         training
     }
+}
+
+/// Returns stdout and stderr.
+#[track_caller]
+fn succeeds(command: &mut Command) -> (String, String) {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr).into();
+    assert!(output.status.success(), "{stderr}");
+    (String::from_utf8(output.stdout).unwrap(), stderr)
+}
+
+#[track_caller]
+fn assert_fails(command: &mut Command, phrases: &[&str]) {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(1), "{stderr}");
+    assert!(phrases.iter().all(|phrase| stderr.contains(phrase)), "no {phrases:?} in: {stderr}");
+}
+
+#[track_caller]
+fn assert_resumed_midway(stderr: &str) {
+    assert!(stderr.contains("resuming from update") && !stderr.contains("update 0 "), "{stderr}");
+}
+
+fn episode_lengths(dataset: &Dataset) -> Vec<usize> {
+    dataset.episodes.iter().map(|episode| episode.rows.len()).collect()
 }
 
 fn key_down(code: &str) -> EventKind {

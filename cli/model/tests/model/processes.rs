@@ -1,30 +1,30 @@
 //! One run on several processes.
 
-use std::{io::Read, path::Path};
+use std::io::Read;
 
 use super::*;
 
 impl Lab {
-    pub(super) fn launch(&self, launcher: &Path, options: &str, arguments: &str) -> Output {
-        let (model, mut job) = (self.command(arguments), playtrace_testbed::isolated(launcher));
+    /// Runs a command under a launcher, and returns its stdout.
+    pub fn launch(&self, launcher: &Path, options: &str, arguments: &str) -> String {
+        let model = self.command(arguments);
+        let mut job = playtrace_testbed::isolated(launcher);
         job.args(options.split(' ')).arg(model.get_program()).args(model.get_args());
         job.envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let output = job.current_dir(self.0.path()).stdin(Stdio::null()).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        output
+        succeeds(job.current_dir(self.0.path()).stdin(Stdio::null())).0
     }
 
-    pub(super) fn mpirun(&self, processes: usize, arguments: &str) -> Output {
+    pub fn mpirun(&self, processes: usize, arguments: &str) -> String {
         const OPTIONS: &str = "--allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo";
         self.launch("mpirun".as_ref(), &format!("{OPTIONS} -n {processes}"), arguments)
     }
 
-    pub(super) fn train_with_twice_the_batch(&self, arguments: &str) {
-        fs::write(self.path("doubled.toml"), MINIATURE.replace("batch = 4", "batch = 8")).unwrap();
+    pub fn train_with_twice_the_batch(&self, arguments: &str) {
+        self.write("doubled.toml", MINIATURE.replace("batch = 4", "batch = 8"));
         self.run(&format!("train corpus --config doubled.toml {arguments}"));
     }
 
-    /// As srun starts it, but with no launcher that would end one for the other.
+    /// Starts a process as srun would, but with no launcher that would end one for the other.
     fn start_one_of_two(&self, arguments: &str, step: &str, rank: &str) -> Owned {
         let mut command = self.command(arguments);
         command.envs([("SLURM_STEP_NUM_TASKS", "2"), ("SLURM_STEP_NUM_NODES", "1")]);
@@ -39,11 +39,11 @@ impl Lab {
     }
 }
 
-fn last_words(mut process: Owned) -> String {
-    let mut said = String::new();
-    process.0.stderr.take().unwrap().read_to_string(&mut said).unwrap();
-    assert_eq!(process.0.wait().unwrap().code(), Some(1), "{said}");
-    said
+fn await_failure(mut process: Owned) -> String {
+    let mut stderr = String::new();
+    process.0.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
+    assert_eq!(process.0.wait().unwrap().code(), Some(1), "{stderr}");
+    stderr
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn two_processes_give_the_weights_of_one_with_twice_the_batch() {
     let lab = Lab::new();
     lab.curate("second", 10, 20, "corpus");
     let output = lab.mpirun(2, &format!("{TRAIN} --out two --steps 12 --json"));
-    assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap()["processes"], 2);
+    assert_eq!(serde_json::from_str::<Value>(&output).unwrap()["processes"], 2);
     lab.train_with_twice_the_batch("--out one --steps 12");
     lab.assert_same_model("two", "one");
 
@@ -70,8 +70,8 @@ fn processes_that_resume_different_runs_are_refused_before_any_update() {
     let both = ["0", "1"].map(|rank| {
         lab.start_one_of_two(&format!("train --out run{rank} --resume --steps 4"), "0", rank)
     });
-    for said in both.map(last_words) {
-        assert!(said.contains("all must see the same --out"), "{said}");
+    for stderr in both.map(await_failure) {
+        assert!(stderr.contains("all must see the same --out"), "{stderr}");
     }
     assert_eq!(lab.metrics("run0").len(), 2);
 }
@@ -81,16 +81,15 @@ fn all_stop_when_one_is_told_to_or_dies_and_the_run_resumes() {
     let lab = Lab::new();
     let [first, second] = lab.start_two(&format!("{TRAIN} --out run --steps 100"), "0", 1);
     drop(second);
-    assert!(last_words(first).contains("stopped; add --resume"));
+    assert!(await_failure(first).contains("stopped; add --resume"));
 
     let rows = lab.metrics("run").len();
     let [first, mut second] = lab.start_two("train --out run --resume", "1", rows + 1);
     second.0.kill().unwrap();
-    let said = last_words(first);
-    assert!(said.contains("processes has ended") && said.contains("--resume"), "{said}");
+    let stderr = await_failure(first);
+    assert!(stderr.contains("processes has ended") && stderr.contains("--resume"), "{stderr}");
 
-    let (_, said) = lab.run("train --out run --resume");
-    assert!(said.contains("resuming from step") && !said.contains("from step 0 "), "{said}");
+    assert_resumed_midway(&lab.run("train --out run --resume").1);
     assert_eq!(lab.metrics("run").len(), 50);
 }
 
@@ -105,10 +104,10 @@ fn processes_on_one_machine_listen_on_loopback_only() {
         Owned(command.stderr(Stdio::null()).spawn().unwrap())
     });
     wait_for("metrics", || Ok(!lab.metrics("run").is_empty())).unwrap();
-    let listed =
-        Command::new("ss").args(["--listening", "--tcp", "--numeric", "--processes"]).output();
-    let listed = String::from_utf8(listed.unwrap().stdout).unwrap();
-    let is_ours = |line: &&str| both.iter().any(|it| line.contains(&format!("pid={},", it.0.id())));
+    let flags = ["--listening", "--tcp", "--numeric", "--processes"];
+    let (listed, _) = succeeds(Command::new("ss").args(flags));
+    let pids = both.each_ref().map(|process| format!("pid={},", process.0.id()));
+    let is_ours = |line: &&str| pids.iter().any(|pid| line.contains(pid));
     let addresses: Vec<&str> =
         listed.lines().filter(is_ours).filter_map(|line| line.split_whitespace().nth(3)).collect();
     assert!(addresses.contains(&&*format!("127.0.0.1:{port}")), "{listed}");

@@ -4,7 +4,7 @@ use playtrace_curator::{export_run, verify};
 
 use super::*;
 
-fn faults(lab: &Lab, run: &str) -> Vec<String> {
+fn failures(lab: &Lab, run: &str) -> Vec<String> {
     let verified = verify(&lab.path(run), &Collected::default()).unwrap();
     verified.failed.into_iter().map(|failure| failure.cause).collect()
 }
@@ -14,11 +14,9 @@ fn a_run_names_no_absolute_path_and_moves_with_its_corpus() {
     let lab = Lab::new();
     let mut train = lab.command("train --config miniature.toml --steps 2");
     train.arg(lab.path("corpus")).arg("--out").arg(lab.path("run"));
-    let printed = String::from_utf8(train.output().unwrap().stdout).unwrap();
+    let printed = succeeds(&mut train).0;
     assert!(printed.contains("of real frames and keys"), "{printed}");
-    let mut eval = lab.command("eval");
-    eval.arg(lab.path("run")).arg("--corpus").arg(lab.path("corpus"));
-    assert!(eval.output().unwrap().status.success());
+    succeeds(lab.command("eval").arg(lab.path("run")).arg("--corpus").arg(lab.path("corpus")));
 
     let scratch = lab.0.path().file_name().unwrap().as_encoded_bytes();
     for (path, bytes) in snapshot(&lab.path("run")).unwrap() {
@@ -38,11 +36,8 @@ fn an_exported_run_holds_no_play_and_plays_and_is_fine_tuned_as_its_original() {
     lab.run("eval run");
     export_run(&lab.path("run"), &lab.path("shared")).unwrap();
     let names: Vec<PathBuf> = snapshot(&lab.path("shared")).unwrap().into_keys().collect();
-    assert_eq!(
-        names,
-        ["autoencoder.safetensors", "model.safetensors", "run.json"].map(PathBuf::from)
-    );
-    assert_eq!(faults(&lab, "shared"), [""; 0]);
+    assert_eq!(names, ["autoencoder.safetensors", "model.safetensors", "run.json"].map(Path::new));
+    assert_eq!(failures(&lab, "shared"), [""; 0]);
     assert_eq!(lab.simulate("shared"), lab.simulate("run"));
     for parent in ["run", "shared"] {
         lab.run(&format!("train corpus --out from-{parent} --init {parent} --steps 2"));
@@ -55,16 +50,14 @@ fn an_exported_run_holds_no_play_and_plays_and_is_fine_tuned_as_its_original() {
 fn one_wrong_byte_in_a_run_is_found() {
     let lab = Lab::new();
     lab.run(&format!("{TRAIN} --out run --steps 2"));
-    assert_eq!(faults(&lab, "run"), [""; 0]);
-    let mut weights = fs::read(lab.path("run/model.safetensors")).unwrap();
+    assert_eq!(failures(&lab, "run"), [""; 0]);
+    let mut weights = lab.read("run/model.safetensors");
     *weights.last_mut().unwrap() ^= 1;
-    fs::write(lab.path("run/model.safetensors"), weights).unwrap();
+    lab.write("run/model.safetensors", weights);
     let manifest = fs::read_to_string(lab.path("run/run.json")).unwrap();
-    fs::write(lab.path("run/run.json"), manifest.replace("\"seed\": 0", "\"seed\": 1")).unwrap();
-    let faults = faults(&lab, "run");
-    assert!(
-        faults[0].contains("run.json") && faults[1].contains("model.safetensors"),
-        "{faults:?}"
-    );
+    lab.write("run/run.json", manifest.replace("\"seed\": 0", "\"seed\": 1"));
+    let failures = failures(&lab, "run");
+    assert!(failures[0].contains("run.json"), "{failures:?}");
+    assert!(failures[1].contains("model.safetensors"), "{failures:?}");
     lab.assert_refuses("eval run", "checksum");
 }

@@ -1,6 +1,6 @@
 //! `play --env` and `eval --lasi`.
 
-use std::{os::unix::fs::PermissionsExt, path::Path};
+use std::os::unix::fs::PermissionsExt;
 
 use super::*;
 
@@ -8,26 +8,26 @@ pub const STEPS: usize = 60;
 
 impl Lab {
     fn write_program(&self, name: &str, code: &str) {
-        fs::write(self.path(name), code).unwrap();
+        self.write(name, code);
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
-    /// The input of each step of one episode of the made-up game.
+    /// Plays one episode of the made-up game, and returns the input of each step.
     pub fn simulate(&self, arguments: &str) -> Vec<Value> {
         self.write_program("shades", include_str!("shades.py"));
         self.run(&format!("play {arguments} --env exec:shades --episodes 1"));
         self.inputs()
     }
 
-    /// Those of the last episode.
+    /// Returns the inputs of the last episode.
     pub fn inputs(&self) -> Vec<Value> {
         let inputs = fs::read_to_string(self.path("inputs.jsonl")).unwrap();
         inputs.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
 
-/// In how many steps `key` is held.
-pub fn holding(inputs: &[Value], key: &str) -> usize {
+/// Counts the steps in which `key` is held.
+pub fn steps_held(inputs: &[Value], key: &str) -> usize {
     inputs.iter().filter(|input| input["held"].as_array().unwrap().contains(&key.into())).count()
 }
 
@@ -36,10 +36,8 @@ fn a_run_plays_as_its_corpus_did() {
     let lab = Lab::new();
     lab.train("corpus --out run --steps 600", "history.memory = 'none'");
     let inputs = lab.simulate("run --temperature 0");
-    assert!(
-        holding(&inputs[..36], "KeyW") >= 33 && holding(&inputs[44..56], "KeyW") <= 2,
-        "{inputs:?}"
-    );
+    assert!(steps_held(&inputs[..36], "KeyW") >= 33, "{inputs:?}");
+    assert!(steps_held(&inputs[44..56], "KeyW") <= 2, "{inputs:?}");
     let mouse =
         |step: usize| [0, 1].map(|axis| inputs[step]["mouse"][axis].as_f64().unwrap().round());
     assert_eq!([mouse(20), mouse(50)], [[5.0, 0.0], [0.0, 1.0]]);
@@ -131,23 +129,17 @@ fn a_simulator_that_misbehaves_is_named_with_the_cause() {
 #[test]
 fn the_vizdoom_experts_play_trains_a_run_that_plays_vizdoom() {
     let lab = Lab::new();
-    let mut collect =
-        Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/vizdoom"));
+    let mut collect = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/vizdoom"));
     collect.args(["defend_the_line", "--episodes", "1", "--out"]).arg(lab.path("expert"));
-    let Output { stdout, stderr, .. } = collect.output().unwrap();
-    let scores = serde_json::from_slice::<Value>(&stdout);
-    assert!(
-        scores.is_ok_and(|it| it["mean_reward"].as_f64() > Some(15.0)),
-        "{}",
-        stderr.escape_ascii()
-    );
+    let scores: Value = serde_json::from_str(&succeeds(&mut collect).0).unwrap();
+    assert!(scores["mean_reward"].as_f64() > Some(15.0), "{scores}");
     lab.add("expert", 35, "doom");
-    let said = lab.train("doom --out run --steps 30", "history.memory = 'none'");
-    assert!(said.contains("state: HEALTH\n"), "only what the paper's model gets: {said}");
+    let stderr = lab.train("doom --out run --steps 30", "history.memory = 'none'");
+    assert!(stderr.contains("state: HEALTH\n"), "only what the paper's model gets: {stderr}");
 
     let before = snapshot(lab.0.path()).unwrap();
-    let (scores, said) = lab.run("play run --env vizdoom:defend_the_line --episodes 1");
-    assert!(scores["steps"].as_u64() > Some(100) && !said.contains("warning"), "{said}");
+    let (scores, stderr) = lab.run("play run --env vizdoom:defend_the_line --episodes 1");
+    assert!(scores["steps"].as_u64() > Some(100) && !stderr.contains("warning"), "{stderr}");
     assert!(snapshot(lab.0.path()).unwrap() == before, "the engine leaves no litter");
 
     let (lasi, _) = lab.run("eval run --lasi --env vizdoom:defend_the_line --episodes 1");
@@ -158,6 +150,6 @@ fn the_vizdoom_experts_play_trains_a_run_that_plays_vizdoom() {
     let drift = |trial: &Value| trial["closed_loop"]["drift"].as_f64().unwrap();
     assert!(drift(central) < 0.01 && central["diversity"].as_f64() < Some(1e-4));
     assert!(drift(&samplers[0]) > 1.0 && samplers[0]["diversity"].as_f64() > Some(0.1));
-    assert!(fs::read(lab.path("run/eval/lasi-env.png")).unwrap().starts_with(b"\x89PNG"));
+    assert!(lab.read("run/eval/lasi-env.png").starts_with(b"\x89PNG"));
     assert!(!lab.path("run/eval/lasi.json").exists(), "which a plain --lasi would replace");
 }

@@ -1,13 +1,12 @@
+//! Training, resuming and evaluating GameWAM.
+
 use super::*;
 
 #[test]
 fn a_small_corpus_trains_and_the_run_alone_is_evaluated() {
     let lab = Lab::new();
-    let (_, said) = lab.run(&format!("{TRAIN} --out run --steps 600"));
-    assert!(
-        said.contains("device: cpu") && said.contains("too small to fill its splits"),
-        "{said}"
-    );
+    let (_, stderr) = lab.run(&format!("{TRAIN} --out run --steps 600"));
+    assert!(stderr.contains("device: cpu") && stderr.contains("too small to fill its"), "{stderr}");
     let metrics = lab.metrics("run");
     assert_eq!((metrics.len(), metrics[49].step), (50, 600));
     for loss in ["loss", "loss_video", "loss_motion", "loss_keys", "loss_mode"] {
@@ -19,18 +18,16 @@ fn a_small_corpus_trains_and_the_run_alone_is_evaluated() {
     fs::remove_dir_all(lab.path("corpus")).unwrap();
     let (scores, _) = lab.run("eval run");
     assert_eq!(scores, with_corpus);
-    assert!(
-        scores["steps"]["gameplay"].as_u64() > Some(0) && scores["steps"]["gui"].as_u64() > Some(0)
-    );
+    assert!(["gameplay", "gui"].iter().all(|mode| scores["steps"][mode].as_u64() > Some(0)));
     // In the made-up game the picture tells the time, so actions and modes can be foreseen.
-    let of = |name: &str| {
-        (scores[name].as_f64().unwrap(), scores["baselines"]["constant"][name].as_f64().unwrap())
+    let gain = |name: &str| {
+        scores[name].as_f64().unwrap() - scores["baselines"]["constant"][name].as_f64().unwrap()
     };
-    for (model, constant) in ["key_f1", "mode_accuracy", "video_psnr"].map(of) {
-        assert!(model > constant, "{scores:#}");
+    for name in ["key_f1", "mode_accuracy", "video_psnr"] {
+        assert!(gain(name) > 0.0, "{scores:#}");
     }
-    assert!(of("motion_error").0 < of("motion_error").1, "{scores:#}");
-    assert!(fs::read(lab.path("run/eval/predictions.png")).unwrap().starts_with(b"\x89PNG"));
+    assert!(gain("motion_error") < 0.0, "{scores:#}");
+    assert!(lab.read("run/eval/predictions.png").starts_with(b"\x89PNG"));
 }
 
 #[test]
@@ -46,8 +43,7 @@ fn a_run_that_is_stopped_killed_and_resumed_equals_an_unbroken_one() {
     killed.0.wait().unwrap();
     assert!(lab.metrics("broken").len() < 50, "it was cut short");
     fs::remove_dir_all(lab.path("broken/cache")).unwrap();
-    let (_, said) = lab.run(&format!("{train} broken --resume"));
-    assert!(said.contains("resuming from step") && !said.contains("from step 0 "), "{said}");
+    assert_resumed_midway(&lab.run(&format!("{train} broken --resume")).1);
 
     assert_eq!(lab.metrics("broken"), lab.metrics("unbroken"));
     let [broken, unbroken] = ["broken", "unbroken"].map(|run| {
@@ -69,7 +65,7 @@ fn mistakes_are_explained_and_nothing_is_overwritten() {
         fs::create_dir(lab.path(folder)).unwrap();
     }
     Manifest::default().write(&lab.path("empty")).unwrap();
-    fs::write(lab.path("photos/cat.jpg"), "purr").unwrap();
+    lab.write("photos/cat.jpg", "purr");
     for (arguments, phrase) in [
         ("train typo --out new", "typo does not exist"),
         ("train first --out new", "first holds a recording; give a corpus"),
@@ -85,7 +81,7 @@ fn mistakes_are_explained_and_nothing_is_overwritten() {
         ("train corpus --out corpus", "corpus holds a corpus"),
         ("train corpus --out photos", "photos holds other files"),
         ("train corpus --out run --resume --seed 9", "another --seed"),
-        ("train corpus --out run --resume --steps 2", "already at step 3"),
+        ("train corpus --out run --resume --steps 2", "already at update 3"),
         ("train other-corpus --out run --resume", "is not the data that run began with"),
         ("eval typo", "typo does not exist"),
         ("eval corpus", "corpus holds a corpus; give a run"),
@@ -101,7 +97,7 @@ fn mistakes_are_explained_and_nothing_is_overwritten() {
     fs::remove_file(video).unwrap();
     lab.assert_refuses("train corpus --out new", ".mp4 is missing");
 
-    fs::write(lab.path("run/model.safetensors"), "torn").unwrap();
+    lab.write("run/model.safetensors", "torn");
     lab.assert_refuses("eval run", "model.safetensors is missing or damaged");
 }
 
@@ -109,10 +105,9 @@ fn mistakes_are_explained_and_nothing_is_overwritten() {
 fn a_run_of_each_version_evaluates_resumes_plays_and_is_fine_tuned() {
     let lab = Lab::new();
     for version in ["v1", "v2", "v3"] {
-        copy_folder(&fixture(version), &lab.path(version)).unwrap();
+        lab.copy_fixture(version, version);
         let run = format!("{version}/run");
-        let stored = fs::read(lab.path(&run).join("eval/scores.json")).unwrap();
-        let stored: Value = serde_json::from_slice(&stored).unwrap();
+        let stored = lab.read_json(&format!("{run}/eval/scores.json"));
         let (scores, _) = lab.run(&format!("eval {run}"));
         for name in ["motion_error", "video_psnr", "autoencoder_psnr"] {
             let ratio = scores[name].as_f64().unwrap() / stored[name].as_f64().unwrap();
@@ -123,30 +118,4 @@ fn a_run_of_each_version_evaluates_resumes_plays_and_is_fine_tuned() {
         assert_eq!(lab.simulate(&run).len(), simulator::STEPS);
     }
     lab.run("train corpus --out tuned --init v1/run --steps 2");
-}
-
-#[test]
-fn excluded_steps_are_never_trained_on_or_spliced_over() {
-    let lab = Lab::new();
-    let exclude = |steps| {
-        let edit = playtrace_curator::Edit {
-            episode_id: "first-0000".into(),
-            steps: Some(steps),
-            exclude: Some(true),
-            ..Default::default()
-        };
-        playtrace_curator::correct(&lab.path("corpus"), edit, &Collected::default()).unwrap();
-        playtrace_loader::Dataset::open(
-            &[lab.path("corpus")],
-            &Default::default(),
-            &Collected::default(),
-        )
-        .unwrap()
-    };
-    let dataset = exclude(100..=149);
-    let lengths: Vec<usize> = dataset.episodes.iter().map(|episode| episode.rows.len()).collect();
-    assert_eq!(lengths, [100, 450]);
-    assert_eq!(dataset.frame_of(playtrace_loader::Position { episode: 1, step: 0 }), (0, 150));
-    exclude(0..=599);
-    lab.assert_refuses("train corpus --out run --config miniature.toml", "too short to train on");
 }

@@ -1,32 +1,33 @@
-//! Against PyTorch and TensorBoard, which `scripts/test-twin` installs.
+//! Checks against PyTorch and TensorBoard, which `scripts/test-twin` installs.
 
 use std::collections::BTreeMap;
+
+use playtrace_trainer::{ChosenDevice, DeviceRequest, write_case};
 
 use super::*;
 
 fn python(arguments: &[&str], lab: &Lab) -> Value {
     let mut python = Command::new(std::env::var_os("PLAYTRACE_PYTHON").unwrap());
     python.args(arguments).current_dir(lab.0.path()).env("OMP_NUM_THREADS", "1");
-    let Output { status, stdout, stderr } = python.output().unwrap();
-    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
-    serde_json::from_slice(&stdout).unwrap()
+    serde_json::from_str(&succeeds(&mut python).0).unwrap()
 }
 
 #[track_caller]
 fn assert_twin_agrees(lab: &Lab, run: &str) {
-    assert!(lab.command(&format!("write-case {run} case.safetensors")).status().unwrap().success());
+    let cpu = ChosenDevice::choose(DeviceRequest::Cpu, 0).unwrap();
+    write_case(&lab.path(run), &cpu, &lab.path("case.safetensors"), true).unwrap();
     let compare = concat!(env!("CARGO_MANIFEST_DIR"), "/../../python/compare_twin.py");
     let differences = python(&[compare, run, "case.safetensors"], lab);
     let differences: BTreeMap<String, f64> = serde_json::from_value(differences).unwrap();
     println!("{run}: {differences:?}");
-    assert!(differences.len() == 6 && differences.values().all(|it| *it < 1e-4), "{differences:?}");
+    assert!(differences.len() == 6 && differences.values().all(|&relative| relative < 1e-4));
 }
 
 #[test]
 #[ignore = "needs PyTorch: run scripts/test-twin"]
 fn the_twin_has_our_outputs_losses_and_gradients_with_every_setting() {
     let lab = Lab::new();
-    lab.curate_told("lefty", "walk to the left", &[key_down("KeyA")], "corpus");
+    lab.curate_with_task("lefty", "walk to the left", &[key_down("KeyA")], "corpus");
     let others = "model.mask = 'joint'\nmodel.stem = 2\nmodel.per_mode_heads = false\n\
                   model.frame_stride = 4\nhistory.dropout = 0.7\nweight_averaging = 0.9";
     let fewer = "model.plan = 8\nloss.video_plans = 2\nloss.video = 0.5\nhistory.memory = 'none'\n\
@@ -42,7 +43,7 @@ fn the_twin_has_our_outputs_losses_and_gradients_with_every_setting() {
 fn the_twin_opens_a_run_of_each_version() {
     let lab = Lab::new();
     for version in ["v1", "v2", "v3"] {
-        copy_folder(&fixture(version).join("run"), &lab.path(version)).unwrap();
+        lab.copy_fixture(&format!("{version}/run"), version);
         assert_twin_agrees(&lab, version);
     }
 }
@@ -56,10 +57,10 @@ run = EventAccumulator('run').Reload()
 print(json.dumps({tag: [[it.step, it.value] for it in run.Scalars(tag)] for tag in run.Tags()['scalars']}))";
     let lab = Lab::new();
     lab.run(&format!("{TRAIN} --out run --steps 4"));
-    let checkpoint = fs::read(lab.path("run/model.safetensors")).unwrap();
+    let checkpoint = lab.read("run/model.safetensors");
     lab.run("train --out run --resume --steps 6");
     // As if that had been killed before it saved.
-    fs::write(lab.path("run/model.safetensors"), checkpoint).unwrap();
+    lab.write("run/model.safetensors", checkpoint);
     lab.run("train --out run --resume --steps 8");
 
     let scalars: BTreeMap<String, Vec<(u64, f64)>> =
@@ -68,10 +69,8 @@ print(json.dumps({tag: [[it.step, it.value] for it in run.Scalars(tag)] for tag 
         lab.metrics("run").into_iter().map(|row| (row.step, f64::from(row.values["loss"] as f32)));
     assert_eq!(scalars["loss"], losses.collect::<Vec<_>>());
     for tag in ["speed/windows_per_second", "speed/data_wait", "speed/utilisation"] {
-        assert!(
-            scalars[tag].len() == 8 && scalars[tag].iter().all(|(_, it)| it.is_finite()),
-            "{tag}"
-        );
+        assert_eq!(scalars[tag].len(), 8, "{tag}");
+        assert!(scalars[tag].iter().all(|(_, value)| value.is_finite()), "{tag}");
     }
 }
 
@@ -80,7 +79,8 @@ print(json.dumps({tag: [[it.step, it.value] for it in run.Scalars(tag)] for tag 
 fn two_processes_under_torchrun_give_the_weights_of_one_with_twice_the_batch() {
     const TORCHRUN: &str = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 \
                             --nproc-per-node 2 --no-python";
-    let (lab, python) = (Lab::new(), std::env::var_os("PLAYTRACE_PYTHON").unwrap());
+    let lab = Lab::new();
+    let python = std::env::var_os("PLAYTRACE_PYTHON").unwrap();
     lab.launch(python.as_ref(), TORCHRUN, &format!("{TRAIN} --out two --steps 12"));
     lab.train_with_twice_the_batch("--out one --steps 12");
     println!("apart by {:.1e}", lab.distance("two", "one"));

@@ -8,11 +8,12 @@ use super::*;
 #[test]
 fn it_plays_only_while_the_game_has_focus_and_lets_go_however_it_ends() {
     let lab = Lab::new();
-    lab.curate_told("runner", "", &[key_down("KeyD")], "running");
+    lab.curate_with_task("runner", "", &[key_down("KeyD")], "running");
     lab.train("running --out run --steps 150", "");
     let display = Display::start(Size::new(640, 480)).unwrap();
     let open = |title, x| TestWindow::open(&display, title, [x, 30], Size::new(200, 200)).unwrap();
-    let (game, other) = (open("Game", 20), open("Bank", 400));
+    let game = open("Game", 20);
+    let other = open("Bank", 400);
     let start = |out: &str| {
         let mut play =
             lab.command(&format!("play run --window Game --temperature 0 --json --out {out}"));
@@ -25,7 +26,7 @@ fn it_plays_only_while_the_game_has_focus_and_lets_go_however_it_ends() {
         wait_for("the player to end", || Ok(player.0.try_wait()?.is_some())).unwrap();
         assert!(player.0.wait().unwrap().success());
         assert_eq!(game.keys_down().unwrap(), 0);
-        serde_json::from_slice::<Value>(&fs::read(lab.path("report.json")).unwrap()).unwrap()
+        lab.read_json("report.json")
     };
     let a_while = || std::thread::sleep(std::time::Duration::from_millis(700));
 

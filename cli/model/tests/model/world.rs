@@ -1,6 +1,6 @@
 //! `--model wham` and `whamm`.
 
-use super::{conditions::empty_hub, simulator::holding, *};
+use super::{simulator::steps_held, *};
 
 const MINIATURE_WORLD: &str = "
     picture = 32
@@ -12,11 +12,11 @@ const MINIATURE_WORLD: &str = "
     training.learning_rate = 0.01
     model = { layers = 2, width = 32, heads = 2, feed_forward = 32, context = 5 }
     refiner.layers = 1";
-const PLAIN: &str = "tokenizer.perceptual = 0";
+const NO_PERCEPTUAL: &str = "tokenizer.perceptual = 0";
 
 impl Lab {
     fn configure_world(&self, changes: &str) -> &'static str {
-        fs::write(self.path("world.toml"), format!("{changes}\n{MINIATURE_WORLD}")).unwrap();
+        self.write("world.toml", format!("{changes}\n{MINIATURE_WORLD}"));
         "train corpus --config world.toml"
     }
 
@@ -27,21 +27,20 @@ impl Lab {
 
 fn learns_the_game_and_its_player(model: &str) {
     let lab = Lab::new();
-    let (report, _) = lab.train_world(&format!("--out run --model {model} --steps 500"), PLAIN);
+    let (report, _) =
+        lab.train_world(&format!("--out run --model {model} --steps 500"), NO_PERCEPTUAL);
     assert!(report["tokenizer"]["psnr"].as_f64().unwrap() > 24.0, "{report}");
     assert!(lab.metrics("run").len() >= 20);
 
     let (scores, _) = lab.run("eval run --encoder none");
-    let of = |measure: &str| ["model", "baseline"].map(|it| scores[measure][it].as_f64().unwrap());
-    let ([psnr, repeated], [distance, by_chance]) = (of("psnr"), of("wasserstein_distance"));
-    assert!(psnr > repeated && distance < by_chance, "{scores}");
+    let score = |measure: &str, whose: &str| scores[measure][whose].as_f64().unwrap();
+    let gain = |measure| score(measure, "model") - score(measure, "baseline");
+    assert!(gain("psnr") > 0.0 && gain("wasserstein_distance") < 0.0, "{scores}");
     assert!(scores["frechet_distance"].is_null() && lab.path("run/eval/predictions.png").exists());
 
     let inputs = lab.simulate("run --temperature 0");
-    assert!(
-        holding(&inputs[..36], "KeyW") >= 30 && holding(&inputs[44..56], "KeyW") <= 2,
-        "{inputs:?}"
-    );
+    assert!(steps_held(&inputs[..36], "KeyW") >= 30, "{inputs:?}");
+    assert!(steps_held(&inputs[44..56], "KeyW") <= 2, "{inputs:?}");
     assert_eq!(inputs[20]["mouse"][0], 5.0);
 }
 
@@ -58,10 +57,10 @@ fn whamm_learns_the_game_and_its_player() {
 #[test]
 fn a_run_that_is_stopped_split_up_or_uncached_comes_to_the_same_weights() {
     let lab = Lab::new();
-    lab.train_world("--out seed --model whamm --steps 1", PLAIN);
+    lab.train_world("--out seed --model whamm --steps 1", NO_PERCEPTUAL);
     let arguments = "--init seed --steps 20";
-    let (_, said) = lab.train_world(&format!("--out plain {arguments}"), "");
-    assert!(said.contains("100% of the weights"), "{said}");
+    let (_, stderr) = lab.train_world(&format!("--out plain {arguments}"), "");
+    assert!(stderr.contains("100% of the weights"), "{stderr}");
     let compute = "compute = { accumulate = 2, recompute = true, cache = 'never' }";
     lab.train_world(&format!("--out lean {arguments}"), compute);
     let train = lab.configure_world("training.batch = 2");
@@ -72,8 +71,7 @@ fn a_run_that_is_stopped_split_up_or_uncached_comes_to_the_same_weights() {
 
     let train = format!("{} --init seed --steps 200", lab.configure_world(""));
     drop(lab.start(&format!("{train} --out stopped"), "stopped", 3));
-    let (_, said) = lab.run("train --out stopped --resume");
-    assert!(said.contains("resuming from step") && !said.contains("from step 0 "), "{said}");
+    assert_resumed_midway(&lab.run("train --out stopped --resume").1);
     lab.run(&format!("{train} --out unbroken"));
     lab.assert_same_model("stopped", "unbroken");
 }
@@ -85,12 +83,12 @@ fn the_least_context_and_clips_are_enough() {
         .replace("context = 5", "context = 1")
         .replace("frames = 4", "frames = 2")
         .replace("steps = 300", "steps = 2")
-        .replace("refiner.layers = 1", PLAIN);
-    fs::write(lab.path("least.toml"), &least).unwrap();
+        .replace("refiner.layers = 1", NO_PERCEPTUAL);
+    lab.write("least.toml", &least);
     let train = "train corpus --config least.toml --steps 2 --model";
     lab.assert_refuses(&format!("{train} whamm --out whamm"), "refiner.layers must be fewer");
     lab.run(&format!("{train} wham --out wham"));
-    fs::write(lab.path("least.toml"), least + "\nrefiner.layers = 1").unwrap();
+    lab.write("least.toml", least + "\nrefiner.layers = 1");
     lab.run(&format!("{train} whamm --out whamm"));
     for run in ["wham", "whamm"] {
         let (scores, _) = lab.run(&format!("eval {run} --encoder none"));
@@ -106,9 +104,8 @@ fn the_tokenizer_learns_with_a_perceptual_and_a_late_adversarial_loss() {
     lab.train_world("--out run --model wham --steps 1", "tokenizer.adversarial = 0.01");
     let rows = read_metrics(&lab.path("run/autoencoder.jsonl")).unwrap();
     let [first, last] = [&rows[0], &rows[rows.len() - 1]].map(|row| &row.values);
-    assert!(
-        0.0 < last["loss_perceptual"] && last["loss_perceptual"] < first["loss_perceptual"] / 2.0
-    );
+    let perceptual = last["loss_perceptual"];
+    assert!(0.0 < perceptual && perceptual < first["loss_perceptual"] / 2.0);
     assert!(first["loss_critic"] == 0.0 && last["loss_critic"] > 0.0);
 }
 
@@ -116,7 +113,7 @@ fn the_tokenizer_learns_with_a_perceptual_and_a_late_adversarial_loss() {
 fn stored_runs_of_doom_turn_mostly_as_they_are_told() {
     let lab = Lab::new();
     for run in ["wham", "whamm"] {
-        copy_folder(&fixture(&format!("v2/{run}")), &lab.path(run)).unwrap();
+        lab.copy_fixture(&format!("v2/{run}"), run);
         let (scores, _) = lab.run(&format!("eval {run} --encoder none"));
         assert!(scores["turns"]["model"].as_f64().unwrap() >= 0.7, "{scores}");
     }
@@ -126,7 +123,7 @@ fn stored_runs_of_doom_turn_mostly_as_they_are_told() {
 fn stored_runs_are_scored_by_dino_and_what_is_for_another_model_is_refused() {
     let lab = Lab::new();
     for (stored, run) in [("v2/wham", "wham"), ("v2/whamm", "whamm"), ("v2/run", "wam")] {
-        copy_folder(&fixture(stored), &lab.path(run)).unwrap();
+        lab.copy_fixture(stored, run);
     }
     let (scores, _) = lab.run("eval wham");
     assert_eq!(scores["encoder"], "facebook/dinov2-small");
@@ -135,7 +132,7 @@ fn stored_runs_are_scored_by_dino_and_what_is_for_another_model_is_refused() {
     assert!(tokenized("floor") < 1e-6 && tokenized("model").min(tokenized("baseline")) > 1.0);
     assert_eq!(lab.run("eval whamm --corpus corpus --encoder none").0["corpus"], "corpus");
 
-    fs::write(lab.path("odd.toml"), "tokenizer.encoder = './none'").unwrap();
+    lab.write("odd.toml", "tokenizer.encoder = './none'");
     for (arguments, phrase) in [
         ("eval wham --lasi", "is a world model"),
         ("eval wham --i3d odd.toml", "odd.toml is no TorchScript"),
@@ -155,15 +152,10 @@ fn stored_runs_are_scored_by_dino_and_what_is_for_another_model_is_refused() {
 
 #[test]
 fn a_failed_download_is_an_error_that_names_the_way_to_do_without() {
-    let (lab, hub) = (Lab::new(), empty_hub());
-    copy_folder(&fixture("v2/whamm"), &lab.path("stored")).unwrap();
+    let lab = Lab::new();
+    lab.copy_fixture("v2/whamm", "stored");
     let train = format!("{} --out run --model wham --steps 1", lab.configure_world(""));
-    for (arguments, remedy) in [(&*train, "tokenizer.perceptual"), ("eval stored", "or none")] {
-        let mut command = lab.command(arguments);
-        command.env("HF_ENDPOINT", &hub).env("PLAYTRACE_CACHE", lab.path("cache"));
-        let Output { status, stderr, .. } = command.output().unwrap();
-        let said = String::from_utf8(stderr).unwrap();
-        assert!(!status.success() && said.contains("404") && said.contains(remedy), "{said}");
-    }
+    assert_fails(&mut lab.offline(&train), &["404", "tokenizer.perceptual"]);
+    assert_fails(&mut lab.offline("eval stored"), &["404", "or none"]);
     assert!(!lab.path("run").exists());
 }

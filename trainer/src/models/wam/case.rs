@@ -1,19 +1,23 @@
-//! A pass on real windows, with all its inputs and results, for the PyTorch twin to repeat.
+//! Writes a test case for the PyTorch twin: one pass on real windows, with its inputs and results.
 
 use std::path::Path;
 
 use anyhow::Result;
 use tch::{Kind, Tensor};
 
+use super::{
+    Batch, Chance, Denoising, LOSS_NAMES, Totals, Wam,
+    held_out::HeldOut,
+    run::{Run, Trained},
+    window::BLOCK,
+};
 use crate::{
-    ChosenDevice,
-    models::wam::{Batch, Chance, Denoising, LOSS_NAMES, Totals, held_out::HeldOut, window::BLOCK},
+    device::ChosenDevice,
     nn::{
         checkpoint::Tape,
         random::{Purpose, stream},
         tensors::{self, Named},
     },
-    run::{Run, Trained},
 };
 
 /// The results are left out unless asked for, since a large model's gradient is gigabytes.
@@ -24,22 +28,25 @@ pub fn write_case(
     with_results: bool,
 ) -> Result<()> {
     let run = Run::open(run)?;
-    let (trained, held_out) = (run.load(device.device)?, HeldOut::load(&run.held_out())?);
-    let count = held_out.len().min(run.manifest.config.windows_at_once() as i64);
+    let trained = run.load(device.device)?;
+    let held_out = HeldOut::load(&run.held_out())?;
+    let config = &run.manifest.config;
+    let count = held_out.len().min(config.compute.micro_batch(&config.training) as i64);
     playtrace_torch::allow_tf32(false)?;
     let batch = held_out.batch(0..count, &trained, &run.manifest.layout);
     let (chance, totals) = trained.model.chance_for(&batch, &mut stream(0, Purpose::Evaluation, 0));
     let mut case = inputs(&batch, &chance);
     if with_results {
-        case.extend(of_training(&trained, &batch, (&chance, totals)));
-        case.extend(of_play(&trained, batch, held_out.frames.narrow(0, 0, count)));
+        case.extend(training_results(&trained.model, &batch, &chance, totals));
+        case.extend(inference_results(&trained, batch, held_out.frames.narrow(0, 0, count)));
     }
     tensors::save(file, &case)
 }
 
 fn inputs(batch: &Batch, chance: &Chance) -> Named {
-    let numbers =
-        |all: &[usize]| Tensor::from_slice(&Vec::from_iter(all.iter().map(|&it| it as i64)));
+    let numbers = |all: &[usize]| {
+        Tensor::from_slice(&Vec::from_iter(all.iter().map(|&number| number as i64)))
+    };
     let cycles = batch.segments.as_ref().map(|(_, cycles)| cycles);
     let kept = cycles.filter(|&cycles| *cycles != chance.cycles).map(|_| numbers(&chance.cycles));
     named([
@@ -61,8 +68,8 @@ fn inputs(batch: &Batch, chance: &Chance) -> Named {
     ])
 }
 
-fn of_training(Trained { model, .. }: &Trained, batch: &Batch, drawn: (&Chance, Totals)) -> Named {
-    let (losses, output) = model.losses_and_output(batch, drawn, &mut Tape::default());
+fn training_results(model: &Wam, batch: &Batch, chance: &Chance, totals: Totals) -> Named {
+    let (losses, output) = model.losses_and_output(batch, (chance, totals), &mut Tape::default());
     let mut results = model.params.views(&model.params.gradient(&losses[0]), "gradient.");
     results.extend(LOSS_NAMES.map(|name| format!("losses.{name}")).into_iter().zip(losses));
     results.extend(named([
@@ -74,11 +81,12 @@ fn of_training(Trained { model, .. }: &Trained, batch: &Batch, drawn: (&Chance, 
     results
 }
 
-/// The second plan from no noise, history or state, and the first frames through the autoencoder.
-fn of_play(Trained { model, autoencoder, .. }: &Trained, batch: Batch, frames: Tensor) -> Named {
+/// Samples the second plan with no noise, history or state, and reconstructs the first frames.
+fn inference_results(trained: &Trained, batch: Batch, frames: Tensor) -> Named {
+    let Trained { model, autoencoder, .. } = trained;
     let state = batch.state.as_ref().map(Tensor::zeros_like);
-    let (batch, blocks) =
-        (Batch { segments: None, state, ..batch }, model.blocks_per_plan() as i64);
+    let batch = Batch { segments: None, state, ..batch };
+    let blocks = model.blocks_per_plan() as i64;
     let shape = [frames.size()[0], blocks, BLOCK as i64, model.shape.actions];
     let start = Denoising {
         action: Tensor::zeros(shape, (Kind::Float, model.params.device)),
@@ -94,5 +102,5 @@ fn of_play(Trained { model, autoencoder, .. }: &Trained, batch: Batch, frames: T
 }
 
 fn named<const N: usize>(all: [(&str, Option<&Tensor>); N]) -> Named {
-    all.into_iter().filter_map(|(name, it)| Some((name.into(), it?.shallow_clone()))).collect()
+    all.into_iter().filter_map(|(name, part)| Some((name.into(), part?.shallow_clone()))).collect()
 }

@@ -1,22 +1,23 @@
-//! Windows of real play to judge a model by. A run keeps some, so it needs no corpus to be judged.
+//! The windows of real play that GameWAM is evaluated on. A run stores some, so it needs no corpus.
 
 use std::{ops::Range, path::Path};
 
 use anyhow::Result;
-use playtrace_loader::{ActionLayout, Dataset, Draw, MOTION_AXES, Position, Row, Span, Windows};
-use playtrace_schemas::Mode;
+use playtrace_loader::{ActionLayout, Dataset, Draw, MOTION_AXES, Position, Span, Windows};
 use playtrace_util::progress::Progress;
 use tch::{Device, Kind, Tensor};
 
-use crate::{
-    data::{conditions, past_steps},
-    models::wam::{
-        Actions, Batch, Conditions,
-        autoencoder::Autoencoder,
-        window::{self, ACTIONS, CYCLE_FRAMES, FRAMES, FRAMES_PER_LATENT, STEPS},
-    },
-    nn::tensors::{self, TensorFile},
+pub use super::action::Action; // TEMPORARY: the `pub`
+use super::{
+    Actions, Batch, Conditions,
+    autoencoder::Autoencoder,
+    loader::{conditions, past_steps},
     run::{Manifest, Run, Trained},
+    window::{self, ACTIONS, CYCLE_FRAMES, FRAMES_PER_LATENT, STEPS},
+};
+use crate::{
+    data::pictures,
+    nn::tensors::{self, TensorFile},
 };
 
 const NAMES: [&str; 3] = ["frames", "actions", "modes"];
@@ -24,16 +25,16 @@ const NAMES: [&str; 3] = ["frames", "actions", "modes"];
 pub struct HeldOut {
     /// Bytes, `[N, FRAMES, side, side, 3]`.
     pub frames: Tensor,
-    /// `[N, 1 + ACTIONS, dimensions]` in raw units, with NaN for unknown motion. The first is the step before the window, which
-    /// only a baseline uses; at the start of an episode, that is a step with no input.
+    /// `[N, 1 + ACTIONS, dimensions]` in raw units, with NaN for unknown motion. The first is the
+    /// step before the window, which only a baseline uses; at an episode's start, it has no input.
     actions: Tensor,
-    /// `[N, 1 + ACTIONS]`, as by [`window::mode_number`].
+    /// `[N, 1 + ACTIONS]`, as [`window::mode_number`] gives them.
     modes: Tensor,
     conditions: Conditions,
 }
 
 impl HeldOut {
-    /// `None` if no window fits in `spans`.
+    /// Returns `None` if no window fits in `spans`.
     pub fn collect(
         run: &Run,
         dataset: &Dataset,
@@ -46,7 +47,8 @@ impl HeldOut {
         if starts.is_empty() {
             return Ok(None);
         }
-        let (mut actions, mut modes) = (Vec::new(), Vec::new());
+        let mut actions = Vec::new();
+        let mut modes = Vec::new();
         for &start in &starts {
             let before = start.step.min(1);
             if before == 0 {
@@ -62,27 +64,27 @@ impl HeldOut {
                 modes.push(window::mode_number(dataset.row(at).mode));
             }
         }
-        let pictures = |steps: &[Position]| crate::data::pictures(dataset, steps, config.picture);
-        let tasks: Vec<_> =
-            starts.iter().map(|at| dataset.episodes[at.episode].task.clone()).collect();
+
+        let tasks =
+            Vec::from_iter(starts.iter().map(|at| dataset.episodes[at.episode].task.clone()));
         let tasks =
             text.as_ref().map(|text| text.vectors(&tasks, &run.tasks(), progress)).transpose()?;
         let draw = |(task, &start)| Draw { start, earliest: 0, task };
         let draws: Vec<Draw> = starts.iter().enumerate().map(draw).collect();
-        let frame_steps: Vec<_> = starts.iter().copied().flat_map(window::frame_steps).collect();
+        let mut conditions = conditions(dataset, &draws, &run.manifest, tasks.as_ref());
         let count = starts.len() as i64;
         let past: Vec<_> = draws.iter().flat_map(|draw| past_steps(draw, config)).collect();
-        let past = (!past.is_empty()).then(|| pictures(&past)).transpose()?;
-        let past = past
-            .map(|frames| autoencoder.encode(&frames).to(Device::Cpu).unflatten(0, [count, -1]));
+        if !past.is_empty() {
+            let latents = autoencoder.encode(&pictures(dataset, &past, config.picture)?);
+            conditions.past = Some(latents.to(Device::Cpu).unflatten(0, [count, -1]));
+        }
+
+        let frame_steps: Vec<_> = starts.into_iter().flat_map(window::frame_steps).collect();
         Ok(Some(Self {
-            frames: pictures(&frame_steps)?.unflatten(0, [count, FRAMES as i64]),
+            frames: pictures(dataset, &frame_steps, config.picture)?.unflatten(0, [count, -1]),
             actions: Tensor::from_slice(&actions).view([count, 1 + ACTIONS as i64, -1]),
             modes: Tensor::from_slice(&modes).view([count, -1]),
-            conditions: Conditions {
-                past,
-                ..conditions(dataset, &draws, &run.manifest, tasks.as_ref())
-            },
+            conditions,
         }))
     }
 
@@ -104,21 +106,16 @@ impl HeldOut {
         self.frames.size()[0]
     }
 
-    /// One window's steps, beginning with the one before it.
+    /// Returns one window's actions, beginning with that of the step before it.
     pub fn steps(&self, window: i64) -> Vec<Action> {
-        let (values, modes) =
-            (tensors::values(&self.actions.get(window)), tensors::values(&self.modes.get(window)));
-        let steps = values.chunks(values.len() / modes.len()).zip(modes);
-        steps
-            .map(|(values, mode)| Action {
-                values: values
-                    .iter()
-                    .map(|&value| if value.is_nan() { 0.0 } else { value })
-                    .collect(),
-                has_motion: !values[0].is_nan(),
-                mode: window::numbered_mode(mode),
-            })
-            .collect()
+        let action = |(values, mode): (&[f32], f32)| Action {
+            values: values.iter().map(|&value| if value.is_nan() { 0.0 } else { value }).collect(),
+            has_motion: !values[0].is_nan(),
+            mode: window::numbered_mode(mode),
+        };
+        let values = tensors::values(&self.actions.get(window));
+        let modes = tensors::values(&self.modes.get(window));
+        values.chunks(values.len() / modes.len()).zip(modes).map(action).collect()
     }
 
     pub fn batch(&self, windows: Range<i64>, trained: &Trained, layout: &ActionLayout) -> Batch {
@@ -131,32 +128,5 @@ impl HeldOut {
         let conditions = self.conditions.map(|part| chosen(part).to_kind(Kind::Float));
         let actions = Actions::of(steps, layout);
         trained.model.batch((&latents, Some(newest)), &actions, &conditions)
-    }
-}
-
-/// One step's action in raw units, as by [`ActionLayout::raw`].
-#[derive(Clone, Debug)]
-pub struct Action {
-    pub values: Vec<f32>,
-    /// False if the mouse's motion is unknown, and `values` has 0 for it.
-    pub has_motion: bool,
-    pub mode: Option<Mode>,
-}
-
-impl Action {
-    pub fn at(at: Position, dataset: &Dataset, layout: &ActionLayout) -> Self {
-        let Row { has_motion, mode, .. } = *dataset.row(at);
-        Self { values: layout.raw(dataset, at), has_motion, mode }
-    }
-
-    /// From what the model gave for some steps.
-    pub fn decoded(actions: &Tensor, is_gui: &Tensor, layout: &ActionLayout) -> Vec<Self> {
-        let decode = |(values, is_gui): (&[f32], f32)| {
-            let (mut values, mode) = (values.to_vec(), Mode::gui_if(is_gui > 0.0));
-            layout.denormalise(&mut values, mode);
-            Self { values, has_motion: true, mode: Some(mode) }
-        };
-        let actions = tensors::values(actions);
-        actions.chunks(layout.dimensions()).zip(tensors::values(is_gui)).map(decode).collect()
     }
 }

@@ -6,22 +6,28 @@
 //!
 //! In shapes, B counts windows, T the tokens of a latent or a block, and W a transformer's width.
 
+mod action;
 mod attention;
 pub mod autoencoder;
 mod batch;
 pub mod case;
+pub mod config;
 mod cost;
 mod dit;
 pub mod eval;
+mod fine_tune;
 pub mod held_out;
 mod history;
+mod loader;
 mod loss;
 mod model;
 pub mod parity;
 pub mod planner;
+pub mod run;
 mod sampler;
 #[cfg(test)]
 mod tests;
+pub mod training;
 pub mod window;
 
 pub use crate::nn::cost::Cost; // TEMPORARY

@@ -1,4 +1,5 @@
-//! Real play to judge a world model by, and to begin from. A run keeps some, so it needs no corpus.
+//! The clips of real play that a world model is evaluated on, and begins dreams from. A run stores
+//! some, so it needs no corpus.
 
 use std::path::Path;
 
@@ -7,7 +8,7 @@ use playtrace_loader::{Dataset, Position, Span};
 use playtrace_schemas::Mode;
 use tch::Tensor;
 
-use super::Manifest;
+use super::run::Manifest;
 use crate::{
     data::pictures,
     nn::tensors::{self, TensorFile},
@@ -18,13 +19,13 @@ const NAMES: [&str; 3] = ["frames", "actions", "is_gameplay"];
 pub struct Clips {
     /// Bytes, `[clips, frames, side, side, 3]`.
     pub frames: Tensor,
-    /// Raw, `[clips, frames, slots]`: what was done after each frame.
+    /// `[clips, frames, slots]`: what was done after each frame, in raw units.
     pub actions: Tensor,
     /// `[clips, frames]`.
     pub is_gameplay: Tensor,
 }
 
-/// The steps at which a window's frames begin.
+/// Returns the steps at which a window's frames begin.
 pub fn frame_steps(
     start: Position,
     frames: usize,
@@ -33,12 +34,12 @@ pub fn frame_steps(
     start.onward(frames * stride).step_by(stride)
 }
 
-/// The starts of at most `limit` clips, evenly spread. They share no step, or each would vouch for
-/// the next.
-fn apart(spans: &[Span], length: usize, limit: usize) -> Vec<Position> {
-    let tiles = |span: &Span| {
-        let (episode, starts) = (span.episode, span.steps.clone().step_by(length));
-        starts.take(span.steps.len() / length).map(move |step| Position { episode, step })
+/// Returns the starts of at most `limit` clips, evenly spread. Clips share no step, since
+/// overlapping ones would not be independent samples.
+fn disjoint_starts(spans: &[Span], length: usize, limit: usize) -> Vec<Position> {
+    let tiles = |&Span { episode, ref steps }| {
+        let starts = steps.clone().step_by(length).take(steps.len() / length);
+        starts.map(move |step| Position { episode, step })
     };
     let all: Vec<Position> = spans.iter().flat_map(tiles).collect();
     let taken = limit.min(all.len());
@@ -46,18 +47,17 @@ fn apart(spans: &[Span], length: usize, limit: usize) -> Vec<Position> {
 }
 
 impl Clips {
-    /// `None` if no span is long enough.
+    /// Returns `None` if no span is long enough.
     pub fn collect(manifest: &Manifest, dataset: &Dataset, spans: &[Span]) -> Result<Option<Self>> {
-        let (config, stride) = (&manifest.config, manifest.actions.stride);
+        let Manifest { config, actions, .. } = manifest;
         let [_, frames] = config.frames();
-        let starts = apart(spans, frames * stride, config.eval.clips);
+        let starts = disjoint_starts(spans, frames * actions.stride, config.eval.clips);
         if starts.is_empty() {
             return Ok(None);
         }
         let steps: Vec<Position> =
-            starts.iter().flat_map(|&it| frame_steps(it, frames, stride)).collect();
-        let actions: Vec<Vec<f32>> =
-            steps.iter().map(|&at| manifest.actions.raw(dataset, at)).collect();
+            starts.iter().flat_map(|&start| frame_steps(start, frames, actions.stride)).collect();
+        let actions: Vec<_> = steps.iter().map(|&at| actions.raw(dataset, at)).collect();
         let modes: Vec<bool> =
             steps.iter().map(|&at| dataset.row(at).mode == Some(Mode::Gameplay)).collect();
         let by_clip = |all: Tensor| all.unflatten(0, [-1, frames as i64]);
@@ -69,26 +69,24 @@ impl Clips {
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let [frames, actions, is_gameplay] =
-            TensorFile::open(path).map(|file| NAMES.map(|it| file.get(it)))?;
+        let file = TensorFile::open(path)?;
+        let [frames, actions, is_gameplay] = NAMES.map(|name| file.get(name));
         Ok(Self { frames: frames?, actions: actions?, is_gameplay: is_gameplay? })
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
         let all = NAMES.into_iter().zip([&self.frames, &self.actions, &self.is_gameplay]);
-        tensors::save(
-            path,
-            &all.map(|(name, it)| (name.into(), it.shallow_clone())).collect::<Vec<_>>(),
-        )
+        let named = all.map(|(name, tensor)| (name.into(), tensor.shallow_clone()));
+        tensors::save(path, &Vec::from_iter(named))
     }
 
     pub fn count(&self) -> i64 {
         self.frames.size()[0]
     }
 
-    pub fn chosen(&self, places: &Tensor) -> Self {
-        let [frames, actions, is_gameplay] =
-            [&self.frames, &self.actions, &self.is_gameplay].map(|all| all.index_select(0, places));
+    pub fn chosen(&self, indices: &Tensor) -> Self {
+        let [frames, actions, is_gameplay] = [&self.frames, &self.actions, &self.is_gameplay]
+            .map(|all| all.index_select(0, indices));
         Self { frames, actions, is_gameplay }
     }
 }
@@ -101,10 +99,8 @@ mod tests {
     fn clips_stay_in_their_spans_and_never_overlap() {
         let spans =
             [(0, 10..21), (1, 0..4), (2, 5..10)].map(|(episode, steps)| Span { episode, steps });
-        let starts = |limit| {
-            apart(&spans, 5, limit).iter().map(|it| (it.episode, it.step)).collect::<Vec<_>>()
-        };
-        assert_eq!(starts(96), [(0, 10), (0, 15), (2, 5)]);
-        assert_eq!(starts(1), [(0, 15)]);
+        let at = |episode, step| Position { episode, step };
+        assert_eq!(disjoint_starts(&spans, 5, 96), [at(0, 10), at(0, 15), at(2, 5)]);
+        assert_eq!(disjoint_starts(&spans, 5, 1), [at(0, 15)]);
     }
 }

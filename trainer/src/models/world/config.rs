@@ -1,13 +1,16 @@
-//! A world model's settings, which `presets/world/tiny.toml` explains.
+//! The settings of WHAM and WHAMM, which `presets/world/tiny.toml` explains.
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::{Rate, Size};
+use playtrace_schemas::{Rate, Size, corpus::flag};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::{Compute, DataConfig, Settings, Training},
+    config::{
+        CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges, Settings,
+        Training,
+    },
     nn::conv::CELL,
     pretrained::hub,
 };
@@ -26,7 +29,7 @@ pub struct Config {
     pub eval: EvalConfig,
     pub data: DataConfig,
     pub training: Training,
-    pub compute: Compute,
+    pub compute: ComputeConfig,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,17 +82,17 @@ impl Config {
         Size::new(self.picture, self.picture)
     }
 
-    /// Of a frame, in tokens.
+    /// Returns the side of a frame, in tokens.
     pub fn side(&self) -> i64 {
         i64::from(self.picture) / CELL
     }
 
-    /// A frame's steps.
+    /// Returns the number of steps that one frame spans.
     pub fn stride(&self, rate: Rate) -> usize {
         rate.stride(self.frame_rate)
     }
 
-    /// The frames of a window to train on, and of a clip to be judged by.
+    /// Returns the length in frames of a window for training, and of a clip for evaluation.
     pub fn frames(&self) -> [usize; 2] {
         [1, self.eval.frames].map(|more| self.model.context + more)
     }
@@ -101,10 +104,36 @@ impl Settings for Config {
         include_str!("../../../presets/world/small.toml"),
         include_str!("../../../presets/world/base.toml"),
     ];
+    const NUMBER_RANGES: NumberRanges = NumberRanges {
+        non_negative: &["tokenizer.perceptual", "tokenizer.adversarial", "temperature"],
+        shares: &["model.context_noise"],
+    };
+    /// A world model is given each whole action, so it cannot use a step that lacks a part of one.
+    const UNUSABLE_FLAGS: &[&str] = &[flag::MISSING_INPUT, flag::POINTER_MOTION];
 
-    fn check(&self) -> Result<()> {
+    fn common(&self) -> CommonSettings<'_> {
+        CommonSettings {
+            picture: self.picture,
+            weight_averaging: self.weight_averaging,
+            autoencoder_frames: self.tokenizer.frames,
+            autoencoder: self.tokenizer.training,
+            data: &self.data,
+            training: self.training,
+            compute: self.compute,
+        }
+    }
+
+    fn common_mut(&mut self) -> CommonSettingsMut<'_> {
+        let Self { tokenizer, data, training, compute, .. } = self;
+        CommonSettingsMut { autoencoder: &mut tokenizer.training, data, training, compute }
+    }
+
+    fn window_steps(&self, rate: Rate) -> [usize; 2] {
+        self.frames().map(|frames| frames * self.stride(rate))
+    }
+
+    fn validate(&self) -> Result<()> {
         let ModelConfig { width, heads, bins, .. } = self.model;
-        ensure!(self.picture.is_multiple_of(16), "picture must be a multiple of 16");
         ensure!(self.frame_rate >= 0.1, "frame_rate must be 0.1 or more");
         ensure!(
             width % (2 * heads) == 0 && width / heads >= 6,
@@ -116,19 +145,14 @@ impl Settings for Config {
             "tokenizer.codes must be from 2 to 32768"
         );
         ensure!(self.eval.frames >= 2, "eval.frames must be 2 or more");
-        ensure!(self.weight_averaging < 1.0, "weight_averaging must be below 1");
-        self.data.check()
+        Ok(())
     }
 
-    fn locate(&mut self, before: &Self, file: &Path) -> Result<()> {
+    fn resolve_paths(&mut self, before: &Self, file: &Path) -> Result<()> {
         if self.tokenizer.encoder != before.tokenizer.encoder {
             self.tokenizer.encoder =
                 hub::located(&self.tokenizer.encoder, &file.with_file_name("."))?;
         }
         Ok(())
-    }
-
-    fn adjustable(&mut self) -> ([&mut Training; 2], &mut Compute) {
-        ([&mut self.training, &mut self.tokenizer.training], &mut self.compute)
     }
 }

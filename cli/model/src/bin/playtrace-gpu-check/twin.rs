@@ -20,42 +20,46 @@ fn python() -> Command {
 }
 
 impl Twin {
-    /// `None` if Python has no PyTorch for the `device`.
+    /// Returns `None` if Python has no PyTorch for the `device`.
     pub fn in_folder(folder: &Path, device: &'static str) -> Option<Self> {
         let uses = format!("import torch; torch.ones(1, device='{device}')");
-        let has_torch = python().args(["-c", &uses]).output().is_ok_and(|it| it.status.success());
+        let has_torch = python().args(["-c", &uses]).output().ok()?.status.success();
         has_torch.then(|| Self { script: folder.join("compare_twin.py"), device })
     }
 
-    /// By kind of result.
-    pub fn differences(&self, run_and_case: [&Path; 2]) -> Result<BTreeMap<String, f64>> {
-        self.ask(run_and_case, &[], Duration::MAX)
+    /// Returns the twin's relative difference from the case, for each kind of result.
+    pub fn differences(&self, run: &Path, case: &Path) -> Result<BTreeMap<String, f64>> {
+        self.ask([run, case], &[], Duration::MAX)
     }
 
-    pub fn windows_per_second(
+    /// Returns the twin's speed of training, in windows a second.
+    pub fn speed(
         &self,
-        run_and_case: [&Path; 2],
-        (steps, compiles): (u64, bool),
-        patience: Duration,
+        run: &Path,
+        case: &Path,
+        updates: u64,
+        compiles: bool,
+        timeout: Duration,
     ) -> Result<f64> {
-        let arguments = ["--time", &steps.to_string(), "--compile"];
-        self.ask(run_and_case, &arguments[..2 + usize::from(compiles)], patience)
+        let flags = ["--time", &updates.to_string(), "--compile"];
+        self.ask([run, case], &flags[..2 + usize::from(compiles)], timeout)
     }
 
     fn ask<T: DeserializeOwned>(
         &self,
         paths: [&Path; 2],
-        more: &[&str],
-        patience: Duration,
+        flags: &[&str],
+        timeout: Duration,
     ) -> Result<T> {
         let mut command = python();
-        command.arg("-B").arg(&self.script).args(paths).args(["--device", self.device]).args(more);
-        let (mut twin, began) = (command.stdout(Stdio::piped()).spawn()?, Instant::now());
+        command.arg("-B").arg(&self.script).args(paths).args(["--device", self.device]).args(flags);
+        let mut twin = command.stdout(Stdio::piped()).spawn()?;
+        let began = Instant::now();
         while twin.try_wait()?.is_none() {
-            if began.elapsed() > patience {
+            if began.elapsed() > timeout {
                 twin.kill()?;
                 twin.wait()?;
-                bail!("the twin took over {} s", patience.as_secs());
+                bail!("the twin took over {} s", timeout.as_secs());
             }
             std::thread::sleep(Duration::from_millis(100));
         }

@@ -1,25 +1,42 @@
-//! Answers the studio's questions to a world model, until its input ends.
+//! The hidden `dream` command, through which the studio plays inside a world model. It answers each
+//! line of its input with a line of JSON.
 
 use std::{
     io::{self, Write},
     path::Path,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use playtrace_cli::model_args::Device;
 use playtrace_model_cli::choose_device;
 use playtrace_schemas::protocol::dream::{Frame, Question};
-use playtrace_trainer::world::World;
+use playtrace_trainer::{
+    GameWam,
+    world::{World, WorldModel},
+};
 use playtrace_util::progress::Collected;
 use serde_json::{Value, to_value};
 
-pub fn serve(run: &Path) -> Result<()> {
-    let world = World::open(run, &choose_device(Device::Auto, &Collected::default())?)?;
-    for line in io::stdin().lines() {
-        let answer = answer(&world, &line?).map_err(|cause| format!("{cause:#}"));
-        writeln!(io::stdout(), "{}", serde_json::to_string(&answer)?)?;
+pub trait Dream {
+    fn dream(run: &Path) -> Result<()>;
+}
+
+impl Dream for GameWam {
+    fn dream(run: &Path) -> Result<()> {
+        let run = run.display();
+        bail!("{run} is GameWAM, which is no world to play in; train with --model wham or whamm")
     }
-    Ok(())
+}
+
+impl Dream for WorldModel {
+    fn dream(run: &Path) -> Result<()> {
+        let world = World::open(run, &choose_device(Device::Auto, 0, &Collected::default())?)?;
+        for line in io::stdin().lines() {
+            let answer = answer(&world, &line?).map_err(|cause| format!("{cause:#}"));
+            writeln!(io::stdout(), "{}", serde_json::to_string(&answer)?)?;
+        }
+        Ok(())
+    }
 }
 
 fn answer(world: &World, line: &str) -> Result<Value> {

@@ -1,103 +1,108 @@
-//! The commands in which a run plays.
+//! `playtrace play`, in a simulator or in a real game's window.
 
-use std::path::Path;
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use playtrace_cli::{
-    model_args::EvalArgs,
-    output::Format,
-    play_args::{self, LiveArgs, PlayArgs},
-    terminal::Terminal,
-    unblocking::Unblocking,
+    model_args::{self, LiveArgs, PlayArgs},
+    output::{Facts, Format},
+    terminal::{NonBlockingTerminal, Terminal},
     wary_stop_flag,
 };
 use playtrace_model_cli::choose_device;
-use playtrace_player::{Counts, Environment, Settings, WindowOptions, play_window};
-use playtrace_schemas::{protocol::policy::Policy, recording::MODEL_TESTER, run::Family};
+use playtrace_player::{
+    Counts, Environment, Latency, Rewards, Settings, WindowOptions, WindowReport, play_window,
+};
+use playtrace_schemas::{protocol::policy::Policy, recording::MODEL_TESTER};
 use playtrace_trainer::{
-    ChosenDevice, Method, Planner, Sampler, Simulator, leave_half_the_cores, measure_lasi,
-    world::{World, WorldPolicy},
+    ChosenDevice, GameWam, Method, Planner, Sampler, leave_half_the_cores,
+    world::{World, WorldModel, WorldPolicy},
 };
 use playtrace_util::progress::Progress;
 
-use crate::describe;
-
 const EPISODES: u32 = 10;
-/// As GameWAM is scored.
-const LASI_EPISODES: u32 = 50;
 
-enum Player {
-    Wam(Box<Planner>),
-    World(Box<WorldPolicy>),
+pub trait Play {
+    type Policy: Policy;
+
+    fn open_policy(args: &PlayArgs, device: &ChosenDevice) -> Result<Self::Policy>;
+
+    /// Sets the task to the one `given`, or else to `default`. Returns whether the model has tasks.
+    fn set_task(
+        policy: &mut Self::Policy,
+        given: Option<&str>,
+        default: &str,
+        terminal: &Terminal,
+    ) -> Result<bool>;
 }
 
-impl Player {
-    fn open(run: &Path, sampler: Sampler, device: &ChosenDevice) -> Result<Self> {
-        if Family::from_run(run)? == Family::Wam {
-            return Ok(Self::Wam(Planner::open(run, sampler, device)?.into()));
-        }
-        ensure!(
-            sampler.guidance == 1.0 && sampler.method == Method::Choose,
-            "--sampler and --guidance are for GameWAM, and {} is a world model; leave them out",
-            run.display()
-        );
-        Ok(Self::World(WorldPolicy::new(World::open(run, device)?, sampler.temperature).into()))
-    }
+impl Play for GameWam {
+    type Policy = Planner;
 
-    fn policy(&mut self) -> &mut dyn Policy {
-        match self {
-            Self::Wam(planner) => &mut **planner,
-            Self::World(policy) => &mut **policy,
-        }
-    }
-
-    /// Returns whether it can be told any task.
-    fn tell(&mut self, given: Option<&str>, usual: &str, progress: &dyn Progress) -> Result<bool> {
-        let Self::Wam(planner) = self else {
-            given
-                .iter()
-                .for_each(|_| progress.warn("a world model has no tasks, and ignores --task"));
-            return Ok(false);
+    fn open_policy(args: &PlayArgs, device: &ChosenDevice) -> Result<Planner> {
+        let method = match args.sampler {
+            model_args::Sampler::Paper => Method::Paper,
+            model_args::Sampler::Reuse => Method::Reuse,
+            model_args::Sampler::Antithetic => Method::Antithetic,
+            model_args::Sampler::Shrink => Method::Shrink,
+            model_args::Sampler::Choose => Method::Choose,
         };
-        planner.tell(given, usual, progress)
+        let sampler = Sampler { method, temperature: args.temperature, guidance: args.guidance };
+        Planner::open(&args.run, sampler, device)
+    }
+
+    fn set_task(
+        planner: &mut Planner,
+        given: Option<&str>,
+        default: &str,
+        terminal: &Terminal,
+    ) -> Result<bool> {
+        planner.tell(given, default, terminal)
     }
 }
 
-pub fn play(args: PlayArgs, format: Format) -> Result<()> {
-    let PlayArgs {
-        run,
-        window,
-        env,
-        task,
-        episodes,
-        seed,
-        sampler,
-        temperature,
-        guidance,
-        device,
-        live,
-    } = args;
+impl Play for WorldModel {
+    type Policy = WorldPolicy;
+
+    fn open_policy(args: &PlayArgs, device: &ChosenDevice) -> Result<WorldPolicy> {
+        ensure!(
+            args.guidance == 1.0 && matches!(args.sampler, model_args::Sampler::Choose),
+            "--sampler and --guidance are for GameWAM, and {} is a world model; leave them out",
+            args.run.display()
+        );
+        Ok(WorldPolicy::new(World::open(&args.run, device)?, args.temperature))
+    }
+
+    fn set_task(_: &mut WorldPolicy, task: Option<&str>, _: &str, log: &Terminal) -> Result<bool> {
+        if task.is_some() {
+            log.warn("a world model has no tasks, and ignores --task");
+        }
+        Ok(false)
+    }
+}
+
+pub fn run<M: Play>(args: PlayArgs, format: Format) -> Result<()> {
     let terminal = Terminal::default();
     leave_half_the_cores(1);
-    let sampler = Sampler { method: method(sampler), temperature, guidance };
-    let mut player = Player::open(&run, sampler, &choose_device(device, &terminal)?)?;
-    let Some(window) = window else {
-        let mut env =
-            Environment::start(&env.unwrap_or_default(), &player.policy().spec(), &terminal)?;
-        player.tell(task.as_deref(), env.task(), &terminal)?;
-        let seeds = seeds(seed, episodes.unwrap_or(EPISODES));
-        return format.print(&env.score(player.policy(), seeds, &terminal)?, describe::rewards);
+    let mut policy = M::open_policy(&args, &choose_device(args.device, 0, &terminal)?)?;
+    let Some(window) = args.window else {
+        let mut env = Environment::start(&args.env.unwrap_or_default(), &policy.spec(), &terminal)?;
+        M::set_task(&mut policy, args.task.as_deref(), env.task(), &terminal)?;
+        let seeds = seeds(args.seed, args.episodes.unwrap_or(EPISODES));
+        return format.print(&env.score(&mut policy, seeds, &terminal)?, describe_rewards);
     };
 
-    let LiveArgs { out, duration, lead, game, config } = live;
+    let LiveArgs { out, duration, lead, game, config } = args.live;
     let mut settings = Settings::load(config.as_deref())?;
-    let is_told = player.tell(task.as_deref(), "", &terminal)?;
-    // So that a model's play is never taken for a person's.
-    (settings.tester, settings.task) = (Some(MODEL_TESTER.into()), task.filter(|_| is_told));
-    let (lead, seed) = (lead.map(usize::from), seed.into());
-    let options = WindowOptions { window, out, duration, game, settings, lead, seed };
+    let has_tasks = M::set_task(&mut policy, args.task.as_deref(), "", &terminal)?;
+    settings.task = args.task.filter(|_| has_tasks);
+    // A model's play must never be taken for a person's.
+    settings.tester = Some(MODEL_TESTER.into());
+    let lead = lead.map(usize::from);
+    let options =
+        WindowOptions { window, out, duration, game, settings, lead, seed: args.seed.into() };
     let report =
-        play_window(player.policy(), options, &*wary_stop_flag()?, &Unblocking::default())?;
+        play_window(&mut policy, options, &*wary_stop_flag()?, &NonBlockingTerminal::default())?;
     let Counts { steps, missed_steps, .. } = report.counts;
     if missed_steps > 0 {
         terminal.warn(&format!(
@@ -107,42 +112,36 @@ pub fn play(args: PlayArgs, format: Format) -> Result<()> {
     } else if steps == 0 {
         terminal.warn("nothing was played, as the game never had focus; click on it next time");
     }
-    format.print(&report, describe::window)
+    format.print(&report, describe_window)
 }
 
-pub fn lasi(args: &EvalArgs, format: Format) -> Result<()> {
-    let (terminal, jobs) = (&Terminal::default(), args.jobs.unwrap_or(1));
-    leave_half_the_cores(jobs);
-    ensure!(
-        Family::from_run(&args.run)? == Family::Wam,
-        "{} is a world model, which has no noise for --lasi to measure; leave that out",
-        args.run.display()
-    );
-    let device = choose_device(args.device, terminal)?;
-    let open = |_| Planner::open(&args.run, Sampler::of(Method::Paper), &device);
-    let mut planners = (0..jobs).map(open).collect::<Result<Vec<_>>>()?;
-    let mut simulators: Vec<Simulator> = Vec::new();
-    for (planner, name) in planners.iter_mut().zip(args.env.iter().cycle()) {
-        let mut env = Environment::start(name, &planner.spec(), terminal)?;
-        planner.tell(None, env.task(), terminal)?;
-        simulators.push(Box::new(move |planner, seed| env.reward(planner, seed, terminal)));
-    }
-    let seeds = seeds(args.seed.unwrap_or(0), args.episodes.unwrap_or(LASI_EPISODES));
-    let lasi =
-        measure_lasi(&mut planners, args.corpus.as_deref(), (&mut simulators, seeds), terminal)?;
-    format.print(&lasi, describe::lasi)
-}
-
-fn seeds(first: u32, count: u32) -> std::ops::Range<u64> {
+pub fn seeds(first: u32, count: u32) -> Range<u64> {
     first.into()..u64::from(first) + u64::from(count)
 }
 
-fn method(sampler: play_args::Sampler) -> Method {
-    match sampler {
-        play_args::Sampler::Paper => Method::Paper,
-        play_args::Sampler::Reuse => Method::Reuse,
-        play_args::Sampler::Antithetic => Method::Antithetic,
-        play_args::Sampler::Shrink => Method::Shrink,
-        play_args::Sampler::Choose => Method::Choose,
-    }
+fn describe_rewards(rewards: &Rewards) -> String {
+    let Rewards { mean_reward, standard_error, rewards, first_seed, steps, plan_ms } = rewards;
+    let mut facts = Facts::default();
+    facts.add("mean reward", with_error(*mean_reward, *standard_error));
+    facts.add("episodes", format_args!("{}, from seed {first_seed}", rewards.len()));
+    facts.add("steps", steps).add("plans", latency(plan_ms)).text()
+}
+
+fn describe_window(WindowReport { recording, lead, counts, plan_ms }: &WindowReport) -> String {
+    let mut facts = Facts::default();
+    facts.add("recording", recording).add("steps", counts.steps).add("inputs", counts.inputs);
+    facts.add("plans", latency(plan_ms)).add("lead", format_args!("{lead} steps"));
+    facts.add("missed", format_args!("{} steps", counts.missed_steps));
+    facts.add("late", format_args!("{} steps", counts.late_steps));
+    facts.add("no action", format_args!("{} steps", counts.steps_without_action)).text()
+}
+
+fn latency(plan_ms: &Option<Latency>) -> String {
+    plan_ms.as_ref().map_or("none".into(), |Latency { median, p99, most }| {
+        format!("median {median:.0} ms, p99 {p99:.0} ms, longest {most:.0} ms")
+    })
+}
+
+pub fn with_error(mean: f64, error: Option<f64>) -> String {
+    error.map_or(format!("{mean:.2}"), |error| format!("{mean:.2} ± {error:.2}"))
 }

@@ -1,115 +1,77 @@
-//! Fitting the tokenizer, before the model.
+//! Trains the tokenizer, which comes before the world model.
 
 use anyhow::Result;
-use playtrace_loader::Windows;
-use playtrace_torch::upload;
-use rand::RngExt;
-use tch::{Device, Kind, Reduction, Tensor};
+use tch::{Kind, Reduction, Tensor};
 
 use super::{Perceptual, Tokenizer, critic::Critic, entropy, unit};
 use crate::{
-    Team,
-    data::{Data, pictures},
-    models::{
-        wam::autoencoder::to_pixels,
-        world::{Manifest, config::TokenizerConfig},
-    },
-    nn::{
-        checkpoint::Tape,
-        random::{Purpose, stream},
-        tensors,
-    },
-    run::Run,
-    train::fit::{Control, Job, Pass},
+    models::world::config::TokenizerConfig,
+    nn::{image::to_pixels, tensors},
+    train::autoencoder::AutoencoderStage,
 };
 
 const LOSS_NAMES: [&str; 6] =
     ["loss", "loss_pixels", "loss_perceptual", "loss_codes", "loss_adversarial", "loss_critic"];
-/// The weights of pulling codes and the encoder together, and of using all the codes alike.
-const NEARNESS: f64 = 0.02;
-const COMMITMENT: f64 = 0.25;
-const EVENNESS: f64 = 0.002;
-/// Turns likeness to the codes into chances of choosing them.
-const SHARPNESS: f64 = 30.0;
+/// The quantisation loss pulls codes toward the encoder, and its commitment term the other way.
+const QUANTISATION_WEIGHT: f64 = 0.02;
+const COMMITMENT_WEIGHT: f64 = 0.25;
+/// The entropy loss encourages using all codes equally often.
+const ENTROPY_WEIGHT: f64 = 0.002;
+/// This turns cosine similarities to the codes into the logits of choosing them.
+const INVERSE_TEMPERATURE: f64 = 30.0;
 
-struct Judges<'a> {
+struct Losses<'a> {
     config: &'a TokenizerConfig,
     perceptual: Option<Perceptual>,
     critic: Option<Critic>,
 }
 
-pub fn train(run: &Run<Manifest>, data: &Data, device: Device, control: Control) -> Result<()> {
-    let (config, seed) = (&run.manifest.config.tokenizer, run.manifest.header.seed);
-    let steps = Windows::within(&data.train, 1).spread(config.frames);
-    let frames = pictures(&data.dataset, &steps, run.manifest.config.picture)?;
-    let mut tokenizer = Tokenizer::new(config, seed, device);
-    let own = tokenizer.params.named.len();
-    let perceptual = || Perceptual::open(&config.encoder, device, control.progress);
-    let judges = Judges {
+pub fn train(config: &TokenizerConfig, stage: &AutoencoderStage) -> Result<()> {
+    let device = stage.context.device.device;
+    let mut tokenizer = Tokenizer::new(config, stage.seed, device);
+    // The critic's weights come after these. They are trained too, and are not saved.
+    let saved_weights = tokenizer.params.named.len();
+    let perceptual = || Perceptual::open(&config.encoder, device, stage.context.progress);
+    let losses = Losses {
         config,
         perceptual: (config.perceptual > 0.0).then(perceptual).transpose()?,
         critic: (config.adversarial > 0.0)
             .then(|| Critic::new(&mut tokenizer.params, config.width)),
     };
-    let job = Job {
-        title: "tokenizer",
-        params: &tokenizer.params,
-        team: &Team::alone(),
-        training: config.training,
-        examples: config.training.batch,
-        at_once: config.training.batch,
-        averaging: 0.0,
-        loss_names: &LOSS_NAMES,
-        least_seconds: None,
-        checkpoint: run.autoencoder_checkpoint(),
-        metrics: run.autoencoder_metrics(),
-    };
-    let pick = |Pass { step, examples }| {
-        let mut random = stream(seed, Purpose::AutoencoderBatch, step);
-        Ok((step, examples.map(|_| random.random_range(0..steps.len() as i64)).collect::<Vec<_>>()))
-    };
-    job.fit(control, pick, |(step, picks), gradient| {
-        let real = to_pixels(&upload(&frames.index_select(0, &Tensor::from_slice(&picks)), device));
-        let is_late = 2 * step > config.training.steps;
-        Tape::default().learn(gradient, |_| judges.losses(&tokenizer, &real, is_late))
+    stage.fit("tokenizer", &tokenizer.params, LOSS_NAMES, |frames, update| {
+        losses.compute(&tokenizer, &to_pixels(frames), update)
     })?;
-    tensors::save(&run.autoencoder(), &tokenizer.params.named[..own])?;
-    Ok(fs_err::remove_file(run.autoencoder_checkpoint())?)
+    tensors::save(&stage.output, &tokenizer.params.named[..saved_weights])
 }
 
-impl Judges<'_> {
-    fn losses(&self, tokenizer: &Tokenizer, real: &Tensor, is_late: bool) -> [Tensor; 6] {
-        let directions = tokenizer.directions(real);
-        let likenesses = tokenizer.likenesses(&directions);
-        let codes = Tensor::embedding(
-            &unit(&tokenizer.codebook),
-            &likenesses.argmax(-1, false),
-            -1,
-            false,
-            false,
-        );
-        // The gradient goes straight through the choice.
-        let made = tokenizer.pixels(&(&directions + (&codes - &directions).detach()));
+impl Losses<'_> {
+    fn compute(&self, tokenizer: &Tokenizer, real: &Tensor, update: u64) -> [Tensor; 6] {
+        let encoded = tokenizer.directions(real);
+        let similarities = tokenizer.likenesses(&encoded);
+        let tokens = similarities.argmax(-1, false);
+        let codes = Tensor::embedding(&unit(&tokenizer.codebook), &tokens, -1, false, false);
+        // This is the straight-through estimator: the gradient skips the choice of a code.
+        let fake = tokenizer.pixels(&(&encoded + (&codes - &encoded).detach()));
 
-        let apart = |a: &Tensor, b: &Tensor| {
-            (a - b.detach()).square().sum_dim_intlist(-1, false, None).mean(Kind::Float)
+        let pull = |from: &Tensor, to: &Tensor| {
+            (from - to.detach()).square().sum_dim_intlist(-1, false, None).mean(Kind::Float)
         };
-        let nearness = apart(&codes, &directions) + COMMITMENT * apart(&directions, &codes);
-        let shares = (likenesses * SHARPNESS).softmax(-1, Kind::Float).mean_dim(
-            [0, 1].as_slice(),
-            false,
-            None,
-        );
-        let unevenness = (self.config.codes as f64).ln() - entropy(&shares);
-        let (pixels, codes) =
-            (made.mse_loss(real, Reduction::Mean), NEARNESS * nearness + EVENNESS * unevenness);
-        let none = || pixels.zeros_like();
-        let perceptual = self.perceptual.as_ref().map_or_else(none, |it| it.distance(&made, real));
-        let critic = self.critic.as_ref().filter(|_| is_late);
-        let [fooling, judging] =
-            critic.map_or_else(|| [none(), none()], |it| it.losses(real, &made));
-        let adversarial = self.config.adversarial * (&fooling + &judging);
-        let all = &pixels + self.config.perceptual * &perceptual + &codes + adversarial;
-        [all, pixels, perceptual, codes, fooling, judging]
+        let quantisation = pull(&codes, &encoded) + COMMITMENT_WEIGHT * pull(&encoded, &codes);
+        let probabilities = (similarities * INVERSE_TEMPERATURE).softmax(-1, Kind::Float);
+        let usage = probabilities.mean_dim([0, 1].as_slice(), false, None);
+        let entropy_gap = (self.config.codes as f64).ln() - entropy(&usage);
+        let pixels = fake.mse_loss(real, Reduction::Mean);
+        let codes = QUANTISATION_WEIGHT * quantisation + ENTROPY_WEIGHT * entropy_gap;
+
+        let zero = || pixels.zeros_like();
+        let perceptual =
+            self.perceptual.as_ref().map_or_else(zero, |net| net.distance(&fake, real));
+        // The adversarial loss begins halfway through training.
+        let critic = self.critic.as_ref().filter(|_| 2 * update > self.config.training.steps);
+        let [generator, critic] =
+            critic.map_or_else(|| [zero(), zero()], |critic| critic.losses(real, &fake));
+        let adversarial = self.config.adversarial * (&generator + &critic);
+        let total = &pixels + self.config.perceptual * &perceptual + &codes + adversarial;
+        [total, pixels, perceptual, codes, generator, critic]
     }
 }

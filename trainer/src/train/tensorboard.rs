@@ -1,4 +1,4 @@
-//! TensorBoard's event files: protocol buffers, in TensorFlow's records.
+//! Writes TensorBoard's event files, which are protocol buffers in TensorFlow's record format.
 
 use std::{
     io::Write,
@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use prost::encoding::{bytes, double, float, string, uint64};
 
-/// The fields that we use of `Event`, `Summary`, `Summary.Value` and `SessionLog`.
+/// These are the numbers of the fields that we use in `Event`, `Summary`, `Summary.Value` and `SessionLog`.
 const WALL_TIME: u32 = 1;
 const STEP: u32 = 2;
 const FILE_VERSION: u32 = 3;
@@ -21,10 +21,10 @@ const SIMPLE_VALUE: u32 = 2;
 const STATUS: u32 = 1;
 const STATUS_START: u64 = 1;
 
-pub struct Events(fs_err::File);
+pub struct EventWriter(fs_err::File);
 
-impl Events {
-    /// A new file in `folder`. TensorBoard drops what earlier ones have from `first_step` on.
+impl EventWriter {
+    /// Begins a file in `folder`. TensorBoard drops what earlier files have from `first_step` on.
     pub fn create(folder: &Path, first_step: u64) -> Result<Self> {
         let name = format!("events.out.tfevents.{:.6}.playtrace", now());
         let mut events = Self(fs_err::File::create(folder.join(name))?);
@@ -34,7 +34,7 @@ impl Events {
         Ok(events)
     }
 
-    pub fn add<'a>(
+    pub fn add_scalars<'a>(
         &mut self,
         step: u64,
         scalars: impl Iterator<Item = (&'a str, f64)>,
@@ -57,9 +57,8 @@ impl Events {
             content(event);
         });
         let length = (event.len() as u64).to_le_bytes();
-        Ok(self
-            .0
-            .write_all(&[&length[..], &checksum(&length), &event, &checksum(&event)].concat())?)
+        let record = [&length[..], &checksum(&length), &event, &checksum(&event)].concat();
+        Ok(self.0.write_all(&record)?)
     }
 }
 

@@ -1,134 +1,146 @@
-//! What the model reads of every frame, computed once and memory-mapped. Each video has a file of
-//! its latents as 16-bit floats and, for a model with a stem, one of its pixels. A file is named
-//! after its video's content, in a folder named after the autoencoder's, so it is never stale.
+//! Caches the encoding of every frame, so that training need not decode video.
+//!
+//! Each video has a file of its latents and, if the model asks for that, one of its pixels. A file is
+//! named after its video's content, in a folder named after the autoencoder's, so it is never stale.
 //! Each frame is followed by its checksum.
 
 use std::{
     io::Write,
+    iter,
     ops::Range,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use memmap2::Mmap;
 use playtrace_loader::{Dataset, Position, Video, prefetched};
 use playtrace_schemas::{Size, document::write_atomically};
 use rayon::prelude::*;
 use tch::{Kind, Tensor};
 
+use super::job::{STOPPED, TrainContext};
 use crate::{
-    config::{Caching, Config},
-    models::wam::autoencoder::{CHUNK, frames_from},
-    nn::{conv::CELL, tensors},
-    train::{fit::Control, process_group::Team},
+    config::{Caching, Settings},
+    nn::{
+        conv::CELL,
+        image::{CHUNK, frames_from},
+        tensors,
+    },
+    run::{Run, RunManifest},
 };
 
-/// Each holds a chunk of frames in memory.
+/// Each decoder holds a chunk of frames in memory.
 const MAX_DECODERS: usize = 8;
 const CHECKSUM_BYTES: usize = size_of::<u32>();
 
-pub struct FrameCache {
-    pub latents: Files,
-    pub pixels: Option<Files>,
-    size: Size,
+/// Says how a model's latents are stored, and how many it reads.
+pub struct CacheFormat {
+    pub extension: &'static str,
+    pub kind: Kind,
+    pub channels: i64,
+    pub keeps_pixels: bool,
+    pub frames_per_window: usize,
 }
 
-/// One for each video.
-pub struct Files {
+pub struct FrameCache {
+    pub latents: FrameFiles,
+    pub pixels: Option<FrameFiles>,
+    size: Size,
+    frames_per_window: usize,
+}
+
+/// One file for each video, in which every frame is a tensor of the same `shape` and `kind`.
+pub struct FrameFiles {
     folder: PathBuf,
     extension: &'static str,
-    /// Of one frame.
     shape: [i64; 3],
     kind: Kind,
 }
 
 impl FrameCache {
     /// The folder must belong to one autoencoder. Nothing is read or written yet.
-    pub fn at(folder: &Path, config: &Config) -> Self {
+    pub fn new(folder: &Path, picture: u32, format: CacheFormat) -> Self {
         let files =
-            |extension, shape, kind| Files { folder: folder.into(), extension, shape, kind };
-        let (side, channels) = (i64::from(config.picture), config.autoencoder.channels);
+            |extension, shape, kind| FrameFiles { folder: folder.into(), extension, shape, kind };
+        let side = i64::from(picture);
+        let latent_shape = [format.channels, side / CELL, side / CELL];
         Self {
-            latents: files("f16", [channels, side / CELL, side / CELL], Kind::Half),
-            pixels: (config.model.stem > 0).then(|| files("rgb", [side, side, 3], Kind::Uint8)),
-            size: config.picture_size(),
+            latents: files(format.extension, latent_shape, format.kind),
+            pixels: format.keeps_pixels.then(|| files("rgb", [side, side, 3], Kind::Uint8)),
+            size: Size::new(picture, picture),
+            frames_per_window: format.frames_per_window,
         }
     }
 
-    /// The same for a tokenizer's tokens, in place of latents.
-    pub fn of_tokens(folder: &Path, size: Size) -> Self {
-        let shape = [1, i64::from(size.height) / CELL, i64::from(size.width) / CELL];
-        let latents = Files { folder: folder.into(), extension: "i16", shape, kind: Kind::Int16 };
-        Self { latents, pixels: None, size }
-    }
-
-    /// Full, if a run in `run` that reads so many `frames` is to have it.
-    pub fn filled(
+    /// Returns the full cache, or `None` if `compute.cache` comes down against it.
+    pub fn fill_if_wanted(
         self,
-        (dataset, encode): (&Dataset, &dyn Fn(&Tensor) -> Tensor),
-        (caching, frames, run): (Caching, f64, &Path),
-        team: &Team,
-        control: Control,
+        run: &Run<impl RunManifest>,
+        dataset: &Dataset,
+        encode: &dyn Fn(&Tensor) -> Tensor,
+        context: TrainContext,
     ) -> Result<Option<Self>> {
-        let is_wanted = match caching {
-            Caching::Auto => self.is_worth_filling(dataset, frames, run),
+        let settings = run.manifest.common().config.common();
+        let windows = settings.training.steps as f64 * run.manifest.global_batch() as f64;
+        let is_wanted = match settings.compute.cache {
+            Caching::Auto => self.is_worth_filling(dataset, windows, &run.folder),
             caching => caching == Caching::Always,
         };
-        if !team.any_at_last(is_wanted)? {
-            control
-                .progress
-                .note("latents are not cached, so each window is decoded as it is drawn");
+        if !context.group.any_eventually(is_wanted)? {
+            let note = "latents are not cached, so each window is decoded as it is drawn";
+            context.progress.note(note);
             return Ok(None);
         }
-        self.fill(dataset, encode, team, control).map(|()| Some(self))
+        self.fill(dataset, encode, context).map(|()| Some(self))
     }
 
-    /// When it is full.
-    pub fn bytes(&self, dataset: &Dataset) -> u64 {
+    pub fn total_bytes(&self, dataset: &Dataset) -> u64 {
         dataset.videos.iter().map(|video| self.bytes_for(video)).sum()
     }
 
-    /// Whether filling it is less work than decoding so many `frames`, and leaves half of the free
-    /// space on the disk of the `run`.
-    fn is_worth_filling(&self, dataset: &Dataset, frames: f64, run: &Path) -> bool {
+    /// Returns whether filling the cache is less work than decoding so many `windows`, and leaves
+    /// half of the free space on the run's disk.
+    fn is_worth_filling(&self, dataset: &Dataset, windows: f64, run: &Path) -> bool {
         let missing = self.missing(dataset);
         let bytes: u64 = missing.iter().map(|video| self.bytes_for(video)).sum();
-        missing.iter().map(|video| video.frames as f64).sum::<f64>() <= frames
+        let frames: f64 = missing.iter().map(|video| video.frames as f64).sum();
+        frames <= windows * self.frames_per_window as f64
             && fs4::available_space(run).is_ok_and(|free| bytes <= free / 2)
     }
 
-    /// Makes the files that it lacks, of which each process takes a share.
+    /// Writes the missing files, which the processes divide among themselves.
     fn fill(
         &self,
         dataset: &Dataset,
         encode: &dyn Fn(&Tensor) -> Tensor,
-        team: &Team,
-        control: Control,
+        context @ TrainContext { group, progress, .. }: TrainContext,
     ) -> Result<()> {
         fs_err::create_dir_all(&self.latents.folder)?;
         let missing = self.missing(dataset);
-        // So that all have the same list.
-        team.wait_for_all()?;
-        let videos = &missing[team.share_of(missing.len())];
-        let chunks: Vec<(&Video, Range<usize>)> =
-            videos.iter().flat_map(|&video| chunks_of(video).map(move |it| (video, it))).collect();
-        let at_once = chunks.chunks(rayon::current_num_threads().min(MAX_DECODERS));
-        let decode = |(video, frames): &(&Video, Range<usize>)| decoded(video, frames, self.size);
-        let decoded = at_once.flat_map(|chunks| chunks.par_iter().map(decode).collect::<Vec<_>>());
+        // No process may write until all have made the same list.
+        group.barrier()?;
+        let videos = &missing[group.shard(missing.len())];
+        let chunks: Vec<_> =
+            videos.iter().flat_map(|&video| iter::repeat(video).zip(chunks_of(video))).collect();
+        let rounds = chunks.chunks(rayon::current_num_threads().min(MAX_DECODERS));
+        let decode_chunk =
+            |(video, frames): &(&Video, Range<usize>)| decode(video, frames, self.size);
+        let decoded =
+            rounds.flat_map(|chunks| chunks.par_iter().map(decode_chunk).collect::<Vec<_>>());
         if !chunks.is_empty() {
-            control.progress.stage("latents", 0, chunks.len() as u64);
+            progress.stage("latents", 0, chunks.len() as u64);
         }
         prefetched(decoded, |next| {
             let mut next_chunk = || {
-                control.ensure_running()?;
+                ensure!(!context.is_stopping(), STOPPED);
                 let rgb = next()?;
                 let latents = encode(&frames_from(&rgb, self.size.width));
-                control.progress.advance("");
+                progress.advance("");
                 Ok([tensors::bytes(&latents.to_kind(self.latents.kind)), rgb])
             };
             videos.iter().try_for_each(|video| self.write(video, &mut next_chunk))
         })?;
-        team.wait_for_all()?;
+        group.barrier()?;
         // Until the folder is opened again, NFS may remember that the others' files were missing.
         Ok(fs_err::read_dir(&self.latents.folder).map(drop)?)
     }
@@ -137,7 +149,7 @@ impl FrameCache {
         self.all().map(|files| files.bytes_for(video)).sum()
     }
 
-    fn all(&self) -> impl Iterator<Item = &Files> {
+    fn all(&self) -> impl Iterator<Item = &FrameFiles> {
         [&self.latents].into_iter().chain(&self.pixels)
     }
 
@@ -169,12 +181,11 @@ impl FrameCache {
     }
 }
 
-impl Files {
-    /// `[steps, …]`, on the CPU. A file is mapped only while it is read, so neither memory nor the
-    /// number of maps grows with the corpus.
+impl FrameFiles {
+    /// Reads the steps' frames as `[steps, …]`, on the CPU. A file is mapped only while it is read,
+    /// so neither memory nor the number of maps grows with the corpus.
     pub fn gather(&self, dataset: &Dataset, steps: &[Position]) -> Result<Tensor> {
-        let frames: Vec<(usize, usize)> =
-            steps.iter().map(|&step| dataset.frame_of(step)).collect();
+        let frames: Vec<_> = steps.iter().map(|&step| dataset.frame_of(step)).collect();
         let length = self.frame_bytes();
         let mut bytes = Vec::with_capacity(steps.len() * length);
         for frames in frames.chunk_by(|a, b| a.0 == b.0) {
@@ -188,10 +199,8 @@ impl Files {
                     Some((frame, sum)) if sum == checksum(frame) => bytes.extend(frame),
                     _ => {
                         fs_err::remove_file(file.path())?;
-                        bail!(
-                            "{} was damaged; add --resume to make it again",
-                            file.path().display()
-                        )
+                        let path = file.path().display();
+                        bail!("{path} was damaged; add --resume to make it again")
                     }
                 }
             }
@@ -235,7 +244,7 @@ fn chunks_of(video: &Video) -> impl Iterator<Item = Range<usize>> {
     (0..video.frames).step_by(length).map(move |first| first..video.frames.min(first + length))
 }
 
-fn decoded(video: &Video, frames: &Range<usize>, size: Size) -> Result<Vec<u8>> {
+fn decode(video: &Video, frames: &Range<usize>, size: Size) -> Result<Vec<u8>> {
     if frames.start == 0 {
         video.verify(size)?;
     }

@@ -1,0 +1,178 @@
+//! `playtrace eval`. Each family has its own scores, and its own table of them.
+
+use anyhow::{Result, bail, ensure};
+use playtrace_cli::{
+    model_args::EvalArgs,
+    output::{Facts, Format},
+    terminal::Terminal,
+};
+use playtrace_model_cli::choose_device;
+use playtrace_player::Environment;
+use playtrace_schemas::protocol::policy::Policy;
+use playtrace_trainer::{
+    Evaluation, GameWam, Lasi, Method, Planner, Sampler, Scores, Simulator, evaluate,
+    leave_half_the_cores, measure_lasi,
+    world::{self, Encoder, World, WorldModel},
+};
+
+use crate::play::{seeds, with_error};
+
+/// The GameWAM paper scores over this many episodes.
+const LASI_EPISODES: u32 = 50;
+const MODES_SHOWN: usize = 6;
+
+pub trait Eval {
+    fn eval(args: &EvalArgs, format: Format) -> Result<()>;
+    fn lasi(args: &EvalArgs, format: Format) -> Result<()>;
+}
+
+impl Eval for GameWam {
+    fn eval(args: &EvalArgs, format: Format) -> Result<()> {
+        let terminal = &Terminal::default();
+        let device = choose_device(args.device, 0, terminal)?;
+        ensure!(
+            args.encoder.is_none() && args.i3d.is_none(),
+            "--encoder and --i3d are for world models, and {} is GameWAM; leave them out",
+            args.run.display()
+        );
+        format.print(&evaluate(&args.run, args.corpus.as_deref(), &device, terminal)?, describe_wam)
+    }
+
+    fn lasi(args: &EvalArgs, format: Format) -> Result<()> {
+        let terminal = &Terminal::default();
+        let jobs = args.jobs.unwrap_or(1);
+        leave_half_the_cores(jobs);
+        let device = choose_device(args.device, 0, terminal)?;
+        let open = |_| Planner::open(&args.run, Sampler::of(Method::Paper), &device);
+        let mut planners = (0..jobs).map(open).collect::<Result<Vec<_>>>()?;
+        let mut simulators: Vec<Simulator> = Vec::new();
+        for (planner, name) in planners.iter_mut().zip(args.env.iter().cycle()) {
+            let mut env = Environment::start(name, &planner.spec(), terminal)?;
+            planner.tell(None, env.task(), terminal)?;
+            simulators.push(Box::new(move |planner, seed| env.reward(planner, seed, terminal)));
+        }
+        let seeds = seeds(args.seed.unwrap_or(0), args.episodes.unwrap_or(LASI_EPISODES));
+        let lasi = measure_lasi(
+            &mut planners,
+            args.corpus.as_deref(),
+            (&mut simulators, seeds),
+            terminal,
+        )?;
+        format.print(&lasi, describe_lasi)
+    }
+}
+
+impl Eval for WorldModel {
+    fn eval(args: &EvalArgs, format: Format) -> Result<()> {
+        let terminal = &Terminal::default();
+        let encoder = match (&args.i3d, args.encoder.as_deref()) {
+            (Some(file), _) => Encoder::I3d(file.clone()),
+            (None, Some("none")) => Encoder::None,
+            (None, name) => Encoder::Dino(name.map(String::from)),
+        };
+        let world = World::open(&args.run, &choose_device(args.device, 0, terminal)?)?;
+        format.print(&world.evaluate(args.corpus.as_deref(), &encoder, terminal)?, describe_world)
+    }
+
+    fn lasi(args: &EvalArgs, _: Format) -> Result<()> {
+        let run = args.run.display();
+        bail!("{run} is a world model, which has no noise for --lasi to measure; leave that out")
+    }
+}
+
+fn describe_wam(evaluation: &Evaluation) -> String {
+    let Evaluation { step, windows, steps, model, without_noise, baselines, .. } = evaluation;
+    let Evaluation { autoencoder_psnr, picture, .. } = evaluation;
+    let score = |name, decimals: usize, pick: fn(&Scores) -> Option<f64>| {
+        let scores = [model, without_noise, &baselines.constant, &baselines.repeat_last].map(pick);
+        row(name, scores.map(|score| figure(score, decimals)), 13)
+    };
+    [
+        format!(
+            "update {step}, on {windows} held-out windows: {} gameplay and {} GUI steps\n\n",
+            steps.gameplay, steps.gui
+        ),
+        row("", ["sampled", "no noise", "constant", "repeat last"].map(String::from), 13),
+        score("key F1", 3, |scores| scores.key_f1),
+        score("motion error (counts)", 2, |scores| scores.motion_error),
+        model.pad_error.map_or(String::new(), |_| score("pad error", 3, |scores| scores.pad_error)),
+        score("mode accuracy", 3, |scores| scores.mode_accuracy),
+        score("video PSNR (dB)", 2, |scores| Some(scores.video_psnr)),
+        "\n\"repeat last\" knows the previous action and mode, which the model is never told.\n"
+            .into(),
+        format!("The autoencoder alone reaches {autoencoder_psnr:.2} dB.\npicture: {picture}"),
+    ]
+    .concat()
+}
+
+fn describe_world(evaluation: &world::Evaluation) -> String {
+    let world::Evaluation { model, step, clips, frames, frames_per_second, .. } = evaluation;
+    let wasserstein = evaluation.wasserstein_distance;
+    let measures = [
+        ("PSNR (dB)", Some(evaluation.psnr), 2, "the tokenizer; the last frame repeated"),
+        ("Fréchet distance", evaluation.frechet_distance, 1, "the same"),
+        ("FVD", evaluation.fvd, 1, "the same"),
+        ("  to tokenized play", evaluation.tokenized_distance, 1, "itself; that frame, tokenized"),
+        ("turns followed", evaluation.turns, 2, "real turns; always one way"),
+        ("Wasserstein distance", wasserstein, 3, "other players; random actions"),
+        ("lasts, from 1 frame", evaluation.persistency_1, 2, "the tokenizer; nothing pasted"),
+        ("lasts, from 5 frames", evaluation.persistency_5, 2, "the same"),
+    ];
+    let mut text = format!(
+        "{model} at update {step}, on {clips} held-out clips, for {frames} frames each\n\n"
+    );
+    text += &row("", ["model", "floor", "baseline"].map(String::from), 10);
+    for (name, measure, decimals, meaning) in measures {
+        let Some(world::Beside { model, floor, baseline }) = measure else { continue };
+        let figures = [model, floor, baseline]
+            .map(|value| figure(value.is_finite().then_some(value), decimals));
+        text += &format!("{}   {meaning}\n", row(name, figures, 10).trim_end());
+    }
+    if [evaluation.turns, evaluation.persistency_5].iter().any(Option::is_none) {
+        text += "\nScoring turns needs a camera that turns, and scoring a paste into 5 frames needs a \
+            context of 5. Both need clips of gameplay alone.\n";
+    }
+    let mut facts = Facts::default();
+    evaluation.encoder.iter().for_each(|encoder| _ = facts.add("encoder", encoder));
+    facts.add("tokenizer", evaluation.tokenizer);
+    facts.add("speed", format_args!("{frames_per_second:.1} frames a second"));
+    text + "\n" + &facts.add("picture", &evaluation.picture).text()
+}
+
+fn describe_lasi(Lasi { conditions, noises, axes, samplers, picture }: &Lasi) -> String {
+    let mut text =
+        format!("{conditions} held-out moments of gameplay, with {noises} noises each\n\n");
+    text += &row("cosine mode", (0..MODES_SHOWN).map(|mode| mode.to_string()), 8);
+    for axis in axes {
+        let lists = [&axis.association, &axis.donor_swap, &axis.zeroing];
+        for (name, figures) in ["association", "donor swap", "zeroing"].into_iter().zip(lists) {
+            let figures = figures.iter().take(MODES_SHOWN).map(|&value| figure(value, 3));
+            text += &row(&format!("{} {name}", axis.axis), figures, 8);
+        }
+    }
+    let heads = ["mode 0 r", "diversity", "of motion", "of keys", "drift", "reward"];
+    text += &format!("\n{}", row("sampler", heads.map(String::from), 14));
+    for trial in samplers {
+        let played = trial.closed_loop.as_ref();
+        let spreads = [trial.diversity, trial.motion_diversity, trial.key_diversity].map(Some);
+        let figures = [trial.correlation].into_iter().chain(spreads).map(|value| figure(value, 3));
+        let reward = played.map(|played| with_error(played.mean_reward, played.standard_error));
+        let drift = figure(played.and_then(|played| played.drift), 1);
+        text += &row(&trial.name(), figures.chain([drift, reward.unwrap_or("-".into())]), 14);
+    }
+    text += match samplers[0].closed_loop {
+        Some(_) => {
+            "\nDrift is the turn that noise adds, in counts a second. It needs episodes of 128 steps."
+        }
+        None => "\nDrift and reward need a simulator; add --env NAME.",
+    };
+    text + &format!("\npicture: {picture}")
+}
+
+fn figure(value: Option<f64>, decimals: usize) -> String {
+    value.map_or("-".into(), |value| format!("{value:.decimals$}"))
+}
+
+fn row(name: &str, cells: impl IntoIterator<Item = String>, width: usize) -> String {
+    cells.into_iter().fold(format!("{name:<22}"), |row, cell| format!("{row}{cell:>width$}")) + "\n"
+}

@@ -1,0 +1,191 @@
+//! GameWAM's part in the training pipeline, which `--model wam` chooses.
+
+use anyhow::Result;
+use playtrace_loader::{ActionLayout, StateLayout, count_modes};
+use playtrace_schemas::Mode;
+use playtrace_util::progress::Progress;
+use tch::{Device, Kind, Tensor};
+
+use super::{
+    LOSS_NAMES, Wam,
+    autoencoder::Autoencoder,
+    config::Config,
+    fine_tune,
+    held_out::HeldOut,
+    loader::{CpuBatch, Loader},
+    run::{Commonest, Manifest, Run},
+    window::{CYCLE_FRAMES, FRAMES},
+};
+use crate::{
+    data::Data,
+    models::{Model, NewRun},
+    nn::{
+        checkpoint::Tape,
+        cost::Cost,
+        params::{Gradient, Params},
+    },
+    pretrained::text::Text,
+    train::{
+        autoencoder::AutoencoderStage,
+        estimate::ModelSize,
+        frame_cache::{CacheFormat, FrameCache},
+        job::MicroBatch,
+    },
+};
+
+/// GameWAM in training, with the frozen autoencoder whose latents it models.
+pub struct GameWam {
+    network: Wam,
+    autoencoder: Autoencoder,
+}
+
+impl Model for GameWam {
+    type Config = Config;
+    type Manifest = Manifest;
+    type Batch = CpuBatch;
+    const LOSS_NAMES: &[&str] = &LOSS_NAMES;
+
+    fn check_parent(parent: &Run, config: &Config) -> Result<()> {
+        parent.open_checkpoint()?;
+        fine_tune::check_sizes(parent, config)
+    }
+
+    fn manifest(
+        NewRun { header, init, config, processes }: NewRun<Config>,
+        Data { dataset, train, mixture, record, .. }: &Data,
+        parent: Option<Manifest>,
+        progress: &dyn Progress,
+    ) -> Result<Manifest> {
+        let parent_text = parent.and_then(|parent| parent.text);
+        let key = dataset.steps_held(train).into_iter().max_by_key(|(_, steps)| *steps);
+        let modes = count_modes(dataset, train);
+        let mode = Mode::gui_if(modes.gui > modes.gameplay);
+        Ok(Manifest {
+            header,
+            init,
+            processes,
+            rate: dataset.rate,
+            corpus_size: Some(dataset.size),
+            layout: ActionLayout::fit(dataset, train, config.model.per_mode_heads),
+            state: StateLayout::fit(dataset, if config.state.enabled { train } else { &[] }),
+            text: Text::choose(&config.text.encoder, mixture, parent_text.as_ref(), progress)?,
+            commonest: Commonest { key: key.map(|(key, _)| key.clone()), mode },
+            data_fingerprint: dataset.fingerprint.clone(),
+            mixture_fingerprint: Some(mixture.fingerprint()),
+            trained_on: record.clone(),
+            config,
+        })
+    }
+
+    fn cache_format(config: &Config) -> CacheFormat {
+        CacheFormat {
+            extension: "f16",
+            kind: Kind::Half,
+            channels: config.autoencoder.channels,
+            keeps_pixels: config.model.stem > 0,
+            frames_per_window: FRAMES + config.segments() * CYCLE_FRAMES,
+        }
+    }
+
+    fn size(manifest @ Manifest { config, .. }: &Manifest) -> Result<ModelSize> {
+        Ok(ModelSize {
+            parameters: Wam::blank(config, manifest.shape(), Device::Cpu).params.count(),
+            layers: config.model.layers,
+            cost: Cost::of(config, manifest.shape()),
+        })
+    }
+
+    fn describe(manifest: &Manifest, data: &Data, progress: &dyn Progress) {
+        let clip_percent = 100.0 * data.mixture.clip_share;
+        if clip_percent > 0.0 {
+            progress.note(&format!("event clips are {clip_percent:.0}% of that"));
+        }
+        if let Some(Text { tasks, encoder, .. }) = &manifest.text {
+            progress.note(&format!("tasks: {}, read by {encoder}", tasks.len()));
+        }
+        if manifest.shape().state > 0 {
+            progress.note(&format!("state: {}", manifest.state.slots().join(", ")));
+        }
+    }
+
+    fn train_autoencoder(config: &Config, stage: &AutoencoderStage) -> Result<()> {
+        let device = stage.context.device.device;
+        let mut autoencoder = Autoencoder::new(&config.autoencoder, stage.seed, device);
+        let loss = |frames: &Tensor, _| [autoencoder.loss(frames)];
+        stage.fit("autoencoder", &autoencoder.params, ["loss"], loss)?;
+        autoencoder.calibrate(&stage.frames);
+        autoencoder.save(&stage.output)
+    }
+
+    fn save_held_out(
+        run: &Run,
+        data: &Data,
+        device: Device,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        task_vectors(run, progress)?;
+        if run.held_out().exists() {
+            return Ok(());
+        }
+        let (dataset, spans) = data.held_out();
+        let windows =
+            HeldOut::collect(run, dataset, spans, &run.load_autoencoder(device)?, progress)?;
+        windows.map_or(Ok(()), |windows| windows.save(&run.held_out()))
+    }
+
+    fn new(run: &Run, _: &Data, device: Device, _: &dyn Progress) -> Result<Self> {
+        let Manifest { header, config, .. } = &run.manifest;
+        let network = match run.checkpoint().exists() {
+            true => Wam::blank(config, run.manifest.shape(), device),
+            false => Wam::new(config, run.manifest.shape(), header.seed, device),
+        };
+        Ok(Self { network, autoencoder: run.load_autoencoder(device)? })
+    }
+
+    fn load_pretrained(&self, run: &Run, parent: &Run, progress: &dyn Progress) -> Result<()> {
+        fine_tune::load_pretrained(self.params(), &run.manifest, parent, progress)
+    }
+
+    fn encode(&self, frames: &Tensor) -> Tensor {
+        self.autoencoder.encode(frames)
+    }
+
+    fn loader<'a>(
+        run: &'a Run,
+        data: &'a Data,
+        cache: Option<FrameCache>,
+        progress: &dyn Progress,
+    ) -> Result<impl FnMut(MicroBatch) -> Result<CpuBatch> + Send> {
+        let tasks = task_vectors(run, progress)?;
+        let loader = Loader { manifest: &run.manifest, data, cache, tasks };
+        Ok(move |micro_batch| loader.load(micro_batch))
+    }
+
+    fn params(&self) -> &Params {
+        &self.network.params
+    }
+
+    fn backward<'a>(&'a self, batch: CpuBatch, tape: Tape<'a>, gradient: &Gradient) -> Tensor {
+        let (batch, noise, totals) = batch.upload(&self.network, &self.autoencoder);
+        tape.learn(gradient, |tape| self.network.losses(&batch, (&noise, totals), tape))
+    }
+}
+
+/// Returns the vectors of the run's tasks. The first call stores them in the run.
+fn task_vectors(run: &Run, progress: &dyn Progress) -> Result<Option<Tensor>> {
+    run.manifest.text.as_ref().map(|text| text.stored(&run.tasks(), progress)).transpose()
+}
+
+// TEMPORARY
+impl Data {
+    pub fn for_wam(
+        corpora: &[std::path::PathBuf],
+        data: &crate::config::DataConfig,
+        lineage: crate::data::Lineage,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let config =
+            Config { data: data.clone(), ..crate::Settings::preset(crate::DEFAULT_PRESET)? };
+        Self::open(corpora, &config, lineage, progress)
+    }
+}

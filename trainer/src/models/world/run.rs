@@ -1,0 +1,108 @@
+//! A run of WHAM or WHAMM: its `run.json`, and loading its networks.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use playtrace_loader::TrainingRecord;
+use playtrace_schemas::{
+    Rate, Size,
+    document::Document,
+    run::{Family, Header},
+};
+use serde::{Deserialize, Serialize};
+use tch::Tensor;
+
+use super::{actions::Actions, config::Config, model::Model, tokenizer::Tokenizer};
+use crate::{
+    device::ChosenDevice,
+    nn::params::Params,
+    run::{self, CommonFields, RunManifest, checkpoint_step},
+};
+
+pub type Run = run::Run<Manifest>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    #[serde(flatten)]
+    pub header: Header,
+    pub init: Option<String>,
+    pub config: Config,
+    pub processes: usize,
+    pub rate: Rate,
+    pub corpus_size: Size,
+    #[serde(flatten)]
+    pub actions: Actions,
+    pub data_fingerprint: String,
+    pub mixture_fingerprint: String,
+    pub trained_on: TrainingRecord,
+}
+
+impl Manifest {
+    /// Builds the run's network over the tokenizer's `codes`.
+    pub(super) fn network(&self, params: Params, codes: &Tensor) -> Result<Model> {
+        let family = Family::from_name(&self.header.model).context("the model is unknown")?;
+        ensure!(
+            family != Family::Whamm || self.config.refiner.layers < self.config.model.layers,
+            "refiner.layers must be fewer than model.layers; change one in --config"
+        );
+        Ok(Model::new(family, &self.config, (codes, &self.actions.values()), params))
+    }
+
+    pub fn frame_rate(&self) -> f64 {
+        self.rate.per_second() as f64 / self.actions.stride as f64
+    }
+}
+
+impl Document for Manifest {
+    const FILE: &str = Header::FILE;
+    const FORMAT: &str = Header::FORMAT;
+    const VERSION: u32 = Header::VERSION;
+    const CHECKSUM_SINCE: Option<u32> = Header::CHECKSUM_SINCE;
+}
+
+impl RunManifest for Manifest {
+    type Config = Config;
+
+    fn common(&self) -> CommonFields<'_, Config> {
+        CommonFields {
+            header: &self.header,
+            init: self.init.as_deref(),
+            config: &self.config,
+            processes: self.processes,
+            data_fingerprint: &self.data_fingerprint,
+            mixture_fingerprint: Some(&self.mixture_fingerprint),
+            trained_on: &self.trained_on,
+        }
+    }
+
+    fn header_and_config_mut(&mut self) -> (&mut Header, &mut Config) {
+        (&mut self.header, &mut self.config)
+    }
+
+    fn paths_mut(&mut self) -> Vec<&mut String> {
+        let others = self.init.iter_mut().chain([&mut self.config.tokenizer.encoder]);
+        self.header.corpora.iter_mut().chain(others).collect()
+    }
+}
+
+/// A run's networks as of its last checkpoint.
+pub struct World {
+    pub(super) run: Run,
+    pub(super) tokenizer: Tokenizer,
+    pub(super) model: Model,
+    /// The number of updates that the model has had.
+    pub(super) step: u64,
+}
+
+impl World {
+    /// `folder` must hold a run of WHAM or WHAMM.
+    pub fn open(folder: &Path, &ChosenDevice { device, .. }: &ChosenDevice) -> Result<Self> {
+        let run = Run::open(folder)?;
+        let checkpoint = run.open_checkpoint()?;
+        let tokenizer =
+            Tokenizer::load(&run.manifest.config.tokenizer, &run.autoencoder(), device)?;
+        let model = run.manifest.network(Params::blank(device), &tokenizer.codes())?;
+        checkpoint.load_into(&model.params.named)?;
+        Ok(Self { step: checkpoint_step(&checkpoint)?, run, tokenizer, model })
+    }
+}

@@ -1,0 +1,178 @@
+//! The training pipeline, from corpora to a run, for any family of models.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use playtrace_schemas::run::Header;
+use playtrace_torch::allow_tf32;
+use playtrace_util::{WriteLock, progress::Progress};
+
+use crate::{
+    config::{DEFAULT_PRESET, Precision, Settings},
+    data::{Data, Lineage},
+    device::ChosenDevice,
+    models::{Model, NewRun},
+    nn::checkpoint::Tape,
+    run::{Run, RunManifest},
+    train::{
+        autoencoder::AutoencoderStage,
+        estimate::Estimate,
+        fit::fit,
+        frame_cache::FrameCache,
+        job::{Job, TrainContext},
+        metrics::Speed,
+        options::TrainOptions,
+        report::TrainReport,
+    },
+};
+
+/// A run's settings and data, once both are checked.
+struct Setup<M: Model> {
+    run: Run<M::Manifest>,
+    data: Data,
+}
+
+/// Trains a new run or resumes one. `M` must be the family that [`TrainOptions::family`] names.
+pub fn train<M: Model>(options: &TrainOptions, context: TrainContext) -> Result<TrainReport> {
+    let TrainContext { device, group, progress, .. } = context;
+
+    // The leader alone creates the run, and holds its lock until training ends.
+    let prepared = group.is_leader().then(|| prepare::<M>(options, context)).transpose()?;
+    let (_lock, setup) = prepared.unzip();
+    group.barrier()?;
+    let Setup { run, data } = setup.map_or_else(|| follow::<M>(&options.out, progress), Ok)?;
+
+    set_precision(&run.manifest)?;
+    let model = M::new(&run, &data, device.device, progress)?;
+    if let Some(parent) = run.pending_parent() {
+        model.load_pretrained(&run, &Run::open(parent)?, progress)?;
+    }
+    let speed = fit_model(&model, &run, &data, context)?;
+
+    let report = TrainReport::new(&run, model.params(), speed, context)?;
+    Ok(TrainReport { tokenizer: model.tokenizer_report(), ..report })
+}
+
+/// Checks everything that [`train`] would, and says what it would cost. It writes nothing.
+pub fn estimate<M: Model>(
+    options: &TrainOptions,
+    device: &ChosenDevice,
+    progress: &dyn Progress,
+) -> Result<Estimate> {
+    Setup::<M>::new(options, 1, progress)?.estimate(device)
+}
+
+/// Creates the run's folder, and writes whatever it lacks of the files that the model needs.
+fn prepare<M: Model>(
+    options: &TrainOptions,
+    context: TrainContext,
+) -> Result<(WriteLock, Setup<M>)> {
+    let TrainContext { device, group, progress, .. } = context;
+    options.check_out_folder()?;
+    let setup = Setup::<M>::new(options, group.world_size, progress)?;
+    setup.estimate(device)?.check_memory(device, progress)?;
+
+    let Setup { run, data } = &setup;
+    let lock = WriteLock::take(&run.folder)?;
+    // Another command may have taken the folder while the data were read.
+    options.check_out_folder()?;
+    run.write_manifest()?;
+    progress.note(&data.description);
+    M::describe(&run.manifest, data, progress);
+
+    set_precision(&run.manifest)?;
+    if let Some(parent) = run.pending_parent() {
+        run.copy_autoencoder_from(parent)?;
+    } else if !run.autoencoder().exists() && !run.checkpoint().exists() {
+        let stage = AutoencoderStage::new(run, data, context)?;
+        M::train_autoencoder(run.manifest.common().config, &stage)?;
+        fs_err::remove_file(run.autoencoder_checkpoint())?;
+    }
+    M::save_held_out(run, data, device.device, progress)?;
+    Ok((lock, setup))
+}
+
+/// Opens, in one of the other processes, the run that the leader has prepared.
+fn follow<M: Model>(folder: &Path, progress: &dyn Progress) -> Result<Setup<M>> {
+    let run =
+        Run::open(folder).context("every process must see the same --out, as on a shared disk")?;
+    Ok(Setup { data: Data::reopen(&run, progress)?, run })
+}
+
+/// Caches every frame's latent, if that pays, and then trains the model from its last checkpoint.
+fn fit_model<M: Model>(
+    model: &M,
+    run: &Run<M::Manifest>,
+    data: &Data,
+    context: TrainContext,
+) -> Result<Option<Speed>> {
+    let config = run.manifest.common().config;
+    let settings = config.common();
+    let cache = FrameCache::new(&run.frame_cache()?, settings.picture, M::cache_format(config));
+    let cache =
+        cache.fill_if_wanted(run, &data.dataset, &|frames| model.encode(frames), context)?;
+    let loader = M::loader(run, data, cache, context.progress)?;
+
+    let autocast = context.device.autocast(settings.compute.precision);
+    let peak_flops =
+        context.device.peak_flops(autocast.is_some()) * context.group.world_size as f64;
+    let job = Job {
+        title: "model",
+        params: model.params(),
+        training: settings.training,
+        global_batch: run.manifest.global_batch(),
+        micro_batch: settings.compute.micro_batch(&settings.training),
+        weight_averaging: settings.weight_averaging,
+        loss_names: M::LOSS_NAMES,
+        ideal_seconds: Some(M::size(&run.manifest)?.cost.flops / peak_flops),
+        checkpoint: run.checkpoint(),
+        metrics: run.metrics(),
+        context,
+    };
+    fit(&job, loader, |batch, gradient| {
+        model.backward(batch, Tape::new(autocast, settings.compute.recompute), gradient)
+    })
+}
+
+fn set_precision(manifest: &impl RunManifest) -> Result<()> {
+    allow_tf32(manifest.common().config.common().compute.precision != Precision::F32)
+}
+
+impl<M: Model> Setup<M> {
+    /// Decides everything about the run, and writes nothing.
+    fn new(options: &TrainOptions, processes: usize, progress: &dyn Progress) -> Result<Self> {
+        if options.resume {
+            let run = options.resumed_run(progress)?;
+            return Ok(Self { data: Data::reopen(&run, progress)?, run });
+        }
+        let parent = options.init.as_deref().map(Run::<M::Manifest>::open).transpose()?;
+        let inherited = parent.as_ref().map(|parent| parent.manifest.common());
+        let inherited = inherited.as_ref();
+
+        let preset = options.preset.as_deref().or(inherited.map(|parent| &*parent.header.preset));
+        let preset = preset.unwrap_or(DEFAULT_PRESET);
+        let config = options.settings(preset, inherited.map(|parent| parent.config))?;
+        parent.iter().try_for_each(|parent| M::check_parent(parent, &config))?;
+
+        let lineage = Lineage::New(inherited.map(|parent| parent.trained_on));
+        let data = Data::open(&options.corpora, &config, lineage, progress)?;
+
+        let header = Header {
+            model: options.family()?.name().into(),
+            preset: preset.into(),
+            seed: options.seed.unwrap_or(0),
+            steps: config.common().training.steps,
+            corpora: options.absolute_corpora()?,
+        };
+        let new_run = NewRun { header, init: options.absolute_init()?, config, processes };
+        let manifest = M::manifest(new_run, &data, parent.map(|run| run.manifest), progress)?;
+        Ok(Self { run: Run { folder: options.out.clone(), manifest }, data })
+    }
+
+    fn estimate(&self, device: &ChosenDevice) -> Result<Estimate> {
+        let manifest = &self.run.manifest;
+        let config = manifest.common().config;
+        let cache = FrameCache::new("".as_ref(), config.common().picture, M::cache_format(config));
+        Ok(Estimate::new(manifest, &M::size(manifest)?, &self.data, &cache, device))
+    }
+}

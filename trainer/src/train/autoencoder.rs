@@ -1,0 +1,90 @@
+//! The first stage of a run, which trains the network that compresses frames.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use playtrace_loader::Windows;
+use playtrace_torch::upload;
+use rand::RngExt;
+use tch::Tensor;
+
+use super::{
+    fit::fit,
+    job::{Job, MicroBatch, TrainContext},
+    process_group::ProcessGroup,
+};
+use crate::{
+    config::{Settings, Training},
+    data::{Data, pictures},
+    nn::{
+        checkpoint::Tape,
+        params::Params,
+        random::{Purpose, stream},
+    },
+    run::{Run, RunManifest},
+};
+
+pub struct AutoencoderStage<'a> {
+    /// Bytes `[N, H, W, 3]` on the CPU, spread evenly over the training steps.
+    pub frames: Tensor,
+    pub seed: u64,
+    pub output: PathBuf,
+    pub context: TrainContext<'a>,
+    training: Training,
+    checkpoint: PathBuf,
+    metrics: PathBuf,
+}
+
+impl<'a> AutoencoderStage<'a> {
+    pub fn new(
+        run: &Run<impl RunManifest>,
+        data: &Data,
+        context: TrainContext<'a>,
+    ) -> Result<Self> {
+        let settings = run.manifest.common().config.common();
+        let steps = Windows::within(&data.train, 1).spread(settings.autoencoder_frames);
+        Ok(Self {
+            frames: pictures(&data.dataset, &steps, settings.picture)?,
+            seed: run.manifest.common().header.seed,
+            output: run.autoencoder(),
+            context,
+            training: settings.autoencoder,
+            checkpoint: run.autoencoder_checkpoint(),
+            metrics: run.autoencoder_metrics(),
+        })
+    }
+
+    /// Trains `params` in this process alone. `losses` takes random frames and the update's number.
+    pub fn fit<const N: usize>(
+        &self,
+        title: &str,
+        params: &Params,
+        loss_names: [&str; N],
+        losses: impl Fn(&Tensor, u64) -> [Tensor; N],
+    ) -> Result<()> {
+        let job = Job {
+            title,
+            params,
+            training: self.training,
+            global_batch: self.training.batch,
+            micro_batch: self.training.batch,
+            weight_averaging: 0.0,
+            loss_names: &loss_names,
+            ideal_seconds: None,
+            checkpoint: self.checkpoint.clone(),
+            metrics: self.metrics.clone(),
+            context: TrainContext { group: &ProcessGroup::single(), ..self.context },
+        };
+        let count = self.frames.size()[0];
+        let seed = self.seed;
+        let sample = |MicroBatch { update, examples }| {
+            let mut random = stream(seed, Purpose::AutoencoderBatch, update);
+            Ok((update, Vec::from_iter(examples.map(|_| random.random_range(0..count)))))
+        };
+        fit(&job, sample, |(update, indices), gradient| {
+            let frames = self.frames.index_select(0, &Tensor::from_slice(&indices));
+            Tape::default().learn(gradient, |_| losses(&upload(&frames, params.device), update))
+        })
+        .map(drop)
+    }
+}

@@ -1,0 +1,176 @@
+//! The training loop: updates, metrics, checkpoints and resuming.
+
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use playtrace_loader::prefetched;
+use playtrace_torch::Download;
+use tch::{Kind, Tensor};
+
+use super::{
+    adamw::learning_rate,
+    checkpoint::TrainState,
+    job::{Job, MicroBatch, STOPPED, TrainContext},
+    metrics::{MetricsLog, Speed},
+    process_group::TIMEOUT,
+};
+use crate::{
+    device::use_one_thread,
+    nn::{params::Gradient, tensors},
+};
+
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(20);
+/// A large model saves less often, so that saving stays under a twentieth of the time.
+const INTERVAL_PER_SAVE_TIME: u32 = 20;
+/// This guess is used until a save has been timed.
+const SAVE_TIME_PER_WEIGHT: Duration = Duration::from_nanos(25);
+
+struct Trainer<'a> {
+    job: &'a Job<'a>,
+    state: TrainState,
+    /// Only the leader has a log.
+    log: Option<MetricsLog<'a>>,
+    pending: Option<PendingUpdate>,
+}
+
+/// An update that the device may still be working on.
+struct PendingUpdate {
+    update: u64,
+    /// The losses, followed by the gradient's norm.
+    measures: Download,
+    data_wait: Duration,
+}
+
+/// Trains from the job's checkpoint, if there is one, to its last update. `load` and `backward`
+/// follow the rules of [`Model::loader`](crate::Model::loader) and `Model::backward`.
+pub fn fit<B: Send>(
+    job: &Job,
+    mut load: impl FnMut(MicroBatch) -> Result<B> + Send,
+    mut backward: impl FnMut(B, &Gradient) -> Tensor,
+) -> Result<Option<Speed>> {
+    let TrainContext { group, progress, .. } = job.context;
+    let state = TrainState::restore(job)?;
+    let (first, last) = (state.update, job.training.steps);
+    ensure!(
+        group.all_equal(&format!("{:?} {first}", std::path::absolute(&job.checkpoint)?))?,
+        "the processes have different runs or checkpoints; all must see the same --out"
+    );
+
+    let device = job.params.device;
+    let ranges = micro_batches(job);
+    // One batch beyond the last update shows whether the final weights are sound.
+    let batches = (first + 1..=last + u64::from(first < last))
+        .flat_map(|update| {
+            ranges.iter().cloned().map(move |examples| MicroBatch { update, examples })
+        })
+        .map(|micro_batch| {
+            if !device.is_cuda() {
+                use_one_thread();
+            }
+            load(micro_batch)
+        });
+
+    let log = group.is_leader().then(|| MetricsLog::open(job, first)).transpose()?;
+    let mut trainer = Trainer { job, state, log, pending: None };
+    let gradient = Gradient::of(job.params);
+    let watchdog = group.watchdog();
+    let mut save_at = next_save(SAVE_TIME_PER_WEIGHT.mul_f64(job.params.count() as f64));
+    progress.stage(job.title, first, last);
+    prefetched(batches, |next_batch| {
+        let mut is_running = first < last;
+        while is_running {
+            let mut losses = Tensor::zeros([job.loss_names.len() as i64], (Kind::Float, device));
+            let mut data_wait = Duration::ZERO;
+            for _ in &ranges {
+                let asked_at = Instant::now();
+                let batch = next_batch()?;
+                data_wait += asked_at.elapsed();
+                losses += backward(batch, &gradient);
+            }
+            let _ = watchdog.as_ref().map(|watchdog| watchdog.send(()));
+            // This vote also finds a process that is gone, for which NCCL would wait.
+            is_running = !group.any(job.context.is_stopping())? && trainer.state.update < last;
+            let is_save_due = !is_running || group.is_leader() && Instant::now() >= save_at;
+            if is_save_due && trainer.state.update > first {
+                save_at = next_save(trainer.save(&gradient.vector, &losses)?);
+            }
+            if is_running {
+                trainer.update(&gradient.vector, &losses, data_wait)?;
+            }
+        }
+        // A launcher ends all processes when one ends, and the leader may still be saving.
+        group.barrier()?;
+        ensure!(trainer.state.update >= last, STOPPED);
+        Ok(trainer.log.as_ref().and_then(|log| log.speed))
+    })
+}
+
+/// Splits this process's shard of the global batch as evenly as possible.
+fn micro_batches(job: &Job) -> Vec<Range<usize>> {
+    let shard = job.context.group.shard(job.global_batch);
+    let count = shard.len().div_ceil(job.micro_batch);
+    let boundary = |index| shard.start + shard.len() * index / count;
+    (0..count).map(|index| boundary(index)..boundary(index + 1)).collect()
+}
+
+fn next_save(save_time: Duration) -> Instant {
+    Instant::now() + CHECKPOINT_INTERVAL.max(save_time * INTERVAL_PER_SAVE_TIME)
+}
+
+impl Trainer<'_> {
+    /// Applies `gradient` and zeroes it. It waits only for the update before, so a GPU always has work.
+    fn update(&mut self, gradient: &Tensor, losses: &Tensor, data_wait: Duration) -> Result<()> {
+        let Job { training, context, .. } = self.job;
+        context.group.all_reduce(gradient)?;
+        context.group.all_reduce(losses)?;
+        self.state.update += 1;
+        let update = self.state.update;
+        let norm = self.state.adamw.update(gradient, update, learning_rate(training, update))?;
+        let _ = gradient.shallow_clone().zero_();
+        let measures = Download::start(&Tensor::hstack(&[losses, &norm]))?;
+        self.log_pending()?;
+        self.pending = Some(PendingUpdate { update, measures, data_wait });
+        let can_defer = gradient.device().is_cuda() && update < training.steps;
+        if can_defer { Ok(()) } else { self.log_pending() }
+    }
+
+    fn log_pending(&mut self) -> Result<()> {
+        let Some(pending) = self.pending.take() else { return Ok(()) };
+        let measures = tensors::values(&pending.measures.finish(TIMEOUT)?);
+        self.ensure_finite(pending.update, &measures)?;
+        let losses = &mut self.state.losses;
+        losses.sums.iter_mut().zip(&measures).for_each(|(sum, loss)| *sum += f64::from(*loss));
+        losses.updates += 1;
+        self.job.context.progress.advance(&format!("loss {:.4}", measures[0]));
+        let Some(log) = &mut self.log else { return Ok(()) };
+        log.record(pending.update, losses, measures[measures.len() - 1].into(), pending.data_wait)
+    }
+
+    fn ensure_finite(&self, update: u64, measures: &[f32]) -> Result<()> {
+        ensure!(
+            measures.iter().all(|measure| measure.is_finite()),
+            "the {} diverged at update {update}, and the last checkpoint is intact; add --resume, \
+             with a lower learning_rate in --config",
+            self.job.title,
+        );
+        Ok(())
+    }
+
+    /// Saves the weights, if the `gradient` and `losses` that they have just given are finite.
+    /// Returns how long saving took.
+    fn save(&mut self, gradient: &Tensor, losses: &Tensor) -> Result<Duration> {
+        self.log_pending()?;
+        let measures = tensors::values(&Tensor::hstack(&[losses, &gradient.norm()]));
+        self.ensure_finite(self.state.update, &measures)?;
+        let began = Instant::now();
+        if let Some(log) = &self.log {
+            // The log goes first: a row beyond the checkpoint is dropped, but none can be remade.
+            log.sync()?;
+            self.state.save(self.job)?;
+        }
+        Ok(began.elapsed())
+    }
+}

@@ -1,0 +1,69 @@
+//! What `train` reports when it ends.
+
+use anyhow::Result;
+use playtrace_schemas::run::{Metrics, bytes_of_play, read_metrics};
+use serde::Serialize;
+
+use super::{job::TrainContext, metrics::Speed};
+use crate::{
+    nn::params::Params,
+    run::{Run, RunManifest},
+};
+
+#[derive(Debug, Serialize)]
+pub struct TrainReport {
+    pub run: String,
+    pub device: &'static str,
+    pub parameters: usize,
+    /// The number of updates.
+    pub steps: u64,
+    pub processes: usize,
+    /// These three fields are the main model's speed in this command, if it made any update.
+    pub windows_per_second: Option<f64>,
+    pub data_wait: Option<f64>,
+    pub utilisation: Option<f64>,
+    /// The most memory that was in use on the leader's device.
+    pub peak_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokenizer: Option<TokenizerReport>,
+    /// The size of the real frames and input that the run's folder holds.
+    pub bytes_of_play: u64,
+    pub first_metrics: Option<Metrics>,
+    pub last_metrics: Option<Metrics>,
+}
+
+/// How well a model's tokenizer reconstructs frames, as figures and as a sentence.
+#[derive(Debug, Serialize)]
+pub struct TokenizerReport {
+    pub psnr: f64,
+    pub codebook_use: f64,
+    pub perplexity: f64,
+    #[serde(skip)]
+    pub text: String,
+}
+
+impl TrainReport {
+    pub(crate) fn new(
+        run: &Run<impl RunManifest>,
+        params: &Params,
+        speed: Option<Speed>,
+        context: TrainContext,
+    ) -> Result<Self> {
+        let metrics = read_metrics(&run.metrics())?;
+        Ok(Self {
+            run: run.folder.display().to_string(),
+            device: context.device.name(),
+            parameters: params.count(),
+            steps: run.manifest.common().header.steps,
+            processes: context.group.world_size,
+            windows_per_second: speed.map(|speed| speed.windows_per_second),
+            data_wait: speed.map(|speed| speed.data_wait),
+            utilisation: speed.map(|speed| speed.utilisation),
+            peak_bytes: context.device.peak_memory(),
+            tokenizer: None,
+            bytes_of_play: bytes_of_play(&run.folder),
+            first_metrics: metrics.first().cloned(),
+            last_metrics: metrics.last().cloned(),
+        })
+    }
+}
