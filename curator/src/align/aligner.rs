@@ -35,6 +35,7 @@ pub struct Aligned {
     pub kept_ns: i64,
 }
 
+/// Takes events one at a time, and gives out each step once no later event can change it.
 pub struct Aligner {
     rate: Rate,
     gap_ns: i64,

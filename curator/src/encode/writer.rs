@@ -13,6 +13,7 @@ use crate::{
     timeline::{MOTION_WITHOUT_STEP, Moment, Repairs, SourceInfo, left_out},
 };
 
+/// The files that were staged for one source.
 pub struct Ingested {
     pub evidence: LiveFile,
     pub video: Option<LiveFile>,
@@ -52,6 +53,7 @@ impl<'a> Writer<'a> {
         let (first, last) = ends.unzip();
         let last = last.filter(|_| matches!(steps.last(), Some(Some(_))));
         let before = std::mem::replace(&mut self.last_picture, last);
+        // Only here can a chunk's first picture be compared with the one before it.
         if let Some(Some(step)) = steps.first_mut() {
             match first.zip(before).filter(|_| !step.starts_episode) {
                 Some((first, before)) => step.evidence.motion = Some(first.motion_since(&before)),
@@ -64,10 +66,8 @@ impl<'a> Writer<'a> {
                 Some(video) => video,
                 none => {
                     let draft = self.staging.draft();
-                    none.insert((
-                        draft.clone(),
-                        VideoWriter::for_parts(&draft, size, rate, matrix)?,
-                    ))
+                    let writer = VideoWriter::for_parts(&draft, size, rate, matrix)?;
+                    none.insert((draft, writer))
                 }
             };
             writer.append(encoded, self.steps as i64)?;
@@ -76,8 +76,8 @@ impl<'a> Writer<'a> {
         steps.into_iter().flatten().try_for_each(|step| self.push(step))
     }
 
-    pub fn write_without_picture(&mut self, given: Moment) -> Result<()> {
-        let Moment { starts_episode, mut step, signals, .. } = given;
+    pub fn write_without_picture(&mut self, source_step: Moment) -> Result<()> {
+        let Moment { starts_episode, mut step, signals, .. } = source_step;
         step.frame_t_ns = None;
         step.flags.push(flag::NO_PICTURE.into());
         let evidence =

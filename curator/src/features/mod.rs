@@ -4,5 +4,6 @@
 pub mod descriptor;
 pub mod evidence;
 pub mod motion;
+pub mod runs;
 pub mod statistics;
 pub mod table;

@@ -84,15 +84,19 @@ impl Pyramid {
         Self { levels: [full, half, quarter], texture, black: thumbnail.is_black() }
     }
 
-    /// An episode's first picture is compared with itself.
+    /// Compares this picture with the one `before`, which for an episode's first is itself.
     pub fn motion_since(&self, before: &Self) -> MotionFeatures {
         let (whole, [shift_x, shift_y]) = self.shift_since(before);
-        let [now, then] = [self, before].map(|pyramid| &pyramid.levels[0]);
+        let now = &self.levels[0];
+        let then = &before.levels[0];
         let unmoved = block_differences(now, then);
         let moved =
             if whole == [0, 0] { unmoved } else { block_differences(now, &shifted(then, whole)) };
         let middle = MARGIN_BLOCKS..BLOCKS - MARGIN_BLOCKS;
-        let [mut change, mut novel, mut textured, mut changed] = [0.0; 4];
+        let mut change = 0.0;
+        let mut novel = 0.0;
+        let mut textured = 0.0;
+        let mut changed = 0.0;
         let mut slid = 0;
         for (y, x) in (0..BLOCKS * BLOCKS).map(|block| (block / BLOCKS, block % BLOCKS)) {
             let textures = [self.texture[y][x], before.texture[y][x]];
@@ -143,6 +147,7 @@ impl Pyramid {
     }
 }
 
+/// Returns the factor by which the edges grew brighter, or 1 if that does not explain their change.
 fn lighting(now: &[u8], then: &[u8]) -> f32 {
     const BLACK: f32 = 16.0;
     let side = now.len().isqrt();
@@ -157,7 +162,7 @@ fn lighting(now: &[u8], then: &[u8]) -> f32 {
     if residual(factor) < 0.5 * residual(1.0) { factor } else { 1.0 }
 }
 
-/// The centre wins a tie, so that a plain picture has not moved.
+/// Returns the cheapest shift near a centre. The centre wins a tie, so a plain picture is at rest.
 fn best_near([x, y]: Shift, [across, down]: Shift, cost: impl Fn(Shift) -> u32) -> Shift {
     let around = (-down..=down).flat_map(|dy| (-across..=across).map(move |dx| [x + dx, y + dy]));
     [[x, y]].into_iter().chain(around).min_by_key(|&by| cost(by)).unwrap_or([x, y])
@@ -180,6 +185,7 @@ fn sad<const WINDOW: usize>(now: &[u8], then: &[u8], [dx, dy]: Shift) -> u32 {
     (0..WINDOW).map(row_sad).sum()
 }
 
+/// Returns the mean absolute difference in each block.
 fn block_differences(a: &[u8], b: &[u8]) -> PerBlock {
     let (a, b) = (a.as_chunks::<SIDE>().0, b.as_chunks::<SIDE>().0);
     std::array::from_fn(|y| {

@@ -10,14 +10,10 @@ use playtrace_schemas::{
     recording::Button,
 };
 
-use super::{
-    descriptor::FrameDescriptor, evidence::Evidence, motion::MotionFeatures, statistics::median,
-};
+use super::{evidence::Evidence, motion::MotionFeatures, statistics::median};
 use crate::timeline::Signals;
 pub use crate::timeline::{ABSOLUTE_MOTION, MOTION_FROM_POINTER}; // TEMPORARY
 
-/// A range of step numbers.
-type Steps = Range<usize>;
 /// A set of keys, buttons and deflected axes, with a bit for each that the recording uses.
 pub type ControlSet = u128;
 pub const MAX_CONTROLS: usize = ControlSet::BITS as usize;
@@ -68,10 +64,11 @@ impl StepFeatures {
     }
 }
 
+/// A row of features for each of a recording's steps.
 pub struct FeatureTable {
     pub rate: Rate,
     pub rows: Vec<StepFeatures>,
-    pub episodes: Vec<Steps>,
+    pub episodes: Vec<Range<usize>>,
     pub menu_keys: ControlSet,
     pub mouse_buttons: ControlSet,
     /// How many steps a moving picture usually lasts, which is more than 1 in a slow game.
@@ -103,24 +100,22 @@ impl FeatureTable {
             let axes = step.pad_axes.as_deref().unwrap_or_default();
             let deflected =
                 axes.iter().zip(&entry.pad_slots).filter(|(axis, _)| axis.abs() > DEAD_ZONE);
-            let held = bits.set(held_in(&step)) | bits.set(deflected.map(|(_, slot)| slot));
-            let fresh = if step.step > 0 { held & !before.held } else { 0 };
+            let held = bits.set(held_controls(&step)) | bits.set(deflected.map(|(_, slot)| slot));
+            let newly_held = if step.step > 0 { held & !before.held } else { 0 };
             let outside = |at: Option<f64>| at.is_some_and(|at| !(0.0..=1.0).contains(&at));
-            // One of our own exports brings the flag with it.
+            // A playtrace export that is curated again brings the flag with it.
             table.has_pointer_motion |= step.has_flag(flag::POINTER_MOTION);
             table.rows.push(StepFeatures {
                 t_ns: step.t_ns,
                 frame_t_ns: step.frame_t_ns.unwrap_or(step.t_ns),
                 motion,
                 signals,
-                looks_black: descriptor
-                    .as_ref()
-                    .map_or(before.looks_black, FrameDescriptor::is_black),
-                mouse: mouse_in(&step)
+                looks_black: descriptor.map_or(before.looks_black, |own| own.is_black()),
+                mouse: mouse_counts(&step)
                     .map(|counts| counts as f32 / signals.motion_scale.unwrap_or(1.0)),
                 stick: axes.get(stick).copied().unwrap_or(0.0),
                 held,
-                pressed: bits.set(&step.pressed) | fresh,
+                pressed: bits.set(&step.pressed) | newly_held,
                 is_idle: is_idle(&step, None, controls) && !step.has_flag(flag::MISSING_INPUT),
                 cursor_is_outside: outside(step.cursor_x) || outside(step.cursor_y),
                 ..StepFeatures::default()
@@ -144,10 +139,8 @@ impl FeatureTable {
     /// Returns the rows just before and just after one, far enough to hold another game frame.
     pub fn neighbours<'a>(&self, rows: &'a [StepFeatures], step: usize) -> [&'a [StepFeatures]; 2] {
         let radius = if self.frame_steps > 1 { self.frame_steps + 1 } else { 1 };
-        [
-            &rows[step.saturating_sub(radius)..step],
-            &rows[step + 1..rows.len().min(step + 1 + radius)],
-        ]
+        let end = rows.len().min(step + 1 + radius);
+        [&rows[step.saturating_sub(radius)..step], &rows[step + 1..end]]
     }
 
     /// Returns the whole number of steps that is nearest to a duration.
@@ -170,12 +163,12 @@ pub fn is_idle(step: &Step, mode: Option<Mode>, controls: &Controls) -> bool {
 }
 
 /// Actions stand for controls in a source that has nothing else.
-fn held_in(step: &Step) -> impl Iterator<Item = &String> {
+fn held_controls(step: &Step) -> impl Iterator<Item = &String> {
     let actions = step.actions.iter().flatten().filter(|_| step.keys.is_empty());
     step.keys.iter().chain(&step.buttons).chain(step.pad_buttons.iter().flatten()).chain(actions)
 }
 
-fn mouse_in(step: &Step) -> [f64; 2] {
+fn mouse_counts(step: &Step) -> [f64; 2] {
     let counts = [step.mouse_dx, step.mouse_dy];
     let turned =
         [step.yaw_deg, step.pitch_deg].map(|degrees| degrees.unwrap_or(0.0) * COUNTS_PER_DEGREE);
@@ -206,24 +199,4 @@ pub fn members(mut set: ControlSet) -> impl Iterator<Item = usize> {
         set &= set.wrapping_sub(1);
         lowest
     })
-}
-
-/// Splits `all` before each index, other than the first, at which `starts_run` holds.
-pub fn split_at(all: Steps, starts_run: impl Fn(usize) -> bool) -> impl Iterator<Item = Steps> {
-    let mut start = all.start;
-    std::iter::from_fn(move || {
-        let end = (start + 1..all.end).find(|&index| starts_run(index)).unwrap_or(all.end);
-        let run = std::mem::replace(&mut start, end)..end;
-        (!run.is_empty()).then_some(run)
-    })
-}
-
-/// Splits `all` into the longest runs that have one value of `key`.
-pub fn runs<K: PartialEq>(all: Steps, key: impl Fn(usize) -> K) -> impl Iterator<Item = Steps> {
-    split_at(all, move |index| key(index) != key(index - 1))
-}
-
-/// Returns the longest runs of indices at which `holds` is true.
-pub fn runs_where(all: Steps, holds: impl Fn(usize) -> bool + Copy) -> impl Iterator<Item = Steps> {
-    runs(all, holds).filter(move |run| holds(run.start))
 }

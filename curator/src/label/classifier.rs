@@ -22,13 +22,13 @@ const MAX_SCALE: f32 = 3.5;
 
 /// An evenly spaced sample of however many descriptors it is offered.
 #[derive(Default)]
-struct Sample {
+struct Subsample {
     items: Vec<FrameDescriptor>,
     offered: usize,
     halvings: u32,
 }
 
-impl Sample {
+impl Subsample {
     fn offer(&mut self, descriptor: &FrameDescriptor, max: usize) {
         if self.offered.trailing_zeros() >= self.halvings {
             self.items.push(descriptor.clone());
@@ -41,11 +41,12 @@ impl Sample {
     }
 }
 
+/// The examples that a [`Classifier`] is trained on.
 #[derive(Default)]
 pub struct Lessons {
-    labelled: PerMode<Sample>,
+    labelled: PerMode<Subsample>,
     /// These evident steps show what else there is. Together they weigh as much as the labelled.
-    pseudo_labelled: PerMode<Sample>,
+    pseudo_labelled: PerMode<Subsample>,
     is_small: bool,
 }
 
@@ -100,14 +101,16 @@ impl Classifier {
                 set.pseudo_labelled[mode].items.iter().filter(|item| is_trusted(item, mode));
             let mut kinds = vec![labelled, pseudo.collect()];
             kinds.retain(|kind| !kind.is_empty());
-            kinds.first()?;
+            if kinds.is_empty() {
+                return None;
+            }
             for kind in &kinds {
                 let weight = 0.5 / (kinds.len() * kind.len()) as f32;
                 let example = |features| Example { features, mode, weight };
                 examples.extend(kind.iter().map(|descriptor| example(descriptor.features())));
             }
         }
-        let (means, scales) = standardisation(&examples);
+        let (means, scales) = feature_scaling(&examples);
         for Example { features, .. } in &mut examples {
             *features = from_fn(|at| (features[at] - means[at]) * scales[at]);
         }
@@ -126,7 +129,7 @@ impl Classifier {
 
 /// Returns each feature's mean and scale. Features that tell the modes apart by themselves are
 /// magnified, or a few examples would be recognised by the world behind their menu.
-fn standardisation(examples: &[Example]) -> (Features, Features) {
+fn feature_scaling(examples: &[Example]) -> (Features, Features) {
     let moments = |only: Option<Mode>| -> (Features, Features) {
         let counted =
             examples.iter().filter(|example| only.is_none_or(|mode| mode == example.mode));

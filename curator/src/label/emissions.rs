@@ -11,7 +11,7 @@ use super::{
     observations::Observations,
     params::{Params, Turn},
 };
-use crate::features::{statistics::ramp, table::runs};
+use crate::features::{runs::runs, statistics::ramp};
 
 // These scores are for each second.
 const TURNS_WITH_MOUSE: f32 = -45.0;
@@ -170,6 +170,7 @@ impl Emissions {
     }
 }
 
+/// A function from a step to its score.
 type Score<'a> = &'a dyn Fn(usize) -> f32;
 
 /// A classifier scores nothing while it is unsure, and `full_score` once it is sure.

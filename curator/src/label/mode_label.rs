@@ -7,7 +7,7 @@ use super::{
     observations::Observations,
     params::Params,
 };
-use crate::features::{statistics::sigmoid, table::runs};
+use crate::features::{runs::runs, statistics::sigmoid};
 
 /// A margin this wide is more than one press of a menu key can give.
 const CONFIDENT_MARGIN: f32 = 7.5;

@@ -7,8 +7,9 @@ use playtrace_schemas::MILLISECOND_NS;
 use crate::{
     features::{
         motion::MotionFeatures,
+        runs::{runs, split_at},
         statistics::ramp,
-        table::{ControlSet, FeatureTable, StepFeatures, runs, split_at},
+        table::{ControlSet, FeatureTable, StepFeatures},
     },
     quality::sync::SyncEstimate,
 };

@@ -18,6 +18,7 @@ use crate::timeline::{Emit, Moment, Repairs, Source, left_out};
 #[derive(Default)]
 struct Spans(Vec<Range<i64>>);
 
+/// The spans to drop from one recording, and the areas to black out in the rest.
 #[derive(Default)]
 pub struct Plan {
     erased: Spans,
@@ -44,14 +45,15 @@ impl Plan {
         }
         let mut detector = Detector::new(rate);
         let mut chats = ChatFollower::new(rules);
-        read_log(&mut |given| {
-            let span = given.step.t_ns..given.step.t_ns.saturating_add(rate.start_ns(1));
-            if chats.hides(&given) {
+        read_log(&mut |source_step| {
+            let span =
+                source_step.step.t_ns..source_step.step.t_ns.saturating_add(rate.start_ns(1));
+            if chats.hides(&source_step) {
                 plan.chat.push(span);
                 return Ok(());
             }
             chats.tracker.masks().for_each(|area| plan.mask(area, span.clone()));
-            detector.push(&given.step);
+            detector.push(&source_step.step);
             Ok(())
         })?;
         if rules.typing {
@@ -79,19 +81,19 @@ impl Plan {
         Box::new(move |repairs, emit| {
             let mut dropped = Repairs::default();
             let mut follows_gap = false;
-            source(repairs, &mut |mut given| {
-                let t_ns = given.step.t_ns;
+            source(repairs, &mut |mut source_step| {
+                let t_ns = source_step.step.t_ns;
                 if let Some(reason) = self.reason_to_drop(t_ns, rate) {
                     dropped.leave_out(reason, rate.start_ns(1));
                     follows_gap = true;
                     return Ok(());
                 }
-                given.starts_episode |= std::mem::take(&mut follows_gap);
+                source_step.starts_episode |= std::mem::take(&mut follows_gap);
                 let shown =
                     self.message_masks.iter().filter(|(_, spans)| spans.overlap(t_ns, rate));
-                given.masks = shown.map(|(area, _)| *area).collect();
-                given.masks.extend(&self.fixed_masks);
-                emit(given)
+                source_step.masks = shown.map(|(area, _)| *area).collect();
+                source_step.masks.extend(&self.fixed_masks);
+                emit(source_step)
             })?;
             repairs.add(dropped);
             Ok(())

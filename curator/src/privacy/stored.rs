@@ -26,8 +26,8 @@ pub fn redact_stored(
     let plan = Plan::new(rules, entry.rate, |emit| replay(&evidence, None, emit))?;
     let mut dropped = Repairs::default();
     let mut is_kept = Vec::new();
-    replay(&evidence, None, &mut |given| {
-        let reason = plan.reason_to_drop(given.step.t_ns, entry.rate);
+    replay(&evidence, None, &mut |source_step| {
+        let reason = plan.reason_to_drop(source_step.step.t_ns, entry.rate);
         reason.into_iter().for_each(|reason| dropped.leave_out(reason, entry.rate.start_ns(1)));
         is_kept.push(reason.is_none());
         Ok(())

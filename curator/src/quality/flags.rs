@@ -1,7 +1,7 @@
 //! Quality flags, which say what is wrong or doubtful about a step.
 //!
 //! To add a flag:
-//! 1. Name it in `flag`, in schemas/src/corpus/rows.rs, and rank it in `GRAVEST_FIRST` there. If
+//! 1. Name it in schemas/src/corpus/flag.rs, and rank it in `BY_SEVERITY` there. If
 //!    nothing should learn from its steps by default, add it to `KNOWN_WRONG` too.
 //! 2. If it takes several steps to see, add a field to [`Findings`] and set it in
 //!    [`Quality::detect`]. `StepFeatures` has what is known of each step.
@@ -18,7 +18,10 @@ use playtrace_schemas::{
 };
 
 use super::sync::SyncEstimate;
-use crate::features::table::{FeatureTable, StepFeatures, is_idle, runs_where, split_at};
+use crate::features::{
+    runs::{runs_where, split_at},
+    table::{FeatureTable, StepFeatures, is_idle},
+};
 
 /// People pause for longer to read than to aim.
 const LONG_IDLE_SECONDS: PerMode<f32> = PerMode { gameplay: 3.0, gui: 10.0 };

@@ -50,11 +50,12 @@ pub struct SyncEstimate {
     /// How far the picture moves against the mouse, in pixels a count. It is 0 for a stick.
     pub pixels_per_count: f32,
     middle_ns: i64,
-    /// The lag grows by so many nanoseconds in each. This is 0 unless the drift is more than noise.
+    /// The lag's growth for each unit of time. It is 0 unless the drift is more than noise.
     drift: f64,
 }
 
 impl SyncEstimate {
+    /// Returns `None` if neither the mouse nor the stick clearly turns the picture.
     pub fn measure(table: &FeatureTable) -> Option<Self> {
         let by_mouse = TurnSeries::new(table, |row| row.mouse[0]).fit();
         // A game that warps the pointer turns its travel into something that mimics a lag.
@@ -154,8 +155,11 @@ impl<'a> TurnSeries<'a> {
         shift.agreement(gain * self.input(shift, lag_ns))
     }
 
+    /// Fits a drifting lag if the stretches prove one, and otherwise a steady lag.
     fn fit(&self) -> Option<SyncEstimate> {
-        self.shifts.first()?;
+        if self.shifts.is_empty() {
+            return None;
+        }
         let gain = self.gain((0..LAGS).step_by(4));
         let stretches = self.shifts.chunks(FRAMES_IN_STRETCH);
         let scores: Vec<[f32; LAGS]> =
@@ -262,7 +266,9 @@ impl<'a> TurnSeries<'a> {
 
     /// Correlates signed square roots, so that a few flicks do not outweigh the rest.
     fn correlation(&self, sync: &SyncEstimate) -> f64 {
-        let [mut products, mut inputs, mut pixels] = [0.0; 3];
+        let mut products = 0.0;
+        let mut inputs = 0.0;
+        let mut pixels = 0.0;
         for shift in &self.shifts {
             let input = sync.pixels_per_count * self.input(shift, sync.lag_ns_at(shift.to_ns));
             let product = f64::from(input * shift.pixels);
@@ -278,6 +284,7 @@ fn hundredths(value: f64) -> f64 {
     (value * 100.0).round() / 100.0
 }
 
+/// Converts an index into the lags that are tried to a duration.
 fn lag_ns(lag: usize) -> i64 {
     (lag as i64 - LAGS_EACH_WAY as i64) * LAG_STEP_MS * MILLISECOND_NS
 }

@@ -88,8 +88,8 @@ pub fn spans_in_recording(folder: &Path, profiles: &[Profile]) -> Result<Vec<Ran
     }
     let rates = Rates { steps: DEFAULT_RATE, frames: manifest.fps };
     let mut detector = Detector::new(rates.steps);
-    let mut push = |given: Moment| {
-        detector.push(&given.step);
+    let mut push = |source_step: Moment| {
+        detector.push(&source_step.step);
         Ok(())
     };
     let events = EventReader::open(folder)?;

@@ -58,11 +58,11 @@ struct Match {
     step: u32,
 }
 
+/// Lists in each entry the steps that are copies, unless the corpus's evidence is unchanged.
 pub fn update(manifest: &mut Manifest, staging: &Staging) {
     let evidence = manifest.recordings.iter().filter_map(|entry| entry.evidence.as_ref());
-    let digest = sha256_of(
-        evidence.fold(METHOD_VERSION.to_owned(), |all, file| all + &file.sha256).as_bytes(),
-    );
+    let inputs = evidence.fold(METHOD_VERSION.to_owned(), |all, file| all + &file.sha256);
+    let digest = sha256_of(inputs.as_bytes());
     if manifest.duplicates_digest == digest {
         return;
     }
@@ -183,6 +183,7 @@ fn count_swings(run: &[Fingerprint]) -> usize {
     (0..3).map(swings).sum()
 }
 
+/// Returns the steps around a match over which `copy` goes on agreeing with `original`.
 fn extend_match(copy: &[Fingerprint], original: &[Fingerprint], found: &Match) -> Range<usize> {
     let agrees = |step: usize| {
         let Some(twin) = step.checked_add_signed(found.offset as isize) else { return false };
