@@ -49,7 +49,7 @@ pub fn run(args: ExportArgs, format: Format) -> Result<()> {
         let has_filter = game.is_some() || split.is_some() || !keep_flags.is_empty();
         ensure!(
             version.is_none() && !gamewam && !has_filter,
-            "{name} holds a run, which is exported in one way; give only --out"
+            "{name} holds a run, to which the options for a corpus do not apply; give only --out"
         );
         return format.print(&playtrace_curator::export_run(&source, &out)?, describe_run);
     }

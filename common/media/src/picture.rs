@@ -31,6 +31,7 @@ pub(crate) struct Colour {
     pub matrix: YuvStandardMatrix,
 }
 
+const MODE: YuvConversionMode = YuvConversionMode::Balanced;
 const BLACK: [u8; 3] = [16, 128, 128];
 const SIZES_AGREE: &str = "the planes and pixels were allocated for this size";
 
@@ -56,8 +57,7 @@ impl Picture {
     pub fn from_rgb(rgb: &[u8], size: Size) -> Self {
         let mut picture = Self::blank(size);
         let Colour { range, matrix } = picture.colour();
-        let mode = YuvConversionMode::Balanced;
-        yuv::rgb_to_yuv420(&mut picture.view_mut(), rgb, size.width * 3, range, matrix, mode)
+        yuv::rgb_to_yuv420(&mut picture.view_mut(), rgb, size.width * 3, range, matrix, MODE)
             .expect(SIZES_AGREE);
         picture
     }
@@ -65,8 +65,7 @@ impl Picture {
     pub(crate) fn from_bgra(bgra: &[u8], size: Size) -> Self {
         let mut picture = Self::blank(size);
         let Colour { range, matrix } = picture.colour();
-        let mode = YuvConversionMode::Balanced;
-        yuv::bgra_to_yuv420(&mut picture.view_mut(), bgra, size.width * 4, range, matrix, mode)
+        yuv::bgra_to_yuv420(&mut picture.view_mut(), bgra, size.width * 4, range, matrix, MODE)
             .expect(SIZES_AGREE);
         picture
     }
@@ -79,7 +78,7 @@ impl Picture {
         &self.data[..self.size.pixels()]
     }
 
-    /// Whether nearly all of it is nearly black, as when a capture is blocked.
+    /// Whether nearly all of the picture is nearly black, as when a capture is blocked.
     pub fn is_black(&self) -> bool {
         // The stride is a prime, so that the samples do not fall in columns.
         const SAMPLE_EVERY: usize = 211;
@@ -106,14 +105,14 @@ impl Picture {
         let Colour { range, matrix } = self.colour();
         let [(y_plane, _), (u_plane, chroma), (v_plane, _)] = self.planes();
         let Size { width, height } = self.size;
-        let (y_stride, u_stride, v_stride) = (width, chroma.width, chroma.width);
+
         let view = YuvPlanarImage {
             y_plane,
-            y_stride,
+            y_stride: width,
             u_plane,
-            u_stride,
+            u_stride: chroma.width,
             v_plane,
-            v_stride,
+            v_stride: chroma.width,
             width,
             height,
         };

@@ -228,7 +228,7 @@ impl Location {
         Ok(())
     }
 
-    /// Returns a file's address, and checks that its checksum, which names it in the cache, is no path.
+    /// Returns a file's address. Its checksum names it in the cache, and so must not be a path.
     fn checked_url(&self, file: &LiveFile) -> Result<String> {
         let url = file.path_in(&self.name())?.display().to_string();
         let is_hex = file.sha256.len() == 64 && file.sha256.bytes().all(|c| c.is_ascii_hexdigit());

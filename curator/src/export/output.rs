@@ -7,7 +7,7 @@ use anyhow::Result;
 use playtrace_schemas::folder;
 use playtrace_util::WriteLock;
 
-use crate::commands::forget::remove_path;
+use crate::store::remove_path;
 
 const UNFINISHED_MARK: &str = "UNFINISHED-EXPORT";
 

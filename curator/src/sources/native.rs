@@ -17,8 +17,7 @@ use playtrace_schemas::{
 
 use crate::{
     align::{Rates, align, has_capture_gap},
-    features::table::MOTION_FROM_POINTER,
-    timeline::{Emit, Input, Moment, Repairs, Source, SourceInfo, left_out},
+    timeline::{Emit, Input, MOTION_FROM_POINTER, Moment, Repairs, Source, SourceInfo, left_out},
 };
 
 /// The longest recording is a year. Beyond that, counting steps would overflow.

@@ -1,4 +1,4 @@
-//! However a file that playtrace parses is damaged, the steps are the clean file's or the user is told.
+//! However an input is damaged, its steps are the clean file's, or else the user is told.
 
 use std::{fs, io::Write};
 
@@ -81,7 +81,7 @@ fn explains(failure: &Failure, name: &str) -> bool {
         && !failure.cause.starts_with("reading it crashed")
 }
 
-/// Returns what the source gave each step, without the names and labels that follow from other things.
+/// Returns what the source gave each step, without the ids and labels that curation adds.
 fn logged(bench: &Bench) -> Vec<Step> {
     let logged = |step: &Step| Step {
         episode_id: String::new(),

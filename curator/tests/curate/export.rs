@@ -1,4 +1,4 @@
-//! Exports corpora to LeRobot and curates them back. `scripts/test-lerobot` tries LeRobot's own readers.
+//! Exports corpora to LeRobot and curates them back. `scripts/test-lerobot` uses LeRobot's readers.
 
 use std::{fs, path::Path, process::Command, sync::Arc};
 

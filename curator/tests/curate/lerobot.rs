@@ -156,13 +156,10 @@ fn the_authors_minecraft_layout_gives_keys_degrees_and_modes() {
     let corpus = bench.curate();
     assert_eq!(actions(&corpus), ["forward", "attack"]);
     assert_eq!(joined(&corpus, |step| &step.pressed), ["KeyW", "left"]);
-    assert_eq!(
-        corpus.column(|step| (step.yaw_deg, step.mouse_dx, step.mode, step.cursor_x)),
-        [
-            (Some(3.0), 20.0, Some(Mode::Gameplay), None),
-            (Some(0.0), 10.0, Some(Mode::Gui), Some(0.25))
-        ]
-    );
+    assert_eq!(corpus.column(|step| step.yaw_deg), [Some(3.0), Some(0.0)]);
+    assert_eq!(corpus.column(|step| step.mouse_dx), [20.0, 10.0]);
+    assert_eq!(corpus.column(|step| step.mode), [Some(Mode::Gameplay), Some(Mode::Gui)]);
+    assert_eq!(corpus.column(|step| step.cursor_x), [None, Some(0.25)]);
     let (report, _) = bench.attempt(&Options { infer_modes: Some(true), ..bench.options("in") });
     assert_eq!((report.encoded, report.corpus.agreement.unwrap().steps), (0, 2));
     assert!(bench.corpus().steps.iter().all(|step| step.mode_source.as_deref() != Some("engine")));

@@ -15,7 +15,7 @@ const START_NS: i64 = 1_750_000_000_000_000_000;
 type Reference = fn(&str, i64) -> Value;
 pub const CURRENT: Reference = |name, pts| json!({"media_ref": {"uri": name, "pts_ns": pts}});
 
-/// Makes a log of ten frames at 20 fps and of `messages`, which have their milliseconds from the first.
+/// Makes a log of ten frames at 20 fps, and of `messages` timed in milliseconds from the first.
 pub fn mcap(reference: Reference, video: &str, messages: &[(i64, &str, Value)]) -> Vec<u8> {
     let screen = |frame: i64| (50 * frame, "screen", reference(video, 50 * frame * MILLISECOND_NS));
     let mut all: Vec<_> = (0..10).map(screen).chain(messages.iter().cloned()).collect();

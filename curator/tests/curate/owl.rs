@@ -46,7 +46,8 @@ fn input_lines_up_with_the_video_from_its_marker() {
     let (_, said) = bench.attempt(&bench.options("in"));
     assert!(said.contains("events left out: 1 (SOMETHING_NEW)"), "{said}");
     let corpus = bench.corpus();
-    let (episode, steps) = (&corpus.episodes[0], &corpus.steps);
+    let episode = &corpus.episodes[0];
+    let steps = &corpus.steps;
     assert_eq!((&*episode.game, &*episode.tester), ("quest", "pc-7"));
     assert_eq!(shown_frames(&corpus), (0..10).map(|step| 3 * step).collect::<Vec<_>>());
     assert_eq!(joined(&corpus, |step| &step.keys)[..4], ["KeyW", "KeyW", "KeyW", ""]);

@@ -88,10 +88,8 @@ fn small_turns_keep_their_fractions_and_a_gui_turns_nothing() {
         json!({"mouse.dx": 37.5, "mouse.dy": -2.0}),
         json!({"mouse.dx": 4.0, "isGuiOpen": true}),
     ]);
-    assert_eq!(
-        corpus.column(|s| (s.mouse_dx, s.yaw_deg, s.pitch_deg)),
-        [(37.5, Some(5.625), Some(-0.3)), (4.0, Some(0.0), Some(0.0))]
-    );
+    let turns = corpus.column(|step| (step.mouse_dx, step.yaw_deg, step.pitch_deg));
+    assert_eq!(turns, [(37.5, Some(5.625), Some(-0.3)), (4.0, Some(0.0), Some(0.0))]);
     assert_eq!(corpus.column(|step| step.mode.unwrap()), [Mode::Gameplay, Mode::Gui]);
     assert!(corpus.steps.iter().all(|step| step.mode_source.as_deref() == Some("engine")));
 }
@@ -111,10 +109,8 @@ fn a_stuck_attack_is_removed_until_the_next_click_and_two_clicks_are_two() {
 fn a_change_of_slot_belongs_to_the_row_before_it_shows() {
     let corpus = curated(&[json!({}), json!({"mouse.dwheel": -1.0}), json!({"hotbar": 4})]);
     assert_eq!(actions(&corpus), ["", "hotbar.5", ""]);
-    assert_eq!(
-        corpus.column(|step| (step.wheel, step.state.as_ref().unwrap()[2])),
-        [(0.0, Some(3.0)), (-1.0, Some(3.0)), (0.0, Some(4.0))]
-    );
+    assert_eq!(corpus.column(|step| step.wheel), [0.0, -1.0, 0.0]);
+    assert_eq!(corpus.column(|step| step.state.as_ref().unwrap()[2].unwrap()), [3.0, 3.0, 4.0]);
 }
 
 #[test]
@@ -141,10 +137,8 @@ fn the_cursor_is_drawn_once_in_gui_frames_from_the_offset_that_holds_in_fullscre
     let bench = with_video(&[json!({}), in_window, fullscreen], 4);
     let corpus =
         bench.curate_with(&Options { size: Some(Size::new(640, 360)), ..bench.options("in") });
-    assert_eq!(
-        corpus.column(|s| (s.cursor_x, s.cursor_dx)),
-        [(None, None), (Some(0.25), Some(0.0)), (Some(0.75), Some(0.1))]
-    );
+    assert_eq!(corpus.column(|step| step.cursor_x), [None, Some(0.25), Some(0.75)]);
+    assert_eq!(corpus.column(|step| step.cursor_dx), [None, Some(0.0), Some(0.1)]);
     let corners = [None, Some((160, 90)), Some((480, 180))];
     for (picture, corner) in corpus.pictures().unwrap().iter().zip(corners) {
         let white = Vec::from_iter((0..640 * 360).filter(|pixel| picture[pixel * 3] > 160));

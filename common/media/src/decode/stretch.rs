@@ -12,7 +12,7 @@ use yuv::{YuvPlanarImage, YuvRange, YuvStandardMatrix};
 use super::tone_map::ToneMap;
 use crate::{Matrix, Picture, picture::Colour};
 
-/// Stretches frames with libswscale. It keeps a filter for each size, as making one is as slow as a frame.
+/// Stretches with libswscale, and keeps a filter for each size, as making one is as slow as a frame.
 #[derive(Default)]
 pub struct Stretcher(Vec<(Context, frame::Video)>);
 
@@ -77,7 +77,7 @@ impl Picture {
     }
 }
 
-/// Converts a frame straight to RGB if it is laid out and coloured as a picture, and says whether it was.
+/// Converts a frame straight to RGB, or returns false unless it has a picture's layout and colours.
 pub fn write_plain_rgb(frame: &frame::Video, rgb: &mut [u8]) -> bool {
     let size = Size::new(frame.width(), frame.height());
     let Colour { range, matrix } = colour_once_stretched(frame);

@@ -16,7 +16,7 @@ use crate::{Matrix, Picture};
 
 /// This ceiling is 1.94 GB an hour, which leaves room for the events within 2.2 GB.
 const MAX_BITS_PER_SECOND: usize = 4_300_000;
-/// What a hardware encoder aims at for each pixel of each frame, below that ceiling.
+/// A hardware encoder aims at this many bits for each pixel of each frame, below the ceiling.
 const BITS_PER_PIXEL: f64 = 0.3;
 /// Frames between key frames in a corpus, which bounds the cost of reading from any step.
 const CORPUS_GOP: u32 = 16;
@@ -134,7 +134,9 @@ impl FromStr for Encoder {
         let wanted = if wanted == "software" { Self::Software.name() } else { &wanted };
         let is_wanted = |name: &str| name == wanted || name.strip_prefix("h264_") == Some(wanted);
         Self::ALL.into_iter().find(|encoder| is_wanted(encoder.name())).ok_or_else(|| {
-            format!("{text} is no encoder; give nvenc, amf, qsv, vaapi, videotoolbox or software")
+            format!(
+                "{text} is not an encoder; give nvenc, amf, qsv, vaapi, videotoolbox or software"
+            )
         })
     }
 }

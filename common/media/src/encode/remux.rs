@@ -122,7 +122,8 @@ fn annex_b_packet(reader: &mut VideoReader, frame: &Frame) -> Result<Option<Pack
 
 /// Whether a stored stream has each of the encoder's parameter sets.
 fn decodes_alike(encoder: &Parameters, stored: &Parameters) -> bool {
-    let (ours, theirs) = (extradata(encoder), extradata(stored));
+    let ours = extradata(encoder);
+    let theirs = extradata(stored);
     let starts = (3..ours.len()).filter(|&at| ours[at - 3..at] == START_CODE[1..]);
     let bounds: Vec<usize> = starts.chain([ours.len() + 3]).collect();
     let units = bounds.windows(2).map(|pair| &ours[pair[0]..pair[1] - 3]);

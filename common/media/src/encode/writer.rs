@@ -27,7 +27,7 @@ pub struct VideoWriter {
 }
 
 impl VideoWriter {
-    /// Creates a Matroska file with timestamps in milliseconds, readable up to the last [`Self::flush`].
+    /// Creates an MKV with timestamps in milliseconds, readable up to the last [`Self::flush`].
     pub fn for_recording(path: &Path, size: Size, fps: Rate, encoder: Encoder) -> Result<Self> {
         Self::create(path, size, fps, Purpose::Recording(encoder), "matroska")
     }

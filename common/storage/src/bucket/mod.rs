@@ -209,7 +209,8 @@ impl Bucket {
     /// Copies an object on the server, to another folder of the same bucket.
     pub fn copy(&self, name: &str, to: &Self) -> Result<()> {
         ensure!(self.name == to.name, "{} is in another bucket", to.url(name));
-        let (source, target) = (self.key(name)?, to.key(name)?);
+        let source = self.key(name)?;
+        let target = to.key(name)?;
         self.request(name, || self.store.copy(&source, &target))
     }
 
@@ -221,7 +222,7 @@ impl Bucket {
 
     pub(crate) fn key(&self, name: &str) -> Result<Key> {
         Key::parse(self.path(name))
-            .map_err(|_| anyhow!("{:?} is no name for an object", self.url(name)))
+            .map_err(|_| anyhow!("{:?} is not a valid name for an object", self.url(name)))
     }
 
     /// Runs a request about `name`, and explains its failure.

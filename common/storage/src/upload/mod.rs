@@ -61,7 +61,7 @@ impl Destination {
         )?;
         ensure!(
             self.limit.is_none_or(|limit| limit >= MIN_LIMIT),
-            "the limit is megabytes a second; give {MIN_LIMIT} or more"
+            "the limit is too low, as it counts megabytes a second; give {MIN_LIMIT} or more"
         );
         let key = match (self.access_key_id.clone(), self.secret_access_key.clone()) {
             (Some(id), Some(secret)) => Some([id, secret]),

@@ -47,7 +47,7 @@ pub fn warnings(plan: &Plan, episodes: &[WrittenEpisode]) -> Vec<String> {
         let count = plan.recordings.iter().filter(|planned| !has_doom_state(planned.entry)).count();
         warnings.extend((count > 0).then(|| {
             format!(
-                "recordings with none of Doom's state, which GameWAM's loader needs: {count}; their \
+                "GameWAM's loader needs Doom's state, which is missing from {count} of the recordings; their \
                  ANGLE is the sum of the mouse's turns, and the rest is marked as padding"
             )
         }));
@@ -141,8 +141,8 @@ impl Layout for Vizdoom {
         ]
     }
 
-    /// The authors' loader fails on a set whose state is all padding. A desktop recording has no state, so
-    /// it gets the heading that its turns add up to, which in Doom falls to the right.
+    /// The authors' loader fails if all state is padding. A desktop recording has no state, so it
+    /// gets the heading that its turns add up to, which in Doom falls to the right.
     fn rows(&self, steps: &[Step], entry: &Entry) -> Result<Vec<Vec<Vec<f32>>>> {
         let has_state = has_doom_state(entry);
         let mut heading = 0.0;

@@ -61,8 +61,8 @@ fn export_snapshot(
     let lacks_input = plan.recordings.iter().filter(|recording| recording.has_only_actions).count();
     if lacks_input > 0 && !export.gamewam {
         progress.warn(&format!(
-            "recordings with the game's actions but no raw input, whose `action` is all 0: {lacks_input}; \
-             --layout gamewam exports those"
+            "`action` is all 0 in {lacks_input} of the recordings, which have the game's actions but no \
+             raw input; give --layout gamewam to export those actions"
         ));
     }
     let has_pointer_motion = |recording: &&PlannedRecording| {
@@ -73,8 +73,8 @@ fn export_snapshot(
     let with_pointer_motion = plan.recordings.iter().filter(has_pointer_motion).count();
     if with_pointer_motion > 0 {
         progress.warn(&format!(
-            "recordings whose motion is the pointer's travel, and no guide to the camera: \
-             {with_pointer_motion}; their steps have the flag pointer_motion"
+            "in {with_pointer_motion} of the recordings, motion is the pointer's travel and does not show \
+             how the camera turned; their steps have the flag pointer_motion"
         ));
     }
     let output = Output::begin(&export.out, &["meta", "data", "videos", "README.md"])?;

@@ -54,6 +54,7 @@ pub struct Plan<'a> {
     pub left_out: BTreeMap<&'static str, u64>,
 }
 
+/// The steps of one recording that will be exported, and the controls that they use.
 pub struct PlannedRecording<'a> {
     pub entry: &'a Entry,
     pub video: &'a LiveFile,
@@ -92,12 +93,10 @@ impl<'a> Plan<'a> {
         let first = with_video.first().with_context(|| {
             format!("{corpus} has no play with video that matches; see `playtrace inspect`")
         })?;
-        let (rate, size) = (first.rate, first.size);
-        if let Some(other) =
-            with_video.iter().find(|entry| (entry.rate, entry.size) != (rate, size))
-        {
+        let Entry { rate, size, .. } = **first;
+        if let Some(other) = with_video.iter().find(|next| next.rate != rate || next.size != size) {
             bail!(
-                "{corpus} mixes {size} at {rate} Hz with {} at {} Hz; choose a --game, or even them with \
+                "{corpus} mixes {size} at {rate} Hz with {} at {} Hz; choose a --game, or convert them with \
                  `playtrace curate INPUT... --out CORPUS --rate {rate} --size {size}`",
                 other.size,
                 other.rate
@@ -137,8 +136,8 @@ impl<'a> Plan<'a> {
             recording.runs.retain(|(_, rows)| rows.len() >= min_rows);
         }
         recordings.retain(|recording| !recording.runs.is_empty());
-        left_out
-            .insert(flag::NO_PICTURE, without_video.iter().map(|entry| entry.stats.steps).sum());
+        let unseen = without_video.iter().map(|entry| entry.stats.steps).sum();
+        left_out.insert(flag::NO_PICTURE, unseen);
         left_out.insert("too_short", included - count_rows(&recordings));
         left_out.retain(|_, steps| *steps > 0);
         ensure!(

@@ -1,4 +1,4 @@
-//! Writes a data set's tables and videos. In v2.1 each episode has its own, and in v3 several share a pair.
+//! Writes the tables and videos. In v2.1 each episode has its own, and in v3 several share a pair.
 
 use std::{
     collections::HashMap,

@@ -20,7 +20,8 @@ use super::{
     vectors::Vectors,
 };
 use crate::{
-    sources::{discover::Remarks, support::name_list},
+    diagnostics::Remarks,
+    sources::support::name_list,
     timeline::{ENGINE, UNKNOWN_GAME},
 };
 

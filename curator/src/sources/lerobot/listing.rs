@@ -10,9 +10,9 @@ use super::{
     info::{INFO, Info, MAX_SECONDS, Version, fill_template},
     tables::{Record, parquet_files, read_records, whole_number},
 };
-use crate::sources::{
-    discover::Remarks,
-    support::{
+use crate::{
+    diagnostics::Remarks,
+    sources::support::{
         lines::{Lines, from_json},
         name_list,
     },
@@ -81,7 +81,9 @@ impl Listing {
         }
         if !repeated.is_empty() {
             let indices = name_list(repeated.iter().map(|episode| episode.index));
-            remarks.warn(format!("the last entry is used for each episode that is listed twice, which are numbers {indices}"));
+            remarks.warn(format!(
+                "these episodes are listed twice, and the last entry is used: {indices}"
+            ));
         }
         listing.episodes = by_index.into_values().collect();
         listing.tasks = read_tasks(folder, version, remarks);

@@ -25,11 +25,8 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 
-use super::{
-    discover::Remarks,
-    support::{id_from, name_list},
-};
-use crate::timeline::Input;
+use super::support::{id_from, name_list};
+use crate::{diagnostics::Remarks, timeline::Input};
 use episode::{DataSet, EpisodeInput};
 pub use episode::{LEROBOT, TASK_EVENT};
 pub use info::INFO;
@@ -69,14 +66,13 @@ pub fn episodes(
     let with_several_tasks = episodes.iter().filter(|episode| episode.tasks.len() > 1).count();
     if with_several_tasks > 0 {
         remarks.note(format!(
-            "episodes that list several tasks: {with_several_tasks}; each row has the task of its \
-             task_index, and an episode is split where that changes"
+            "several tasks are listed for {with_several_tasks} of its episodes; each row has the task of \
+             its task_index, and an episode is split where that changes"
         ));
     }
     let mut video_ends_ns = HashMap::<String, i64>::new();
-    for (video, to_ns) in
-        episodes.iter().filter_map(|episode| episode.video.as_ref().zip(episode.to_ns))
-    {
+    for episode in &episodes {
+        let Some((video, to_ns)) = episode.video.as_ref().zip(episode.to_ns) else { continue };
         let end_ns = video_ends_ns.entry(video.clone()).or_default();
         *end_ns = to_ns.max(*end_ns);
     }

@@ -19,7 +19,7 @@ use super::{
     tables::{Record, for_each_row, numbers, parquet_files, read_records, whole_number},
     vectors::Vectors,
 };
-use crate::sources::{discover::Remarks, support::name_list};
+use crate::{diagnostics::Remarks, sources::support::name_list};
 
 /// This many unlisted episodes are enough for a warning, and bound what a damaged file can cost.
 const MAX_UNLISTED: usize = 10_000;

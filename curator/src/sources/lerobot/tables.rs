@@ -17,7 +17,10 @@ use serde_json::{Map, Value};
 use walkdir::WalkDir;
 
 use super::info::file_in;
-use crate::sources::support::paths::{ensure_downloaded, has_extension, is_hidden};
+use crate::{
+    sources::support::paths::{ensure_downloaded, has_extension, is_hidden},
+    tasks::guarded,
+};
 
 /// A row of a table, or a line of a list.
 pub type Record = Map<String, Value>;
@@ -95,8 +98,7 @@ pub fn for_each_row<T: DeserializeOwned>(
         Ok(())
     };
     // The library panics on some damaged footers.
-    crate::guarded(read)
-        .with_context(|| format!("{} cannot be read; fetch it again", path.display()))
+    guarded(read).with_context(|| format!("{} cannot be read; fetch it again", path.display()))
 }
 
 /// Checks the size from the footer alone, since a few bytes can stand for any number of equal rows.

@@ -8,7 +8,7 @@ use super::{
     raw::STEP_COLUMN,
     tables::Record,
 };
-use crate::sources::{discover::Remarks, support::name_list};
+use crate::{diagnostics::Remarks, sources::support::name_list};
 
 /// These columns are read besides the action's and the state's.
 const COLUMNS: [&str; 8] = [
@@ -89,7 +89,7 @@ impl Vectors {
 
 impl Vector {
     fn join(info: &Info, keys: &[&String], remarks: &mut Remarks) -> Self {
-        // Each element has a name, and may have a group: its heading, or the `mouse` of `action.mouse`.
+        // An element's group is its heading, or else the `mouse` of `action.mouse`.
         let mut elements: Vec<(Option<&str>, String)> = Vec::new();
         for &key in keys {
             let feature = &info.features[key];

@@ -11,12 +11,11 @@ use serde::Deserialize;
 
 use super::messages::{Message, Topic};
 use crate::{
-    features::table::MOTION_FROM_POINTER,
     sources::support::{
         event_log::{MAX_COUNT, WHEEL_NOTCH, report_absolute_motion},
         virtual_keys,
     },
-    timeline::Repairs,
+    timeline::{MOTION_FROM_POINTER, Repairs},
 };
 
 const BUTTON_NAMES: [&str; 5] = ["left", "right", "middle", "x1", "x2"];

@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 /// The latest time that is believed. It is in the year 2100, and far from overflowing.
 pub const MAX_TIME_NS: i64 = 4_100_000_000_000_000_000;
-const DAMAGED: &str = "it is damaged, or is no OWAMcap file; fetch it again";
+const DAMAGED: &str = "it is damaged, or is not an OWAMcap file; fetch it again";
 
 /// Topics have kept their names in every version, while schemas have not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

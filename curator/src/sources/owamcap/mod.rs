@@ -102,8 +102,10 @@ impl OwaMcap {
             }
         }
         repairs.lose("cut_off", messages.is_cut_off.into(), "it is cut off; unfinished logs");
-        let ([start_ns, _], [_, end_ns]) =
-            active_spans.first().zip(active_spans.last()).context("it is now empty")?;
+        let ([start_ns, _], [_, end_ns]) = active_spans
+            .first()
+            .zip(active_spans.last())
+            .context("it was emptied while being read")?;
 
         let mut frames = self.frames(&tracks)?;
         if frames.is_empty() {

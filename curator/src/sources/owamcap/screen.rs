@@ -50,7 +50,7 @@ pub fn add_frame(tracks: &mut Vec<VideoTrack>, message: &Message) -> Result<()> 
     let times = [screen.utc_ns.unwrap_or(message.log_ns), pts_ns];
     ensure!(
         times.iter().all(|ns| (0..MAX_TIME_NS).contains(ns)),
-        "a frame has no sane time; fetch it again"
+        "one of its frames has an impossible time; fetch it again"
     );
     match tracks.last_mut() {
         Some(track) if track.name == name => track.times.push(times),

@@ -85,7 +85,7 @@ impl Converter {
                 return Ok(Vec::new());
             }
         };
-        // A button's value repeats its own event unless it is a trigger's, so to skip one loses nothing.
+        // Except for triggers, GAMEPAD_BUTTON_VALUE only repeats GAMEPAD_BUTTON, so it is no loss.
         let is_control = ["MOUSE_BUTTON", "GAMEPAD_BUTTON", "GAMEPAD_AXIS"].contains(&&*event);
         if is_control && kinds.is_empty() {
             self.repairs.lose_unknown(format!("{event} {}", code()?));
@@ -138,9 +138,8 @@ fn pad_button(code: u16, down: bool) -> Option<EventKind> {
 }
 
 fn trigger(code: u16, value: f64) -> Option<EventKind> {
-    let (_, slot) =
-        [(9, LEFT_TRIGGER), (10, RIGHT_TRIGGER)].into_iter().find(|(known, _)| *known == code)?;
-    Some(axis(slot, value))
+    let slots = [(9, LEFT_TRIGGER), (10, RIGHT_TRIGGER)];
+    slots.into_iter().find(|(known, _)| *known == code).map(|(_, slot)| axis(slot, value))
 }
 
 fn pad_axis(code: u16, value: f64) -> Vec<EventKind> {

@@ -8,8 +8,7 @@ use playtrace_schemas::{SECOND_NS, recording::Event, seconds};
 
 use crate::{
     align::{BLIND_INPUT, has_capture_gap},
-    features::table::ABSOLUTE_MOTION,
-    timeline::Repairs,
+    timeline::{ABSOLUTE_MOTION, Repairs},
 };
 
 /// The largest real move of a mouse. Early recorders logged positions, up to 65,535, as motion.

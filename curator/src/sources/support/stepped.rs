@@ -20,7 +20,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    /// Resamples the rows to `rate` and emits them. A row with no frame is left out, and ends its episode.
+    /// Emits the rows, resampled to `rate`. A row with no frame is left out, and ends its episode.
     pub fn emit_at(self, rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
         let frame = |row: usize| self.frames.as_ref().and_then(|frames| frames[row].clone());
         let is_lost =

@@ -12,7 +12,7 @@ use super::log::{Mouse, RATE, Row};
 use crate::timeline::{ENGINE, Repairs};
 
 pub const STATE_SLOTS: &[&str] = &["pitch", "yaw", "hotbar", "x", "y", "z"];
-/// The size of the published video, in whose pixels the cursor is 16 square and GUI motion is counted.
+/// GUI motion is counted in the published video's pixels, and the cursor is 16 of them square.
 pub const VIDEO_SIZE: Size = Size::new(640, 360);
 /// The window is twice the size of the video.
 const WINDOW_PIXELS_PER_VIDEO_PIXEL: f64 = 2.0;
@@ -119,8 +119,8 @@ fn motion(mouse: &Mouse, in_gui: bool, gui_scale: f64) -> Step {
     let cursor_x = position(mouse.scaled_x, mouse.x, width);
     let cursor_y = position(mouse.scaled_y, mouse.y, height);
     // Travel is the row's own motion: positions jump to the centre when the mode changes.
-    let (cursor_dx, cursor_dy) =
-        (cursor_x.map(|_| mouse_dx / width), cursor_y.map(|_| mouse_dy / height));
+    let cursor_dx = cursor_x.map(|_| mouse_dx / width);
+    let cursor_dy = cursor_y.map(|_| mouse_dy / height);
     let wheel = mouse.dwheel;
     Step { mouse_dx, mouse_dy, wheel, cursor_x, cursor_y, cursor_dx, cursor_dy, ..Step::default() }
 }
