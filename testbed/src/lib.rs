@@ -1,77 +1,63 @@
-//! What the tests and the demo run against: a private display, test windows, real games with
-//! scripted testers and a truth for their modes, and small made-up recordings. No user-facing
-//! executable depends on this.
+//! What the tests, the benchmarks and the demo run against. No user-facing executable uses it.
+//!
+//! - `fixtures` writes synthetic recordings, and reads a [`Corpus`] back.
+//! - `system` has a private X [`Display`], a [`TestWindow`], and child processes.
+//! - `games` starts real games, such as [`Minetest`], and `testers` plays them by script.
+//! - `truth` records a [`Film`], in which the mode of every frame is known, to [`Score`] labels on.
+//!
+//! ```no_run
+//! playtrace_testbed::write_recording("evening".as_ref(), "an-id", 3)?;
+//! // After `playtrace curate evening --out corpus`:
+//! assert_eq!(playtrace_testbed::Corpus::read("corpus".as_ref())?.steps.len(), 60);
+//! # anyhow::Ok(())
+//! ```
 
-mod display;
-mod doom;
-mod errands;
-mod files;
-mod game;
-mod minetest;
-mod network;
-mod numbered;
-mod panorama;
-mod small_disk;
-mod synthetic;
-mod tester;
-mod truth;
-mod window;
+mod fixtures {
+    pub mod fake_game;
+    pub mod files;
+    pub mod synthetic;
+}
+mod games {
+    pub mod arena;
+    pub mod doom;
+    pub mod launch;
+    pub mod minetest;
+    mod wad;
+}
+mod system {
+    pub mod controls;
+    pub mod display;
+    pub mod process;
+    pub mod window;
+}
+mod testers {
+    pub mod doom;
+    pub mod errands;
+    pub mod menus;
+    pub mod minetest;
+}
+mod truth {
+    pub mod film;
+    pub mod score;
+}
 
-use std::{
-    process::Child,
-    thread,
-    time::{Duration, Instant},
+pub use fixtures::{
+    fake_game::{Act, Panorama},
+    files::{Corpus, copy_folder, fixture, reencode, sample, snapshot},
+    synthetic::{
+        number_in, recording_manifest, write_events, write_numbered, write_recording,
+        write_recording_with,
+    },
 };
-
-use anyhow::{Result, ensure};
-
-pub use display::Display;
-pub use doom::Doom;
-pub use errands::{Errand, Yard};
-pub use files::{Corpus, copy_folder, fixture, sample, snapshot};
-pub use game::Game;
-pub use minetest::Minetest;
-pub use network::isolated;
-pub use numbered::{number_in, write_numbered};
-pub use panorama::{Act, Panorama};
-pub use small_disk::on_small_disk;
-pub use synthetic::{recording_manifest, write_recording, write_recording_with};
-pub use tester::play;
-pub use truth::{Film, Score};
-pub use window::TestWindow;
-
-/// Generous, because it only ever runs out when something is broken.
-const PATIENCE: Duration = Duration::from_secs(120);
-
-/// Polls until `is_done`.
-pub fn wait_for(what: &str, mut is_done: impl FnMut() -> Result<bool>) -> Result<()> {
-    let started = Instant::now();
-    while !is_done()? {
-        ensure!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
-        thread::sleep(Duration::from_millis(5));
-    }
-    Ok(())
-}
-
-/// A process that ends with its owner.
-pub struct Owned(pub Child);
-
-impl Owned {
-    /// Freezes or thaws it, which is all that a program sees of the machine's sleep.
-    pub fn suspend(&self, frozen: bool) -> Result<()> {
-        use rustix::process::{Pid, Signal, kill_process};
-        Ok(kill_process(
-            Pid::from_child(&self.0),
-            if frozen { Signal::STOP } else { Signal::CONT },
-        )?)
-    }
-}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        playtrace_desktop::process::ask_to_quit(&mut self.0);
-        if wait_for("a process to quit", || Ok(self.0.try_wait()?.is_some())).is_err() {
-            let _ = self.0.kill();
-        }
-    }
-}
+pub use games::{
+    arena::{Arena, Errand},
+    launch::Game,
+    minetest::Minetest,
+};
+pub use system::{
+    display::Display,
+    process::{Owned, isolated, on_small_disk, run, start_recorder, wait_for},
+    window::TestWindow,
+};
+pub use testers::{errands::record_errand, minetest::play_routine};
+pub use truth::{film::Film, score::Score};

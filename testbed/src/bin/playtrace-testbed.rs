@@ -4,15 +4,15 @@ use std::{ffi::OsString, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use playtrace_testbed::{Minetest, Owned, play};
+use playtrace_testbed::{Minetest, Owned, play_routine};
 
 /// Start Minetest on a private display, run COMMAND there, play, then stop COMMAND.
 #[derive(Parser)]
 struct Cli {
-    /// How long to play
+    /// How long the scripted tester plays
     #[arg(long)]
     seconds: u64,
-    /// Varies what the tester does
+    /// The random seed, which varies what the scripted tester does
     #[arg(long, default_value_t = 0)]
     seed: u64,
     /// Put a magenta square in the picture's corner on every menu
@@ -36,7 +36,8 @@ fn run(Cli { seconds, seed, marker, command }: Cli) -> Result<()> {
     let mut watcher = Owned(watcher.with_context(|| format!("cannot start {name}"))?);
     std::thread::sleep(Duration::from_millis(500));
     if watcher.0.try_wait()?.is_none() {
-        play(&mut *game.display.connect()?.injector()?, Duration::from_secs(seconds), seed)?;
+        let mut input = game.display.connect()?.injector()?;
+        play_routine(&mut *input, Duration::from_secs(seconds), seed)?;
     }
     playtrace_desktop::process::ask_to_quit(&mut watcher.0);
     ensure!(watcher.0.wait()?.success(), "{name} failed");

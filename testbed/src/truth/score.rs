@@ -19,19 +19,20 @@ pub struct Score {
 }
 
 impl Score {
-    pub(super) fn of(steps: &[Step], is_gui_at: impl Fn(i64) -> Option<bool>) -> Result<Self> {
+    pub(crate) fn measure(steps: &[Step], is_gui_at: impl Fn(i64) -> Option<bool>) -> Result<Self> {
         let mut total = Self::default();
         for episode in steps.chunk_by(|a, b| a.episode_id == b.episode_id) {
             let truth: Option<Vec<_>> =
                 episode.iter().map(|step| is_gui_at(step.frame_t_ns?)).collect();
             let labels: Vec<_> = episode.iter().map(|step| step.mode == Some(Mode::Gui)).collect();
-            total += Self::of_episode(&truth.context("a step's picture has no truth")?, &labels);
+            total += Self::for_episode(&truth.context("a step's picture has no truth")?, &labels);
         }
         Ok(total)
     }
 
-    fn of_episode(truth: &[bool], labels: &[bool]) -> Self {
-        let (true_changes, labelled_changes) = (transitions(truth), transitions(labels));
+    fn for_episode(truth: &[bool], labels: &[bool]) -> Self {
+        let true_changes = transitions(truth);
+        let labelled_changes = transitions(labels);
         let is_timely = |&&step: &&usize| {
             let mut near = labelled_changes.iter().filter(|other| other.abs_diff(step) <= 1);
             near.any(|&other| labels[other] == truth[step])
@@ -105,7 +106,7 @@ mod tests {
     fn score(truth: &str, labels: &str) -> Score {
         let [truth, labels] =
             [truth, labels].map(|text| text.chars().map(|step| step == '#').collect::<Vec<_>>());
-        Score::of_episode(&truth, &labels)
+        Score::for_episode(&truth, &labels)
     }
 
     #[test]

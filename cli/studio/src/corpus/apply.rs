@@ -32,7 +32,7 @@ pub struct Status {
 }
 
 pub fn status(corpus: &Corpus) -> Result<Status> {
-    // The job is read first, so that a finished one is never shown beside the corpus from before it.
+    // The job is read first, so that a finished job is never shown beside an older manifest.
     let job = last_job(corpus);
     let manifest = corpus.reader.manifest()?;
     let corrections = corpus.reader.corrections()?;

@@ -125,8 +125,9 @@ impl Summaries {
             });
         }
         if faults.len() > MAX_LISTED_FAULTS {
-            let n = faults.drain(MAX_LISTED_FAULTS..).count();
-            faults.push(format!("{n} more tables cannot be read; `playtrace verify` lists them"));
+            let rest = faults.drain(MAX_LISTED_FAULTS..).count();
+            faults
+                .push(format!("{rest} more tables are unreadable; `playtrace verify` lists them"));
         }
         (Coverage { read, recordings, faults }, ready)
     }

@@ -1,29 +1,38 @@
 //! Benchmarks on real games: the recorder's, on Minetest footage replayed at 720p and 30 fps, the
 //! curator's, on films of Minetest and Doom, and the player's, in Minetest.
 
-mod cpu;
-mod curating;
-mod endurance;
-mod errands;
-mod flags;
-mod footage;
-mod kills;
-mod modes;
-mod offsets;
-mod planted;
-mod stage;
+mod curator {
+    pub mod footage;
+    pub mod labels;
+    pub mod planted;
+    pub mod speed;
+}
+mod player;
+mod recorder {
+    pub mod cpu;
+    pub mod endurance;
+    pub mod kills;
+    pub mod replay;
+}
 mod studio;
+mod support;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use playtrace_desktop::clock;
 use playtrace_testbed::{Film, Game};
 
-use modes::with_films;
-use stage::Stage;
+use curator::{labels, planted, speed};
+use recorder::{cpu, endurance, kills, replay::Replay};
+use support::playtrace_executable;
 
-/// Run these on a quiet machine, after `cargo build --release`.
+/// Neighbouring seeds are filmed, so that Doom is played both with monsters and without.
+const FILMS_PER_GAME: u64 = 2;
+const TRANSITIONS_PER_FILM: usize = 24;
+
+/// Benchmarks of playtrace. Run them on a quiet machine, after `cargo build --release`.
 #[derive(Parser)]
 struct Cli {
     #[command(subcommand)]
@@ -32,16 +41,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Benchmark {
-    /// CPU against ffmpeg's x11grab, the X server's included
+    /// Compare the recorder's CPU time with that of ffmpeg's x11grab, including the X server's
     Cpu,
-    /// Dropped frames, lost events, size and PSNR, with an 8 kHz mouse
+    /// Measure the recorder's dropped frames, lost events, size and PSNR, with an 8 kHz mouse
     Load,
-    /// Memory over a long recording, with an 8 kHz mouse
+    /// Measure the recorder's memory over a long recording, with an 8 kHz mouse
     Memory {
         #[arg(long, default_value_t = 30)]
         minutes: u64,
     },
-    /// What is lost to kills at random moments, and to full disks
+    /// Measure how much play is lost when the recorder is killed, or the disk fills
     Kills,
     /// Record a scripted tester, with the true mode of every frame
     Film {
@@ -56,19 +65,19 @@ enum Benchmark {
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },
-    /// The curator's gameplay and GUI labels against the truth
+    /// Score the curator's gameplay and GUI labels against the truth
     Modes(Films),
-    /// How many steps of sound play are flagged as wrong, or taken for typing
+    /// Count the good steps that are flagged or taken for typing, and the planted faults found
     Flags(Films),
-    /// The sync audit against planted offsets
+    /// Measure the sync audit's error on planted offsets
     Offsets(Films),
-    /// Curation's time, size and PSNR against ffmpeg's bare transcode, and the time of a rerun
+    /// Compare curation's time, size and PSNR with a bare ffmpeg transcode, and time a rerun
     Curate(Films),
-    /// Curation's time and memory with ten times the recordings, and ten times the length
+    /// Measure curation's time and memory with ten times the recordings, and ten times the length
     Scale(Films),
     /// Record the scripted tester at two errands in Minetest, one recording for each run of them
     RecordErrands {
-        /// Of each errand
+        /// How many times to record each errand
         #[arg(long, default_value_t = 100)]
         runs: u64,
         /// Chooses the scenes
@@ -78,11 +87,11 @@ enum Benchmark {
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },
-    /// How often a model does each errand, when told to and when told to do the other
+    /// Count how often a model does each errand, when told to and when told to do the other
     Errands {
-        /// Trained on what `record-errands` made
+        /// A run that was trained on what `record-errands` made
         run: PathBuf,
-        /// For each instruction
+        /// How many trials to run for each instruction
         #[arg(long, default_value_t = 20)]
         trials: u64,
         /// Chooses the scenes
@@ -95,7 +104,7 @@ enum Benchmark {
         #[arg(last = true)]
         play: Vec<String>,
     },
-    /// Plan latency, and steps with no action, while a model plays Minetest
+    /// Measure plan latency, and steps with no action, while a model plays Minetest
     RealTime {
         run: PathBuf,
         #[arg(long, default_value_t = 300)]
@@ -120,39 +129,47 @@ struct Films {
     folders: Vec<PathBuf>,
 }
 
-/// Each figure is the median of this many runs.
-const RUNS: usize = 5;
-
-fn main() -> Result<()> {
-    match Cli::parse().benchmark {
-        Benchmark::Cpu => cpu::run(&Stage::set()?),
-        Benchmark::Load => endurance::load(&Stage::set()?),
-        Benchmark::Memory { minutes } => endurance::memory(&Stage::set()?, minutes),
-        Benchmark::Kills => kills::run(&Stage::set()?),
-        Benchmark::Film { game, seed, transitions, out } => {
-            Film::shoot(&playtrace_executable()?, game, seed, transitions.into(), &out).map(drop)
+impl Films {
+    fn run(&self, benchmark: fn(&[Film]) -> Result<()>) -> Result<()> {
+        let scratch = tempfile::tempdir()?;
+        let mut films =
+            self.folders.iter().map(|path| Film::open(path)).collect::<Result<Vec<_>>>()?;
+        // Fresh films take their seeds from the clock, so that no labeller was tuned on them.
+        let first_seed = clock::now_ns() as u64 / 1000 % 100_000;
+        let games = if films.is_empty() { Game::value_variants() } else { &[] };
+        let playtrace = playtrace_executable()?;
+        for &game in games {
+            for seed in first_seed..first_seed + FILMS_PER_GAME {
+                let name = format!("{}-{seed}", game.name());
+                eprintln!("filming {name}");
+                let folder = scratch.path().join(name);
+                films.push(Film::shoot(&playtrace, game, seed, TRANSITIONS_PER_FILM, &folder)?);
+            }
         }
-        Benchmark::Modes(films) => with_films(&films.folders, modes::run),
-        Benchmark::Flags(films) => with_films(&films.folders, flags::run),
-        Benchmark::Offsets(films) => with_films(&films.folders, offsets::run),
-        Benchmark::Curate(films) => with_films(&films.folders, curating::against_ffmpeg),
-        Benchmark::Scale(films) => with_films(&films.folders, curating::at_ten_times),
-        Benchmark::RecordErrands { runs, seed, out } => errands::record(seed..seed + runs, &out),
-        Benchmark::Errands { run, trials, seed, out, play } => {
-            errands::judge(&run, seed..seed + trials, out.as_deref(), &play)
-        }
-        Benchmark::RealTime { run, seconds } => errands::real_time(&run, seconds),
-        Benchmark::StudioRecordings { out } => studio::write_recordings(&out),
-        Benchmark::StudioHours { corpus, hours, out } => studio::write_hours(&corpus, hours, &out),
+        benchmark(&films)
     }
 }
 
-fn playtrace_executable() -> Result<PathBuf> {
-    Ok(std::env::current_exe()?.with_file_name("playtrace"))
-}
-
-fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+fn main() -> Result<()> {
+    match Cli::parse().benchmark {
+        Benchmark::Cpu => cpu::run(&Replay::start()?),
+        Benchmark::Load => endurance::load(&Replay::start()?),
+        Benchmark::Memory { minutes } => endurance::memory(&Replay::start()?, minutes),
+        Benchmark::Kills => kills::run(&Replay::start()?),
+        Benchmark::Film { game, seed, transitions, out } => {
+            Film::shoot(&playtrace_executable()?, game, seed, transitions.into(), &out).map(drop)
+        }
+        Benchmark::Modes(films) => films.run(labels::modes),
+        Benchmark::Flags(films) => films.run(labels::flags),
+        Benchmark::Offsets(films) => films.run(planted::offsets),
+        Benchmark::Curate(films) => films.run(speed::against_ffmpeg),
+        Benchmark::Scale(films) => films.run(speed::at_ten_times),
+        Benchmark::RecordErrands { runs, seed, out } => player::record(seed..seed + runs, &out),
+        Benchmark::Errands { run, trials, seed, out, play } => {
+            player::evaluate(&run, seed..seed + trials, out.as_deref(), &play)
+        }
+        Benchmark::RealTime { run, seconds } => player::real_time(&run, seconds),
+        Benchmark::StudioRecordings { out } => studio::write_recordings(&out),
+        Benchmark::StudioHours { corpus, hours, out } => studio::write_hours(&corpus, hours, &out),
+    }
 }

@@ -1,6 +1,6 @@
-//! What the studio's browser tests and its benchmark open.
+//! Writes the recordings and corpora that the studio's browser tests and its benchmark open.
 
-use std::{path::Path, thread};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use playtrace_media::{VideoReader, VideoWriter};
@@ -14,12 +14,13 @@ use playtrace_schemas::{
 };
 use playtrace_testbed::{Act::*, Corpus, Panorama, write_numbered};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rayon::prelude::*;
 
 const GAMES: u64 = 5;
 const TESTERS: u64 = 40;
 
-/// `numbered`; in `notices`, a game whose notices the curator takes for gameplay; and `typed`, in
-/// which a password is typed.
+/// Writes `numbered`; `typed`, in which a password is typed; and `notices`, which has a game whose
+/// notices the curator takes for gameplay.
 pub fn write_recordings(out: &Path) -> Result<()> {
     folder::expect_free(out)?;
     write_numbered(&out.join("numbered"))?;
@@ -27,66 +28,55 @@ pub fn write_recordings(out: &Path) -> Result<()> {
         .typing(110, "KeyH KeyU KeyN KeyY KeyL KeyR Digit2 Enter")
         .write(&out.join("typed"))?;
     let script = [(Turn, 80), (Notice, 30), (Turn, 60), (Stand, 30), (Notice, 20), (Turn, 40)];
-    let mut plays =
+    let mut games =
         [("a", 1), ("b", 2), ("late", 3)].map(|(id, seed)| Panorama::new(id, seed, &script));
-    (plays[2].lag_ms, plays[2].script) = ([300; 2], vec![(Turn, 300)]);
-    plays[2].manifest.game = "another".into();
+    games[2].lag_ms = [300; 2];
+    games[2].script = vec![(Turn, 300)];
+    games[2].manifest.game = "another".into();
     let copy = Panorama::new("copy", 2, &script[..1]);
-    let mut all = plays.iter().chain([&copy]);
-    all.try_for_each(|play| play.write(&out.join("notices").join(&play.manifest.id)))
+    let mut all = games.iter().chain([&copy]);
+    all.try_for_each(|game| game.write(&out.join("notices").join(&game.manifest.id)))
 }
 
 /// Repeats the first recording of `seed`, with its motion varied. Half of the hours are in episodes
 /// of an hour, and half in ones of five minutes. All name one video, and have no evidence.
 pub fn write_hours(seed: &Path, hours: u64, out: &Path) -> Result<()> {
     folder::expect_free(out)?;
-    let seed = (Corpus::read(seed)?, seed);
-    let model = seed.0.manifest.recordings.first().context("the corpus is empty")?;
-    let hour = 3600 * model.rate.per_second() as u64;
-    ["episodes", "steps", "video"]
-        .iter()
-        .try_for_each(|it| fs_err::create_dir_all(out.join(it)))?;
-    let video = model.video.as_ref().context("it has no video")?.path_in(seed.1)?;
-    let model = Entry { video: Some(repeat_video(&video, model, hour, out)?), ..model.clone() };
-
+    let corpus = Corpus::read(seed)?;
+    let first = corpus.manifest.recordings.first().context("the corpus is empty")?;
+    let hour = 3600 * first.rate.per_second() as u64;
+    for folder in ["episodes", "steps", "video"] {
+        fs_err::create_dir_all(out.join(folder))?;
+    }
+    let video = first.video.as_ref().context("the corpus has no video")?.path_in(seed)?;
+    let template = Entry { video: Some(repeat_video(&video, first, hour, out)?), ..first.clone() };
+    let steps = &corpus.steps[..template.stats.steps as usize];
     let lengths =
         [vec![hour; hours as usize / 2], vec![hour / 12; 12 * hours.div_ceil(2) as usize]];
-    let all: Vec<(u64, u64)> = (0..).zip(lengths.concat()).collect();
-    let (threads, steps) =
-        (thread::available_parallelism()?.get(), &seed.0.steps[..model.stats.steps as usize]);
-    let write = |share: usize| -> Result<Vec<Entry>> {
-        let own = all.iter().skip(share).step_by(threads);
-        own.map(|&(number, length)| write_tables(&model, steps, number, length, out)).collect()
-    };
-    let parts = thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|share| scope.spawn(move || write(share))).collect();
-        workers
-            .into_iter()
-            .map(|it| it.join().expect("it does not panic"))
-            .collect::<Result<Vec<_>>>()
-    })?;
-    let mut recordings = parts.concat();
+    let mut recordings = (lengths.concat().into_par_iter().enumerate())
+        .map(|(number, length)| write_tables(&template, steps, number as u64, length, out))
+        .collect::<Result<Vec<_>>>()?;
     recordings.sort_by(|a, b| a.id.cmp(&b.id));
     let stats = Stats::sum(recordings.iter().map(|entry| &entry.stats));
     Manifest { stats, recordings, ..Manifest::default() }.write(out)
 }
 
-fn repeat_video(from: &Path, model: &Entry, frames: u64, out: &Path) -> Result<LiveFile> {
+fn repeat_video(from: &Path, template: &Entry, frames: u64, out: &Path) -> Result<LiveFile> {
     const PATH: &str = "video/hour.mp4";
-    let mut writer = VideoWriter::for_corpus(&out.join(PATH), model.size, model.rate)?;
-    for first in (0..frames).step_by(model.stats.steps as usize) {
+    let mut writer = VideoWriter::for_corpus(&out.join(PATH), template.size, template.rate)?;
+    for first in (0..frames).step_by(template.stats.steps as usize) {
         let mut reader = VideoReader::open(from)?;
-        for frame in first..frames.min(first + model.stats.steps) {
+        for frame in first..frames.min(first + template.stats.steps) {
             reader.advance()?.context("the video is short")?;
-            writer.write(&reader.picture(model.size)?, frame as i64, false)?;
+            writer.write(&reader.picture(template.size)?, frame as i64, false)?;
         }
     }
     writer.finish()?;
-    live(out, PATH.into())
+    live_file(out, PATH.into())
 }
 
 fn write_tables(
-    model: &Entry,
+    template: &Entry,
     steps: &[Step],
     number: u64,
     length: u64,
@@ -100,17 +90,18 @@ fn write_tables(
         id,
         evidence: None,
         events: None,
-        ..model.clone()
+        ..template.clone()
     };
-    let (mut stats, mut ledger) = (Stats::default(), StepLedger::default());
-    let (mut random, episode_id) = (StdRng::seed_from_u64(number), entry.episode_id(0));
-    let rows = steps.iter().cycle().zip(0..length as u32).map(|(model, step)| {
-        let [mouse_dx, mouse_dy] = [model.mouse_dx, model.mouse_dy]
+    let mut stats = Stats::default();
+    let mut ledger = StepLedger::default();
+    let mut random = StdRng::seed_from_u64(number);
+    let rows = steps.iter().cycle().zip(0..length as u32).map(|(row, step)| {
+        let [mouse_dx, mouse_dy] = [row.mouse_dx, row.mouse_dy]
             .map(|counts| (counts * random.random_range(0.5..2.0)).round());
         let t_ns = entry.rate.start_ns(step.into());
-        let (episode_id, frame_t_ns) =
-            (episode_id.clone(), Some(t_ns - random.random_range(0..33) * 1_000_000));
-        let step = Step { episode_id, step, t_ns, frame_t_ns, mouse_dx, mouse_dy, ..model.clone() };
+        let episode_id = entry.episode_id(0);
+        let frame_t_ns = Some(t_ns - random.random_range(0..33) * 1_000_000);
+        let step = Step { episode_id, step, t_ns, frame_t_ns, mouse_dx, mouse_dy, ..row.clone() };
         stats.count(&step);
         ledger.count(&step);
         step
@@ -118,7 +109,7 @@ fn write_tables(
     let steps = write_table(out, format!("steps/{}.parquet", entry.id), rows)?;
     let Entry { id, source, game, tester, task, split, rate, size, video, .. } = entry.clone();
     let episode = Episode {
-        episode_id,
+        episode_id: entry.episode_id(0),
         recording_id: id,
         source,
         game,
@@ -144,9 +135,9 @@ fn write_table<T: Table>(
     let mut writer = TableWriter::create(&out.join(&path))?;
     rows.into_iter().try_for_each(|row| writer.push(row))?;
     writer.finish()?;
-    live(out, path)
+    live_file(out, path)
 }
 
-fn live(corpus: &Path, path: String) -> Result<LiveFile> {
+fn live_file(corpus: &Path, path: String) -> Result<LiveFile> {
     Ok(LiveFile { sha256: sha256_of_file(&corpus.join(&path))?, path })
 }
