@@ -52,7 +52,7 @@ pub use commands::{
     verify::{Verified, verify},
 };
 pub use export::*;
-pub use pipeline::{commit::Report, context::Options, process::shard::ShardReport, work::Shard};
+pub use pipeline::{Options, Report, Shard, ShardReport};
 pub use playtrace_util::progress::Failure;
 pub use preview::Preview;
 pub use privacy::typing;

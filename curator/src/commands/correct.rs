@@ -13,11 +13,7 @@ use serde::Deserialize;
 
 use crate::{
     ids,
-    pipeline::{
-        commit::{Report, commit},
-        shards::ShardStaging,
-        transaction::Transaction,
-    },
+    pipeline::{Report, ShardStaging, Transaction, commit},
     store::Store,
 };
 
@@ -41,10 +37,9 @@ pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Rep
         task.as_ref().is_none_or(|task| !task.trim().is_empty()),
         "the task is blank; say what the player was doing"
     );
-    let mut transaction = Transaction::begin(Store::open(corpus)?, None, progress)?;
-    let store = &transaction.store;
-    let Some((entry, episode_id)) = find_episode(&transaction.manifest.recordings, &episode_id)?
-    else {
+    let mut txn = Transaction::begin(Store::open(corpus)?, None, progress)?;
+    let store = &txn.store;
+    let Some((entry, episode_id)) = find_episode(&txn.manifest.recordings, &episode_id)? else {
         let remedy = "give an episode_id from its episodes table";
         bail!("{} has no episode {episode_id}; {remedy}", corpus.display());
     };
@@ -67,8 +62,8 @@ pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Rep
         shards.discard_if(progress, |input| input.id == entry.id)?;
     }
     correction.append(store.folder())?;
-    transaction.reload_corrections()?;
-    commit(transaction)
+    txn.reload_corrections()?;
+    commit(txn)
 }
 
 fn find_episode<'a>(entries: &'a [Entry], given: &str) -> Result<Option<(&'a Entry, String)>> {

@@ -18,7 +18,7 @@ use serde::Serialize;
 pub use crate::store::remove_path; // TEMPORARY
 use crate::{
     ids,
-    pipeline::{commit::commit, shards::ShardStaging, transaction::Transaction},
+    pipeline::{ShardStaging, Transaction, commit},
     store::Store,
 };
 
@@ -44,8 +44,8 @@ pub fn forget(paths: &[PathBuf], tester: &str, progress: &dyn Progress) -> Resul
     let mut report = ForgetReport::default();
     let mut is_known = targets.corpora.is_empty();
     for corpus in &targets.corpora {
-        let mut transaction = Transaction::begin_unchecked(Store::open(corpus)?, None, progress)?;
-        let knows_tester = remove_tester(&mut transaction, tester, &mut report)?;
+        let mut txn = Transaction::begin_unchecked(Store::open(corpus)?, None, progress)?;
+        let knows_tester = remove_tester(&mut txn, tester, &mut report)?;
         if !knows_tester {
             progress.warn(&format!(
                 "{} has no recording by {tester}, who will be kept out; check the spelling with \
@@ -54,7 +54,7 @@ pub fn forget(paths: &[PathBuf], tester: &str, progress: &dyn Progress) -> Resul
             ));
         }
         is_known |= knows_tester;
-        report.failed.extend(commit(transaction)?.failed);
+        report.failed.extend(commit(txn)?.failed);
     }
     if is_known {
         report.runs = targets.clear_runs(progress)?;
@@ -76,12 +76,10 @@ pub fn forget_recording(
     ensure!(!id.is_empty(), "--recording is empty; give a recording_id from the episodes table");
     let targets = Targets::lock(paths)?;
     let begin = |corpus: &&Path| Transaction::begin_unchecked(Store::open(corpus)?, None, progress);
-    let transactions: Vec<Transaction> =
-        targets.corpora.iter().map(begin).collect::<Result<_>>()?;
-    let entries = transactions.iter().flat_map(|transaction| &transaction.manifest.recordings);
-    let was_forgotten =
-        transactions.iter().any(|transaction| transaction.tombstones.has_recording(id));
-    let id = if was_forgotten || transactions.is_empty() {
+    let txns: Vec<Transaction> = targets.corpora.iter().map(begin).collect::<Result<_>>()?;
+    let entries = txns.iter().flat_map(|txn| &txn.manifest.recordings);
+    let was_forgotten = txns.iter().any(|txn| txn.tombstones.has_recording(id));
+    let id = if was_forgotten || txns.is_empty() {
         id.to_owned()
     } else {
         let remedy = "give a recording_id from the episodes table";
@@ -90,10 +88,10 @@ pub fn forget_recording(
         })?
     };
     let mut report = ForgetReport::default();
-    for mut transaction in transactions {
-        transaction.tombstones.add_recording(&id);
-        report.count(&transaction.forget_recordings(|entry| entry.id == id)?);
-        report.failed.extend(commit(transaction)?.failed);
+    for mut txn in txns {
+        txn.tombstones.add_recording(&id);
+        report.count(&txn.forget_recordings(|entry| entry.id == id)?);
+        report.failed.extend(commit(txn)?.failed);
     }
     report.runs = targets.clear_runs(progress)?;
     Ok(report)
@@ -160,31 +158,27 @@ impl ForgetReport {
 }
 
 /// Returns whether the corpus has or had the tester.
-fn remove_tester(
-    transaction: &mut Transaction,
-    tester: &str,
-    report: &mut ForgetReport,
-) -> Result<bool> {
+fn remove_tester(txn: &mut Transaction, tester: &str, report: &mut ForgetReport) -> Result<bool> {
     // An entry that could not be upgraded names its tester only in its episodes table.
-    for entry in transaction.manifest.recordings.iter().filter(|entry| entry.evidence.is_none()) {
-        transaction.store.staging.find(&entry.episodes)?;
+    for entry in txn.manifest.recordings.iter().filter(|entry| entry.evidence.is_none()) {
+        txn.store.staging.find(&entry.episodes)?;
     }
-    let was_forgotten = transaction.tombstones.has_tester(tester);
-    transaction.tombstones.add_tester(tester)?;
-    let removed = transaction
-        .forget_recordings(|entry| entry.tester == tester || entry.origin.tester == tester)?;
-    removed.iter().try_for_each(|entry| transaction.tombstones.add_location(entry))?;
+    let was_forgotten = txn.tombstones.has_tester(tester);
+    txn.tombstones.add_tester(tester)?;
+    let removed =
+        txn.forget_recordings(|entry| entry.tester == tester || entry.origin.tester == tester)?;
+    removed.iter().try_for_each(|entry| txn.tombstones.add_location(entry))?;
     report.count(&removed);
-    let Manifest { profiles, team_profiles, .. } = &mut transaction.manifest;
+    let Manifest { profiles, team_profiles, .. } = &mut txn.manifest;
     for profile in profiles.iter_mut().chain(team_profiles) {
         profile.testers.remove(tester);
     }
     let is_known = was_forgotten || !removed.is_empty();
-    let shards = ShardStaging::open(transaction.store.staging.place())?;
+    let shards = ShardStaging::open(txn.store.staging.place())?;
     if is_known {
-        shards.discard(transaction.progress)?;
+        shards.discard(txn.progress)?;
     } else {
-        shards.discard_if(transaction.progress, |input| {
+        shards.discard_if(txn.progress, |input| {
             input.origin.tester == tester
                 || input.encoded.as_ref().is_some_and(|entry| entry.tester == tester)
         })?;

@@ -22,10 +22,7 @@ use playtrace_util::{WriteLock, progress::Progress};
 use crate::{
     diagnostics::Warnings,
     features::evidence::Evidence,
-    pipeline::{
-        commit::{Report, commit},
-        transaction::Transaction,
-    },
+    pipeline::{Report, Transaction, commit},
     sources::NATIVE,
     store::{
         self, EPISODES, EVIDENCE, LiveFiles, SET_ASIDE, STEPS, Store, Tombstones,
@@ -57,7 +54,7 @@ pub fn rebuild(path: &Path, progress: &dyn Progress) -> Result<Report> {
              of forgotten testers and recordings, --fix-sync and --infer-modes are lost; give them again",
         );
     }
-    set_aside(&corpus, &names, &manifest, progress)?;
+    set_aside(&corpus, strays(&names, &manifest), progress)?;
     let json = manifest.to_json()?;
     corpus.write(Manifest::FILE, json.clone().into())?;
     corpus.write(BACKUP_FILE, json.into())?;
@@ -122,7 +119,7 @@ fn recover_entries(
     let warnings = Warnings::new(progress);
     for table in loose.intact(EPISODES, None)? {
         let path = &table.path;
-        match loose.entry_for(&table, |id| known().find(|entry| entry.id == id)) {
+        match loose.entry_for(&table, earlier) {
             Ok(entry) if entries.contains_key(&entry.id) => {}
             Ok(entry) => {
                 let id = entry.id.clone();
@@ -181,12 +178,8 @@ impl LooseFiles<'_> {
         Ok(sha256.starts_with(hash).then(|| LiveFile { path: name.into(), sha256 }))
     }
 
-    /// Makes the entry that an episodes table describes. `find_known` looks an id up in the manifests.
-    fn entry_for<'a>(
-        &self,
-        episodes: &LiveFile,
-        find_known: impl Fn(&str) -> Option<&'a Entry>,
-    ) -> Result<Entry> {
+    /// Makes the entry that an episodes table describes. `earlier` manifests supply the rest.
+    fn entry_for(&self, episodes: &LiveFile, earlier: &[Manifest]) -> Result<Entry> {
         let mut rows: Vec<Episode> = Vec::new();
         read_table(&self.corpus.verified(episodes)?, |row| {
             rows.push(row);
@@ -194,16 +187,18 @@ impl LooseFiles<'_> {
         })?;
         let step_count: u64 = rows.iter().map(|row| u64::from(row.steps)).sum();
         let first = rows.first().context("it has no episode")?;
-        let fits_episodes = |table: &Outline| {
+        let fits_episodes = |table: &StepSummary| {
             table.steps == step_count && table.first.episode_id == first.episode_id
         };
         let steps = self.find_table(STEPS, episodes, |step: Step| step, fits_episodes)?;
-        let (steps, outline) = steps.context("its table of steps is missing or damaged")?;
-        let fits_steps =
-            |table: &Outline| table.steps == step_count && table.first.t_ns == outline.first.t_ns;
+        let (steps, summary) = steps.context("its table of steps is missing or damaged")?;
+        let fits_steps = |table: &StepSummary| {
+            table.steps == step_count && table.first.t_ns == summary.first.t_ns
+        };
         let evidence = self.find_table(EVIDENCE, episodes, |row: Evidence| row.step, fits_steps)?;
         let intact_video = |name| self.if_intact(name)?.context("its video is damaged");
-        let known = find_known(&first.recording_id).cloned();
+        let mut known = earlier.iter().flat_map(|manifest| &manifest.recordings);
+        let known = known.find(|entry| entry.id == first.recording_id).cloned();
         let mut entry = Entry {
             video: first.video.as_deref().map(intact_video).transpose()?,
             evidence: evidence.map(|(file, _)| file),
@@ -213,7 +208,7 @@ impl LooseFiles<'_> {
             rate: first.rate,
             size: Size::new(first.width, first.height),
             stats: Stats { steps: step_count, ..Stats::default() },
-            ..known.unwrap_or_else(|| bare_entry(&rows, &outline))
+            ..known.unwrap_or_else(|| bare_entry(&rows, &summary))
         };
         entry.labelling.digest.clear();
         Ok(entry)
@@ -224,17 +219,17 @@ impl LooseFiles<'_> {
         &self,
         kind: FileKind,
         sibling: &LiveFile,
-        step_of: impl Fn(Row) -> Step,
-        fits: impl Fn(&Outline) -> bool,
-    ) -> Result<Option<(LiveFile, Outline)>> {
+        to_step: impl Fn(Row) -> Step,
+        fits: impl Fn(&StepSummary) -> bool,
+    ) -> Result<Option<(LiveFile, StepSummary)>> {
         for file in self.intact(kind, Some(sibling))? {
-            let mut outline = Outline::default();
+            let mut summary = StepSummary::default();
             read_table(&self.corpus.verified(&file)?, |row| {
-                outline.add(step_of(row));
+                summary.add(to_step(row));
                 Ok(())
             })?;
-            if fits(&outline) {
-                return Ok(Some((file, outline)));
+            if fits(&summary) {
+                return Ok(Some((file, summary)));
             }
         }
         Ok(None)
@@ -243,7 +238,7 @@ impl LooseFiles<'_> {
 
 /// What a table's steps say about their recording.
 #[derive(Default)]
-struct Outline {
+struct StepSummary {
     steps: u64,
     first: Step,
     episode_starts_ns: Vec<i64>,
@@ -251,7 +246,7 @@ struct Outline {
     pad_slots: usize,
 }
 
-impl Outline {
+impl StepSummary {
     fn add(&mut self, step: Step) {
         self.state_slots = step.state.as_ref().map_or(self.state_slots, Vec::len);
         self.pad_slots = step.pad_axes.as_ref().map_or(self.pad_slots, Vec::len);
@@ -264,9 +259,9 @@ impl Outline {
 }
 
 /// Makes an entry with no files, for a recording that no manifest mentions.
-fn bare_entry(episodes: &[Episode], outline: &Outline) -> Entry {
+fn bare_entry(episodes: &[Episode], summary: &StepSummary) -> Entry {
     let episode = &episodes[0];
-    let later = episodes.windows(2).zip(outline.episode_starts_ns.iter().skip(1));
+    let later = episodes.windows(2).zip(summary.episode_starts_ns.iter().skip(1));
     let task_changes = later
         .filter(|(pair, _)| pair[0].task != pair[1].task)
         .map(|(pair, &t_ns)| TaskChange { t_ns, task: pair[1].task.clone() });
@@ -288,10 +283,10 @@ fn bare_entry(episodes: &[Episode], outline: &Outline) -> Entry {
         video: None,
         evidence: None,
         events: None,
-        state_slots: numbered("state", outline.state_slots),
-        pad_slots: match outline.pad_slots == PAD_AXES.len() {
+        state_slots: numbered("state", summary.state_slots),
+        pad_slots: match summary.pad_slots == PAD_AXES.len() {
             true => PAD_AXES.map(String::from).into(),
-            false => numbered("axis", outline.pad_slots),
+            false => numbered("axis", summary.pad_slots),
         },
         repairs: BTreeMap::new(),
         stats: Stats::default(),
@@ -308,37 +303,25 @@ fn bare_entry(episodes: &[Episode], outline: &Outline) -> Entry {
 fn infer_settings(entries: &[Entry]) -> Settings {
     let is_split_by_recording =
         |entry: &Entry| SplitBy::Recording.split(&entry.id, "") == entry.split;
-    let defaults = Settings::default();
-    Settings {
-        size: entries.first().map_or(defaults.size, |entry| entry.size),
-        split_by: match entries.iter().all(is_split_by_recording) {
-            true => SplitBy::Recording,
-            false => SplitBy::Tester,
-        },
-        ..defaults
-    }
+    let mut settings = Settings::default();
+    settings.size = entries.first().map_or(settings.size, |entry| entry.size);
+    let by_recording = entries.iter().all(is_split_by_recording);
+    settings.split_by = if by_recording { SplitBy::Recording } else { SplitBy::Tester };
+    settings
 }
 
-fn set_aside(
-    corpus: &Location,
-    names: &[String],
-    manifest: &Manifest,
-    progress: &dyn Progress,
-) -> Result<()> {
-    let mut strays = strays(names, manifest);
+/// Moves those of the `strays` that playtrace wrote to where no glob reads them.
+fn set_aside(corpus: &Location, mut strays: Vec<&String>, progress: &dyn Progress) -> Result<()> {
     strays.retain(|name| is_ours(name));
     let aside = corpus.within(SET_ASIDE);
     for name in &strays {
-        match (corpus, &aside) {
-            (Location::Remote(bucket, _), Location::Remote(aside, _)) => {
-                bucket.copy(name, aside)?;
-                bucket.remove([name.as_str()])?;
-            }
-            _ => {
-                let moved = aside.name().join(name);
-                fs_err::create_dir_all(moved.with_file_name(""))?;
-                fs_err::rename(corpus.name().join(name), moved)?;
-            }
+        if let (Location::Remote(bucket, _), Location::Remote(aside, _)) = (corpus, &aside) {
+            bucket.copy(name, aside)?;
+            bucket.remove([name.as_str()])?;
+        } else {
+            let moved = aside.name().join(name);
+            fs_err::create_dir_all(moved.with_file_name(""))?;
+            fs_err::rename(corpus.name().join(name), moved)?;
         }
     }
     if !strays.is_empty() {

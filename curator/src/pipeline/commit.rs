@@ -39,32 +39,29 @@ pub struct Report {
 }
 
 /// Leaves the corpus as it was if every input failed.
-pub fn commit_unless_all_failed(transaction: Transaction) -> Result<Report> {
-    if transaction.unchanged + transaction.encoded_ids.len() > 0 || transaction.failed.is_empty() {
-        return commit(transaction);
+pub fn commit_unless_all_failed(txn: Transaction) -> Result<Report> {
+    if txn.unchanged + txn.encoded_ids.len() > 0 || txn.failed.is_empty() {
+        return commit(txn);
     }
-    let Transaction { store, corrections, mut failed, .. } = transaction;
+    let Transaction { store, corrections, mut failed, .. } = txn;
     failed.sort_by(|a, b| a.input.cmp(&b.input));
     let corpus = CorpusSummary::new(&store.initial_manifest, &corrections);
     Ok(Report { curated: 0, encoded: 0, relabelled: 0, failed, corpus })
 }
 
-pub fn commit(mut transaction: Transaction) -> Result<Report> {
-    let Transaction { manifest, upgrade_errors, failed, .. } = &mut transaction;
-    manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
-    for entry in manifest.recordings.iter().filter(|entry| entry.evidence.is_none()) {
-        failed
-            .extend(upgrade_errors.get(&entry.id).map(|cause| Failure::new(&entry.source, cause)));
+pub fn commit(mut txn: Transaction) -> Result<Report> {
+    txn.manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
+    for entry in txn.manifest.recordings.iter().filter(|entry| entry.evidence.is_none()) {
+        let cause = txn.upgrade_errors.get(&entry.id);
+        txn.failed.extend(cause.map(|cause| Failure::new(&entry.source, cause)));
     }
-    redact(&mut transaction)?;
-    let Transaction { store, manifest, tombstones, workers, .. } = &mut transaction;
-    let staging = &store.staging;
-    remove_outdated_decoded_frames(store, manifest)?;
-    tombstones.write(manifest);
-    workers.pool.install(|| duplicates::update(manifest, staging));
-    let unlabelled = relabel(&mut transaction)?;
+    redact(&mut txn)?;
+    remove_outdated_decoded_frames(&txn.store, &txn.manifest)?;
+    txn.tombstones.write(&mut txn.manifest);
+    txn.workers.pool.install(|| duplicates::update(&mut txn.manifest, &txn.store.staging));
+    let unlabelled = relabel(&mut txn)?;
 
-    let Transaction { store, manifest, failed, .. } = &mut transaction;
+    let Transaction { store, manifest, failed, .. } = &mut txn;
     failed.extend(unlabelled);
     if let Err(cause) = clips::update(manifest, &store.staging) {
         manifest.clips = None;
@@ -76,32 +73,31 @@ pub fn commit(mut transaction: Transaction) -> Result<Report> {
     } else {
         store.commit(manifest)?;
     }
-    warn_of_leftovers(&transaction);
+    warn_of_leftovers(&txn);
 
-    let Transaction { encoded_ids, relabelled_ids, mut failed, .. } = transaction;
+    let Transaction { encoded_ids, relabelled_ids, mut failed, .. } = txn;
     failed.sort_by(|a, b| a.input.cmp(&b.input));
     Ok(Report {
-        curated: transaction.unchanged + encoded_ids.len(),
+        curated: txn.unchanged + encoded_ids.len(),
         encoded: encoded_ids.len(),
         relabelled: relabelled_ids.difference(&encoded_ids).count(),
         failed,
-        corpus: CorpusSummary::new(&transaction.manifest, &transaction.corrections),
+        corpus: CorpusSummary::new(&txn.manifest, &txn.corrections),
     })
 }
 
 /// Applies to each recording's files the privacy rules that they do not follow yet.
-fn redact(transaction: &mut Transaction) -> Result<()> {
-    let progress = transaction.progress;
-    let profiles = Profiles::new(&transaction.manifest);
+fn redact(txn: &mut Transaction) -> Result<()> {
+    let progress = txn.progress;
+    let profiles = Profiles::new(&txn.manifest);
     let mut all_erased = HashSet::new();
     let mut all_private = HashSet::new();
-    for index in 0..transaction.manifest.recordings.len() {
-        let rules =
-            rules::for_entry(&transaction.manifest.recordings[index], transaction, &profiles);
+    for index in 0..txn.manifest.recordings.len() {
+        let rules = rules::for_entry(&txn.manifest.recordings[index], txn, &profiles);
         if rules.is_empty() {
             continue;
         }
-        let Transaction { store, manifest, workers, failed, .. } = transaction;
+        let Transaction { store, manifest, workers, failed, .. } = txn;
         let entry = &mut manifest.recordings[index];
         match guarded(|| privacy::redact_stored(entry, &rules, &store.staging, workers)) {
             Ok(Some(redacted)) => {
@@ -122,16 +118,17 @@ fn redact(transaction: &mut Transaction) -> Result<()> {
         }
     }
     // Another profile may let such a recording in again, so it is dropped but not forgotten.
-    transaction.manifest.recordings.retain(|entry| !all_private.contains(&entry.id));
+    txn.manifest.recordings.retain(|entry| !all_private.contains(&entry.id));
     let warnings = Warnings::new(progress);
     for id in &all_private {
-        let remedy =
-            "for a game that is played by typing, set detect_typing = false in its profile";
-        let warning = format!("all of {id} is typing or chat, so it was left out; {remedy}");
+        let warning = format!(
+            "all of {id} is typing or chat, so it was left out; for a game that is played by \
+             typing, set detect_typing = false in its profile"
+        );
         warnings.add("private", id, warning);
     }
     if !all_erased.is_empty() {
-        for entry in transaction.forget_recordings(|entry| all_erased.contains(&entry.id))? {
+        for entry in txn.forget_recordings(|entry| all_erased.contains(&entry.id))? {
             progress.note(&format!("no step of {} is left, so it is forgotten", entry.id));
         }
     }
@@ -149,8 +146,8 @@ fn remove_outdated_decoded_frames(store: &Store, manifest: &Manifest) -> Result<
 }
 
 /// Annotates each recording whose labels are stale, game by game, and returns those that failed.
-pub fn relabel(transaction: &mut Transaction) -> Result<Vec<Failure>> {
-    let Transaction { store, manifest, corrections, workers, progress, .. } = transaction;
+pub fn relabel(txn: &mut Transaction) -> Result<Vec<Failure>> {
+    let Transaction { store, manifest, corrections, workers, progress, .. } = txn;
     let profiles = &Profiles::new(manifest);
     let staging = &store.staging;
     let split_by = manifest.settings.split_by;
@@ -189,7 +186,7 @@ pub fn relabel(transaction: &mut Transaction) -> Result<Vec<Failure>> {
         let all = entries.into_par_iter().zip(staleness).with_max_len(1);
         let results = all.filter(|(_, is_stale)| *is_stale).map(annotate);
         for result in workers.pool.install(|| results.collect::<Vec<_>>()) {
-            transaction.relabelled_ids.extend(result.map_err(|failure| failed.push(failure)));
+            txn.relabelled_ids.extend(result.map_err(|failure| failed.push(failure)));
         }
     }
     Ok(failed)
@@ -200,12 +197,8 @@ fn warn_of_leftovers(Transaction { manifest, corrections, progress, .. }: &Trans
     let warnings = Warnings::new(*progress);
     for id in corrections.recording_ids() {
         if manifest.recordings.binary_search_by(|entry| entry.id.cmp(id)).is_err() {
-            let fault = "which the corpus does not have; they are kept for it";
-            warnings.add(
-                "corrections",
-                id,
-                format!("corrections name the recording {id}, {fault}"),
-            );
+            let fault = format!("corrections name the recording {id}, which the corpus lacks");
+            warnings.add("corrections", id, format!("{fault}; they are kept for it"));
         }
     }
     for Entry { id, origin, .. } in &manifest.recordings {

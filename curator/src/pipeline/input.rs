@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use playtrace_schemas::{
-    corpus::{Entry, Origin, Player, Redaction, Settings, sha256_of_file},
+    corpus::{Entry, LiveFile, Origin, Player, Redaction, Settings, sha256_of_file},
     folder::is_remote,
 };
 use playtrace_util::progress::Failure;
@@ -107,6 +107,10 @@ impl ScannedInput {
 
     pub fn ids(&self) -> impl Iterator<Item = &String> {
         [&self.id].into_iter().chain(&self.content_id)
+    }
+
+    pub fn encoded_files(&self) -> impl Iterator<Item = &LiveFile> {
+        self.encoded.iter().flat_map(|entry| entry.files())
     }
 
     pub fn is_forgotten(&self, tombstones: &Tombstones, config: &Config) -> bool {

@@ -3,50 +3,52 @@
 //! 1. [`scan`] identifies each input by hashing it, and decodes nothing.
 //! 2. [`plan`] decides which inputs belong in the corpus, and which of those are new or changed.
 //! 3. [`process`] encodes and labels the new and changed inputs into staged files.
-//! 4. [`commit`] redoes whatever depends on the change, and swaps the manifest.
+//! 4. [`mod@commit`] redoes whatever depends on the change, and swaps the manifest.
 //!
 //! A curation can be split into shards, which users call parts. Each shard encodes its share of the
 //! inputs and leaves the results beside the corpus. A merge then runs the same four stages, but
 //! reads each shard's result instead of hashing and encoding the input.
 
-pub mod commit;
-pub mod context;
-pub mod input;
+mod commit;
+mod context;
+mod input;
 mod plan;
-pub mod process;
+mod process;
 mod rules;
 mod scan;
-pub mod shards;
-pub mod transaction;
+mod shards;
+mod transaction;
 mod upgrade;
-pub mod work;
+mod work;
 
 use anyhow::Result;
 
 use crate::store::Store;
-use commit::Report;
-use context::Context;
-use shards::Merge;
-use transaction::Transaction;
+pub use commit::{Report, commit};
+pub use context::{Context, Options};
+pub use process::shard::{ShardReport, process_shard};
+pub use shards::{Job, Merge, ShardStaging};
+pub use transaction::Transaction;
+pub use work::{Shard, WorkList};
 
 /// Curates the context's inputs into its corpus, from the results of shards if `merge` is given.
 pub fn run(context: &Context, mut merge: Option<&mut Merge>) -> Result<Report> {
     let store = Store::open_or_create(&context.corpus)?;
-    let mut transaction = Transaction::begin(store, context.jobs, context.progress)?;
-    transaction.configure(&context.config);
+    let mut txn = Transaction::begin(store, context.jobs, context.progress)?;
+    txn.configure(&context.config);
 
-    let inputs = scan::scan(context, &mut transaction, merge.as_deref_mut())?;
-    let plan = plan::plan(inputs, context, &mut transaction)?;
-    process::process(plan, context, &mut transaction, merge)?;
-    commit::commit_unless_all_failed(transaction)
+    let inputs = scan::scan(context, &mut txn, merge.as_deref_mut())?;
+    let plan = plan::plan(inputs, context, &mut txn)?;
+    process::process(plan, context, &mut txn, merge)?;
+    commit::commit_unless_all_failed(txn)
 }
 
 /// Brings a corpus up to date with its corrections and options. With no inputs, only the last stage
 /// has work to do.
 pub fn refresh(context: &Context) -> Result<Report> {
     let store = Store::open(&context.corpus)?;
-    let mut transaction = Transaction::begin(store, context.jobs, context.progress)?;
-    context.config.apply_to_every_entry(&mut transaction.manifest)?;
-    transaction.configure(&context.config);
-    commit::commit(transaction)
+    let mut txn = Transaction::begin(store, context.jobs, context.progress)?;
+    context.config.apply_to_every_entry(&mut txn.manifest)?;
+    txn.configure(&context.config);
+    commit(txn)
 }

@@ -31,19 +31,17 @@ pub struct PendingInput {
 pub fn plan(
     mut inputs: Vec<ScannedInput>,
     context: &Context,
-    transaction: &mut Transaction,
+    txn: &mut Transaction,
 ) -> Result<Vec<PendingInput>> {
-    let Transaction { store, manifest, tombstones, failed, .. } = transaction;
+    let Transaction { store, manifest, tombstones, failed, .. } = txn;
     let config = &context.config;
     let names = SourceNames::new(&context.inputs);
     inputs.iter_mut().for_each(|input| names.assign(input));
     fill_in_testers(&inputs, &mut manifest.recordings);
     // Any copy of a forgotten tester's recording goes too, even if the corpus already has it.
-    for input in &inputs {
-        if tombstones.has_tester(&input.origin.tester) {
-            input.content_id.iter().for_each(|id| tombstones.add_recording(id));
-        }
-    }
+    let forgotten = inputs.iter().filter(|input| tombstones.has_tester(&input.origin.tester));
+    let content_ids: Vec<&String> = forgotten.flat_map(|input| &input.content_id).collect();
+    content_ids.iter().for_each(|id| tombstones.add_recording(id));
     manifest.recordings.retain(|entry| !tombstones.has_tester(&entry.tester));
 
     let entries = EntryIndex::new(&manifest.recordings);
@@ -56,7 +54,7 @@ pub fn plan(
     if named.iter().any(|entry| entry.game != named[0].game) {
         config.ensure_profile_matches(&named)?;
     }
-    transaction.input_ids.extend(inputs.iter().map(|input| input.id.clone()));
+    txn.input_ids.extend(inputs.iter().map(|input| input.id.clone()));
 
     let profiles = Profiles::new(manifest);
     let mut unchanged = HashMap::new();
@@ -64,22 +62,21 @@ pub fn plan(
     for input in inputs {
         let old = entries.same_id(&input);
         let rules = rules::from_profiles(&input, old, config, &profiles);
-        if old
-            .is_some_and(|old| input.is_up_to_date(old, &rules, manifest.settings, &store.staging))
-        {
+        let is_current = |old| input.is_up_to_date(old, &rules, manifest.settings, &store.staging);
+        if old.is_some_and(is_current) {
             unchanged.insert(input.id.clone(), input);
         } else {
             pending.push(PendingInput { input, old: old.cloned() });
         }
     }
-    transaction.unchanged = unchanged.len();
+    txn.unchanged = unchanged.len();
     for entry in &mut manifest.recordings {
         let Some(input) = unchanged.remove(&entry.id) else { continue };
         entry.source = input.name;
         entry.origin = input.origin;
         config.apply_to_entry(entry);
     }
-    pending.iter().flat_map(|input| &input.old).try_for_each(|old| pin_modes(old, transaction))?;
+    pending.iter().flat_map(|input| &input.old).try_for_each(|old| pin_modes(old, txn))?;
     Ok(pending)
 }
 
@@ -118,9 +115,9 @@ impl Filter<'_> {
     fn drop_model_play(&mut self, inputs: &mut Vec<ScannedInput>) {
         const REMEDY: &str = "give --model-play to train on it";
         let Context { config, progress, .. } = self.context;
-        let dropped =
-            inputs.extract_if(.., |input| input.is_unwanted_model_play(self.entries, config));
-        let dropped: Vec<ScannedInput> = dropped.collect();
+        let is_unwanted =
+            |input: &mut ScannedInput| input.is_unwanted_model_play(self.entries, config);
+        let dropped: Vec<ScannedInput> = inputs.extract_if(.., is_unwanted).collect();
         let count = dropped.len();
         if inputs.is_empty() {
             let cause = anyhow!("a model played it; {REMEDY}");
@@ -171,23 +168,23 @@ impl Filter<'_> {
 
 /// Ties each of an entry's corrected modes that names no pictures to those that it covers now. This
 /// must come before the recording is encoded again, which can move its steps.
-fn pin_modes(entry: &Entry, transaction: &mut Transaction) -> Result<()> {
+fn pin_modes(entry: &Entry, txn: &mut Transaction) -> Result<()> {
     let is_unpinned = |fix: &Correction| fix.mode.is_some() && fix.pictures_ns.is_none();
-    if !transaction.corrections.for_recording(&entry.id).iter().any(is_unpinned) {
+    if !txn.corrections.for_recording(&entry.id).iter().any(is_unpinned) {
         return Ok(());
     }
     // Encoding the recording again mends a damaged table, so the damage must not prevent that.
-    let Ok(table) = transaction.store.staging.find(&entry.steps) else { return Ok(()) };
+    let Ok(table) = txn.store.staging.find(&entry.steps) else { return Ok(()) };
     let mut times = Vec::new();
     read_columns(&table, Some(&StepTime::COLUMNS), |time: StepTime| {
         times.push(time);
         Ok(())
     })?;
-    Corrections::rewrite(transaction.store.folder(), |correction| {
+    Corrections::rewrite(txn.store.folder(), |correction| {
         if correction.recording_id == entry.id {
             correction.pin_to_pictures(&times);
         }
         true
     })?;
-    transaction.reload_corrections()
+    txn.reload_corrections()
 }

@@ -36,17 +36,16 @@ pub fn for_input(
 /// Returns the rules that a stored entry does not follow yet. The corpus may be the only copy of
 /// the play, so a command removes only what it was asked to: its inputs get all the rules, and other
 /// entries get only those of the profile that the command was given.
-pub fn for_entry(entry: &Entry, transaction: &Transaction, profiles: &Profiles) -> Redaction {
+pub fn for_entry(entry: &Entry, txn: &Transaction, profiles: &Profiles) -> Redaction {
     let names = [&*entry.game, &entry.origin.game];
-    let given = transaction.given_profile.as_slice();
-    let mut rules = match entry.origin.player.filter(|_| transaction.input_ids.contains(&entry.id))
-    {
+    let given = txn.given_profile.as_slice();
+    let mut rules = match entry.origin.player.filter(|_| txn.input_ids.contains(&entry.id)) {
         Some(player) => privacy::rules(player, &names, profiles),
         None => privacy::rules_written_for_game(&names, given),
     };
     let matching = GameIdentity::named(&names).matches(given);
     rules.typing |=
         entry.may_be_by_tester() && matching.iter().any(|own| own.asks_to_detect_typing());
-    rules.add(&privacy::erasures(transaction.corrections.for_recording(&entry.id)));
+    rules.add(&privacy::erasures(txn.corrections.for_recording(&entry.id)));
     rules.beyond(&entry.redaction)
 }

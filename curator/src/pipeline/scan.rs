@@ -19,28 +19,27 @@ use crate::{
 /// Returns the inputs in a fixed order, since the first of several equal copies is the one to keep.
 pub fn scan(
     context: &Context,
-    transaction: &mut Transaction,
+    txn: &mut Transaction,
     merge: Option<&mut Merge>,
 ) -> Result<Vec<ScannedInput>> {
     match merge {
-        Some(merge) => read_results(merge, transaction),
-        None => Ok(hash_inputs(WorkList::discover(context, &transaction.manifest), transaction)),
+        Some(merge) => read_results(merge, txn),
+        None => Ok(hash_inputs(WorkList::discover(context, &txn.manifest), txn)),
     }
 }
 
 /// Hashes only the inputs whose files have been touched since they entered the corpus.
-fn hash_inputs(work: WorkList, transaction: &mut Transaction) -> Vec<ScannedInput> {
-    let Transaction { manifest, workers, failed, progress, .. } = transaction;
+fn hash_inputs(work: WorkList, txn: &mut Transaction) -> Vec<ScannedInput> {
+    let Transaction { manifest, workers, failed, progress, .. } = txn;
     progress.stage("checking", 0, work.items.len() as u64);
     let stamps = StampIndex::new(&manifest.recordings);
     let hashes = FileHashes::default();
     let identify = |item: &WorkItem| {
         let input = item.as_local().expect("inputs in buckets go through a shard");
-        let scanned =
-            guarded(|| match stamps.inputs(&item.stamp()?).and_then(|mut all| all.pop()) {
-                Some(untouched) => Ok(untouched.with_reader(input)),
-                None => ScannedInput::read(input, &hashes),
-            });
+        let scanned = guarded(|| match stamps.inputs(&item.stamp()?).unwrap_or_default().pop() {
+            Some(untouched) => Ok(untouched.with_reader(input)),
+            None => ScannedInput::read(input, &hashes),
+        });
         progress.advance("");
         scanned.map_err(|cause| item.failure(cause))
     };
@@ -50,8 +49,8 @@ fn hash_inputs(work: WorkList, transaction: &mut Transaction) -> Vec<ScannedInpu
     results.into_iter().flat_map(|result| result.map_err(|failure| failed.push(failure))).collect()
 }
 
-fn read_results(merge: &mut Merge, transaction: &mut Transaction) -> Result<Vec<ScannedInput>> {
-    let Transaction { manifest, failed, progress, .. } = transaction;
+fn read_results(merge: &mut Merge, txn: &mut Transaction) -> Result<Vec<ScannedInput>> {
+    let Transaction { manifest, failed, progress, .. } = txn;
     let Merge { job, work, staging, .. } = merge;
     failed.append(&mut work.unusable);
     progress.stage("checking", 0, work.items.len() as u64);
@@ -83,9 +82,8 @@ fn read_results(merge: &mut Merge, transaction: &mut Transaction) -> Result<Vec<
         let shard = item.shard(job.shards);
         match result? {
             Some(result) => {
-                merge
-                    .shard_by_id
-                    .extend(result.inputs.iter().map(|input| (input.id.clone(), shard)));
+                let ids = result.inputs.iter().map(|input| input.id.clone());
+                merge.shard_by_id.extend(ids.map(|id| (id, shard)));
                 inputs.extend(result.inputs);
                 failed.extend(result.failed);
             }

@@ -75,6 +75,12 @@ pub struct ShardResult {
     pub failed: Vec<Failure>,
 }
 
+impl ShardResult {
+    pub fn push(&mut self, input: Result<ScannedInput, Failure>) {
+        self.inputs.extend(input.map_err(|failure| self.failed.push(failure)));
+    }
+}
+
 impl Document for ShardResult {
     const FILE: &'static str = "receipt.json";
     const FORMAT: &'static str = "playtrace-receipt";
@@ -179,10 +185,9 @@ impl ShardStaging {
         let mut names = results.clone();
         let read = |name: String| self.read::<ShardResult>(&name);
         par_map(MAX_CONCURRENT_REQUESTS, results, read, |result| {
-            for entry in result?.unwrap_or_default().inputs.iter().flat_map(|input| &input.encoded)
-            {
-                names.extend(entry.files().map(|file| file.path.clone()));
-            }
+            let inputs = result?.unwrap_or_default().inputs;
+            let files = inputs.iter().flat_map(ScannedInput::encoded_files);
+            names.extend(files.map(|file| file.path.clone()));
             Ok(())
         })?;
         self.remove(names)

@@ -37,9 +37,9 @@ pub struct Transaction<'a> {
 
 impl<'a> Transaction<'a> {
     pub fn begin(store: Store, jobs: Option<usize>, progress: &'a dyn Progress) -> Result<Self> {
-        let transaction = Self::begin_unchecked(store, jobs, progress)?;
-        transaction.ensure_no_corrections_lost()?;
-        Ok(transaction)
+        let txn = Self::begin_unchecked(store, jobs, progress)?;
+        txn.ensure_no_corrections_lost()?;
+        Ok(txn)
     }
 
     /// Begins even if corrections are lost, which does no harm to recordings that are to be removed.

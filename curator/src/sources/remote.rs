@@ -37,28 +37,24 @@ pub fn search(url: &Path, cameras: &CameraChoice, progress: &dyn Progress) -> Re
         Some((parent, name)) if objects.is_empty() => {
             ensure!(parent.head(name)?.is_some(), "it does not exist; {WHAT_TO_GIVE}");
             let url = bucket.url("");
-            let (mut beside, _) = group_objects(&parent, parent.list()?, cameras);
+            let (mut beside, _) = group_objects(&parent, parent.list()?);
             beside.retain(|bundle| {
                 bundle.objects.iter().any(|object| bundle.parent.url(&object.name) == url)
             });
             (beside, BTreeSet::new())
         }
-        _ => group_objects(&bucket, objects, cameras),
+        _ => group_objects(&bucket, objects),
     };
     let warnings = Warnings::new(progress);
     for url in unfinished.iter().map(|folder| bucket.url(folder)) {
         warnings.add("upload", &url, format!("{url} is not whole yet, and waits for its upload"));
     }
     ensure!(bundles.len() + unfinished.len() > 0, "no recording was found in it; {WHAT_TO_GIVE}");
-    Ok(bundles)
+    Ok(bundles.into_iter().map(|bundle| Bundle { cameras: cameras.clone(), ..bundle }).collect())
 }
 
 /// Returns the bundles, and the folders of recordings whose upload has not finished.
-fn group_objects(
-    bucket: &Bucket,
-    objects: Vec<Object>,
-    cameras: &CameraChoice,
-) -> (Vec<Bundle>, BTreeSet<String>) {
+fn group_objects(bucket: &Bucket, objects: Vec<Object>) -> (Vec<Bundle>, BTreeSet<String>) {
     let names: HashSet<String> = objects.iter().map(|object| object.name.clone()).collect();
     let has = |folder: &str, file: &str| names.contains(&format!("{folder}{file}"));
     let is_root = |folder: &&str| {
@@ -87,7 +83,7 @@ fn group_objects(
         }
     }
 
-    let whole = |(root, objects): (String, _)| Bundle::new(bucket, &root, &root, objects, cameras);
+    let whole = |(root, objects): (String, _)| Bundle::new(bucket, &root, &root, objects);
     let mut bundles: Vec<Bundle> = folders.into_iter().map(whole).collect();
     let with = |objects: &[Object], extension| {
         objects.iter().find(|object| has_extension(object.name.as_ref(), extension)).cloned()
@@ -109,27 +105,21 @@ fn group_objects(
                 objects.extend(with(others, "mkv").or(with(others, "mp4")));
             }
         }
-        bundles.push(Bundle::new(bucket, &log.name, folder, objects, cameras));
+        bundles.push(Bundle::new(bucket, &log.name, folder, objects));
     }
     (bundles, unfinished)
 }
 
 impl Bundle {
     /// Downloads keep the name of their `folder`, from which a VPT log takes its recorder's version.
-    fn new(
-        bucket: &Bucket,
-        name: &str,
-        folder: &str,
-        mut objects: Vec<Object>,
-        cameras: &CameraChoice,
-    ) -> Self {
+    fn new(bucket: &Bucket, name: &str, folder: &str, mut objects: Vec<Object>) -> Self {
         let inner = bucket.within(folder);
         let (parent, own) = inner.parent().unwrap_or((inner.clone(), ""));
         for object in &mut objects {
             let name = format!("{own}/{}", &object.name[folder.len()..]);
             object.name = name.trim_start_matches('/').into();
         }
-        Self { url: bucket.url(name), parent, objects, cameras: cameras.clone() }
+        Self { url: bucket.url(name), parent, objects, cameras: CameraChoice::default() }
     }
 
     /// Returns a hash that changes when any object does, or the way in which the objects are read.

@@ -3,7 +3,6 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    path::PathBuf,
     sync::Mutex,
 };
 
@@ -40,39 +39,37 @@ pub struct Listing {
     objects: Vec<Object>,
 }
 
-impl Listing {
-    /// Reads a corpus that is to be written to.
-    pub fn read(bucket: &Bucket, cache: &Cache) -> Result<Self> {
-        // The manifest is read first, so that the listing has every file that it names.
-        let stored_manifest = bucket.read(Manifest::FILE)?;
-        let objects = bucket.list()?;
-        let names = || objects.iter().map(|object| object.name.clone());
-        if stored_manifest.is_none() {
-            // A first commit may have been cut off, or have ended just now.
-            let is_expected = |name: String| {
-                let folder = name.split('/').next().unwrap_or_default();
-                name == Manifest::FILE
-                    || [PARTS_FOLDER, journal::FOLDER].contains(&folder)
-                    || is_ours(&name)
-            };
-            let has_backup = names().any(|name| name == BACKUP_FILE);
-            let found =
-                if has_backup { FolderKind::CorpusWithoutManifest } else { FolderKind::OtherFiles };
-            ensure!(names().all(is_expected), occupied_message(bucket.url("").as_ref(), found));
-        }
-        bucket.ensure_conditional_writes()?;
-        let manifest = match &stored_manifest {
-            Some((json, _)) => Manifest::parse(&**json, bucket.url(Manifest::FILE).as_ref())?,
-            None => Manifest::default(),
+/// Reads a corpus that is to be written to.
+pub fn list(bucket: &Bucket, cache: &Cache) -> Result<Listing> {
+    // The manifest is read first, so that the listing has every file that it names.
+    let stored_manifest = bucket.read(Manifest::FILE)?;
+    let objects = bucket.list()?;
+    let names = || objects.iter().map(|object| object.name.clone());
+    if stored_manifest.is_none() {
+        // A first commit may have been cut off, or have ended just now.
+        let is_expected = |name: String| {
+            let folder = name.split('/').next().unwrap_or_default();
+            name == Manifest::FILE
+                || [PARTS_FOLDER, journal::FOLDER].contains(&folder)
+                || is_ours(&name)
         };
-        let live = LiveFiles::new(Location::Remote(bucket.clone(), cache.clone()), names());
-        Ok(Self { snapshot: Snapshot { live, manifest }, stored_manifest, objects })
+        let has_backup = names().any(|name| name == BACKUP_FILE);
+        let found =
+            if has_backup { FolderKind::CorpusWithoutManifest } else { FolderKind::OtherFiles };
+        ensure!(names().all(is_expected), occupied_message(bucket.url("").as_ref(), found));
     }
+    bucket.ensure_conditional_writes()?;
+    let manifest = match &stored_manifest {
+        Some((json, _)) => Manifest::parse(&**json, bucket.url(Manifest::FILE).as_ref())?,
+        None => Manifest::default(),
+    };
+    let live = LiveFiles::new(Location::Remote(bucket.clone(), cache.clone()), names());
+    Ok(Listing { snapshot: Snapshot { live, manifest }, stored_manifest, objects })
 }
 
 impl BucketStore {
     pub fn open(bucket: &Bucket, cache: &Cache) -> Result<(Self, Snapshot)> {
-        let Listing { snapshot, stored_manifest, objects } = Listing::read(bucket, cache)?;
+        let Listing { snapshot, stored_manifest, objects } = list(bucket, cache)?;
         let version = stored_manifest.as_ref().map(|(_, version)| version);
         let is_as_read =
             |object: &&Object| object.name == Manifest::FILE && Some(&object.version) == version;
@@ -105,12 +102,6 @@ impl BucketStore {
         Ok((store, snapshot))
     }
 
-    pub fn create_staging(&self) -> Result<PathBuf> {
-        let staging = self.scratch.join("staging");
-        fs_err::create_dir(&staging)?;
-        Ok(staging)
-    }
-
     /// Uploads the staged files and then the manifest's `json`. Returns whether the manifest changed.
     pub fn commit(&self, manifest: &Manifest, json: &str, staging: &Staging) -> Result<bool> {
         self.upload_corrections()?;
@@ -121,16 +112,15 @@ impl BucketStore {
             Ok(())
         };
         par_map(MAX_CONCURRENT_REQUESTS, staged.collect::<Vec<_>>(), send, |sent| sent)?;
-        let previous = self.upload(Manifest::FILE, json.into())?;
-        let is_changed = previous.is_some();
-        let Some(previous) = previous.filter(|json| !json.is_empty()) else {
-            return Ok(is_changed);
-        };
+        let Some(previous) = self.upload(Manifest::FILE, json.into())? else { return Ok(false) };
+        if previous.is_empty() {
+            return Ok(true);
+        }
         // A forgotten tester's play must not linger on this machine.
         let previous = Manifest::parse(&*previous, Manifest::FILE.as_ref())?;
         let mut dead: HashSet<&str> = previous.files().map(|file| &*file.sha256).collect();
         manifest.files().for_each(|file| _ = dead.remove(&*file.sha256));
-        self.cache.evict(|sha256| dead.contains(sha256)).map(|()| is_changed)
+        self.cache.evict(|sha256| dead.contains(sha256)).map(|()| true)
     }
 
     /// Whether a record of the journal may be that of another writer, which can still commit.

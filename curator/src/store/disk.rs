@@ -12,7 +12,7 @@ use playtrace_util::WriteLock;
 
 use super::layout::{KINDS, STEPS};
 
-const STAGING: &str = ".staging";
+pub const STAGING: &str = ".staging";
 
 pub struct DiskStore {
     pub folder: PathBuf,
@@ -41,14 +41,6 @@ impl DiskStore {
             Manifest::default().write(folder)?;
         }
         Ok(Self { folder: folder.into(), found, _lock: lock })
-    }
-
-    /// Returns an empty staging folder.
-    pub fn reset_staging(&self) -> Result<PathBuf> {
-        let staging = self.folder.join(STAGING);
-        remove_path(&staging)?;
-        fs_err::create_dir(&staging)?;
-        Ok(staging)
     }
 
     pub fn create_folders(&self) -> Result<()> {

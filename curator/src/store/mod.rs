@@ -27,8 +27,8 @@ use playtrace_schemas::{
 use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
 
-use bucket::{BucketStore, Listing};
-use disk::DiskStore;
+use bucket::BucketStore;
+use disk::{DiskStore, STAGING};
 pub use disk::{has_outdated_manifest, remove_path};
 pub use journal::Journal;
 pub use layout::{CLIPS, EPISODES, EVENTS, EVIDENCE, STEPS, VIDEO};
@@ -71,18 +71,19 @@ impl Store {
 
     pub fn open_or_create(path: &Path) -> Result<Self> {
         let location = Location::open(path)?;
-        let (folder, backend, Snapshot { live, manifest }) = match &location {
-            Location::Disk(folder) => {
-                let disk = DiskStore::open(folder)?;
-                let manifest = Manifest::read(folder)?;
-                let live = LiveFiles::new(location, []);
-                (disk.reset_staging()?, Backend::Disk(disk), Snapshot { live, manifest })
-            }
+        let (backend, Snapshot { live, manifest }) = match &location {
+            Location::Disk(folder) => (Backend::Disk(DiskStore::open(folder)?), peek(&location)?),
             Location::Remote(bucket, cache) => {
                 let (bucket, snapshot) = BucketStore::open(bucket, cache)?;
-                (bucket.create_staging()?, Backend::Bucket(bucket.into()), snapshot)
+                (Backend::Bucket(bucket.into()), snapshot)
             }
         };
+        let folder = match &backend {
+            Backend::Disk(disk) => disk.folder.join(STAGING),
+            Backend::Bucket(bucket) => bucket.scratch.join(STAGING),
+        };
+        remove_path(&folder)?;
+        fs_err::create_dir(&folder)?;
         let journal = Journal::read(&live.location)?.into();
         let staging = Staging::new(folder, live.into());
         let committed = paths(manifest.files()).into();
@@ -114,9 +115,8 @@ impl Store {
             Backend::Bucket(_) => self.staging.live.names().iter().cloned().collect(),
         };
         let mut strays = layout::strays(&files, &self.initial_manifest).into_iter();
-        let Some(file) = strays.find(|file| is_ours(file) && !journal.lists(file)) else {
-            return Ok(());
-        };
+        let unexplained = strays.find(|file| is_ours(file) && !journal.lists(file));
+        let Some(file) = unexplained else { return Ok(()) };
         let fault = format!("{name} has files that corpus.json does not name, such as {file}");
         match self.backend {
             Backend::Disk(_) => bail!("{fault}, and nothing was changed; {REBUILD}"),
@@ -226,7 +226,7 @@ pub fn peek(corpus: &Location) -> Result<Snapshot> {
     let manifest = match corpus {
         Location::Disk(folder) if disk::ensure_usable(folder)?.is_free() => Manifest::default(),
         Location::Disk(_) => corpus.manifest()?,
-        Location::Remote(bucket, cache) => return Ok(Listing::read(bucket, cache)?.snapshot),
+        Location::Remote(bucket, cache) => return Ok(bucket::list(bucket, cache)?.snapshot),
     };
     Ok(Snapshot { live: LiveFiles::new(corpus.clone(), []), manifest })
 }

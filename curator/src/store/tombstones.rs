@@ -44,11 +44,8 @@ impl Tombstones {
     }
 
     pub fn add_tester(&mut self, tester: &str) -> Result<()> {
-        if self.has_tester(tester) {
-            Ok(())
-        } else {
-            self.add_keyed(TESTER, &digest(TESTER, tester))
-        }
+        let digest = digest(TESTER, tester);
+        if self.has_digest(&digest) { Ok(()) } else { self.add_keyed(TESTER, &digest) }
     }
 
     pub fn add_recording(&mut self, id: &str) {

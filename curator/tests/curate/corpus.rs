@@ -19,7 +19,7 @@ fn with_recordings(ids: &[&str], seconds: i64) -> Bench {
     bench
 }
 
-/// Asserts that the folder holds the manifest and the files that it names, with their checksums, and no others.
+/// Asserts that the folder holds only the manifest and the files that it names, intact.
 fn assert_only_live_files(bench: &Bench) {
     let mut found = bench.corpus_files();
     for file in bench.corpus().manifest.files() {
@@ -40,22 +40,17 @@ fn each_step_has_its_own_picture_action_and_mode() {
         assert_eq!((step.mode.unwrap(), step.mouse_dx, step.mouse_dy), expected, "{step:?}");
         assert_eq!((step.mode_source.as_deref(), step.mode_confidence), (Some("cursor"), 0.95));
     }
-    let modes = &corpus.manifest.stats.modes;
-    assert_eq!(
-        (modes.gameplay.steps, modes.gameplay.held["KeyW"], modes.gameplay.mouse_dx.mean()),
-        (80, 80, 5.0)
-    );
-    assert_eq!((modes.gui.steps, modes.gui.mouse_dy.sum), (40, 40.0));
+    let gameplay = &corpus.manifest.stats.modes.gameplay;
+    assert_eq!((gameplay.steps, gameplay.held["KeyW"], gameplay.mouse_dx.mean()), (80, 80, 5.0));
+    let gui = &corpus.manifest.stats.modes.gui;
+    assert_eq!((gui.steps, gui.mouse_dy.sum), (40, 40.0));
 }
 
 #[test]
 fn curating_adds_to_a_corpus_and_keeps_its_settings() {
     let bench = with_recordings(&["a", "b"], 2);
-    bench.curate_with(&Options {
-        rate: Some(Rate::hz(10)),
-        size: Some(Size::new(32, 16)),
-        ..bench.options("in/a")
-    });
+    let size = Some(Size::new(32, 16));
+    bench.curate_with(&Options { rate: Some(Rate::hz(10)), size, ..bench.options("in/a") });
     let corpus = bench.curate_with(&bench.options("in/b"));
     let episodes: Vec<_> =
         corpus.episodes.iter().map(|row| (&*row.episode_id, row.steps, row.width)).collect();
@@ -102,8 +97,8 @@ fn no_recording_is_in_two_splits_even_as_a_copy() {
 #[test]
 fn a_damaged_segment_costs_only_its_own_steps() {
     let bench = with_recordings(&["a"], 6);
-    fs::write(bench.path("in/a/video/000001.mkv"), "not video").unwrap();
-    fs::write(bench.path("in/a/video/._000000.mkv"), "left by macOS").unwrap();
+    bench.write("in/a/video/000001.mkv", "not video");
+    bench.write("in/a/video/._000000.mkv", "left by macOS");
     let (_, messages) = bench.attempt(&bench.options("in"));
     assert!(messages.contains("steps left out: 40"), "{messages}");
     let corpus = bench.corpus();
@@ -127,9 +122,9 @@ fn a_warning_for_many_recordings_is_given_once() {
 fn bad_recordings_are_named_and_leave_the_rest_and_their_earlier_selves() {
     let bench = with_recordings(&["a", "b", "c", "d"], 2);
     bench.curate_with(&bench.options("in/a"));
-    fs::write(bench.path("in/a/video/000000.mkv"), "not video").unwrap();
-    fs::write(bench.path("in/b/recording.json"), "{").unwrap();
-    fs::write(bench.path("in/c/events/000000.arrows"), "not events, and long enough").unwrap();
+    bench.write("in/a/video/000000.mkv", "not video");
+    bench.write("in/b/recording.json", "{");
+    bench.write("in/c/events/000000.arrows", "not events, and long enough");
     let (report, _) = bench.attempt(&bench.options("in"));
     let culprits = [
         "a/video/000000.mkv is cut off",

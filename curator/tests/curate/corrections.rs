@@ -53,10 +53,8 @@ fn one_correction_relabels_the_same_screen_throughout_its_game_and_no_other() {
     let report = edit(&bench, 80..=109, Edit { mode: Some(Mode::Gui), ..Edit::default() });
     assert_eq!(report.relabelled, 2);
     let corpus = bench.corpus();
-    assert_eq!(
-        corpus.column(|step| step.mode),
-        [plays[0].modes(), plays[1].modes(), vec![Some(Mode::Gameplay); 260]].concat()
-    );
+    let expected = [plays[0].modes(), plays[1].modes(), vec![Some(Mode::Gameplay); 260]].concat();
+    assert_eq!(corpus.column(|step| step.mode), expected);
     assert!(corpus.steps[260 + 90].mode_source.as_ref().unwrap().contains("classifier"));
 }
 

@@ -1,6 +1,6 @@
 //! Game profiles.
 
-use playtrace_testbed::{Act::*, Panorama};
+use playtrace_testbed::{Act::*, Corpus, Panorama};
 
 use crate::{Bench, actions};
 
@@ -25,14 +25,10 @@ fn testers_with_other_keys_get_the_same_actions_and_the_raw_columns_stay_raw() {
     let actions = actions(&corpus);
     let [a, b] = [5, 65].map(|step| &corpus.steps[step]);
     assert_eq!((&actions[..60], &*actions[29]), (&actions[60..], "bag"));
-    assert_eq!(
-        (a.yaw_deg, b.yaw_deg, corpus.steps[40].yaw_deg),
-        (Some(0.1 * a.mouse_dx), Some(0.3 * b.mouse_dx), Some(0.0))
-    );
-    assert_eq!(
-        corpus.column(|step| (step.keys.clone(), step.mouse_dx)),
-        plain.column(|step| (step.keys.clone(), step.mouse_dx))
-    );
+    assert_eq!((a.yaw_deg, b.yaw_deg), (Some(0.1 * a.mouse_dx), Some(0.3 * b.mouse_dx)));
+    assert_eq!(corpus.steps[40].yaw_deg, Some(0.0));
+    let raw = |corpus: &Corpus| corpus.column(|step| (step.keys.clone(), step.mouse_dx));
+    assert_eq!(raw(&corpus), raw(&plain));
 
     let edited = TEAM.replace("shades", "Shades").replace("0.1", "2");
     let refresh = bench.with_profile(&edited, bench.no_inputs());

@@ -93,15 +93,10 @@ fn other_play_under_an_id_that_the_corpus_has_is_refused_and_more_of_the_same_pl
 }
 
 #[test]
-fn a_profile_that_matches_no_game_is_refused() {
+fn a_misspelt_profile_is_refused_if_it_would_apply_to_no_game_or_make_one_game_of_several() {
     let (bench, _) = grown_corpus();
     let refusal = bench.curate_error(&bench.with_profile("name = 'shadse'", bench.no_inputs()));
     assert!(refusal.contains("matches no game") && refusal.contains("shades"), "{refusal}");
-}
-
-#[test]
-fn a_misspelt_profile_does_not_make_one_game_of_several() {
-    let (bench, _) = grown_corpus();
     bench.curate_with(&Options { game: Some("other".into()), ..bench.options("in/b") });
     let misspelt = bench.with_profile("name = 'shadse'", bench.options("in"));
     assert!(bench.curate_error(&misspelt).contains("matches no game"));

@@ -12,7 +12,7 @@ use playtrace_util::progress::{Failure, Progress};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{copies::LocalFiles, tables};
+use super::tables::{self, LocalFiles};
 use crate::{
     diagnostics::Warnings,
     store::{self, Journal, OUTDATED, REBUILD, Tombstones, layout},
@@ -60,7 +60,7 @@ fn check(
     } else {
         store::file_names(corpus)?
     };
-    let mut failed = check_strays(corpus, &names, manifest, progress)?;
+    let mut failed = check_strays(corpus, layout::strays(&names, manifest), progress)?;
     if let Err(cause) = check_manifest(manifest) {
         failed.push(Failure::new(path.join(Manifest::FILE), &cause));
     }
@@ -101,11 +101,10 @@ fn check(
 
 fn check_strays(
     corpus: &Location,
-    names: &[String],
-    manifest: &Manifest,
+    strays: Vec<&String>,
     progress: &dyn Progress,
 ) -> Result<Vec<Failure>> {
-    // The journal is read after the `names`, so that it explains the files of a commit under way.
+    // The journal is read after the listing, so that it explains the files of a commit under way.
     let journal = Journal::read(corpus)?;
     let mut failed = Vec::new();
     // In a bucket, two writers may store their backups in either order, so the backup proves nothing.
@@ -116,7 +115,7 @@ fn check_strays(
         failed.push(Failure::new(folder, &anyhow!("{OUTDATED}; {REBUILD}")));
     }
     let warnings = Warnings::new(progress);
-    for name in layout::strays(names, manifest) {
+    for name in strays {
         let path = corpus.name().join(name);
         if journal.lists(name) {
             let fault = "belongs to a curation that is running or was cut off";
@@ -125,9 +124,8 @@ fn check_strays(
         } else if layout::is_ours(name) {
             failed.push(Failure::new(path, &anyhow!("corpus.json does not name it; {REBUILD}")));
         } else {
-            let cause =
-                anyhow!("it is not part of the corpus, yet a glob would read it; move it away");
-            failed.push(Failure::new(path, &cause));
+            let fault = "it is not part of the corpus, yet a glob would read it";
+            failed.push(Failure::new(path, &anyhow!("{fault}; move it away")));
         }
     }
     Ok(failed)

@@ -1,7 +1,6 @@
 //! `verify`: checks every checksum and invariant of a corpus or a run, or that recordings can be read
 //! to their end.
 
-mod copies;
 mod corpus;
 mod tables;
 

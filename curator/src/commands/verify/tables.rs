@@ -1,19 +1,65 @@
 //! Checks the invariants of one recording's files.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+    sync::Arc,
+};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
     Mode,
     corpus::{
-        Clip, Entry, Episode, LiveFile, Manifest, Stats, Status, Step, StepLedger, flag, read_table,
+        Clip, Entry, Episode, LiveFile, Manifest, Stats, Status, Step, StepLedger, flag,
+        read_table, sha256_of_file,
     },
 };
-
-use super::copies::LocalFiles;
+use playtrace_storage::{Location, Object, Scratch};
 
 const REMEDY: &str = "delete it, and curate its recording again";
+
+/// Some files of a corpus on this machine. Those in a bucket are downloaded afresh, not cached.
+pub struct LocalFiles {
+    /// The corpus's path or address, by which messages name its files.
+    corpus: PathBuf,
+    downloads: Option<Scratch>,
+}
+
+impl LocalFiles {
+    /// `objects` is the listing of a corpus in a bucket. A corpus on a disk is read in place.
+    pub fn fetch<'a>(
+        corpus: &Location,
+        objects: &BTreeMap<String, Object>,
+        files: impl IntoIterator<Item = &'a LiveFile>,
+    ) -> Result<Self> {
+        let mut downloads = None;
+        if let Location::Remote(bucket, cache) = corpus {
+            let wanted: Vec<_> =
+                files.into_iter().flat_map(|file| objects.get(&file.path)).collect();
+            let scratch =
+                downloads.insert(cache.scratch(wanted.iter().map(|object| object.bytes).sum())?);
+            wanted.iter().try_for_each(|object| bucket.download_into(object, scratch).map(drop))?;
+        }
+        Ok(Self { corpus: corpus.name(), downloads })
+    }
+
+    fn name(&self, file: &LiveFile) -> String {
+        self.corpus.join(&file.path).display().to_string()
+    }
+
+    fn path(&self, file: &LiveFile) -> Result<PathBuf> {
+        let in_corpus = file.path_in(&self.corpus)?;
+        Ok(self.downloads.as_ref().map_or(in_corpus, |scratch| scratch.join(&file.path)))
+    }
+
+    pub fn check_checksum(&self, file: &LiveFile) -> Result<()> {
+        let path = self.path(file)?;
+        ensure!(path.is_file(), LiveFile::missing(self.name(file)));
+        ensure!(sha256_of_file(&path)? == file.sha256, LiveFile::changed(self.name(file)));
+        Ok(())
+    }
+}
 
 /// Checks an entry's files, and returns its episodes.
 pub fn check(files: &LocalFiles, manifest: &Manifest, entry: &Entry) -> Result<Vec<Episode>> {
@@ -23,15 +69,19 @@ pub fn check(files: &LocalFiles, manifest: &Manifest, entry: &Entry) -> Result<V
     let mut episodes = Vec::new();
     let mut frames = 0;
     read_table(&files.path(&entry.episodes)?, |episode: Episode| {
-        if let Some(fault) = broken_in_episode(&episode, episodes.len(), frames, entry, manifest) {
-            bail!("{}: {} {fault}; {REMEDY}", files.name(&entry.episodes), episode.episode_id);
-        }
+        let checked = check_episode(&episode, episodes.len(), frames, entry, manifest);
+        let name = files.name(&entry.episodes);
+        checked.map_err(|fault| anyhow!("{name}: {} {fault}; {REMEDY}", episode.episode_id))?;
         frames += u64::from(episode.steps);
         episodes.push(episode);
         Ok(())
     })?;
     check_steps(files, entry, &episodes)?;
-    entry.video.iter().try_for_each(|file| check_video(files, file, entry, &episodes))?;
+    if let Some(file) = &entry.video {
+        let video = Video::open(&files.path(file)?).context(REMEDY)?;
+        let checked = check_video(&video, entry, &episodes);
+        checked.map_err(|fault| anyhow!("{} {fault}; {REMEDY}", files.name(file)))?;
+    }
     entry.events.iter().try_for_each(|file| count_clips(files, file, &episodes).map(drop))?;
     Ok(episodes)
 }
@@ -55,41 +105,25 @@ pub fn count_clips(files: &LocalFiles, file: &LiveFile, episodes: &[Episode]) ->
     Ok(count)
 }
 
-/// Each rule is whether it holds, and what to say if it does not.
-fn first_broken<const N: usize>(rules: [(bool, &'static str); N]) -> Option<&'static str> {
-    rules.into_iter().find(|(holds, _)| !holds).map(|(_, fault)| fault)
-}
-
-fn broken_in_episode(
+/// `frames` is the number of frames that the recording's earlier episodes have.
+fn check_episode(
     episode: &Episode,
     number: usize,
     frames: u64,
     entry: &Entry,
     manifest: &Manifest,
-) -> Option<&'static str> {
-    let video = entry.video.as_ref().map(|video| (&video.path, frames));
-    first_broken([
-        (
-            episode.recording_id == entry.id
-                && episode.episode_id == entry.episode_id(number as u64),
-            "has the wrong id",
-        ),
-        (episode.steps > 0, "is empty"),
-        (
-            episode.split == manifest.settings.split_by.split(&entry.id, &episode.tester)
-                && episode.split == entry.split,
-            "is in the wrong split",
-        ),
-        (
-            (episode.rate, episode.width, episode.height)
-                == (entry.rate, entry.size.width, entry.size.height),
-            "has another rate or size than its recording",
-        ),
-        (
-            episode.video.as_ref().zip(episode.video_start.map(u64::from)) == video,
-            "points at the wrong frames",
-        ),
-    ])
+) -> Result<()> {
+    let id = entry.episode_id(number as u64);
+    ensure!(episode.recording_id == entry.id && episode.episode_id == id, "has the wrong id");
+    ensure!(episode.steps > 0, "is empty");
+    let split = manifest.settings.split_by.split(&entry.id, &episode.tester);
+    ensure!(episode.split == split && entry.split == split, "is in the wrong split");
+    let has_size = (episode.width, episode.height) == (entry.size.width, entry.size.height);
+    ensure!(episode.rate == entry.rate && has_size, "has another rate or size than its recording");
+    let start = episode.video.as_ref().zip(episode.video_start.map(u64::from));
+    let expected = entry.video.as_ref().map(|video| (&video.path, frames));
+    ensure!(start == expected, "points at the wrong frames");
+    Ok(())
 }
 
 fn check_steps(files: &LocalFiles, entry: &Entry, episodes: &[Episode]) -> Result<()> {
@@ -102,102 +136,74 @@ fn check_steps(files: &LocalFiles, entry: &Entry, episodes: &[Episode]) -> Resul
     let mut start_ns = 0;
     read_table(&files.path(&entry.steps)?, |step: Step| {
         start_ns = if step.step == 0 { step.t_ns } else { start_ns };
-        // A source's own rounding may differ by a nanosecond.
-        let is_on_time = step.t_ns.abs_diff(start_ns + entry.rate.start_ns(step.step.into())) <= 1;
-        let broken = first_broken([
-            (expected.next() == Some((&step.episode_id, step.step)), "is out of place"),
-            (is_on_time, "does not start on time"),
-        ]);
-        if let Some(fault) = broken.or_else(|| broken_in_step(&step, entry)) {
-            bail!("{name}: step {} of {} {fault}; {REMEDY}", step.step, step.episode_id);
-        }
+        let row = || format!("{name}: step {} of {}", step.step, step.episode_id);
+        let is_in_place = expected.next() == Some((&step.episode_id, step.step));
+        ensure!(is_in_place, "{} is out of place; {REMEDY}", row());
+        check_step(&step, start_ns, entry)
+            .map_err(|fault| anyhow!("{} {fault}; {REMEDY}", row()))?;
         stats.count(&step);
         ledger.count(&step);
         Ok(())
     })?;
+    ensure!(expected.next().is_none(), "{name} has fewer steps than its episodes; {REMEDY}");
+    let mismatch = |what| format!("{name} does not add up to the {what} in corpus.json; {REMEDY}");
+    ensure!(are_close(&stats, &entry.stats), mismatch("statistics"));
     let in_steps = entry.ledger.iter().filter(|row| row.status != Status::LeftOut).cloned();
-    let broken = first_broken([
-        (expected.next().is_none(), "has fewer steps than its episodes"),
-        (are_close(&stats, &entry.stats), "does not add up to the statistics in corpus.json"),
-        // Version 1 has no ledger.
-        (
-            entry.evidence.is_none() || in_steps.eq(ledger.rows(entry.rate)),
-            "does not add up to the ledger in corpus.json",
-        ),
-    ]);
-    broken.map_or(Ok(()), |fault| bail!("{name} {fault}; {REMEDY}"))
+    // A version 1 entry has neither evidence nor a ledger.
+    ensure!(entry.evidence.is_none() || in_steps.eq(ledger.rows(entry.rate)), mismatch("ledger"));
+    Ok(())
 }
 
-fn broken_in_step(step: &Step, entry: &Entry) -> Option<&'static str> {
+fn check_step(step: &Step, episode_start_ns: i64, entry: &Entry) -> Result<()> {
+    // A source's own rounding may differ by a nanosecond.
+    let due_ns = episode_start_ns + entry.rate.start_ns(step.step.into());
+    ensure!(step.t_ns.abs_diff(due_ns) <= 1, "does not start on time");
+    let signs_of_picture = [step.frame_t_ns.is_some(), !step.has_flag(flag::NO_PICTURE)];
+    ensure!(signs_of_picture == [entry.video.is_some(); 2], "is wrong about having a picture");
+    ensure!(step.frame_t_ns <= Some(step.t_ns), "has a picture from after its start");
     let cursor = [step.cursor_x, step.cursor_y, step.cursor_dx, step.cursor_dy];
     let optional = cursor.into_iter().chain([step.yaw_deg, step.pitch_deg]).flatten();
     let mut numbers = optional.chain([step.mouse_dx, step.mouse_dy, step.wheel]);
+    ensure!(numbers.all(f64::is_finite), "has a number that is not finite");
     let has_repeat = |names: &Vec<String>| (0..names.len()).any(|i| names[..i].contains(&names[i]));
-    let held = || step.keys.iter().chain(&step.buttons).chain(step.pad_buttons.iter().flatten());
     let lists = [&step.keys, &step.buttons, &step.pressed, &step.released, &step.flags];
-    first_broken([
-        (
-            step.frame_t_ns.is_some() == entry.video.is_some()
-                && step.has_flag(flag::NO_PICTURE) == entry.video.is_none(),
-            "is wrong about having a picture",
-        ),
-        (step.frame_t_ns <= Some(step.t_ns), "has a picture from after its start"),
-        (numbers.all(f64::is_finite), "has a number that is not finite"),
-        (!lists.into_iter().any(has_repeat), "lists a name twice"),
-        (
-            step.pressed.iter().chain(&step.released).all(|name| held().any(|held| held == name)),
-            "presses or releases what it does not hold",
-        ),
-        (
-            step.state.iter().all(|state| state.len() == entry.state_slots.len()),
-            "has a state that does not fit its slots",
-        ),
-        (
-            step.pad_axes.iter().all(|axes| axes.len() == entry.pad_slots.len()),
-            "has axes that do not fit their slots",
-        ),
-        (
-            (0.0..=1.0).contains(&step.mode_confidence)
-                && step.mode.is_some() == step.mode_source.is_some(),
-            "has a mode with no source or confidence",
-        ),
-        (
-            step.flags.iter().all(|name| flag::GRAVEST_FIRST.contains(&name.as_str())),
-            "has an unknown flag",
-        ),
-    ])
+    ensure!(!lists.into_iter().any(has_repeat), "lists a name twice");
+    let held = || step.keys.iter().chain(&step.buttons).chain(step.pad_buttons.iter().flatten());
+    let is_held = |name: &String| held().any(|held| held == name);
+    let mut edges = step.pressed.iter().chain(&step.released);
+    ensure!(edges.all(is_held), "presses or releases what it does not hold");
+    let state_fits = step.state.iter().all(|state| state.len() == entry.state_slots.len());
+    ensure!(state_fits, "has a state that does not fit its slots");
+    let axes_fit = step.pad_axes.iter().all(|axes| axes.len() == entry.pad_slots.len());
+    ensure!(axes_fit, "has axes that do not fit their slots");
+    let has_source = step.mode.is_some() == step.mode_source.is_some();
+    let has_confidence = (0.0..=1.0).contains(&step.mode_confidence);
+    ensure!(has_source && has_confidence, "has a mode with no source or confidence");
+    let is_known = |name: &String| flag::GRAVEST_FIRST.contains(&name.as_str());
+    ensure!(step.flags.iter().all(is_known), "has an unknown flag");
+    Ok(())
 }
 
-fn check_video(
-    files: &LocalFiles,
-    file: &LiveFile,
-    entry: &Entry,
-    episodes: &[Episode],
-) -> Result<()> {
-    let video = Video::open(&files.path(file)?).context(REMEDY)?;
+fn check_video(video: &Arc<Video>, entry: &Entry, episodes: &[Episode]) -> Result<()> {
+    let times_ns = video.times_ns();
+    ensure!(times_ns.len() as u64 == entry.stats.steps, "does not have one frame for each step");
+    ensure!(video.size() == entry.size, "has the wrong size");
     let is_on_time = |(&time_ns, frame): (&i64, i64)| {
         time_ns.abs_diff(entry.rate.start_ns(frame)) < entry.rate.start_ns(1) as u64 / 4
     };
-    let starts_on_key = |episode: &Episode| {
-        let frame = episode.video_start.and_then(|start| video.frame(start as usize));
-        frame.is_some_and(|frame| frame.is_key())
-    };
-    let broken = first_broken([
-        (
-            video.times_ns().len() as u64 == entry.stats.steps,
-            "does not have one frame for each step",
-        ),
-        (video.size() == entry.size, "has the wrong size"),
-        (video.times_ns().iter().zip(0..).all(is_on_time), "has an uneven rate"),
-        (episodes.iter().all(starts_on_key), "has an episode that starts on no key frame"),
-    ]);
-    broken.map_or(Ok(()), |fault| bail!("{} {fault}; {REMEDY}", files.name(file)))
+    ensure!(times_ns.iter().zip(0..).all(is_on_time), "has an uneven rate");
+    for episode in episodes {
+        let first = episode.video_start.and_then(|start| video.frame(start as usize));
+        let is_key = first.is_some_and(|frame| frame.is_key());
+        ensure!(is_key, "has an episode that starts on no key frame");
+    }
+    Ok(())
 }
 
 /// Compares with a tolerance, since sums of floats depend on their order and on passing through JSON.
 pub fn are_close(a: &Stats, b: &Stats) -> bool {
     let are_near = |a: f64, b: f64| (a - b).abs() <= 1e-6 * a.abs().max(1.0);
-    let alike_in = |mode: Mode| {
+    let are_close_in = |mode: Mode| {
         let (a, b) = (&a.modes[mode], &b.modes[mode]);
         let mut moments =
             [(a.mouse_dx, b.mouse_dx), (a.mouse_dy, b.mouse_dy), (a.wheel, b.wheel)].into_iter();
@@ -206,5 +212,5 @@ pub fn are_close(a: &Stats, b: &Stats) -> bool {
                 are_near(a.sum, b.sum) && are_near(a.sum_of_squares, b.sum_of_squares)
             })
     };
-    (a.episodes, a.steps) == (b.episodes, b.steps) && Mode::ALL.into_iter().all(alike_in)
+    (a.episodes, a.steps) == (b.episodes, b.steps) && Mode::ALL.into_iter().all(are_close_in)
 }

@@ -36,14 +36,14 @@ const WORK_PER_CHECKPOINT: u32 = 20;
 pub fn process(
     pending: Vec<PendingInput>,
     context: &Context,
-    transaction: &mut Transaction,
+    txn: &mut Transaction,
     merge: Option<&mut Merge>,
 ) -> Result<()> {
     let mut entries = match merge {
-        Some(merge) => import_all(pending, context, transaction, merge)?,
-        None => encode_all(pending, context, transaction)?,
+        Some(merge) => import_all(pending, context, txn, merge)?,
+        None => encode_all(pending, context, txn)?,
     };
-    upsert(&mut entries, &mut transaction.manifest, &mut transaction.encoded_ids);
+    upsert(&mut entries, &mut txn.manifest, &mut txn.encoded_ids);
     Ok(())
 }
 
@@ -51,18 +51,17 @@ pub fn process(
 fn encode_all(
     pending: Vec<PendingInput>,
     context: &Context,
-    transaction: &mut Transaction,
+    txn: &mut Transaction,
 ) -> Result<Vec<Entry>> {
     if !pending.is_empty() {
         // Every checkpoint must have its old recordings in line with the new settings. Those that
         // fail here may be about to be replaced, and the last commit tries them again.
-        relabel(transaction)?;
+        relabel(txn)?;
     }
-    let Transaction { store, manifest, corrections, workers, failed, encoded_ids, .. } =
-        transaction;
+    let Transaction { store, manifest, corrections, workers, failed, encoded_ids, .. } = txn;
     let progress = context.progress;
     let staging = &store.staging;
-    transaction.tombstones.write(manifest);
+    txn.tombstones.write(manifest);
     let encoder = Encoder {
         context,
         settings: manifest.settings,
@@ -99,12 +98,11 @@ fn encode_all(
 fn import_all(
     pending: Vec<PendingInput>,
     context: &Context,
-    transaction: &mut Transaction,
+    txn: &mut Transaction,
     merge: &mut Merge,
 ) -> Result<Vec<Entry>> {
-    let encoded = pending.iter().flat_map(|pending| &pending.input.encoded);
-    transaction.store.journal_imports(encoded.flat_map(|entry| entry.files()))?;
-    let staging = &transaction.store.staging;
+    txn.store.journal_imports(pending.iter().flat_map(|pending| pending.input.encoded_files()))?;
+    let staging = &txn.store.staging;
     let import = |PendingInput { mut input, old }| {
         let remedy = || run_again(merge.shard_by_id[&input.id]);
         let imported = input.encoded.take().with_context(remedy).and_then(|entry| {
@@ -125,7 +123,7 @@ fn import_all(
     let mut entries = Vec::new();
     par_map(MAX_CONCURRENT_REQUESTS, pending, import, |(result, is_lost)| {
         context.progress.advance("");
-        entries.extend(result.map_err(|failure| transaction.failed.push(failure)));
+        entries.extend(result.map_err(|failure| txn.failed.push(failure)));
         merge.awaits_shards |= is_lost;
         Ok(())
     })?;

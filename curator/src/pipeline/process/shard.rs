@@ -108,18 +108,16 @@ impl ShardWorker<'_> {
         };
         let key = result_key(item, &stamp, self.encoder.settings);
         let earlier = self.output.read_result(&key)?.filter(|result| result.failed.is_empty());
+        let is_done = |input: &ScannedInput| !self.needs_encoding(input);
         let known = earlier.map(|result| result.inputs).or_else(|| self.stamps.inputs(&stamp));
-        if let Some(known) = known.filter(|all| !all.iter().any(|input| self.needs_encoding(input)))
-        {
+        if let Some(known) = known.filter(|known| known.iter().all(is_done)) {
             return Ok(ShardReport { recordings: known.len(), ..report });
         }
         let mut result = ShardResult::default();
         match item {
             WorkItem::Local(input) => {
-                match self.encode(input, item.name(), &stamp, &self.hashes)? {
-                    Ok(input) => result.inputs.push(input),
-                    Err(cause) => result.failed.push(item.failure(cause)),
-                }
+                let encoded = self.encode(input, item.name(), &stamp, &self.hashes)?;
+                result.push(encoded.map_err(|cause| item.failure(cause)));
             }
             WorkItem::Remote(bundle) => self.encode_bundle(bundle, &stamp, &mut result)?,
         }
@@ -138,12 +136,9 @@ impl ShardWorker<'_> {
         let hashes = FileHashes::default();
         for input in inputs {
             let url = download.url(input.path());
-            match self.encode(&input, url.clone(), &stamp, &hashes)? {
-                Ok(input) => result.inputs.push(input),
-                Err(cause) => {
-                    result.failed.push(failure_in(url, input.section(), download.error(&cause)))
-                }
-            }
+            let encoded = self.encode(&input, url.clone(), &stamp, &hashes)?;
+            let failure = |cause| failure_in(url, input.section(), download.error(&cause));
+            result.push(encoded.map_err(failure));
         }
         result.failed.extend(unusable);
         Ok(())
@@ -174,8 +169,7 @@ impl ShardWorker<'_> {
             }
             Ok(input)
         });
-        for file in scanned.iter().flat_map(|input| &input.encoded).flat_map(|entry| entry.files())
-        {
+        for file in scanned.iter().flat_map(ScannedInput::encoded_files) {
             staging.move_to(file, &self.output.files.location)?;
         }
         Ok(scanned)
