@@ -22,7 +22,8 @@ const FINAL_SHARE_OF_PEAK: f64 = 0.01;
 
 /// The schedule is a linear warm-up and then a cosine. Updates are counted from 1.
 pub fn learning_rate(training: &Training, update: u64) -> f64 {
-    let (update, updates) = (update as f64, training.steps as f64);
+    let update = update as f64;
+    let updates = training.steps as f64;
     let warm_up = (updates * WARM_UP_SHARE).ceil();
     if update <= warm_up {
         return training.learning_rate * update / warm_up;
