@@ -84,7 +84,7 @@ test("the overlay lights what the step holds, and no more", async (t) => {
   const harness = new Harness(t);
   harness.curateSynthetic("numbered");
   const { url } = await harness.serve("corpus");
-  const page = await harness.open(url);
+  const page = await harness.open("about:blank");
   for (const [episode, step, held] of [
     [0, 19, []],
     [0, 50, ["KeyW", "KeyP"]],

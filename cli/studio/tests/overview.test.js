@@ -72,7 +72,7 @@ test("inspect --html has the same figures, in one file that needs nothing else",
   assert.equal(harness.playtrace("inspect", "--html", "corpus"), html);
   assert.throws(
     () => harness.playtrace("inspect", "corpus", "--html", "corpus/corpus.json"),
-    /no web page/,
+    /not a web page/,
   );
   assert.throws(() => harness.playtrace("inspect", "made/numbered", "--html"), /is for a corpus/);
 });
