@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use playtrace_loader::TrainingRecord;
+use playtrace_loader::{ActionLayout, TrainingRecord};
 use playtrace_schemas::{
+    Rate,
     corpus::sha256_of_file,
     document::{Document, write_atomically},
     run::{
@@ -13,8 +14,6 @@ use playtrace_schemas::{
     },
 };
 
-// TEMPORARY
-pub use crate::models::wam::run::{Manifest, Trained};
 use crate::{config::Settings, nn::tensors::TensorFile};
 
 /// A checkpoint keeps its number of updates under this name.
@@ -37,7 +36,7 @@ pub trait RunManifest: Document + Clone {
     }
 }
 
-/// The fields of `run.json` that the pipeline reads.
+/// The fields of `run.json` that training and evaluation read for every family.
 pub struct CommonFields<'a, C> {
     pub header: &'a Header,
     /// The run that this one is fine-tuned from.
@@ -45,13 +44,14 @@ pub struct CommonFields<'a, C> {
     pub config: &'a C,
     /// The number of processes that the run began with, each with a batch of its own.
     pub processes: usize,
+    pub rate: Rate,
+    pub layout: &'a ActionLayout,
     pub data_fingerprint: &'a str,
     pub mixture_fingerprint: Option<&'a str>,
     pub trained_on: &'a TrainingRecord,
 }
 
-pub struct Run<M = Manifest> {
-    // TEMPORARY: the default
+pub struct Run<M> {
     pub folder: PathBuf,
     pub manifest: M,
 }

@@ -11,10 +11,6 @@ use playtrace_schemas::{Rate, corpus::flag, text};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml::Table;
 
-// TEMPORARY
-pub use crate::models::wam::config::{
-    AutoencoderConfig, Config, HistoryConfig, Mask, MemoryKind, ModelConfig, StreamConfig,
-};
 pub use overlay::NumberRanges;
 
 pub const DEFAULT_PRESET: &str = "tiny";

@@ -144,19 +144,8 @@ impl Data {
         progress: &dyn Progress,
     ) -> Result<Option<Self>> {
         let manifest = run.manifest.common();
-        let open = |_: &[PathBuf]| Self::open_for_run(run, progress);
-        Self::after_exclusions(manifest.header, manifest.data_fingerprint, open, progress)
-    }
-
-    // TEMPORARY
-    pub fn after_exclusions(
-        header: &playtrace_schemas::run::Header,
-        fingerprint: &str,
-        open: impl FnOnce(&[PathBuf]) -> Result<Self>,
-        progress: &dyn Progress,
-    ) -> Result<Option<Self>> {
         let mut has_exclusions = false;
-        for folder in header.corpora.iter().map(Path::new) {
+        for folder in manifest.header.corpora.iter().map(Path::new) {
             if !folder.join(corpus::Manifest::FILE).exists() {
                 return Ok(None);
             }
@@ -165,9 +154,9 @@ impl Data {
         if !has_exclusions {
             return Ok(None);
         }
-        let mut data = open(&Vec::from_iter(header.corpora.iter().map(PathBuf::from)))
+        let mut data = Self::open_for_run(run, progress)
             .context("the run's corpus has exclusions, and cannot be read; give --corpus")?;
-        if data.dataset.fingerprint == fingerprint {
+        if data.dataset.fingerprint == manifest.data_fingerprint {
             return Ok(None);
         }
         progress.note("the corpus has changed since training, so its held-out play is read again");

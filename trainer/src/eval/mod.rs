@@ -1,28 +1,64 @@
-//! What the evaluations of all models share: reading another corpus, and storing the results.
+//! What the evaluations of all models share: choosing the play to score on, and storing the results.
 
 pub mod canvas;
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use playtrace_loader::{ActionLayout, Dataset, Filter};
-use playtrace_schemas::{Rate, corpus::sha256_of, document::write_atomically, run::paths};
+use anyhow::{Context, Result, ensure};
+use playtrace_loader::{Dataset, Filter, Span};
+use playtrace_schemas::{corpus::sha256_of, document::write_atomically, run::paths};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 use serde_json::Value;
 use tch::Tensor;
 
-use crate::nn::tensors;
+use crate::{
+    config::Settings,
+    data::Data,
+    nn::tensors,
+    run::{CommonFields, Run, RunManifest},
+};
 
-/// Opens a corpus to score a run on, and checks it against the run's `rate` and action `layout`.
-pub fn open_corpus(
+/// Returns the play to score a run on: what it never trained on in `corpus`, or else its own held-out
+/// play. `collect` takes that play from a data set, and `load` reads the copy that the run stores.
+pub fn held_out_play<M: RunManifest, T>(
+    run: &Run<M>,
+    corpus: Option<&Path>,
+    collect: impl FnOnce(&Dataset, &[Span]) -> Result<Option<T>>,
+    load: impl FnOnce(&Path) -> Result<T>,
+    progress: &dyn Progress,
+) -> Result<T> {
+    if let Some(corpus) = corpus {
+        let CommonFields { config, rate, trained_on, .. } = run.manifest.common();
+        let dataset = open_corpus(corpus, &run.manifest, progress)?;
+        let [_, steps] = config.window_steps(rate);
+        return collect(&dataset, &trained_on.unseen_in(&dataset))?.context(format!(
+            "{} has no {steps} consecutive steps that the run did not train on; give other play",
+            corpus.display()
+        ));
+    }
+    let folder = run.folder.display();
+    if let Some(data) = Data::if_exclusions_changed(run, progress)? {
+        let (dataset, spans) = data.held_out();
+        return collect(dataset, spans)?
+            .context(format!("{folder} has no held-out play left; give --corpus"));
+    }
+    ensure!(
+        run.held_out().exists(),
+        "{folder} has no held-out play; give --corpus with other play"
+    );
+    load(&run.held_out())
+}
+
+/// Opens a corpus to score a run on, and checks it against the run's rate and keys.
+fn open_corpus<M: RunManifest>(
     corpus: &Path,
-    filter: &Filter,
-    rate: Rate,
-    layout: &ActionLayout,
+    manifest: &M,
     progress: &dyn Progress,
 ) -> Result<Dataset> {
-    let dataset = Dataset::open(&[corpus.to_owned()], filter, progress)?;
+    let CommonFields { rate, layout, .. } = manifest.common();
+    let filter = Filter { unusable_flags: M::Config::UNUSABLE_FLAGS, ..Filter::default() };
+    let dataset = Dataset::open(&[corpus.to_owned()], &filter, progress)?;
     dataset.describe_left_out().iter().for_each(|sentence| progress.note(sentence));
     ensure!(
         dataset.rate == rate,

@@ -7,7 +7,7 @@ use tch::Tensor;
 
 use super::dit::{Dit, Hidden};
 use crate::{
-    config::Mask,
+    models::wam::config::Mask,
     nn::{
         attention::{attention, merge_heads},
         checkpoint::Tape,

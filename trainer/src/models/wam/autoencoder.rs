@@ -6,7 +6,7 @@ use anyhow::Result;
 use tch::{Device, Kind, Reduction, Tensor};
 
 use crate::{
-    config::AutoencoderConfig,
+    models::wam::config::AutoencoderConfig,
     nn::{
         conv::{Decoder, Encoder},
         image::{in_chunks, to_bytes},
@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-pub use crate::nn::image::{CHUNK, frames_from, to_pixels}; // TEMPORARY
+use crate::nn::image::to_pixels;
 
 pub struct Autoencoder {
     pub params: Params,

@@ -10,7 +10,7 @@ use super::{
     model::{Cycle, Wam},
     window::{self, BLOCK, BLOCKS, FRAMES, PLANS, STATES},
 };
-use crate::{models::wam::held_out::Action, nn::tensors};
+use crate::{models::wam::action::Action, nn::tensors};
 
 /// What a window has besides its own frames. Each is `None` if the model does without it.
 #[derive(Default)]

@@ -7,7 +7,7 @@ use super::{
     window::{BLOCK, BLOCKS, PLANS, STATES},
 };
 use crate::{
-    config::{Config, Mask, StreamConfig},
+    models::wam::config::{Config, Mask, StreamConfig},
     nn::cost::Cost,
 };
 

@@ -7,7 +7,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::window::{ACTIONS, BLOCK, BLOCKS};
 use crate::{
-    config::{ModelConfig, StreamConfig},
+    models::wam::config::{ModelConfig, StreamConfig},
     nn::{
         attention::{attention, merge_heads, split_heads},
         ops::{chunks, expand_batch, join, layer_norm, split},

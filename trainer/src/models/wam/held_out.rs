@@ -7,9 +7,9 @@ use playtrace_loader::{ActionLayout, Dataset, Draw, MOTION_AXES, Position, Span,
 use playtrace_util::progress::Progress;
 use tch::{Device, Kind, Tensor};
 
-pub use super::action::Action; // TEMPORARY: the `pub`
 use super::{
     Actions, Batch, Conditions,
+    action::Action,
     autoencoder::Autoencoder,
     loader::{conditions, past_steps},
     run::{Manifest, Run, Trained},

@@ -8,7 +8,7 @@ use tch::{Kind, Tensor};
 
 use super::window::{BLOCKS, RECENT_SEGMENTS};
 use crate::{
-    config::{Config, HistoryConfig, MemoryKind},
+    models::wam::config::{Config, HistoryConfig, MemoryKind},
     nn::{
         attention::{MASKED, attention, merge_heads, split_heads},
         ops::{cat, expand_batch, layer_norm, split, vector},

@@ -16,7 +16,7 @@ use super::{
     window::{ACTIONS, ALL_PLANS, BLOCK, PLANS},
 };
 use crate::{
-    config::Config,
+    models::wam::config::Config,
     nn::{
         checkpoint::Tape,
         ops::{cat, join},

@@ -30,7 +30,6 @@ mod tests;
 pub mod training;
 pub mod window;
 
-pub use crate::nn::cost::Cost; // TEMPORARY
 pub use batch::{Actions, Batch, Conditions};
 pub use loss::{Chance, LOSS_NAMES, Totals, noised};
 pub use model::{Shape, Wam};

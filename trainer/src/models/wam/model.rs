@@ -13,7 +13,7 @@ use super::{
     window::{self, BLOCK, PLANS},
 };
 use crate::{
-    config::Config,
+    models::wam::config::Config,
     nn::{
         checkpoint::Tape,
         ops::{cat, join, layer_norm, split},

@@ -13,7 +13,7 @@ use playtrace_util::progress::Progress;
 use tch::Tensor;
 
 use super::{
-    held_out::Action,
+    action::Action,
     history::HistoryBuffer,
     model::{Cycle, Wam},
     sampler::{Denoising, NoiseSource, Plans, Sampler},
@@ -21,12 +21,12 @@ use super::{
 };
 use crate::{
     ChosenDevice,
+    models::wam::run::{Manifest, Run, Trained},
     nn::{
         image::frames_from,
         ops::cat,
         random::{Purpose, stream},
     },
-    run::{Manifest, Run, Trained},
 };
 
 const TASKS_LISTED: usize = 6;

@@ -73,6 +73,8 @@ impl RunManifest for Manifest {
             init: self.init.as_deref(),
             config: &self.config,
             processes: self.processes,
+            rate: self.rate,
+            layout: &self.layout,
             data_fingerprint: &self.data_fingerprint,
             mixture_fingerprint: self.mixture_fingerprint.as_deref(),
             trained_on: &self.trained_on,

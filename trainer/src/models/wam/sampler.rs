@@ -15,7 +15,7 @@ use super::{
     window::BLOCK,
 };
 use crate::{
-    config::Mask,
+    models::wam::config::Mask,
     nn::{
         random::{self, Random},
         tensors,

@@ -175,17 +175,3 @@ impl Model for GameWam {
 fn task_vectors(run: &Run, progress: &dyn Progress) -> Result<Option<Tensor>> {
     run.manifest.text.as_ref().map(|text| text.stored(&run.tasks(), progress)).transpose()
 }
-
-// TEMPORARY
-impl Data {
-    pub fn for_wam(
-        corpora: &[std::path::PathBuf],
-        data: &crate::config::DataConfig,
-        lineage: crate::data::Lineage,
-        progress: &dyn Progress,
-    ) -> Result<Self> {
-        let config =
-            Config { data: data.clone(), ..crate::Settings::preset(crate::DEFAULT_PRESET)? };
-        Self::open(corpora, &config, lineage, progress)
-    }
-}

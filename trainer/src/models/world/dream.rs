@@ -12,9 +12,9 @@ use playtrace_schemas::{
 use tch::Tensor;
 
 use super::{
-    Manifest, World,
     clips::Clips,
     model::{rollout::Rollout, sampler::TokenSampler},
+    run::{Manifest, World},
 };
 use crate::nn::{
     image::frames_from,

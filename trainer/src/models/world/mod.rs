@@ -22,8 +22,3 @@ pub use policy::WorldPolicy;
 pub use run::World;
 pub use tokenizer::Fidelity;
 pub use training::WorldModel;
-
-use run::Manifest; // TEMPORARY
-// TEMPORARY
-const UNUSABLE_FLAGS: [&str; 2] =
-    *<config::Config as crate::Settings>::UNUSABLE_FLAGS.first_chunk().unwrap();

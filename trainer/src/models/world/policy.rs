@@ -9,8 +9,8 @@ use playtrace_schemas::protocol::policy::{
 use tch::{Kind, Tensor};
 
 use super::{
-    Manifest, World,
     model::{rollout::Rollout, sampler::TokenSampler},
+    run::{Manifest, World},
 };
 use crate::nn::{
     image::frames_from,

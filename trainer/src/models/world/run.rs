@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use playtrace_loader::TrainingRecord;
 use playtrace_schemas::{
     Rate, Size,
@@ -41,11 +41,7 @@ impl Manifest {
     /// Builds the run's network over the tokenizer's `codes`.
     pub(super) fn network(&self, params: Params, codes: &Tensor) -> Result<Model> {
         let family = Family::from_name(&self.header.model).context("the model is unknown")?;
-        ensure!(
-            family != Family::Whamm || self.config.refiner.layers < self.config.model.layers,
-            "refiner.layers must be fewer than model.layers; change one in --config"
-        );
-        Ok(Model::new(family, &self.config, (codes, &self.actions.values()), params))
+        Model::new(family, &self.config, (codes, &self.actions.values()), params)
     }
 
     pub fn frame_rate(&self) -> f64 {
@@ -69,6 +65,8 @@ impl RunManifest for Manifest {
             init: self.init.as_deref(),
             config: &self.config,
             processes: self.processes,
+            rate: self.rate,
+            layout: &self.actions.layout,
             data_fingerprint: &self.data_fingerprint,
             mixture_fingerprint: Some(&self.mixture_fingerprint),
             trained_on: &self.trained_on,

@@ -208,13 +208,3 @@ impl Model for WorldModel {
         Some(TokenizerReport { psnr, codebook_use, perplexity, text: self.fidelity.to_string() })
     }
 }
-
-// TEMPORARY
-pub(super) fn open_data(
-    corpora: &[std::path::PathBuf],
-    config: &Config,
-    lineage: crate::data::Lineage,
-    progress: &dyn Progress,
-) -> Result<Data> {
-    Data::open(corpora, config, lineage, progress)
-}

@@ -11,8 +11,7 @@ use tch::Tensor;
 use super::future::Future;
 use crate::{
     eval::canvas::{Canvas, draw_frame},
-    models::wam::{held_out::Action, window::STEPS_PER_FRAME},
-    run::Run,
+    models::wam::{action::Action, run::Run, window::STEPS_PER_FRAME},
 };
 
 pub const NAMES: [&str; 3] = ["real", "sampled", "no noise"];

@@ -6,7 +6,9 @@ use tch::Tensor;
 
 use crate::{
     models::wam::{
-        held_out::{Action, HeldOut},
+        action::Action,
+        held_out::HeldOut,
+        run::{Manifest, Trained},
         sampler::{Denoising, Plans},
         window::{self, ACTIONS, BLOCK, FRAMES, FRAMES_PER_LATENT, PLANS, STEPS_PER_FRAME},
     },
@@ -14,7 +16,6 @@ use crate::{
         ops::vector,
         random::{self, Purpose, stream},
     },
-    run::{Manifest, Trained},
 };
 
 const WINDOWS_PER_BATCH: i64 = 16;

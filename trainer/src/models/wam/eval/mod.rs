@@ -6,10 +6,9 @@ mod lasi;
 mod picture;
 mod scores;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use playtrace_loader::Filter;
+use anyhow::Result;
 use playtrace_schemas::{
     PerMode,
     run::{PREDICTIONS_FILE, SCORES_FILE},
@@ -20,13 +19,12 @@ use tch::Kind;
 
 use super::{
     held_out::HeldOut,
-    window::{self, BLOCK, PLANS},
+    window::{BLOCK, PLANS},
 };
 use crate::{
     ChosenDevice,
-    data::{Data, Lineage},
-    eval::{hash_frames, open_corpus, save_json},
-    run::{Manifest, Run, Trained},
+    eval::{hash_frames, held_out_play, save_json},
+    models::wam::run::{Run, Trained},
 };
 use future::Future;
 pub use lasi::{Lasi, Simulator, measure_lasi};
@@ -120,29 +118,8 @@ fn load_held_out(
     corpus: Option<&Path>,
     progress: &dyn Progress,
 ) -> Result<HeldOut> {
-    let Manifest { header, config, data_fingerprint, rate, layout, trained_on, .. } = &run.manifest;
-    let Some(corpus) = corpus else {
-        let folder = run.folder.display();
-        let lineage = Lineage::Begun { record: trained_on, run: &run.folder };
-        let open = |corpora: &[PathBuf]| Data::for_wam(corpora, &config.data, lineage, progress);
-        if let Some(data) = Data::after_exclusions(header, data_fingerprint, open, progress)? {
-            let (dataset, spans) = data.held_out();
-            return HeldOut::collect(run, dataset, spans, &trained.autoencoder, progress)?
-                .with_context(|| format!("{folder} has no held-out play left; give --corpus"));
-        }
-        ensure!(
-            run.held_out().exists(),
-            "{folder} has no held-out windows; give --corpus with other play"
-        );
-        return HeldOut::load(&run.held_out());
+    let collect = |dataset: &_, spans: &_| {
+        HeldOut::collect(run, dataset, spans, &trained.autoencoder, progress)
     };
-    let dataset = open_corpus(corpus, &Filter::default(), *rate, layout, progress)?;
-    let name = corpus.display();
-    let unseen = trained_on.unseen_in(&dataset);
-    HeldOut::collect(run, &dataset, &unseen, &trained.autoencoder, progress)?.with_context(|| {
-        format!(
-            "{name} has no {} consecutive steps that the run did not train on; give other play",
-            window::STEPS
-        )
-    })
+    held_out_play(run, corpus, collect, HeldOut::load, progress)
 }

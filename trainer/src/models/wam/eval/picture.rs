@@ -13,7 +13,7 @@ use super::{
 use crate::{
     eval::canvas::{Band, COLOURS, Canvas, FAINT, GRID, TEXT, draw_frame, font},
     models::wam::{
-        held_out::Action,
+        action::Action,
         window::{ACTIONS, BLOCK, PLANS, STEPS_PER_FRAME},
     },
 };

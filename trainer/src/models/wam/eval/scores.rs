@@ -70,7 +70,7 @@ mod tests {
     use tch::Tensor;
 
     use super::*;
-    use crate::models::wam::held_out::Action;
+    use crate::models::wam::action::Action;
 
     #[test]
     fn scores_are_as_worked_by_hand() {

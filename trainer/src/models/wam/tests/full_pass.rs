@@ -2,8 +2,10 @@
 
 use super::*;
 use crate::{
-    config::Mask,
-    models::wam::dit::{Conditioning, Dit, Hidden},
+    models::wam::{
+        config::Mask,
+        dit::{Conditioning, Dit, Hidden},
+    },
     nn::attention::{MASKED, merge_heads},
 };
 

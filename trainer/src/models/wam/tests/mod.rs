@@ -15,7 +15,8 @@ use super::{
     *,
 };
 use crate::{
-    config::{Config, Settings, Training},
+    config::{Settings, Training},
+    models::wam::config::Config,
     nn::{
         checkpoint::Tape,
         ops::{cat, stack},

@@ -8,19 +8,17 @@ mod persistency;
 mod picture;
 mod turning;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use playtrace_loader::Filter;
+use anyhow::Result;
 use playtrace_schemas::run::{PREDICTIONS_FILE, SCORES_FILE};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 use tch::Tensor;
 
-use super::{UNUSABLE_FLAGS, World, clips::Clips, tokenizer::Fidelity, training::open_data};
+use super::{World, clips::Clips, tokenizer::Fidelity};
 use crate::{
-    data::{Data, Lineage},
-    eval::{hash_frames, open_corpus, save_json},
+    eval::{hash_frames, held_out_play, save_json},
     nn::image::psnr,
 };
 pub use evaluator::Beside;
@@ -124,33 +122,8 @@ impl World {
     }
 
     fn load_held_out(&self, corpus: Option<&Path>, progress: &dyn Progress) -> Result<Clips> {
-        let manifest = &self.run.manifest;
-        let folder = self.run.folder.display();
-        let Some(corpus) = corpus else {
-            let lineage = Lineage::Begun { record: &manifest.trained_on, run: &self.run.folder };
-            let open =
-                |corpora: &[PathBuf]| open_data(corpora, &manifest.config, lineage, progress);
-            let fingerprint = &manifest.data_fingerprint;
-            if let Some(data) =
-                Data::after_exclusions(&manifest.header, fingerprint, open, progress)?
-            {
-                let (dataset, spans) = data.held_out();
-                return Clips::collect(manifest, dataset, spans)?
-                    .with_context(|| format!("{folder} has no held-out play left; give --corpus"));
-            }
-            ensure!(
-                self.run.held_out().exists(),
-                "{folder} has no held-out clips; give --corpus with other play"
-            );
-            return Clips::load(&self.run.held_out());
-        };
-        let filter = Filter { unusable_flags: &UNUSABLE_FLAGS, ..Filter::default() };
-        let dataset =
-            open_corpus(corpus, &filter, manifest.rate, &manifest.actions.layout, progress)?;
-        Clips::collect(manifest, &dataset, &manifest.trained_on.unseen_in(&dataset))?.with_context(|| {
-            let steps = manifest.config.frames()[1] * manifest.actions.stride;
-            format!("{} has no {steps} consecutive steps that the run did not train on; give other play", corpus.display())
-        })
+        let collect = |dataset: &_, spans: &_| Clips::collect(&self.run.manifest, dataset, spans);
+        held_out_play(&self.run, corpus, collect, Clips::load, progress)
     }
 }
 

@@ -11,6 +11,7 @@ mod transformer;
 mod wham;
 mod whamm;
 
+use anyhow::{Result, ensure};
 use playtrace_schemas::run::Family;
 use tch::{Kind, Tensor};
 
@@ -54,13 +55,19 @@ impl Model {
         config: &Config,
         (codes, values): (&Tensor, &[Vec<f32>]),
         mut params: Params,
-    ) -> Self {
+    ) -> Result<Self> {
         let embeddings = Embeddings::new(&mut params, config, codes, values);
         let network = match family {
-            Family::Whamm => Network::Whamm(Whamm::new(&mut params, config, &embeddings).into()),
+            Family::Whamm => {
+                ensure!(
+                    config.refiner.layers < config.model.layers,
+                    "refiner.layers must be fewer than model.layers; change one in --config"
+                );
+                Network::Whamm(Whamm::new(&mut params, config, &embeddings).into())
+            }
             _ => Network::Wham(Wham::new(&mut params, &config.model, &embeddings)),
         };
-        Self { params, config: config.clone(), embeddings, network }
+        Ok(Self { params, config: config.clone(), embeddings, network })
     }
 
     /// Returns the mean losses of a batch, times its `share` of the update, in the order of

@@ -27,7 +27,7 @@ fn model(family: Family) -> Model {
     let mut random = stream(0, Purpose::ModelWeights, 0);
     let values = [vec![-1.0, -0.2, 0.0, 0.2, 1.0], vec![0.0], vec![0.0, 1.0]];
     let codes = normal(&mut random, &[CODES, 4]);
-    let model = Model::new(family, &config, (&codes, &values), Params::blank(Device::Cpu));
+    let model = Model::new(family, &config, (&codes, &values), Params::blank(Device::Cpu)).unwrap();
     for (_, weight) in &model.params.named {
         weight.detach().copy_(&(normal(&mut random, &weight.size()) * 0.3));
     }
