@@ -1,9 +1,8 @@
-"""Frames to latents and back."""
-
-from torch.nn import functional as F
+"""The autoencoder, which maps frames to latents and back."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 def conv(inputs: int, outputs: int, side: int) -> nn.Conv2d:
@@ -49,17 +48,19 @@ class Autoencoder(nn.Module):
         self.register_buffer("latent_deviation", torch.ones(channels, 1, 1))
 
     def encode(self, frames: Tensor) -> Tensor:
-        """Bytes [N, H, W, 3] to latents [N, C, H / 8, W / 8]."""
-        half, pixels = self.encoder, frames.permute(0, 3, 1, 2) / 127.5 - 1
-        x = half["first"](half["entry"](F.pixel_unshuffle(pixels, 4)))
-        x = half["second"](half["middle"](F.pixel_unshuffle(x, 2)))
-        x = half["exit"](F.silu(x)) + half["linear"](F.pixel_unshuffle(pixels, 8))
+        """Map bytes [N, H, W, 3] to latents [N, C, H / 8, W / 8]."""
+        layers = self.encoder
+        pixels = frames.permute(0, 3, 1, 2) / 127.5 - 1
+        x = layers["first"](layers["entry"](F.pixel_unshuffle(pixels, 4)))
+        x = layers["second"](layers["middle"](F.pixel_unshuffle(x, 2)))
+        x = layers["exit"](F.silu(x)) + layers["linear"](F.pixel_unshuffle(pixels, 8))
         return (x - self.latent_mean) / self.latent_deviation
 
     def decode(self, latents: Tensor) -> Tensor:
-        """The opposite, as floats from 0 to 255."""
-        half, latents = self.decoder, latents * self.latent_deviation + self.latent_mean
-        x = half["middle"](half["first"](half["entry"](latents)))
-        x = half["exit"](F.silu(half["second"](F.pixel_shuffle(x, 2))))
-        pixels = F.pixel_shuffle(x, 4) + F.pixel_shuffle(half["linear"](latents), 8)
+        """Map latents to frames, as floats from 0 to 255."""
+        layers = self.decoder
+        latents = latents * self.latent_deviation + self.latent_mean
+        x = layers["middle"](layers["first"](layers["entry"](latents)))
+        x = layers["exit"](F.silu(layers["second"](F.pixel_shuffle(x, 2))))
+        pixels = F.pixel_shuffle(x, 4) + F.pixel_shuffle(layers["linear"](latents), 8)
         return ((pixels + 1) * 127.5).clamp(0, 255).permute(0, 2, 3, 1)

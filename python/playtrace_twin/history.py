@@ -1,28 +1,28 @@
-"""The newest two cycles whole, and a gated memory of those before them."""
+"""Hierarchical history: the newest two cycles are seen whole, and a gated memory holds the rest."""
 
 import math
 
-from torch.nn import functional as F
-
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from .layers import Mlp, attend, norm, weights
+from .layers import Mlp, attend, layer_norm, weights
 
 RECENT = 2
 SLOTS = 8
 SEGMENT_TOKENS = 16
-MOST_WRITES_IN_BINS = (0, 1, 2, 4, 8, 16)
+WRITE_BINS = (0, 1, 2, 4, 8, 16)
 
 
-class History(nn.Module):
+class HistoryEncoder(nn.Module):
     gate_prior: Tensor
     bins: Tensor
     ages: Tensor
 
     def __init__(self, side: int, values: int, width: int) -> None:
         super().__init__()
-        self.side, self.heads = side, max(count for count in range(1, 9) if width % count == 0)
+        self.side = side
+        self.heads = max(count for count in range(1, 9) if width % count == 0)
         self.latents, self.cells = weights(4, 1, width), weights(4, width)
         self.recent, self.evicted = weights(width), weights(width)
         self.slots, self.writes = weights(SLOTS, width), weights(7, 1, width)
@@ -33,45 +33,49 @@ class History(nn.Module):
         half_lives = torch.tensor([2.0, 4.0]).repeat_interleave(SLOTS // 2)[:, None]
         ages = [[math.log1p(age + 1), math.log1p(age), 1] for age in range(RECENT + 1)]
         self.register_buffer("gate_prior", (1 - 0.5 ** (1 / half_lives)).logit(), persistent=False)
-        self.register_buffer("bins", torch.tensor(MOST_WRITES_IN_BINS), persistent=False)
+        self.register_buffer("bins", torch.tensor(WRITE_BINS), persistent=False)
         self.register_buffer("ages", torch.tensor(ages), persistent=False)
 
     def pooled(self, latents: Tensor) -> Tensor:
-        """[..., T, values] to [..., 4, W]: one token for each quarter of the picture."""
+        """Map [..., T, values] to [..., 4, W], with one token for each quarter of the picture."""
         odd = self.side % 2
         grid = F.pad(latents.unflatten(-2, (self.side, self.side)), (0, 0, 0, odd, 0, odd))
         halves = grid.unflatten(-2, (2, -1)).unflatten(-4, (2, -1))
         return self.pool(halves.transpose(-4, -3).flatten(-3).flatten(-3, -2))
 
     def forward(self, segments: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-        """Of pooled `segments`, [B, S, 4, 4, W], the newest `counts` are real.
+        """Encode pooled `segments`, [B, S, 4, 4, W], of which the newest `counts` are real.
 
-        Gives 40 tokens for each window, and whether each holds anything.
+        Return 40 tokens for each window, and whether each holds anything.
         """
-        places = self.latents + self.cells + self.age(self.ages)[:, None, None]
-        evicted = norm(segments[:, :-RECENT] + places[RECENT] + self.evicted).flatten(2, 3)
-        recent = norm(segments[:, -RECENT:] + places[:RECENT].flip(0) + self.recent).flatten(1, 3)
+        positions = self.latents + self.cells + self.age(self.ages)[:, None, None]
+        evicted = layer_norm(segments[:, :-RECENT] + positions[RECENT] + self.evicted).flatten(2, 3)
+        recent = layer_norm(
+            segments[:, -RECENT:] + positions[:RECENT].flip(0) + self.recent
+        ).flatten(1, 3)
         memory = torch.zeros_like(self.slots).expand(len(counts), -1, -1)
         for index, key_value in enumerate(self.key_value(evicted).unbind(1)):
             key, value = key_value.chunk(2, -1)
-            query = self.query(norm(memory + self.slots))
-            news = self.output(attend(self.heads, query, key, value, None)).float()
-            gate = (self.gate(torch.cat([memory, news], -1)) + self.gate_prior).sigmoid()
+            query = self.query(layer_norm(memory + self.slots))
+            candidate = self.output(attend(self.heads, query, key, value, None)).float()
+            gate = (self.gate(torch.cat([memory, candidate], -1)) + self.gate_prior).sigmoid()
             is_real = counts >= segments.shape[1] - index
-            memory = torch.where(is_real[:, None, None], norm(memory.lerp(news, gate)), memory)
+            memory = torch.where(
+                is_real[:, None, None], layer_norm(memory.lerp(candidate, gate)), memory
+            )
         memory = memory + self.slots + self.writes[torch.bucketize(counts - RECENT, self.bins)]
         filled = [(counts > RECENT)[:, None].expand(-1, SLOTS)]
         filled += [(counts > age)[:, None].expand(-1, SEGMENT_TOKENS) for age in (1, 0)]
         return torch.cat([memory, recent], 1), torch.cat(filled, 1)
 
     def loss(self, tokens: Tensor, filled: Tensor, first: Tensor) -> Tensor:
-        """How well history foretells the cycle's `first` latent, where there is any."""
+        """Score how well history predicts the cycle's `first` latent, where there is any."""
         target = self.pooled(first).mean(1).detach().float()
         mean = (tokens * filled[..., None]).sum(1) / filled.sum(1, keepdim=True).clamp(min=1)
-        guess = self.foresight(norm(mean)).float()
+        predicted = self.foresight(layer_norm(mean)).float()
         errors = (
-            0.1 * (guess - target).square().mean(1)
+            0.1 * (predicted - target).square().mean(1)
             + 1
-            - F.cosine_similarity(guess, target, 1, 1e-6)
+            - F.cosine_similarity(predicted, target, 1, 1e-6)
         )
         return (errors * filled.any(1)).sum() / filled.any(1).sum().clamp(min=1)

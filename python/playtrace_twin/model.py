@@ -1,20 +1,29 @@
-"""A window of GameWAM in one pass: every token in one softmax, under the block mask."""
+"""GameWAM's forward pass over a window, with every token in one softmax under the block mask."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch.nn import functional as F
-
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from .history import History
-from .layers import CONTEXT_WIDTH, Layer, Stream, Tokens, attend, modulate, norm, sinusoids, weights
+from .history import HistoryEncoder
+from .layers import (
+    CONDITIONING_WIDTH,
+    Dit,
+    Hidden,
+    Layer,
+    attend,
+    layer_norm,
+    modulate,
+    sinusoids,
+    weights,
+)
 
 PLANS = 3
 BLOCK = 8
-HISTORY, LATENT, VIDEO, ACTION = range(4)
+HISTORY, CLEAN_LATENT, NOISY_VIDEO, NOISY_ACTION = range(4)
 
 
 @dataclass
@@ -28,7 +37,7 @@ class Noisy:
 
 @dataclass
 class Output:
-    """Velocities, shaped like what was noisy. Above zero, a step's logit says GUI."""
+    """The velocities, shaped like the noisy inputs. A step whose logit is above 0 is in a GUI."""
 
     video: Tensor | None
     gameplay: Tensor
@@ -36,7 +45,7 @@ class Output:
     gui_logit: Tensor
 
 
-def turns(positions: Tensor, pairs: int) -> Tensor:
+def rope_angles(positions: Tensor, pairs: int) -> Tensor:
     return positions[..., None] * 10_000 ** -(torch.arange(pairs) / pairs)
 
 
@@ -57,26 +66,28 @@ class Wam(nn.Module):
         self.blocks = model.get("plan", 16) // BLOCK
         self.is_joint = model.get("mask") == "joint"
 
-        def stream(name: str, places: int, values: int) -> Stream:
+        def dit(name: str, group_tokens: int, values: int) -> Dit:
             sizes = model[name]["width"], model[name]["feed_forward"], self.heads, size
-            return Stream(
-                [Layer(*sizes, text + state > 0) for _ in range(model["layers"])], places, values
+            return Dit(
+                [Layer(*sizes, text + state > 0) for _ in range(model["layers"])],
+                group_tokens,
+                values,
             )
 
-        self.video = stream("video", side * side, 2 * values)
-        self.action = stream("action", BLOCK, actions)
+        self.video = dit("video", side * side, 2 * values)
+        self.action = dit("action", BLOCK, actions)
         self.video_head, self.video_skips = nn.Linear(width, values), nn.Linear(width, 2)
         self.video_offset = weights(2, width)
-        narrow = model["action"]["width"]
+        action_width = model["action"]["width"]
         modes = ["gameplay", "gui"] if model.get("per_mode_heads", True) else ["gameplay"]
-        self.action_head = nn.ModuleDict({mode: nn.Linear(narrow, actions) for mode in modes})
-        hidden = max(narrow // 4, 4)
+        self.action_head = nn.ModuleDict({mode: nn.Linear(action_width, actions) for mode in modes})
+        hidden = max(action_width // 4, 4)
         self.router = nn.ModuleDict(
-            {"hidden": nn.Linear(narrow, hidden), "logit": nn.Linear(hidden, 1)}
+            {"hidden": nn.Linear(action_width, hidden), "logit": nn.Linear(hidden, 1)}
         )
-        told = {"text": text, "state": state}
+        input_sizes = {"text": text, "state": state}
         self.context = nn.ModuleDict(
-            {name: nn.Linear(n, CONTEXT_WIDTH) for name, n in told.items() if n}
+            {name: nn.Linear(n, CONDITIONING_WIDTH) for name, n in input_sizes.items() if n}
         )
         self.stem = nn.ModuleList()
         if stem := model.get("stem", 0):
@@ -84,16 +95,22 @@ class Wam(nn.Module):
             self.stem.append(nn.Conv2d(stem, 2 * stem, 4, 2, 1))
             self.stem.append(nn.Conv2d(2 * stem, width, 4, 4))
         has_history = config.get("history", {}).get("memory", "none") != "none"
-        self.history = History(side, values, width) if has_history else None
+        self.history = HistoryEncoder(side, values, width) if has_history else None
 
         pairs, spatial = size // 2, size // 6
         time, row, column = torch.cartesian_prod(*(torch.arange(n) for n in (5, side, side))).T
-        angles = turns(time, pairs - 2 * spatial), turns(row, spatial), turns(column, spatial)
+        angles = (
+            rope_angles(time, pairs - 2 * spatial),
+            rope_angles(row, spatial),
+            rope_angles(column, spatial),
+        )
         self.register_buffer("video_angles", torch.cat(angles, -1).unflatten(0, (5, -1)), False)
-        self.register_buffer("action_angles", turns(torch.arange(32).view(4, BLOCK), pairs), False)
+        self.register_buffer(
+            "action_angles", rope_angles(torch.arange(32).view(4, BLOCK), pairs), False
+        )
 
-    def of_plans(self, blocks: Tensor, plans: Sequence[int], dimension: int = 1) -> Tensor:
-        """Of a window's four blocks, those of each plan, side by side."""
+    def plan_targets(self, blocks: Tensor, plans: Sequence[int], dimension: int = 1) -> Tensor:
+        """Take the blocks of each plan from a window's four, side by side."""
         return torch.cat([blocks.narrow(dimension, plan, self.blocks) for plan in plans], dimension)
 
     def forward(
@@ -107,68 +124,79 @@ class Wam(nn.Module):
         recall: tuple[Tensor, Tensor] | None = None,
     ) -> Output:
         """`latents` are a window's first three, or fewer. Plan p sees only those up to p."""
-        told = []
+        parts = []
         if task is not None:
             task = self.context["text"](task)[:, None]
-            told.append(task)
+            parts.append(task)
         if state is not None:
             steps = torch.arange(state.shape[1], device=state.device)
-            told.append(norm(self.context["state"](state) + sinusoids(steps, CONTEXT_WIDTH)))
-        context = torch.cat(told, 1) if told else None
+            parts.append(
+                layer_norm(self.context["state"](state) + sinusoids(steps, CONDITIONING_WIDTH))
+            )
+        conditioning = torch.cat(parts, 1) if parts else None
 
-        def plans_of(plans: Sequence[int], x: Tensor) -> Tensor:
+        def token_plans(plans: Sequence[int], x: Tensor) -> Tensor:
             each = x.shape[1] * x.shape[2] // len(plans)
             return torch.cat([torch.full((each,), plan, device=x.device) for plan in plans])
 
-        def noisy(stream: Stream, it: Noisy, values: Tensor, angles: Tensor) -> Tokens:
+        def embed_noisy(dit: Dit, noisy: Noisy, values: Tensor, angles: Tensor) -> Hidden:
             mask = None
-            if context is not None and state is not None:
-                step = torch.arange(context.shape[1], device=state.device) - int(task is not None)
-                mask = step <= BLOCK * plans_of(it.plans, values)[:, None]
-            angles = self.of_plans(angles, it.plans, 0).flatten(0, 1)
-            return stream.enter(stream.embed(values), it.sigma, angles, context, mask)
+            if conditioning is not None and state is not None:
+                step = torch.arange(conditioning.shape[1], device=state.device) - int(
+                    task is not None
+                )
+                mask = step <= BLOCK * token_plans(noisy.plans, values)[:, None]
+            angles = self.plan_targets(angles, noisy.plans, 0).flatten(0, 1)
+            return dit.prepare(dit.embed(values), noisy.sigma, angles, conditioning, mask)
 
-        anchors, clean = newest_frame(latents), latents.new_zeros(1, 1)
+        anchors = newest_frame(latents)
+        clean = latents.new_zeros(1, 1)
         x = self.video.embed(torch.cat([latents, anchors], -1))
         if newest is not None and self.stem:
-            x = x + self.view(newest)
-        groups: dict[int, tuple[Tokens, Sequence[int]]] = {}
+            x = x + self.stem_features(newest)
+        groups: dict[int, tuple[Hidden, Sequence[int]]] = {}
         if recall is not None:
-            groups[HISTORY] = self.video.enter(recall[0][:, None], clean, None, task), [-1]
+            groups[HISTORY] = self.video.prepare(recall[0][:, None], clean, None, task), [-1]
         angles = self.video_angles[: x.shape[1]].flatten(0, 1)
-        groups[LATENT] = self.video.enter(x, clean, angles, task), range(x.shape[1])
-        groups[ACTION] = noisy(self.action, action, action.values, self.action_angles), action.plans
+        groups[CLEAN_LATENT] = self.video.prepare(x, clean, angles, task), range(x.shape[1])
+        groups[NOISY_ACTION] = (
+            embed_noisy(self.action, action, action.values, self.action_angles),
+            action.plans,
+        )
         if video is not None:
             anchors = torch.stack(
                 [anchors[:, plan] for plan in video.plans for _ in range(self.blocks)], 1
             )
             values = torch.cat([video.values, anchors], -1)
-            groups[VIDEO] = noisy(self.video, video, values, self.video_angles[1:]), video.plans
+            groups[NOISY_VIDEO] = (
+                embed_noisy(self.video, video, values, self.video_angles[1:]),
+                video.plans,
+            )
 
-        plans = [plans_of(plans, tokens.x) for tokens, plans in groups.values()]
+        plans = [token_plans(plans, tokens.x) for tokens, plans in groups.values()]
         roles = torch.cat(
             [torch.full_like(each, role) for role, each in zip(groups, plans, strict=True)]
         )
         mask = self.block_mask(roles, torch.cat(plans), None if recall is None else recall[1])
         self.transform({role: tokens for role, (tokens, _) in groups.items()}, mask)
 
-        x, velocity = groups[ACTION][0].x, None
+        x, velocity = groups[NOISY_ACTION][0].x, None
         if video is not None:
-            tokens = groups[VIDEO][0]
+            tokens = groups[NOISY_VIDEO][0]
             features = modulate(tokens.x, *(tokens.time + self.video_offset).chunk(2, 2))
             keep_noise, keep_anchor = (1 + self.video_skips(features).float()).chunk(2, -1)
             velocity = self.video_head(features) + video.values * keep_noise - anchors * keep_anchor
         heads = [head(x).float() for head in self.action_head.values()]
-        logit = self.router["logit"](norm(F.gelu(self.router["hidden"](x))))
+        logit = self.router["logit"](layer_norm(F.gelu(self.router["hidden"](x))))
         return Output(velocity, heads[0], heads[-1], logit.float())
 
     def block_mask(self, roles: Tensor, plans: Tensor, filled: Tensor | None) -> Tensor:
-        """To add to the scores. Even a token of empty history sees itself, lest a kernel fail."""
-        is_known = roles <= LATENT
-        is_own = (plans[:, None] == plans) & ~is_known[:, None]
+        """Return the mask to add to the scores. Even empty history sees itself, or kernels fail."""
+        is_clean = roles <= CLEAN_LATENT
+        is_own = (plans[:, None] == plans) & ~is_clean[:, None]
         if not self.is_joint:
             is_own &= roles[:, None] == roles
-        sees = torch.where(is_known, plans <= plans[:, None], is_own)
+        sees = torch.where(is_clean, plans <= plans[:, None], is_own)
         if filled is not None:
             sees = (
                 sees & F.pad(filled, (0, len(roles) - filled.shape[1]), value=True)[:, None, None]
@@ -176,20 +204,23 @@ class Wam(nn.Module):
             sees = sees | torch.eye(len(roles), dtype=torch.bool, device=roles.device)
         return torch.where(sees, 0.0, -1e9)
 
-    def transform(self, groups: dict[int, Tokens], mask: Tensor) -> None:
+    def transform(self, groups: dict[int, Hidden], mask: Tensor) -> None:
         for video, action in zip(self.video.layers, self.action.layers, strict=True):
             assert isinstance(video, Layer) and isinstance(action, Layer)
-            pairs = [(action if role == ACTION else video, it) for role, it in groups.items()]
-            projected = [layer.project(tokens) for layer, tokens in pairs]
+            pairs = [
+                (action if role == NOISY_ACTION else video, hidden)
+                for role, hidden in groups.items()
+            ]
+            projected = [layer.pre_attention(tokens) for layer, tokens in pairs]
             query, key, value = (torch.cat(parts, 1) for parts in zip(*projected, strict=True))
             lengths = [query.shape[1] for query, _, _ in projected]
             attended = torch.split(attend(self.heads, query, key, value, mask), lengths, 1)
             for role, (layer, tokens), part in zip(groups, pairs, attended, strict=True):
-                if role > LATENT or video is not self.video.layers[-1]:
-                    tokens.x = layer.finish(tokens, part)
+                if role > CLEAN_LATENT or video is not self.video.layers[-1]:
+                    tokens.x = layer.post_attention(tokens, part)
 
-    def view(self, frames: Tensor) -> Tensor:
-        """The stem: bytes [B, PLANS, H, W, 3] to [B, PLANS, T, W]."""
+    def stem_features(self, frames: Tensor) -> Tensor:
+        """Map bytes [B, PLANS, H, W, 3] to [B, PLANS, T, W]."""
         x = frames.flatten(0, 1).permute(0, 3, 1, 2).float()
         x = x - x.mean((2, 3), keepdim=True)
         x = x / (x.square().mean((1, 2, 3), keepdim=True).sqrt() + 0.05 * 127.5)

@@ -1,4 +1,4 @@
-"""A run's folder, as `playtrace train` writes it."""
+"""Loading a run's folder, as `playtrace train` writes it."""
 
 import json
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from torch.nn import functional as F
-
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from .autoencoder import Autoencoder
 from .files import load_file
-from .loss import shifted
+from .loss import shift
 from .model import BLOCK, Noisy, Wam
 
 NEWEST_VERSION = 3
@@ -29,7 +28,7 @@ RENAMED = {
 
 
 def renamed(name: str) -> str:
-    """A stored tensor's name in the twin."""
+    """Return the name that a stored tensor has in the twin."""
     start = next((start for start in RENAMED if name.startswith(start)), "")
     return RENAMED.get(start, "") + name.removeprefix(start)
 
@@ -41,15 +40,15 @@ class Run:
     autoencoder: Autoencoder
     model: Wam
     tasks: dict[str, Tensor]
-    """The vector of each task that it was trained on."""
+    """The vector of each task that the run was trained on."""
 
     @property
     def continuous(self) -> int:
-        """An action is the mouse, any axes of a pad, and from this place on the layout's keys."""
+        """The number of an action's axes: the mouse's and any of a pad. Its keys follow them."""
         return 2 + len(self.manifest["layout"].get("axes", []))
 
     def tokens(self, frames: Tensor) -> Tensor:
-        """Bytes [B, 1 + 4n, H, W, 3], of every second step, to latents [B, 1 + n, T, values]."""
+        """Map bytes [B, 1 + 4n, H, W, 3], of every second step, to [B, 1 + n, T, values]."""
         latents = self.autoencoder.encode(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
         stride = self.manifest["config"]["model"].get("frame_stride", 2) // 2
         kept = [0] * 4 + [frame + -frame % stride for frame in range(1, frames.shape[1])]
@@ -60,9 +59,9 @@ class Run:
     def plan(
         self, frames: Tensor, task: Tensor | None = None, temperature: float = 1
     ) -> tuple[Tensor, Tensor]:
-        """The actions that follow the 1, 5 or 9 `frames` of a cycle, with no history or state.
+        """Sample the actions after the 1, 5 or 9 `frames` of a cycle, with no history or state.
 
-        Gives them normalised, [B, steps, dimensions], and whether each step is in a GUI.
+        Return them normalised, [B, steps, dimensions], and whether each step is in a GUI.
         """
         model, latents = self.model, self.tokens(frames)
         count, plans = len(frames), [latents.shape[1] - 1]
@@ -77,21 +76,23 @@ class Run:
             return temperature * torch.randn(count, model.blocks, *shape, device=frames.device)
 
         actions, future = noise(BLOCK, model.action.input.in_features), noise(*latents.shape[2:])
-        for level, lower in pairwise(shifted(torch.linspace(1, 0, 11, device=frames.device))):
-            sigma = level.expand(1, 1)
+        for sigma_now, sigma_next in pairwise(
+            shift(torch.linspace(1, 0, 11, device=frames.device))
+        ):
+            sigma = sigma_now.expand(1, 1)
             video = Noisy(future, sigma, plans) if model.is_joint else None
             output = model(
                 latents, Noisy(actions, sigma, plans), video, frames[:, ::4], task, state
             )
             is_gui = output.gui_logit > 0
-            actions += (lower - level) * torch.where(is_gui, output.gui, output.gameplay)
+            actions += (sigma_next - sigma_now) * torch.where(is_gui, output.gui, output.gameplay)
             if output.video is not None:
-                future += (lower - level) * output.video
+                future += (sigma_next - sigma_now) * output.video
         return actions.flatten(1, 2), is_gui.flatten(1)
 
 
 def open_run(folder: str | PathLike[str], device: str = "cpu") -> Run:
-    """Takes the average of the weights, if the run kept one, as `eval` and `play` do."""
+    """Load a run. Like `eval` and `play`, this takes the averaged weights if the run has them."""
     path = Path(folder)
     manifest = json.loads((path / "run.json").read_bytes())
     if manifest["version"] > NEWEST_VERSION:
@@ -99,7 +100,9 @@ def open_run(folder: str | PathLike[str], device: str = "cpu") -> Run:
     stored = load_file(path / "model.safetensors")
     for name in [name for name in stored if name.startswith("average.")]:
         stored[name.removeprefix("average.")] = stored.pop(name)
-    stored = {name: it for name, it in stored.items() if not name.startswith(("adam.", "state."))}
+    stored = {
+        name: tensor for name, tensor in stored.items() if not name.startswith(("adam.", "state."))
+    }
     actions, text, state = (
         stored[name].shape[1] if name in stored else 0
         for name in ("action.input.weight", "context.text.weight", "context.state.weight")
