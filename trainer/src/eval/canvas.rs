@@ -7,7 +7,7 @@ use playtrace_schemas::document::write_atomically;
 use plotters::{coord::Shift, prelude::*, style::register_font};
 use tch::Tensor;
 
-use crate::nn::{ops::vector, tensors};
+use crate::nn::{tensors, vector};
 
 pub const BACKGROUND: RGBColor = RGBColor(24, 26, 32);
 pub const GRID: RGBColor = RGBColor(40, 43, 52);
@@ -27,7 +27,7 @@ pub struct Canvas {
 impl Canvas {
     pub fn new(width: i32) -> Result<Self> {
         // The font is built in, so that the picture needs none from the system.
-        register_font(FONT, FontStyle::Normal, dejavu::sans_mono::regular())
+        register_font(FONT, FontStyle::Normal, dejavu::sans::regular())
             .map_err(|_| anyhow!("the built-in font is damaged; build playtrace again"))?;
         Ok(Self { width: width as u32, rgb: Vec::new() })
     }
@@ -54,7 +54,7 @@ impl Canvas {
 }
 
 pub fn font(colour: RGBColor) -> TextStyle<'static> {
-    (FONT, 13).into_font().color(&colour)
+    (FONT, 14).into_font().color(&colour)
 }
 
 /// Draws a square frame of bytes at `side` × `side` pixels, without smoothing.

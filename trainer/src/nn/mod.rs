@@ -1,11 +1,13 @@
 //! Layers, weights and random numbers that every model is built from.
 
-pub mod attention;
-pub mod checkpoint;
-pub mod conv;
-pub mod cost;
-pub mod image;
-pub mod ops;
-pub mod params;
+mod attention;
+pub mod checkpoint; // TEMPORARY: pub
+pub mod conv; // TEMPORARY: pub
+pub mod cost; // TEMPORARY: pub
+pub mod image; // TEMPORARY: pub
+mod ops;
+pub mod params; // TEMPORARY: pub
 pub mod random;
 pub mod tensors;
+
+pub use self::{attention::*, checkpoint::Tape, conv::*, cost::Cost, image::*, ops::*, params::*};

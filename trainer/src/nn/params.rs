@@ -45,10 +45,8 @@ impl Params {
 
     /// Makes two linear layers with a GELU between them. The second has the `gain`.
     pub fn mlp(&mut self, name: &str, [inputs, hidden, outputs]: [i64; 3], gain: f64) -> Mlp {
-        Mlp(
-            self.linear(&format!("{name}.0"), inputs, hidden, 1.0),
-            self.linear(&format!("{name}.1"), hidden, outputs, gain),
-        )
+        let first = self.linear(&format!("{name}.0"), inputs, hidden, 1.0);
+        Mlp(first, self.linear(&format!("{name}.1"), hidden, outputs, gain))
     }
 
     /// Makes a convolution with an odd `kernel`, which keeps the picture's size.

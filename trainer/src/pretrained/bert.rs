@@ -87,11 +87,8 @@ impl Bert {
             self.layer_norm(&part, &(x + self.linear(&format!("{part}.dense"), update)?))
         };
         let x = add_and_norm("attention.output", x, &attended)?;
-        add_and_norm(
-            "output",
-            &x,
-            &self.linear(&format!("{name}.intermediate.dense"), &x)?.gelu("none"),
-        )
+        let expanded = self.linear(&format!("{name}.intermediate.dense"), &x)?.gelu("none");
+        add_and_norm("output", &x, &expanded)
     }
 
     fn linear(&self, name: &str, x: &Tensor) -> Result<Tensor> {

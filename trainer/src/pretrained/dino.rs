@@ -5,10 +5,7 @@ use playtrace_util::progress::Progress;
 use tch::{Device, Tensor};
 
 use super::hub;
-use crate::nn::{
-    attention::{attention, merge_heads, split_heads},
-    tensors::TensorFile,
-};
+use crate::nn::{attention, merge_heads, split_heads, tensors::TensorFile};
 
 pub const DEFAULT_NAME: &str = "facebook/dinov2-small";
 pub const PATCH: i64 = 14;

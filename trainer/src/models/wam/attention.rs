@@ -5,15 +5,11 @@
 
 use tch::Tensor;
 
-use super::dit::{Dit, Hidden};
-use crate::{
-    models::wam::config::Mask,
-    nn::{
-        attention::{attention, merge_heads},
-        checkpoint::Tape,
-        ops::{chunks, expand_batch, join},
-    },
+use super::{
+    config::Mask,
+    dit::{Dit, Hidden},
 };
+use crate::nn::{Tape, attention, chunks, expand_batch, join, merge_heads};
 
 /// What a span of tokens holds. The number is that of the plan which the span belongs to.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,18 +5,13 @@ use std::path::Path;
 use anyhow::Result;
 use tch::{Device, Kind, Reduction, Tensor};
 
-use crate::{
-    models::wam::config::AutoencoderConfig,
-    nn::{
-        conv::{Decoder, Encoder},
-        image::{in_chunks, to_bytes},
-        params::Params,
-        random::{Purpose, stream},
-        tensors::{self, Named, TensorFile},
-    },
+use super::config::AutoencoderConfig;
+use crate::nn::{
+    Decoder, Encoder, Params, in_chunks,
+    random::{Purpose, stream},
+    tensors::{self, Named, TensorFile},
+    to_bytes, to_pixels,
 };
-
-use crate::nn::image::to_pixels;
 
 pub struct Autoencoder {
     pub params: Params,

@@ -6,11 +6,12 @@ use playtrace_torch::upload;
 use tch::Tensor;
 
 use super::{
+    action::Action,
     history::History,
     model::{Cycle, Wam},
     window::{self, BLOCK, BLOCKS, FRAMES, PLANS, STATES},
 };
-use crate::{models::wam::action::Action, nn::tensors};
+use crate::nn::tensors;
 
 /// What a window has besides its own frames. Each is `None` if the model does without it.
 #[derive(Default)]

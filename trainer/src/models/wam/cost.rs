@@ -1,15 +1,13 @@
 //! GameWAM's [`Cost`], worked out from its sizes alone.
 
 use super::{
+    config::{Config, Mask, StreamConfig},
     dit::{CONDITIONING_WIDTH, MODULATIONS, TIME_FEATURES},
     history,
     model::Shape,
     window::{BLOCK, BLOCKS, PLANS, STATES},
 };
-use crate::{
-    models::wam::config::{Config, Mask, StreamConfig},
-    nn::cost::Cost,
-};
+use crate::nn::Cost;
 
 /// Tokens that cost the same: some spans of equal length in one transformer.
 struct TokenGroup {

@@ -5,14 +5,13 @@
 
 use tch::{Device, Kind, Tensor};
 
-use super::window::{ACTIONS, BLOCK, BLOCKS};
-use crate::{
-    models::wam::config::{ModelConfig, StreamConfig},
-    nn::{
-        attention::{attention, merge_heads, split_heads},
-        ops::{chunks, expand_batch, join, layer_norm, split},
-        params::{Linear, Mlp, Params},
-    },
+use super::{
+    config::{ModelConfig, StreamConfig},
+    window::{ACTIONS, BLOCK, BLOCKS},
+};
+use crate::nn::{
+    Linear, Mlp, Params, attention, chunks, expand_batch, join, layer_norm, merge_heads, split,
+    split_heads,
 };
 
 const ROPE_BASE: f32 = 10_000.0;

@@ -6,14 +6,13 @@ use std::collections::VecDeque;
 use playtrace_torch::upload;
 use tch::{Kind, Tensor};
 
-use super::window::{BLOCKS, RECENT_SEGMENTS};
-use crate::{
-    models::wam::config::{Config, HistoryConfig, MemoryKind},
-    nn::{
-        attention::{MASKED, attention, merge_heads, split_heads},
-        ops::{cat, expand_batch, layer_norm, split, vector},
-        params::{Linear, Mlp, Params},
-    },
+use super::{
+    config::{Config, HistoryConfig, MemoryKind},
+    window::{BLOCKS, RECENT_SEGMENTS},
+};
+use crate::nn::{
+    Linear, MASKED, Mlp, Params, attention, cat, expand_batch, layer_norm, merge_heads, split,
+    split_heads, vector,
 };
 
 /// Each latent of a segment is pooled to this many tokens.
@@ -111,9 +110,10 @@ impl HistoryEncoder {
     /// Maps `[…, T, values]` to `[…, CELLS, W]`, by a convolution over each quarter of the latent.
     pub fn pool(&self, latents: &Tensor) -> Tensor {
         let side = latents.size()[latents.dim() - 2].isqrt();
-        let grid =
-            latents.unflatten(-2, [side, side]).constant_pad_nd([0, 0, 0, side % 2, 0, side % 2]);
-        let halves = grid.unflatten(-2, [2, -1]).unflatten(-4, [2, -1]); // […, 2, rows, 2, columns, values]
+        let padding = [0, 0, 0, side % 2, 0, side % 2];
+        let grid = latents.unflatten(-2, [side, side]).constant_pad_nd(padding);
+        // The halves are `[…, 2, rows, 2, columns, values]`.
+        let halves = grid.unflatten(-2, [2, -1]).unflatten(-4, [2, -1]);
         self.pool.forward(&halves.transpose(-4, -3).flatten(-3, -1).flatten(-3, -2))
     }
 
@@ -183,9 +183,8 @@ impl HistoryEncoder {
         let bins = upload(&vector(counts.iter().map(bin)), device);
         let mut tokens = vec![memory + &self.slots + self.writes.index_select(0, &bins)];
         let ages = (0..RECENT_SEGMENTS).rev();
-        tokens.extend(
-            ages.clone().map(|age| self.embed_segment(by_age(age), age, &self.recent_role)),
-        );
+        let recent = |age| self.embed_segment(by_age(age), age, &self.recent_role);
+        tokens.extend(ages.clone().map(recent));
         let filled = counts.iter().flat_map(|&count| {
             let recent = ages.clone().flat_map(move |age| [age < count; SEGMENT_TOKENS]);
             [writes(count) > 0; SLOTS].into_iter().chain(recent).map(f32::from)

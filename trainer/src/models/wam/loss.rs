@@ -11,18 +11,15 @@ use tch::{Device, Kind, Reduction, Tensor};
 
 use super::{
     batch::Batch,
+    config::Config,
     history::History,
     model::{Noisy, Observed, Output, Shape, Wam},
     window::{ACTIONS, ALL_PLANS, BLOCK, PLANS},
 };
-use crate::{
-    models::wam::config::Config,
-    nn::{
-        checkpoint::Tape,
-        ops::{cat, join},
-        random::{self, Random},
-        tensors,
-    },
+use crate::nn::{
+    Tape, cat, join,
+    random::{self, Random},
+    tensors,
 };
 
 pub const LOSS_NAMES: [&str; 6] =
@@ -87,12 +84,10 @@ impl Wam {
         let pad = errors.slice(3, MOTION_AXES as i64, self.shape.continuous, 1);
         let motion = mean_where_known(&cat([mouse, pad], 3));
         let keys = mean_where_known(&errors.slice(3, self.shape.continuous, None, 1));
-        let mode = mean_where_known(&output.gui_logit.binary_cross_entropy_with_logits::<Tensor>(
-            &modes.clamp_min(0.0),
-            None,
-            None,
-            Reduction::None,
-        ));
+        let is_gui = modes.clamp_min(0.0);
+        let cross_entropy = Tensor::binary_cross_entropy_with_logits::<Tensor>;
+        let mode_errors = cross_entropy(&output.gui_logit, &is_gui, None, None, Reduction::None);
+        let mode = mean_where_known(&mode_errors);
 
         // 4. Score the video and the history, and add all up.
         let video = output.video.as_ref().zip(video).map(|(predicted, (noisy, velocity))| {

@@ -8,18 +8,15 @@ use tch::{Device, Kind, Tensor};
 
 use super::{
     attention::{KvBlock, Role, Sequence, SharedAttention},
+    config::Config,
     dit::{CONDITIONING_WIDTH, Conditioning, Dit, DitConfig, Hidden, Rope, modulate, sinusoids},
     history::{History, HistoryEncoder},
-    window::{self, BLOCK, PLANS},
+    window::{self, ALL_PLANS, BLOCK, PLANS},
 };
-use crate::{
-    models::wam::config::Config,
-    nn::{
-        checkpoint::Tape,
-        ops::{cat, join, layer_norm, split},
-        params::{Conv, Linear, Params},
-        random::{self, Purpose},
-    },
+use crate::nn::{
+    Conv, Linear, Params, Tape, cat, join, layer_norm,
+    random::{self, Purpose},
+    split,
 };
 
 /// The sizes that come from the data. A model with 0 for `text` or `state` does without it.
@@ -55,11 +52,10 @@ pub struct Wam {
 /// All that a window's plans may see. Past actions, modes and predictions are never among it.
 pub struct Observed<'a> {
     pub history: Option<&'a History>,
-    pub latents: Tensor, // [B, PLANS, T, values]
-    /// The frame at which each plan begins, for the stem.
-    pub frames: Option<&'a Tensor>, // bytes, [B, PLANS, height, width, 3]
-    pub task: Option<Tensor>, // [B, text]
-    pub state: Option<Tensor>, // [B, STATES, features]
+    pub latents: Tensor,            // [B, PLANS, T, values]
+    pub frames: Option<&'a Tensor>, // bytes for the stem, [B, PLANS, height, width, 3]
+    pub task: Option<Tensor>,       // [B, text]
+    pub state: Option<Tensor>,      // [B, STATES, features]
 }
 
 /// The blocks of one or more plans side by side, each block at its own noise level.
@@ -90,7 +86,8 @@ pub struct Cycle {
     pub(super) attention: SharedAttention,
     pub(super) task: Option<Tensor>,
     pub(super) task_and_state: Option<Tensor>,
-    pub(super) anchor: Tensor, // [B, 1, T, values]
+    /// The newest frame, repeated to fill a latent: `[B, 1, T, values]`.
+    pub(super) anchor: Tensor,
     latents_seen: usize,
 }
 
@@ -166,49 +163,37 @@ impl Wam {
         video_plans: &[usize],
         checkpoint: &mut Tape<'a>,
     ) -> Output {
+        let Observed { history, latents, frames, task, state } = observed;
+
         // 1. Embed the task and the state. A plan sees no state from after its start.
-        let task = self.embed_task(observed.task.as_ref()); // [B, 1, CONDITIONING_WIDTH]
-        let task_and_state = self.append_state(task.as_ref(), observed.state.as_ref());
-        let has_state = self.shape.state > 0 && observed.state.is_some();
+        let task = self.embed_task(task.as_ref()); // [B, 1, CONDITIONING_WIDTH]
+        let task_and_state = self.append_state(task.as_ref(), state.as_ref());
+        let has_state = self.shape.state > 0 && state.is_some();
         let later_states = |plan: &usize| if has_state { (PLANS - 1 - plan) * BLOCK } else { 0 };
         let conditioning = |plans: &[usize]| {
             Conditioning::new(task_and_state.as_ref(), plans.iter().map(later_states))
         };
 
         // 2. Embed the tokens: history, clean latents, noisy actions and noisy video.
-        let history = observed.history.map(|history| self.embed_history(history, task.as_ref()));
-        let mut sequences = Vec::from_iter(history);
-        let anchors = window::newest_frame(&observed.latents); // [B, PLANS, T, values]
-        sequences.push(self.embed_latents(
-            0,
-            &observed.latents,
-            &anchors,
-            observed.frames,
-            task.as_ref(),
-        ));
-        let action_index = sequences.len();
-        sequences.push(self.embed_actions(
-            &window::ALL_PLANS,
-            action,
-            conditioning(&window::ALL_PLANS),
-        ));
-        let video = video.map(|video| {
-            let plans = video_plans.iter().flat_map(|&plan| vec![plan; self.blocks_per_plan()]);
-            let anchors = join(plans.map(|plan| anchors.narrow(1, plan as i64, 1)), 1);
-            sequences.push(self.embed_video(
-                video_plans,
-                video,
-                &anchors,
-                conditioning(video_plans),
-            ));
-            (video, anchors)
+        let mut sequences = Vec::new();
+        sequences.extend(history.map(|history| self.embed_history(history, task.as_ref())));
+        let anchors = window::newest_frame(latents); // [B, PLANS, T, values]
+        sequences.push(self.embed_latents(0, latents, &anchors, *frames, task.as_ref()));
+        let first_noisy = sequences.len();
+        sequences.push(self.embed_actions(&ALL_PLANS, action, conditioning(&ALL_PLANS)));
+        let video = video.map(|noisy| {
+            let each = video_plans.iter().flat_map(|&plan| vec![plan; self.blocks_per_plan()]);
+            let anchors = join(each.map(|plan| anchors.narrow(1, plan as i64, 1)), 1);
+            let conditioning = conditioning(video_plans);
+            sequences.push(self.embed_video(video_plans, noisy, &anchors, conditioning));
+            (noisy, anchors)
         });
 
         // 3. Run both transformers, which share one attention under the block mask.
-        self.shared_attention(observed.history).forward_training(&mut sequences, checkpoint);
+        self.shared_attention(*history).forward_training(&mut sequences, checkpoint);
 
         // 4. Read the velocities and the modes from the heads.
-        let noisy = &sequences[action_index..];
+        let noisy = &sequences[first_noisy..];
         let video =
             video.map(|(video, anchors)| self.video_velocity(&noisy[1].hidden, video, &anchors));
         self.output(&noisy[0].hidden, video)
@@ -239,17 +224,13 @@ impl Wam {
         frame: Option<&Tensor>,
         state: Option<&Tensor>,
     ) {
-        cycle.anchor = window::newest_frame(latent);
+        let anchor = window::newest_frame(latent);
         let frames = frame.map(|frame| frame.unsqueeze(1));
-        let Cycle { latents_seen, anchor, task, .. } = &*cycle;
-        cycle.append(self.embed_latents(
-            *latents_seen,
-            latent,
-            anchor,
-            frames.as_ref(),
-            task.as_ref(),
-        ));
+        let task = cycle.task.as_ref();
+        let clean = self.embed_latents(cycle.latents_seen, latent, &anchor, frames.as_ref(), task);
+        cycle.append(clean);
         cycle.task_and_state = self.append_state(cycle.task.as_ref(), state);
+        cycle.anchor = anchor;
         cycle.latents_seen += 1;
     }
 
@@ -258,9 +239,8 @@ impl Wam {
         let plan = [cycle.latents_seen - 1];
         let conditioning = || Conditioning::new(cycle.task_and_state.as_ref(), [0]);
         let mut noisy = vec![self.embed_actions(&plan, action, conditioning())];
-        noisy.extend(
-            video.map(|video| self.embed_video(&plan, video, &cycle.anchor, conditioning())),
-        );
+        let embed = |video| self.embed_video(&plan, video, &cycle.anchor, conditioning());
+        noisy.extend(video.map(embed));
         cycle.attention.forward(&mut noisy, &cycle.cache);
         let video = video.map(|video| self.video_velocity(&noisy[1].hidden, video, &cycle.anchor));
         self.output(&noisy[0].hidden, video)

@@ -16,15 +16,14 @@ use super::{
     action::Action,
     history::HistoryBuffer,
     model::{Cycle, Wam},
+    run::{Manifest, Run, Trained},
     sampler::{Denoising, NoiseSource, Plans, Sampler},
     window::{self, BLOCK, CYCLE_FRAMES, CYCLE_STEPS},
 };
 use crate::{
     ChosenDevice,
-    models::wam::run::{Manifest, Run, Trained},
     nn::{
-        image::frames_from,
-        ops::cat,
+        cat, frames_from,
         random::{Purpose, stream},
     },
 };

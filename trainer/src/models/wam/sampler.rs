@@ -10,16 +10,14 @@ use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 
 use super::{
+    config::Mask,
     loss::shift,
     model::{Cycle, Noisy, Wam},
     window::BLOCK,
 };
-use crate::{
-    models::wam::config::Mask,
-    nn::{
-        random::{self, Random},
-        tensors,
-    },
+use crate::nn::{
+    random::{self, Random},
+    tensors,
 };
 
 const EULER_STEPS: i64 = 10;

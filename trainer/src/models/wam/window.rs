@@ -15,7 +15,7 @@ pub use playtrace_schemas::protocol::policy::{BLOCK, STEPS_PER_FRAME};
 use playtrace_torch::upload;
 use tch::Tensor;
 
-use crate::nn::ops::{cat, vector};
+use crate::nn::{cat, vector};
 
 pub const PLANS: usize = 3;
 pub const ALL_PLANS: [usize; PLANS] = [0, 1, 2];

@@ -17,7 +17,7 @@ use super::{
     run::{Manifest, World},
 };
 use crate::nn::{
-    image::frames_from,
+    frames_from,
     random::{Purpose, stream},
     tensors,
 };

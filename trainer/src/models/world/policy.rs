@@ -13,9 +13,9 @@ use super::{
     run::{Manifest, World},
 };
 use crate::nn::{
-    image::frames_from,
-    ops::stack,
+    frames_from,
     random::{Purpose, stream},
+    stack,
 };
 
 pub struct WorldPolicy {

@@ -4,7 +4,6 @@ mod examples;
 mod future;
 mod lasi;
 mod picture;
-mod scores;
 
 use std::path::Path;
 
@@ -27,8 +26,8 @@ use crate::{
     models::wam::run::{Run, Trained},
 };
 use future::Future;
+pub use future::Scores;
 pub use lasi::{Lasi, Simulator, measure_lasi};
-pub use scores::Scores;
 
 #[derive(Debug, Serialize)]
 pub struct Evaluation {

@@ -53,10 +53,10 @@ pub fn draw(
 }
 
 fn draw_heading(band: &Band, title: &str) -> Result<()> {
-    band.draw_text(title, &font(TEXT), (MARGIN, 0))?;
+    band.draw_text(title, &font(TEXT), (MARGIN, 4))?;
     for plan in 0..PLANS {
         let label = format!("| plan {plan}, from step {}", plan * BLOCK);
-        band.draw_text(&label, &font(FAINT), (step_x(plan * BLOCK) - 3, 0))?;
+        band.draw_text(&label, &font(FAINT), (step_x(plan * BLOCK), 4))?;
     }
     Ok(())
 }
@@ -65,7 +65,7 @@ fn draw_heading(band: &Band, title: &str) -> Result<()> {
 fn draw_frames(canvas: &mut Canvas, first: &Tensor, futures: [&Future; 3]) -> Result<()> {
     for (row, future) in futures.iter().enumerate() {
         let band = canvas.band(FRAME_SIDE + 4);
-        band.draw_text(NAMES[row], &font(COLOURS[row]), (MARGIN, FRAME_SIDE / 2 - 6))?;
+        band.draw_text(NAMES[row], &font(COLOURS[row]), (MARGIN, FRAME_SIDE / 2))?;
         if row == 0 {
             draw_frame(&band, FIRST_FRAME_X, FRAME_SIDE, first)?;
         }
@@ -115,7 +115,7 @@ fn draw_axis(canvas: &mut Canvas, name: &str, futures: [&Future; 3], axis: usize
 /// Adds a labelled row, and returns the part of it that spans the steps.
 fn add_timeline<'a>(canvas: &'a mut Canvas, name: &str, height: i32) -> Result<Band<'a>> {
     let band = canvas.band(height);
-    band.draw_text(name, &font(TEXT), (FIRST_FRAME_X - 24, height / 2 - 7))?;
+    band.draw_text(name, &font(TEXT), (FIRST_FRAME_X - 24, height / 2 - 4))?;
     let timeline = band.margin(0, 2, step_x(0), MARGIN);
     timeline.fill(&GRID)?;
     Ok(timeline)

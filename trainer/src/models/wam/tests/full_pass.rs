@@ -6,7 +6,7 @@ use crate::{
         config::Mask,
         dit::{Conditioning, Dit, Hidden},
     },
-    nn::attention::{MASKED, merge_heads},
+    nn::{MASKED, merge_heads},
 };
 
 #[derive(Clone, Copy, PartialEq)]

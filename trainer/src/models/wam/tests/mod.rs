@@ -18,10 +18,9 @@ use crate::{
     config::{Settings, Training},
     models::wam::config::Config,
     nn::{
-        checkpoint::Tape,
-        ops::{cat, stack},
-        params::Gradient,
+        Gradient, Tape, cat,
         random::{self, Purpose, Random, normal},
+        stack,
     },
     train::adamw::{AdamW, learning_rate},
 };

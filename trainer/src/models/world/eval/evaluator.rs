@@ -13,9 +13,9 @@ use crate::{
         model::{rollout::Rollout, sampler::TokenSampler},
     },
     nn::{
-        ops::{cat, stack, vector},
+        cat,
         random::{Purpose, stream},
-        tensors,
+        stack, tensors, vector,
     },
 };
 

@@ -7,10 +7,7 @@ use playtrace_util::progress::Progress;
 use tch::{CModule, Device, IValue, Kind, Tensor};
 
 use crate::{
-    nn::{
-        image::{imagenet_normalise, to_pixels},
-        ops::{cat, vector},
-    },
+    nn::{cat, imagenet_normalise, to_pixels, vector},
     pretrained::{
         dino::{self, Dino, PATCH},
         hub,

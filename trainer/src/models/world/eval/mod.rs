@@ -19,7 +19,7 @@ use tch::Tensor;
 use super::{World, clips::Clips, tokenizer::Fidelity};
 use crate::{
     eval::{hash_frames, held_out_play, save_json},
-    nn::image::psnr,
+    nn::psnr,
 };
 pub use evaluator::Beside;
 use evaluator::{ActionSource, Evaluator};
@@ -39,13 +39,11 @@ pub struct Evaluation {
     pub frames: i64,
     pub tokenizer: Fidelity,
     pub psnr: Beside,
-    /// The encoder behind the Fréchet distance. With I3D the distance is `fvd`, and otherwise it is
-    /// `frechet_distance`.
+    /// The name of the encoder. With I3D the distance is `fvd`, and else `frechet_distance`.
     pub encoder: Option<String>,
     pub frechet_distance: Option<Beside>,
     pub fvd: Option<Beside>,
-    /// The distance with every clip passed through the tokenizer, so that its blur counts against
-    /// none.
+    /// The distance with every clip through the tokenizer, whose blur then counts against none.
     pub tokenized_distance: Option<Beside>,
     /// The share of forced turns that the picture follows, or `None` if nothing in the play turns.
     pub turns: Option<Beside>,
@@ -68,12 +66,8 @@ impl World {
     ) -> Result<Evaluation> {
         let _no_gradient = tch::no_grad_guard();
         let context = self.run.manifest.config.model.context as i64;
-        let evaluator = Evaluator {
-            world: self,
-            clips: self.load_held_out(corpus, progress)?,
-            context,
-            progress,
-        };
+        let clips = self.load_held_out(corpus, progress)?;
+        let evaluator = Evaluator { world: self, clips, context, progress };
         let clips = &evaluator.clips;
         let extractor = FeatureExtractor::open(encoder, self.model.params.device, progress)?;
 

@@ -3,7 +3,7 @@
 use tch::{Kind, Tensor};
 
 use super::evaluator::{ActionSource, Beside, Evaluator, Prompts, share};
-use crate::nn::ops::{cat, stack};
+use crate::nn::{cat, stack};
 
 const MAX_SCENES: i64 = 32;
 /// An object's side, and the places at which it may begin, as shares of the picture's side.

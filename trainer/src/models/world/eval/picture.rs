@@ -35,7 +35,7 @@ pub fn draw(
         for example in (0..EXAMPLES.min(count)).map(|nth| nth * count / EXAMPLES.min(count)) {
             for (label, clips) in &group {
                 let row = canvas.band(SIDE + GAP);
-                row.draw_text(label, &font(TEXT), (GAP, SIDE / 2 - 6))?;
+                row.draw_text(label, &font(TEXT), (GAP, SIDE / 2))?;
                 for (frame, column) in clips.get(example).unbind(0).iter().zip(0..MAX_FRAMES as i32)
                 {
                     draw_frame(&row, LABEL_WIDTH + column * (SIDE + GAP), SIDE, frame)?;

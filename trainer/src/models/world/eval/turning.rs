@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 use super::evaluator::{ActionSource, Beside, Evaluator, share};
 use crate::{
     models::world::clips::Clips,
-    nn::ops::{cat, stack},
+    nn::{cat, stack},
 };
 
 const MAX_CLIPS: i64 = 48;

@@ -6,11 +6,7 @@ use tch::{Kind, Tensor};
 
 use crate::{
     models::world::config::Config,
-    nn::{
-        attention::MASKED,
-        ops::{embedding, layer_norm, split},
-        params::{Conv, Linear, Params},
-    },
+    nn::{Conv, Linear, MASKED, Params, embedding, layer_norm, split},
 };
 
 /// A cell's hint is computed from a square of this many cells a side around it.
@@ -84,8 +80,8 @@ impl Embeddings {
         let features = (padded(0.0, |value| 2.0 * value).unsqueeze(2) * own_slot).flatten(0, 1);
         let codes = codes.to(device);
         let output_gain = 0.1 / (width as f64).sqrt();
-        let most_similar =
-            codes.matmul(&codes.tr()).topk(codes.size()[0].min(33), -1, true, true).1;
+        // Each code is most like itself, so the first of these is dropped.
+        let (_, similar) = codes.matmul(&codes.tr()).topk(codes.size()[0].min(33), -1, true, true);
         Self {
             side: config.side(),
             slots,
@@ -95,7 +91,7 @@ impl Embeddings {
             actions_out: Table::new(params, "actions.out", &features, width, output_gain),
             offsets: Tensor::arange(slots, (Kind::Int64, device)) * bins as i64,
             bin_mask: padded(MASKED, |_| 0.0).to(device),
-            nearest: most_similar.slice(1, 1, None, 1),
+            nearest: similar.slice(1, 1, None, 1),
             hint_conv: params.conv("hint.around", codes.size()[1], 2 * width, HINT_KERNEL, 1.0),
             hint_modulation: params.linear("hint.steering", width, 4 * width, 0.7),
             hint_output: params.linear("hint.out", 2 * width, width, 1.0),
@@ -113,8 +109,7 @@ impl Embeddings {
         }
     }
 
-    /// Returns the `count` other codes that are most like each code, or all others if there are
-    /// fewer.
+    /// Returns up to `count` other codes that are most like each code, `[codes, count]`.
     pub fn nearest(&self, count: i64) -> Tensor {
         self.nearest.slice(1, 0, count, 1)
     }

@@ -16,7 +16,7 @@ use playtrace_schemas::run::Family;
 use tch::{Kind, Tensor};
 
 use super::config::Config;
-use crate::nn::{checkpoint::Tape, cost::Cost, params::Params};
+use crate::nn::{Cost, Params, Tape};
 use embeddings::Embeddings;
 use transformer::cross_entropy;
 use wham::Wham;
@@ -33,10 +33,10 @@ pub struct Model {
     pub params: Params,
     config: Config,
     embeddings: Embeddings,
-    network: Network,
+    architecture: Architecture,
 }
 
-enum Network {
+enum Architecture {
     Wham(Wham),
     Whamm(Box<Whamm>),
 }
@@ -57,17 +57,17 @@ impl Model {
         mut params: Params,
     ) -> Result<Self> {
         let embeddings = Embeddings::new(&mut params, config, codes, values);
-        let network = match family {
+        let architecture = match family {
             Family::Whamm => {
                 ensure!(
                     config.refiner.layers < config.model.layers,
                     "refiner.layers must be fewer than model.layers; change one in --config"
                 );
-                Network::Whamm(Whamm::new(&mut params, config, &embeddings).into())
+                Architecture::Whamm(Whamm::new(&mut params, config, &embeddings).into())
             }
-            _ => Network::Wham(Wham::new(&mut params, &config.model, &embeddings)),
+            _ => Architecture::Wham(Wham::new(&mut params, &config.model, &embeddings)),
         };
-        Ok(Self { params, config: config.clone(), embeddings, network })
+        Ok(Self { params, config: config.clone(), embeddings, architecture })
     }
 
     /// Returns the mean losses of a batch, times its `share` of the update, in the order of
@@ -83,13 +83,13 @@ impl Model {
         let context = self.corrupt(frames, chances);
         let targets = frames.slice(1, 1, None, 1);
         let mean = |logits: &Tensor, tokens| cross_entropy(logits, tokens).mean(Kind::Float);
-        let (video, action_logits, draft) = match &self.network {
-            Network::Wham(wham) => {
+        let (video, action_logits, draft) = match &self.architecture {
+            Architecture::Wham(wham) => {
                 let [frame_logits, action_logits] =
                     wham.forward(embeddings, &context, actions, checkpoint);
                 (mean(&frame_logits, &targets), action_logits, None)
             }
-            Network::Whamm(whamm) => {
+            Architecture::Whamm(whamm) => {
                 let summaries = whamm.summaries(embeddings, &context, actions, checkpoint);
                 let uniform = chances.slice(1, 1, None, 1).select(-1, 3);
                 let refined =
@@ -110,12 +110,12 @@ impl Model {
         let cells = self.config.side().pow(2) as f64;
         let [width, layers, context] =
             [model.width, model.layers, model.context as i64].map(|size| size as f64);
-        let (tokens, keys) = match self.network {
-            Network::Wham(_) => {
+        let (tokens, keys) = match self.architecture {
+            Architecture::Wham(_) => {
                 let tokens = (context + 1.0) * (cells + self.embeddings.slots as f64);
                 (tokens, layers * tokens / 2.0)
             }
-            Network::Whamm(_) => {
+            Architecture::Whamm(_) => {
                 let backbone = layers - self.config.refiner.layers as f64;
                 (context * cells, layers * cells + backbone * cells * (context + 1.0) / 2.0)
             }

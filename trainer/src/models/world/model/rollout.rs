@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use tch::{Kind, Tensor};
 
-use super::{Model, Network, sampler::TokenSampler, wham::KvCache, whamm::CachedPair};
-use crate::nn::ops::stack;
+use super::{Architecture, Model, sampler::TokenSampler, wham::KvCache, whamm::CachedPair};
+use crate::nn::stack;
 
 /// Frames are `[B, cells]` and actions `[B, slots]`. They alternate, beginning with a frame.
 pub struct Rollout<'a> {
@@ -61,15 +61,17 @@ impl<'a> Rollout<'a> {
     /// Samples the action that follows the last frame, and adds it to the context.
     pub fn sample_action(&mut self, sampler: &mut TokenSampler) -> Tensor {
         let _no_gradient = tch::no_grad_guard();
-        let Model { embeddings, network, .. } = self.model;
+        let Model { embeddings, architecture, .. } = self.model;
         let [frames, actions] = self.padded(self.frames.len());
-        let action = match network {
-            Network::Wham(wham) => {
+        let action = match architecture {
+            Architecture::Wham(wham) => {
                 let end = self.frames.len() as i64 * (embeddings.side.pow(2) + embeddings.slots);
                 let span = end - embeddings.slots..end;
                 wham.sample(embeddings, &frames, &actions, span, &mut self.kv_cache, sampler)
             }
-            Network::Whamm(whamm) => whamm.sample_action(embeddings, &frames, &actions, sampler),
+            Architecture::Whamm(whamm) => {
+                whamm.sample_action(embeddings, &frames, &actions, sampler)
+            }
         };
         self.push_action(&action);
         action
@@ -78,15 +80,15 @@ impl<'a> Rollout<'a> {
     /// Samples the frame that follows the last action, and adds it to the context.
     pub fn sample_frame(&mut self, sampler: &mut TokenSampler) -> Tensor {
         let _no_gradient = tch::no_grad_guard();
-        let Model { embeddings, network, .. } = self.model;
-        let frame = match network {
-            Network::Wham(wham) => {
+        let Model { embeddings, architecture, .. } = self.model;
+        let frame = match architecture {
+            Architecture::Wham(wham) => {
                 let [frames, actions] = self.padded(self.actions.len() + 1);
                 let start = self.actions.len() as i64 * (embeddings.side.pow(2) + embeddings.slots);
                 let span = start..start + embeddings.side.pow(2);
                 wham.sample(embeddings, &frames, &actions, span, &mut self.kv_cache, sampler)
             }
-            Network::Whamm(whamm) => {
+            Architecture::Whamm(whamm) => {
                 for at in self.cached_pairs.len()..self.actions.len() {
                     let time = self.evicted + at as i64;
                     let pair =

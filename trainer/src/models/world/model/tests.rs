@@ -6,7 +6,7 @@ use super::{rollout::Rollout, sampler::TokenSampler, *};
 use crate::{
     config::Settings,
     nn::{
-        params::Gradient,
+        Gradient,
         random::{Purpose, normal, stream, uniform},
     },
 };
@@ -79,17 +79,17 @@ fn sample_last(logits: &Tensor, seed: i64) -> Tensor {
 #[test]
 fn a_cached_rollout_samples_what_one_whole_pass_over_its_context_would() {
     for model in FAMILIES.map(model) {
-        let Model { embeddings, network, .. } = &model;
+        let Model { embeddings, architecture, .. } = &model;
         let played = free_play(&model);
         for time in 1..9 {
             let [frames, actions] = played.each_ref().map(|all| window(all, time));
             let checkpoint = &mut Tape::default();
-            let [frame, action_logits] = match network {
-                Network::Wham(wham) => {
+            let [frame, action_logits] = match architecture {
+                Architecture::Wham(wham) => {
                     let [video, action] = wham.forward(embeddings, &frames, &actions, checkpoint);
                     [sample_last(&video, 2 * time - 1), action]
                 }
-                Network::Whamm(whamm) => {
+                Architecture::Whamm(whamm) => {
                     let summaries = whamm.summaries(embeddings, &frames, &actions, checkpoint);
                     let sampler = &mut sampler(2 * time as u64 - 1);
                     let frame = whamm.sample_frame(embeddings, &summaries.select(1, -1), sampler);

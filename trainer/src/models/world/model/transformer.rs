@@ -6,11 +6,7 @@ use tch::{Device, Kind, Reduction, Tensor};
 
 use crate::{
     models::world::config::ModelConfig,
-    nn::{
-        attention::{merge_heads, split_heads},
-        ops::{layer_norm, split, vector},
-        params::{Linear, Mlp, Params},
-    },
+    nn::{Linear, Mlp, Params, layer_norm, merge_heads, split, split_heads, vector},
 };
 
 /// Grids and contexts are short, so the lowest frequency need not be as low as for text.

@@ -11,12 +11,7 @@ use super::{
 };
 use crate::{
     models::world::config::ModelConfig,
-    nn::{
-        attention::{attention, causal_attention},
-        checkpoint::Tape,
-        ops::{cat, embedding, layer_norm},
-        params::Params,
-    },
+    nn::{Params, Tape, attention, cat, causal_attention, embedding, layer_norm},
 };
 
 pub struct Wham {

@@ -16,12 +16,7 @@ use super::{
 };
 use crate::{
     models::world::config::Config,
-    nn::{
-        attention::{attention, split_heads},
-        checkpoint::Tape,
-        ops::{cat, embedding, layer_norm, split},
-        params::{Linear, Mlp, Params},
-    },
+    nn::{Linear, Mlp, Params, Tape, attention, cat, embedding, layer_norm, split, split_heads},
 };
 
 /// The action head sees the frame pooled to this many cells a side, and this many earlier actions.

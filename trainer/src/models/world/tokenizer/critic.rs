@@ -2,7 +2,7 @@
 
 use tch::{Kind, Tensor};
 
-use crate::nn::params::{Conv, Params};
+use crate::nn::{Conv, Params};
 
 pub struct Critic([Conv; 3]);
 

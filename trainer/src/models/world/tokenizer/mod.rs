@@ -13,12 +13,10 @@ use tch::{Device, Kind, Tensor};
 
 use super::config::TokenizerConfig;
 use crate::nn::{
-    conv::{Decoder, Encoder},
-    image::{in_chunks, psnr, to_bytes, to_pixels},
-    ops::embedding,
-    params::Params,
+    Decoder, Encoder, Params, embedding, in_chunks, psnr,
     random::{Purpose, stream},
     tensors::TensorFile,
+    to_bytes, to_pixels,
 };
 pub use perceptual::Perceptual;
 pub use training::train;
@@ -118,12 +116,9 @@ fn entropy(shares: &Tensor) -> Tensor {
 }
 
 impl std::fmt::Display for Fidelity {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Self { psnr, perplexity, .. } = self;
         let used = 100.0 * self.codebook_use;
-        write!(
-            formatter,
-            "{psnr:.2} dB, with {used:.0}% of its codes in use; perplexity {perplexity:.0}"
-        )
+        write!(f, "{psnr:.2} dB, with {used:.0}% of its codes in use; perplexity {perplexity:.0}")
     }
 }

@@ -5,7 +5,7 @@ use playtrace_util::progress::Progress;
 use tch::{Device, Kind, Tensor};
 
 use crate::{
-    nn::{image::imagenet_normalise, ops::stack},
+    nn::{imagenet_normalise, stack},
     pretrained::hub,
 };
 

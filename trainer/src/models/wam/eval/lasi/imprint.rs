@@ -8,7 +8,7 @@ use crate::{
         model::{Cycle, Wam},
         sampler::{Denoising, dct, low_modes},
     },
-    nn::{ops::stack, tensors},
+    nn::{stack, tensors},
 };
 
 /// Plans that vary less than this differ only by rounding.

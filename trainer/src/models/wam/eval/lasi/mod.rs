@@ -22,8 +22,8 @@ use crate::{
         window::{BLOCK, PLANS},
     },
     nn::{
-        ops::vector,
         random::{Purpose, stream},
+        vector,
     },
 };
 use imprint::{Imprint, Spectra};

@@ -36,11 +36,8 @@ fn draw_imprints(band: &Band, axes: &[Imprint]) -> Result<()> {
             let line = chart.draw_series(LineSeries::new(points, style))?.label(imprint.axis);
             line.legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
         }
-        chart
-            .configure_series_labels()
-            .label_font(font(TEXT))
-            .background_style(BACKGROUND)
-            .draw()?;
+        let mut legend = chart.configure_series_labels();
+        legend.label_font(font(TEXT)).background_style(BACKGROUND).draw()?;
     }
     Ok(())
 }
@@ -70,7 +67,7 @@ fn draw_samplers(band: &Band, samplers: &[SamplerScores]) -> Result<()> {
         while labels.iter().any(|old| (old.0 - left).abs() < 110 && (old.1 - top).abs() < 13) {
             top += 1;
         }
-        band.draw_text(&scores.name(), &font(colour), (left + 9, top - 6))?;
+        band.draw_text(&scores.name(), &font(colour), (left + 9, top - 3))?;
         labels.push((left, top));
     }
     Ok(())

@@ -16,13 +16,13 @@ use tch::{Kind, Tensor};
 use super::imprint::{correlations, spectrum};
 use crate::{
     models::wam::{
-        eval::scores::mean,
+        eval::future::mean,
         model::{Cycle, Wam},
         planner::Planner,
         sampler::{Denoising, Method, Sampler},
         window::BLOCK,
     },
-    nn::ops::stack,
+    nn::stack,
 };
 
 /// Drift is summed over this many plans of one episode.
