@@ -10,7 +10,6 @@
 
 pub mod model_args;
 pub mod output;
-pub use model_args as play_args; // TEMPORARY
 pub mod terminal;
 
 use std::{

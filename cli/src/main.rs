@@ -9,7 +9,6 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::*;
-use describe::corpus as describe_corpus; // TEMPORARY
 use playtrace_cli::{
     model_args::ModelCommand,
     output::{self, Format},

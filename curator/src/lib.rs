@@ -56,4 +56,3 @@ pub use pipeline::{Options, Report, Shard, ShardReport};
 pub use playtrace_util::progress::Failure;
 pub use preview::Preview;
 pub use privacy::typing;
-use tasks::guarded; // TEMPORARY

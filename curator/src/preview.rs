@@ -10,11 +10,7 @@ use playtrace_schemas::{
     recording::Manifest,
 };
 
-use crate::{
-    guarded,
-    sources::Native,
-    timeline::{Input, Moment, Repairs},
-};
+use crate::{tasks::guarded, sources::Native, timeline::{Input, Moment, Repairs}};
 
 /// A preview has a step for each frame that was to be captured.
 pub struct Preview {

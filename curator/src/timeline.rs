@@ -61,7 +61,7 @@ pub trait Input: Send + Sync {
     }
 
     /// Returns all that the steps depend on besides the files' content, such as an episode number.
-    fn part(&self) -> String {
+    fn cache_key(&self) -> String {
         READER_REVISION.into()
     }
 

@@ -3,13 +3,13 @@
 use playtrace_curator::Options;
 use pyo3::prelude::*;
 
-use crate::{Logged, detached, parsed};
+use crate::{PythonLogger, detached, parsed};
 
 #[pyfunction]
 pub fn curate_part(py: Python, options: &str, part: &str) -> PyResult<String> {
     detached(py, || {
         let options: Options = serde_json::from_str(options)?;
-        let report = playtrace_curator::curate_shard(&options, parsed(part)?, &Logged)?;
+        let report = playtrace_curator::curate_shard(&options, parsed(part)?, &PythonLogger)?;
         Ok(serde_json::to_string(&report)?)
     })
 }
@@ -17,7 +17,7 @@ pub fn curate_part(py: Python, options: &str, part: &str) -> PyResult<String> {
 #[pyfunction]
 pub fn merge(py: Python, options: &str, parts: u32) -> PyResult<String> {
     detached(py, || {
-        let report = playtrace_curator::merge_job(&serde_json::from_str(options)?, parts, &Logged)?;
+        let report = playtrace_curator::merge_job(&serde_json::from_str(options)?, parts, &PythonLogger)?;
         Ok(serde_json::to_string(&report)?)
     })
 }

@@ -64,4 +64,3 @@ impl Progress for PythonLogger {
         Self::log("warning", message);
     }
 }
-use PythonLogger as Logged; // TEMPORARY

@@ -32,7 +32,6 @@ pub mod protocol;
 pub mod recording;
 pub mod run;
 pub mod settings;
-pub use settings as spelling; // TEMPORARY
 pub mod summary;
 pub mod text;
 mod time;

@@ -9,7 +9,6 @@ use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::limits::DOCUMENT_BYTES;
-pub use crate::settings::{read_named, read_toml}; // TEMPORARY
 
 /// Opens another program's log as UTF-8. Bytes that are not text become U+FFFD, and the log goes on.
 pub fn open_log(path: &Path) -> io::Result<impl BufRead + Send + use<>> {

@@ -15,7 +15,8 @@ use playtrace_schemas::{
     folder::{self, FolderKind},
 };
 
-use crate::{args::one_of, describe::duration};
+use crate::args::one_of;
+use playtrace_cli::output::duration;
 
 #[derive(Args)]
 pub struct ExportArgs {

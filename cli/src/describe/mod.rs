@@ -3,8 +3,7 @@
 pub mod corpus;
 
 use indicatif::DecimalBytes;
-use playtrace_cli::output::Facts;
-pub use playtrace_cli::output::duration; // TEMPORARY
+use playtrace_cli::output::{Facts, duration};
 use playtrace_schemas::summary::{EventCounts, RecordingSummary, RunSummary, Summary};
 
 pub fn summary(summary: &Summary) -> String {

@@ -15,12 +15,7 @@ use playtrace_util::{
 };
 use serde::Serialize;
 
-pub use crate::store::remove_path; // TEMPORARY
-use crate::{
-    ids,
-    pipeline::{ShardStaging, Transaction, commit},
-    store::Store,
-};
+use crate::{store::{remove_path, Store}, ids, pipeline::{ShardStaging, Transaction, commit}};
 
 #[derive(Debug, Default, Serialize)]
 pub struct ForgetReport {

@@ -20,12 +20,7 @@ use playtrace_media::Frame;
 use playtrace_schemas::Size;
 use rayon::ThreadPool;
 
-use crate::{
-    features::motion::ANALYSIS_SIZE,
-    guarded,
-    store::Staging,
-    timeline::{Moment, Repairs, Source, SourceInfo},
-};
+use crate::{features::motion::ANALYSIS_SIZE, tasks::guarded, store::Staging, timeline::{Moment, Repairs, Source, SourceInfo}};
 use chunk::{Chunk, Format};
 pub use writer::Ingested;
 use writer::Writer;

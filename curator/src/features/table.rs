@@ -12,7 +12,6 @@ use playtrace_schemas::{
 
 use super::{evidence::Evidence, motion::MotionFeatures, statistics::median};
 use crate::timeline::Signals;
-pub use crate::timeline::{ABSOLUTE_MOTION, MOTION_FROM_POINTER}; // TEMPORARY
 
 /// A set of keys, buttons and deflected axes, with a bit for each that the recording uses.
 pub type ControlSet = u128;

@@ -44,7 +44,7 @@ pub fn commit_unless_all_failed(txn: Transaction) -> Result<Report> {
         return commit(txn);
     }
     let Transaction { store, corrections, mut failed, .. } = txn;
-    failed.sort_by(|a, b| a.input.cmp(&b.input));
+    failed.sort();
     let corpus = CorpusSummary::new(&store.initial_manifest, &corrections);
     Ok(Report { curated: 0, encoded: 0, relabelled: 0, failed, corpus })
 }
@@ -76,7 +76,7 @@ pub fn commit(mut txn: Transaction) -> Result<Report> {
     warn_of_leftovers(&txn);
 
     let Transaction { encoded_ids, relabelled_ids, mut failed, .. } = txn;
-    failed.sort_by(|a, b| a.input.cmp(&b.input));
+    failed.sort();
     Ok(Report {
         curated: txn.unchanged + encoded_ids.len(),
         encoded: encoded_ids.len(),

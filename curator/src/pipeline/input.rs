@@ -15,13 +15,7 @@ use playtrace_util::progress::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::{context::Config, work::stamp_and_size};
-use crate::{
-    diagnostics::failure_in,
-    features::table::MOTION_FROM_POINTER,
-    ids::short_hash,
-    store::{Staging, Tombstones, location_digest},
-    timeline::{Input, Repairs, left_out},
-};
+use crate::{diagnostics::failure_in, timeline::{MOTION_FROM_POINTER, Input, Repairs, left_out}, ids::short_hash, store::{Staging, Tombstones, location_digest}};
 
 /// An input that has been identified. Shards store it in their results.
 #[derive(Default, Serialize, Deserialize)]
@@ -61,7 +55,7 @@ impl ScannedInput {
             content_id: info.content_id,
             origin: Origin {
                 stamp,
-                digest: short_hash(&(input.part() + &content)),
+                digest: short_hash(&(input.cache_key() + &content)),
                 bytes,
                 game: info.game,
                 tester: info.tester,

@@ -94,7 +94,7 @@ impl WorkItem {
     }
 
     pub fn hash(&self) -> u64 {
-        let within = self.as_local().map(|input| input.part()).unwrap_or_default();
+        let within = self.as_local().map(|input| input.cache_key()).unwrap_or_default();
         u64::from_str_radix(&short_hash(&(self.name() + &within))[..16], 16).expect("it is in hex")
     }
 
@@ -114,7 +114,7 @@ impl WorkItem {
 
 /// Returns a hash of the paths, sizes and times of an input's `files`, and their total size.
 pub fn stamp_and_size(input: &dyn Input, files: &[PathBuf]) -> Result<(String, u64)> {
-    let mut stamp = format!("{:?} {}", input.path(), input.part());
+    let mut stamp = format!("{:?} {}", input.path(), input.cache_key());
     let mut bytes = 0;
     for file in files {
         let metadata = std::fs::metadata(file)

@@ -10,19 +10,14 @@ use playtrace_schemas::{document::Document, folder::FolderKind, recording};
 use playtrace_util::progress::{Failure, Progress};
 use walkdir::WalkDir;
 
-use super::{
-    lerobot::{self, CameraChoice},
-    native::Native,
-    owamcap::OwaMcap,
-    owl::{self, Owl},
-    paths::{has_extension, is_hidden},
-    vpt::{self, Vpt},
-};
-pub use crate::diagnostics::Remarks; // TEMPORARY
-use crate::timeline::Input;
+use super::{lerobot::{self, CameraChoice}, native::Native, owamcap::OwaMcap, owl::{self, Owl}, paths::{has_extension, is_hidden}, vpt::{self, Vpt}};
+use crate::{diagnostics::Remarks, timeline::Input};
 
 pub(super) const WHAT_TO_GIVE: &str = "give a playtrace recording, a VPT .jsonl log, an OWAMcap .mcap, an OWL \
                             Control or LeRobot folder, or a folder that holds some";
+
+/// A folder that has one of these files is one recording or data set.
+pub(super) const FOLDER_MARKERS: [&str; 3] = [recording::Manifest::FILE, owl::LOG, lerobot::INFO];
 
 type Inputs = Vec<Arc<dyn Input>>;
 
@@ -40,7 +35,7 @@ pub fn search(
             Err(cause) => search.fail(path, cause),
         }
     }
-    let key = |input: &dyn Input| (input.path().to_owned(), input.part());
+    let key = |input: &dyn Input| (input.path().to_owned(), input.cache_key());
     inputs.sort_by_cached_key(|input| key(&**input));
     inputs.dedup_by_key(|input| key(&**input));
     let report = |(path, remarks): (PathBuf, Remarks)| remarks.report(&path, progress);

@@ -33,7 +33,7 @@ impl Input for Native {
     }
 
     /// A change in the readers of other programs' files is no reason to read this one again.
-    fn part(&self) -> String {
+    fn cache_key(&self) -> String {
         String::new()
     }
 

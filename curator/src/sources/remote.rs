@@ -13,9 +13,9 @@ use playtrace_util::progress::{Failure, Progress};
 
 use super::{
     CameraChoice, READER_REVISION,
-    discover::{Search, WHAT_TO_GIVE},
-    lerobot, owl,
-    paths::{has_extension, is_hidden},
+    discover::{FOLDER_MARKERS, Search, WHAT_TO_GIVE},
+    lerobot,
+    support::paths::{has_extension, is_hidden},
     vpt,
 };
 use crate::{diagnostics::Warnings, ids::short_hash, timeline::Input};
@@ -57,10 +57,8 @@ pub fn search(url: &Path, cameras: &CameraChoice, progress: &dyn Progress) -> Re
 fn group_objects(bucket: &Bucket, objects: Vec<Object>) -> (Vec<Bundle>, BTreeSet<String>) {
     let names: HashSet<String> = objects.iter().map(|object| object.name.clone()).collect();
     let has = |folder: &str, file: &str| names.contains(&format!("{folder}{file}"));
-    let is_root = |folder: &&str| {
-        [recording::Manifest::FILE, owl::LOG, lerobot::INFO].iter().any(|file| has(folder, file))
-    };
-    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    let is_root = |folder: &&str| FOLDER_MARKERS.iter().any(|file| has(folder, file));
+let mut folders = BTreeMap::<_, Vec<_>>::new();
     let mut stems = BTreeMap::<_, Vec<_>>::new();
     let mut unfinished = BTreeSet::new();
     for object in objects {

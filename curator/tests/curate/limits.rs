@@ -1,4 +1,4 @@
-//! Inputs beyond the limits of `docs/limits.md` are refused by name.
+//! Inputs beyond the limits of `docs/formats.md` are refused by name.
 
 use std::{process::Command, sync::Arc};
 

@@ -2,7 +2,7 @@
 //! can give a setting's whole path, and suggest one from another table.
 
 use anyhow::{Context, Result, bail, ensure};
-use playtrace_schemas::spelling::suggestion;
+use playtrace_schemas::settings::suggestion;
 use toml::{Table, Value};
 
 const COMMON_SHARES: [&str; 3] = ["weight_averaging", "data.mode_balance", "data.clips"];

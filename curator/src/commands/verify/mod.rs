@@ -17,13 +17,7 @@ use playtrace_schemas::{
 use playtrace_util::progress::{Failure, Progress};
 use rayon::prelude::*;
 
-use crate::{
-    diagnostics::{Warnings, failure_in},
-    features::table::MOTION_FROM_POINTER,
-    sources,
-    tasks::guarded,
-    timeline::{Input, Repairs, UNKNOWN_EVENT},
-};
+use crate::{diagnostics::{Warnings, failure_in}, timeline::{MOTION_FROM_POINTER, Input, Repairs, UNKNOWN_EVENT}, sources, tasks::guarded};
 pub use corpus::Verified;
 
 /// These faults are only warned of: the source was written so, and another copy would be no better.

@@ -95,7 +95,7 @@ pub fn process_shard(
         total.has_unseen_inputs |= report.has_unseen_inputs;
         Ok(())
     })?;
-    total.failed.sort_by(|a, b| a.input.cmp(&b.input));
+    total.failed.sort();
     Ok(total)
 }
 

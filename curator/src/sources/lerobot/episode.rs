@@ -93,7 +93,7 @@ impl Input for EpisodeInput {
         Some(format!("episode {}", self.episode.index))
     }
 
-    fn part(&self) -> String {
+    fn cache_key(&self) -> String {
         let Self { set, episode } = self;
         // Only the episode's own tasks count, as others are added while the data set grows.
         let tasks = Vec::from_iter(episode.tasks.iter().map(|task| set.task_indices.get(task)));

@@ -57,7 +57,7 @@ impl Input for Vpt {
         &self.0
     }
 
-    fn part(&self) -> String {
+    fn cache_key(&self) -> String {
         format!("{READER_REVISION}, GUI scale {}", gui_scale(&self.0))
     }
 
