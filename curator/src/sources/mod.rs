@@ -8,8 +8,8 @@
 //! 2. If the format logs timestamped events, convert them to `Event`s and pass those to `align`, as
 //!    [`owl`] does. If it has a row for each frame, fill a `support::stepped::Rows`, as [`vpt`] does.
 //! 3. Count in `Repairs` whatever the reader mends, guesses or drops. A loss becomes a warning.
-//! 4. Recognise the format's files in `discover.rs`, and name the format in `WHAT_TO_GIVE` there.
-//!    In a bucket, a folder is found by `FOLDER_MARKERS`, and a lone log by `log_of` in `remote.rs`.
+//! 4. Register it in `discover.rs`: in `detect_folder` and `FOLDER_MARKERS` if a recording is a
+//!    folder, or else in `detect_file`, `walk` and `log_of` in `remote.rs`. Add it to `WHAT_TO_GIVE`.
 //! 5. Test it on made-up files in `tests/curate/`, and add it to `damage.rs` there.
 //!
 //! [`Moment`]: crate::timeline::Moment
