@@ -11,6 +11,7 @@ use playtrace_schemas::{
 };
 
 use super::{evidence::Evidence, motion::MotionFeatures, statistics::median};
+use crate::timeline::{ABSOLUTE_MOTION, MOTION_FROM_POINTER};
 use crate::timeline::Signals;
 
 /// A set of keys, buttons and deflected axes, with a bit for each that the recording uses.
