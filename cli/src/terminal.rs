@@ -52,7 +52,8 @@ impl Progress for Terminal {
         let Stage { bar, last_line } = &mut *self.current();
         bar.set_message(printable(&one_line(status)));
         bar.inc(1);
-        let (done, total) = (bar.position(), bar.length().unwrap_or(0));
+        let done = bar.position();
+        let total = bar.length().unwrap_or(0);
         if done == total {
             bar.finish_and_clear();
         }

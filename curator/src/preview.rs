@@ -10,7 +10,11 @@ use playtrace_schemas::{
     recording::Manifest,
 };
 
-use crate::{tasks::guarded, sources::Native, timeline::{Input, Moment, Repairs}};
+use crate::{
+    sources::Native,
+    tasks::guarded,
+    timeline::{Input, Moment, Repairs},
+};
 
 /// A preview has a step for each frame that was to be captured.
 pub struct Preview {

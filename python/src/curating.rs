@@ -17,7 +17,8 @@ pub fn curate_part(py: Python, options: &str, part: &str) -> PyResult<String> {
 #[pyfunction]
 pub fn merge(py: Python, options: &str, parts: u32) -> PyResult<String> {
     detached(py, || {
-        let report = playtrace_curator::merge_job(&serde_json::from_str(options)?, parts, &PythonLogger)?;
+        let report =
+            playtrace_curator::merge_job(&serde_json::from_str(options)?, parts, &PythonLogger)?;
         Ok(serde_json::to_string(&report)?)
     })
 }

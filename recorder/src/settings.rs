@@ -9,9 +9,16 @@ use std::{
 use anyhow::{Context, Result};
 use playtrace_desktop::{Backend, Desktop, Window, process};
 use playtrace_media::{Encoder, OldDriver};
-use playtrace_schemas::{Rate, Size, profile::{self, GameIdentity, Profile}, settings::read_toml};
+use playtrace_schemas::{
+    Rate, Size,
+    profile::{self, GameIdentity, Profile},
+    settings::read_toml,
+};
 use playtrace_util::progress::Progress;
-use serde::{Deserialize, Deserializer, de::{Error, IgnoredAny}};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, IgnoredAny},
+};
 
 use crate::privacy::hotkeys::Hotkeys;
 

@@ -12,7 +12,7 @@ use crate::{
     data::{Data, Lineage},
     device::ChosenDevice,
     models::{Model, NewRun},
-    nn::checkpoint::Tape,
+    nn::Tape,
     run::{Run, RunManifest},
     train::{
         autoencoder::AutoencoderStage,

@@ -47,7 +47,8 @@ pub fn draw_cursor(picture: &mut Picture, cursor: &CursorImage, at: [f64; 2], wi
             Axis::new(at[1], cursor.hotspot[1], cursor.size.height, window.height, size.height);
         for y in down.touched() {
             for x in across.touched() {
-                let (mut value, mut alpha) = (0.0, 0.0);
+                let mut value = 0.0;
+                let mut alpha = 0.0;
                 for (row, height) in down.covering(y) {
                     for (column, width) in across.covering(x) {
                         let sample = samples[row * row_length + column];
@@ -66,7 +67,8 @@ pub fn draw_cursor(picture: &mut Picture, cursor: &CursorImage, at: [f64; 2], wi
 fn premultiplied_yuva(rgba: &[u8]) -> [f64; 4] {
     let [r, g, b, a] = [0, 1, 2, 3].map(|channel| f64::from(rgba[channel]) / 255.0);
     let y = 0.2126 * r + 0.7152 * g + 0.0722 * b;
-    let (u, v) = ((b - y) / 1.8556, (r - y) / 1.5748);
+    let u = (b - y) / 1.8556;
+    let v = (r - y) / 1.5748;
     [16.0 * a + 219.0 * y, 128.0 * a + 224.0 * u, 128.0 * a + 224.0 * v, a]
 }
 

@@ -149,7 +149,8 @@ impl Picture {
         for (two_rows, (u, v)) in y.chunks_exact_mut(2 * width).zip(chroma_rows) {
             for (pair, (u, v)) in offsets.as_chunks_mut::<2>().0.iter_mut().zip(u.iter_mut().zip(v))
             {
-                let (old_u, old_v) = (i32::from(*u) - 128, i32::from(*v) - 128);
+                let old_u = i32::from(*u) - 128;
+                let old_v = i32::from(*v) - 128;
                 let new = |plane: usize| from_u[plane] * old_u + from_v[plane] * old_v;
                 *pair = [new(0) + 16 * ONE - black * luma_gain; 2];
                 (*u, *v) = (byte(new(1) + 128 * ONE), byte(new(2) + 128 * ONE));
@@ -197,8 +198,10 @@ impl Picture {
 
 /// Returns what chroma under one matrix adds to luma, U and V under another, all in limited range.
 fn convert_chroma([u, v]: [f32; 2], from: YuvStandardMatrix, to: YuvStandardMatrix) -> [f32; 3] {
-    let (from, to) = (from.get_kr_kb(), to.get_kr_kb());
-    let (red, blue) = (2.0 * (1.0 - from.kr) * v, 2.0 * (1.0 - from.kb) * u);
+    let from = from.get_kr_kb();
+    let to = to.get_kr_kb();
+    let red = 2.0 * (1.0 - from.kr) * v;
+    let blue = 2.0 * (1.0 - from.kb) * u;
     let green = -(from.kr * red + from.kb * blue) / (1.0 - from.kr - from.kb);
     let luma = to.kr * red + (1.0 - to.kr - to.kb) * green + to.kb * blue;
     [

@@ -123,7 +123,8 @@ mod tests {
 
     #[test]
     fn halving_agrees_with_the_general_box_filter() {
-        let (from, to) = (Size::new(76, 36), Size::new(38, 18));
+        let from = Size::new(76, 36);
+        let to = Size::new(38, 18);
         let noise: Vec<u8> = (0..from.pixels() * 4).map(|i| (i * i * 31 % 251) as u8).collect();
         let [mut fast, mut plain] = [0; 2].map(|zero| vec![zero; to.pixels() * 4]);
         halve(&noise, &mut fast, to.width as usize);

@@ -133,7 +133,8 @@ impl Location {
     pub fn extract(
         &self,
         file: &LiveFile,
-        kind: &str, bytes: u64,
+        kind: &str,
+        bytes: u64,
         make: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<Vec<u8>> {
         let Self::Remote(_, cache) = self else { return make() };

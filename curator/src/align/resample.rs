@@ -20,7 +20,8 @@ pub struct Resampled {
 /// step, so that a pointer's travel never becomes a turn of the camera, nor the reverse.
 pub fn resample(steps: &[Step], from: Rate, to: Rate) -> Resampled {
     // In units of 1 / (from × to) seconds, both kinds of step have whole lengths.
-    let (old_length, new_length) = (to.per_second() as usize, from.per_second() as usize);
+    let old_length = to.per_second() as usize;
+    let new_length = from.per_second() as usize;
     let total = steps.len() * old_length;
     let mut resampled = Resampled { steps: Vec::new(), lost_motions: 0 };
     // Old steps of another mode than the last new step's, each with its share of that step.
@@ -39,7 +40,8 @@ pub fn resample(steps: &[Step], from: Rate, to: Rate) -> Resampled {
         }
         let overlapping = shown..steps.len().min(span.end.div_ceil(old_length));
         for (old, source) in overlapping.clone().zip(&steps[overlapping]) {
-            let (start, end) = (old * old_length, (old + 1) * old_length);
+            let start = old * old_length;
+            let end = (old + 1) * old_length;
             let overlap = end.min(span.end) - start.max(span.start);
             let share_of = |length: usize| overlap as f64 / length as f64;
             add_held(&mut step, source, share_of(new_length));

@@ -197,7 +197,8 @@ fn steps_and_time_left_out_add_up_to_the_recording_whatever_interrupts_it() {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let mut events = vec![(END_MS, Stop)];
         for second in 0..END_MS / 1000 {
-            let (start, length) = (second * 1000, random.random_range(100..900));
+            let start = second * 1000;
+            let length = random.random_range(100..900);
             let (off, on) = match random.random_range(0..6) {
                 0 => continue,
                 1 => (Focus(false), Focus(true)),

@@ -7,7 +7,13 @@ use playtrace_schemas::folder::{self, is_remote};
 use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
 
-use crate::{pipeline::{self, Context, Job, Merge, Options, Report, Shard, ShardReport, ShardStaging, WorkList, process_shard}, store};
+use crate::{
+    pipeline::{
+        self, Context, Job, Merge, Options, Report, Shard, ShardReport, ShardStaging, WorkList,
+        process_shard,
+    },
+    store,
+};
 
 /// Adds the inputs to the corpus at `out`. A bad input is reported, and stops no other.
 pub fn curate(options: &Options, progress: &dyn Progress) -> Result<Report> {

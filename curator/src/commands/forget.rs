@@ -15,7 +15,11 @@ use playtrace_util::{
 };
 use serde::Serialize;
 
-use crate::{store::{remove_path, Store}, ids, pipeline::{ShardStaging, Transaction, commit}};
+use crate::{
+    ids,
+    pipeline::{ShardStaging, Transaction, commit},
+    store::{Store, remove_path},
+};
 
 #[derive(Debug, Default, Serialize)]
 pub struct ForgetReport {

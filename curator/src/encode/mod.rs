@@ -20,7 +20,12 @@ use playtrace_media::Frame;
 use playtrace_schemas::Size;
 use rayon::ThreadPool;
 
-use crate::{features::motion::ANALYSIS_SIZE, tasks::guarded, store::Staging, timeline::{Moment, Repairs, Source, SourceInfo}};
+use crate::{
+    features::motion::ANALYSIS_SIZE,
+    store::Staging,
+    tasks::guarded,
+    timeline::{Moment, Repairs, Source, SourceInfo},
+};
 use chunk::{Chunk, Format};
 pub use writer::Ingested;
 use writer::Writer;

@@ -178,7 +178,8 @@ fn sad<const WINDOW: usize>(now: &[u8], then: &[u8], [dx, dy]: Shift) -> u32 {
         *image[(y + row) * side + x..].first_chunk().expect("the window is inside the picture")
     };
     let row_sad = |row| {
-        let (a, b) = (rows(now, corner, corner, row), rows(then, from(dx), from(dy), row));
+        let a = rows(now, corner, corner, row);
+        let b = rows(then, from(dx), from(dy), row);
         // In this form it compiles to the instruction for sums of absolute differences.
         a.iter().zip(&b).map(|(&a, &b)| (i32::from(a) - i32::from(b)).unsigned_abs()).sum::<u32>()
     };
@@ -187,7 +188,8 @@ fn sad<const WINDOW: usize>(now: &[u8], then: &[u8], [dx, dy]: Shift) -> u32 {
 
 /// Returns the mean absolute difference in each block.
 fn block_differences(a: &[u8], b: &[u8]) -> PerBlock {
-    let (a, b) = (a.as_chunks::<SIDE>().0, b.as_chunks::<SIDE>().0);
+    let a = a.as_chunks::<SIDE>().0;
+    let b = b.as_chunks::<SIDE>().0;
     std::array::from_fn(|y| {
         let mut columns = [0_u16; SIDE];
         for (a, b) in a[y * BLOCK..][..BLOCK].iter().zip(&b[y * BLOCK..]) {
@@ -231,7 +233,8 @@ mod tests {
     /// Draws waves that are moved by `shift`, with a flat panel over the given rows.
     fn waves(shift: [f32; 2], panel: std::ops::Range<usize>, light: f32) -> Pyramid {
         let pixel = |index: usize| {
-            let (x, y) = ((index % SIDE) as f32 - shift[0], (index / SIDE) as f32 - shift[1]);
+            let x = (index % SIDE) as f32 - shift[0];
+            let y = (index / SIDE) as f32 - shift[1];
             let waves =
                 (x / 3.1 + (y / 17.0).sin()).sin() + (y / 4.3).sin() + (x / 11.0 + y / 9.0).sin();
             let level = (light * (120.0 + 30.0 * waves)) as u8;

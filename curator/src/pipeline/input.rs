@@ -15,7 +15,12 @@ use playtrace_util::progress::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::{context::Config, work::stamp_and_size};
-use crate::{diagnostics::failure_in, timeline::{MOTION_FROM_POINTER, Input, Repairs, left_out}, ids::short_hash, store::{Staging, Tombstones, location_digest}};
+use crate::{
+    diagnostics::failure_in,
+    ids::short_hash,
+    store::{Staging, Tombstones, location_digest},
+    timeline::{Input, MOTION_FROM_POINTER, Repairs, left_out},
+};
 
 /// An input that has been identified. Shards store it in their results.
 #[derive(Default, Serialize, Deserialize)]

@@ -10,7 +10,14 @@ use playtrace_schemas::{document::Document, folder::FolderKind, recording};
 use playtrace_util::progress::{Failure, Progress};
 use walkdir::WalkDir;
 
-use super::{lerobot::{self, CameraChoice}, native::Native, owamcap::OwaMcap, owl::{self, Owl}, support::paths::{has_extension, is_hidden}, vpt::{self, Vpt}};
+use super::{
+    lerobot::{self, CameraChoice},
+    native::Native,
+    owamcap::OwaMcap,
+    owl::{self, Owl},
+    support::paths::{has_extension, is_hidden},
+    vpt::{self, Vpt},
+};
 use crate::{diagnostics::Remarks, timeline::Input};
 
 pub(super) const WHAT_TO_GIVE: &str = "give a playtrace recording, a VPT .jsonl log, an OWAMcap .mcap, an OWL \

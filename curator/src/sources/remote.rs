@@ -58,7 +58,7 @@ fn group_objects(bucket: &Bucket, objects: Vec<Object>) -> (Vec<Bundle>, BTreeSe
     let names: HashSet<String> = objects.iter().map(|object| object.name.clone()).collect();
     let has = |folder: &str, file: &str| names.contains(&format!("{folder}{file}"));
     let is_root = |folder: &&str| FOLDER_MARKERS.iter().any(|file| has(folder, file));
-let mut folders = BTreeMap::<_, Vec<_>>::new();
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
     let mut stems = BTreeMap::<_, Vec<_>>::new();
     let mut unfinished = BTreeSet::new();
     for object in objects {

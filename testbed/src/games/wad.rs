@@ -38,7 +38,8 @@ impl Patch {
     pub fn decode(lump: &[u8]) -> Option<Self> {
         let field = |index: usize| Some(i16::from_le_bytes(*lump.get(2 * index..)?.first_chunk()?));
         let width = field(0)?;
-        let (left, top) = (-field(2)?, -field(3)?);
+        let left = -field(2)?;
+        let top = -field(3)?;
         let mut pixels = BTreeMap::new();
         for column in 0..width {
             let mut posts = lump.get(u32_at(lump, PATCH_HEADER_BYTES + 4 * column as usize)?..)?;
@@ -60,7 +61,8 @@ impl Patch {
             let positions = self.pixels.keys().map(|position| position[axis]);
             (positions.clone().min().unwrap_or(0), positions.max().unwrap_or(0))
         });
-        let (width, height) = (right - left + 1, bottom - top + 1);
+        let width = right - left + 1;
+        let height = bottom - top + 1;
         let mut lump = [width, height, -left, -top].map(i16::to_le_bytes).concat();
         let mut posts = Vec::new();
         for x in left..=right {

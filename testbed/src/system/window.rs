@@ -41,7 +41,8 @@ impl TestWindow {
         let (conn, screen) = RustConnection::connect(Some(&display.name))?;
         let root = conn.setup().roots[screen].root;
         let id = conn.generate_id()?;
-        let (width, height) = (size.width as u16, size.height as u16);
+        let width = size.width as u16;
+        let height = size.height as u16;
         let class = WindowClass::INPUT_OUTPUT;
         let style = CreateWindowAux::new()
             .background_pixel(Self::DARK_BLUE)

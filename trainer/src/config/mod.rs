@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::Filter;
-use playtrace_schemas::{Rate, corpus::flag, text};
+use playtrace_schemas::{Rate, corpus::flag, settings::read_toml};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml::Table;
 
@@ -47,7 +47,7 @@ pub trait Settings: Clone + PartialEq + Serialize + DeserializeOwned {
     /// Returns these settings with the changes in `file`, if there is one.
     fn with_file(&self, file: Option<&Path>) -> Result<Self> {
         let Some(file) = file else { return Ok(self.clone()) };
-        let changed = with_table(self, text::read_toml(file)?);
+        let changed = with_table(self, read_toml(file)?);
         let mut config = changed.with_context(|| format!("{} cannot be used", file.display()))?;
         config.resolve_paths(self, file)?;
         Ok(config)

@@ -11,10 +11,7 @@ use tch::{Device, Tensor};
 use crate::{
     config::Settings,
     data::Data,
-    nn::{
-        checkpoint::Tape,
-        params::{Gradient, Params},
-    },
+    nn::{Gradient, Params, Tape},
     run::{Run, RunManifest},
     train::{
         autoencoder::AutoencoderStage,

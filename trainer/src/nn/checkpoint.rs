@@ -3,7 +3,7 @@
 use playtrace_torch::Autocast;
 use tch::{Device, Kind, Tensor};
 
-use crate::nn::params::Gradient;
+use crate::nn::Gradient;
 
 type Function<'a> = Box<dyn Fn(&[Tensor]) -> Vec<Tensor> + 'a>;
 

@@ -1,12 +1,12 @@
 //! Layers, weights and random numbers that every model is built from.
 
 mod attention;
-pub mod checkpoint; // TEMPORARY: pub
-pub mod conv; // TEMPORARY: pub
-pub mod cost; // TEMPORARY: pub
-pub mod image; // TEMPORARY: pub
+mod checkpoint;
+mod conv;
+mod cost;
+mod image;
 mod ops;
-pub mod params; // TEMPORARY: pub
+mod params;
 pub mod random;
 pub mod tensors;
 

@@ -10,7 +10,7 @@ use tch::{Kind, Tensor};
 
 use crate::{
     config::Training,
-    nn::{params::Params, tensors::Named},
+    nn::{Params, tensors::Named},
 };
 
 const BETAS: [f64; 2] = [0.9, 0.95];

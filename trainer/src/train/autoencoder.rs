@@ -17,8 +17,7 @@ use crate::{
     config::{Settings, Training},
     data::{Data, pictures},
     nn::{
-        checkpoint::Tape,
-        params::Params,
+        Params, Tape,
         random::{Purpose, stream},
     },
     run::{Run, RunManifest},

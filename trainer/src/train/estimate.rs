@@ -9,7 +9,7 @@ use crate::{
     config::{CommonSettings, Settings},
     data::Data,
     device::ChosenDevice,
-    nn::cost::Cost,
+    nn::Cost,
     run::RunManifest,
 };
 

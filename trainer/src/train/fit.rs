@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     device::use_one_thread,
-    nn::{params::Gradient, tensors},
+    nn::{Gradient, tensors},
 };
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(20);
@@ -53,7 +53,8 @@ pub fn fit<B: Send>(
 ) -> Result<Option<Speed>> {
     let TrainContext { group, progress, .. } = job.context;
     let state = TrainState::restore(job)?;
-    let (first, last) = (state.update, job.training.steps);
+    let first = state.update;
+    let last = job.training.steps;
     ensure!(
         group.all_equal(&format!("{:?} {first}", std::path::absolute(&job.checkpoint)?))?,
         "the processes have different runs or checkpoints; all must see the same --out"

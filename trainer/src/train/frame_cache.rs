@@ -21,11 +21,7 @@ use tch::{Kind, Tensor};
 use super::job::{STOPPED, TrainContext};
 use crate::{
     config::{Caching, Settings},
-    nn::{
-        conv::CELL,
-        image::{CHUNK, frames_from},
-        tensors,
-    },
+    nn::{CELL, CHUNK, frames_from, tensors},
     run::{Run, RunManifest},
 };
 

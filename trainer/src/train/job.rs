@@ -9,7 +9,7 @@ use std::{
 use playtrace_util::progress::Progress;
 
 use super::process_group::ProcessGroup;
-use crate::{config::Training, device::ChosenDevice, nn::params::Params};
+use crate::{config::Training, device::ChosenDevice, nn::Params};
 
 pub const STOPPED: &str = "stopped; add --resume to the same command to go on";
 

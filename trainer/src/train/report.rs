@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{job::TrainContext, metrics::Speed};
 use crate::{
-    nn::params::Params,
+    nn::Params,
     run::{Run, RunManifest},
 };
 

@@ -68,7 +68,8 @@ impl Nccl {
         assert!(
             values.device().is_cuda() && values.kind() == Kind::Float && values.is_contiguous()
         );
-        let (data, count) = (values.data_ptr(), values.numel());
+        let data = values.data_ptr();
+        let count = values.numel();
         // SAFETY: that is its signature, and libtorch reuses memory only later in the same stream.
         self.check(unsafe {
             let all_reduce = self.library.get::<AllReduce>(b"ncclAllReduce")?;

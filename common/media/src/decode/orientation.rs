@@ -45,7 +45,8 @@ impl Orientation {
         }
         let mut shown = stored.blank_like(self.turn(stored.size()));
         for ((source, from), (target, to)) in stored.planes().into_iter().zip(shown.planes_mut()) {
-            let (width, height) = (to.width as usize, to.height as usize);
+            let width = to.width as usize;
+            let height = to.height as usize;
             for (index, pixel) in target.iter_mut().enumerate() {
                 let x = if self.flips_x { width - 1 - index % width } else { index % width };
                 let y = if self.flips_y { height - 1 - index / width } else { index / width };

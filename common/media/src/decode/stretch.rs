@@ -32,7 +32,8 @@ impl Stretcher {
 
     pub(crate) fn picture(&mut self, frame: &frame::Video, size: Size) -> Result<Picture, Error> {
         let format = frame.format();
-        let (width, height) = (frame.width(), frame.height());
+        let width = frame.width();
+        let height = frame.height();
         let tone_map = ToneMap::for_frame(frame);
         let output = if tone_map.is_some() { Pixel::YUV444P16LE } else { Pixel::YUV420P };
         self.0.retain(|(context, _)| {

@@ -8,8 +8,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use playtrace_schemas::{document::Document, folder::FolderKind, recording::{self, Manifest}, summary::RecordingSummary, settings::read_toml};
-use playtrace_util::{WriteLock, progress::{Failure, Progress}};
+use playtrace_schemas::{
+    document::Document,
+    folder::FolderKind,
+    recording::{self, Manifest},
+    settings::read_toml,
+    summary::RecordingSummary,
+};
+use playtrace_util::{
+    WriteLock,
+    progress::{Failure, Progress},
+};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 

@@ -17,7 +17,12 @@ use playtrace_schemas::{
 use playtrace_util::progress::{Failure, Progress};
 use rayon::prelude::*;
 
-use crate::{diagnostics::{Warnings, failure_in}, timeline::{MOTION_FROM_POINTER, Input, Repairs, UNKNOWN_EVENT}, sources, tasks::guarded};
+use crate::{
+    diagnostics::{Warnings, failure_in},
+    sources,
+    tasks::guarded,
+    timeline::{Input, MOTION_FROM_POINTER, Repairs, UNKNOWN_EVENT},
+};
 pub use corpus::Verified;
 
 /// These faults are only warned of: the source was written so, and another copy would be no better.

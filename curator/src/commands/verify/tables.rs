@@ -204,7 +204,8 @@ fn check_video(video: &Arc<Video>, entry: &Entry, episodes: &[Episode]) -> Resul
 pub fn are_close(a: &Stats, b: &Stats) -> bool {
     let are_near = |a: f64, b: f64| (a - b).abs() <= 1e-6 * a.abs().max(1.0);
     let are_close_in = |mode: Mode| {
-        let (a, b) = (&a.modes[mode], &b.modes[mode]);
+        let a = &a.modes[mode];
+        let b = &b.modes[mode];
         let mut moments =
             [(a.mouse_dx, b.mouse_dx), (a.mouse_dy, b.mouse_dy), (a.wheel, b.wheel)].into_iter();
         (a.steps, &a.held, &a.flags) == (b.steps, &b.held, &b.flags)

@@ -71,7 +71,8 @@ pub fn write(plan: &Plan, layout: &dyn Layout, episodes: &[WrittenEpisode]) -> R
 
 fn info(plan: &Plan, layout: &dyn Layout, episodes: &[WrittenEpisode], tasks: usize) -> Object {
     let Plan { export, rate: fps, size, .. } = *plan;
-    let (height, width) = (size.height, size.width);
+    let height = size.height;
+    let width = size.width;
     let (shape, names) = match export.gamewam {
         true => ([3, height, width], ["channels", "height", "width"]),
         false => ([height, width, 3], ["height", "width", "channels"]),

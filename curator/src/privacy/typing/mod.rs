@@ -22,7 +22,11 @@ use playtrace_schemas::{
     recording::{EventReader, Manifest},
 };
 
-use crate::{align::{Rates, align}, tasks::guarded, timeline::{Moment, Repairs}};
+use crate::{
+    align::{Rates, align},
+    tasks::guarded,
+    timeline::{Moment, Repairs},
+};
 use score::PlayModel;
 use strokes::StrokeLog;
 

@@ -76,7 +76,8 @@ struct RawMouse {
 impl RawMouse {
     /// Returns `None` for a schema that has other names for the motion.
     fn motion(&self) -> Option<[f64; 2]> {
-        let (dx, dy) = (self.dx.or(self.last_x), self.dy.or(self.last_y));
+        let dx = self.dx.or(self.last_x);
+        let dy = self.dy.or(self.last_y);
         dx.or(dy).map(|_| [dx.unwrap_or(0.0), dy.unwrap_or(0.0)])
     }
 

@@ -70,7 +70,8 @@ impl Converter {
                 vec![EventKind::Wheel { dx: 0.0, dy: number(0)?.clamp(-1e6, 1e6) / WHEEL_NOTCH }]
             }
             "MOUSE_MOVE" => {
-                let (dx, dy) = (number(0)?, number(1)?);
+                let dx = number(0)?;
+                let dy = number(1)?;
                 if dx.abs().max(dy.abs()) > MAX_COUNT {
                     report_absolute_motion(&mut self.repairs);
                     return Ok(Vec::new());

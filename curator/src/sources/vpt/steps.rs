@@ -108,14 +108,16 @@ fn held_in(rows: &[Row], repairs: &mut Repairs) -> Vec<Held> {
 
 /// Returns a step with only its motion columns filled.
 fn motion(mouse: &Mouse, in_gui: bool, gui_scale: f64) -> Step {
-    let (width, height) = (f64::from(VIDEO_SIZE.width), f64::from(VIDEO_SIZE.height));
+    let width = f64::from(VIDEO_SIZE.width);
+    let height = f64::from(VIDEO_SIZE.height);
     // The offset from the centre also holds in fullscreen, where the window's size is unknown.
     let position = |from_centre: Option<f64>, in_window: Option<f64>, side: f64| {
         let from_centre = from_centre.map(|offset| 0.5 + offset * gui_scale / side);
         from_centre.or(in_window.map(|pixels| pixels / WINDOW_PIXELS_PER_VIDEO_PIXEL / side))
     };
     let scale = if in_gui { gui_scale } else { 1.0 };
-    let (mouse_dx, mouse_dy) = (mouse.dx * scale, mouse.dy * scale);
+    let mouse_dx = mouse.dx * scale;
+    let mouse_dy = mouse.dy * scale;
     let cursor_x = position(mouse.scaled_x, mouse.x, width);
     let cursor_y = position(mouse.scaled_y, mouse.y, height);
     // Travel is the row's own motion: positions jump to the centre when the mode changes.

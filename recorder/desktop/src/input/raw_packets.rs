@@ -83,7 +83,8 @@ pub fn mouse(
     System { swaps_buttons, is_remote_session }: System,
     screen: impl Fn(bool) -> Size,
 ) -> Vec<EventKind> {
-    let (x, y) = (f64::from(packet.x), f64::from(packet.y));
+    let x = f64::from(packet.x);
+    let y = f64::from(packet.y);
     // A packet with only buttons has zeros, even from a device that reports positions.
     let motion = if [x, y] == [0.0; 2] {
         None

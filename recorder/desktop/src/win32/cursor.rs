@@ -87,7 +87,8 @@ fn read_image(cursor: HICON) -> Option<CursorImage> {
     // A cursor with no colour has two masks, one above the other.
     let masks = if has_colour { 1 } else { 2 };
     let size = Size::new(mask.bmWidth as u32, mask.bmHeight as u32 / masks);
-    let (on_black, on_white) = (draw(cursor, size, 0)?, draw(cursor, size, 255)?);
+    let on_black = draw(cursor, size, 0)?;
+    let on_white = draw(cursor, size, 255)?;
     let pixel = |(dark, light): (&[u8], &[u8])| {
         [dark[2], dark[1], dark[0], 255 - light[1].saturating_sub(dark[1])]
     };
@@ -96,7 +97,8 @@ fn read_image(cursor: HICON) -> Option<CursorImage> {
 }
 
 fn draw(cursor: HICON, size: Size, background: u8) -> Option<Vec<u8>> {
-    let (width, height) = (size.width as i32, size.height as i32);
+    let width = size.width as i32;
+    let height = size.height as i32;
     let top_down = BITMAPINFOHEADER {
         biSize: size_of::<BITMAPINFOHEADER>() as u32,
         biWidth: width,

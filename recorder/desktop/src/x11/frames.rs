@@ -143,8 +143,10 @@ impl Transport {
         }
         let conn = &server.conn;
         let format = ImageFormat::Z_PIXMAP;
-        let (x, y) = (part.left as i16, part.top as i16);
-        let (width, height) = (part.size().width as u16, part.size().height as u16);
+        let x = part.left as i16;
+        let y = part.top as i16;
+        let width = part.size().width as u16;
+        let height = part.size().height as u16;
         Ok(match self {
             Self::Shared { segment, .. } => {
                 let format = format.into();

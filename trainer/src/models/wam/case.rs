@@ -14,7 +14,7 @@ use super::{
 use crate::{
     device::ChosenDevice,
     nn::{
-        checkpoint::Tape,
+        Tape,
         random::{Purpose, stream},
         tensors::{self, Named},
     },

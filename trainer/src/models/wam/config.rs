@@ -14,7 +14,7 @@ use crate::{
         Caching, CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges,
         Precision, Settings, Training,
     },
-    nn::conv::CELL,
+    nn::CELL,
     pretrained::text,
 };
 

@@ -8,7 +8,7 @@ use super::{
     config::Config,
     run::{Manifest, Run},
 };
-use crate::nn::params::Params;
+use crate::nn::Params;
 
 /// Parts may be added or left out, but those that stay must keep their size. A part that is left
 /// out has the size 0.

@@ -16,8 +16,7 @@ use super::{
 use crate::{
     device::ChosenDevice,
     nn::{
-        checkpoint::Tape,
-        params::Gradient,
+        Gradient, Tape,
         random::{Purpose, stream},
     },
 };

@@ -19,11 +19,7 @@ use super::{
 use crate::{
     data::Data,
     models::{Model, NewRun},
-    nn::{
-        checkpoint::Tape,
-        cost::Cost,
-        params::{Gradient, Params},
-    },
+    nn::{Cost, Gradient, Params, Tape},
     pretrained::text::Text,
     train::{
         autoencoder::AutoencoderStage,

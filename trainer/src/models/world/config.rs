@@ -11,7 +11,7 @@ use crate::{
         CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges, Settings,
         Training,
     },
-    nn::conv::CELL,
+    nn::CELL,
     pretrained::hub,
 };
 

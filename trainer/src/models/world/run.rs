@@ -15,7 +15,7 @@ use tch::Tensor;
 use super::{actions::Actions, config::Config, model::Model, tokenizer::Tokenizer};
 use crate::{
     device::ChosenDevice,
-    nn::params::Params,
+    nn::Params,
     run::{self, CommonFields, RunManifest, checkpoint_step},
 };
 

@@ -18,8 +18,7 @@ use crate::{
     data::{Data, pictures},
     models::{Model, NewRun},
     nn::{
-        checkpoint::Tape,
-        params::{Gradient, Params},
+        Gradient, Params, Tape,
         random::{Purpose, stream, uniform},
     },
     run::RunManifest,

@@ -6,7 +6,7 @@ use tch::{Kind, Reduction, Tensor};
 use super::{Perceptual, Tokenizer, critic::Critic, entropy, unit};
 use crate::{
     models::world::config::TokenizerConfig,
-    nn::{image::to_pixels, tensors},
+    nn::{tensors, to_pixels},
     train::autoencoder::AutoencoderStage,
 };
 
