@@ -8,7 +8,7 @@ use playtrace_testbed::{Film, Game};
 fn dooms_menus_are_labelled_with_no_sign_from_the_system() {
     let playtrace = Path::new(env!("CARGO_BIN_EXE_playtrace"));
     let folder = tempfile::tempdir().unwrap();
-    let film = Film::shoot(playtrace, Game::Doom, 1, 8, folder.path()).unwrap();
+    let film = Film::record(playtrace, Game::Doom, 1, 8, folder.path()).unwrap();
     let score = film.score(playtrace, Some("unknown")).unwrap();
     println!("{score}");
     assert!(score.f1() >= 0.95);

@@ -11,7 +11,7 @@ use std::{
 use playtrace_desktop::{clock, process::ask_to_quit};
 use playtrace_media::VideoReader;
 use playtrace_schemas::recording::{self, Event, EventKind, EventReader};
-use playtrace_testbed::{Film, Game, Minetest, Owned, wait_for};
+use playtrace_testbed::{ChildGuard, Film, Game, Minetest, wait_for};
 
 const PLAYTRACE: &str = env!("CARGO_BIN_EXE_playtrace");
 static ONE_GAME_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -21,7 +21,7 @@ fn minetests_menus_are_labelled() {
     let _turn = ONE_GAME_AT_A_TIME.lock();
     let playtrace = Path::new(PLAYTRACE);
     let folder = tempfile::tempdir().unwrap();
-    let film = Film::shoot(playtrace, Game::Minetest, 1, 8, folder.path()).unwrap();
+    let film = Film::record(playtrace, Game::Minetest, 1, 8, folder.path()).unwrap();
     let score = film.score(playtrace, Some("unknown")).unwrap();
     println!("{score}");
     assert!(score.f1() >= 0.95);
@@ -36,7 +36,7 @@ fn a_password_typed_in_the_chat_is_not_recorded_with_no_flag_and_no_config() {
     let mut record = Command::new(PLAYTRACE);
     record.args(["record", "--window", "Minetest", "--out"]).arg(&out).current_dir(folder.path());
     record.env("DISPLAY", &game.display.name).env_remove("WAYLAND_DISPLAY");
-    let mut recorder = Owned(record.stdout(Stdio::null()).spawn().unwrap());
+    let mut recorder = ChildGuard(record.stdout(Stdio::null()).spawn().unwrap());
     let events = || -> Vec<Event> {
         EventReader::open(&out).map_or(Vec::new(), |events| events.map_while(Result::ok).collect())
     };

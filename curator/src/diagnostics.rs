@@ -18,13 +18,13 @@ pub fn failure_in(
 
 /// What a reader has to say of a whole data set, before any of its episodes is read.
 #[derive(Default)]
-pub struct Remarks {
+pub struct Diagnostics {
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
     pub failures: Vec<anyhow::Error>,
 }
 
-impl Remarks {
+impl Diagnostics {
     pub fn note(&mut self, text: String) {
         self.notes.push(text);
     }

@@ -49,7 +49,7 @@ pub use commands::{
     cut::{cut, finish_cut},
     forget::{ForgetReport, clear_runs, forget, forget_recording},
     rebuild::rebuild,
-    verify::{Verified, verify},
+    verify::{VerifyReport, verify},
 };
 pub use export::*;
 pub use pipeline::{Options, Report, Shard, ShardReport};

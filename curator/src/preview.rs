@@ -12,8 +12,8 @@ use playtrace_schemas::{
 
 use crate::{
     sources::Native,
-    tasks::guarded,
-    timeline::{Input, Moment, Repairs},
+    tasks::catch_panic,
+    timeline::{Input, RepairLog, SourceStep},
 };
 
 /// A preview has a step for each frame that was to be captured.
@@ -34,7 +34,7 @@ impl Preview {
         let mut episodes: Vec<Range<usize>> = Vec::new();
         let mut steps = Vec::new();
         let half_step_ns = manifest.fps.start_ns(1) / 2;
-        let mut take = |Moment { starts_episode, mut step, frame, .. }| {
+        let mut take = |SourceStep { starts_episode, mut step, frame, .. }| {
             episodes.extend(starts_episode.then_some(steps.len()..steps.len()));
             let episode = episodes.last_mut().expect("the first step starts an episode");
             step.step = episode.len() as u32;
@@ -46,9 +46,9 @@ impl Preview {
             visit(step);
             Ok(())
         };
-        let mut repairs = Repairs::default();
+        let mut repairs = RepairLog::default();
         let (_, read) = source.open(Some(manifest.fps), &mut repairs)?;
-        guarded(|| read(&mut repairs, &mut take))?;
+        catch_panic(|| read(&mut repairs, &mut take))?;
         Ok(Self { manifest, episodes, steps, losses: repairs.losses().collect() })
     }
 
@@ -59,7 +59,7 @@ impl Preview {
 
     /// Returns the time to cut so that nothing of `steps` is left. It runs from when their first
     /// picture appeared to the next key frame, as the frames before that depend on theirs.
-    pub fn reach_ns(&self, steps: &Range<usize>) -> Range<i64> {
+    pub fn cut_range_ns(&self, steps: &Range<usize>) -> Range<i64> {
         let asked = self.times_ns(steps);
         let zero_ns = self.manifest.start_ns;
         let first = self.steps[steps.start].1.as_ref().map(|frame| zero_ns + frame.time_ns());

@@ -11,7 +11,7 @@ use anyhow::{Result, anyhow};
 pub const MAX_CONCURRENT_REQUESTS: usize = 16;
 
 /// Turns a panic into an error. Decoders may panic on damaged bytes, and other inputs must go on.
-pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(anyhow!("reading it crashed; it is probably damaged")))
 }

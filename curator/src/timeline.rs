@@ -1,7 +1,7 @@
 //! The interface between the source formats and the rest of the curator.
 //!
 //! A format implements [`Input`], whose [`Source`] emits the recording's steps in order of time.
-//! Whatever it had to mend, guess or leave out is counted in [`Repairs`].
+//! Whatever it had to mend, guess or leave out is counted in [`RepairLog`].
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -48,7 +48,7 @@ pub mod left_out {
     pub const ERASED: &str = "erased";
 
     /// The reasons for which a later reading of the same play may have fewer steps.
-    pub const ON_PURPOSE: [&str; 4] = [CHAT, DISCARDED, TYPING, ERASED];
+    pub const DELIBERATE: [&str; 4] = [CHAT, DISCARDED, TYPING, ERASED];
 }
 
 /// A recording that has been found, and not yet read.
@@ -70,12 +70,13 @@ pub trait Input: Send + Sync {
 
     /// Reads no more than it must to tell which recording this is. Sources that come in steps
     /// keep their own rate unless one is given.
-    fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)>;
+    fn open(&self, rate: Option<Rate>, repairs: &mut RepairLog)
+    -> Result<(SourceInfo, Source<'_>)>;
 }
 
 /// A source calls its second argument with each step, in order of time. It decodes nothing.
-pub type Source<'a> = Box<dyn FnOnce(&mut Repairs, &mut Emit) -> Result<()> + 'a>;
-pub type Emit<'a> = dyn FnMut(Moment) -> Result<()> + 'a;
+pub type Source<'a> = Box<dyn FnOnce(&mut RepairLog, &mut Emit) -> Result<()> + 'a>;
+pub type Emit<'a> = dyn FnMut(SourceStep) -> Result<()> + 'a;
 
 #[derive(Clone)]
 pub struct SourceInfo {
@@ -122,14 +123,14 @@ impl SourceInfo {
     }
 
     /// Returns the words that name the recording's video in a message.
-    pub fn its_video(&self) -> String {
+    pub fn video_phrase(&self) -> String {
         self.video_name.as_ref().map_or("its video".into(), |name| format!("its video {name}"))
     }
 }
 
 /// A step, with its picture and the evidence for its mode.
 #[derive(Clone, Default)]
-pub struct Moment {
+pub struct SourceStep {
     pub starts_episode: bool,
     /// The step has a mode, actions and degrees only where the source itself gives them.
     pub step: Step,
@@ -164,7 +165,7 @@ pub struct Signals {
 
 /// The faults of a source that were mended or worked round, and the time that is in no step.
 #[derive(Default)]
-pub struct Repairs {
+pub struct RepairLog {
     counts: BTreeMap<&'static str, u64>,
     losses: BTreeMap<&'static str, String>,
     /// For some repairs, the names of what was not understood.
@@ -172,7 +173,7 @@ pub struct Repairs {
     pub left_out: BTreeMap<&'static str, i64>,
 }
 
-impl Repairs {
+impl RepairLog {
     pub fn count(&mut self, repair: &'static str, times: usize) {
         if times > 0 {
             *self.counts.entry(repair).or_default() += times as u64;
@@ -180,14 +181,23 @@ impl Repairs {
     }
 
     /// Counts a fault that cost data. The user hears of it as "`explanation`: `times`".
-    pub fn lose(&mut self, repair: &'static str, times: usize, explanation: impl Into<String>) {
+    pub fn count_loss(
+        &mut self,
+        repair: &'static str,
+        times: usize,
+        explanation: impl Into<String>,
+    ) {
         self.count(repair, times);
-        self.lose_counted(repair, explanation);
+        self.explain_loss(repair, explanation);
     }
 
     /// Counts one event, control or topic that is left out as unknown. The user hears its name.
-    pub fn lose_unknown(&mut self, name: impl Into<String>) {
-        self.lose(UNKNOWN_EVENT, 1, "it has events that playtrace does not know; events left out");
+    pub fn count_unknown(&mut self, name: impl Into<String>) {
+        self.count_loss(
+            UNKNOWN_EVENT,
+            1,
+            "it has events that playtrace does not know; events left out",
+        );
         let names = self.names.entry(UNKNOWN_EVENT).or_default();
         if names.len() < MAX_NAMES_KEPT {
             names.insert(name.into());
@@ -195,7 +205,7 @@ impl Repairs {
     }
 
     /// Explains a fault that cost data, if any was counted under `repair`.
-    pub fn lose_counted(&mut self, repair: &'static str, explanation: impl Into<String>) {
+    pub fn explain_loss(&mut self, repair: &'static str, explanation: impl Into<String>) {
         if self.counts.contains_key(repair) {
             self.losses.insert(repair, explanation.into());
         }

@@ -1,6 +1,6 @@
 //! Records a game: puts its frames and the player's input on one clock, and safely on disk.
 //!
-//! [`record`] makes one recording, as its [`Options`] and the team's [`Settings`] describe. It runs
+//! [`record`] makes one recording, as its [`RecordOptions`] and the team's [`Settings`] describe. It runs
 //! four threads, which `session.rs` starts and joins by bounded queues:
 //!
 //! ```text
@@ -17,11 +17,11 @@
 //! the result. A model that plays while it is recorded sees the game through a [`LiveFeed`].
 //!
 //! ```no_run
-//! use playtrace_recorder::{Options, Request, Settings, record};
+//! use playtrace_recorder::{RecordOptions, TargetRequest, Settings, record};
 //!
-//! let request = Request::Window("Minetest".into());
+//! let request = TargetRequest::Window("Minetest".into());
 //! let settings = Settings::load(None)?;
-//! let options = Options { request, out: "evening".into(), duration: None, game: None, settings };
+//! let options = RecordOptions { request, out: "evening".into(), duration: None, game: None, settings };
 //! record(&options, &false.into(), &playtrace_util::progress::Collected::default())?;
 //! # anyhow::Ok(())
 //! ```
@@ -58,10 +58,10 @@ mod settings;
 mod watch;
 
 pub use capture::live::{LiveFeed, Snapshot};
-pub use capture::target::Request;
+pub use capture::target::TargetRequest;
 pub use playtrace_desktop::{Backend, flash::show as show_doctors_window};
 pub use playtrace_media::Encoder;
-pub use record::{Options, Outcome, record, record_with_feed};
+pub use record::{Outcome, RecordOptions, record, record_with_feed};
 pub use session::{join_thread, set_on_exit};
 pub use settings::Settings;
 pub use watch::{new_folder, watch};

@@ -11,7 +11,7 @@ use crate::{
     capture::{
         frames::CaptureState,
         live::LiveFeed,
-        target::{CaptureTarget, Request},
+        target::{CaptureTarget, TargetRequest},
     },
     feedback::alerts::Alerts,
     input::listener::{CarryOver, InputLoop},
@@ -21,8 +21,8 @@ use crate::{
     settings::Settings,
 };
 
-pub struct Options {
-    pub request: Request,
+pub struct RecordOptions {
+    pub request: TargetRequest,
     pub out: PathBuf,
     pub duration: Option<Duration>,
     /// The game's name, or the path of its profile.
@@ -36,27 +36,31 @@ pub struct Outcome {
 }
 
 /// Records until the duration is over, the window closes, or `stop` is set.
-pub fn record(options: &Options, stop: &AtomicBool, progress: &dyn Progress) -> Result<Outcome> {
+pub fn record(
+    options: &RecordOptions,
+    stop: &AtomicBool,
+    progress: &dyn Progress,
+) -> Result<Outcome> {
     record_with_feed(None, options, stop, progress)
 }
 
 /// Records as [`record`] does. With a `feed`, it also updates that and hears the stop hotkey.
 pub fn record_with_feed(
     feed: Option<&LiveFeed>,
-    options: &Options,
+    options: &RecordOptions,
     stop: &AtomicBool,
     progress: &dyn Progress,
 ) -> Result<Outcome> {
-    let Options { ref request, ref out, duration, ref game, ref settings } = *options;
+    let RecordOptions { ref request, ref out, duration, ref game, ref settings } = *options;
     folder::expect_free(out)?;
     let read_profile = |game: &str| {
         anyhow::Ok(Profile::from_argument(game)?.unwrap_or_else(|| Profile::named(game)))
     };
     let given_profile = game.as_deref().map(read_profile).transpose()?;
-    let desktop = settings.connect(matches!(request, Request::Screen { .. }))?;
+    let desktop = settings.connect(matches!(request, TargetRequest::Screen { .. }))?;
     ensure!(
         desktop.capabilities().knows_focus
-            || matches!(request, Request::Screen { all_input: true }),
+            || matches!(request, TargetRequest::Screen { all_input: true }),
         "this desktop does not say which window has focus, so all that is typed anywhere would be \
          stored; record a game that runs on XWayland with --window, or accept that with --screen \
          --all-input"

@@ -20,4 +20,4 @@ pub const TABLE_ROWS: usize = 1 << 23;
 pub const DATA_FILE_ROWS: usize = 1 << 27;
 /// The highest event rate, averaged over half a minute. The fastest mice report 8,000 times a
 /// second.
-pub const EVENTS_A_SECOND: usize = 50_000;
+pub const EVENTS_PER_SECOND: usize = 50_000;

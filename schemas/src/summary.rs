@@ -122,7 +122,7 @@ impl RecordingSummary {
             end_ns = end_ns.max(event.t_ns);
             counts.count(&event.kind);
             stalled_ns += stalls.observe(&event).unwrap_or(0);
-            if let Some(on) = event.kind.switches_on() {
+            if let Some(on) = event.kind.starts_recording() {
                 recorded_ns += on_since.map_or(0, |since| event.t_ns - since);
                 on_since = on.then_some(event.t_ns);
             }

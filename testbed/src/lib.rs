@@ -42,10 +42,10 @@ mod truth {
 }
 
 pub use fixtures::{
-    fake_game::{Act, Panorama},
+    fake_game::{FakeGame, Phase},
     files::{Corpus, copy_folder, fixture, reencode, sample, snapshot},
     synthetic::{
-        number_in, recording_manifest, write_events, write_numbered, write_recording,
+        read_frame_number, recording_manifest, write_events, write_numbered, write_recording,
         write_recording_with,
     },
 };
@@ -56,7 +56,7 @@ pub use games::{
 };
 pub use system::{
     display::Display,
-    process::{Owned, isolated, on_small_disk, run, start_recorder, wait_for},
+    process::{ChildGuard, isolated, on_small_disk, run, start_recorder, wait_for},
     window::TestWindow,
 };
 pub use testers::{errands::record_errand, minetest::play_routine};

@@ -12,7 +12,7 @@ use crate::{
     data::{Data, Lineage},
     device::ChosenDevice,
     models::{Model, NewRun},
-    nn::Tape,
+    nn::ActivationCheckpoint,
     run::{Run, RunManifest},
     train::{
         autoencoder::AutoencoderStage,
@@ -130,7 +130,11 @@ fn fit_model<M: Model>(
         context,
     };
     fit(&job, loader, |batch, gradient| {
-        model.backward(batch, Tape::new(autocast, settings.compute.recompute), gradient)
+        model.backward(
+            batch,
+            ActivationCheckpoint::new(autocast, settings.compute.recompute),
+            gradient,
+        )
     })
 }
 

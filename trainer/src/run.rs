@@ -136,6 +136,6 @@ impl<M: RunManifest> Run<M> {
 }
 
 /// Returns the number of updates that a checkpoint has had.
-pub fn checkpoint_step(checkpoint: &TensorFile) -> Result<u64> {
+pub fn checkpoint_updates(checkpoint: &TensorFile) -> Result<u64> {
     Ok(u64::try_from(checkpoint.get(STEP_TENSOR)?.f_int64_value(&[0])?)?)
 }

@@ -24,7 +24,7 @@ pub struct DoctorArgs {
 
 pub fn run(args: &DoctorArgs, format: Format) -> Result<()> {
     let settings = args.machine.settings(false)?;
-    let report = doctor::examine(&settings, args.duration, &Terminal::default());
+    let report = doctor::run_checks(&settings, args.duration, &Terminal::default());
     format.print(&report, describe)?;
     ensure!(report.failures() == 0, "checks that failed: {}", report.failures());
     Ok(())

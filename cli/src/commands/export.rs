@@ -9,7 +9,7 @@ use playtrace_cli::{
     output::{Facts, Format},
     terminal::Terminal,
 };
-use playtrace_curator::{Export, Exported, ExportedRun, Version};
+use playtrace_curator::{ExportOptions, ExportReport, LeRobotVersion, RunExportReport};
 use playtrace_schemas::{
     corpus::{Split, flag},
     folder::{self, FolderKind},
@@ -25,7 +25,7 @@ pub struct ExportArgs {
     source: PathBuf,
     /// The format for a corpus: LeRobot up to 0.3 reads v2.1, and later releases read v3
     #[arg(long, value_parser = one_of(&[("lerobot-v2.1", Version::V2), ("lerobot-v3", Version::V3)]))]
-    format: Option<Version>,
+    format: Option<LeRobotVersion>,
     /// The folder to write into, which must be new or empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -59,11 +59,11 @@ pub fn run(args: ExportArgs, format: Format) -> Result<()> {
     let version = version.with_context(|| {
         format!("{name} holds a corpus; give --format lerobot-v3 or --format lerobot-v2.1")
     })?;
-    let export = Export { corpus: source, out, version, gamewam, game, split, keep_flags };
+    let export = ExportOptions { corpus: source, out, version, gamewam, game, split, keep_flags };
     format.print(&playtrace_curator::export(&export, &Terminal::default())?, describe_corpus)
 }
 
-fn describe_run(ExportedRun { files, bytes }: &ExportedRun) -> String {
+fn describe_run(RunExportReport { files, bytes }: &RunExportReport) -> String {
     Facts::default()
         .add("exported", format_args!("{}, in {}", files.join(", "), DecimalBytes(*bytes)))
         .add("left out", "all real frames and input, the optimiser's state, and the scores")
@@ -71,8 +71,8 @@ fn describe_run(ExportedRun { files, bytes }: &ExportedRun) -> String {
         .text()
 }
 
-fn describe_corpus(exported: &Exported) -> String {
-    let Exported { episodes, steps, seconds, frames_encoded, left_out } = exported;
+fn describe_corpus(exported: &ExportReport) -> String {
+    let ExportReport { episodes, steps, seconds, frames_encoded, left_out } = exported;
     let copied = steps - frames_encoded;
     let mut facts = Facts::default();
     facts

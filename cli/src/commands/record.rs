@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
 use anyhow::Result;
 use clap::{ArgGroup, Args};
 use playtrace_cli::{output::Format, parse_seconds, stop_flag, terminal::NonBlockingTerminal};
-use playtrace_recorder::{Options, Request, Settings};
+use playtrace_recorder::{RecordOptions, Settings, TargetRequest};
 use playtrace_schemas::{
     Rate, Size,
     summary::{RecordingSummary, Summary},
@@ -68,15 +68,15 @@ impl RecordArgs {
         Ok(settings)
     }
 
-    fn into_options(self) -> Result<Options> {
+    fn into_options(self) -> Result<RecordOptions> {
         let settings = self.settings()?;
         let request = match self.window {
-            Some(query) => Request::Window(query),
-            None if self.screen => Request::Screen { all_input: self.all_input },
-            None => Request::Launch(self.command),
+            Some(query) => TargetRequest::Window(query),
+            None if self.screen => TargetRequest::Screen { all_input: self.all_input },
+            None => TargetRequest::Launch(self.command),
         };
         let out = settings.folder.clone();
-        Ok(Options { request, out, duration: self.duration, game: self.game, settings })
+        Ok(RecordOptions { request, out, duration: self.duration, game: self.game, settings })
     }
 }
 
@@ -84,7 +84,7 @@ pub fn run(args: RecordArgs, format: Format) -> Result<()> {
     if args.watch { watch(&args, format) } else { record(&args.into_options()?, format) }
 }
 
-fn record(options: &Options, format: Format) -> Result<()> {
+fn record(options: &RecordOptions, format: Format) -> Result<()> {
     let terminal = NonBlockingTerminal::default();
     playtrace_recorder::record(options, &*stop_flag()?, &terminal)?;
     let summary = RecordingSummary::read(&options.out)?;

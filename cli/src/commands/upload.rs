@@ -70,7 +70,7 @@ pub fn run(args: UploadArgs, format: Format) -> Result<()> {
     fail_with(&uploaded.failed, "recordings that failed, and are still here")
 }
 
-fn describe(uploaded: &playtrace_storage::Uploaded) -> String {
+fn describe(uploaded: &playtrace_storage::UploadReport) -> String {
     let mut facts = Facts::default();
     let megabytes = uploaded.bytes_sent as f64 / 1e6;
     facts.add("uploaded", format_args!("{}, in {megabytes:.1} MB", uploaded.uploaded));

@@ -7,7 +7,7 @@ use playtrace_cli::{
     output::{Facts, Format, fail_with},
     terminal::Terminal,
 };
-use playtrace_curator::Verified;
+use playtrace_curator::VerifyReport;
 
 use crate::describe::corpus::add_pending;
 
@@ -17,8 +17,8 @@ pub fn run(path: &Path, format: Format) -> Result<()> {
     fail_with(&verified.failed, "faults found")
 }
 
-fn describe(verified: &Verified) -> String {
-    let Verified { recordings, files, steps, pending_corrections, failed } = verified;
+fn describe(verified: &VerifyReport) -> String {
+    let VerifyReport { recordings, files, steps, pending_corrections, failed } = verified;
     let mut facts = Facts::default();
     // A run has neither recordings nor steps.
     if *recordings > 0 || *files == 0 {

@@ -41,8 +41,7 @@ pub fn summary(summary: &CorpusSummary) -> String {
             format_args!("{} steps, {}", mode_stats.steps, percent(mode_stats.steps, stats.steps)),
         );
         if mode_stats.steps > 0 {
-            let [across, down] =
-                [&mode_stats.mouse_dx, &mode_stats.mouse_dy].map(Moments::deviation);
+            let [across, down] = [&mode_stats.mouse_dx, &mode_stats.mouse_dy].map(Moments::std_dev);
             facts
                 .add(
                     "  motion",
@@ -86,7 +85,7 @@ fn add_audits(facts: &mut Facts, summary: &CorpusSummary) {
         let named: Vec<String> =
             named.map(|(reason, &seconds)| format!("{reason} {}", duration(seconds))).collect();
         facts.add(
-            status.words(),
+            status.label(),
             if named.is_empty() { total } else { format!("{total}: {}", named.join(", ")) },
         );
     }
@@ -134,7 +133,7 @@ pub fn ledger(summary: &CorpusSummary) -> String {
     let row = |LedgerLine { game, tester, status, reason, mode, seconds }: &LedgerLine| {
         let reason = reason.as_deref().unwrap_or_default();
         let mode = mode.map_or("", Mode::name);
-        [&**game, tester, status.words(), reason, mode, &format!("{seconds:10.2}")]
+        [&**game, tester, status.label(), reason, mode, &format!("{seconds:10.2}")]
             .map(String::from)
     };
     let heading = ["game", "tester", "status", "reason", "mode", "   seconds"].map(String::from);

@@ -137,7 +137,7 @@ impl Recording {
     pub fn cut_extent(&self, request: &CutRequest) -> Result<CutExtent> {
         let (loaded, chosen) = self.chosen_steps(request)?;
         let preview = &loaded.preview;
-        let erased = steps_during(preview, preview.reach_ns(&chosen));
+        let erased = steps_during(preview, preview.cut_range_ns(&chosen));
         let time = |steps: Range<usize>| seconds(preview.manifest.fps.start_ns(steps.len() as i64));
         let before = time(erased.start..chosen.start);
         Ok(CutExtent { before, after: time(chosen.end..erased.end), seconds: time(erased) })
@@ -145,7 +145,7 @@ impl Recording {
 
     pub fn cut(&self, request: &CutRequest) -> Result<()> {
         let (loaded, chosen) = self.chosen_steps(request)?;
-        let span_ns = loaded.preview.reach_ns(&chosen);
+        let span_ns = loaded.preview.cut_range_ns(&chosen);
         drop(loaded);
         self.cut_all(&request.revision, vec![span_ns])
     }
@@ -154,7 +154,7 @@ impl Recording {
     pub fn erase_typed(&self, request: &EraseTypedRequest) -> Result<()> {
         let loaded = self.load(true)?;
         let mut spans_ns: Vec<_> =
-            loaded.typed.iter().map(|steps| loaded.preview.reach_ns(steps)).collect();
+            loaded.typed.iter().map(|steps| loaded.preview.cut_range_ns(steps)).collect();
         drop(loaded);
         spans_ns.dedup_by(|next, merged| {
             let touches = next.start <= merged.end;

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use playtrace_testbed::{Act::*, Corpus, Panorama, wait_for};
+use playtrace_testbed::{Corpus, FakeGame, Phase::*, wait_for};
 use serde_json::Value;
 
 use crate::{assert_fails, playtrace, succeeds};
@@ -10,7 +10,7 @@ use crate::{assert_fails, playtrace, succeeds};
 #[test]
 fn a_corpus_is_curated_corrected_audited_and_purged() {
     let folder = tempfile::tempdir().unwrap();
-    let play = Panorama { lag_ms: [200; 2], ..Panorama::new("a", 1, &[(Turn, 100), (Menu, 20)]) };
+    let play = FakeGame { lag_ms: [200; 2], ..FakeGame::new("a", 1, &[(Turn, 100), (Menu, 20)]) };
     play.write(&folder.path().join("in")).unwrap();
     let command =
         |arguments: &str| playtrace(folder.path(), &arguments.split(' ').collect::<Vec<_>>());
@@ -45,7 +45,7 @@ fn a_corpus_is_curated_corrected_audited_and_purged() {
 fn a_kill_leaves_the_last_corpus_whole_and_a_rerun_finishes_the_work() {
     let folder = tempfile::tempdir().unwrap();
     for (id, steps) in [("a", 20), ("b", 400)] {
-        Panorama::new(id, steps as u64, &[(Turn, steps)])
+        FakeGame::new(id, steps as u64, &[(Turn, steps)])
             .write(&folder.path().join("in").join(id))
             .unwrap();
     }
@@ -69,7 +69,7 @@ fn a_kill_leaves_the_last_corpus_whole_and_a_rerun_finishes_the_work() {
 #[test]
 fn names_with_control_characters_print_as_text() {
     let folder = tempfile::tempdir().unwrap();
-    let mut play = Panorama::new("a", 1, &[(Turn, 20)]);
+    let mut play = FakeGame::new("a", 1, &[(Turn, 20)]);
     play.manifest.game = "game\u{1b}]0;title\u{7}".into();
     play.manifest.tester = Some("tester\u{1b}[2J\nverdict sound".into());
     play.write(&folder.path().join("in")).unwrap();
@@ -88,7 +88,7 @@ fn names_with_control_characters_print_as_text() {
 #[test]
 fn inspect_reports_corrections_that_wait_or_are_lost() {
     let folder = tempfile::tempdir().unwrap();
-    Panorama::new("a", 1, &[(Turn, 40)]).write(&folder.path().join("in")).unwrap();
+    FakeGame::new("a", 1, &[(Turn, 40)]).write(&folder.path().join("in")).unwrap();
     let said = |arguments: &str| {
         let output = playtrace(folder.path(), &arguments.split(' ').collect::<Vec<_>>()).output();
         let output = output.unwrap();
@@ -112,7 +112,7 @@ fn a_forgotten_tester_is_known_only_to_whoever_has_the_key() {
     let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
     let forgotten = folders.each_ref().map(|folder| {
         let folder = folder.path();
-        Panorama::new("a", 1, &[(Turn, 20)]).write(&folder.join("in/a")).unwrap();
+        FakeGame::new("a", 1, &[(Turn, 20)]).write(&folder.join("in/a")).unwrap();
         succeeds(&mut playtrace(folder, &["curate", "in", "--out", "corpus"]));
         succeeds(&mut playtrace(folder, &["forget", "corpus", "--tester", "script"]));
         Corpus::read(&folder.join("corpus")).unwrap().manifest.forgotten
@@ -121,7 +121,7 @@ fn a_forgotten_tester_is_known_only_to_whoever_has_the_key() {
 
     // Without the key, nobody can tell whether a new recording is the forgotten tester's.
     let folder = folders[0].path();
-    Panorama::new("b", 2, &[(Turn, 20)]).write(&folder.join("later")).unwrap();
+    FakeGame::new("b", 2, &[(Turn, 20)]).write(&folder.join("later")).unwrap();
     let mut curate = playtrace(folder, &["curate", "later", "--out", "corpus"]);
     assert!(succeeds(&mut curate).contains("nothing was curated"));
     let key = std::fs::read_dir(folder.join("keys")).unwrap().next().unwrap().unwrap().path();

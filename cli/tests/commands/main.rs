@@ -21,7 +21,7 @@ use playtrace_schemas::{
     Size,
     recording::{Event, EventKind, EventReader},
 };
-use playtrace_testbed::{Corpus, Display, Owned, TestWindow, wait_for};
+use playtrace_testbed::{ChildGuard, Corpus, Display, TestWindow, wait_for};
 use tempfile::TempDir;
 
 const GAME_SIZE: Size = Size::new(224, 224);
@@ -98,9 +98,9 @@ impl Scene {
         self.folder.path().join("my évening")
     }
 
-    fn start(&self, command: &mut Command) -> Owned {
+    fn start(&self, command: &mut Command) -> ChildGuard {
         let said = std::fs::File::create(self.folder.path().join("stderr")).unwrap();
-        Owned(command.stdout(Stdio::null()).stderr(said).spawn().unwrap())
+        ChildGuard(command.stdout(Stdio::null()).stderr(said).spawn().unwrap())
     }
 
     fn await_message(&self, phrase: &str) {
@@ -112,7 +112,7 @@ impl Scene {
         std::fs::write(self.folder.path().join(name), content).unwrap();
     }
 
-    fn record(&self, arguments: &[&str]) -> Owned {
+    fn record(&self, arguments: &[&str]) -> ChildGuard {
         let mut command = self.command(&["record", "--out", "my évening"]);
         let recorder = self.start(command.args(arguments));
         wait_for("the recording to start", || Ok(self.recording().join("recording.json").exists()))
@@ -176,7 +176,7 @@ impl Scene {
     }
 }
 
-fn stop(mut recorder: Owned) {
+fn stop(mut recorder: ChildGuard) {
     ask_to_quit(&mut recorder.0);
     assert!(recorder.0.wait().unwrap().success());
 }

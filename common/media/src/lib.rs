@@ -2,7 +2,7 @@
 //!
 //! A [`Scaler`] turns captured frames into [`Picture`]s, which a [`VideoWriter`] encodes and a
 //! [`VideoReader`] gives back. Every picture is in limited range, and every video is tagged with its
-//! [`Matrix`]. Of other people's video, the matrix and range are honoured (untagged means BT.601, as
+//! [`ColourMatrix`]. Of other people's video, the matrix and range are honoured (untagged means BT.601, as
 //! in FFmpeg), and so are rotation and flips. HDR and wide gamuts are tone-mapped to sRGB. The whole
 //! frame is stretched to the size that is asked for, which gives the same picture for any pixel aspect.
 //!
@@ -33,9 +33,9 @@ pub use decode::{
 pub use encode::{
     encoder::{Encoder, OldDriver},
     remux::{Splicer, copy_without},
-    writer::{EncodedPart, PartEncoder, VideoWriter},
+    writer::{ChunkEncoder, EncodedChunk, VideoWriter},
 };
-pub use picture::{Matrix, Picture};
+pub use picture::{ColourMatrix, Picture};
 pub use scaler::{Scaler, halve_plane};
 
 /// Initialises FFmpeg and silences its log. Its errors come back as ours, with the file's name.

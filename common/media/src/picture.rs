@@ -8,14 +8,14 @@ use yuv::{
 
 /// How luma and chroma map to colours. A picture keeps its own, as converting rounds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Matrix {
+pub enum ColourMatrix {
     Bt601,
     /// Everything that playtrace captures has this matrix.
     #[default]
     Bt709,
 }
 
-impl Matrix {
+impl ColourMatrix {
     pub(crate) fn standard(self) -> YuvStandardMatrix {
         match self {
             Self::Bt601 => YuvStandardMatrix::Bt601,
@@ -39,14 +39,14 @@ const SIZES_AGREE: &str = "the planes and pixels were allocated for this size";
 #[derive(Clone, Debug, PartialEq)]
 pub struct Picture {
     size: Size,
-    matrix: Matrix,
+    matrix: ColourMatrix,
     data: Vec<u8>,
 }
 
 impl Picture {
     pub(crate) fn blank(size: Size) -> Self {
         assert_eq!(size, size.encodable(), "4:2:0 needs even sides");
-        Self { size, matrix: Matrix::default(), data: vec![0; size.pixels() * 3 / 2] }
+        Self { size, matrix: ColourMatrix::default(), data: vec![0; size.pixels() * 3 / 2] }
     }
 
     /// Returns a blank picture with this one's matrix.
@@ -126,7 +126,7 @@ impl Picture {
     }
 
     /// Turns numbers that mean `colour` into those of `matrix`, with no round trip through RGB.
-    pub(crate) fn recolour(&mut self, colour: Colour, matrix: Matrix) {
+    pub(crate) fn recolour(&mut self, colour: Colour, matrix: ColourMatrix) {
         const ONE: i32 = 1 << 14;
         self.matrix = matrix;
         if colour == self.colour() {

@@ -19,7 +19,7 @@ pub struct Scaler {
 
 impl Scaler {
     /// Converts a captured frame of unpadded BGRA rows; alpha is ignored.
-    pub fn captured(&mut self, bgra: &[u8], from: Size, to: Size) -> Picture {
+    pub fn convert_bgra(&mut self, bgra: &[u8], from: Size, to: Size) -> Picture {
         if from == to {
             return Picture::from_bgra(bgra, to);
         }

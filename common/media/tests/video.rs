@@ -51,7 +51,7 @@ fn captured_colours_survive_at_awkward_sizes() {
         let path = folder.path().join(format!("é 12:30 {index}.mkv"));
         let mut writer =
             VideoWriter::for_recording(&path, size, Rate::hz(30), Encoder::Software).unwrap();
-        writer.write(&Scaler::default().captured(&bgra, window, size), 0, false).unwrap();
+        writer.write(&Scaler::default().convert_bgra(&bgra, window, size), 0, false).unwrap();
         writer.finish().unwrap();
 
         assert_eq!(probe(&path, "stream=color_range,color_space"), "tv,bt709");

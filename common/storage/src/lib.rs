@@ -20,12 +20,12 @@ mod location;
 mod streamed;
 mod upload;
 
-pub use bucket::{Bucket, Object, Version};
+pub use bucket::{Bucket, ETag, Object};
 pub use cache::{Cache, Lease, Scratch};
 pub use client::{
     Access,
     transport::{is_https_or_loopback, web_client},
 };
 pub use location::Location;
-pub use streamed::Streamed;
-pub use upload::{Checksums, Destination, UploadOptions, Uploaded, upload};
+pub use streamed::RemoteFile;
+pub use upload::{Checksums, Destination, UploadOptions, UploadReport, upload};

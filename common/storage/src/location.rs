@@ -16,7 +16,7 @@ use playtrace_schemas::{
 };
 use tempfile::NamedTempFile;
 
-use crate::{Access, Bucket, Cache, Lease, Streamed};
+use crate::{Access, Bucket, Cache, Lease, RemoteFile};
 
 const MAX_READ_ATTEMPTS: usize = 20;
 
@@ -145,11 +145,11 @@ impl Location {
     }
 
     /// Opens a file in a bucket for reading by blocks, given its listed size. A disk gives `None`.
-    pub fn streamed(&self, file: &LiveFile, bytes: Option<u64>) -> Result<Option<Arc<Streamed>>> {
+    pub fn streamed(&self, file: &LiveFile, bytes: Option<u64>) -> Result<Option<Arc<RemoteFile>>> {
         let Self::Remote(bucket, cache) = self else { return Ok(None) };
         let url = self.checked_url(file)?;
         let bytes = bytes.with_context(|| LiveFile::missing(url))?;
-        Ok(Some(Streamed::new(bucket.clone(), cache.clone(), file.clone(), bytes)))
+        Ok(Some(RemoteFile::new(bucket.clone(), cache.clone(), file.clone(), bytes)))
     }
 
     /// Lists the name and size of every file below here. A folder that does not exist is empty.

@@ -13,7 +13,7 @@ use crate::{Bucket, Cache};
 /// A block is several seconds of a corpus's video, and arrives in about the time of one request.
 const BLOCK_BYTES: u64 = 512 << 10;
 
-pub struct Streamed {
+pub struct RemoteFile {
     bucket: Bucket,
     cache: Cache,
     file: LiveFile,
@@ -23,12 +23,12 @@ pub struct Streamed {
 }
 
 struct Reader {
-    streamed: Arc<Streamed>,
+    streamed: Arc<RemoteFile>,
     position: u64,
     block: Option<(u64, Vec<u8>)>,
 }
 
-impl Streamed {
+impl RemoteFile {
     pub(crate) fn new(bucket: Bucket, cache: Cache, file: LiveFile, bytes: u64) -> Arc<Self> {
         Arc::new(Self { bucket, cache, file, bytes, fault: Mutex::default() })
     }
@@ -38,7 +38,7 @@ impl Streamed {
     }
 
     /// Returns why a reader failed, if one did.
-    pub fn take_fault(&self) -> Option<anyhow::Error> {
+    pub fn take_error(&self) -> Option<anyhow::Error> {
         self.fault.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 

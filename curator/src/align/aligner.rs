@@ -18,7 +18,7 @@ use super::{
     sorter::{Role, role},
 };
 use crate::timeline::{
-    ENGINE, GAP_NS, MOTION_WITHOUT_STEP, Moment, Repairs, Signals, Sprite, left_out,
+    ENGINE, GAP_NS, MOTION_WITHOUT_STEP, RepairLog, Signals, SourceStep, Sprite, left_out,
 };
 
 /// Two threads learn of a gain of focus separately, so its first frame can come just before it.
@@ -26,11 +26,11 @@ const FRESH_FRAME_NS: i64 = 20 * MILLISECOND_NS;
 
 pub const MARK: &str = "mark";
 /// This repair counts the input events that fell outside every step.
-pub const BLIND_INPUT: &str = "input_without_picture";
+pub const INPUT_WITHOUT_PICTURE: &str = "input_without_picture";
 
 /// A step that still lacks its picture.
 pub struct Aligned {
-    pub output: Moment,
+    pub output: SourceStep,
     /// The capture time under which the video holds that picture.
     pub kept_ns: i64,
 }
@@ -43,7 +43,7 @@ pub struct Aligner {
     episode: Option<Episode>,
     /// All time before this is in a step, or is counted as left out.
     accounted_ns: Option<i64>,
-    pub repairs: Repairs,
+    pub repairs: RepairLog,
 }
 
 /// All that is known at the time of the last event.
@@ -88,7 +88,14 @@ impl Aligner {
         let gap_ns = GAP_NS.max(fps.start_ns(2));
         let slots = state_slots.iter().map(|name| (name.clone(), None)).collect();
         let state = State { inactive: Some(left_out::NO_FOCUS), slots, ..State::default() };
-        Self { rate, gap_ns, state, episode: None, accounted_ns: None, repairs: Repairs::default() }
+        Self {
+            rate,
+            gap_ns,
+            state,
+            episode: None,
+            accounted_ns: None,
+            repairs: RepairLog::default(),
+        }
     }
 
     /// Takes the next event, and returns the steps that are now final.
@@ -103,7 +110,7 @@ impl Aligner {
         }
         self.open_steps_until(if role == Role::Input { t_ns } else { t_ns - 1 });
         if !self.add_to_open_step(event) {
-            self.repairs.count(BLIND_INPUT, usize::from(role == Role::Input));
+            self.repairs.count(INPUT_WITHOUT_PICTURE, usize::from(role == Role::Input));
         }
         if self.episode.is_none() {
             self.leave_out_until(t_ns);
@@ -156,7 +163,7 @@ impl Aligner {
         self.repairs.count(MOTION_WITHOUT_STEP, episode.deferred.len());
         let is_kept = |(aligned, _): &(Aligned, usize)| aligned.output.step.t_ns <= last_ns;
         let (kept, discarded): (Vec<_>, Vec<_>) = episode.drafts.into_iter().partition(is_kept);
-        self.repairs.count(BLIND_INPUT, discarded.iter().map(|(_, inputs)| inputs).sum());
+        self.repairs.count(INPUT_WITHOUT_PICTURE, discarded.iter().map(|(_, inputs)| inputs).sum());
         let steps = episode.opened - discarded.len() as i64;
         self.accounted_ns = Some(episode.start_ns + self.rate.start_ns(steps));
         kept.into_iter().map(|(aligned, _)| aligned).collect()
@@ -203,7 +210,7 @@ impl State {
     ///
     /// Without an engine's mode, the cursor tells. It changes up to a default step before or after
     /// the picture does, so it counts only where steps are longer than that.
-    fn has_left_mode_of(&self, earlier: &Moment, rate: Rate) -> bool {
+    fn has_left_mode_of(&self, earlier: &SourceStep, rate: Rate) -> bool {
         let cursors = earlier.signals.cursor_visible.zip(self.signals.cursor_visible);
         match earlier.step.mode.zip(self.mode) {
             Some((then, now)) => then != now,
@@ -217,7 +224,7 @@ impl State {
         Some([x / f64::from(window.width), y / f64::from(window.height)])
     }
 
-    fn new_step(&self, t_ns: i64, frame: LastFrame) -> Moment {
+    fn new_step(&self, t_ns: i64, frame: LastFrame) -> SourceStep {
         let cursor = self.on_picture(self.pointer);
         let dropped = frame.alive_ns > frame.seen_ns;
         let step = Step {
@@ -240,7 +247,7 @@ impl State {
         };
         let sprite =
             self.shape.clone().zip(self.window).map(|(image, window)| Sprite { image, window });
-        Moment { step, sprite, signals: self.signals, ..Moment::default() }
+        SourceStep { step, sprite, signals: self.signals, ..SourceStep::default() }
     }
 
     /// Adds what happens within a step to its action. Call it before [`Self::apply`].

@@ -13,10 +13,10 @@ use anyhow::Result;
 use playtrace_media::Frame;
 use playtrace_schemas::{Rate, recording::Event};
 
-use crate::timeline::{Emit, GAP_NS, Repairs, left_out};
+use crate::timeline::{Emit, GAP_NS, RepairLog, left_out};
 use aligner::{Aligned, Aligner};
-pub use aligner::{BLIND_INPUT, MARK};
-pub use sorter::InOrder;
+pub use aligner::{INPUT_WITHOUT_PICTURE, MARK};
+pub use sorter::EventSorter;
 
 pub struct Rates {
     pub steps: Rate,
@@ -30,10 +30,10 @@ pub fn align(
     rates: Rates,
     state_slots: &[String],
     mut frame_at: impl FnMut(i64) -> Result<Option<Frame>>,
-    repairs: &mut Repairs,
+    repairs: &mut RepairLog,
     emit: &mut Emit,
 ) -> Result<()> {
-    let mut events = InOrder::new(events);
+    let mut events = EventSorter::new(events);
     let mut aligner = Aligner::new(rates.steps, rates.frames, state_slots);
     let mut emit_with_frame = |Aligned { mut output, kept_ns }| {
         output.frame = frame_at(kept_ns)?;
@@ -52,6 +52,6 @@ pub fn align(
 ///
 /// Only the source knows why. If its log lists the frames, the recorder stalled or the machine
 /// slept, and the files are whole. If its video lists them, the video is cut off or damaged.
-pub fn has_capture_gap(repairs: &Repairs) -> bool {
+pub fn has_capture_gap(repairs: &RepairLog) -> bool {
     repairs.left_out.get(left_out::NO_CAPTURE) > Some(&GAP_NS)
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
     SECOND_NS,
-    limits::EVENTS_A_SECOND,
+    limits::EVENTS_PER_SECOND,
     recording::{Event, EventKind},
 };
 
 /// A thread of the recorder may stall for this long without its events counting as late.
 const WINDOW_NS: i64 = 30 * SECOND_NS;
-const MAX_WAITING: usize = EVENTS_A_SECOND * (WINDOW_NS / SECOND_NS) as usize;
+const MAX_WAITING: usize = EVENTS_PER_SECOND * (WINDOW_NS / SECOND_NS) as usize;
 
 /// Among events of the same time, what a step starts from comes first and what ends it last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,12 +25,12 @@ pub fn role(kind: &EventKind) -> Role {
     match kind {
         EventKind::Mark => Role::Input,
         _ if kind.is_input() => Role::Input,
-        _ if kind.switches_on() == Some(false) => Role::End,
+        _ if kind.starts_recording() == Some(false) => Role::End,
         _ => Role::State,
     }
 }
 
-pub struct InOrder<I> {
+pub struct EventSorter<I> {
     written: std::iter::Fuse<I>,
     waiting: BTreeMap<(i64, Role, u64), Event>,
     count: u64,
@@ -39,7 +39,7 @@ pub struct InOrder<I> {
     late: usize,
 }
 
-impl<I: Iterator<Item = Result<Event>>> InOrder<I> {
+impl<I: Iterator<Item = Result<Event>>> EventSorter<I> {
     pub fn new(written: I) -> Self {
         let written = written.fuse();
         let waiting = BTreeMap::new();
@@ -54,7 +54,7 @@ impl<I: Iterator<Item = Result<Event>>> InOrder<I> {
             self.waiting.insert((event.t_ns, role(&event.kind), self.count), event);
             ensure!(
                 self.waiting.len() <= MAX_WAITING,
-                "it has over {EVENTS_A_SECOND} events a second, which no device sends; check that \
+                "it has over {EVENTS_PER_SECOND} events a second, which no device sends; check that \
                  the times in its log advance, and are in the right unit"
             );
         }
@@ -86,7 +86,7 @@ mod tests {
         let written =
             [3, 1, 2, 100, 4, 101].map(|second| Ok(Event::at(second * SECOND_NS, EventKind::Stop)));
         let stray = Ok(Event::at(0, EventKind::Stop));
-        let mut events = InOrder::new(written.into_iter().chain([stray]));
+        let mut events = EventSorter::new(written.into_iter().chain([stray]));
         let seconds: Vec<i64> = std::iter::from_fn(|| events.next().unwrap())
             .map(|event| event.t_ns / SECOND_NS)
             .collect();
@@ -95,7 +95,8 @@ mod tests {
 
     #[test]
     fn a_flood_of_events_is_refused_without_reading_it_all() {
-        let mut events = InOrder::new(std::iter::repeat_with(|| Ok(Event::at(0, EventKind::Mark))));
+        let mut events =
+            EventSorter::new(std::iter::repeat_with(|| Ok(Event::at(0, EventKind::Mark))));
         assert!(events.next().unwrap_err().to_string().contains("over 50000 events a second"));
     }
 }

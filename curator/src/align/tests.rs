@@ -16,7 +16,7 @@ use playtrace_schemas::{
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use super::*;
-use crate::timeline::Moment;
+use crate::timeline::SourceStep;
 
 const KEPT: EventKind = Frame(FrameStatus::Kept);
 
@@ -33,13 +33,13 @@ fn frames(times_ms: impl IntoIterator<Item = i64>) -> Vec<(i64, EventKind)> {
 }
 
 /// Returns the episodes of a recording that has focus from the start.
-fn aligned(rate: u16, events: &[&[(i64, EventKind)]]) -> (Vec<Vec<Step>>, Repairs) {
+fn aligned(rate: u16, events: &[&[(i64, EventKind)]]) -> (Vec<Vec<Step>>, RepairLog) {
     let start = [(0, Focus(true)), (0, Geometry { x: 0, y: 0, size: Size::new(200, 100) })];
     let events = start.into_iter().chain(events.concat());
     let events = events.map(|(ms, kind)| Ok(Event::at(ms * MILLISECOND_NS, kind)));
     let mut episodes: Vec<Vec<Step>> = Vec::new();
-    let mut repairs = Repairs::default();
-    let mut collect = |Moment { starts_episode, step, .. }| {
+    let mut repairs = RepairLog::default();
+    let mut collect = |SourceStep { starts_episode, step, .. }| {
         episodes.extend(starts_episode.then(Vec::new));
         episodes.last_mut().unwrap().push(step);
         Ok(())
@@ -103,7 +103,7 @@ fn silence_from_capture_ends_the_episode_at_its_last_frame() {
     let starts: Vec<_> =
         episodes.iter().map(|steps| column(steps, |s| s.t_ns / MILLISECOND_NS)).collect();
     assert_eq!(starts, [vec![0, 50, 100], vec![2010, 2060]]);
-    assert_eq!(repairs.counts()[BLIND_INPUT], 2);
+    assert_eq!(repairs.counts()[INPUT_WITHOUT_PICTURE], 2);
     assert_eq!(repairs.left_out[left_out::NO_CAPTURE], 1860 * MILLISECOND_NS);
 }
 

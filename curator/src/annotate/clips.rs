@@ -7,7 +7,7 @@ use playtrace_schemas::corpus::{Clip, Clips, Manifest, read_table, sha256_of};
 
 use crate::{
     features::statistics::hash_text,
-    store::{CLIPS, Draft, Staging},
+    store::{CLIPS, StagedTable, Staging},
 };
 
 /// This is the event of a span that a correction gave a task. Such a clip is always indexed.
@@ -54,7 +54,7 @@ pub fn update(manifest: &mut Manifest, staging: &Staging) -> Result<()> {
         types.remove(TASK).iter().flatten().map(|candidate| candidate.index).collect();
     chosen.extend(choose(types.into_values().collect(), budget as usize));
 
-    let mut table = Draft::create(staging)?;
+    let mut table = StagedTable::create(staging)?;
     each_event(&mut |index, clip| if chosen.contains(&index) { table.push(clip) } else { Ok(()) })?;
     let file = table.seal(staging, CLIPS, "clips")?;
     manifest.clips = Some(Clips { file, count: chosen.len() as u64, digest });

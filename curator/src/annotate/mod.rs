@@ -18,7 +18,7 @@ use playtrace_schemas::{
 use crate::{
     align::combine::unite,
     features::{evidence::Evidence, table::FeatureTable},
-    label::{self, Classifier, Lessons},
+    label::{self, Classifier, TrainingSet},
     profiles::Profiles,
     quality::{flags::Quality, sync::SyncEstimate},
     sources::NATIVE,
@@ -43,7 +43,7 @@ pub struct Annotator<'a> {
 
 /// A game's classifier, and a hash of what it was trained on.
 #[derive(Default)]
-pub struct Taught {
+pub struct GameClassifier {
     pub classifier: Option<Classifier>,
     pub digest: String,
 }
@@ -68,8 +68,8 @@ impl Annotator<'_> {
     }
 
     /// Stages the entry's tables, and brings the entry up to date with them.
-    pub fn annotate(&self, entry: &mut Entry, game: &Taught) -> Result<()> {
-        let evidence = self.staging.evidence_of(entry)?;
+    pub fn annotate(&self, entry: &mut Entry, game: &GameClassifier) -> Result<()> {
+        let evidence = self.staging.find_evidence(entry)?;
         let controls = self.controls(entry);
         let corrections = self.corrections.for_recording(&entry.id);
         let mut table = FeatureTable::read(&evidence, entry, &controls)?;
@@ -119,18 +119,18 @@ impl Annotator<'_> {
     }
 
     /// Returns whether the entry has corrected modes for its game's classifier to train on.
-    pub fn teaches(&self, entry: &Entry) -> bool {
+    pub fn has_examples(&self, entry: &Entry) -> bool {
         entry.video.is_some() && !self.mode_corrections(entry).is_empty()
     }
 
-    /// Hashes all that [`Self::teach`] reads.
-    pub fn lesson_digest(&self, entry: &Entry) -> Result<String> {
+    /// Hashes all that [`Self::add_examples`] reads.
+    pub fn examples_digest(&self, entry: &Entry) -> Result<String> {
         let inputs = (&entry.evidence, self.controls(entry), self.mode_corrections(entry));
         Ok(sha256_of(&serde_json::to_vec(&inputs)?))
     }
 
-    pub fn teach(&self, entry: &Entry, examples: &mut Lessons) -> Result<()> {
-        let evidence = self.staging.evidence_of(entry)?;
+    pub fn add_examples(&self, entry: &Entry, examples: &mut TrainingSet) -> Result<()> {
+        let evidence = self.staging.find_evidence(entry)?;
         let mut table = FeatureTable::read(&evidence, entry, &self.controls(entry))?;
         let sync = SyncEstimate::measure(&table);
         let labels = label::infer(&mut table, sync.as_ref(), &evidence, None)?;

@@ -6,15 +6,15 @@ use playtrace_schemas::corpus::{
 };
 
 use super::events::Events;
-use crate::store::{Draft, EPISODES, EVENTS, STEPS, Staging};
+use crate::store::{EPISODES, EVENTS, STEPS, StagedTable, Staging};
 
 pub struct Tables<'a> {
     staging: &'a Staging,
     entry: &'a Entry,
     corrections: &'a [Correction],
-    steps: Draft<Step>,
-    episodes: Draft<Episode>,
-    clips: Draft<Clip>,
+    steps: StagedTable<Step>,
+    episodes: StagedTable<Episode>,
+    clips: StagedTable<Clip>,
     open: Option<(Episode, Events<'a>)>,
     stats: Stats,
     ledger: StepLedger,
@@ -26,9 +26,9 @@ impl<'a> Tables<'a> {
         entry: &'a Entry,
         corrections: &'a [Correction],
     ) -> Result<Self> {
-        let steps = Draft::create(staging)?;
-        let episodes = Draft::create(staging)?;
-        let clips = Draft::create(staging)?;
+        let steps = StagedTable::create(staging)?;
+        let episodes = StagedTable::create(staging)?;
+        let clips = StagedTable::create(staging)?;
         let stats = Stats::default();
         let ledger = StepLedger::default();
         Ok(Self { staging, entry, corrections, steps, episodes, clips, open: None, stats, ledger })

@@ -58,7 +58,7 @@ pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Rep
         let margin_ns = input_shift_ns(entry);
         correction.start_ns -= margin_ns;
         correction.end_ns += margin_ns;
-        let shards = ShardStaging::open(store.staging.place())?;
+        let shards = ShardStaging::open(store.staging.location())?;
         shards.discard_if(progress, |input| input.id == entry.id)?;
     }
     correction.append(store.folder())?;

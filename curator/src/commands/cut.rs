@@ -20,14 +20,14 @@ use playtrace_schemas::{
 };
 use playtrace_util::{WriteLock, shred};
 
-use crate::align::InOrder;
+use crate::align::EventSorter;
 
 const READY: &str = "ready";
 /// The extension of an old file that waits to be overwritten.
 const REPLACED: &str = "replaced";
 const BATCH_EVENTS: usize = 4096;
 
-/// Erases `times_ns`, which must end at a key frame or never: see [`crate::Preview::reach_ns`].
+/// Erases `times_ns`, which must end at a key frame or never: see [`crate::Preview::cut_range_ns`].
 pub fn cut(folder: &Path, times_ns: Range<i64>) -> Result<()> {
     let _lock = lock(folder)?;
     commit(folder)?;
@@ -71,7 +71,9 @@ fn commit(folder: &Path) -> Result<()> {
     let staging = folder.join(STAGING);
     if staging.join(READY).exists() {
         for entry in fs_err::read_dir(&staging)?.collect::<Result<Vec<_>, _>>()? {
-            let Some(file) = recording::part_named(folder, &entry.file_name()) else { continue };
+            let Some(file) = recording::data_file_path(folder, &entry.file_name()) else {
+                continue;
+            };
             // Between these two renames, the file is only in the staging folder.
             if file.exists() {
                 fs_err::rename(&file, entry.path().with_added_extension(REPLACED))?;
@@ -178,11 +180,11 @@ fn state_slot(Event { kind, device, .. }: &Event) -> Option<Slot> {
 
 /// Returns events that restate all that holds at `t_ns`, as the recorder does on resuming.
 fn state_at(folder: &Path, t_ns: i64) -> Result<Vec<Event>> {
-    let mut events = InOrder::new(EventReader::open(folder)?);
+    let mut events = EventSorter::new(EventReader::open(folder)?);
     let mut state = BTreeMap::new();
     let mut switch = EventKind::Resume;
     while let Some(event) = events.next()?.filter(|next| next.t_ns < t_ns) {
-        match (state_slot(&event), event.kind.switches_on()) {
+        match (state_slot(&event), event.kind.starts_recording()) {
             (Some(_), _) if event.kind == EventKind::Pad(None) => {
                 state.retain(|slot, _| !matches!(slot, Slot::Pad(pad, _) if *pad == event.device));
             }

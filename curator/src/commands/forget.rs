@@ -173,7 +173,7 @@ fn remove_tester(txn: &mut Transaction, tester: &str, report: &mut ForgetReport)
         profile.testers.remove(tester);
     }
     let is_known = was_forgotten || !removed.is_empty();
-    let shards = ShardStaging::open(txn.store.staging.place())?;
+    let shards = ShardStaging::open(txn.store.staging.location())?;
     if is_known {
         shards.discard(txn.progress)?;
     } else {

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use playtrace_media::{
-    EncodedPart, FrameDecoder, Matrix, PartEncoder, Picture, Scaler, VideoReader, draw_cursor,
+    ChunkEncoder, ColourMatrix, EncodedChunk, FrameDecoder, Picture, Scaler, VideoReader,
+    draw_cursor,
 };
 use playtrace_schemas::{Rate, Size, profile::Region};
 
@@ -12,7 +13,7 @@ use crate::{
         evidence::Evidence,
         motion::{ANALYSIS_SIZE, Pyramid},
     },
-    timeline::Moment,
+    timeline::SourceStep,
 };
 
 /// While the picture stays in motion or at rest, a descriptor is kept for one step in so many.
@@ -23,7 +24,7 @@ pub struct Format {
     pub size: Size,
     pub rate: Rate,
     /// The colour matrix is that of the first frame, once there has been one.
-    pub matrix: Option<Matrix>,
+    pub matrix: Option<ColourMatrix>,
     /// This is false for a corpus's own video, which is only measured.
     pub encodes: bool,
 }
@@ -31,7 +32,7 @@ pub struct Format {
 pub struct Chunk {
     /// A step whose picture is lost is `None`. The first picture is compared with itself.
     pub steps: Vec<Option<MeasuredStep>>,
-    pub video: Option<(EncodedPart, Format)>,
+    pub video: Option<(EncodedChunk, Format)>,
     /// The first and last pictures are kept to be compared with the neighbouring chunks.
     pub ends: Option<(Pyramid, Pyramid)>,
 }
@@ -50,17 +51,17 @@ struct Decoded {
     masks: Vec<Region>,
 }
 
-pub fn process(input: Vec<Moment>, format: Format) -> Result<Chunk> {
+pub fn process(input: Vec<SourceStep>, format: Format) -> Result<Chunk> {
     let Format { size, rate, matrix, encodes } = format;
     let frames = input.iter().filter_map(|step| step.frame.clone());
     let mut decoder = FrameDecoder::new(frames.collect());
     let mut scaler = Scaler::default();
     let mut encoder =
-        encodes.then(|| PartEncoder::new(size, rate, matrix.unwrap_or_default())).transpose()?;
+        encodes.then(|| ChunkEncoder::new(size, rate, matrix.unwrap_or_default())).transpose()?;
     let mut steps = Vec::new();
     let mut first = None;
     let mut last: Option<(_, Decoded)> = None;
-    for Moment { starts_episode, step, frame, sprite, masks, signals } in input {
+    for SourceStep { starts_episode, step, frame, sprite, masks, signals } in input {
         let reader = frame.as_ref().map(|frame| decoder.decode(frame)).transpose()?;
         let Some(reader) = reader.flatten() else {
             steps.push(None);
@@ -93,7 +94,7 @@ pub fn process(input: Vec<Moment>, format: Format) -> Result<Chunk> {
     }
     thin_descriptors(&mut steps);
     let ends = first.zip(last.map(|(_, last)| last.pyramid));
-    let video = encoder.filter(|_| ends.is_some()).map(PartEncoder::finish).transpose()?;
+    let video = encoder.filter(|_| ends.is_some()).map(ChunkEncoder::finish).transpose()?;
     Ok(Chunk { steps, video: video.map(|video| (video, format)), ends })
 }
 

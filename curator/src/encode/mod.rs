@@ -23,8 +23,8 @@ use rayon::ThreadPool;
 use crate::{
     features::motion::ANALYSIS_SIZE,
     store::Staging,
-    tasks::guarded,
-    timeline::{Moment, Repairs, Source, SourceInfo},
+    tasks::catch_panic,
+    timeline::{RepairLog, Source, SourceInfo, SourceStep},
 };
 use chunk::{Chunk, Format};
 pub use writer::Ingested;
@@ -60,7 +60,7 @@ pub fn ingest(
     info: &SourceInfo,
     source: Source,
     size: Option<Size>,
-    repairs: &mut Repairs,
+    repairs: &mut RepairLog,
     staging: &Staging,
     workers: &Workers,
 ) -> Result<Ingested> {
@@ -82,7 +82,7 @@ pub fn ingest(
 struct Chunker<'a> {
     workers: &'a Workers,
     format: Format,
-    next: Vec<Moment>,
+    next: Vec<SourceStep>,
     in_flight: VecDeque<Receiver<Result<Chunk>>>,
 }
 
@@ -92,7 +92,7 @@ impl<'a> Chunker<'a> {
         Self { workers, format, next: Vec::new(), in_flight: VecDeque::new() }
     }
 
-    fn push(&mut self, step: Moment, writer: &mut Writer) -> Result<()> {
+    fn push(&mut self, step: SourceStep, writer: &mut Writer) -> Result<()> {
         let last_frame = self.next.last().and_then(|last| last.frame.as_ref());
         let frames = last_frame.zip(step.frame.as_ref());
         let shares_key = frames.is_some_and(|(last, next)| last.shares_key_with(next));
@@ -115,7 +115,7 @@ impl<'a> Chunker<'a> {
         let format = self.format;
         let (sender, receiver) = mpsc::channel();
         // Nobody listens if the recording has failed in the meantime.
-        let job = move || drop(sender.send(guarded(|| chunk::process(steps, format))));
+        let job = move || drop(sender.send(catch_panic(|| chunk::process(steps, format))));
         self.workers.pool.spawn_fifo(job);
         self.in_flight.push_back(receiver);
     }

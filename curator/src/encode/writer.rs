@@ -8,9 +8,9 @@ use playtrace_schemas::corpus::{LiveFile, Step, flag};
 
 use super::chunk::{Chunk, Format, MeasuredStep};
 use crate::{
-    features::{evidence::Evidence, motion::Pyramid, statistics::scrambled},
-    store::{Draft, EVIDENCE, Staging, VIDEO},
-    timeline::{MOTION_WITHOUT_STEP, Moment, Repairs, SourceInfo, left_out},
+    features::{evidence::Evidence, motion::Pyramid, statistics::mix_bits},
+    store::{EVIDENCE, StagedTable, Staging, VIDEO},
+    timeline::{MOTION_WITHOUT_STEP, RepairLog, SourceInfo, SourceStep, left_out},
 };
 
 /// The files that were staged for one source.
@@ -24,7 +24,7 @@ pub struct Ingested {
 pub struct Writer<'a> {
     info: &'a SourceInfo,
     staging: &'a Staging,
-    evidence: Draft<Evidence>,
+    evidence: StagedTable<Evidence>,
     video: Option<(PathBuf, VideoWriter)>,
     /// This holds the last step's picture, unless that was lost.
     last_picture: Option<Pyramid>,
@@ -39,7 +39,7 @@ impl<'a> Writer<'a> {
         Ok(Self {
             info,
             staging,
-            evidence: Draft::create(staging)?,
+            evidence: StagedTable::create(staging)?,
             video: None,
             last_picture: None,
             steps: 0,
@@ -66,7 +66,7 @@ impl<'a> Writer<'a> {
                 Some(video) => video,
                 none => {
                     let draft = self.staging.draft();
-                    let writer = VideoWriter::for_parts(&draft, size, rate, matrix)?;
+                    let writer = VideoWriter::for_chunks(&draft, size, rate, matrix)?;
                     none.insert((draft, writer))
                 }
             };
@@ -76,8 +76,8 @@ impl<'a> Writer<'a> {
         steps.into_iter().flatten().try_for_each(|step| self.push(step))
     }
 
-    pub fn write_without_picture(&mut self, source_step: Moment) -> Result<()> {
-        let Moment { starts_episode, mut step, signals, .. } = source_step;
+    pub fn write_without_picture(&mut self, source_step: SourceStep) -> Result<()> {
+        let SourceStep { starts_episode, mut step, signals, .. } = source_step;
         step.frame_t_ns = None;
         step.flags.push(flag::NO_PICTURE.into());
         let evidence =
@@ -85,8 +85,8 @@ impl<'a> Writer<'a> {
         self.push(MeasuredStep { starts_episode, evidence })
     }
 
-    pub fn finish(self, repairs: &mut Repairs) -> Result<Ingested> {
-        let its_video = self.info.its_video();
+    pub fn finish(self, repairs: &mut RepairLog) -> Result<Ingested> {
+        let its_video = self.info.video_phrase();
         ensure!(
             self.steps > 0 || self.lost_steps == 0,
             "no frame of {its_video} can be decoded; fetch or copy it again"
@@ -98,10 +98,10 @@ impl<'a> Writer<'a> {
         );
         let without_video = if self.info.has_video { 0 } else { self.steps };
         let missing = format!("{its_video} is not with it; steps kept with no picture");
-        repairs.lose("row_without_video", without_video, missing);
+        repairs.count_loss("row_without_video", without_video, missing);
         let damaged = format!("{its_video} is cut off or damaged; steps left out");
-        repairs.lose("step_without_frame", self.lost_steps, damaged);
-        repairs.lose_counted(
+        repairs.count_loss("step_without_frame", self.lost_steps, damaged);
+        repairs.explain_loss(
             MOTION_WITHOUT_STEP,
             "at this rate, some changes of mode have no picture; moves of the mouse left out",
         );
@@ -132,5 +132,5 @@ impl<'a> Writer<'a> {
 fn input_signature(step: &Step) -> u64 {
     let state = step.state.iter().flatten().flatten();
     let numbers = [&step.mouse_dx, &step.mouse_dy].into_iter().chain(state);
-    numbers.fold(0, |hash, number| scrambled(hash ^ number.to_bits()))
+    numbers.fold(0, |hash, number| mix_bits(hash ^ number.to_bits()))
 }

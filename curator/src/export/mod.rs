@@ -4,5 +4,5 @@ mod lerobot;
 mod output;
 mod run;
 
-pub use lerobot::{Export, Exported, Version, export};
-pub use run::{ExportedRun, export_run};
+pub use lerobot::{ExportOptions, ExportReport, LeRobotVersion, export};
+pub use run::{RunExportReport, export_run};

@@ -17,7 +17,7 @@ const FILES: [&str; 4] = [MODEL_FILE, AUTOENCODER_FILE, TASKS_FILE, Header::FILE
 const ENCODERS: [&str; 3] = ["/text/encoder", "/config/text/encoder", "/config/tokenizer/encoder"];
 
 #[derive(Debug, Serialize)]
-pub struct ExportedRun {
+pub struct RunExportReport {
     pub files: Vec<&'static str>,
     pub bytes: u64,
 }
@@ -37,7 +37,7 @@ impl Document for Manifest {
 }
 
 /// Writes only what `play` and `train --init` need.
-pub fn export_run(run: &Path, out: &Path) -> Result<ExportedRun> {
+pub fn export_run(run: &Path, out: &Path) -> Result<RunExportReport> {
     let manifest = for_sharing(Manifest::read(run)?, run, out)?;
     ensure!(
         run.join(MODEL_FILE).exists(),
@@ -51,12 +51,12 @@ pub fn export_run(run: &Path, out: &Path) -> Result<ExportedRun> {
     for &name in &files {
         match name {
             Header::FILE => manifest.write(out)?,
-            _ => tensor_file::copy_for_use(&run.join(name), &out.join(name))?,
+            _ => tensor_file::copy_for_inference(&run.join(name), &out.join(name))?,
         }
         bytes += fs_err::metadata(out.join(name))?.len();
     }
     output.finish()?;
-    Ok(ExportedRun { files, bytes })
+    Ok(RunExportReport { files, bytes })
 }
 
 /// Leaves out where the corpora and any parent run lie.

@@ -19,7 +19,7 @@ pub fn sigmoid(log_odds: f32) -> f32 {
 }
 
 /// Scatters a number's bits, the same way on every machine.
-pub fn scrambled(number: u64) -> u64 {
+pub fn mix_bits(number: u64) -> u64 {
     const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
     let mixed = (number ^ number >> 32).wrapping_mul(GOLDEN_RATIO);
     let mixed = (mixed ^ mixed >> 29).wrapping_mul(GOLDEN_RATIO);
@@ -27,5 +27,5 @@ pub fn scrambled(number: u64) -> u64 {
 }
 
 pub fn hash_text(seed: u64, text: &str) -> u64 {
-    text.bytes().fold(seed, |hash, byte| scrambled(hash ^ u64::from(byte)))
+    text.bytes().fold(seed, |hash, byte| mix_bits(hash ^ u64::from(byte)))
 }

@@ -11,8 +11,7 @@ use playtrace_schemas::{
 };
 
 use super::{evidence::Evidence, motion::MotionFeatures, statistics::median};
-use crate::timeline::Signals;
-use crate::timeline::{ABSOLUTE_MOTION, MOTION_FROM_POINTER};
+use crate::timeline::{ABSOLUTE_MOTION, MOTION_FROM_POINTER, Signals};
 
 /// A set of keys, buttons and deflected axes, with a bit for each that the recording uses.
 pub type ControlSet = u128;

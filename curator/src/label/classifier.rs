@@ -43,14 +43,14 @@ impl Subsample {
 
 /// The examples that a [`Classifier`] is trained on.
 #[derive(Default)]
-pub struct Lessons {
+pub struct TrainingSet {
     labelled: PerMode<Subsample>,
     /// These evident steps show what else there is. Together they weigh as much as the labelled.
     pseudo_labelled: PerMode<Subsample>,
     is_small: bool,
 }
 
-impl Lessons {
+impl TrainingSet {
     /// Returns a set that stays small enough to train on for every recording.
     pub fn small() -> Self {
         Self { is_small: true, ..Self::default() }
@@ -81,7 +81,7 @@ struct Example {
 
 impl Classifier {
     /// Returns `None` without examples of both modes.
-    pub fn train(set: &Lessons) -> Option<Self> {
+    pub fn train(set: &TrainingSet) -> Option<Self> {
         let first = Self::fit(set, |_, mode| set.labelled[mode].items.is_empty())?;
         if set.is_small {
             return Some(first);
@@ -93,7 +93,7 @@ impl Classifier {
         Self::fit(set, is_uncontested).or(Some(first))
     }
 
-    fn fit(set: &Lessons, is_trusted: impl Fn(&FrameDescriptor, Mode) -> bool) -> Option<Self> {
+    fn fit(set: &TrainingSet, is_trusted: impl Fn(&FrameDescriptor, Mode) -> bool) -> Option<Self> {
         let mut examples = Vec::new();
         for mode in Mode::ALL {
             let labelled: Vec<_> = set.labelled[mode].items.iter().collect();

@@ -30,7 +30,7 @@ use crate::{
     features::{descriptor::FrameDescriptor, table::FeatureTable},
     quality::sync::SyncEstimate,
 };
-pub use classifier::{Classifier, Lessons};
+pub use classifier::{Classifier, TrainingSet};
 use emissions::Emissions;
 use mode_label::{ModeLabel, label_episode};
 use observations::Observations;
@@ -76,7 +76,7 @@ fn fit_and_decode(table: &FeatureTable, sync: Option<&SyncEstimate>) -> Vec<Opti
 
 /// Adds a recording's corrected steps to `examples`, and its evident ones as pseudo-labels.
 pub fn add_examples(
-    examples: &mut Lessons,
+    examples: &mut TrainingSet,
     evidence: &Path,
     table: &FeatureTable,
     labels: &[Option<ModeLabel>],
@@ -105,7 +105,7 @@ fn self_train(evidence: &Path, labels: &[Option<ModeLabel>]) -> Result<Option<Cl
     if !has_doubt || !has_gui {
         return Ok(None);
     }
-    let mut examples = Lessons::small();
+    let mut examples = TrainingSet::small();
     for_each_descriptor(evidence, |step, descriptor, is_new| {
         if let Some(label) = labels[step].filter(|label| label.is_confident && is_new) {
             examples.add_labelled(descriptor, label.mode);

@@ -13,14 +13,14 @@ use serde::Serialize;
 
 use super::{rules, transaction::Transaction};
 use crate::{
-    annotate::{Annotator, Taught, clips},
+    annotate::{Annotator, GameClassifier, clips},
     diagnostics::Warnings,
-    label::{Classifier, Lessons},
+    label::{Classifier, TrainingSet},
     privacy,
     profiles::Profiles,
     quality::duplicates,
     store::{Store, remove_path},
-    tasks::guarded,
+    tasks::catch_panic,
 };
 
 /// What a command did to a corpus.
@@ -66,7 +66,7 @@ pub fn commit(mut txn: Transaction) -> Result<Report> {
     if let Err(cause) = clips::update(manifest, &store.staging) {
         manifest.clips = None;
         let cause = cause.context("it has no index of clips");
-        failed.push(Failure::new(store.staging.place().name(), &cause));
+        failed.push(Failure::new(store.staging.location().name(), &cause));
     }
     if *manifest == store.initial_manifest && store.staging.is_unused() {
         store.clean_up()?;
@@ -99,7 +99,7 @@ fn redact(txn: &mut Transaction) -> Result<()> {
         }
         let Transaction { store, manifest, workers, failed, .. } = txn;
         let entry = &mut manifest.recordings[index];
-        match guarded(|| privacy::redact_stored(entry, &rules, &store.staging, workers)) {
+        match catch_panic(|| privacy::redact_stored(entry, &rules, &store.staging, workers)) {
             Ok(Some(redacted)) => {
                 if redacted.video != entry.video && rules.erased_ns.is_empty() {
                     progress.note(&format!("private text was cut or masked in {}", entry.id));
@@ -158,8 +158,8 @@ pub fn relabel(txn: &mut Transaction) -> Result<Vec<Failure>> {
     }
     let mut failed = Vec::new();
     for entries in games.into_values() {
-        let corrected = || entries.iter().filter(|entry| annotator.teaches(entry));
-        let digests = corrected().map(|entry| annotator.lesson_digest(entry));
+        let corrected = || entries.iter().filter(|entry| annotator.has_examples(entry));
+        let digests = corrected().map(|entry| annotator.examples_digest(entry));
         let digests: String = digests.collect::<Result<_>>()?;
         let digest = if digests.is_empty() { digests } else { sha256_of(digests.as_bytes()) };
         let is_stale = |entry: &&mut Entry| {
@@ -174,12 +174,13 @@ pub fn relabel(txn: &mut Transaction) -> Result<Vec<Failure>> {
             continue;
         }
         progress.stage("labelling", 0, count as u64);
-        let mut examples = Lessons::default();
+        let mut examples = TrainingSet::default();
         // A corrected recording that cannot be read is stale too, and is reported below.
-        corrected().for_each(|entry| drop(guarded(|| annotator.teach(entry, &mut examples))));
-        let trained = Taught { classifier: Classifier::train(&examples), digest };
+        corrected()
+            .for_each(|entry| drop(catch_panic(|| annotator.add_examples(entry, &mut examples))));
+        let trained = GameClassifier { classifier: Classifier::train(&examples), digest };
         let annotate = |(entry, _): (&mut Entry, bool)| {
-            let result = guarded(|| annotator.annotate(entry, &trained));
+            let result = catch_panic(|| annotator.annotate(entry, &trained));
             progress.advance("");
             result.map(|()| entry.id.clone()).map_err(|cause| Failure::new(&entry.source, &cause))
         };

@@ -19,7 +19,7 @@ use crate::{
     diagnostics::failure_in,
     ids::short_hash,
     store::{Staging, Tombstones, location_digest},
-    timeline::{Input, MOTION_FROM_POINTER, Repairs, left_out},
+    timeline::{Input, MOTION_FROM_POINTER, RepairLog, left_out},
 };
 
 /// An input that has been identified. Shards store it in their results.
@@ -52,7 +52,7 @@ impl ScannedInput {
     pub fn read(input: &Arc<dyn Input>, hashes: &FileHashes) -> Result<Self> {
         let files = input.files()?;
         let (stamp, bytes) = stamp_and_size(&**input, &files)?;
-        let mut repairs = Repairs::default();
+        let mut repairs = RepairLog::default();
         let (info, _) = input.open(None, &mut repairs)?;
         let content = files.iter().map(|file| hashes.hash(file)).collect::<Result<String>>()?;
         let scanned = Self {
@@ -137,7 +137,7 @@ impl ScannedInput {
         staging: &Staging,
     ) -> bool {
         old.origin.digest == self.origin.digest
-            && rules.beyond(&old.redaction).masks.is_empty()
+            && rules.without(&old.redaction).masks.is_empty()
             && (rules.typing || old.left_out_ns(left_out::TYPING) == 0)
             && (!self.has_pointer_motion || old.repairs.contains_key(MOTION_FROM_POINTER))
             && old.size == settings.size

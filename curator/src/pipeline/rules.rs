@@ -47,5 +47,5 @@ pub fn for_entry(entry: &Entry, txn: &Transaction, profiles: &Profiles) -> Redac
     rules.typing |=
         entry.may_be_by_tester() && matching.iter().any(|own| own.asks_to_detect_typing());
     rules.add(&privacy::erasures(txn.corrections.for_recording(&entry.id)));
-    rules.beyond(&entry.redaction)
+    rules.without(&entry.redaction)
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     diagnostics::Warnings,
-    tasks::{MAX_CONCURRENT_REQUESTS, guarded, par_map},
+    tasks::{MAX_CONCURRENT_REQUESTS, catch_panic, par_map},
 };
 
 /// Returns the inputs in a fixed order, since the first of several equal copies is the one to keep.
@@ -36,10 +36,11 @@ fn hash_inputs(work: WorkList, txn: &mut Transaction) -> Vec<ScannedInput> {
     let hashes = FileHashes::default();
     let identify = |item: &WorkItem| {
         let input = item.as_local().expect("inputs in buckets go through a shard");
-        let scanned = guarded(|| match stamps.inputs(&item.stamp()?).unwrap_or_default().pop() {
-            Some(untouched) => Ok(untouched.with_reader(input)),
-            None => ScannedInput::read(input, &hashes),
-        });
+        let scanned =
+            catch_panic(|| match stamps.inputs(&item.stamp()?).unwrap_or_default().pop() {
+                Some(untouched) => Ok(untouched.with_reader(input)),
+                None => ScannedInput::read(input, &hashes),
+            });
         progress.advance("");
         scanned.map_err(|cause| item.failure(cause))
     };
@@ -60,7 +61,7 @@ fn read_results(merge: &mut Merge, txn: &mut Transaction) -> Result<Vec<ScannedI
         Ok(result.or_else(|| Some(ShardResult { inputs: stamps.inputs(&stamp)?, failed: vec![] })))
     };
     let look_up = |(index, item): (usize, WorkItem)| {
-        let lookup = guarded(|| item.stamp()).map(|stamp| find_result(&item, stamp));
+        let lookup = catch_panic(|| item.stamp()).map(|stamp| find_result(&item, stamp));
         progress.advance("");
         (index, item, lookup)
     };

@@ -94,7 +94,7 @@ impl<'a> Transaction<'a> {
         self.ensure_no_corrections_lost()?;
         removed.iter().flat_map(Entry::names).for_each(|id| self.tombstones.add_recording(id));
         self.store.discard_set_aside(&removed)?;
-        ShardStaging::open(self.store.staging.place())?.discard_if(self.progress, |input| {
+        ShardStaging::open(self.store.staging.location())?.discard_if(self.progress, |input| {
             input.encoded.is_some() && input.ids().any(|id| self.tombstones.has_recording(id))
         })?;
         Corrections::erase(self.store.folder(), |id| self.tombstones.has_recording(id))?;
@@ -103,6 +103,6 @@ impl<'a> Transaction<'a> {
     }
 
     fn ensure_no_corrections_lost(&self) -> Result<()> {
-        self.corrections.ensure_none_lost(&self.manifest, &self.store.staging.place().name())
+        self.corrections.ensure_none_lost(&self.manifest, &self.store.staging.location().name())
     }
 }

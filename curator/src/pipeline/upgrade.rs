@@ -15,8 +15,8 @@ use super::input::last_component;
 use crate::{
     encode::{Workers, ingest},
     store::{Staging, location_digest},
-    tasks::guarded,
-    timeline::{Moment, Repairs, Source, SourceInfo},
+    tasks::catch_panic,
+    timeline::{RepairLog, Source, SourceInfo, SourceStep},
 };
 
 /// Returns an error, by id, for each entry whose files are too damaged to upgrade. Only those
@@ -34,7 +34,7 @@ pub fn upgrade(
     }
     let upgrade = |entry: &mut Entry| {
         fill_in_names(entry, staging);
-        let result = guarded(|| add_evidence(entry, staging, workers));
+        let result = catch_panic(|| add_evidence(entry, staging, workers));
         progress.advance("");
         result.err().map(|cause| (entry.id.clone(), cause))
     };
@@ -80,15 +80,15 @@ fn add_evidence(entry: &mut Entry, staging: &Staging, workers: &Workers) -> Resu
         read_table(&steps, |step: Step| {
             let frame =
                 video.as_ref().zip(frames.next()).and_then(|(video, number)| video.frame(number));
-            emit(Moment {
+            emit(SourceStep {
                 starts_episode: step.step == 0,
                 step: without_derived_fields(step),
                 frame,
-                ..Moment::default()
+                ..SourceStep::default()
             })
         })
     });
-    let ingested = ingest(&info, source, None, &mut Repairs::default(), staging, workers)?;
+    let ingested = ingest(&info, source, None, &mut RepairLog::default(), staging, workers)?;
     ensure!(
         ingested.steps == entry.stats.steps,
         "its video in the corpus is damaged; curate it again"

@@ -4,7 +4,7 @@
 //! profiles, corrections ──rules──▶ Redaction ──plan──▶ spans to drop, areas to black out
 //! ```
 //!
-//! A [`Plan`] is applied to a source while it is read. If a rule comes later, [`redact_stored`]
+//! A [`RedactionPlan`] is applied to a source while it is read. If a rule comes later, [`redact_stored`]
 //! applies it to the corpus's own files, and needs no source.
 
 mod plan;
@@ -17,7 +17,7 @@ use playtrace_schemas::{
 };
 
 use crate::profiles::Profiles;
-pub use plan::Plan;
+pub use plan::RedactionPlan;
 pub use stored::redact_stored;
 
 /// Returns the rules for a recording of a game that goes by `names`.

@@ -12,7 +12,7 @@ use playtrace_schemas::{
 };
 
 use super::typing::Detector;
-use crate::timeline::{Emit, Moment, Repairs, Source, left_out};
+use crate::timeline::{Emit, RepairLog, Source, SourceStep, left_out};
 
 /// Spans on the recording's clock, in order and apart from each other.
 #[derive(Default)]
@@ -20,7 +20,7 @@ struct Spans(Vec<Range<i64>>);
 
 /// The spans to drop from one recording, and the areas to black out in the rest.
 #[derive(Default)]
-pub struct Plan {
+pub struct RedactionPlan {
     erased: Spans,
     chat: Spans,
     typing: Spans,
@@ -29,7 +29,7 @@ pub struct Plan {
     message_masks: Vec<(Region, Spans)>,
 }
 
-impl Plan {
+impl RedactionPlan {
     /// `read_log` emits the recording's steps at `rate`. It is called only if a rule needs them.
     pub fn new(
         rules: &Redaction,
@@ -79,7 +79,7 @@ impl Plan {
     /// Returns the source without the dropped steps. A new episode starts after each gap.
     pub fn apply<'a>(&'a self, source: Source<'a>, rate: Rate) -> Source<'a> {
         Box::new(move |repairs, emit| {
-            let mut dropped = Repairs::default();
+            let mut dropped = RepairLog::default();
             let mut follows_gap = false;
             source(repairs, &mut |mut source_step| {
                 let t_ns = source_step.step.t_ns;
@@ -140,7 +140,7 @@ impl ChatFollower {
     }
 
     /// Takes the next step, and returns whether it shows a chat or holds what was typed in one.
-    fn hides(&mut self, Moment { step, starts_episode, signals, .. }: &Moment) -> bool {
+    fn hides(&mut self, SourceStep { step, starts_episode, signals, .. }: &SourceStep) -> bool {
         // A recorder that knew the chat stopped at its opening key, and resumed after its closing one.
         if *starts_episode && self.has_just_opened {
             self.tracker.assume_closed();

@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use playtrace_media::{Splicer, Video};
 use playtrace_schemas::corpus::{Entry, LedgerRow, Redaction, Status, read_table};
 
-use super::plan::Plan;
+use super::plan::RedactionPlan;
 use crate::{
     encode::{Workers, ingest},
     features::evidence::Evidence,
-    store::{Draft, EVIDENCE, Staging, VIDEO},
-    timeline::{Emit, Moment, Repairs, Source, SourceInfo},
+    store::{EVIDENCE, StagedTable, Staging, VIDEO},
+    timeline::{Emit, RepairLog, Source, SourceInfo, SourceStep},
 };
 
 /// Stages the entry's evidence and video without what `rules` keep out. Its tables must then be made
@@ -22,9 +22,9 @@ pub fn redact_stored(
     staging: &Staging,
     workers: &Workers,
 ) -> Result<Option<Entry>> {
-    let evidence = staging.evidence_of(entry)?;
-    let plan = Plan::new(rules, entry.rate, |emit| replay(&evidence, None, emit))?;
-    let mut dropped = Repairs::default();
+    let evidence = staging.find_evidence(entry)?;
+    let plan = RedactionPlan::new(rules, entry.rate, |emit| replay(&evidence, None, emit))?;
+    let mut dropped = RepairLog::default();
     let mut is_kept = Vec::new();
     replay(&evidence, None, &mut |source_step| {
         let reason = plan.reason_to_drop(source_step.step.t_ns, entry.rate);
@@ -50,7 +50,7 @@ pub fn redact_stored(
         let source: Source = Box::new(|_, emit| replay(&evidence, video.as_ref(), emit));
         let source = plan.apply(source, entry.rate);
         let ingested =
-            ingest(&info, source, Some(entry.size), &mut Repairs::default(), staging, workers)?;
+            ingest(&info, source, Some(entry.size), &mut RepairLog::default(), staging, workers)?;
         ensure!(
             ingested.steps == kept_steps,
             "its video in the corpus is damaged; curate it again"
@@ -79,7 +79,13 @@ fn replay(evidence: &Path, video: Option<&Arc<Video>>, emit: &mut Emit) -> Resul
     let mut frame_numbers = 0..;
     read_table(evidence, |Evidence { step, signals, .. }| {
         let frame = video.zip(frame_numbers.next()).and_then(|(video, number)| video.frame(number));
-        emit(Moment { starts_episode: step.step == 0, step, frame, signals, ..Moment::default() })
+        emit(SourceStep {
+            starts_episode: step.step == 0,
+            step,
+            frame,
+            signals,
+            ..SourceStep::default()
+        })
     })
 }
 
@@ -88,8 +94,8 @@ fn copy_kept_rows(
     evidence: &Path,
     is_kept: &[bool],
     staging: &Staging,
-) -> Result<(Draft<Evidence>, Vec<Range<usize>>)> {
-    let mut table = Draft::create(staging)?;
+) -> Result<(StagedTable<Evidence>, Vec<Range<usize>>)> {
+    let mut table = StagedTable::create(staging)?;
     let mut episodes: Vec<Range<usize>> = Vec::new();
     let mut row_numbers = 0..;
     read_table(evidence, |mut row: Evidence| {

@@ -18,7 +18,7 @@ use super::{
     support::paths::{has_extension, is_hidden},
     vpt::{self, Vpt},
 };
-use crate::{diagnostics::Remarks, timeline::Input};
+use crate::{diagnostics::Diagnostics, timeline::Input};
 
 pub(super) const WHAT_TO_GIVE: &str = "give a playtrace recording, a VPT .jsonl log, an OWAMcap .mcap, an OWL \
                             Control or LeRobot folder, or a folder that holds some";
@@ -45,14 +45,14 @@ pub fn search(
     let key = |input: &dyn Input| (input.path().to_owned(), input.cache_key());
     inputs.sort_by_cached_key(|input| key(&**input));
     inputs.dedup_by_key(|input| key(&**input));
-    let report = |(path, remarks): (PathBuf, Remarks)| remarks.report(&path, progress);
+    let report = |(path, remarks): (PathBuf, Diagnostics)| remarks.report(&path, progress);
     (inputs, search.remarks.into_iter().flat_map(report).collect())
 }
 
 pub(super) struct Search<'a> {
     cameras: &'a CameraChoice,
     /// What must be said of each path, which the caller reports under the name that the user knows.
-    pub remarks: Vec<(PathBuf, Remarks)>,
+    pub remarks: Vec<(PathBuf, Diagnostics)>,
 }
 
 impl<'a> Search<'a> {
@@ -61,7 +61,8 @@ impl<'a> Search<'a> {
     }
 
     fn fail(&mut self, path: &Path, cause: anyhow::Error) {
-        self.remarks.push((path.into(), Remarks { failures: vec![cause], ..Remarks::default() }));
+        self.remarks
+            .push((path.into(), Diagnostics { failures: vec![cause], ..Diagnostics::default() }));
     }
 
     fn search_path(&mut self, path: &Path) -> Result<Inputs> {
@@ -107,7 +108,7 @@ impl<'a> Search<'a> {
         } else if folder.join(owl::LOG).is_file() {
             Some(vec![Arc::new(Owl(folder.into()))])
         } else if folder.join(lerobot::INFO).is_file() {
-            let mut remarks = Remarks::default();
+            let mut remarks = Diagnostics::default();
             let episodes = lerobot::episodes(folder, self.cameras, &mut remarks)?;
             self.remarks.push((folder.into(), remarks));
             Some(episodes)

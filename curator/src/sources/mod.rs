@@ -1,18 +1,18 @@
-//! The source formats. Each is one module, which turns a program's files into [`Moment`]s: steps
+//! The source formats. Each is one module, which turns a program's files into [`SourceStep`]s: steps
 //! in order of time, each with a reference to its frame. No reader decodes a picture.
 //!
 //! # Adding a format
 //!
 //! 1. Add a module here with a type that implements [`Input`]. Its `open` returns the recording's
-//!    id and metadata, and a closure that emits the moments.
+//!    id and metadata, and a closure that emits the steps.
 //! 2. If the format logs timestamped events, convert them to `Event`s and pass those to `align`, as
 //!    [`owl`] does. If it has a row for each frame, fill a `support::stepped::Rows`, as [`vpt`] does.
-//! 3. Count in `Repairs` whatever the reader mends, guesses or drops. A loss becomes a warning.
+//! 3. Count in `RepairLog` whatever the reader mends, guesses or drops. A loss becomes a warning.
 //! 4. Register it in `discover.rs`: in `detect_folder` and `FOLDER_MARKERS` if a recording is a
 //!    folder, or else in `detect_file`, `walk` and `log_of` in `remote.rs`. Add it to `WHAT_TO_GIVE`.
 //! 5. Test it on made-up files in `tests/curate/`, and add it to `damage.rs` there.
 //!
-//! [`Moment`]: crate::timeline::Moment
+//! [`SourceStep`]: crate::timeline::SourceStep
 //! [`Input`]: crate::timeline::Input
 
 mod discover;

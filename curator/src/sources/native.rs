@@ -17,7 +17,9 @@ use playtrace_schemas::{
 
 use crate::{
     align::{Rates, align, has_capture_gap},
-    timeline::{Emit, Input, MOTION_FROM_POINTER, Moment, Repairs, Source, SourceInfo, left_out},
+    timeline::{
+        Emit, Input, MOTION_FROM_POINTER, RepairLog, Source, SourceInfo, SourceStep, left_out,
+    },
 };
 
 /// The longest recording is a year. Beyond that, counting steps would overflow.
@@ -43,7 +45,11 @@ impl Input for Native {
             .concat())
     }
 
-    fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
+    fn open(
+        &self,
+        rate: Option<Rate>,
+        repairs: &mut RepairLog,
+    ) -> Result<(SourceInfo, Source<'_>)> {
         let manifest = Manifest::read(&self.0)?;
         repairs.count(MOTION_FROM_POINTER, (!manifest.raw_motion).into());
         let rate = rate.unwrap_or(if manifest.stepped { manifest.fps } else { DEFAULT_RATE });
@@ -81,7 +87,7 @@ impl Native {
         &self,
         manifest: &Manifest,
         rate: Rate,
-        repairs: &mut Repairs,
+        repairs: &mut RepairLog,
         emit: &mut Emit,
     ) -> Result<()> {
         let mut segments = Segments::open(&self.0)?;
@@ -99,7 +105,7 @@ impl Native {
         });
         let events = events.map(|event| event.map(|event| snap_resume_to_step(event, manifest)));
         let has_whole_steps = manifest.stepped && rate == manifest.fps;
-        let mut emit = |mut moment: Moment| {
+        let mut emit = |mut moment: SourceStep| {
             moment.step.flags.retain(|flag| !has_whole_steps || flag != flag::PARTIAL);
             emit(moment)
         };
@@ -122,13 +128,13 @@ impl Native {
             let unlogged = segments.count_after(in_video(last_kept_ns));
             let explanation =
                 "its events are cut off, by a crash or a partial copy; frames left out";
-            repairs.lose("frame_without_event", unlogged, explanation);
+            repairs.count_loss("frame_without_event", unlogged, explanation);
             repairs.leave_out(left_out::NO_INPUT, manifest.fps.start_ns(unlogged as i64));
         } else if has_capture_gap(repairs) {
             // A stall leaves a gap in the video and the log alike, and damages neither.
             let unlogged = segments.count_all().saturating_sub(logged_frames);
             let explanation = "a file of its events is missing or cut off; frames left out";
-            repairs.lose("frame_without_event", unlogged, explanation);
+            repairs.count_loss("frame_without_event", unlogged, explanation);
         }
         match segments.unreadable.filter(|_| segments.current.is_none()) {
             Some(cause) => Err(cause.context("its video cannot be read; copy the recording again")),

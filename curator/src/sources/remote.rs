@@ -72,7 +72,8 @@ fn group_objects(bucket: &Bucket, objects: Vec<Object>) -> (Vec<Bundle>, BTreeSe
         };
         if let Some(root) = ancestors().find(is_root) {
             folders.entry(root.to_owned()).or_default().push(object);
-        } else if let Some(root) = ancestors().find(|root| recording::is_part(&name[root.len()..]))
+        } else if let Some(root) =
+            ancestors().find(|root| recording::is_data_file(&name[root.len()..]))
         {
             unfinished.insert(root.into());
         } else if !is_hidden(name.as_ref()) && !ancestors().any(is_curated) {

@@ -12,7 +12,7 @@ use playtrace_schemas::{
     document::Document,
     folder::FolderKind,
 };
-use playtrace_storage::{Bucket, Cache, Location, Object, Scratch, Version};
+use playtrace_storage::{Bucket, Cache, ETag, Location, Object, Scratch};
 
 use super::{
     disk::occupied_message,
@@ -30,12 +30,12 @@ pub struct BucketStore {
     /// The files that were there at the start, and are no older than the manifest.
     newer_than_manifest: HashSet<String>,
     /// The content and version that the bucket has of the manifest and of each file of corrections.
-    known: Mutex<BTreeMap<String, (Vec<u8>, Version)>>,
+    known: Mutex<BTreeMap<String, (Vec<u8>, ETag)>>,
 }
 
 pub struct Listing {
     pub snapshot: Snapshot,
-    stored_manifest: Option<(Vec<u8>, Version)>,
+    stored_manifest: Option<(Vec<u8>, ETag)>,
     objects: Vec<Object>,
 }
 
@@ -107,7 +107,7 @@ impl BucketStore {
         self.upload_corrections()?;
         let staged = manifest.files().filter(|file| file.found_in(&staging.folder).is_ok());
         let send = |file: &LiveFile| {
-            staging.move_to(file, staging.place())?;
+            staging.move_to(file, staging.location())?;
             staging.live.names().insert(file.path.clone());
             Ok(())
         };

@@ -34,7 +34,7 @@ pub use journal::Journal;
 pub use layout::{CLIPS, EPISODES, EVENTS, EVIDENCE, STEPS, VIDEO};
 use layout::{FileName, is_ours};
 pub use live::{LiveFiles, Snapshot};
-pub use staging::{Draft, Staging};
+pub use staging::{StagedTable, Staging};
 pub use tombstones::{Tombstones, location_digest};
 
 pub const OUTDATED: &str = "its corpus.json is not the one that was last written";
@@ -101,7 +101,7 @@ impl Store {
     /// Fails if the manifest is not the corpus's latest, or leaves files of it unexplained.
     pub fn check_files_are_explained(&self, progress: &dyn Progress) -> Result<()> {
         const UNLESS_WRITING: &str = "if no other playtrace is writing";
-        let corpus = self.staging.place().name();
+        let corpus = self.staging.location().name();
         let name = corpus.display();
         let journal = self.journal.borrow();
         let files = match &self.backend {
@@ -129,7 +129,7 @@ impl Store {
     /// Whether the backup has forgotten someone whom the manifest has not. In a bucket the backup
     /// may lag behind the manifest, so no other difference proves the manifest to be the older.
     fn has_lost_tombstones(&self) -> Result<bool> {
-        let Some(json) = self.staging.place().read(BACKUP_FILE)? else { return Ok(false) };
+        let Some(json) = self.staging.location().read(BACKUP_FILE)? else { return Ok(false) };
         let backup = Manifest::parse(&*json, BACKUP_FILE.as_ref());
         Ok(backup.is_ok_and(|backup| !backup.forgotten.is_subset(&self.initial_manifest.forgotten)))
     }
@@ -137,14 +137,14 @@ impl Store {
     /// Journals files that are about to be imported, since a bucket copies them straight into place.
     pub fn journal_imports<'a>(&self, files: impl Iterator<Item = &'a LiveFile>) -> Result<()> {
         let Backend::Bucket(_) = self.backend else { return Ok(()) };
-        self.journal.borrow_mut().append(self.staging.place(), paths(files))
+        self.journal.borrow_mut().append(self.staging.location(), paths(files))
     }
 
     /// Makes `manifest` the corpus, with the staged files that it names.
     pub fn commit(&self, manifest: &mut Manifest) -> Result<()> {
         manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
         manifest.stats = Stats::sum(manifest.recordings.iter().map(|entry| &entry.stats));
-        let location = self.staging.place();
+        let location = self.staging.location();
         let live = paths(manifest.files());
         let mut changing: BTreeSet<String> = &live ^ &self.committed.borrow();
         // The journal also says that the backup may lag behind the manifest.
@@ -170,9 +170,10 @@ impl Store {
     pub fn clean_up(&self) -> Result<()> {
         match &self.backend {
             Backend::Disk(_) if self.journal.borrow().is_empty() => {}
-            Backend::Disk(_) => {
-                self.staging.place().write(BACKUP_FILE, self.initial_manifest.to_json()?.into())?
-            }
+            Backend::Disk(_) => self
+                .staging
+                .location()
+                .write(BACKUP_FILE, self.initial_manifest.to_json()?.into())?,
             Backend::Bucket(bucket) => bucket.upload_corrections()?,
         }
         self.remove_retired_files(false)
@@ -184,7 +185,7 @@ impl Store {
             return Ok(());
         }
         let stem = |path| FileName::parse(path).map(|name| name.stem);
-        let aside = self.staging.place().within(SET_ASIDE);
+        let aside = self.staging.location().within(SET_ASIDE);
         let files = aside.list()?;
         let stems: HashSet<_> = entries.iter().flat_map(|entry| stem(&entry.steps.path)).collect();
         let paths = files.iter().map(|(path, _)| path.as_str());
@@ -199,7 +200,7 @@ impl Store {
         });
         files.retain(|file| !self.committed.borrow().contains(file) && is_ours(file));
         files.iter().for_each(|file| _ = self.staging.live.names().remove(file));
-        let location = self.staging.place();
+        let location = self.staging.location();
         location.remove(files.iter().map(String::as_str))?;
         location.remove(records.iter().map(String::as_str))?;
         match &self.backend {

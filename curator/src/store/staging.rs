@@ -41,7 +41,7 @@ impl Staging {
     }
 
     /// Returns where the corpus is.
-    pub fn place(&self) -> &Location {
+    pub fn location(&self) -> &Location {
         &self.live.location
     }
 
@@ -71,7 +71,8 @@ impl Staging {
 
     /// Takes in a file that was sealed elsewhere, and leaves it there too.
     pub fn import(&self, file: &LiveFile, from: &LiveFiles) -> Result<()> {
-        if let (Location::Remote(from, _), Location::Remote(to, _)) = (&from.location, self.place())
+        if let (Location::Remote(from, _), Location::Remote(to, _)) =
+            (&from.location, self.location())
         {
             from.copy(&file.path, to)?;
             self.live.names().insert(file.path.clone());
@@ -102,20 +103,20 @@ impl Staging {
     }
 
     /// Finds an entry's evidence. Its checksum is always verified, as every label is made from it.
-    pub fn evidence_of(&self, entry: &Entry) -> Result<Lease> {
+    pub fn find_evidence(&self, entry: &Entry) -> Result<Lease> {
         let file =
             entry.evidence.as_ref().context("it has no evidence to label from; curate it again")?;
-        file.found_in(&self.folder).map(Lease::from).or_else(|_| self.place().verified(file))
+        file.found_in(&self.folder).map(Lease::from).or_else(|_| self.location().verified(file))
     }
 }
 
 /// A table that is being staged.
-pub struct Draft<T> {
+pub struct StagedTable<T> {
     path: PathBuf,
     writer: TableWriter<T>,
 }
 
-impl<T: Table> Draft<T> {
+impl<T: Table> StagedTable<T> {
     pub fn create(staging: &Staging) -> Result<Self> {
         let path = staging.draft();
         TableWriter::create(&path).map(|writer| Self { path, writer })

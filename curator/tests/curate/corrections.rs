@@ -5,7 +5,7 @@ use playtrace_schemas::{
     Mode, Rate,
     corpus::{Step, flag},
 };
-use playtrace_testbed::{Act::*, Panorama};
+use playtrace_testbed::{FakeGame, Phase::*};
 
 use crate::{Bench, ordinary_variants, quiet, spans};
 
@@ -15,7 +15,7 @@ pub fn edit(bench: &Bench, steps: std::ops::RangeInclusive<u32>, edit: Edit) -> 
 }
 
 fn turning() -> Bench {
-    let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 100)])]);
+    let bench = Bench::playing(&[&FakeGame::new("a", 1, &[(Turn, 100)])]);
     bench.curate();
     bench
 }
@@ -43,7 +43,7 @@ fn a_correction_overrides_all_evidence_and_survives_another_rate() {
 fn one_correction_relabels_the_same_screen_throughout_its_game_and_no_other() {
     let script = [(Turn, 80), (Notice, 30), (Turn, 60), (Stand, 30), (Notice, 20), (Turn, 40)];
     let mut plays =
-        [("a", 1), ("b", 2), ("c", 3)].map(|(id, seed)| Panorama::new(id, seed, &script));
+        [("a", 1), ("b", 2), ("c", 3)].map(|(id, seed)| FakeGame::new(id, seed, &script));
     plays[2].manifest.game = "another".into();
     let bench = Bench::playing(&plays.each_ref());
     assert!(bench.curate().steps.iter().all(|step| step.mode == Some(Mode::Gameplay)));

@@ -9,7 +9,7 @@ use playtrace_schemas::{
     corpus::{Correction, Status, Step, StepTime},
     recording::{self, EventReader},
 };
-use playtrace_testbed::{Corpus, copy_folder, number_in, snapshot, write_numbered};
+use playtrace_testbed::{Corpus, copy_folder, read_frame_number, snapshot, write_numbered};
 use playtrace_util::WriteLock;
 
 use crate::{Bench, quiet};
@@ -24,8 +24,8 @@ fn numbered() -> Bench {
 
 /// `steps` count through both episodes, so from 157 they are 33 behind the frames.
 fn erase(bench: &Bench, steps: Range<usize>) {
-    let reach_ns = Preview::read(&bench.path("in"), drop).unwrap().reach_ns(&steps);
-    cut(&bench.path("in"), reach_ns).unwrap();
+    let cut_range_ns = Preview::read(&bench.path("in"), drop).unwrap().cut_range_ns(&steps);
+    cut(&bench.path("in"), cut_range_ns).unwrap();
 }
 
 /// Checks that picture and input still agree, and that the video has no other frame.
@@ -33,7 +33,7 @@ fn frames_left(bench: &Bench) -> (Corpus, Vec<usize>) {
     assert!(verify(&bench.path("in"), &quiet()).unwrap().failed.is_empty());
     let corpus = bench.curate();
     let shown: Vec<usize> =
-        corpus.pictures().unwrap().iter().map(|rgb| number_in(rgb, 224)).collect();
+        corpus.pictures().unwrap().iter().map(|rgb| read_frame_number(rgb, 224)).collect();
     assert_eq!(shown, corpus.column(|step| step.mouse_dx as usize));
     let segments = recording::video_segments(&bench.path("in")).unwrap();
     let stored = segments.iter().flat_map(|path| Video::open(path).unwrap().times_ns().to_vec());
@@ -134,7 +134,7 @@ fn an_engines_steps_keep_their_pictures_and_state_after_a_cut() {
         erase(&bench, erased.clone());
         let corpus = bench.curate();
         let left = (0..erased.start).chain(resumes..170);
-        let shown = corpus.pictures().unwrap().into_iter().map(|rgb| number_in(&rgb, 224));
+        let shown = corpus.pictures().unwrap().into_iter().map(|rgb| read_frame_number(&rgb, 224));
         let numbers = corpus.column(|step| {
             [step.mouse_dx, step.state.as_ref().unwrap()[0].unwrap()].map(|number| number as usize)
         });

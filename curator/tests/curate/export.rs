@@ -3,14 +3,16 @@
 use std::{fs, path::Path, process::Command, sync::Arc};
 
 use arrow_array::{RecordBatch, StringArray};
-use playtrace_curator::{Edit, Export, Exported, Options, Version, correct, export};
+use playtrace_curator::{
+    Edit, ExportOptions, ExportReport, LeRobotVersion, Options, correct, export,
+};
 use playtrace_schemas::{
     Mode, Rate, Size,
     corpus::{Correction, Step, StepTime},
     recording::Manifest,
 };
 use playtrace_testbed::{
-    Act, Corpus, Panorama, copy_folder, fixture, number_in, recording_manifest, snapshot,
+    Corpus, FakeGame, Phase, copy_folder, fixture, read_frame_number, recording_manifest, snapshot,
     write_numbered, write_recording, write_recording_with,
 };
 use playtrace_util::progress::{Collected, Progress};
@@ -41,14 +43,22 @@ fn stored(name: &str) -> Bench {
     bench
 }
 
-pub fn request(bench: &Bench, version: Version) -> Export {
+pub fn request(bench: &Bench, version: LeRobotVersion) -> ExportOptions {
     let corpus = bench.path("corpus");
     let out = bench.path("exported");
-    Export { corpus, out, version, gamewam: false, game: None, split: None, keep_flags: Vec::new() }
+    ExportOptions {
+        corpus,
+        out,
+        version,
+        gamewam: false,
+        game: None,
+        split: None,
+        keep_flags: Vec::new(),
+    }
 }
 
 /// Returns the report, the export's own pictures, and the corpus that it curates into, in its order.
-fn round_trip(request: &Export) -> (Exported, Vec<u8>, Corpus) {
+fn round_trip(request: &ExportOptions) -> (ExportReport, Vec<u8>, Corpus) {
     let exported = export(request, &Collected::default()).unwrap();
     let files = snapshot(&request.out.join("videos")).unwrap();
     let pictures =
@@ -59,7 +69,7 @@ fn round_trip(request: &Export) -> (Exported, Vec<u8>, Corpus) {
     corpus.episodes.sort_by_key(|episode| number(&episode.episode_id));
     corpus.steps.sort_by_key(|step| number(&step.episode_id));
     let shown: Vec<usize> =
-        corpus.pictures().unwrap().iter().map(|rgb| number_in(rgb, 224)).collect();
+        corpus.pictures().unwrap().iter().map(|rgb| read_frame_number(rgb, 224)).collect();
     if corpus.episodes[0].game == "shades" && corpus.steps[0].pad_axes.is_some() {
         assert_eq!(shown, corpus.column(|step| step.mouse_dx as usize));
     }
@@ -150,7 +160,7 @@ fn a_version_1_corpus_exports() {
 fn gamewams_layout_keeps_actions_turns_and_modes() {
     let bench = recorded_as("minetest");
     let corpus = bench.corpus();
-    let (_, _, back) = round_trip(&Export { gamewam: true, ..request(&bench, Version::V2) });
+    let (_, _, back) = round_trip(&ExportOptions { gamewam: true, ..request(&bench, Version::V2) });
     assert_eq!(back.episodes[0].game, "minecraft");
     assert_eq!(actions(&back), actions(&corpus));
     let turns = |corpus: &Corpus| {
@@ -163,23 +173,24 @@ fn gamewams_layout_keeps_actions_turns_and_modes() {
 #[test]
 fn vizdooms_layout_leaves_out_menus_as_it_has_no_mode() {
     let bench = recorded_as("doom");
-    let (exported, ..) = round_trip(&Export { gamewam: true, ..request(&bench, Version::V2) });
+    let (exported, ..) =
+        round_trip(&ExportOptions { gamewam: true, ..request(&bench, Version::V2) });
     assert_eq!((exported.steps, exported.left_out), (80, [("gui", 40)].into()));
 }
 
 #[test]
 fn what_cannot_be_exported_is_refused_with_its_remedy_and_leaves_nothing() {
     let bench = numbered();
-    let assert_refused = |request: Export, words: &str| {
+    let assert_refused = |request: ExportOptions, words: &str| {
         let error = export(&request, &Collected::default()).unwrap_err();
         assert!(!bench.path("exported").exists());
         assert!(format!("{error:#}").contains(words), "{error:#}");
     };
     let plain = || request(&bench, Version::V2);
-    assert_refused(Export { gamewam: true, ..plain() }, "give its profile");
-    assert_refused(Export { gamewam: true, version: Version::V3, ..plain() }, "only v2.1");
-    assert_refused(Export { game: Some("chess".into()), ..plain() }, "no play with video");
-    assert_refused(Export { out: bench.path("in"), ..plain() }, "holds a recording");
+    assert_refused(ExportOptions { gamewam: true, ..plain() }, "give its profile");
+    assert_refused(ExportOptions { gamewam: true, version: Version::V3, ..plain() }, "only v2.1");
+    assert_refused(ExportOptions { game: Some("chess".into()), ..plain() }, "no play with video");
+    assert_refused(ExportOptions { out: bench.path("in"), ..plain() }, "holds a recording");
 
     write_recording(&bench.path("other"), "other", 2).unwrap();
     bench.curate_with(&Options { rate: Some(Rate::hz(10)), ..bench.options("other") });
@@ -205,11 +216,11 @@ fn a_row_whose_action_no_longer_agrees_with_its_step_is_refused() {
 
 #[test]
 fn a_duplicate_that_is_exported_alone_comes_back_as_no_duplicate() {
-    let mut plays = ["a", "b"].map(|id| Panorama::new(id, 1, &[(Act::Turn, 100)]));
+    let mut plays = ["a", "b"].map(|id| FakeGame::new(id, 1, &[(Phase::Turn, 100)]));
     plays[1].manifest.game = "copy".into();
     let bench = Bench::playing(&plays.each_ref());
     assert!(bench.curate().steps[150].has_flag("duplicate"));
-    let (.., back) = round_trip(&Export {
+    let (.., back) = round_trip(&ExportOptions {
         game: Some("copy".into()),
         keep_flags: vec!["duplicate".into()],
         ..request(&bench, Version::V3)
@@ -231,13 +242,18 @@ fn an_exclusion_that_is_saved_and_not_applied_is_honoured_and_reported() {
 
 #[test]
 fn steps_that_are_known_to_be_wrong_are_left_out_and_counted_unless_their_flag_is_kept() {
-    let script =
-        [(Act::Turn, 40), (Act::Black, 10), (Act::Turn, 30), (Act::Load, 40), (Act::Turn, 20)];
-    let bench = Bench::playing(&[&Panorama::new("a", 3, &script)]);
+    let script = [
+        (Phase::Turn, 40),
+        (Phase::Black, 10),
+        (Phase::Turn, 30),
+        (Phase::Load, 40),
+        (Phase::Turn, 20),
+    ];
+    let bench = Bench::playing(&[&FakeGame::new("a", 3, &script)]);
     bench.curate();
     let (exported, ..) = round_trip(&request(&bench, Version::V3));
     assert_eq!((exported.steps, exported.left_out), (90, [("black", 10), ("loading", 40)].into()));
-    let keeping = Export {
+    let keeping = ExportOptions {
         keep_flags: vec!["loading".into()],
         out: bench.path("kept"),
         ..request(&bench, Version::V3)
@@ -262,7 +278,7 @@ fn an_export_that_was_killed_can_be_run_again() {
     let bench = numbered();
     export(&request(&bench, Version::V2), &Copying(&bench)).unwrap();
     assert!(bench.path("killed/videos").exists() && !bench.path("killed/meta/info.json").exists());
-    round_trip(&Export { out: bench.path("killed"), ..request(&bench, Version::V2) });
+    round_trip(&ExportOptions { out: bench.path("killed"), ..request(&bench, Version::V2) });
     let [again, whole] = ["killed", "exported"].map(|name| snapshot(&bench.path(name)).unwrap());
     assert!(again == whole);
 }

@@ -2,7 +2,7 @@
 
 use playtrace_curator::Options;
 use playtrace_schemas::corpus::{Status, flag};
-use playtrace_testbed::{Act::*, Panorama, write_recording};
+use playtrace_testbed::{FakeGame, Phase::*, write_recording};
 
 use crate::{Bench, spans};
 
@@ -19,7 +19,7 @@ fn each_fault_is_flagged_where_it_is_and_counted_once() {
         (Stand, 70),
         (Turn, 30),
     ];
-    let bench = Bench::playing(&[&Panorama::new("a", 3, &script)]);
+    let bench = Bench::playing(&[&FakeGame::new("a", 3, &script)]);
     let summary = bench.attempt(&bench.options("in")).0.corpus;
     let steps = bench.corpus().steps;
     let flagged = |name| spans(&steps, |step| step.has_flag(name));
@@ -52,7 +52,7 @@ fn time_with_no_picture_is_in_the_ledger_as_left_out() {
 #[test]
 fn footage_under_two_ids_is_flagged_in_the_shorter_whichever_came_first() {
     let plays = [("short", 4, 120), ("long", 4, 200), ("other", 5, 200)]
-        .map(|(id, seed, steps)| Panorama::new(id, seed, &[(Turn, steps)]));
+        .map(|(id, seed, steps)| FakeGame::new(id, seed, &[(Turn, steps)]));
     let bench = Bench::playing(&plays.each_ref());
     bench.curate_with(&bench.options("in/short"));
     let corpus = bench.curate();
@@ -65,7 +65,7 @@ fn footage_under_two_ids_is_flagged_in_the_shorter_whichever_came_first() {
 
 #[test]
 fn the_same_scenery_with_other_input_is_no_duplicate() {
-    let still = |id, codes| Panorama::new(id, 4, &[(Stand, 200)]).typing(0, codes);
+    let still = |id, codes| FakeGame::new(id, 4, &[(Stand, 200)]).typing(0, codes);
     let plays = [still("a", "F1 F2 F1 F2"), still("b", "F2 F2 F3")];
     let corpus = Bench::playing(&plays.each_ref()).curate();
     assert!(!corpus.steps.iter().any(|step| step.has_flag(flag::DUPLICATE)));
@@ -73,7 +73,7 @@ fn the_same_scenery_with_other_input_is_no_duplicate() {
 
 #[test]
 fn motion_that_is_not_raw_is_flagged() {
-    let mut plays = [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 30)]));
+    let mut plays = [("a", 1), ("b", 2)].map(|(id, seed)| FakeGame::new(id, seed, &[(Turn, 30)]));
     plays[1].manifest.raw_motion = false;
     let corpus = Bench::playing(&plays.each_ref()).curate();
     let flagged = corpus.column(|step| step.has_flag(flag::POINTER_MOTION));
@@ -82,7 +82,7 @@ fn motion_that_is_not_raw_is_flagged() {
 
 #[test]
 fn a_models_own_play_enters_a_corpus_only_if_it_is_asked_for() {
-    let mut plays = [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 30)]));
+    let mut plays = [("a", 1), ("b", 2)].map(|(id, seed)| FakeGame::new(id, seed, &[(Turn, 30)]));
     plays[1].manifest.played_by_model = true;
     let bench = Bench::playing(&plays.each_ref());
     let (report, messages) = bench.attempt(&bench.options("in"));

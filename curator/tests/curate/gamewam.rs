@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use playtrace_curator::{Export, Version, export};
+use playtrace_curator::{ExportOptions, LeRobotVersion, export};
 use playtrace_util::progress::Collected;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -39,7 +39,8 @@ impl Loaded {
     /// Exports the corpus, and checks what both of the authors' configurations need.
     fn export(bench: &Bench, actions: usize, state: &[&str]) -> Self {
         let progress = Collected::default();
-        let exported = export(&Export { gamewam: true, ..request(bench, Version::V2) }, &progress);
+        let exported =
+            export(&ExportOptions { gamewam: true, ..request(bench, Version::V2) }, &progress);
         let read = |episode| {
             let path = bench.path(&format!("exported/data/chunk-000/episode_{episode:06}.parquet"));
             let rows = |batch| serde_arrow::from_record_batch::<Vec<Row>>(&batch).unwrap();

@@ -30,7 +30,7 @@ use std::{
 use playtrace_curator::{Options, Report};
 use playtrace_media::{Picture, VideoWriter};
 use playtrace_schemas::{Rate, Size, corpus::Step};
-use playtrace_testbed::{Corpus, Panorama, copy_folder, fixture, snapshot};
+use playtrace_testbed::{Corpus, FakeGame, copy_folder, fixture, snapshot};
 use playtrace_util::progress::Collected;
 
 /// A scratch folder, whose `in` is curated into its `corpus`.
@@ -43,7 +43,7 @@ impl Bench {
         bench
     }
 
-    fn playing(plays: &[&Panorama]) -> Self {
+    fn playing(plays: &[&FakeGame]) -> Self {
         let bench = Self::new();
         for play in plays {
             play.write(&bench.path("in").join(&play.manifest.id)).unwrap();

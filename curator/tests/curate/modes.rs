@@ -4,11 +4,11 @@ use playtrace_schemas::{
     MILLISECOND_NS, Mode,
     recording::{self, Event, EventKind, EventReader, EventWriter},
 };
-use playtrace_testbed::{Act::*, Corpus, Panorama};
+use playtrace_testbed::{Corpus, FakeGame, Phase::*};
 
 use crate::{Bench, spans};
 
-fn visits() -> Panorama {
+fn visits() -> FakeGame {
     let script = [
         (Turn, 60),
         (Menu, 30),
@@ -19,7 +19,7 @@ fn visits() -> Panorama {
         (Turn, 20),
         (Menu, 50),
     ];
-    Panorama::new("a", 1, &script)
+    FakeGame::new("a", 1, &script)
 }
 
 fn sources(corpus: &Corpus, mode: Mode) -> Vec<String> {
@@ -31,7 +31,7 @@ fn sources(corpus: &Corpus, mode: Mode) -> Vec<String> {
 
 /// Curates a play with more events, each at its milliseconds from the start, and checks its modes.
 #[track_caller]
-fn assert_modes(play: &Panorama, more: &[(i64, bool)], kind: fn(bool) -> EventKind) -> Corpus {
+fn assert_modes(play: &FakeGame, more: &[(i64, bool)], kind: fn(bool) -> EventKind) -> Corpus {
     let bench = Bench::playing(&[play]);
     let mut events: Vec<Event> =
         EventReader::open(&bench.path("in/a")).unwrap().map(Result::unwrap).collect();
@@ -59,7 +59,7 @@ fn cursor(is_visible: bool) -> EventKind {
 #[test]
 fn menus_are_found_with_no_signal_whether_a_usual_key_an_odd_one_or_a_pad_opens_them() {
     for menu_key in ["Escape", "KeyK", "start", "north"] {
-        let play = Panorama { menu_key, ..visits() };
+        let play = FakeGame { menu_key, ..visits() };
         let corpus = Bench::playing(&[&play]).curate();
         assert_eq!(corpus.column(|step| step.mode), play.modes(), "{menu_key}");
         assert!(sources(&corpus, Mode::Gui).iter().all(|source| source.contains("motion")));
@@ -69,7 +69,7 @@ fn menus_are_found_with_no_signal_whether_a_usual_key_an_odd_one_or_a_pad_opens_
 #[test]
 fn input_that_is_out_of_sync_moves_no_boundary() {
     for (lag_ms, shows_cursor) in [(300, false), (-300, false), (300, true), (-300, true)] {
-        let play = Panorama { lag_ms: [lag_ms; 2], shows_cursor, ..visits() };
+        let play = FakeGame { lag_ms: [lag_ms; 2], shows_cursor, ..visits() };
         let corpus = Bench::playing(&[&play]).curate();
         assert_eq!(corpus.column(|step| step.mode), play.modes(), "{lag_ms}");
     }
@@ -78,7 +78,7 @@ fn input_that_is_out_of_sync_moves_no_boundary() {
 #[test]
 fn the_boundary_goes_where_the_picture_follows_the_cursor() {
     let play =
-        Panorama::new("a", 1, &[(Turn, 40), (Notice, 20), (Stand, 20), (Notice, 20), (Turn, 20)]);
+        FakeGame::new("a", 1, &[(Turn, 40), (Notice, 20), (Stand, 20), (Notice, 20), (Turn, 20)]);
     // The second panel comes after the game has stalled for 400 ms.
     let changes = [(1880, true), (2920, false), (3600, true), (4990, false)];
     let corpus = assert_modes(&play, &changes, cursor);
@@ -87,7 +87,7 @@ fn the_boundary_goes_where_the_picture_follows_the_cursor() {
 
 #[test]
 fn blips_of_the_cursor_are_ignored_either_way() {
-    let play = Panorama { shows_cursor: true, ..visits() };
+    let play = FakeGame { shows_cursor: true, ..visits() };
     let blips = [(1000, true), (1080, false), (3500, false), (3560, true)];
     let corpus = assert_modes(&play, &blips, cursor);
     assert_eq!(spans_from(&corpus, "cursor+debounce"), [(20, 21), (70, 71)]);
@@ -100,7 +100,7 @@ fn a_cursor_that_never_hides_does_not_make_play_a_menu() {
 
 #[test]
 fn confinement_tells_a_panel_that_no_input_gives_away() {
-    let play = Panorama::new("a", 1, &[(Turn, 40), (Notice, 60), (Turn, 40)]);
+    let play = FakeGame::new("a", 1, &[(Turn, 40), (Notice, 60), (Turn, 40)]);
     let corpus =
         assert_modes(&play, &[(1, true), (1960, false), (4960, true)], EventKind::Confined);
     assert!(sources(&corpus, Mode::Gui)[0].contains("confinement"));
@@ -109,14 +109,14 @@ fn confinement_tells_a_panel_that_no_input_gives_away() {
 #[test]
 fn a_game_at_five_frames_a_second_is_not_one_long_menu() {
     let play =
-        Panorama { frame_steps: 4, ..Panorama::new("a", 1, &[(Turn, 80), (Menu, 40), (Turn, 80)]) };
+        FakeGame { frame_steps: 4, ..FakeGame::new("a", 1, &[(Turn, 80), (Menu, 40), (Turn, 80)]) };
     assert_eq!(Bench::playing(&[&play]).curate().column(|step| step.mode), play.modes());
 }
 
 #[test]
 fn with_a_fixed_camera_a_hidden_cursor_is_gameplay_however_the_mouse_moves() {
     for script in [&[(Freeze, 100)][..], &[(Freeze, 60), (Menu, 20), (Freeze, 60), (Menu, 20)]] {
-        let play = Panorama { shows_cursor: true, ..Panorama::new("a", 1, script) };
+        let play = FakeGame { shows_cursor: true, ..FakeGame::new("a", 1, script) };
         assert_eq!(Bench::playing(&[&play]).curate().column(|step| step.mode), play.modes());
     }
 }

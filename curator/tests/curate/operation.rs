@@ -7,14 +7,14 @@ use playtrace_schemas::{
     corpus::{Episode, Step, TableWriter, sha256_of_file},
     document::Document,
 };
-use playtrace_testbed::{Act::*, Corpus, Panorama, fixture, write_recording};
+use playtrace_testbed::{Corpus, FakeGame, Phase::*, fixture, write_recording};
 use playtrace_util::WriteLock;
 
 use crate::{Bench, corrections::edit, quiet, vpt};
 
 fn two_testers() -> Bench {
     let mut plays =
-        [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 30), (Menu, 20)]));
+        [("a", 1), ("b", 2)].map(|(id, seed)| FakeGame::new(id, seed, &[(Turn, 30), (Menu, 20)]));
     plays[0].manifest.tester = Some("leaver".into());
     let bench = Bench::playing(&plays.each_ref());
     bench.curate();
@@ -36,14 +36,14 @@ fn a_rerun_does_only_what_changed() {
     let as_doom = Options { game: Some("doom".into()), ..bench.options("in/a") };
     assert_eq!(work(&bench, &as_doom), [1, 0, 1]);
     fs::remove_dir_all(bench.path("in/a")).unwrap();
-    Panorama::new("a", 1, &[(Turn, 30), (Menu, 30)]).write(&bench.path("in/a")).unwrap();
+    FakeGame::new("a", 1, &[(Turn, 30), (Menu, 30)]).write(&bench.path("in/a")).unwrap();
     assert_eq!(work(&bench, &bench.options("in")), [2, 1, 0]);
     assert_eq!(bench.corpus().episodes[0].game, "doom");
 }
 
 #[test]
 fn one_long_recording_gives_the_same_bytes_on_any_number_of_cores() {
-    let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 300), (Menu, 100), (Turn, 300)])]);
+    let bench = Bench::playing(&[&FakeGame::new("a", 1, &[(Turn, 300), (Menu, 100), (Turn, 300)])]);
     let [one, three] = [1, 3].map(|jobs| {
         bench.curate_with(&Options { jobs: Some(jobs), ..bench.options("in") });
         let files = bench.corpus_files();

@@ -4,7 +4,7 @@ use std::fs;
 
 use playtrace_curator::{Edit, Options, forget, forget_recording, typing};
 use playtrace_schemas::Rate;
-use playtrace_testbed::{Act::*, Corpus, Panorama, copy_folder, fixture, snapshot};
+use playtrace_testbed::{Corpus, FakeGame, Phase::*, copy_folder, fixture, snapshot};
 use playtrace_util::WriteLock;
 
 use crate::{Bench, corrections::edit, quiet};
@@ -16,8 +16,8 @@ const CHAT: &str = "name = 'shades'\ndetect_typing = false\n\
     sent = { area = { left = 0, top = 0, right = 1, bottom = 0.25 }, seconds = 2 }\n";
 
 /// The password is typed from step 110 to step 138, of 260.
-fn logging_in() -> Panorama {
-    Panorama::new("a", 1, &[(Turn, 100), (Stand, 60), (Turn, 100)]).typing(110, PASSWORD)
+fn logging_in() -> FakeGame {
+    FakeGame::new("a", 1, &[(Turn, 100), (Stand, 60), (Turn, 100)]).typing(110, PASSWORD)
 }
 
 fn left_out_steps(corpus: &Corpus, reason: &str) -> i64 {
@@ -87,7 +87,7 @@ fn an_older_corpus_is_known_to_be_unsearched_until_its_source_is_curated_again()
 
 #[test]
 fn a_stored_recording_that_turns_out_to_be_all_typing_can_come_back() {
-    let play = Panorama::new("a", 1, &[(Stand, 40)]).typing(2, PASSWORD);
+    let play = FakeGame::new("a", 1, &[(Stand, 40)]).typing(2, PASSWORD);
     let bench = Bench::playing(&[&play]);
     for (detects, steps) in [(false, 40), (true, 0), (false, 40)] {
         let profile = format!("name = 'shades'\ndetect_typing = {detects}");
@@ -125,7 +125,7 @@ fn a_profiles_chats_and_masks_reach_a_recording_made_without_them_with_or_withou
 
 #[test]
 fn erased_steps_leave_every_file_and_no_rerun_brings_them_back() {
-    let play = Panorama::new("a", 1, &[(Turn, 100)]).typing(45, "F9");
+    let play = FakeGame::new("a", 1, &[(Turn, 100)]).typing(45, "F9");
     let bench = Bench::playing(&[&play]);
     bench.curate();
     bench.write("corpus/decoded/frames.rgb", "frames");
@@ -144,7 +144,7 @@ fn erased_steps_leave_every_file_and_no_rerun_brings_them_back() {
 
 #[test]
 fn erasing_takes_a_key_that_fix_sync_has_moved_into_the_erased_steps() {
-    let play = Panorama { lag_ms: [200; 2], ..Panorama::new("a", 2, &[(Turn, 160)]) };
+    let play = FakeGame { lag_ms: [200; 2], ..FakeGame::new("a", 2, &[(Turn, 160)]) };
     let bench = Bench::playing(&[&play.typing(80, "F9")]);
     let fixed = bench.curate_with(&Options { fix_sync: Some(true), ..bench.options("in") });
     assert_eq!(fixed.steps[84].pressed, ["F9"]);
@@ -156,7 +156,7 @@ fn erasing_takes_a_key_that_fix_sync_has_moved_into_the_erased_steps() {
 #[test]
 fn a_recording_that_is_forgotten_or_wholly_erased_leaves_no_file_and_stays_out() {
     for is_erased in [false, true] {
-        let plays = [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 30)]));
+        let plays = [("a", 1), ("b", 2)].map(|(id, seed)| FakeGame::new(id, seed, &[(Turn, 30)]));
         let bench = Bench::playing(&plays.each_ref());
         bench.curate();
         edit(&bench, 0..=5, Edit { task: Some("private note".into()), ..Edit::default() });
@@ -176,7 +176,7 @@ fn a_recording_that_is_forgotten_or_wholly_erased_leaves_no_file_and_stays_out()
 
 #[test]
 fn forgetting_changes_nothing_while_a_named_run_is_training() {
-    let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 30)])]);
+    let bench = Bench::playing(&[&FakeGame::new("a", 1, &[(Turn, 30)])]);
     bench.curate();
     bench.copy_fixture("v1/run", "run");
     let _trainer = WriteLock::take(&bench.path("run")).unwrap();
@@ -188,7 +188,7 @@ fn forgetting_changes_nothing_while_a_named_run_is_training() {
 
 #[test]
 fn no_absolute_path_enters_a_corpus() {
-    let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 30)])]);
+    let bench = Bench::playing(&[&FakeGame::new("a", 1, &[(Turn, 30)])]);
     let corpus = bench.curate_with(&bench.with_profile(CHAT, bench.options("in")));
     assert_eq!(corpus.episodes[0].source, "a");
     assert!(!has_text(&bench, &bench.0.path().file_name().unwrap().to_string_lossy()));

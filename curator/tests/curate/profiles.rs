@@ -1,6 +1,6 @@
 //! Game profiles.
 
-use playtrace_testbed::{Act::*, Corpus, Panorama};
+use playtrace_testbed::{Corpus, FakeGame, Phase::*};
 
 use crate::{Bench, actions};
 
@@ -9,9 +9,9 @@ const TEAM: &str = "name = 'shades'\ndegrees_per_count = 0.1\n[bindings]\nbag = 
 
 #[test]
 fn testers_with_other_keys_get_the_same_actions_and_the_raw_columns_stay_raw() {
-    let mut usual = Panorama::new("a", 1, &[(Turn, 30), (Menu, 20), (Turn, 10)]);
+    let mut usual = FakeGame::new("a", 1, &[(Turn, 30), (Menu, 20), (Turn, 10)]);
     usual.menu_key = "KeyI";
-    let mut lefty = Panorama { menu_key: "KeyO", ..usual.clone() };
+    let mut lefty = FakeGame { menu_key: "KeyO", ..usual.clone() };
     lefty.manifest.id = "b".into();
     lefty.manifest.tester = Some("lefty".into());
     let bench = Bench::playing(&[&usual, &lefty]);
@@ -37,7 +37,7 @@ fn testers_with_other_keys_get_the_same_actions_and_the_raw_columns_stay_raw() {
 
 #[test]
 fn a_built_in_profile_is_found_by_the_games_program() {
-    let mut play = Panorama::new("a", 1, &[(Turn, 10), (Menu, 10)]);
+    let mut play = FakeGame::new("a", 1, &[(Turn, 10), (Menu, 10)]);
     play.manifest.game = "crispy-doom".into();
     assert_eq!(actions(&Bench::playing(&[&play]).curate())[9], "ESC");
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use playtrace_curator::{Edit, Options};
 use playtrace_schemas::corpus::{Clip, Split, SplitBy, read_table};
-use playtrace_testbed::{Act::*, Panorama};
+use playtrace_testbed::{FakeGame, Phase::*};
 use serde_json::json;
 
 use crate::{Bench, corrections::edit, vpt};
@@ -41,7 +41,7 @@ fn counters_anchor_clips_and_the_rarest_event_keeps_its_place_in_a_small_budget(
 
 #[test]
 fn changes_of_mode_and_written_tasks_make_clips_and_excluded_steps_do_not() {
-    let bench = Bench::playing(&[&Panorama::new("a", 1, &[(Turn, 100), (Menu, 100), (Turn, 40)])]);
+    let bench = Bench::playing(&[&FakeGame::new("a", 1, &[(Turn, 100), (Menu, 100), (Turn, 40)])]);
     let corpus =
         bench.curate_with(&Options { task: Some("look about".into()), ..bench.options("in") });
     assert_eq!(corpus.episodes[0].task, "look about");

@@ -4,7 +4,7 @@ use std::{fs, sync::Mutex};
 
 use playtrace_curator::{Edit, Options, export, rebuild, verify};
 use playtrace_schemas::corpus::flag;
-use playtrace_testbed::{Act::*, Panorama};
+use playtrace_testbed::{FakeGame, Phase::*};
 use playtrace_util::progress::Progress;
 
 use crate::{Bench, corrections::edit, export::request, quiet, spans};
@@ -12,7 +12,7 @@ use crate::{Bench, corrections::edit, export::request, quiet, spans};
 /// Curates two recordings, and excludes steps 10 to 19 of the first. It also returns the manifest
 /// from before the second.
 fn grown_corpus() -> (Bench, Vec<u8>) {
-    let plays = [("a", 1), ("b", 2)].map(|(id, seed)| Panorama::new(id, seed, &[(Turn, 60)]));
+    let plays = [("a", 1), ("b", 2)].map(|(id, seed)| FakeGame::new(id, seed, &[(Turn, 60)]));
     let bench = Bench::playing(&plays.each_ref());
     bench.curate_with(&bench.options("in/a"));
     edit(&bench, 10..=19, Edit { exclude: Some(true), ..Edit::default() });
@@ -80,15 +80,15 @@ fn lost_corrections_are_noticed_and_their_exclusions_stay() {
 fn other_play_under_an_id_that_the_corpus_has_is_refused_and_more_of_the_same_play_is_taken() {
     let (bench, _) = grown_corpus();
     let before = bench.corpus_files();
-    let mut later = Panorama::new("b", 2, &[(Turn, 90)]);
+    let mut later = FakeGame::new("b", 2, &[(Turn, 90)]);
     later.manifest.start_ns *= 2;
-    for (folder, play) in [("other", Panorama::new("b", 3, &[(Turn, 90)])), ("later", later)] {
+    for (folder, play) in [("other", FakeGame::new("b", 3, &[(Turn, 90)])), ("later", later)] {
         play.write(&bench.path(folder)).unwrap();
         let (report, _) = bench.attempt(&bench.options(folder));
         assert!(report.failed[0].cause.contains("other play"), "{:?}", report.failed);
         assert!(bench.corpus_files() == before);
     }
-    Panorama::new("b", 2, &[(Turn, 90)]).write(&bench.path("grown")).unwrap();
+    FakeGame::new("b", 2, &[(Turn, 90)]).write(&bench.path("grown")).unwrap();
     assert_eq!(bench.curate_with(&bench.options("grown")).steps.len(), 150);
 }
 

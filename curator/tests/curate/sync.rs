@@ -2,13 +2,13 @@
 
 use playtrace_curator::Options;
 use playtrace_schemas::corpus::flag;
-use playtrace_testbed::{Act::*, Corpus, Panorama};
+use playtrace_testbed::{Corpus, FakeGame, Phase::*};
 
 use crate::{Bench, spans};
 
-fn lagging(steps: usize, lag_ms: [i64; 2]) -> Panorama {
+fn lagging(steps: usize, lag_ms: [i64; 2]) -> FakeGame {
     let script = [(Turn, steps / 2), (Menu, 20), (Turn, steps / 2)];
-    Panorama { lag_ms, ..Panorama::new("a", 2, &script) }
+    FakeGame { lag_ms, ..FakeGame::new("a", 2, &script) }
 }
 
 #[test]
@@ -16,7 +16,7 @@ fn planted_offsets_are_recovered_and_outliers_flagged_with_mouse_or_stick() {
     let cases = [(-300, "Escape"), (-130, "start"), (0, "Escape"), (70, "Escape"), (300, "start")];
     for (planted, menu_key) in cases {
         let corpus =
-            Bench::playing(&[&Panorama { menu_key, ..lagging(160, [planted; 2]) }]).curate();
+            Bench::playing(&[&FakeGame { menu_key, ..lagging(160, [planted; 2]) }]).curate();
         let audit = corpus.manifest.recordings[0].sync.unwrap();
         assert!((audit.lag_ms - planted as f64).abs() <= 20.0, "{planted}: {audit:?}");
         assert_eq!(audit.outlier, planted.abs() > 100);
@@ -61,7 +61,7 @@ fn drift_is_measured_and_corrected_with_no_input_lost_on_the_way() {
 #[test]
 fn with_no_turning_there_is_no_estimate() {
     let corpus =
-        Bench::playing(&[&Panorama::new("a", 2, &[(Stand, 40), (Menu, 60), (Stand, 40)])]).curate();
+        Bench::playing(&[&FakeGame::new("a", 2, &[(Stand, 40), (Menu, 60), (Stand, 40)])]).curate();
     assert_eq!(corpus.manifest.recordings[0].sync, None);
 }
 

@@ -128,7 +128,7 @@ impl<'a> CaptureLoop<'a> {
             self.events.send(event(geometry))?;
         }
         let size = self.manifest.size.unwrap_or_else(|| default_size(frame.size));
-        let mut picture = self.scaler.captured(frame.bgra, frame.size, size);
+        let mut picture = self.scaler.convert_bgra(frame.bgra, frame.size, size);
         let covered = frame.covered.iter().flat_map(|&rect| Region::from_pixels(rect, frame.size));
         let masks = self.state.masks.lock().clone();
         covered.chain(masks.iter().copied()).for_each(|region| picture.black_out(region));

@@ -43,11 +43,11 @@ impl Snapshot {
     }
 
     pub(crate) fn update(&mut self, Event { t_ns, kind, .. }: &Event) {
-        if kind.switches_on().is_some() {
+        if kind.starts_recording().is_some() {
             self.earlier_spans_ns = self.active_ns(*t_ns);
             self.span_start_ns = *t_ns;
         }
-        match (kind, kind.switches_on()) {
+        match (kind, kind.starts_recording()) {
             (_, Some(true)) => {
                 self.span_count += 1;
                 self.span = Some(self.span_count);

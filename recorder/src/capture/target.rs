@@ -20,7 +20,7 @@ const COMPARED_CHARACTERS: usize = 12;
 const WINDOW_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What the user asked to record.
-pub enum Request {
+pub enum TargetRequest {
     /// The window with this id, or with this text in its title.
     Window(String),
     Screen {
@@ -30,7 +30,7 @@ pub enum Request {
     Launch(Vec<OsString>),
 }
 
-/// What a [`Request`] turned out to name. `game` is set if the recorder started the process.
+/// What a [`TargetRequest`] turned out to name. `game` is set if the recorder started the process.
 pub enum CaptureTarget {
     Window { window: Window, game: Option<Child> },
     Screen { focus: Option<Window>, all_input: bool },
@@ -39,18 +39,18 @@ pub enum CaptureTarget {
 impl CaptureTarget {
     pub fn find(
         desktop: &dyn Desktop,
-        request: &Request,
+        request: &TargetRequest,
         stop: &AtomicBool,
         progress: &dyn Progress,
     ) -> Result<Self> {
         match request {
-            Request::Window(query) => {
+            TargetRequest::Window(query) => {
                 Ok(Self::Window { window: choose_window(desktop.windows()?, query)?, game: None })
             }
-            Request::Screen { all_input: true } => {
+            TargetRequest::Screen { all_input: true } => {
                 Ok(Self::Screen { focus: None, all_input: true })
             }
-            Request::Screen { all_input: false } => {
+            TargetRequest::Screen { all_input: false } => {
                 let id = desktop.focused_window()?;
                 let focus = desktop.windows()?.into_iter().find(|window| Some(window.id) == id);
                 if focus.is_none() {
@@ -58,7 +58,7 @@ impl CaptureTarget {
                 }
                 Ok(Self::Screen { focus, all_input: false })
             }
-            Request::Launch(command) => launch(desktop, command, stop),
+            TargetRequest::Launch(command) => launch(desktop, command, stop),
         }
     }
 

@@ -22,7 +22,7 @@ const MIN_FREE_HOURS: f64 = 4.0;
 const SCREEN: Target = Target { area: None, focus: None };
 
 /// Runs every check. Measuring sync takes `duration`, and needs the keyboard to itself.
-pub fn examine(settings: &Settings, duration: Duration, progress: &dyn Progress) -> Report {
+pub fn run_checks(settings: &Settings, duration: Duration, progress: &dyn Progress) -> Report {
     let mut report = Report::default();
     report.add("encoder", check_encoder(settings));
     report.add("disk", check_disk(&settings.folder));

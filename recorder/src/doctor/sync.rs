@@ -20,8 +20,8 @@ use playtrace_util::progress::{Collected, Progress};
 
 use super::report::{Finding, Report, Status, SyncMeasurement};
 use crate::{
-    capture::target::{Request, await_window},
-    record::{Options, Outcome, record},
+    capture::target::{TargetRequest, await_window},
+    record::{Outcome, RecordOptions, record},
     session::{join_thread, set_on_exit},
     settings::Settings,
 };
@@ -122,8 +122,8 @@ fn record_taps(test: SyncTest, out: &Path) -> Result<(usize, Outcome)> {
     settings.sounds = false;
     settings.games.clear();
     let window = TestWindow::open(desktop)?;
-    let request = Request::Window(window.id.to_string());
-    let options = Options { request, out: out.into(), duration: None, game: None, settings };
+    let request = TargetRequest::Window(window.id.to_string());
+    let options = RecordOptions { request, out: out.into(), duration: None, game: None, settings };
     let stop = AtomicBool::new(false);
     progress
         .note(&format!("measuring sync for {duration:.0?}; leave the keyboard and mouse alone"));

@@ -120,7 +120,7 @@ struct Health {
 impl Health {
     fn observe(&mut self, event: &Event) {
         let t_ns = event.t_ns;
-        if let Some(is_recording) = event.kind.switches_on() {
+        if let Some(is_recording) = event.kind.starts_recording() {
             self.is_recording = is_recording;
             self.reset_timers(t_ns);
         } else if let EventKind::Frame(status) = event.kind {

@@ -37,7 +37,7 @@ pub fn left_out_by_default() -> impl Iterator<Item = &'static str> {
 }
 
 /// Every flag, the most severe first. The ledger counts a step under its most severe flag.
-pub const GRAVEST_FIRST: [&str; 14] = [
+pub const BY_SEVERITY: [&str; 14] = [
     EXCLUDED,
     DUPLICATE,
     NO_PICTURE,

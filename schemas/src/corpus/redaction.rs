@@ -28,7 +28,7 @@ impl Redaction {
     }
 
     /// The rules that remain to be applied to files which already follow `applied`.
-    pub fn beyond(&self, applied: &Self) -> Self {
+    pub fn without(&self, applied: &Self) -> Self {
         let mut rest = self.clone();
         rest.typing &= !applied.typing;
         rest.chats.retain(|chat| !applied.chats.iter().any(|known| known.covers(chat)));
@@ -39,7 +39,7 @@ impl Redaction {
 
     /// Adds the rules of `other` that are not yet among these.
     pub fn add(&mut self, other: &Self) {
-        let new = other.beyond(self);
+        let new = other.without(self);
         self.typing |= new.typing;
         self.chats.extend(new.chats);
         self.masks.extend(new.masks);

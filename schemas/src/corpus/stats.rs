@@ -87,13 +87,13 @@ impl Moments {
         self.sum / self.count.max(1) as f64
     }
 
-    pub fn deviation(&self) -> f64 {
+    pub fn std_dev(&self) -> f64 {
         (self.sum_of_squares / self.count.max(1) as f64 - self.mean().powi(2)).max(0.0).sqrt()
     }
 
     /// The standard error of the mean, which needs at least two values.
     pub fn standard_error(&self) -> Option<f64> {
-        (self.count > 1).then(|| self.deviation() / ((self.count - 1) as f64).sqrt())
+        (self.count > 1).then(|| self.std_dev() / ((self.count - 1) as f64).sqrt())
     }
 }
 
@@ -118,7 +118,7 @@ pub enum Status {
 }
 
 impl Status {
-    pub fn words(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         match self {
             Self::Kept => "kept",
             Self::Flagged => "flagged",
@@ -143,7 +143,7 @@ pub struct StepLedger(BTreeMap<(Option<&'static str>, Option<Mode>), i64>);
 
 impl StepLedger {
     pub fn count(&mut self, step: &Step) {
-        let reason = flag::GRAVEST_FIRST.into_iter().find(|flag| step.has_flag(flag));
+        let reason = flag::BY_SEVERITY.into_iter().find(|flag| step.has_flag(flag));
         *self.0.entry((reason, step.mode)).or_default() += 1;
     }
 

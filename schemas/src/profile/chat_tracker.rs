@@ -152,7 +152,8 @@ impl ChatTracker {
     pub fn observe(&mut self, event: &Event) {
         let t_ns = event.t_ns;
         self.advance(t_ns);
-        if event.kind.switches_on() == Some(true) && std::mem::take(&mut self.in_recorded_chat) {
+        if event.kind.starts_recording() == Some(true) && std::mem::take(&mut self.in_recorded_chat)
+        {
             self.assume_closed();
         }
         match &event.kind {

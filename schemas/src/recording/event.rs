@@ -111,7 +111,7 @@ impl EventKind {
 
     /// `Some(true)` if recording starts or resumes at this event, and `Some(false)` if it pauses or
     /// stops.
-    pub fn switches_on(&self) -> Option<bool> {
+    pub fn starts_recording(&self) -> Option<bool> {
         match self {
             Self::Focus(true) | Self::Resume => Some(true),
             Self::Focus(false) | Self::Pause(_) | Self::Stop => Some(false),

@@ -160,7 +160,7 @@ pub fn create_folders(recording: &Path) -> Result<()> {
 }
 
 /// Whether a path within a recording, with `/` between its parts, is among its video or events.
-pub fn is_part(name: &str) -> bool {
+pub fn is_data_file(name: &str) -> bool {
     let is_in = |part: &Subfolder| {
         name.split_once('/').is_some_and(|(folder, file)| {
             folder == part.folder && part.number_of(file.as_ref()).is_some()
@@ -170,7 +170,7 @@ pub fn is_part(name: &str) -> bool {
 }
 
 /// Where a video segment or an event file with this name belongs, if it is the name of one.
-pub fn part_named(recording: &Path, file_name: &OsStr) -> Option<PathBuf> {
+pub fn data_file_path(recording: &Path, file_name: &OsStr) -> Option<PathBuf> {
     let part =
         [VIDEO, EVENTS].into_iter().find(|part| part.number_of(file_name.as_ref()).is_some())?;
     Some(recording.join(part.folder).join(file_name))
@@ -229,13 +229,13 @@ impl Cuts {
     /// Records the current outline. Call this before a cut changes the files.
     pub fn add(recording: &Path) -> Result<()> {
         let mut cuts = Self::read_or_default(recording)?;
-        cuts.before.push(outline(&contents(recording)?));
+        cuts.before.push(contents_digest(&contents(recording)?));
         cuts.write(recording)
     }
 }
 
 /// A hash of a recording's [`contents`].
-pub fn outline(contents: &[(String, u64)]) -> String {
+pub fn contents_digest(contents: &[(String, u64)]) -> String {
     let lines: String = contents.iter().map(|(name, bytes)| format!("{name} {bytes}\n")).collect();
     sha256_of(lines.as_bytes())[..32].into()
 }

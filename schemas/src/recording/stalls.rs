@@ -18,7 +18,7 @@ impl Stalls {
 
     /// Returns the length of the stall that this event ends, if it ends one.
     pub fn observe(&mut self, event: &Event) -> Option<i64> {
-        let switch = event.kind.switches_on();
+        let switch = event.kind.starts_recording();
         let is_frame = matches!(event.kind, EventKind::Frame(_));
         if switch.is_none() && !is_frame {
             return None;

@@ -43,7 +43,7 @@ pub fn open(path: &Path) -> Result<Mmap> {
 }
 
 /// Copies a file without the optimiser's state, and with each averaged weight in place of its last value.
-pub fn copy_for_use(from: &Path, to: &Path) -> Result<()> {
+pub fn copy_for_inference(from: &Path, to: &Path) -> Result<()> {
     let bytes = open(from)?;
     let file = SafeTensors::deserialize(&bytes)?;
     let all = file.tensors();

@@ -4,7 +4,7 @@ use std::{ffi::OsString, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use playtrace_testbed::{Minetest, Owned, play_routine};
+use playtrace_testbed::{ChildGuard, Minetest, play_routine};
 
 /// Start Minetest on a private display, run COMMAND there, play, then stop COMMAND.
 #[derive(Parser)]
@@ -33,7 +33,7 @@ fn run(Cli { seconds, seed, marker, command }: Cli) -> Result<()> {
     let name = command[0].display();
     let watcher =
         Command::new(&command[0]).args(&command[1..]).env("DISPLAY", &game.display.name).spawn();
-    let mut watcher = Owned(watcher.with_context(|| format!("cannot start {name}"))?);
+    let mut watcher = ChildGuard(watcher.with_context(|| format!("cannot start {name}"))?);
     std::thread::sleep(Duration::from_millis(500));
     if watcher.0.try_wait()?.is_none() {
         let mut input = game.display.connect()?.injector()?;

@@ -11,7 +11,7 @@ use super::{
     launch::{find_executable, launch},
     wad::{self, Patch},
 };
-use crate::system::{controls::Controls, display::Display, process::Owned};
+use crate::system::{controls::Controls, display::Display, process::ChildGuard};
 
 const IWAD: &str = "/usr/share/games/doom/freedoom1.wad";
 const EPISODES: u64 = 4;
@@ -39,7 +39,7 @@ const MARKER_SIDE: i16 = 5;
 
 /// The fields drop in this order: the game goes before its display and its files.
 pub struct Doom {
-    _game: Owned,
+    _game: ChildGuard,
     pub display: Display,
     _home: TempDir,
 }

@@ -11,7 +11,7 @@ use playtrace_desktop::Desktop;
 
 use crate::system::{
     display::Display,
-    process::{Owned, wait_for},
+    process::{ChildGuard, wait_for},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -46,7 +46,7 @@ pub fn launch(
     display: &Display,
     home: &Path,
     is_ready: impl Fn(&dyn Desktop) -> Result<bool>,
-) -> Result<Owned> {
+) -> Result<ChildGuard> {
     let log = home.join("log");
     let game = command
         .env("DISPLAY", &display.name)
@@ -57,7 +57,7 @@ pub fn launch(
         .stdout(Stdio::null())
         .stderr(std::fs::File::create(&log)?)
         .spawn();
-    let mut game = Owned(game.with_context(|| format!("cannot start {command:?}"))?);
+    let mut game = ChildGuard(game.with_context(|| format!("cannot start {command:?}"))?);
     let desktop = display.connect()?;
     wait_for("the game to load", || {
         if game.0.try_wait()?.is_some() {

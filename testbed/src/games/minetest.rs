@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::launch::{find_executable, launch};
 use crate::system::{
     display::Display,
-    process::{Owned, isolated},
+    process::{ChildGuard, isolated},
 };
 
 const WORLD: &str = "world";
@@ -18,7 +18,7 @@ const TIMES_OF_DAY: [u32; 4] = [5500, 8000, 12000, 18600];
 
 /// The fields drop in this order: the game goes before its display and its files.
 pub struct Minetest {
-    _game: Owned,
+    _game: ChildGuard,
     pub display: Display,
     home: TempDir,
 }

@@ -9,15 +9,15 @@ use anyhow::{Context, Result};
 use playtrace_desktop::Desktop;
 use playtrace_schemas::Size;
 
-use super::process::{Owned, wait_for};
+use super::process::{ChildGuard, wait_for};
 
 /// An Xvfb server, which has no network socket, and at first no window manager.
 pub struct Display {
     /// The value for `DISPLAY`.
     pub name: String,
     pub size: Size,
-    window_manager: Option<Owned>,
-    server: Owned,
+    window_manager: Option<ChildGuard>,
+    server: ChildGuard,
 }
 
 impl Display {
@@ -33,7 +33,8 @@ impl Display {
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn();
-        let mut server = Owned(server.context("cannot start Xvfb; scripts/setup installs it")?);
+        let mut server =
+            ChildGuard(server.context("cannot start Xvfb; scripts/setup installs it")?);
         let stdout = BufReader::new(server.0.stdout.as_mut().context("stdout is piped")?);
         let number = stdout.lines().next().context("Xvfb quit without opening a display")??;
         Ok(Self { name: format!(":{}", number.trim()), size, window_manager: None, server })
@@ -47,7 +48,7 @@ impl Display {
         openbox.env("DISPLAY", &self.name).env("HOME", folder.path());
         let openbox = openbox.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         let openbox = openbox.context("cannot start openbox; scripts/setup installs it")?;
-        self.window_manager = Some(Owned(openbox));
+        self.window_manager = Some(ChildGuard(openbox));
         wait_for("Openbox", || Ok(folder.path().join("ready").exists()))?;
         Ok(self)
     }

@@ -28,9 +28,9 @@ pub fn wait_for(what: &str, mut is_done: impl FnMut() -> Result<bool>) -> Result
 }
 
 /// A child process that is ended when this is dropped.
-pub struct Owned(pub Child);
+pub struct ChildGuard(pub Child);
 
-impl Owned {
+impl ChildGuard {
     /// Stops or resumes the process, which is all that a program sees of the machine's sleep.
     pub fn suspend(&self, frozen: bool) -> Result<()> {
         let signal = if frozen { Signal::STOP } else { Signal::CONT };
@@ -38,7 +38,7 @@ impl Owned {
     }
 }
 
-impl Drop for Owned {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         playtrace_desktop::process::ask_to_quit(&mut self.0);
         if wait_for("a process to quit", || Ok(self.0.try_wait()?.is_some())).is_err() {
@@ -56,9 +56,9 @@ pub fn run(command: &mut Command) -> Result<Vec<u8>> {
 }
 
 /// Starts a `playtrace record` command, and returns once it is recording into `out`.
-pub fn start_recorder(command: &mut Command, out: &Path) -> Result<Owned> {
+pub fn start_recorder(command: &mut Command, out: &Path) -> Result<ChildGuard> {
     let child = command.arg("--out").arg(out).stdin(Stdio::null()).spawn();
-    let mut recorder = Owned(child.with_context(|| format!("cannot start {command:?}"))?);
+    let mut recorder = ChildGuard(child.with_context(|| format!("cannot start {command:?}"))?);
     wait_for("the recording to start", || {
         ensure!(recorder.0.try_wait()?.is_none(), "the recorder quit at once");
         Ok(out.join("recording.json").exists())

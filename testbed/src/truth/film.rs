@@ -37,7 +37,7 @@ pub struct Film {
 
 impl Film {
     /// Has `playtrace` record a tester who enters or leaves a menu `transitions` times.
-    pub fn shoot(
+    pub fn record(
         playtrace: &Path,
         game: Game,
         seed: u64,

@@ -8,7 +8,7 @@
 //! # let policy: &mut dyn playtrace_schemas::protocol::policy::Policy = todo!();
 //! let progress = playtrace_util::progress::Collected::default();
 //! let mut doom = playtrace_player::Environment::start("vizdoom:basic", &policy.spec(), &progress)?;
-//! println!("{}", doom.score(policy, 0..10, &progress)?.mean_reward);
+//! println!("{}", doom.evaluate(policy, 0..10, &progress)?.mean_reward);
 //! # anyhow::Ok(())
 //! ```
 
@@ -19,5 +19,5 @@ mod preprocess;
 
 pub use env::{Environment, Rewards};
 pub use latency::Latency;
-pub use live::{Counts, WindowOptions, WindowReport, play_window};
+pub use live::{StepCounts, WindowOptions, WindowReport, play_window};
 pub use playtrace_recorder::Settings;

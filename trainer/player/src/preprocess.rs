@@ -19,14 +19,14 @@ impl Preprocessor {
     }
 
     pub fn simulator_picture(&mut self, bgra: &[u8], size: Size) -> Vec<u8> {
-        let stored = self.scaler.captured(bgra, size, self.stored);
+        let stored = self.scaler.convert_bgra(bgra, size, self.stored);
         self.scaler.rgb(&stored, self.picture)
     }
 
     /// Scales the newest frame and draws the cursor on it. Returns `None` before the first frame.
     pub fn window_picture(&mut self, snapshot: &Snapshot) -> Result<Option<Vec<u8>>> {
         let Some((captured, window)) = &snapshot.picture else { return Ok(None) };
-        let mut stored = self.stretcher.curated(captured, self.stored)?;
+        let mut stored = self.stretcher.as_curated(captured, self.stored)?;
         if let Some((cursor, [x, y])) = snapshot.cursor.as_ref().zip(snapshot.pointer) {
             let at = [x / f64::from(window.width), y / f64::from(window.height)];
             draw_cursor(&mut stored, cursor, at, *window);

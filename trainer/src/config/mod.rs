@@ -41,7 +41,7 @@ pub trait Settings: Clone + PartialEq + Serialize + DeserializeOwned {
         let index = PRESET_NAMES.iter().position(|known| *known == name).with_context(|| {
             format!("there is no preset {name:?}; choose from: {}", PRESET_NAMES.join(", "))
         })?;
-        toml::from_str::<Self>(Self::PRESETS[0])?.changed(Self::PRESETS[index])
+        toml::from_str::<Self>(Self::PRESETS[0])?.with_changes(Self::PRESETS[index])
     }
 
     /// Returns these settings with the changes in `file`, if there is one.
@@ -54,7 +54,7 @@ pub trait Settings: Clone + PartialEq + Serialize + DeserializeOwned {
     }
 
     /// Returns these settings with the changes in a TOML text.
-    fn changed(&self, changes: &str) -> Result<Self> {
+    fn with_changes(&self, changes: &str) -> Result<Self> {
         with_table(self, changes.parse()?)
     }
 }
@@ -80,17 +80,17 @@ pub struct CommonSettings<'a> {
     pub picture: u32,
     pub weight_averaging: f64,
     pub autoencoder_frames: usize,
-    pub autoencoder: Training,
+    pub autoencoder: TrainingConfig,
     pub data: &'a DataConfig,
-    pub training: Training,
+    pub training: TrainingConfig,
     pub compute: ComputeConfig,
 }
 
 /// The settings that `--steps`, `--init` and `--resume` change.
 pub struct CommonSettingsMut<'a> {
-    pub autoencoder: &'a mut Training,
+    pub autoencoder: &'a mut TrainingConfig,
     pub data: &'a mut DataConfig,
-    pub training: &'a mut Training,
+    pub training: &'a mut TrainingConfig,
     pub compute: &'a mut ComputeConfig,
 }
 
@@ -122,7 +122,7 @@ impl DataConfig {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Training {
+pub struct TrainingConfig {
     /// The number of updates.
     pub steps: u64,
     pub batch: usize,
@@ -141,7 +141,7 @@ pub struct ComputeConfig {
 
 impl ComputeConfig {
     /// Returns the most windows that one forward and backward pass takes.
-    pub fn micro_batch(&self, training: &Training) -> usize {
+    pub fn micro_batch(&self, training: &TrainingConfig) -> usize {
         training.batch.div_ceil(self.accumulate)
     }
 }

@@ -11,7 +11,7 @@ use tch::{Device, Tensor};
 use crate::{
     config::Settings,
     data::Data,
-    nn::{Gradient, Params, Tape},
+    nn::{ActivationCheckpoint, Gradient, Params},
     run::{Run, RunManifest},
     train::{
         autoencoder::AutoencoderStage,
@@ -105,7 +105,12 @@ pub trait Model: Sized {
 
     /// Runs the forward and backward pass, adds to `gradient`, and returns the losses. Summed over
     /// an update's micro-batches, both must equal those of the whole batch.
-    fn backward<'a>(&'a self, batch: Self::Batch, tape: Tape<'a>, gradient: &Gradient) -> Tensor;
+    fn backward<'a>(
+        &'a self,
+        batch: Self::Batch,
+        checkpointing: ActivationCheckpoint<'a>,
+        gradient: &Gradient,
+    ) -> Tensor;
 
     fn tokenizer_report(&self) -> Option<TokenizerReport> {
         None

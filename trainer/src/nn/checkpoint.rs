@@ -9,7 +9,7 @@ type Function<'a> = Box<dyn Fn(&[Tensor]) -> Vec<Tensor> + 'a>;
 
 /// One forward pass. By default it runs in f32, and autograd keeps every activation.
 #[derive(Default)]
-pub struct Tape<'a> {
+pub struct ActivationCheckpoint<'a> {
     /// The device on which matrix products run in bf16, if any.
     autocast: Option<Device>,
     /// Whether a segment keeps only its inputs, and is run again in the backward pass.
@@ -24,14 +24,14 @@ struct Segment<'a> {
     outputs: Vec<Tensor>,
 }
 
-impl<'a> Tape<'a> {
+impl<'a> ActivationCheckpoint<'a> {
     pub fn new(autocast: Option<Device>, recompute: bool) -> Self {
         Self { autocast, recompute, segments: Vec::new() }
     }
 
     /// Runs `forward`, adds the gradient of its first loss to `gradient`, and returns all its
     /// losses.
-    pub fn learn<const LOSSES: usize>(
+    pub fn forward_backward<const LOSSES: usize>(
         mut self,
         gradient: &Gradient,
         forward: impl FnOnce(&mut Self) -> [Tensor; LOSSES],

@@ -6,7 +6,7 @@ pub struct Cost {
     /// attention and recomputed activations do not count.
     pub flops: f64,
     /// The number of activations that one layer keeps for its backward pass.
-    pub kept_by_a_layer: f64,
+    pub layer_activations: f64,
     /// The number of activations that enter one layer.
-    pub entering_a_layer: f64,
+    pub layer_inputs: f64,
 }

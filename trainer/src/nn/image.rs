@@ -8,7 +8,7 @@ use super::ops::cat;
 /// The number of frames that are encoded or decoded at a time when there is no gradient.
 pub const CHUNK: i64 = 256;
 
-pub fn frames_from(rgb: &[u8], side: u32) -> Tensor {
+pub fn frames_from_rgb(rgb: &[u8], side: u32) -> Tensor {
     Tensor::from_slice(rgb).view([-1, side.into(), side.into(), 3])
 }
 

@@ -10,4 +10,7 @@ mod params;
 pub mod random;
 pub mod tensors;
 
-pub use self::{attention::*, checkpoint::Tape, conv::*, cost::Cost, image::*, ops::*, params::*};
+pub use self::{
+    attention::*, checkpoint::ActivationCheckpoint, conv::*, cost::Cost, image::*, ops::*,
+    params::*,
+};

@@ -4,23 +4,23 @@ use tch::{Device, Kind, Tensor};
 
 use super::{
     random::{self, Random},
-    tensors::Named,
+    tensors::NamedTensors,
 };
 
 pub struct Params {
     pub device: Device,
     /// Without a generator, weights are left uninitialised.
     random: Option<Random>,
-    pub named: Named,
+    pub named: NamedTensors,
 }
 
 impl Params {
     pub fn new(device: Device, random: Random) -> Self {
-        Self { random: Some(random), ..Self::blank(device) }
+        Self { random: Some(random), ..Self::uninitialised(device) }
     }
 
     /// Makes uninitialised weights, which will be loaded or only counted.
-    pub fn blank(device: Device) -> Self {
+    pub fn uninitialised(device: Device) -> Self {
         Self { device, random: None, named: Vec::new() }
     }
 
@@ -76,13 +76,13 @@ impl Params {
 
     /// Returns the gradient of `loss` for all weights, as one vector.
     pub fn gradient(&self, loss: &Tensor) -> Tensor {
-        let gradient = Gradient::of(self);
+        let gradient = Gradient::zeros(self);
         gradient.add(&[loss.shallow_clone()], &[]);
         gradient.vector
     }
 
     /// Cuts `vector` into views shaped like the weights, and names them with `prefix`.
-    pub fn views(&self, vector: &Tensor, prefix: &str) -> Named {
+    pub fn views(&self, vector: &Tensor, prefix: &str) -> NamedTensors {
         let lengths = Vec::from_iter(self.named.iter().map(|(_, weight)| weight.numel() as i64));
         let parts = self.named.iter().zip(vector.split_with_sizes(lengths, 0));
         parts.map(|((name, like), part)| (format!("{prefix}{name}"), part.view_as(like))).collect()
@@ -103,7 +103,7 @@ pub struct Gradient {
 }
 
 impl Gradient {
-    pub fn of(params: &Params) -> Self {
+    pub fn zeros(params: &Params) -> Self {
         let vector = Tensor::zeros([params.count() as i64], (Kind::Float, params.device));
         Self {
             weights: params.named.iter().map(|(_, weight)| weight.shallow_clone()).collect(),

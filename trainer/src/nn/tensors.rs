@@ -14,7 +14,7 @@ use playtrace_schemas::run::tensor_file::{self, damaged};
 use safetensors::{Dtype, SafeTensors, View};
 use tch::{Device, Kind, Tensor};
 
-pub type Named = Vec<(String, Tensor)>;
+pub type NamedTensors = Vec<(String, Tensor)>;
 
 pub fn save(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
     let views = tensors.iter().map(|(name, tensor)| Ok((name.as_str(), LazyView::new(tensor)?)));

@@ -149,7 +149,7 @@ pub fn open_weights(name: &str, progress: &dyn Progress) -> Result<TensorFile> {
 }
 
 /// Returns the absolute path if `name` is a folder, relative to `beside`, and else `name` itself.
-pub fn located(name: &str, beside: &Path) -> Result<String> {
+pub fn resolve(name: &str, beside: &Path) -> Result<String> {
     let folder = paths::resolved(&beside.join(name))?;
     let is_path = folder.is_dir() || name.starts_with(['.', '/']);
     Ok(if is_path { folder.display().to_string() } else { name.into() })

@@ -23,7 +23,7 @@ const DEFAULT_ENCODER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const VECTORS: &str = "vectors";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Text {
+pub struct TaskEncoder {
     /// A name on the Hugging Face hub, or a folder.
     pub encoder: String,
     /// The hash of the encoder's weights.
@@ -35,8 +35,8 @@ pub struct Text {
 
 /// Resolves `text.encoder` to a name with its publisher, or to the absolute path of a folder. A
 /// relative path starts from the folder of the `config` file.
-pub fn located(encoder: &str, config: &Path) -> Result<String> {
-    let located = hub::located(encoder, &config.with_file_name("."))?;
+pub fn resolve(encoder: &str, config: &Path) -> Result<String> {
+    let located = hub::resolve(encoder, &config.with_file_name("."))?;
     Ok(match encoder {
         NONE | AUTO => encoder.into(),
         _ if located != encoder || encoder.contains('/') => located,
@@ -44,13 +44,13 @@ pub fn located(encoder: &str, config: &Path) -> Result<String> {
     })
 }
 
-impl Text {
+impl TaskEncoder {
     /// Chooses the encoder, by the `setting` of `text.encoder`, for a run on `mixture` that may
     /// begin from a `parent`.
     pub fn choose(
         setting: &str,
         mixture: &Mixture,
-        parent: Option<&Text>,
+        parent: Option<&TaskEncoder>,
         progress: &dyn Progress,
     ) -> Result<Option<Self>> {
         let describe = |name: &str| {
@@ -69,12 +69,7 @@ impl Text {
 
     /// Returns `[tasks, width]` embeddings with values of about unit size, and zeros for an empty
     /// task. `store` is the file in which the run keeps those of its own tasks.
-    pub fn vectors(
-        &self,
-        tasks: &[String],
-        store: &Path,
-        progress: &dyn Progress,
-    ) -> Result<Tensor> {
+    pub fn embed(&self, tasks: &[String], store: &Path, progress: &dyn Progress) -> Result<Tensor> {
         let stored = store.exists().then(|| TensorFile::open(store)?.get(VECTORS)).transpose()?;
         let mut encoder = None;
         let mut vector = |task: &String| match (&stored, self.tasks.binary_search(task)) {
@@ -94,8 +89,8 @@ impl Text {
     }
 
     /// Returns the embeddings of the run's own tasks, and writes them to `store` if it is missing.
-    pub fn stored(&self, store: &Path, progress: &dyn Progress) -> Result<Tensor> {
-        let vectors = self.vectors(&self.tasks, store, progress)?;
+    pub fn embed_own_tasks(&self, store: &Path, progress: &dyn Progress) -> Result<Tensor> {
+        let vectors = self.embed(&self.tasks, store, progress)?;
         if !store.exists() {
             tensors::save(store, &[(VECTORS.into(), vectors.shallow_clone())])?;
         }

@@ -9,8 +9,8 @@ use playtrace_torch::AdamWUpdate;
 use tch::{Kind, Tensor};
 
 use crate::{
-    config::Training,
-    nn::{Params, tensors::Named},
+    config::TrainingConfig,
+    nn::{Params, tensors::NamedTensors},
 };
 
 const BETAS: [f64; 2] = [0.9, 0.95];
@@ -21,7 +21,7 @@ const WARM_UP_SHARE: f64 = 0.05;
 const FINAL_SHARE_OF_PEAK: f64 = 0.01;
 
 /// The schedule is a linear warm-up and then a cosine. Updates are counted from 1.
-pub fn learning_rate(training: &Training, update: u64) -> f64 {
+pub fn learning_rate(training: &TrainingConfig, update: u64) -> f64 {
     let update = update as f64;
     let updates = training.steps as f64;
     let warm_up = (updates * WARM_UP_SHARE).ceil();
@@ -61,7 +61,7 @@ impl AdamW {
     }
 
     /// Returns views of the moments and the average, to save or to load into.
-    pub fn state(&self, params: &Params) -> Named {
+    pub fn state(&self, params: &Params) -> NamedTensors {
         let moments = [&self.exp_avg, &self.exp_avg_sq].into_iter().zip(OPTIMISER_PREFIXES);
         let average = self.average.iter().map(|(average, _)| (average, AVERAGE_PREFIX));
         let all = moments.chain(average);
@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn the_average_trails_the_weights_by_its_memory() {
-        let mut params = Params::blank(Device::Cpu);
+        let mut params = Params::uninitialised(Device::Cpu);
         let weight = params.constant("a", &[1], 0.0);
         let mut adamw = AdamW::new(&params, 0.75);
         for step in 1..=100 {
@@ -140,10 +140,10 @@ mod tests {
 
     #[test]
     fn the_rate_warms_up_for_a_twentieth_and_ends_at_a_hundredth() {
-        let training = Training { steps: 200, batch: 1, learning_rate: 1.0 };
+        let training = TrainingConfig { steps: 200, batch: 1, learning_rate: 1.0 };
         for (step, expected) in [(1, 0.1), (10, 1.0), (105, 0.505), (200, 0.01)] {
             assert!((learning_rate(&training, step) - expected).abs() < 1e-12, "{step}");
         }
-        assert_eq!(learning_rate(&Training { steps: 1, ..training }, 1), 1.0);
+        assert_eq!(learning_rate(&TrainingConfig { steps: 1, ..training }, 1), 1.0);
     }
 }

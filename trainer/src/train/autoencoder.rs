@@ -14,10 +14,10 @@ use super::{
     process_group::ProcessGroup,
 };
 use crate::{
-    config::{Settings, Training},
+    config::{Settings, TrainingConfig},
     data::{Data, pictures},
     nn::{
-        Params, Tape,
+        ActivationCheckpoint, Params,
         random::{Purpose, stream},
     },
     run::{Run, RunManifest},
@@ -29,7 +29,7 @@ pub struct AutoencoderStage<'a> {
     pub seed: u64,
     pub output: PathBuf,
     pub context: TrainContext<'a>,
-    training: Training,
+    training: TrainingConfig,
     checkpoint: PathBuf,
     metrics: PathBuf,
 }
@@ -82,7 +82,8 @@ impl<'a> AutoencoderStage<'a> {
         };
         fit(&job, sample, |(update, indices), gradient| {
             let frames = self.frames.index_select(0, &Tensor::from_slice(&indices));
-            Tape::default().learn(gradient, |_| losses(&upload(&frames, params.device), update))
+            ActivationCheckpoint::default()
+                .forward_backward(gradient, |_| losses(&upload(&frames, params.device), update))
         })
         .map(drop)
     }

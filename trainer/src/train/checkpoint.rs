@@ -6,7 +6,7 @@ use tch::Tensor;
 use super::{adamw::AdamW, job::Job};
 use crate::{
     nn::tensors::{self, TensorFile},
-    run::{STEP_TENSOR, checkpoint_step},
+    run::{STEP_TENSOR, checkpoint_updates},
 };
 
 const SUM_PREFIX: &str = "state.sum.";
@@ -43,7 +43,7 @@ impl TrainState {
                 *sum = stored.f_double_value(&[0])?;
             }
         }
-        Ok(Self { update: checkpoint_step(&file)?, adamw, losses })
+        Ok(Self { update: checkpoint_updates(&file)?, adamw, losses })
     }
 
     pub fn save(&self, job: &Job) -> Result<()> {

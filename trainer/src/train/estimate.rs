@@ -55,10 +55,10 @@ impl Estimate {
         // A weight, two moments, the gradient and a pass's addition to it take 4 bytes each.
         let per_weight = 20 + 4 * u64::from(weight_averaging > 0.0) + 2 * u64::from(is_bf16);
         // With bf16, the tokens between layers and their norms stay in f32.
-        let per_layer = cost.kept_by_a_layer * if is_bf16 { 2.6 } else { 4.0 };
+        let per_layer = cost.layer_activations * if is_bf16 { 2.6 } else { 4.0 };
         // The backward pass works on about one layer's worth more.
         let per_window = match compute.recompute {
-            true => 2.0 * per_layer + 2.0 * 4.0 * layers as f64 * cost.entering_a_layer,
+            true => 2.0 * per_layer + 2.0 * 4.0 * layers as f64 * cost.layer_inputs,
             false => (layers as f64 + 1.0) * per_layer,
         };
         let windows_per_step = manifest.global_batch();

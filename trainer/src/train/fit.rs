@@ -76,7 +76,7 @@ pub fn fit<B: Send>(
 
     let log = group.is_leader().then(|| MetricsLog::open(job, first)).transpose()?;
     let mut trainer = Trainer { job, state, log, pending: None };
-    let gradient = Gradient::of(job.params);
+    let gradient = Gradient::zeros(job.params);
     let watchdog = group.watchdog();
     let mut save_at = next_save(SAVE_TIME_PER_WEIGHT.mul_f64(job.params.count() as f64));
     progress.stage(job.title, first, last);

@@ -21,7 +21,7 @@ use tch::{Kind, Tensor};
 use super::job::{STOPPED, TrainContext};
 use crate::{
     config::{Caching, Settings},
-    nn::{CELL, CHUNK, frames_from, tensors},
+    nn::{CELL, CHUNK, frames_from_rgb, tensors},
     run::{Run, RunManifest},
 };
 
@@ -130,7 +130,7 @@ impl FrameCache {
             let mut next_chunk = || {
                 ensure!(!context.is_stopping(), STOPPED);
                 let rgb = next()?;
-                let latents = encode(&frames_from(&rgb, self.size.width));
+                let latents = encode(&frames_from_rgb(&rgb, self.size.width));
                 progress.advance("");
                 Ok([tensors::bytes(&latents.to_kind(self.latents.kind)), rgb])
             };

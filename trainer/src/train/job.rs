@@ -9,7 +9,7 @@ use std::{
 use playtrace_util::progress::Progress;
 
 use super::process_group::ProcessGroup;
-use crate::{config::Training, device::ChosenDevice, nn::Params};
+use crate::{config::TrainingConfig, device::ChosenDevice, nn::Params};
 
 pub const STOPPED: &str = "stopped; add --resume to the same command to go on";
 
@@ -32,7 +32,7 @@ impl TrainContext<'_> {
 pub struct Job<'a> {
     pub title: &'a str,
     pub params: &'a Params,
-    pub training: Training,
+    pub training: TrainingConfig,
     /// The examples in one update, over all processes.
     pub global_batch: usize,
     /// The most examples that one forward and backward pass takes.

@@ -12,7 +12,7 @@ use playtrace_util::progress::Progress;
 use crate::{
     config::Settings,
     nn::tensors::TensorFile,
-    run::{Run, RunManifest, checkpoint_step},
+    run::{Run, RunManifest, checkpoint_updates},
 };
 
 /// The flags of `playtrace train`. On resuming, an option that is left out keeps the run's value.
@@ -83,7 +83,7 @@ impl TrainOptions {
         folder::expect(&self.out, FolderKind::Run, remedy)?;
         let mut run = Run::<M>::open(&self.out)?;
         let done = match run.checkpoint().exists() {
-            true => checkpoint_step(&TensorFile::open(&run.checkpoint())?)?,
+            true => checkpoint_updates(&TensorFile::open(&run.checkpoint())?)?,
             false => 0,
         };
 

@@ -1,7 +1,7 @@
 //! Which steps a run trains on, and which it is scored on.
 
 use playtrace_schemas::corpus::{Correction, StepTime};
-use playtrace_testbed::{Act, Corpus, Panorama};
+use playtrace_testbed::{Corpus, FakeGame, Phase};
 
 use super::*;
 
@@ -41,8 +41,8 @@ fn an_exclusion_that_is_saved_and_not_applied_is_left_out_of_training_and_eval()
 #[test]
 fn steps_that_are_known_to_be_wrong_are_left_out_unless_their_flag_is_kept() {
     let lab = Lab::new();
-    let script = [(Act::Turn, 100), (Act::Black, 10), (Act::Turn, 90)];
-    Panorama::new("faulty", 1, &script).write(&lab.path("faulty")).unwrap();
+    let script = [(Phase::Turn, 100), (Phase::Black, 10), (Phase::Turn, 90)];
+    FakeGame::new("faulty", 1, &script).write(&lab.path("faulty")).unwrap();
     lab.add("faulty", 20, "flagged");
     // The codec may leave a trace of the last picture in the first black one.
     let kept = episode_lengths(&lab.dataset("flagged", &Filter::default()));
@@ -56,7 +56,7 @@ fn steps_that_are_known_to_be_wrong_are_left_out_unless_their_flag_is_kept() {
 #[test]
 fn keeping_a_flag_brings_back_a_recording_of_which_every_step_has_it() {
     let lab = Lab::new();
-    let mut late = Panorama::new("late", 2, &[(Act::Turn, 200)]).typing(100, "F9");
+    let mut late = FakeGame::new("late", 2, &[(Phase::Turn, 200)]).typing(100, "F9");
     late.lag_ms = [300; 2];
     late.write(&lab.path("late")).unwrap();
     lab.add("late", 20, "corpus");

@@ -26,7 +26,7 @@ use playtrace_schemas::{
     run::{Metrics, read_metrics},
 };
 use playtrace_testbed::{
-    Owned, copy_folder, fixture, recording_manifest, snapshot, wait_for, write_recording,
+    ChildGuard, copy_folder, fixture, recording_manifest, snapshot, wait_for, write_recording,
     write_recording_with,
 };
 use playtrace_util::progress::Collected;
@@ -173,8 +173,8 @@ impl Lab {
     }
 
     /// Trains until the metrics have `rows` rows, and leaves it running.
-    fn start(&self, arguments: &str, run: &str, rows: usize) -> Owned {
-        let training = Owned(self.command(arguments).stderr(Stdio::null()).spawn().unwrap());
+    fn start(&self, arguments: &str, run: &str, rows: usize) -> ChildGuard {
+        let training = ChildGuard(self.command(arguments).stderr(Stdio::null()).spawn().unwrap());
         wait_for("metrics", || Ok(self.metrics(run).len() >= rows)).unwrap();
         training
     }

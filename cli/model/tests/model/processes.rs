@@ -25,21 +25,21 @@ impl Lab {
     }
 
     /// Starts a process as srun would, but with no launcher that would end one for the other.
-    fn start_one_of_two(&self, arguments: &str, step: &str, rank: &str) -> Owned {
+    fn start_one_of_two(&self, arguments: &str, step: &str, rank: &str) -> ChildGuard {
         let mut command = self.command(arguments);
         command.envs([("SLURM_STEP_NUM_TASKS", "2"), ("SLURM_STEP_NUM_NODES", "1")]);
         command.envs([("SLURM_PROCID", rank), ("SLURM_STEP_ID", step)]);
-        Owned(command.stderr(Stdio::piped()).spawn().unwrap())
+        ChildGuard(command.stderr(Stdio::piped()).spawn().unwrap())
     }
 
-    fn start_two(&self, arguments: &str, step: &str, rows: usize) -> [Owned; 2] {
+    fn start_two(&self, arguments: &str, step: &str, rows: usize) -> [ChildGuard; 2] {
         let both = ["0", "1"].map(|rank| self.start_one_of_two(arguments, step, rank));
         wait_for("metrics", || Ok(self.metrics("run").len() >= rows)).unwrap();
         both
     }
 }
 
-fn await_failure(mut process: Owned) -> String {
+fn await_failure(mut process: ChildGuard) -> String {
     let mut stderr = String::new();
     process.0.stderr.take().unwrap().read_to_string(&mut stderr).unwrap();
     assert_eq!(process.0.wait().unwrap().code(), Some(1), "{stderr}");
@@ -101,7 +101,7 @@ fn processes_on_one_machine_listen_on_loopback_only() {
         let mut command = lab.command(&format!("{TRAIN} --out run --steps 1000"));
         command.envs([("WORLD_SIZE", "2"), ("RANK", rank), ("LOCAL_RANK", rank)]);
         command.envs([("MASTER_ADDR", "127.0.0.1"), ("MASTER_PORT", &port.to_string())]);
-        Owned(command.stderr(Stdio::null()).spawn().unwrap())
+        ChildGuard(command.stderr(Stdio::null()).spawn().unwrap())
     });
     wait_for("metrics", || Ok(!lab.metrics("run").is_empty())).unwrap();
     let flags = ["--listening", "--tcp", "--numeric", "--processes"];

@@ -19,10 +19,10 @@ fn it_plays_only_while_the_game_has_focus_and_lets_go_however_it_ends() {
             lab.command(&format!("play run --window Game --temperature 0 --json --out {out}"));
         let report = fs::File::create(lab.path("report.json")).unwrap();
         play.env("DISPLAY", &display.name).env_remove("WAYLAND_DISPLAY");
-        Owned(play.stdout(report).stderr(Stdio::null()).spawn().unwrap())
+        ChildGuard(play.stdout(report).stderr(Stdio::null()).spawn().unwrap())
     };
     let await_keys = |any: bool| wait_for("keys", || Ok((game.keys_down()? > 0) == any)).unwrap();
-    let ends_well = |mut player: Owned| {
+    let ends_well = |mut player: ChildGuard| {
         wait_for("the player to end", || Ok(player.0.try_wait()?.is_some())).unwrap();
         assert!(player.0.wait().unwrap().success());
         assert_eq!(game.keys_down().unwrap(), 0);

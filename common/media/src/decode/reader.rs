@@ -21,7 +21,7 @@ use super::{
     orientation::Orientation,
     stretch::{Stretcher, nearest_matrix, write_plain_rgb},
 };
-use crate::{Matrix, Picture};
+use crate::{ColourMatrix, Picture};
 
 const NANOSECOND: Rational = Rational(1, SECOND_NS as i32);
 const MICROSECOND_NS: i64 = 1000;
@@ -56,11 +56,11 @@ impl VideoReader {
 
     /// Opens a corpus's video, and keeps FFmpeg from decoding its start to see what it holds.
     pub fn open_unprobed(path: &Path) -> Result<Self> {
-        Self::unprobed(open_file(path)?, path)
+        Self::from_reader(open_file(path)?, path)
     }
 
     /// Does as [`Self::open_unprobed`] for a video that is no file. Messages call it `path`.
-    pub fn unprobed(content: impl Read + Seek + Send + 'static, path: &Path) -> Result<Self> {
+    pub fn from_reader(content: impl Read + Seek + Send + 'static, path: &Path) -> Result<Self> {
         Self::open_with(content, path, &[("codec_whitelist", "none"), ("probesize", "32")])
     }
 
@@ -205,7 +205,7 @@ impl VideoReader {
         self.orientation.turn(Size::new(self.decoder.width(), self.decoder.height()))
     }
 
-    pub(crate) fn declared_matrix(&self) -> Matrix {
+    pub(crate) fn declared_matrix(&self) -> ColourMatrix {
         nearest_matrix(self.decoder.color_space())
     }
 

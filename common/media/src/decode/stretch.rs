@@ -10,7 +10,7 @@ use playtrace_schemas::Size;
 use yuv::{YuvPlanarImage, YuvRange, YuvStandardMatrix};
 
 use super::tone_map::ToneMap;
-use crate::{Matrix, Picture, picture::Colour};
+use crate::{ColourMatrix, Picture, picture::Colour};
 
 /// Stretches with libswscale, and keeps a filter for each size, as making one is as slow as a frame.
 #[derive(Default)]
@@ -21,7 +21,7 @@ unsafe impl Send for Stretcher {}
 
 impl Stretcher {
     /// Returns a captured picture as it would be once recorded and curated to `size`.
-    pub fn curated(&mut self, captured: &Picture, size: Size) -> anyhow::Result<Picture> {
+    pub fn as_curated(&mut self, captured: &Picture, size: Size) -> anyhow::Result<Picture> {
         crate::start_ffmpeg();
         let Size { width, height } = captured.size();
         let mut frame = frame::Video::new(Pixel::YUV420P, width, height);
@@ -101,11 +101,11 @@ pub fn write_plain_rgb(frame: &frame::Video, rgb: &mut [u8]) -> bool {
 }
 
 /// Returns the nearer of the two matrices that a picture can have.
-pub fn nearest_matrix(space: color::Space) -> Matrix {
+pub fn nearest_matrix(space: color::Space) -> ColourMatrix {
     if matches!(space, color::Space::BT709 | color::Space::BT2020NCL) {
-        Matrix::Bt709
+        ColourMatrix::Bt709
     } else {
-        Matrix::Bt601
+        ColourMatrix::Bt601
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use playtrace_schemas::{MILLISECOND_NS, Size};
 
-use crate::{Matrix, VideoReader};
+use crate::{ColourMatrix, VideoReader};
 
 /// With a key frame no further ahead than this, decoding on is as quick as seeking.
 const NEAR_NS: i64 = 200 * MILLISECOND_NS;
@@ -17,7 +17,7 @@ const NEAR_NS: i64 = 200 * MILLISECOND_NS;
 pub struct Video {
     path: PathBuf,
     size: Size,
-    matrix: Matrix,
+    matrix: ColourMatrix,
     times_ns: Vec<i64>,
     usual_interval_ns: i64,
     keys: Vec<KeyFrame>,
@@ -88,7 +88,7 @@ impl Video {
         &self.path
     }
 
-    pub fn matrix(&self) -> Matrix {
+    pub fn matrix(&self) -> ColourMatrix {
         self.matrix
     }
 
@@ -152,7 +152,7 @@ impl Frame {
         self.video.frame_near(time_ns, tolerance_ns)
     }
 
-    pub fn matrix(&self) -> Matrix {
+    pub fn matrix(&self) -> ColourMatrix {
         self.video.matrix
     }
 

@@ -12,7 +12,7 @@ use ffmpeg_next::{
 };
 use playtrace_schemas::{Rate, Size};
 
-use crate::{Matrix, Picture};
+use crate::{ColourMatrix, Picture};
 
 /// This ceiling is 1.94 GB an hour, which leaves room for the events within 2.2 GB.
 const MAX_BITS_PER_SECOND: usize = 4_300_000;
@@ -146,14 +146,14 @@ pub(crate) enum Purpose {
     /// A recording's timestamps are milliseconds.
     Recording(Encoder),
     /// A corpus's timestamps count frames.
-    Corpus(Matrix),
+    Corpus(ColourMatrix),
 }
 
 /// An open encoder.
 pub(crate) struct Session {
     pub encoder: encoder::video::Encoder,
     pub time_base: Rational,
-    matrix: Matrix,
+    matrix: ColourMatrix,
     frame: frame::Video,
     surfaces: Option<Surfaces>,
 }
@@ -166,7 +166,8 @@ impl Session {
             Purpose::Recording(kind) => (kind, 1000, 4 * per_second as u32, kind.options()),
             Purpose::Corpus(_) => (Encoder::Software, per_second, CORPUS_GOP, CORPUS_OPTIONS),
         };
-        let matrix = if let Purpose::Corpus(matrix) = purpose { matrix } else { Matrix::default() };
+        let matrix =
+            if let Purpose::Corpus(matrix) = purpose { matrix } else { ColourMatrix::default() };
         let Some(codec) = encoder::find_by_name(kind.name()) else {
             bail!("this FFmpeg was built without {}", kind.name())
         };
@@ -178,8 +179,8 @@ impl Session {
         video.set_height(size.height);
         video.set_format(format);
         video.set_colorspace(match matrix {
-            Matrix::Bt601 => color::Space::SMPTE170M,
-            Matrix::Bt709 => color::Space::BT709,
+            ColourMatrix::Bt601 => color::Space::SMPTE170M,
+            ColourMatrix::Bt709 => color::Space::BT709,
         });
         video.set_color_range(color::Range::MPEG);
         video.set_color_primaries(color::Primaries::BT709);

@@ -11,7 +11,7 @@ use ffmpeg_next::{
 use playtrace_schemas::{Rate, Size};
 
 use crate::{
-    EncodedPart, Frame, FrameDecoder, Matrix, PartEncoder, Video, VideoReader, VideoWriter,
+    ChunkEncoder, ColourMatrix, EncodedChunk, Frame, FrameDecoder, Video, VideoReader, VideoWriter,
 };
 
 const START_CODE: [u8; 4] = [0, 0, 0, 1];
@@ -53,13 +53,13 @@ pub fn copy_without(from: &Path, to: &Path, times_ns: Range<i64>) -> Result<usiz
 pub struct Splicer {
     writer: VideoWriter,
     rate: Rate,
-    pub matrix: Matrix,
+    pub matrix: ColourMatrix,
     pub frames: usize,
 }
 
 impl Splicer {
-    pub fn create(path: &Path, size: Size, rate: Rate, matrix: Matrix) -> Result<Self> {
-        let writer = VideoWriter::for_parts(path, size, rate, matrix)?;
+    pub fn create(path: &Path, size: Size, rate: Rate, matrix: ColourMatrix) -> Result<Self> {
+        let writer = VideoWriter::for_chunks(path, size, rate, matrix)?;
         Ok(Self { writer, rate, matrix, frames: 0 })
     }
 
@@ -77,7 +77,7 @@ impl Splicer {
         if encoded > 0 {
             let size = self.writer.size();
             let mut decoder = FrameDecoder::default();
-            let mut encoder = PartEncoder::new(size, self.rate, self.matrix)?;
+            let mut encoder = ChunkEncoder::new(size, self.rate, self.matrix)?;
             for (frame, number) in frames[..encoded].iter().zip(numbers.start..) {
                 let decoded = decoder.decode(frame)?.with_context(|| lacks(number))?;
                 encoder.write(&decoded.picture(size)?, false)?;
@@ -88,7 +88,7 @@ impl Splicer {
         for (index, frame) in frames.iter().enumerate().skip(encoded) {
             let packet = annex_b_packet(&mut reader, frame)?;
             let packet = packet.with_context(|| lacks(numbers.start + index))?;
-            self.writer.append(EncodedPart(vec![packet]), (self.frames + index) as i64)?;
+            self.writer.append(EncodedChunk(vec![packet]), (self.frames + index) as i64)?;
         }
         self.frames += frames.len();
         Ok(encoded)

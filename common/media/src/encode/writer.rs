@@ -14,7 +14,7 @@ use ffmpeg_next::{
 use playtrace_schemas::{Rate, Size};
 
 use super::encoder::{Purpose, Session, checked};
-use crate::{Encoder, Matrix, Picture};
+use crate::{ColourMatrix, Encoder, Picture};
 
 const ENCODER_FAILED: &str = "the encoder has failed";
 
@@ -34,11 +34,11 @@ impl VideoWriter {
 
     /// Creates a constant-rate MP4 with timestamps in frames.
     pub fn for_corpus(path: &Path, size: Size, rate: Rate) -> Result<Self> {
-        Self::for_parts(path, size, rate, Matrix::default())
+        Self::for_chunks(path, size, rate, ColourMatrix::default())
     }
 
     /// Creates a corpus's video, to which [`Self::append`] adds parts encoded with these settings.
-    pub fn for_parts(path: &Path, size: Size, rate: Rate, matrix: Matrix) -> Result<Self> {
+    pub fn for_chunks(path: &Path, size: Size, rate: Rate, matrix: ColourMatrix) -> Result<Self> {
         Self::create(path, size, rate, Purpose::Corpus(matrix), "mp4")
     }
 
@@ -81,7 +81,7 @@ impl VideoWriter {
     }
 
     /// Adds frames to a corpus's video, the first of which gets the number `first`.
-    pub fn append(&mut self, EncodedPart(mut packets): EncodedPart, first: i64) -> Result<()> {
+    pub fn append(&mut self, EncodedChunk(mut packets): EncodedChunk, first: i64) -> Result<()> {
         for packet in &mut packets {
             packet.set_pts(packet.pts().map(|number| first + number));
             packet.set_dts(packet.pts());
@@ -120,16 +120,16 @@ impl VideoWriter {
 }
 
 /// Encodes some frames of a corpus's video apart from the rest, and so on any thread.
-pub struct PartEncoder {
+pub struct ChunkEncoder {
     session: Session,
     packets: Vec<Packet>,
     frames: i64,
 }
 
-pub struct EncodedPart(pub(crate) Vec<Packet>);
+pub struct EncodedChunk(pub(crate) Vec<Packet>);
 
-impl PartEncoder {
-    pub fn new(size: Size, rate: Rate, matrix: Matrix) -> Result<Self> {
+impl ChunkEncoder {
+    pub fn new(size: Size, rate: Rate, matrix: ColourMatrix) -> Result<Self> {
         let session = Session::open(size, rate, Purpose::Corpus(matrix))?;
         Ok(Self { session, packets: Vec::new(), frames: 0 })
     }
@@ -141,9 +141,9 @@ impl PartEncoder {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<EncodedPart> {
+    pub fn finish(mut self) -> Result<EncodedChunk> {
         self.packets.extend(self.session.drain().context(ENCODER_FAILED)?);
-        Ok(EncodedPart(self.packets))
+        Ok(EncodedChunk(self.packets))
     }
 }
 

@@ -39,14 +39,14 @@ pub struct Object {
     pub name: String,
     pub bytes: u64,
     pub modified_ms: i64,
-    pub version: Version,
+    pub version: ETag,
 }
 
 /// An object's ETag, which changes when its content does.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Version(Option<String>);
+pub struct ETag(Option<String>);
 
-impl Version {
+impl ETag {
     pub fn tag(&self) -> &str {
         self.0.as_deref().unwrap_or_default()
     }
@@ -118,11 +118,11 @@ impl Bucket {
         }))
     }
 
-    pub fn read(&self, name: &str) -> Result<Option<(Vec<u8>, Version)>> {
+    pub fn read(&self, name: &str) -> Result<Option<(Vec<u8>, ETag)>> {
         let key = self.key(name)?;
         self.request_optional(name, || async {
             let found = self.store.get(&key).await?;
-            let version = Version::from_etag(found.meta.e_tag.clone());
+            let version = ETag::from_etag(found.meta.e_tag.clone());
             Ok((found.bytes().await?.into(), version))
         })
     }
@@ -169,13 +169,13 @@ impl Bucket {
         &self,
         name: &str,
         bytes: Vec<u8>,
-        expected: Option<&Version>,
-    ) -> Result<Version> {
-        let update = |old: &Version| UpdateVersion { e_tag: old.0.clone(), version: None };
+        expected: Option<&ETag>,
+    ) -> Result<ETag> {
+        let update = |old: &ETag| UpdateVersion { e_tag: old.0.clone(), version: None };
         let key = self.key(name)?;
         let mode = expected.map(update).map_or(PutMode::Create, PutMode::Update);
         match wait(|| self.store.put_opts(&key, bytes.clone().into(), mode.clone().into())) {
-            Ok(written) => Ok(Version::from_etag(written.e_tag)),
+            Ok(written) => Ok(ETag::from_etag(written.e_tag)),
             Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => {
                 // An answer may be lost, and the request sent again.
                 let same = self.read(name)?.filter(|(found, _)| *found == bytes);
@@ -297,7 +297,7 @@ fn object(name: &str, meta: &ObjectMeta) -> Object {
         name: name.into(),
         bytes: meta.size,
         modified_ms: meta.last_modified.timestamp_millis(),
-        version: Version::from_etag(meta.e_tag.clone()),
+        version: ETag::from_etag(meta.e_tag.clone()),
     }
 }
 

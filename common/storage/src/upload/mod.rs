@@ -76,7 +76,7 @@ impl Destination {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Uploaded {
+pub struct UploadReport {
     /// The recordings that this command completed.
     pub uploaded: usize,
     pub already_there: usize,
@@ -102,9 +102,9 @@ pub fn upload(
     destination: &Destination,
     options: &UploadOptions,
     progress: &dyn Progress,
-) -> Result<Uploaded> {
+) -> Result<UploadReport> {
     let bucket = destination.open()?;
-    let mut report = Uploaded::default();
+    let mut report = UploadReport::default();
     // A wrong address or key is said once, and not for each recording.
     bucket.within(Checksums::FILE).list()?;
     let mut folders = Vec::new();
@@ -155,7 +155,7 @@ fn upload_one(
     folder: &Path,
     bucket: &Bucket,
     options: &UploadOptions,
-    report: &mut Uploaded,
+    report: &mut UploadReport,
     progress: &dyn Progress,
 ) -> Result<()> {
     let lock = WriteLock::try_take(folder)?;

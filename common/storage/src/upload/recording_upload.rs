@@ -122,7 +122,7 @@ impl RecordingUpload {
     fn extras(&self) -> impl Iterator<Item = &str> {
         let is_here = |name: &str| self.files.iter().any(|(own, _)| own == name);
         let names = self.remote.keys().map(String::as_str);
-        names.filter(move |name| recording::is_part(name) && !is_here(name))
+        names.filter(move |name| recording::is_data_file(name) && !is_here(name))
     }
 
     fn checksums(&self) -> Result<Checksums> {
@@ -130,7 +130,7 @@ impl RecordingUpload {
             sha256_of_file(&self.folder.join(name)).map(|sha256| (name.clone(), sha256))
         };
         let sha256 = self.files.iter().map(hash).collect::<Result<_>>()?;
-        Ok(Checksums { outline: recording::outline(&self.files), sha256 })
+        Ok(Checksums { outline: recording::contents_digest(&self.files), sha256 })
     }
 
     /// A partial copy must not replace the whole, nor an old copy bring back what was cut.

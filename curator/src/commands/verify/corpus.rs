@@ -16,14 +16,14 @@ use super::tables::{self, LocalFiles};
 use crate::{
     diagnostics::Warnings,
     store::{self, Journal, OUTDATED, REBUILD, Tombstones, layout},
-    tasks::guarded,
+    tasks::catch_panic,
 };
 
 const MAX_ATTEMPTS: usize = 10;
 
 /// What was checked, and the faults that were found.
 #[derive(Debug, Default, Serialize)]
-pub struct Verified {
+pub struct VerifyReport {
     pub recordings: usize,
     pub files: usize,
     pub steps: u64,
@@ -34,7 +34,7 @@ pub struct Verified {
 
 /// A writer may replace files while they are checked, so faults count only if the manifest has not
 /// changed meanwhile.
-pub fn verify(path: &Path, progress: &dyn Progress) -> Result<Verified> {
+pub fn verify(path: &Path, progress: &dyn Progress) -> Result<VerifyReport> {
     let corpus = Location::open(path)?;
     for _ in 0..MAX_ATTEMPTS {
         let manifest = corpus.manifest()?;
@@ -51,7 +51,7 @@ fn check(
     corpus: &Location,
     manifest: &Manifest,
     progress: &dyn Progress,
-) -> Result<Verified> {
+) -> Result<VerifyReport> {
     manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
     let mut objects = BTreeMap::new();
     let names = if let Location::Remote(bucket, _) = corpus {
@@ -70,7 +70,7 @@ fn check(
     progress.stage("verifying", 0, manifest.recordings.len() as u64);
     let check = |entry: &Entry| {
         let files = LocalFiles::fetch(corpus, &objects, entry.files());
-        let episodes = guarded(|| tables::check(&files?, manifest, entry));
+        let episodes = catch_panic(|| tables::check(&files?, manifest, entry));
         progress.advance("");
         episodes
     };
@@ -90,7 +90,7 @@ fn check(
         });
         checked.unwrap_or_else(fail);
     }
-    Ok(Verified {
+    Ok(VerifyReport {
         recordings: manifest.recordings.len(),
         files: manifest.files().count(),
         steps: manifest.stats.steps,

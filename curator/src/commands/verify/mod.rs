@@ -20,10 +20,10 @@ use rayon::prelude::*;
 use crate::{
     diagnostics::{Warnings, failure_in},
     sources,
-    tasks::guarded,
-    timeline::{Input, MOTION_FROM_POINTER, Repairs, UNKNOWN_EVENT},
+    tasks::catch_panic,
+    timeline::{Input, MOTION_FROM_POINTER, RepairLog, UNKNOWN_EVENT},
 };
-pub use corpus::Verified;
+pub use corpus::VerifyReport;
 
 /// These faults are only warned of: the source was written so, and another copy would be no better.
 const NOT_DAMAGE: [&str; 6] = [
@@ -36,7 +36,7 @@ const NOT_DAMAGE: [&str; 6] = [
 ];
 
 /// Checks whatever is at `path`. It changes nothing, and takes no lock.
-pub fn verify(path: &Path, progress: &dyn Progress) -> Result<Verified> {
+pub fn verify(path: &Path, progress: &dyn Progress) -> Result<VerifyReport> {
     match if is_remote(path) { FolderKind::Corpus } else { FolderKind::detect(path)? } {
         FolderKind::Corpus | FolderKind::CorpusWithoutManifest => corpus::verify(path, progress),
         FolderKind::Run => verify_run(path),
@@ -45,7 +45,7 @@ pub fn verify(path: &Path, progress: &dyn Progress) -> Result<Verified> {
 }
 
 /// Checks a run's `run.json`, its metrics and the checksums of its tensors.
-fn verify_run(folder: &Path) -> Result<Verified> {
+fn verify_run(folder: &Path) -> Result<VerifyReport> {
     let mut tensor_files = BTreeSet::new();
     for entry in fs_err::read_dir(folder)? {
         tensor_files.insert(entry?.path());
@@ -61,16 +61,16 @@ fn verify_run(folder: &Path) -> Result<Verified> {
     checks.extend(tensor_files.iter().map(|path| tensor_file::open(path).map(drop)));
     let errors = checks.iter().filter_map(|check| check.as_ref().err());
     let failed = errors.map(|cause| Failure::new(folder, cause)).collect();
-    Ok(Verified { files: checks.len(), failed, ..Verified::default() })
+    Ok(VerifyReport { files: checks.len(), failed, ..VerifyReport::default() })
 }
 
-fn verify_recordings(path: &Path, progress: &dyn Progress) -> Verified {
+fn verify_recordings(path: &Path, progress: &dyn Progress) -> VerifyReport {
     let (inputs, failed) = sources::search(&[path.into()], &Default::default(), progress);
-    let mut report = Verified { recordings: inputs.len(), failed, ..Verified::default() };
+    let mut report = VerifyReport { recordings: inputs.len(), failed, ..VerifyReport::default() };
     let warnings = Warnings::new(progress);
     progress.stage("verifying", 0, inputs.len() as u64);
     let check = |input: &dyn Input| {
-        let counts = guarded(|| Ok((input.files()?.len(), count_steps(input, &warnings)?)));
+        let counts = catch_panic(|| Ok((input.files()?.len(), count_steps(input, &warnings)?)));
         progress.advance("");
         counts.map_err(|cause| failure_in(input.path(), input.section(), cause))
     };
@@ -87,7 +87,7 @@ fn verify_recordings(path: &Path, progress: &dyn Progress) -> Verified {
 
 /// Reads and decodes an input to its end, as curation would, and fails if any of it is damaged.
 fn count_steps(input: &dyn Input, warnings: &Warnings) -> Result<u64> {
-    let mut repairs = Repairs::default();
+    let mut repairs = RepairLog::default();
     let mut decoder = FrameDecoder::default();
     let mut steps = 0;
     let mut lost = 0;
@@ -101,9 +101,10 @@ fn count_steps(input: &dyn Input, warnings: &Warnings) -> Result<u64> {
         lost += usize::from(info.has_video && !has_picture);
         Ok(())
     })?;
-    let explanation = format!("{} is cut off or damaged; steps with no picture", info.its_video());
-    repairs.lose("step_without_frame", lost, explanation);
-    repairs.lose_counted("torn_last_line", "its log or its list is cut off; torn lines left out");
+    let explanation =
+        format!("{} is cut off or damaged; steps with no picture", info.video_phrase());
+    repairs.count_loss("step_without_frame", lost, explanation);
+    repairs.explain_loss("torn_last_line", "its log or its list is cut off; torn lines left out");
     let section = input.section().map(|section| format!(": {section}")).unwrap_or_default();
     let title = format!("{}{section}", input.path().display());
     for kind in NOT_DAMAGE {

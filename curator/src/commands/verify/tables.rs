@@ -179,7 +179,7 @@ fn check_step(step: &Step, episode_start_ns: i64, entry: &Entry) -> Result<()> {
     let has_source = step.mode.is_some() == step.mode_source.is_some();
     let has_confidence = (0.0..=1.0).contains(&step.mode_confidence);
     ensure!(has_source && has_confidence, "has a mode with no source or confidence");
-    let is_known = |name: &String| flag::GRAVEST_FIRST.contains(&name.as_str());
+    let is_known = |name: &String| flag::BY_SEVERITY.contains(&name.as_str());
     ensure!(step.flags.iter().all(is_known), "has an unknown flag");
     Ok(())
 }

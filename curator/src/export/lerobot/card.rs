@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::{
     layout::Layout,
-    plan::{Plan, Version},
+    plan::{LeRobotVersion, Plan},
     writer::WrittenEpisode,
 };
 use crate::sources::lerobot::raw::STEP_COLUMN;
 
 pub fn text(plan: &Plan, layout: &dyn Layout, episodes: &[WrittenEpisode]) -> String {
-    let version = if plan.export.version == Version::V2 { "v2.1" } else { "v3.0" };
+    let version = if plan.export.version == LeRobotVersion::V2 { "v2.1" } else { "v3.0" };
     let mut groups = BTreeMap::<_, (usize, usize)>::new();
     for WrittenEpisode { source, rows, .. } in episodes {
         let (count, steps) = groups.entry((&source.game, source.split.name())).or_default();

@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     layout::Layout,
-    plan::{Plan, Version},
+    plan::{LeRobotVersion, Plan},
     stats::ByFeature,
     writer::{FILES_PER_CHUNK, INDEX_COLUMNS, WrittenEpisode, create_table},
 };
@@ -33,7 +33,7 @@ pub fn write(plan: &Plan, layout: &dyn Layout, episodes: &[WrittenEpisode]) -> R
         episodes.iter().map(|episode| (episode.task_index, &*episode.source.task)).collect();
     let mut info = info(plan, layout, episodes, tasks.len());
     info.extend(layout.schema().map(|(name, schema)| (name.into(), schema)));
-    if plan.export.version == Version::V2 {
+    if plan.export.version == LeRobotVersion::V2 {
         let listed = tasks.iter().map(|(index, task)| json!({"task_index": index, "task": task}));
         write_lines(&folder.join("tasks.jsonl"), listed)?;
         let listed =

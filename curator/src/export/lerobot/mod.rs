@@ -23,12 +23,12 @@ use serde::Serialize;
 
 use super::output::Output;
 use layout::{Layout, RawLayout};
-pub use plan::{Export, Version};
+pub use plan::{ExportOptions, LeRobotVersion};
 use plan::{Plan, PlannedRecording};
 use writer::DataWriter;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Exported {
+pub struct ExportReport {
     pub episodes: usize,
     pub steps: usize,
     pub seconds: f64,
@@ -38,9 +38,9 @@ pub struct Exported {
     pub left_out: BTreeMap<&'static str, u64>,
 }
 
-pub fn export(export: &Export, progress: &dyn Progress) -> Result<Exported> {
+pub fn export(export: &ExportOptions, progress: &dyn Progress) -> Result<ExportReport> {
     ensure!(
-        !export.gamewam || export.version == Version::V2,
+        !export.gamewam || export.version == LeRobotVersion::V2,
         "GameWAM's loader reads only v2.1; give --format lerobot-v2.1"
     );
     let corpus = Location::Disk(export.corpus.clone());
@@ -49,9 +49,9 @@ pub fn export(export: &Export, progress: &dyn Progress) -> Result<Exported> {
 
 fn export_snapshot(
     manifest: &Manifest,
-    export: &Export,
+    export: &ExportOptions,
     progress: &dyn Progress,
-) -> Result<Exported> {
+) -> Result<ExportReport> {
     Output::expect_usable(&export.out)?;
     let plan = Plan::new(manifest, export, progress)?;
     let layout: Box<dyn Layout> = match export.gamewam {
@@ -83,9 +83,9 @@ fn export_snapshot(
     Ok(exported)
 }
 
-fn write(plan: &Plan, layout: &dyn Layout, progress: &dyn Progress) -> Result<Exported> {
+fn write(plan: &Plan, layout: &dyn Layout, progress: &dyn Progress) -> Result<ExportReport> {
     const REMEDY: &str = "delete it, and curate its recording again";
-    let Export { corpus, out, .. } = plan.export;
+    let ExportOptions { corpus, out, .. } = plan.export;
     let mut writer = DataWriter::new(plan, layout);
     progress.stage("exporting", 0, plan.recordings.len() as u64);
     for recording in &plan.recordings {
@@ -109,7 +109,7 @@ fn write(plan: &Plan, layout: &dyn Layout, progress: &dyn Progress) -> Result<Ex
     // `meta/` comes last, so that a data set that was cut off does not load.
     meta::write(plan, layout, &episodes)?;
     let steps = episodes.iter().map(|episode| episode.rows.len()).sum();
-    Ok(Exported {
+    Ok(ExportReport {
         episodes: episodes.len(),
         steps,
         seconds: seconds(plan.rate.start_ns(steps as i64)),

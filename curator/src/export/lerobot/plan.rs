@@ -25,16 +25,16 @@ pub const MAX_SECONDS: usize = 960;
 const GAMEWAM_MIN_ROWS: usize = 33;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Version {
+pub enum LeRobotVersion {
     V2,
     V3,
 }
 
 /// What to export, and in which form.
-pub struct Export {
+pub struct ExportOptions {
     pub corpus: PathBuf,
     pub out: PathBuf,
-    pub version: Version,
+    pub version: LeRobotVersion,
     /// Whether rows hold the GameWAM authors' actions and state, in place of raw input.
     pub gamewam: bool,
     pub game: Option<String>,
@@ -44,7 +44,7 @@ pub struct Export {
 }
 
 pub struct Plan<'a> {
-    pub export: &'a Export,
+    pub export: &'a ExportOptions,
     pub rate: Rate,
     pub size: Size,
     /// Whether the rows have ViZDoom's actions, which cannot say that a menu is open.
@@ -79,7 +79,7 @@ pub struct Piece<'a> {
 impl<'a> Plan<'a> {
     pub fn new(
         manifest: &'a Manifest,
-        export: &'a Export,
+        export: &'a ExportOptions,
         progress: &dyn Progress,
     ) -> Result<Self> {
         let corpus = export.corpus.display();
@@ -158,7 +158,7 @@ impl<'a> Plan<'a> {
 impl<'a> PlannedRecording<'a> {
     fn read(
         entry: &'a Entry,
-        export: &Export,
+        export: &ExportOptions,
         corrections: &Corrections,
         leaves_out_gui: bool,
     ) -> Result<Self> {

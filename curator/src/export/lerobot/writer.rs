@@ -19,7 +19,7 @@ use playtrace_schemas::corpus::{Entry, Episode, Step};
 
 use super::{
     layout::{Feature, Layout},
-    plan::{MAX_SECONDS, Piece, Plan, Version},
+    plan::{LeRobotVersion, MAX_SECONDS, Piece, Plan},
     stats::{ByFeature, Stats},
 };
 use crate::sources::lerobot::raw::STEP_COLUMN;
@@ -73,7 +73,7 @@ impl<'a> DataWriter<'a> {
         let room = MAX_SECONDS * rate.per_second() as usize;
         let fits =
             |(open, _): &(Splicer, _)| open.matrix == matrix && open.frames + steps.len() <= room;
-        if export.version == Version::V2 || !self.open.as_ref().is_some_and(fits) {
+        if export.version == LeRobotVersion::V2 || !self.open.as_ref().is_some_and(fits) {
             self.close()?;
             self.files += 1;
             let [_, video_path] = self.paths()?;
@@ -126,8 +126,10 @@ impl<'a> DataWriter<'a> {
         let camera = self.layout.camera();
         let chunk = format!("chunk-{:03}", file / FILES_PER_CHUNK);
         let (name, videos) = match export.version {
-            Version::V2 => (format!("episode_{file:06}"), format!("videos/{chunk}/{camera}")),
-            Version::V3 => {
+            LeRobotVersion::V2 => {
+                (format!("episode_{file:06}"), format!("videos/{chunk}/{camera}"))
+            }
+            LeRobotVersion::V3 => {
                 (format!("file-{:03}", file % FILES_PER_CHUNK), format!("videos/{camera}/{chunk}"))
             }
         };

@@ -7,14 +7,14 @@ use playtrace_schemas::{
 };
 
 use crate::{
-    annotate::{Annotator, Taught},
+    annotate::{Annotator, GameClassifier},
     diagnostics::Warnings,
     encode::{Workers, ingest},
     pipeline::{context::Context, input::ScannedInput, rules},
-    privacy::{self, Plan},
+    privacy::{self, RedactionPlan},
     profiles::Profiles,
     store::Staging,
-    timeline::{Repairs, left_out},
+    timeline::{RepairLog, left_out},
 };
 
 pub struct Encoder<'a> {
@@ -41,15 +41,15 @@ impl Encoder<'_> {
     ) -> Result<Entry> {
         let Self { context, profiles, corrections, .. } = self;
         let Settings { rate, size, split_by, .. } = self.settings;
-        let mut repairs = Repairs::default();
+        let mut repairs = RepairLog::default();
         let reader = input.reader.as_ref().expect("only an input that was scanned here is encoded");
         let (info, source) = reader.open(rate, &mut repairs)?;
         let current = rules::from_profiles(input, old, &context.config, profiles);
         let erasures = privacy::erasures(corrections.for_recording(&input.id));
         let redaction = rules::for_input(&info.redaction, old, &current, &erasures);
         // Keys are searched at one rate, so that the same spans go whatever the corpus's rate is.
-        let plan = Plan::new(&redaction.beyond(&info.redaction), DEFAULT_RATE, |emit| {
-            let mut unreported = Repairs::default();
+        let plan = RedactionPlan::new(&redaction.without(&info.redaction), DEFAULT_RATE, |emit| {
+            let mut unreported = RepairLog::default();
             reader.open(Some(DEFAULT_RATE), &mut unreported)?.1(&mut unreported, emit)
         })?;
         let source = plan.apply(source, info.rate);
@@ -90,7 +90,7 @@ impl Encoder<'_> {
         };
         context.config.inherit_overrides(&mut entry, old);
         let annotator = Annotator { staging, profiles, corrections, split_by };
-        annotator.annotate(&mut entry, &Taught::default())?;
+        annotator.annotate(&mut entry, &GameClassifier::default())?;
 
         let title = input.title();
         for kind in entry.repairs.keys() {

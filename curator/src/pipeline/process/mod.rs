@@ -23,7 +23,7 @@ use super::{
 use crate::{
     diagnostics::Warnings,
     profiles::Profiles,
-    tasks::{MAX_CONCURRENT_REQUESTS, guarded, par_map},
+    tasks::{MAX_CONCURRENT_REQUESTS, catch_panic, par_map},
 };
 use encoder::Encoder;
 use replacement::ensure_may_replace;
@@ -71,7 +71,7 @@ fn encode_all(
         warnings: Warnings::new(progress),
     };
     let encode = |PendingInput { input, old }| {
-        let entry = guarded(|| {
+        let entry = catch_panic(|| {
             let entry = encoder.encode(&input, old.as_ref(), staging)?;
             ensure_may_replace(&entry, old.as_ref(), staging, progress).map(|()| entry)
         });

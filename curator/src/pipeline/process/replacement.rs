@@ -10,9 +10,7 @@ use playtrace_schemas::{
 use playtrace_util::progress::Progress;
 use serde::Deserialize;
 
-use crate::{
-    features::statistics::scrambled, sources::LEROBOT, store::Staging, timeline::left_out,
-};
+use crate::{features::statistics::mix_bits, sources::LEROBOT, store::Staging, timeline::left_out};
 
 /// Two readings of one log differ at a few edges, such as a cut's.
 const MAX_DIFFERING_SHARE: f64 = 0.2;
@@ -47,7 +45,7 @@ fn has_less(new: &Entry, old: &Entry) -> bool {
     let episodes = old.stats.episodes.max(new.stats.episodes);
     let rounding_ns = new.rate.min(old.rate).start_ns(episodes as i64);
     let removed_ns = |entry: &Entry| -> i64 {
-        left_out::ON_PURPOSE.iter().map(|reason| entry.left_out_ns(reason)).sum()
+        left_out::DELIBERATE.iter().map(|reason| entry.left_out_ns(reason)).sum()
     };
     // What was cut or left out on purpose since is no loss.
     let cut_ns = (removed_ns(new) - removed_ns(old)).max(0);
@@ -101,9 +99,11 @@ impl InputLog {
             Ok(())
         };
         match entry.evidence {
-            Some(_) => read_columns(&staging.evidence_of(entry)?, Some(&["step"]), |row: Row| {
-                push(row.step)
-            })?,
+            Some(_) => {
+                read_columns(&staging.find_evidence(entry)?, Some(&["step"]), |row: Row| {
+                    push(row.step)
+                })?
+            }
             // Only an entry that could not be upgraded has no evidence.
             None => read_columns(&staging.find(&entry.steps)?, None, push)?,
         }
@@ -154,7 +154,7 @@ impl InputStep {
 impl From<Step> for InputStep {
     fn from(step: Step) -> Self {
         let bit = |name: &String| {
-            1 << (name.bytes().fold(0, |hash, byte| scrambled(hash ^ u64::from(byte))) % 64)
+            1 << (name.bytes().fold(0, |hash, byte| mix_bits(hash ^ u64::from(byte))) % 64)
         };
         let controls =
             step.keys.iter().chain(&step.buttons).chain(step.pad_buttons.iter().flatten());

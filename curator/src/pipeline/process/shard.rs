@@ -23,7 +23,7 @@ use crate::{
     profiles::Profiles,
     sources::Bundle,
     store::{Snapshot, Staging, Tombstones},
-    tasks::{guarded, par_map},
+    tasks::{catch_panic, par_map},
     timeline::Input,
 };
 
@@ -102,7 +102,7 @@ pub fn process_shard(
 impl ShardWorker<'_> {
     fn process(&self, item: &WorkItem) -> Result<ShardReport> {
         let mut report = ShardReport::default();
-        let stamp = guarded(|| item.stamp());
+        let stamp = catch_panic(|| item.stamp());
         let Ok(stamp) = stamp.map_err(|cause| report.failed.push(item.failure(cause))) else {
             return Ok(ShardReport { has_unseen_inputs: true, ..report });
         };
@@ -154,7 +154,7 @@ impl ShardWorker<'_> {
         hashes: &FileHashes,
     ) -> Result<Result<ScannedInput>> {
         let (staging, _folder) = self.staging.nested()?;
-        let scanned = guarded(|| {
+        let scanned = catch_panic(|| {
             let mut input = ScannedInput::read(input, hashes)?;
             input.source = source;
             input.origin.stamp = stamp.into();

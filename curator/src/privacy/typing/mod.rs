@@ -24,8 +24,8 @@ use playtrace_schemas::{
 
 use crate::{
     align::{Rates, align},
-    tasks::guarded,
-    timeline::{Moment, Repairs},
+    tasks::catch_panic,
+    timeline::{RepairLog, SourceStep},
 };
 use score::PlayModel;
 use strokes::StrokeLog;
@@ -88,11 +88,11 @@ pub fn spans_in_recording(folder: &Path, profiles: &[Profile]) -> Result<Vec<Ran
     }
     let rates = Rates { steps: DEFAULT_RATE, frames: manifest.fps };
     let mut detector = Detector::new(rates.steps);
-    let mut push = |source_step: Moment| {
+    let mut push = |source_step: SourceStep| {
         detector.push(&source_step.step);
         Ok(())
     };
     let events = EventReader::open(folder)?;
-    guarded(|| align(events, rates, &[], |_| Ok(None), &mut Repairs::default(), &mut push))?;
+    catch_panic(|| align(events, rates, &[], |_| Ok(None), &mut RepairLog::default(), &mut push))?;
     Ok(detector.finish())
 }

@@ -60,7 +60,7 @@ pub fn read(entry: &Entry, staging: &Staging) -> Result<Vec<Fingerprint>> {
     let Some(file) = &entry.evidence else { return Ok(Vec::new()) };
     // Every addition to the corpus needs them all, so a bucket's are cached without the rest.
     let size = BYTES as u64 * entry.stats.steps;
-    let bytes = staging.place().extract(file, "fingerprints", size, || {
+    let bytes = staging.location().extract(file, "fingerprints", size, || {
         let mut bytes = Vec::new();
         read_columns(&staging.find(file)?, Some(&COLUMNS), |row: Row| {
             Fingerprint { picture: row.signature, input: row.step.fingerprint() }

@@ -15,7 +15,7 @@ use std::{
 use playtrace_schemas::corpus::{Entry, Manifest, sha256_of};
 use rayon::prelude::*;
 
-use crate::{features::statistics::scrambled, store::Staging};
+use crate::{features::statistics::mix_bits, store::Staging};
 use fingerprint::Fingerprint;
 
 /// Raise this when the same evidence would have other duplicates, to search every corpus again.
@@ -119,7 +119,7 @@ fn landmarks(recording: u32, steps: &[Fingerprint], one_in: u64) -> Vec<Landmark
     let all = fresh.map(|(pair, step)| Landmark { signature: pair[1].picture, recording, step });
     // A picture that is nearly plain is like many others.
     let detailed = all.filter(|landmark| landmark.signature.count_ones() >= 6);
-    detailed.filter(|landmark| scrambled(landmark.signature).is_multiple_of(one_in)).collect()
+    detailed.filter(|landmark| mix_bits(landmark.signature).is_multiple_of(one_in)).collect()
 }
 
 /// Follows one recording's matches, and returns the runs that are copies, sorted and disjoint.
@@ -221,19 +221,19 @@ mod tests {
     }
 
     fn footage(steps: Range<u64>) -> Vec<u64> {
-        steps.map(|step| scrambled(step + 1)).collect()
+        steps.map(|step| mix_bits(step + 1)).collect()
     }
 
     #[test]
     fn an_overlap_is_flagged_in_the_later_recording_even_if_encoded_again() {
-        let noisy = (300..400).map(|step| scrambled(step + 1) ^ (step % 2 * 0b101));
+        let noisy = (300..400).map(|step| mix_bits(step + 1) ^ (step % 2 * 0b101));
         let second = [footage(1000..1050), noisy.collect(), footage(2000..2050)].concat();
         assert_eq!(found(&[footage(0..400), second]), [vec![], vec![(50, 150)]]);
     }
 
     /// Compares two recordings of the same pictures. `input` takes a step and a recording's rank.
     fn is_copy_with(input: impl Fn(u64, u32) -> InputFingerprint + Sync) -> bool {
-        let row = |at, rank| Fingerprint { picture: scrambled(at + 1), input: input(at, rank) };
+        let row = |at, rank| Fingerprint { picture: mix_bits(at + 1), input: input(at, rank) };
         !find(400, &[20; 2], |rank| (0..200).map(|step| row(step, rank)).collect())[1].is_empty()
     }
 

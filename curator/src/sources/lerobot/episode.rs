@@ -26,7 +26,7 @@ use crate::{
     sources::support::{
         READER_REVISION, id_from, name_list, paths::ensure_downloaded, stepped::Rows,
     },
-    timeline::{Emit, Input, Repairs, Source, SourceInfo},
+    timeline::{Emit, Input, RepairLog, Source, SourceInfo},
 };
 
 pub const LEROBOT: &str = "lerobot";
@@ -106,7 +106,11 @@ impl Input for EpisodeInput {
         Ok(data.chain(self.video_path()?).collect())
     }
 
-    fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
+    fn open(
+        &self,
+        rate: Option<Rate>,
+        repairs: &mut RepairLog,
+    ) -> Result<(SourceInfo, Source<'_>)> {
         let Self { set, episode } = self;
         let table = self.read_table(repairs)?;
         // The id hashes only what stays fixed as the data set grows and its videos arrive.
@@ -146,7 +150,7 @@ impl EpisodeInput {
         Ok(path.transpose()?.filter(|path| path.is_file()))
     }
 
-    fn read_table(&self, repairs: &mut Repairs) -> Result<Table<'_>> {
+    fn read_table(&self, repairs: &mut RepairLog) -> Result<Table<'_>> {
         let Self { set, episode } = self;
         let spans = self.row_spans()?;
         let files = spans.iter().filter_map(|span| span.file.strip_prefix(&set.folder).ok());
@@ -154,13 +158,17 @@ impl EpisodeInput {
         let rows = rows::read(episode.index, &spans, &set.vectors)?;
         ensure!(!rows.is_empty(), "{file} has lost its rows; fetch it again");
         let absent = episode.length.unwrap_or(0).saturating_sub(rows.len());
-        repairs.lose("listed_row_absent", absent, format!("{file} is short; listed rows missing"));
+        repairs.count_loss(
+            "listed_row_absent",
+            absent,
+            format!("{file} is short; listed rows missing"),
+        );
         if set.info.version()? == Version::V2 && file != episode.data {
             let explanation = format!(
                 "its rows are in {file} and not in {}, so its video may be another episode's; rows in doubt",
                 episode.data
             );
-            repairs.lose("row_in_other_file", rows.len(), explanation);
+            repairs.count_loss("row_in_other_file", rows.len(), explanation);
         }
         let timing = Timing::from_rows(&rows, set.info.fps, &file, repairs)?;
         let steps = set.layout.steps(&rows, &timing).with_context(|| format!("in {file}"))?;
@@ -170,18 +178,22 @@ impl EpisodeInput {
         let without_action = with_flag.filter(|(row, _)| row.step_json.is_none()).count();
         let explanation =
             format!("{file} has actions that are null or not numbers; steps with no input");
-        repairs.lose(flag::MISSING_INPUT, without_action, explanation);
+        repairs.count_loss(flag::MISSING_INPUT, without_action, explanation);
         let is_misshapen =
             |row: &&Row| ![0, set.layout.state_slots.len()].contains(&numbers(&row.state).len());
         let explanation =
             format!("{file} has states of another length than is declared; rows in doubt");
-        repairs.lose("misshapen_state", rows.iter().filter(is_misshapen).count(), explanation);
+        repairs.count_loss(
+            "misshapen_state",
+            rows.iter().filter(is_misshapen).count(),
+            explanation,
+        );
         let tasks = self.tasks_of(&rows, &file, repairs)?;
         Ok(Table { file, rows, timing, steps, tasks })
     }
 
     /// Returns each row's task, by its `task_index` or else as the episode's first.
-    fn tasks_of(&self, rows: &[Row], file: &str, repairs: &mut Repairs) -> Result<Vec<&str>> {
+    fn tasks_of(&self, rows: &[Row], file: &str, repairs: &mut RepairLog) -> Result<Vec<&str>> {
         let Self { set, episode } = self;
         let tasks: Vec<_> = rows.iter().map(|row| set.tasks.get(&row.task_index?)).collect();
         let list = set.info.version()?.tasks_file();
@@ -190,7 +202,7 @@ impl EpisodeInput {
                 "{list} cannot be read, or lacks a task_index of {file}; rows given the episode's first task"
             );
             let unknown = tasks.iter().filter(|task| task.is_none()).count();
-            repairs.lose("unknown_task", unknown, explanation);
+            repairs.count_loss("unknown_task", unknown, explanation);
         }
         let listed = &episode.tasks;
         let unlisted =
@@ -198,7 +210,7 @@ impl EpisodeInput {
         let explanation = format!(
             "the task_index in {file} gives a task of {list} that the episode does not list; rows in doubt"
         );
-        repairs.lose("unlisted_task", unlisted.count(), explanation);
+        repairs.count_loss("unlisted_task", unlisted.count(), explanation);
         Ok(tasks.iter().map(|task| task.or(listed.first()).map_or("", String::as_str)).collect())
     }
 
@@ -206,7 +218,7 @@ impl EpisodeInput {
         &self,
         mut table: Table,
         rate: Rate,
-        repairs: &mut Repairs,
+        repairs: &mut RepairLog,
         emit: &mut Emit,
     ) -> Result<()> {
         let Self { set, episode } = self;

@@ -20,7 +20,7 @@ use super::{
     vectors::Vectors,
 };
 use crate::{
-    diagnostics::Remarks,
+    diagnostics::Diagnostics,
     sources::support::name_list,
     timeline::{ENGINE, UNKNOWN_GAME},
 };
@@ -59,7 +59,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn detect(info: &Info, vectors: &Vectors, remarks: &mut Remarks) -> Self {
+    pub fn detect(info: &Info, vectors: &Vectors, remarks: &mut Diagnostics) -> Self {
         let mut names = vectors.action.names.clone();
         let state_slots = vectors.state.names.clone();
         let cursor = CursorUnits::from_schema(&info.minecraft_state_schema);

@@ -11,7 +11,7 @@ use super::{
     tables::{Record, parquet_files, read_records, whole_number},
 };
 use crate::{
-    diagnostics::Remarks,
+    diagnostics::Diagnostics,
     sources::support::{
         lines::{Lines, from_json},
         name_list,
@@ -55,7 +55,7 @@ impl Listing {
         folder: &Path,
         info: &Info,
         camera: Option<&str>,
-        remarks: &mut Remarks,
+        remarks: &mut Diagnostics,
     ) -> Result<Self> {
         let version = info.version()?;
         let mut listed = match version {
@@ -130,7 +130,7 @@ fn parse_episode(record: &Record, info: &Info, camera: Option<&str>) -> Result<E
 }
 
 /// A task that cannot be read is reported by each episode that needs it.
-fn read_tasks(folder: &Path, version: Version, remarks: &mut Remarks) -> BTreeMap<u64, String> {
+fn read_tasks(folder: &Path, version: Version, remarks: &mut Diagnostics) -> BTreeMap<u64, String> {
     let path = folder.join(version.tasks_file());
     let records = match version {
         Version::V2 => read_lines(&path)

@@ -26,7 +26,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 
 use super::support::{id_from, name_list};
-use crate::{diagnostics::Remarks, timeline::Input};
+use crate::{diagnostics::Diagnostics, timeline::Input};
 use episode::{DataSet, EpisodeInput};
 pub use episode::{LEROBOT, TASK_EVENT};
 pub use info::INFO;
@@ -41,7 +41,7 @@ use vectors::Vectors;
 pub fn episodes(
     folder: &Path,
     cameras: &CameraChoice,
-    remarks: &mut Remarks,
+    remarks: &mut Diagnostics,
 ) -> Result<Vec<Arc<dyn Input>>> {
     let info = Info::read(folder)?;
     let rate = info.rate()?;
@@ -111,7 +111,12 @@ impl CameraChoice {
     }
 
     /// Returns the camera's key, or `None` if the data set has no video.
-    fn choose(&self, folder: &Path, info: &Info, remarks: &mut Remarks) -> Result<Option<String>> {
+    fn choose(
+        &self,
+        folder: &Path,
+        info: &Info,
+        remarks: &mut Diagnostics,
+    ) -> Result<Option<String>> {
         let with_dtype = |dtype: &'static str| {
             info.features.iter().filter(move |(_, feature)| feature.dtype == dtype)
         };

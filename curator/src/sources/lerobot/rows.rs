@@ -19,7 +19,7 @@ use super::{
     tables::{Record, for_each_row, numbers, parquet_files, read_records, whole_number},
     vectors::Vectors,
 };
-use crate::{diagnostics::Remarks, sources::support::name_list};
+use crate::{diagnostics::Diagnostics, sources::support::name_list};
 
 /// This many unlisted episodes are enough for a warning, and bound what a damaged file can cost.
 const MAX_UNLISTED: usize = 10_000;
@@ -119,7 +119,7 @@ impl RowIndex {
         folder: &Path,
         info: &Info,
         episodes: &[Episode],
-        remarks: &mut Remarks,
+        remarks: &mut Diagnostics,
     ) -> Result<Self> {
         let fixed_start = info.data_path.split('{').next().unwrap_or_default();
         let data_folder = fixed_start.rsplit_once('/').map_or("", |(folder, _)| folder);
@@ -173,7 +173,7 @@ impl RowIndex {
         folder: &Path,
         episodes: &[Episode],
         listed: &HashSet<u64>,
-        remarks: &mut Remarks,
+        remarks: &mut Diagnostics,
     ) {
         let unlisted = || self.spans.iter().filter(|(episode, _)| !listed.contains(episode));
         if unlisted().next().is_some() {

@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 use super::info::file_in;
 use crate::{
     sources::support::paths::{ensure_downloaded, has_extension, is_hidden},
-    tasks::guarded,
+    tasks::catch_panic,
 };
 
 /// A row of a table, or a line of a list.
@@ -98,7 +98,7 @@ pub fn for_each_row<T: DeserializeOwned>(
         Ok(())
     };
     // The library panics on some damaged footers.
-    guarded(read).with_context(|| format!("{} cannot be read; fetch it again", path.display()))
+    catch_panic(read).with_context(|| format!("{} cannot be read; fetch it again", path.display()))
 }
 
 /// Checks the size from the footer alone, since a few bytes can stand for any number of equal rows.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     features::statistics::median,
-    timeline::{GAP_NS, Repairs, left_out},
+    timeline::{GAP_NS, RepairLog, left_out},
 };
 
 /// Time that runs fast or slow by more than this share is warned of.
@@ -36,11 +36,11 @@ pub struct Timing {
 
 impl Timing {
     /// `file` is what messages call the rows' file.
-    pub fn from_rows(rows: &[Row], fps: f64, file: &str, repairs: &mut Repairs) -> Result<Self> {
+    pub fn from_rows(rows: &[Row], fps: f64, file: &str, repairs: &mut RepairLog) -> Result<Self> {
         let by_timestamp = rising_ns(rows.iter().map(|row| row.timestamp));
         if by_timestamp.is_none() && rows.iter().any(|row| row.timestamp.is_some()) {
             let explanation = format!("the timestamps in {file} do not rise; rows timed by number");
-            repairs.lose("bad_timestamp", rows.len(), explanation);
+            repairs.count_loss("bad_timestamp", rows.len(), explanation);
         }
         let times_ns = by_timestamp
             .or_else(|| rising_ns(frame_indices(rows).map(|index| Some(index as f64 / fps))))
@@ -66,7 +66,7 @@ impl Timing {
                 "{file} has {measured:.1} rows a second, where {fps} are declared; rows kept as \
                  steps at {rate} Hz"
             );
-            repairs.lose("row_off_rate", rows.len(), explanation);
+            repairs.count_loss("row_off_rate", rows.len(), explanation);
         }
         Ok(Self { rate, ticks, times_ns, period_ns })
     }
@@ -78,7 +78,7 @@ impl Timing {
         rows: &[Row],
         pairing: Option<&Pairing>,
         file: &str,
-        repairs: &mut Repairs,
+        repairs: &mut RepairLog,
     ) -> Vec<bool> {
         let mut follows_gap = vec![false; rows.len()];
         let mut missing = pairing.map_or(0, |pairing| pairing.unlogged_ticks);
@@ -93,7 +93,7 @@ impl Timing {
             missing += if follows_gap[row] { skipped } else { 0 };
         }
         let explanation = format!("{file} lacks rows for some of its time; steps left out");
-        repairs.lose("frame_without_row", missing as usize, explanation);
+        repairs.count_loss("frame_without_row", missing as usize, explanation);
         repairs.leave_out(left_out::NO_INPUT, missing.saturating_mul(self.period_ns));
         follows_gap
     }
@@ -132,7 +132,7 @@ impl Pairing {
         video: &Arc<Video>,
         episode: &Episode,
         listed_end_ns: Option<i64>,
-        repairs: &mut Repairs,
+        repairs: &mut RepairLog,
     ) -> Result<Self> {
         let name = episode.video.as_deref().unwrap_or_default();
         let frames_ns = video.times_ns();
@@ -163,7 +163,7 @@ impl Pairing {
                 "the first frame of {name} is at {:.3} s, which is taken for timestamp 0; rows in doubt",
                 seconds(origin_ns)
             );
-            repairs.lose("video_starts_late", rows, explanation);
+            repairs.count_loss("video_starts_late", rows, explanation);
         }
         let shortfall_ns = listed_end_ns.map_or(0, |end_ns| end_ns.saturating_sub(length_ns));
         if (frame_ns / 2..GAP_NS).contains(&shortfall_ns) {
@@ -172,14 +172,14 @@ impl Pairing {
                  moved up; rows in doubt",
                 seconds(shortfall_ns)
             );
-            repairs.lose("shared_video_short", rows, explanation);
+            repairs.count_loss("shared_video_short", rows, explanation);
         }
 
         let start_ns = origin_ns.saturating_add(episode.from_ns);
-        let reach_ns = timing.period_ns.max(frame_ns).unsigned_abs() / 2;
+        let cut_range_ns = timing.period_ns.max(frame_ns).unsigned_abs() / 2;
         let nearest = |time_ns: &i64| {
             nearest_frame(frames_ns, &span, start_ns.saturating_add(*time_ns))
-                .filter(|(_, distance_ns)| *distance_ns <= reach_ns)
+                .filter(|(_, distance_ns)| *distance_ns <= cut_range_ns)
         };
         let found: Vec<Option<(usize, u64)>> = timing.times_ns.iter().map(nearest).collect();
         let inexact = found.iter().flatten().filter(|(_, ns)| *ns > ROUNDING_NS).count();
@@ -189,7 +189,11 @@ impl Pairing {
         let is_hole = |pair: &[i64]| pair[1].saturating_sub(pair[0]) > frame_ns + frame_ns / 2;
         let has_hole = frames_ns[span.clone()].windows(2).any(is_hole);
         if span.len() == rows && (inexact > 0 || unpaired > 0 && !has_hole) {
-            repairs.lose("paired_by_number", found.len(), disagreement + "; rows paired by number");
+            repairs.count_loss(
+                "paired_by_number",
+                found.len(),
+                disagreement + "; rows paired by number",
+            );
             return Ok(Self { numbers: span.map(Some).collect(), unlogged_ticks: 0 });
         }
         ensure!(
@@ -199,7 +203,11 @@ impl Pairing {
             seconds(timing.times_ns[0]),
             seconds(rows_end_ns)
         );
-        repairs.lose("nearest_frame", inexact, disagreement + "; rows given the nearest frame");
+        repairs.count_loss(
+            "nearest_frame",
+            inexact,
+            disagreement + "; rows given the nearest frame",
+        );
         let span_ns =
             episode.to_ns.unwrap_or(i64::MAX).min(length_ns).saturating_sub(episode.from_ns);
         let ticks_after =

@@ -8,7 +8,7 @@ use super::{
     raw::STEP_COLUMN,
     tables::Record,
 };
-use crate::{diagnostics::Remarks, sources::support::name_list};
+use crate::{diagnostics::Diagnostics, sources::support::name_list};
 
 /// These columns are read besides the action's and the state's.
 const COLUMNS: [&str; 8] = [
@@ -41,7 +41,7 @@ pub struct Vectors {
 }
 
 impl Vectors {
-    pub fn find(info: &Info, remarks: &mut Remarks) -> Result<Self> {
+    pub fn find(info: &Info, remarks: &mut Diagnostics) -> Result<Self> {
         let mut actions = family(info, &["action", "actions"]);
         if actions.is_empty() {
             actions = numeric_keys(info).filter(|key| key.contains("action")).collect();
@@ -68,7 +68,7 @@ impl Vectors {
         COLUMNS.contains(&column) || own.any(|(name, _)| name == column)
     }
 
-    fn remark_on_unread(&self, info: &Info, remarks: &mut Remarks) {
+    fn remark_on_unread(&self, info: &Info, remarks: &mut Diagnostics) {
         let is_unread = |(key, feature): &(&String, &Feature)| {
             !(self.reads(key)
                 || is_bookkeeping(key)
@@ -88,7 +88,7 @@ impl Vectors {
 }
 
 impl Vector {
-    fn join(info: &Info, keys: &[&String], remarks: &mut Remarks) -> Self {
+    fn join(info: &Info, keys: &[&String], remarks: &mut Diagnostics) -> Self {
         // An element's group is its heading, or else the `mouse` of `action.mouse`.
         let mut elements: Vec<(Option<&str>, String)> = Vec::new();
         for &key in keys {

@@ -15,7 +15,7 @@ use crate::{
         event_log::{MAX_COUNT, WHEEL_NOTCH, report_absolute_motion},
         virtual_keys,
     },
-    timeline::{MOTION_FROM_POINTER, Repairs},
+    timeline::{MOTION_FROM_POINTER, RepairLog},
 };
 
 const BUTTON_NAMES: [&str; 5] = ["left", "right", "middle", "x1", "x2"];
@@ -142,7 +142,7 @@ pub struct Converter {
     held: BTreeMap<u16, i64>,
     has_polled_keys: bool,
     pointer: Option<[f64; 2]>,
-    pub repairs: Repairs,
+    pub repairs: RepairLog,
 }
 
 impl Converter {
@@ -190,7 +190,7 @@ impl Converter {
 
     /// Counts something that is not understood, and gives no event for it.
     fn unknown(&mut self, name: String) -> Vec<EventKind> {
-        self.repairs.lose_unknown(name);
+        self.repairs.count_unknown(name);
         Vec::new()
     }
 
@@ -235,7 +235,7 @@ impl Converter {
             "move" => {
                 let from = self.pointer.replace([x, y]).filter(|_| !self.summary.has_raw_motion);
                 let explanation = "it has no raw motion on mouse/raw; moves taken from the pointer";
-                self.repairs.lose(MOTION_FROM_POINTER, from.is_some().into(), explanation);
+                self.repairs.count_loss(MOTION_FROM_POINTER, from.is_some().into(), explanation);
                 let motion = from
                     .map(|[from_x, from_y]| EventKind::Motion { dx: x - from_x, dy: y - from_y });
                 motion.into_iter().chain([EventKind::Pointer { x, y }]).collect()
@@ -258,7 +258,7 @@ impl Converter {
         let flags = if is_old { raw.button_data as u16 } else { raw.button_flags };
         let mut kinds = Vec::new();
         match raw.motion() {
-            None if flags == 0 => self.repairs.lose_unknown("mouse/raw with no last_x or dx"),
+            None if flags == 0 => self.repairs.count_unknown("mouse/raw with no last_x or dx"),
             Some([dx, dy]) if !raw.is_position() => kinds.push(EventKind::Motion { dx, dy }),
             Some(_) if self.summary.has_raw_motion => report_absolute_motion(&mut self.repairs),
             _ => {}

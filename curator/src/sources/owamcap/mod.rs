@@ -17,7 +17,7 @@ use playtrace_schemas::{
 use super::support::{event_log, id_from, open_video};
 use crate::{
     align::{Rates, align},
-    timeline::{Emit, Input, Repairs, Source, SourceInfo},
+    timeline::{Emit, Input, RepairLog, Source, SourceInfo},
 };
 use input::{Converter, LogSummary};
 use messages::{Messages, Topic};
@@ -42,7 +42,7 @@ impl Input for OwaMcap {
         Ok([self.0.clone()].into_iter().chain(self.id_and_first_video()?.1).collect())
     }
 
-    fn open(&self, rate: Option<Rate>, _: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
+    fn open(&self, rate: Option<Rate>, _: &mut RepairLog) -> Result<(SourceInfo, Source<'_>)> {
         let (id, video) = self.id_and_first_video()?;
         let rate = rate.unwrap_or(DEFAULT_RATE);
         let info = SourceInfo {
@@ -80,7 +80,7 @@ impl OwaMcap {
     }
 
     /// The first pass over the log finds the frames, and the second converts the input.
-    fn read(&self, rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
+    fn read(&self, rate: Rate, repairs: &mut RepairLog, emit: &mut Emit) -> Result<()> {
         let mut summary = LogSummary::default();
         let mut tracks = Vec::new();
         let mut active_spans = Vec::<[i64; 2]>::new();
@@ -101,7 +101,7 @@ impl OwaMcap {
                 _ => summary.add(&message)?,
             }
         }
-        repairs.lose("cut_off", messages.is_cut_off.into(), "it is cut off; unfinished logs");
+        repairs.count_loss("cut_off", messages.is_cut_off.into(), "it is cut off; unfinished logs");
         let ([start_ns, _], [_, end_ns]) = active_spans
             .first()
             .zip(active_spans.last())

@@ -13,7 +13,7 @@ use crate::{
         event_log::{MAX_COUNT, WHEEL_NOTCH, report_absolute_motion},
         virtual_keys,
     },
-    timeline::Repairs,
+    timeline::RepairLog,
 };
 
 const LEFT_TRIGGER: usize = 4;
@@ -25,7 +25,7 @@ pub struct Converter {
     pads: Vec<String>,
     /// While the game lacks the focus, this counts the inputs that are logged all the same.
     pub inputs_since_unfocus: Option<usize>,
-    pub repairs: Repairs,
+    pub repairs: RepairLog,
 }
 
 /// What is down as the recording starts.
@@ -53,7 +53,7 @@ impl Converter {
         let kinds = match &*event {
             "START" => {
                 let held = Option::<Held>::deserialize(&arguments["inputs"])
-                    .inspect_err(|_| self.repairs.lose_unknown("the inputs of START"));
+                    .inspect_err(|_| self.repairs.count_unknown("the inputs of START"));
                 let held = held.ok().flatten().unwrap_or_default();
                 let keys = held.keyboard.into_iter().map(|code| virtual_keys::event(code, true));
                 let buttons = held.mouse.into_iter().filter_map(|code| button(code, true));
@@ -82,14 +82,14 @@ impl Converter {
             "GAMEPAD_BUTTON_VALUE" => Vec::from_iter(trigger(code()?, number(1)?)),
             "GAMEPAD_AXIS" => pad_axis(code()?, number(1)?),
             _ => {
-                self.repairs.lose_unknown(&event);
+                self.repairs.count_unknown(&event);
                 return Ok(Vec::new());
             }
         };
         // Except for triggers, GAMEPAD_BUTTON_VALUE only repeats GAMEPAD_BUTTON, so it is no loss.
         let is_control = ["MOUSE_BUTTON", "GAMEPAD_BUTTON", "GAMEPAD_AXIS"].contains(&&*event);
         if is_control && kinds.is_empty() {
-            self.repairs.lose_unknown(format!("{event} {}", code()?));
+            self.repairs.count_unknown(format!("{event} {}", code()?));
         }
         for kind in &kinds {
             self.inputs_since_unfocus = match kind {
@@ -105,7 +105,7 @@ impl Converter {
         let mut events = Vec::new();
         for (id, state) in pads.as_object().into_iter().flatten() {
             let HeldOnPad { digital, analog, axis } = HeldOnPad::deserialize(state)
-                .inspect_err(|_| self.repairs.lose_unknown("a gamepad in START"))
+                .inspect_err(|_| self.repairs.count_unknown("a gamepad in START"))
                 .unwrap_or_default();
             let device = Some(self.pad_number(&id.as_str().into()));
             let buttons = digital.into_iter().filter_map(|code| pad_button(code, true));

@@ -11,7 +11,7 @@ use crate::{
         event_log::{is_clock_reset, later_time},
         lines::{Lines, from_json},
     },
-    timeline::Repairs,
+    timeline::RepairLog,
 };
 
 pub const LOG: &str = "inputs.csv";
@@ -48,7 +48,7 @@ impl Log {
         self.lines.next(|line| convert(parse(line, self.separator)?))
     }
 
-    pub fn report_torn_line(&self, repairs: &mut Repairs) {
+    pub fn report_torn_line(&self, repairs: &mut RepairLog) {
         self.lines.report_torn_line(repairs);
     }
 }

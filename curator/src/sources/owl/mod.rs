@@ -25,7 +25,7 @@ use super::support::{
 };
 use crate::{
     align::{Rates, align},
-    timeline::{Emit, Input, Moment, Repairs, Source, SourceInfo, UNKNOWN_GAME},
+    timeline::{Emit, Input, RepairLog, Source, SourceInfo, SourceStep, UNKNOWN_GAME},
 };
 use events::Converter;
 pub use log::LOG;
@@ -60,7 +60,11 @@ impl Input for Owl {
         Ok(logs.into_iter().filter(|file| file.is_file()).chain(self.video()?).collect())
     }
 
-    fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
+    fn open(
+        &self,
+        rate: Option<Rate>,
+        repairs: &mut RepairLog,
+    ) -> Result<(SourceInfo, Source<'_>)> {
         let metadata = self.metadata(repairs)?;
         let rate = rate.unwrap_or(DEFAULT_RATE);
         let first_ns = Log::open(&self.0.join(LOG))?.next(|row| Ok(row.t_ns))?;
@@ -82,7 +86,7 @@ impl Input for Owl {
 }
 
 impl Owl {
-    fn metadata(&self, repairs: &mut Repairs) -> Result<Metadata> {
+    fn metadata(&self, repairs: &mut RepairLog) -> Result<Metadata> {
         let path = self.0.join(METADATA);
         let json = path.exists().then(|| text::read(&path)).transpose()?;
         match json.map(|json| serde_json::from_str(&json)) {
@@ -92,7 +96,7 @@ impl Owl {
             _ => {
                 let explanation =
                     "its game and tester are unknown; missing or cut-off metadata.json files";
-                repairs.lose("no_metadata", 1, explanation);
+                repairs.count_loss("no_metadata", 1, explanation);
                 Ok(Metadata::default())
             }
         }
@@ -116,7 +120,7 @@ impl Owl {
         Ok(videos.into_iter().map(|(.., path)| path).collect())
     }
 
-    fn read(&self, rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
+    fn read(&self, rate: Rate, repairs: &mut RepairLog, emit: &mut Emit) -> Result<()> {
         let times = LogSummary::scan(&self.0.join(LOG))?;
         event_log::report_clock_resets(repairs, times.clock_resets);
         if let [chosen, others @ ..] = &self.videos()?[..]
@@ -125,7 +129,7 @@ impl Owl {
             let name = chosen.file_name().unwrap_or_default().display();
             let explanation =
                 format!("it has no {VIDEO}, so the largest, {name}, is used; videos left out");
-            repairs.lose("video_unused", others.len(), explanation);
+            repairs.count_loss("video_unused", others.len(), explanation);
         }
         let video = self.video()?.map(|path| open_video(&path)).transpose()?;
         let first_frame_ns = video.as_ref().and_then(|video| video.times_ns().first().copied());
@@ -149,7 +153,7 @@ impl Owl {
             |t_ns| Ok(video.as_ref().and_then(|video| video.frame_near(t_ns - origin_ns, 0)));
         let is_uncertain =
             video.is_some() && (times.video_start_ns.is_none() || times.clock_resets > 0);
-        let mut emit = |mut moment: Moment| {
+        let mut emit = |mut moment: SourceStep| {
             moment.step.flags.extend(is_uncertain.then(|| flag::SYNC_UNCERTAIN.into()));
             emit(moment)
         };
@@ -158,17 +162,17 @@ impl Owl {
         event_log::report_input_without_video(repairs);
         let unfocused = converter.inputs_since_unfocus.unwrap_or(0);
         let explanation = "its log never says that the game got the focus back; inputs left out";
-        repairs.lose("focus_never_regained", unfocused, explanation);
+        repairs.count_loss("focus_never_regained", unfocused, explanation);
         log.report_torn_line(repairs);
         repairs.add(converter.repairs);
         let explanation =
             format!("its {LOG} has no END, so its last input may be lost; files cut off");
-        repairs.lose("cut_off", (!times.has_end).into(), explanation);
+        repairs.count_loss("cut_off", (!times.has_end).into(), explanation);
         let frames_ns = video.as_ref().map_or(&[][..], |video| video.times_ns());
         let last_logged_ns = times.end_ns + VIDEO_OVERRUN_NS - origin_ns;
         let unlogged = frames_ns.iter().filter(|&&time_ns| time_ns > last_logged_ns).count();
         let explanation = format!("its {LOG} is shorter than its video; frames left out");
-        repairs.lose("frame_without_row", unlogged, explanation);
+        repairs.count_loss("frame_without_row", unlogged, explanation);
         Ok(())
     }
 }

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use playtrace_schemas::{SECOND_NS, recording::Event, seconds};
 
 use crate::{
-    align::{BLIND_INPUT, has_capture_gap},
-    timeline::{ABSOLUTE_MOTION, Repairs},
+    align::{INPUT_WITHOUT_PICTURE, has_capture_gap},
+    timeline::{ABSOLUTE_MOTION, RepairLog},
 };
 
 /// The largest real move of a mouse. Early recorders logged positions, up to 65,535, as motion.
@@ -53,18 +53,21 @@ pub fn is_clock_reset(previous_ns: i64, t_ns: i64) -> bool {
     previous_ns - t_ns > SECOND_NS / 2
 }
 
-pub fn report_clock_resets(repairs: &mut Repairs, times: usize) {
+pub fn report_clock_resets(repairs: &mut RepairLog, times: usize) {
     let explanation = "its clock was set back, so later input does not match its frames; times that this happened";
-    repairs.lose("clock_went_back", times, explanation);
+    repairs.count_loss("clock_went_back", times, explanation);
 }
 
-pub fn report_absolute_motion(repairs: &mut Repairs) {
-    repairs.lose(ABSOLUTE_MOTION, 1, "it has positions in place of motion; moves left out");
+pub fn report_absolute_motion(repairs: &mut RepairLog) {
+    repairs.count_loss(ABSOLUTE_MOTION, 1, "it has positions in place of motion; moves left out");
 }
 
 /// Warns of the input that alignment found no picture for, if a gap in the video explains it.
-pub fn report_input_without_video(repairs: &mut Repairs) {
+pub fn report_input_without_video(repairs: &mut RepairLog) {
     if has_capture_gap(repairs) {
-        repairs.lose_counted(BLIND_INPUT, "its video ends early, or has a gap; inputs left out");
+        repairs.explain_loss(
+            INPUT_WITHOUT_PICTURE,
+            "its video ends early, or has a gap; inputs left out",
+        );
     }
 }

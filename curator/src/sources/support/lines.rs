@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use playtrace_schemas::{limits::LINE_BYTES, text};
 use serde::de::DeserializeOwned;
 
-use crate::timeline::Repairs;
+use crate::timeline::RepairLog;
 
 pub struct Lines {
     file: Box<dyn BufRead>,
@@ -53,9 +53,9 @@ impl Lines {
         self.line_number
     }
 
-    pub fn report_torn_line(&self, repairs: &mut Repairs) {
+    pub fn report_torn_line(&self, repairs: &mut RepairLog) {
         let explanation = "its log is cut off; torn lines left out";
-        repairs.lose("torn_last_line", self.is_torn.into(), explanation);
+        repairs.count_loss("torn_last_line", self.is_torn.into(), explanation);
     }
 
     /// Returns the next line that is not blank.

@@ -6,7 +6,7 @@ use playtrace_schemas::{Rate, corpus::Step};
 
 use crate::{
     align::resample::resample,
-    timeline::{Emit, MOTION_WITHOUT_STEP, Moment, Repairs, left_out},
+    timeline::{Emit, MOTION_WITHOUT_STEP, RepairLog, SourceStep, left_out},
 };
 
 pub struct Rows {
@@ -21,7 +21,7 @@ pub struct Rows {
 
 impl Rows {
     /// Emits the rows, resampled to `rate`. A row with no frame is left out, and ends its episode.
-    pub fn emit_at(self, rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
+    pub fn emit_at(self, rate: Rate, repairs: &mut RepairLog, emit: &mut Emit) -> Result<()> {
         let frame = |row: usize| self.frames.as_ref().and_then(|frames| frames[row].clone());
         let is_lost =
             |row: &usize| self.frames.as_ref().is_some_and(|frames| frames[*row].is_none());
@@ -33,13 +33,18 @@ impl Rows {
                 repairs.count(MOTION_WITHOUT_STEP, resampled.lost_motions);
                 for (index, (row_in_run, step)) in resampled.steps.into_iter().enumerate() {
                     let frame = frame(run[row_in_run]);
-                    emit(Moment { starts_episode: index == 0, step, frame, ..Moment::default() })?;
+                    emit(SourceStep {
+                        starts_episode: index == 0,
+                        step,
+                        frame,
+                        ..SourceStep::default()
+                    })?;
                 }
             }
         }
         let lost = (0..self.steps.len()).filter(is_lost).count();
         let explanation = format!("its video {} lacks some frames; rows left out", self.video_name);
-        repairs.lose("row_without_frame", lost, explanation);
+        repairs.count_loss("row_without_frame", lost, explanation);
         repairs.leave_out(left_out::DAMAGED_VIDEO, self.rate.start_ns(lost as i64));
         Ok(())
     }

@@ -8,13 +8,13 @@ use playtrace_media::{Frame, Video};
 use super::log::{RATE, Row};
 use crate::{
     sources::support::open_video,
-    timeline::{Repairs, left_out},
+    timeline::{RepairLog, left_out},
 };
 
 /// A longer hole is a damaged timestamp, and must not fill the memory.
 const MAX_DROPPED: i64 = 200;
 
-pub fn pair(video: &Path, rows: &[Row], repairs: &mut Repairs) -> Result<Vec<Option<Frame>>> {
+pub fn pair(video: &Path, rows: &[Row], repairs: &mut RepairLog) -> Result<Vec<Option<Frame>>> {
     let video = open_video(video)?;
     // Closing writes the last frame again, so one frame more than rows is no loss.
     let expected = rows.len() + 1;
@@ -24,7 +24,7 @@ pub fn pair(video: &Path, rows: &[Row], repairs: &mut Repairs) -> Result<Vec<Opt
         interval_ns > 0 && (interval_ns - RATE.start_ns(1)).abs() > RATE.start_ns(1) / 10;
     let mut frames = if is_other_rate && !has_frame_for_each_row {
         let explanation = "its video is not at 20 frames a second; rows given the nearest frame";
-        repairs.lose("nearest_frame", rows.len(), explanation);
+        repairs.count_loss("nearest_frame", rows.len(), explanation);
         by_time(&video, rows.len())
     } else {
         with_holes(&video, expected)
@@ -35,7 +35,7 @@ pub fn pair(video: &Path, rows: &[Row], repairs: &mut Repairs) -> Result<Vec<Opt
     }
     let unlogged = frames.len().saturating_sub(expected);
     let explanation = "its log is shorter than its video; frames left out";
-    repairs.lose("frame_without_row", unlogged, explanation);
+    repairs.count_loss("frame_without_row", unlogged, explanation);
     repairs.leave_out(left_out::NO_INPUT, RATE.start_ns(unlogged as i64));
 
     // Ticks number the frames, unless the video was trimmed together with the log.

@@ -11,7 +11,7 @@ use serde::{
 
 use crate::{
     sources::support::lines::{Lines, from_json},
-    timeline::Repairs,
+    timeline::RepairLog,
 };
 
 /// Minecraft's tick rate, at which a log has its rows.
@@ -77,7 +77,7 @@ pub fn looks_like_a_log(path: &Path) -> bool {
     read.is_ok() && String::from_utf8_lossy(&start).contains(GUI_FIELD)
 }
 
-pub fn read(path: &Path, repairs: &mut Repairs) -> Result<Vec<Row>> {
+pub fn read(path: &Path, repairs: &mut RepairLog) -> Result<Vec<Row>> {
     let mut lines = Lines::open(path, "a VPT row")?;
     let mut rows = Vec::new();
     let mut counters = Counters::default();

@@ -20,7 +20,7 @@ use super::support::{
     paths::{has_extension, is_hidden},
     stepped::Rows,
 };
-use crate::timeline::{Emit, GAP_NS, Input, Repairs, Source, SourceInfo, Sprite, left_out};
+use crate::timeline::{Emit, GAP_NS, Input, RepairLog, Source, SourceInfo, Sprite, left_out};
 use log::{RATE, Row};
 use steps::VIDEO_SIZE;
 
@@ -65,7 +65,11 @@ impl Input for Vpt {
         Ok([self.0.clone()].into_iter().chain(sibling(&self.0, "mp4")).collect())
     }
 
-    fn open(&self, rate: Option<Rate>, repairs: &mut Repairs) -> Result<(SourceInfo, Source<'_>)> {
+    fn open(
+        &self,
+        rate: Option<Rate>,
+        repairs: &mut RepairLog,
+    ) -> Result<(SourceInfo, Source<'_>)> {
         let rows = log::read(&self.0, repairs)?;
         let name = RecordingName::parse(&self.0);
         let rate = rate.unwrap_or(RATE);
@@ -84,7 +88,13 @@ impl Input for Vpt {
 }
 
 impl Vpt {
-    fn read(&self, rows: &[Row], rate: Rate, repairs: &mut Repairs, emit: &mut Emit) -> Result<()> {
+    fn read(
+        &self,
+        rows: &[Row],
+        rate: Rate,
+        repairs: &mut RepairLog,
+        emit: &mut Emit,
+    ) -> Result<()> {
         let gui_scale = gui_scale(&self.0);
         let steps = steps::from_rows(rows, gui_scale, repairs);
         let frames = sibling(&self.0, "mp4").map(|video| frames::pair(&video, rows, repairs));
@@ -92,7 +102,7 @@ impl Vpt {
             rows.chunk_by(|row, next| pause_ns(row, next).is_none() && !skips_ticks(row, next));
         let gaps = rows.windows(2).filter(|pair| skips_ticks(&pair[0], &pair[1])).count();
         let explanation = "its log lacks the rows of some ticks; episodes ended there";
-        repairs.lose("tick_gap", gaps, explanation);
+        repairs.count_loss("tick_gap", gaps, explanation);
         let episode_lengths = episodes.map(<[Row]>::len).collect();
         for pause_ns in rows.windows(2).filter_map(|pair| pause_ns(&pair[0], &pair[1])) {
             repairs.leave_out(left_out::PAUSED, pause_ns - RATE.start_ns(1));

@@ -9,7 +9,7 @@ use playtrace_schemas::{
 };
 
 use super::log::{Mouse, RATE, Row};
-use crate::timeline::{ENGINE, Repairs};
+use crate::timeline::{ENGINE, RepairLog};
 
 pub const STATE_SLOTS: &[&str] = &["pitch", "yaw", "hotbar", "x", "y", "z"];
 /// GUI motion is counted in the published video's pixels, and the cursor is 16 of them square.
@@ -38,7 +38,7 @@ impl Held {
     }
 }
 
-pub fn from_rows(rows: &[Row], gui_scale: f64, repairs: &mut Repairs) -> Vec<Step> {
+pub fn from_rows(rows: &[Row], gui_scale: f64, repairs: &mut RepairLog) -> Vec<Step> {
     let held = held_in(rows, repairs);
     let nothing = Held::default();
     let mut steps = Vec::with_capacity(rows.len());
@@ -54,7 +54,7 @@ pub fn from_rows(rows: &[Row], gui_scale: f64, repairs: &mut Repairs) -> Vec<Ste
         repairs.count("hotbar_action_added", new_slot.is_some_and(has_no_key).into());
         let missing = row.mouse.is_none() || row.keyboard.is_none();
         let explanation = "its mouse or keyboard is null; steps flagged";
-        repairs.lose("missing_input", missing.into(), explanation);
+        repairs.count_loss("missing_input", missing.into(), explanation);
         repairs.count("gui_motion_rescaled", (row.is_gui_open && gui_scale != 1.0).into());
 
         let t_ns = RATE.start_ns(index as i64);
@@ -79,7 +79,7 @@ pub fn from_rows(rows: &[Row], gui_scale: f64, repairs: &mut Repairs) -> Vec<Ste
     steps
 }
 
-fn held_in(rows: &[Row], repairs: &mut Repairs) -> Vec<Held> {
+fn held_in(rows: &[Row], repairs: &mut RepairLog) -> Vec<Held> {
     // The click that starts a recording never has its release logged.
     let mut attack_is_stuck = false;
     let held = |(index, row): (usize, &Row)| {
@@ -94,7 +94,7 @@ fn held_in(rows: &[Row], repairs: &mut Repairs) -> Vec<Held> {
         };
         repairs.count("stuck_attack", (attack_is_stuck && mouse.buttons.contains(&ATTACK)).into());
         for unknown in mouse.buttons.iter().filter(|&&number| number >= Button::ALL.len()) {
-            repairs.lose_unknown(format!("mouse button {unknown}"));
+            repairs.count_unknown(format!("mouse button {unknown}"));
         }
         let names = |numbers: &[usize]| {
             let real = numbers.iter().filter(|&&number| !(attack_is_stuck && number == ATTACK));

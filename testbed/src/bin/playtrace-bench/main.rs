@@ -143,7 +143,7 @@ impl Films {
                 let name = format!("{}-{seed}", game.name());
                 eprintln!("filming {name}");
                 let folder = scratch.path().join(name);
-                films.push(Film::shoot(&playtrace, game, seed, TRANSITIONS_PER_FILM, &folder)?);
+                films.push(Film::record(&playtrace, game, seed, TRANSITIONS_PER_FILM, &folder)?);
             }
         }
         benchmark(&films)
@@ -157,7 +157,7 @@ fn main() -> Result<()> {
         Benchmark::Memory { minutes } => endurance::memory(&Replay::start()?, minutes),
         Benchmark::Kills => kills::run(&Replay::start()?),
         Benchmark::Film { game, seed, transitions, out } => {
-            Film::shoot(&playtrace_executable()?, game, seed, transitions.into(), &out).map(drop)
+            Film::record(&playtrace_executable()?, game, seed, transitions.into(), &out).map(drop)
         }
         Benchmark::Modes(films) => films.run(labels::modes),
         Benchmark::Flags(films) => films.run(labels::flags),

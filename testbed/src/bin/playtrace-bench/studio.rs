@@ -12,7 +12,7 @@ use playtrace_schemas::{
     document::Document,
     folder,
 };
-use playtrace_testbed::{Act::*, Corpus, Panorama, write_numbered};
+use playtrace_testbed::{Corpus, FakeGame, Phase::*, write_numbered};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use rayon::prelude::*;
 
@@ -24,16 +24,16 @@ const TESTERS: u64 = 40;
 pub fn write_recordings(out: &Path) -> Result<()> {
     folder::expect_free(out)?;
     write_numbered(&out.join("numbered"))?;
-    Panorama::new("typed", 4, &[(Turn, 100), (Stand, 60), (Turn, 100)])
+    FakeGame::new("typed", 4, &[(Turn, 100), (Stand, 60), (Turn, 100)])
         .typing(110, "KeyH KeyU KeyN KeyY KeyL KeyR Digit2 Enter")
         .write(&out.join("typed"))?;
     let script = [(Turn, 80), (Notice, 30), (Turn, 60), (Stand, 30), (Notice, 20), (Turn, 40)];
     let mut games =
-        [("a", 1), ("b", 2), ("late", 3)].map(|(id, seed)| Panorama::new(id, seed, &script));
+        [("a", 1), ("b", 2), ("late", 3)].map(|(id, seed)| FakeGame::new(id, seed, &script));
     games[2].lag_ms = [300; 2];
     games[2].script = vec![(Turn, 300)];
     games[2].manifest.game = "another".into();
-    let copy = Panorama::new("copy", 2, &script[..1]);
+    let copy = FakeGame::new("copy", 2, &script[..1]);
     let mut all = games.iter().chain([&copy]);
     all.try_for_each(|game| game.write(&out.join("notices").join(&game.manifest.id)))
 }

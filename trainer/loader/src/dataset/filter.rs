@@ -34,7 +34,7 @@ impl Filter {
         let lists: [(_, _, BTreeSet<&str>); 4] = [
             ("games", &self.games, games),
             ("testers", &self.testers, testers),
-            ("skip_flags", &self.skip_flags, flag::GRAVEST_FIRST.into()),
+            ("skip_flags", &self.skip_flags, flag::BY_SEVERITY.into()),
             ("keep_flags", &self.keep_flags, flag::left_out_by_default().collect()),
         ];
         for (setting, names, known) in lists {
@@ -61,7 +61,7 @@ impl Filter {
                 || self.skip_flags.iter().any(|skipped| skipped == name)
                 || by_default && !self.disregards(name)
         };
-        flag::GRAVEST_FIRST.into_iter().filter(is_skipped).collect()
+        flag::BY_SEVERITY.into_iter().filter(is_skipped).collect()
     }
 
     pub(crate) fn disregards(&self, name: &str) -> bool {

@@ -54,7 +54,7 @@ impl Normaliser {
             .for_each(|count| logarithms.count(count.abs().ln()));
         let knee = logarithms.mean().exp();
         counts.for_each(|count| squashed.count((count / knee).asinh()));
-        Self { knee, mean: squashed.mean(), deviation: squashed.deviation() }
+        Self { knee, mean: squashed.mean(), deviation: squashed.std_dev() }
     }
 
     fn encode(&self, counts: f32) -> f32 {

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use playtrace_media::{Scaler, VideoReader};
 use playtrace_schemas::{Rate, Size};
-use playtrace_storage::Streamed;
+use playtrace_storage::RemoteFile;
 
 use super::{NEAR_FRAMES, Wanted};
 
@@ -26,7 +26,7 @@ static KEPT_OPEN: Mutex<(u32, KeptOpen)> = Mutex::new((0, VecDeque::new()));
 
 pub fn decode<'a>(
     path: &Path,
-    streamed: Option<&Arc<Streamed>>,
+    streamed: Option<&Arc<RemoteFile>>,
     rate: Rate,
     frames: impl Iterator<Item = Wanted<'a>>,
     size: Size,
@@ -60,7 +60,7 @@ fn kept_open() -> MutexGuard<'static, (u32, KeptOpen)> {
     kept
 }
 
-fn take_or_open(path: &Path, streamed: Option<&Arc<Streamed>>) -> Result<(VideoReader, Scaler)> {
+fn take_or_open(path: &Path, streamed: Option<&Arc<RemoteFile>>) -> Result<(VideoReader, Scaler)> {
     let mut kept = kept_open();
     let index = kept.1.iter().rposition(|(open, ..)| open == path);
     if let Some((_, reader, scaler)) = index.and_then(|index| kept.1.remove(index)) {
@@ -68,7 +68,7 @@ fn take_or_open(path: &Path, streamed: Option<&Arc<Streamed>>) -> Result<(VideoR
     }
     drop(kept);
     let reader = match streamed {
-        Some(streamed) => VideoReader::unprobed(streamed.reader(), path),
+        Some(streamed) => VideoReader::from_reader(streamed.reader(), path),
         None => VideoReader::open_unprobed(path),
     };
     Ok((reader.context(REMEDY)?, Scaler::default()))

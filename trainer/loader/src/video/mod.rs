@@ -20,7 +20,7 @@ use playtrace_schemas::{
     corpus::{DECODED_FOLDER, Entry, LiveFile},
     document::write_atomically,
 };
-use playtrace_storage::{Location, Streamed};
+use playtrace_storage::{Location, RemoteFile};
 use rayon::prelude::*;
 
 /// Beyond this many frames, which is a group of pictures, seeking is cheaper than decoding.
@@ -40,7 +40,7 @@ pub struct Video {
     path: PathBuf,
     file: LiveFile,
     /// Set if the video is in a bucket.
-    streamed: Option<Arc<Streamed>>,
+    streamed: Option<Arc<RemoteFile>>,
     /// Checked at the first read, so that opening a large corpus reads no video.
     verified: AtomicBool,
     #[cfg_attr(not(feature = "video"), expect(dead_code, reason = "only decoding seeks by time"))]
@@ -81,7 +81,7 @@ impl Video {
             if self.streamed.is_none() && !self.path.metadata().is_ok_and(is_large) {
                 self.verify(size)?;
             }
-            let fault = || self.streamed.as_ref().and_then(|streamed| streamed.take_fault());
+            let fault = || self.streamed.as_ref().and_then(|streamed| streamed.take_error());
             return self.decode(frames, size).map_err(|cause| fault().unwrap_or(cause));
         }
         let mut file = fs_err::File::open(decoded)?;

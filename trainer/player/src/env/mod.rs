@@ -61,7 +61,7 @@ impl Environment {
 
     /// Plays one episode for each seed, which also seeds the policy. There is nothing to save, so a
     /// signal may simply end the process, even while a simulator hangs.
-    pub fn score(
+    pub fn evaluate(
         &mut self,
         policy: &mut dyn Policy,
         seeds: Range<u64>,
@@ -95,7 +95,7 @@ impl Environment {
     }
 
     /// Plays one episode, and returns its reward.
-    pub fn reward(
+    pub fn episode_reward(
         &mut self,
         policy: &mut dyn Policy,
         seed: u64,

@@ -30,7 +30,7 @@ const MAX_STEPS_BEHIND: i64 = 2 * MAX_LEAD as i64;
 const STEPS_LOST_PER_SPAN: i64 = 2;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Counts {
+pub struct StepCounts {
     pub steps: usize,
     /// Steps that were due while the game had focus, and that passed before they could be played.
     pub missed_steps: usize,
@@ -64,8 +64,8 @@ pub struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    pub fn run(self) -> Result<Counts> {
-        let mut counts = Counts::default();
+    pub fn run(self) -> Result<StepCounts> {
+        let mut counts = StepCounts::default();
         let mut episode = 0;
         let desktop = self.settings.connect(false)?;
         while let Some(snapshot) = self.poll() {
@@ -94,7 +94,7 @@ impl Driver<'_> {
         episode: u64,
         span: Option<u64>,
         desktop: &dyn Desktop,
-        counts: &mut Counts,
+        counts: &mut StepCounts,
     ) -> Result<()> {
         let chat_keys = self.feed.lock().chat_keys.clone();
         let is_hotkey = |code: &str, held: &[String]| {

@@ -23,14 +23,15 @@ use std::{
 use anyhow::{Result, ensure};
 use playtrace_desktop::clock;
 use playtrace_recorder::{
-    LiveFeed, Options, Request, Settings, join_thread, new_folder, record_with_feed, set_on_exit,
+    LiveFeed, RecordOptions, Settings, TargetRequest, join_thread, new_folder, record_with_feed,
+    set_on_exit,
 };
 use playtrace_schemas::protocol::policy::{Input, MAX_LEAD, Observation, Policy, PolicySpec};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 
 use crate::{Latency, preprocess::Preprocessor};
-pub use driver::Counts;
+pub use driver::StepCounts;
 use driver::{Driver, Tick};
 use schedule::Plan;
 
@@ -57,7 +58,7 @@ pub struct WindowReport {
     pub recording: String,
     pub lead: usize,
     #[serde(flatten)]
-    pub counts: Counts,
+    pub counts: StepCounts,
     pub plan_ms: Option<Latency>,
 }
 
@@ -81,7 +82,8 @@ pub fn play_window(
     let lead = lead.unwrap_or(min_lead);
     settings.fps = settings.fps.max(spec.rate);
     let out = out.unwrap_or_else(|| new_folder(MODEL_PLAY_FOLDER.as_ref(), "play"));
-    let options = Options { request: Request::Window(window), out, duration, game, settings };
+    let options =
+        RecordOptions { request: TargetRequest::Window(window), out, duration, game, settings };
 
     let feed = &LiveFeed::default();
     let (ticks, tick_receiver) = mpsc::channel();

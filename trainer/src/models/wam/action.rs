@@ -16,13 +16,13 @@ pub struct Action {
 }
 
 impl Action {
-    pub fn at(step: Position, dataset: &Dataset, layout: &ActionLayout) -> Self {
+    pub fn from_step(step: Position, dataset: &Dataset, layout: &ActionLayout) -> Self {
         let Row { has_motion, mode, .. } = *dataset.row(step);
         Self { values: layout.raw(dataset, step), has_motion, mode }
     }
 
     /// Converts the model's normalised output for some steps.
-    pub fn decoded(actions: &Tensor, is_gui: &Tensor, layout: &ActionLayout) -> Vec<Self> {
+    pub fn decode(actions: &Tensor, is_gui: &Tensor, layout: &ActionLayout) -> Vec<Self> {
         let decode = |(values, is_gui): (&[f32], f32)| {
             let mut values = values.to_vec();
             let mode = Mode::gui_if(is_gui > 0.0);

@@ -9,7 +9,7 @@ use super::{
     config::Mask,
     dit::{Dit, Hidden},
 };
-use crate::nn::{Tape, attention, chunks, expand_batch, join, merge_heads};
+use crate::nn::{ActivationCheckpoint, attention, chunks, expand_batch, join, merge_heads};
 
 /// What a span of tokens holds. The number is that of the plan which the span belongs to.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,7 +65,11 @@ impl SharedAttention {
     }
 
     /// Takes `sequences` through all layers with no cache, each layer as a checkpointed segment.
-    pub fn forward_training<'a>(&self, sequences: &mut [Sequence<'a>], checkpoint: &mut Tape<'a>) {
+    pub fn forward_training<'a>(
+        &self,
+        sequences: &mut [Sequence<'a>],
+        checkpoint: &mut ActivationCheckpoint<'a>,
+    ) {
         for layer in 0..sequences[0].dit.layers.len() {
             let inputs = Vec::from_iter(sequences.iter().flat_map(|seq| seq.hidden.layer_inputs()));
             let template = with_layer_inputs(sequences, &inputs);

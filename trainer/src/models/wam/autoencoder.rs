@@ -9,7 +9,7 @@ use super::config::AutoencoderConfig;
 use crate::nn::{
     Decoder, Encoder, Params, in_chunks,
     random::{Purpose, stream},
-    tensors::{self, Named, TensorFile},
+    tensors::{self, NamedTensors, TensorFile},
     to_bytes, to_pixels,
 };
 
@@ -73,7 +73,7 @@ impl Autoencoder {
         to_pixels(&frames.to(self.params.device))
     }
 
-    fn named_tensors(&self) -> Named {
+    fn named_tensors(&self) -> NamedTensors {
         let weights = self.params.named.iter().map(|(name, weight)| (name.as_str(), weight));
         let moments = [("latent.mean", &self.mean), ("latent.deviation", &self.deviation)];
         weights.chain(moments).map(|(name, tensor)| (name.into(), tensor.shallow_clone())).collect()

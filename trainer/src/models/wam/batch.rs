@@ -62,11 +62,11 @@ pub struct Batch {
 }
 
 /// The `actions`, `modes` and `has_motion` of a [`Batch`], on the CPU.
-pub struct Actions([Tensor; 3]);
+pub struct ActionBatch([Tensor; 3]);
 
-impl Actions {
+impl ActionBatch {
     /// Normalises the raw actions of some windows, which follow each other in `steps`.
-    pub fn of(steps: impl Iterator<Item = Action>, layout: &ActionLayout) -> Self {
+    pub fn new(steps: impl Iterator<Item = Action>, layout: &ActionLayout) -> Self {
         let mut actions = Vec::new();
         let mut modes = Vec::new();
         let mut with_motion = Vec::new();
@@ -91,8 +91,9 @@ impl Wam {
     /// Builds a batch on the model's device from the frames' `latents`, window after window.
     pub fn batch(
         &self,
-        (latents, newest): (&Tensor, Option<Tensor>),
-        actions: &Actions,
+        latents: &Tensor,
+        newest: Option<Tensor>,
+        actions: &ActionBatch,
         conditions: &Conditions,
     ) -> Batch {
         let stride = self.config.model.frame_stride;
@@ -124,7 +125,7 @@ impl Wam {
     }
 
     /// Goes through a batch's cycle as play would, and calls `plan` with each plan's number.
-    pub fn each_plan<T>(&self, batch: &Batch, mut plan: impl FnMut(usize, &Cycle) -> T) -> Vec<T> {
+    pub fn map_plans<T>(&self, batch: &Batch, mut plan: impl FnMut(usize, &Cycle) -> T) -> Vec<T> {
         let mut cycle = self.begin_cycle(batch.task.as_ref(), self.encode_history(batch).as_ref());
         let next = |(index, steps): (usize, usize)| {
             let frame = batch.newest.as_ref().map(|frames| frames.select(1, index as i64));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::{
-    Batch, Chance, Denoising, LOSS_NAMES, Totals, Wam,
+    Batch, LOSS_NAMES, SamplerInput, Totals, TrainingNoise, Wam,
     held_out::HeldOut,
     run::{Run, Trained},
     window::BLOCK,
@@ -14,9 +14,9 @@ use super::{
 use crate::{
     device::ChosenDevice,
     nn::{
-        Tape,
+        ActivationCheckpoint,
         random::{Purpose, stream},
-        tensors::{self, Named},
+        tensors::{self, NamedTensors},
     },
 };
 
@@ -34,21 +34,21 @@ pub fn write_case(
     let count = held_out.len().min(config.compute.micro_batch(&config.training) as i64);
     playtrace_torch::allow_tf32(false)?;
     let batch = held_out.batch(0..count, &trained, &run.manifest.layout);
-    let (chance, totals) = trained.model.chance_for(&batch, &mut stream(0, Purpose::Evaluation, 0));
-    let mut case = inputs(&batch, &chance);
+    let (noise, totals) = trained.model.draw_noise(&batch, &mut stream(0, Purpose::Evaluation, 0));
+    let mut case = inputs(&batch, &noise);
     if with_results {
-        case.extend(training_results(&trained.model, &batch, &chance, totals));
+        case.extend(training_results(&trained.model, &batch, &noise, totals));
         case.extend(inference_results(&trained, batch, held_out.frames.narrow(0, 0, count)));
     }
     tensors::save(file, &case)
 }
 
-fn inputs(batch: &Batch, chance: &Chance) -> Named {
+fn inputs(batch: &Batch, noise: &TrainingNoise) -> NamedTensors {
     let numbers = |all: &[usize]| {
         Tensor::from_slice(&Vec::from_iter(all.iter().map(|&number| number as i64)))
     };
     let cycles = batch.segments.as_ref().map(|(_, cycles)| cycles);
-    let kept = cycles.filter(|&cycles| *cycles != chance.cycles).map(|_| numbers(&chance.cycles));
+    let kept = cycles.filter(|&cycles| *cycles != noise.cycles).map(|_| numbers(&noise.cycles));
     named([
         ("batch.tokens", Some(&batch.tokens)),
         ("batch.actions", Some(&batch.actions)),
@@ -58,18 +58,24 @@ fn inputs(batch: &Batch, chance: &Chance) -> Named {
         ("batch.state", batch.state.as_ref()),
         ("batch.segments", batch.segments.as_ref().map(|(segments, _)| segments)),
         ("batch.cycles", cycles.map(|cycles| numbers(cycles)).as_ref()),
-        ("chance.action_uniform", Some(&chance.action.uniform)),
-        ("chance.action_noise", Some(&chance.action.noise)),
-        ("chance.video_uniform", Some(&chance.video.uniform)),
-        ("chance.video_noise", Some(&chance.video.noise)),
-        ("chance.video_plans", Some(&numbers(&chance.video_plans))),
-        ("chance.keeps", Some(&chance.keeps)),
+        ("chance.action_uniform", Some(&noise.action.uniform)),
+        ("chance.action_noise", Some(&noise.action.noise)),
+        ("chance.video_uniform", Some(&noise.video.uniform)),
+        ("chance.video_noise", Some(&noise.video.noise)),
+        ("chance.video_plans", Some(&numbers(&noise.video_plans))),
+        ("chance.keeps", Some(&noise.keeps)),
         ("chance.kept_cycles", kept.as_ref()),
     ])
 }
 
-fn training_results(model: &Wam, batch: &Batch, chance: &Chance, totals: Totals) -> Named {
-    let (losses, output) = model.losses_and_output(batch, (chance, totals), &mut Tape::default());
+fn training_results(
+    model: &Wam,
+    batch: &Batch,
+    noise: &TrainingNoise,
+    totals: Totals,
+) -> NamedTensors {
+    let (losses, output) =
+        model.losses_and_output(batch, noise, totals, &mut ActivationCheckpoint::default());
     let mut results = model.params.views(&model.params.gradient(&losses[0]), "gradient.");
     results.extend(LOSS_NAMES.map(|name| format!("losses.{name}")).into_iter().zip(losses));
     results.extend(named([
@@ -82,25 +88,25 @@ fn training_results(model: &Wam, batch: &Batch, chance: &Chance, totals: Totals)
 }
 
 /// Samples the second plan with no noise, history or state, and reconstructs the first frames.
-fn inference_results(trained: &Trained, batch: Batch, frames: Tensor) -> Named {
+fn inference_results(trained: &Trained, batch: Batch, frames: Tensor) -> NamedTensors {
     let Trained { model, autoencoder, .. } = trained;
     let state = batch.state.as_ref().map(Tensor::zeros_like);
     let batch = Batch { segments: None, state, ..batch };
     let blocks = model.blocks_per_plan() as i64;
     let shape = [frames.size()[0], blocks, BLOCK as i64, model.shape.actions];
-    let start = Denoising {
+    let start = SamplerInput {
         action: Tensor::zeros(shape, (Kind::Float, model.params.device)),
         video: Some(batch.tokens.narrow(1, 0, blocks).zeros_like()),
         guidance: None,
-        settled: None,
+        prefix: None,
     };
     let plans =
-        model.each_plan(&batch, |plan, cycle| (plan == 1).then(|| model.denoise(cycle, &start)));
+        model.map_plans(&batch, |plan, cycle| (plan == 1).then(|| model.denoise(cycle, &start)));
     let plan = plans.into_iter().flatten().next().map(|plan| plan.action.flatten(1, 2));
     let decoded = autoencoder.decode(&autoencoder.encode(&frames.select(1, 0)));
     named([("plan", plan.as_ref()), ("frames", Some(&frames)), ("decoded", Some(&decoded))])
 }
 
-fn named<const N: usize>(all: [(&str, Option<&Tensor>); N]) -> Named {
+fn named<const N: usize>(all: [(&str, Option<&Tensor>); N]) -> NamedTensors {
     all.into_iter().filter_map(|(name, part)| Some((name.into(), part?.shallow_clone()))).collect()
 }

@@ -12,7 +12,7 @@ use super::window::{
 use crate::{
     config::{
         Caching, CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges,
-        Precision, Settings, Training,
+        Precision, Settings, TrainingConfig,
     },
     nn::CELL,
     pretrained::text,
@@ -38,7 +38,7 @@ pub struct Config {
     pub(crate) loss: LossConfig,
     #[serde(default)]
     pub(crate) data: DataConfig,
-    pub(crate) training: Training,
+    pub(crate) training: TrainingConfig,
     #[serde(default = "version_1::compute")]
     pub(crate) compute: ComputeConfig,
 }
@@ -49,7 +49,7 @@ pub struct AutoencoderConfig {
     pub width: i64,
     pub channels: i64,
     pub frames: usize,
-    pub training: Training,
+    pub training: TrainingConfig,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -212,7 +212,7 @@ impl Settings for Config {
 
     fn resolve_paths(&mut self, before: &Self, file: &Path) -> Result<()> {
         if self.text != before.text {
-            self.text.encoder = text::located(&self.text.encoder, file)?;
+            self.text.encoder = text::resolve(&self.text.encoder, file)?;
         }
         Ok(())
     }
@@ -248,7 +248,7 @@ impl Config {
             head_size = 12
             video = { width = 48, feed_forward = 64 }
             action = { width = 32, feed_forward = 48 }";
-        Self::preset("tiny").unwrap().changed(changes).unwrap()
+        Self::preset("tiny").unwrap().with_changes(changes).unwrap()
     }
 }
 

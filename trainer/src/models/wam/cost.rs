@@ -25,7 +25,7 @@ struct TokenGroup {
 }
 
 impl Cost {
-    pub fn of(config: &Config, shape: Shape) -> Self {
+    pub fn for_wam(config: &Config, shape: Shape) -> Self {
         let layers = config.model.layers as f64;
         let attention = (config.model.heads * config.model.head_size) as f64;
         let mut cost = Self::default();
@@ -46,8 +46,8 @@ impl Cost {
             products += conditioning * cross_outputs * width;
             let kept =
                 (8.0 + 2.0 * crosses) * width + (8.0 + 2.0 * crosses) * attention + 2.0 * wide;
-            cost.kept_by_a_layer += count * kept + spans * keys * 2.0 * attention;
-            cost.entering_a_layer += count * width;
+            cost.layer_activations += count * kept + spans * keys * 2.0 * attention;
+            cost.layer_inputs += count * width;
         }
         // A product is a multiplication and an addition, and the backward pass has two more.
         Self { flops: 6.0 * products, ..cost }

@@ -8,7 +8,7 @@ use playtrace_util::progress::Progress;
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    Actions, Batch, Conditions,
+    ActionBatch, Batch, Conditions,
     action::Action,
     autoencoder::Autoencoder,
     loader::{conditions, past_steps},
@@ -68,7 +68,7 @@ impl HeldOut {
         let tasks =
             Vec::from_iter(starts.iter().map(|at| dataset.episodes[at.episode].task.clone()));
         let tasks =
-            text.as_ref().map(|text| text.vectors(&tasks, &run.tasks(), progress)).transpose()?;
+            text.as_ref().map(|text| text.embed(&tasks, &run.tasks(), progress)).transpose()?;
         let draw = |(task, &start)| Draw { start, earliest: 0, task };
         let draws: Vec<Draw> = starts.iter().enumerate().map(draw).collect();
         let mut conditions = conditions(dataset, &draws, &run.manifest, tasks.as_ref());
@@ -111,7 +111,7 @@ impl HeldOut {
         let action = |(values, mode): (&[f32], f32)| Action {
             values: values.iter().map(|&value| if value.is_nan() { 0.0 } else { value }).collect(),
             has_motion: !values[0].is_nan(),
-            mode: window::numbered_mode(mode),
+            mode: window::mode_from_number(mode),
         };
         let values = tensors::values(&self.actions.get(window));
         let modes = tensors::values(&self.modes.get(window));
@@ -126,7 +126,7 @@ impl HeldOut {
         let latents = trained.autoencoder.encode(&frames.flatten(0, 1));
         let steps = windows.clone().flat_map(|window| self.steps(window).split_off(1));
         let conditions = self.conditions.map(|part| chosen(part).to_kind(Kind::Float));
-        let actions = Actions::of(steps, layout);
-        trained.model.batch((&latents, Some(newest)), &actions, &conditions)
+        let actions = ActionBatch::new(steps, layout);
+        trained.model.batch(&latents, Some(newest), &actions, &conditions)
     }
 }

@@ -6,7 +6,7 @@ use playtrace_torch::upload;
 use tch::{Kind, Tensor};
 
 use super::{
-    Actions, Batch, Chance, Conditions, Totals, Wam,
+    ActionBatch, Batch, Conditions, Totals, TrainingNoise, Wam,
     action::Action,
     autoencoder::Autoencoder,
     config::Config,
@@ -34,9 +34,9 @@ pub struct CpuBatch {
     frames: Tensor,
     /// The pixels of each plan's newest frame, if the model has a stem and `frames` are latents.
     newest: Option<Tensor>,
-    actions: Actions,
+    actions: ActionBatch,
     conditions: Conditions,
-    noise: Chance,
+    noise: TrainingNoise,
     totals: Totals,
 }
 
@@ -75,9 +75,17 @@ impl Loader<'_> {
         Ok(CpuBatch {
             frames: frames.unflatten(0, [draws.len() as i64, -1]),
             newest: pixels.map(|pixels| pixels.gather(dataset, &plan_steps)).transpose()?,
-            actions: Actions::of(steps.map(|step| Action::at(step, dataset, layout)), layout),
+            actions: ActionBatch::new(
+                steps.map(|step| Action::from_step(step, dataset, layout)),
+                layout,
+            ),
             conditions: conditions(dataset, draws, manifest, tasks.as_ref()),
-            noise: Chance::draw((config, manifest.shape()), &mut update_random, windows.collect()),
+            noise: TrainingNoise::draw(
+                config,
+                manifest.shape(),
+                &mut update_random,
+                windows.collect(),
+            ),
             totals,
         })
     }
@@ -85,7 +93,11 @@ impl Loader<'_> {
 
 impl CpuBatch {
     /// Moves the batch to the model's device, and encodes its frames there if they were not cached.
-    pub fn upload(mut self, model: &Wam, autoencoder: &Autoencoder) -> (Batch, Chance, Totals) {
+    pub fn upload(
+        mut self,
+        model: &Wam,
+        autoencoder: &Autoencoder,
+    ) -> (Batch, TrainingNoise, Totals) {
         let mut frames = upload(&self.frames, model.params.device);
         let past = frames.size()[1] - FRAMES as i64;
         if frames.kind() == Kind::Uint8 {
@@ -99,7 +111,7 @@ impl CpuBatch {
         let part = |first, count| frames.narrow(1, first, count).to_kind(Kind::Float);
         self.conditions.past = (past > 0).then(|| part(0, past));
         let latents = part(past, FRAMES as i64).flatten(0, 1);
-        let batch = model.batch((&latents, self.newest), &self.actions, &self.conditions);
+        let batch = model.batch(&latents, self.newest, &self.actions, &self.conditions);
         (batch, self.noise.to(model.params.device), self.totals)
     }
 }

@@ -17,7 +17,7 @@ use super::{
     window::{ACTIONS, ALL_PLANS, BLOCK, PLANS},
 };
 use crate::nn::{
-    Tape, cat, join,
+    ActivationCheckpoint, cat, join,
     random::{self, Random},
     tensors,
 };
@@ -35,17 +35,19 @@ impl Wam {
     pub fn losses<'a>(
         &'a self,
         batch: &Batch,
-        drawn: (&Chance, Totals),
-        checkpoint: &mut Tape<'a>,
+        noise: &TrainingNoise,
+        totals: Totals,
+        checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> [Tensor; 6] {
-        self.losses_and_output(batch, drawn, checkpoint).0
+        self.losses_and_output(batch, noise, totals, checkpoint).0
     }
 
     pub fn losses_and_output<'a>(
         &'a self,
         batch: &Batch,
-        (noise, totals): (&Chance, Totals),
-        checkpoint: &mut Tape<'a>,
+        noise: &TrainingNoise,
+        totals: Totals,
+        checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> ([Tensor; 6], Output) {
         // 1. Add noise to each plan's own copy of its targets, `[B, plans × blocks, T, values]`.
         let video_plans = &noise.video_plans;
@@ -124,7 +126,7 @@ impl Wam {
     }
 
     /// Draws the noise and counts the totals for a batch that is a whole update.
-    pub fn chance_for(&self, batch: &Batch, random: &mut Random) -> (Chance, Totals) {
+    pub fn draw_noise(&self, batch: &Batch, random: &mut Random) -> (TrainingNoise, Totals) {
         let mut windows = Vec::new();
         let mut totals = Totals::default();
         for (window, modes) in tensors::values(&batch.modes).chunks(ACTIONS).enumerate() {
@@ -132,7 +134,10 @@ impl Wam {
             totals.count(&self.config, cycles, |step| modes[step] >= 0.0);
             windows.push((Random::from_seed(random.random()), cycles));
         }
-        (Chance::draw((&self.config, self.shape), random, windows).to(self.params.device), totals)
+        (
+            TrainingNoise::draw(&self.config, self.shape, random, windows).to(self.params.device),
+            totals,
+        )
     }
 }
 
@@ -165,14 +170,14 @@ impl FlowNoise {
 }
 
 /// Draws noise and adds it to `x`. Returns the result and the true velocity there.
-pub fn noised(x: &Tensor, random: &mut Random) -> (Noisy, Tensor) {
+pub fn add_noise(x: &Tensor, random: &mut Random) -> (Noisy, Tensor) {
     let uniform = random::uniform(random, &x.size()[..2]).to(x.device());
     FlowNoise { uniform, noise: random::normal(random, &x.size()).to(x.device()) }.add_to(x)
 }
 
 /// All that is random in training on some windows. It is drawn on the CPU ahead of its use, and for
 /// each window by itself, so it does not matter how windows are shared among passes and processes.
-pub struct Chance {
+pub struct TrainingNoise {
     /// The plans that predict video, in ascending order.
     pub video_plans: Vec<usize>,
     pub video: FlowNoise,
@@ -183,11 +188,12 @@ pub struct Chance {
     pub cycles: Vec<usize>,
 }
 
-impl Chance {
+impl TrainingNoise {
     /// All windows of an update have the same `shared` generator. Each of `windows` is a generator
     /// of its own, with the window's number of cycles of history.
     pub fn draw(
-        (config, shape): (&Config, Shape),
+        config: &Config,
+        shape: Shape,
         shared: &mut Random,
         windows: Vec<(Random, usize)>,
     ) -> Self {

@@ -30,7 +30,7 @@ mod tests;
 pub mod training;
 pub mod window;
 
-pub use batch::{Actions, Batch, Conditions};
-pub use loss::{Chance, LOSS_NAMES, Totals, noised};
+pub use batch::{ActionBatch, Batch, Conditions};
+pub use loss::{LOSS_NAMES, Totals, TrainingNoise, add_noise};
 pub use model::{Shape, Wam};
-pub use sampler::{Denoising, Method, Sampler};
+pub use sampler::{Method, Sampler, SamplerInput};

@@ -14,7 +14,7 @@ use super::{
     window::{self, ALL_PLANS, BLOCK, PLANS},
 };
 use crate::nn::{
-    Conv, Linear, Params, Tape, cat, join, layer_norm,
+    ActivationCheckpoint, Conv, Linear, Params, cat, join, layer_norm,
     random::{self, Purpose},
     split,
 };
@@ -105,8 +105,8 @@ impl Wam {
     }
 
     /// Makes a model whose weights are yet to be loaded.
-    pub fn blank(config: &Config, shape: Shape, device: Device) -> Self {
-        Self::build(Params::blank(device), config, shape)
+    pub fn uninitialised(config: &Config, shape: Shape, device: Device) -> Self {
+        Self::build(Params::uninitialised(device), config, shape)
     }
 
     /// The order in which the weights are made decides what a seed gives, so it must not change.
@@ -161,7 +161,7 @@ impl Wam {
         action: &Noisy,
         video: Option<&Noisy>,
         video_plans: &[usize],
-        checkpoint: &mut Tape<'a>,
+        checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> Output {
         let Observed { history, latents, frames, task, state } = observed;
 

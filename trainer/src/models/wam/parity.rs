@@ -8,15 +8,15 @@ use serde::Serialize;
 use tch::{Device, Tensor};
 
 use super::{
+    add_noise,
     held_out::HeldOut,
-    noised,
     run::{Run, Trained},
     window::PLANS,
 };
 use crate::{
     device::ChosenDevice,
     nn::{
-        Gradient, Tape,
+        ActivationCheckpoint, Gradient,
         random::{Purpose, stream},
     },
 };
@@ -61,23 +61,25 @@ fn results(run: &Run, device: Device, autocast: Option<Device>) -> Result<Vec<(&
 
     let mut random = stream(0, Purpose::Evaluation, 0);
     let mut noisy = |blocks: &Tensor| {
-        noised(&blocks.narrow(1, 0, model.blocks_per_plan() as i64), &mut random).0
+        add_noise(&blocks.narrow(1, 0, model.blocks_per_plan() as i64), &mut random).0
     };
     let action = noisy(&batch.actions);
     let video = noisy(&batch.tokens);
     let output = model
-        .each_plan(&batch, |_, cycle| model.predict(cycle, &action, Some(&video)))
+        .map_plans(&batch, |_, cycle| model.predict(cycle, &action, Some(&video)))
         .remove(PLANS - 1);
-    let (chance, totals) = model.chance_for(&batch, &mut random);
-    let backward = |tape| {
-        let gradient = Gradient::of(&model.params);
+    let (noise, totals) = model.draw_noise(&batch, &mut random);
+    let backward = |checkpointing| {
+        let gradient = Gradient::zeros(&model.params);
         let losses =
-            Tape::learn(tape, &gradient, |tape| model.losses(&batch, (&chance, totals), tape));
+            ActivationCheckpoint::forward_backward(checkpointing, &gradient, |checkpointing| {
+                model.losses(&batch, &noise, totals, checkpointing)
+            });
         (losses, gradient.vector)
     };
-    let (losses, gradient) = backward(Tape::default());
-    let (_, recomputed_gradient) = backward(Tape::new(None, true));
-    let (bf16_losses, bf16_gradient) = backward(Tape::new(autocast, false));
+    let (losses, gradient) = backward(ActivationCheckpoint::default());
+    let (_, recomputed_gradient) = backward(ActivationCheckpoint::new(None, true));
+    let (bf16_losses, bf16_gradient) = backward(ActivationCheckpoint::new(autocast, false));
     // With one process, an all-reduce must change nothing.
     let nccl = device.is_cuda().then(|| Nccl::join(0, 1, |_| Ok(()))).transpose()?;
     nccl.iter().try_for_each(|nccl| nccl.all_reduce(&gradient))?;

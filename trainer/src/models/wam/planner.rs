@@ -17,13 +17,13 @@ use super::{
     history::HistoryBuffer,
     model::{Cycle, Wam},
     run::{Manifest, Run, Trained},
-    sampler::{Denoising, NoiseSource, Plans, Sampler},
+    sampler::{NoiseSource, Plans, Sampler, SamplerInput},
     window::{self, BLOCK, CYCLE_FRAMES, CYCLE_STEPS},
 };
 use crate::{
     ChosenDevice,
     nn::{
-        cat, frames_from,
+        cat, frames_from_rgb,
         random::{Purpose, stream},
     },
 };
@@ -119,7 +119,7 @@ impl Planner {
 
     /// Sets the task from the next episode on: the `given` one, or else the `default`. Returns
     /// whether the run takes tasks at all.
-    pub fn tell(
+    pub fn set_task(
         &mut self,
         given: Option<&str>,
         default: &str,
@@ -138,7 +138,7 @@ impl Planner {
                 text.tasks.iter().filter(|task| !task.is_empty()).take(TASKS_LISTED).collect();
             progress.note(&format!("playing with no task; give --task one such as {some:?}"));
         }
-        let vector = text.vectors(&[task.into()], &self.run.tasks(), progress)?;
+        let vector = text.embed(&[task.into()], &self.run.tasks(), progress)?;
         self.task = Some(vector.to(self.trained.model.params.device));
         Ok(true)
     }
@@ -147,7 +147,7 @@ impl Planner {
         let Trained { autoencoder, model, .. } = &self.trained;
         let Episode { rgb, states, memory, .. } = &mut self.episode;
         let device = model.params.device;
-        let frames = frames_from(&std::mem::take(rgb), model.config.picture).to(device);
+        let frames = frames_from_rgb(&std::mem::take(rgb), model.config.picture).to(device);
         if states.len() > CYCLE_STEPS {
             states.drain(..CYCLE_STEPS);
         }
@@ -202,14 +202,14 @@ impl Policy for Planner {
         // Drift is measured against one more plan, from no noise.
         let extra = i64::from(self.drift.is_some());
         let with_zero_noise = |noise: Tensor| noise.constant_pad_nd([0, 0, 0, 0, 0, 0, 0, extra]);
-        let start = Denoising {
+        let start = SamplerInput {
             action: with_zero_noise(drawn.action),
             video: drawn.video.map(with_zero_noise),
             guidance: cycles.get(1).map(|without_task| (without_task, sampler.guidance)),
-            settled: normalise(under_way, modes, layout),
+            prefix: normalise(under_way, modes, layout),
         };
         let Plans { action, is_gui, .. } = sampler.denoise(model, &cycles[0], start);
-        let decoded = |plan: i64| Action::decoded(&action.get(plan), &is_gui.get(plan), layout);
+        let decoded = |plan: i64| Action::decode(&action.get(plan), &is_gui.get(plan), layout);
         let chosen = sampler.choose(&action.narrow(0, 0, candidates), under_way.len());
         let actions = decoded(chosen.int64_value(&[0]));
         ensure!(

@@ -8,8 +8,8 @@ use tch::Device;
 
 use super::{Shape, Wam, autoencoder::Autoencoder, config::Config};
 use crate::{
-    pretrained::text::Text,
-    run::{self, CommonFields, RunManifest, checkpoint_step},
+    pretrained::text::TaskEncoder,
+    run::{self, CommonFields, RunManifest, checkpoint_updates},
 };
 
 pub type Run = run::Run<Manifest>;
@@ -28,7 +28,7 @@ pub struct Manifest {
     pub layout: ActionLayout,
     #[serde(default)]
     pub state: StateLayout,
-    pub text: Option<Text>,
+    pub text: Option<TaskEncoder>,
     pub commonest: Commonest,
     pub data_fingerprint: String,
     pub mixture_fingerprint: Option<String>,
@@ -97,16 +97,16 @@ pub struct Trained {
     pub autoencoder: Autoencoder,
     pub model: Wam,
     /// The number of updates that the model has had.
-    pub step: u64,
+    pub updates: u64,
 }
 
 impl Run {
     pub fn load(&self, device: Device) -> Result<Trained> {
         let checkpoint = self.open_checkpoint()?;
-        let model = Wam::blank(&self.manifest.config, self.manifest.shape(), device);
+        let model = Wam::uninitialised(&self.manifest.config, self.manifest.shape(), device);
         checkpoint.load_into(&model.params.named)?;
         let autoencoder = self.load_autoencoder(device)?;
-        Ok(Trained { autoencoder, model, step: checkpoint_step(&checkpoint)? })
+        Ok(Trained { autoencoder, model, updates: checkpoint_updates(&checkpoint)? })
     }
 
     pub fn load_autoencoder(&self, device: Device) -> Result<Autoencoder> {

@@ -30,13 +30,13 @@ const RESTING_MOUSE: f32 = 1.0;
 const RESTING_AXIS: f32 = 0.1;
 
 /// The noise that sampling starts from, and what steers it. A cycle of one window takes any N.
-pub struct Denoising<'a> {
+pub struct SamplerInput<'a> {
     pub action: Tensor,        // [N, blocks, BLOCK, dimensions]
     pub video: Option<Tensor>, // [N, blocks, T, values]
     /// For classifier-free guidance: the same cycle with no task, and the scale.
     pub guidance: Option<(&'a Cycle, f64)>,
     /// The plan's first actions, normalised, if they are under way already.
-    pub settled: Option<Tensor>, // [steps, dimensions]
+    pub prefix: Option<Tensor>, // [steps, dimensions]
 }
 
 /// Sampled plans, which are shaped like the noise that they came from.
@@ -49,7 +49,7 @@ pub struct Plans {
 
 impl Wam {
     /// Follows the predicted velocity from σ = 1 to σ = 0.
-    pub fn denoise(&self, cycle: &Cycle, start: &Denoising) -> Plans {
+    pub fn denoise(&self, cycle: &Cycle, start: &SamplerInput) -> Plans {
         let _no_gradient = tch::no_grad_guard();
         let device = self.params.device;
         let noise = start.action.to(device);
@@ -78,7 +78,7 @@ impl Wam {
             let euler_step = |(x, velocity): (Tensor, Tensor)| x + velocity * (next_sigma - sigma);
             action = euler_step((action, velocity));
             video = video.zip(video_velocity).map(euler_step);
-            if let Some(settled) = &start.settled {
+            if let Some(settled) = &start.prefix {
                 let first = |x: &Tensor| x.flatten(1, 2).narrow(1, 0, settled.size()[0]);
                 first(&action).copy_(&first(&noise).lerp(&settled.to(device), 1.0 - next_sigma));
             }
@@ -122,7 +122,7 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn of(method: Method) -> Self {
+    pub fn new(method: Method) -> Self {
         Self { method, temperature: 1.0, guidance: 1.0 }
     }
 
@@ -147,7 +147,7 @@ impl Sampler {
     }
 
     /// Samples a plan from each noise of `start`, which must be as it was drawn.
-    pub(crate) fn denoise(&self, model: &Wam, cycle: &Cycle, mut start: Denoising) -> Plans {
+    pub(crate) fn denoise(&self, model: &Wam, cycle: &Cycle, mut start: SamplerInput) -> Plans {
         start.action = self.shape_noise(&start.action, model.shape.continuous);
         start.video = start.video.map(|video| video * self.temperature);
         model.denoise(cycle, &start)
@@ -200,7 +200,7 @@ impl NoiseSource {
         count: i64,
         model: &Wam,
         cycle: &Cycle,
-    ) -> Denoising<'a> {
+    ) -> SamplerInput<'a> {
         let blocks = model.blocks_per_plan() as i64;
         let random = &mut self.random;
         let last = self.last.take();
@@ -215,7 +215,7 @@ impl NoiseSource {
         let video = (model.config.model.mask == Mask::Joint).then(|| {
             random::normal(random, &[&[count, blocks], &cycle.anchor.size()[2..]].concat())
         });
-        Denoising { action, video, guidance: None, settled: None }
+        SamplerInput { action, video, guidance: None, prefix: None }
     }
 }
 

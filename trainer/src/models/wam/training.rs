@@ -19,8 +19,8 @@ use super::{
 use crate::{
     data::Data,
     models::{Model, NewRun},
-    nn::{Cost, Gradient, Params, Tape},
-    pretrained::text::Text,
+    nn::{ActivationCheckpoint, Cost, Gradient, Params},
+    pretrained::text::TaskEncoder,
     train::{
         autoencoder::AutoencoderStage,
         estimate::ModelSize,
@@ -64,7 +64,12 @@ impl Model for GameWam {
             corpus_size: Some(dataset.size),
             layout: ActionLayout::fit(dataset, train, config.model.per_mode_heads),
             state: StateLayout::fit(dataset, if config.state.enabled { train } else { &[] }),
-            text: Text::choose(&config.text.encoder, mixture, parent_text.as_ref(), progress)?,
+            text: TaskEncoder::choose(
+                &config.text.encoder,
+                mixture,
+                parent_text.as_ref(),
+                progress,
+            )?,
             commonest: Commonest { key: key.map(|(key, _)| key.clone()), mode },
             data_fingerprint: dataset.fingerprint.clone(),
             mixture_fingerprint: Some(mixture.fingerprint()),
@@ -85,9 +90,9 @@ impl Model for GameWam {
 
     fn size(manifest @ Manifest { config, .. }: &Manifest) -> Result<ModelSize> {
         Ok(ModelSize {
-            parameters: Wam::blank(config, manifest.shape(), Device::Cpu).params.count(),
+            parameters: Wam::uninitialised(config, manifest.shape(), Device::Cpu).params.count(),
             layers: config.model.layers,
-            cost: Cost::of(config, manifest.shape()),
+            cost: Cost::for_wam(config, manifest.shape()),
         })
     }
 
@@ -96,7 +101,7 @@ impl Model for GameWam {
         if clip_percent > 0.0 {
             progress.note(&format!("event clips are {clip_percent:.0}% of that"));
         }
-        if let Some(Text { tasks, encoder, .. }) = &manifest.text {
+        if let Some(TaskEncoder { tasks, encoder, .. }) = &manifest.text {
             progress.note(&format!("tasks: {}, read by {encoder}", tasks.len()));
         }
         if manifest.shape().state > 0 {
@@ -132,7 +137,7 @@ impl Model for GameWam {
     fn new(run: &Run, _: &Data, device: Device, _: &dyn Progress) -> Result<Self> {
         let Manifest { header, config, .. } = &run.manifest;
         let network = match run.checkpoint().exists() {
-            true => Wam::blank(config, run.manifest.shape(), device),
+            true => Wam::uninitialised(config, run.manifest.shape(), device),
             false => Wam::new(config, run.manifest.shape(), header.seed, device),
         };
         Ok(Self { network, autoencoder: run.load_autoencoder(device)? })
@@ -161,13 +166,20 @@ impl Model for GameWam {
         &self.network.params
     }
 
-    fn backward<'a>(&'a self, batch: CpuBatch, tape: Tape<'a>, gradient: &Gradient) -> Tensor {
+    fn backward<'a>(
+        &'a self,
+        batch: CpuBatch,
+        checkpointing: ActivationCheckpoint<'a>,
+        gradient: &Gradient,
+    ) -> Tensor {
         let (batch, noise, totals) = batch.upload(&self.network, &self.autoencoder);
-        tape.learn(gradient, |tape| self.network.losses(&batch, (&noise, totals), tape))
+        checkpointing.forward_backward(gradient, |checkpointing| {
+            self.network.losses(&batch, &noise, totals, checkpointing)
+        })
     }
 }
 
 /// Returns the vectors of the run's tasks. The first call stores them in the run.
 fn task_vectors(run: &Run, progress: &dyn Progress) -> Result<Option<Tensor>> {
-    run.manifest.text.as_ref().map(|text| text.stored(&run.tasks(), progress)).transpose()
+    run.manifest.text.as_ref().map(|text| text.embed_own_tasks(&run.tasks(), progress)).transpose()
 }

@@ -92,7 +92,7 @@ pub fn mode_number(mode: Option<Mode>) -> f32 {
     mode.map_or(-1.0, |mode| f32::from(mode == Mode::Gui))
 }
 
-pub fn numbered_mode(number: f32) -> Option<Mode> {
+pub fn mode_from_number(number: f32) -> Option<Mode> {
     (number >= 0.0).then_some(Mode::gui_if(number > 0.0))
 }
 

@@ -12,7 +12,7 @@ const RESTING_STICK: f32 = 0.1;
 const UP_AND_DOWN: [f32; 2] = [-1.0, 1.0];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Actions {
+pub struct ActionTokenizer {
     /// The number of steps from one frame to the next.
     pub stride: usize,
     pub layout: ActionLayout,
@@ -24,7 +24,7 @@ pub struct Actions {
     turning_axis: usize,
 }
 
-impl Actions {
+impl ActionTokenizer {
     pub fn fit(dataset: &Dataset, spans: &[Span], stride: usize, bins: usize) -> Self {
         let layout = ActionLayout::fit(dataset, spans, false);
         let mut actions = Self { stride, layout, bins: Vec::new(), turning_axis: 0 };

@@ -50,7 +50,7 @@ impl Clips {
     /// Returns `None` if no span is long enough.
     pub fn collect(manifest: &Manifest, dataset: &Dataset, spans: &[Span]) -> Result<Option<Self>> {
         let Manifest { config, actions, .. } = manifest;
-        let [_, frames] = config.frames();
+        let [_, frames] = config.window_frames();
         let starts = disjoint_starts(spans, frames * actions.stride, config.eval.clips);
         if starts.is_empty() {
             return Ok(None);
@@ -84,7 +84,7 @@ impl Clips {
         self.frames.size()[0]
     }
 
-    pub fn chosen(&self, indices: &Tensor) -> Self {
+    pub fn select(&self, indices: &Tensor) -> Self {
         let [frames, actions, is_gameplay] = [&self.frames, &self.actions, &self.is_gameplay]
             .map(|all| all.index_select(0, indices));
         Self { frames, actions, is_gameplay }

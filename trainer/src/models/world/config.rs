@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::{
         CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges, Settings,
-        Training,
+        TrainingConfig,
     },
     nn::CELL,
     pretrained::hub,
@@ -28,7 +28,7 @@ pub struct Config {
     pub loss: LossConfig,
     pub eval: EvalConfig,
     pub data: DataConfig,
-    pub training: Training,
+    pub training: TrainingConfig,
     pub compute: ComputeConfig,
 }
 
@@ -42,7 +42,7 @@ pub struct TokenizerConfig {
     pub perceptual: f64,
     pub encoder: String,
     pub adversarial: f64,
-    pub training: Training,
+    pub training: TrainingConfig,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ impl Config {
     }
 
     /// Returns the length in frames of a window for training, and of a clip for evaluation.
-    pub fn frames(&self) -> [usize; 2] {
+    pub fn window_frames(&self) -> [usize; 2] {
         [1, self.eval.frames].map(|more| self.model.context + more)
     }
 }
@@ -129,7 +129,7 @@ impl Settings for Config {
     }
 
     fn window_steps(&self, rate: Rate) -> [usize; 2] {
-        self.frames().map(|frames| frames * self.stride(rate))
+        self.window_frames().map(|frames| frames * self.stride(rate))
     }
 
     fn validate(&self) -> Result<()> {
@@ -151,7 +151,7 @@ impl Settings for Config {
     fn resolve_paths(&mut self, before: &Self, file: &Path) -> Result<()> {
         if self.tokenizer.encoder != before.tokenizer.encoder {
             self.tokenizer.encoder =
-                hub::located(&self.tokenizer.encoder, &file.with_file_name("."))?;
+                hub::resolve(&self.tokenizer.encoder, &file.with_file_name("."))?;
         }
         Ok(())
     }

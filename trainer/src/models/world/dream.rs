@@ -17,7 +17,7 @@ use super::{
     run::{Manifest, World},
 };
 use crate::nn::{
-    frames_from,
+    frames_from_rgb,
     random::{Purpose, stream},
     tensors,
 };
@@ -29,7 +29,7 @@ impl World {
         let held_out = self.run.held_out();
         Ok(About {
             model: manifest.header.model.clone(),
-            step: self.step,
+            step: self.updates,
             tokenizer: sha256_of_file(&self.run.autoencoder())?,
             side: config.picture,
             context: config.model.context,
@@ -53,16 +53,16 @@ impl World {
         let frame = |time: i64| {
             let raw = (time > 0).then(|| tensors::values(&actions.get(time - 1)));
             let input = raw.map(|raw| manifest.actions.layout.input_of(&raw)).unwrap_or_default();
-            self.seen(tensors::bytes(&frames.get(time)), input)
+            self.tokenize(tensors::bytes(&frames.get(time)), input)
         };
         (0..manifest.config.model.context as i64).map(frame).collect()
     }
 
     /// Tokenizes a picture that the model did not generate.
-    pub fn seen(&self, rgb: Vec<u8>, input: Input) -> Result<Frame> {
+    pub fn tokenize(&self, rgb: Vec<u8>, input: Input) -> Result<Frame> {
         let size = self.run.manifest.config.picture_size();
         ensure!(rgb.len() == 3 * size.pixels(), "a picture is not {size}; begin again");
-        let tokens = self.tokenizer.encode(&frames_from(&rgb, size.width)).get(0).try_into()?;
+        let tokens = self.tokenizer.encode(&frames_from_rgb(&rgb, size.width)).get(0).try_into()?;
         Ok(Frame { rgb, tokens, input })
     }
 

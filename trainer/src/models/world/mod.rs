@@ -17,7 +17,7 @@ mod run;
 mod tokenizer;
 mod training;
 
-pub use eval::{Beside, Encoder, Evaluation};
+pub use eval::{Comparison, Evaluation, FeatureEncoder};
 pub use policy::WorldPolicy;
 pub use run::World;
 pub use tokenizer::Fidelity;

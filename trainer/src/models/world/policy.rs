@@ -13,7 +13,7 @@ use super::{
     run::{Manifest, World},
 };
 use crate::nn::{
-    frames_from,
+    frames_from_rgb,
     random::{Purpose, stream},
     stack,
 };
@@ -57,7 +57,8 @@ impl Policy for WorldPolicy {
 
     fn observe(&mut self, Observation { rgb, .. }: Observation) {
         let side = self.world.run.manifest.config.picture;
-        self.frames.extend(rgb.map(|rgb| self.world.tokenizer.encode(&frames_from(&rgb, side))));
+        self.frames
+            .extend(rgb.map(|rgb| self.world.tokenizer.encode(&frames_from_rgb(&rgb, side))));
     }
 
     /// An action goes on until the next plan takes over, so a lead only delays it. It is stored

@@ -12,11 +12,11 @@ use playtrace_schemas::{
 use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
-use super::{actions::Actions, config::Config, model::Model, tokenizer::Tokenizer};
+use super::{actions::ActionTokenizer, config::Config, model::Network, tokenizer::Tokenizer};
 use crate::{
     device::ChosenDevice,
     nn::Params,
-    run::{self, CommonFields, RunManifest, checkpoint_step},
+    run::{self, CommonFields, RunManifest, checkpoint_updates},
 };
 
 pub type Run = run::Run<Manifest>;
@@ -31,7 +31,7 @@ pub struct Manifest {
     pub rate: Rate,
     pub corpus_size: Size,
     #[serde(flatten)]
-    pub actions: Actions,
+    pub actions: ActionTokenizer,
     pub data_fingerprint: String,
     pub mixture_fingerprint: String,
     pub trained_on: TrainingRecord,
@@ -39,9 +39,9 @@ pub struct Manifest {
 
 impl Manifest {
     /// Builds the run's network over the tokenizer's `codes`.
-    pub(super) fn network(&self, params: Params, codes: &Tensor) -> Result<Model> {
+    pub(super) fn network(&self, params: Params, codes: &Tensor) -> Result<Network> {
         let family = Family::from_name(&self.header.model).context("the model is unknown")?;
-        Model::new(family, &self.config, (codes, &self.actions.values()), params)
+        Network::new(family, &self.config, codes, &self.actions.values(), params)
     }
 
     pub fn frame_rate(&self) -> f64 {
@@ -87,9 +87,9 @@ impl RunManifest for Manifest {
 pub struct World {
     pub(super) run: Run,
     pub(super) tokenizer: Tokenizer,
-    pub(super) model: Model,
+    pub(super) model: Network,
     /// The number of updates that the model has had.
-    pub(super) step: u64,
+    pub(super) updates: u64,
 }
 
 impl World {
@@ -99,8 +99,8 @@ impl World {
         let checkpoint = run.open_checkpoint()?;
         let tokenizer =
             Tokenizer::load(&run.manifest.config.tokenizer, &run.autoencoder(), device)?;
-        let model = run.manifest.network(Params::blank(device), &tokenizer.codes())?;
+        let model = run.manifest.network(Params::uninitialised(device), &tokenizer.codes())?;
         checkpoint.load_into(&model.params.named)?;
-        Ok(Self { step: checkpoint_step(&checkpoint)?, run, tokenizer, model })
+        Ok(Self { updates: checkpoint_updates(&checkpoint)?, run, tokenizer, model })
     }
 }

@@ -7,18 +7,18 @@ use playtrace_util::progress::Progress;
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    actions::Actions,
+    actions::ActionTokenizer,
     clips::{Clips, frame_steps},
     config::Config,
-    model::{self, Batch, CHANCES},
+    model::{self, Batch, UNIFORMS_PER_TOKEN},
     run::{Manifest, Run},
-    tokenizer::{self, Fidelity, Perceptual, Tokenizer},
+    tokenizer::{self, Fidelity, PerceptualLoss, Tokenizer},
 };
 use crate::{
     data::{Data, pictures},
     models::{Model, NewRun},
     nn::{
-        Gradient, Params, Tape,
+        ActivationCheckpoint, Gradient, Params,
         random::{Purpose, stream, uniform},
     },
     run::RunManifest,
@@ -35,7 +35,7 @@ const FRAMES_FOR_FIDELITY: usize = 1024;
 
 /// WHAM or WHAMM in training, with the frozen tokenizer whose tokens it models.
 pub struct WorldModel {
-    network: model::Model,
+    network: model::Network,
     tokenizer: Tokenizer,
     fidelity: Fidelity,
     global_batch: usize,
@@ -67,7 +67,7 @@ impl Model for WorldModel {
     ) -> Result<Manifest> {
         if parent.is_none() && config.tokenizer.perceptual > 0.0 {
             // A failed download must end the command before any folder is made.
-            Perceptual::open(&config.tokenizer.encoder, Device::Cpu, progress)?;
+            PerceptualLoss::open(&config.tokenizer.encoder, Device::Cpu, progress)?;
         }
         Ok(Manifest {
             header,
@@ -75,7 +75,12 @@ impl Model for WorldModel {
             processes,
             rate: dataset.rate,
             corpus_size: dataset.size,
-            actions: Actions::fit(dataset, train, config.stride(dataset.rate), config.model.bins),
+            actions: ActionTokenizer::fit(
+                dataset,
+                train,
+                config.stride(dataset.rate),
+                config.model.bins,
+            ),
             data_fingerprint: dataset.fingerprint.clone(),
             mixture_fingerprint: mixture.fingerprint(),
             trained_on: record.clone(),
@@ -89,14 +94,14 @@ impl Model for WorldModel {
             kind: Kind::Int16,
             channels: 1,
             keeps_pixels: false,
-            frames_per_window: config.frames()[0],
+            frames_per_window: config.window_frames()[0],
         }
     }
 
     fn size(manifest @ Manifest { config, .. }: &Manifest) -> Result<ModelSize> {
         let shape = [config.tokenizer.codes, config.tokenizer.channels];
         let codes = Tensor::zeros(shape, (Kind::Float, Device::Cpu));
-        let network = manifest.network(Params::blank(Device::Cpu), &codes)?;
+        let network = manifest.network(Params::uninitialised(Device::Cpu), &codes)?;
         let parameters = network.params.count();
         Ok(ModelSize { parameters, layers: config.model.layers, cost: network.cost() })
     }
@@ -163,7 +168,7 @@ impl Model for WorldModel {
         _: &dyn Progress,
     ) -> Result<impl FnMut(MicroBatch) -> Result<Batch> + Send> {
         let Manifest { header, config, actions, .. } = &run.manifest;
-        let [length, _] = config.frames();
+        let [length, _] = config.window_frames();
         Ok(move |MicroBatch { update, examples }| {
             let first = (update - 1) * run.manifest.global_batch() as u64;
             let indices = examples.map(|example| first + example as u64);
@@ -177,12 +182,12 @@ impl Model for WorldModel {
                 None => pictures(dataset, &steps, config.picture)?,
             };
             let tokens = steps.iter().map(|&step| actions.tokens(&actions.raw(dataset, step)));
-            let shape = [length as i64, config.side().pow(2), CHANCES];
+            let shape = [length as i64, config.side().pow(2), UNIFORMS_PER_TOKEN];
             let noise = |index| uniform(&mut stream(header.seed, Purpose::Window, index), &shape);
             Ok(Batch {
                 frames: frames.unflatten(0, [-1, shape[0]]),
                 actions: Tensor::from_slice2(&Vec::from_iter(tokens)).unflatten(0, [-1, shape[0]]),
-                chances: Tensor::stack(&Vec::from_iter(indices.map(noise)), 0),
+                uniform: Tensor::stack(&Vec::from_iter(indices.map(noise)), 0),
             })
         })
     }
@@ -191,15 +196,22 @@ impl Model for WorldModel {
         &self.network.params
     }
 
-    fn backward<'a>(&'a self, mut batch: Batch, tape: Tape<'a>, gradient: &Gradient) -> Tensor {
-        for tensor in [&mut batch.frames, &mut batch.actions, &mut batch.chances] {
+    fn backward<'a>(
+        &'a self,
+        mut batch: Batch,
+        checkpointing: ActivationCheckpoint<'a>,
+        gradient: &Gradient,
+    ) -> Tensor {
+        for tensor in [&mut batch.frames, &mut batch.actions, &mut batch.uniform] {
             *tensor = upload(tensor, self.params().device);
         }
         if batch.frames.kind() == Kind::Uint8 {
             batch.frames = self.tokenizer.encode(&batch.frames);
         }
         let share = batch.frames.size()[0] as f64 / self.global_batch as f64;
-        tape.learn(gradient, |tape| self.network.losses(&batch, share, tape))
+        checkpointing.forward_backward(gradient, |checkpointing| {
+            self.network.losses(&batch, share, checkpointing)
+        })
     }
 
     fn tokenizer_report(&self) -> Option<TokenizerReport> {

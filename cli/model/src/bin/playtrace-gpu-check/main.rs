@@ -155,7 +155,7 @@ impl Check {
         let case = run.join("case.safetensors");
         // Writing the case also turns off training's TF32, which `play` does not use.
         write_case(&run, device, &case, false)?;
-        let plan_ms = plan_ms(Planner::open(&run, Sampler::of(Method::Choose), device)?)?;
+        let plan_ms = plan_ms(Planner::open(&run, Sampler::new(Method::Choose), device)?)?;
         device.release_memory()?;
 
         let time_twin = |compiles| {

@@ -44,7 +44,8 @@ fn answer(world: &World, line: &str) -> Result<Value> {
         Question::About => to_value(world.about()?),
         Question::Clip { index } => to_value(world.clip(index)?),
         Question::See { frames } => {
-            let seen = frames.into_iter().map(|Frame { rgb, input, .. }| world.seen(rgb, input));
+            let seen =
+                frames.into_iter().map(|Frame { rgb, input, .. }| world.tokenize(rgb, input));
             to_value(seen.collect::<Result<Vec<_>>>()?)
         }
         Question::Next(next) => to_value(world.next(next)?),

@@ -12,7 +12,7 @@ use playtrace_schemas::protocol::policy::Policy;
 use playtrace_trainer::{
     Evaluation, GameWam, Lasi, Method, Planner, Sampler, Scores, Simulator, evaluate,
     leave_half_the_cores, measure_lasi,
-    world::{self, Encoder, World, WorldModel},
+    world::{self, FeatureEncoder, World, WorldModel},
 };
 
 use crate::play::{seeds, with_error};
@@ -43,21 +43,18 @@ impl Eval for GameWam {
         let jobs = args.jobs.unwrap_or(1);
         leave_half_the_cores(jobs);
         let device = choose_device(args.device, 0, terminal)?;
-        let open = |_| Planner::open(&args.run, Sampler::of(Method::Paper), &device);
+        let open = |_| Planner::open(&args.run, Sampler::new(Method::Paper), &device);
         let mut planners = (0..jobs).map(open).collect::<Result<Vec<_>>>()?;
         let mut simulators: Vec<Simulator> = Vec::new();
         for (planner, name) in planners.iter_mut().zip(args.env.iter().cycle()) {
             let mut env = Environment::start(name, &planner.spec(), terminal)?;
-            planner.tell(None, env.task(), terminal)?;
-            simulators.push(Box::new(move |planner, seed| env.reward(planner, seed, terminal)));
+            planner.set_task(None, env.task(), terminal)?;
+            simulators
+                .push(Box::new(move |planner, seed| env.episode_reward(planner, seed, terminal)));
         }
         let seeds = seeds(args.seed.unwrap_or(0), args.episodes.unwrap_or(LASI_EPISODES));
-        let lasi = measure_lasi(
-            &mut planners,
-            args.corpus.as_deref(),
-            (&mut simulators, seeds),
-            terminal,
-        )?;
+        let lasi =
+            measure_lasi(&mut planners, args.corpus.as_deref(), &mut simulators, seeds, terminal)?;
         format.print(&lasi, describe_lasi)
     }
 }
@@ -66,9 +63,9 @@ impl Eval for WorldModel {
     fn eval(args: &EvalArgs, format: Format) -> Result<()> {
         let terminal = &Terminal::default();
         let encoder = match (&args.i3d, args.encoder.as_deref()) {
-            (Some(file), _) => Encoder::I3d(file.clone()),
-            (None, Some("none")) => Encoder::None,
-            (None, name) => Encoder::Dino(name.map(String::from)),
+            (Some(file), _) => FeatureEncoder::I3d(file.clone()),
+            (None, Some("none")) => FeatureEncoder::None,
+            (None, name) => FeatureEncoder::Dino(name.map(String::from)),
         };
         let world = World::open(&args.run, &choose_device(args.device, 0, terminal)?)?;
         format.print(&world.evaluate(args.corpus.as_deref(), &encoder, terminal)?, describe_world)
@@ -123,7 +120,7 @@ fn describe_world(evaluation: &world::Evaluation) -> String {
     );
     text += &row("", ["model", "floor", "baseline"].map(String::from), 10);
     for (name, measure, decimals, meaning) in measures {
-        let Some(world::Beside { model, floor, baseline }) = measure else { continue };
+        let Some(world::Comparison { model, floor, baseline }) = measure else { continue };
         let figures = [model, floor, baseline]
             .map(|value| figure(value.is_finite().then_some(value), decimals));
         text += &format!("{}   {meaning}\n", row(name, figures, 10).trim_end());

@@ -11,7 +11,7 @@ use playtrace_cli::{
 };
 use playtrace_model_cli::choose_device;
 use playtrace_player::{
-    Counts, Environment, Latency, Rewards, Settings, WindowOptions, WindowReport, play_window,
+    Environment, Latency, Rewards, Settings, StepCounts, WindowOptions, WindowReport, play_window,
 };
 use playtrace_schemas::{protocol::policy::Policy, recording::MODEL_TESTER};
 use playtrace_trainer::{
@@ -57,7 +57,7 @@ impl Play for GameWam {
         default: &str,
         terminal: &Terminal,
     ) -> Result<bool> {
-        planner.tell(given, default, terminal)
+        planner.set_task(given, default, terminal)
     }
 }
 
@@ -89,7 +89,7 @@ pub fn run<M: Play>(args: PlayArgs, format: Format) -> Result<()> {
         let mut env = Environment::start(&args.env.unwrap_or_default(), &policy.spec(), &terminal)?;
         M::set_task(&mut policy, args.task.as_deref(), env.task(), &terminal)?;
         let seeds = seeds(args.seed, args.episodes.unwrap_or(EPISODES));
-        return format.print(&env.score(&mut policy, seeds, &terminal)?, describe_rewards);
+        return format.print(&env.evaluate(&mut policy, seeds, &terminal)?, describe_rewards);
     };
 
     let LiveArgs { out, duration, lead, game, config } = args.live;
@@ -103,7 +103,7 @@ pub fn run<M: Play>(args: PlayArgs, format: Format) -> Result<()> {
         WindowOptions { window, out, duration, game, settings, lead, seed: args.seed.into() };
     let report =
         play_window(&mut policy, options, &*wary_stop_flag()?, &NonBlockingTerminal::default())?;
-    let Counts { steps, missed_steps, .. } = report.counts;
+    let StepCounts { steps, missed_steps, .. } = report.counts;
     if missed_steps > 0 {
         terminal.warn(&format!(
             "{missed_steps} of {} steps were missed, as the machine was too busy; close other programs",

@@ -3,7 +3,7 @@
 use std::{thread::sleep, time::Duration};
 
 use anyhow::{Context, Result};
-use playtrace_testbed::Owned;
+use playtrace_testbed::ChildGuard;
 
 use super::replay::{FPS, Replay, SIZE};
 use crate::support::{RUNS, median};
@@ -21,16 +21,16 @@ pub fn run(replay: &Replay) -> Result<()> {
         replay.with_mouse(MOUSE_HZ, || Ok(median((0..3).flat_map(|_| cost_ms(replay, None)))))?.0;
     let cases = [("720p to 360p", "--size 640x360", "-s 640x360"), ("720p", "", "")];
     for (name, ours, theirs) in cases {
-        let ffmpeg = |tuning: &str| -> Result<Owned> {
+        let ffmpeg = |tuning: &str| -> Result<ChildGuard> {
             let display = &replay.display.name;
             let arguments = format!(
                 "-y -f x11grab -framerate {FPS} -video_size {SIZE} -i {display} {theirs} {tuning} \
                  -pix_fmt yuv420p -c:v libx264 -preset ultrafast ffmpeg.mp4"
             );
-            Ok(Owned(replay.command("ffmpeg", &arguments).spawn()?))
+            Ok(ChildGuard(replay.command("ffmpeg", &arguments).spawn()?))
         };
         let tuned = || ffmpeg("-sws_flags fast_bilinear -threads 1");
-        let programs: [&dyn Fn() -> Result<Owned>; 3] =
+        let programs: [&dyn Fn() -> Result<ChildGuard>; 3] =
             [&|| Ok(replay.record(ours)?.0), &|| ffmpeg(""), &tuned];
         // The programs take turns, so that a change in the machine's speed falls on all.
         let mut runs = [const { Vec::new() }; 3];
@@ -47,7 +47,7 @@ pub fn run(replay: &Replay) -> Result<()> {
     Ok(())
 }
 
-fn cost_ms(replay: &Replay, program: Option<Owned>) -> Result<f64> {
+fn cost_ms(replay: &Replay, program: Option<ChildGuard>) -> Result<f64> {
     let pids: Vec<u32> =
         program.iter().map(|program| program.0.id()).chain([replay.display.pid()]).collect();
     let spent_ms = || pids.iter().map(|&pid| cpu_ms(pid)).sum::<Result<f64>>();

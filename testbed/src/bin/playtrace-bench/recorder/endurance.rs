@@ -14,8 +14,11 @@ const MOUSE_HZ: i64 = 8000;
 const LENGTH: Duration = Duration::from_secs(20);
 
 pub fn load(replay: &Replay) -> Result<()> {
-    let originals: Vec<Picture> =
-        replay.footage.iter().map(|bgra| Scaler::default().captured(bgra, SIZE, SIZE)).collect();
+    let originals: Vec<Picture> = replay
+        .footage
+        .iter()
+        .map(|bgra| Scaler::default().convert_bgra(bgra, SIZE, SIZE))
+        .collect();
     let mut runs = Vec::new();
     println!("missed frames %  events sent  lost  GB an hour  luma PSNR dB");
     for _ in 0..RUNS {

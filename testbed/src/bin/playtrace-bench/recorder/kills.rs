@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use playtrace_desktop::clock;
 use playtrace_schemas::seconds;
-use playtrace_testbed::{Corpus, Owned, on_small_disk};
+use playtrace_testbed::{ChildGuard, Corpus, on_small_disk};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use super::replay::Replay;
@@ -58,7 +58,7 @@ fn fill(replay: &Replay, bytes: u64) -> Result<f64> {
     let mut record = replay.playtrace("record --window Replay --out")?;
     let mut record = on_small_disk(record.arg(disk.join("recording")), &disk, bytes)
         .context("this system allows no private mounts")?;
-    let mut recorder = Owned(record.stderr(Stdio::piped()).spawn()?);
+    let mut recorder = ChildGuard(record.stderr(Stdio::piped()).spawn()?);
     let mut lines = BufReader::new(recorder.0.stderr.take().context("stderr is piped")?).lines();
     let has_warned = lines.any(|line| line.is_ok_and(|line| line.contains("the disk is full")));
     ensure!(has_warned, "the recorder did not tell the tester that the disk is full");

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Result, ensure};
 use playtrace_desktop::{Grab, Target, clock};
 use playtrace_schemas::{Rate, SECOND_NS, Size};
-use playtrace_testbed::{Display, Minetest, Owned, TestWindow, play_routine, start_recorder};
+use playtrace_testbed::{ChildGuard, Display, Minetest, TestWindow, play_routine, start_recorder};
 use tempfile::TempDir;
 
 use crate::support::playtrace_executable;
@@ -77,7 +77,7 @@ impl Replay {
     }
 
     /// Starts recording with the default settings, into a folder that replaces the last one.
-    pub fn record(&self, arguments: &str) -> Result<(Owned, PathBuf)> {
+    pub fn record(&self, arguments: &str) -> Result<(ChildGuard, PathBuf)> {
         let out = self.fresh("recording")?;
         let mut command = self.playtrace(&format!("record --window Replay {arguments}"))?;
         Ok((start_recorder(&mut command, &out)?, out))

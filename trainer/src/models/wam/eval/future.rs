@@ -10,7 +10,7 @@ use crate::{
         action::Action,
         held_out::HeldOut,
         run::{Manifest, Trained},
-        sampler::{Denoising, Plans},
+        sampler::{Plans, SamplerInput},
         window::{self, ACTIONS, BLOCK, FRAMES, FRAMES_PER_LATENT, PLANS, STEPS_PER_FRAME},
     },
     nn::{
@@ -89,10 +89,10 @@ pub fn sample(
             random::normal(&mut random, &shape).chunk(PLANS as i64, 1)
         });
         for (futures, temperature) in all.iter_mut().zip([1.0, 0.0]) {
-            let plans = model.each_plan(&batch, |plan, cycle| {
+            let plans = model.map_plans(&batch, |plan, cycle| {
                 let action = &action_noise[plan] * temperature;
                 let video = Some(&video_noise[plan] * temperature);
-                model.denoise(cycle, &Denoising { action, video, guidance: None, settled: None })
+                model.denoise(cycle, &SamplerInput { action, video, guidance: None, prefix: None })
             });
             futures.extend(decode(&plans, trained, &manifest.layout));
         }
@@ -108,7 +108,7 @@ fn decode(plans: &[Plans], trained: &Trained, layout: &ActionLayout) -> Vec<Futu
     let tokens = window::join_plans(plans.iter().flat_map(|plan| &plan.video));
     let video = trained.autoencoder.decode(&window::to_frames(&tokens));
     let future = |(frames, window)| Future {
-        actions: Action::decoded(&actions.get(window), &is_gui.get(window), layout),
+        actions: Action::decode(&actions.get(window), &is_gui.get(window), layout),
         frames,
     };
     video.chunk(actions.size()[0], 0).into_iter().zip(0..).map(future).collect()

@@ -95,7 +95,7 @@ pub fn evaluate(
     let score = |predicted: &[Future]| Scores::new(predicted, &real, layout.continuous());
     let modes = real.iter().flat_map(|future| &future.actions).map(|action| action.mode);
     let evaluation = Evaluation {
-        step: trained.step,
+        step: trained.updates,
         corpus: corpus.map(|corpus| corpus.display().to_string()),
         scored_on: hash_frames(&held_out.frames),
         windows: real.len(),

@@ -48,10 +48,12 @@ fn the_model_overfits_a_small_batch_and_then_samples_it() {
         assert!(after < 0.1 * before, "{name} went from {before} to {after}");
     }
 
-    let plans = model.each_plan(&batch, |plan, cycle| {
+    let plans = model.map_plans(&batch, |plan, cycle| {
         let video = Some(normal(&mut seeded(11), &[&[2, 2], &TOKENS[..]].concat()));
-        model
-            .denoise(cycle, &Denoising { video, ..start_from_noise(&model, cycle, 2, plan as u64) })
+        model.denoise(
+            cycle,
+            &SamplerInput { video, ..start_from_noise(&model, cycle, 2, plan as u64) },
+        )
     });
     let joined = |part: fn(&Plans) -> &Tensor| window::join_plans(plans.iter().map(part));
     let error = |sampled: Tensor, real: &Tensor| {

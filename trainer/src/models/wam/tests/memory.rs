@@ -54,7 +54,7 @@ fn play_gives_each_plan_what_training_does() {
 
         let recent = frames.slice(0, ((cycles - seen) * CYCLE_FRAMES) as i64, None, 1).unsqueeze(0);
         let window = windows_after(&recent, seen, vec![seen], batch().actions);
-        let in_training = model.each_plan(&window, |_, cycle| plan(cycle));
+        let in_training = model.map_plans(&window, |_, cycle| plan(cycle));
         for (in_play, in_training) in in_play[cycles * PLANS..].iter().zip(&in_training) {
             let is_close = in_play.allclose(in_training, 1e-4, 1e-4, false);
             assert!(is_close, "{memory} after {cycles} cycles");

@@ -15,10 +15,10 @@ use super::{
     *,
 };
 use crate::{
-    config::{Settings, Training},
+    config::{Settings, TrainingConfig},
     models::wam::config::Config,
     nn::{
-        Gradient, Tape, cat,
+        ActivationCheckpoint, Gradient, cat,
         random::{self, Purpose, Random, normal},
         stack,
     },
@@ -34,7 +34,8 @@ fn seeded(seed: u64) -> Random {
 
 fn fresh_model(changes: &str) -> Wam {
     tch::set_num_threads(1);
-    let config = Config::miniature().changed("model.stem = 2").unwrap().changed(changes).unwrap();
+    let config =
+        Config::miniature().with_changes("model.stem = 2").unwrap().with_changes(changes).unwrap();
     Wam::new(&config, SHAPE, 1, Device::Cpu)
 }
 
@@ -74,13 +75,13 @@ fn noisy_plans(batch: &Batch) -> Vec<[Noisy; 2]> {
     let mut random = seeded(4);
     let of_plan = |plan: i64| {
         [batch.actions.narrow(1, plan, 2), batch.tokens.narrow(1, plan + 1, 2)]
-            .map(|blocks| noised(&blocks, &mut random).0)
+            .map(|blocks| add_noise(&blocks, &mut random).0)
     };
     (0..PLANS as i64).map(of_plan).collect()
 }
 
 fn predicted(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
-    model.each_plan(batch, |plan, cycle| {
+    model.map_plans(batch, |plan, cycle| {
         model.predict(cycle, &noisy[plan][0], Some(&noisy[plan][1]))
     })
 }
@@ -92,12 +93,12 @@ fn video_and_actions(output: &Output) -> [Tensor; 2] {
 }
 
 fn losses(model: &Wam, batch: &Batch, random: &mut Random) -> [Tensor; 6] {
-    let (chance, totals) = model.chance_for(batch, random);
-    model.losses(batch, (&chance, totals), &mut Tape::default())
+    let (noise, totals) = model.draw_noise(batch, random);
+    model.losses(batch, &noise, totals, &mut ActivationCheckpoint::default())
 }
 
 fn fit(model: &Wam, steps: u64, mut loss: impl FnMut(&mut Random) -> Tensor) {
-    let training = Training { steps, batch: 0, learning_rate: 8e-3 };
+    let training = TrainingConfig { steps, batch: 0, learning_rate: 8e-3 };
     let mut adamw = AdamW::new(&model.params, 0.0);
     for step in 1..=steps {
         let gradient = model.params.gradient(&loss(&mut seeded(100 + step)));
@@ -105,7 +106,7 @@ fn fit(model: &Wam, steps: u64, mut loss: impl FnMut(&mut Random) -> Tensor) {
     }
 }
 
-fn start_from_noise<'a>(model: &Wam, cycle: &Cycle, count: i64, seed: u64) -> Denoising<'a> {
+fn start_from_noise<'a>(model: &Wam, cycle: &Cycle, count: i64, seed: u64) -> SamplerInput<'a> {
     NoiseSource::new(seeded(seed)).next(Method::Paper, count, model, cycle)
 }
 

@@ -32,7 +32,7 @@ fn guidance_runs_from_the_plan_with_no_task_to_the_one_with_it_and_beyond() {
     let [with_task, without_task] = cycles(&model);
     let plan = |cycle, guidance| {
         model
-            .denoise(cycle, &Denoising { guidance, ..start_from_noise(&model, cycle, 3, 1) })
+            .denoise(cycle, &SamplerInput { guidance, ..start_from_noise(&model, cycle, 3, 1) })
             .action
     };
     let guided = |scale| plan(&with_task, Some((&without_task, scale)));
@@ -48,7 +48,7 @@ fn settled_actions_stay_and_steer_the_rest() {
     let [cycle, _] = cycles(&model);
     let plan = |value: f64| {
         let settled = Some(Tensor::full([3, SHAPE.actions], value, (Kind::Float, Device::Cpu)));
-        let start = Denoising { settled, ..start_from_noise(&model, &cycle, 2, 1) };
+        let start = SamplerInput { prefix: settled, ..start_from_noise(&model, &cycle, 2, 1) };
         model.denoise(&cycle, &start).action.flatten(1, 2)
     };
     assert!((plan(0.5).narrow(1, 0, 3) - 0.5).abs().max().double_value(&[]) < 1e-6);
@@ -79,7 +79,7 @@ fn shrinking_takes_only_the_slow_modes_of_motion() {
     let modes = |noise: &Tensor| dct(16).matmul(&noise.flatten(1, 2));
     let expected = modes(&noise);
     let _ = expected.narrow(1, 0, 3).narrow(2, 0, SHAPE.continuous).fill_(0.0);
-    let shrunk = Sampler::of(Method::Shrink).shape_noise(&noise, SHAPE.continuous);
+    let shrunk = Sampler::new(Method::Shrink).shape_noise(&noise, SHAPE.continuous);
     assert!(modes(&shrunk).allclose(&expected, 0.0, 1e-5, false));
     let identity = Tensor::eye(16, (Kind::Float, Device::Cpu));
     assert!(dct(16).matmul(&dct(16).tr()).allclose(&identity, 0.0, 1e-5, false));
@@ -89,7 +89,7 @@ fn shrinking_takes_only_the_slow_modes_of_motion() {
 fn choosing_takes_the_plan_most_like_the_others_and_not_their_mean() {
     let turns = [-9f32, 5.0, 4.0, -8.0, 6.0, 3.0, 7.0, 4.5];
     let plans = Tensor::from_slice(&[turns, turns.map(|turn| -turn)].concat()).view([16, 1, 1, 1]);
-    let chosen = Sampler::of(Method::Choose).choose(&plans, 0);
+    let chosen = Sampler::new(Method::Choose).choose(&plans, 0);
     let chosen = crate::nn::tensors::values(&plans.index_select(0, &chosen).abs());
     assert!(chosen.iter().all(|turn| [4.0, 4.5].contains(turn)), "{chosen:?}");
 }
@@ -97,10 +97,10 @@ fn choosing_takes_the_plan_most_like_the_others_and_not_their_mean() {
 #[test]
 fn after_a_block_of_rest_choosing_gives_way_to_a_fair_sample() {
     let rest = Input { held: vec![], mouse: [0.3, -0.6], axes: vec![0.02] };
-    let after = |method, last: &Input| Sampler::of(method).after(&[rest.clone(), last.clone()]);
+    let after = |method, last: &Input| Sampler::new(method).after(&[rest.clone(), last.clone()]);
     assert_eq!(after(Method::Choose, &rest).method, Method::Paper);
     assert_eq!(after(Method::Shrink, &rest).method, Method::Shrink);
-    assert_eq!(Sampler::of(Method::Choose).after(&[]).method, Method::Choose);
+    assert_eq!(Sampler::new(Method::Choose).after(&[]).method, Method::Choose);
     for busy in [
         Input { held: vec!["KeyW".into()], ..rest.clone() },
         Input { mouse: [0.0, -2.0], ..rest.clone() },

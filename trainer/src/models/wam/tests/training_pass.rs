@@ -30,8 +30,13 @@ fn a_whole_window_at_once_gives_each_plan_what_play_does() {
             state: batch.state,
         };
         let [action, video] = [join(0, &[0, 1, 2]), join(1, video_plans)];
-        let output =
-            model.forward(&observed, &action, Some(&video), video_plans, &mut Tape::default());
+        let output = model.forward(
+            &observed,
+            &action,
+            Some(&video),
+            video_plans,
+            &mut ActivationCheckpoint::default(),
+        );
         let [video, actions] = video_and_actions(&output);
         for (found, &plan) in video.split(2, 1).iter().zip(video_plans) {
             assert_near(found, &in_play[plan][0], 1e-5);
@@ -42,10 +47,15 @@ fn a_whole_window_at_once_gives_each_plan_what_play_does() {
     }
 }
 
-fn losses_and_gradient<'a>(model: &'a Wam, batch: &Batch, checkpoint: Tape<'a>) -> [Tensor; 2] {
-    let (noise, totals) = model.chance_for(batch, &mut seeded(5));
-    let gradient = Gradient::of(&model.params);
-    let losses = checkpoint.learn(&gradient, |pass| model.losses(batch, (&noise, totals), pass));
+fn losses_and_gradient<'a>(
+    model: &'a Wam,
+    batch: &Batch,
+    checkpoint: ActivationCheckpoint<'a>,
+) -> [Tensor; 2] {
+    let (noise, totals) = model.draw_noise(batch, &mut seeded(5));
+    let gradient = Gradient::zeros(&model.params);
+    let losses =
+        checkpoint.forward_backward(&gradient, |pass| model.losses(batch, &noise, totals, pass));
     [losses, gradient.vector]
 }
 
@@ -55,7 +65,7 @@ fn recomputing_changes_nothing_and_bf16_little() {
         let model = scrambled_model(changes);
         let batch = batch();
         let run = |autocast, recompute| {
-            losses_and_gradient(&model, &batch, Tape::new(autocast, recompute))
+            losses_and_gradient(&model, &batch, ActivationCheckpoint::new(autocast, recompute))
         };
         let [plain, again] = [false, true].map(|recompute| run(None, recompute));
         let [rounded, both] = [false, true].map(|recompute| run(Some(Device::Cpu), recompute));

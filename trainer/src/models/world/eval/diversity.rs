@@ -6,7 +6,7 @@ use rand::{
     seq::{IndexedRandom, SliceRandom},
 };
 
-use super::evaluator::{ActionSource, Beside, Evaluator};
+use super::evaluator::{ActionSource, Comparison, Evaluator};
 
 const DRAWS: usize = 10;
 const ACTIONS_PER_DRAW: usize = 400;
@@ -15,7 +15,7 @@ type Action = Vec<f32>;
 
 /// Each draw halves the clips. The players' actions in one half are compared with the other half's
 /// actions from the model and from players, and with uniformly random actions.
-pub fn measure(evaluator: &Evaluator) -> Result<Option<Beside>> {
+pub fn measure(evaluator: &Evaluator) -> Result<Option<Comparison>> {
     let Evaluator { clips, context, .. } = evaluator;
     let count = clips.count() as usize;
     if count < 2 {

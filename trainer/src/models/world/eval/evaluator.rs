@@ -25,7 +25,7 @@ const FRAMES_TIMED: i64 = 20;
 
 /// A model's score beside two that put it in proportion.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Beside {
+pub struct Comparison {
     pub model: f64,
     /// The score of real play, or of its frames after the tokenizer. A model can hardly do better.
     pub floor: f64,
@@ -33,7 +33,7 @@ pub struct Beside {
     pub baseline: f64,
 }
 
-impl From<[f64; 3]> for Beside {
+impl From<[f64; 3]> for Comparison {
     fn from([model, floor, baseline]: [f64; 3]) -> Self {
         Self { model, floor, baseline }
     }
@@ -71,7 +71,7 @@ impl Evaluator<'_> {
         let all = self.clips.is_gameplay.all_dim(1, false).nonzero().flatten(0, -1);
         let count = all.size()[0].min(limit);
         let spread = vector((0..count).map(|nth| nth * all.size()[0] / count));
-        (count > 0).then(|| self.clips.chosen(&all.index_select(0, &spread)))
+        (count > 0).then(|| self.clips.select(&all.index_select(0, &spread)))
     }
 
     /// Returns raw actions with no input, `[clips, frames, slots]`.

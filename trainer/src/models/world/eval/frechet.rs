@@ -21,7 +21,7 @@ const I3D_SIDE: i64 = 224;
 const CLIPS_PER_BATCH: i64 = 8;
 
 /// The encoder that the user asked for.
-pub enum Encoder {
+pub enum FeatureEncoder {
     /// DINOv2, by its name or its folder. The default is the small one.
     Dino(Option<String>),
     /// I3D, as a TorchScript file.
@@ -43,20 +43,20 @@ enum Network {
 
 impl FeatureExtractor {
     pub fn open(
-        encoder: &Encoder,
+        encoder: &FeatureEncoder,
         device: Device,
         progress: &dyn Progress,
     ) -> Result<Option<Self>> {
         let (network, name) = match encoder {
-            Encoder::None => return Ok(None),
-            Encoder::Dino(name) => {
-                let located = |name| hub::located(name, ".".as_ref());
+            FeatureEncoder::None => return Ok(None),
+            FeatureEncoder::Dino(name) => {
+                let located = |name| hub::resolve(name, ".".as_ref());
                 let name = name.as_deref().map_or(Ok(dino::DEFAULT_NAME.into()), located)?;
                 let remedy = "give --encoder a DINOv2 on Hugging Face or in a folder, or none";
                 let unusable = || format!("{name} cannot be used ({remedy})");
                 (Network::Dino(Dino::open(&name, device, progress).with_context(unusable)?), name)
             }
-            Encoder::I3d(file) => {
+            FeatureEncoder::I3d(file) => {
                 let name = file.display().to_string();
                 let loaded = CModule::load_data_on_device(&mut fs_err::File::open(file)?, device);
                 let Ok(mut module) = loaded else {

@@ -21,9 +21,9 @@ use crate::{
     eval::{hash_frames, held_out_play, save_json},
     nn::psnr,
 };
-pub use evaluator::Beside;
+pub use evaluator::Comparison;
 use evaluator::{ActionSource, Evaluator};
-pub use frechet::Encoder;
+pub use frechet::FeatureEncoder;
 use frechet::FeatureExtractor;
 
 #[derive(Debug, Serialize)]
@@ -38,19 +38,19 @@ pub struct Evaluation {
     /// The number of frames in each rollout, after its context.
     pub frames: i64,
     pub tokenizer: Fidelity,
-    pub psnr: Beside,
+    pub psnr: Comparison,
     /// The name of the encoder. With I3D the distance is `fvd`, and else `frechet_distance`.
     pub encoder: Option<String>,
-    pub frechet_distance: Option<Beside>,
-    pub fvd: Option<Beside>,
+    pub frechet_distance: Option<Comparison>,
+    pub fvd: Option<Comparison>,
     /// The distance with every clip through the tokenizer, whose blur then counts against none.
-    pub tokenized_distance: Option<Beside>,
+    pub tokenized_distance: Option<Comparison>,
     /// The share of forced turns that the picture follows, or `None` if nothing in the play turns.
-    pub turns: Option<Beside>,
-    pub wasserstein_distance: Option<Beside>,
+    pub turns: Option<Comparison>,
+    pub wasserstein_distance: Option<Comparison>,
     /// The share of objects that last a second, when pasted into one frame and into five.
-    pub persistency_1: Option<Beside>,
-    pub persistency_5: Option<Beside>,
+    pub persistency_1: Option<Comparison>,
+    pub persistency_5: Option<Comparison>,
     /// The speed of a single rollout with a full context, decoding included.
     pub frames_per_second: f64,
     pub picture: String,
@@ -61,7 +61,7 @@ impl World {
     pub fn evaluate(
         &self,
         corpus: Option<&Path>,
-        encoder: &Encoder,
+        encoder: &FeatureEncoder,
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
         let _no_gradient = tch::no_grad_guard();
@@ -82,7 +82,7 @@ impl World {
         let distances = (extractor.as_ref().filter(|_| clips.count() > 1))
             .map(|extractor| frechet_distances(&evaluator, extractor, candidates, &real));
         let (distance, tokenized_distance) = distances.transpose()?.unzip();
-        let is_i3d = matches!(encoder, Encoder::I3d(_));
+        let is_i3d = matches!(encoder, FeatureEncoder::I3d(_));
 
         let turns = turning::measure(&evaluator);
         let [pasted_1, pasted_5] = persistency::measure(&evaluator, [1, 5]);
@@ -93,7 +93,7 @@ impl World {
             .save(&picture)?;
         let evaluation = Evaluation {
             model: self.run.manifest.header.model.clone(),
-            step: self.step,
+            step: self.updates,
             corpus: corpus.map(|corpus| corpus.display().to_string()),
             scored_on: hash_frames(&clips.frames),
             clips: clips.count(),
@@ -128,7 +128,7 @@ fn frechet_distances(
     extractor: &FeatureExtractor,
     candidates: [&Tensor; 3],
     real: &Tensor,
-) -> Result<(Beside, Beside)> {
+) -> Result<(Comparison, Comparison)> {
     evaluator.progress.stage("describing", 0, 5);
     let extract =
         |clips: &Tensor| extractor.extract(clips).inspect(|_| evaluator.progress.advance(""));

@@ -2,7 +2,7 @@
 
 use tch::{Kind, Tensor};
 
-use super::evaluator::{ActionSource, Beside, Evaluator, Prompts, share};
+use super::evaluator::{ActionSource, Comparison, Evaluator, Prompts, share};
 use crate::nn::{cat, stack};
 
 const MAX_SCENES: i64 = 32;
@@ -17,7 +17,7 @@ const NEAR: f64 = 0.5;
 pub struct Persistency {
     /// The floor is the score of the pasted frame after a second pass through the tokenizer. The
     /// baseline is that of a model that was shown no object.
-    pub score: Beside,
+    pub score: Comparison,
     /// The rollouts as bytes, `[scenes, 1 + frames, side, side, 3]`.
     pub examples: Tensor,
 }
@@ -53,7 +53,7 @@ pub fn measure(evaluator: &Evaluator, edited: [i64; 2]) -> [Option<Persistency>;
     let baseline = score(&roll_out(0));
     edited.map(|edited| {
         let generated = (edited <= context).then(|| roll_out(edited))?;
-        let score = Beside { model: score(&generated), floor, baseline };
+        let score = Comparison { model: score(&generated), floor, baseline };
         Some(Persistency { score, examples: cat([pasted.unsqueeze(1), generated], 1) })
     })
 }

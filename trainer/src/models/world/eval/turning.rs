@@ -2,7 +2,7 @@
 
 use tch::{Kind, Tensor};
 
-use super::evaluator::{ActionSource, Beside, Evaluator, share};
+use super::evaluator::{ActionSource, Comparison, Evaluator, share};
 use crate::{
     models::world::clips::Clips,
     nn::{cat, stack},
@@ -17,7 +17,7 @@ const SHARE_WATCHED: f64 = 0.65;
 pub struct Turns {
     /// The floor is the share of real turns in which the measure sees the turn. The baseline is that
     /// of turning the same way whatever is asked.
-    pub score: Beside,
+    pub score: Comparison,
     /// The rollouts to the left and to the right, as bytes `[clips, 1 + FRAMES, side, side, 3]`.
     pub examples: [Tensor; 2],
 }
@@ -37,7 +37,7 @@ pub fn measure(evaluator: &Evaluator) -> Option<Turns> {
     let [left, right] = examples.each_ref().map(estimate_turn);
     let model = share(&cat([left.lt(0), right.gt(0)], 0));
     let floor = real_turns_seen(evaluator, slot as i64, size).unwrap_or(f64::NAN);
-    Some(Turns { score: Beside { model, floor, baseline: 0.5 }, examples })
+    Some(Turns { score: Comparison { model, floor, baseline: 0.5 }, examples })
 }
 
 /// Returns `None` if no clip has a steady turn of half the `size` or more.

@@ -16,7 +16,7 @@ use playtrace_schemas::run::Family;
 use tch::{Kind, Tensor};
 
 use super::config::Config;
-use crate::nn::{Cost, Params, Tape};
+use crate::nn::{ActivationCheckpoint, Cost, Params};
 use embeddings::Embeddings;
 use transformer::cross_entropy;
 use wham::Wham;
@@ -25,11 +25,11 @@ use whamm::Whamm;
 pub const LOSS_NAMES: [&str; 4] = ["loss", "loss_video", "loss_actions", "loss_draft"];
 /// Each token of a window has this many uniform numbers. They decide how noisy its frame is,
 /// whether it is changed, what it is changed to, and whether it is masked.
-pub const CHANCES: i64 = 4;
+pub const UNIFORMS_PER_TOKEN: i64 = 4;
 /// A token that is changed becomes one of this many nearest codes.
 const NEIGHBOURS: i64 = 8;
 
-pub struct Model {
+pub struct Network {
     pub params: Params,
     config: Config,
     embeddings: Embeddings,
@@ -45,15 +45,16 @@ pub struct Batch {
     pub frames: Tensor,
     pub actions: Tensor,
     /// `[B, T, cells, UNIFORMS_PER_TOKEN]`, in [0, 1).
-    pub chances: Tensor,
+    pub uniform: Tensor,
 }
 
-impl Model {
+impl Network {
     /// `codes` is the tokenizer's codebook, and `values` has the value of each token of each slot.
     pub fn new(
         family: Family,
         config: &Config,
-        (codes, values): (&Tensor, &[Vec<f32>]),
+        codes: &Tensor,
+        values: &[Vec<f32>],
         mut params: Params,
     ) -> Result<Self> {
         let embeddings = Embeddings::new(&mut params, config, codes, values);
@@ -76,9 +77,9 @@ impl Model {
         &'a self,
         batch: &Batch,
         share: f64,
-        checkpoint: &mut Tape<'a>,
+        checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> [Tensor; 4] {
-        let Batch { frames, actions, chances } = batch;
+        let Batch { frames, actions, uniform: chances } = batch;
         let embeddings = &self.embeddings;
         let context = self.corrupt(frames, chances);
         let targets = frames.slice(1, 1, None, 1);
@@ -123,8 +124,8 @@ impl Model {
         Cost {
             // Nearly every weight is used once for each token.
             flops: 6.0 * tokens * (self.params.count() as f64 + 2.0 * keys * width),
-            kept_by_a_layer: tokens * (10.0 * width + 2.0 * model.feed_forward as f64),
-            entering_a_layer: tokens * width,
+            layer_activations: tokens * (10.0 * width + 2.0 * model.feed_forward as f64),
+            layer_inputs: tokens * width,
         }
     }
 

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use tch::{Kind, Tensor};
 
-use super::{Architecture, Model, sampler::TokenSampler, wham::KvCache, whamm::CachedPair};
+use super::{Architecture, Network, sampler::TokenSampler, wham::KvCache, whamm::CachedPair};
 use crate::nn::stack;
 
 /// Frames are `[B, cells]` and actions `[B, slots]`. They alternate, beginning with a frame.
 pub struct Rollout<'a> {
-    model: &'a Model,
+    model: &'a Network,
     /// The frames of the context. The last may still lack its action.
     frames: VecDeque<Tensor>,
     actions: VecDeque<Tensor>,
@@ -23,7 +23,7 @@ pub struct Rollout<'a> {
 
 impl<'a> Rollout<'a> {
     /// Begins from a prompt of `frames`, with one of `actions` after each but the last.
-    pub fn new(model: &'a Model, frames: &Tensor, actions: &Tensor) -> Self {
+    pub fn new(model: &'a Network, frames: &Tensor, actions: &Tensor) -> Self {
         let mut rollout = Self {
             model,
             frames: VecDeque::new(),
@@ -61,7 +61,7 @@ impl<'a> Rollout<'a> {
     /// Samples the action that follows the last frame, and adds it to the context.
     pub fn sample_action(&mut self, sampler: &mut TokenSampler) -> Tensor {
         let _no_gradient = tch::no_grad_guard();
-        let Model { embeddings, architecture, .. } = self.model;
+        let Network { embeddings, architecture, .. } = self.model;
         let [frames, actions] = self.padded(self.frames.len());
         let action = match architecture {
             Architecture::Wham(wham) => {
@@ -80,7 +80,7 @@ impl<'a> Rollout<'a> {
     /// Samples the frame that follows the last action, and adds it to the context.
     pub fn sample_frame(&mut self, sampler: &mut TokenSampler) -> Tensor {
         let _no_gradient = tch::no_grad_guard();
-        let Model { embeddings, architecture, .. } = self.model;
+        let Network { embeddings, architecture, .. } = self.model;
         let frame = match architecture {
             Architecture::Wham(wham) => {
                 let [frames, actions] = self.padded(self.actions.len() + 1);

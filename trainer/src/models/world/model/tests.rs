@@ -18,16 +18,17 @@ const FAMILIES: [Family; 2] = [Family::Wham, Family::Whamm];
 
 /// Makes a model with large random weights, so that anything wrongly seen or missed changes its
 /// tokens.
-fn model(family: Family) -> Model {
+fn model(family: Family) -> Network {
     let changes = "picture = 32
         tokenizer = { codes = 24, channels = 4 }
         model = { layers = 3, width = 24, heads = 2, feed_forward = 16, context = 3 }
         refiner = { layers = 1 }";
-    let config = Config::preset("tiny").unwrap().changed(changes).unwrap();
+    let config = Config::preset("tiny").unwrap().with_changes(changes).unwrap();
     let mut random = stream(0, Purpose::ModelWeights, 0);
     let values = [vec![-1.0, -0.2, 0.0, 0.2, 1.0], vec![0.0], vec![0.0, 1.0]];
     let codes = normal(&mut random, &[CODES, 4]);
-    let model = Model::new(family, &config, (&codes, &values), Params::blank(Device::Cpu)).unwrap();
+    let model =
+        Network::new(family, &config, &codes, &values, Params::uninitialised(Device::Cpu)).unwrap();
     for (_, weight) in &model.params.named {
         weight.detach().copy_(&(normal(&mut random, &weight.size()) * 0.3));
     }
@@ -42,7 +43,7 @@ fn random_batch(frames: i64) -> Batch {
     Batch {
         frames: tokens(&[2, frames, CELLS], &[CODES]),
         actions: tokens(&[2, frames, 3], &[5, 1, 2]),
-        chances: uniform(&mut random, &[2, frames, CELLS, CHANCES]),
+        uniform: uniform(&mut random, &[2, frames, CELLS, UNIFORMS_PER_TOKEN]),
     }
 }
 
@@ -51,7 +52,7 @@ fn sampler(seed: u64) -> TokenSampler {
 }
 
 /// Runs freely from one frame until the context has slid several times.
-fn free_play(model: &Model) -> [Tensor; 2] {
+fn free_play(model: &Network) -> [Tensor; 2] {
     let first = random_batch(1);
     let mut rollout = Rollout::new(model, &first.frames, &first.actions);
     let mut frames = vec![first.frames.select(1, 0)];
@@ -79,11 +80,11 @@ fn sample_last(logits: &Tensor, seed: i64) -> Tensor {
 #[test]
 fn a_cached_rollout_samples_what_one_whole_pass_over_its_context_would() {
     for model in FAMILIES.map(model) {
-        let Model { embeddings, architecture, .. } = &model;
+        let Network { embeddings, architecture, .. } = &model;
         let played = free_play(&model);
         for time in 1..9 {
             let [frames, actions] = played.each_ref().map(|all| window(all, time));
-            let checkpoint = &mut Tape::default();
+            let checkpoint = &mut ActivationCheckpoint::default();
             let [frame, action_logits] = match architecture {
                 Architecture::Wham(wham) => {
                     let [video, action] = wham.forward(embeddings, &frames, &actions, checkpoint);
@@ -135,14 +136,16 @@ fn every_weight_learns_the_same_in_two_passes_and_with_checkpointing() {
     for model in FAMILIES.map(model) {
         let whole = random_batch(CONTEXT + 1);
         let learnt = |passes: i64, recompute| {
-            let gradient = Gradient::of(&model.params);
+            let gradient = Gradient::zeros(&model.params);
             for pass in 0..passes {
                 let part = |all: &Tensor| all.chunk(passes, 0).remove(pass as usize);
                 let [frames, actions, chances] =
-                    [&whole.frames, &whole.actions, &whole.chances].map(part);
-                let batch = Batch { frames, actions, chances };
-                let _ = Tape::new(None, recompute)
-                    .learn(&gradient, |pass| model.losses(&batch, 1.0 / passes as f64, pass));
+                    [&whole.frames, &whole.actions, &whole.uniform].map(part);
+                let batch = Batch { frames, actions, uniform: chances };
+                let _ = ActivationCheckpoint::new(None, recompute)
+                    .forward_backward(&gradient, |pass| {
+                        model.losses(&batch, 1.0 / passes as f64, pass)
+                    });
             }
             gradient.vector
         };

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     models::world::config::ModelConfig,
-    nn::{Params, Tape, attention, cat, causal_attention, embedding, layer_norm},
+    nn::{ActivationCheckpoint, Params, attention, cat, causal_attention, embedding, layer_norm},
 };
 
 pub struct Wham {
@@ -66,7 +66,7 @@ impl Wham {
         embeddings: &Embeddings,
         frames: &Tensor,
         actions: &Tensor,
-        checkpoint: &mut Tape<'a>,
+        checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> [Tensor; 2] {
         let [own, prior] = self.embed(embeddings, frames, actions);
         let mut x = own.slice(1, 0, -1, 1) + prior.slice(1, 1, None, 1); // [B, N − 1, W]

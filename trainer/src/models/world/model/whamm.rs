@@ -16,7 +16,10 @@ use super::{
 };
 use crate::{
     models::world::config::Config,
-    nn::{Linear, Mlp, Params, Tape, attention, cat, embedding, layer_norm, split, split_heads},
+    nn::{
+        ActivationCheckpoint, Linear, Mlp, Params, attention, cat, embedding, layer_norm, split,
+        split_heads,
+    },
 };
 
 /// The action head sees the frame pooled to this many cells a side, and this many earlier actions.
@@ -91,7 +94,7 @@ impl Whamm {
         embeddings: &Embeddings,
         frames: &Tensor,
         actions: &Tensor,
-        checkpoint: &mut Tape<'a>,
+        checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> Tensor {
         let pairs = self.embed(embeddings, &frames.slice(1, 0, -1, 1), &actions.slice(1, 0, -1, 1));
         let (_, count, cells, _) = pairs.size4().expect("pairs have four dimensions");
@@ -125,7 +128,7 @@ impl Whamm {
         summaries: &Tensor,
         tokens: &Tensor,
         uniform: &Tensor,
-        checkpoint: &mut Tape<'a>,
+        checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> Tensor {
         // A frame's first number sets the share that is masked, and its low bits serve its own cell.
         let share = (uniform.narrow(-1, 0, 1) * FRAC_PI_2).cos();

@@ -1,7 +1,7 @@
 //! The frame tokenizer, which turns a frame into a grid of codes. As in ViT-VQGAN, the codes are
 //! short and of unit length, which keeps most of the codebook in use.
 
-mod critic;
+mod discriminator;
 mod perceptual;
 mod training;
 
@@ -18,7 +18,7 @@ use crate::nn::{
     tensors::TensorFile,
     to_bytes, to_pixels,
 };
-pub use perceptual::Perceptual;
+pub use perceptual::PerceptualLoss;
 pub use training::train;
 
 pub struct Tokenizer {
@@ -55,23 +55,23 @@ impl Tokenizer {
 
     /// Returns the codes, `[codes, channels]`, with values of about unit size.
     pub fn codes(&self) -> Tensor {
-        scale_up(&unit(&self.codebook)).detach()
+        scale_up(&l2_normalise(&self.codebook)).detach()
     }
 
     /// Maps bytes `[…, side, side, 3]` to tokens `[…, cells]`, row by row.
     pub fn encode(&self, frames: &Tensor) -> Tensor {
         let tokens = in_chunks(&frames.flatten(0, -4), |frames| {
             let pixels = to_pixels(&frames.to(self.params.device));
-            self.likenesses(&self.directions(&pixels)).argmax(-1, false)
+            self.similarities(&self.encode_latents(&pixels)).argmax(-1, false)
         });
         tokens.view([&frames.size()[..frames.dim() - 3], &[-1]].concat().as_slice())
     }
 
     /// Maps tokens back to bytes, on the CPU.
     pub fn decode(&self, tokens: &Tensor) -> Tensor {
-        let codes = unit(&self.codebook);
+        let codes = l2_normalise(&self.codebook);
         let frames = in_chunks(&tokens.flatten(0, -2), |tokens| {
-            to_bytes(&self.pixels(&embedding(&codes, &tokens.to(codes.device()))))
+            to_bytes(&self.decode_latents(&embedding(&codes, &tokens.to(codes.device()))))
         });
         frames.unflatten(0, &tokens.size()[..tokens.dim() - 1])
     }
@@ -88,22 +88,22 @@ impl Tokenizer {
     }
 
     /// Encodes pixels `[N, 3, H, W]` as latents of unit length, `[N, cells, channels]`.
-    fn directions(&self, pixels: &Tensor) -> Tensor {
-        unit(&self.encoder.forward(pixels).flatten(2, 3).transpose(1, 2))
+    fn encode_latents(&self, pixels: &Tensor) -> Tensor {
+        l2_normalise(&self.encoder.forward(pixels).flatten(2, 3).transpose(1, 2))
     }
 
     /// Returns each latent's cosine similarity to each code, `[N, cells, codes]`.
-    fn likenesses(&self, directions: &Tensor) -> Tensor {
-        directions.matmul(&unit(&self.codebook).tr())
+    fn similarities(&self, directions: &Tensor) -> Tensor {
+        directions.matmul(&l2_normalise(&self.codebook).tr())
     }
 
-    fn pixels(&self, directions: &Tensor) -> Tensor {
+    fn decode_latents(&self, directions: &Tensor) -> Tensor {
         let side = directions.size()[1].isqrt();
         self.decoder.forward(&scale_up(directions).transpose(1, 2).unflatten(2, [side, side]))
     }
 }
 
-fn unit(vectors: &Tensor) -> Tensor {
+fn l2_normalise(vectors: &Tensor) -> Tensor {
     vectors * (vectors.square().sum_dim_intlist(-1, true, None) + 1e-8).rsqrt()
 }
 

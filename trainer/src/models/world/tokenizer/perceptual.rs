@@ -13,9 +13,9 @@ const LAYERS: [[&str; 2]; 3] =
     [["conv1", "bn1"], ["layer1.0.conv1", "layer1.0.bn1"], ["layer1.0.conv2", "layer1.0.bn2"]];
 
 /// The weight and the bias of each convolution, with its batch norm folded in.
-pub struct Perceptual(Vec<[Tensor; 2]>);
+pub struct PerceptualLoss(Vec<[Tensor; 2]>);
 
-impl Perceptual {
+impl PerceptualLoss {
     pub fn open(encoder: &str, device: Device, progress: &dyn Progress) -> Result<Self> {
         let open = || {
             let file = hub::open_weights(encoder, progress)?;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tch::{Kind, Reduction, Tensor};
 
-use super::{Perceptual, Tokenizer, critic::Critic, entropy, unit};
+use super::{PerceptualLoss, Tokenizer, discriminator::Discriminator, entropy, l2_normalise};
 use crate::{
     models::world::config::TokenizerConfig,
     nn::{tensors, to_pixels},
@@ -22,8 +22,8 @@ const INVERSE_TEMPERATURE: f64 = 30.0;
 
 struct Losses<'a> {
     config: &'a TokenizerConfig,
-    perceptual: Option<Perceptual>,
-    critic: Option<Critic>,
+    perceptual: Option<PerceptualLoss>,
+    discriminator: Option<Discriminator>,
 }
 
 pub fn train(config: &TokenizerConfig, stage: &AutoencoderStage) -> Result<()> {
@@ -31,12 +31,12 @@ pub fn train(config: &TokenizerConfig, stage: &AutoencoderStage) -> Result<()> {
     let mut tokenizer = Tokenizer::new(config, stage.seed, device);
     // The critic's weights come after these. They are trained too, and are not saved.
     let saved_weights = tokenizer.params.named.len();
-    let perceptual = || Perceptual::open(&config.encoder, device, stage.context.progress);
+    let perceptual = || PerceptualLoss::open(&config.encoder, device, stage.context.progress);
     let losses = Losses {
         config,
         perceptual: (config.perceptual > 0.0).then(perceptual).transpose()?,
-        critic: (config.adversarial > 0.0)
-            .then(|| Critic::new(&mut tokenizer.params, config.width)),
+        discriminator: (config.adversarial > 0.0)
+            .then(|| Discriminator::new(&mut tokenizer.params, config.width)),
     };
     stage.fit("tokenizer", &tokenizer.params, LOSS_NAMES, |frames, update| {
         losses.compute(&tokenizer, &to_pixels(frames), update)
@@ -46,12 +46,13 @@ pub fn train(config: &TokenizerConfig, stage: &AutoencoderStage) -> Result<()> {
 
 impl Losses<'_> {
     fn compute(&self, tokenizer: &Tokenizer, real: &Tensor, update: u64) -> [Tensor; 6] {
-        let encoded = tokenizer.directions(real);
-        let similarities = tokenizer.likenesses(&encoded);
+        let encoded = tokenizer.encode_latents(real);
+        let similarities = tokenizer.similarities(&encoded);
         let tokens = similarities.argmax(-1, false);
-        let codes = Tensor::embedding(&unit(&tokenizer.codebook), &tokens, -1, false, false);
+        let codes =
+            Tensor::embedding(&l2_normalise(&tokenizer.codebook), &tokens, -1, false, false);
         // This is the straight-through estimator: the gradient skips the choice of a code.
-        let fake = tokenizer.pixels(&(&encoded + (&codes - &encoded).detach()));
+        let fake = tokenizer.decode_latents(&(&encoded + (&codes - &encoded).detach()));
 
         let pull = |from: &Tensor, to: &Tensor| {
             (from - to.detach()).square().sum_dim_intlist(-1, false, None).mean(Kind::Float)
@@ -67,11 +68,12 @@ impl Losses<'_> {
         let perceptual =
             self.perceptual.as_ref().map_or_else(zero, |net| net.distance(&fake, real));
         // The adversarial loss begins halfway through training.
-        let critic = self.critic.as_ref().filter(|_| 2 * update > self.config.training.steps);
-        let [generator, critic] =
-            critic.map_or_else(|| [zero(), zero()], |critic| critic.losses(real, &fake));
-        let adversarial = self.config.adversarial * (&generator + &critic);
+        let discriminator =
+            self.discriminator.as_ref().filter(|_| 2 * update > self.config.training.steps);
+        let [generator, discriminator] = discriminator
+            .map_or_else(|| [zero(), zero()], |discriminator| discriminator.losses(real, &fake));
+        let adversarial = self.config.adversarial * (&generator + &discriminator);
         let total = &pixels + self.config.perceptual * &perceptual + &codes + adversarial;
-        [total, pixels, perceptual, codes, generator, critic]
+        [total, pixels, perceptual, codes, generator, discriminator]
     }
 }

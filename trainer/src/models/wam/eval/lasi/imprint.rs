@@ -6,7 +6,7 @@ use tch::{Device, Kind, Tensor};
 use crate::{
     models::wam::{
         model::{Cycle, Wam},
-        sampler::{Denoising, dct, low_modes},
+        sampler::{SamplerInput, dct, low_modes},
     },
     nn::{stack, tensors},
 };
@@ -35,7 +35,7 @@ pub struct Spectra {
 }
 
 impl Spectra {
-    pub fn measure(model: &Wam, cycle: &Cycle, mut start: Denoising, axis: usize) -> Self {
+    pub fn measure(model: &Wam, cycle: &Cycle, mut start: SamplerInput, axis: usize) -> Self {
         let noise = start.action.shallow_clone();
         Self::from_sampler(&noise, axis as i64, |action| {
             start.action = action;

@@ -51,7 +51,8 @@ pub struct Lasi {
 pub fn measure_lasi(
     planners: &mut [Planner],
     corpus: Option<&Path>,
-    (simulators, seeds): (&mut [Simulator], Range<u64>),
+    simulators: &mut [Simulator],
+    seeds: Range<u64>,
     progress: &dyn Progress,
 ) -> Result<Lasi> {
     let run = planners[0].run.folder.clone();
@@ -101,7 +102,7 @@ fn open_loop(
     let mut samples = Vec::from_iter(samplers.iter().map(|_| Vec::new()));
     for window in (0..count).map(|index| all[index * all.len() / count]) {
         let batch = held_out.batch(window..window + 1, trained, layout);
-        model.each_plan(&batch, |plan, cycle| {
+        model.map_plans(&batch, |plan, cycle| {
             if plan != plan_of(window) {
                 return;
             }

@@ -19,7 +19,7 @@ use crate::{
         eval::future::mean,
         model::{Cycle, Wam},
         planner::Planner,
-        sampler::{Denoising, Method, Sampler},
+        sampler::{Method, Sampler, SamplerInput},
         window::BLOCK,
     },
     nn::stack,
@@ -43,12 +43,12 @@ pub struct SamplerScores {
 
 /// Returns the samplers that are compared: each method, and the paper's at lower temperatures.
 pub fn all() -> Vec<Sampler> {
-    let cooler = |temperature| Sampler { temperature, ..Sampler::of(Method::Paper) };
-    Method::ALL.map(Sampler::of).into_iter().chain([0.5, 0.0].map(cooler)).collect()
+    let cooler = |temperature| Sampler { temperature, ..Sampler::new(Method::Paper) };
+    Method::ALL.map(Sampler::new).into_iter().chain([0.5, 0.0].map(cooler)).collect()
 }
 
 /// Returns each plan's noise as it was drawn, and the plan: `[N, steps, dimensions]` on the CPU.
-pub fn sample(model: &Wam, cycle: &Cycle, sampler: Sampler, start: Denoising) -> [Tensor; 2] {
+pub fn sample(model: &Wam, cycle: &Cycle, sampler: Sampler, start: SamplerInput) -> [Tensor; 2] {
     let drawn = start.action.shallow_clone();
     let plans = sampler.denoise(model, cycle, start).action.to(drawn.device());
     let chosen = sampler.choose(&plans, 0);

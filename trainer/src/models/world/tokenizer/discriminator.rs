@@ -4,9 +4,9 @@ use tch::{Kind, Tensor};
 
 use crate::nn::{Conv, Params};
 
-pub struct Critic([Conv; 3]);
+pub struct Discriminator([Conv; 3]);
 
-impl Critic {
+impl Discriminator {
     pub fn new(params: &mut Params, width: i64) -> Self {
         Self([
             params.strided_conv("critic.0", 3, width, 2, 1.4),
@@ -40,10 +40,10 @@ mod tests {
     fn neither_side_learns_from_the_others_loss() {
         let mut params = Params::new(Device::Cpu, stream(0, Purpose::AutoencoderWeights, 0));
         let fake = params.normal("fake", &[1, 3, 16, 16], 1.0);
-        let critic = Critic::new(&mut params, 4);
+        let discriminator = Discriminator::new(&mut params, 4);
         let real = normal(&mut stream(1, Purpose::Window, 0), &[1, 3, 16, 16]);
         let reaches = |which: usize| {
-            let gradient = params.gradient(&critic.losses(&real, &fake)[which]);
+            let gradient = params.gradient(&discriminator.losses(&real, &fake)[which]);
             let parts = gradient.split_with_sizes([768, gradient.numel() as i64 - 768], 0);
             [0, 1].map(|part| parts[part].norm().double_value(&[]) > 0.0)
         };
