@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::corpus::sha256_of;
+use playtrace_schemas::checksum::sha256_of;
 
 const MAX_LISTED: usize = 3;
 

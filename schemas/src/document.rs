@@ -5,7 +5,7 @@ use std::{io::Read, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{corpus::sha256_of, limits::DOCUMENT_BYTES, text};
+use crate::{checksum::sha256_of, limits::DOCUMENT_BYTES, text};
 
 /// This suffix marks a file that is still being written.
 pub(crate) const UNFINISHED: &str = ".partial";

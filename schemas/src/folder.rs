@@ -8,12 +8,13 @@ use std::{
 
 use anyhow::{Result, bail};
 
-use crate::{
-    corpus,
-    document::{self, Document},
-    recording, run,
-};
+use crate::document;
 
+pub(crate) const RECORDING_FILE: &str = "recording.json";
+pub(crate) const CORPUS_FILE: &str = "corpus.json";
+pub(crate) const RUN_FILE: &str = "run.json";
+/// This folder of a corpus holds the results of `curate --part` until `merge` commits them.
+pub const PARTS_FOLDER: &str = ".parts";
 pub const BUCKET_SCHEME: &str = "s3://";
 
 /// Whether `path` is an address in a bucket.
@@ -51,11 +52,11 @@ impl FolderKind {
             Err(error) => return Err(error.into()),
         };
         let has = |file| path.join(file).is_file();
-        Ok(if has(recording::Manifest::FILE) {
+        Ok(if has(RECORDING_FILE) {
             Self::Recording
-        } else if has(corpus::Manifest::FILE) {
+        } else if has(CORPUS_FILE) {
             Self::Corpus
-        } else if has(run::Header::FILE) {
+        } else if has(RUN_FILE) {
             Self::Run
         } else if ["episodes", "steps", "video"].iter().all(|name| path.join(name).is_dir()) {
             Self::CorpusWithoutManifest
@@ -92,9 +93,9 @@ impl FolderKind {
 /// Whether a folder may hold this file before it has a manifest: shards that await their merge, or
 /// a first manifest whose writer was killed.
 fn comes_before_manifest(name: &OsStr) -> bool {
-    let manifests = [recording::Manifest::FILE, corpus::Manifest::FILE, run::Header::FILE];
+    let manifests = [RECORDING_FILE, CORPUS_FILE, RUN_FILE];
     let unfinished = name.to_str().and_then(|name| name.strip_suffix(document::UNFINISHED));
-    name == corpus::PARTS_FOLDER || unfinished.is_some_and(|name| manifests.contains(&name))
+    name == PARTS_FOLDER || unfinished.is_some_and(|name| manifests.contains(&name))
 }
 
 /// Refuses an address in a bucket, which would otherwise be taken for a local folder called `s3:`.

@@ -20,15 +20,20 @@
 //! # anyhow::Ok(())
 //! ```
 
+pub mod checksum;
 pub mod corpus;
 pub mod document;
+mod event;
 pub mod folder;
 mod key;
 pub mod limits;
 mod mode;
 mod picture;
 pub mod profile;
-pub mod protocol;
+pub mod protocol {
+    pub mod dream;
+    pub mod policy;
+}
 pub mod recording;
 pub mod run;
 pub mod settings;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use playtrace_loader::{ActionLayout, TrainingRecord};
 use playtrace_schemas::{
     Rate,
-    corpus::sha256_of_file,
+    checksum::sha256_of_file,
     document::{Document, write_atomically},
     run::{
         AUTOENCODER_FILE, CACHE_FOLDER, Family, HELD_OUT_FILE, Header, METRICS_FILE, MODEL_FILE,

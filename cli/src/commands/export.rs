@@ -24,7 +24,7 @@ pub struct ExportArgs {
     #[arg(value_name = "CORPUS|RUN")]
     source: PathBuf,
     /// The format for a corpus: LeRobot up to 0.3 reads v2.1, and later releases read v3
-    #[arg(long, value_parser = one_of(&[("lerobot-v2.1", Version::V2), ("lerobot-v3", Version::V3)]))]
+    #[arg(long, value_parser = one_of(&[("lerobot-v2.1", LeRobotVersion::V2), ("lerobot-v3", LeRobotVersion::V3)]))]
     format: Option<LeRobotVersion>,
     /// The folder to write into, which must be new or empty
     #[arg(long, value_name = "DIR")]

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use playtrace_curator::{Preview, typing::spans_in_recording};
 use playtrace_media::FrameDecoder;
 use playtrace_schemas::{
-    corpus::sha256_of,
+    checksum::sha256_of,
     document::Document,
     recording::{self, Cuts, Manifest, PAD_AXES},
     seconds,

@@ -10,7 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::{
-    corpus::{Correction, Corrections, LiveFile, Manifest, sha256_of, sha256_of_file},
+    checksum::{sha256_of, sha256_of_file},
+    corpus::{Correction, Corrections, LiveFile, Manifest},
     document::{self, Document},
     folder::is_remote,
 };
@@ -89,12 +90,6 @@ impl Location {
             }
         }
         bail!("another playtrace keeps changing the corpus; run this again once it has finished")
-    }
-
-    /// Whether a writer has replaced or removed a file since its manifest was read. A reader that
-    /// cannot start again asks this when the file fails, so as not to call the corpus damaged.
-    pub fn has_retired(&self, file: &LiveFile) -> bool {
-        self.manifest().is_ok_and(|now| now.files().all(|live| live.path != file.path))
     }
 
     /// Reads the corrections that are saved in the corpus here, applied or not.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::corpus::{LiveFile, Sha256Writer};
+use playtrace_schemas::{checksum::Sha256Writer, corpus::LiveFile};
 
 use crate::{Bucket, Cache};
 

@@ -54,8 +54,9 @@ fn open_lock(folder: &Path) -> io::Result<File> {
 /// Windows cannot lock a folder, so a file among the temporary ones stands for it.
 #[cfg(windows)]
 fn open_lock(folder: &Path) -> io::Result<File> {
-    let name =
-        playtrace_schemas::corpus::sha256_of(folder.canonicalize()?.as_os_str().as_encoded_bytes());
+    let name = playtrace_schemas::checksum::sha256_of(
+        folder.canonicalize()?.as_os_str().as_encoded_bytes(),
+    );
     let path = std::env::temp_dir().join(format!("playtrace-{name}.lock"));
     File::options().write(true).create(true).truncate(false).open(path)
 }

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use playtrace_schemas::corpus::{Clip, Clips, Manifest, read_table, sha256_of};
+use playtrace_schemas::{
+    checksum::sha256_of,
+    corpus::{Clip, Clips, Manifest, read_table},
+};
 
 use crate::{
     features::statistics::hash_text,

@@ -9,9 +9,8 @@ mod tables;
 use anyhow::Result;
 use playtrace_schemas::{
     Mode, Rate,
-    corpus::{
-        Agreement, Correction, Corrections, Entry, SplitBy, Step, flag, read_table, sha256_of,
-    },
+    checksum::sha256_of,
+    corpus::{Agreement, Correction, Corrections, Entry, SplitBy, Step, flag, read_table},
     profile::{Controls, WHEEL_DOWN, WHEEL_UP},
 };
 

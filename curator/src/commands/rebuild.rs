@@ -8,9 +8,10 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
     Size,
+    checksum::{sha256_of, sha256_of_file},
     corpus::{
         BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Settings, SplitBy, Stats, Step, Table,
-        TaskChange, read_table, sha256_of, sha256_of_file,
+        TaskChange, read_table,
     },
     document::Document,
     folder::FolderKind,

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use playtrace_schemas::{
-    corpus::{CorpusSummary, DECODED_FOLDER, Entry, Manifest, sha256_of},
+    checksum::sha256_of,
+    corpus::{CorpusSummary, DECODED_FOLDER, Entry, Manifest},
     recording::MODEL_TESTER,
 };
 use playtrace_util::progress::Failure;

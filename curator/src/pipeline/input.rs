@@ -8,7 +8,8 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use playtrace_schemas::{
-    corpus::{Entry, LiveFile, Origin, Player, Redaction, Settings, sha256_of_file},
+    checksum::sha256_of_file,
+    corpus::{Entry, LiveFile, Origin, Player, Redaction, Settings},
     folder::is_remote,
 };
 use playtrace_util::progress::Failure;

@@ -10,10 +10,7 @@ use std::{
 };
 
 use anyhow::Result;
-use playtrace_schemas::{
-    corpus::{PARTS_FOLDER, Settings},
-    document::Document,
-};
+use playtrace_schemas::{corpus::Settings, document::Document, folder::PARTS_FOLDER};
 use playtrace_storage::Location;
 use playtrace_util::progress::{Failure, Progress};
 use serde::{Deserialize, Serialize};

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, ensure};
-use playtrace_schemas::{corpus, document::Document, recording};
+use playtrace_schemas::{corpus, document::Document, folder::PARTS_FOLDER, recording};
 use playtrace_storage::{Access, Bucket, Cache, Checksums, Object, Scratch};
 use playtrace_util::progress::{Failure, Progress};
 
@@ -67,8 +67,7 @@ fn group_objects(bucket: &Bucket, objects: Vec<Object>) -> (Vec<Bundle>, BTreeSe
         let ancestors =
             || [""].into_iter().chain(name.match_indices('/').map(|(at, _)| &name[..=at]));
         let is_curated = |folder: &str| {
-            has(folder, corpus::Manifest::FILE)
-                || folder.ends_with(&format!("{}/", corpus::PARTS_FOLDER))
+            has(folder, corpus::Manifest::FILE) || folder.ends_with(&format!("{}/", PARTS_FOLDER))
         };
         if let Some(root) = ancestors().find(is_root) {
             folders.entry(root.to_owned()).or_default().push(object);

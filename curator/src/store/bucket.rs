@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
-    corpus::{BACKUP_FILE, Correction, LiveFile, Manifest, PARTS_FOLDER},
+    corpus::{BACKUP_FILE, Correction, LiveFile, Manifest},
     document::Document,
-    folder::FolderKind,
+    folder::{FolderKind, PARTS_FOLDER},
 };
 use playtrace_storage::{Bucket, Cache, ETag, Location, Object, Scratch};
 

@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use playtrace_schemas::{corpus::sha256_of, text};
+use playtrace_schemas::{checksum::sha256_of, text};
 use uuid::Uuid;
 
 const EXTENSION: &str = "key";

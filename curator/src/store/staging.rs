@@ -11,7 +11,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use playtrace_schemas::{
-    corpus::{Entry, LiveFile, Table, TableWriter, sha256_of_file},
+    checksum::sha256_of_file,
+    corpus::{Entry, LiveFile, Table, TableWriter},
     document,
 };
 use playtrace_storage::{Lease, Location};

@@ -6,7 +6,10 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Result, bail};
-use playtrace_schemas::corpus::{Entry, Manifest, sha256_of};
+use playtrace_schemas::{
+    checksum::sha256_of,
+    corpus::{Entry, Manifest},
+};
 
 use super::keys::Keys;
 

@@ -3,10 +3,7 @@
 use std::{collections::BTreeSet, fs};
 
 use playtrace_curator::Options;
-use playtrace_schemas::{
-    Mode, Rate, Size,
-    corpus::{Split, sha256_of},
-};
+use playtrace_schemas::{Mode, Rate, Size, checksum::sha256_of, corpus::Split};
 use playtrace_testbed::{Corpus, copy_folder, fixture, write_recording};
 
 use crate::{Bench, repairs, shown_frames};

@@ -91,7 +91,7 @@ fn unnamed<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<Step> {
 
 #[test]
 fn the_same_steps_come_back_and_the_video_is_copied() {
-    for version in [Version::V2, Version::V3] {
+    for version in [LeRobotVersion::V2, LeRobotVersion::V3] {
         let real = Bench::new();
         let task = Some("café <b>".into());
         real.curate_with(&Options { task, ..real.options(fixture("v1/recording")) });
@@ -112,7 +112,7 @@ fn the_same_steps_come_back_and_the_video_is_copied() {
 
 #[test]
 fn excluded_steps_stay_out_and_only_the_frames_before_the_next_key_frame_are_encoded() {
-    for version in [Version::V2, Version::V3] {
+    for version in [LeRobotVersion::V2, LeRobotVersion::V3] {
         let bench = numbered();
         let edit = Edit {
             episode_id: "numbered-0000".into(),
@@ -139,7 +139,7 @@ fn a_long_episode_is_cut_at_key_frames_into_parts_that_lerobot_can_time() {
     write_recording_with(&bench.path("in"), &manifest, 1100, &[]).unwrap();
     let size = Some(Size::new(32, 32));
     bench.curate_with(&Options { rate: Some(Rate::hz(1)), size, ..bench.options("in") });
-    let (exported, _, back) = round_trip(&request(&bench, Version::V3));
+    let (exported, _, back) = round_trip(&request(&bench, LeRobotVersion::V3));
     let lengths: Vec<u32> = back.episodes.iter().map(|episode| episode.steps).collect();
     assert_eq!(lengths.len(), 2);
     assert!(lengths.iter().all(|steps| steps.abs_diff(550) < 16), "{lengths:?}");
@@ -150,7 +150,7 @@ fn a_long_episode_is_cut_at_key_frames_into_parts_that_lerobot_can_time() {
 #[test]
 fn a_version_1_corpus_exports() {
     let bench = stored("v1/corpus");
-    let (_, _, back) = round_trip(&request(&bench, Version::V3));
+    let (_, _, back) = round_trip(&request(&bench, LeRobotVersion::V3));
     let input =
         |corpus: &Corpus| corpus.column(|step| (step.keys.clone(), step.mouse_dx, step.mode));
     assert_eq!(input(&back), input(&bench.corpus()));
@@ -160,7 +160,8 @@ fn a_version_1_corpus_exports() {
 fn gamewams_layout_keeps_actions_turns_and_modes() {
     let bench = recorded_as("minetest");
     let corpus = bench.corpus();
-    let (_, _, back) = round_trip(&ExportOptions { gamewam: true, ..request(&bench, Version::V2) });
+    let (_, _, back) =
+        round_trip(&ExportOptions { gamewam: true, ..request(&bench, LeRobotVersion::V2) });
     assert_eq!(back.episodes[0].game, "minecraft");
     assert_eq!(actions(&back), actions(&corpus));
     let turns = |corpus: &Corpus| {
@@ -174,7 +175,7 @@ fn gamewams_layout_keeps_actions_turns_and_modes() {
 fn vizdooms_layout_leaves_out_menus_as_it_has_no_mode() {
     let bench = recorded_as("doom");
     let (exported, ..) =
-        round_trip(&ExportOptions { gamewam: true, ..request(&bench, Version::V2) });
+        round_trip(&ExportOptions { gamewam: true, ..request(&bench, LeRobotVersion::V2) });
     assert_eq!((exported.steps, exported.left_out), (80, [("gui", 40)].into()));
 }
 
@@ -186,9 +187,12 @@ fn what_cannot_be_exported_is_refused_with_its_remedy_and_leaves_nothing() {
         assert!(!bench.path("exported").exists());
         assert!(format!("{error:#}").contains(words), "{error:#}");
     };
-    let plain = || request(&bench, Version::V2);
+    let plain = || request(&bench, LeRobotVersion::V2);
     assert_refused(ExportOptions { gamewam: true, ..plain() }, "give its profile");
-    assert_refused(ExportOptions { gamewam: true, version: Version::V3, ..plain() }, "only v2.1");
+    assert_refused(
+        ExportOptions { gamewam: true, version: LeRobotVersion::V3, ..plain() },
+        "only v2.1",
+    );
     assert_refused(ExportOptions { game: Some("chess".into()), ..plain() }, "no play with video");
     assert_refused(ExportOptions { out: bench.path("in"), ..plain() }, "holds a recording");
 
@@ -200,7 +204,7 @@ fn what_cannot_be_exported_is_refused_with_its_remedy_and_leaves_nothing() {
 #[test]
 fn a_row_whose_action_no_longer_agrees_with_its_step_is_refused() {
     let bench = numbered();
-    export(&request(&bench, Version::V2), &Collected::default()).unwrap();
+    export(&request(&bench, LeRobotVersion::V2), &Collected::default()).unwrap();
     let path = bench.path("exported/data/chunk-000/episode_000000.parquet");
     let batch = read_batches(&path).remove(0);
     let mut columns = batch.columns().to_vec();
@@ -223,7 +227,7 @@ fn a_duplicate_that_is_exported_alone_comes_back_as_no_duplicate() {
     let (.., back) = round_trip(&ExportOptions {
         game: Some("copy".into()),
         keep_flags: vec!["duplicate".into()],
-        ..request(&bench, Version::V3)
+        ..request(&bench, LeRobotVersion::V3)
     });
     assert!(back.steps.iter().all(|step| !step.has_flag("duplicate")));
 }
@@ -234,7 +238,7 @@ fn an_exclusion_that_is_saved_and_not_applied_is_honoured_and_reported() {
     let times = bench.corpus().column(|step| StepTime::from(step));
     let unchanged = Correction::for_steps("numbered", &times, Rate::hz(20), 45..53);
     Correction { exclude: Some(true), ..unchanged }.append(&bench.path("corpus")).unwrap();
-    let (exported, _, back) = round_trip(&request(&bench, Version::V3));
+    let (exported, _, back) = round_trip(&request(&bench, LeRobotVersion::V3));
     assert_eq!((exported.left_out["excluded"], back.steps.len()), (8, times.len() - 8));
     let verified = playtrace_curator::verify(&bench.path("corpus"), &Collected::default()).unwrap();
     assert_eq!((verified.pending_corrections, verified.failed.len()), (1, 0));
@@ -251,12 +255,12 @@ fn steps_that_are_known_to_be_wrong_are_left_out_and_counted_unless_their_flag_i
     ];
     let bench = Bench::playing(&[&FakeGame::new("a", 3, &script)]);
     bench.curate();
-    let (exported, ..) = round_trip(&request(&bench, Version::V3));
+    let (exported, ..) = round_trip(&request(&bench, LeRobotVersion::V3));
     assert_eq!((exported.steps, exported.left_out), (90, [("black", 10), ("loading", 40)].into()));
     let keeping = ExportOptions {
         keep_flags: vec!["loading".into()],
         out: bench.path("kept"),
-        ..request(&bench, Version::V3)
+        ..request(&bench, LeRobotVersion::V3)
     };
     assert_eq!(round_trip(&keeping).0.steps, 130);
 }
@@ -276,9 +280,9 @@ fn an_export_that_was_killed_can_be_run_again() {
         fn warn(&self, _: &str) {}
     }
     let bench = numbered();
-    export(&request(&bench, Version::V2), &Copying(&bench)).unwrap();
+    export(&request(&bench, LeRobotVersion::V2), &Copying(&bench)).unwrap();
     assert!(bench.path("killed/videos").exists() && !bench.path("killed/meta/info.json").exists());
-    round_trip(&ExportOptions { out: bench.path("killed"), ..request(&bench, Version::V2) });
+    round_trip(&ExportOptions { out: bench.path("killed"), ..request(&bench, LeRobotVersion::V2) });
     let [again, whole] = ["killed", "exported"].map(|name| snapshot(&bench.path(name)).unwrap());
     assert!(again == whole);
 }
@@ -286,7 +290,7 @@ fn an_export_that_was_killed_can_be_run_again() {
 #[test]
 fn the_stored_version_2_corpus_exports_as_it_is() {
     let bench = stored("v2/corpus");
-    let exported = export(&request(&bench, Version::V3), &Collected::default()).unwrap();
+    let exported = export(&request(&bench, LeRobotVersion::V3), &Collected::default()).unwrap();
     let left_out: u64 = exported.left_out.values().sum();
     assert!(exported.steps > 0);
     assert_eq!(exported.steps + left_out as usize, bench.corpus().steps.len());

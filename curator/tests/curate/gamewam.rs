@@ -39,8 +39,10 @@ impl Loaded {
     /// Exports the corpus, and checks what both of the authors' configurations need.
     fn export(bench: &Bench, actions: usize, state: &[&str]) -> Self {
         let progress = Collected::default();
-        let exported =
-            export(&ExportOptions { gamewam: true, ..request(bench, Version::V2) }, &progress);
+        let exported = export(
+            &ExportOptions { gamewam: true, ..request(bench, LeRobotVersion::V2) },
+            &progress,
+        );
         let read = |episode| {
             let path = bench.path(&format!("exported/data/chunk-000/episode_{episode:06}.parquet"));
             let rows = |batch| serde_arrow::from_record_batch::<Vec<Row>>(&batch).unwrap();

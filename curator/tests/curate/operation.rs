@@ -4,7 +4,8 @@ use std::fs;
 
 use playtrace_curator::{Edit, Options, forget, verify};
 use playtrace_schemas::{
-    corpus::{Episode, Step, TableWriter, sha256_of_file},
+    checksum::sha256_of_file,
+    corpus::{Episode, Step, TableWriter},
     document::Document,
 };
 use playtrace_testbed::{Corpus, FakeGame, Phase::*, fixture, write_recording};

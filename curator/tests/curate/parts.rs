@@ -5,7 +5,7 @@ use std::{fs, thread};
 use playtrace_curator::{
     Options, Report, ShardReport, curate, curate_shard, forget, merge, merge_job,
 };
-use playtrace_schemas::{Size, corpus::PARTS_FOLDER};
+use playtrace_schemas::{Size, folder::PARTS_FOLDER};
 use playtrace_testbed::{copy_folder, snapshot, write_numbered, write_recording};
 
 use crate::{Bench, quiet};

@@ -123,7 +123,7 @@ fn a_reader_beside_a_writer_sees_a_whole_corpus() {
     assert!(verified.failed.is_empty(), "{:?}", verified.failed);
 
     let (bench, _) = grown_corpus();
-    let request = request(&bench, playtrace_curator::Version::V3);
+    let request = request(&bench, playtrace_curator::LeRobotVersion::V3);
     let exported = export(&request, &Interrupting(Some(&bench).into())).unwrap();
     assert_eq!((exported.steps, exported.left_out["excluded"]), (105, 15));
 }

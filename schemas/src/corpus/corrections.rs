@@ -9,8 +9,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Manifest, Step, sha256_of};
-use crate::{Mode, Rate, document::write_atomically, limits::DOCUMENT_BYTES, text};
+use super::{Entry, Manifest, Step};
+use crate::{
+    Mode, Rate, checksum::sha256_of, document::write_atomically, limits::DOCUMENT_BYTES, text,
+};
 
 const EXTENSION: &str = "jsonl";
 

@@ -1,11 +1,16 @@
 //! What `corpus.json` says of each recording.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    path::{Component, Path, PathBuf},
+};
 
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{LedgerRow, LiveFile, Redaction, Split, Stats, Status};
-use crate::{Mode, Rate, Size};
+use super::{LedgerRow, Redaction, Split, Stats, Status};
+use crate::{Mode, Rate, Size, checksum::sha256_of_file, folder::CORPUS_FILE};
 
 /// The formats whose recorders store whatever a person types.
 const RECORDER_FORMATS: [&str; 3] = ["playtrace", "owl", "owamcap"];
@@ -105,6 +110,53 @@ impl Entry {
     /// The time that the recording's steps span.
     pub fn length_ns(&self) -> i64 {
         self.rate.start_ns(self.stats.steps as i64)
+    }
+}
+
+const RESTORE: &str = "copy the corpus again, or curate its recording again";
+
+/// A file that `corpus.json` lists, as opposed to one that a later commit has replaced.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LiveFile {
+    /// The path relative to the corpus, with `/` between its parts.
+    pub path: String,
+    pub sha256: String,
+}
+
+impl LiveFile {
+    pub fn path_in(&self, corpus: &Path) -> Result<PathBuf> {
+        let inside = Path::new(&self.path).components().all(|c| matches!(c, Component::Normal(_)));
+        ensure!(
+            inside,
+            "{} names {}, which is outside the corpus; curate into a new folder",
+            corpus.join(CORPUS_FILE).display(),
+            self.path
+        );
+        Ok(corpus.join(&self.path))
+    }
+
+    /// Returns the file's path, and fails if the file is missing.
+    pub fn found_in(&self, corpus: &Path) -> Result<PathBuf> {
+        let path = self.path_in(corpus)?;
+        ensure!(path.is_file(), Self::missing(&path));
+        Ok(path)
+    }
+
+    /// Returns the file's path, and fails unless the file matches its checksum.
+    pub fn verified_in(&self, corpus: &Path) -> Result<PathBuf> {
+        let path = self.found_in(corpus)?;
+        let is_same = sha256_of_file(&path)? == self.sha256;
+        ensure!(is_same, Self::changed(&path));
+        Ok(path)
+    }
+
+    pub fn missing(path: impl AsRef<Path>) -> String {
+        format!("{} is missing; {RESTORE}", path.as_ref().display())
+    }
+
+    pub fn changed(path: impl AsRef<Path>) -> String {
+        let path = path.as_ref().display();
+        format!("{path} has changed since it was curated; delete it, then {RESTORE}")
     }
 }
 

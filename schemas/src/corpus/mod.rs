@@ -3,7 +3,6 @@
 mod corrections;
 mod entry;
 pub mod flag;
-mod live_file;
 mod redaction;
 mod rows;
 mod stats;
@@ -17,7 +16,6 @@ use serde::{Deserialize, Serialize};
 
 pub use corrections::{Correction, Corrections, StepTime};
 pub use entry::*;
-pub use live_file::{LiveFile, Sha256Writer, sha256_of, sha256_of_file};
 pub use redaction::Redaction;
 pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step};
 pub use stats::{LedgerRow, ModeStats, Moments, Stats, Status, StepLedger};
@@ -38,8 +36,6 @@ pub const DEFAULT_RATE: Rate = Rate::hz(20);
 pub const DEFAULT_SIZE: Size = Size::new(224, 224);
 /// This folder holds frames as RGB, in a corpus prepared for a machine without FFmpeg.
 pub const DECODED_FOLDER: &str = "decoded";
-/// This folder holds the results of `curate --part` until `merge` commits them.
-pub const PARTS_FOLDER: &str = ".parts";
 
 /// A second copy of `corpus.json`, for `rebuild` to recover what the tables do not say.
 pub const BACKUP_FILE: &str = "corpus.backup.json";
@@ -73,7 +69,7 @@ pub struct Manifest {
 }
 
 impl Document for Manifest {
-    const FILE: &'static str = "corpus.json";
+    const FILE: &'static str = folder::CORPUS_FILE;
     const FORMAT: &'static str = "playtrace-corpus";
     const VERSION: u32 = 3;
     const CHECKSUM_SINCE: Option<u32> = Some(3);

@@ -5,7 +5,7 @@
 use super::{Chat, Region};
 use crate::{
     KeyCode, MILLISECOND_NS, SECOND_NS,
-    recording::{Event, EventKind, Pause},
+    event::{Event, EventKind, Pause},
 };
 
 /// A game goes on showing its text box for a few frames after closing it.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Profile;
 use crate::{
     KeyCode, Mode,
-    recording::{Button, PAD_BUTTONS},
+    event::{Button, PAD_BUTTONS},
 };
 
 pub const WHEEL_UP: &str = "wheel_up";

@@ -89,10 +89,6 @@ impl Profile {
         BUILT_IN.iter().find(|profile| profile.is_for(game))
     }
 
-    pub fn all_built_in() -> &'static [Self] {
-        &*BUILT_IN
-    }
-
     pub fn knows_chats(&self) -> bool {
         !self.chats.is_empty()
     }

@@ -1,7 +1,6 @@
 //! A recording: `recording.json`, `video/*.mkv` and `events/*.arrows`. It stays readable wherever a
 //! crash cuts it off.
 
-mod event;
 mod log;
 mod row;
 mod stalls;
@@ -14,13 +13,13 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use event::{Button, Event, EventKind, FrameStatus, PAD_AXES, PAD_BUTTONS, Pause};
+pub use crate::event::{Button, Event, EventKind, FrameStatus, PAD_AXES, PAD_BUTTONS, Pause};
 pub use log::{EventReader, EventWriter};
 pub use stalls::Stalls;
 
 use crate::{
     MILLISECOND_NS, Rate, SECOND_NS, Size,
-    corpus::sha256_of,
+    checksum::sha256_of,
     document::Document,
     profile::{Chat, Region},
 };
@@ -92,7 +91,7 @@ pub struct Device {
 }
 
 impl Document for Manifest {
-    const FILE: &'static str = "recording.json";
+    const FILE: &'static str = crate::folder::RECORDING_FILE;
     const FORMAT: &'static str = "playtrace-recording";
     const VERSION: u32 = 1;
 }

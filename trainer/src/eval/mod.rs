@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::{Dataset, Filter, Span};
-use playtrace_schemas::{corpus::sha256_of, document::write_atomically, run::paths};
+use playtrace_schemas::{checksum::sha256_of, document::write_atomically, run::paths};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 use serde_json::Value;

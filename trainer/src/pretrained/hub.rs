@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use playtrace_schemas::{corpus::sha256_of_file, document::write_atomically, run::paths};
+use playtrace_schemas::{checksum::sha256_of_file, document::write_atomically, run::paths};
 use playtrace_util::progress::Progress;
 
 use crate::nn::tensors::TensorFile;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::Mixture;
-use playtrace_schemas::corpus::sha256_of_file;
+use playtrace_schemas::checksum::sha256_of_file;
 use playtrace_util::progress::Progress;
 use serde::{Deserialize, Serialize};
 use tch::{Device, Kind, Tensor};

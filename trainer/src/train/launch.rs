@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::corpus::sha256_of;
+use playtrace_schemas::checksum::sha256_of;
 use playtrace_torch::{Rendezvous, Store};
 
 const DEFAULT_PORT: usize = 29500;

@@ -4,7 +4,7 @@
 use std::{ops::Range, sync::mpsc, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::corpus::sha256_of;
+use playtrace_schemas::checksum::sha256_of;
 use playtrace_torch::{Gloo, Nccl, Rendezvous, Store};
 use tch::Tensor;
 

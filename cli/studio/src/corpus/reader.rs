@@ -8,9 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
+    checksum::sha256_of,
     corpus::{
         Correction, Corrections, Entry, Episode, LiveFile, Manifest, StepTime, read_rows,
-        read_table, sha256_of,
+        read_table,
     },
     document::Document,
 };

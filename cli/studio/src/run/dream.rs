@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use playtrace_media::{Picture, VideoWriter};
 use playtrace_schemas::{
     Rate, Size,
-    corpus::sha256_of_file,
+    checksum::sha256_of_file,
     document::Document,
     protocol::dream::{self, Frame, Question},
     run::{AUTOENCODER_FILE, HELD_OUT_FILE, Header, MODEL_FILE},

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use playtrace_schemas::{
-    corpus::sha256_of,
+    checksum::sha256_of,
     document::Document,
     run::{self, Examples, Family, Header, Metrics},
     text,

@@ -17,8 +17,8 @@ use object_store::{
     UpdateVersion, aws::AmazonS3, client::HttpError, path::Path as Key,
 };
 use playtrace_schemas::{
-    corpus::{PARTS_FOLDER, Sha256Writer},
-    folder::BUCKET_SCHEME as SCHEME,
+    checksum::Sha256Writer,
+    folder::{BUCKET_SCHEME as SCHEME, PARTS_FOLDER},
 };
 
 use crate::client::{Access, retry::wait, transport::UNSUPPORTED};

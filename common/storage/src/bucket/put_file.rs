@@ -10,7 +10,7 @@ use object_store::{
     Attributes, ObjectStore, PutPayload,
     multipart::{MultipartStore, PartId},
 };
-use playtrace_schemas::{corpus::sha256_of, document::write_atomically};
+use playtrace_schemas::{checksum::sha256_of, document::write_atomically};
 use serde::{Deserialize, Serialize};
 
 use super::{Bucket, PIECE_BYTES, SHA256, pieces};

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
-    corpus::sha256_of_file,
+    checksum::sha256_of_file,
     document::Document,
     recording::{self, Cuts, Manifest},
 };

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
     Mode,
+    checksum::sha256_of_file,
     corpus::{
-        Clip, Entry, Episode, LiveFile, Manifest, Stats, Status, Step, StepLedger, flag,
-        read_table, sha256_of_file,
+        Clip, Entry, Episode, LiveFile, Manifest, Stats, Status, Step, StepLedger, flag, read_table,
     },
 };
 use playtrace_storage::{Location, Object, Scratch};

@@ -12,7 +12,10 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use playtrace_schemas::corpus::{Entry, Manifest, sha256_of};
+use playtrace_schemas::{
+    checksum::sha256_of,
+    corpus::{Entry, Manifest},
+};
 use rayon::prelude::*;
 
 use crate::{features::statistics::mix_bits, store::Staging};

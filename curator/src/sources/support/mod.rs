@@ -35,5 +35,5 @@ pub fn open_video(path: &Path) -> Result<Arc<Video>> {
 
 /// Makes an id from enough of the content's hash that no two recordings share it.
 pub fn id_from(format: &str, content: &[u8]) -> String {
-    format!("{format}-{}", &playtrace_schemas::corpus::sha256_of(content)[..16])
+    format!("{format}-{}", &playtrace_schemas::checksum::sha256_of(content)[..16])
 }

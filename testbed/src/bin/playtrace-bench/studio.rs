@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use playtrace_media::{VideoReader, VideoWriter};
 use playtrace_schemas::{
+    checksum::sha256_of_file,
     corpus::{
         Entry, Episode, LiveFile, Manifest, Split, Stats, Step, StepLedger, Table, TableWriter,
-        sha256_of_file,
     },
     document::Document,
     folder,

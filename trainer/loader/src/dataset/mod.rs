@@ -14,7 +14,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 use playtrace_schemas::{
     Rate, Size,
-    corpus::{self, Entry, Manifest, SplitBy, flag, read_table, sha256_of},
+    checksum::sha256_of,
+    corpus::{self, Entry, Manifest, SplitBy, flag, read_table},
 };
 use playtrace_storage::Location;
 use playtrace_util::progress::Progress;

@@ -7,7 +7,8 @@ use std::{
 
 use playtrace_schemas::{
     Mode,
-    corpus::{GUI_CLOSE, GUI_OPEN, sha256_of},
+    checksum::sha256_of,
+    corpus::{GUI_CLOSE, GUI_OPEN},
 };
 use rand::{Rng, RngExt};
 

@@ -75,12 +75,12 @@ impl Wam {
                 let both = unguided.video.zip(video_velocity);
                 video_velocity = both.map(|(from, to)| from.lerp(&to, scale));
             }
-            let euler_step = |(x, velocity): (Tensor, Tensor)| x + velocity * (next_sigma - sigma);
-            action = euler_step((action, velocity));
-            video = video.zip(video_velocity).map(euler_step);
-            if let Some(settled) = &start.prefix {
-                let first = |x: &Tensor| x.flatten(1, 2).narrow(1, 0, settled.size()[0]);
-                first(&action).copy_(&first(&noise).lerp(&settled.to(device), 1.0 - next_sigma));
+            let euler_step = |x: Tensor, velocity: Tensor| x + velocity * (next_sigma - sigma);
+            action = euler_step(action, velocity);
+            video = video.zip(video_velocity).map(|(video, velocity)| euler_step(video, velocity));
+            if let Some(prefix) = &start.prefix {
+                let first = |x: &Tensor| x.flatten(1, 2).narrow(1, 0, prefix.size()[0]);
+                first(&action).copy_(&first(&noise).lerp(&prefix.to(device), 1.0 - next_sigma));
             }
         }
         Plans { video, action, is_gui }

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
-    corpus::sha256_of_file,
+    checksum::sha256_of_file,
     protocol::{
         dream::{About, Frame, Next},
         policy::Input,
