@@ -85,10 +85,6 @@ impl Default for NonBlockingTerminal {
 }
 
 impl Progress for NonBlockingTerminal {
-    fn stage(&self, _name: &str, _done: u64, _total: u64) {}
-
-    fn advance(&self, _status: &str) {}
-
     fn note(&self, message: &str) {
         let _ = self.0.as_ref().map(|(sender, _)| sender.send(message.into()));
     }

@@ -52,10 +52,6 @@ impl PythonLogger {
 }
 
 impl Progress for PythonLogger {
-    fn stage(&self, _name: &str, _done: u64, _total: u64) {}
-
-    fn advance(&self, _status: &str) {}
-
     fn note(&self, message: &str) {
         Self::log("info", message);
     }

@@ -99,7 +99,7 @@ impl Catalog {
                 let name = parts.collect::<Vec<_>>().join("/");
                 // A run may have been trained again as another kind of model.
                 let is_world = kind == FolderKind::Run
-                    && Family::from_run(&path).is_ok_and(|family| family != Family::Wam);
+                    && Family::from_run(&path).is_ok_and(Family::is_world_model);
                 let folder = Folder { name: name.clone(), path, root: root.clone() };
                 let item = match known.remove(&name) {
                     Some(old) if old.kind == kind && old.is_world == is_world => old,

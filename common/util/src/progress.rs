@@ -19,9 +19,9 @@ impl Failure {
 
 pub trait Progress: Sync {
     /// Starts a stage of `total` units, of which `done` were finished earlier.
-    fn stage(&self, name: &str, done: u64, total: u64);
+    fn stage(&self, _name: &str, _done: u64, _total: u64) {}
     /// Counts one more unit, with a few words on how it is going.
-    fn advance(&self, status: &str);
+    fn advance(&self, _status: &str) {}
     fn note(&self, message: &str);
     fn warn(&self, message: &str);
 }
@@ -37,10 +37,6 @@ impl Collected {
 }
 
 impl Progress for Collected {
-    fn stage(&self, _name: &str, _done: u64, _total: u64) {}
-
-    fn advance(&self, _status: &str) {}
-
     fn note(&self, message: &str) {
         self.0.lock().expect("appending cannot panic").extend([message, "\n"]);
     }

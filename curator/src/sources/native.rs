@@ -105,9 +105,9 @@ impl Native {
         });
         let events = events.map(|event| event.map(|event| snap_resume_to_step(event, manifest)));
         let has_whole_steps = manifest.stepped && rate == manifest.fps;
-        let mut emit = |mut moment: SourceStep| {
-            moment.step.flags.retain(|flag| !has_whole_steps || flag != flag::PARTIAL);
-            emit(moment)
+        let mut emit = |mut source_step: SourceStep| {
+            source_step.step.flags.retain(|flag| !has_whole_steps || flag != flag::PARTIAL);
+            emit(source_step)
         };
         let rates = Rates { steps: rate, frames: manifest.fps };
         let frame_at = |t_ns| Ok(segments.frame_at(in_video(t_ns)));

@@ -275,7 +275,6 @@ fn an_export_that_was_killed_can_be_run_again() {
                 copy_folder(&self.0.path("exported"), &self.0.path("killed")).unwrap();
             }
         }
-        fn stage(&self, _: &str, _: u64, _: u64) {}
         fn note(&self, _: &str) {}
         fn warn(&self, _: &str) {}
     }

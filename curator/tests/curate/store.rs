@@ -111,7 +111,6 @@ impl Progress for Interrupting<'_> {
             edit(bench, 30..=34, Edit { exclude: Some(true), ..Edit::default() });
         }
     }
-    fn advance(&self, _: &str) {}
     fn note(&self, _: &str) {}
     fn warn(&self, _: &str) {}
 }

@@ -77,6 +77,10 @@ impl Family {
         }
     }
 
+    pub fn is_world_model(self) -> bool {
+        self != Self::Wam
+    }
+
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|family| family.name() == name)
     }

@@ -18,7 +18,7 @@ use crate::{
         estimate::ModelSize,
         frame_cache::{CacheFormat, FrameCache},
         job::MicroBatch,
-        report::TokenizerReport,
+        report::Fidelity,
     },
 };
 
@@ -112,7 +112,7 @@ pub trait Model: Sized {
         gradient: &Gradient,
     ) -> Tensor;
 
-    fn tokenizer_report(&self) -> Option<TokenizerReport> {
+    fn tokenizer_report(&self) -> Option<Fidelity> {
         None
     }
 }

@@ -3,7 +3,6 @@
 mod attention;
 mod checkpoint;
 mod conv;
-mod cost;
 mod image;
 mod ops;
 mod params;
@@ -11,6 +10,5 @@ pub mod random;
 pub mod tensors;
 
 pub use self::{
-    attention::*, checkpoint::ActivationCheckpoint, conv::*, cost::Cost, image::*, ops::*,
-    params::*,
+    attention::*, checkpoint::ActivationCheckpoint, conv::*, image::*, ops::*, params::*,
 };

@@ -25,21 +25,29 @@ pub struct TrainReport {
     /// The most memory that was in use on the leader's device.
     pub peak_bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub tokenizer: Option<TokenizerReport>,
+    pub tokenizer: Option<Fidelity>,
     /// The size of the real frames and input that the run's folder holds.
     pub bytes_of_play: u64,
     pub first_metrics: Option<Metrics>,
     pub last_metrics: Option<Metrics>,
 }
 
-/// How well a model's tokenizer reconstructs frames, as figures and as a sentence.
-#[derive(Debug, Serialize)]
-pub struct TokenizerReport {
+/// How well a model's tokenizer reconstructs frames.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Fidelity {
     pub psnr: f64,
+    /// The share of the codes that occur.
     pub codebook_use: f64,
+    /// The number of codes that would have the same entropy if they were used equally.
     pub perplexity: f64,
-    #[serde(skip)]
-    pub text: String,
+}
+
+impl std::fmt::Display for Fidelity {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { psnr, perplexity, .. } = self;
+        let used = 100.0 * self.codebook_use;
+        write!(f, "{psnr:.2} dB, with {used:.0}% of its codes in use; perplexity {perplexity:.0}")
+    }
 }
 
 impl TrainReport {

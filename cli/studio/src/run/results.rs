@@ -80,9 +80,10 @@ impl Run {
         let mut faults = Vec::new();
         let scores_file = Some(run::SCORES_FILE).filter(exists);
         let mut scores = ok_or_report(scores_file.map(read_json), &mut faults);
+        let is_world = Family::from_name(&header.header.model).is_none_or(Family::is_world_model);
         Ok(Results {
             name: folder.name.clone(),
-            world_scores: scores.take_if(|_| header.header.model != Family::Wam.name()),
+            world_scores: scores.take_if(|_| is_world),
             header,
             metrics: downsample(ok_or_report(Some(metrics), &mut faults).unwrap_or_default()),
             scores,

@@ -1,6 +1,6 @@
 //! Opens and runs H.264 encoders, on the graphics card or in software.
 
-use std::{fmt, ptr, str::FromStr};
+use std::{ptr, str::FromStr};
 
 use anyhow::{Context, Result, bail, ensure};
 use ffmpeg_next::{
@@ -112,19 +112,12 @@ impl Encoder {
 }
 
 /// The machine has an NVIDIA encoder, which only its driver keeps from use.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "h264_nvenc needs a newer NVIDIA driver than this machine has; update the driver, to version 570 \
+     or later"
+)]
 pub struct OldDriver;
-
-impl fmt::Display for OldDriver {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(
-            "h264_nvenc needs a newer NVIDIA driver than this machine has; update the driver, to \
-             version 570 or later",
-        )
-    }
-}
-
-impl std::error::Error for OldDriver {}
 
 impl FromStr for Encoder {
     type Err = String;

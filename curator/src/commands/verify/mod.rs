@@ -92,8 +92,8 @@ fn count_steps(input: &dyn Input, warnings: &Warnings) -> Result<u64> {
     let mut steps = 0;
     let mut lost = 0;
     let (info, source) = input.open(None, &mut repairs)?;
-    source(&mut repairs, &mut |moment| {
-        let has_picture = match moment.frame {
+    source(&mut repairs, &mut |source_step| {
+        let has_picture = match source_step.frame {
             Some(frame) => decoder.decode(&frame)?.is_some(),
             None => false,
         };

@@ -153,9 +153,9 @@ impl Owl {
             |t_ns| Ok(video.as_ref().and_then(|video| video.frame_near(t_ns - origin_ns, 0)));
         let is_uncertain =
             video.is_some() && (times.video_start_ns.is_none() || times.clock_resets > 0);
-        let mut emit = |mut moment: SourceStep| {
-            moment.step.flags.extend(is_uncertain.then(|| flag::SYNC_UNCERTAIN.into()));
-            emit(moment)
+        let mut emit = |mut source_step: SourceStep| {
+            source_step.step.flags.extend(is_uncertain.then(|| flag::SYNC_UNCERTAIN.into()));
+            emit(source_step)
         };
         align(events, Rates { steps: rate, frames: FPS }, &[], kept_at, repairs, &mut emit)?;
 

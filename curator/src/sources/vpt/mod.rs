@@ -112,12 +112,12 @@ impl Vpt {
             self.0.with_extension("mp4").file_name().unwrap_or_default().display().to_string();
         let rows =
             Rows { steps, episode_lengths, rate: RATE, frames: frames.transpose()?, video_name };
-        rows.emit_at(rate, repairs, &mut |mut moment| {
-            if moment.step.mode == Some(Mode::Gui) {
-                moment.sprite = Some(sprite.clone());
-                moment.signals.motion_scale = Some(gui_scale as f32);
+        rows.emit_at(rate, repairs, &mut |mut source_step| {
+            if source_step.step.mode == Some(Mode::Gui) {
+                source_step.sprite = Some(sprite.clone());
+                source_step.signals.motion_scale = Some(gui_scale as f32);
             }
-            emit(moment)
+            emit(source_step)
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Which of a corpus's recordings and steps to use.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
 use playtrace_schemas::{
     Rate,
@@ -69,7 +69,9 @@ impl Filter {
     }
 }
 
-#[derive(Debug)]
+/// The message names the settings as a run's configuration does.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", self.describe("data."))]
 pub enum FilterError {
     UnknownName { setting: &'static str, name: String, known: Vec<String> },
     NothingLeft,
@@ -88,12 +90,3 @@ impl FilterError {
         }
     }
 }
-
-/// Names the settings as a run's configuration does.
-impl fmt::Display for FilterError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.describe("data."))
-    }
-}
-
-impl std::error::Error for FilterError {}

@@ -20,5 +20,4 @@ mod training;
 pub use eval::{Comparison, Evaluation, FeatureEncoder};
 pub use policy::WorldPolicy;
 pub use run::World;
-pub use tokenizer::Fidelity;
 pub use training::WorldModel;

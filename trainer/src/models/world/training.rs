@@ -12,7 +12,7 @@ use super::{
     config::Config,
     model::{self, Batch, UNIFORMS_PER_TOKEN},
     run::{Manifest, Run},
-    tokenizer::{self, Fidelity, PerceptualLoss, Tokenizer},
+    tokenizer::{self, PerceptualLoss, Tokenizer},
 };
 use crate::{
     data::{Data, pictures},
@@ -27,7 +27,7 @@ use crate::{
         estimate::ModelSize,
         frame_cache::{CacheFormat, FrameCache},
         job::MicroBatch,
-        report::TokenizerReport,
+        report::Fidelity,
     },
 };
 
@@ -214,8 +214,7 @@ impl Model for WorldModel {
         })
     }
 
-    fn tokenizer_report(&self) -> Option<TokenizerReport> {
-        let Fidelity { psnr, codebook_use, perplexity } = self.fidelity;
-        Some(TokenizerReport { psnr, codebook_use, perplexity, text: self.fidelity.to_string() })
+    fn tokenizer_report(&self) -> Option<Fidelity> {
+        Some(self.fidelity)
     }
 }

@@ -112,8 +112,8 @@ fn describe_world(evaluation: &world::Evaluation) -> String {
         ("  to tokenized play", evaluation.tokenized_distance, 1, "itself; that frame, tokenized"),
         ("turns followed", evaluation.turns, 2, "real turns; always one way"),
         ("Wasserstein distance", wasserstein, 3, "other players; random actions"),
-        ("lasts, from 1 frame", evaluation.persistency_1, 2, "the tokenizer; nothing pasted"),
-        ("lasts, from 5 frames", evaluation.persistency_5, 2, "the same"),
+        ("persistency, 1 frame", evaluation.persistency_1, 2, "the tokenizer; nothing pasted"),
+        ("persistency, 5 frames", evaluation.persistency_5, 2, "the same"),
     ];
     let mut text = format!(
         "{model} at update {step}, on {clips} held-out clips, for {frames} frames each\n\n"

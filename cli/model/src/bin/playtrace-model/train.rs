@@ -58,7 +58,7 @@ fn describe_report(report: &TrainReport) -> String {
     let mut facts = Facts::default();
     facts.add("run", &report.run).add("parameters", report.parameters).add("updates", report.steps);
     if let Some(tokenizer) = &report.tokenizer {
-        facts.add("tokenizer", &tokenizer.text);
+        facts.add("tokenizer", tokenizer);
     }
     add_speed(&mut facts, report);
     facts.add_losses(&report.first_metrics, &report.last_metrics);

@@ -10,13 +10,14 @@ mod turning;
 
 use std::path::Path;
 
+use crate::train::report::Fidelity;
 use anyhow::Result;
 use playtrace_schemas::run::{PREDICTIONS_FILE, SCORES_FILE};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 use tch::Tensor;
 
-use super::{World, clips::Clips, tokenizer::Fidelity};
+use super::{World, clips::Clips};
 use crate::{
     eval::{hash_frames, held_out_play, save_json},
     nn::psnr,

@@ -7,8 +7,8 @@ mod training;
 
 use std::path::Path;
 
+use crate::train::report::Fidelity;
 use anyhow::Result;
-use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 
 use super::config::TokenizerConfig;
@@ -27,15 +27,6 @@ pub struct Tokenizer {
     decoder: Decoder,
     /// `[codes, channels]`, before they are normalised.
     codebook: Tensor,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Fidelity {
-    pub psnr: f64,
-    /// The share of the codes that occur.
-    pub codebook_use: f64,
-    /// The number of codes that would have the same entropy if they were used equally.
-    pub perplexity: f64,
 }
 
 impl Tokenizer {
@@ -113,12 +104,4 @@ fn scale_up(directions: &Tensor) -> Tensor {
 
 fn entropy(shares: &Tensor) -> Tensor {
     -(shares * shares.clamp_min(1e-12).log()).sum(Kind::Float)
-}
-
-impl std::fmt::Display for Fidelity {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let Self { psnr, perplexity, .. } = self;
-        let used = 100.0 * self.codebook_use;
-        write!(f, "{psnr:.2} dB, with {used:.0}% of its codes in use; perplexity {perplexity:.0}")
-    }
 }
