@@ -1,7 +1,7 @@
 //! Records a game: puts its frames and the player's input on one clock, and safely on disk.
 //!
-//! [`record`] makes one recording, as its [`RecordOptions`] and the team's [`Settings`] describe. It runs
-//! four threads, which `session.rs` starts and joins by bounded queues:
+//! [`record`] makes one recording, as its [`RecordOptions`] and the team's [`Settings`] describe.
+//! It runs four threads, which `session.rs` starts and connects:
 //!
 //! ```text
 //! capture thread ──masks───────────────────frames──▶ encoder thread ──▶ video/

@@ -53,7 +53,7 @@ pub fn train<M: Model>(options: &TrainOptions, context: TrainContext) -> Result<
     Ok(TrainReport { tokenizer: model.tokenizer_report(), ..report })
 }
 
-/// Checks everything that [`train`] would, and says what it would cost. It writes nothing.
+/// Checks the settings and the data, and estimates the cost for one process. It writes nothing.
 pub fn estimate<M: Model>(
     options: &TrainOptions,
     device: &ChosenDevice,

@@ -114,7 +114,7 @@ impl ScannedInput {
     }
 
     pub fn is_forgotten(&self, tombstones: &Tombstones, config: &Config) -> bool {
-        // An input that names nobody may have changed its id, but still lies where their play was.
+        // An input with no tester may have a new id, so it is matched by its location too.
         let is_anonymous = self.origin.tester.is_empty() && config.tester.is_none();
         let mut testers = [&self.origin.tester].into_iter().chain(&config.tester);
         is_anonymous && tombstones.has_digest(&self.origin.location)

@@ -2,7 +2,8 @@
 //!
 //! 1. [`scan`] identifies each input by hashing it, and decodes nothing.
 //! 2. [`plan`] decides which inputs belong in the corpus, and which of those are new or changed.
-//! 3. [`process`] encodes and labels the new and changed inputs into staged files.
+//! 3. [`process`] encodes and labels the new and changed inputs into staged files. A long
+//!    curation also commits them as it goes, so that an interruption loses little.
 //! 4. [`mod@commit`] redoes whatever depends on the change, and swaps the manifest.
 //!
 //! A curation can be split into shards, which users call parts. Each shard encodes its share of the

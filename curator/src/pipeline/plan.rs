@@ -80,7 +80,7 @@ pub fn plan(
     Ok(pending)
 }
 
-/// A copy that has lost its name may have entered first, and its original says who played it.
+/// Fills in an entry's missing tester from an input that has the same `content_id`.
 fn fill_in_testers(inputs: &[ScannedInput], entries: &mut [Entry]) {
     let testers: HashMap<_, _> = inputs
         .iter()
@@ -166,8 +166,8 @@ impl Filter<'_> {
     }
 }
 
-/// Ties each of an entry's corrected modes that names no pictures to those that it covers now. This
-/// must come before the recording is encoded again, which can move its steps.
+/// Pins mode corrections to the pictures that they now cover. This must come before the recording
+/// is encoded again, which can move its steps.
 fn pin_modes(entry: &Entry, txn: &mut Transaction) -> Result<()> {
     let is_unpinned = |fix: &Correction| fix.mode.is_some() && fix.pictures_ns.is_none();
     if !txn.corrections.for_recording(&entry.id).iter().any(is_unpinned) {

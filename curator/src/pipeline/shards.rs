@@ -27,6 +27,7 @@ use crate::{
 };
 
 const JOBS: &str = "jobs/";
+/// The stored format calls a result a receipt, and a config a request.
 const RESULTS: &str = "receipts/";
 
 /// The stored form of the [`Context`] that all the shards of a curation have.

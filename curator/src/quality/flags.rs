@@ -1,13 +1,14 @@
 //! Quality flags, which say what is wrong or doubtful about a step.
 //!
-//! To add a flag:
+//! A reader or the aligner sets a flag that only the source can tell, such as `dropped_frame`. To add
+//! a flag that follows from the evidence table:
 //! 1. Name it in schemas/src/corpus/flag.rs, and rank it in `BY_SEVERITY` there. If
 //!    nothing should learn from its steps by default, add it to `KNOWN_WRONG` too.
 //! 2. If it takes several steps to see, add a field to [`Findings`] and set it in
 //!    [`Quality::detect`]. `StepFeatures` has what is known of each step.
 //! 3. Add a line with its condition to [`Quality::add_flags`].
 //! 4. Raise `METHOD_VERSION` in annotate/mod.rs, so that existing corpora get the flag.
-//! 5. Test it in tests/curate/flags.rs, and add it to the table of flags in docs/curating.md.
+//! 5. Test it in tests/curate/flags.rs, and add it to docs/curating.md in the same rank.
 
 use std::ops::Range;
 

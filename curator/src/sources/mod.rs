@@ -4,13 +4,14 @@
 //! # Adding a format
 //!
 //! 1. Add a module here with a type that implements [`Input`]. Its `open` returns the recording's
-//!    id and metadata, and a closure that emits the steps.
+//!    metadata, and a closure that emits the steps. If people play it, set `player` to `Tester`,
+//!    or typed passwords will not be searched for.
 //! 2. If the format logs timestamped events, convert them to `Event`s and pass those to `align`, as
 //!    [`owl`] does. If it has a row for each frame, fill a `support::stepped::Rows`, as [`vpt`] does.
-//! 3. Count in `RepairLog` whatever the reader mends, guesses or drops. A loss becomes a warning.
-//! 4. Register it in `discover.rs`: in `detect_folder` and `FOLDER_MARKERS` if a recording is a
-//!    folder, or else in `detect_file`, `walk` and `log_of` in `remote.rs`. Add it to `WHAT_TO_GIVE`.
-//! 5. Test it on made-up files in `tests/curate/`, and add it to `damage.rs` there.
+//! 3. Report each anomaly to the `RepairLog`: by `count_loss`, which warns, if it costs any play.
+//! 4. In `discover.rs`, add it to `detect_file`, `WHAT_TO_GIVE`, and either `walk` or, for a folder,
+//!    `detect_folder` and `FOLDER_MARKERS`. For a lone file, also see `log_of` in `remote.rs`.
+//! 5. Test it in `tests/curate/`, also in `damage.rs` there, and describe it in `docs/sources.md`.
 //!
 //! [`SourceStep`]: crate::timeline::SourceStep
 //! [`Input`]: crate::timeline::Input

@@ -1,4 +1,4 @@
-//! The values of the `flags` column. `curator/src/quality/flags.rs` decides which steps get them.
+//! The values of the `flags` column. `curator/src/quality/flags.rs` says how to add one.
 
 /// The step has no key, button, motion, wheel or gamepad input.
 pub const IDLE: &str = "idle";

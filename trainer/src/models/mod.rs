@@ -25,13 +25,13 @@ use crate::{
 /// A family of models that [`train`](crate::train()) can train. The pipeline first calls the methods
 /// in the order in which they are listed.
 ///
-/// To add a family, with `models/world` as the example:
+/// Every family has an autoencoder of frames. To add one, with `models/world` as the example:
 ///
-/// 1. Make a folder in `models/`, with the network in it.
-/// 2. In its `config.rs`, implement [`Settings`], and write the three presets in `presets/`.
+/// 1. Make a folder in `models/`, with the network in it, and export its model from `lib.rs`.
+/// 2. In its `config.rs`, implement [`Settings`], with three presets under `trainer/presets/`.
 /// 3. In its `run.rs`, define the family's `run.json`, and implement `RunManifest` for it.
-/// 4. In its `training.rs`, implement this trait.
-/// 5. Name it in `Family` (`schemas/src/run`) and among the values of `--model` (`cli/src`).
+/// 4. In its `training.rs`, implement this trait. Test it in `cli/model/tests/model/`.
+/// 5. Add it to `Family` and `Family::ALL` in `schemas/src/run`, and to `cli/src/model_args.rs`.
 /// 6. Add an arm to the match in `cli/model/src/bin/playtrace-model/main.rs`. The compiler then asks
 ///    for its `eval`, `play` and `dream`, each of which may refuse.
 pub trait Model: Sized {

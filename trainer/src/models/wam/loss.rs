@@ -110,7 +110,7 @@ impl Wam {
         join(plans.iter().map(|&plan| blocks.narrow(1, plan as i64, count)), 1)
     }
 
-    /// Each window's history has only its `kept` newest cycles, but the loss is of all that it had.
+    /// The model sees only the `kept` newest cycles. The history loss uses every cycle.
     fn history_and_its_loss(
         &self,
         batch: &Batch,

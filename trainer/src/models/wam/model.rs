@@ -234,7 +234,7 @@ impl Wam {
         cycle.latents_seen += 1;
     }
 
-    /// Predicts the plan that begins at the newest latent. The joint mask needs `video`.
+    /// Predicts the plan that begins at the newest latent. [`Mask::Joint`] requires `video`.
     pub fn predict(&self, cycle: &Cycle, action: &Noisy, video: Option<&Noisy>) -> Output {
         let plan = [cycle.latents_seen - 1];
         let conditioning = || Conditioning::new(cycle.task_and_state.as_ref(), [0]);
@@ -268,8 +268,8 @@ impl Wam {
         Sequence { dit: &self.video, roles: vec![Role::History], hidden }
     }
 
-    /// The paper starts from a video model that can already copy a scene forward, which minutes of
-    /// training cannot teach. So each token also carries its anchor: the newest frame it may see.
+    /// Embeds latents as tokens, each with its anchor, which is the newest frame that it may see.
+    /// The paper needs no anchor: its pretrained video model can already copy a scene forward.
     fn embed_latents(
         &self,
         first: usize,
@@ -361,7 +361,7 @@ impl Stem {
         ])
     }
 
-    /// Maps bytes `[B, G, height, width, 3]` to `[B, G, T, W]`.
+    /// Maps bytes `[B, count, height, width, 3]` to `[B, count, T, W]`.
     pub fn forward(&self, frames: &Tensor) -> Tensor {
         let [first, second, third] = &self.0;
         let pixels = Self::standardise(&frames.flatten(0, 1)).permute([0, 3, 1, 2]);

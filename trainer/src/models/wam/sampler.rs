@@ -1,7 +1,7 @@
 //! Sampling: Euler steps from noise to a plan, and the ways to choose that noise.
 //!
-//! The noise's slowest modes imprint themselves on the camera's motion (low-frequency action source
-//! imprinting, or LASI). Each [`Method`] is one way to treat that.
+//! The noise's lowest frequencies imprint themselves on the camera's motion (low-frequency action
+//! source imprinting, or LASI). Each [`Method`] is one way to treat that.
 
 use std::{f64::consts::PI, ops::Range};
 
@@ -21,15 +21,15 @@ use crate::nn::{
 };
 
 const EULER_STEPS: i64 = 10;
-/// This many of the first modes of the cosine transform along a plan count as slow.
-const LOW_MODES: i64 = 3;
+/// This many of the first frequencies of the cosine transform along a plan count as low.
+const LOW_FREQUENCIES: i64 = 3;
 const CANDIDATES: i64 = 8;
-/// A hand is at rest if, in one step, it moves the mouse fewer counts or an axis less far than
-/// this.
+/// A step is at rest if it moves the mouse and each axis by less than this.
 const RESTING_MOUSE: f32 = 1.0;
 const RESTING_AXIS: f32 = 0.1;
 
-/// The noise that sampling starts from, and what steers it. A cycle of one window takes any N.
+/// The noise for N samples, and what steers them. If the cycle's batch size is 1, N may be any
+/// number.
 pub struct SamplerInput<'a> {
     pub action: Tensor,        // [N, blocks, BLOCK, dimensions]
     pub video: Option<Tensor>, // [N, blocks, T, values]
@@ -65,7 +65,7 @@ impl Wam {
             let predict =
                 |cycle| self.predict(cycle, &noisy(&action), video.as_ref().map(noisy).as_ref());
             let output = predict(cycle);
-            // The router chooses anew at every step, and its last choice names the normaliser.
+            // The router picks a mode at each Euler step. Its last pick denormalises the action.
             is_gui = output.gui_logit.gt(0.0);
             let mut velocity = output.routed(&is_gui);
             let mut video_velocity = output.video;
@@ -102,7 +102,7 @@ pub enum Method {
     Reuse,
     /// Every second plan starts from the opposite of the noise before it.
     Antithetic,
-    /// The slow modes are removed from the noise of the mouse and the sticks.
+    /// The low frequencies are removed from the noise of the mouse and the sticks.
     Shrink,
     /// Several plans are sampled, and the one most like the others is taken.
     Choose,
@@ -126,8 +126,8 @@ impl Sampler {
         Self { method, temperature: 1.0, guidance: 1.0 }
     }
 
-    /// Returns the sampler for the plan that follows the `executed` steps. Choosing drops a press
-    /// that few candidates have, and in a scene that does not change it would do so for ever.
+    /// Falls back from `Choose` to `Paper` if the `executed` steps had no input. `Choose` drops a
+    /// press that few candidates have, and in a scene that does not change it would do so for ever.
     pub(crate) fn after(self, executed: &[Input]) -> Self {
         let is_at_rest = |Input { held, mouse, axes }: &Input| {
             held.is_empty()
@@ -176,7 +176,7 @@ impl Sampler {
 /// Returns the slow part of some `dimensions` of a noise, and zero in its other dimensions.
 pub fn low_modes(noise: &Tensor, dimensions: Range<i64>) -> Tensor {
     let part = |all: &Tensor| all.flatten(1, 2).slice(2, dimensions.start, dimensions.end, 1);
-    let basis = dct(part(noise).size()[1]).narrow(0, 0, LOW_MODES); // [LOW_MODES, steps]
+    let basis = dct(part(noise).size()[1]).narrow(0, 0, LOW_FREQUENCIES); // [LOW_FREQUENCIES, steps]
     let slow = noise.zeros_like();
     part(&slow).copy_(&basis.tr().matmul(&basis).matmul(&part(noise)));
     slow
