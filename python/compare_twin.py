@@ -7,11 +7,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import torch
 from playtrace_twin import Batch, Chance, Run, losses, open_run
 from playtrace_twin.files import load_file
 from playtrace_twin.run import renamed
-
-import torch
 from torch import Tensor
 
 WARM_UP_STEPS = 3

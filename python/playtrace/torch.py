@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from torch.utils.data import IterableDataset, get_worker_info
-
 import torch
 from torch import distributed
+from torch.utils.data import IterableDataset, get_worker_info
 
 from ._native import Error
 from ._windows import Windows

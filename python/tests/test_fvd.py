@@ -3,9 +3,8 @@
 import shutil
 
 import pytest
-from lab import FIXTURES, run
-
 import torch
+from lab import FIXTURES, run
 
 
 class StandIn(torch.nn.Module):

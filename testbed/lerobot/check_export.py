@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet
-from lerobot.datasets.lerobot_dataset import LeRobotDataset
-
 import torch
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
 CAMERA = "observation.images.screen"
 EPISODES = 50

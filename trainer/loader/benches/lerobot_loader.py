@@ -7,9 +7,8 @@ from pathlib import Path
 
 import av
 import numpy as np
-from lerobot.datasets.lerobot_dataset import LeRobotDataset
-
 import torch
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
 PICTURE = "observation.images.screen"
 NAME = "local/footage"
