@@ -17,7 +17,7 @@ use playtrace_schemas::{
     document::Document,
     recording::{Button, EventKind, EventReader, Manifest},
 };
-use playtrace_testbed::{Corpus, Display, Owned, wait_for, write_numbered};
+use playtrace_testbed::{ChildGuard, Corpus, Display, wait_for, write_numbered};
 use serde_json::{Value, json};
 
 const PAUSE: Duration = Duration::from_millis(400);
@@ -69,7 +69,7 @@ fn cut_in_the_studio(wine: &Wine, folder: &Path) {
     write_numbered(&folder.join("numbered")).unwrap();
     let mut studio = wine.playtrace(folder, &["studio", "numbered"]);
     let printed = std::fs::File::create(folder.join("url")).unwrap();
-    let _studio = Owned(studio.stdout(printed).spawn().unwrap());
+    let _studio = ChildGuard(studio.stdout(printed).spawn().unwrap());
     let url = || std::fs::read_to_string(folder.join("url")).unwrap();
     wait_for("the address", || Ok(url().ends_with('\n'))).unwrap();
     let url = url();
@@ -101,10 +101,10 @@ fn record_and_check(wine: &Wine, folder: &Path) {
     let recording = folder.join("my évening");
     let exe = std::env::var("PLAYTRACE_EXE").unwrap();
     let arguments = ["record", "--out", "my évening", "--", &exe, "doctor-window"];
-    let mut recorder = Owned(wine.playtrace(folder, &arguments).spawn().unwrap());
+    let mut recorder = ChildGuard(wine.playtrace(folder, &arguments).spawn().unwrap());
     let await_event = |what: EventKind| {
         let has_it = |mut events: EventReader| {
-            events.any(|event| event.is_ok_and(|event| event.what == what))
+            events.any(|event| event.is_ok_and(|event| event.kind == what))
         };
         wait_for("an event", || Ok(EventReader::open(&recording).is_ok_and(has_it))).unwrap();
     };

@@ -14,7 +14,7 @@ const LISTED_NAMES: usize = 8;
 pub fn add_pending(facts: &mut Facts, recordings: usize) {
     if recordings > 0 {
         let text = format!(
-            "not yet applied to {recordings} of the recordings; exclusions already hold, \
+            "not applied to {recordings} of the recordings; exclusions already hold, \
              and `playtrace curate --out CORPUS` applies the rest"
         );
         facts.add("corrections", text);
