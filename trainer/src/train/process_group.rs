@@ -51,6 +51,9 @@ impl ProcessGroup {
             group.all_equal(device.name())?,
             "only some of the processes can use CUDA; with --device cuda, the others say why"
         );
+        if let (Store::File(path), 0) = (&rendezvous.store, rank) {
+            fs_err::remove_file(path)?;
+        }
         if device.device.is_cuda() {
             group.nccl = Some(Nccl::join(rank, world_size, |id| group.broadcast(id))?);
         }

@@ -98,6 +98,9 @@ const char* playtrace_gloo_join(const Rendezvous* args, Gloo** gloo) {
     if (args->port == 0) {
       store = c10::make_intrusive<c10d::FileStore>(args->host_or_file, args->world_size);
       store->setTimeout(timeout);
+      // The leader deletes the file once all have met, so the store is never destroyed. Its destructor
+      // would create the file again, and can leave it behind when processes end at the same time.
+      c10::raw::intrusive_ptr::incref(store.get());
     } else {
       c10d::TCPStoreOptions options;
       options.port = args->port;

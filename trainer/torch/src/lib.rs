@@ -3,7 +3,7 @@
 //! [`Gloo`] and [`Nccl`] all-reduce across processes, and [`AdamWUpdate`] is the fused optimiser.
 //! [`Autocast`] turns on bf16, and [`upload`] and [`Download`] copy without waiting for the [`Gpu`].
 //!
-//! ```no_run
+//! ```no_run,standalone_crate
 //! let device = tch::Device::Cuda(0);
 //! let matrix = playtrace_torch::upload(&tch::Tensor::from_slice2(&[[2f32]]), device);
 //! let _bf16 = playtrace_torch::Autocast::on(device);

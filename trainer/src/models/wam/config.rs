@@ -268,9 +268,10 @@ mod tests {
         expected.model.video.width = 40;
         let text = "\u{feff}# café\r\n[model.video]\r\nwidth = 40\r\n";
         let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [text.as_bytes(), &utf16, b"# caf\xe9\nmodel.video.width = 40"] {
+        for bytes in [text.as_bytes(), &utf16] {
             assert_eq!(with_file(bytes).unwrap(), expected);
         }
+        assert!(with_file(b"# caf\xe9").unwrap_err().to_string().contains("is not UTF-8"));
     }
 
     #[test]
