@@ -1,0 +1,1 @@
+"""Films Debian's games with scripted testers, for the benchmark of gameplay and GUI labels."""

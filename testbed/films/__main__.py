@@ -1,0 +1,86 @@
+"""Films one take of one game: `python3 -m films GAME TAKE --seed N --out FOLDER`."""
+
+import argparse
+import importlib
+import os
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from films.game import Game
+from films.stage import focus_window, running
+from films.tester import Tester
+from films.truth import write_truth
+
+FILM_WIDTH = 480
+LEVEL_SECONDS = 240
+
+
+@dataclass(frozen=True)
+class Take:
+    """The tester alternates between play and menus, for random times within these ranges."""
+
+    seconds: float
+    play_seconds: tuple[float, float]
+    menu_seconds: tuple[float, float] | None
+
+
+TAKES = {
+    "mixed": Take(100, play_seconds=(4, 14), menu_seconds=(1, 6)),
+    "no-menu": Take(60, play_seconds=(4, 14), menu_seconds=None),
+    "mostly-menus": Take(70, play_seconds=(2, 4), menu_seconds=(6, 14)),
+    "long": Take(1200, play_seconds=(15, 70), menu_seconds=(1, 8)),
+}
+
+
+def perform(game: Game, take: Take, tester: Tester) -> None:
+    level_start = time.monotonic()
+    for _ in tester.during(take.seconds):
+        game.play(tester, tester.random.uniform(*take.play_seconds))
+        if take.menu_seconds:
+            game.visit_menu(tester, tester.random.uniform(*take.menu_seconds))
+        if game.next_level and time.monotonic() - level_start > LEVEL_SECONDS:
+            game.next_level(tester)
+            level_start = time.monotonic()
+    game.play(tester, 2)
+
+
+def record(game: Game, arguments: argparse.Namespace) -> None:
+    recording = arguments.out / "recording"
+    width, height = game.size
+    size = f"{FILM_WIDTH}x{FILM_WIDTH * height // width // 2 * 2}"
+    with running(game, arguments.seed) as tester:
+        game.begin(tester)
+        command = [arguments.playtrace, "record", "--window", focus_window(tester)]
+        command += ["--game", arguments.game, "--size", size, "--out", recording]
+        with subprocess.Popen(command, env={**os.environ, "DISPLAY": tester.display}) as recorder:
+            try:
+                while not (recording / "recording.json").exists() and recorder.poll() is None:
+                    time.sleep(0.1)
+                perform(game, TAKES[arguments.take], tester)
+            finally:
+                recorder.send_signal(signal.SIGINT)
+    if recorder.returncode != 0:
+        raise SystemExit("the recorder failed")
+
+
+def main() -> None:
+    games = sorted(path.stem for path in Path(__file__).parent.glob("games/[!_]*.py"))
+    parser = argparse.ArgumentParser(prog="films", description=__doc__)
+    parser.add_argument("game", choices=games)
+    parser.add_argument("take", choices=TAKES)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, required=True, help="a new folder for the film")
+    parser.add_argument("--playtrace", default="playtrace", help="the executable that records")
+    parser.add_argument("--truth-only", action="store_true", help="apply the pixel rule again")
+    arguments = parser.parse_args()
+    game: Game = importlib.import_module(f"films.games.{arguments.game}").GAME
+    if not arguments.truth_only:
+        record(game, arguments)
+    share = write_truth(game, arguments.out)
+    print(f"{share:.0%} of the pictures are GUI. Check {arguments.out / 'sheet.jpg'}.")
+
+
+main()

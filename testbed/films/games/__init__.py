@@ -1,0 +1,1 @@
+"""One module for each game. Each defines `GAME`, a `films.game.Game`."""
