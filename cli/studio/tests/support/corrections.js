@@ -6,7 +6,13 @@ import { press, waitForStep } from "./harness.js";
 
 export async function apply(page) {
   await press(page, "a");
-  await page.getByText("Recordings labelled again").waitFor();
+  await page
+    .getByText("Recordings labelled again")
+    .waitFor()
+    .catch(async (cause) => {
+      const shown = await page.locator("body").innerText();
+      throw new Error(`Apply did not finish. The page shows:\n${shown}`, { cause });
+    });
   await page.getByText("The tables have every correction").waitFor();
 }
 
