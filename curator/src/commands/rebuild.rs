@@ -294,6 +294,8 @@ fn bare_entry(episodes: &[Episode], summary: &StepSummary) -> Entry {
         ledger: Vec::new(),
         sync: None,
         agreement: None,
+        screens: Vec::new(),
+        steps_by_screen: BTreeMap::new(),
         origin: Default::default(),
         labelling: Default::default(),
         redaction: Default::default(),

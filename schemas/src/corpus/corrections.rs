@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Manifest, Step};
+use super::{Entry, Manifest, ScreenAnswer, Step};
 use crate::{
     Mode, Rate, checksum::sha256_of, document::write_atomically, limits::DOCUMENT_BYTES, text,
 };
@@ -54,6 +54,9 @@ pub struct Correction {
     pub pictures_ns: Option<[i64; 2]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
+    /// If this is set, the mode holds for the whole screen that the steps show, in every recording.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screen: Option<ScreenAnswer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exclude: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +67,7 @@ pub struct Correction {
 }
 
 impl Correction {
-    pub(crate) const VERSION: u32 = 2;
+    pub(crate) const VERSION: u32 = 3;
     pub const FOLDER: &str = "corrections";
 
     /// Returns a correction that covers these steps of an episode, and changes nothing yet.
@@ -83,6 +86,7 @@ impl Correction {
             end_ns: episode.get(steps.end).map_or(last.t_ns + rate.start_ns(1), |next| next.t_ns),
             pictures_ns: Some([first.picture_ns(), last.picture_ns()]),
             mode: None,
+            screen: None,
             exclude: None,
             task: None,
             erase: false,

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{LedgerRow, Redaction, Split, Stats, Status};
+use super::{LedgerRow, Redaction, Screen, Split, Stats, Status};
 use crate::{Mode, Rate, Size, checksum::sha256_of_file, folder::CORPUS_FILE};
 
 /// The formats whose recorders store whatever a person types.
@@ -60,6 +60,12 @@ pub struct Entry {
     pub sync: Option<SyncAudit>,
     #[serde(default)]
     pub agreement: Option<Agreement>,
+    /// The screens of the game whose examples are in this recording.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub screens: Vec<Screen>,
+    /// The number of the recording's steps that show each of its game's screens, by id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub steps_by_screen: BTreeMap<String, u64>,
     #[serde(default)]
     pub origin: Origin,
     #[serde(default)]

@@ -5,6 +5,7 @@ mod entry;
 pub mod flag;
 mod redaction;
 mod rows;
+mod screens;
 mod stats;
 mod summary;
 mod table;
@@ -18,6 +19,7 @@ pub use corrections::{Correction, Corrections, StepTime};
 pub use entry::*;
 pub use redaction::Redaction;
 pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step};
+pub use screens::{Screen, ScreenAnswer, ScreenExample, ScreenSummary};
 pub use stats::{LedgerRow, ModeStats, Moments, Stats, Status, StepLedger};
 pub use summary::{CorpusSummary, LedgerLine, SyncLine};
 pub use table::{
@@ -71,7 +73,7 @@ pub struct Manifest {
 impl Document for Manifest {
     const FILE: &'static str = folder::CORPUS_FILE;
     const FORMAT: &'static str = "playtrace-corpus";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
     const CHECKSUM_SINCE: Option<u32> = Some(3);
     const REMEDY: &'static str = "run `playtrace rebuild` on the corpus";
 }

@@ -120,6 +120,11 @@ pub struct Step {
     pub mode: Option<Mode>,
     pub mode_confidence: f32,
     pub mode_source: Option<String>,
+    /// Tables from before version 4 have no screens.
+    #[serde(default)]
+    pub screen: Option<String>,
+    #[serde(default)]
+    pub screen_name: Option<String>,
     pub flags: Vec<String>,
     pub marks: Vec<String>,
 }
@@ -158,6 +163,8 @@ impl Table for Step {
             optional("mode", Utf8),
             required("mode_confidence", Float32),
             optional("mode_source", Utf8),
+            optional("screen", Utf8),
+            optional("screen_name", Utf8),
             required("flags", list(Utf8)),
             required("marks", list(Utf8)),
         ]

@@ -84,6 +84,8 @@ impl Encoder<'_> {
             ledger: repairs.left_out.iter().map(left_out).collect(),
             sync: None,
             agreement: None,
+            screens: Vec::new(),
+            steps_by_screen: Default::default(),
             origin: input.origin.clone(),
             labelling: Default::default(),
             redaction,

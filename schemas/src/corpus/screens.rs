@@ -1,0 +1,105 @@
+//! Screens: the groups of a game's footage that look alike, such as its inventory or its world.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Correction, Entry, Manifest, StepTime};
+use crate::Mode;
+
+/// One of a game's screens. It is stored in the entry of the recording that has its example.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Screen {
+    /// An id is unique in the corpus. It can change when the game gets more recordings.
+    pub id: String,
+    pub name: Option<String>,
+    pub mode: Mode,
+    /// The probability that `mode` is right.
+    pub confidence: f32,
+    /// Whether a person has given the mode.
+    pub answered: bool,
+    pub example: ScreenExample,
+    /// How far the screen's pictures are from the example at most. See [`ScreenAnswer::reach`].
+    pub reach: f32,
+}
+
+/// The step whose picture is typical of a screen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScreenExample {
+    pub episode_id: String,
+    pub step: u32,
+    pub t_ns: i64,
+    pub frame_t_ns: i64,
+}
+
+/// Extends a correction's mode to the whole screen that the corrected step shows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScreenAnswer {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The screen's reach when the answer was given. More recordings can regroup a game's footage,
+    /// and the answer must not then spread to pictures that are unlike those it was given for.
+    pub reach: f32,
+}
+
+/// A screen with its share of the corpus, as `list screens` and the studio show it.
+#[derive(Clone, Debug, Serialize)]
+pub struct ScreenSummary<'a> {
+    pub game: &'a str,
+    #[serde(flatten)]
+    pub screen: &'a Screen,
+    pub steps: u64,
+    /// The screen's share of those steps of its game that have a screen.
+    pub share: f64,
+    /// The recording that has the screen's example.
+    #[serde(skip)]
+    pub entry: &'a Entry,
+}
+
+impl ScreenSummary<'_> {
+    /// Returns the correction that settles the screen's mode, and gives it a name or none.
+    pub fn answer(&self, mode: Mode, name: Option<String>) -> Correction {
+        let ScreenExample { t_ns, frame_t_ns, .. } = self.screen.example;
+        let example = [StepTime { t_ns, frame_t_ns: Some(frame_t_ns) }];
+        Correction {
+            mode: Some(mode),
+            screen: Some(ScreenAnswer { name, reach: self.screen.reach }),
+            ..Correction::for_steps(&self.entry.id, &example, self.entry.rate, 0..1)
+        }
+    }
+
+    /// The number of steps that an answer can be expected to mend.
+    fn expected_errors(&self) -> f64 {
+        self.steps as f64 * f64::from(1.0 - self.screen.confidence)
+    }
+}
+
+impl Manifest {
+    /// Lists the screens game by game. Within a game, the one most worth asking about comes first.
+    pub fn screens(&self) -> Vec<ScreenSummary<'_>> {
+        let mut steps_by_screen = BTreeMap::<&str, u64>::new();
+        let mut steps_by_game = BTreeMap::<String, u64>::new();
+        for entry in &self.recordings {
+            for (id, steps) in &entry.steps_by_screen {
+                *steps_by_screen.entry(id).or_default() += steps;
+                *steps_by_game.entry(entry.game.to_lowercase()).or_default() += steps;
+            }
+        }
+        let mut screens = Vec::new();
+        for entry in &self.recordings {
+            for screen in &entry.screens {
+                let Some(&steps) = steps_by_screen.get(&*screen.id) else { continue };
+                let of_game = steps_by_game.get(&entry.game.to_lowercase()).unwrap_or(&steps);
+                let share = steps as f64 / *of_game as f64;
+                screens.push(ScreenSummary { game: &entry.game, screen, steps, share, entry });
+            }
+        }
+        screens.sort_by(|a, b| {
+            (a.game.to_lowercase().cmp(&b.game.to_lowercase()))
+                .then(b.expected_errors().total_cmp(&a.expected_errors()))
+                .then(b.steps.cmp(&a.steps))
+        });
+        screens
+    }
+}
