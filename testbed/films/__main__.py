@@ -80,7 +80,7 @@ def main() -> None:
     if not arguments.truth_only:
         record(game, arguments)
     share = write_truth(game, arguments.out)
-    print(f"{share:.0%} of the pictures are GUI. Check {arguments.out / 'sheet.jpg'}.")
+    print(f"{share:.0%} of the pictures are GUI. Check {arguments.out / 'sheet.png'}.")
 
 
 main()

@@ -31,7 +31,7 @@ def write_truth(game: Game, film: Path) -> float:
         truth.append((t_ns, is_gui))
         previous = picture
     (film / "truth.json").write_text(json.dumps(truth))
-    contact_sheet(tiles).save(film / "sheet.jpg")
+    contact_sheet(tiles).save(film / "sheet.png")
     return sum(is_gui for _, is_gui in truth) / len(truth)
 
 
