@@ -159,6 +159,11 @@ pub struct Signals {
     /// The pointer's position is in pixels, and is known even while the cursor is hidden.
     pub pointer_x: Option<f32>,
     pub pointer_y: Option<f32>,
+    /// The size of the picture in the pointer's pixels. Evidence from before version 4 lacks it.
+    #[serde(default)]
+    pub window_width: Option<u32>,
+    #[serde(default)]
+    pub window_height: Option<u32>,
     /// The factor by which an engine's mode scaled the step's motion, so that it can be undone.
     pub motion_scale: Option<f32>,
 }

@@ -22,6 +22,8 @@ class Window(TypedDict):
     """`[steps, 2]`: raw counts, right and down."""
     has_mouse: NDArray[np.bool_]
     """`[steps]`: false where the source has only the pointer's travel, and `mouse` is 0."""
+    cursor: NDArray[np.float32]
+    """`[steps, 2]`: the pointer's position in fractions of the picture, NaN where there is none."""
     pad_axes: NDArray[np.float32]
     """`[steps, len(windows.pad_slots)]`, 0 without a pad."""
     state: NDArray[np.float32]

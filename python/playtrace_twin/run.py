@@ -16,7 +16,9 @@ from .files import load_file
 from .loss import shift
 from .model import BLOCK, Noisy, Wam
 
-NEWEST_VERSION = 3
+NEWEST_VERSION = 4
+# A pointer's coordinate also comes as waves with so many periods across the picture.
+POINTER_PERIODS = (1, 4)
 # Modules and tensors cannot share a name in PyTorch, or nest under a name that they lack.
 RENAMED = {
     "video.head.offset": "video_offset",
@@ -33,6 +35,15 @@ def renamed(name: str) -> str:
     return RENAMED.get(start, "") + name.removeprefix(start)
 
 
+def pointer_features(cursor: Tensor) -> Tensor:
+    """Map positions [..., 2], in fractions of the picture or NaN, to features of the state."""
+    fraction = cursor.clamp(0, 1)
+    angles = [2 * torch.pi * periods * fraction for periods in POINTER_PERIODS]
+    waves = [wave(angle) for angle in angles for wave in (torch.sin, torch.cos)]
+    features = torch.stack([torch.ones_like(fraction), 2 * fraction - 1, *waves], -1)
+    return torch.where(cursor.isnan().unsqueeze(-1), 0, features).flatten(-2)
+
+
 @dataclass
 class Run:
     manifest: dict[str, Any]
@@ -47,6 +58,11 @@ class Run:
         """The number of an action's axes: the mouse's and any of a pad. Its keys follow them."""
         return 2 + len(self.manifest["layout"].get("axes", []))
 
+    @property
+    def has_pointer(self) -> bool:
+        """Whether the model takes the pointer's position, as the last features of its state."""
+        return any(slot["coding"] == {"pointer": 0} for slot in self.manifest.get("state", []))
+
     def tokens(self, frames: Tensor) -> Tensor:
         """Map bytes [B, 1 + 4n, H, W, 3], of every second step, to [B, 1 + n, T, values]."""
         latents = self.autoencoder.encode(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
@@ -57,10 +73,15 @@ class Run:
 
     @torch.no_grad()
     def plan(
-        self, frames: Tensor, task: Tensor | None = None, temperature: float = 1
+        self,
+        frames: Tensor,
+        task: Tensor | None = None,
+        temperature: float = 1,
+        cursor: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Sample the actions after the 1, 5 or 9 `frames` of a cycle, with no history or state.
 
+        A model of a pointer game also takes the `cursor` of the cycle's 1, 9 or 17 steps so far.
         Return them normalised, [B, steps, dimensions], and whether each step is in a GUI.
         """
         model, latents = self.model, self.tokens(frames)
@@ -71,6 +92,9 @@ class Run:
         if "state" in model.context:
             features = model.context["state"].state_dict()["weight"].shape[1]
             state = latents.new_zeros(count, BLOCK * plans[0] + 1, features)
+            if cursor is not None and self.has_pointer:
+                pointer = pointer_features(cursor)
+                state[..., -pointer.shape[-1] :] = pointer
 
         def noise(*shape: int) -> Tensor:
             return temperature * torch.randn(count, model.blocks, *shape, device=frames.device)

@@ -134,6 +134,8 @@ impl Windows {
         window.set_item("mouse", array(py, mouse, &[length, 2])?)?;
         let has_mouse = rows.iter().map(|row| row.has_motion).collect();
         window.set_item("has_mouse", array(py, has_mouse, &[length])?)?;
+        let cursor = steps.clone().flat_map(|step| episode.pointer(step).unwrap_or([f32::NAN; 2]));
+        window.set_item("cursor", array(py, cursor.collect(), &[length, 2])?)?;
         for (item, slots, names, absent) in [
             ("pad_axes", &episode.axes, &self.pad_slots, 0.0),
             ("state", &episode.state, &self.state_slots, f32::NAN),

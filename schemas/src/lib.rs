@@ -32,6 +32,7 @@ mod picture;
 pub mod profile;
 pub mod protocol {
     pub mod dream;
+    pub mod pointer;
     pub mod policy;
 }
 pub mod recording;

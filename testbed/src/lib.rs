@@ -15,6 +15,7 @@
 mod fixtures {
     pub mod fake_game;
     pub mod files;
+    pub mod pointer_game;
     pub mod synthetic;
 }
 mod games {
@@ -44,6 +45,7 @@ mod truth {
 pub use fixtures::{
     fake_game::{FakeGame, Phase},
     files::{Corpus, copy_folder, fixture, reencode, sample, snapshot},
+    pointer_game::{PointerGame, Scene},
     synthetic::{
         read_frame_number, recording_manifest, write_events, write_numbered, write_recording,
         write_recording_with,

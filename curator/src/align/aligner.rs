@@ -247,7 +247,12 @@ impl State {
         };
         let sprite =
             self.shape.clone().zip(self.window).map(|(image, window)| Sprite { image, window });
-        SourceStep { step, sprite, signals: self.signals, ..SourceStep::default() }
+        let signals = Signals {
+            window_width: self.window.map(|window| window.width),
+            window_height: self.window.map(|window| window.height),
+            ..self.signals
+        };
+        SourceStep { step, sprite, signals, ..SourceStep::default() }
     }
 
     /// Adds what happens within a step to its action. Call it before [`Self::apply`].

@@ -3,6 +3,7 @@
 
 pub mod clips;
 mod events;
+mod pointer;
 mod sync_fix;
 mod tables;
 
@@ -24,6 +25,7 @@ use crate::{
     store::Staging,
     timeline::ENGINE,
 };
+use pointer::PointerTrack;
 use sync_fix::SyncFixer;
 use tables::Tables;
 
@@ -104,7 +106,8 @@ impl Annotator<'_> {
             tables.push(step)
         };
         let mut fixer = SyncFixer::new(sync.filter(|_| entry.labelling.fix_sync), entry.rate);
-        read_table(&evidence, |row: Evidence| fixer.push(row.step, &mut write))?;
+        let mut pointer = PointerTrack::detect(&table, &controls);
+        read_table(&evidence, |row: Evidence| fixer.push(pointer.fill(row.step), &mut write))?;
         fixer.end_episode(&mut write)?;
 
         *entry = tables.finish()?;

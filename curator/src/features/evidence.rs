@@ -36,6 +36,8 @@ impl Table for Evidence {
             optional("confined", Boolean),
             optional("pointer_x", Float32),
             optional("pointer_y", Float32),
+            optional("window_width", Int64),
+            optional("window_height", Int64),
             optional("motion_scale", Float32),
         ];
         let measures = ["shift_x", "shift_y", "change", "changed", "novel", "detail", "lighting"];

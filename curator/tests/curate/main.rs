@@ -13,6 +13,7 @@ mod operation;
 mod owamcap;
 mod owl;
 mod parts;
+mod pointer;
 mod privacy;
 mod profiles;
 mod sampling;

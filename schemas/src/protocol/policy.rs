@@ -34,6 +34,8 @@ pub struct Observation {
     pub rgb: Option<Vec<u8>>,
     /// The game's state in the order of [`PolicySpec::state`], or nothing if it is unknown.
     pub state: Vec<Option<f64>>,
+    /// The pointer's position in fractions of the picture, while the mouse moves a pointer.
+    pub pointer: Option<[f32; 2]>,
 }
 
 /// The observations that a policy takes, and the actions that it gives.
@@ -53,6 +55,9 @@ pub struct PolicySpec {
     pub axes: Vec<String>,
     /// Every key and button that the policy may hold down.
     pub keys: Vec<String>,
+    /// If the policy learned a game that is played with a pointer, these are the mouse counts that
+    /// took the pointer across the picture and down it.
+    pub pointer_counts: Option<[f32; 2]>,
 }
 
 pub trait Policy {

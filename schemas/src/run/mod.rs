@@ -54,7 +54,7 @@ pub struct Header {
 impl Document for Header {
     const FILE: &'static str = folder::RUN_FILE;
     const FORMAT: &'static str = "playtrace-run";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
     const CHECKSUM_SINCE: Option<u32> = Some(3);
 }
 

@@ -18,6 +18,7 @@
 mod dataset;
 mod layout {
     pub mod action;
+    mod pointer;
     pub mod state;
 }
 mod sampling {

@@ -3,6 +3,7 @@
 mod compute;
 mod conditions;
 mod data;
+mod pointer;
 mod processes;
 mod sharing;
 mod simulator;

@@ -7,7 +7,7 @@ use super::*;
 pub const STEPS: usize = 60;
 
 impl Lab {
-    fn write_program(&self, name: &str, code: &str) {
+    pub fn write_program(&self, name: &str, code: &str) {
         self.write(name, code);
         fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
     }

@@ -105,7 +105,8 @@ impl Layout for Minecraft {
 fn minecraft_row(step: &Step, entry: &Entry) -> Result<Vec<Vec<f32>>> {
     let [width, height] = MINECRAFT_PICTURE;
     let is_gui = step.mode == Some(Mode::Gui);
-    let turn = if is_gui {
+    let turns = [step.yaw_deg, step.pitch_deg].into_iter().flatten().any(|degrees| degrees != 0.0);
+    let turn = if is_gui || step.cursor_x.is_some() && !turns {
         let dx = step.cursor_dx.map_or(step.mouse_dx, |dx| dx * width);
         let dy = step.cursor_dy.map_or(step.mouse_dy, |dy| dy * height);
         [dx * DEGREES_PER_PIXEL, dy * DEGREES_PER_PIXEL]

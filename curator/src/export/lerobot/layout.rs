@@ -9,7 +9,9 @@ use playtrace_schemas::{
 };
 
 use super::plan::{Plan, PlannedRecording};
-use crate::sources::lerobot::raw::{self, AXIS, BUTTON, MOTION, PULLED};
+use crate::sources::lerobot::raw::{self, AXIS, BUTTON, CURSOR_COLUMN, MOTION, PULLED};
+
+const CURSOR: [&str; 3] = ["cursor_x", "cursor_y", "cursor_valid"];
 
 /// A column that has a vector of numbers in each row.
 pub struct Feature {
@@ -38,6 +40,7 @@ pub struct RawLayout {
     action: Vec<String>,
     pad_slots: Vec<String>,
     state_slots: Vec<String>,
+    has_cursor: bool,
 }
 
 impl RawLayout {
@@ -54,7 +57,8 @@ impl RawLayout {
             .chain(used(|recording| &recording.buttons).map(|name| format!("{BUTTON}{name}")))
             .chain(used(|recording| &recording.pad_buttons).map(pad_button))
             .chain(pad_slots.iter().map(|name| format!("{AXIS}{name}")));
-        Self { action: action.collect(), pad_slots, state_slots }
+        let has_cursor = plan.recordings.iter().any(|recording| recording.is_pointer_game);
+        Self { action: action.collect(), pad_slots, state_slots, has_cursor }
     }
 
     /// Moves a step's axes and state from its recording's slots into the data set's.
@@ -70,6 +74,11 @@ impl RawLayout {
     }
 }
 
+/// Returns the values that [`CURSOR`] names.
+fn cursor(step: &Step) -> Vec<f32> {
+    step.cursor_x.zip(step.cursor_y).map_or(vec![0.0; 3], |(x, y)| vec![x as f32, y as f32, 1.0])
+}
+
 impl Layout for RawLayout {
     fn camera(&self) -> &'static str {
         "observation.images.screen"
@@ -78,11 +87,13 @@ impl Layout for RawLayout {
     fn features(&self) -> Vec<Feature> {
         let valid = self.state_slots.iter().map(|name| format!("{name}_valid")).collect();
         let modes = Mode::ALL.map(|mode| mode.name().into()).into();
+        let cursor = CURSOR.into_iter().filter(|_| self.has_cursor).map(String::from).collect();
         let all = [
             Feature { name: "action", names: self.action.clone(), is_bool: false },
             Feature { name: "mode", names: modes, is_bool: true },
             Feature { name: "observation.state", names: self.state_slots.clone(), is_bool: false },
             Feature { name: "observation.state_field_valid", names: valid, is_bool: true },
+            Feature { name: CURSOR_COLUMN, names: cursor, is_bool: false },
         ];
         all.into_iter().filter(|feature| !feature.names.is_empty()).collect()
     }
@@ -90,7 +101,8 @@ impl Layout for RawLayout {
     fn rows(&self, steps: &[Step], entry: &Entry) -> Result<Vec<Vec<Vec<f32>>>> {
         let row = |step| {
             let row = raw::vectors(&self.reslot(step, entry), &self.action, self.state_slots.len());
-            row.into_iter().filter(|values| !values.is_empty()).collect()
+            let cursor = self.has_cursor.then(|| cursor(step));
+            row.into_iter().filter(|values| !values.is_empty()).chain(cursor).collect()
         };
         Ok(steps.iter().map(row).collect())
     }

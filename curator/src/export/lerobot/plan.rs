@@ -14,6 +14,7 @@ use playtrace_schemas::{
     corpus::{
         Corrections, Entry, Episode, LiveFile, Manifest, Split, flag, read_columns, read_table,
     },
+    protocol::pointer::is_pointer_game,
 };
 use playtrace_util::progress::Progress;
 use rayon::prelude::*;
@@ -62,6 +63,7 @@ pub struct PlannedRecording<'a> {
     pub buttons: BTreeSet<String>,
     pub pad_buttons: BTreeSet<String>,
     pub has_only_actions: bool,
+    pub is_pointer_game: bool,
     episodes: Vec<Episode>,
     /// The count of steps that are left out, by the reason.
     left_out: BTreeMap<&'static str, u64>,
@@ -170,6 +172,7 @@ impl<'a> PlannedRecording<'a> {
             buttons: Vec<String>,
             pad_buttons: Option<Vec<String>>,
             actions: Option<Vec<String>>,
+            cursor_x: Option<f64>,
             mode: Option<Mode>,
             flags: Vec<String>,
         }
@@ -180,6 +183,7 @@ impl<'a> PlannedRecording<'a> {
             buttons: BTreeSet::new(),
             pad_buttons: BTreeSet::new(),
             has_only_actions: false,
+            is_pointer_game: false,
             episodes: Vec::new(),
             left_out: BTreeMap::new(),
             runs: Vec::new(),
@@ -188,10 +192,21 @@ impl<'a> PlannedRecording<'a> {
             planned.episodes.push(episode);
             Ok(())
         })?;
-        let columns =
-            ["step", "t_ns", "keys", "buttons", "pad_buttons", "actions", "mode", "flags"];
+        let columns = [
+            "step",
+            "t_ns",
+            "keys",
+            "buttons",
+            "pad_buttons",
+            "actions",
+            "cursor_x",
+            "mode",
+            "flags",
+        ];
         let mut episodes = 0;
         let mut rows = 0;
+        let mut gameplay_steps = 0;
+        let mut steps_with_pointer = 0;
         read_columns(&entry.steps.verified_in(&export.corpus)?, Some(&columns), |row: Row| {
             episodes += usize::from(row.step == 0);
             rows += 1;
@@ -212,6 +227,10 @@ impl<'a> PlannedRecording<'a> {
                 None => planned.runs.push((episodes - 1, rows - 1..rows)),
             }
             planned.has_only_actions |= row.actions.is_some_and(|actions| !actions.is_empty());
+            if row.mode != Some(Mode::Gui) {
+                gameplay_steps += 1;
+                steps_with_pointer += u64::from(row.cursor_x.is_some());
+            }
             planned.keys.extend(row.keys);
             planned.buttons.extend(row.buttons);
             planned.pad_buttons.extend(row.pad_buttons.into_iter().flatten());
@@ -219,6 +238,8 @@ impl<'a> PlannedRecording<'a> {
         })?;
         let controls = [&planned.keys, &planned.buttons, &planned.pad_buttons];
         planned.has_only_actions &= controls.iter().all(|held| held.is_empty());
+        planned.is_pointer_game =
+            steps_with_pointer > 0 && is_pointer_game(steps_with_pointer, gameplay_steps);
         Ok(planned)
     }
 

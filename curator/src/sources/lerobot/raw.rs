@@ -9,6 +9,8 @@ use serde_json::{Map, Value, json};
 
 /// This column holds a step as JSON, without its empty fields. A new meaning needs a new name.
 pub const STEP_COLUMN: &str = "playtrace.step_v1";
+/// This column repeats the pointer's position, in the export of a game that is played with one.
+pub const CURSOR_COLUMN: &str = "observation.cursor";
 pub const AXIS: &str = "axis_";
 pub const BUTTON: &str = "mouse_";
 /// A trigger's button has this suffix, because its own name is an axis to other readers.

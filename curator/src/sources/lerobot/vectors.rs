@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     info::{Feature, INFO, Info},
-    raw::STEP_COLUMN,
+    raw::{CURSOR_COLUMN, STEP_COLUMN},
     tables::Record,
 };
 use crate::{diagnostics::Diagnostics, sources::support::name_list};
@@ -72,6 +72,7 @@ impl Vectors {
         let is_unread = |(key, feature): &(&String, &Feature)| {
             !(self.reads(key)
                 || is_bookkeeping(key)
+                || *key == CURSOR_COLUMN && info.features.contains_key(STEP_COLUMN)
                 || ["video", "image"].contains(&&*feature.dtype))
         };
         let unread = info.features.iter().filter(is_unread).map(|(key, _)| key);

@@ -19,8 +19,25 @@ pub struct Episode {
     pub rows: Vec<Row>,
     pub axes: Slots,
     pub state: Slots,
+    /// The pointer's position in each step, up to the last that has one. A missing one is NaN.
+    pub(crate) pointers: Vec<[f32; 2]>,
     pub(crate) video: usize,
     pub(crate) video_start: usize,
+}
+
+impl Episode {
+    /// The pointer's position at the start of a step, in fractions of the picture.
+    pub fn pointer(&self, step: usize) -> Option<[f32; 2]> {
+        self.pointers.get(step).copied().filter(|[x, y]| x.is_finite() && y.is_finite())
+    }
+
+    /// Steps must come in order.
+    pub(crate) fn set_pointer(&mut self, step: usize, position: Option<[f64; 2]>) {
+        if let Some(position) = position {
+            self.pointers.resize(step, [f32::NAN; 2]);
+            self.pointers.push(position.map(|fraction| fraction as f32));
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

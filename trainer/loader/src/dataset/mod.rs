@@ -1,5 +1,5 @@
-//! The step tables of some corpora in memory. A step takes 16 bytes, and 4 more for each gamepad
-//! axis or slot of state.
+//! The step tables of some corpora in memory. A step takes 16 bytes, 4 more for each gamepad
+//! axis or slot of state, and 8 more for a pointer.
 
 pub mod episode;
 pub mod filter;
@@ -314,6 +314,7 @@ impl Dataset {
             rows: modes.chars().map(row).collect(),
             axes: Slots::default(),
             state: Slots::default(),
+            pointers: Vec::new(),
             video,
             video_start: 0,
         };

@@ -19,7 +19,7 @@ use super::{
     filter::Filter,
 };
 
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 15] = [
     "episode_id",
     "step",
     "t_ns",
@@ -29,6 +29,8 @@ const COLUMNS: [&str; 13] = [
     "mouse_dx",
     "mouse_dy",
     "wheel",
+    "cursor_x",
+    "cursor_y",
     "pad_axes",
     "state",
     "mode",
@@ -91,7 +93,10 @@ impl StepTable {
                 )
             })
         })?;
-        reader.table.parts.iter_mut().for_each(|part| part.rows.shrink_to_fit());
+        for part in &mut reader.table.parts {
+            part.rows.shrink_to_fit();
+            part.pointers.shrink_to_fit();
+        }
         Ok(reader.table)
     }
 
@@ -112,6 +117,7 @@ impl Reader<'_> {
         let times = integers("t_ns")?;
         let mouse = [floats("mouse_dx")?, floats("mouse_dy")?];
         let wheel = floats("wheel")?;
+        let cursor = [floats("cursor_x")?, floats("cursor_y")?];
         let held = [names("keys")?, names("buttons")?, names("pad_buttons")?];
         let flags = names("flags")?;
         let axes = Lists::<PrimitiveArray<Float32Type>>::new(batch, "pad_axes")?;
@@ -157,6 +163,8 @@ impl Reader<'_> {
             ensure!(((episode.video_start + at) as u64) < self.entry.stats.steps, "it is too long");
             episode.axes.set(at, axes.numbers(row));
             episode.state.set(at, state.numbers(row));
+            let has_pointer = cursor.iter().all(|axis| axis.is_valid(row));
+            episode.set_pointer(at, has_pointer.then(|| cursor.map(|axis| axis.value(row))));
             let has_motion = self.trusts_pointer_motion || !has(flag::POINTER_MOTION);
             let motion = mouse.map(|axis| if has_motion { axis.value(row) as f32 } else { 0.0 });
             episode.rows.push(Row { motion, has_motion, mode, chord: number });
@@ -178,6 +186,7 @@ impl Reader<'_> {
             rows: Vec::new(),
             axes: Slots::named(&self.entry.pad_slots),
             state: Slots::named(&self.entry.state_slots),
+            pointers: Vec::new(),
             video: 0,
             video_start: listed.video_start.context("an episode has no video")? as usize
                 + first_step,

@@ -3,6 +3,7 @@
 use playtrace_schemas::{Mode, PerMode, corpus::Moments, protocol::policy::Input};
 use serde::{Deserialize, Serialize};
 
+use super::pointer::counts_across;
 use crate::{Dataset, Position, Row, Span};
 
 pub const MOTION_AXES: usize = 2;
@@ -23,6 +24,10 @@ pub struct ActionLayout {
     /// The gamepad axes that ever moved.
     #[serde(default)]
     axes: Vec<Axis>,
+    /// In a game that is played with a pointer, these are the counts that take the pointer across
+    /// the picture and down it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pointer_counts: Option<[f32; 2]>,
 }
 
 /// A gamepad axis, which the model sees as running from −1 to 1. Its range includes 0, which is the
@@ -91,7 +96,8 @@ impl ActionLayout {
             high: high.max(0.0),
         };
         let keys = dataset.all_keys().into_iter().cloned().collect();
-        Self { keys, normalisers, axes: moved.map(axis).collect() }
+        let pointer_counts = counts_across(dataset, spans);
+        Self { keys, normalisers, axes: moved.map(axis).collect(), pointer_counts }
     }
 
     /// How many numbers come before the keys.

@@ -1,10 +1,16 @@
-//! A game's state as a model's numbers. Whatever is unknown is zero, and has a bit that says so.
+//! A game's state and its pointer as a model's numbers. Whatever is unknown is zero, and has a bit
+//! that says so.
+
+use std::f32::consts::TAU;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Dataset, Position, Span};
 
 const HOTBAR_SLOTS: usize = 9;
+/// A coordinate also comes as waves with so many periods across the picture, which let a model
+/// tell nearby positions apart.
+const PERIODS: [f32; 2] = [1.0, 4.0];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StateLayout(Vec<Slot>);
@@ -23,6 +29,8 @@ enum Coding {
     /// The sine and cosine of degrees.
     Angle,
     OneHot(usize),
+    /// The pointer's coordinate along this axis. Such slots come after those of the game's state.
+    Pointer(usize),
 }
 
 impl Coding {
@@ -31,6 +39,7 @@ impl Coding {
             Self::Range(_) => 1,
             Self::Angle => 2,
             Self::OneHot(choices) => choices,
+            Self::Pointer(_) => 1 + 2 * PERIODS.len(),
         }
     }
 
@@ -42,6 +51,12 @@ impl Coding {
             Self::Range(_) => vec![0.0],
             Self::Angle => <[f32; 2]>::from(value.to_radians().sin_cos()).into(),
             Self::OneHot(choices) => (0..choices).map(|at| f32::from(at as f32 == value)).collect(),
+            Self::Pointer(_) => {
+                let fraction = value.clamp(0.0, 1.0);
+                let waves =
+                    PERIODS.map(|periods| <[f32; 2]>::from((TAU * periods * fraction).sin_cos()));
+                [&[2.0 * fraction - 1.0], waves.as_flattened()].concat()
+            }
         }
     }
 }
@@ -61,8 +76,22 @@ impl StateLayout {
         Self(ranges.into_iter().map(slot).collect())
     }
 
+    /// Adds the pointer's position to the layout.
+    pub fn with_pointer(mut self) -> Self {
+        let slot =
+            |(axis, name): (_, &str)| Slot { name: name.into(), coding: Coding::Pointer(axis) };
+        self.0.extend(["pointer x", "pointer y"].into_iter().enumerate().map(slot));
+        self
+    }
+
+    /// The names of the values that the game itself reports.
     pub fn slots(&self) -> Vec<String> {
-        self.0.iter().map(|slot| slot.name.clone()).collect()
+        let own = self.0.iter().filter(|slot| !matches!(slot.coding, Coding::Pointer(_)));
+        own.map(|slot| slot.name.clone()).collect()
+    }
+
+    pub fn has_pointer(&self) -> bool {
+        self.0.iter().any(|slot| matches!(slot.coding, Coding::Pointer(_)))
     }
 
     /// A name for each number of [`Self::encode`].
@@ -75,19 +104,28 @@ impl StateLayout {
 
     /// Encodes values in the order of [`Self::slots`]. Slots beyond the last value count as
     /// unknown.
-    pub fn encode(&self, values: impl Iterator<Item = Option<f32>>) -> Vec<f32> {
-        let per_slot = |(Slot { coding, .. }, value): (&Slot, Option<f32>)| match value
-            .filter(|value| value.is_finite())
-        {
-            Some(value) => [vec![1.0], coding.encode(value)].concat(),
-            None => vec![0.0; 1 + coding.width()],
+    pub fn encode(
+        &self,
+        values: impl Iterator<Item = Option<f32>>,
+        pointer: Option<[f32; 2]>,
+    ) -> Vec<f32> {
+        let per_slot = |(Slot { coding, .. }, value): (&Slot, Option<f32>)| {
+            let value = match coding {
+                Coding::Pointer(axis) => pointer.and_then(|position| position.get(*axis).copied()),
+                _ => value,
+            };
+            match value.filter(|value| value.is_finite()) {
+                Some(value) => [vec![1.0], coding.encode(value)].concat(),
+                None => vec![0.0; 1 + coding.width()],
+            }
         };
         self.0.iter().zip(values.chain(std::iter::repeat(None))).flat_map(per_slot).collect()
     }
 
     pub fn of_step(&self, dataset: &Dataset, at: Position) -> Vec<f32> {
-        let state = &dataset.episodes[at.episode].state;
-        self.encode(self.0.iter().map(|slot| state.get(at.step, &slot.name)))
+        let episode = &dataset.episodes[at.episode];
+        let values = self.0.iter().map(|slot| episode.state.get(at.step, &slot.name));
+        self.encode(values, episode.pointer(at.step))
     }
 }
 

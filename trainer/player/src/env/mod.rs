@@ -131,6 +131,7 @@ impl Environment {
             policy.observe(Observation {
                 rgb: reply.bgra.map(|bgra| preprocessor.simulator_picture(bgra, size)),
                 state: state_indices.iter().map(|&index| *reply.state.get(index?)?).collect(),
+                pointer: reply.pointer,
             });
             if step % spec.block == 0 {
                 let began = Instant::now();

@@ -60,6 +60,7 @@ pub struct Reply<'a> {
     pub done: bool,
     #[serde(default)]
     pub state: Vec<Option<f64>>,
+    pub pointer: Option<[f32; 2]>,
     #[serde(skip)]
     pub bgra: Option<&'a [u8]>,
 }

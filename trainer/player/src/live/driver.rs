@@ -17,6 +17,7 @@ use serde::Serialize;
 
 use super::{
     executor::ActionExecutor,
+    pointer::PointerTracker,
     schedule::{Due, Plan, Schedule},
 };
 
@@ -48,6 +49,8 @@ pub struct Tick {
     pub step: usize,
     pub t_ns: i64,
     pub snapshot: Snapshot,
+    /// The pointer's position in fractions of the picture, if the policy is to see it.
+    pub pointer: Option<[f32; 2]>,
     /// If a plan is due, this holds the inputs that will be sent while it is being made.
     pub under_way: Option<Vec<Input>>,
 }
@@ -101,7 +104,8 @@ impl Driver<'_> {
             self.settings.is_hotkey(code, held) || chat_keys.iter().any(|key| key.is(code))
         };
         let mut executor = ActionExecutor::new(desktop.injector()?, &is_hotkey);
-        let PolicySpec { rate, block, .. } = *self.spec;
+        let PolicySpec { rate, block, pointer_counts, .. } = *self.spec;
+        let mut tracker = pointer_counts.map(|counts| PointerTracker::new(counts, rate));
         let mut schedule = Schedule::new(block, self.lead);
         let idle = Input::default();
         let start_ns = clock::now_ns();
@@ -117,7 +121,11 @@ impl Driver<'_> {
             let plans = self.plans.try_iter().filter(|(made_for, _)| *made_for == episode);
             plans.for_each(|(_, plan)| schedule.add(plan));
             let under_way = (step % block == 0).then(|| schedule.under_way(step));
-            let tick = Tick { episode, step, t_ns, snapshot: snapshot.clone(), under_way };
+            let pointer = tracker.as_mut().and_then(|tracker| {
+                let (_, window) = snapshot.picture.as_ref()?;
+                tracker.observe(snapshot.pointer?, *window, snapshot.cursor.is_some())
+            });
+            let tick = Tick { episode, step, t_ns, snapshot: snapshot.clone(), pointer, under_way };
             if self.ticks.send(tick).is_err() {
                 break;
             }
@@ -127,7 +135,9 @@ impl Driver<'_> {
             let due = schedule.due(step);
             let input = due.input().unwrap_or(&idle);
             let presses = executor.hold(&input.held, points_at_game(&snapshot))?;
-            let motion = input.mouse.map(|counts| counts / MOVES_PER_STEP as f32);
+            let mouse =
+                tracker.as_mut().map_or(input.mouse, |tracker| tracker.counts_for(input.mouse));
+            let motion = mouse.map(|counts| counts / MOVES_PER_STEP as f32);
             let mut has_moved = false;
             for part in 0..MOVES_PER_STEP {
                 clock::sleep_until(t_ns + (end_ns - t_ns) * part / MOVES_PER_STEP);

@@ -7,6 +7,7 @@
 
 mod driver;
 mod executor;
+mod pointer;
 mod schedule;
 
 use std::{
@@ -117,7 +118,7 @@ fn inference_loop(
     let mut backlog = VecDeque::<Tick>::new();
     let mut has_skipped = false;
     while let Some(tick) = backlog.pop_front().or_else(|| ticks.recv().ok()) {
-        let Tick { episode, step, t_ns, snapshot, under_way } = tick;
+        let Tick { episode, step, t_ns, snapshot, pointer, under_way } = tick;
         backlog.extend(ticks.try_iter());
         // A policy that is a whole block behind would never catch up, so it restarts from there.
         if let Some(newest) = backlog.iter().rposition(|tick| tick.under_way.is_some())
@@ -135,7 +136,7 @@ fn inference_loop(
         } else {
             None
         };
-        policy.observe(Observation { rgb, state: Vec::new() });
+        policy.observe(Observation { rgb, state: Vec::new(), pointer });
         if let Some(under_way) = under_way {
             let inputs = policy.plan(&under_way)?;
             times.push(Duration::from_nanos((clock::now_ns() - t_ns).try_into()?));
@@ -154,7 +155,7 @@ fn warm_up(policy: &mut dyn Policy, spec: &PolicySpec, progress: &dyn Progress) 
     let mut times = Vec::new();
     for step in 0..=(3 * MAX_LEAD).max(3 * block) {
         let rgb = (step % spec.steps_per_frame == 0).then(|| vec![0; spec.picture.pixels() * 3]);
-        policy.observe(Observation { rgb, state: Vec::new() });
+        policy.observe(Observation { rgb, ..Observation::default() });
         if step % block == 0 {
             let began = Instant::now();
             policy.plan(&[Input::default()])?;

@@ -175,6 +175,7 @@ impl Policy for Planner {
             state: state.slots(),
             axes: layout.axis_names(),
             keys: layout.keys.clone(),
+            pointer_counts: layout.pointer_counts,
         }
     }
 
@@ -183,9 +184,9 @@ impl Policy for Planner {
         self.episode = Episode::default();
     }
 
-    fn observe(&mut self, Observation { rgb, state }: Observation) {
+    fn observe(&mut self, Observation { rgb, state, pointer }: Observation) {
         let values = state.into_iter().map(|value| value.map(|value| value as f32));
-        self.episode.states.push(self.run.manifest.state.encode(values));
+        self.episode.states.push(self.run.manifest.state.encode(values, pointer));
         self.episode.rgb.extend(rgb.into_iter().flatten());
     }
 

@@ -56,14 +56,20 @@ impl Model for GameWam {
         let key = dataset.steps_held(train).into_iter().max_by_key(|(_, steps)| *steps);
         let modes = count_modes(dataset, train);
         let mode = Mode::gui_if(modes.gui > modes.gameplay);
+        let layout = ActionLayout::fit(dataset, train, config.model.per_mode_heads);
+        let state = match (config.state.enabled, layout.pointer_counts) {
+            (false, _) => StateLayout::default(),
+            (true, None) => StateLayout::fit(dataset, train),
+            (true, Some(_)) => StateLayout::fit(dataset, train).with_pointer(),
+        };
         Ok(Manifest {
             header,
             init,
             processes,
             rate: dataset.rate,
             corpus_size: Some(dataset.size),
-            layout: ActionLayout::fit(dataset, train, config.model.per_mode_heads),
-            state: StateLayout::fit(dataset, if config.state.enabled { train } else { &[] }),
+            layout,
+            state,
             text: TaskEncoder::choose(
                 &config.text.encoder,
                 mixture,
@@ -104,8 +110,12 @@ impl Model for GameWam {
         if let Some(TaskEncoder { tasks, encoder, .. }) = &manifest.text {
             progress.note(&format!("tasks: {}, read by {encoder}", tasks.len()));
         }
-        if manifest.shape().state > 0 {
-            progress.note(&format!("state: {}", manifest.state.slots().join(", ")));
+        let slots = manifest.state.slots();
+        if !slots.is_empty() {
+            progress.note(&format!("state: {}", slots.join(", ")));
+        }
+        if manifest.state.has_pointer() {
+            progress.note("the game is played with a pointer, so the model is given its position");
         }
     }
 

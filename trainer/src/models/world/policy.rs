@@ -46,6 +46,7 @@ impl Policy for WorldPolicy {
             state: Vec::new(),
             axes: actions.layout.axis_names(),
             keys: actions.layout.keys.clone(),
+            pointer_counts: actions.layout.pointer_counts,
         }
     }
 

@@ -200,7 +200,7 @@ fn plan_ms(mut planner: Planner) -> Result<f64> {
     let mut times = Vec::new();
     for step in 0..TIMED_PLANS * BLOCK {
         let rgb = step.is_multiple_of(STEPS_PER_FRAME).then(|| frame.clone());
-        planner.observe(Observation { rgb, state: Vec::new() });
+        planner.observe(Observation { rgb, ..Observation::default() });
         if step.is_multiple_of(BLOCK) {
             let began = Instant::now();
             planner.plan(&[])?;
