@@ -48,6 +48,8 @@ def test_every_kind_of_input_is_kept_and_nothing_carries_over(tmp_path):
     assert (steps["mouse_dy"][0], steps["yaw_deg"][0], steps["wheel"][:2]) == (-2, 2, [0, -1])
     assert steps["cursor_x"] == [None, 0.25, 0.5, None, None]
     assert steps["cursor_dx"][1] == 0.25
+    window = playtrace.Windows(tmp_path / "corpus", 3, split=None)[0]
+    np.testing.assert_array_equal(window["cursor"], [[np.nan] * 2, [0.25, 0.5], [0.5, 0.5]])
     assert steps["marks"] == [[], ["mark"], [], [], []]
     assert steps["state"] == [[None, 1]] + [[None, None]] * 4
     assert steps["pad_buttons"][3:] == [["south"], []]
