@@ -39,10 +39,12 @@ enum Command {
     Curate(curate::CurateArgs),
     /// Commit the results of all `curate --part` jobs to their corpus
     Merge(merge::MergeArgs),
-    /// Fix the mode or task of some steps, exclude them, or erase them
+    /// Fix the mode or task of some steps, exclude or erase them, or give a screen's mode and name
     Correct(correct::CorrectArgs),
     /// Summarise a recording, a corpus or a run
     Inspect(inspect::InspectArgs),
+    /// List a corpus's screens, to check their modes
+    List(list::ListArgs),
     /// See, check and correct recordings, corpora and runs in your browser
     Studio(studio::StudioArgs),
     /// Write a corpus as a LeRobot data set, or a run as a model to share
@@ -86,6 +88,7 @@ fn main() -> ExitCode {
         }
         Command::Correct(args) => correct::run(args, format),
         Command::Inspect(args) => inspect::run(args, format),
+        Command::List(args) => list::run(&args, format),
         Command::Studio(args) => studio::run(&args, format),
         Command::Export(args) => export::run(args, format),
         Command::Verify { path } => verify::run(&path, format),

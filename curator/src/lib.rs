@@ -26,6 +26,7 @@
 
 mod align;
 mod annotate;
+pub mod changes;
 mod commands;
 mod diagnostics;
 mod encode;
@@ -44,7 +45,7 @@ mod tasks;
 mod timeline;
 
 pub use commands::{
-    correct::{Edit, correct},
+    correct::{CorrectReport, Edit, ScreenEdit, correct, correct_screen, correct_steps},
     curate::{curate, curate_shard, merge, merge_job},
     cut::{cut, finish_cut},
     forget::{ForgetReport, clear_runs, forget, forget_recording},

@@ -127,6 +127,7 @@ fn curate(options: &Options, format: Format) -> Result<()> {
         true => "nothing was curated".into(),
         false => describe::corpus::report(report),
     })?;
+    describe::screens::warn_if_doubtful(&report.corpus, &options.out);
     let failed = report.failed.len();
     ensure!(failed == 0, "inputs that failed: {failed}; curated: {}", report.curated);
     Ok(())

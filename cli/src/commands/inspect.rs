@@ -49,7 +49,13 @@ pub fn run(InspectArgs { path, ledger, html }: InspectArgs, format: Format) -> R
         false => Summary::read(&path)?,
     };
     match summary {
-        summary if !ledger => format.print(&summary, describe::summary),
+        summary if !ledger => {
+            format.print(&summary, describe::summary)?;
+            if let Summary::Corpus(corpus) = &summary {
+                describe::screens::warn_if_doubtful(corpus, &path);
+            }
+            Ok(())
+        }
         Summary::Corpus(corpus) => {
             let text = describe::corpus::ledger(&corpus);
             format.print(&Summary::Corpus(corpus), |_| text.clone())

@@ -23,5 +23,6 @@ pub struct MergeArgs {
 pub fn run(MergeArgs { corpus, jobs }: &MergeArgs, format: Format) -> Result<()> {
     let report = playtrace_curator::merge(corpus, jobs.map(Into::into), &Terminal::default())?;
     format.print(&report, describe::corpus::report)?;
+    describe::screens::warn_if_doubtful(&report.corpus, corpus);
     fail_with(&report.failed, "inputs that failed")
 }

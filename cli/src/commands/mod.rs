@@ -6,6 +6,7 @@ pub mod doctor;
 pub mod export;
 pub mod forget;
 pub mod inspect;
+pub mod list;
 pub mod merge;
 #[cfg(not(target_os = "macos"))]
 pub mod model;

@@ -9,7 +9,7 @@ use playtrace_schemas::{
     corpus::{CorpusSummary, LedgerLine, Moments, Status, SyncLine},
 };
 
-const LISTED_NAMES: usize = 8;
+pub(super) const LISTED_NAMES: usize = 8;
 
 pub fn add_pending(facts: &mut Facts, recordings: usize) {
     if recordings > 0 {
@@ -160,7 +160,8 @@ fn sync(SyncLine { audit, corrected, .. }: &SyncLine) -> String {
     format!("lag {} ms{drift}, correlation {:.2}{remarks}", audit.lag_ms, audit.correlation)
 }
 
-fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
+/// Aligns rows of cells in columns.
+pub(super) fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
     let rows: Vec<_> =
         rows.into_iter().map(|row| row.map(|cell| printable(&one_line(cell)))).collect();
     let widths: [usize; N] =

@@ -1,6 +1,8 @@
 //! The text that commands print about a recording, a corpus or a run.
 
+pub mod changes;
 pub mod corpus;
+pub mod screens;
 
 use indicatif::DecimalBytes;
 use playtrace_cli::output::{Facts, duration};

@@ -19,4 +19,5 @@ mod recording;
 mod run;
 mod server;
 
+pub use player::frames::frame_png;
 pub use server::{Studio, report};

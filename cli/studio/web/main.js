@@ -11,8 +11,9 @@ import {
 import { get, pageUrl, poll } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
 import { applyPage } from "./pages/corpus/apply.js";
-import { EDITED } from "./pages/corpus/editor.js";
+import { EDITED } from "./pages/corpus/edits.js";
 import { episodesPage } from "./pages/corpus/episodes.js";
+import { VERSION_READ } from "./pages/corpus/live-data.js";
 import { correctionNotices } from "./pages/corpus/notices.js";
 import { overviewPage } from "./pages/corpus/overview.js";
 import { reviewPage } from "./pages/corpus/review.js";
@@ -92,10 +93,13 @@ async function render(name, query, signal) {
  * @param {AbortSignal} signal
  */
 function watchCorrections(folder, page, signal) {
+  let requests = 0;
   const refresh = async () => {
+    const request = ++requests;
     /** @type {Status | null} The page itself reports a corpus that cannot be read. */
     const status = await get("status", { in: folder }, signal).catch(() => null);
-    if (!status || signal.aborted) return true;
+    if (!status || signal.aborted || request < requests) return true;
+    dispatchEvent(new CustomEvent(VERSION_READ, { detail: status.version }));
     // The Apply page says in its heading what waits.
     const shown = page === "changes" ? { ...status, pending: 0 } : status;
     fill(notices, correctionNotices(shown, pageUrl("changes", { in: folder })));

@@ -90,6 +90,7 @@ interface Episode extends EpisodeRow {
   pad_slots: string[];
   timeline: {
     labels: Label[];
+    screens: { span: Span; id: string; name: string | null }[];
     keys: Tracks;
     buttons: Tracks;
     pad_buttons: Tracks;
@@ -111,11 +112,21 @@ interface Change {
   task?: string | null;
 }
 
+/** Marks a correction whose mode holds for the whole screen that its step shows. */
+interface ScreenAnswer {
+  name?: string | null;
+}
+
 interface Edits {
   /** A hash of the footage, a dot, and a hash of the corrections. */
   revision: string;
   /** The corrections that touch the episode. `number` is the position among the recording's. */
-  corrections: (Change & { number: number; span: Span; erase: boolean })[];
+  corrections: (Change & {
+    number: number;
+    span: Span;
+    screen: ScreenAnswer | null;
+    erase: boolean;
+  })[];
   /** The episode's task, once the saved corrections are applied. */
   task: string;
 }
@@ -123,6 +134,7 @@ interface Edits {
 /** `removal` is the server's own index of a correction that it removed. */
 type Operation =
   | { kind: "add"; span: Span; change: Change }
+  | { kind: "answer"; screen: string; mode: Mode; name: string | null }
   | { kind: "remove"; number: number }
   | { kind: "restore"; number: number; removal: number };
 
@@ -132,22 +144,66 @@ interface EditResponse {
   inverse: Operation;
 }
 
+interface ScreenLabel {
+  mode: Mode;
+  name: string | null;
+}
+
+/** A screen's label is the one that it will have once the saved corrections are applied. */
+interface ScreenRow extends ScreenLabel {
+  id: string;
+  /** The mode that the tables have now, and its confidence. */
+  table_mode: Mode;
+  confidence: number;
+  share: number;
+  state: "unanswered" | "confirmed" | "flipped" | "applied" | "removed";
+  /** Whether the screen is one of its game's questions. */
+  is_asked: boolean;
+  /** These fields say where the screen's example is. */
+  episode_id: string;
+  step: number;
+  footage: string;
+  revision: string;
+}
+
+interface Game {
+  name: string;
+  screens: ScreenRow[];
+}
+
+interface Questions {
+  games: Game[];
+  version: string;
+}
+
 interface UncertainSpan {
   episode_id: string;
   span: Span;
   rate: number;
+  /** The mode that the tables have. */
   mode: Mode;
-  confidence: number;
+  expected_errors: number;
+  state: "unanswered" | "confirmed" | "flipped" | "excluded" | "mixed";
 }
 
 interface Queue extends Coverage {
+  /** These counts include the spans that are not listed. */
   count: number;
+  unanswered: number;
   spans: UncertainSpan[];
+  version: string;
+}
+
+/** The bar at the top of Review, which both of its parts fill. */
+interface ReviewBar {
+  setTools(buttons: Child): void;
+  setProgress(isFinished: boolean, ...text: Child[]): void;
 }
 
 type ChangeKind =
-  | "classifier"
   | "correction"
+  | "screen_answer"
+  | "inferred"
   | "undo"
   | "excluded"
   | "included"
@@ -158,11 +214,13 @@ type ChangeKind =
 interface ChangedSpan {
   episode_id: string;
   footage: string;
-  span: Span;
+  step: number;
+  steps: number;
   rate: number;
   kind: ChangeKind;
-  /** The old mode and the new one. */
-  modes: [Mode | null, Mode | null] | null;
+  /** A change of mode has the old mode and the new one. */
+  from: Mode | null;
+  to: Mode | null;
   task: string | null;
 }
 
@@ -171,6 +229,8 @@ interface Status {
   pending: number;
   /** Files of corrections that are gone. */
   lost: string[];
+  /** A hash that changes with the tables and with the saved corrections. */
+  version: string;
   job:
     | null
     | { state: "running"; stage: string; done: number; total: number }

@@ -8,6 +8,7 @@ mod mistakes;
 mod portable;
 mod privacy;
 mod record;
+mod screens;
 mod survival;
 
 use std::{

@@ -2,16 +2,17 @@
 
 use std::{ops::RangeInclusive, path::Path};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::{
     MILLISECOND_NS, Mode,
     corpus::{Correction, Entry, StepTime, read_columns},
     seconds,
 };
 use playtrace_util::progress::Progress;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
+    changes::{Changes, Snapshot},
     ids,
     pipeline::{Report, ShardStaging, Transaction, commit},
     store::Store,
@@ -31,13 +32,38 @@ pub struct Edit {
     pub erase: bool,
 }
 
+/// An answer for one screen. A field that is `None` keeps what the screen has now.
+pub struct ScreenEdit {
+    /// A screen's id, or any unique prefix of it.
+    pub screen_id: String,
+    pub mode: Option<Mode>,
+    /// A blank name removes the screen's name.
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct CorrectReport {
+    #[serde(flatten)]
+    pub report: Report,
+    /// The correction that was stored.
+    pub correction: Correction,
+    /// The number of recordings whose earlier corrections were waiting, and were applied too.
+    pub also_applied: usize,
+    pub changes: Changes,
+}
+
+/// Does as [`correct_steps`], for a caller that does not need to know what changed.
 pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Report> {
+    Ok(correct_steps(corpus, edit, progress)?.report)
+}
+
+pub fn correct_steps(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<CorrectReport> {
     let Edit { episode_id, steps, mode, exclude, task, erase } = edit;
     ensure!(
         task.as_ref().is_none_or(|task| !task.trim().is_empty()),
         "the task is blank; say what the player was doing"
     );
-    let mut txn = Transaction::begin(Store::open(corpus)?, None, progress)?;
+    let txn = Transaction::begin(Store::open(corpus)?, None, progress)?;
     let store = &txn.store;
     let Some((entry, episode_id)) = find_episode(&txn.manifest.recordings, &episode_id)? else {
         let remedy = "give an episode_id from its episodes table";
@@ -61,9 +87,44 @@ pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Rep
         let shards = ShardStaging::open(store.staging.location())?;
         shards.discard_if(progress, |input| input.id == entry.id)?;
     }
-    correction.append(store.folder())?;
+    store_and_apply(correction, txn)
+}
+
+/// Settles the mode of a screen in every recording of its game, and can name the screen.
+pub fn correct_screen(
+    corpus: &Path,
+    ScreenEdit { screen_id, mode, name }: ScreenEdit,
+    progress: &dyn Progress,
+) -> Result<CorrectReport> {
+    let txn = Transaction::begin(Store::open(corpus)?, None, progress)?;
+    let screens = txn.manifest.screens();
+    let id = ids::resolve(&screen_id, screens.iter().map(|summary| summary.screen.id.clone()))?;
+    let found = screens.iter().find(|summary| Some(&summary.screen.id) == id.as_ref());
+    let summary = found.with_context(|| {
+        let corpus = corpus.display();
+        format!("{corpus} has no screen {screen_id}; `playtrace list {corpus} screens` lists them")
+    })?;
+    let present = summary.label(&txn.corrections);
+    let correction = summary.answer(mode.unwrap_or(present.mode), name.or(present.name));
+    store_and_apply(correction, txn)
+}
+
+fn store_and_apply(correction: Correction, mut txn: Transaction) -> Result<CorrectReport> {
+    let also_applied = txn.corrections.pending(&txn.manifest).count();
+    correction.append(txn.store.folder())?;
     txn.reload_corrections()?;
-    commit(txn)
+    let staging = &txn.store.staging;
+    let snapshot = Snapshot::take(&txn.manifest, &txn.corrections, |file| staging.find(file));
+    let location = staging.location().clone();
+    let report = commit(txn)?;
+
+    let compare = || -> Result<Changes> {
+        let manifest = location.manifest()?;
+        Ok(snapshot.changes(&manifest, &location.corrections()?, |file| location.verified(file)))
+    };
+    let changes =
+        compare().context("the correction is applied, but its changes cannot be listed")?;
+    Ok(CorrectReport { report, correction, also_applied, changes })
 }
 
 fn find_episode<'a>(entries: &'a [Entry], given: &str) -> Result<Option<(&'a Entry, String)>> {

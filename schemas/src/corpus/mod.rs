@@ -19,9 +19,9 @@ pub use corrections::{Correction, Corrections, StepTime};
 pub use entry::*;
 pub use redaction::Redaction;
 pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step};
-pub use screens::{Screen, ScreenAnswer, ScreenExample, ScreenSummary};
+pub use screens::{Screen, ScreenAnswer, ScreenExample, ScreenLabel, ScreenSummary};
 pub use stats::{LedgerRow, ModeStats, Moments, Stats, Status, StepLedger};
-pub use summary::{CorpusSummary, LedgerLine, SyncLine};
+pub use summary::{CorpusSummary, DoubtfulGame, LedgerLine, SyncLine};
 pub use table::{
     Table, TableWriter, column, optional, read_batches, read_columns, read_rows, read_table,
     required,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Correction, Entry, Manifest, StepTime};
+use super::{Correction, Corrections, Entry, Manifest, StepTime};
 use crate::Mode;
 
 /// One of a game's screens. It is stored in the entry of the recording that has its example.
@@ -57,16 +57,58 @@ pub struct ScreenSummary<'a> {
     pub entry: &'a Entry,
 }
 
+/// The mode and the name that a screen has.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ScreenLabel {
+    pub mode: Mode,
+    pub name: Option<String>,
+}
+
 impl ScreenSummary<'_> {
-    /// Returns the correction that settles the screen's mode, and gives it a name or none.
+    /// Returns the correction that settles the screen's mode, and gives it a name or none. A blank
+    /// name is none.
     pub fn answer(&self, mode: Mode, name: Option<String>) -> Correction {
-        let ScreenExample { t_ns, frame_t_ns, .. } = self.screen.example;
-        let example = [StepTime { t_ns, frame_t_ns: Some(frame_t_ns) }];
+        let name = name.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
+        let example = [self.example_time()];
         Correction {
             mode: Some(mode),
             screen: Some(ScreenAnswer { name, reach: self.screen.reach }),
             ..Correction::for_steps(&self.entry.id, &example, self.entry.rate, 0..1)
         }
+    }
+
+    /// The latest answer that is saved on the screen's example, whether or not it is applied.
+    pub fn saved_answer(&self, corrections: &Corrections) -> Option<ScreenLabel> {
+        corrections.for_recording(&self.entry.id).iter().rev().find_map(|line| {
+            let name = line.screen.as_ref()?.name.clone();
+            Some(ScreenLabel { mode: line.mode_at(self.example_time(), self.entry.rate)?, name })
+        })
+    }
+
+    /// The answer that is saved for the screen, if the tables do not have it yet.
+    pub fn pending_answer(&self, corrections: &Corrections) -> Option<ScreenLabel> {
+        let saved = self.saved_answer(corrections)?;
+        let is_in_tables = self.screen.answered && saved == self.applied_label();
+        (!is_in_tables && !corrections.are_applied_to(self.entry)).then_some(saved)
+    }
+
+    /// The label that the screen will have once any pending answer is applied.
+    pub fn label(&self, corrections: &Corrections) -> ScreenLabel {
+        self.pending_answer(corrections).unwrap_or_else(|| self.applied_label())
+    }
+
+    fn applied_label(&self) -> ScreenLabel {
+        ScreenLabel { mode: self.screen.mode, name: self.screen.name.clone() }
+    }
+
+    fn example_time(&self) -> StepTime {
+        let ScreenExample { t_ns, frame_t_ns, .. } = self.screen.example;
+        StepTime { t_ns, frame_t_ns: Some(frame_t_ns) }
+    }
+
+    /// Whether two screens belong to one game. The case of a game's name does not matter.
+    pub fn is_same_game(&self, other: &Self) -> bool {
+        self.game.to_lowercase() == other.game.to_lowercase()
     }
 
     /// The number of steps that an answer can be expected to mend.

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Agreement, Corrections, Entry, Manifest, Stats, Status, SyncAudit};
+use super::{Agreement, Corrections, Entry, Manifest, ScreenSummary, Stats, Status, SyncAudit};
 use crate::{Mode, seconds};
+
+/// A game's labels are doubtful if more than this share of its steps is expected to be wrong.
+const DOUBTFUL_ERROR_SHARE: f64 = 0.02;
 
 #[derive(Debug, Default, Serialize)]
 pub struct CorpusSummary {
@@ -28,10 +31,29 @@ pub struct CorpusSummary {
     /// The agreement over the recordings whose modes were inferred although their engine logged
     /// them.
     pub agreement: Option<AgreementSummary>,
+    /// The games whose screens a person should look at, with the most doubtful first.
+    pub doubtful_games: Vec<DoubtfulGame>,
     /// The number of recordings that have corrections which are saved and not yet applied.
     pub pending_corrections: usize,
     /// The files of corrections that the tables were made with, and that are gone.
     pub lost_corrections: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DoubtfulGame {
+    pub game: String,
+    /// The sum over the game's screens of share × (1 − confidence).
+    pub expected_error_share: f64,
+}
+
+impl DoubtfulGame {
+    /// Takes all the screens of one game, and returns `None` if its labels can be trusted.
+    pub fn from_screens(screens: &[ScreenSummary]) -> Option<Self> {
+        let doubt = |one: &ScreenSummary| one.share * f64::from(1.0 - one.screen.confidence);
+        let expected_error_share = screens.iter().map(doubt).sum();
+        let game = screens.first()?.game.into();
+        (expected_error_share > DOUBTFUL_ERROR_SHARE).then_some(Self { game, expected_error_share })
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -81,6 +103,7 @@ impl CorpusSummary {
                 gui_f1: counts.gui_f1(),
                 counts,
             }),
+            doubtful_games: doubtful_games(manifest),
             pending_corrections: corrections.pending(manifest).count(),
             lost_corrections: corrections.lost_files(manifest).into_iter().collect(),
             recordings: manifest.recordings.len(),
@@ -101,6 +124,14 @@ impl CorpusSummary {
         }
         summary
     }
+}
+
+fn doubtful_games(manifest: &Manifest) -> Vec<DoubtfulGame> {
+    let screens = manifest.screens();
+    let by_game = screens.chunk_by(ScreenSummary::is_same_game);
+    let mut games: Vec<_> = by_game.filter_map(DoubtfulGame::from_screens).collect();
+    games.sort_by(|a, b| b.expected_error_share.total_cmp(&a.expected_error_share));
+    games
 }
 
 fn ledger(manifest: &Manifest) -> Vec<LedgerLine> {

@@ -1,20 +1,28 @@
 //! Applies the saved corrections to the tables, by an incremental curation in the background.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     thread,
 };
 
 use anyhow::{Result, anyhow};
-use playtrace_curator::{Options, curate};
-use playtrace_schemas::{corpus::Manifest, document::Document};
+use playtrace_curator::{
+    Options,
+    changes::{ChangeKind, ChangeTotal, ChangedSpan, Changes, Snapshot},
+    curate,
+};
+use playtrace_schemas::{
+    Rate,
+    corpus::{LiveFile, Manifest},
+    document::Document,
+};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 
 use super::{
-    changes::{ChangeReport, Snapshot},
+    reader::{corpus_version, footage_digest},
     state::{ApplyJob, Corpus},
 };
 use crate::folder::lock;
@@ -29,6 +37,25 @@ pub struct Status {
     /// The files of corrections that the tables were made with, and that are gone.
     lost: Vec<String>,
     job: Option<ApplyJob>,
+    /// A hash that changes with the tables and with the saved corrections.
+    version: String,
+}
+
+/// What a finished job changed.
+#[derive(Clone, Serialize)]
+pub struct ApplyReport {
+    relabelled: usize,
+    faults: Vec<String>,
+    totals: BTreeMap<ChangeKind, ChangeTotal>,
+    changes: Vec<ShownChange>,
+}
+
+#[derive(Clone, Serialize)]
+struct ShownChange {
+    #[serde(flatten)]
+    change: ChangedSpan,
+    footage: String,
+    rate: Rate,
 }
 
 pub fn status(corpus: &Corpus) -> Result<Status> {
@@ -37,7 +64,8 @@ pub fn status(corpus: &Corpus) -> Result<Status> {
     let manifest = corpus.reader.manifest()?;
     let corrections = corpus.reader.corrections()?;
     let lost = corrections.lost_files(&manifest).into_iter().collect();
-    Ok(Status { pending: corrections.pending(&manifest).count(), lost, job })
+    let pending = corrections.pending(&manifest).count();
+    Ok(Status { pending, lost, job, version: corpus_version(&manifest, &corrections) })
 }
 
 /// A failure is forgotten once another command has curated the corpus.
@@ -67,34 +95,29 @@ pub fn start(corpus: &Arc<Corpus>) -> Result<()> {
     Ok(())
 }
 
-fn apply(corpus: &Corpus) -> Result<ChangeReport> {
-    let Corpus { reader, summaries, .. } = corpus;
-    let old = reader.manifest()?;
-    let saved = reader.corrections()?;
-    summaries.read_all(&old);
-    let snapshots: HashMap<_, _> = (old.recordings.iter())
-        .map(|entry| (&entry.id, Snapshot::take(summaries, entry, !saved.are_applied_to(entry))))
-        .collect();
+fn apply(corpus: &Corpus) -> Result<ApplyReport> {
+    let reader = &corpus.reader;
+    let find = |file: &LiveFile| reader.verified_path(file);
+    let snapshot = Snapshot::take(&*reader.manifest()?, &reader.corrections()?, find);
     let options = Options { out: reader.folder.path.clone(), ..Options::default() };
     let report = curate(&options, corpus)?;
-    let failures = report.failed.iter();
-    let mut faults: Vec<_> =
-        failures.map(|failure| format!("{}: {}", failure.input, failure.cause)).collect();
 
     corpus.stage("comparing", 0, 0);
-    let new = reader.manifest()?;
-    let applied = reader.corrections()?;
-    summaries.read_all(&new);
-    let mut changes = Vec::new();
-    for entry in &new.recordings {
-        let id = &entry.id;
-        let Some(snapshot) = snapshots.get(id) else { continue };
-        match snapshot.changes(summaries, entry, applied.for_recording(id)) {
-            Ok(found) => changes.extend(found),
-            Err(cause) => faults.push(format!("The changes to {id} are not listed: {cause:#}.")),
-        }
-    }
-    Ok(ChangeReport::new(report.relabelled, faults, changes))
+    let manifest = reader.manifest()?;
+    let Changes { totals, spans, unlisted, .. } =
+        snapshot.changes(&manifest, &reader.corrections()?, find);
+    let failures = report.failed.iter();
+    let failures = failures.map(|failure| format!("{}: {}", failure.input, failure.cause));
+    let with_footage = |change: ChangedSpan| {
+        let entry = manifest.recordings.iter().find(|entry| entry.id == change.recording_id)?;
+        Some(ShownChange { change, footage: footage_digest(entry), rate: entry.rate })
+    };
+    Ok(ApplyReport {
+        relabelled: report.relabelled,
+        faults: failures.chain(unlisted).collect(),
+        totals,
+        changes: spans.into_iter().filter_map(with_footage).collect(),
+    })
 }
 
 /// The curator's progress is kept in the corpus's job, which the page polls.

@@ -3,13 +3,16 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::corpus::{Correction, Corrections};
+use playtrace_schemas::{
+    Mode,
+    corpus::{Correction, Corrections},
+};
 use playtrace_util::WriteLock;
 use serde::{Deserialize, Serialize};
 
 use super::{
     placement,
-    reader::{StoredEpisode, footage_digest},
+    reader::{StoredEpisode, footage_digest, revision},
     state::{ApplyJob, Corpus},
 };
 use crate::{
@@ -23,6 +26,8 @@ const STALE_EDIT: Conflict = Conflict(
 );
 const FOOTAGE_CHANGED: Conflict =
     Conflict("This recording has been curated again. Nothing was saved; reload the page.");
+const SCREENS_CHANGED: Conflict =
+    Conflict("This game's screens have been grouped again, and are shown now. Nothing was saved.");
 const ERASURE_IS_FINAL: &str = "an erasure cannot be taken back";
 
 #[derive(Deserialize)]
@@ -39,6 +44,12 @@ enum Operation {
     Add {
         span: Span,
         change: Change,
+    },
+    /// The request's episode must be the one that has the screen's example.
+    Answer {
+        screen: String,
+        mode: Mode,
+        name: Option<String>,
     },
     Remove {
         number: usize,
@@ -70,7 +81,7 @@ pub fn read(corpus: &Corpus, StoredEpisode { entry, rows, .. }: &StoredEpisode) 
         corpus.reader.step_times(entry, rows.clone())?
     };
     Ok(Edits {
-        revision: format!("{}.{}", footage_digest(entry), all.digest_of(&entry.id)),
+        revision: revision(entry, &all),
         corrections: placement::place(stored, &steps, entry.rate),
         task: placement::main_task(stored, &steps).unwrap_or(&entry.task).into(),
     })
@@ -97,13 +108,16 @@ pub fn save(corpus: &Corpus, request: EditRequest) -> Result<EditResponse> {
     let editor = Editor { corpus, path, episode, stored: all.for_recording(&episode.entry.id) };
     let inverse = match request.operation {
         Operation::Add { span, change } => editor.add(span, change),
+        Operation::Answer { screen, mode, name } => editor.answer(&screen, mode, name),
         Operation::Remove { number } => editor.remove(number),
         Operation::Restore { number, removal } => editor.restore(number, removal),
     };
-    Ok(EditResponse {
-        inverse: inverse.context("Nothing was saved")?,
-        edits: read(corpus, episode)?,
-    })
+    // A conflict's own message already says that nothing was saved.
+    let inverse = inverse.map_err(|cause| match cause.is::<Conflict>() {
+        true => cause,
+        false => cause.context("Nothing was saved"),
+    })?;
+    Ok(EditResponse { inverse, edits: read(corpus, episode)? })
 }
 
 /// Edits one episode of a locked corpus. Each method returns the operation that undoes it.
@@ -133,6 +147,16 @@ impl Editor<'_> {
             "some of these steps are being erased, and {ERASURE_IS_FINAL}"
         );
         Correction { mode, exclude, task, ..base }.append(self.path)?;
+        Ok(Operation::Remove { number: self.stored.len() })
+    }
+
+    fn answer(&self, id: &str, mode: Mode, name: Option<String>) -> Result<Operation> {
+        let manifest = self.corpus.reader.manifest()?;
+        let screens = manifest.screens();
+        let summary = screens
+            .iter()
+            .find(|summary| summary.screen.id == id && summary.entry.id == self.episode.entry.id);
+        summary.context(SCREENS_CHANGED)?.answer(mode, name).append(self.path)?;
         Ok(Operation::Remove { number: self.stored.len() })
     }
 

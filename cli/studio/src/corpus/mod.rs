@@ -1,15 +1,16 @@
 //! The views of a corpus. Each reads the corpus as it is now, since other commands may change it.
 
 pub mod apply;
-mod changes;
 pub mod edits;
 pub mod episode;
 pub mod overview;
 mod placement;
 mod reader;
 pub mod review;
+pub mod screens;
 pub mod search;
 mod state;
 mod summary;
 
+pub use reader::CURATE_AGAIN;
 pub use state::Corpus;

@@ -1,5 +1,6 @@
 //! Maps saved corrections, which are spans of time, onto steps, by the rules of [`Correction`].
 
+use playtrace_curator::changes::task_at;
 use playtrace_schemas::{
     Rate,
     corpus::{Correction, StepTime},
@@ -28,7 +29,8 @@ pub fn place(corrections: &[Correction], steps: &[StepTime], rate: Rate) -> Vec<
                 last.span[1] += 1;
             } else {
                 let span = [index, index + 1];
-                placed.push(PlacedCorrection { number, span, change, erase: correction.erase });
+                let Correction { screen, erase, .. } = correction.clone();
+                placed.push(PlacedCorrection { number, span, change, screen, erase });
             }
         }
     }
@@ -41,15 +43,6 @@ fn change_at(correction: &Correction, step: StepTime, rate: Rate) -> Change {
         exclude: correction.exclusion_at(step.t_ns, rate),
         task: correction.task.as_ref().filter(|_| correction.covers(step.t_ns)).cloned(),
     }
-}
-
-pub fn has_corrected_mode(corrections: &[Correction], step: StepTime, rate: Rate) -> bool {
-    corrections.iter().any(|correction| correction.mode_at(step, rate).is_some())
-}
-
-pub fn task_at(corrections: &[Correction], t_ns: i64) -> Option<&str> {
-    let mut covering = corrections.iter().rev().filter(|correction| correction.covers(t_ns));
-    covering.find_map(|correction| correction.task.as_deref())
 }
 
 /// The task that covers more than half of an episode, which curation makes the episode's own.

@@ -136,3 +136,19 @@ pub fn footage_digest(Entry { video, rate, stats, .. }: &Entry) -> String {
     let identity = format!("{video:?} {rate} {} {}", stats.steps, stats.episodes);
     sha256_of(identity.as_bytes())[..16].into()
 }
+
+/// A hash that changes with a recording's footage or corrections. An edit must quote it.
+pub fn revision(entry: &Entry, corrections: &Corrections) -> String {
+    format!("{}.{}", footage_digest(entry), corrections.digest_of(&entry.id))
+}
+
+/// A hash that changes with any steps table or correction, so that a page can tell that it is stale.
+pub fn corpus_version(manifest: &Manifest, corrections: &Corrections) -> String {
+    let mut identity = String::new();
+    for Entry { id, steps, labelling, .. } in &manifest.recordings {
+        identity.extend(
+            [&steps.sha256, &labelling.digest, &corrections.digest_of(id)].map(|part| &**part),
+        );
+    }
+    sha256_of(identity.as_bytes())[..16].into()
+}

@@ -1,28 +1,35 @@
-//! The review queue: the spans with the least certain labels that nobody has corrected or excluded.
+//! The second part of Review: the spans that are most likely to have the wrong mode.
+//!
+//! The spans come from the tables, so a span stays in the queue until its correction is applied.
+
+use std::{collections::HashSet, ops::Range};
 
 use anyhow::Result;
 use playtrace_schemas::{
     Mode, Rate,
-    corpus::{Corrections, Entry, StepTime},
+    corpus::{Corrections, Entry, StepTime, flag, read_columns},
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    placement::has_corrected_mode,
+    reader::corpus_version,
     state::Corpus,
     summary::{Coverage, LabelSpan},
 };
 
-/// A label that the cursor agrees with has this confidence, and needs no review.
-const CERTAIN: f32 = 0.95;
-const MAX_LISTED: usize = 200;
+const MAX_LISTED_UNANSWERED: usize = 200;
+/// A span takes in no further neighbours once it is this long, since a person must watch all of it.
+const MAX_MERGED_SECONDS: i64 = 20;
 
 #[derive(Serialize)]
 pub struct Queue {
     #[serde(flatten)]
     coverage: Coverage,
+    /// These counts include the spans that are not listed.
     count: usize,
+    unanswered: usize,
     spans: Vec<UncertainSpan>,
+    version: String,
 }
 
 #[derive(Serialize)]
@@ -30,8 +37,27 @@ struct UncertainSpan {
     episode_id: String,
     span: [u32; 2],
     rate: Rate,
-    mode: Option<Mode>,
-    confidence: f32,
+    /// The mode that the tables have.
+    mode: Mode,
+    /// The sum over the steps of 1 − confidence.
+    expected_errors: f64,
+    state: State,
+    /// The span's rows in its recording's steps table.
+    #[serde(skip)]
+    rows: Range<usize>,
+}
+
+/// What the saved corrections say of a span. The tables do not say so until Apply.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    /// Some step has no corrected mode, and is not excluded.
+    Unanswered,
+    Confirmed,
+    Flipped,
+    Excluded,
+    /// The steps have been answered in different ways.
+    Mixed,
 }
 
 /// The queue is empty until every table has been summarized.
@@ -42,41 +68,114 @@ pub fn queue(corpus: &Corpus) -> Result<Queue> {
     if coverage.read < coverage.recordings {
         summaries.clear();
     }
-    let mut uncertain = Vec::new();
+    let screens = manifest.screens().into_iter();
+    let just_answered: HashSet<&str> = screens
+        .filter(|summary| summary.pending_answer(&corrections).is_some())
+        .map(|summary| &*summary.screen.id)
+        .collect();
+    let mut spans = Vec::new();
     for (entry, summary) in &summaries {
-        match needing_review(corpus, entry, &summary.labels, &corrections) {
-            Ok(labels) => uncertain.extend(labels.into_iter().map(|label| (*entry, label))),
+        let labels = summary.uncertain.iter();
+        let open = labels
+            .filter(|label| !label.screen.as_deref().is_some_and(|id| just_answered.contains(id)));
+        match with_states(merge(entry, open), corpus, entry, &corrections) {
+            Ok(found) => spans.extend(found),
             Err(fault) => coverage.faults.push(format!("{fault:#}")),
         }
     }
-    uncertain.sort_by(|(_, a), (_, b)| {
-        a.confidence.total_cmp(&b.confidence).then(b.rows().len().cmp(&a.rows().len()))
+    spans.sort_by(|a, b| b.expected_errors.total_cmp(&a.expected_errors));
+    let count = spans.len();
+    let mut unanswered = 0;
+    spans.retain(|span| {
+        unanswered += usize::from(span.state == State::Unanswered);
+        unanswered <= MAX_LISTED_UNANSWERED
     });
-    let spans = uncertain.iter().take(MAX_LISTED).map(|(entry, label)| {
-        let &&LabelSpan { episode, span, mode, confidence, .. } = label;
-        let episode_id = entry.episode_id(episode.into());
-        UncertainSpan { episode_id, span, rate: entry.rate, mode, confidence }
-    });
-    Ok(Queue { coverage, count: uncertain.len(), spans: spans.collect() })
+    let version = corpus_version(&manifest, &corrections);
+    Ok(Queue { coverage, count, unanswered, spans, version })
 }
 
-/// The uncertain spans of a recording in which some step has no corrected mode and is not excluded.
-fn needing_review<'a>(
+/// Joins neighbouring labels of one mode.
+fn merge<'a>(entry: &Entry, labels: impl Iterator<Item = &'a LabelSpan>) -> Vec<UncertainSpan> {
+    let max_steps = (MAX_MERGED_SECONDS * entry.rate.per_second()) as usize;
+    let mut spans = Vec::<UncertainSpan>::new();
+    for label in labels {
+        let rows = label.rows();
+        let expected_errors = rows.len() as f64 * f64::from(1.0 - label.confidence);
+        let continues = |last: &&mut UncertainSpan| {
+            (last.rows.end, last.span[1], last.mode) == (rows.start, label.span[0], label.mode)
+                && last.rows.len() < max_steps
+        };
+        match spans.last_mut().filter(continues) {
+            Some(last) => {
+                last.span[1] = label.span[1];
+                last.rows.end = rows.end;
+                last.expected_errors += expected_errors;
+            }
+            None => spans.push(UncertainSpan {
+                episode_id: entry.episode_id(label.episode.into()),
+                span: label.span,
+                rate: entry.rate,
+                mode: label.mode,
+                expected_errors,
+                state: State::Unanswered,
+                rows,
+            }),
+        }
+    }
+    spans
+}
+
+/// Gives a recording's spans their states, and drops the spans that the tables already exclude.
+fn with_states(
+    mut spans: Vec<UncertainSpan>,
     corpus: &Corpus,
     entry: &Entry,
-    labels: &'a [LabelSpan],
     corrections: &Corrections,
-) -> Result<Vec<&'a LabelSpan>> {
-    let stored = corrections.for_recording(&entry.id);
-    let is_uncertain = |label: &&LabelSpan| label.mode.is_some() && label.confidence < CERTAIN;
-    let mut uncertain: Vec<_> = labels.iter().filter(is_uncertain).collect();
-    if !uncertain.is_empty() && !stored.is_empty() {
-        let steps = corpus.reader.step_times(entry, 0..entry.stats.steps as usize)?;
-        let is_settled = |&step: &StepTime| {
-            has_corrected_mode(stored, step, entry.rate) || corrections.exclude(entry, step.t_ns)
-        };
-        let all_settled = |steps: &[StepTime]| steps.iter().all(is_settled);
-        uncertain.retain(|label| !steps.get(label.rows()).is_some_and(all_settled));
+) -> Result<Vec<UncertainSpan>> {
+    #[derive(Deserialize)]
+    struct Columns {
+        t_ns: i64,
+        frame_t_ns: Option<i64>,
+        flags: Vec<String>,
     }
-    Ok(uncertain)
+    struct StepState {
+        mode: Option<Mode>,
+        is_excluded: bool,
+        was_excluded: bool,
+    }
+    let stored = corrections.for_recording(&entry.id);
+    if spans.is_empty() || stored.is_empty() {
+        return Ok(spans);
+    }
+    let mut steps = Vec::new();
+    let table = corpus.reader.verified_path(&entry.steps)?;
+    let columns = ["t_ns", "frame_t_ns", "flags"];
+    read_columns(&table, Some(&columns), |Columns { t_ns, frame_t_ns, flags }| {
+        let time = StepTime { t_ns, frame_t_ns };
+        steps.push(StepState {
+            mode: stored.iter().rev().find_map(|line| line.mode_at(time, entry.rate)),
+            is_excluded: corrections.exclude(entry, t_ns),
+            was_excluded: flags.iter().any(|name| name == flag::EXCLUDED),
+        });
+        Ok(())
+    })?;
+    spans.retain_mut(|span| {
+        let steps = steps.get(span.rows.clone()).unwrap_or_default();
+        let state = |step: &StepState| match step.mode {
+            _ if step.is_excluded => State::Excluded,
+            None => State::Unanswered,
+            Some(mode) if mode == span.mode => State::Confirmed,
+            Some(_) => State::Flipped,
+        };
+        let combine = |a, b| match (a, b) {
+            (State::Unanswered, _) | (_, State::Unanswered) => State::Unanswered,
+            _ if a == b => a,
+            _ => State::Mixed,
+        };
+        let open = steps.iter().filter(|step| !(step.is_excluded && step.was_excluded));
+        let combined = open.map(state).reduce(combine);
+        span.state = combined.unwrap_or(State::Excluded);
+        combined.is_some()
+    });
+    Ok(spans)
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use playtrace_schemas::corpus::Correction;
 use serde::Serialize;
 
-use super::{changes::ChangeReport, reader::Reader, summary::Summaries};
+use super::{apply::ApplyReport, reader::Reader, summary::Summaries};
 use crate::folder::{FileStamp, Folder};
 
 pub struct Corpus {
@@ -31,7 +31,7 @@ pub enum ApplyJob {
         #[serde(skip)]
         manifest: Option<FileStamp>,
     },
-    Done(ChangeReport),
+    Done(ApplyReport),
 }
 
 impl Corpus {

@@ -1,5 +1,5 @@
-//! Summarizes what only the steps tables can tell: histograms of mouse motion, and spans of one
-//! label. Each table is read once, in the background, so that no view waits for a large corpus.
+//! Summarizes what only the steps tables can tell: histograms of mouse motion, and spans with an
+//! uncertain label. Each table is read once, in the background, so that no view waits for a large corpus.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use arrow_array::{Float32Array, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow_array::{Array, Float32Array, Float64Array, Int64Array, RecordBatch, StringArray};
 use playtrace_schemas::{
     Mode, PerMode,
     corpus::{Entry, Manifest, column, read_batches},
@@ -26,7 +26,9 @@ use crate::folder::{FileStamp, lock};
 
 /// This bin counts steps with no motion. Those on each side end at 1, 2, 4, … 128 counts, and ∞.
 const ZERO_BIN: usize = 9;
-const COLUMNS: [&str; 5] = ["step", "mode", "mode_confidence", "mouse_dx", "mouse_dy"];
+const COLUMNS: [&str; 6] = ["step", "mode", "mode_confidence", "screen", "mouse_dx", "mouse_dy"];
+/// A label with this confidence or more needs no review.
+const CERTAIN: f32 = 0.95;
 const MAX_LISTED_FAULTS: usize = 3;
 
 /// Counts of steps by mode, then by axis, then by bin.
@@ -37,16 +39,20 @@ pub type MotionHistograms = PerMode<[[u64; 2 * ZERO_BIN + 1]; 2]>;
 pub struct Summary {
     pub motion: MotionHistograms,
     /// The spans are in the order of the table.
-    pub labels: Vec<LabelSpan>,
+    pub uncertain: Vec<LabelSpan>,
+    /// The numbers of rows and episodes that have been read.
+    rows: usize,
+    episodes: u32,
 }
 
-/// Consecutive steps with the same mode and confidence.
+/// Consecutive steps with the same mode, confidence and screen.
 pub struct LabelSpan {
     pub episode: u32,
     pub span: [u32; 2],
     first_row: usize,
-    pub mode: Option<Mode>,
+    pub mode: Mode,
     pub confidence: f32,
+    pub screen: Option<Box<str>>,
 }
 
 impl LabelSpan {
@@ -163,7 +169,7 @@ impl Summary {
         let invalid = || format!("{} is not a table of steps; {CURATE_AGAIN}", path.display());
         let mut summary = Self::default();
         read_batches(&path, Some(&COLUMNS), |batch| summary.add(batch).with_context(invalid))?;
-        summary.labels.shrink_to_fit();
+        summary.uncertain.shrink_to_fit();
         Ok(summary)
     }
 
@@ -171,28 +177,39 @@ impl Summary {
         let steps = column::<Int64Array>(batch, "step")?;
         let motion = [column::<Float64Array>(batch, "mouse_dx")?, column(batch, "mouse_dy")?];
         let confidences = column::<Float32Array>(batch, "mode_confidence")?;
+        // Tables from before version 4 have no screens.
+        let screens = column::<StringArray>(batch, "screen").ok();
         for (row, mode) in column::<StringArray>(batch, "mode")?.iter().enumerate() {
             let step = steps.value(row) as u32;
-            let confidence = confidences.value(row);
-            let mode = mode.map(|name| Mode::gui_if(name == Mode::Gui.name()));
-            if let Some(mode) = mode {
-                for (bins, counts) in self.motion[mode].iter_mut().zip(motion) {
-                    bins[motion_bin(counts.value(row))] += 1;
-                }
+            let first_row = self.rows;
+            self.rows += 1;
+            self.episodes += u32::from(step == 0);
+            ensure!(self.episodes > 0, "it does not begin with step 0");
+            let Some(mode) = mode.and_then(Mode::from_name) else { continue };
+            for (bins, counts) in self.motion[mode].iter_mut().zip(motion) {
+                bins[motion_bin(counts.value(row))] += 1;
             }
-            ensure!(step == 0 || !self.labels.is_empty(), "it does not begin with step 0");
-            let episode = self.labels.last().map_or(0, |last| last.episode + u32::from(step == 0));
+            let confidence = confidences.value(row);
+            if confidence >= CERTAIN {
+                continue;
+            }
+            let episode = self.episodes - 1;
+            let screen = screens.filter(|ids| ids.is_valid(row)).map(|ids| ids.value(row));
             let continues = |last: &&mut LabelSpan| {
-                (last.episode, last.span[1], last.mode, last.confidence)
-                    == (episode, step, mode, confidence)
+                (last.episode, last.span[1]) == (episode, step)
+                    && (last.mode, last.confidence) == (mode, confidence)
+                    && last.screen.as_deref() == screen
             };
-            match self.labels.last_mut().filter(continues) {
+            match self.uncertain.last_mut().filter(continues) {
                 Some(last) => last.span[1] += 1,
-                None => {
-                    let span = [step, step + 1];
-                    let first_row = self.labels.last().map_or(0, |last| last.rows().end);
-                    self.labels.push(LabelSpan { episode, span, first_row, mode, confidence });
-                }
+                None => self.uncertain.push(LabelSpan {
+                    episode,
+                    span: [step, step + 1],
+                    first_row,
+                    mode,
+                    confidence,
+                    screen: screen.map(Box::from),
+                }),
             }
         }
         Ok(())

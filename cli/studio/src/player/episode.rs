@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
     Mode, Rate,
-    corpus::{Split, Step},
+    corpus::{ScreenAnswer, Split, Step},
 };
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +64,8 @@ pub struct PlacedCorrection {
     pub span: Span,
     #[serde(flatten)]
     pub change: Change,
+    /// This is set if the correction is an answer for the whole screen that its step shows.
+    pub screen: Option<ScreenAnswer>,
     pub erase: bool,
 }
 
@@ -78,6 +80,7 @@ pub struct Change {
 #[derive(Default, Serialize)]
 pub struct Timeline {
     labels: Vec<Label>,
+    screens: Vec<ScreenSpan>,
     keys: Tracks,
     buttons: Tracks,
     pad_buttons: Tracks,
@@ -98,6 +101,13 @@ struct Label {
     mode: Option<Mode>,
     confidence: f32,
     source: Option<String>,
+}
+
+#[derive(Serialize)]
+struct ScreenSpan {
+    span: Span,
+    id: String,
+    name: Option<String>,
 }
 
 /// For each name, such as a key's or a flag's, the spans in which it is active.
@@ -132,6 +142,15 @@ impl Timeline {
         match self.labels.last_mut().filter(is_same) {
             Some(last) => last.span[1] += 1,
             None => self.labels.push(Label { span: [index, index + 1], mode, confidence, source }),
+        }
+        if let Some(id) = step.screen {
+            match self.screens.last_mut().filter(|last| last.span[1] == index && last.id == id) {
+                Some(last) => last.span[1] += 1,
+                None => {
+                    let name = step.screen_name;
+                    self.screens.push(ScreenSpan { span: [index, index + 1], id, name });
+                }
+            }
         }
         self.keys.add(index, step.keys, &step.pressed);
         self.buttons.add(index, step.buttons, &step.pressed);

@@ -1,12 +1,17 @@
 //! Sends consecutive frames as one PNG, each below the one before.
 
-use anyhow::{Result, ensure};
+use std::{
+    io::{Read, Seek},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
 use playtrace_media::{Scaler, VideoReader};
-use playtrace_schemas::Size;
+use playtrace_schemas::{Rate, Size};
 use serde::Deserialize;
 
 use super::episode::Span;
-use crate::folder::Conflict;
+use crate::{corpus::CURATE_AGAIN, folder::Conflict};
 
 const FOOTAGE_CHANGED: Conflict = Conflict(
     "This recording has been cut or curated again since the page was opened. Reload the page.",
@@ -72,6 +77,23 @@ impl FrameStrip {
         writer.finish()?;
         Ok(file)
     }
+}
+
+/// Returns one frame of a corpus's video as a PNG file, exactly as the studio shows it. Messages
+/// call the video `path`.
+pub fn frame_png(
+    video: impl Read + Seek + Send + 'static,
+    path: &Path,
+    number: i64,
+    rate: Rate,
+) -> Result<Vec<u8>> {
+    let mut reader = VideoReader::from_reader(video, path).context(CURATE_AGAIN)?;
+    reader.seek_frame(number, rate)?;
+    let exists = reader.advance_to_frame(number, rate)?;
+    ensure!(exists, "{} lacks frame {number}; {CURATE_AGAIN}", path.display());
+    let mut strip = FrameStrip::default();
+    strip.push(Some(&mut reader))?;
+    strip.into_png()
 }
 
 fn display_size(Size { width, height }: Size) -> Size {

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     catalog::{Catalog, Content, Item},
-    corpus::{apply, edits, episode, overview, review, search},
+    corpus::{apply, edits, episode, overview, review, screens, search},
     folder::Conflict,
     run::dream,
 };
@@ -78,6 +78,7 @@ fn api() -> Router<Arc<Catalog>> {
         .route("/overview", get(|item, NoParams {}| overview::read(item.corpus()?).map(Json)))
         .route("/motion", get(|item, NoParams {}| overview::motion(item.corpus()?).map(Json)))
         .route("/episodes", get(|item, filter| search::page(item.corpus()?, &filter).map(Json)))
+        .route("/screens", get(|item, NoParams {}| screens::questions(item.corpus()?).map(Json)))
         .route("/queue", get(|item, NoParams {}| review::queue(item.corpus()?).map(Json)))
         .route("/edits", get(|item, EpisodeId { id }| edits::list(item.corpus()?, &id).map(Json)))
         .route("/edit", post(|item, request| edits::save(item.corpus()?, request)))

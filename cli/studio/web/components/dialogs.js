@@ -30,25 +30,31 @@ export function toast(message, isError = false) {
  * @returns {Promise<boolean>}
  */
 export function confirmDialog(title, body, confirmLabel, isDestructive = false) {
-  const close = () => dialog.close();
-  const buttons = [
-    h(
-      "button",
-      { type: "button", onclick: close, autofocus: isDestructive },
-      confirmLabel ? "Cancel" : "Close",
-    ),
-    confirmLabel &&
-      h("button", { value: "yes", class: isDestructive ? "danger" : "primary" }, confirmLabel),
-  ];
-  const parts = [h("h2", {}, title), body, h("div", { class: "tools" }, buttons)];
-  const dialog = h("dialog", { "aria-label": title }, h("form", { method: "dialog" }, parts));
-  document.body.append(dialog);
-  dialog.showModal();
   return new Promise((resolve) => {
-    dialog.addEventListener("close", () => {
+    // The dialog's own close event comes later, and keys that are pressed until then would be lost.
+    const finish = (/** @type {boolean} */ isConfirmed) => {
+      dialog.close();
       dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    });
+      resolve(isConfirmed);
+    };
+    const cancel = () => finish(false);
+    const onsubmit = (/** @type {Event} */ event) => {
+      event.preventDefault();
+      finish(true);
+    };
+    const buttons = [
+      h(
+        "button",
+        { type: "button", onclick: cancel, autofocus: isDestructive },
+        confirmLabel ? "Cancel" : "Close",
+      ),
+      confirmLabel && h("button", { class: isDestructive ? "danger" : "primary" }, confirmLabel),
+    ];
+    const parts = [h("h2", {}, title), body, h("div", { class: "tools" }, buttons)];
+    const form = h("form", { method: "dialog", onsubmit }, parts);
+    const dialog = h("dialog", { "aria-label": title, onclose: cancel }, form);
+    document.body.append(dialog);
+    dialog.showModal();
   });
 }
 

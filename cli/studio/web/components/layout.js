@@ -77,6 +77,24 @@ export function modeChip(mode) {
   return h("span", { class: `chip ${mode ?? ""}` }, name);
 }
 
+/**
+ * Says what has been answered for a screen or a span in Review, and whether the tables have it.
+ * @param {ScreenRow["state"] | UncertainSpan["state"]} state
+ */
+export function stateChips(state) {
+  const [name, kind] = {
+    unanswered: ["Unanswered", ""],
+    confirmed: ["Confirmed", "good"],
+    flipped: ["Flipped", "mark"],
+    mixed: ["Corrected", "mark"],
+    excluded: ["Excluded", "bad"],
+    applied: ["Answered", "good"],
+    removed: ["Answer removed", ""],
+  }[state];
+  const note = state === "applied" ? "applied" : state !== "unanswered" && "saved, not applied";
+  return [h("span", { class: `chip ${kind}` }, name), note && h("span", {}, note)];
+}
+
 /** @param {[name: string, colour: string][]} series */
 export function legend(series) {
   const keys = series.map(([name, colour]) =>

@@ -85,12 +85,22 @@ export function postRaw(route, body) {
 }
 
 /**
- * Calls `refresh` until it returns false, or the view is left.
+ * Calls `refresh` until it returns false, or the view is left. A failure does not end the polling,
+ * and is shown only if it happens twice in a row.
  * @param {number} everyMs
  * @param {AbortSignal} signal
  * @param {() => Promise<boolean>} refresh
  */
 export async function poll(everyMs, signal, refresh) {
-  do await new Promise((resolve) => setTimeout(resolve, everyMs));
-  while (!signal.aborted && (await refresh()));
+  let failures = 0;
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, everyMs));
+    try {
+      if (signal.aborted || !(await refresh())) return;
+      failures = 0;
+    } catch (error) {
+      // main.js shows an unhandled rejection as a toast.
+      if (++failures === 2) Promise.reject(error);
+    }
+  }
 }

@@ -80,10 +80,12 @@ export function episodeFacts({ game, tester, split, task, steps, rate }) {
   return [game, tester, split, length, task && `“${task}”`].filter(Boolean).join(" · ");
 }
 
-/** @param {Change} change */
-export function change({ mode, exclude, task }) {
+/** @param {Change & {screen?: ScreenAnswer | null}} change */
+export function change({ mode, exclude, task, screen }) {
+  const modeName = mode === "gui" ? "GUI" : "Gameplay";
   const parts = [
-    mode && (mode === "gui" ? "GUI" : "Gameplay"),
+    mode && (screen ? `The whole screen is ${modeName}` : modeName),
+    screen?.name && `named “${screen.name}”`,
     typeof exclude === "boolean" && (exclude ? "Excluded" : "Included"),
     typeof task === "string" && `“${task}”`,
   ];

@@ -7,6 +7,7 @@ import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { Player } from "../player/player.js";
 import { Editor, fetchEpisode } from "./corpus/editor.js";
+import { undoAndApplyButtons } from "./corpus/edits.js";
 import { cutter } from "./recording/cutter.js";
 
 /** Browsers ignore a page that changes its address many times a second. */
@@ -16,10 +17,15 @@ const ADDRESS_DELAY_MS = 120;
 export async function episodePage(query, signal, folders) {
   const folder = query.get("in") ?? "";
   const id = query.get("id") ?? "";
+  let ownHash = location.hash;
   const episode = await fetchEpisode(folder, id, signal);
   const player = new Player(folder, episode, signal);
   const editor = episode.split === null ? null : new Editor(folder, player, signal);
   const tools = editor?.tools ?? cutter(folder, player, signal);
+  if (editor) {
+    const isShown = (/** @type {{id: string}} */ undone) => undone.id === id;
+    editor.tools.append(...undoAndApplyButtons(folder, signal, () => editor.reload(), isShown));
+  }
 
   const [from, to] = ["from", "to"].map((name) => Number.parseInt(query.get(name) ?? ""));
   player.seek(Number(query.get("step")));
@@ -37,7 +43,10 @@ export async function episodePage(query, signal, folders) {
       from: selection?.[0],
       to: selection && selection[1] - 1,
     };
-    if (!signal.aborted) history.replaceState(null, "", pageUrl("episode", params));
+    // The address changes a moment before the signal aborts. Writing it then would cancel the move.
+    if (signal.aborted || location.hash !== ownHash) return;
+    history.replaceState(null, "", pageUrl("episode", params));
+    ownHash = location.hash;
   };
   player.addEventListener("change", () => {
     clearTimeout(timer);

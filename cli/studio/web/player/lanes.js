@@ -31,9 +31,13 @@ export function buildLanes(episode) {
     colour: correction.exclude ? "bad" : (correction.mode ?? "mark"),
     text: format.change(correction),
   }));
+  const screens = timeline.screens.flatMap(({ span, name }) =>
+    name ? [{ span, colour: "input", text: name }] : [],
+  );
   const blockLanes = [
     { name: "mode", height: 24, blocks: modes },
     { name: "confidence", height: 24, blocks: confidences },
+    { name: "screen", height: 20, blocks: screens },
     { name: "corrections", height: 20, blocks: corrections },
   ];
   const curves = [

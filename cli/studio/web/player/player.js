@@ -210,7 +210,16 @@ export class Player extends EventTarget {
     /** @type {(names: string[], kind: string) => Child} */
     const chips = (names, kind) =>
       names.map((name) => h("span", { class: `chip ${kind}` }, format.words(name)));
-    const label = mode && [modeChip(mode), h("span", {}, `${confidence.toFixed(2)} by ${source}`)];
+    const origin = `${confidence.toFixed(2)} by ${format.words(source ?? "")}`;
+    const label = mode && [modeChip(mode), h("span", {}, origin)];
+    const screen = timeline.screens.find(({ span }) => covers(span, step));
+    const screenLine =
+      timeline.screens.length > 0 &&
+      h(
+        "div",
+        {},
+        screen && ["Screen", h("b", { class: !screen.name && "id" }, screen.name ?? screen.id)],
+      );
     const tags = [
       chips(isExcludedAt(episode, step) ? ["excluded"] : [], "bad"),
       chips(awaitsLabel(episode, step) ? ["no mode until Apply"] : [], ""),
@@ -218,6 +227,6 @@ export class Player extends EventTarget {
       chips(namesAt(timeline.marks, step), "mark"),
       chips(namesAt(timeline.actions, step), ""),
     ];
-    fill(this.#facts, h("div", {}, label), h("div", {}, tags));
+    fill(this.#facts, h("div", {}, label), screenLine, h("div", {}, tags));
   }
 }

@@ -23,10 +23,11 @@ export function namesAt(tracks, step) {
  * @returns {Omit<Label, "span">}
  */
 export function labelAt({ timeline, edits }, step) {
-  const mode = edits.corrections.findLast(
+  const last = edits.corrections.findLast(
     (correction) => correction.mode && covers(correction.span, step),
-  )?.mode;
-  if (mode) return { mode, confidence: 1, source: "correction" };
+  );
+  const source = last?.screen ? "screen_answer" : "correction";
+  if (last?.mode) return { mode: last.mode, confidence: 1, source };
   const label = inferredLabels(timeline).find(({ span }) => covers(span, step));
   return label ?? { mode: null, confidence: 0, source: null };
 }

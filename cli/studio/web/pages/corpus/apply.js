@@ -3,6 +3,7 @@
 import {
   card,
   emptyState,
+  errorMessage,
   errorState,
   heading,
   modeChip,
@@ -14,16 +15,16 @@ import { thumbnail } from "../../components/thumbnail.js";
 import { get, poll } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import * as format from "../../lib/format.js";
-import { apply } from "./editor.js";
+import { apply } from "./edits.js";
+
+const RUNNING_POLL_MS = 300;
+const IDLE_POLL_MS = 3000;
 
 /** @type {[ChangeKind, string, string][]} */
 const KINDS = [
-  [
-    "classifier",
-    "By the classifier",
-    "the classifier learnt from your corrections; check these spans",
-  ],
+  ["inferred", "By look-alike pictures", "your corrections spread to these spans; check them"],
   ["correction", "By corrections", ""],
+  ["screen_answer", "By answers for screens", ""],
   ["undo", "By removed corrections", ""],
   ["excluded", "Excluded", ""],
   ["included", "Included again", ""],
@@ -36,22 +37,42 @@ const KINDS = [
 export async function applyPage(query, signal) {
   const folder = query.get("in") ?? "";
   const container = h("div");
+  const problem = h("div");
+  let shown = "";
+  let requests = 0;
+  let nextRefreshMs = 0;
   const refresh = async () => {
+    const request = ++requests;
     /** @type {Status} */
     const { pending, job } = await get("status", { in: folder }, signal);
+    if (request < requests) return;
     const isRunning = job?.state === "running";
+    nextRefreshMs = isRunning ? 0 : performance.now() + IDLE_POLL_MS;
+    fill(problem);
+    // Drawing the same report again would fetch all its pictures again.
+    const state = JSON.stringify([pending, job]);
+    if (state === shown) return;
+    shown = state;
     const subtitle = pending
       ? `${format.plural(pending, "recording")} with edits that are saved, and not yet in the tables`
       : "The tables have every correction";
     const button = !isRunning && pending > 0 && keyButton("a", "Apply", start, "primary");
     fill(container, heading("Apply", subtitle, button), jobReport(folder, job, pending));
-    return isRunning;
   };
-  const watch = async () => (await refresh()) && void poll(300, signal, refresh);
-  const start = () => apply(folder).then(watch);
+  const refreshOrWarn = () =>
+    refresh().catch((error) => {
+      nextRefreshMs = 0;
+      fill(problem, warnings([errorMessage(error)]));
+    });
+  const start = () => apply(folder).then(refreshOrWarn);
   addShortcuts(signal, [[["a"], "Apply the corrections to the tables", start]]);
-  await watch();
-  return container;
+  await refreshOrWarn();
+  // The polling never ends, since another tab may start a job at any time.
+  poll(RUNNING_POLL_MS, signal, async () => {
+    if (performance.now() >= nextRefreshMs) await refreshOrWarn();
+    return true;
+  });
+  return [problem, container];
 }
 
 /**
@@ -76,9 +97,11 @@ function jobReport(folder, job, pending) {
   const cards = KINDS.map(([kind, title, subtitle]) => {
     const spans = job.changes.filter((change) => change.kind === kind);
     const thumbnails = spans.map((change) => {
-      const { span, modes, task, rate } = change;
-      const now = modes ? [modeChip(modes[0]), " → ", modeChip(modes[1])] : task && `“${task}”`;
-      const where = `${format.steps(span)}, ${format.duration((span[1] - span[0]) / rate)}`;
+      const { step, steps, from, to, task, rate } = change;
+      /** @type {Span} */
+      const span = [step, step + steps];
+      const now = from !== to ? [modeChip(from), " → ", modeChip(to)] : task && `“${task}”`;
+      const where = `${format.steps(span)}, ${format.duration(steps / rate)}`;
       return thumbnail(folder, change, Math.floor((span[0] + span[1]) / 2), span, now, where);
     });
     return spans.length > 0 && card(title, subtitle, h("div", { class: "gallery" }, thumbnails));
@@ -92,8 +115,8 @@ function jobReport(folder, job, pending) {
     warnings(job.faults),
     tiles([
       ["Recordings labelled again", format.count(job.relabelled)],
-      ["Steps changed by corrections", steps("correction", "undo")],
-      ["Steps changed by the classifier", steps("classifier")],
+      ["Steps changed by corrections", steps("correction", "screen_answer", "undo")],
+      ["Steps changed elsewhere", steps("inferred")],
       ["Steps excluded", steps("excluded")],
       ["Steps included again", steps("included")],
       ["Steps given a task", steps("task_added")],

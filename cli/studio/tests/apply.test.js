@@ -6,64 +6,7 @@ import { Harness, press, spans, waitForToast } from "./support/harness.js";
 
 const isGui = (row) => row.mode === "gui";
 
-/**
- * The curator labels all of the Minetest recording rightly, so it is made poorer. It loses the cursor
- * and the mouse, and capture stalls as the inventory opens and closes.
- */
-const DEGRADE = `
-import json, pyarrow as pa
-path, zero_ns = "evening/events/000000.arrows", json.load(open("evening/recording.json"))["start_ns"]
-events = pa.ipc.open_stream(open(path, "rb").read()).read_all()
-def stays(kind, t):
-    if kind.startswith("frame"):
-        return t < 7 or 8.4 < t < 10 or 11.2 < t < 17
-    return t < 17 and kind.startswith(("focus", "geometry", "key", "button"))
-rows = events.filter([stays(e["kind"], (e["t_ns"] - zero_ns) / 1e9) for e in events.to_pylist()])
-with pa.ipc.new_stream(path, rows.schema) as stream:
-    stream.write_table(rows)`;
-
-test("review finds an inventory of real Minetest labelled gameplay, and one key mends it", async (t) => {
-  const harness = new Harness(t);
-  harness.copy("recording", "evening");
-  harness.python(DEGRADE);
-  harness.playtrace("curate", "evening", "--out", "corpus");
-  const [, { episode_id: inventory, steps }] = harness.table("episodes");
-  assert.deepEqual(spans(harness.table("steps"), isGui), []);
-
-  const page = await harness.open((await harness.serve("corpus")).url);
-  await page.getByRole("link", { name: "Review" }).click();
-  const [first, second] = [0, 1].map((index) => page.locator(".queue button").nth(index));
-  const offered = page.getByRole("link", { name: inventory });
-  await offered.waitFor();
-  await page.locator(".facts").getByText("Gameplay").waitFor();
-  await press(page, "Enter");
-  await offered.waitFor({ state: "detached" });
-  assert.equal(await second.getAttribute("aria-current"), "true");
-  await press(page, "z");
-  await offered.waitFor();
-  assert.deepEqual(stored(harness), []);
-
-  // In two parts, and after a click that must not widen what is selected.
-  await page.getByRole("img", { name: "Timeline" }).click();
-  await press(page, "Home", "ArrowRight", "o", "u");
-  await waitForToast(page, "Saved steps 0–1");
-  await press(page, "ArrowRight", "i", "End", "o", "u");
-  await first.and(page.locator(".settled")).waitFor();
-  await apply(page);
-  const rows = harness.table("steps");
-  assert.deepEqual(spans(rows, isGui), [[inventory, 0, steps - 1]]);
-  assert.ok(rows.filter(isGui).every((row) => row.mode_source === "correction"));
-  await page.getByRole("link", { name: "Episodes" }).click();
-  await page.getByRole("searchbox").fill(inventory.slice(0, 8) + inventory.slice(-5));
-  await press(page, "Enter");
-  await page.locator(".thumbnail").nth(1).waitFor({ state: "detached" });
-  await page.locator(".thumbnail").getByTitle(inventory).waitFor();
-  await page.getByRole("link", { name: "Review" }).click();
-  await page.getByRole("heading", { name: "Review" }).waitFor();
-  assert.equal(await page.locator(".queue").getByText(inventory.slice(-5)).count(), 0);
-});
-
-test("a correction teaches the classifier, and the studio shows what that changed", async (t) => {
+test("a correction spreads to look-alike pictures, and the studio shows what that changed", async (t) => {
   const harness = new Harness(t);
   harness.curateSynthetic("notices");
   assert.deepEqual(spans(harness.table("steps"), isGui), []);
@@ -76,7 +19,7 @@ test("a correction teaches the classifier, and the studio shows what that change
   const listed = (cause) =>
     page.getByRole("region", { name: cause }).getByRole("link").allTextContents();
   assert.deepEqual(await listed("By corrections"), ["a-0000Gameplay → GUIsteps 80–109, 1.5 s"]);
-  assert.deepEqual(await listed("By the classifier"), [
+  assert.deepEqual(await listed("By look-alike pictures"), [
     "b-0000Gameplay → GUIsteps 80–109, 1.5 s",
     "a-0000Gameplay → GUIsteps 200–219, 1 s",
     "b-0000Gameplay → GUIsteps 200–219, 1 s",
@@ -161,14 +104,31 @@ test("a tab overwrites nothing that it has not seen", async (t) => {
   assert.deepEqual(modes(), ["gui", "gameplay"]);
 });
 
-test("a double click on a label in Review labels one span", async (t) => {
+test("the Apply page outlasts requests that fail", async (t) => {
   const harness = new Harness(t);
-  harness.copy("recording", "evening");
-  harness.python(DEGRADE);
-  harness.playtrace("curate", "evening", "--out", "corpus");
-  const page = await harness.open(`${(await harness.serve("corpus")).url}#review?in=corpus`);
-  await page.getByRole("button", { name: /^u?\s*GUI\s*u?$/ }).dblclick({ delay: 150 });
-  await page.locator(".queue button").nth(1).and(page.locator("[aria-current]")).waitFor();
-  await apply(page);
-  assert.equal(stored(harness).length, 1);
+  harness.curateSynthetic("numbered");
+  const page = await openSteps(harness, (await harness.serve("corpus")).url, "numbered-0000", 0, 9);
+  await page.route("**/api/status?*", (route) => route.abort());
+  await press(page, "x", "a");
+  await page.getByRole("alert").getByText("The studio does not answer").waitFor();
+  await page.unrouteAll();
+  await page.getByText("Recordings labelled again").waitFor();
+  assert.equal(await page.getByRole("alert").count(), 0);
+});
+
+test("an episode that is being left does not write its address back", async (t) => {
+  const harness = new Harness(t);
+  harness.curateSynthetic("numbered");
+  const page = await openSteps(harness, (await harness.serve("corpus")).url, "numbered-0000", 0, 9);
+  // On a busy machine, the timer that writes the address can fire just before `hashchange` does.
+  await page.evaluate(() => {
+    const { setTimeout, dispatchEvent, KeyboardEvent, location } = globalThis;
+    const timers = [];
+    globalThis.setTimeout = (callback) => timers.push(callback);
+    dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight" }));
+    globalThis.setTimeout = setTimeout;
+    location.assign("#changes?in=corpus");
+    timers.forEach((callback) => callback());
+  });
+  await page.getByText("Nothing to apply").waitFor();
 });
