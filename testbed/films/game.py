@@ -32,6 +32,8 @@ class Game:
     is_gui: Callable[[Picture], bool]
     # Moves on to another level. A long take calls this every few minutes.
     next_level: Callable[[Tester], None] | None = None
+    # The game will not run as root, so root starts it under the account `nobody`.
+    needs_ordinary_user: bool = False
 
 
 def share_of_colour(area: Picture, rgb: tuple[int, int, int], tolerance: int = 12) -> float:

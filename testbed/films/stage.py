@@ -1,6 +1,7 @@
 """Starts a game on a private display, in a network that has only loopback."""
 
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -14,6 +15,7 @@ from films.tester import Tester
 
 IN_OWN_NETWORK = ["unshare", "--map-root-user", "--net"]
 WITH_LOOPBACK = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+AS_NOBODY = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
 WINDOW_TIMEOUT_SECONDS = 120
 
 
@@ -38,7 +40,7 @@ def running(game: Game, seed: int) -> Iterator[Tester]:
             "ALSOFT_DRIVERS": "null",
             "LP_NUM_THREADS": "1",
         }
-        command = [*IN_OWN_NETWORK, *WITH_LOOPBACK, *game.prepare(home, seed)]
+        command = [*launcher(game, home), *game.prepare(home, seed)]
         process = subprocess.Popen(
             command, env=environment, cwd=home, stdout=subprocess.DEVNULL, start_new_session=True
         )
@@ -48,11 +50,21 @@ def running(game: Game, seed: int) -> Iterator[Tester]:
         yield tester
 
 
+def launcher(game: Game, home: Path) -> list[str]:
+    """Returns the words before the game's command, which choose its network and its account."""
+    if not game.needs_ordinary_user:
+        return [*IN_OWN_NETWORK, *WITH_LOOPBACK]
+    if os.geteuid() != 0:
+        return ["unshare", "--map-current-user", "--keep-caps", "--net", *WITH_LOOPBACK]
+    shutil.chown(home, "nobody")
+    return ["unshare", "--net", *WITH_LOOPBACK, *AS_NOBODY]
+
+
 def focus_window(tester: Tester) -> str:
     """Gives the newest window the focus, as a window manager would, and returns its id."""
     for _ in tester.during(WINDOW_TIMEOUT_SECONDS):
         try:
-            window = tester.xdotool("search", "--onlyvisible", "--name", ".").split()[-1]
+            window = tester.xdotool("search", "--onlyvisible", "--name", "--class", ".").split()[-1]
             tester.xdotool("windowmove", window, 0, 0, "windowfocus", window)
             return window
         except subprocess.CalledProcessError:
