@@ -92,9 +92,12 @@ def play(tester: Tester, seconds: float) -> None:
             walk(tester)
         elif choice < 0.82:
             tester.tap(*["Tab"] * tester.random.randint(2, 4))
-        elif choice < 0.94:
+        elif choice < 0.92:
             tester.tap("o")
             tester.wait(0.5, 1.2)
+        elif choice < 0.96:
+            # This runs north-west, or answers a question that would block all other keys.
+            tester.tap("Y")
         else:
             tester.wait(1, 4)
         close_menus(tester)
