@@ -5,7 +5,7 @@ list. It visits the pause menu, the options and the keyboard setup, with keys or
 levels it passes the title screen's menus and the level's title card.
 
 The pixel rule looks for the bright coin of the pause statistics on a dimmed world, for the title
-screen's frame of ice, and for the yellow name on the black title card.
+screen's frame of ice, and for the level's name on the black title card.
 """
 
 import itertools
@@ -28,7 +28,14 @@ LEVELS = [
 ]
 LEVEL_ORDER = itertools.cycle(range(len(LEVELS)))
 # The colours of the title screen's frame, by row and column.
-FRAME = {(60, 4): (173, 225, 241), (150, 466): (49, 136, 155), (310, 380): (219, 252, 255)}
+FRAME = {
+    (60, 4): (173, 225, 241),
+    (60, 466): (226, 254, 255),
+    (150, 4): (160, 217, 233),
+    (150, 466): (49, 136, 155),
+    (310, 100): (218, 250, 253),
+    (310, 380): (219, 252, 255),
+}
 
 
 def prepare(home: Path, _seed: int) -> list[str]:
@@ -48,14 +55,16 @@ def is_paused(picture: Picture) -> bool:
 
 
 def is_title_screen(picture: Picture) -> bool:
-    patches = [picture[y : y + 10, x : x + 10].mean(axis=(0, 1)) for y, x in FRAME]
-    has_frame = np.abs(np.array(patches) - list(FRAME.values())).max() < 14
-    return bool(has_frame)
+    """The screen fades in, so the frame may have any brightness."""
+    seen = np.array([picture[y : y + 10, x : x + 10].mean(axis=(0, 1)) for y, x in FRAME])
+    frame = np.array(list(FRAME.values()))
+    brightness = seen.sum() / frame.sum()
+    return bool(brightness > 0.08 and np.abs(seen - brightness * frame).max() < 4 + 10 * brightness)
 
 
 def is_title_card(picture: Picture) -> bool:
-    has_name = share_of_colour(picture[60:200, 140:340], (230, 230, 140), 60) > 0.002
-    return has_name and share_of_colour(picture, (0, 0, 0)) > 0.9
+    is_black_around = max(picture[:100].mean(), picture[280:].mean()) < 0.5
+    return bool(is_black_around and picture[140:240, 160:320].max() > 6)
 
 
 def is_gui(picture: Picture) -> bool:
