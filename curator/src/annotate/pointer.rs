@@ -3,16 +3,14 @@
 //!
 //! Games read the mouse for their camera in one of two ways. Some keep the hidden pointer in place,
 //! so it does not follow the mouse. Others let it run, so that it keeps hitting the window's edge
-//! while the picture turns. Any other pointer that follows the mouse is one that the player aims.
-//! No step's mode is used to decide this.
-
-use std::ops::Range;
+//! while the picture turns. Any other pointer that follows the mouse is one that the player aims,
+//! even while a button holds it in place to drag the view. No step's mode is used to decide this.
 
 use playtrace_schemas::{corpus::Step, profile::Controls, protocol::pointer};
 
 use crate::features::{
     runs::{runs_where, split_at},
-    table::{FeatureTable, StepFeatures},
+    table::{ControlSet, FeatureTable, StepFeatures},
 };
 
 /// Each end of a span of pointing costs this many seconds of evidence. A game that stalls lets its
@@ -40,11 +38,12 @@ pub struct PointerTrack {
     has_degrees: bool,
 }
 
-/// A step in which the mouse moves a pointer. Both fields are in fractions of the picture.
+/// A step in which the player has a pointer. Distances are in fractions of the picture.
 #[derive(Clone, Copy)]
 struct Pointing {
     position: Option<[f64; 2]>,
     travel: Option<[f64; 2]>,
+    drags_view: bool,
 }
 
 impl PointerTrack {
@@ -55,16 +54,18 @@ impl PointerTrack {
             is_break[episode.start] = true;
             episode.clone().skip(1).for_each(|step| is_break[step] = jumps_to(rows, step));
         }
+        let moves = measure_moves(table, &is_break);
         // Motion that was measured from the pointer says nothing of whether the pointer follows.
         let points = match table.has_pointer_motion {
             true => vec![false; rows.len()],
-            false => find_pointing(table, &is_break),
+            false => find_pointing(table, &moves, &is_break),
         };
         let pointing = |step: usize| {
             let position = on_picture(&rows[step]);
             let goes_on = step + 1 < rows.len() && points[step + 1] && !is_break[step + 1];
             let ends = position.zip(goes_on.then(|| on_picture(&rows[step + 1])).flatten());
-            Pointing { position, travel: ends.map(|(from, to)| [to[0] - from[0], to[1] - from[1]]) }
+            let travel = ends.map(|(from, to)| [to[0] - from[0], to[1] - from[1]]);
+            Pointing { position, travel, drags_view: moves[step].drags_view }
         };
         let steps = Vec::from_iter((0..rows.len()).map(|at| points[at].then(|| pointing(at))));
         Self { steps: steps.into_iter(), has_degrees: controls.degrees_per_count.is_some() }
@@ -73,12 +74,14 @@ impl PointerTrack {
     /// Takes the recording's next step. If the mouse moves a pointer there, this fills in what the
     /// step lacks of that pointer, and keeps the motion from counting as a turn of the camera.
     pub fn fill(&mut self, mut step: Step) -> Step {
-        let Some(Pointing { position, travel }) = self.steps.next().flatten() else { return step };
+        let Some(Pointing { position, travel, drags_view }) = self.steps.next().flatten() else {
+            return step;
+        };
         step.cursor_x = step.cursor_x.or(position.map(|[x, _]| x));
         step.cursor_y = step.cursor_y.or(position.map(|[_, y]| y));
         step.cursor_dx = step.cursor_dx.or(travel.map(|[dx, _]| dx));
         step.cursor_dy = step.cursor_dy.or(travel.map(|[_, dy]| dy));
-        if self.has_degrees && step.cursor_x.is_some() {
+        if self.has_degrees && step.cursor_x.is_some() && !drags_view {
             step.yaw_deg.get_or_insert(0.0);
             step.pitch_deg.get_or_insert(0.0);
         }
@@ -87,20 +90,25 @@ impl PointerTrack {
 }
 
 /// `is_break` marks the steps whose pointer did not travel from where it was in the step before.
-fn find_pointing(table: &FeatureTable, is_break: &[bool]) -> Vec<bool> {
+fn measure_moves(table: &FeatureTable, is_break: &[bool]) -> Vec<Move> {
     let rows = &table.rows;
-    let all = 0..rows.len();
-    let is_visible = |step: usize| rows[step].signals.cursor_visible == Some(true);
-    let starts_piece = |step: usize| is_break[step] || is_visible(step) != is_visible(step - 1);
+    let starts_piece =
+        |step: usize| is_break[step] || is_visible(&rows[step]) != is_visible(&rows[step - 1]);
     let radius = table.steps_in(pointer::WINDOW_SECONDS / 2.0).max(1);
     let mut moves = Vec::with_capacity(rows.len());
-    for piece in split_at(all.clone(), starts_piece) {
+    for piece in split_at(0..rows.len(), starts_piece) {
         moves.extend(piece.clone().map(|step| {
             let window = step.saturating_sub(radius).max(piece.start)..step + radius + 1;
-            Move::measure(rows, window.start..window.end.min(piece.end))
+            Move::measure(&rows[window.start..window.end.min(piece.end)], table.mouse_buttons)
         }));
     }
+    moves
+}
 
+fn find_pointing(table: &FeatureTable, moves: &[Move], is_break: &[bool]) -> Vec<bool> {
+    let rows = &table.rows;
+    let all = 0..rows.len();
+    let is_visible = |step: usize| is_visible(&rows[step]);
     let hidden: Vec<usize> = all.clone().filter(|&step| !is_visible(step)).collect();
     let is_grabbed = find_grabs(table);
     let mut follows: Vec<_> = moves.iter().map(|each| each.follows).collect();
@@ -118,7 +126,7 @@ fn find_pointing(table: &FeatureTable, is_break: &[bool]) -> Vec<bool> {
     for steps in visible.chain([hidden]) {
         let scores = steps.iter().map(|&step| {
             let sign = follows[step].map_or(0.0, |follows| if follows { 1.0 } else { -1.0 });
-            let is_cut = step == 0 || starts_piece(step);
+            let is_cut = is_break[step] || is_visible(step) != is_visible(step - 1);
             let change = if is_cut { 1.0 } else { f64::from(rows[step].novel()) };
             let cost = BOUNDARY_SECONDS + (LIKELY_BOUNDARY_SECONDS - BOUNDARY_SECONDS) * change;
             (sign * f64::from(table.step_seconds()), cost)
@@ -133,6 +141,9 @@ fn find_pointing(table: &FeatureTable, is_break: &[bool]) -> Vec<bool> {
 struct Move {
     /// Whether the pointer went where the mouse did, if the mouse went far enough to tell.
     follows: Option<bool>,
+    /// The pointer stayed behind while a button was held. `follows` is then `None`, as games with a
+    /// pointer do this too.
+    drags_view: bool,
     counts: f32,
     /// The counts that pushed the pointer against the window's edge.
     lost_counts: f32,
@@ -141,11 +152,10 @@ struct Move {
 }
 
 impl Move {
-    fn measure(rows: &[StepFeatures], window: Range<usize>) -> Self {
+    fn measure(rows: &[StepFeatures], mouse_buttons: ControlSet) -> Self {
         let mut found = Self::default();
         let [mut mouse, mut travel, mut shift] = [[0.0; 2]; 3];
-        for step in window.start..window.end - 1 {
-            let (row, next) = (&rows[step], &rows[step + 1]);
+        for (row, next) in rows.iter().zip(&rows[1..]) {
             let Some((from, to)) = pixels(row).zip(pixels(next)) else { return Self::default() };
             let sides = [row.signals.window_width, row.signals.window_height];
             for axis in 0..2 {
@@ -165,7 +175,14 @@ impl Move {
         }
         let turn = [[-mouse[0], -mouse[1]], mouse].map(|way| pointer::is_along(shift, way));
         let follows = pointer::follows(mouse, travel);
-        Self { follows, turn: f32::from(turn[0]) - f32::from(turn[1]), ..found }
+        let drags_view =
+            follows == Some(false) && rows.iter().any(|row| row.held & mouse_buttons != 0);
+        Self {
+            follows: follows.filter(|_| !drags_view),
+            drags_view,
+            turn: f32::from(turn[0]) - f32::from(turn[1]),
+            ..found
+        }
     }
 }
 
@@ -173,7 +190,7 @@ impl Move {
 fn drives_camera<'a>(moves: impl Iterator<Item = &'a Move>, is_grabbed: bool) -> bool {
     let [mut counts, mut lost_counts, mut followed, mut turned] = [0.0_f64; 4];
     // A pointer that is held in place says nothing of what the pointer does when it runs.
-    for each in moves.filter(|each| each.follows != Some(false)) {
+    for each in moves.filter(|each| each.follows != Some(false) && !each.drags_view) {
         counts += f64::from(each.counts);
         lost_counts += f64::from(each.lost_counts);
         if each.follows.is_some() {
@@ -228,6 +245,10 @@ fn jumps_to(rows: &[StepFeatures], step: usize) -> bool {
     pixels(&rows[step - 1]).zip(pixels(&rows[step])).is_some_and(|(from, to)| {
         (to[0] - from[0]).hypot(to[1] - from[1]) > JUMP_PIXELS + MAX_PIXELS_PER_COUNT * counts
     })
+}
+
+fn is_visible(row: &StepFeatures) -> bool {
+    row.signals.cursor_visible == Some(true)
 }
 
 fn pixels(row: &StepFeatures) -> Option<[f32; 2]> {

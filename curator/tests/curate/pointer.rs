@@ -55,6 +55,13 @@ fn only_mouse_look_turns_the_camera_whichever_cursor_the_player_aims_with() {
 }
 
 #[test]
+fn a_cursor_that_is_held_while_a_button_drags_the_view_keeps_its_position() {
+    let (_bench, corpus, truth) = curated(&game(&[Aim, Drag, Aim]));
+    assert_eq!(positions(&corpus), truth);
+    assert_eq!((corpus.steps[45].yaw_deg, corpus.steps[45].cursor_dx), (Some(7.5), Some(0.0)));
+}
+
+#[test]
 fn a_grabbed_pointer_that_runs_while_the_camera_turns_is_no_cursor() {
     // The slow turns lose little motion at the window's edge, so only the picture tells.
     for counts in [8, 120] {
@@ -71,36 +78,38 @@ fn exports_have_the_pointer_in_gameplay() {
         let options = ExportOptions {
             corpus: bench.out(),
             out: bench.path(name),
-            version: LeRobotVersion::V3,
+            version: LeRobotVersion::V2,
             gamewam,
             game: None,
             split: None,
             keep_flags: ["frozen", "loading", "duplicate"].map(String::from).into(),
         };
         playtrace_curator::export(&options, &quiet()).unwrap();
-        bench.path(name).join("data/chunk-000/file-000.parquet")
+        bench.path(name).join("data/chunk-000/episode_000000.parquet")
     };
     #[derive(serde::Deserialize)]
     struct Row {
-        #[serde(alias = "observation.cursor", alias = "action")]
-        values: Vec<f64>,
+        action: Vec<f64>,
+        #[serde(default, rename = "observation.cursor")]
+        cursor: Vec<f64>,
     }
-    let column = |file: &Path, name| {
-        let mut rows = Vec::new();
-        let push = |row: Row| {
-            rows.push(row.values);
+    let row_45 = |file: PathBuf| {
+        let mut rows = Vec::<Row>::new();
+        let push = |row| {
+            rows.push(row);
             Ok(())
         };
-        playtrace_schemas::corpus::read_columns(file, Some(&[name]), push).unwrap();
-        rows
+        playtrace_schemas::corpus::read_columns(&file, None, push).unwrap();
+        rows.remove(45)
     };
     let [x, y] = truth[45].unwrap();
-    let cursor = &column(&export("raw", false), "observation.cursor")[45];
+    let cursor = row_45(export("raw", false)).cursor;
+    assert_eq!(cursor.len(), 3);
     assert!(
         cursor.iter().zip([x, y, 1.0]).all(|(ours, true_value)| (ours - true_value).abs() < 1e-6)
     );
 
     let yaw = corpus.steps[45].cursor_dx.unwrap() * 640.0 * 0.15;
-    let action = &column(&export("gamewam", true), "action")[45];
+    let action = row_45(export("gamewam", true)).action;
     assert!(yaw.abs() > 1.0 && action.iter().any(|value| (value - yaw).abs() < 1e-4), "{action:?}");
 }

@@ -9,10 +9,10 @@ pub const MIN_COUNTS: f32 = 20.0;
 const MIN_PIXELS_PER_COUNT: f32 = 0.25;
 const MIN_COSINE: f32 = 0.7;
 
-/// Returns whether a game is played with a pointer, from how many of its gameplay steps have one.
-/// A first-person game has one only in the few steps around a menu.
-pub fn is_pointer_game(steps_with_pointer: u64, gameplay_steps: u64) -> bool {
-    4 * steps_with_pointer >= gameplay_steps
+/// Returns whether a game is played with a pointer, which is so if one moves in a twentieth of its
+/// gameplay steps. In other games, a pointer moves only in the few steps around a menu.
+pub fn is_pointer_game(moving_steps: u64, gameplay_steps: u64) -> bool {
+    20 * moving_steps >= gameplay_steps
 }
 
 /// Returns whether the pointer went where the mouse did, or `None` if the move is too short to tell.

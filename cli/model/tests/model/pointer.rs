@@ -6,20 +6,19 @@ use playtrace_testbed::{Corpus, Display, PointerGame, Scene, TestWindow};
 use super::*;
 
 impl Lab {
-    /// Trains `run` on the corpus `aiming`, in whose gameplay the pointer goes to a target.
-    pub fn train_to_aim(&self, episodes: usize, updates: usize) -> String {
+    /// Curates `aiming`, in whose gameplay the pointer goes to a target.
+    fn write_aiming_corpus(&self, episodes: usize) {
         let game = PointerGame::new("aim", vec![vec![Scene::Aim]; episodes]);
         PointerGame { mode: Some(Mode::Gameplay), ..game }.write(&self.path("aim")).unwrap();
         self.add("aim", 20, "aiming");
-        let changes = "loss.video = 0\ndata.keep_flags = ['frozen', 'loading', 'duplicate']";
-        self.train(&format!("aiming --out run --steps {updates}"), &format!("{PLAIN}\n{changes}"))
     }
 }
 
 #[test]
 fn a_model_learns_to_move_the_pointer_to_a_target_in_gameplay() {
     let lab = Lab::new();
-    let stderr = lab.train_to_aim(60, 1000);
+    lab.write_aiming_corpus(60);
+    let stderr = lab.train("aiming --out run --steps 1000", &format!("{PLAIN}\nloss.video = 0"));
     assert!(stderr.contains("the model is given its position"), "{stderr}");
     let counts = &lab.read_json("run/run.json")["layout"]["pointer_counts"];
     assert!([0, 1].iter().all(|&axis| counts[axis].as_f64().unwrap().round() == 400.0), "{counts}");
@@ -56,4 +55,20 @@ fn a_first_person_game_is_trained_without_its_menus_pointer() {
     let manifest = lab.read_json("run/run.json");
     assert_eq!(manifest["state"], serde_json::json!([]));
     assert!(manifest["layout"].get("pointer_counts").is_none());
+}
+
+#[test]
+fn a_stored_run_of_a_pointer_game_evaluates_plays_and_is_fine_tuned() {
+    let lab = Lab::new();
+    lab.copy_fixture("v4/run", "stored");
+    let stored = lab.read_json("stored/eval/scores.json")["motion_error"].as_f64().unwrap();
+    let motion_error = lab.run("eval stored").0["motion_error"].as_f64().unwrap();
+    assert!((motion_error / stored - 1.0).abs() < 0.01, "{motion_error}, not {stored}");
+    assert_eq!(lab.simulate("stored").len(), simulator::STEPS);
+    lab.run("train corpus --out first-person --init stored --steps 2");
+
+    lab.write_aiming_corpus(8);
+    lab.copy_fixture("v3/run", "older");
+    let (_, stderr) = lab.run("train aiming --out tuned --init older --steps 2");
+    assert!(stderr.contains("the model is given its position"), "{stderr}");
 }

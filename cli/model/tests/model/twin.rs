@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use playtrace_loader::StateLayout;
 use playtrace_trainer::{ChosenDevice, DeviceRequest, write_case};
 
 use super::*;
@@ -42,10 +43,32 @@ fn the_twin_has_our_outputs_losses_and_gradients_with_every_setting() {
 #[ignore = "needs PyTorch: run scripts/test-twin"]
 fn the_twin_opens_a_run_of_each_version() {
     let lab = Lab::new();
-    for version in ["v1", "v2", "v3"] {
+    for version in ["v1", "v2", "v3", "v4"] {
         lab.copy_fixture(&format!("{version}/run"), version);
         assert_twin_agrees(&lab, version);
     }
+}
+
+#[test]
+#[ignore = "needs PyTorch: run scripts/test-twin"]
+fn the_twin_takes_the_pointer_as_we_do() {
+    const PLAN: &str = "import json, sys, torch
+sys.path.insert(0, sys.argv[1])
+from playtrace_twin.run import open_run, pointer_features
+cursors = torch.tensor([[[0.3, 1.2]], [[torch.nan, torch.nan]]])
+run, frames = open_run('run'), torch.zeros(2, 1, 32, 32, 3, dtype=torch.uint8)
+given, plain = (run.plan(frames, temperature=0, cursor=cursor)[0] for cursor in (cursors, None))
+print(json.dumps([pointer_features(cursors).flatten().tolist(), (given - plain).abs().amax((1, 2)).tolist()]))";
+    let lab = Lab::new();
+    lab.copy_fixture("v4/run", "run");
+    let package = concat!(env!("CARGO_MANIFEST_DIR"), "/../../python");
+    let (features, [if_known, if_unknown]): (Vec<f32>, [f32; 2]) =
+        serde_json::from_value(python(&["-c", PLAN, package], &lab)).unwrap();
+    let layout = StateLayout::default().with_pointer();
+    let ours = [Some([0.3, 1.2]), None].map(|at| layout.encode(std::iter::empty(), at)).concat();
+    assert_eq!(features.len(), ours.len());
+    assert!(features.iter().zip(ours).all(|(theirs, ours)| (theirs - ours).abs() < 1e-5));
+    assert!(if_known > 1e-3 && if_unknown == 0.0, "{if_known} {if_unknown}");
 }
 
 #[test]

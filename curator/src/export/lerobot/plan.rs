@@ -172,7 +172,8 @@ impl<'a> PlannedRecording<'a> {
             buttons: Vec<String>,
             pad_buttons: Option<Vec<String>>,
             actions: Option<Vec<String>>,
-            cursor_x: Option<f64>,
+            cursor_dx: Option<f64>,
+            cursor_dy: Option<f64>,
             mode: Option<Mode>,
             flags: Vec<String>,
         }
@@ -199,14 +200,15 @@ impl<'a> PlannedRecording<'a> {
             "buttons",
             "pad_buttons",
             "actions",
-            "cursor_x",
+            "cursor_dx",
+            "cursor_dy",
             "mode",
             "flags",
         ];
         let mut episodes = 0;
         let mut rows = 0;
         let mut gameplay_steps = 0;
-        let mut steps_with_pointer = 0;
+        let mut moving_steps = 0;
         read_columns(&entry.steps.verified_in(&export.corpus)?, Some(&columns), |row: Row| {
             episodes += usize::from(row.step == 0);
             rows += 1;
@@ -228,8 +230,9 @@ impl<'a> PlannedRecording<'a> {
             }
             planned.has_only_actions |= row.actions.is_some_and(|actions| !actions.is_empty());
             if row.mode != Some(Mode::Gui) {
+                let travel = [row.cursor_dx, row.cursor_dy];
                 gameplay_steps += 1;
-                steps_with_pointer += u64::from(row.cursor_x.is_some());
+                moving_steps += u64::from(travel.into_iter().flatten().any(|moved| moved != 0.0));
             }
             planned.keys.extend(row.keys);
             planned.buttons.extend(row.buttons);
@@ -238,8 +241,7 @@ impl<'a> PlannedRecording<'a> {
         })?;
         let controls = [&planned.keys, &planned.buttons, &planned.pad_buttons];
         planned.has_only_actions &= controls.iter().all(|held| held.is_empty());
-        planned.is_pointer_game =
-            steps_with_pointer > 0 && is_pointer_game(steps_with_pointer, gameplay_steps);
+        planned.is_pointer_game = moving_steps > 0 && is_pointer_game(moving_steps, gameplay_steps);
         Ok(planned)
     }
 

@@ -17,13 +17,14 @@ const MAX_COUNTS_ACROSS: f32 = 2.0 * SIDE as f32;
 /// `spans` are not played with a pointer.
 pub fn counts_across(dataset: &Dataset, spans: &[Span]) -> Option<[f32; 2]> {
     let mut gameplay = 0;
-    let mut pointing = 0;
+    let mut moving = 0;
     let mut ratios = [Vec::new(), Vec::new()];
     for span in spans {
         let episode = &dataset.episodes[span.episode];
         for step in span.steps.clone().filter(|&step| episode.rows[step].mode != Some(Mode::Gui)) {
             gameplay += 1;
-            pointing += u64::from(episode.pointer(step).is_some());
+            let ends = episode.pointer(step).zip(episode.pointer(step + 1));
+            moving += u64::from(ends.is_some_and(|(from, to)| from != to));
         }
         let starts = span.steps.clone().step_by(BLOCK_STEPS);
         for (start, end) in starts.clone().zip(starts.skip(1)) {
@@ -38,7 +39,7 @@ pub fn counts_across(dataset: &Dataset, spans: &[Span]) -> Option<[f32; 2]> {
             }
         }
     }
-    if !is_pointer_game(pointing, gameplay) {
+    if !is_pointer_game(moving, gameplay) {
         return None;
     }
     let [across, down] = ratios.map(|mut ratios| {
@@ -77,8 +78,9 @@ mod tests {
         let moving = |step: usize| Some(step as f64 / 128.0);
         assert_eq!(fit(&dataset(&modes, moving)), Some([512.0; 2]));
         assert_eq!(fit(&dataset(&"G".repeat(64), moving)), Some([512.0; 2]));
-        assert_eq!(fit(&dataset(&modes, |step| moving(step).filter(|_| step >= 38))), None);
-        assert_eq!(fit(&dataset(&modes, |_| Some(0.5))), None);
+        assert_eq!(fit(&dataset(&modes, |step| moving(step).filter(|_| step >= 39))), None);
+        assert_eq!(fit(&dataset(&modes, |step| moving(step.max(40)))), None);
+        assert_eq!(fit(&dataset(&modes, |step| Some(0.5 + (step % 2) as f64 / 128.0))), None);
     }
 
     #[test]

@@ -135,8 +135,7 @@ impl Driver<'_> {
             let due = schedule.due(step);
             let input = due.input().unwrap_or(&idle);
             let presses = executor.hold(&input.held, points_at_game(&snapshot))?;
-            let mouse =
-                tracker.as_mut().map_or(input.mouse, |tracker| tracker.counts_for(input.mouse));
+            let mouse = tracker.as_mut().map_or(input.mouse, |tracker| tracker.counts_for(input));
             let motion = mouse.map(|counts| counts / MOVES_PER_STEP as f32);
             let mut has_moved = false;
             for part in 0..MOVES_PER_STEP {

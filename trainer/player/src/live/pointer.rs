@@ -2,7 +2,11 @@
 
 use std::collections::VecDeque;
 
-use playtrace_schemas::{Rate, Size, protocol::pointer};
+use playtrace_schemas::{
+    Rate, Size,
+    protocol::{pointer, policy::Input},
+    recording::Button,
+};
 
 /// The pointer's speed is taken to be a pixel for each count, with the weight of this many counts.
 const PRIOR_COUNTS: f32 = 500.0;
@@ -28,6 +32,7 @@ struct Sample {
     position: [f32; 2],
     sides: [f32; 2],
     sent_counts: [f32; 2],
+    holds_button: bool,
 }
 
 impl PointerTracker {
@@ -56,16 +61,22 @@ impl PointerTracker {
         if self.recent.len() > self.window_steps {
             self.recent.pop_front();
         }
-        self.recent.push_back(Sample { position, sides, sent_counts: [0.0; 2] });
+        self.recent.push_back(Sample {
+            position,
+            sides,
+            sent_counts: [0.0; 2],
+            holds_button: false,
+        });
         if self.recent.len() > self.window_steps {
             self.compare_with_mouse();
         }
         (is_visible || !self.is_held()).then(|| [0, 1].map(|axis| position[axis] / sides[axis]))
     }
 
-    /// Returns the counts to send for the model's `motion` in the step that was just observed. They
-    /// take the pointer as far across the picture as `motion` did in the training play.
-    pub fn counts_for(&mut self, motion: [f32; 2]) -> [f32; 2] {
+    /// Returns the counts to send for the model's `input` in the step that was just observed. They
+    /// take the pointer as far across the picture as that input did in the training play.
+    pub fn counts_for(&mut self, input: &Input) -> [f32; 2] {
+        let motion = input.mouse;
         let is_held = self.is_held();
         let Some(now) = self.recent.back_mut() else { return motion };
         let counts = |axis: usize| {
@@ -79,6 +90,7 @@ impl PointerTracker {
             }
             pixels * self.followed_counts / self.followed_pixels
         };
+        now.holds_button = input.held.iter().any(|name| Button::from_name(name).is_some());
         now.sent_counts = if is_held { motion } else { [0, 1].map(counts) };
         now.sent_counts
     }
@@ -100,8 +112,11 @@ impl PointerTracker {
                 self.followed_counts += counts[0].hypot(counts[1]);
                 self.followed_pixels += pixels[0].hypot(pixels[1]);
             }
-            Some(false) => self.steps_unfollowed += 1,
-            None => {}
+            // A game with a pointer also holds it, while a button drags the view.
+            Some(false) if !self.recent.iter().any(|sample| sample.holds_button) => {
+                self.steps_unfollowed += 1
+            }
+            _ => {}
         }
     }
 
@@ -124,12 +139,13 @@ mod tests {
         /// The pointer's position as it was last read, and as it is.
         positions: [[f64; 2]; 2],
         pixels_per_count: f64,
+        held: Vec<String>,
     }
 
     impl Desktop {
         fn new(position: [f64; 2], pixels_per_count: f64) -> Self {
             let tracker = PointerTracker::new([500.0, 500.0], Rate::hz(20));
-            Self { tracker, positions: [position; 2], pixels_per_count }
+            Self { tracker, positions: [position; 2], pixels_per_count, held: Vec::new() }
         }
 
         /// Plays some steps. Returns what the model saw in the last, and the counts that it sent.
@@ -137,7 +153,11 @@ mod tests {
             let step = |_| {
                 let [read, at] = self.positions;
                 let seen = self.tracker.observe(read, WINDOW, false);
-                let sent = self.tracker.counts_for(motion);
+                let sent = self.tracker.counts_for(&Input {
+                    mouse: motion,
+                    held: self.held.clone(),
+                    axes: Vec::new(),
+                });
                 let moved = |axis: usize| at[axis] + f64::from(sent[axis]) * self.pixels_per_count;
                 self.positions = [at, [0, 1].map(moved)];
                 (seen, sent)
@@ -161,9 +181,11 @@ mod tests {
     }
 
     #[test]
-    fn a_pointer_that_is_held_is_not_shown_and_its_motion_is_left_alone() {
+    fn a_pointer_that_is_held_with_no_button_is_not_shown_and_its_motion_is_left_alone() {
         let mut desktop = Desktop::new([500.0, 250.0], 0.0);
-        assert_eq!(desktop.play(1, [10.0, 0.0]), (Some([0.5, 0.5]), [20.0, 0.0]));
+        desktop.held.push("right".into());
+        assert_eq!(desktop.play(12, [10.0, 0.0]), (Some([0.5, 0.5]), [20.0, 0.0]));
+        desktop.held.clear();
         assert_eq!(desktop.play(12, [10.0, 0.0]), (None, [10.0, 0.0]));
         desktop.pixels_per_count = 1.0;
         assert!(desktop.play(6, [10.0, 0.0]).0.is_some());
