@@ -3,8 +3,10 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail};
-use arrow_array::{RecordBatch, RecordBatchIterator, ffi_stream::FFI_ArrowArrayStream};
-use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
+use arrow_array::{
+    RecordBatch, RecordBatchIterator, ffi_stream::FFI_ArrowArrayStream, new_null_array,
+};
+use arrow_schema::{ArrowError, Field, FieldRef, Schema, SchemaRef};
 use playtrace_schemas::{
     corpus::{Clip, Episode, LiveFile, Manifest, Step, Table, read_batches},
     document::Document,
@@ -114,11 +116,13 @@ fn read_file(location: &Location, file: &LiveFile, schema: &SchemaRef) -> Result
         false => cause,
     });
     read_batches(&path?, Some(&names), |batch| {
-        let column = |name: &&str| {
-            let found = batch.column_by_name(name).cloned();
-            found.with_context(|| format!("{} lacks {name}; curate it again", file.path))
+        // A table of an older version lacks the optional columns that were added since.
+        let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
+            Some(found) => Ok(found.clone()),
+            None if field.is_nullable() => Ok(new_null_array(field.data_type(), batch.num_rows())),
+            None => bail!("{} lacks {}; curate it again", file.path, field.name()),
         };
-        let columns = names.iter().map(column).collect::<Result<_>>()?;
+        let columns = schema.fields().iter().map(column).collect::<Result<_>>()?;
         batches.push(RecordBatch::try_new(schema.clone(), columns)?);
         Ok(())
     })?;

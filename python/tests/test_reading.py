@@ -31,6 +31,7 @@ def test_a_table_is_what_pyarrow_reads_in_buffers_that_pyarrow_never_made(corpus
 def test_a_corpus_of_each_version_opens(version):
     corpus = playtrace.Corpus(FIXTURES / version / "corpus")
     assert len(corpus.table("steps")) == corpus.manifest["stats"]["steps"]
+    assert corpus.table("steps", "screen")["screen"].null_count == len(corpus.table("steps"))
     assert len(corpus.table("episodes")) == corpus.manifest["stats"]["episodes"]
     assert playtrace.Windows(corpus, 2, split=None)[-1]["frames"].any()
 
