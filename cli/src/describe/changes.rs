@@ -42,6 +42,12 @@ pub fn correction(
     if *erased_steps > 0 {
         facts.add("erased", plural(*erased_steps as usize, "step"));
     }
+    let has_own_change = [ChangeKind::Correction, ChangeKind::ScreenAnswer]
+        .iter()
+        .any(|own| totals.contains_key(own));
+    if correction.mode.is_some() && !has_own_change && !totals.is_empty() && unlisted.is_empty() {
+        facts.add("corrected", "no step, as the steps already had that mode");
+    }
     for (kind, label, words) in KINDS {
         let Some(total) = totals.get(&kind) else { continue };
         let steps = plural(total.steps, "step");

@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use playtrace_cli::output::{one_line, say};
-use playtrace_schemas::corpus::{CorpusSummary, DoubtfulGame, ScreenLabel};
+use playtrace_schemas::{
+    corpus::{CorpusSummary, DoubtfulGame, ScreenLabel},
+    folder::is_remote,
+};
 
 use super::corpus::{LISTED_NAMES, columns};
 use crate::commands::list::screens::ListedScreen;
@@ -68,11 +71,16 @@ pub fn warn_if_doubtful(CorpusSummary { doubtful_games, .. }: &CorpusSummary, co
     let games = doubtful_games.iter().map(|DoubtfulGame { game, expected_error_share: share }| {
         format!("{} (about {:.0}% of its steps may be wrong)", one_line(game), 100.0 * share)
     });
+    // The studio opens only folders on a disk.
+    let in_studio = match is_remote(corpus) {
+        true => String::new(),
+        false => format!("open Review in `playtrace studio {}`, or ", corpus.display()),
+    };
     let corpus = corpus.display();
     say(&format!(
         "warning: the gameplay and GUI labels are doubtful in {}. Check the first screens of each \
-         game: open Review in `playtrace studio {corpus}`, or run `playtrace list {corpus} screens` \
-         and answer with `playtrace correct {corpus} --screen ID --mode MODE`",
+         game: {in_studio}run `playtrace list {corpus} screens` and answer with `playtrace correct \
+         {corpus} --screen ID --mode MODE`",
         first_few(games)
     ));
 }

@@ -36,7 +36,7 @@ export async function reviewPage(query, signal) {
   const [subtitle, body] =
     part === "screens"
       ? [
-          "Is each screen gameplay or GUI? One answer settles a screen in every recording of its game.",
+          "A screen is GUI if a menu, dialog, inventory or pause screen has the player's attention. One answer settles it in every recording.",
           screensReview(folder, questions, controls, signal),
         ]
       : [
