@@ -33,7 +33,7 @@ mod encode;
 mod export;
 mod features;
 mod ids;
-mod label;
+pub mod label;
 mod pipeline;
 mod preview;
 mod privacy;

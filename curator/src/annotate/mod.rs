@@ -1,11 +1,15 @@
 //! Turns a recording's evidence into its steps, episodes and events. It reads no source and no
-//! video, so it can be redone whenever a profile, a correction or a classifier changes.
+//! video, so it can be redone whenever a profile, a correction or the game's screens change.
 
 pub mod clips;
 mod events;
+mod game;
 mod pointer;
+mod screens;
 mod sync_fix;
 mod tables;
+
+use std::path::Path;
 
 use anyhow::Result;
 use playtrace_schemas::{
@@ -18,22 +22,23 @@ use playtrace_schemas::{
 use crate::{
     align::combine::unite,
     features::{evidence::Evidence, table::FeatureTable},
-    label::{self, Classifier, TrainingSet},
+    label::{Footage, step_labels::SCREEN_ANSWER},
     profiles::Profiles,
     quality::{flags::Quality, sync::SyncEstimate},
     sources::NATIVE,
     store::Staging,
     timeline::ENGINE,
 };
+pub use game::{Game, GameSources, read_footage};
 use pointer::PointerTrack;
 use sync_fix::SyncFixer;
 use tables::Tables;
 
 /// Raise this when the same evidence would get other labels, so that every corpus is relabelled.
-const METHOD_VERSION: u32 = 2;
+const METHOD_VERSION: u32 = 3;
 const CORRECTION: &str = "correction";
 
-/// All that labels depend on, besides a recording's own entry and its game's classifier.
+/// All that labels depend on, besides a recording's own entry and its [`Game`].
 #[derive(Clone, Copy)]
 pub struct Annotator<'a> {
     pub staging: &'a Staging,
@@ -42,16 +47,9 @@ pub struct Annotator<'a> {
     pub split_by: SplitBy,
 }
 
-/// A game's classifier, and a hash of what it was trained on.
-#[derive(Default)]
-pub struct GameClassifier {
-    pub classifier: Option<Classifier>,
-    pub digest: String,
-}
-
 impl Annotator<'_> {
     /// Hashes what the entry's labels depend on. They are up to date while it has this digest.
-    pub fn digest(&self, entry: &Entry, classifier_digest: &str) -> Result<String> {
+    pub fn digest(&self, entry: &Entry, game_digest: &str) -> Result<String> {
         let Entry { id, source, game, tester, task, evidence, video, labelling, .. } = entry;
         let names =
             (METHOD_VERSION, id, source, game, tester, task, self.split_by.split(id, tester));
@@ -59,7 +57,7 @@ impl Annotator<'_> {
         let knowledge = (
             self.controls(entry),
             self.corrections.for_recording(id),
-            labelling.uses_classifier.then_some(classifier_digest),
+            labelling.has_inferred_modes.then_some(game_digest),
         );
         let mut json = serde_json::to_vec(&(names, evidence, video, options, knowledge))?;
         for change in &entry.task_changes {
@@ -68,31 +66,58 @@ impl Annotator<'_> {
         Ok(sha256_of(&json)[..32].into())
     }
 
-    /// Stages the entry's tables, and brings the entry up to date with them.
-    pub fn annotate(&self, entry: &mut Entry, game: &GameClassifier) -> Result<()> {
+    /// Annotates a new entry as if it were the only recording of its game.
+    pub fn annotate_alone(&self, entry: &mut Entry) -> Result<()> {
         let evidence = self.staging.find_evidence(entry)?;
+        let table = FeatureTable::read(&evidence, entry, &self.controls(entry))?;
+        let sync = SyncEstimate::measure(&table);
+        entry.labelling.has_inferred_modes = infers_modes(entry, &table) && entry.video.is_some();
+        let sample = (entry.labelling.has_inferred_modes)
+            .then(|| Footage::read(&entry.id, &evidence, &table, sync.as_ref()))
+            .transpose()?
+            .filter(Footage::has_pictures);
+        let sources = GameSources::choose(self, [&*entry].into_iter())?;
+        let game = sources.fit(self, Vec::from_iter(sample), |_| None);
+        self.write_tables(entry, &game, &evidence, &table, sync)
+    }
+
+    /// Stages the entry's tables, and brings the entry up to date with them.
+    pub fn annotate(&self, entry: &mut Entry, game: &Game) -> Result<()> {
+        let evidence = self.staging.find_evidence(entry)?;
+        let table = FeatureTable::read(&evidence, entry, &self.controls(entry))?;
+        self.write_tables(entry, game, &evidence, &table, SyncEstimate::measure(&table))
+    }
+
+    fn write_tables(
+        &self,
+        entry: &mut Entry,
+        game: &Game,
+        evidence: &Path,
+        table: &FeatureTable,
+        sync: Option<SyncEstimate>,
+    ) -> Result<()> {
         let controls = self.controls(entry);
         let corrections = self.corrections.for_recording(&entry.id);
-        let mut table = FeatureTable::read(&evidence, entry, &controls)?;
-        let sync = SyncEstimate::measure(&table);
-        let labels = label::infer(&mut table, sync.as_ref(), &evidence, game.classifier.as_ref())?;
-        let quality = Quality::detect(&table, &entry.labelling, sync);
+        let labels = match infers_modes(entry, table) {
+            true => {
+                game.label(&entry.id, || Footage::read(&entry.id, evidence, table, sync.as_ref()))?
+            }
+            false => vec![None; table.rows.len()],
+        };
+        let quality = Quality::detect(table, &entry.labelling, sync);
 
         entry.split = self.split_by.split(&entry.id, &entry.tester);
         let mut tables = Tables::create(self.staging, entry, corrections)?;
         let mut index = 0;
         let mut agreement = Agreement::default();
-        let mut is_inferred = false;
         let mut write = |mut step: Step| {
             let engine_mode = step.mode.filter(|_| step.mode_source.as_deref() == Some(ENGINE));
             if step.mode.is_none() || engine_mode.is_some() && entry.labelling.infer_modes {
-                step.mode = labels[index].map(|label| label.mode);
-                step.mode_confidence = labels[index].map_or(0.0, |label| label.confidence);
-                step.mode_source = labels[index].map(|label| label.source());
+                (step.mode, step.mode_confidence, step.mode_source) = (None, 0.0, None);
+                labels[index].inspect(|label| label.write_to(&mut step));
                 if let Some((inferred, given)) = step.mode.zip(engine_mode) {
                     agreement.count(inferred, given);
                 }
-                is_inferred = true;
             }
             corrections.iter().for_each(|correction| correct(&mut step, correction, entry.rate));
             // Such a source has a pointer all along, and only the mode says whether it shows.
@@ -106,50 +131,33 @@ impl Annotator<'_> {
             tables.push(step)
         };
         let mut fixer = SyncFixer::new(sync.filter(|_| entry.labelling.fix_sync), entry.rate);
-        let mut pointer = PointerTrack::detect(&table, &controls);
-        read_table(&evidence, |row: Evidence| fixer.push(pointer.fill(row.step), &mut write))?;
+        let mut pointer = PointerTrack::detect(table, &controls);
+        read_table(evidence, |row: Evidence| fixer.push(pointer.fill(row.step), &mut write))?;
         fixer.end_episode(&mut write)?;
 
         *entry = tables.finish()?;
         entry.sync = sync.map(|sync| sync.audit);
         entry.agreement = (agreement.steps() > 0).then_some(agreement);
-        entry.labelling.uses_classifier = is_inferred && entry.video.is_some();
+        entry.labelling.has_inferred_modes = infers_modes(entry, table) && entry.video.is_some();
+        entry.screens = screens::with_examples_in(entry, table, &labels);
         entry.labelling.corrections = self.corrections.digest_of(&entry.id);
         entry.labelling.correction_files = self.corrections.files_of(&entry.id);
         entry.labelling.digest = self.digest(entry, &game.digest)?;
         Ok(())
     }
 
-    /// Returns whether the entry has corrected modes for its game's classifier to train on.
-    pub fn has_examples(&self, entry: &Entry) -> bool {
-        entry.video.is_some() && !self.mode_corrections(entry).is_empty()
-    }
-
-    /// Hashes all that [`Self::add_examples`] reads.
-    pub fn examples_digest(&self, entry: &Entry) -> Result<String> {
-        let inputs = (&entry.evidence, self.controls(entry), self.mode_corrections(entry));
-        Ok(sha256_of(&serde_json::to_vec(&inputs)?))
-    }
-
-    pub fn add_examples(&self, entry: &Entry, examples: &mut TrainingSet) -> Result<()> {
-        let evidence = self.staging.find_evidence(entry)?;
-        let mut table = FeatureTable::read(&evidence, entry, &self.controls(entry))?;
-        let sync = SyncEstimate::measure(&table);
-        let labels = label::infer(&mut table, sync.as_ref(), &evidence, None)?;
-        let corrections = self.corrections.for_recording(&entry.id);
-        label::add_examples(examples, &evidence, &table, &labels, corrections)
-    }
-
-    fn mode_corrections(&self, entry: &Entry) -> Vec<&Correction> {
-        let corrections = self.corrections.for_recording(&entry.id);
-        corrections.iter().filter(|correction| correction.mode.is_some()).collect()
-    }
-
     fn controls(&self, entry: &Entry) -> Controls {
-        let profile =
-            self.profiles.resolve(&[&entry.game, &entry.origin.game], entry.origin.player);
-        Controls::new(&profile, &entry.tester, entry.origin.degrees_per_count)
+        controls(entry, self.profiles)
     }
+}
+
+fn controls(entry: &Entry, profiles: &Profiles) -> Controls {
+    let profile = profiles.resolve(&[&entry.game, &entry.origin.game], entry.origin.player);
+    Controls::new(&profile, &entry.tester, entry.origin.degrees_per_count)
+}
+
+fn infers_modes(entry: &Entry, table: &FeatureTable) -> bool {
+    table.lacks_modes || entry.labelling.infer_modes
 }
 
 /// Puts the input in the game's terms: `actions`, `yaw_deg` and `pitch_deg`. It keeps what the
@@ -173,7 +181,9 @@ fn add_actions(step: &mut Step, controls: &Controls) {
 }
 
 fn correct(step: &mut Step, correction: &Correction, rate: Rate) {
-    if let Some(mode) = correction.mode_at((&*step).into(), rate) {
+    let is_answered =
+        correction.screen.is_some() && step.mode_source.as_deref() == Some(SCREEN_ANSWER);
+    if let Some(mode) = correction.mode_at((&*step).into(), rate).filter(|_| !is_answered) {
         step.mode = Some(mode);
         step.mode_confidence = 1.0;
         step.mode_source = Some(CORRECTION.into());

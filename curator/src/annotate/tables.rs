@@ -1,5 +1,7 @@
 //! Writes one recording's steps, episodes and events, and counts them.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use playtrace_schemas::corpus::{
     Clip, Correction, Entry, Episode, Stats, Status, Step, StepLedger,
@@ -18,6 +20,7 @@ pub struct Tables<'a> {
     open: Option<(Episode, Events<'a>)>,
     stats: Stats,
     ledger: StepLedger,
+    steps_by_screen: BTreeMap<String, u64>,
 }
 
 impl<'a> Tables<'a> {
@@ -31,7 +34,18 @@ impl<'a> Tables<'a> {
         let clips = StagedTable::create(staging)?;
         let stats = Stats::default();
         let ledger = StepLedger::default();
-        Ok(Self { staging, entry, corrections, steps, episodes, clips, open: None, stats, ledger })
+        Ok(Self {
+            staging,
+            entry,
+            corrections,
+            steps,
+            episodes,
+            clips,
+            open: None,
+            stats,
+            ledger,
+            steps_by_screen: BTreeMap::new(),
+        })
     }
 
     pub fn push(&mut self, mut step: Step) -> Result<()> {
@@ -46,6 +60,9 @@ impl<'a> Tables<'a> {
         events.push(&step, self.corrections);
         self.stats.count(&step);
         self.ledger.count(&step);
+        if let Some(screen) = &step.screen {
+            *self.steps_by_screen.entry(screen.clone()).or_default() += 1;
+        }
         self.steps.push(step)
     }
 
@@ -59,6 +76,7 @@ impl<'a> Tables<'a> {
             episodes: self.episodes.seal(staging, EPISODES, &entry.id)?,
             events: Some(self.clips.seal(staging, EVENTS, &entry.id)?),
             stats: self.stats,
+            steps_by_screen: self.steps_by_screen,
             ledger: self.ledger.rows(entry.rate).chain(left_out).collect(),
             ..entry.clone()
         })

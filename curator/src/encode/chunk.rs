@@ -128,8 +128,9 @@ fn thin_descriptors(steps: &mut [Option<MeasuredStep>]) {
     let motions: Vec<_> = within_episode.collect();
     for (index, around) in (1..).zip(motions.windows(3)) {
         let (Some(own), Some(step)) = (around[1], &mut steps[index]) else { continue };
-        let is_in_motion = around.iter().all(|near| near.is_some_and(|near| near.is_global()));
-        let is_at_rest = !own.is_global() && own.novel < 0.02;
+        let is_in_motion = around.iter().all(|near| near.is_some_and(|near| near.is_global()))
+            && around.iter().flatten().all(|near| own.novel < 1.3 * near.novel + 0.1);
+        let is_at_rest = !own.is_global() && own.novel < 0.01;
         if (is_in_motion || is_at_rest) && !own.black && index % DESCRIPTOR_EVERY != 0 {
             step.evidence.descriptor = None;
         }

@@ -9,13 +9,21 @@ pub fn median<T: Copy + PartialOrd>(values: impl IntoIterator<Item = T>) -> Opti
     values.get(values.len() / 2).copied()
 }
 
+/// Returns the mean of some values, each paired with its weight, or 0 if they weigh nothing.
+pub fn weighted_mean(values: impl IntoIterator<Item = (f32, f32)>) -> f32 {
+    let add = |(sum, total), (value, weight): (f32, f32)| (sum + value * weight, total + weight);
+    let (sum, total): (f32, f32) = values.into_iter().fold((0.0, 0.0), add);
+    if total > 0.0 { sum / total } else { 0.0 }
+}
+
 /// Returns 0 up to the start of `span`, and rises linearly to 1 at its end.
 pub fn ramp(value: f32, span: Range<f32>) -> f32 {
     ((value - span.start) / (span.end - span.start)).clamp(0.0, 1.0)
 }
 
+/// Labelling takes its transcendental functions from `libm`, which rounds alike on every system.
 pub fn sigmoid(log_odds: f32) -> f32 {
-    1.0 / (1.0 + (-log_odds).exp())
+    1.0 / (1.0 + libm::expf(-log_odds))
 }
 
 /// Scatters a number's bits, the same way on every machine.

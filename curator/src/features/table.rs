@@ -20,6 +20,11 @@ pub const MAX_CONTROLS: usize = ControlSet::BITS as usize;
 /// A device that reports positions does so all along. Fewer for each step are stray messages.
 const MIN_ABSOLUTE_MOVES_PER_STEP: f64 = 0.01;
 
+const STEERING_KEYS: [&str; 7] =
+    ["ArrowLeft", "ArrowRight", "KeyA", "KeyD", "dpad_left", "dpad_right", "left_x"];
+const LIST_KEYS: [&str; 7] =
+    ["ArrowUp", "ArrowDown", "Enter", "Escape", "dpad_up", "dpad_down", "start"];
+
 const SLOWEST_FRAME_SECONDS: f32 = 0.35;
 /// A smaller deflection moves nothing in most games.
 const DEAD_ZONE: f32 = 0.3;
@@ -43,10 +48,6 @@ pub struct StepFeatures {
     pub held: ControlSet,
     pub pressed: ControlSet,
     pub is_idle: bool,
-    pub cursor_is_outside: bool,
-    /// These are log-odds of GUI, from the game's classifier and from the recording's own.
-    pub game_logit: f32,
-    pub self_trained_logit: f32,
 }
 
 impl StepFeatures {
@@ -70,6 +71,12 @@ pub struct FeatureTable {
     pub episodes: Vec<Range<usize>>,
     pub menu_keys: ControlSet,
     pub mouse_buttons: ControlSet,
+    /// The keys that steer left or right, which few menus use.
+    pub steering_keys: ControlSet,
+    /// The keys that work a list of choices.
+    pub list_keys: ControlSet,
+    /// Some step's mode is not logged by an engine.
+    pub lacks_modes: bool,
     /// How many steps a moving picture usually lasts, which is more than 1 in a slow game.
     pub frame_steps: usize,
     /// The motion is known not to be the mouse's own counts.
@@ -87,6 +94,9 @@ impl FeatureTable {
             has_pointer_motion: entry.repairs.contains_key(MOTION_FROM_POINTER),
             menu_keys: bits.set(&controls.menu_keys),
             mouse_buttons: bits.set(Button::ALL.map(Button::name)),
+            steering_keys: bits.set(STEERING_KEYS),
+            list_keys: bits.set(LIST_KEYS),
+            lacks_modes: false,
         };
         let stick = entry.pad_slots.iter().position(|slot| slot == "right_x").unwrap_or(0);
         read_table(evidence, |Evidence { step, signals, motion, descriptor, .. }| {
@@ -101,7 +111,7 @@ impl FeatureTable {
                 axes.iter().zip(&entry.pad_slots).filter(|(axis, _)| axis.abs() > DEAD_ZONE);
             let held = bits.set(held_controls(&step)) | bits.set(deflected.map(|(_, slot)| slot));
             let newly_held = if step.step > 0 { held & !before.held } else { 0 };
-            let outside = |at: Option<f64>| at.is_some_and(|at| !(0.0..=1.0).contains(&at));
+            table.lacks_modes |= step.mode.is_none();
             // A playtrace export that is curated again brings the flag with it.
             table.has_pointer_motion |= step.has_flag(flag::POINTER_MOTION);
             table.rows.push(StepFeatures {
@@ -116,19 +126,30 @@ impl FeatureTable {
                 held,
                 pressed: bits.set(&step.pressed) | newly_held,
                 is_idle: is_idle(&step, None, controls) && !step.has_flag(flag::MISSING_INPUT),
-                cursor_is_outside: outside(step.cursor_x) || outside(step.cursor_y),
-                ..StepFeatures::default()
             });
             Ok(())
         })?;
         table.has_pointer_motion |= entry.repairs.get(ABSOLUTE_MOTION).is_some_and(|&moves| {
             moves > 1 && moves as f64 >= MIN_ABSOLUTE_MOVES_PER_STEP * table.rows.len() as f64
         });
+        table.menu_keys &= !table.hammered(table.menu_keys & !bits.set(["Escape"]));
         let changes = (0..table.rows.len()).filter(|&step| table.rows[step].has_global_motion());
         let gaps = changes.clone().zip(changes.skip(1)).map(|(last, next)| next - last);
         let max_gap = table.steps_in(SLOWEST_FRAME_SECONDS);
         table.frame_steps = median(gaps.filter(|&gap| gap <= max_gap)).unwrap_or(1);
         Ok(table)
+    }
+
+    /// Returns those of `keys` that are often pressed again within a second, as no menu's key is.
+    fn hammered(&self, keys: ControlSet) -> ControlSet {
+        let is_hammered = |&key: &usize| {
+            let presses =
+                (0..self.rows.len()).filter(|&step| self.rows[step].pressed >> key & 1 == 1);
+            let gaps = presses.clone().zip(presses.skip(1)).map(|(last, next)| next - last);
+            let quick = gaps.clone().filter(|&gap| gap < self.steps_in(1.0)).count();
+            quick > 2 && 2 * quick > gaps.count()
+        };
+        members(keys).filter(is_hammered).map(|key| 1 << key).sum()
     }
 
     pub fn step_seconds(&self) -> f32 {

@@ -1,22 +1,19 @@
 //! Stage 4: redoes whatever depends on what has changed, and makes the new manifest the corpus.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use anyhow::Result;
 use playtrace_schemas::{
-    checksum::sha256_of,
     corpus::{CorpusSummary, DECODED_FOLDER, Entry, Manifest},
     recording::MODEL_TESTER,
 };
 use playtrace_util::progress::Failure;
-use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{rules, transaction::Transaction};
+use super::{relabel::relabel, rules, transaction::Transaction};
 use crate::{
-    annotate::{Annotator, GameClassifier, clips},
+    annotate::clips,
     diagnostics::Warnings,
-    label::{Classifier, TrainingSet},
     privacy,
     profiles::Profiles,
     quality::duplicates,
@@ -144,54 +141,6 @@ fn remove_outdated_decoded_frames(store: &Store, manifest: &Manifest) -> Result<
         remove_path(&store.folder().join(DECODED_FOLDER))?;
     }
     Ok(())
-}
-
-/// Annotates each recording whose labels are stale, game by game, and returns those that failed.
-pub fn relabel(txn: &mut Transaction) -> Result<Vec<Failure>> {
-    let Transaction { store, manifest, corrections, workers, progress, .. } = txn;
-    let profiles = &Profiles::new(manifest);
-    let staging = &store.staging;
-    let split_by = manifest.settings.split_by;
-    let annotator = Annotator { staging, profiles, corrections, split_by };
-    let mut games = BTreeMap::<String, Vec<&mut Entry>>::new();
-    for entry in manifest.recordings.iter_mut().filter(|entry| entry.evidence.is_some()) {
-        games.entry(entry.game.to_lowercase()).or_default().push(entry);
-    }
-    let mut failed = Vec::new();
-    for entries in games.into_values() {
-        let corrected = || entries.iter().filter(|entry| annotator.has_examples(entry));
-        let digests = corrected().map(|entry| annotator.examples_digest(entry));
-        let digests: String = digests.collect::<Result<_>>()?;
-        let digest = if digests.is_empty() { digests } else { sha256_of(digests.as_bytes()) };
-        let is_stale = |entry: &&mut Entry| {
-            Ok(!entry.labelled_files().all(|file| staging.has(file))
-                || !corrections.are_applied_to(entry)
-                || corrections.files_of(&entry.id) != entry.labelling.correction_files
-                || annotator.digest(entry, &digest)? != entry.labelling.digest)
-        };
-        let staleness: Vec<bool> = entries.iter().map(is_stale).collect::<Result<_>>()?;
-        let count = staleness.iter().filter(|&&is_stale| is_stale).count();
-        if count == 0 {
-            continue;
-        }
-        progress.stage("labelling", 0, count as u64);
-        let mut examples = TrainingSet::default();
-        // A corrected recording that cannot be read is stale too, and is reported below.
-        corrected()
-            .for_each(|entry| drop(catch_panic(|| annotator.add_examples(entry, &mut examples))));
-        let trained = GameClassifier { classifier: Classifier::train(&examples), digest };
-        let annotate = |(entry, _): (&mut Entry, bool)| {
-            let result = catch_panic(|| annotator.annotate(entry, &trained));
-            progress.advance("");
-            result.map(|()| entry.id.clone()).map_err(|cause| Failure::new(&entry.source, &cause))
-        };
-        let all = entries.into_par_iter().zip(staleness).with_max_len(1);
-        let results = all.filter(|(_, is_stale)| *is_stale).map(annotate);
-        for result in workers.pool.install(|| results.collect::<Vec<_>>()) {
-            txn.relabelled_ids.extend(result.map_err(|failure| failed.push(failure)));
-        }
-    }
-    Ok(failed)
 }
 
 /// Warns of corrections that have no recording, and of what older versions let into the corpus.

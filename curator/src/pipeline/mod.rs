@@ -15,6 +15,7 @@ mod context;
 mod input;
 mod plan;
 mod process;
+mod relabel;
 mod rules;
 mod scan;
 mod shards;

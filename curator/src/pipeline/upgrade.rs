@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, ensure};
-use playtrace_media::Video;
+use anyhow::{Context, Result, ensure};
+use playtrace_media::{FrameDecoder, Video};
 use playtrace_schemas::{
     corpus::{Entry, Episode, Step, flag, read_table},
     folder::is_remote,
@@ -14,7 +14,8 @@ use playtrace_util::progress::Progress;
 use super::input::last_component;
 use crate::{
     encode::{Workers, ingest},
-    store::{Staging, location_digest},
+    features::{evidence::Evidence, motion::ANALYSIS_SIZE},
+    store::{EVIDENCE, StagedTable, Staging, location_digest},
     tasks::catch_panic,
     timeline::{RepairLog, Source, SourceInfo, SourceStep},
 };
@@ -94,6 +95,30 @@ fn add_evidence(entry: &mut Entry, staging: &Staging, workers: &Workers) -> Resu
         "its video in the corpus is damaged; curate it again"
     );
     entry.evidence = Some(ingested.evidence);
+    entry.labelling.has_structure = true;
+    Ok(())
+}
+
+/// Completes the descriptors of an entry from before version 4, from the corpus's own video.
+pub fn add_structure(entry: &mut Entry, staging: &Staging) -> Result<()> {
+    const DAMAGED: &str = "its video in the corpus is damaged; curate it again";
+    let evidence = staging.find_evidence(entry)?;
+    let video_file = staging.find(entry.video.as_ref().context(DAMAGED)?)?;
+    let video = Video::open(&video_file)?;
+    let frames: Vec<_> =
+        (0..entry.stats.steps as usize).map_while(|row| video.frame(row)).collect();
+    let mut decoder = FrameDecoder::new(frames.clone());
+    let mut frames = frames.iter();
+    let mut table = StagedTable::create(staging)?;
+    read_table(&evidence, |mut row: Evidence| {
+        let reader = decoder.decode(frames.next().context(DAMAGED)?)?.context(DAMAGED)?;
+        if let Some(descriptor) = row.descriptor.take_if(|own| !own.has_structure()) {
+            row.descriptor = Some(descriptor.with_structure_of(&reader.picture(ANALYSIS_SIZE)?));
+        }
+        table.push(row)
+    })?;
+    entry.evidence = Some(table.seal(staging, EVIDENCE, &entry.id)?);
+    entry.labelling.has_structure = true;
     Ok(())
 }
 

@@ -213,7 +213,11 @@ pub struct Labelling {
     /// The ranges of the recording's frames that the corpus also has elsewhere.
     pub duplicates: Vec<Range<u32>>,
     /// Whether some modes were inferred from pictures.
-    pub uses_classifier: bool,
+    #[serde(alias = "uses_classifier")]
+    pub has_inferred_modes: bool,
+    /// Whether the evidence is known to describe the pictures' structure, as version 3 does not.
+    #[serde(default)]
+    pub has_structure: bool,
     /// A hash of the corrections that the tables were made with.
     #[serde(default)]
     pub corrections: String,

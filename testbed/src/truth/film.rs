@@ -92,7 +92,8 @@ impl Film {
         Score::measure(&corpus.steps, |frame_t_ns| self.is_gui_at(frame_t_ns))
     }
 
-    fn is_gui_at(&self, frame_t_ns: i64) -> Option<bool> {
+    /// Returns the true mode of the picture that was captured at this time.
+    pub fn is_gui_at(&self, frame_t_ns: i64) -> Option<bool> {
         let so_far = self.truth.partition_point(|&(t_ns, _)| t_ns <= frame_t_ns);
         self.truth[..so_far].last().map(|&(_, is_gui)| is_gui)
     }

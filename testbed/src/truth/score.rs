@@ -30,7 +30,7 @@ impl Score {
         Ok(total)
     }
 
-    fn for_episode(truth: &[bool], labels: &[bool]) -> Self {
+    pub fn for_episode(truth: &[bool], labels: &[bool]) -> Self {
         let true_changes = transitions(truth);
         let labelled_changes = transitions(labels);
         let is_timely = |&&step: &&usize| {

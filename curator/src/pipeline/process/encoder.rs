@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use playtrace_schemas::{
-    corpus::{Corrections, DEFAULT_RATE, Entry, LedgerRow, Settings, Stats, Status},
+    corpus::{Corrections, DEFAULT_RATE, Entry, Labelling, LedgerRow, Settings, Stats, Status},
     seconds,
 };
 
 use crate::{
-    annotate::{Annotator, GameClassifier},
+    annotate::Annotator,
     diagnostics::Warnings,
     encode::{Workers, ingest},
     pipeline::{context::Context, input::ScannedInput, rules},
@@ -87,12 +87,12 @@ impl Encoder<'_> {
             screens: Vec::new(),
             steps_by_screen: Default::default(),
             origin: input.origin.clone(),
-            labelling: Default::default(),
+            labelling: Labelling { has_structure: true, ..Labelling::default() },
             redaction,
         };
         context.config.inherit_overrides(&mut entry, old);
         let annotator = Annotator { staging, profiles, corrections, split_by };
-        annotator.annotate(&mut entry, &GameClassifier::default())?;
+        self.workers.pool.install(|| annotator.annotate_alone(&mut entry))?;
 
         let title = input.title();
         for kind in entry.repairs.keys() {

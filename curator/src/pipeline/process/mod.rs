@@ -14,9 +14,9 @@ use anyhow::{Context as _, Result};
 use playtrace_schemas::corpus::{Entry, Manifest};
 
 use super::{
-    commit::relabel,
     context::Context,
     plan::PendingInput,
+    relabel::relabel,
     shards::{Merge, run_again},
     transaction::Transaction,
 };

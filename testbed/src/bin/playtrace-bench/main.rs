@@ -5,6 +5,7 @@ mod curator {
     pub mod footage;
     pub mod labels;
     pub mod planted;
+    pub mod review;
     pub mod speed;
 }
 mod player;
@@ -24,7 +25,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use playtrace_desktop::clock;
 use playtrace_testbed::{Film, Game};
 
-use curator::{labels, planted, speed};
+use curator::{labels, planted, review, speed};
 use recorder::{cpu, endurance, kills, replay::Replay};
 use support::playtrace_executable;
 
@@ -67,6 +68,8 @@ enum Benchmark {
     },
     /// Score the curator's gameplay and GUI labels against the truth
     Modes(Films),
+    /// Score each game's labels before and after answers and corrections, and their confidence
+    Review(Films),
     /// Count the good steps that are flagged or taken for typing, and the planted faults found
     Flags(Films),
     /// Measure the sync audit's error on planted offsets
@@ -160,6 +163,7 @@ fn main() -> Result<()> {
             Film::record(&playtrace_executable()?, game, seed, transitions.into(), &out).map(drop)
         }
         Benchmark::Modes(films) => films.run(labels::modes),
+        Benchmark::Review(films) => films.run(review::review),
         Benchmark::Flags(films) => films.run(labels::flags),
         Benchmark::Offsets(films) => films.run(planted::offsets),
         Benchmark::Curate(films) => films.run(speed::against_ffmpeg),

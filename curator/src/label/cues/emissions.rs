@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 
-use playtrace_schemas::{Mode, PerMode};
+use playtrace_schemas::Mode;
 
 use super::{
     observations::Observations,
     params::{Params, Turn},
 };
-use crate::features::{runs::runs, statistics::ramp};
+use crate::features::runs::runs;
 
 // These scores are for each second.
 const TURNS_WITH_MOUSE: f32 = -45.0;
@@ -27,9 +27,6 @@ const STILL: f32 = 0.5;
 const CHANGES_WITH_HELD_KEY: f32 = -8.0;
 /// A key that moves the player is held, and nothing happens.
 const PUSHES_A_WALL: f32 = -3.0;
-/// A classifier that was trained on corrections can overrule a cursor.
-const GAME_CLASSIFIER: f32 = 60.0;
-const SELF_TRAINED: f32 = 6.0;
 
 // These caps are for each run.
 const NO_CAP: f32 = f32::INFINITY;
@@ -38,8 +35,6 @@ const STILLNESS_CAP: f32 = 1.5;
 const FAILED_TURNS_CAP: f32 = 14.0;
 const FAILED_MOVES_CAP: f32 = 4.0;
 const PUSHING_CAP: f32 = 2.5;
-/// A screen that is like no menu so far may yet be a new one.
-const SELF_TRAINED_CAP: PerMode<f32> = PerMode { gameplay: 2.5, gui: 6.0 };
 
 /// A key counts as held after this long. In menus, keys are only tapped.
 const HOLD_SECONDS: f32 = 0.2;
@@ -57,13 +52,12 @@ pub enum ModeSource {
     /// The picture does or does not move with the input.
     Motion,
     Picture,
-    Classifier,
     Debounce,
 }
 
 /// The `mode_source` column names the sources so, and in this order.
-pub const SOURCE_NAMES: [&str; 8] =
-    ["cursor", "confinement", "pointer", "keys", "motion", "picture", "classifier", "debounce"];
+pub const SOURCE_NAMES: [&str; 7] =
+    ["cursor", "confinement", "pointer", "keys", "motion", "picture", "debounce"];
 
 impl ModeSource {
     pub fn bit(self) -> u8 {
@@ -80,17 +74,12 @@ impl Emissions {
         let seconds = episode.table.step_seconds();
         let motion = |step| motion_score(episode, step);
         emissions.add(ModeSource::Motion, episode.steps(), NO_CAP, &|step| seconds * motion(step));
-        emissions.add(ModeSource::Classifier, episode.steps(), NO_CAP, &|step| {
-            let score = classifier_score(episode.rows[step].game_logit, GAME_CLASSIFIER);
-            // What turns with the mouse is gameplay, whatever it looks like.
-            if score > 0.0 && motion(step) == TURNS_WITH_MOUSE { 0.0 } else { seconds * score }
-        });
         episode.calm_runs().for_each(|run| emissions.add_calm_run(episode, params, run));
         for run in runs(episode.steps(), |step| episode.cursor[step]) {
             // Many games draw their own cursor, so a hidden one proves less.
             let (score, cap) = match (episode.cursor[run.start], params.trusts_cursor) {
                 (Some(true), true) => (VISIBLE_CURSOR, NO_CAP),
-                (Some(true), false) => (VISIBLE_CURSOR, SIGNAL_CAP),
+                (Some(true), false) if !params.has_free_pointer => (VISIBLE_CURSOR, SIGNAL_CAP),
                 (Some(false), true) => (HIDDEN_CURSOR, FAILED_TURNS_CAP),
                 _ => continue,
             };
@@ -105,7 +94,7 @@ impl Emissions {
         let seconds = table.step_seconds();
         let mut add = |source, cap, score: Score| self.add(source, run.clone(), cap, score);
         let failed = |step: usize, prob: f32| match episode.picture_responds(step) {
-            Some(false) => -(1.0 - prob).ln() * seconds,
+            Some(false) => -libm::logf(1.0 - prob) * seconds,
             _ => 0.0,
         };
         let long_held = |step: usize| {
@@ -134,12 +123,8 @@ impl Emissions {
             seconds * PUSHES_A_WALL * params.move_prob(long_held(step) & !rows[run.start].held)
         });
         add(ModeSource::Picture, STILLNESS_CAP, &|step| {
-            if rows[step].is_still() && !params.has_fixed_camera { seconds * STILL } else { 0.0 }
+            if rows[step].is_still() && !params.has_resting_camera { seconds * STILL } else { 0.0 }
         });
-        let appearance =
-            |step: usize| seconds * classifier_score(rows[step].self_trained_logit, SELF_TRAINED);
-        let favoured = Mode::gui_if(run.clone().map(appearance).sum::<f32>() > 0.0);
-        add(ModeSource::Picture, SELF_TRAINED_CAP[favoured], &appearance);
         let signal = |is_free: Option<bool>| {
             is_free.map_or(0.0, |free| seconds * if free { FREE_POINTER } else { -FREE_POINTER })
         };
@@ -172,12 +157,6 @@ impl Emissions {
 
 /// A function from a step to its score.
 type Score<'a> = &'a dyn Fn(usize) -> f32;
-
-/// A classifier scores nothing while it is unsure, and `full_score` once it is sure.
-fn classifier_score(logit: f32, full_score: f32) -> f32 {
-    const UNSURE_TO_SURE: Range<f32> = 0.5..4.5;
-    (full_score * ramp(logit.abs(), UNSURE_TO_SURE)).copysign(logit)
-}
 
 /// Scores a moving picture by how well the input of the five steps around it explains the motion.
 fn motion_score(episode: &Observations, step: usize) -> f32 {

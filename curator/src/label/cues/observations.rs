@@ -167,7 +167,13 @@ impl<'a> Observations<'a> {
             && sides.iter().all(|side| is_calm(side, SMALL_PANEL.end));
         let mut motions = before.iter().chain(after).filter_map(|row| row.motion);
         let is_flash = motions.any(|motion| motion.lighting != 1.0 && motion.is_global());
-        if is_cut && !is_flash { ramp(self.rows[step].novel(), LARGE_PANEL) } else { 0.0 }
+        // The view of a turn-based game jumps by a whole tile at a time.
+        let is_jump = self.rows[step].motion.is_some_and(|motion| motion.slid);
+        if is_cut && !is_flash && !is_jump {
+            ramp(self.rows[step].novel(), LARGE_PANEL)
+        } else {
+            0.0
+        }
     }
 
     /// Returns the first of `steps` that is about as sudden as any.

@@ -1,6 +1,7 @@
 //! The transition scores: what it costs to keep or to change the mode at each step.
 
-use super::{observations::Observations, params::Params, viterbi::Transitions};
+use super::{observations::Observations, params::Params};
+use crate::label::viterbi::Transitions;
 
 /// This is the score of a change of mode that nothing announces. The next three add to it.
 const UNANNOUNCED: f32 = -12.0;
@@ -39,7 +40,7 @@ fn scores_at(episode: &Observations, params: &Params, step: usize) -> Transition
         let by_key = prior * likelihood(PANEL_AT_SWITCH)
             / likelihood(PANEL_WITHOUT_SWITCH[usize::from(from_gui)]);
         let total = 1.0 - prior + by_key;
-        [((1.0 - prior) / total).ln(), (by_key / total).ln().max(by_picture)]
+        [libm::logf((1.0 - prior) / total), libm::logf(by_key / total).max(by_picture)]
     });
     let dimmed = match episode.rows[step].motion.map_or(1.0, |motion| motion.lighting) {
         ..0.85 => WITH_DIMMING,

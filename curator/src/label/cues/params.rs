@@ -14,6 +14,10 @@ const MIN_MOUSE_SPEED: f32 = 60.0;
 const MIN_STICK_DEFLECTION: f32 = 0.4;
 /// A signal that says "GUI" in a larger share of plain gameplay means something else in this game.
 const MAX_FALSE_ALARMS: f32 = 0.3;
+/// The mouse is a pointer if the pointer follows at least this share of its moves.
+const MIN_POINTING: f32 = 0.85;
+/// A camera that moves in a smaller share of the steps also rests in gameplay.
+const MIN_CAMERA_MOTION: f32 = 0.1;
 
 #[derive(Clone, Copy, Default)]
 struct Frequency {
@@ -56,6 +60,10 @@ pub struct Params {
     pub trusts_pointer: bool,
     /// The game hides the cursor, yet its camera never moves, so a still picture proves nothing.
     pub has_fixed_camera: bool,
+    /// The camera is mostly at rest, as in a turn-based game.
+    pub has_resting_camera: bool,
+    /// The mouse moves a pointer throughout, so a camera that ignores it proves nothing.
+    pub has_free_pointer: bool,
     menu_keys: ControlSet,
     /// How often a press of each control changed the mode: from gameplay, and from a GUI.
     switched: [[Frequency; 2]; MAX_CONTROLS],
@@ -69,12 +77,25 @@ impl Params {
     pub fn initial(table: &FeatureTable, episodes: &[Observations]) -> Self {
         let hides_cursor = episodes.iter().any(|episode| episode.cursor.contains(&Some(false)));
         let camera_moves = episodes.iter().any(|episode| episode.is_moving.contains(&true));
+        let trusts_cursor = is_informative(episodes, |episode, step| episode.cursor[step], 0.0)
+            && cursor_comes_with_panels(episodes);
+        let [mut pointing, mut moving] = [Frequency::default(); 2];
+        for episode in episodes {
+            episode.is_moving.iter().for_each(|&is_moving| moving.count(is_moving));
+            let roams = episode.steps().filter_map(|step| episode.pointer_roams(step));
+            roams.for_each(|roams| pointing.count(roams));
+        }
+        let has_free_pointer = !trusts_cursor && pointing.posterior(0.0) >= MIN_POINTING;
         let priors = Self {
-            trusts_cursor: is_informative(episodes, |episode, step| episode.cursor[step], 0.0),
-            trusts_confinement: is_informative(episodes, Observations::is_unconfined, 0.0),
+            trusts_cursor,
+            trusts_confinement: !has_free_pointer
+                && is_informative(episodes, Observations::is_unconfined, 0.0),
             // A game that holds the pointer throughout still lets it slip now and then.
-            trusts_pointer: is_informative(episodes, Observations::pointer_roams, 0.4),
+            trusts_pointer: !has_free_pointer
+                && is_informative(episodes, Observations::pointer_roams, 0.4),
             has_fixed_camera: hides_cursor && !camera_moves,
+            has_resting_camera: moving.posterior(0.0) < MIN_CAMERA_MOTION,
+            has_free_pointer,
             menu_keys: table.menu_keys,
             switched: [Default::default(); MAX_CONTROLS],
             moved: [Default::default(); MAX_CONTROLS],
@@ -138,6 +159,9 @@ impl Params {
 
     /// Returns the probability that the picture follows a turn in gameplay.
     pub fn turn_prob(&self, turn: Turn) -> f32 {
+        if self.has_free_pointer && turn != Turn::Stick {
+            return 0.0;
+        }
         // Even in a recording of nothing but menus, the mouse is expected to turn the camera.
         let floor = if turn == Turn::MouseX && !self.has_fixed_camera { 0.6 } else { 0.0 };
         self.turned[turn as usize].posterior(floor).clamp(floor, MAX_PROB)
@@ -151,6 +175,19 @@ impl Params {
 
 fn max_prob(controls: ControlSet, prob: impl Fn(usize) -> f32) -> f32 {
     members(controls).map(prob).fold(0.0, f32::max).min(MAX_PROB)
+}
+
+/// Some games hide or swap the cursor while the player gives an order, which opens no menu.
+fn cursor_comes_with_panels(episodes: &[Observations]) -> bool {
+    const MIN_SHARE: f32 = 0.4;
+    let mut with_panel = Frequency::default();
+    for episode in episodes {
+        for step in episode.steps().filter(|&step| episode.cursor_changes_at(step)) {
+            with_panel
+                .count(episode.rows[step].motion.is_none() || episode.panel_score(step) > 0.5);
+        }
+    }
+    with_panel.posterior(1.0) >= MIN_SHARE
 }
 
 /// A signal is informative if it takes both its values, says "GUI" in a share of at least

@@ -1,0 +1,156 @@
+//! Gathers what is known of a game as a whole, from a sample of its recordings and its corrections.
+
+use std::{collections::HashMap, path::Path};
+
+use anyhow::{Context, Result};
+use playtrace_schemas::{
+    checksum::sha256_of,
+    corpus::{Correction, Entry, Manifest},
+    seconds,
+};
+use rayon::prelude::*;
+
+use super::{Annotator, controls};
+use crate::{
+    features::table::FeatureTable,
+    label::{
+        Footage, GameModel, Verdict, Weights,
+        lessons::Lessons,
+        step_labels::{self, StepLabel},
+    },
+    profiles::Profiles,
+    quality::sync::SyncEstimate,
+    tasks::catch_panic,
+};
+
+/// A game's model is fitted to at most so many recordings, and to no more once they last this long.
+const MAX_SAMPLE_RECORDINGS: usize = 32;
+const MAX_SAMPLE_SECONDS: f64 = 3600.0;
+
+/// The recordings of one game that the labels of all its recordings depend on.
+pub struct GameSources {
+    sample: Vec<Entry>,
+    corrected: Vec<Entry>,
+    /// A hash of all that is read from them.
+    pub digest: String,
+}
+
+#[derive(Default)]
+pub struct Game {
+    model: Option<(GameModel, Lessons)>,
+    /// The sample is kept by id, so that it need not be read and judged again.
+    sample: HashMap<String, (Footage, Verdict)>,
+    pub digest: String,
+}
+
+impl GameSources {
+    /// The sample goes by a hash of the ids. It is thus the same in whatever order the recordings
+    /// came, and one more recording seldom changes that of a large corpus.
+    pub fn choose<'a>(
+        annotator: &Annotator,
+        game: impl Iterator<Item = &'a Entry>,
+    ) -> Result<Self> {
+        let inferred: Vec<_> = game.filter(|entry| entry.labelling.has_inferred_modes).collect();
+        let mut shuffled = inferred.clone();
+        shuffled.sort_by_cached_key(|entry| sha256_of(entry.id.as_bytes()));
+        let mut total = 0.0;
+        let has_room = |entry: &&Entry| {
+            let has_room = total < MAX_SAMPLE_SECONDS;
+            total += seconds(entry.length_ns());
+            has_room
+        };
+        let sample = shuffled.into_iter().take(MAX_SAMPLE_RECORDINGS).take_while(has_room);
+        let sample: Vec<Entry> = sample.cloned().collect();
+        let corrected =
+            inferred.into_iter().filter(|own| !mode_corrections(annotator, own).is_empty());
+        let corrected: Vec<Entry> = corrected.cloned().collect();
+        let inputs: Vec<_> = (sample.iter().chain(&corrected))
+            .map(|own| {
+                (&own.id, &own.evidence, annotator.controls(own), mode_corrections(annotator, own))
+            })
+            .collect();
+        let digest = sha256_of(&serde_json::to_vec(&inputs)?);
+        Ok(Self { sample, corrected, digest })
+    }
+
+    /// A recording that cannot be read is left out. It is reported when it is annotated.
+    pub fn read(self, annotator: &Annotator) -> Game {
+        let read = |entry: &Entry| {
+            let read =
+                || read_entry(&annotator.staging.find_evidence(entry)?, entry, annotator.profiles);
+            catch_panic(read).ok().filter(Footage::has_pictures)
+        };
+        let sample = self.sample.par_iter().filter_map(read).collect();
+        self.fit(annotator, sample, read)
+    }
+
+    /// Fits the game's model to its `sample`, and learns from its corrections.
+    pub fn fit(
+        &self,
+        annotator: &Annotator,
+        sample: Vec<Footage>,
+        read: impl Fn(&Entry) -> Option<Footage> + Sync,
+    ) -> Game {
+        let digest = self.digest.clone();
+        let Some((model, verdicts)) = GameModel::fit(&Vec::from_iter(&sample), Weights::fitted())
+        else {
+            return Game { digest, ..Game::default() };
+        };
+        let ids: Vec<String> = sample.iter().map(|footage| footage.recording_id.clone()).collect();
+        let sample: HashMap<_, _> = ids.into_iter().zip(sample.into_iter().zip(verdicts)).collect();
+        let learn = |entry: &Entry| {
+            let corrections = annotator.corrections.for_recording(&entry.id);
+            let learn = |footage: &Footage, verdict: &Verdict| {
+                Lessons::learn(&model, footage, verdict, corrections, entry.rate)
+            };
+            match sample.get(&entry.id) {
+                Some((footage, verdict)) => Some(learn(footage, verdict)),
+                None => read(entry).map(|footage| learn(&footage, &model.judge(&footage))),
+            }
+        };
+        let mut lessons = Lessons::default();
+        let learnt: Vec<Lessons> = self.corrected.par_iter().filter_map(learn).collect();
+        learnt.into_iter().for_each(|more| lessons.extend(more));
+        Game { model: Some((model, lessons)), sample, digest }
+    }
+}
+
+impl Game {
+    /// Labels each step of a recording. `read` is called unless the recording is in the sample.
+    pub fn label(
+        &self,
+        recording_id: &str,
+        read: impl FnOnce() -> Result<Footage>,
+    ) -> Result<Vec<Option<StepLabel<'_>>>> {
+        let Some((model, lessons)) = &self.model else { return Ok(step_labels::by_cues(&read()?)) };
+        if let Some((footage, verdict)) = self.sample.get(recording_id) {
+            return Ok(step_labels::by_screens(footage, verdict, model, lessons));
+        }
+        let footage = read()?;
+        Ok(match footage.has_pictures() {
+            true => step_labels::by_screens(&footage, &model.judge(&footage), model, lessons),
+            false => step_labels::by_cues(&footage),
+        })
+    }
+}
+
+fn mode_corrections<'a>(annotator: &Annotator<'a>, entry: &Entry) -> Vec<&'a Correction> {
+    let corrections = annotator.corrections.for_recording(&entry.id);
+    corrections.iter().filter(|correction| correction.mode.is_some()).collect()
+}
+
+fn read_entry(evidence: &Path, entry: &Entry, profiles: &Profiles) -> Result<Footage> {
+    let table = FeatureTable::read(evidence, entry, &controls(entry, profiles))?;
+    Footage::read(&entry.id, evidence, &table, SyncEstimate::measure(&table).as_ref())
+}
+
+/// Reads each recording of a corpus on a disk, as the labeller sees it.
+pub fn read_footage(corpus: &Path) -> Result<Vec<Footage>> {
+    let manifest = Manifest::open(corpus)?;
+    let profiles = Profiles::new(&manifest);
+    let read = |entry: &Entry| {
+        let evidence = entry.evidence.as_ref().context("it has no evidence; curate it again")?;
+        read_entry(&evidence.verified_in(corpus)?, entry, &profiles)
+    };
+    manifest.recordings.iter().map(read).collect()
+}

@@ -1,0 +1,92 @@
+//! Decides the mode of each of a recording's segments, and how sure that decision is.
+
+use playtrace_schemas::Mode;
+
+use super::{
+    clusters::Clusters,
+    footage::Footage,
+    play_model::Embedding,
+    scenes::Entrance,
+    viterbi::{self, Transitions},
+    weights::{Features, Weights},
+};
+use crate::features::statistics::sigmoid;
+
+/// These are the costs of a change of mode, in log-odds for a second: at a cut, and within a shot.
+const CHANGE_AT_CUT: f32 = 0.3;
+const CHANGE_IN_SHOT: f32 = 4.0;
+const MAX_LOGIT: f32 = 6.0;
+/// A guess is never certain, so 1 stays for what a person has said.
+const MAX_CONFIDENCE: f32 = 0.99;
+
+/// A recording's scores, before any pooling with other recordings.
+pub struct Scores {
+    pub features: Features,
+    /// The log-odds of GUI for each segment.
+    pub logits: Vec<f32>,
+    pub scene_embeddings: Vec<Embedding>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Guess {
+    pub mode: Mode,
+    /// The log-odds that the segment's own evidence and its cluster's give to `mode`.
+    pub support: f32,
+    pub confidence: f32,
+    pub(super) cluster: Option<usize>,
+}
+
+/// Returns a guess for each segment, and the features from which its confidence came.
+pub fn decide(
+    footage: &Footage,
+    scores: &Scores,
+    clusters: &Clusters,
+    weights: &Weights,
+) -> (Vec<Guess>, Features) {
+    let Footage { segments, groups, .. } = footage;
+    let of_scene: Vec<_> = scores.scene_embeddings.iter().map(|own| clusters.find(own)).collect();
+    let cluster = |index: usize| of_scene[groups.scenes.of_segment[index]];
+    let logits: Vec<f32> = (scores.logits.iter().enumerate())
+        .map(|(index, &own)| clusters.blend(own, cluster(index)).clamp(-MAX_LOGIT, MAX_LOGIT))
+        .collect();
+    let cue_mode = |index: usize| footage.cues[segments[index].steps.start].map(|own| own.mode);
+    let transitions = |index: usize| -> Transitions {
+        let cost = match groups.entrances[index] {
+            Entrance::EpisodeStart => 0.0,
+            Entrance::Continuous if cue_mode(index) == cue_mode(index - 1) => CHANGE_IN_SHOT,
+            _ => CHANGE_AT_CUT,
+        };
+        [[0.0, -cost], [-cost, 0.0]]
+    };
+    let each = 0..segments.len();
+    let emissions: Vec<f32> = each.clone().map(|at| logits[at] * segments[at].seconds).collect();
+    let margins = viterbi::margins(0.0, &emissions, &Vec::from_iter(each.clone().map(transitions)));
+    let mode = |index: usize| Mode::gui_if(margins[index] > 0.0);
+    let for_mode = |index: usize, logit: f32| if mode(index) == Mode::Gui { logit } else { -logit };
+
+    let is_at_boundary = |index: usize| {
+        let mut near = index.saturating_sub(1)..segments.len().min(index + 2);
+        near.any(|other| mode(other) != mode(index))
+    };
+    let mut features = Features::default();
+    features.add("support", each.clone().map(|at| for_mode(at, logits[at])));
+    features.add("cues_agree", each.clone().map(|at| f32::from(cue_mode(at) == Some(mode(at)))));
+    features.add(
+        "shot_length",
+        groups.per_shot(|shot| {
+            segments[shot.clone()].iter().map(|segment| segment.seconds).sum::<f32>().min(2.0)
+        }),
+    );
+    features.add_against(
+        "is_brief_at_boundary",
+        each.clone()
+            .map(|at| f32::from(is_at_boundary(at)) * (1.0 - segments[at].seconds).max(0.0)),
+    );
+    let guess = |(index, logit): (usize, f32)| Guess {
+        mode: mode(index),
+        support: for_mode(index, logits[index]),
+        confidence: ((sigmoid(logit) * 100.0).round() / 100.0).clamp(0.5, MAX_CONFIDENCE),
+        cluster: cluster(index),
+    };
+    (weights.confidence.logits(&features).into_iter().enumerate().map(guess).collect(), features)
+}

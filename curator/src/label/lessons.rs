@@ -1,0 +1,168 @@
+//! What people's corrections teach about the rest of a game's footage.
+//!
+//! An *answer* settles a whole screen. A *lesson* is a picture whose guess a correction overturned.
+//! It overturns the same guess on pictures that look alike, and on no others.
+
+use playtrace_schemas::{
+    Mode, Rate,
+    corpus::{Correction, ScreenAnswer},
+};
+
+use super::{
+    footage::Footage,
+    game_model::{GameModel, Verdict},
+    guess::Guess,
+    play_model::{Embedding, Residual},
+};
+use crate::features::runs::runs;
+
+/// A shorter correction moves a boundary or mends a moment of a fade, and teaches nothing.
+const MIN_LESSON_SECONDS: f32 = 0.3;
+/// A lesson reaches no further than this. It also stays within this share of the distance to the
+/// nearest picture that is known to have the other mode.
+const MAX_RADIUS: f32 = 0.25;
+const SHARE_OF_CONTRAST: f32 = 0.4;
+/// A guess with so many log-odds more support than the overturned one had is a different case.
+const CLEARLY_MORE_SUPPORT: f32 = 1.5;
+/// Each recording gives at most so many lessons, which bounds the time of labelling.
+const MAX_LESSONS: usize = 64;
+/// Later recordings show a screen in some new ways, so an answer goes this much beyond its reach.
+const REACH_MARGIN: f32 = 0.15;
+
+pub struct Answer {
+    screen: usize,
+    pub mode: Mode,
+    pub name: Option<String>,
+    reach: f32,
+    embedding: Embedding,
+}
+
+struct Lesson {
+    mode: Mode,
+    embedding: Embedding,
+    radius: f32,
+    max_support: f32,
+}
+
+#[derive(Default)]
+pub struct Lessons {
+    answers: Vec<Answer>,
+    lessons: Vec<Lesson>,
+}
+
+impl Lessons {
+    /// Learns from one recording's corrections, which are in the order in which they were made.
+    pub fn learn(
+        model: &GameModel,
+        footage: &Footage,
+        verdict: &Verdict,
+        corrections: &[Correction],
+        rate: Rate,
+    ) -> Self {
+        let answer = |correction: &Correction| {
+            let ScreenAnswer { name, reach } = correction.screen.clone()?;
+            // At another rate, the example's own picture may be in no step.
+            let is_covered = |step| correction.mode_at(step, rate).is_some();
+            let row = (footage.times.iter().position(|&step| is_covered(step))).or_else(|| {
+                let is_near = |t_ns: i64| (t_ns - correction.start_ns).abs() < rate.start_ns(1);
+                footage.times.iter().position(|step| is_near(step.t_ns))
+            })?;
+            let index = footage.segments.iter().position(|segment| segment.steps.contains(&row))?;
+            let screen = model.screen_of(footage, verdict, index)?;
+            let embedding = verdict.scene_embedding(footage, index).clone();
+            Some(Answer { screen, mode: correction.mode?, name, reach, embedding })
+        };
+        let answers = corrections.iter().filter_map(answer).collect();
+        let corrected = corrected_segments(footage, corrections, rate);
+        Self { answers, lessons: lessons(model, footage, &verdict.guesses, &corrected) }
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        self.answers.extend(more.answers);
+        self.lessons.extend(more.lessons);
+    }
+
+    /// Returns the answer for a scene of a screen: the nearest, and of those the latest.
+    pub fn answer_for(&self, screen: usize, guess: Mode, scene: &Embedding) -> Option<&Answer> {
+        let answers = self.answers.iter().rev().filter(|answer| answer.screen == screen);
+        let distances = answers.map(|answer| (answer, answer.embedding.distance(scene)));
+        let (answer, distance) = distances.min_by(|a, b| a.1.total_cmp(&b.1))?;
+        (answer.mode == guess || distance <= answer.reach + REACH_MARGIN).then_some(answer)
+    }
+
+    /// Returns whether a lesson overturns a guess. `embed` is called only if one might.
+    pub fn overturn(&self, guess: &Guess, embed: impl FnOnce() -> Embedding) -> bool {
+        let applies = |own: &&Lesson| own.mode != guess.mode && guess.support <= own.max_support;
+        let mut lessons = self.lessons.iter().filter(applies).peekable();
+        lessons.peek().is_some() && {
+            let embedding = embed();
+            lessons.any(|lesson| lesson.embedding.distance(&embedding) < lesson.radius)
+        }
+    }
+}
+
+/// Returns the mode of each segment of which most is corrected, in a run that is long enough.
+fn corrected_segments(
+    footage: &Footage,
+    corrections: &[Correction],
+    rate: Rate,
+) -> Vec<Option<Mode>> {
+    let of_steps: Vec<_> = corrections.iter().rev().filter(|own| own.screen.is_none()).collect();
+    let mode_at = |&step| of_steps.iter().find_map(|correction| correction.mode_at(step, rate));
+    let steps: Vec<Option<Mode>> = footage.times.iter().map(mode_at).collect();
+    let main_mode = |segment: &super::segments::Segment| {
+        Mode::ALL.into_iter().find(|&mode| segment.share(|step| steps[step] == Some(mode)) > 0.5)
+    };
+    let modes: Vec<_> = footage.segments.iter().map(main_mode).collect();
+    let mut kept = modes.clone();
+    for run in runs(0..modes.len(), |index| modes[index]) {
+        let seconds: f32 = footage.segments[run.clone()].iter().map(|own| own.seconds).sum();
+        if seconds < MIN_LESSON_SECONDS {
+            kept[run].fill(None);
+        }
+    }
+    kept
+}
+
+fn lessons(
+    model: &GameModel,
+    footage: &Footage,
+    guesses: &[Guess],
+    corrected: &[Option<Mode>],
+) -> Vec<Lesson> {
+    let is_overturned = |&index: &usize| {
+        corrected[index].is_some_and(|mode| mode != guesses[index].mode)
+            && footage.segments[index].seconds >= MIN_LESSON_SECONDS / 2.0
+    };
+    let overturned: Vec<usize> = (0..guesses.len()).filter(is_overturned).collect();
+    let plain_play = model.play().embed(Residual::zero(), 0.0);
+    let lesson = |&index: &usize| {
+        let mode = Mode::gui_if(guesses[index].mode == Mode::Gameplay);
+        let embedding = footage.embed_segment(index, model.play());
+        let contrast = if mode == Mode::Gui { embedding.distance(&plain_play) } else { 1.0 };
+        let max_support = guesses[index].support + CLEARLY_MORE_SUPPORT;
+        Lesson {
+            mode,
+            embedding,
+            radius: MAX_RADIUS.min(SHARE_OF_CONTRAST * contrast),
+            max_support,
+        }
+    };
+    let stride = overturned.len().div_ceil(MAX_LESSONS).max(1);
+    let mut lessons: Vec<Lesson> = overturned.iter().step_by(stride).map(lesson).collect();
+    if lessons.is_empty() {
+        return lessons;
+    }
+    for (index, guess) in guesses.iter().enumerate() {
+        let embedding = footage.embed_segment(index, model.play());
+        let is_contrary = |lesson: &&mut Lesson| match corrected[index] {
+            Some(mode) => mode != lesson.mode,
+            None => guess.mode != lesson.mode && guess.support > lesson.max_support,
+        };
+        for lesson in lessons.iter_mut().filter(is_contrary) {
+            lesson.radius =
+                lesson.radius.min(SHARE_OF_CONTRAST * lesson.embedding.distance(&embedding));
+        }
+    }
+    lessons
+}
