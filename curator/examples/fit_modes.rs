@@ -20,10 +20,12 @@ use playtrace_testbed::Film;
 use playtrace_util::progress::Collected;
 use rayon::prelude::*;
 
-/// The L2 penalties on the weights of standardised features. There are few games to learn from.
-const MODE_PENALTY: f64 = 0.015;
+/// This L2 penalty on the weights of standardised features is strong, since there are few games to
+/// learn from. A second regression with a weak one then restores the scale of the log-odds.
+const STRONG_PENALTY: f64 = 0.12;
+const WEAK_PENALTY: f64 = 0.005;
 const CONFIDENCE_PENALTY: f64 = 0.0003;
-const SWEEPS: usize = 60;
+const SWEEPS: usize = 25;
 
 struct Take {
     name: String,
@@ -51,22 +53,22 @@ fn main() -> Result<()> {
     let behaviour: Vec<_> =
         takes.iter().map(|take| take.examples(take.footage.behaviour_features())).collect();
     let mut weights =
-        Weights { behaviour: fit(&behaviour, None, MODE_PENALTY), ..Weights::default() };
+        Weights { behaviour: fit_and_rescale(&behaviour, None), ..Weights::default() };
     let first: Vec<_> =
         takes.par_iter().map(|take| take.footage.first_features(&weights)).collect();
     let mut examples: Vec<_> =
         takes.iter().zip(&first).map(|(take, own)| take.examples(own)).collect();
-    weights.mode = fit(&examples, None, MODE_PENALTY);
+    weights.mode = fit_and_rescale(&examples, None);
     // The same regression scores the second round, whose novelty depends on the first.
     let second: Vec<_> = takes.par_iter().map(|take| take.judge(&weights)).collect();
     examples.extend(takes.iter().zip(&second).map(|(take, own)| take.examples(&own.mode_features)));
-    weights.mode = fit(&examples, None, MODE_PENALTY);
+    weights.mode = fit_and_rescale(&examples, None);
 
     let games: BTreeSet<&str> = takes.iter().map(|take| &*take.game).collect();
     let judge_unseen = |&game: &&str| {
         let without_game = Weights {
-            behaviour: fit(&behaviour, Some(game), MODE_PENALTY),
-            mode: fit(&examples, Some(game), MODE_PENALTY),
+            behaviour: fit_and_rescale(&behaviour, Some(game)),
+            mode: fit_and_rescale(&examples, Some(game)),
             ..Weights::default()
         };
         let own = takes.iter().filter(|take| take.game == game);
@@ -129,6 +131,21 @@ impl Take {
     }
 }
 
+fn fit_and_rescale(all: &[Examples], left_out: Option<&str>) -> Regression {
+    let shrunk = fit(all, left_out, STRONG_PENALTY);
+    let logits = |own: &Examples| Features([("logit", shrunk.logits(own.features))].into());
+    let logits: Vec<Features> = all.iter().map(logits).collect();
+    let examples = all.iter().zip(&logits).map(|(own, logits)| own.take.examples(logits));
+    let outer = fit(&examples.collect::<Vec<_>>(), left_out, WEAK_PENALTY);
+    let slope = outer.weights["logit"];
+    let weights = shrunk.weights.into_iter().map(|(name, weight)| (name, rounded(slope * weight)));
+    Regression { bias: rounded(outer.bias + slope * shrunk.bias), weights: weights.collect() }
+}
+
+fn rounded(weight: f32) -> f32 {
+    (weight * 1000.0).round() / 1000.0
+}
+
 /// Fits a logistic regression with no negative weight, by coordinate descent with Newton's steps.
 /// Every game but the one `left_out` counts alike, and so does every take of a game.
 fn fit(all: &[Examples], left_out: Option<&str>, penalty: f64) -> Regression {
@@ -175,10 +192,12 @@ fn fit(all: &[Examples], left_out: Option<&str>, penalty: f64) -> Regression {
             weights[index] = descend(values, weights[index], penalties[index], 0.0);
         }
     }
-    let rounded = |value: f64| (value * 1000.0).round() as f32 / 1000.0;
+
     let offset: f64 =
         columns.iter().zip(&weights).map(|((_, centre, _), weight)| centre * weight).sum();
-    let named =
-        columns.iter().zip(weights).map(|((name, ..), weight)| (name.to_string(), rounded(weight)));
-    Regression { bias: rounded(bias - offset), weights: named.collect() }
+    let named = columns
+        .iter()
+        .zip(weights)
+        .map(|((name, ..), weight)| (name.to_string(), rounded(weight as f32)));
+    Regression { bias: rounded((bias - offset) as f32), weights: named.collect() }
 }

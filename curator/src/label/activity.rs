@@ -16,6 +16,8 @@ pub const LARGE_CUT: f32 = 0.04;
 const FRAME_SECONDS: f32 = 0.15;
 /// A game shows a key's effect within this, and a key that is down for longer counts as held.
 const KEY_SECONDS: f32 = 0.3;
+/// A game may take longer to open a menu, or to close one.
+const MENU_SECONDS: f32 = 0.45;
 const LIST_SECONDS: f32 = 0.6;
 
 /// Each list has an item for every step.
@@ -75,7 +77,9 @@ impl Activity {
         let taps_list_key = near([list; 2], &|step| rows[step].pressed & table.list_keys != 0);
         let other_keys = !table.list_keys & !table.mouse_buttons;
         let plays = near([list; 2], &|step| rows[step].held & other_keys != 0 || holds_key[step]);
-        let follows_menu_key = near([key, 0], &|step| rows[step].pressed & table.menu_keys != 0);
+        let follows_menu_key = near([table.steps_in(MENU_SECONDS).max(1), 0], &|step| {
+            rows[step].pressed & table.menu_keys != 0
+        });
         let cues_say_gui = each(&|step| cues[step].is_some_and(|label| label.mode == Mode::Gui));
         let mut keyed_ends = vec![[false; 2]; count];
         for run in runs_where(0..count, |step| cues_say_gui[step]) {

@@ -109,7 +109,7 @@ impl Behaviour {
         features.add_against("drags", ever(&|step| holds_button[step] && is_alive[step]));
         features
             .add_against("steers", ever(&|step| steers(step) && (is_alive[step] || scrolls[step])));
-        features.add_against("is_alive", ever(&|step| is_alive[step]));
+
         features.add_against(
             "is_long",
             lengths.iter().map(|own| libm::logf((own / long).clamp(0.1, 1.0))),

@@ -15,7 +15,10 @@ use super::{
     weights::{Features, Weights},
 };
 use crate::{
-    features::{statistics::sigmoid, table::FeatureTable},
+    features::{
+        statistics::{ramp, sigmoid},
+        table::FeatureTable,
+    },
     quality::sync::SyncEstimate,
 };
 
@@ -123,6 +126,16 @@ impl Footage {
             let pairs = levels.iter().zip(&behaviour.control);
             features.add(name, pairs.map(|(level, control)| level * (1.0 - control)));
         }
+        let mut interrupts = vec![0.0_f32; segments.len()];
+        for run in groups.interruptions(segments) {
+            for index in run.clone() {
+                let excess = ramp(overall[index] - overall[run.start - 1], 0.0..CLEAR_NOVELTY);
+                interrupts[index] =
+                    interrupts[index].max(excess * (1.0 - behaviour.control[index]));
+            }
+        }
+        features.add("interrupts_plainer_scene", groups.scenes.pool(segments, &interrupts));
+        features.add("novel_sequence", groups.sequences.pool(segments, &overall));
         let agreed = overall.iter().zip(&behaviour.cue_gui).map(|(level, share)| level * share);
         features.add("novel_where_cues_agree", agreed);
         features.add("novel", overall);

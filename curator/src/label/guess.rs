@@ -12,9 +12,10 @@ use super::{
 };
 use crate::features::statistics::sigmoid;
 
-/// These are the costs of a change of mode, in log-odds for a second: at a cut, and within a shot.
-const CHANGE_AT_CUT: f32 = 0.3;
-const CHANGE_IN_SHOT: f32 = 4.0;
+/// These are the costs of a change of mode, in log-odds for a second: where a panel comes or
+/// goes, and elsewhere.
+const CHANGE_WITH_PANEL: f32 = 0.3;
+const CHANGE_WITHOUT_PANEL: f32 = 4.0;
 const MAX_LOGIT: f32 = 6.0;
 /// A guess is never certain, so 1 stays for what a person has said.
 const MAX_CONFIDENCE: f32 = 0.99;
@@ -53,8 +54,12 @@ pub fn decide(
     let transitions = |index: usize| -> Transitions {
         let cost = match groups.entrances[index] {
             Entrance::EpisodeStart => 0.0,
-            Entrance::Continuous if cue_mode(index) == cue_mode(index - 1) => CHANGE_IN_SHOT,
-            _ => CHANGE_AT_CUT,
+            Entrance::Continuous | Entrance::CameraCut
+                if cue_mode(index) == cue_mode(index - 1) =>
+            {
+                CHANGE_WITHOUT_PANEL
+            }
+            _ => CHANGE_WITH_PANEL,
         };
         [[0.0, -cost], [-cost, 0.0]]
     };

@@ -21,6 +21,7 @@ const SEARCH_SEGMENTS: usize = 150;
 const PANEL_WORDS_PER_CELL: f32 = 0.4;
 /// A wipe or a fade changes this share of the words from one segment to the next.
 const WIPE_WORDS: f32 = 0.3;
+const MAX_INTERRUPTION_SECONDS: f32 = 30.0;
 
 /// How a segment begins.
 #[derive(Clone, Copy, PartialEq)]
@@ -93,6 +94,23 @@ impl Scenes {
             false => 0.0,
         };
         self.per_shot(|shot| rise(shot.start) - rise(shot.end))
+    }
+
+    /// Returns the runs of segments that come and go abruptly, after which the same scene resumes.
+    pub fn interruptions(&self, segments: &[Segment]) -> Vec<Range<usize>> {
+        let scene = &self.scenes.of_segment;
+        let is_abrupt =
+            |index: usize| matches!(self.entrances[index], Entrance::Panel | Entrance::Keyed);
+        let interruption = |start: usize| {
+            let mut seconds = 0.0;
+            let mut soon = (start..segments.len()).take_while(|&index| {
+                seconds += segments[index].seconds;
+                seconds < MAX_INTERRUPTION_SECONDS
+            });
+            let end = soon.find(|&index| scene[index] == scene[start - 1])?;
+            (end > start && is_abrupt(end)).then_some(start..end)
+        };
+        (0..segments.len()).filter(|&index| is_abrupt(index)).filter_map(interruption).collect()
     }
 
     /// Gives each segment the value of its shot.
