@@ -6,7 +6,7 @@ use super::play_model::Embedding;
 use crate::features::statistics::weighted_mean;
 
 /// Clusters merge while their scenes are closer than this on average.
-const MAX_DISTANCE: f32 = 0.4;
+const MAX_DISTANCE: f32 = 0.3;
 /// Only so many of the longest scenes are clustered, as the cost grows with the square of that.
 const MAX_SCENES: usize = 600;
 /// No scene counts for more than these log-odds in its cluster.

@@ -97,7 +97,12 @@ impl Scorer {
         play.extend(self.shared_play.iter().map(|(picture, seconds)| (picture, *seconds)));
         let features = footage.features(&PlayModel::fit(&play));
         let logits = self.weights.mode.logits(&features);
-        Scores { features, logits, scene_embeddings: footage.embed_scenes(&self.play) }
+        let scene_embeddings = footage.embed_scenes(&self.play);
+        let distance = |(index, &scene): (usize, &usize)| {
+            footage.embed_segment(index, &self.play).distance(&scene_embeddings[scene])
+        };
+        let oddness = footage.groups.scenes.of_segment.iter().enumerate().map(distance).collect();
+        Scores { features, logits, scene_embeddings, oddness }
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Scores {
     /// The log-odds of GUI for each segment.
     pub logits: Vec<f32>,
     pub scene_embeddings: Vec<Embedding>,
+    /// The distance from each segment's own picture to its scene.
+    pub oddness: Vec<f32>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,10 +78,12 @@ pub fn decide(
     let mut features = Features::default();
     features.add("support", each.clone().map(|at| for_mode(at, logits[at])));
     features.add("cues_agree", each.clone().map(|at| f32::from(cue_mode(at) == Some(mode(at)))));
-    features.add(
-        "shot_length",
-        groups.per_shot(|shot| {
-            segments[shot.clone()].iter().map(|segment| segment.seconds).sum::<f32>().min(2.0)
+    features.add_against("is_unlike_its_scene", scores.oddness.iter().map(|own| own.sqrt()));
+    features.add_against(
+        "is_near_fade",
+        each.clone().map(|at| {
+            let mut near = at.saturating_sub(1)..segments.len().min(at + 2);
+            f32::from(near.any(|other| groups.entrances[other] == Entrance::Wipe))
         }),
     );
     features.add_against(

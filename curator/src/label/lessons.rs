@@ -4,7 +4,7 @@
 //! It overturns the same guess on pictures that look alike, and on no others.
 
 use playtrace_schemas::{
-    Mode, Rate,
+    Mode, PerMode, Rate,
     corpus::{Correction, ScreenAnswer},
 };
 
@@ -18,9 +18,10 @@ use crate::features::runs::runs;
 
 /// A shorter correction moves a boundary or mends a moment of a fade, and teaches nothing.
 const MIN_LESSON_SECONDS: f32 = 0.3;
-/// A lesson reaches no further than this. It also stays within this share of the distance to the
-/// nearest picture that is known to have the other mode.
-const MAX_RADIUS: f32 = 0.25;
+/// A lesson reaches no further than this, which is more for a menu, as the world behind it varies.
+/// It also stays within this share of the distance to the nearest picture that is known to have the
+/// other mode.
+const MAX_RADIUS: PerMode<f32> = PerMode { gameplay: 0.08, gui: 0.25 };
 const SHARE_OF_CONTRAST: f32 = 0.4;
 /// A guess with so many log-odds more support than the overturned one had is a different case.
 const CLEARLY_MORE_SUPPORT: f32 = 1.5;
@@ -144,7 +145,7 @@ fn lessons(
         Lesson {
             mode,
             embedding,
-            radius: MAX_RADIUS.min(SHARE_OF_CONTRAST * contrast),
+            radius: MAX_RADIUS[mode].min(SHARE_OF_CONTRAST * contrast),
             max_support,
         }
     };

@@ -10,9 +10,11 @@ use super::{
 };
 use crate::features::statistics::weighted_mean;
 
-/// Footage that would make a shorter screen, or one more screen, joins the nearest of its mode.
-const MIN_SECONDS: f32 = 1.0;
+/// Footage that would make a shorter screen, or one more screen, joins the nearest of its mode. It
+/// avoids a doubtful screen, whose answer might well be wrong for it.
+const MIN_SECONDS: f32 = 0.8;
 const MAX_SCREENS: usize = 24;
+const DOUBTFUL: f32 = 0.9;
 const ID_DIGITS: usize = 10;
 
 pub struct GuessedScreen {
@@ -80,7 +82,9 @@ impl Screens {
         let of_mode = self.0.iter().enumerate().filter(|(_, screen)| screen.mode == guess.mode);
         let own = of_mode.clone().find(|(_, screen)| Some(screen.cluster) == guess.cluster);
         let nearest = || {
-            let distances = of_mode.map(|(number, own)| (number, own.centroid.distance(scene)));
+            let distances = of_mode.map(|(number, own)| {
+                (number, own.centroid.distance(scene) + f32::from(own.confidence < DOUBTFUL))
+            });
             distances.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(number, _)| number)
         };
         own.map(|(number, _)| number).or_else(nearest)

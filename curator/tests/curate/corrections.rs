@@ -55,7 +55,7 @@ fn one_correction_relabels_the_same_screen_throughout_its_game_and_no_other() {
     let corpus = bench.corpus();
     let expected = [plays[0].modes(), plays[1].modes(), vec![Some(Mode::Gameplay); 260]].concat();
     assert_eq!(corpus.column(|step| step.mode), expected);
-    assert!(corpus.steps[260 + 90].mode_source.as_ref().unwrap().contains("classifier"));
+    assert!(corpus.steps[260 + 90].mode_source.as_ref().unwrap().contains("lookalike"));
 }
 
 #[test]
