@@ -27,11 +27,12 @@ def test_a_table_is_what_pyarrow_reads_in_buffers_that_pyarrow_never_made(corpus
     assert table.to_pylist() == pq.read_table(corpus / name).to_pylist()
 
 
-@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
 def test_a_corpus_of_each_version_opens(version):
     corpus = playtrace.Corpus(FIXTURES / version / "corpus")
     assert len(corpus.table("steps")) == corpus.manifest["stats"]["steps"]
-    assert corpus.table("steps", "screen")["screen"].null_count == len(corpus.table("steps"))
+    without_screen = 0 if version == "v4" else len(corpus.table("steps"))
+    assert corpus.table("steps", "screen")["screen"].null_count == without_screen
     assert len(corpus.table("episodes")) == corpus.manifest["stats"]["episodes"]
     assert playtrace.Windows(corpus, 2, split=None)[-1]["frames"].any()
 

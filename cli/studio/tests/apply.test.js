@@ -9,34 +9,35 @@ const isGui = (row) => row.mode === "gui";
 test("a correction spreads to look-alike pictures, and the studio shows what that changed", async (t) => {
   const harness = new Harness(t);
   harness.curateSynthetic("notices");
-  assert.deepEqual(spans(harness.table("steps"), isGui), []);
-  const { url } = await harness.serve("corpus");
-  const page = await openSteps(harness, url, "a-0000", 80, 109);
-  await press(page, "u");
-  await waitForToast(page, "Saved steps 80–109: GUI");
-  await apply(page);
-
-  const listed = (cause) =>
-    page.getByRole("region", { name: cause }).getByRole("link").allTextContents();
-  assert.deepEqual(await listed("By corrections"), ["a-0000Gameplay → GUIsteps 80–109, 1.5 s"]);
-  assert.deepEqual(await listed("By look-alike pictures"), [
-    "b-0000Gameplay → GUIsteps 80–109, 1.5 s",
-    "a-0000Gameplay → GUIsteps 200–219, 1 s",
-    "b-0000Gameplay → GUIsteps 200–219, 1 s",
-  ]);
-  assert.deepEqual(spans(harness.table("steps"), isGui), [
+  const notices = [
     ["a-0000", 80, 109],
     ["a-0000", 200, 219],
     ["b-0000", 80, 109],
     ["b-0000", 200, 219],
+  ];
+  assert.deepEqual(spans(harness.table("steps"), isGui), notices);
+  const { url } = await harness.serve("corpus");
+  const page = await openSteps(harness, url, "a-0000", 80, 109);
+  await press(page, "g");
+  await waitForToast(page, "Saved steps 80–109: Gameplay");
+  await apply(page);
+
+  const listed = (cause) =>
+    page.getByRole("region", { name: cause }).getByRole("link").allTextContents();
+  assert.deepEqual(await listed("By corrections"), ["a-0000GUI → Gameplaysteps 80–109, 1.5 s"]);
+  assert.deepEqual(await listed("By look-alike pictures"), [
+    "b-0000GUI → Gameplaysteps 80–109, 1.5 s",
+    "a-0000GUI → Gameplaysteps 200–219, 1 s",
+    "b-0000GUI → Gameplaysteps 200–219, 1 s",
   ]);
+  assert.deepEqual(spans(harness.table("steps"), isGui), []);
 
   await page.getByRole("region", { name: "By corrections" }).getByRole("link").click();
   await page.getByRole("button", { name: "Remove" }).click();
   await page.getByRole("region", { name: "Corrections" }).waitFor({ state: "detached" });
   await apply(page);
   assert.equal((await listed("By removed corrections")).length, 1);
-  assert.deepEqual(spans(harness.table("steps"), isGui), []);
+  assert.deepEqual(spans(harness.table("steps"), isGui), notices);
 });
 
 test("exclusions and tasks take one key, undo goes back in order, and a kill loses none", async (t) => {

@@ -79,14 +79,14 @@ test("inspect --html has the same figures, in one file that needs nothing else",
 
 test("stored corpora of every version open, and an empty or damaged one says so", async (t) => {
   const harness = new Harness(t);
-  for (const version of ["v1", "v2", "v3"]) harness.copy(`fixtures/${version}/corpus`, version);
+  for (const version of ["v1", "v2", "v3", "v4"]) harness.copy(`fixtures/${version}/corpus`, version);
   for (const name of ["empty", "damaged", "changed"]) harness.copy("fixtures/v2/corpus", name);
   const [{ tester }] = JSON.parse(fs.readFileSync(harness.path("v2/corpus.json"))).recordings;
   harness.playtrace("forget", "empty", "--tester", tester);
   fs.truncateSync(harness.path("damaged/corpus.json"), 500);
   const { url } = await harness.serve(".");
   const page = await harness.open(url);
-  for (const version of ["v1", "v2", "v3"]) {
+  for (const version of ["v1", "v2", "v3", "v4"]) {
     await page.goto(url);
     await page.getByRole("link", { name: version }).click();
     await page.getByRole("link", { name: /^Play/ }).click();

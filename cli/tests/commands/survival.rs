@@ -2,7 +2,7 @@
 
 use std::{fs, thread::sleep, time::Duration};
 
-use playtrace_schemas::{Size, recording::EventKind};
+use playtrace_schemas::{Size, corpus::Step, recording::EventKind};
 use playtrace_testbed::{Corpus, TestWindow, copy_folder, fixture, on_small_disk, wait_for};
 
 use crate::{GAME_SIZE, Scene, colour_at, stop, succeeds};
@@ -38,7 +38,10 @@ fn a_power_cut_that_leaves_zeros_in_both_files_costs_only_their_ends() {
     fs::remove_dir_all(scene.folder.path().join("corpus")).unwrap();
     let left = scene.curate().steps;
     assert!((whole.len() - 40..whole.len()).contains(&left.len()), "{}", left.len());
-    assert_eq!(left[..left.len() - 1], whole[..left.len() - 1]);
+    // These depend on all of a recording's footage.
+    let own = |step: &Step| Step { mode_confidence: 0.0, screen: None, ..step.clone() };
+    let kept = left.len() - 1;
+    assert!(left[..kept].iter().map(own).eq(whole[..kept].iter().map(own)));
 }
 
 #[test]

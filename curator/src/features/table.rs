@@ -20,6 +20,7 @@ pub const MAX_CONTROLS: usize = ControlSet::BITS as usize;
 /// A device that reports positions does so all along. Fewer for each step are stray messages.
 const MIN_ABSOLUTE_MOVES_PER_STEP: f64 = 0.01;
 
+const PAUSE_KEYS: [&str; 3] = ["KeyP", "Pause", "start"];
 const STEERING_KEYS: [&str; 7] =
     ["ArrowLeft", "ArrowRight", "KeyA", "KeyD", "dpad_left", "dpad_right", "left_x"];
 const LIST_KEYS: [&str; 7] =
@@ -71,6 +72,8 @@ pub struct FeatureTable {
     pub episodes: Vec<Range<usize>>,
     pub menu_keys: ControlSet,
     pub mouse_buttons: ControlSet,
+    /// Those of the menu keys that usually pause a game.
+    pub pause_keys: ControlSet,
     /// The keys that steer left or right, which few menus use.
     pub steering_keys: ControlSet,
     /// The keys that work a list of choices.
@@ -94,6 +97,7 @@ impl FeatureTable {
             has_pointer_motion: entry.repairs.contains_key(MOTION_FROM_POINTER),
             menu_keys: bits.set(&controls.menu_keys),
             mouse_buttons: bits.set(Button::ALL.map(Button::name)),
+            pause_keys: 0,
             steering_keys: bits.set(STEERING_KEYS),
             list_keys: bits.set(LIST_KEYS),
             lacks_modes: false,
@@ -133,6 +137,7 @@ impl FeatureTable {
             moves > 1 && moves as f64 >= MIN_ABSOLUTE_MOVES_PER_STEP * table.rows.len() as f64
         });
         table.menu_keys &= !table.hammered(table.menu_keys & !bits.set(["Escape"]));
+        table.pause_keys = table.menu_keys & bits.set(PAUSE_KEYS);
         let changes = (0..table.rows.len()).filter(|&step| table.rows[step].has_global_motion());
         let gaps = changes.clone().zip(changes.skip(1)).map(|(last, next)| next - last);
         let max_gap = table.steps_in(SLOWEST_FRAME_SECONDS);

@@ -1,5 +1,7 @@
 //! What happens at each step of a recording: cuts, moves of the camera, and the player's input.
 
+use std::ops::Range;
+
 use playtrace_schemas::Mode;
 
 use super::cues::CueLabel;
@@ -18,6 +20,7 @@ const FRAME_SECONDS: f32 = 0.15;
 const KEY_SECONDS: f32 = 0.3;
 /// A game may take longer to open a menu, or to close one.
 const MENU_SECONDS: f32 = 0.45;
+const MIN_PAUSE_SECONDS: f32 = 1.0;
 const LIST_SECONDS: f32 = 0.6;
 
 /// Each list has an item for every step.
@@ -40,7 +43,7 @@ pub struct Activity {
     /// The player taps the keys that work a list, and no others.
     pub works_list: Vec<bool>,
     pub cues_say_gui: Vec<bool>,
-    /// For a run that the cues call GUI: whether a menu key opened it, and whether one closed it.
+    /// For a pause, or a run that the cues call GUI: whether a menu key opened it, and whether one closed it.
     pub keyed_ends: Vec<[bool; 2]>,
 }
 
@@ -87,6 +90,12 @@ impl Activity {
                 |step: usize| step < count && follows_menu_key[step] && cut[step] > SMALL_CUT;
             keyed_ends[run.clone()].fill([run.start, run.end].map(is_keyed));
         }
+        for pause in quiet_pauses(table, &cut, &cues_say_gui) {
+            for step in [pause.start, pause.end] {
+                cut[step] = cut[step].max(2.0 * SMALL_CUT);
+            }
+            keyed_ends[pause].fill([true; 2]);
+        }
         Self {
             slides: each(&|step| {
                 let motion = rows[step].motion.filter(|motion| motion.slid);
@@ -109,6 +118,33 @@ impl Activity {
             keyed_ends,
         }
     }
+}
+
+/// Finds the pauses that show too little to make a cut, such as one word over the scene. A pause key
+/// changes a bit of the picture, and the player then holds no key until the one that resumes play.
+fn quiet_pauses(table: &FeatureTable, cut: &[f32], cues_say_gui: &[bool]) -> Vec<Range<usize>> {
+    let rows = &table.rows;
+    let delay = table.steps_in(MENU_SECONDS).max(1);
+    let effect = |press: usize| {
+        let soon = (press + 1..rows.len().min(press + 1 + delay)).rev();
+        soon.max_by(|&a, &b| rows[a].novel().total_cmp(&rows[b].novel()))
+    };
+    let mut pauses: Vec<Range<usize>> = Vec::new();
+    for press in (0..rows.len()).filter(|&step| rows[step].pressed & table.pause_keys != 0) {
+        let resumes = cues_say_gui[press] || pauses.last().is_some_and(|last| press < last.end);
+        let next_press = (press + 1..rows.len()).find(|&step| rows[step].pressed != 0);
+        let Some((start, end)) = effect(press).zip(next_press.and_then(effect)) else { continue };
+        let is_quiet = |step: usize| rows[step].held == 0 && cut[step] < 2.0 * LARGE_CUT;
+        if !resumes
+            && rows[start].novel() > SMALL_CUT
+            && rows[start].novel() < 2.0 * LARGE_CUT
+            && end >= start + table.steps_in(MIN_PAUSE_SECONDS).max(1)
+            && (press + delay..end.saturating_sub(delay)).all(is_quiet)
+        {
+            pauses.push(start..end);
+        }
+    }
+    pauses
 }
 
 /// Returns how much more of a picture is new than the unrest on either side of it explains.

@@ -22,6 +22,8 @@ pub struct Behaviour {
     pub features: Features,
     /// How surely the player drives the picture in each segment's sequence, from 0 to 1.
     pub control: Vec<f32>,
+    /// Whether the player moves the camera for most of each segment.
+    pub is_driven: Vec<bool>,
     /// The share of each segment's sequence that the cues call GUI.
     pub cue_gui: Vec<f32>,
     /// The share of each segment's scene that is a menu which a key opened.
@@ -70,9 +72,11 @@ impl Behaviour {
         let scrolls = scrolling(table, activity, segments, entrances);
         let scrolled = ever(&|step| scrolls[step] && activity.follows_input[step]);
         let held_key = ever(&|step| holds_key[step] && is_alive[step]);
-        let driven = ever(&|step| {
+        let drives = |step: usize| {
             is_moving[step] && (holds_key[step] || holds_button[step] || activity.moves_mouse[step])
-        });
+        };
+        let driven = ever(&drives);
+        let is_driven = shares(&drives).into_iter().map(|share| share > 0.5).collect();
         let control: Vec<f32> =
             (0..segments.len()).map(|at| scrolled[at].max(held_key[at]).max(driven[at])).collect();
         let opened = keyed(false);
@@ -121,7 +125,7 @@ impl Behaviour {
         features.add_against("brightens", rise(|picture| mean(&picture.luma, 255)));
         features.add("adds_lines", rise(|picture| mean(&picture.lines[0], 30)));
         features.add("adds_flat_area", rise(|picture| mean(&picture.flat, 255)));
-        Self { features, control, cue_gui, keyed_menu }
+        Self { features, control, is_driven, cue_gui, keyed_menu }
     }
 }
 

@@ -17,6 +17,7 @@ use crate::features::statistics::sigmoid;
 const CHANGE_WITH_PANEL: f32 = 0.3;
 const CHANGE_WITHOUT_PANEL: f32 = 4.0;
 const MAX_LOGIT: f32 = 6.0;
+const CURSOR_LOGIT: f32 = 4.0;
 /// A guess is never certain, so 1 stays for what a person has said.
 const MAX_CONFIDENCE: f32 = 0.99;
 
@@ -49,9 +50,10 @@ pub fn decide(
     let Footage { segments, groups, .. } = footage;
     let of_scene: Vec<_> = scores.scene_embeddings.iter().map(|own| clusters.find(own)).collect();
     let cluster = |index: usize| of_scene[groups.scenes.of_segment[index]];
-    let logits: Vec<f32> = (scores.logits.iter().enumerate())
+    let mut logits: Vec<f32> = (scores.logits.iter().enumerate())
         .map(|(index, &own)| clusters.blend(own, cluster(index)).clamp(-MAX_LOGIT, MAX_LOGIT))
         .collect();
+    follow_lone_cursor(footage, &mut logits);
     let cue_mode = |index: usize| footage.cues[segments[index].steps.start].map(|own| own.mode);
     let transitions = |index: usize| -> Transitions {
         let cost = match groups.entrances[index] {
@@ -98,4 +100,25 @@ pub fn decide(
         cluster: cluster(index),
     };
     (weights.confidence.logits(&features).into_iter().enumerate().map(guess).collect(), features)
+}
+
+/// Lets the cursor decide if its appearances are all that tells of menus, as none makes a cut.
+fn follow_lone_cursor(Footage { segments, cues, groups, .. }: &Footage, logits: &mut [f32]) {
+    let by_cursor = |index: usize| {
+        cues[segments[index].steps.start].filter(|cue| cue.is_by_cursor()).map(|cue| cue.mode)
+    };
+    let appears = |&index: &usize| {
+        (by_cursor(index - 1), by_cursor(index)) == (Some(Mode::Gameplay), Some(Mode::Gui))
+    };
+    let mut appearances = (1..segments.len()).filter(appears).peekable();
+    if appearances.peek().is_some() && !appearances.any(|index| groups.entrances[index].is_abrupt())
+    {
+        for (index, logit) in logits.iter_mut().enumerate() {
+            *logit = match by_cursor(index) {
+                Some(Mode::Gui) => CURSOR_LOGIT,
+                Some(Mode::Gameplay) => -CURSOR_LOGIT,
+                None => *logit,
+            };
+        }
+    }
 }

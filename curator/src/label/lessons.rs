@@ -3,8 +3,10 @@
 //! An *answer* settles a whole screen. A *lesson* is a picture whose guess a correction overturned.
 //! It overturns the same guess on pictures that look alike, and on no others.
 
+use std::collections::HashSet;
+
 use playtrace_schemas::{
-    Mode, PerMode, Rate,
+    Mode, Rate,
     corpus::{Correction, ScreenAnswer},
 };
 
@@ -13,15 +15,17 @@ use super::{
     game_model::{GameModel, Verdict},
     guess::Guess,
     play_model::{Embedding, Residual},
+    scenes::Entrance,
+    segments::Segment,
 };
 use crate::features::runs::runs;
 
 /// A shorter correction moves a boundary or mends a moment of a fade, and teaches nothing.
 const MIN_LESSON_SECONDS: f32 = 0.3;
-/// A lesson reaches no further than this, which is more for a menu, as the world behind it varies.
-/// It also stays within this share of the distance to the nearest picture that is known to have the
-/// other mode.
-const MAX_RADIUS: PerMode<f32> = PerMode { gameplay: 0.08, gui: 0.25 };
+/// A lesson reaches no further than this. A panel's reaches further, as the world behind it varies.
+const MAX_RADIUS: f32 = 0.08;
+const MAX_PANEL_RADIUS: f32 = 0.25;
+/// It also stays within this share of the distance to the nearest picture known to have the other mode.
 const SHARE_OF_CONTRAST: f32 = 0.4;
 /// A guess with so many log-odds more support than the overturned one had is a different case.
 const CLEARLY_MORE_SUPPORT: f32 = 1.5;
@@ -49,6 +53,9 @@ struct Lesson {
 pub struct Lessons {
     answers: Vec<Answer>,
     lessons: Vec<Lesson>,
+    /// The segments that a correction covers at least in part, by recording. Where a correction ends,
+    /// the mode may really change, so no lesson reaches the rest of such a segment.
+    touched: HashSet<(String, usize)>,
 }
 
 impl Lessons {
@@ -74,13 +81,30 @@ impl Lessons {
             Some(Answer { screen, mode: correction.mode?, name, reach, embedding })
         };
         let answers = corrections.iter().filter_map(answer).collect();
-        let corrected = corrected_segments(footage, corrections, rate);
-        Self { answers, lessons: lessons(model, footage, &verdict.guesses, &corrected) }
+        let of_steps: Vec<_> =
+            corrections.iter().rev().filter(|own| own.screen.is_none()).collect();
+        let mode_at = |&step| of_steps.iter().find_map(|correction| correction.mode_at(step, rate));
+        let steps: Vec<Option<Mode>> = footage.times.iter().map(mode_at).collect();
+        let is_touched = |&index: &usize| {
+            steps[footage.segments[index].steps.clone()].iter().any(Option::is_some)
+        };
+        let touched = (0..footage.segments.len()).filter(is_touched);
+        Self {
+            answers,
+            lessons: lessons(
+                model,
+                footage,
+                &verdict.guesses,
+                &corrected_segments(footage, &steps),
+            ),
+            touched: touched.map(|index| (footage.recording_id.clone(), index)).collect(),
+        }
     }
 
     pub fn extend(&mut self, more: Self) {
         self.answers.extend(more.answers);
         self.lessons.extend(more.lessons);
+        self.touched.extend(more.touched);
     }
 
     /// Returns the answer for a scene of a screen: the nearest, and of those the latest.
@@ -91,27 +115,32 @@ impl Lessons {
         (answer.mode == guess || distance <= answer.reach + REACH_MARGIN).then_some(answer)
     }
 
-    /// Returns whether a lesson overturns a guess. `embed` is called only if one might.
-    pub fn overturn(&self, guess: &Guess, embed: impl FnOnce() -> Embedding) -> bool {
+    /// Returns whether a lesson overturns the guess for one of a recording's segments.
+    pub fn overturn(
+        &self,
+        model: &GameModel,
+        footage: &Footage,
+        index: usize,
+        guess: &Guess,
+    ) -> bool {
         let applies = |own: &&Lesson| own.mode != guess.mode && guess.support <= own.max_support;
         let mut lessons = self.lessons.iter().filter(applies).peekable();
-        lessons.peek().is_some() && {
-            let embedding = embed();
-            lessons.any(|lesson| lesson.embedding.distance(&embedding) < lesson.radius)
+        // What moves with the player's input is gameplay, whatever it looks like.
+        let is_evident = guess.mode == Mode::Gameplay && footage.behaviour.is_driven[index];
+        if lessons.peek().is_none()
+            || is_evident
+            || self.touched.contains(&(footage.recording_id.clone(), index))
+        {
+            return false;
         }
+        let embedding = footage.embed_segment(index, model.play());
+        lessons.any(|lesson| lesson.embedding.distance(&embedding) < lesson.radius)
     }
 }
 
 /// Returns the mode of each segment of which most is corrected, in a run that is long enough.
-fn corrected_segments(
-    footage: &Footage,
-    corrections: &[Correction],
-    rate: Rate,
-) -> Vec<Option<Mode>> {
-    let of_steps: Vec<_> = corrections.iter().rev().filter(|own| own.screen.is_none()).collect();
-    let mode_at = |&step| of_steps.iter().find_map(|correction| correction.mode_at(step, rate));
-    let steps: Vec<Option<Mode>> = footage.times.iter().map(mode_at).collect();
-    let main_mode = |segment: &super::segments::Segment| {
+fn corrected_segments(footage: &Footage, steps: &[Option<Mode>]) -> Vec<Option<Mode>> {
+    let main_mode = |segment: &Segment| {
         Mode::ALL.into_iter().find(|&mode| segment.share(|step| steps[step] == Some(mode)) > 0.5)
     };
     let modes: Vec<_> = footage.segments.iter().map(main_mode).collect();
@@ -141,13 +170,15 @@ fn lessons(
         let mode = Mode::gui_if(guesses[index].mode == Mode::Gameplay);
         let embedding = footage.embed_segment(index, model.play());
         let contrast = if mode == Mode::Gui { embedding.distance(&plain_play) } else { 1.0 };
+        let since_cut =
+            footage.groups.entrances[..=index].iter().rfind(|&&own| own != Entrance::Continuous);
+        let radius = if since_cut.is_some_and(|own| own.is_abrupt()) {
+            MAX_PANEL_RADIUS
+        } else {
+            MAX_RADIUS
+        };
         let max_support = guesses[index].support + CLEARLY_MORE_SUPPORT;
-        Lesson {
-            mode,
-            embedding,
-            radius: MAX_RADIUS[mode].min(SHARE_OF_CONTRAST * contrast),
-            max_support,
-        }
+        Lesson { mode, embedding, radius: radius.min(SHARE_OF_CONTRAST * contrast), max_support }
     };
     let stride = overturned.len().div_ceil(MAX_LESSONS).max(1);
     let mut lessons: Vec<Lesson> = overturned.iter().step_by(stride).map(lesson).collect();

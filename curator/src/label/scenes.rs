@@ -38,6 +38,12 @@ pub enum Entrance {
     EpisodeStart,
 }
 
+impl Entrance {
+    pub fn is_abrupt(self) -> bool {
+        matches!(self, Self::Panel | Self::Keyed)
+    }
+}
+
 /// A partition of a recording's segments.
 pub struct Groups {
     /// The number of each segment's group.
@@ -99,8 +105,7 @@ impl Scenes {
     /// Returns the runs of segments that come and go abruptly, after which the same scene resumes.
     pub fn interruptions(&self, segments: &[Segment]) -> Vec<Range<usize>> {
         let scene = &self.scenes.of_segment;
-        let is_abrupt =
-            |index: usize| matches!(self.entrances[index], Entrance::Panel | Entrance::Keyed);
+        let is_abrupt = |index: usize| self.entrances[index].is_abrupt();
         let interruption = |start: usize| {
             let mut seconds = 0.0;
             let mut soon = (start..segments.len()).take_while(|&index| {
@@ -158,7 +163,7 @@ fn entrances(segments: &[Segment], activity: &Activity) -> Vec<Entrance> {
         let previous = &segments[index - 1];
         if cut > SMALL_CUT {
             let closes_overlay = is_overlay_open && activity.follows_press[step];
-            let ends_keyed_run = activity.keyed_ends[step - 1][0] && !activity.cues_say_gui[step];
+            let ends_keyed_run = activity.keyed_ends[step - 1][0] && !activity.keyed_ends[step][0];
             if activity.follows_menu_key[step] || closes_overlay || ends_keyed_run {
                 is_overlay_open = activity.follows_menu_key[step] && cut < LARGE_CUT;
                 return Entrance::Keyed;

@@ -74,7 +74,7 @@ pub fn by_screens<'a>(
         let scene = verdict.scene_embedding(footage, index);
         let answer = screen.and_then(|screen| lessons.answer_for(screen, guess.mode, scene));
         // A lesson is about fewer pictures than an answer is, so it comes first.
-        let is_overturned = lessons.overturn(guess, || footage.embed_segment(index, model.play()));
+        let is_overturned = lessons.overturn(model, footage, index, guess);
         let opposite = Mode::gui_if(guess.mode == Mode::Gameplay);
         let answer = answer.filter(|answer| !is_overturned || answer.mode == opposite);
         for step in segment.steps.clone() {

@@ -35,7 +35,8 @@ fn each_step_has_its_own_picture_action_and_mode() {
         let expected =
             if step.step % 60 < 40 { (Mode::Gameplay, 5.0, 0.0) } else { (Mode::Gui, 0.0, 1.0) };
         assert_eq!((step.mode.unwrap(), step.mouse_dx, step.mouse_dy), expected, "{step:?}");
-        assert_eq!((step.mode_source.as_deref(), step.mode_confidence), (Some("cursor"), 0.95));
+        assert_eq!(step.mode_source.as_deref(), Some("cursor"));
+        assert!((0.95..1.0).contains(&step.mode_confidence), "{step:?}");
     }
     let gameplay = &corpus.manifest.stats.modes.gameplay;
     assert_eq!((gameplay.steps, gameplay.held["KeyW"], gameplay.mouse_dx.mean()), (80, 80, 5.0));

@@ -5,7 +5,8 @@ use playtrace_schemas::{
     Mode, Rate,
     corpus::{Step, flag},
 };
-use playtrace_testbed::{FakeGame, Phase::*};
+use playtrace_testbed::{Corpus, FakeGame, Phase::*};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use crate::{Bench, ordinary_variants, quiet, spans};
 
@@ -39,23 +40,93 @@ fn a_correction_overrides_all_evidence_and_survives_another_rate() {
     assert_eq!(spans(&steps, |step| step.has_flag(flag::EXCLUDED)), [(25, 29), (35, 44), (47, 47)]);
 }
 
-#[test]
-fn one_correction_relabels_the_same_screen_throughout_its_game_and_no_other() {
+/// Three recordings that each show one notice twice. The last is of another game.
+fn notices() -> (Bench, [FakeGame; 3]) {
     let script = [(Turn, 80), (Notice, 30), (Turn, 60), (Stand, 30), (Notice, 20), (Turn, 40)];
     let mut plays =
         [("a", 1), ("b", 2), ("c", 3)].map(|(id, seed)| FakeGame::new(id, seed, &script));
     plays[2].manifest.game = "another".into();
     let bench = Bench::playing(&plays.each_ref());
-    assert!(bench.curate().steps.iter().all(|step| step.mode == Some(Mode::Gameplay)));
+    assert_eq!(modes(&bench.curate()), plays.each_ref().map(FakeGame::modes).concat());
+    (bench, plays)
+}
+
+fn modes(corpus: &Corpus) -> Vec<Option<Mode>> {
+    corpus.column(|step| step.mode)
+}
+
+fn as_mode(mode: Mode) -> Edit {
+    Edit { mode: Some(mode), ..Edit::default() }
+}
+
+#[test]
+fn one_correction_relabels_the_same_picture_throughout_its_game_and_no_other() {
+    let (bench, plays) = notices();
     // The sources are not needed.
     std::fs::remove_dir_all(bench.path("in")).unwrap();
 
-    let report = edit(&bench, 80..=109, Edit { mode: Some(Mode::Gui), ..Edit::default() });
-    assert_eq!(report.relabelled, 2);
+    assert_eq!(edit(&bench, 80..=109, as_mode(Mode::Gameplay)).relabelled, 2);
     let corpus = bench.corpus();
-    let expected = [plays[0].modes(), plays[1].modes(), vec![Some(Mode::Gameplay); 260]].concat();
-    assert_eq!(corpus.column(|step| step.mode), expected);
-    assert!(corpus.steps[260 + 90].mode_source.as_ref().unwrap().contains("lookalike"));
+    assert_eq!(modes(&corpus), [vec![Some(Mode::Gameplay); 520], plays[2].modes()].concat());
+    assert_eq!(corpus.steps[260 + 90].mode_source.as_deref(), Some("lookalike"));
+}
+
+#[test]
+fn a_correction_of_a_moment_changes_nothing_else() {
+    let (bench, plays) = notices();
+    edit(&bench, 80..=81, as_mode(Mode::Gameplay));
+    let mut expected = plays.each_ref().map(FakeGame::modes).concat();
+    expected[80..82].fill(Some(Mode::Gameplay));
+    assert_eq!(modes(&bench.corpus()), expected);
+}
+
+#[test]
+fn random_true_corrections_make_no_step_wrong() {
+    let script = [
+        (Turn, 50),
+        (Menu, 25),
+        (Stand, 20),
+        (Black, 4),
+        (Notice, 20),
+        (Freeze, 20),
+        (Turn, 40),
+        (Load, 12),
+        (Stand, 20),
+        (Menu, 9),
+        (Turn, 20),
+    ];
+    let plays = [("a", 1), ("b", 2)].map(|(id, seed)| FakeGame::new(id, seed, &script));
+    let truth = plays.each_ref().map(FakeGame::modes).concat();
+    let bench = Bench::playing(&plays.each_ref());
+    let mut before = modes(&bench.curate());
+    let mut random = StdRng::seed_from_u64(0);
+    for _ in 0..16 {
+        let first = random.random_range(0..truth.len() / 2);
+        let length = 1 << random.random_range(0..6);
+        let is_same = |&step: &usize| truth[step] == truth[first];
+        let last = (first..truth.len() / 2).take(length).take_while(is_same).last().unwrap();
+        edit(&bench, first as u32..=last as u32, as_mode(truth[first].unwrap()));
+        let after = modes(&bench.corpus());
+        let is_spoilt = |&step: &usize| before[step] == truth[step] && after[step] != truth[step];
+        assert_eq!((0..truth.len()).find(is_spoilt), None, "after {first}-{last}");
+        before = after;
+    }
+}
+
+#[test]
+fn an_answer_settles_its_screen_in_a_recording_that_comes_later() {
+    let (bench, plays) = notices();
+    let corpus = bench.corpus();
+    let screens = corpus.manifest.screens();
+    let notice =
+        screens.iter().find(|own| Some(&own.screen.id) == corpus.steps[90].screen.as_ref());
+    notice.unwrap().answer(Mode::Gameplay, Some("tip".into())).append(&bench.out()).unwrap();
+
+    FakeGame::new("b2", 4, &plays[0].script).write(&bench.path("in/b2")).unwrap();
+    let corpus = bench.curate();
+    assert_eq!(modes(&corpus), [vec![Some(Mode::Gameplay); 780], plays[2].modes()].concat());
+    let is_tip = |step: &Step| step.screen_name.as_deref() == Some("tip");
+    assert_eq!(spans(&corpus.steps[520..], is_tip), [(80, 109), (200, 219)]);
 }
 
 #[test]

@@ -84,8 +84,10 @@ fn decoded(video: &Path) -> Vec<u8> {
     output.stdout
 }
 
+/// An export has neither the ids of episodes nor those of screens.
 fn unnamed<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<Step> {
-    let unnamed = |step: &Step| Step { episode_id: String::new(), step: 0, ..step.clone() };
+    let unnamed =
+        |step: &Step| Step { episode_id: String::new(), step: 0, screen: None, ..step.clone() };
     steps.into_iter().map(unnamed).collect()
 }
 

@@ -120,3 +120,26 @@ fn with_a_fixed_camera_a_hidden_cursor_is_gameplay_however_the_mouse_moves() {
         assert_eq!(Bench::playing(&[&play]).curate().column(|step| step.mode), play.modes());
     }
 }
+
+#[test]
+fn a_game_with_no_menu_has_no_gui_however_long_its_camera_rests() {
+    let play =
+        FakeGame::new("a", 1, &[(Stand, 90), (Turn, 20), (Stand, 200), (Turn, 10), (Stand, 90)]);
+    assert_eq!(Bench::playing(&[&play]).curate().column(|step| step.mode), play.modes());
+}
+
+#[test]
+fn a_recording_of_nothing_but_a_menu_shows_the_screen_that_other_recordings_have() {
+    let only_menu = FakeGame::new("b", 2, &[(Menu, 100)]);
+    let corpus = Bench::playing(&[&visits(), &only_menu]).curate();
+    assert_eq!(corpus.column(|step| step.mode), [visits().modes(), only_menu.modes()].concat());
+    assert_eq!(corpus.steps.last().unwrap().screen, corpus.steps[70].screen);
+    assert_ne!(corpus.steps[70].screen, corpus.steps[10].screen);
+}
+
+#[test]
+fn a_cursor_that_comes_and_goes_with_no_panel_opens_no_menu() {
+    let play = FakeGame::new("a", 1, &[(Turn, 40), (Stand, 160), (Turn, 40)]);
+    let flashes = [3000, 5000, 7000].map(|ms| [(ms, true), (ms + 900, false)]);
+    assert_modes(&play, flashes.as_flattened(), cursor);
+}

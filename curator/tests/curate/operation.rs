@@ -35,7 +35,8 @@ fn a_rerun_does_only_what_changed() {
     fs::rename(bench.path("in/b"), bench.path("in/moved")).unwrap();
     assert_eq!(work(&bench, &bench.options("in")), [2, 0, 1]);
     let as_doom = Options { game: Some("doom".into()), ..bench.options("in/a") };
-    assert_eq!(work(&bench, &as_doom), [1, 0, 1]);
+    // The recording that stays in the first game is labelled again without this one.
+    assert_eq!(work(&bench, &as_doom), [1, 0, 2]);
     fs::remove_dir_all(bench.path("in/a")).unwrap();
     FakeGame::new("a", 1, &[(Turn, 30), (Menu, 30)]).write(&bench.path("in/a")).unwrap();
     assert_eq!(work(&bench, &bench.options("in")), [2, 1, 0]);
@@ -143,7 +144,7 @@ fn a_forgotten_tester_leaves_no_trace_and_stays_out() {
 
 #[test]
 fn a_corpus_of_each_version_verifies_and_upgrades_from_itself_alone_with_its_steps_kept() {
-    for version in ["v1/corpus", "v2/corpus", "v3/corpus"] {
+    for version in ["v1/corpus", "v2/corpus", "v3/corpus", "v4/corpus"] {
         let bench = Bench::new();
         let stored = Corpus::read(&fixture(version)).unwrap();
         bench.copy_fixture(version, "corpus");
@@ -156,10 +157,14 @@ fn a_corpus_of_each_version_verifies_and_upgrades_from_itself_alone_with_its_ste
                 yaw_deg: None,
                 pitch_deg: None,
                 flags: Vec::new(),
+                mode_confidence: 0.0,
+                mode_source: None,
+                screen: None,
                 ..step.clone()
             })
         };
         assert!(kept(&upgraded) == kept(&stored));
+        assert_eq!(upgraded.manifest.screens().is_empty(), version == "v1/corpus");
         // Only the path of the source, which was absolute, has changed.
         let source = &upgraded.episodes[0].source;
         assert!(source.len() > 1 && !source.starts_with('/'), "{source}");

@@ -19,8 +19,8 @@ use rayon::prelude::*;
 const GAMES: u64 = 5;
 const TESTERS: u64 = 40;
 
-/// Writes `numbered`; `typed`, in which a password is typed; and `notices`, which has a game whose
-/// notices the curator takes for gameplay.
+/// Writes `numbered`; `typed`, in which a password is typed; and `notices`, which has a game that
+/// shows one notice four times.
 pub fn write_recordings(out: &Path) -> Result<()> {
     folder::expect_free(out)?;
     write_numbered(&out.join("numbered"))?;
