@@ -16,6 +16,9 @@ use crate::features::{descriptor::Appearance, statistics::weighted_mean};
 /// then count for at most so many seconds.
 const PLAY_PICTURES: usize = 128;
 const SHARED_PLAY_SECONDS: f32 = 30.0;
+/// A recording may have no play. Its seeds must have lower log-odds of GUI than this, unless no
+/// recording of the game has better ones.
+const MAX_SEED_THRESHOLD: f32 = -1.5;
 
 /// A game's model depends on no correction, so that correcting changes no screen's id.
 pub struct GameModel {
@@ -25,10 +28,20 @@ pub struct GameModel {
 }
 
 struct Scorer {
-    weights: Weights,
+    seeds: Seeds,
     play: PlayModel,
-    shared_play: Vec<(Appearance, f32)>,
+    shared_play: SharedPlay,
 }
+
+/// The game's first examples of play, from which each recording's play is found.
+struct Seeds {
+    weights: Weights,
+    max_threshold: f32,
+    shared: SharedPlay,
+}
+
+/// Examples of play from the whole sample, to mix with a recording's own.
+struct SharedPlay(Vec<(Appearance, f32)>);
 
 /// What the game's model makes of one recording.
 pub struct Verdict {
@@ -46,15 +59,13 @@ impl GameModel {
         if sample.is_empty() {
             return None;
         }
-        let own_play: Vec<_> = sample.par_iter().map(|own| own.play_examples(weights)).collect();
+        let seeds = Seeds::find(sample, weights);
+        let own_play: Vec<_> = sample.par_iter().map(|own| seeds.play_of(own)).collect();
         let all_play = own_play.concat();
-        let seconds = all_play.iter().map(|(_, seconds)| seconds).sum::<f32>();
-        let seconds_each = seconds.min(SHARED_PLAY_SECONDS) / PLAY_PICTURES as f32;
-        let pictures = evenly_spaced(&all_play, PLAY_PICTURES).into_iter();
         let scorer = Scorer {
-            weights: weights.clone(),
+            seeds,
             play: PlayModel::fit(&all_play),
-            shared_play: pictures.map(|picture| (picture.clone(), seconds_each)).collect(),
+            shared_play: SharedPlay::new(&all_play),
         };
         let scores: Vec<Scores> =
             sample.par_iter().zip(own_play).map(|(own, play)| scorer.score(own, play)).collect();
@@ -70,9 +81,9 @@ impl GameModel {
 
     /// Judges any recording of the game. The recording must have pictures.
     pub fn judge(&self, footage: &Footage) -> Verdict {
-        let weights = &self.scorer.weights;
-        let scores = self.scorer.score(footage, footage.play_examples(weights));
-        Verdict::new(footage, scores, &self.clusters, weights)
+        let seeds = &self.scorer.seeds;
+        let scores = self.scorer.score(footage, seeds.play_of(footage));
+        Verdict::new(footage, scores, &self.clusters, &seeds.weights)
     }
 
     pub(super) fn play(&self) -> &PlayModel {
@@ -90,13 +101,41 @@ impl GameModel {
     }
 }
 
+impl Seeds {
+    fn find(sample: &[&Footage], weights: &Weights) -> Self {
+        let thresholds = sample.iter().map(|footage| footage.seed_threshold(weights));
+        let max_threshold = thresholds.fold(f32::INFINITY, f32::min).max(MAX_SEED_THRESHOLD);
+        let all = sample.iter().flat_map(|footage| footage.seeds(weights, max_threshold));
+        let shared = SharedPlay::new(&all.collect::<Vec<_>>());
+        Self { weights: weights.clone(), max_threshold, shared }
+    }
+
+    fn play_of<'a>(&self, footage: &'a Footage) -> Vec<PlayExample<'a>> {
+        let own = footage.seeds(&self.weights, self.max_threshold);
+        footage.play_examples(&self.weights, &self.shared.mixed_with(own))
+    }
+}
+
+impl SharedPlay {
+    fn new(examples: &[PlayExample]) -> Self {
+        let seconds = examples.iter().map(|(_, seconds)| seconds).sum::<f32>();
+        let seconds_each = seconds.min(SHARED_PLAY_SECONDS) / PLAY_PICTURES as f32;
+        let pictures = evenly_spaced(examples, PLAY_PICTURES).into_iter();
+        Self(pictures.map(|picture| (picture.clone(), seconds_each)).collect())
+    }
+
+    fn mixed_with<'a>(&'a self, mut own: Vec<PlayExample<'a>>) -> Vec<PlayExample<'a>> {
+        own.extend(self.0.iter().map(|(picture, seconds)| (picture, *seconds)));
+        own
+    }
+}
+
 impl Scorer {
     /// A recording's own play counts most, as it may show a level that the sample lacks. The game's
     /// play is what tells a recording of nothing but menus.
-    fn score<'a>(&'a self, footage: &Footage, mut play: Vec<PlayExample<'a>>) -> Scores {
-        play.extend(self.shared_play.iter().map(|(picture, seconds)| (picture, *seconds)));
-        let features = footage.features(&PlayModel::fit(&play));
-        let logits = self.weights.mode.logits(&features);
+    fn score(&self, footage: &Footage, play: Vec<PlayExample>) -> Scores {
+        let features = footage.features(&PlayModel::fit(&self.shared_play.mixed_with(play)));
+        let logits = self.seeds.weights.mode.logits(&features);
         let scene_embeddings = footage.embed_scenes(&self.play);
         let distance = |(index, &scene): (usize, &usize)| {
             footage.embed_segment(index, &self.play).distance(&scene_embeddings[scene])

@@ -17,7 +17,10 @@ use crate::features::statistics::sigmoid;
 const CHANGE_WITH_PANEL: f32 = 0.3;
 const CHANGE_WITHOUT_PANEL: f32 = 4.0;
 const MAX_LOGIT: f32 = 6.0;
-const CURSOR_LOGIT: f32 = 4.0;
+/// These are the log-odds that the cursor gives if it is the only sign of menus, and that it adds if
+/// it always comes with a panel.
+const LONE_CURSOR: f32 = 4.0;
+const EXACT_CURSOR: f32 = 2.0;
 /// A guess is never certain, so 1 stays for what a person has said.
 const MAX_CONFIDENCE: f32 = 0.99;
 
@@ -53,7 +56,7 @@ pub fn decide(
     let mut logits: Vec<f32> = (scores.logits.iter().enumerate())
         .map(|(index, &own)| clusters.blend(own, cluster(index)).clamp(-MAX_LOGIT, MAX_LOGIT))
         .collect();
-    follow_lone_cursor(footage, &mut logits);
+    follow_cursor(footage, &mut logits);
     let cue_mode = |index: usize| footage.cues[segments[index].steps.start].map(|own| own.mode);
     let transitions = |index: usize| -> Transitions {
         let cost = match groups.entrances[index] {
@@ -102,23 +105,23 @@ pub fn decide(
     (weights.confidence.logits(&features).into_iter().enumerate().map(guess).collect(), features)
 }
 
-/// Lets the cursor decide if its appearances are all that tells of menus, as none makes a cut.
-fn follow_lone_cursor(Footage { segments, cues, groups, .. }: &Footage, logits: &mut [f32]) {
+/// Gives the cursor more say if its appearances all make a cut, or if none does.
+fn follow_cursor(Footage { segments, cues, groups, .. }: &Footage, logits: &mut [f32]) {
     let by_cursor = |index: usize| {
         cues[segments[index].steps.start].filter(|cue| cue.is_by_cursor()).map(|cue| cue.mode)
     };
     let appears = |&index: &usize| {
         (by_cursor(index - 1), by_cursor(index)) == (Some(Mode::Gameplay), Some(Mode::Gui))
     };
-    let mut appearances = (1..segments.len()).filter(appears).peekable();
-    if appearances.peek().is_some() && !appearances.any(|index| groups.entrances[index].is_abrupt())
-    {
-        for (index, logit) in logits.iter_mut().enumerate() {
-            *logit = match by_cursor(index) {
-                Some(Mode::Gui) => CURSOR_LOGIT,
-                Some(Mode::Gameplay) => -CURSOR_LOGIT,
-                None => *logit,
-            };
+    let appearances = (1..segments.len()).filter(appears);
+    let cuts: Vec<bool> = appearances.map(|index| groups.entrances[index].is_abrupt()).collect();
+    for (index, logit) in logits.iter_mut().enumerate() {
+        let Some(mode) = by_cursor(index) else { continue };
+        let sign = if mode == Mode::Gui { 1.0 } else { -1.0 };
+        match (cuts.contains(&true), cuts.contains(&false)) {
+            (true, false) => *logit = (*logit + sign * EXACT_CURSOR).clamp(-MAX_LOGIT, MAX_LOGIT),
+            (false, true) => *logit = sign * LONE_CURSOR,
+            _ => {}
         }
     }
 }

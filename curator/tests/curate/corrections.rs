@@ -40,9 +40,9 @@ fn a_correction_overrides_all_evidence_and_survives_another_rate() {
     assert_eq!(spans(&steps, |step| step.has_flag(flag::EXCLUDED)), [(25, 29), (35, 44), (47, 47)]);
 }
 
-/// Three recordings that each show one notice twice. The last is of another game.
-fn notices() -> (Bench, [FakeGame; 3]) {
-    let script = [(Turn, 80), (Notice, 30), (Turn, 60), (Stand, 30), (Notice, 20), (Turn, 40)];
+/// Three recordings that each show one menu twice. The last is of another game.
+fn menus() -> (Bench, [FakeGame; 3]) {
+    let script = [(Turn, 80), (Menu, 30), (Turn, 60), (Stand, 30), (Menu, 20), (Turn, 40)];
     let mut plays =
         [("a", 1), ("b", 2), ("c", 3)].map(|(id, seed)| FakeGame::new(id, seed, &script));
     plays[2].manifest.game = "another".into();
@@ -61,7 +61,7 @@ fn as_mode(mode: Mode) -> Edit {
 
 #[test]
 fn one_correction_relabels_the_same_picture_throughout_its_game_and_no_other() {
-    let (bench, plays) = notices();
+    let (bench, plays) = menus();
     // The sources are not needed.
     std::fs::remove_dir_all(bench.path("in")).unwrap();
 
@@ -73,7 +73,7 @@ fn one_correction_relabels_the_same_picture_throughout_its_game_and_no_other() {
 
 #[test]
 fn a_correction_of_a_moment_changes_nothing_else() {
-    let (bench, plays) = notices();
+    let (bench, plays) = menus();
     edit(&bench, 80..=81, as_mode(Mode::Gameplay));
     let mut expected = plays.each_ref().map(FakeGame::modes).concat();
     expected[80..82].fill(Some(Mode::Gameplay));
@@ -115,12 +115,11 @@ fn random_true_corrections_make_no_step_wrong() {
 
 #[test]
 fn an_answer_settles_its_screen_in_a_recording_that_comes_later() {
-    let (bench, plays) = notices();
+    let (bench, plays) = menus();
     let corpus = bench.corpus();
     let screens = corpus.manifest.screens();
-    let notice =
-        screens.iter().find(|own| Some(&own.screen.id) == corpus.steps[90].screen.as_ref());
-    notice.unwrap().answer(Mode::Gameplay, Some("tip".into())).append(&bench.out()).unwrap();
+    let menu = screens.iter().find(|own| Some(&own.screen.id) == corpus.steps[90].screen.as_ref());
+    menu.unwrap().answer(Mode::Gameplay, Some("tip".into())).append(&bench.out()).unwrap();
 
     FakeGame::new("b2", 4, &plays[0].script).write(&bench.path("in/b2")).unwrap();
     let corpus = bench.curate();
