@@ -61,6 +61,11 @@ impl Footage {
         !self.segments.is_empty()
     }
 
+    /// Returns whether the player ever drives the picture. If not, the recording may be all menus.
+    pub(super) fn shows_control(&self) -> bool {
+        self.behaviour.control.iter().any(|&control| control > 0.5)
+    }
+
     /// Returns the steps of each segment.
     pub fn spans(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
         self.segments.iter().map(|segment| segment.steps.clone())
@@ -70,39 +75,25 @@ impl Footage {
         &self.behaviour.features
     }
 
-    /// Returns every feature, with novelty measured against the recording's own seeds.
+    /// Returns every feature, with novelty measured against the play that behaves most like play.
     pub fn first_features(&self, weights: &Weights) -> Features {
-        self.features(&PlayModel::fit(&self.seeds(weights, f32::INFINITY)))
-    }
-
-    /// Returns the log-odds of GUI, by behaviour, below which lies the seeds' share of the recording.
-    pub(super) fn seed_threshold(&self, weights: &Weights) -> f32 {
         let logits = weights.behaviour.logits(&self.behaviour.features);
-        let mut ranked: Vec<_> = logits.into_iter().zip(&self.segments).collect();
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut ranked: Vec<_> = logits.iter().zip(&self.segments).collect();
+        ranked.sort_by(|a, b| a.0.total_cmp(b.0));
         let mut seconds_left =
             SEED_SHARE * self.segments.iter().map(|own| own.seconds).sum::<f32>();
-        let last_seed = ranked.into_iter().find(|(_, segment)| {
+        let last_seed = ranked.iter().find(|(_, segment)| {
             seconds_left -= segment.seconds;
             seconds_left <= 0.0
         });
-        last_seed.map_or(0.0, |(logit, _)| logit) + 1.0
+        let threshold = last_seed.map_or(0.0, |(logit, _)| **logit) + 1.0;
+        let seeds = self.examples(&logits, |logit| sigmoid(2.0 * (threshold - logit)));
+        self.features(&PlayModel::fit(&seeds))
     }
 
-    /// Returns the first examples of play: the segments that behave most like it.
-    pub(super) fn seeds(&self, weights: &Weights, max_threshold: f32) -> Vec<PlayExample<'_>> {
-        let threshold = self.seed_threshold(weights).min(max_threshold);
-        let logits = weights.behaviour.logits(&self.behaviour.features);
-        self.examples(&logits, |logit| sigmoid(2.0 * (threshold - logit)))
-    }
-
-    /// Returns each segment's picture, weighted by how surely it is play, given those examples.
-    pub(super) fn play_examples(
-        &self,
-        weights: &Weights,
-        seeds: &[PlayExample],
-    ) -> Vec<PlayExample<'_>> {
-        let logits = weights.mode.logits(&self.features(&PlayModel::fit(seeds)));
+    /// Returns each segment's picture, weighted by how surely the recording alone shows it to be play.
+    pub(super) fn play_examples(&self, weights: &Weights) -> Vec<PlayExample<'_>> {
+        let logits = weights.mode.logits(&self.first_features(weights));
         self.examples(&logits, |logit| sigmoid(-logit) * sigmoid(-logit) * sigmoid(-logit))
     }
 

@@ -16,9 +16,10 @@ use crate::features::{descriptor::Appearance, statistics::weighted_mean};
 /// then count for at most so many seconds.
 const PLAY_PICTURES: usize = 128;
 const SHARED_PLAY_SECONDS: f32 = 30.0;
-/// A recording may have no play. Its seeds must have lower log-odds of GUI than this, unless no
-/// recording of the game has better ones.
-const MAX_SEED_THRESHOLD: f32 = -1.5;
+/// In a game whose player drives the picture, a recording without that says little of what is play.
+/// Its scenes lean towards gameplay by at most these log-odds, and count this much in their clusters.
+const PASSIVE_LOGIT: f32 = -1.0;
+const PASSIVE_WEIGHT: f32 = 0.05;
 
 /// A game's model depends on no correction, so that correcting changes no screen's id.
 pub struct GameModel {
@@ -28,20 +29,11 @@ pub struct GameModel {
 }
 
 struct Scorer {
-    seeds: Seeds,
-    play: PlayModel,
-    shared_play: SharedPlay,
-}
-
-/// The game's first examples of play, from which each recording's play is found.
-struct Seeds {
     weights: Weights,
-    max_threshold: f32,
-    shared: SharedPlay,
+    shows_control: bool,
+    play: PlayModel,
+    shared_play: Vec<(Appearance, f32)>,
 }
-
-/// Examples of play from the whole sample, to mix with a recording's own.
-struct SharedPlay(Vec<(Appearance, f32)>);
 
 /// What the game's model makes of one recording.
 pub struct Verdict {
@@ -59,18 +51,26 @@ impl GameModel {
         if sample.is_empty() {
             return None;
         }
-        let seeds = Seeds::find(sample, weights);
-        let own_play: Vec<_> = sample.par_iter().map(|own| seeds.play_of(own)).collect();
-        let all_play = own_play.concat();
+        let own_play: Vec<_> = sample.par_iter().map(|own| own.play_examples(weights)).collect();
+        let shows_control = sample.iter().any(|footage| footage.shows_control());
+        let active =
+            sample.iter().zip(&own_play).filter(|(own, _)| own.shows_control() == shows_control);
+        let all_play: Vec<_> = active.flat_map(|(_, play)| play.clone()).collect();
+        let seconds = all_play.iter().map(|(_, seconds)| seconds).sum::<f32>();
+        let seconds_each = seconds.min(SHARED_PLAY_SECONDS) / PLAY_PICTURES as f32;
+        let pictures = evenly_spaced(&all_play, PLAY_PICTURES).into_iter();
         let scorer = Scorer {
-            seeds,
+            weights: weights.clone(),
+            shows_control,
             play: PlayModel::fit(&all_play),
-            shared_play: SharedPlay::new(&all_play),
+            shared_play: pictures.map(|picture| (picture.clone(), seconds_each)).collect(),
         };
         let scores: Vec<Scores> =
             sample.par_iter().zip(own_play).map(|(own, play)| scorer.score(own, play)).collect();
-        let scenes =
-            sample.iter().zip(&scores).flat_map(|(own, scores)| scored_scenes(own, scores));
+        let scenes = sample
+            .iter()
+            .zip(&scores)
+            .flat_map(|(own, scores)| scored_scenes(own, scores, scorer.is_passive(own)));
         let clusters = Clusters::fit(scenes.collect());
         let verdicts: Vec<Verdict> = (sample.par_iter().zip(scores))
             .map(|(footage, scores)| Verdict::new(footage, scores, &clusters, weights))
@@ -81,9 +81,9 @@ impl GameModel {
 
     /// Judges any recording of the game. The recording must have pictures.
     pub fn judge(&self, footage: &Footage) -> Verdict {
-        let seeds = &self.scorer.seeds;
-        let scores = self.scorer.score(footage, seeds.play_of(footage));
-        Verdict::new(footage, scores, &self.clusters, &seeds.weights)
+        let weights = &self.scorer.weights;
+        let scores = self.scorer.score(footage, footage.play_examples(weights));
+        Verdict::new(footage, scores, &self.clusters, weights)
     }
 
     pub(super) fn play(&self) -> &PlayModel {
@@ -101,41 +101,19 @@ impl GameModel {
     }
 }
 
-impl Seeds {
-    fn find(sample: &[&Footage], weights: &Weights) -> Self {
-        let thresholds = sample.iter().map(|footage| footage.seed_threshold(weights));
-        let max_threshold = thresholds.fold(f32::INFINITY, f32::min).max(MAX_SEED_THRESHOLD);
-        let all = sample.iter().flat_map(|footage| footage.seeds(weights, max_threshold));
-        let shared = SharedPlay::new(&all.collect::<Vec<_>>());
-        Self { weights: weights.clone(), max_threshold, shared }
-    }
-
-    fn play_of<'a>(&self, footage: &'a Footage) -> Vec<PlayExample<'a>> {
-        let own = footage.seeds(&self.weights, self.max_threshold);
-        footage.play_examples(&self.weights, &self.shared.mixed_with(own))
-    }
-}
-
-impl SharedPlay {
-    fn new(examples: &[PlayExample]) -> Self {
-        let seconds = examples.iter().map(|(_, seconds)| seconds).sum::<f32>();
-        let seconds_each = seconds.min(SHARED_PLAY_SECONDS) / PLAY_PICTURES as f32;
-        let pictures = evenly_spaced(examples, PLAY_PICTURES).into_iter();
-        Self(pictures.map(|picture| (picture.clone(), seconds_each)).collect())
-    }
-
-    fn mixed_with<'a>(&'a self, mut own: Vec<PlayExample<'a>>) -> Vec<PlayExample<'a>> {
-        own.extend(self.0.iter().map(|(picture, seconds)| (picture, *seconds)));
-        own
-    }
-}
-
 impl Scorer {
-    /// A recording's own play counts most, as it may show a level that the sample lacks. The game's
-    /// play is what tells a recording of nothing but menus.
-    fn score(&self, footage: &Footage, play: Vec<PlayExample>) -> Scores {
-        let features = footage.features(&PlayModel::fit(&self.shared_play.mixed_with(play)));
-        let logits = self.seeds.weights.mode.logits(&features);
+    fn is_passive(&self, footage: &Footage) -> bool {
+        self.shows_control && !footage.shows_control()
+    }
+
+    /// A recording's own play counts most, as it may show a level that the sample lacks.
+    fn score<'a>(&'a self, footage: &Footage, mut play: Vec<PlayExample<'a>>) -> Scores {
+        play.extend(self.shared_play.iter().map(|(picture, seconds)| (picture, *seconds)));
+        let features = footage.features(&PlayModel::fit(&play));
+        let mut logits = self.weights.mode.logits(&features);
+        if self.is_passive(footage) {
+            logits.iter_mut().for_each(|logit| *logit = logit.max(PASSIVE_LOGIT));
+        }
         let scene_embeddings = footage.embed_scenes(&self.play);
         let distance = |(index, &scene): (usize, &usize)| {
             footage.embed_segment(index, &self.play).distance(&scene_embeddings[scene])
@@ -157,10 +135,15 @@ impl Verdict {
     }
 }
 
-fn scored_scenes<'a>(footage: &Footage, scores: &'a Scores) -> Vec<ScoredScene<'a>> {
+fn scored_scenes<'a>(
+    footage: &Footage,
+    scores: &'a Scores,
+    is_passive: bool,
+) -> Vec<ScoredScene<'a>> {
     let scene = |(members, embedding): (Vec<usize>, &'a Embedding)| {
         let logits = members.iter().map(|&at| (scores.logits[at], footage.segments[at].seconds));
-        let seconds = logits.clone().map(|(_, seconds)| seconds).sum();
+        let weight = if is_passive { PASSIVE_WEIGHT } else { 1.0 };
+        let seconds = logits.clone().map(|(_, seconds)| weight * seconds).sum();
         ScoredScene { embedding, seconds, logit: weighted_mean(logits) }
     };
     footage.groups.scenes.members().into_iter().zip(&scores.scene_embeddings).map(scene).collect()

@@ -33,6 +33,24 @@ pub struct Segment {
 }
 
 impl Segment {
+    fn new(
+        steps: Range<usize>,
+        [changed_cells, changed_words]: [f32; 2],
+        descriptor: &FrameDescriptor,
+        table: &FeatureTable,
+    ) -> Self {
+        let seconds = steps.len() as f32 * table.step_seconds();
+        let picture = descriptor.appearance();
+        Self {
+            steps,
+            seconds,
+            words: visual_words(&picture),
+            picture,
+            changed_cells,
+            changed_words,
+        }
+    }
+
     pub fn middle(&self) -> usize {
         middle(&self.steps)
     }
@@ -55,29 +73,40 @@ pub fn read(evidence: &Path, table: &FeatureTable, activity: &Activity) -> Resul
     }
     let mut spans = split(table, activity).into_iter().peekable();
     let mut segments = Vec::new();
-    let mut steps = 0..;
+    let mut steps = 0..table.rows.len();
     let mut latest: Option<FrameDescriptor> = None;
-    let mut changes = (0.0, 0.0);
+    let mut changes = [0.0; 2];
+    // An episode that an erasure began may have its first descriptor some steps in.
+    let mut is_outdated = false;
+    let mut waiting = Vec::new();
     read_columns(evidence, Some(&["look"]), |Row { look }| {
-        let (Some(step), Some(span)) = (steps.next(), spans.peek()) else { return Ok(()) };
-        if step == span.start {
-            changes = latest.as_ref().zip(look.as_ref()).map_or((0.0, 0.0), |(before, after)| {
+        let Some(step) = steps.next() else { return Ok(()) };
+        if spans.peek().is_some_and(|span| step == span.start) {
+            changes = latest.as_ref().zip(look.as_ref()).map_or([0.0; 2], |(before, after)| {
                 let [before, after] = [before, after].map(FrameDescriptor::appearance);
                 let words = new_word_share(&visual_words(&after), &visual_words(&before));
-                (changed_share(&before, &after), words)
+                [changed_share(&before, &after), words]
             });
         }
+        is_outdated = look.is_none() && (is_outdated || activity.starts_episode[step]);
         latest = look.or(latest.take());
-        if let Some(steps) = spans.next_if(|span| step == middle(span))
-            && let Some(picture) = latest.as_ref().map(FrameDescriptor::appearance)
-        {
-            let seconds = steps.len() as f32 * table.step_seconds();
-            let words = visual_words(&picture);
-            let (changed_cells, changed_words) = changes;
-            segments.push(Segment { steps, seconds, picture, words, changed_cells, changed_words });
+        waiting.extend(spans.next_if(|span| step == middle(span)).map(|steps| (steps, changes)));
+        if let Some(descriptor) = latest.as_ref().filter(|_| !is_outdated) {
+            segments.extend(
+                waiting
+                    .drain(..)
+                    .map(|(steps, changes)| Segment::new(steps, changes, descriptor, table)),
+            );
         }
         Ok(())
     })?;
+    if let Some(descriptor) = &latest {
+        segments.extend(
+            waiting
+                .into_iter()
+                .map(|(steps, changes)| Segment::new(steps, changes, descriptor, table)),
+        );
+    }
     Ok(segments)
 }
 
