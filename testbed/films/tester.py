@@ -70,7 +70,9 @@ class Tester:
         self.xdotool(*words)
 
     def move_to(self, x: int, y: int) -> None:
-        fields = dict(line.split("=") for line in self.xdotool("getmouselocation", "--shell").split())
+        fields = dict(
+            line.split("=") for line in self.xdotool("getmouselocation", "--shell").split()
+        )
         self.move_by(x - int(fields["X"]), y - int(fields["Y"]), self.random.uniform(0.2, 0.5))
 
     def click(self, x: int, y: int, button: int = LEFT) -> None:

@@ -57,7 +57,7 @@ pub fn note_missing(games: &[&str], corpus: &Path) {
         say(&format!(
             "there are no screens for {}. If an older playtrace labelled the corpus, run `playtrace \
              curate --out {}` to find them. A game has none if it has no pictures, or if its \
-             engine logs its modes",
+             engine logs its modes. A corpus of version 1 gets them when you curate its sources again",
             first_few(games.iter().map(one_line)),
             corpus.display()
         ));

@@ -22,7 +22,7 @@ use playtrace_schemas::{
 use crate::{
     align::combine::unite,
     features::{evidence::Evidence, table::FeatureTable},
-    label::{Footage, step_labels::SCREEN_ANSWER},
+    label::Footage,
     profiles::Profiles,
     quality::{flags::Quality, sync::SyncEstimate},
     sources::NATIVE,
@@ -181,9 +181,10 @@ fn add_actions(step: &mut Step, controls: &Controls) {
 }
 
 fn correct(step: &mut Step, correction: &Correction, rate: Rate) {
-    let is_answered =
-        correction.screen.is_some() && step.mode_source.as_deref() == Some(SCREEN_ANSWER);
-    if let Some(mode) = correction.mode_at((&*step).into(), rate).filter(|_| !is_answered) {
+    // An answer reaches the steps through their screen.
+    if let Some(mode) =
+        correction.mode_at((&*step).into(), rate).filter(|_| correction.screen.is_none())
+    {
         step.mode = Some(mode);
         step.mode_confidence = 1.0;
         step.mode_source = Some(CORRECTION.into());

@@ -15,17 +15,12 @@ pub fn with_examples_in(
             let Some(label) = labels[row] else { continue };
             let screen =
                 label.screen.filter(|own| own.example.1 == row && own.example.0 == entry.id);
-            let answered = label.is_answered();
             screens.extend(screen.map(|screen| Screen {
                 id: screen.id.clone(),
-                name: label.screen_name.map(String::from),
-                mode: label.mode,
-                confidence: if label.mode == screen.mode && !answered {
-                    screen.confidence
-                } else {
-                    label.confidence
-                },
-                answered,
+                name: label.answer.and_then(|answer| answer.name.clone()),
+                mode: label.answer.map_or(screen.mode, |answer| answer.mode),
+                confidence: label.answer.map_or(screen.confidence, |_| 1.0),
+                answered: label.answer.is_some(),
                 example: ScreenExample {
                     episode_id: entry.episode_id(number),
                     step: (row - episode.start) as u32,

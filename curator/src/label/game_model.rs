@@ -17,7 +17,7 @@ use crate::features::{descriptor::Appearance, statistics::weighted_mean};
 const PLAY_PICTURES: usize = 128;
 const SHARED_PLAY_SECONDS: f32 = 30.0;
 /// In a game whose player drives the picture, a recording without that says little of what is play.
-/// Its scenes lean towards gameplay by at most these log-odds, and count this much in their clusters.
+/// Its log-odds of GUI are raised to at least this, and its scenes have this weight in their clusters.
 const PASSIVE_LOGIT: f32 = -1.0;
 const PASSIVE_WEIGHT: f32 = 0.05;
 

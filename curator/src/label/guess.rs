@@ -12,7 +12,7 @@ use super::{
 };
 use crate::features::statistics::sigmoid;
 
-/// These are the costs of a change of mode, in log-odds for a second: where a panel comes or
+/// These are the costs of a change of mode, in log-odds × seconds: where a panel comes or
 /// goes, and elsewhere.
 const CHANGE_WITH_PANEL: f32 = 0.3;
 const CHANGE_WITHOUT_PANEL: f32 = 4.0;
@@ -105,7 +105,7 @@ pub fn decide(
     (weights.confidence.logits(&features).into_iter().enumerate().map(guess).collect(), features)
 }
 
-/// Gives the cursor more say if its appearances all make a cut, or if none does.
+/// Boosts the cursor if it always appears with a cut, and follows it alone if it never does.
 fn follow_cursor(Footage { segments, cues, groups, .. }: &Footage, logits: &mut [f32]) {
     let by_cursor = |index: usize| {
         cues[segments[index].steps.start].filter(|cue| cue.is_by_cursor()).map(|cue| cue.mode)
@@ -115,10 +115,11 @@ fn follow_cursor(Footage { segments, cues, groups, .. }: &Footage, logits: &mut 
     };
     let appearances = (1..segments.len()).filter(appears);
     let cuts: Vec<bool> = appearances.map(|index| groups.entrances[index].is_abrupt()).collect();
+    let [any_with_cut, any_without_cut] = [true, false].map(|is_cut| cuts.contains(&is_cut));
     for (index, logit) in logits.iter_mut().enumerate() {
         let Some(mode) = by_cursor(index) else { continue };
         let sign = if mode == Mode::Gui { 1.0 } else { -1.0 };
-        match (cuts.contains(&true), cuts.contains(&false)) {
+        match (any_with_cut, any_without_cut) {
             (true, false) => *logit = (*logit + sign * EXACT_CURSOR).clamp(-MAX_LOGIT, MAX_LOGIT),
             (false, true) => *logit = sign * LONE_CURSOR,
             _ => {}

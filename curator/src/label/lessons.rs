@@ -29,8 +29,8 @@ const MAX_PANEL_RADIUS: f32 = 0.25;
 const SHARE_OF_CONTRAST: f32 = 0.4;
 /// A guess with so many log-odds more support than the overturned one had is a different case.
 const CLEARLY_MORE_SUPPORT: f32 = 1.5;
-/// Each recording gives at most so many lessons, which bounds the time of labelling.
-const MAX_LESSONS: usize = 64;
+/// A corrected run gives at most this many lessons, which bounds the time of labelling.
+const MAX_LESSONS_PER_RUN: usize = 12;
 /// Later recordings show a screen in some new ways, so an answer goes this much beyond its reach.
 const REACH_MARGIN: f32 = 0.15;
 
@@ -53,7 +53,7 @@ struct Lesson {
 pub struct Lessons {
     answers: Vec<Answer>,
     lessons: Vec<Lesson>,
-    /// The segments that a correction covers at least in part, by recording. Where a correction ends,
+    /// The segments in which a correction confirms the guess or a lesson ends, by recording. Where a correction ends,
     /// the mode may really change, so no lesson reaches the rest of such a segment.
     touched: HashSet<(String, usize)>,
 }
@@ -85,18 +85,18 @@ impl Lessons {
             corrections.iter().rev().filter(|own| own.screen.is_none()).collect();
         let mode_at = |&step| of_steps.iter().find_map(|correction| correction.mode_at(step, rate));
         let steps: Vec<Option<Mode>> = footage.times.iter().map(mode_at).collect();
+        let corrected = corrected_segments(footage, &steps);
         let is_touched = |&index: &usize| {
-            steps[footage.segments[index].steps.clone()].iter().any(Option::is_some)
+            let modes = &steps[footage.segments[index].steps.clone()];
+            let is_taught =
+                corrected[index.saturating_sub(1)..].iter().take(3).any(Option::is_some);
+            modes.contains(&Some(verdict.guesses[index].mode))
+                || is_taught && modes.iter().any(Option::is_some)
         };
         let touched = (0..footage.segments.len()).filter(is_touched);
         Self {
             answers,
-            lessons: lessons(
-                model,
-                footage,
-                &verdict.guesses,
-                &corrected_segments(footage, &steps),
-            ),
+            lessons: lessons(model, footage, &verdict.guesses, &corrected),
             touched: touched.map(|index| (footage.recording_id.clone(), index)).collect(),
         }
     }
@@ -107,16 +107,17 @@ impl Lessons {
         self.touched.extend(more.touched);
     }
 
-    /// Returns the answer for a scene of a screen: the nearest, and of those the latest.
-    pub fn answer_for(&self, screen: usize, guess: Mode, scene: &Embedding) -> Option<&Answer> {
+    /// Returns the answer for a scene of a screen: the nearest that reaches it, and then the latest.
+    pub fn answer_for(&self, screen: usize, scene: &Embedding) -> Option<&Answer> {
         let answers = self.answers.iter().rev().filter(|answer| answer.screen == screen);
         let distances = answers.map(|answer| (answer, answer.embedding.distance(scene)));
-        let (answer, distance) = distances.min_by(|a, b| a.1.total_cmp(&b.1))?;
-        (answer.mode == guess || distance <= answer.reach + REACH_MARGIN).then_some(answer)
+        let reaching =
+            distances.filter(|(answer, distance)| *distance <= answer.reach + REACH_MARGIN);
+        reaching.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(answer, _)| answer)
     }
 
     /// Returns whether a lesson overturns the guess for one of a recording's segments.
-    pub fn overturn(
+    pub fn overturns(
         &self,
         model: &GameModel,
         footage: &Footage,
@@ -164,7 +165,13 @@ fn lessons(
         corrected[index].is_some_and(|mode| mode != guesses[index].mode)
             && footage.segments[index].seconds >= MIN_LESSON_SECONDS / 2.0
     };
-    let overturned: Vec<usize> = (0..guesses.len()).filter(is_overturned).collect();
+    let sample_run = |run: std::ops::Range<usize>| {
+        let overturned: Vec<usize> = run.filter(is_overturned).collect();
+        let stride = overturned.len().div_ceil(MAX_LESSONS_PER_RUN).max(1);
+        overturned.into_iter().step_by(stride)
+    };
+    let overturned: Vec<usize> =
+        runs(0..guesses.len(), |index| corrected[index]).flat_map(sample_run).collect();
     let plain_play = model.play().embed(Residual::zero(), 0.0);
     let lesson = |&index: &usize| {
         let mode = Mode::gui_if(guesses[index].mode == Mode::Gameplay);
@@ -180,8 +187,7 @@ fn lessons(
         let max_support = guesses[index].support + CLEARLY_MORE_SUPPORT;
         Lesson { mode, embedding, radius: radius.min(SHARE_OF_CONTRAST * contrast), max_support }
     };
-    let stride = overturned.len().div_ceil(MAX_LESSONS).max(1);
-    let mut lessons: Vec<Lesson> = overturned.iter().step_by(stride).map(lesson).collect();
+    let mut lessons: Vec<Lesson> = overturned.iter().map(lesson).collect();
     if lessons.is_empty() {
         return lessons;
     }

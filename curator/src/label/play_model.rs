@@ -53,7 +53,9 @@ impl PlayModel {
         let mut means = vec![0.0; VALUES];
         let mut squares = vec![0.0; VALUES];
         let mut word_shares = vec![0.0; WORD_COUNT];
-        let weighty = examples.iter().filter(|(_, seconds)| seconds / total > 1e-5);
+        let negligible = 1e-3 * total / examples.len() as f32;
+        let weighty = examples.iter().filter(|(_, seconds)| *seconds >= negligible);
+        let total: f32 = weighty.clone().map(|(_, seconds)| seconds).sum();
         for &(picture, seconds) in weighty {
             let share = seconds / total;
             for ((mean, square), level) in means.iter_mut().zip(&mut squares).zip(levels(picture)) {

@@ -1,8 +1,8 @@
 //! Groups a recording's segments into shots and scenes, each of which has one mode throughout.
 //!
 //! A *shot* runs from one cut to the next. A *scene* is all the shots that share a picture, such as
-//! the play before a menu and the play after it. A *sequence* is like a scene, but runs on across
-//! the cuts at which only the camera moved.
+//! the play before a menu and the play after it. A *take* is like a shot, but runs on across the
+//! cuts at which only the camera moved. A *sequence* is all the takes that share a picture.
 
 use std::ops::Range;
 

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::features::statistics::weighted_mean;
 
-/// Footage that would make a shorter screen, or one more screen, joins the nearest of its mode. It
-/// avoids a doubtful screen, whose answer might well be wrong for it.
+/// Parts under `MIN_SECONDS`, or beyond `MAX_SCREENS`, join the nearest screen of their mode. They
+/// prefer a screen that is not doubtful, as an answer is likely to flip a doubtful one.
 const MIN_SECONDS: f32 = 0.8;
 const MAX_SCREENS: usize = 24;
 const DOUBTFUL: f32 = 0.9;

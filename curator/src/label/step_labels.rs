@@ -6,12 +6,12 @@ use super::{
     cues::CueLabel,
     footage::Footage,
     game_model::{GameModel, Verdict},
-    lessons::Lessons,
+    lessons::{Answer, Lessons},
     screens::GuessedScreen,
 };
 
 /// These are values of the `mode_source` column. The others name cues.
-pub const SCREEN_ANSWER: &str = "screen_answer";
+const SCREEN_ANSWER: &str = "screen_answer";
 const SCREEN: &str = "screen";
 const LOOKALIKE: &str = "lookalike";
 /// These two are set by hand, as the benchmark has no such steps to calibrate them on.
@@ -24,7 +24,8 @@ pub struct StepLabel<'a> {
     pub confidence: f32,
     source: Source,
     pub screen: Option<&'a GuessedScreen>,
-    pub screen_name: Option<&'a str>,
+    /// The answer for the step's screen, even if a lesson overrides it here.
+    pub answer: Option<&'a Answer>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,10 +35,6 @@ enum Source {
 }
 
 impl StepLabel<'_> {
-    pub fn is_answered(&self) -> bool {
-        matches!(self.source, Source::Named(SCREEN_ANSWER))
-    }
-
     pub fn write_to(&self, step: &mut Step) {
         step.mode = Some(self.mode);
         step.mode_confidence = self.confidence;
@@ -46,7 +43,7 @@ impl StepLabel<'_> {
             Source::Named(name) => name.into(),
         });
         step.screen = self.screen.map(|screen| screen.id.clone());
-        step.screen_name = self.screen_name.map(String::from);
+        step.screen_name = self.answer.and_then(|answer| answer.name.clone());
     }
 }
 
@@ -57,7 +54,7 @@ pub fn by_cues<'a>(footage: &Footage) -> Vec<Option<StepLabel<'a>>> {
         confidence: CURSOR_ONLY_CONFIDENCE,
         source: Source::Cues(cue),
         screen: None,
-        screen_name: None,
+        answer: None,
     };
     footage.cues.iter().map(|cue| cue.map(label)).collect()
 }
@@ -72,14 +69,14 @@ pub fn by_screens<'a>(
     for (index, (segment, guess)) in footage.segments.iter().zip(&verdict.guesses).enumerate() {
         let screen = model.screen_of(footage, verdict, index);
         let scene = verdict.scene_embedding(footage, index);
-        let answer = screen.and_then(|screen| lessons.answer_for(screen, guess.mode, scene));
+        let answer = screen.and_then(|screen| lessons.answer_for(screen, scene));
         // A lesson is about fewer pictures than an answer is, so it comes first.
-        let is_overturned = lessons.overturn(model, footage, index, guess);
+        let is_overturned = lessons.overturns(model, footage, index, guess);
         let opposite = Mode::gui_if(guess.mode == Mode::Gameplay);
-        let answer = answer.filter(|answer| !is_overturned || answer.mode == opposite);
+        let settled = answer.filter(|answer| !is_overturned || answer.mode == opposite);
         for step in segment.steps.clone() {
             let cue = footage.cues[step].filter(|cue| cue.mode == guess.mode);
-            let (mode, confidence, source) = match answer {
+            let (mode, confidence, source) = match settled {
                 Some(answer) => (answer.mode, 1.0, Source::Named(SCREEN_ANSWER)),
                 None if is_overturned => (opposite, LOOKALIKE_CONFIDENCE, Source::Named(LOOKALIKE)),
                 None => {
@@ -87,8 +84,7 @@ pub fn by_screens<'a>(
                 }
             };
             let screen = screen.map(|number| &model.screens.0[number]);
-            let screen_name = answer.and_then(|answer| answer.name.as_deref());
-            labels[step] = Some(StepLabel { mode, confidence, source, screen, screen_name });
+            labels[step] = Some(StepLabel { mode, confidence, source, screen, answer });
         }
     }
     labels

@@ -72,6 +72,7 @@ pub fn commit(mut txn: Transaction) -> Result<Report> {
         store.commit(manifest)?;
     }
     warn_of_leftovers(&txn);
+    warn_of_lost_answers(&txn);
 
     let Transaction { encoded_ids, relabelled_ids, mut failed, .. } = txn;
     failed.sort();
@@ -160,4 +161,25 @@ fn warn_of_leftovers(Transaction { manifest, corrections, progress, .. }: &Trans
         }
     }
     manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
+}
+
+/// An answer is stored as one step of its screen, so it goes when that step is erased or forgotten.
+fn warn_of_lost_answers(Transaction { store, manifest, progress, .. }: &Transaction) {
+    let now = manifest.screens();
+    for old in store.initial_manifest.screens().iter().filter(|old| old.screen.answered) {
+        let of_game = || now.iter().filter(|new| new.game == old.game);
+        let is_kept = of_game().any(|new| {
+            new.screen.answered
+                && (new.screen.mode, &new.screen.name) == (old.screen.mode, &old.screen.name)
+        });
+        let has_same_footage =
+            manifest.recordings.iter().any(|new| new.evidence == old.entry.evidence);
+        if !is_kept && !has_same_footage && of_game().next().is_some() {
+            progress.warn(&format!(
+                "the answer for the screen {} of {} went with the picture that it was given for; \
+                 run `playtrace list CORPUS screens`, and answer again",
+                old.screen.id, old.game
+            ));
+        }
+    }
 }

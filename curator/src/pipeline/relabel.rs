@@ -28,8 +28,9 @@ pub fn relabel(txn: &mut Transaction) -> Result<Vec<Failure>> {
     for mut entries in games.into_values() {
         // Annotating an entry can show that its modes are inferred, and so add it to the sample.
         loop {
-            let results =
-                workers.pool.install(|| relabel_game(&mut entries, &annotator, *progress))?;
+            let results = workers
+                .pool
+                .install(|| relabel_game(&mut entries, &failed, &annotator, *progress))?;
             if results.is_empty() {
                 break;
             }
@@ -39,17 +40,15 @@ pub fn relabel(txn: &mut Transaction) -> Result<Vec<Failure>> {
                     Err(failure) => _ = failed.insert(id, failure),
                 }
             }
-            if entries.iter().any(|entry| failed.contains_key(&entry.id)) {
-                break;
-            }
         }
     }
     Ok(failed.into_values().collect())
 }
 
-/// Returns the id and the outcome of each entry that was stale.
+/// Returns the id and the outcome of each entry that was stale, and has not `failed` before.
 fn relabel_game(
     entries: &mut [&mut Entry],
+    failed: &BTreeMap<String, Failure>,
     annotator: &Annotator,
     progress: &dyn Progress,
 ) -> Result<Vec<(String, Result<(), Failure>)>> {
@@ -64,7 +63,7 @@ fn relabel_game(
     outdated.into_par_iter().for_each(|entry| {
         if let Err(cause) = catch_panic(|| add_structure(entry, staging)) {
             progress.warn(&format!(
-                "{} is labelled by less than its pictures show: {cause:#}",
+                "{} could not be upgraded, so its labels may be less accurate: {cause:#}",
                 entry.id
             ));
         }
@@ -78,7 +77,8 @@ fn relabel_game(
             || !corrections.are_applied_to(entry)
             || corrections.files_of(&entry.id) != entry.labelling.correction_files
             || annotator.digest(entry, &sources.digest)? != entry.labelling.digest;
-        stale.extend(is_stale.then_some(entry));
+        let has_failed = failed.contains_key(&entry.id);
+        stale.extend((is_stale && !has_failed).then_some(entry));
     }
     if stale.is_empty() {
         return Ok(Vec::new());

@@ -1,5 +1,4 @@
-//! Upgrades the entries of an older corpus when it is opened, from the corpus's own files. Their
-//! labels are kept.
+//! Adds the evidence that the entries of an older corpus lack, from the corpus's own files.
 
 use std::collections::HashMap;
 

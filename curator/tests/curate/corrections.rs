@@ -1,6 +1,6 @@
 //! People's edits, and what they teach.
 
-use playtrace_curator::{Edit, Options, Report, correct};
+use playtrace_curator::{Edit, Options, Report, correct, forget_recording};
 use playtrace_schemas::{
     Mode, Rate,
     corpus::{Step, flag},
@@ -126,6 +126,21 @@ fn an_answer_settles_its_screen_in_a_recording_that_comes_later() {
     assert_eq!(modes(&corpus), [vec![Some(Mode::Gameplay); 780], plays[2].modes()].concat());
     let is_tip = |step: &Step| step.screen_name.as_deref() == Some("tip");
     assert_eq!(spans(&corpus.steps[520..], is_tip), [(80, 109), (200, 219)]);
+}
+
+#[test]
+fn forgetting_the_recording_that_has_an_answer_warns_of_its_loss() {
+    let (bench, _) = menus();
+    let manifest = bench.corpus().manifest;
+    let screens = manifest.screens();
+    let menu =
+        screens.iter().find(|own| own.game != "another" && own.screen.mode == Mode::Gui).unwrap();
+    menu.answer(Mode::Gameplay, None).append(&bench.out()).unwrap();
+    bench.curate();
+
+    let progress = quiet();
+    forget_recording(&[bench.out()], &menu.entry.id, &progress).unwrap();
+    assert!(progress.messages().contains("answer again"));
 }
 
 #[test]
