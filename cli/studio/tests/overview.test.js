@@ -79,7 +79,8 @@ test("inspect --html has the same figures, in one file that needs nothing else",
 
 test("stored corpora of every version open, and an empty or damaged one says so", async (t) => {
   const harness = new Harness(t);
-  for (const version of ["v1", "v2", "v3", "v4"]) harness.copy(`fixtures/${version}/corpus`, version);
+  for (const version of ["v1", "v2", "v3", "v4"])
+    harness.copy(`fixtures/${version}/corpus`, version);
   for (const name of ["empty", "damaged", "changed"]) harness.copy("fixtures/v2/corpus", name);
   const [{ tester }] = JSON.parse(fs.readFileSync(harness.path("v2/corpus.json"))).recordings;
   harness.playtrace("forget", "empty", "--tester", tester);
