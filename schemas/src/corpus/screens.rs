@@ -111,9 +111,10 @@ impl ScreenSummary<'_> {
         self.game.to_lowercase() == other.game.to_lowercase()
     }
 
-    /// The number of steps that an answer can be expected to mend.
+    /// The number of steps that an answer can be expected to mend. No guess claims more than 0.99,
+    /// so a screen with that confidence is not in doubt, however large it is.
     fn expected_errors(&self) -> f64 {
-        self.steps as f64 * f64::from(1.0 - self.screen.confidence)
+        self.steps as f64 * f64::from((0.99 - self.screen.confidence).max(0.0))
     }
 }
 

@@ -35,13 +35,15 @@ export function overviewCards(name, overview, motion, searchLink) {
   }
   const kept = sum(ledger.filter((row) => row.status === "kept").map((row) => row.seconds));
   const recorded = sum(ledger.map((row) => row.seconds));
+  /** @param {Mode} mode */
+  const modeLink = (mode) => (total[mode] > 0 ? searchLink({ mode }) : undefined);
   const facts = [format.plural(overview.steps, "step"), ...overview.formats];
   return [
     heading(name, [...facts, format.plural(overview.clips, "clip")].join(" · ")),
     tiles([
       ["Play", format.duration(totalSeconds(total)), searchLink({})],
-      ["Gameplay", format.duration(total.gameplay), searchLink({ mode: "gameplay" })],
-      ["GUI", format.duration(total.gui), searchLink({ mode: "gui" })],
+      ["Gameplay", format.duration(total.gameplay), modeLink("gameplay")],
+      ["GUI", format.duration(total.gui), modeLink("gui")],
       total.unlabelled > 0
         ? ["No mode", format.duration(total.unlabelled), searchLink({ mode: "none" })]
         : ["Recordings", format.count(overview.recordings), searchLink({})],
