@@ -1,15 +1,25 @@
 //! A corpus's screens, and the warning that some games' labels are doubtful, as text.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use playtrace_cli::output::{one_line, say};
 use playtrace_schemas::{
-    corpus::{CorpusSummary, DoubtfulGame, ScreenLabel},
+    corpus::{CorpusSummary, DoubtfulGame, ScreenLabel, ScreenSummary},
     folder::is_remote,
 };
+use serde::Serialize;
 
 use super::corpus::{LISTED_NAMES, columns};
-use crate::commands::list::screens::ListedScreen;
+
+#[derive(Serialize)]
+pub struct ListedScreen<'a> {
+    #[serde(flatten)]
+    pub summary: ScreenSummary<'a>,
+    /// An answer that is saved, and that the tables and the other fields do not have yet.
+    pub pending_answer: Option<ScreenLabel>,
+    /// The file that `--pictures` wrote.
+    pub picture: Option<PathBuf>,
+}
 
 pub fn list(screens: &[ListedScreen], corpus: &Path) -> String {
     if screens.is_empty() {

@@ -5,10 +5,10 @@ use rayon::prelude::*;
 use super::{
     clusters::{Clusters, ScoredScene},
     footage::Footage,
-    guess::{Guess, Scores, decide},
-    play_model::{Embedding, PlayExample, PlayModel, evenly_spaced},
+    guess::{Scores, Verdict},
+    play_model::{PlayExample, PlayModel, evenly_spaced},
     screens::Screens,
-    weights::{Features, Weights},
+    weights::Weights,
 };
 use crate::features::{descriptor::Appearance, statistics::weighted_mean};
 
@@ -33,15 +33,6 @@ struct Scorer {
     shows_control: bool,
     play: PlayModel,
     shared_play: Vec<(Appearance, f32)>,
-}
-
-/// What the game's model makes of one recording.
-pub struct Verdict {
-    /// There is a guess for each segment.
-    pub guesses: Vec<Guess>,
-    pub mode_features: Features,
-    pub confidence_features: Features,
-    pub(super) scene_embeddings: Vec<Embedding>,
 }
 
 impl GameModel {
@@ -123,24 +114,12 @@ impl Scorer {
     }
 }
 
-impl Verdict {
-    fn new(footage: &Footage, scores: Scores, clusters: &Clusters, weights: &Weights) -> Self {
-        let (guesses, confidence_features) = decide(footage, &scores, clusters, weights);
-        let Scores { features: mode_features, scene_embeddings, .. } = scores;
-        Self { guesses, mode_features, confidence_features, scene_embeddings }
-    }
-
-    pub(super) fn scene_embedding(&self, footage: &Footage, segment: usize) -> &Embedding {
-        &self.scene_embeddings[footage.groups.scenes.of_segment[segment]]
-    }
-}
-
 fn scored_scenes<'a>(
     footage: &Footage,
     scores: &'a Scores,
     is_passive: bool,
 ) -> Vec<ScoredScene<'a>> {
-    let scene = |(members, embedding): (Vec<usize>, &'a Embedding)| {
+    let scene = |(members, embedding): (Vec<usize>, _)| {
         let logits = members.iter().map(|&at| (scores.logits[at], footage.segments[at].seconds));
         let weight = if is_passive { PASSIVE_WEIGHT } else { 1.0 };
         let seconds = logits.clone().map(|(_, seconds)| weight * seconds).sum();

@@ -43,8 +43,34 @@ pub struct Guess {
     pub(super) cluster: Option<usize>,
 }
 
+/// What the game's model makes of one recording.
+pub struct Verdict {
+    /// There is a guess for each segment.
+    pub guesses: Vec<Guess>,
+    pub mode_features: Features,
+    pub confidence_features: Features,
+    pub(super) scene_embeddings: Vec<Embedding>,
+}
+
+impl Verdict {
+    pub(super) fn new(
+        footage: &Footage,
+        scores: Scores,
+        clusters: &Clusters,
+        weights: &Weights,
+    ) -> Self {
+        let (guesses, confidence_features) = decide(footage, &scores, clusters, weights);
+        let Scores { features: mode_features, scene_embeddings, .. } = scores;
+        Self { guesses, mode_features, confidence_features, scene_embeddings }
+    }
+
+    pub(super) fn scene_embedding(&self, footage: &Footage, segment: usize) -> &Embedding {
+        &self.scene_embeddings[footage.groups.scenes.of_segment[segment]]
+    }
+}
+
 /// Returns a guess for each segment, and the features from which its confidence came.
-pub fn decide(
+fn decide(
     footage: &Footage,
     scores: &Scores,
     clusters: &Clusters,

@@ -12,8 +12,8 @@ use playtrace_schemas::{
 
 use super::{
     footage::Footage,
-    game_model::{GameModel, Verdict},
-    guess::Guess,
+    game_model::GameModel,
+    guess::{Guess, Verdict},
     play_model::{Embedding, Residual},
     scenes::Entrance,
     segments::Segment,

@@ -40,5 +40,6 @@ mod weights;
 
 pub use crate::annotate::read_footage;
 pub use footage::Footage;
-pub use game_model::{GameModel, Verdict};
+pub use game_model::GameModel;
+pub use guess::Verdict;
 pub use weights::{Features, Regression, Weights};

@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use playtrace_schemas::{Mode, checksum::sha256_of};
 
 use super::{
-    clusters::Clusters, footage::Footage, game_model::Verdict, guess::Guess, play_model::Embedding,
+    clusters::Clusters,
+    footage::Footage,
+    guess::{Guess, Verdict},
+    play_model::Embedding,
 };
 use crate::features::statistics::weighted_mean;
 

@@ -5,7 +5,8 @@ use playtrace_schemas::{Mode, corpus::Step};
 use super::{
     cues::CueLabel,
     footage::Footage,
-    game_model::{GameModel, Verdict},
+    game_model::GameModel,
+    guess::Verdict,
     lessons::{Answer, Lessons},
     screens::GuessedScreen,
 };

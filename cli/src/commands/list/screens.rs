@@ -8,25 +8,14 @@ use std::{
 use anyhow::{Context, Result};
 use playtrace_cli::output::Format;
 use playtrace_schemas::{
-    corpus::{Episode, Manifest, ScreenLabel, ScreenSummary, read_table},
+    corpus::{Episode, Manifest, ScreenSummary, read_table},
     document::write_atomically,
     folder::expect_on_disk,
 };
 use playtrace_storage::Location;
 use playtrace_studio::frame_png;
-use serde::Serialize;
 
-use crate::describe;
-
-#[derive(Serialize)]
-pub struct ListedScreen<'a> {
-    #[serde(flatten)]
-    pub summary: ScreenSummary<'a>,
-    /// An answer that is saved, and that the tables and the other fields do not have yet.
-    pub pending_answer: Option<ScreenLabel>,
-    /// The file that `--pictures` wrote.
-    pub picture: Option<PathBuf>,
-}
+use crate::describe::{self, screens::ListedScreen};
 
 pub fn run(corpus: &Path, pictures: Option<&Path>, format: Format) -> Result<()> {
     pictures.map(expect_on_disk).transpose()?;

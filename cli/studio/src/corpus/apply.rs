@@ -1,7 +1,6 @@
 //! Applies the saved corrections to the tables, by an incremental curation in the background.
 
 use std::{
-    collections::BTreeMap,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     thread,
@@ -10,11 +9,10 @@ use std::{
 use anyhow::{Result, anyhow};
 use playtrace_curator::{
     Options,
-    changes::{ChangeKind, ChangeTotal, ChangedSpan, Changes, Snapshot},
+    changes::{ChangedSpan, Changes, Snapshot},
     curate,
 };
 use playtrace_schemas::{
-    Rate,
     corpus::{LiveFile, Manifest},
     document::Document,
 };
@@ -23,7 +21,7 @@ use serde::Serialize;
 
 use super::{
     reader::{corpus_version, footage_digest},
-    state::{ApplyJob, Corpus},
+    state::{ApplyJob, ApplyReport, Corpus, ShownChange},
 };
 use crate::folder::lock;
 
@@ -39,23 +37,6 @@ pub struct Status {
     job: Option<ApplyJob>,
     /// A hash that changes with the tables and with the saved corrections.
     version: String,
-}
-
-/// What a finished job changed.
-#[derive(Clone, Serialize)]
-pub struct ApplyReport {
-    relabelled: usize,
-    faults: Vec<String>,
-    totals: BTreeMap<ChangeKind, ChangeTotal>,
-    changes: Vec<ShownChange>,
-}
-
-#[derive(Clone, Serialize)]
-struct ShownChange {
-    #[serde(flatten)]
-    change: ChangedSpan,
-    footage: String,
-    rate: Rate,
 }
 
 pub fn status(corpus: &Corpus) -> Result<Status> {

@@ -1,11 +1,15 @@
 //! A corpus, with all that the studio remembers about it between requests.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
-use playtrace_schemas::corpus::Correction;
+use playtrace_curator::changes::{ChangeKind, ChangeTotal, ChangedSpan};
+use playtrace_schemas::{Rate, corpus::Correction};
 use serde::Serialize;
 
-use super::{apply::ApplyReport, reader::Reader, summary::Summaries};
+use super::{reader::Reader, summary::Summaries};
 use crate::folder::{FileStamp, Folder};
 
 pub struct Corpus {
@@ -32,6 +36,23 @@ pub enum ApplyJob {
         manifest: Option<FileStamp>,
     },
     Done(ApplyReport),
+}
+
+/// What a finished job changed.
+#[derive(Clone, Serialize)]
+pub struct ApplyReport {
+    pub relabelled: usize,
+    pub faults: Vec<String>,
+    pub totals: BTreeMap<ChangeKind, ChangeTotal>,
+    pub changes: Vec<ShownChange>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct ShownChange {
+    #[serde(flatten)]
+    pub change: ChangedSpan,
+    pub footage: String,
+    pub rate: Rate,
 }
 
 impl Corpus {
