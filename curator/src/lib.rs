@@ -45,7 +45,7 @@ mod tasks;
 mod timeline;
 
 pub use commands::{
-    correct::{CorrectReport, Edit, ScreenEdit, correct, correct_screen, correct_steps},
+    correct::{CorrectReport, Edit, ScreenEdit, correct_screen, correct_steps},
     curate::{curate, curate_shard, merge, merge_job},
     cut::{cut, finish_cut},
     forget::{ForgetReport, clear_runs, forget, forget_recording},

@@ -52,11 +52,6 @@ pub struct CorrectReport {
     pub changes: Changes,
 }
 
-/// Does as [`correct_steps`], for a caller that does not need to know what changed.
-pub fn correct(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<Report> {
-    Ok(correct_steps(corpus, edit, progress)?.report)
-}
-
 pub fn correct_steps(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<CorrectReport> {
     let Edit { episode_id, steps, mode, exclude, task, erase } = edit;
     ensure!(

@@ -1,6 +1,6 @@
 //! People's edits, and what they teach.
 
-use playtrace_curator::{Edit, Options, Report, correct, forget_recording};
+use playtrace_curator::{Edit, Options, Report, correct_steps, forget_recording};
 use playtrace_schemas::{
     Mode, Rate,
     corpus::{Step, flag},
@@ -12,7 +12,7 @@ use crate::{Bench, ordinary_variants, quiet, spans};
 
 pub fn edit(bench: &Bench, steps: std::ops::RangeInclusive<u32>, edit: Edit) -> Report {
     let edit = Edit { episode_id: "a-0000".into(), steps: Some(steps), ..edit };
-    correct(&bench.out(), edit, &quiet()).unwrap()
+    correct_steps(&bench.out(), edit, &quiet()).unwrap().report
 }
 
 fn turning() -> Bench {
@@ -176,7 +176,7 @@ fn an_edit_of_steps_that_do_not_exist_is_refused_and_not_stored() {
             exclude: Some(true),
             ..Edit::default()
         };
-        let error = correct(&bench.out(), edit, &quiet()).unwrap_err();
+        let error = correct_steps(&bench.out(), edit, &quiet()).unwrap_err();
         assert!(error.to_string().contains(remedy));
     }
     assert!(!bench.path("corpus/corrections").exists());

@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command, sync::Arc};
 
 use arrow_array::{RecordBatch, StringArray};
 use playtrace_curator::{
-    Edit, ExportOptions, ExportReport, LeRobotVersion, Options, correct, export,
+    Edit, ExportOptions, ExportReport, LeRobotVersion, Options, correct_steps, export,
 };
 use playtrace_schemas::{
     Mode, Rate, Size,
@@ -122,7 +122,7 @@ fn excluded_steps_stay_out_and_only_the_frames_before_the_next_key_frame_are_enc
             exclude: Some(true),
             ..Edit::default()
         };
-        correct(&bench.path("corpus"), edit, &Collected::default()).unwrap();
+        correct_steps(&bench.path("corpus"), edit, &Collected::default()).unwrap();
         let (exported, _, back) = round_trip(&request(&bench, version));
         assert_eq!((exported.episodes, exported.frames_encoded), (3, 11));
         assert_eq!(exported.left_out["excluded"], 8);

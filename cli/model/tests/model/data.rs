@@ -113,7 +113,7 @@ fn excluded_steps_are_never_trained_on_or_spliced_over() {
             exclude: Some(true),
             ..Default::default()
         };
-        playtrace_curator::correct(&lab.path("corpus"), edit, &Collected::default()).unwrap();
+        playtrace_curator::correct_steps(&lab.path("corpus"), edit, &Collected::default()).unwrap();
         lab.dataset("corpus", &Filter::default())
     };
     let dataset = exclude(100..=149);
