@@ -10,6 +10,7 @@
 
 pub mod model_args;
 pub mod output;
+pub mod selection_args;
 pub mod terminal;
 
 use std::{

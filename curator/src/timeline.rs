@@ -13,7 +13,7 @@ use anyhow::Result;
 use playtrace_media::Frame;
 use playtrace_schemas::{
     CursorImage, Rate, SECOND_NS, Size,
-    corpus::{Player, Redaction, Step, TaskChange},
+    corpus::{Player, Redaction, SourceDetails, Step, TaskChange},
     profile::Region,
 };
 use serde::{Deserialize, Serialize};
@@ -96,6 +96,7 @@ pub struct SourceInfo {
     pub state_slots: Vec<String>,
     pub pad_slots: Vec<String>,
     pub player: Player,
+    pub details: SourceDetails,
     /// What its recorder has already kept out.
     pub redaction: Redaction,
 }
@@ -118,6 +119,7 @@ impl SourceInfo {
             state_slots: Vec::new(),
             pad_slots: playtrace_schemas::recording::PAD_AXES.map(String::from).into(),
             player: Player::Other,
+            details: SourceDetails::default(),
             redaction: Redaction::default(),
         }
     }

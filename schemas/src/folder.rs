@@ -22,6 +22,15 @@ pub fn is_remote(path: &Path) -> bool {
     path.to_str().is_some_and(|text| text.starts_with(BUCKET_SCHEME))
 }
 
+/// Splits `CORPUS@NAME` into the corpus's path and the subset's name. A folder's own name may have
+/// an `@` too, so a caller first checks whether the whole path is a corpus.
+pub fn split_subset(path: &Path) -> Option<(&Path, &str)> {
+    let (corpus, name) =
+        path.to_str()?.trim_end_matches(std::path::is_separator).rsplit_once('@')?;
+    let is_name = !corpus.is_empty() && !name.contains(std::path::is_separator);
+    is_name.then(|| (Path::new(corpus), name))
+}
+
 /// Makes a local path absolute, and leaves an address in a bucket as it is.
 pub fn absolute(path: &Path) -> io::Result<PathBuf> {
     Ok(match path.to_str().filter(|_| is_remote(path)) {
@@ -37,6 +46,8 @@ pub enum FolderKind {
     Recording,
     Corpus,
     CorpusWithoutManifest,
+    /// The path is `CORPUS@NAME`. The corpus exists, and may or may not have that subset.
+    Subset,
     Run,
     OtherFiles,
     File,
@@ -47,7 +58,11 @@ impl FolderKind {
         expect_on_disk(path)?;
         let mut entries = match fs_err::read_dir(path) {
             Ok(entries) => entries,
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::Nothing),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let is_corpus = |(corpus, _): (&Path, _)| corpus.join(CORPUS_FILE).is_file();
+                let is_subset = split_subset(path).is_some_and(is_corpus);
+                return Ok(if is_subset { Self::Subset } else { Self::Nothing });
+            }
             Err(_) if path.is_file() => return Ok(Self::File),
             Err(error) => return Err(error.into()),
         };
@@ -83,6 +98,7 @@ impl FolderKind {
             Self::CorpusWithoutManifest => {
                 "holds a corpus that has lost its corpus.json, which `playtrace rebuild` restores"
             }
+            Self::Subset => "names a subset, which cannot be changed",
             Self::Run => "holds a training run",
             Self::OtherFiles => "holds other files",
             Self::File => "is a file",

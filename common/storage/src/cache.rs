@@ -104,14 +104,6 @@ impl Cache {
         Ok(content)
     }
 
-    /// Deletes a file, unless it is in use.
-    pub(crate) fn discard(&self, name: &str) -> Result<()> {
-        let _usage = self.lock_usage()?;
-        let path = self.folder.join(FILES).join(name);
-        remove_if_unused(&path, || fs_err::remove_file(&path));
-        Ok(())
-    }
-
     /// Deletes the files whose names begin with a SHA-256 that `is_dead`.
     pub fn evict(&self, is_dead: impl Fn(&str) -> bool) -> Result<()> {
         let _usage = self.lock_usage()?;

@@ -2,7 +2,7 @@
 //!
 //! A [`Bucket`] is a prefix in such a store, and a [`Location`] is either that or a folder on a
 //! disk. What is read from a bucket goes through the [`Cache`], which all processes of a machine
-//! share. [`upload()`] sends a tester's recordings.
+//! share. A [`Corpus`] reads a corpus or a subset in either. [`upload()`] sends a tester's recordings.
 //!
 //! ```no_run
 //! let corpus = playtrace_storage::Location::open("s3://play/corpus".as_ref())?;
@@ -16,6 +16,7 @@
 mod bucket;
 mod cache;
 mod client;
+mod corpus;
 mod location;
 mod streamed;
 mod upload;
@@ -26,6 +27,7 @@ pub use client::{
     Access,
     transport::{is_https_or_loopback, web_client},
 };
+pub use corpus::{Corpus, Selected};
 pub use location::Location;
 pub use streamed::RemoteFile;
 pub use upload::{Checksums, Destination, UploadOptions, UploadReport, upload};

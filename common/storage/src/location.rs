@@ -123,22 +123,6 @@ impl Location {
         cache.put(&file.sha256, &content)
     }
 
-    /// Returns the `bytes` bytes that `make` derives from a corpus's file. For a bucket, the cache
-    /// keeps them under the name `kind`, in place of the file.
-    pub fn extract(
-        &self,
-        file: &LiveFile,
-        kind: &str,
-        bytes: u64,
-        make: impl FnOnce() -> Result<Vec<u8>>,
-    ) -> Result<Vec<u8>> {
-        let Self::Remote(_, cache) = self else { return make() };
-        self.checked_url(file)?;
-        let content = cache.read_or_make(&format!("{}.{kind}", file.sha256), bytes, make)?;
-        cache.discard(&file.sha256)?;
-        Ok(content)
-    }
-
     /// Opens a file in a bucket for reading by blocks, given its listed size. A disk gives `None`.
     pub fn streamed(&self, file: &LiveFile, bytes: Option<u64>) -> Result<Option<Arc<RemoteFile>>> {
         let Self::Remote(bucket, cache) = self else { return Ok(None) };

@@ -1,8 +1,10 @@
 //! Finds an episode's events and tasks, each with the clip that leads up to it.
 
+use std::rc::Rc;
+
 use playtrace_schemas::{
     Mode,
-    corpus::{Clip, Correction, Episode, GUI_CLOSE, GUI_OPEN, Step, flag},
+    corpus::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Step, flag},
 };
 
 use crate::{align::MARK, annotate::clips::TASK, sources::TASK_EVENT};
@@ -14,17 +16,17 @@ const STEPS_AFTER: u32 = 8;
 const MIN_CLIP_STEPS: u32 = 17;
 
 #[derive(Default)]
-pub struct Events<'a> {
+pub struct Events {
     /// Each event comes with the number of its step.
     events: Vec<(u32, String)>,
     is_unusable: Vec<bool>,
     /// For each step, this holds what a correction says that the player was doing.
-    tasks: Vec<Option<&'a str>>,
+    tasks: Vec<Option<Rc<str>>>,
     last_mode: Option<Mode>,
 }
 
-impl<'a> Events<'a> {
-    pub fn push(&mut self, step: &Step, corrections: &'a [Correction]) {
+impl Events {
+    pub fn push(&mut self, step: &Step) {
         let switch = match (std::mem::replace(&mut self.last_mode, step.mode), step.mode) {
             (Some(Mode::Gameplay), Some(Mode::Gui)) => Some(GUI_OPEN.into()),
             (Some(Mode::Gui), Some(Mode::Gameplay)) => Some(GUI_CLOSE.into()),
@@ -34,15 +36,16 @@ impl<'a> Events<'a> {
             .extend(step.marks.iter().cloned().chain(switch).map(|event| (step.step, event)));
         let is_wrong = flag::KNOWN_WRONG.iter().any(|flag| step.has_flag(flag));
         self.is_unusable.push(is_wrong || step.has_flag(flag::EXCLUDED));
-        let mut covering =
-            corrections.iter().rev().filter(|correction| correction.covers(step.t_ns));
-        self.tasks.push(covering.find_map(|correction| correction.task.as_deref()));
+        let previous =
+            self.tasks.last().filter(|last| last.as_deref() == step.span_task.as_deref());
+        self.tasks
+            .push(previous.cloned().unwrap_or_else(|| step.span_task.as_deref().map(Rc::from)));
     }
 
     /// Returns the task that a correction gives to more than half of the episode.
-    pub fn main_task(&self) -> Option<&'a str> {
+    pub fn main_task(&self) -> Option<&str> {
         let mut spans = self.tasks.chunk_by(|a, b| a == b);
-        spans.find(|span| 2 * span.len() > self.tasks.len())?[0]
+        spans.find(|span| 2 * span.len() > self.tasks.len())?[0].as_deref()
     }
 
     pub fn clips(&self, episode: &Episode) -> Vec<Clip> {
@@ -58,6 +61,7 @@ impl<'a> Events<'a> {
         let mut clips = Vec::new();
         for &(anchor, ref event) in &self.events {
             let task = self.tasks[anchor as usize]
+                .as_deref()
                 .map_or_else(|| instruction(event, &episode.task), String::from);
             let end = episode.steps.min(anchor + STEPS_AFTER + 1);
             clips.push(clip(anchor.saturating_sub(STEPS_BEFORE), end, anchor, event, task));
@@ -65,7 +69,7 @@ impl<'a> Events<'a> {
         let mut start = 0;
         for span in self.tasks.chunk_by(|a, b| a == b) {
             let end = start + span.len() as u32;
-            if let Some(task) = span[0].filter(|task| *task != episode.task) {
+            if let Some(task) = span[0].as_deref().filter(|task| *task != episode.task) {
                 clips.push(clip(start, end, end - 1, TASK, task.into()));
             }
             start = end;

@@ -35,7 +35,7 @@ use sync_fix::SyncFixer;
 use tables::Tables;
 
 /// Raise this when the same evidence would get other labels, so that every corpus is relabelled.
-const METHOD_VERSION: u32 = 3;
+const METHOD_VERSION: u32 = 4;
 const CORRECTION: &str = "correction";
 
 /// All that labels depend on, besides a recording's own entry and its [`Game`].
@@ -53,6 +53,7 @@ impl Annotator<'_> {
         let Entry { id, source, game, tester, task, evidence, video, labelling, .. } = entry;
         let names =
             (METHOD_VERSION, id, source, game, tester, task, self.split_by.split(id, tester));
+        let names = (names, entry.build(), entry.date());
         let options = (labelling.infer_modes, labelling.fix_sync, &labelling.duplicates);
         let knowledge = (
             self.controls(entry),
@@ -107,7 +108,7 @@ impl Annotator<'_> {
         let quality = Quality::detect(table, &entry.labelling, sync);
 
         entry.split = self.split_by.split(&entry.id, &entry.tester);
-        let mut tables = Tables::create(self.staging, entry, corrections)?;
+        let mut tables = Tables::create(self.staging, entry)?;
         let mut index = 0;
         let mut agreement = Agreement::default();
         let mut write = |mut step: Step| {
@@ -188,6 +189,10 @@ fn correct(step: &mut Step, correction: &Correction, rate: Rate) {
         step.mode = Some(mode);
         step.mode_confidence = 1.0;
         step.mode_source = Some(CORRECTION.into());
+    }
+    if correction.covers(step.t_ns) {
+        step.span_task = correction.task.clone().or(step.span_task.take());
+        step.note = correction.note.clone().or(step.note.take()).filter(|note| !note.is_empty());
     }
     if let Some(is_excluded) = correction.exclusion_at(step.t_ns, rate) {
         step.flags.retain(|flag| flag != flag::EXCLUDED);

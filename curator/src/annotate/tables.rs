@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use playtrace_schemas::corpus::{
-    Clip, Correction, Entry, Episode, Stats, Status, Step, StepLedger,
-};
+use playtrace_schemas::corpus::{Clip, Entry, Episode, Stats, Status, Step, StepLedger};
 
 use super::events::Events;
 use crate::store::{EPISODES, EVENTS, STEPS, StagedTable, Staging};
@@ -13,22 +11,17 @@ use crate::store::{EPISODES, EVENTS, STEPS, StagedTable, Staging};
 pub struct Tables<'a> {
     staging: &'a Staging,
     entry: &'a Entry,
-    corrections: &'a [Correction],
     steps: StagedTable<Step>,
     episodes: StagedTable<Episode>,
     clips: StagedTable<Clip>,
-    open: Option<(Episode, Events<'a>)>,
+    open: Option<(Episode, Events)>,
     stats: Stats,
     ledger: StepLedger,
     steps_by_screen: BTreeMap<String, u64>,
 }
 
 impl<'a> Tables<'a> {
-    pub fn create(
-        staging: &'a Staging,
-        entry: &'a Entry,
-        corrections: &'a [Correction],
-    ) -> Result<Self> {
+    pub fn create(staging: &'a Staging, entry: &'a Entry) -> Result<Self> {
         let steps = StagedTable::create(staging)?;
         let episodes = StagedTable::create(staging)?;
         let clips = StagedTable::create(staging)?;
@@ -37,7 +30,6 @@ impl<'a> Tables<'a> {
         Ok(Self {
             staging,
             entry,
-            corrections,
             steps,
             episodes,
             clips,
@@ -57,7 +49,7 @@ impl<'a> Tables<'a> {
         });
         step.episode_id.clone_from(&episode.episode_id);
         episode.steps += 1;
-        events.push(&step, self.corrections);
+        events.push(&step);
         self.stats.count(&step);
         self.ledger.count(&step);
         if let Some(screen) = &step.screen {
@@ -99,6 +91,8 @@ fn next_episode(entry: &Entry, so_far: &Stats, start_ns: i64) -> Episode {
         game: entry.game.clone(),
         tester: entry.tester.clone(),
         task: entry.task_at(start_ns).into(),
+        build: entry.build().map(String::from),
+        date: entry.date(),
         split: entry.split,
         rate: entry.rate,
         width: entry.size.width,

@@ -299,6 +299,7 @@ fn bare_entry(episodes: &[Episode], summary: &StepSummary) -> Entry {
         origin: Default::default(),
         labelling: Default::default(),
         redaction: Default::default(),
+        selected: None,
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
     privacy,
     profiles::Profiles,
     quality::duplicates,
-    store::{Store, remove_path},
+    store::{Store, index, remove_path},
     tasks::catch_panic,
 };
 
@@ -56,7 +56,8 @@ pub fn commit(mut txn: Transaction) -> Result<Report> {
     redact(&mut txn)?;
     remove_outdated_decoded_frames(&txn.store, &txn.manifest)?;
     txn.tombstones.write(&mut txn.manifest);
-    txn.workers.pool.install(|| duplicates::update(&mut txn.manifest, &txn.store.staging));
+    txn.workers.pool.install(|| duplicates::update(&mut txn.manifest, &txn.store.staging))?;
+    index::prune(&mut txn.manifest, &txn.store.staging)?;
     let unlabelled = relabel(&mut txn)?;
 
     let Transaction { store, manifest, failed, .. } = &mut txn;

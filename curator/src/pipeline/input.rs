@@ -69,6 +69,7 @@ impl ScannedInput {
                 degrees_per_count: info.degrees_per_count,
                 location: String::new(),
                 player: Some(info.player),
+                details: Some(info.details),
             },
             has_video: info.has_video,
             has_pointer_motion: repairs.counts().contains_key(MOTION_FROM_POINTER),
@@ -185,8 +186,8 @@ pub struct StampIndex<'a>(HashMap<&'a str, Vec<&'a Entry>>);
 impl<'a> StampIndex<'a> {
     pub fn new(entries: &'a [Entry]) -> Self {
         let mut by_stamp = HashMap::<_, Vec<_>>::new();
-        // An entry with no player is from an older version, which stored too little of its input.
-        for entry in entries.iter().filter(|entry| entry.origin.player.is_some()) {
+        // An entry with no details is from an older version, which stored too little of its input.
+        for entry in entries.iter().filter(|entry| entry.origin.details.is_some()) {
             let stamp = entry.origin.stamp.split('/').next().unwrap_or_default();
             by_stamp.entry(stamp).or_default().push(entry);
         }

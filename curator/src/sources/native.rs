@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use playtrace_media::{Frame, Video};
 use playtrace_schemas::{
     Rate, SECOND_NS,
-    corpus::{DEFAULT_RATE, Player, Redaction, flag},
+    corpus::{DEFAULT_RATE, Player, Redaction, SourceDetails, flag},
     document::Document,
     recording::{self, Event, EventKind, EventReader, FrameStatus, Manifest},
 };
@@ -64,6 +64,11 @@ impl Input for Native {
                 (_, true) => Player::Other,
                 (true, false) => Player::Model,
                 (false, false) => Player::Tester,
+            },
+            details: SourceDetails {
+                build: manifest.game_build.clone(),
+                start_unix_ns: Some(manifest.start_unix_ns),
+                start_ns: Some(manifest.start_ns),
             },
             redaction: Redaction::from_chats_and_masks(&manifest.chats, &manifest.masks),
             ..SourceInfo::new(NATIVE, manifest.id.clone(), rate)

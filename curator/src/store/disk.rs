@@ -1,6 +1,9 @@
 //! Stores a corpus on a disk, where a lock keeps other writers out.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
@@ -10,7 +13,7 @@ use playtrace_schemas::{
 };
 use playtrace_util::WriteLock;
 
-use super::layout::{KINDS, STEPS};
+use super::layout::{MAIN_KINDS, STEPS, folders};
 
 pub const STAGING: &str = ".staging";
 
@@ -44,20 +47,20 @@ impl DiskStore {
     }
 
     pub fn create_folders(&self) -> Result<()> {
-        let mut folders = KINDS.iter().map(|kind| self.folder.join(kind.folder));
+        let mut folders = MAIN_KINDS.iter().map(|kind| self.folder.join(kind.folder));
         Ok(folders.try_for_each(fs_err::create_dir_all)?)
     }
 
-    /// Moves the staged files in, and then swaps the manifest, whose text is `json`.
-    pub fn commit(&self, manifest: &Manifest, json: &str) -> Result<()> {
+    /// Moves in the staged files that are to be `live`, and then swaps the manifest, whose text is `json`.
+    pub fn commit(&self, live: &BTreeSet<String>, json: &str) -> Result<()> {
         let folder = &self.folder;
         self.create_folders()?;
-        for file in manifest.files() {
-            if let Ok(staged) = file.found_in(&folder.join(STAGING)) {
-                fs_err::rename(staged, file.path_in(folder)?)?;
-            }
+        for name in file_names(&folder.join(STAGING))?.iter().filter(|name| live.contains(*name)) {
+            let path = folder.join(name);
+            fs_err::create_dir_all(path.with_file_name(""))?;
+            fs_err::rename(folder.join(STAGING).join(name), path)?;
         }
-        KINDS.iter().for_each(|kind| document::sync_name(&folder.join(kind.folder).join("any")));
+        folders().for_each(|name| document::sync_name(&folder.join(name).join("any")));
         document::write_atomically(&folder.join(Manifest::FILE), |new| {
             Ok(fs_err::write(new, json)?)
         })
@@ -88,9 +91,9 @@ pub fn has_outdated_manifest(corpus: &Path) -> Result<bool> {
 
 pub fn file_names(corpus: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    for kind in KINDS.iter().filter(|kind| corpus.join(kind.folder).is_dir()) {
-        for file in fs_err::read_dir(corpus.join(kind.folder))? {
-            names.push(format!("{}/{}", kind.folder, file?.file_name().to_string_lossy()));
+    for folder in folders().filter(|folder| corpus.join(folder).is_dir()) {
+        for file in fs_err::read_dir(corpus.join(&folder))? {
+            names.push(format!("{folder}/{}", file?.file_name().to_string_lossy()));
         }
     }
     Ok(names)

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use playtrace_schemas::corpus::Manifest;
+use playtrace_schemas::corpus::{LiveFile, Manifest};
 
 pub const EPISODES: FileKind = FileKind { folder: "episodes", extension: "parquet" };
 pub const STEPS: FileKind = FileKind { folder: "steps", extension: "parquet" };
@@ -10,7 +10,13 @@ pub const VIDEO: FileKind = FileKind { folder: "video", extension: "mp4" };
 pub const EVIDENCE: FileKind = FileKind { folder: "evidence", extension: "parquet" };
 pub const EVENTS: FileKind = FileKind { folder: "events", extension: "parquet" };
 pub const CLIPS: FileKind = FileKind { folder: "clips", extension: "parquet" };
-pub const KINDS: [FileKind; 6] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS];
+pub const INDEX: FileKind = FileKind { folder: "index", extension: "parquet" };
+pub const SUBSETS: FileKind = FileKind { folder: "subsets", extension: "parquet" };
+/// Every corpus has the folders of these kinds, even when they are empty.
+pub const MAIN_KINDS: [FileKind; 6] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS];
+pub const KINDS: [FileKind; 8] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS, INDEX, SUBSETS];
+/// The folders of a recording's tables are in these two folders as well.
+const OUTSIDE_GLOBS: [&str; 2] = [LiveFile::UNPACKED, LiveFile::FROZEN];
 
 const HASH_DIGITS: usize = 12;
 const MAX_STEM_LENGTH: usize = 96;
@@ -50,6 +56,15 @@ impl<'a> FileName<'a> {
     }
 }
 
+/// Lists every folder that may hold a file which the manifest names.
+pub fn folders() -> impl Iterator<Item = String> {
+    let tables = |outer| [EPISODES, STEPS, EVENTS].map(|kind| format!("{outer}{}", kind.folder));
+    KINDS
+        .into_iter()
+        .map(|kind| kind.folder.into())
+        .chain(OUTSIDE_GLOBS.into_iter().flat_map(tables))
+}
+
 pub fn is_ours(path: &str) -> bool {
     FileName::parse(path).is_some()
 }
@@ -60,8 +75,9 @@ pub fn strays<'a>(paths: &'a [String], manifest: &Manifest) -> Vec<&'a String> {
     paths.iter().filter(|path| !live.contains(path) && match_glob(path).is_some()).collect()
 }
 
-/// Splits a path into its kind and file name, if a glob over one of the folders would match it.
+/// Splits a path into its kind and file name, if it is in the folder of that kind of file.
 fn match_glob(path: &str) -> Option<(FileKind, &str)> {
+    let path = OUTSIDE_GLOBS.iter().find_map(|folder| path.strip_prefix(folder)).unwrap_or(path);
     let (folder, file) = path.split_once('/').filter(|(_, file)| !file.contains(['/', '\\']))?;
     let kind = KINDS.into_iter().find(|kind| kind.folder == folder)?;
     (file.ends_with(kind.extension) && !file.starts_with('.')).then_some((kind, file))

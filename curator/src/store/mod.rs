@@ -5,6 +5,8 @@
 
 mod bucket;
 mod disk;
+pub mod groups;
+pub mod index;
 mod journal;
 mod keys;
 pub mod layout;
@@ -31,7 +33,7 @@ use bucket::BucketStore;
 use disk::{DiskStore, STAGING};
 pub use disk::{has_outdated_manifest, remove_path};
 pub use journal::Journal;
-pub use layout::{CLIPS, EPISODES, EVENTS, EVIDENCE, STEPS, VIDEO};
+pub use layout::{CLIPS, EPISODES, EVENTS, EVIDENCE, INDEX, STEPS, VIDEO};
 use layout::{FileName, is_ours};
 pub use live::{LiveFiles, Snapshot};
 pub use staging::{StagedTable, Staging};
@@ -152,7 +154,7 @@ impl Store {
         self.journal.borrow_mut().append(location, changing)?;
         let json = manifest.to_json()?;
         let is_changed = match &self.backend {
-            Backend::Disk(disk) => disk.commit(manifest, &json).map(|()| true)?,
+            Backend::Disk(disk) => disk.commit(&live, &json).map(|()| true)?,
             // A writer that came first may have removed the record since.
             Backend::Bucket(bucket) => {
                 bucket.commit(manifest, &json, &self.staging).inspect_err(|_| {

@@ -61,13 +61,16 @@ pub struct Correction {
     pub exclude: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
+    /// What a person has noted of the steps, such as the bug at a mark. An empty note removes one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
     /// The steps are removed from the corpus for good.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub erase: bool,
 }
 
 impl Correction {
-    pub(crate) const VERSION: u32 = 3;
+    pub(crate) const VERSION: u32 = 4;
     pub const FOLDER: &str = "corrections";
 
     /// Returns a correction that covers these steps of an episode, and changes nothing yet.
@@ -89,6 +92,7 @@ impl Correction {
             screen: None,
             exclude: None,
             task: None,
+            note: None,
             erase: false,
         }
     }
@@ -228,6 +232,36 @@ impl Corrections {
     pub fn exclude(&self, entry: &Entry, t_ns: i64) -> bool {
         let mut newest_first = self.for_recording(&entry.id).iter().rev();
         newest_first.find_map(|line| line.exclusion_at(t_ns, entry.rate)) == Some(true)
+    }
+
+    /// The task that the saved corrections give to the step that starts at `t_ns`.
+    pub fn task_at(&self, entry: &Entry, t_ns: i64) -> Option<&str> {
+        self.covering(entry, t_ns).find_map(|line| line.task.as_deref())
+    }
+
+    /// The latest note that is saved for the step that starts at `t_ns`. It is empty if it was
+    /// removed.
+    pub fn note_at(&self, entry: &Entry, t_ns: i64) -> Option<&str> {
+        self.covering(entry, t_ns).find_map(|line| line.note.as_deref())
+    }
+
+    /// The corrections that cover a time, with the newest first.
+    fn covering(&self, entry: &Entry, t_ns: i64) -> impl Iterator<Item = &Correction> {
+        self.for_recording(&entry.id).iter().rev().filter(move |line| line.covers(t_ns))
+    }
+
+    /// Keeps only the corrections that reach into a subset: the erasures that it still lacks.
+    pub fn keep_erasures_missing_from(&mut self, subset: &Manifest) {
+        let mut all = std::mem::take(&mut self.by_recording);
+        for Entry { id, redaction, .. } in &subset.recordings {
+            let is_missing = |line: &Correction| {
+                line.erase && !redaction.erased_ns.contains(&[line.start_ns, line.end_ns])
+            };
+            let missing: Vec<_> = all.remove(id).into_iter().flatten().filter(is_missing).collect();
+            if !missing.is_empty() {
+                self.by_recording.insert(id.clone(), missing);
+            }
+        }
     }
 
     /// The files, as paths within the corpus, whose corrections the tables have and which are gone.

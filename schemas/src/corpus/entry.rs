@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::{LedgerRow, Redaction, Screen, Split, Stats, Status};
@@ -72,6 +73,10 @@ pub struct Entry {
     pub labelling: Labelling,
     #[serde(default)]
     pub redaction: Redaction,
+    /// The rows of the steps table that a subset or a [`Selection`](super::Selection) has chosen,
+    /// as sorted ranges. `None` means all rows. The other fields describe the whole recording.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selected: Option<Vec<Range<u32>>>,
 }
 
 impl Entry {
@@ -87,6 +92,39 @@ impl Entry {
     /// The files that can be made again from the evidence.
     pub fn labelled_files(&self) -> impl Iterator<Item = &LiveFile> {
         [&self.episodes, &self.steps].into_iter().chain(&self.events)
+    }
+
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut LiveFile> {
+        let optional = [&mut self.events, &mut self.video, &mut self.evidence];
+        [&mut self.episodes, &mut self.steps].into_iter().chain(optional.into_iter().flatten())
+    }
+
+    /// The selected rows of the steps table. A row's number is also that of its frame in the video.
+    pub fn selected_rows(&self) -> impl Iterator<Item = Range<u32>> {
+        let whole = self.selected.is_none().then_some(0..self.stats.steps as u32);
+        self.selected.iter().flatten().cloned().chain(whole)
+    }
+
+    pub fn is_selected(&self, row: u32) -> bool {
+        self.selected.as_ref().is_none_or(|ranges| {
+            let next = ranges.partition_point(|range| range.end <= row);
+            ranges.get(next).is_some_and(|range| range.contains(&row))
+        })
+    }
+
+    pub fn selected_steps(&self) -> u64 {
+        self.selected_rows().map(|rows| rows.len() as u64).sum()
+    }
+
+    /// The game's build, if the source names it.
+    pub fn build(&self) -> Option<&str> {
+        self.origin.details.as_ref()?.build.as_deref()
+    }
+
+    /// The day on which the recording began, in UTC, as `YYYY-MM-DD`.
+    pub fn date(&self) -> Option<String> {
+        let unix_ns = self.origin.details.as_ref()?.start_unix_ns?;
+        Some(DateTime::from_timestamp_nanos(unix_ns).date_naive().to_string())
     }
 
     /// The id of the recording's episode with this number, counted from 0.
@@ -130,6 +168,17 @@ pub struct LiveFile {
 }
 
 impl LiveFile {
+    /// This folder holds the own tables of the recordings that are in a [`Pack`](super::Pack).
+    pub const UNPACKED: &'static str = "unpacked/";
+    /// This folder holds the tables that only subsets use.
+    pub const FROZEN: &'static str = "frozen/";
+
+    /// The path without either of those folders. It stays the same when a table is moved to one.
+    pub fn name(&self) -> &str {
+        let folders = [Self::UNPACKED, Self::FROZEN];
+        folders.iter().find_map(|folder| self.path.strip_prefix(folder)).unwrap_or(&self.path)
+    }
+
     pub fn path_in(&self, corpus: &Path) -> Result<PathBuf> {
         let inside = Path::new(&self.path).components().all(|c| matches!(c, Component::Normal(_)));
         ensure!(
@@ -191,6 +240,19 @@ pub struct Origin {
     /// `None` if the source was curated before version 3.
     #[serde(default)]
     pub player: Option<Player>,
+    /// `None` if the source was last read before version 5.
+    #[serde(default)]
+    pub details: Option<SourceDetails>,
+}
+
+/// When and on which build a recording was made, as far as its source says.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SourceDetails {
+    pub build: Option<String>,
+    /// The recording's start on the wall clock.
+    pub start_unix_ns: Option<i64>,
+    /// The same moment on the clock of the `t_ns` column.
+    pub start_ns: Option<i64>,
 }
 
 /// Whose play a source holds.
@@ -212,6 +274,9 @@ pub struct Labelling {
     pub fix_sync: bool,
     /// The ranges of the recording's frames that the corpus also has elsewhere.
     pub duplicates: Vec<Range<u32>>,
+    /// A hash of the possible copies that were examined to find `duplicates`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub duplicates_digest: String,
     /// Whether some modes were inferred from pictures.
     #[serde(alias = "uses_classifier")]
     pub has_inferred_modes: bool,

@@ -1,30 +1,39 @@
 //! A corpus: `corpus.json`, and for each recording its tables and its video.
 
 mod corrections;
+mod derived;
 mod entry;
 pub mod flag;
 mod redaction;
 mod rows;
 mod screens;
+mod selection;
 mod stats;
+mod subset;
 mod summary;
 mod table;
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use corrections::{Correction, Corrections, StepTime};
+pub use derived::{Index, IndexPart, Pack};
 pub use entry::*;
 pub use redaction::Redaction;
 pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step};
 pub use screens::{Screen, ScreenAnswer, ScreenExample, ScreenLabel, ScreenSummary};
+pub use selection::{DateRange, Selection, SelectionError, Selector, StepSpan};
 pub use stats::{LedgerRow, ModeStats, Moments, Stats, Status, StepLedger};
+pub use subset::{FrozenRecording, Subset};
 pub use summary::{CorpusSummary, DoubtfulGame, LedgerLine, SyncLine};
 pub use table::{
-    Table, TableWriter, column, optional, read_batches, read_columns, read_rows, read_table,
-    required,
+    Table, TableWriter, column, conform, optional, read_batches, read_columns, read_rows,
+    read_table, required,
 };
 
 use crate::{
@@ -61,11 +70,25 @@ pub struct Manifest {
     /// keyed, and the corpus does not hold the key.
     #[serde(default)]
     pub forgotten: BTreeSet<String>,
-    /// A hash of the evidence that was last searched for duplicates.
+    /// A hash of the index of landmarks in which duplicates were last searched for.
     #[serde(default)]
     pub duplicates_digest: String,
     #[serde(default)]
     pub clips: Option<Clips>,
+    /// The files in which the tables of small recordings are joined, for readers that use a glob.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packs: Vec<Pack>,
+    /// The indexes, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub indexes: BTreeMap<String, Index>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subsets: Vec<Subset>,
+    /// The files that the recordings no longer use, and that subsets still do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub frozen: Vec<LiveFile>,
+    /// This is set if the manifest describes a subset, and not the whole corpus.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subset_name: Option<String>,
     /// The recordings, in order of id.
     pub recordings: Vec<Entry>,
 }
@@ -73,7 +96,7 @@ pub struct Manifest {
 impl Document for Manifest {
     const FILE: &'static str = folder::CORPUS_FILE;
     const FORMAT: &'static str = "playtrace-corpus";
-    const VERSION: u32 = 4;
+    const VERSION: u32 = 5;
     const CHECKSUM_SINCE: Option<u32> = Some(3);
     const REMEDY: &'static str = "run `playtrace rebuild` on the corpus";
 }
@@ -101,7 +124,11 @@ impl Manifest {
 
     pub fn files(&self) -> impl Iterator<Item = &LiveFile> {
         let clips = self.clips.iter().map(|clips| &clips.file);
-        self.recordings.iter().flat_map(Entry::files).chain(clips)
+        let packs = self.packs.iter().flat_map(Pack::files);
+        let indexes = self.indexes.values().flat_map(Index::files);
+        let subsets = self.subsets.iter().flat_map(Subset::files).chain(&self.frozen);
+        let recordings = self.recordings.iter().flat_map(Entry::files);
+        recordings.chain(clips).chain(packs).chain(indexes).chain(subsets)
     }
 }
 

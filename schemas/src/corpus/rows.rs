@@ -35,6 +35,8 @@ impl SplitBy {
 }
 
 impl Split {
+    pub const ALL: [Self; 3] = [Self::Train, Self::Val, Self::Test];
+
     /// Assigns train, val and test in the ratio 90 : 5 : 5, from the id alone, so that a recording
     /// never moves as the corpus grows.
     pub fn from_id(id: &str) -> Self {
@@ -64,6 +66,11 @@ pub struct Episode {
     pub game: String,
     pub tester: String,
     pub task: String,
+    /// Tables from before version 5 have no build and no date.
+    #[serde(default)]
+    pub build: Option<String>,
+    #[serde(default)]
+    pub date: Option<String>,
     pub split: Split,
     pub rate: Rate,
     pub width: u32,
@@ -82,6 +89,8 @@ impl Table for Episode {
             required("game", Utf8),
             required("tester", Utf8),
             required("task", Utf8),
+            optional("build", Utf8),
+            optional("date", Utf8),
             required("split", Utf8),
             required("rate", Int32),
             required("width", Int32),
@@ -127,6 +136,11 @@ pub struct Step {
     pub screen_name: Option<String>,
     pub flags: Vec<String>,
     pub marks: Vec<String>,
+    /// The task and the note that corrections give to this step. Both are new in version 5.
+    #[serde(default)]
+    pub span_task: Option<String>,
+    #[serde(default)]
+    pub note: Option<String>,
 }
 
 impl Step {
@@ -167,6 +181,8 @@ impl Table for Step {
             optional("screen_name", Utf8),
             required("flags", list(Utf8)),
             required("marks", list(Utf8)),
+            optional("span_task", Utf8),
+            optional("note", Utf8),
         ]
     }
 }

@@ -6,9 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
-use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use anyhow::{Context, Result, bail};
+use arrow_array::{RecordBatch, new_null_array};
+use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use parquet::{
     arrow::{ArrowWriter, ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuilder},
     basic::{Compression, ZstdLevel},
@@ -41,10 +41,15 @@ pub struct TableWriter<T> {
 
 impl<T: Table> TableWriter<T> {
     pub fn create(path: &Path) -> Result<Self> {
+        Self::with_row_groups(path, ROW_GROUP_ROWS)
+    }
+
+    /// Creates a table whose row groups have up to `rows` rows, all of which it holds in memory.
+    pub fn with_row_groups(path: &Path, rows: usize) -> Result<Self> {
         let schema = Arc::new(Schema::new(T::fields()));
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::try_new(3)?))
-            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+            .set_max_row_group_row_count(Some(rows))
             .build();
         let file = fs_err::File::create(path)?;
         let parquet = ArrowWriter::try_new(file, schema.clone(), Some(properties))?;
@@ -57,6 +62,15 @@ impl<T: Table> TableWriter<T> {
             self.write_pending()?;
         }
         Ok(())
+    }
+
+    /// Appends rows that were read from another table of this kind, which may be of an older version.
+    pub fn push_batch(&mut self, batch: &RecordBatch) -> Result<()> {
+        if !self.pending.is_empty() {
+            self.write_pending()?;
+        }
+        let batch = conform(batch, &self.schema)?;
+        self.parquet.write(&batch).with_context(|| format!("cannot write {}", self.path.display()))
     }
 
     pub fn finish(mut self) -> Result<()> {
@@ -112,6 +126,17 @@ pub fn read_batches(
 pub fn column<'a, T: 'static>(batch: &'a RecordBatch, name: &str) -> Result<&'a T> {
     let column = batch.column_by_name(name).and_then(|column| column.as_any().downcast_ref());
     column.with_context(|| format!("it lacks the column {name}"))
+}
+
+/// Gives a batch the columns of `schema`. An optional column that an older table lacks is null.
+pub fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
+        Some(found) => Ok(found.clone()),
+        None if field.is_nullable() => Ok(new_null_array(field.data_type(), batch.num_rows())),
+        None => bail!("it lacks the column {}", field.name()),
+    };
+    let columns = schema.fields().iter().map(column).collect::<Result<_>>()?;
+    Ok(RecordBatch::try_new(schema.clone(), columns)?)
 }
 
 fn read_batch_range(

@@ -89,6 +89,7 @@ impl Encoder<'_> {
             origin: input.origin.clone(),
             labelling: Labelling { has_structure: true, ..Labelling::default() },
             redaction,
+            selected: None,
         };
         context.config.inherit_overrides(&mut entry, old);
         let annotator = Annotator { staging, profiles, corrections, split_by };

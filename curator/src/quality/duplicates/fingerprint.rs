@@ -37,39 +37,15 @@ impl InputFingerprint {
     }
 }
 
-/// A stored fingerprint is the picture's 8 bytes, then 4 for each motion and 4 for what is held.
-const BYTES: usize = 24;
-
-impl Fingerprint {
-    fn write_to(&self, bytes: &mut Vec<u8>) {
-        bytes.extend(self.picture.to_le_bytes());
-        bytes.extend(self.input.motion.into_iter().flat_map(f32::to_le_bytes));
-        bytes.extend(self.input.held.to_le_bytes());
-    }
-
-    fn from_bytes(bytes: &[u8; BYTES]) -> Self {
-        let word = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
-        let motion = [2, 3, 4].map(|index| f32::from_bits(word(index)));
-        let picture = u64::from_le_bytes(bytes.as_chunks().0[0]);
-        Self { picture, input: InputFingerprint { motion, held: word(5) } }
-    }
-}
-
 /// Reads one fingerprint for each of a recording's steps from its evidence.
 pub fn read(entry: &Entry, staging: &Staging) -> Result<Vec<Fingerprint>> {
     let Some(file) = &entry.evidence else { return Ok(Vec::new()) };
-    // Every addition to the corpus needs them all, so a bucket's are cached without the rest.
-    let size = BYTES as u64 * entry.stats.steps;
-    let bytes = staging.location().extract(file, "fingerprints", size, || {
-        let mut bytes = Vec::new();
-        read_columns(&staging.find(file)?, Some(&COLUMNS), |row: Row| {
-            Fingerprint { picture: row.signature, input: row.step.fingerprint() }
-                .write_to(&mut bytes);
-            Ok(())
-        })?;
-        Ok(bytes)
+    let mut steps = Vec::new();
+    read_columns(&staging.find(file)?, Some(&COLUMNS), |row: Row| {
+        steps.push(Fingerprint { picture: row.signature, input: row.step.fingerprint() });
+        Ok(())
     })?;
-    Ok(bytes.as_chunks().0.iter().map(Fingerprint::from_bytes).collect())
+    Ok(steps)
 }
 
 const COLUMNS: [&str; 10] = [

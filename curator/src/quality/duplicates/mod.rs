@@ -3,26 +3,36 @@
 //! A sample of the signatures serve as landmarks. Two that recur at the same offset suggest a copy,
 //! which is then followed step by step. A copy has the same input too: the same arena, seen from the
 //! same spot in another game, has not.
+//!
+//! The landmarks are kept in an index, and a recording's matches are followed again only when they
+//! change. Adding a recording therefore reads only the evidence of those that it resembles.
 
 mod fingerprint;
 
 use std::{
     cmp::Reverse,
+    collections::HashMap,
+    fmt::Write,
     ops::Range,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use playtrace_schemas::{
-    checksum::sha256_of,
-    corpus::{Entry, Manifest},
-};
+use anyhow::Result;
+use playtrace_schemas::corpus::{Entry, IndexPart, Manifest};
 use rayon::prelude::*;
 
-use crate::{features::statistics::mix_bits, store::Staging};
+use crate::{
+    features::statistics::mix_bits,
+    ids::short_hash,
+    store::{Staging, index},
+};
 use fingerprint::Fingerprint;
 
 /// Raise this when the same evidence would have other duplicates, to search every corpus again.
 const METHOD_VERSION: &str = "2";
+const INDEX_NAME: &str = "landmarks";
+/// The index stores a landmark as its signature and its step.
+const LANDMARK_BYTES: usize = 8 + 4;
 /// One signature in so many is a landmark, or fewer if they would be too many to hold.
 const MIN_ONE_IN: u64 = 4;
 const MAX_LANDMARKS: u64 = 3_000_000;
@@ -61,46 +71,97 @@ struct Match {
     step: u32,
 }
 
-/// Lists in each entry the steps that are copies, unless the corpus's evidence is unchanged.
-pub fn update(manifest: &mut Manifest, staging: &Staging) {
-    let evidence = manifest.recordings.iter().filter_map(|entry| entry.evidence.as_ref());
-    let inputs = evidence.fold(METHOD_VERSION.to_owned(), |all, file| all + &file.sha256);
-    let digest = sha256_of(inputs.as_bytes());
+/// Lists in each entry the steps that are copies. Evidence that cannot be read has no duplicates,
+/// until it is mended.
+pub fn update(manifest: &mut Manifest, staging: &Staging) -> Result<()> {
+    let steps: u64 = manifest.recordings.iter().map(|entry| entry.stats.steps).sum();
+    let one_in = (steps / MAX_LANDMARKS).next_power_of_two().max(MIN_ONE_IN);
+    let method = format!("{METHOD_VERSION}, one in {one_in}");
+    index::update(manifest, staging, INDEX_NAME, &method, &|entry| {
+        let landmarks = landmarks(0, &fingerprint::read(entry, staging)?, one_in).into_iter();
+        Ok(landmarks.flat_map(Landmark::to_bytes).collect())
+    })?;
+    let parts = &manifest.indexes[INDEX_NAME].parts;
+    let digest = short_hash(&parts.iter().fold(method, |all, part| all + &part.file.sha256));
     if manifest.duplicates_digest == digest {
-        return;
+        return Ok(());
     }
-    let mut ranked: Vec<&mut Entry> = manifest.recordings.iter_mut().collect();
+
+    let mut ranked: Vec<&Entry> = manifest.recordings.iter().collect();
     ranked.sort_by_key(|entry| Reverse(entry.stats.steps));
-    // Evidence that cannot be read has no duplicates, until it is mended.
-    let is_whole = AtomicBool::new(true);
-    let load = |rank: u32| {
-        fingerprint::read(ranked[rank as usize], staging)
-            .inspect_err(|_| is_whole.store(false, Relaxed))
-            .unwrap_or_default()
-    };
-    let steps = ranked.iter().map(|entry| entry.stats.steps).sum();
     let rates: Vec<_> = ranked.iter().map(|entry| entry.rate.per_second() as usize).collect();
-    let found = find(steps, &rates, load);
-    ranked.into_iter().zip(found).for_each(|(entry, runs)| entry.labelling.duplicates = runs);
+    let matches = find_matches(read_landmarks(parts, &ranked, staging)?, &rates);
+    let is_whole = AtomicBool::new(true);
+    let examine = |(rank, entry): (usize, &&Entry)| {
+        let own = matches_of(rank as u32, &matches);
+        let digest = digest_of(own, &ranked);
+        if entry.labelling.duplicates_digest == digest {
+            return None;
+        }
+        let is_read = AtomicBool::new(true);
+        let load = |rank: u32| {
+            let steps = fingerprint::read(ranked[rank as usize], staging);
+            steps.inspect_err(|_| is_read.store(false, Relaxed)).unwrap_or_default()
+        };
+        let runs = confirm(own, rates[rank], load);
+        let is_read = is_read.into_inner();
+        is_whole.fetch_and(is_read, Relaxed);
+        Some((entry.id.clone(), (runs, if is_read { digest } else { String::new() })))
+    };
+    let mut found: HashMap<_, _> = ranked.par_iter().enumerate().filter_map(examine).collect();
+    for Entry { id, labelling, .. } in &mut manifest.recordings {
+        if let Some(result) = found.remove(id) {
+            (labelling.duplicates, labelling.duplicates_digest) = result;
+        }
+    }
     manifest.duplicates_digest = if is_whole.into_inner() { digest } else { String::new() };
+    Ok(())
 }
 
-/// Returns, for each recording, the runs of steps that one of a lower rank has too.
-fn find(
-    total_steps: u64,
-    rates: &[usize],
-    load: impl Fn(u32) -> Vec<Fingerprint> + Sync,
-) -> Vec<Runs> {
-    let one_in = (total_steps / MAX_LANDMARKS).next_power_of_two().max(MIN_ONE_IN);
-    let load_landmarks = |recording: u32| landmarks(recording, &load(recording), one_in);
-    let mut landmarks: Vec<Landmark> =
-        (0..rates.len() as u32).into_par_iter().flat_map_iter(load_landmarks).collect();
-    landmarks.par_sort_unstable();
+impl Landmark {
+    fn to_bytes(self) -> impl Iterator<Item = u8> {
+        self.signature.to_le_bytes().into_iter().chain(self.step.to_le_bytes())
+    }
+
+    fn from_bytes(recording: u32, bytes: &[u8; LANDMARK_BYTES]) -> Self {
+        let signature = u64::from_le_bytes(bytes.as_chunks().0[0]);
+        Self { signature, recording, step: u32::from_le_bytes(bytes.as_chunks().0[2]) }
+    }
+}
+
+fn read_landmarks(
+    parts: &[IndexPart],
+    ranked: &[&Entry],
+    staging: &Staging,
+) -> Result<Vec<Landmark>> {
+    // Two recordings may have the very same evidence.
+    let mut ranks = HashMap::<&str, Vec<u32>>::new();
+    for (entry, rank) in ranked.iter().zip(0..) {
+        entry.evidence.iter().for_each(|file| ranks.entry(&file.sha256).or_default().push(rank));
+    }
+    let mut landmarks = Vec::new();
+    for part in parts {
+        for row in index::read_part(&staging.find(&part.file)?)? {
+            for rank in ranks.remove(&*row.evidence).unwrap_or_default() {
+                let stored = row.data.as_chunks().0.iter();
+                landmarks.extend(stored.map(|bytes| Landmark::from_bytes(rank, bytes)));
+            }
+        }
+    }
+    Ok(landmarks)
+}
+
+/// Matches each landmark with the first that has its signature. Returns the matches in order.
+fn find_matches(mut landmarks: Vec<Landmark>, rates: &[usize]) -> Vec<Match> {
+    landmarks.sort_unstable_by_key(|landmark| landmark.signature);
     let mut matches = Vec::new();
     for same in landmarks.chunk_by(|a, b| a.signature == b.signature) {
-        let original = same[0].recording;
-        for &Landmark { recording: copy, step, .. } in &same[1..] {
-            let offset = same[0].step.wrapping_sub(step) as i32;
+        let Some(&Landmark { recording: original, step: first_step, .. }) = same.iter().min()
+        else {
+            continue;
+        };
+        for &Landmark { recording: copy, step, .. } in same {
+            let offset = first_step.wrapping_sub(step) as i32;
             let is_far = offset.unsigned_abs() as usize >= MIN_LOOP_SECONDS * rates[copy as usize];
             if copy != original || is_far {
                 matches.push(Match { copy, original, offset, step });
@@ -108,13 +169,28 @@ fn find(
         }
     }
     drop(landmarks);
-    matches.par_sort_unstable();
-    let find_in = |copy: u32| {
-        let own = &matches[matches.partition_point(|found| found.copy < copy)
-            ..matches.partition_point(|found| found.copy <= copy)];
-        confirm(own, rates[copy as usize], &load)
-    };
-    (0..rates.len() as u32).into_par_iter().map(find_in).collect()
+    matches.sort_unstable();
+    matches
+}
+
+fn matches_of(copy: u32, matches: &[Match]) -> &[Match] {
+    let start = matches.partition_point(|found| found.copy < copy);
+    &matches[start..matches.partition_point(|found| found.copy <= copy)]
+}
+
+/// Hashes all that [`confirm`] reads for one recording's matches.
+fn digest_of(matches: &[Match], ranked: &[&Entry]) -> String {
+    let evidence =
+        |rank: u32| ranked[rank as usize].evidence.as_ref().map_or("", |own| &own.sha256);
+    let mut inputs = METHOD_VERSION.to_owned();
+    let by_offset = matches.chunk_by(|a, b| (a.original, a.offset) == (b.original, b.offset));
+    for agreeing in by_offset.filter(|agreeing| agreeing.len() >= 2) {
+        let Match { copy, original, offset, .. } = agreeing[0];
+        let steps =
+            agreeing.iter().fold(0, |hash, found| mix_bits(hash + u64::from(found.step)) >> 1);
+        let _ = write!(inputs, " {} {} {offset} {steps}", evidence(copy), evidence(original));
+    }
+    short_hash(&inputs)[..16].into()
 }
 
 fn landmarks(recording: u32, steps: &[Fingerprint], one_in: u64) -> Vec<Landmark> {
@@ -215,11 +291,17 @@ fn around(steps: &[Fingerprint], step: usize) -> &[Fingerprint] {
 mod tests {
     use super::{fingerprint::InputFingerprint, *};
 
+    /// Returns, for each of `count` recordings, the runs of steps that one of a lower rank has too.
+    fn find(count: u32, load: impl Fn(u32) -> Vec<Fingerprint>) -> Vec<Runs> {
+        let all = (0..count).flat_map(|rank| landmarks(rank, &load(rank), MIN_ONE_IN)).collect();
+        let matches = find_matches(all, &vec![20; count as usize]);
+        (0..count).map(|rank| confirm(matches_of(rank, &matches), 20, &load)).collect()
+    }
+
     fn found(recordings: &[Vec<u64>]) -> Vec<Vec<(u32, u32)>> {
-        let steps = recordings.concat().len() as u64;
         let without_input = |&picture: &u64| Fingerprint { picture, ..Fingerprint::default() };
         let load = |rank| recordings[rank as usize].iter().map(without_input).collect();
-        let found = find(steps, &vec![20; recordings.len()], load);
+        let found = find(recordings.len() as u32, load);
         found.iter().map(|runs| runs.iter().map(|run| (run.start, run.end)).collect()).collect()
     }
 
@@ -237,7 +319,7 @@ mod tests {
     /// Compares two recordings of the same pictures. `input` takes a step and a recording's rank.
     fn is_copy_with(input: impl Fn(u64, u32) -> InputFingerprint + Sync) -> bool {
         let row = |at, rank| Fingerprint { picture: mix_bits(at + 1), input: input(at, rank) };
-        !find(400, &[20; 2], |rank| (0..200).map(|step| row(step, rank)).collect())[1].is_empty()
+        !find(2, |rank| (0..200).map(|step| row(step, rank)).collect())[1].is_empty()
     }
 
     #[test]

@@ -109,6 +109,8 @@ fn write_tables(
     let steps = write_table(out, format!("steps/{}.parquet", entry.id), rows)?;
     let Entry { id, source, game, tester, task, split, rate, size, video, .. } = entry.clone();
     let episode = Episode {
+        build: None,
+        date: None,
         episode_id: entry.episode_id(0),
         recording_id: id,
         source,

@@ -1,0 +1,107 @@
+//! Subsets: selections of steps that are frozen with the labels that they had.
+//!
+//! A subset copies no file. It stores the entries of its recordings as they were, and the corpus
+//! keeps every file that such an entry names.
+
+use std::{collections::HashMap, path::Path};
+
+use anyhow::{Context, Result};
+use arrow_schema::{DataType, DataType::Utf8, Field};
+use serde::{Deserialize, Serialize};
+
+use super::{Clips, Entry, LiveFile, Manifest, Selection, Stats, Table, read_table, required};
+
+/// What `corpus.json` says of a subset.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subset {
+    pub name: String,
+    /// The day on which it was frozen, in UTC.
+    pub created: String,
+    /// The filters that chose its steps. They are only a description, and are never applied again.
+    pub selection: Selection,
+    pub recordings: usize,
+    pub steps: u64,
+    pub duration_ns: i64,
+    /// The number of steps that have since been erased or forgotten.
+    pub removed_steps: u64,
+    /// A table of [`FrozenRecording`]s.
+    pub file: LiveFile,
+    pub clips: Option<Clips>,
+}
+
+impl Subset {
+    pub fn files(&self) -> impl Iterator<Item = &LiveFile> {
+        [&self.file].into_iter().chain(self.clips.iter().map(|clips| &clips.file))
+    }
+}
+
+/// One recording of a subset. A commit reads only `files`, to learn which files it must keep.
+#[derive(Serialize, Deserialize)]
+pub struct FrozenRecording {
+    /// The [names](LiveFile::name) of the entry's files.
+    pub files: Vec<String>,
+    /// The [`Entry`], as JSON.
+    pub entry: String,
+}
+
+impl Table for FrozenRecording {
+    fn fields() -> Vec<Field> {
+        vec![required("files", DataType::new_list(Utf8, true)), required("entry", Utf8)]
+    }
+}
+
+impl FrozenRecording {
+    pub fn new(entry: &Entry) -> Result<Self> {
+        let files = entry.files().map(|file| file.name().into()).collect();
+        Ok(Self { files, entry: serde_json::to_string(entry)? })
+    }
+
+    /// Reads a subset's table. Each file of an entry gets the path that it has among `live` files.
+    pub fn read_entries<'a>(
+        table: &Path,
+        live: impl Iterator<Item = &'a LiveFile>,
+    ) -> Result<Vec<Entry>> {
+        let by_name: HashMap<&str, &LiveFile> = live.map(|file| (file.name(), file)).collect();
+        let mut entries = Vec::new();
+        read_table(table, |row: Self| {
+            let mut entry: Entry = serde_json::from_str(&row.entry)
+                .with_context(|| format!("{} is damaged", table.display()))?;
+            for file in entry.files_mut() {
+                by_name.get(file.name()).inspect(|now| file.path.clone_from(&now.path));
+            }
+            entries.push(entry);
+            Ok(())
+        })?;
+        Ok(entries)
+    }
+}
+
+impl Manifest {
+    /// Finds a subset by its name. `corpus` names the corpus in the error.
+    pub fn subset(&self, name: &str, corpus: &Path) -> Result<&Subset> {
+        self.subsets.iter().find(|subset| subset.name == name).with_context(|| {
+            let names: Vec<&str> = self.subsets.iter().map(|subset| &*subset.name).collect();
+            let remedy = match names.is_empty() {
+                true => "make one with `playtrace subset`".into(),
+                false => format!("choose from: {}", names.join(", ")),
+            };
+            format!("{} has no subset {name}; {remedy}", corpus.display())
+        })
+    }
+
+    /// Returns the manifest by which a subset is read. `table` is where its file is on this machine.
+    pub fn of_subset(&self, subset: &Subset, table: &Path) -> Result<Self> {
+        let recordings = FrozenRecording::read_entries(table, self.files())?;
+        Ok(Self {
+            settings: self.settings,
+            stats: Stats::sum(recordings.iter().map(|entry| &entry.stats)),
+            profiles: self.profiles.clone(),
+            team_profiles: self.team_profiles.clone(),
+            clips: subset.clips.clone(),
+            indexes: self.indexes.clone(),
+            subset_name: Some(subset.name.clone()),
+            recordings,
+            ..Self::default()
+        })
+    }
+}
