@@ -35,6 +35,11 @@ pub const EXAMPLES: &[(&str, &str)] = &[
     ("Summarise a recording", "inspect recordings/evening-1"),
     ("See where every second went", "inspect corpus --ledger"),
     ("List each game's screens, with a picture of each", "list corpus screens --pictures screens"),
+    (
+        "Freeze the play that is not idle, as corpus@active",
+        "subset corpus active --skip-flags long_idle",
+    ),
+    ("Freeze the spans that a query has found", "subset corpus jumps --from jumps.parquet"),
     ("Review a corpus", "studio corpus --open"),
     ("Export for a current version of LeRobot", "export corpus --format lerobot-v3 --out my-set"),
     ("Share a model without its real frames and keys", "export run --out shared-run"),

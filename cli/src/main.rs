@@ -45,6 +45,8 @@ enum Command {
     Inspect(inspect::InspectArgs),
     /// List a corpus's screens, to check their modes
     List(list::ListArgs),
+    /// Freeze some of a corpus's steps with their labels, to be read as CORPUS@NAME
+    Subset(subset::SubsetArgs),
     /// See, check and correct recordings, corpora and runs in your browser
     Studio(studio::StudioArgs),
     /// Write a corpus as a LeRobot data set, or a run as a model to share
@@ -89,6 +91,7 @@ fn main() -> ExitCode {
         Command::Correct(args) => correct::run(args, format),
         Command::Inspect(args) => inspect::run(args, format),
         Command::List(args) => list::run(&args, format),
+        Command::Subset(args) => subset::run(args, format),
         Command::Studio(args) => studio::run(&args, format),
         Command::Export(args) => export::run(args, format),
         Command::Verify { path } => verify::run(&path, format),

@@ -34,6 +34,7 @@ mod export;
 mod features;
 mod ids;
 pub mod label;
+pub mod lists;
 mod pipeline;
 mod preview;
 mod privacy;
@@ -41,6 +42,7 @@ mod profiles;
 mod quality;
 mod sources;
 mod store;
+mod subsets;
 mod tasks;
 mod timeline;
 
@@ -50,6 +52,7 @@ pub use commands::{
     cut::{cut, finish_cut},
     forget::{ForgetReport, clear_runs, forget, forget_recording},
     rebuild::rebuild,
+    subset::{SubsetReport, delete_subset, freeze_subset},
     verify::{VerifyReport, verify},
 };
 pub use export::*;

@@ -27,6 +27,8 @@ pub const ENGINE: &str = "engine";
 pub const UNKNOWN_GAME: &str = "unknown";
 /// This repair counts the moves of the mouse in a mode that began and ended between two pictures.
 pub const MOTION_WITHOUT_STEP: &str = "motion_without_step";
+/// This repair counts the marks that are in no step, because the play around them is in none.
+pub const MARK_WITHOUT_STEP: &str = "mark_without_step";
 /// A source counts this repair if its motion is the difference of pointer positions.
 pub const MOTION_FROM_POINTER: &str = "motion_from_pointer";
 /// A source counts this repair for each move that it logged as a position, and that is lost.

@@ -1,11 +1,14 @@
 //! The versioned JSON file that describes each recording, corpus and run, and atomic writing.
 
-use std::{io::Read, path::Path};
+use std::{
+    io::{self, Read, Write},
+    path::Path,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{checksum::sha256_of, limits::DOCUMENT_BYTES, text};
+use crate::{checksum::Sha256Writer, json_layout, limits::DOCUMENT_BYTES, text};
 
 /// This suffix marks a file that is still being written.
 pub(crate) const UNFINISHED: &str = ".partial";
@@ -17,6 +20,8 @@ pub trait Document: Serialize + DeserializeOwned {
     const VERSION: u32;
     /// The first version that has a checksum, for a file that only playtrace may change.
     const CHECKSUM_SINCE: Option<u32> = None;
+    /// A value that is nested more deeply than this is written on one line.
+    const INDENTED_LEVELS: usize = usize::MAX;
     /// What a user can do about a damaged file.
     const REMEDY: &'static str = "restore it from a copy";
 
@@ -68,7 +73,8 @@ pub trait Document: Serialize + DeserializeOwned {
         let blank = Self::CHECKSUM_SINCE.map(|_| String::new());
         let header =
             Header { format: Self::FORMAT.into(), version: Self::VERSION, checksum: blank };
-        let mut json = serde_json::to_string_pretty(&Stamped { header, body: self })? + "\n";
+        let mut json =
+            json_layout::to_string(&Stamped { header, body: self }, Self::INDENTED_LEVELS)? + "\n";
         let checksum = Self::CHECKSUM_SINCE.map(|_| checksum_of(&json, ""));
         if let Some(checksum) = &checksum {
             let blank_at = json.find("\"\"").context("the header has no place for a checksum")?;
@@ -95,19 +101,20 @@ struct Header {
 /// tokens. Other line endings do not change it, and it costs less than parsing the text again.
 fn checksum_of(json: &str, stored: &str) -> String {
     let (before, after) = json.split_once(stored).unwrap_or((json, ""));
-    let mut compact = Vec::with_capacity(json.len());
+    let mut hasher = Sha256Writer::new(io::sink());
     let mut is_in_string = false;
     let mut is_escaped = false;
     for part in [before, after] {
-        for &byte in part.as_bytes() {
-            if is_in_string || !byte.is_ascii_whitespace() {
-                compact.push(byte);
-                is_in_string ^= byte == b'"' && !is_escaped;
-                is_escaped = byte == b'\\' && !is_escaped;
-            }
+        let is_between_tokens = |&byte: &u8| {
+            is_in_string ^= byte == b'"' && !is_escaped;
+            is_escaped = byte == b'\\' && !is_escaped;
+            byte.is_ascii_whitespace() && !is_in_string
+        };
+        for tokens in part.as_bytes().split(is_between_tokens) {
+            hasher.write_all(tokens).expect("a sink takes everything");
         }
     }
-    sha256_of(&compact)
+    hasher.finish()
 }
 
 #[derive(Serialize)]

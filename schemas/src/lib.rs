@@ -25,6 +25,7 @@ pub mod corpus;
 pub mod document;
 mod event;
 pub mod folder;
+mod json_layout;
 mod key;
 pub mod limits;
 mod mode;

@@ -13,5 +13,6 @@ pub mod model;
 pub mod rebuild;
 pub mod record;
 pub mod studio;
+pub mod subset;
 pub mod upload;
 pub mod verify;

@@ -16,7 +16,7 @@ use playtrace_studio::Studio;
 
 #[derive(Args)]
 pub struct StudioArgs {
-    /// Recordings, corpora, runs, or folders that contain them; nothing outside them is served
+    /// Recordings, corpora, runs, or folders that contain them; nothing outside them is served. CORPUS@NAME serves the corpus, and opens at that subset
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// The address to listen on; on any but loopback, the access token and the footage cross the network unencrypted

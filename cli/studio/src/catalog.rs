@@ -1,13 +1,17 @@
-//! Finds the recordings, corpora and runs under the studio's paths, and keeps the state of each.
+//! Finds the recordings, corpora, subsets and runs under the studio's paths, and keeps the state of each.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use playtrace_schemas::{folder::FolderKind, run::Family};
+use playtrace_schemas::{
+    corpus::Manifest,
+    folder::{FolderKind, split_subset},
+    run::Family,
+};
 use serde::Serialize;
 use walkdir::WalkDir;
 
@@ -19,6 +23,8 @@ use crate::{
 };
 
 const MAX_DEPTH: usize = 3;
+/// Each open subset holds a manifest of its own in memory.
+const MAX_OPEN_SUBSETS: usize = 4;
 const WRONG_KIND: &str = "has no such page; go to the home page";
 
 #[derive(Serialize)]
@@ -26,6 +32,8 @@ pub struct Item {
     pub name: String,
     /// Whether this is the run of a world model, which can be played in.
     is_world: bool,
+    /// If this is a subset, the name of its corpus.
+    subset_of: Option<String>,
     #[serde(skip)]
     kind: FolderKind,
     #[serde(flatten)]
@@ -61,15 +69,22 @@ impl Item {
 pub struct Catalog {
     /// Each path of the command line, with a unique name.
     roots: Vec<(String, PathBuf)>,
+    /// Each subset of the command line, as the path of its corpus and its own name.
+    given_subsets: Vec<(PathBuf, String)>,
     items: Mutex<BTreeMap<String, Arc<Item>>>,
+    /// The subsets that were opened last, each with the checksum of its file.
+    open_subsets: Mutex<VecDeque<(String, Arc<Item>)>>,
     recording_cache: Arc<RecordingCache>,
 }
 
 impl Catalog {
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let mut roots: Vec<(String, PathBuf)> = Vec::new();
+        let mut given_subsets = Vec::new();
         for path in paths {
             let kind = FolderKind::detect(path)?;
+            let subset = split_subset(path).filter(|_| kind == FolderKind::Subset);
+            let path = subset.map_or(&**path, |(corpus, _)| corpus);
             ensure!(
                 find_folders(path).next().is_some(),
                 "{} {}; give a recording, a corpus, a run, or a folder that has some",
@@ -77,17 +92,37 @@ impl Catalog {
                 kind.predicate()
             );
             let root = fs_err::canonicalize(path)?;
+            if let Some((_, name)) = subset {
+                Manifest::open(path)?.subset(name, path)?;
+                given_subsets.push((root.clone(), name.into()));
+            }
+            if roots.iter().any(|(_, known)| *known == root) {
+                continue;
+            }
             let base = root.file_name().unwrap_or(root.as_os_str()).to_string_lossy();
             let mut names =
                 [base.to_string()].into_iter().chain((2..).map(|n| format!("{base} ({n})")));
             let name = names.find(|name| roots.iter().all(|(taken, _)| taken != name));
             roots.push((name.expect("numbers do not run out"), root));
         }
-        Ok(Self { roots, ..Self::default() })
+        Ok(Self { roots, given_subsets, ..Self::default() })
+    }
+
+    /// Returns the folders, and then those subsets of the command line that still exist.
+    pub fn list(&self) -> Vec<Arc<Item>> {
+        let mut items = self.scan();
+        for (path, name) in &self.given_subsets {
+            let is_its_corpus = |item: &&Arc<Item>| {
+                item.corpus().is_ok_and(|corpus| corpus.reader.folder.path == *path)
+            };
+            let subset = items.iter().find(is_its_corpus).map(|whole| self.subset(whole, name));
+            items.extend(subset.and_then(Result::ok));
+        }
+        items
     }
 
     /// Searches the paths again, since a run may have begun in one of them.
-    pub fn list(&self) -> Vec<Arc<Item>> {
+    fn scan(&self) -> Vec<Arc<Item>> {
         let mut items = lock(&self.items);
         let mut known = std::mem::take(&mut *items);
         for (root_name, root) in &self.roots {
@@ -111,10 +146,45 @@ impl Catalog {
         items.values().cloned().collect()
     }
 
+    /// A subset is named `CORPUS@NAME`, unless a folder has that name.
     pub fn get(&self, name: &str) -> Result<Arc<Item>> {
-        let known = lock(&self.items).get(name).cloned();
-        let item = known.or_else(|| self.list().into_iter().find(|item| item.name == name));
-        item.with_context(|| format!("the studio has nothing called “{name}”; go to its home page"))
+        let known = |name: &str| lock(&self.items).get(name).cloned();
+        let find = || {
+            known(name).map(Ok).or_else(|| {
+                let (corpus, subset) = name.rsplit_once('@')?;
+                Some(self.subset(&*known(corpus)?, subset))
+            })
+        };
+        if let Some(Ok(item)) = find() {
+            return Ok(item);
+        }
+        self.scan();
+        find().with_context(|| {
+            format!("the studio has nothing called “{name}”; go to its home page")
+        })?
+    }
+
+    fn subset(&self, whole: &Item, name: &str) -> Result<Arc<Item>> {
+        let corpus = whole.corpus()?;
+        let manifest = corpus.reader.manifest()?;
+        // After an erasure, or with its name used again, a subset has other steps of the same tables.
+        let checksum = &manifest.subset(name, whole.name.as_ref())?.file.sha256;
+        let full_name = format!("{}@{name}", whole.name);
+        let mut open = lock(&self.open_subsets);
+        let position = open.iter().position(|(_, item)| item.name == full_name);
+        let item = match position.and_then(|at| open.remove(at)) {
+            Some((known, item)) if known == *checksum => item,
+            _ => Arc::new(Item {
+                name: full_name,
+                is_world: false,
+                subset_of: Some(whole.name.clone()),
+                kind: FolderKind::Subset,
+                content: Content::Corpus(Arc::new(corpus.subset(name))),
+            }),
+        };
+        open.push_front((checksum.clone(), item.clone()));
+        open.truncate(MAX_OPEN_SUBSETS);
+        Ok(item)
     }
 
     fn new_item(&self, folder: Folder, kind: FolderKind, is_world: bool) -> Item {
@@ -124,7 +194,7 @@ impl Catalog {
             FolderKind::Run => Content::Run(Run { folder, model: Default::default() }),
             _ => Content::Recording(Recording { folder, cache: self.recording_cache.clone() }),
         };
-        Item { name, is_world, kind, content }
+        Item { name, is_world, subset_of: None, kind, content }
     }
 }
 

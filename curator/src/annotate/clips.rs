@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::Result;
 use playtrace_schemas::{
     checksum::sha256_of,
-    corpus::{Clip, Clips, Manifest, read_table},
+    corpus::{Clip, Clips, LiveFile, Manifest, read_table},
 };
 
 use crate::{
@@ -31,16 +31,29 @@ struct Candidate {
 }
 
 pub fn update(manifest: &mut Manifest, staging: &Staging) -> Result<()> {
-    let tables = || manifest.recordings.iter().flat_map(|entry| &entry.events);
     let budget = manifest.settings.clip_budget;
-    let inputs = tables().fold(budget.to_string(), |all, file| all + &file.sha256);
+    let own_tables = manifest.recordings.iter().flat_map(|entry| &entry.events);
+    let inputs = own_tables.fold(budget.to_string(), |all, file| all + &file.sha256);
     let digest = sha256_of(inputs.as_bytes());
     if manifest.clips.as_ref().is_some_and(|old| old.digest == digest && staging.has(&old.file)) {
         return Ok(());
     }
+    let unpacked = manifest.recordings.iter().filter(|entry| !entry.is_packed());
+    let packed = manifest.packs.iter().map(|pack| &pack.events);
+    let tables: Vec<&LiveFile> = unpacked.flat_map(|entry| &entry.events).chain(packed).collect();
+    let clips = choose_from(&tables, budget as usize, staging)?;
+    let count = clips.len() as u64;
+    let mut table = StagedTable::create(staging)?;
+    clips.into_iter().try_for_each(|clip| table.push(clip))?;
+    manifest.clips = Some(Clips { file: table.seal(staging, CLIPS, "clips")?, count, digest });
+    Ok(())
+}
+
+/// Chooses among the candidates in tables of events, and returns the clips in order of episode.
+pub fn choose_from(tables: &[&LiveFile], budget: usize, staging: &Staging) -> Result<Vec<Clip>> {
     let each_event = |visit: &mut dyn FnMut(u32, Clip) -> Result<()>| {
         let mut indices = 0..;
-        tables().try_for_each(|file| {
+        tables.iter().try_for_each(|file| {
             read_table(&staging.find(file)?, |clip| visit(indices.next().unwrap_or_default(), clip))
         })
     };
@@ -55,13 +68,15 @@ pub fn update(manifest: &mut Manifest, staging: &Staging) -> Result<()> {
     })?;
     let mut chosen: BTreeSet<u32> =
         types.remove(TASK).iter().flatten().map(|candidate| candidate.index).collect();
-    chosen.extend(choose(types.into_values().collect(), budget as usize));
+    chosen.extend(choose(types.into_values().collect(), budget));
 
-    let mut table = StagedTable::create(staging)?;
-    each_event(&mut |index, clip| if chosen.contains(&index) { table.push(clip) } else { Ok(()) })?;
-    let file = table.seal(staging, CLIPS, "clips")?;
-    manifest.clips = Some(Clips { file, count: chosen.len() as u64, digest });
-    Ok(())
+    let mut clips = Vec::new();
+    each_event(&mut |index, clip| {
+        clips.extend(chosen.contains(&index).then_some(clip));
+        Ok(())
+    })?;
+    clips.sort_by(|a, b| a.episode_id.cmp(&b.episode_id));
+    Ok(clips)
 }
 
 /// Shares the budget max-min fairly: the rarest type goes first, and passes on what it leaves.

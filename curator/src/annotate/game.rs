@@ -1,6 +1,9 @@
 //! Gathers what is known of a game as a whole, from a sample of its recordings and its corrections.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 use playtrace_schemas::{
@@ -13,9 +16,10 @@ use rayon::prelude::*;
 use super::{Annotator, controls};
 use crate::{
     features::table::FeatureTable,
+    ids::short_hash,
     label::{
         Footage, GameModel, Verdict, Weights,
-        lessons::Lessons,
+        lessons::{Lessons, NO_SCREEN},
         step_labels::{self, StepLabel},
     },
     profiles::Profiles,
@@ -31,8 +35,36 @@ const MAX_SAMPLE_SECONDS: f64 = 3600.0;
 pub struct GameSources {
     sample: Vec<Entry>,
     corrected: Vec<Entry>,
-    /// A hash of all that is read from them.
-    pub digest: String,
+    /// A hash of all that the game's model is fitted to.
+    model_digest: String,
+}
+
+/// Hashes of what is known of a game. A recording's labels depend on the game's model, and on what
+/// corrections teach about the screens that the recording shows.
+#[derive(Default)]
+pub struct GameDigest {
+    model: String,
+    by_screen: BTreeMap<String, String>,
+}
+
+impl GameDigest {
+    fn new<'a>(model: &str, taught: impl Iterator<Item = &'a BTreeMap<String, String>>) -> Self {
+        let mut by_screen = BTreeMap::<String, String>::new();
+        for (screen, digest) in taught.flatten() {
+            let so_far = by_screen.entry(screen.clone()).or_default();
+            *so_far = short_hash(&format!("{so_far}{digest}"));
+        }
+        Self { model: model.into(), by_screen }
+    }
+
+    /// Returns the hashes that an entry's labels depend on.
+    pub fn for_entry(&self, entry: &Entry) -> Vec<&str> {
+        let has_other_steps = entry.steps_by_screen.values().sum::<u64>() < entry.stats.steps;
+        let screens = entry.steps_by_screen.keys().map(String::as_str);
+        let screens = screens.chain(has_other_steps.then_some(NO_SCREEN));
+        let taught = screens.filter_map(|screen| self.by_screen.get(screen));
+        [&self.model].into_iter().chain(taught).map(String::as_str).collect()
+    }
 }
 
 #[derive(Default)]
@@ -40,7 +72,9 @@ pub struct Game {
     model: Option<(GameModel, Lessons)>,
     /// The sample is kept by id, so that it need not be read and judged again.
     sample: HashMap<String, (Footage, Verdict)>,
-    pub digest: String,
+    /// What each corrected recording teaches, as its entry is to store it.
+    taught: BTreeMap<String, BTreeMap<String, String>>,
+    pub digest: GameDigest,
 }
 
 impl GameSources {
@@ -64,13 +98,15 @@ impl GameSources {
         let corrected =
             inferred.into_iter().filter(|own| !mode_corrections(annotator, own).is_empty());
         let corrected: Vec<Entry> = corrected.cloned().collect();
-        let inputs: Vec<_> = (sample.iter().chain(&corrected))
-            .map(|own| {
-                (&own.id, &own.evidence, annotator.controls(own), mode_corrections(annotator, own))
-            })
-            .collect();
-        let digest = sha256_of(&serde_json::to_vec(&inputs)?);
-        Ok(Self { sample, corrected, digest })
+        let inputs: Vec<_> =
+            sample.iter().map(|own| (&own.id, &own.evidence, annotator.controls(own))).collect();
+        let model_digest = sha256_of(&serde_json::to_vec(&inputs)?);
+        Ok(Self { sample, corrected, model_digest })
+    }
+
+    /// Returns the digest that the game had when its corrected recordings were last annotated.
+    pub fn stored_digest(&self) -> GameDigest {
+        GameDigest::new(&self.model_digest, self.corrected.iter().map(|own| &own.labelling.teaches))
     }
 
     /// A recording that cannot be read is left out. It is reported when it is annotated.
@@ -91,17 +127,20 @@ impl GameSources {
         sample: Vec<Footage>,
         read: impl Fn(&Entry) -> Option<Footage> + Sync,
     ) -> Game {
-        let digest = self.digest.clone();
         let Some((model, verdicts)) = GameModel::fit(&Vec::from_iter(&sample), Weights::fitted())
         else {
-            return Game { digest, ..Game::default() };
+            return Game {
+                digest: GameDigest::new(&self.model_digest, [].into_iter()),
+                ..Game::default()
+            };
         };
         let ids: Vec<String> = sample.iter().map(|footage| footage.recording_id.clone()).collect();
         let sample: HashMap<_, _> = ids.into_iter().zip(sample.into_iter().zip(verdicts)).collect();
+        let judged: Vec<_> = sample.values().map(|(footage, verdict)| (footage, verdict)).collect();
         let learn = |entry: &Entry| {
             let corrections = annotator.corrections.for_recording(&entry.id);
             let learn = |footage: &Footage, verdict: &Verdict| {
-                Lessons::learn(&model, footage, verdict, corrections, entry.rate)
+                Lessons::learn(&model, footage, verdict, &judged, corrections, entry.rate)
             };
             match sample.get(&entry.id) {
                 Some((footage, verdict)) => Some(learn(footage, verdict)),
@@ -109,13 +148,29 @@ impl GameSources {
             }
         };
         let mut lessons = Lessons::default();
-        let learnt: Vec<Lessons> = self.corrected.par_iter().filter_map(learn).collect();
-        learnt.into_iter().for_each(|more| lessons.extend(more));
-        Game { model: Some((model, lessons)), sample, digest }
+        let mut taught = BTreeMap::new();
+        let learnt: Vec<Option<Lessons>> = self.corrected.par_iter().map(learn).collect();
+        for (entry, more) in self.corrected.iter().zip(learnt) {
+            let Some(more) = more else { continue };
+            let mut by_screen = more.by_screen(&model);
+            let evidence = entry.evidence.as_ref().map_or("", |file| &file.sha256);
+            by_screen
+                .values_mut()
+                .for_each(|text| *text = short_hash(&format!("{evidence}{text}")));
+            taught.insert(entry.id.clone(), by_screen);
+            lessons.extend(more);
+        }
+        let digest = GameDigest::new(&self.model_digest, taught.values());
+        Game { model: Some((model, lessons)), sample, taught, digest }
     }
 }
 
 impl Game {
+    /// Returns what a recording's corrections teach about each screen, as hashes.
+    pub fn taught_by(&self, recording_id: &str) -> BTreeMap<String, String> {
+        self.taught.get(recording_id).cloned().unwrap_or_default()
+    }
+
     /// Labels each step of a recording. `read` is called unless the recording is in the sample.
     pub fn label(
         &self,

@@ -29,10 +29,10 @@ use crate::{
     store::Staging,
     timeline::ENGINE,
 };
-pub use game::{Game, GameSources, read_footage};
+pub use game::{Game, GameDigest, GameSources, read_footage};
 use pointer::PointerTrack;
 use sync_fix::SyncFixer;
-use tables::Tables;
+pub use tables::Tables;
 
 /// Raise this when the same evidence would get other labels, so that every corpus is relabelled.
 const METHOD_VERSION: u32 = 4;
@@ -49,7 +49,7 @@ pub struct Annotator<'a> {
 
 impl Annotator<'_> {
     /// Hashes what the entry's labels depend on. They are up to date while it has this digest.
-    pub fn digest(&self, entry: &Entry, game_digest: &str) -> Result<String> {
+    pub fn digest(&self, entry: &Entry, game_digest: &GameDigest) -> Result<String> {
         let Entry { id, source, game, tester, task, evidence, video, labelling, .. } = entry;
         let names =
             (METHOD_VERSION, id, source, game, tester, task, self.split_by.split(id, tester));
@@ -58,7 +58,7 @@ impl Annotator<'_> {
         let knowledge = (
             self.controls(entry),
             self.corrections.for_recording(id),
-            labelling.has_inferred_modes.then_some(game_digest),
+            labelling.has_inferred_modes.then(|| game_digest.for_entry(entry)),
         );
         let mut json = serde_json::to_vec(&(names, evidence, video, options, knowledge))?;
         for change in &entry.task_changes {
@@ -143,6 +143,7 @@ impl Annotator<'_> {
         entry.screens = screens::with_examples_in(entry, table, &labels);
         entry.labelling.corrections = self.corrections.digest_of(&entry.id);
         entry.labelling.correction_files = self.corrections.files_of(&entry.id);
+        entry.labelling.teaches = game.taught_by(&entry.id);
         entry.labelling.digest = self.digest(entry, &game.digest)?;
         Ok(())
     }

@@ -6,7 +6,10 @@ use anyhow::Result;
 use playtrace_schemas::corpus::{Clip, Entry, Episode, Stats, Status, Step, StepLedger};
 
 use super::events::Events;
-use crate::store::{EPISODES, EVENTS, STEPS, StagedTable, Staging};
+use crate::{
+    lists::UsageCounter,
+    store::{EPISODES, EVENTS, STEPS, StagedTable, Staging},
+};
 
 pub struct Tables<'a> {
     staging: &'a Staging,
@@ -17,6 +20,7 @@ pub struct Tables<'a> {
     open: Option<(Episode, Events)>,
     stats: Stats,
     ledger: StepLedger,
+    usage: UsageCounter,
     steps_by_screen: BTreeMap<String, u64>,
 }
 
@@ -36,6 +40,7 @@ impl<'a> Tables<'a> {
             open: None,
             stats,
             ledger,
+            usage: UsageCounter::new(entry.rate),
             steps_by_screen: BTreeMap::new(),
         })
     }
@@ -52,6 +57,7 @@ impl<'a> Tables<'a> {
         events.push(&step);
         self.stats.count(&step);
         self.ledger.count(&step);
+        self.usage.count(&step);
         if let Some(screen) = &step.screen {
             *self.steps_by_screen.entry(screen.clone()).or_default() += 1;
         }
@@ -68,6 +74,7 @@ impl<'a> Tables<'a> {
             episodes: self.episodes.seal(staging, EPISODES, &entry.id)?,
             events: Some(self.clips.seal(staging, EVENTS, &entry.id)?),
             stats: self.stats,
+            usage: Some(self.usage.finish()),
             steps_by_screen: self.steps_by_screen,
             ledger: self.ledger.rows(entry.rate).chain(left_out).collect(),
             ..entry.clone()

@@ -124,6 +124,27 @@ impl Snapshot {
         Self { old: all.into_iter().map(|old| (old.entry.id.clone(), old)).collect() }
     }
 
+    /// Reads those recordings of the `old` manifest whose corrections are pending, or whose steps
+    /// the `new` manifest replaces. The old files must still be there.
+    pub fn of_changed<P: Deref<Target = Path>>(
+        old: &Manifest,
+        new: &Manifest,
+        corrections: &Corrections,
+        find: impl Fn(&LiveFile) -> Result<P> + Sync,
+    ) -> Self {
+        let kept: HashSet<&str> = new.recordings.iter().map(|entry| entry.steps.name()).collect();
+        let read = |entry: &Entry| {
+            let is_pending = !corrections.are_applied_to(entry);
+            (is_pending || !kept.contains(entry.steps.name())).then(|| OldRecording {
+                entry: entry.clone(),
+                modes: find(&entry.steps).and_then(|table| Modes::read(&table)).ok(),
+                annotations: is_pending.then(|| Annotations::read(entry, &find).ok()).flatten(),
+            })
+        };
+        let changed = old.recordings.par_iter().filter_map(read);
+        Self { old: changed.map(|old| (old.entry.id.clone(), old)).collect() }
+    }
+
     /// Compares the snapshot with the corpus after the commit. It reads a table only if its
     /// checksum has changed, or if its recording's corrections were pending.
     pub fn changes<P: Deref<Target = Path>>(
@@ -140,7 +161,8 @@ impl Snapshot {
             let id = &entry.id;
             let Some(old) = self.old.get(id) else { continue };
             steps_after += entry.stats.steps;
-            unread += usize::from(old.modes.is_none() && old.entry.steps != entry.steps);
+            unread +=
+                usize::from(old.modes.is_none() && old.entry.steps.sha256 != entry.steps.sha256);
             match old.compare(entry, corrections.for_recording(id), &find) {
                 Ok(spans) => changes.spans.extend(spans),
                 Err(cause) => {
@@ -180,7 +202,9 @@ impl OldRecording {
             "some of its steps were erased or moved"
         );
         let mut log = ChangeLog { entry, spans: Vec::new() };
-        if let Some(old) = self.modes.as_ref().filter(|_| self.entry.steps != entry.steps) {
+        if let Some(old) =
+            self.modes.as_ref().filter(|_| self.entry.steps.sha256 != entry.steps.sha256)
+        {
             old.compare(&Modes::read(&find(&entry.steps)?)?, &mut log);
         }
         if let Some(old) = &self.annotations {

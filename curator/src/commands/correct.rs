@@ -5,7 +5,7 @@ use std::{ops::RangeInclusive, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::{
     MILLISECOND_NS, Mode,
-    corpus::{Correction, Entry, StepTime, read_columns},
+    corpus::{Correction, Entry, LiveFile, StepTime, read_columns},
     seconds,
 };
 use playtrace_util::progress::Progress;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     changes::{Changes, Snapshot},
     ids,
-    pipeline::{Report, ShardStaging, Transaction, commit},
+    pipeline::{Report, ShardStaging, Transaction, finish, update_tables},
     store::Store,
 };
 
@@ -108,17 +108,14 @@ fn store_and_apply(correction: Correction, mut txn: Transaction) -> Result<Corre
     let also_applied = txn.corrections.pending(&txn.manifest).count();
     correction.append(txn.store.folder())?;
     txn.reload_corrections()?;
-    let staging = &txn.store.staging;
-    let snapshot = Snapshot::take(&txn.manifest, &txn.corrections, |file| staging.find(file));
-    let location = staging.location().clone();
-    let report = commit(txn)?;
-
-    let compare = || -> Result<Changes> {
-        let manifest = location.manifest()?;
-        Ok(snapshot.changes(&manifest, &location.corrections()?, |file| location.verified(file)))
-    };
-    let changes =
-        compare().context("the correction is applied, but its changes cannot be listed")?;
+    update_tables(&mut txn)?;
+    let Transaction {
+        store: Store { staging, initial_manifest, .. }, manifest, corrections, ..
+    } = &txn;
+    let find = |file: &LiveFile| staging.find(file);
+    let snapshot = Snapshot::of_changed(initial_manifest, manifest, corrections, find);
+    let changes = snapshot.changes(manifest, corrections, find);
+    let report = finish(txn)?;
     Ok(CorrectReport { report, correction, also_applied, changes })
 }
 

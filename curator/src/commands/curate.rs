@@ -121,6 +121,7 @@ fn run_merge(context: &Context, mut merge: Merge) -> Result<Report> {
 /// Makes the inputs absolute, since the shards and the merge may run in different folders.
 fn shard_context<'a>(options: &Options, progress: &'a dyn Progress) -> Result<Context<'a>> {
     ensure!(!options.inputs.is_empty(), "a part needs inputs; give every part the same ones");
+    store::refuse_subset(&options.out)?;
     let inputs = options.inputs.iter().map(|path| folder::absolute(path));
     Ok(Context { inputs: inputs.collect::<Result<_, _>>()?, ..Context::new(options, progress)? })
 }

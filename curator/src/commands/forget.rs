@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::{
-    corpus::{Entry, Manifest},
+    corpus::{Entry, Manifest, Subset},
     folder::{FolderKind, is_remote},
     run,
 };
@@ -20,6 +20,9 @@ use crate::{
     pipeline::{ShardStaging, Transaction, commit},
     store::{Store, remove_path},
 };
+
+/// This stands for a forgotten tester in the filters that describe a subset.
+const FORGOTTEN_TESTER: &str = "(forgotten)";
 
 #[derive(Debug, Default, Serialize)]
 pub struct ForgetReport {
@@ -171,6 +174,10 @@ fn remove_tester(txn: &mut Transaction, tester: &str, report: &mut ForgetReport)
     let Manifest { profiles, team_profiles, .. } = &mut txn.manifest;
     for profile in profiles.iter_mut().chain(team_profiles) {
         profile.testers.remove(tester);
+    }
+    for Subset { selection, .. } in &mut txn.manifest.subsets {
+        let names = selection.testers.iter_mut().chain(&mut selection.skip_testers);
+        names.filter(|name| *name == tester).for_each(|name| *name = FORGOTTEN_TESTER.into());
     }
     let is_known = was_forgotten || !removed.is_empty();
     let shards = ShardStaging::open(txn.store.staging.location())?;

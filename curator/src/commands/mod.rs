@@ -5,4 +5,5 @@ pub mod curate;
 pub mod cut;
 pub mod forget;
 pub mod rebuild;
+pub mod subset;
 pub mod verify;

@@ -6,12 +6,13 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, ensure};
+use chrono::{NaiveDate, NaiveTime};
 use playtrace_schemas::{
     Size,
     checksum::{sha256_of, sha256_of_file},
     corpus::{
-        BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Settings, SplitBy, Stats, Step, Table,
-        TaskChange, read_table,
+        BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Origin, Settings, SourceDetails, SplitBy,
+        Stats, Step, Table, TaskChange, read_table,
     },
     document::Document,
     folder::FolderKind,
@@ -28,7 +29,9 @@ use crate::{
     store::{
         self, EPISODES, EVIDENCE, LiveFiles, SET_ASIDE, STEPS, Store, Tombstones,
         layout::{FileKind, FileName, is_ours, strays},
+        packs,
     },
+    subsets,
 };
 
 pub fn rebuild(path: &Path, progress: &dyn Progress) -> Result<Report> {
@@ -48,6 +51,10 @@ pub fn rebuild(path: &Path, progress: &dyn Progress) -> Result<Report> {
     manifest.recordings.retain(|entry| !tombstones.has_recording(&entry.id));
     manifest.stats = Stats::sum(manifest.recordings.iter().map(|entry| &entry.stats));
     manifest.clips.take_if(|clips| !names.contains(&clips.file.path));
+    if !packs::are_current(&manifest) {
+        manifest.packs.clear();
+    }
+    subsets::recover(&mut manifest, &corpus, &names, progress)?;
     if earlier.is_empty() {
         manifest.settings = infer_settings(&manifest.recordings);
         progress.warn(
@@ -116,7 +123,7 @@ fn recover_entries(
     }
     let claimed =
         Manifest { recordings: entries.values().cloned().collect(), ..Manifest::default() };
-    let loose = LooseFiles { corpus, paths: strays(names, &claimed) };
+    let loose = LooseFiles::new(corpus, strays(names, &claimed));
     let warnings = Warnings::new(progress);
     for table in loose.intact(EPISODES, None)? {
         let path = &table.path;
@@ -157,16 +164,30 @@ fn recover_entries(
 /// The files that no whole entry names.
 struct LooseFiles<'a> {
     corpus: &'a Location,
-    paths: Vec<&'a String>,
+    /// Their paths, by the stem that stands for a recording's id.
+    by_stem: BTreeMap<&'a str, Vec<&'a str>>,
 }
 
-impl LooseFiles<'_> {
+impl<'a> LooseFiles<'a> {
+    /// Leaves out the packs, the indexes and the subsets' tables, which are no recording's own.
+    fn new(corpus: &'a Location, paths: Vec<&'a String>) -> Self {
+        let mut by_stem = BTreeMap::<_, Vec<_>>::new();
+        for path in paths.into_iter().filter(|path| !path.starts_with(LiveFile::FROZEN)) {
+            let name = FileName::parse(path).filter(|name| !name.is_shared());
+            name.into_iter().for_each(|name| by_stem.entry(name.stem).or_default().push(&**path));
+        }
+        Self { corpus, by_stem }
+    }
+
     /// Returns the files of a kind, and of the `sibling`'s recording, whose content matches their name.
     fn intact(&self, kind: FileKind, sibling: Option<&LiveFile>) -> Result<Vec<LiveFile>> {
         let stem = sibling.and_then(|file| FileName::parse(&file.path)).map(|name| name.stem);
-        let is_wanted =
-            |name: FileName| name.kind == kind && stem.is_none_or(|stem| stem == name.stem);
-        let wanted = self.paths.iter().filter(|path| FileName::parse(path).is_some_and(is_wanted));
+        let paths: Vec<&Vec<&str>> = match stem {
+            Some(stem) => Vec::from_iter(self.by_stem.get(stem)),
+            None => self.by_stem.values().collect(),
+        };
+        let is_of_kind = |path: &&&str| FileName::parse(path).is_some_and(|name| name.kind == kind);
+        let wanted = paths.into_iter().flatten().filter(is_of_kind);
         wanted.filter_map(|path| self.if_intact(path).transpose()).collect()
     }
 
@@ -292,15 +313,24 @@ fn bare_entry(episodes: &[Episode], summary: &StepSummary) -> Entry {
         repairs: BTreeMap::new(),
         stats: Stats::default(),
         ledger: Vec::new(),
+        usage: None,
         sync: None,
         agreement: None,
         screens: Vec::new(),
         steps_by_screen: BTreeMap::new(),
-        origin: Default::default(),
+        origin: Origin { details: bare_details(episode), ..Origin::default() },
         labelling: Default::default(),
         redaction: Default::default(),
         selected: None,
     }
+}
+
+/// The episodes table has the day on which a recording began, and not the time.
+fn bare_details(episode: &Episode) -> Option<SourceDetails> {
+    let day = episode.date.as_ref().and_then(|date| date.parse::<NaiveDate>().ok());
+    let start_unix_ns =
+        day.and_then(|day| day.and_time(NaiveTime::MIN).and_utc().timestamp_nanos_opt());
+    Some(SourceDetails { build: episode.build.clone(), start_unix_ns, start_ns: None })
 }
 
 /// Returns the settings under which the entries stay as they are.

@@ -2,8 +2,11 @@
 //!
 //! An *answer* settles a whole screen. A *lesson* is a picture whose guess a correction overturned.
 //! It overturns the same guess on pictures that look alike, and on no others.
+//!
+//! Both are confined to screens that are known when they are learnt. A correction therefore
+//! outdates only the recordings that show those screens.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use playtrace_schemas::{
     Mode, Rate,
@@ -34,7 +37,12 @@ const MAX_LESSONS_PER_RUN: usize = 12;
 /// Later recordings show a screen in some new ways, so an answer goes this much beyond its reach.
 const REACH_MARGIN: f32 = 0.15;
 
+/// This stands for the id of a screen, for the steps that show none.
+pub const NO_SCREEN: &str = "";
+
 pub struct Answer {
+    /// The segment that it was given for, in the corrected recording.
+    segment: usize,
     screen: usize,
     pub mode: Mode,
     pub name: Option<String>,
@@ -43,6 +51,10 @@ pub struct Answer {
 }
 
 struct Lesson {
+    /// The segment that it was learnt from, in the corrected recording.
+    segment: usize,
+    /// The screens in which it overturns a guess of the game's sample, or of its own recording.
+    screens: BTreeSet<Option<usize>>,
     mode: Mode,
     embedding: Embedding,
     radius: f32,
@@ -64,6 +76,7 @@ impl Lessons {
         model: &GameModel,
         footage: &Footage,
         verdict: &Verdict,
+        sample: &[(&Footage, &Verdict)],
         corrections: &[Correction],
         rate: Rate,
     ) -> Self {
@@ -78,7 +91,7 @@ impl Lessons {
             let index = footage.segments.iter().position(|segment| segment.steps.contains(&row))?;
             let screen = model.screen_of(footage, verdict, index)?;
             let embedding = verdict.scene_embedding(footage, index).clone();
-            Some(Answer { screen, mode: correction.mode?, name, reach, embedding })
+            Some(Answer { segment: index, screen, mode: correction.mode?, name, reach, embedding })
         };
         let answers = corrections.iter().filter_map(answer).collect();
         let of_steps: Vec<_> =
@@ -94,11 +107,32 @@ impl Lessons {
                 || is_taught && modes.iter().any(Option::is_some)
         };
         let touched = (0..footage.segments.len()).filter(is_touched);
+        let mut lessons = lessons(model, footage, &verdict.guesses, &corrected);
+        for (footage, verdict) in sample.iter().chain([&(footage, verdict)]) {
+            add_screens(&mut lessons, model, footage, verdict);
+        }
         Self {
             answers,
-            lessons: lessons(model, footage, &verdict.guesses, &corrected),
+            lessons,
             touched: touched.map(|index| (footage.recording_id.clone(), index)).collect(),
         }
+    }
+
+    /// Describes what one recording's corrections teach about each screen, by the screen's id.
+    pub fn by_screen(&self, model: &GameModel) -> BTreeMap<String, String> {
+        let mut taught = BTreeMap::<String, String>::new();
+        let mut add = |screen: Option<usize>, description: String| {
+            let id = screen.map_or(NO_SCREEN, |number| &model.screens.0[number].id);
+            *taught.entry(id.into()).or_default() += &description;
+        };
+        for Answer { segment, screen, mode, name, reach, .. } in &self.answers {
+            add(Some(*screen), format!("{:?}", (segment, mode, name, reach)));
+        }
+        for Lesson { segment, screens, mode, radius, max_support, .. } in &self.lessons {
+            let description = format!("{:?}", (segment, mode, radius, max_support));
+            screens.iter().for_each(|&screen| add(screen, description.clone()));
+        }
+        taught
     }
 
     pub fn extend(&mut self, more: Self) {
@@ -123,8 +157,9 @@ impl Lessons {
         footage: &Footage,
         index: usize,
         guess: &Guess,
+        screen: Option<usize>,
     ) -> bool {
-        let applies = |own: &&Lesson| own.mode != guess.mode && guess.support <= own.max_support;
+        let applies = |own: &&Lesson| own.screens.contains(&screen) && own.opposes(guess);
         let mut lessons = self.lessons.iter().filter(applies).peekable();
         // What moves with the player's input is gameplay, whatever it looks like.
         let is_evident = guess.mode == Mode::Gameplay && footage.behaviour.is_driven[index];
@@ -136,6 +171,32 @@ impl Lessons {
         }
         let embedding = footage.embed_segment(index, model.play());
         lessons.any(|lesson| lesson.embedding.distance(&embedding) < lesson.radius)
+    }
+}
+
+impl Lesson {
+    fn opposes(&self, guess: &Guess) -> bool {
+        self.mode != guess.mode && guess.support <= self.max_support
+    }
+}
+
+/// Adds to each lesson the screens of a recording in which it would overturn a guess.
+fn add_screens(lessons: &mut [Lesson], model: &GameModel, footage: &Footage, verdict: &Verdict) {
+    for (index, guess) in verdict.guesses.iter().enumerate() {
+        if !lessons.iter().any(|lesson| lesson.opposes(guess)) {
+            continue;
+        }
+        let screen = model.screen_of(footage, verdict, index);
+        let is_new =
+            |lesson: &&mut Lesson| lesson.opposes(guess) && !lesson.screens.contains(&screen);
+        let mut embedding = None;
+        for lesson in lessons.iter_mut().filter(is_new) {
+            let embedding =
+                embedding.get_or_insert_with(|| footage.embed_segment(index, model.play()));
+            if lesson.embedding.distance(embedding) < lesson.radius {
+                lesson.screens.insert(screen);
+            }
+        }
     }
 }
 
@@ -185,7 +246,8 @@ fn lessons(
             MAX_RADIUS
         };
         let max_support = guesses[index].support + CLEARLY_MORE_SUPPORT;
-        Lesson { mode, embedding, radius: radius.min(SHARE_OF_CONTRAST * contrast), max_support }
+        let radius = radius.min(SHARE_OF_CONTRAST * contrast);
+        Lesson { segment: index, screens: BTreeSet::new(), mode, embedding, radius, max_support }
     };
     let mut lessons: Vec<Lesson> = overturned.iter().map(lesson).collect();
     if lessons.is_empty() {

@@ -72,7 +72,7 @@ pub fn by_screens<'a>(
         let scene = verdict.scene_embedding(footage, index);
         let answer = screen.and_then(|screen| lessons.answer_for(screen, scene));
         // A lesson is about fewer pictures than an answer is, so it comes first.
-        let is_overturned = lessons.overturns(model, footage, index, guess);
+        let is_overturned = lessons.overturns(model, footage, index, guess, screen);
         let opposite = Mode::gui_if(guess.mode == Mode::Gameplay);
         let settled = answer.filter(|answer| !is_overturned || answer.mode == opposite);
         for step in segment.steps.clone() {

@@ -17,7 +17,8 @@ use crate::{
     privacy,
     profiles::Profiles,
     quality::duplicates,
-    store::{Store, index, remove_path},
+    store::{Store, index, packs, remove_path},
+    subsets,
     tasks::catch_panic,
 };
 
@@ -48,25 +49,40 @@ pub fn commit_unless_all_failed(txn: Transaction) -> Result<Report> {
 }
 
 pub fn commit(mut txn: Transaction) -> Result<Report> {
+    update_tables(&mut txn)?;
+    finish(txn)
+}
+
+/// The first half of [`commit`] stages every table and index that is out of date. The corpus still
+/// has the files that those will replace.
+pub fn update_tables(txn: &mut Transaction) -> Result<()> {
     txn.manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
     for entry in txn.manifest.recordings.iter().filter(|entry| entry.evidence.is_none()) {
         let cause = txn.upgrade_errors.get(&entry.id);
         txn.failed.extend(cause.map(|cause| Failure::new(&entry.source, cause)));
     }
-    redact(&mut txn)?;
+    redact(txn)?;
     remove_outdated_decoded_frames(&txn.store, &txn.manifest)?;
     txn.tombstones.write(&mut txn.manifest);
     txn.workers.pool.install(|| duplicates::update(&mut txn.manifest, &txn.store.staging))?;
     index::prune(&mut txn.manifest, &txn.store.staging)?;
-    let unlabelled = relabel(&mut txn)?;
+    let unlabelled = relabel(txn)?;
 
-    let Transaction { store, manifest, failed, .. } = &mut txn;
+    let Transaction { store, manifest, workers, failed, .. } = txn;
     failed.extend(unlabelled);
+    workers.pool.install(|| packs::update(manifest, &store.staging))?;
     if let Err(cause) = clips::update(manifest, &store.staging) {
         manifest.clips = None;
         let cause = cause.context("it has no index of clips");
         failed.push(Failure::new(store.staging.location().name(), &cause));
     }
+    Ok(())
+}
+
+/// The second half of [`commit`] makes the transaction's manifest the corpus.
+pub fn finish(mut txn: Transaction) -> Result<Report> {
+    let Transaction { store, manifest, workers, failed, progress, .. } = &mut txn;
+    failed.extend(subsets::update(manifest, &store.staging, workers, *progress)?);
     if *manifest == store.initial_manifest && store.staging.is_unused() {
         store.clean_up()?;
     } else {

@@ -26,7 +26,7 @@ mod work;
 use anyhow::Result;
 
 use crate::store::Store;
-pub use commit::{Report, commit};
+pub use commit::{Report, commit, finish, update_tables};
 pub use context::{Context, Options};
 pub use process::shard::{ShardReport, process_shard};
 pub use shards::{Job, Merge, ShardStaging};

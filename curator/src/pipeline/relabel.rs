@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::{transaction::Transaction, upgrade::add_structure};
 use crate::{
-    annotate::{Annotator, GameSources},
+    annotate::{Annotator, GameDigest, GameSources},
     profiles::Profiles,
     tasks::catch_panic,
 };
@@ -27,18 +27,22 @@ pub fn relabel(txn: &mut Transaction) -> Result<Vec<Failure>> {
     let mut failed = BTreeMap::new();
     for mut entries in games.into_values() {
         // Annotating an entry can show that its modes are inferred, and so add it to the sample.
+        let inferred = |entries: &[&mut Entry]| -> Vec<bool> {
+            entries.iter().map(|entry| entry.labelling.has_inferred_modes).collect()
+        };
         loop {
+            let inferred_before = inferred(&entries);
             let results = workers
                 .pool
                 .install(|| relabel_game(&mut entries, &failed, &annotator, *progress))?;
-            if results.is_empty() {
-                break;
-            }
             for (id, result) in results {
                 match result {
                     Ok(()) => _ = txn.relabelled_ids.insert(id),
                     Err(failure) => _ = failed.insert(id, failure),
                 }
+            }
+            if inferred(&entries) == inferred_before {
+                break;
             }
         }
     }
@@ -71,20 +75,28 @@ fn relabel_game(
     });
 
     let sources = GameSources::choose(annotator, entries.iter().map(|entry| &**entry))?;
-    let mut stale = Vec::new();
-    for entry in entries {
-        let is_stale = !entry.labelled_files().all(|file| staging.has(file))
-            || !corrections.are_applied_to(entry)
-            || corrections.files_of(&entry.id) != entry.labelling.correction_files
-            || annotator.digest(entry, &sources.digest)? != entry.labelling.digest;
-        let has_failed = failed.contains_key(&entry.id);
-        stale.extend((is_stale && !has_failed).then_some(entry));
-    }
-    if stale.is_empty() {
+    let is_stale = |entry: &Entry, game: &GameDigest| {
+        let is_current = entry.labelled_files().all(|file| staging.has(file))
+            && corrections.are_applied_to(entry)
+            && corrections.files_of(&entry.id) == entry.labelling.correction_files
+            && annotator.digest(entry, game).is_ok_and(|digest| digest == entry.labelling.digest);
+        !is_current && !failed.contains_key(&entry.id)
+    };
+    let stored = sources.stored_digest();
+    let was_stale: Vec<bool> = entries.iter().map(|entry| is_stale(entry, &stored)).collect();
+    if !was_stale.contains(&true) {
         return Ok(Vec::new());
     }
-    progress.stage("labelling", 0, stale.len() as u64);
+    // Only the game's model can say which screens a new correction reaches.
     let game = sources.read(annotator);
+    let mut stale = Vec::new();
+    for (entry, was_stale) in entries.iter_mut().zip(was_stale) {
+        entry.labelling.teaches = game.taught_by(&entry.id);
+        let is_taught_anew = game.digest.for_entry(entry) != stored.for_entry(entry);
+        let is_stale = if is_taught_anew { is_stale(entry, &game.digest) } else { was_stale };
+        stale.extend(is_stale.then_some(entry));
+    }
+    progress.stage("labelling", 0, stale.len() as u64);
     let annotate = |entry: &mut &mut Entry| {
         let result = catch_panic(|| annotator.annotate(entry, &game));
         progress.advance("");

@@ -39,12 +39,6 @@ impl Group<'_> {
     }
 }
 
-/// Whether a recording belongs to the group with this prefix.
-pub fn is_member(id: &str, prefix: &str) -> bool {
-    let hash = hash_text(0, id);
-    prefix.bytes().zip(0..u64::BITS).all(|(digit, bit)| (digit == b'1') == (hash >> bit & 1 == 1))
-}
-
 /// Within each group, the entries keep their order.
 pub fn divide<'a>(entries: impl Iterator<Item = &'a Entry>, limits: Limits) -> Vec<Group<'a>> {
     let hashed: Vec<_> = entries.map(|entry| (hash_text(0, &entry.id), entry)).collect();

@@ -18,6 +18,8 @@ pub const KINDS: [FileKind; 8] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIP
 /// The folders of a recording's tables are in these two folders as well.
 const OUTSIDE_GLOBS: [&str; 2] = [LiveFile::UNPACKED, LiveFile::FROZEN];
 
+/// The name of a pack's file is this, followed by the prefix of its group.
+pub const PACK_STEM: &str = "packed-recordings-";
 const HASH_DIGITS: usize = 12;
 const MAX_STEM_LENGTH: usize = 96;
 
@@ -53,6 +55,16 @@ impl<'a> FileName<'a> {
             file.strip_suffix(kind.extension)?.strip_suffix('.')?.rsplit_once('-')?;
         let is_hash = hash.len() == HASH_DIGITS && hash.bytes().all(|c| c.is_ascii_hexdigit());
         is_hash.then_some(Self { kind, stem, hash })
+    }
+
+    /// Whether the file holds the rows of many recordings.
+    pub fn is_shared(&self) -> bool {
+        self.is_pack() || [INDEX, SUBSETS].contains(&self.kind)
+    }
+
+    pub fn is_pack(&self) -> bool {
+        let prefix = self.stem.strip_prefix(PACK_STEM);
+        prefix.is_some_and(|bits| bits.bytes().all(|bit| matches!(bit, b'0' | b'1')))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    path::PathBuf,
     sync::{Mutex, MutexGuard, PoisonError},
     time::UNIX_EPOCH,
 };
@@ -29,14 +30,10 @@ impl LiveFiles {
 
     /// On a disk, a file's content is checked only if the file has been touched.
     pub fn find(&self, file: &LiveFile) -> Result<Lease> {
-        if let Location::Disk(folder) = &self.location {
-            let path = file.found_in(folder)?;
-            let modified = fs_err::metadata(&path)?.modified()?.duration_since(UNIX_EPOCH);
-            if modified.is_ok_and(|time| time.subsec_nanos() == seal_ns(&file.sha256)) {
-                return Ok(path.into());
-            }
+        match self.untouched(file) {
+            Some(path) => Ok(path.into()),
+            None => self.location.verified(file),
         }
-        self.location.verified(file)
     }
 
     pub fn has(&self, file: &LiveFile) -> bool {
@@ -44,6 +41,15 @@ impl LiveFiles {
             Location::Disk(_) => self.find(file).is_ok(),
             Location::Remote(..) => self.names().contains(&file.path),
         }
+    }
+
+    /// Returns the path of a file on a disk, if it still has the time that it was sealed with.
+    fn untouched(&self, file: &LiveFile) -> Option<PathBuf> {
+        let Location::Disk(folder) = &self.location else { return None };
+        let path = file.path_in(folder).ok()?;
+        let modified = std::fs::metadata(&path).ok()?.modified().ok()?;
+        let time = modified.duration_since(UNIX_EPOCH).ok()?;
+        (time.subsec_nanos() == seal_ns(&file.sha256)).then_some(path)
     }
 
     pub(super) fn names(&self) -> MutexGuard<'_, BTreeSet<String>> {

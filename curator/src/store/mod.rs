@@ -11,6 +11,7 @@ mod journal;
 mod keys;
 pub mod layout;
 mod live;
+pub mod packs;
 mod staging;
 mod tombstones;
 
@@ -26,14 +27,14 @@ use playtrace_schemas::{
     document::Document,
     folder::{self, FolderKind, is_remote},
 };
-use playtrace_storage::Location;
+use playtrace_storage::{Corpus, Location};
 use playtrace_util::progress::Progress;
 
 use bucket::BucketStore;
 use disk::{DiskStore, STAGING};
 pub use disk::{has_outdated_manifest, remove_path};
 pub use journal::Journal;
-pub use layout::{CLIPS, EPISODES, EVENTS, EVIDENCE, INDEX, STEPS, VIDEO};
+pub use layout::{CLIPS, EPISODES, EVENTS, EVIDENCE, INDEX, STEPS, SUBSETS, VIDEO};
 use layout::{FileName, is_ours};
 pub use live::{LiveFiles, Snapshot};
 pub use staging::{StagedTable, Staging};
@@ -62,6 +63,7 @@ enum Backend {
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
+        refuse_subset(path)?;
         if is_remote(path) {
             Location::open(path)?.manifest()?;
         } else {
@@ -72,6 +74,7 @@ impl Store {
     }
 
     pub fn open_or_create(path: &Path) -> Result<Self> {
+        refuse_subset(path)?;
         let location = Location::open(path)?;
         let (backend, Snapshot { live, manifest }) = match &location {
             Location::Disk(folder) => (Backend::Disk(DiskStore::open(folder)?), peek(&location)?),
@@ -191,7 +194,8 @@ impl Store {
         let files = aside.list()?;
         let stems: HashSet<_> = entries.iter().flat_map(|entry| stem(&entry.steps.path)).collect();
         let paths = files.iter().map(|(path, _)| path.as_str());
-        aside.remove(paths.filter(|path| stem(path).is_some_and(|stem| stems.contains(stem))))
+        let may_hold_them = |name: FileName| name.is_shared() || stems.contains(name.stem);
+        aside.remove(paths.filter(|path| FileName::parse(path).is_some_and(may_hold_them)))
     }
 
     /// Once the manifest `is_changed`, no writer that began earlier can commit.
@@ -210,6 +214,21 @@ impl Store {
             _ => Ok(()),
         }
     }
+}
+
+/// In a bucket, `CORPUS@NAME` would otherwise be taken for a new place to write to.
+pub fn refuse_subset(path: &Path) -> Result<()> {
+    let Corpus { location, subset } = Corpus::open(path)?;
+    if subset.is_some() && location.read(Manifest::FILE)?.is_some() {
+        let corpus = location.name();
+        bail!(
+            "{} {}; give {} alone",
+            path.display(),
+            FolderKind::Subset.predicate(),
+            corpus.display()
+        );
+    }
+    Ok(())
 }
 
 fn paths<'a>(files: impl Iterator<Item = &'a LiveFile>) -> BTreeSet<String> {

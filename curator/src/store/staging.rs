@@ -79,11 +79,27 @@ impl Staging {
             self.live.names().insert(file.path.clone());
             return Ok(());
         }
-        let original = from.find(file)?;
+        self.link(&from.find(file)?, file)
+    }
+
+    /// Stages a table in another `folder`, such as [`LiveFile::FROZEN`], unless it is there already.
+    /// The commit removes it from its old place, so a kill leaves it in one place or the other.
+    pub fn relocate(&self, file: &LiveFile, folder: &str) -> Result<LiveFile> {
+        let moved = file.in_folder(folder);
+        if !self.has(&moved) {
+            self.link(&self.find(file)?, &moved)?;
+        }
+        Ok(moved)
+    }
+
+    /// Stages the content of `original` as `file`.
+    fn link(&self, original: &Path, file: &LiveFile) -> Result<()> {
         let draft = self.draft();
         let path = file.path_in(&self.folder)?;
-        fs_err::hard_link(&*original, &draft)
-            .or_else(|_| fs_err::copy(&*original, &draft).map(drop))?;
+        if fs_err::hard_link(original, &draft).is_err() {
+            fs_err::copy(original, &draft)?;
+            document::sync(&draft)?;
+        }
         fs_err::create_dir_all(path.with_file_name(""))?;
         Ok(fs_err::rename(draft, path)?)
     }
@@ -100,7 +116,7 @@ impl Staging {
     }
 
     pub fn has(&self, file: &LiveFile) -> bool {
-        file.found_in(&self.folder).is_ok() || self.live.has(file)
+        self.live.has(file) || file.found_in(&self.folder).is_ok()
     }
 
     /// Finds an entry's evidence. Its checksum is always verified, as every label is made from it.

@@ -56,6 +56,9 @@ pub struct Entry {
     pub stats: Stats,
     #[serde(default)]
     pub ledger: Vec<LedgerRow>,
+    /// `None` if the tables were made before version 5.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
     /// `None` if the pictures show too little of the mouse's motion to measure the lag.
     #[serde(default)]
     pub sync: Option<SyncAudit>,
@@ -92,6 +95,11 @@ impl Entry {
     /// The files that can be made again from the evidence.
     pub fn labelled_files(&self) -> impl Iterator<Item = &LiveFile> {
         [&self.episodes, &self.steps].into_iter().chain(&self.events)
+    }
+
+    /// Whether a [`Pack`](super::Pack) has the rows of the recording's tables.
+    pub fn is_packed(&self) -> bool {
+        self.steps.path.starts_with(LiveFile::UNPACKED)
     }
 
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut LiveFile> {
@@ -177,6 +185,11 @@ impl LiveFile {
     pub fn name(&self) -> &str {
         let folders = [Self::UNPACKED, Self::FROZEN];
         folders.iter().find_map(|folder| self.path.strip_prefix(folder)).unwrap_or(&self.path)
+    }
+
+    /// The same file in one of those two folders, or in neither if `folder` is empty.
+    pub fn in_folder(&self, folder: &str) -> Self {
+        Self { path: format!("{folder}{}", self.name()), sha256: self.sha256.clone() }
     }
 
     pub fn path_in(&self, corpus: &Path) -> Result<PathBuf> {
@@ -289,8 +302,22 @@ pub struct Labelling {
     /// The names of the files that those corrections are in.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub correction_files: Vec<String>,
+    /// For each screen that the corrections teach something about, a hash of what they teach.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub teaches: BTreeMap<String, String>,
     /// A hash of these fields and of everything else that the labels depend on.
     pub digest: String,
+}
+
+/// What the lists need to know of a recording's steps, so that they need not read its table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// The number of marks that the tester made.
+    pub marks: u64,
+    /// The number of steps that are not usable, by the flag or other cause that makes them so.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unusable_steps: BTreeMap<String, u64>,
 }
 
 /// How long after a turn of the mouse or stick the picture shows it.

@@ -12,6 +12,8 @@ pub const NO_PICTURE: &str = "no_picture";
 pub const MISSING_INPUT: &str = "missing_input";
 /// The player has been idle for longer than is usual in this mode.
 pub const LONG_IDLE: &str = "long_idle";
+/// The player kept giving input in gameplay for long, and the picture went nowhere.
+pub const STUCK: &str = "stuck";
 /// The picture stood still in gameplay, though the player turned.
 pub const FROZEN: &str = "frozen";
 pub const BLACK: &str = "black";
@@ -37,7 +39,7 @@ pub fn left_out_by_default() -> impl Iterator<Item = &'static str> {
 }
 
 /// Every flag, the most severe first. The ledger counts a step under its most severe flag.
-pub const BY_SEVERITY: [&str; 14] = [
+pub const BY_SEVERITY: [&str; 15] = [
     EXCLUDED,
     DUPLICATE,
     NO_PICTURE,
@@ -49,6 +51,7 @@ pub const BY_SEVERITY: [&str; 14] = [
     MISSING_INPUT,
     POINTER_MOTION,
     DROPPED_FRAME,
+    STUCK,
     LONG_IDLE,
     IDLE,
     PARTIAL,

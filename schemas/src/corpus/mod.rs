@@ -98,6 +98,8 @@ impl Document for Manifest {
     const FORMAT: &'static str = "playtrace-corpus";
     const VERSION: u32 = 5;
     const CHECKSUM_SINCE: Option<u32> = Some(3);
+    /// Each recording is on a line of its own.
+    const INDENTED_LEVELS: usize = 2;
     const REMEDY: &'static str = "run `playtrace rebuild` on the corpus";
 }
 

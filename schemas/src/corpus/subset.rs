@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Clips, Entry, LiveFile, Manifest, Selection, Stats, Table, read_table, required};
 
 /// What `corpus.json` says of a subset.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Subset {
     pub name: String,
     /// The day on which it was frozen, in UTC.
@@ -30,6 +30,14 @@ pub struct Subset {
 }
 
 impl Subset {
+    /// Sets the totals to those of the selected steps of `entries`.
+    pub fn count(&mut self, entries: &[Entry]) {
+        let duration_ns = |entry: &Entry| entry.rate.start_ns(entry.selected_steps() as i64);
+        self.recordings = entries.len();
+        self.steps = entries.iter().map(Entry::selected_steps).sum();
+        self.duration_ns = entries.iter().map(duration_ns).sum();
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &LiveFile> {
         [&self.file].into_iter().chain(self.clips.iter().map(|clips| &clips.file))
     }
@@ -38,21 +46,22 @@ impl Subset {
 /// One recording of a subset. A commit reads only `files`, to learn which files it must keep.
 #[derive(Serialize, Deserialize)]
 pub struct FrozenRecording {
-    /// The [names](LiveFile::name) of the entry's files.
-    pub files: Vec<String>,
+    /// The entry's files, each with its [name](LiveFile::name) for a path.
+    pub files: Vec<LiveFile>,
     /// The [`Entry`], as JSON.
     pub entry: String,
 }
 
 impl Table for FrozenRecording {
     fn fields() -> Vec<Field> {
-        vec![required("files", DataType::new_list(Utf8, true)), required("entry", Utf8)]
+        let file = DataType::Struct(vec![required("path", Utf8), required("sha256", Utf8)].into());
+        vec![required("files", DataType::new_list(file, true)), required("entry", Utf8)]
     }
 }
 
 impl FrozenRecording {
     pub fn new(entry: &Entry) -> Result<Self> {
-        let files = entry.files().map(|file| file.name().into()).collect();
+        let files = entry.files().map(|file| file.in_folder("")).collect();
         Ok(Self { files, entry: serde_json::to_string(entry)? })
     }
 

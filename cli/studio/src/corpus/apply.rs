@@ -44,9 +44,12 @@ pub fn status(corpus: &Corpus) -> Result<Status> {
     let job = last_job(corpus);
     let manifest = corpus.reader.manifest()?;
     let corrections = corpus.reader.corrections()?;
+    let version = corpus_version(&manifest, &corrections);
+    if corpus.reader.subset_name().is_some() {
+        return Ok(Status { pending: 0, lost: Vec::new(), job, version });
+    }
     let lost = corrections.lost_files(&manifest).into_iter().collect();
-    let pending = corrections.pending(&manifest).count();
-    Ok(Status { pending, lost, job, version: corpus_version(&manifest, &corrections) })
+    Ok(Status { pending: corrections.pending(&manifest).count(), lost, job, version })
 }
 
 /// A failure is forgotten once another command has curated the corpus.
@@ -60,6 +63,7 @@ fn last_job(corpus: &Corpus) -> Option<ApplyJob> {
 /// Starts the job, unless it is running already.
 pub fn start(corpus: &Arc<Corpus>) -> Result<()> {
     let reader = &corpus.reader;
+    reader.ensure_writable()?;
     reader.corrections()?.ensure_none_lost(&*reader.manifest()?, &reader.folder.path)?;
     let mut job = lock(&corpus.job);
     if !matches!(*job, Some(ApplyJob::Running { .. })) {

@@ -1,6 +1,6 @@
 //! Saves, removes and restores corrections. They reach the tables when they are applied.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
@@ -61,6 +61,11 @@ enum Operation {
     },
 }
 
+#[derive(Deserialize)]
+pub struct EpisodeIds {
+    ids: Vec<String>,
+}
+
 #[derive(Serialize)]
 pub struct EditResponse {
     edits: Edits,
@@ -72,22 +77,40 @@ pub fn list(corpus: &Corpus, id: &str) -> Result<Edits> {
     read(corpus, &corpus.reader.find_episode(id)?)
 }
 
-pub fn read(corpus: &Corpus, StoredEpisode { entry, rows, .. }: &StoredEpisode) -> Result<Edits> {
+/// Returns the edits of several episodes, by their ids.
+pub fn list_all(
+    corpus: &Corpus,
+    EpisodeIds { ids }: EpisodeIds,
+) -> Result<BTreeMap<String, Edits>> {
     let all = corpus.reader.corrections()?;
+    let edits =
+        |id: String| Ok((id.clone(), among(&all, corpus, &corpus.reader.find_episode(&id)?)?));
+    ids.into_iter().map(edits).collect()
+}
+
+pub fn read(corpus: &Corpus, episode: &StoredEpisode) -> Result<Edits> {
+    among(&corpus.reader.corrections()?, corpus, episode)
+}
+
+fn among(all: &Corrections, corpus: &Corpus, episode: &StoredEpisode) -> Result<Edits> {
+    let StoredEpisode { entry, row, rows } = episode;
     let stored = all.for_recording(&entry.id);
     let steps = if stored.is_empty() {
         Vec::new()
     } else {
         corpus.reader.step_times(entry, rows.clone())?
     };
+    // The row's task may be that of a correction which has been removed since. In a subset, it holds.
+    let own_task = if corpus.reader.subset_name().is_some() { &row.task } else { &entry.task };
     Ok(Edits {
-        revision: revision(entry, &all),
+        revision: revision(entry, all),
         corrections: placement::place(stored, &steps, entry.rate),
-        task: placement::main_task(stored, &steps).unwrap_or(&entry.task).into(),
+        task: placement::main_task(stored, &steps).unwrap_or(own_task).into(),
     })
 }
 
 pub fn save(corpus: &Corpus, request: EditRequest) -> Result<EditResponse> {
+    corpus.reader.ensure_writable()?;
     let job = lock(&corpus.job);
     ensure!(
         !matches!(*job, Some(ApplyJob::Running { .. })),
@@ -130,10 +153,11 @@ struct Editor<'a> {
 }
 
 impl Editor<'_> {
-    fn add(&self, span: Span, Change { mode, exclude, task }: Change) -> Result<Operation> {
-        let has_change = mode.is_some() || exclude.is_some() || task.is_some();
-        ensure!(has_change, "the edit is empty; give a mode, an exclusion or a task");
+    fn add(&self, span: Span, Change { mode, exclude, task, note }: Change) -> Result<Operation> {
+        let has_change = mode.is_some() || exclude.is_some() || task.is_some() || note.is_some();
+        ensure!(has_change, "the edit is empty; give a mode, an exclusion, a task or a note");
         let task = task.map(|task| task.trim().to_owned());
+        let note = note.map(|note| note.trim().to_owned());
         let is_blank = task.as_ref().is_some_and(|task| !task.chars().any(char::is_alphanumeric));
         ensure!(!is_blank, "the task is blank; write what the player is doing");
         let StoredEpisode { entry, row, rows, .. } = self.episode;
@@ -146,7 +170,7 @@ impl Editor<'_> {
             !(overlaps_erasure && exclude == Some(false)),
             "some of these steps are being erased, and {ERASURE_IS_FINAL}"
         );
-        Correction { mode, exclude, task, ..base }.append(self.path)?;
+        Correction { mode, exclude, task, note, ..base }.append(self.path)?;
         Ok(Operation::Remove { number: self.stored.len() })
     }
 

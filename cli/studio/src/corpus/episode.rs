@@ -15,7 +15,7 @@ use playtrace_schemas::{
 use serde::Deserialize;
 
 use super::{
-    edits,
+    edits, placement,
     reader::{CURATE_AGAIN, StoredEpisode},
     state::Corpus,
 };
@@ -26,15 +26,25 @@ use crate::player::{
 
 pub fn read(corpus: &Corpus, id: &str) -> Result<EpisodeView> {
     let episode = corpus.reader.find_episode(id)?;
-    let edits = edits::read(corpus, &episode)?;
-    let StoredEpisode { entry, row, rows, neighbours: [previous, next] } = episode;
+    let mut edits = edits::read(corpus, &episode)?;
+    let [previous, next] = corpus.reader.neighbours(&episode)?;
+    let StoredEpisode { entry, row, rows } = episode;
     let path = corpus.reader.verified_path(&entry.steps)?;
     let mut timeline = Timeline::default();
-    read_rows(&path, None, Some(rows), |step| {
+    let mut frozen = Vec::new();
+    read_rows(&path, None, Some(rows.clone()), |step| {
+        if corpus.reader.subset_name().is_some() {
+            placement::add_frozen(&mut frozen, &step);
+        }
+        let is_selected = entry.is_selected((rows.start + timeline.steps()) as u32);
         timeline.push(step);
+        if !is_selected {
+            timeline.leave_last_out();
+        }
         Ok(())
     })?;
     ensure!(timeline.steps() == row.steps, "{} lacks steps; {CURATE_AGAIN}", path.display());
+    edits.corrections.splice(..0, frozen);
     let timeline = Arc::new(timeline);
     Ok(EpisodeView { row, previous, next, pad_slots: entry.pad_slots, timeline, edits })
 }

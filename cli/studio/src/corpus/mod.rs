@@ -3,13 +3,17 @@
 pub mod apply;
 pub mod edits;
 pub mod episode;
+mod figure;
+pub mod filter;
+pub mod gallery;
+mod jobs;
 pub mod overview;
 mod placement;
 mod reader;
 pub mod review;
 pub mod screens;
-pub mod search;
 mod state;
+pub mod subsets;
 mod summary;
 
 pub use reader::CURATE_AGAIN;

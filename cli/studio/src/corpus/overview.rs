@@ -34,6 +34,8 @@ pub struct Overview {
     lags: Vec<(i64, usize)>,
     outliers: Worst<Outlier>,
     duplicates: Worst<Duplicated>,
+    /// The name and the seconds of each subset.
+    subsets: Vec<(String, f64)>,
 }
 
 /// The seconds of play of one group of recordings, such as a game's.
@@ -80,9 +82,18 @@ struct Duplicated {
 }
 
 pub fn read(corpus: &Corpus) -> Result<Overview> {
-    let manifest = corpus.reader.manifest()?;
+    let manifest = corpus.reader.totals()?;
     let Manifest { recordings: entries, stats, .. } = &*manifest;
     let formats = play_time_by(entries, |entry| format!("{} at {} Hz", entry.size, entry.rate));
+    // Totals have forgotten which rows are selected.
+    let selected = corpus.reader.manifest()?;
+    let duplicate_steps = |entry: &Entry| {
+        let Ok(at) = selected.recordings.binary_search_by(|own| own.id.cmp(&entry.id)) else {
+            return 0;
+        };
+        let rows = entry.labelling.duplicates.iter().cloned().flatten();
+        rows.filter(|&row| selected.recordings[at].is_selected(row)).count()
+    };
     let mut lags = BTreeMap::<i64, usize>::new();
     for audit in entries.iter().filter_map(|entry| entry.sync) {
         *lags.entry(audit.lag_ms.floor() as i64).or_default() += 1;
@@ -106,11 +117,14 @@ pub fn read(corpus: &Corpus) -> Result<Overview> {
             Some((audit.lag_ms.abs(), Outlier { lag_ms: audit.lag_ms, drift_ms_per_minute }))
         }),
         duplicates: worst(entries, |entry| {
-            let steps: usize = entry.labelling.duplicates.iter().map(|run| run.len()).sum();
+            let steps = duplicate_steps(entry);
             let seconds = seconds(entry.rate.start_ns(steps as i64));
             let share = steps as f64 / entry.stats.steps as f64;
             (steps > 0).then_some((seconds, Duplicated { seconds, share }))
         }),
+        subsets: (manifest.subsets.iter())
+            .map(|subset| (subset.name.clone(), seconds(subset.duration_ns)))
+            .collect(),
     })
 }
 

@@ -1,4 +1,5 @@
-//! Reads a corpus's manifest, corrections and tables, and nothing that a link leads out to.
+//! Reads the manifest, corrections and tables of a corpus or a subset, and nothing that a link
+//! leads out to.
 
 use std::{
     ops::Range,
@@ -6,7 +7,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::{
     checksum::sha256_of,
     corpus::{
@@ -18,7 +19,7 @@ use playtrace_schemas::{
 
 use crate::{
     folder::{FileStamp, Folder, lock},
-    player::episode::EpisodeRow,
+    player::episode::{EpisodeRow, Span},
 };
 
 /// The remedy for a damaged table or video.
@@ -26,8 +27,14 @@ pub const CURATE_AGAIN: &str = "curate its recording again";
 
 pub struct Reader {
     pub folder: Folder,
-    cached_manifest: Mutex<Option<(FileStamp, Arc<Manifest>)>>,
+    /// If a subset is read, this is its name and the reader of the whole corpus.
+    subset: Option<(String, Arc<Reader>)>,
+    cached_manifest: ManifestCache,
+    cached_totals: ManifestCache,
 }
+
+/// What was made from `corpus.json` when it had this stamp.
+type ManifestCache = Mutex<Option<(FileStamp, Arc<Manifest>)>>;
 
 /// An episode, and where it is stored.
 pub struct StoredEpisode {
@@ -35,21 +42,61 @@ pub struct StoredEpisode {
     pub row: EpisodeRow,
     /// Its rows in the recording's steps table, which are also its frames in the video.
     pub rows: Range<usize>,
-    /// The ids of the episodes before and after it in the corpus.
-    pub neighbours: [Option<String>; 2],
 }
 
 impl Reader {
     pub fn new(folder: Folder) -> Self {
-        Self { folder, cached_manifest: Mutex::default() }
+        let [cached_manifest, cached_totals] = Default::default();
+        Self { folder, subset: None, cached_manifest, cached_totals }
     }
 
+    pub fn subset(self: &Arc<Self>, name: &str) -> Self {
+        let folder = Folder { name: format!("{}@{name}", self.folder.name), ..self.folder.clone() };
+        Self { subset: Some((name.into(), self.clone())), ..Self::new(folder) }
+    }
+
+    pub fn subset_name(&self) -> Option<&str> {
+        self.subset.as_ref().map(|(name, _)| &**name)
+    }
+
+    pub fn ensure_writable(&self) -> Result<()> {
+        let Some((_, whole)) = &self.subset else { return Ok(()) };
+        let [subset, corpus] = [&self.folder.name, &whole.folder.name];
+        bail!("{subset} is a subset, which never changes; make the change in {corpus}")
+    }
+
+    /// In a subset's manifest, only the rows that each entry has selected belong to the subset.
     pub fn manifest(&self) -> Result<Arc<Manifest>> {
-        let mut cached = lock(&self.cached_manifest);
+        self.cached(&self.cached_manifest, || {
+            let Some((name, whole)) = &self.subset else {
+                return Manifest::read(&self.folder.path);
+            };
+            let manifest = whole.manifest()?;
+            let subset = manifest.subset(name, whole.folder.name.as_ref())?;
+            manifest.of_subset(subset, &self.verified_path(&subset.file)?)
+        })
+    }
+
+    /// A manifest for reporting totals. That of a subset counts only the subset's own steps.
+    pub fn totals(&self) -> Result<Arc<Manifest>> {
+        let count = || self.manifest()?.totals_of_selected(|file| self.verified_path(file));
+        if self.subset.is_some() {
+            self.cached(&self.cached_totals, count)
+        } else {
+            self.manifest()
+        }
+    }
+
+    fn cached(
+        &self,
+        cache: &ManifestCache,
+        read: impl FnOnce() -> Result<Manifest>,
+    ) -> Result<Arc<Manifest>> {
+        let mut cached = lock(cache);
         let stamp = self.folder.stamp(Manifest::FILE)?;
         let manifest = match cached.take() {
             Some((cached_stamp, manifest)) if cached_stamp == stamp => manifest,
-            _ => Arc::new(Manifest::read(&self.folder.path)?),
+            _ => Arc::new(read()?),
         };
         *cached = Some((stamp, manifest.clone()));
         Ok(manifest)
@@ -62,7 +109,11 @@ impl Reader {
                 self.folder.file(entry?.path())?;
             }
         }
-        Corrections::read(&self.folder.path)
+        let mut corrections = Corrections::read(&self.folder.path)?;
+        if self.subset.is_some() {
+            corrections.keep_erasures_missing_from(&*self.manifest()?);
+        }
+        Ok(corrections)
     }
 
     /// The path of a file, whose checksum is not verified. That would take too long for a video.
@@ -111,23 +162,52 @@ impl Reader {
         let name = &self.folder.name;
         let unknown = || format!("{name} has no episode {id}; choose one of its episodes");
         let (recording_id, _) = id.rsplit_once('-').with_context(unknown)?;
-        let entries = &self.manifest()?.recordings;
-        let at = entries.iter().position(|entry| entry.id == recording_id).with_context(unknown)?;
-        let mut episodes = self.episodes(&entries[at])?;
+        let manifest = self.manifest()?;
+        let entry = manifest.recordings.iter().find(|entry| entry.id == recording_id);
+        let entry = entry.with_context(unknown)?.clone();
+        let mut episodes = self.episodes(&entry)?;
         let index = episodes.iter().position(|row| row.episode_id == id).with_context(unknown)?;
         let first: usize = episodes[..index].iter().map(|row| row.steps).sum();
-
-        let has_episodes = |entry: &&Entry| entry.stats.episodes > 0;
-        let last_id = |entry: &Entry| entry.episode_id(entry.stats.episodes - 1);
-        let earlier = entries[..at].iter().rfind(has_episodes).map(last_id);
-        let later = entries[at + 1..].iter().find(has_episodes).map(|entry| entry.episode_id(0));
-        let id_at = |index: usize| Some(episodes.get(index)?.episode_id.clone());
-        let previous = index.checked_sub(1).and_then(id_at).or(earlier);
-        let neighbours = [previous, id_at(index + 1).or(later)];
         let row = episodes.swap_remove(index);
-        let entry = entries[at].clone();
-        Ok(StoredEpisode { entry, rows: first..first + row.steps, row, neighbours })
+        Ok(StoredEpisode { entry, rows: first..first + row.steps, row })
     }
+
+    /// The ids of the episodes before and after one, among those that have a selected step.
+    pub fn neighbours(&self, episode: &StoredEpisode) -> Result<[Option<String>; 2]> {
+        let StoredEpisode { entry, row, .. } = episode;
+        let manifest = self.manifest()?;
+        let with_steps = || manifest.recordings.iter().filter(|other| other.stats.episodes > 0);
+        let earlier = with_steps().take_while(|other| other.id != entry.id).last();
+        let later = with_steps().skip_while(|other| other.id != entry.id).nth(1);
+        let selected_ids = |entry: Option<&Entry>| -> Result<Vec<String>> {
+            let Some(entry) = entry else { return Ok(Vec::new()) };
+            if entry.selected.is_none() {
+                return Ok((0..entry.stats.episodes).map(|at| entry.episode_id(at)).collect());
+            }
+            let rows = self.episodes(entry)?;
+            let spans = spans_by_episode(entry, &rows);
+            let selected = rows.into_iter().zip(spans).filter(|(_, spans)| !spans.is_empty());
+            Ok(selected.map(|(row, _)| row.episode_id).collect())
+        };
+        let own = selected_ids(Some(entry))?;
+        let previous = own.iter().rfind(|id| **id < row.episode_id).cloned();
+        let next = own.iter().find(|id| **id > row.episode_id).cloned();
+        let first_later = selected_ids(later)?.into_iter().next();
+        Ok([previous.or(selected_ids(earlier)?.pop()), next.or(first_later)])
+    }
+}
+
+/// The runs of selected steps in each of a recording's `episodes`.
+pub fn spans_by_episode(entry: &Entry, episodes: &[EpisodeRow]) -> Vec<Vec<Span>> {
+    let mut end = 0;
+    let spans = |episode: &EpisodeRow| {
+        let first = end;
+        end += episode.steps;
+        let step = |row: u32| (row as usize).clamp(first, end) - first;
+        let clamped = entry.selected_rows().map(|rows| [step(rows.start), step(rows.end)]);
+        clamped.filter(|[from, to]| from < to).collect()
+    };
+    episodes.iter().map(spans).collect()
 }
 
 /// A hash that changes whenever a step's number might come to mean another moment or picture.

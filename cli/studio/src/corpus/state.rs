@@ -1,4 +1,4 @@
-//! A corpus, with all that the studio remembers about it between requests.
+//! A corpus or one of its subsets, with all that the studio remembers about it between requests.
 
 use std::{
     collections::BTreeMap,
@@ -9,7 +9,7 @@ use playtrace_curator::changes::{ChangeKind, ChangeTotal, ChangedSpan};
 use playtrace_schemas::{Rate, corpus::Correction};
 use serde::Serialize;
 
-use super::{reader::Reader, summary::Summaries};
+use super::{jobs::Jobs, reader::Reader, summary::Summaries};
 use crate::folder::{FileStamp, Folder};
 
 pub struct Corpus {
@@ -19,6 +19,7 @@ pub struct Corpus {
     pub job: Mutex<Option<ApplyJob>>,
     /// The corrections that this studio has removed, so that undo can restore them.
     pub removed: Mutex<Vec<Correction>>,
+    pub jobs: Jobs,
 }
 
 /// The state of the latest job that applies the corrections to the tables.
@@ -57,8 +58,17 @@ pub struct ShownChange {
 
 impl Corpus {
     pub fn new(folder: Folder) -> Self {
-        let reader = Arc::new(Reader::new(folder));
+        Self::with_reader(Reader::new(folder))
+    }
+
+    pub fn subset(&self, name: &str) -> Self {
+        Self::with_reader(self.reader.subset(name))
+    }
+
+    fn with_reader(reader: Reader) -> Self {
+        let reader = Arc::new(reader);
         let summaries = Arc::new(Summaries::new(reader.clone()));
-        Self { reader, summaries, job: Mutex::default(), removed: Mutex::default() }
+        let jobs = Jobs::default();
+        Self { reader, summaries, job: Mutex::default(), removed: Mutex::default(), jobs }
     }
 }

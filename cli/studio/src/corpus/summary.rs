@@ -34,7 +34,7 @@ const MAX_LISTED_FAULTS: usize = 3;
 /// Counts of steps by mode, then by axis, then by bin.
 pub type MotionHistograms = PerMode<[[u64; 2 * ZERO_BIN + 1]; 2]>;
 
-/// The summary of one recording's steps table.
+/// The summary of the selected rows of one recording's steps table.
 #[derive(Default)]
 pub struct Summary {
     pub motion: MotionHistograms,
@@ -71,7 +71,7 @@ struct Fault {
 /// The cache of a corpus's summaries.
 pub struct Summaries {
     pub reader: Arc<Reader>,
-    /// The key is the table's path, which includes a hash of its content.
+    /// The key is the table's name, which includes a hash of its content, and survives a move.
     cache: Mutex<HashMap<String, Result<Arc<Summary>, Fault>>>,
     is_reading: AtomicBool,
     read_all_lock: Mutex<()>,
@@ -101,7 +101,7 @@ impl Summaries {
     }
 
     pub fn get(&self, entry: &Entry) -> Option<Arc<Summary>> {
-        lock(&self.cache).get(&entry.steps.path)?.as_ref().ok().cloned()
+        lock(&self.cache).get(entry.steps.name())?.as_ref().ok().cloned()
     }
 
     /// Returns the summaries that are ready, and starts reading the rest in the background.
@@ -114,7 +114,7 @@ impl Summaries {
         let cache = lock(&self.cache);
         for entry in &manifest.recordings {
             let stamp = || self.reader.folder.stamp(&entry.steps.path).ok();
-            match cache.get(&entry.steps.path) {
+            match cache.get(entry.steps.name()) {
                 Some(Ok(summary)) => ready.push((entry, summary.clone())),
                 Some(Err(fault)) if fault.stamp == stamp() => faults.push(fault.message.clone()),
                 _ => {}
@@ -142,16 +142,16 @@ impl Summaries {
     pub fn read_all(&self, manifest: &Manifest) {
         let _guard = lock(&self.read_all_lock);
         let entries = &manifest.recordings;
-        let live: HashSet<&String> = entries.iter().map(|entry| &entry.steps.path).collect();
-        lock(&self.cache).retain(|path, summary| live.contains(path) && summary.is_ok());
+        let live: HashSet<&str> = entries.iter().map(|entry| entry.steps.name()).collect();
+        lock(&self.cache).retain(|name, summary| live.contains(&**name) && summary.is_ok());
         let summarize = |entry: &Entry| {
             let path = &entry.steps.path;
-            if !lock(&self.cache).contains_key(path) {
+            if !lock(&self.cache).contains_key(entry.steps.name()) {
                 let stamp = self.reader.folder.stamp(path).ok();
                 let summary = catch_unwind(AssertUnwindSafe(|| Summary::read(&self.reader, entry)))
                     .unwrap_or_else(|_| Err(anyhow!("{path} is damaged; {CURATE_AGAIN}")))
                     .map_err(|cause| Fault { message: format!("{cause:#}"), stamp });
-                lock(&self.cache).insert(path.clone(), summary.map(Arc::new));
+                lock(&self.cache).insert(entry.steps.name().into(), summary.map(Arc::new));
             }
         };
         // One core is left free to serve pages.
@@ -168,12 +168,14 @@ impl Summary {
         let path = reader.verified_path(&entry.steps)?;
         let invalid = || format!("{} is not a table of steps; {CURATE_AGAIN}", path.display());
         let mut summary = Self::default();
-        read_batches(&path, Some(&COLUMNS), |batch| summary.add(batch).with_context(invalid))?;
+        read_batches(&path, Some(&COLUMNS), |batch| {
+            summary.add(batch, entry).with_context(invalid)
+        })?;
         summary.uncertain.shrink_to_fit();
         Ok(summary)
     }
 
-    fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+    fn add(&mut self, batch: &RecordBatch, entry: &Entry) -> Result<()> {
         let steps = column::<Int64Array>(batch, "step")?;
         let motion = [column::<Float64Array>(batch, "mouse_dx")?, column(batch, "mouse_dy")?];
         let confidences = column::<Float32Array>(batch, "mode_confidence")?;
@@ -185,6 +187,7 @@ impl Summary {
             self.rows += 1;
             self.episodes += u32::from(step == 0);
             ensure!(self.episodes > 0, "it does not begin with step 0");
+            let mode = mode.filter(|_| entry.is_selected(first_row as u32));
             let Some(mode) = mode.and_then(Mode::from_name) else { continue };
             for (bins, counts) in self.motion[mode].iter_mut().zip(motion) {
                 bins[motion_bin(counts.value(row))] += 1;

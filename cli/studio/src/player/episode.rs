@@ -74,6 +74,8 @@ pub struct Change {
     pub mode: Option<Mode>,
     pub exclude: Option<bool>,
     pub task: Option<String>,
+    /// An empty note removes an earlier one.
+    pub note: Option<String>,
 }
 
 /// An episode's steps as columns. Whatever lasts for many steps is stored as spans.
@@ -87,6 +89,8 @@ pub struct Timeline {
     actions: Tracks,
     flags: Tracks,
     marks: Tracks,
+    /// In a subset, these steps of the episode do not belong to it.
+    outside_subset: Vec<Span>,
     mouse_dx: Vec<f32>,
     mouse_dy: Vec<f32>,
     wheel: Vec<f32>,
@@ -131,6 +135,15 @@ impl Tracks {
 impl Timeline {
     pub fn steps(&self) -> usize {
         self.wheel.len()
+    }
+
+    /// Marks the step that was pushed last as outside the subset.
+    pub fn leave_last_out(&mut self) {
+        let end = self.steps();
+        match self.outside_subset.last_mut().filter(|[_, last_end]| last_end + 1 == end) {
+            Some([_, last_end]) => *last_end = end,
+            None => self.outside_subset.push([end - 1, end]),
+        }
     }
 
     pub fn push(&mut self, step: Step) {

@@ -30,7 +30,7 @@ pub struct Studio {
 }
 
 impl Studio {
-    /// Each path is a recording, a corpus, a run, or a folder with some of those.
+    /// Each path is a recording, a corpus, a subset, a run, or a folder with some of those.
     pub fn bind(paths: &[PathBuf], address: SocketAddr) -> Result<Self> {
         let catalog = Catalog::open(paths)?;
         let listener = TcpListener::bind(address).with_context(|| {

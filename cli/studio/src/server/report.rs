@@ -13,10 +13,12 @@ use crate::{
     corpus::{apply, overview},
 };
 
-/// The overview of the corpus at `path`, as an HTML page that needs no other file.
+/// The overview of the corpus or the subset at `path`, as an HTML page that needs no other file.
 pub fn report(path: &Path) -> Result<String> {
     let remedy = "--html is for a corpus, as made by `playtrace curate`";
-    folder::expect(path, FolderKind::Corpus, remedy)?;
+    if FolderKind::detect(path)? != FolderKind::Subset {
+        folder::expect(path, FolderKind::Corpus, remedy)?;
+    }
     let item = Catalog::open(&[path.into()])?.list().pop().context("the corpus is gone")?;
     let corpus = item.corpus()?;
     corpus.summaries.read_all(&*corpus.reader.manifest()?);

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     catalog::{Catalog, Content, Item},
-    corpus::{apply, edits, episode, overview, review, screens, search},
+    corpus::{apply, edits, episode, filter, gallery, overview, review, screens, subsets},
     folder::Conflict,
     run::dream,
 };
@@ -73,14 +73,20 @@ fn api() -> Router<Arc<Catalog>> {
         |Json(video)| respond(|| Ok(([(CONTENT_TYPE, "video/mp4")], dream::encode_mp4(video)?)));
     Router::new()
         .route("/folders", routing::get(folders))
+        .route("/folder", get(|item, NoParams {}| Ok(Json(serde_json::to_value(item)?))))
         .route("/episode", episode)
         .route("/frames", frames)
         .route("/overview", get(|item, NoParams {}| overview::read(item.corpus()?).map(Json)))
         .route("/motion", get(|item, NoParams {}| overview::motion(item.corpus()?).map(Json)))
-        .route("/episodes", get(|item, filter| search::page(item.corpus()?, &filter).map(Json)))
+        .route("/filter", get(|item, NoParams {}| filter::values(item.corpus()?).map(Json)))
+        .route("/episodes", get(|item, query| gallery::page(item.corpus()?, &query).map(Json)))
+        .route("/save-subset", post(|item, request| subsets::save(item.corpus()?, request)))
+        .route("/delete-subset", post(|item, request| subsets::delete(item.corpus()?, request)))
+        .route("/job", get(|item, id| item.corpus()?.jobs.status(&id).map(Json)))
         .route("/screens", get(|item, NoParams {}| screens::questions(item.corpus()?).map(Json)))
         .route("/queue", get(|item, NoParams {}| review::queue(item.corpus()?).map(Json)))
         .route("/edits", get(|item, EpisodeId { id }| edits::list(item.corpus()?, &id).map(Json)))
+        .route("/edits-of", post(|item, ids| edits::list_all(item.corpus()?, ids)))
         .route("/edit", post(|item, request| edits::save(item.corpus()?, request)))
         .route("/status", get(|item, NoParams {}| apply::status(item.corpus()?).map(Json)))
         .route("/apply", post(|item, NoParams {}| apply::start(item.corpus()?)))

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use playtrace_schemas::{
-    corpus::{Entry, Manifest, Stats},
+    corpus::{Entry, Index, Manifest, Pack, Stats, Subset},
     document::Document,
 };
-use playtrace_storage::Location;
+use playtrace_storage::{Corpus, Location};
 use playtrace_util::progress::{Failure, Progress};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -15,11 +15,13 @@ use serde::Serialize;
 use super::tables::{self, LocalFiles};
 use crate::{
     diagnostics::Warnings,
-    store::{self, Journal, OUTDATED, REBUILD, Tombstones, layout},
+    store::{self, Journal, OUTDATED, REBUILD, Tombstones, layout, packs},
     tasks::catch_panic,
 };
 
 const MAX_ATTEMPTS: usize = 10;
+const REMAKE: &str = "delete it, and run `playtrace curate --out CORPUS`, which makes it again";
+const RESTORE_SUBSET: &str = "a subset needs it, so restore it from a copy, or delete the subset";
 
 /// What was checked, and the faults that were found.
 #[derive(Debug, Default, Serialize)]
@@ -35,9 +37,12 @@ pub struct VerifyReport {
 /// A writer may replace files while they are checked, so faults count only if the manifest has not
 /// changed meanwhile.
 pub fn verify(path: &Path, progress: &dyn Progress) -> Result<VerifyReport> {
-    let corpus = Location::open(path)?;
+    // A subset shares most of its files with its corpus, so the whole corpus is checked.
+    let Corpus { location: corpus, subset } = Corpus::open(path)?;
+    let path = &*corpus.name();
     for _ in 0..MAX_ATTEMPTS {
         let manifest = corpus.manifest()?;
+        subset.iter().try_for_each(|name| manifest.subset(name, path).map(drop))?;
         let report = check(path, &corpus, &manifest, progress)?;
         if report.failed.is_empty() || corpus.manifest()? == manifest {
             return Ok(report);
@@ -88,7 +93,18 @@ fn check(
             }
             Ok(())
         });
-        checked.unwrap_or_else(fail);
+        checked.unwrap_or_else(&mut fail);
+    }
+    let packs = manifest.packs.iter().flat_map(Pack::files);
+    for file in packs.chain(manifest.indexes.values().flat_map(Index::files)) {
+        let checked = LocalFiles::fetch(corpus, &objects, [file])
+            .and_then(|files| files.check_checksum_with_remedy(file, REMAKE));
+        checked.unwrap_or_else(&mut fail);
+    }
+    for file in manifest.subsets.iter().flat_map(Subset::files).chain(&manifest.frozen) {
+        let checked = LocalFiles::fetch(corpus, &objects, [file])
+            .and_then(|files| files.check_checksum_with_remedy(file, RESTORE_SUBSET));
+        checked.unwrap_or_else(&mut fail);
     }
     Ok(VerifyReport {
         recordings: manifest.recordings.len(),
@@ -138,6 +154,10 @@ fn check_manifest(manifest: &Manifest) -> Result<()> {
     ensure!(
         tables::are_close(&manifest.stats, &Stats::sum(entries.iter().map(|entry| &entry.stats))),
         "its totals are not those of its recordings; {REBUILD}"
+    );
+    ensure!(
+        packs::are_current(manifest),
+        "its packs do not have its recordings' tables; {REBUILD}"
     );
     let tombstones = Tombstones::read(manifest)?;
     for Entry { id, tester, .. } in entries {

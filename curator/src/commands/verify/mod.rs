@@ -38,7 +38,9 @@ const NOT_DAMAGE: [&str; 6] = [
 /// Checks whatever is at `path`. It changes nothing, and takes no lock.
 pub fn verify(path: &Path, progress: &dyn Progress) -> Result<VerifyReport> {
     match if is_remote(path) { FolderKind::Corpus } else { FolderKind::detect(path)? } {
-        FolderKind::Corpus | FolderKind::CorpusWithoutManifest => corpus::verify(path, progress),
+        FolderKind::Corpus | FolderKind::CorpusWithoutManifest | FolderKind::Subset => {
+            corpus::verify(path, progress)
+        }
         FolderKind::Run => verify_run(path),
         _ => Ok(verify_recordings(path, progress)),
     }

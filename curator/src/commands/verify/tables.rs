@@ -53,6 +53,14 @@ impl LocalFiles {
         Ok(self.downloads.as_ref().map_or(in_corpus, |scratch| scratch.join(&file.path)))
     }
 
+    pub fn check_checksum_with_remedy(&self, file: &LiveFile, remedy: &str) -> Result<()> {
+        let path = self.path(file)?;
+        let name = self.name(file);
+        ensure!(path.is_file(), "{name} is missing; {remedy}");
+        ensure!(sha256_of_file(&path)? == file.sha256, "{name} is damaged; {remedy}");
+        Ok(())
+    }
+
     pub fn check_checksum(&self, file: &LiveFile) -> Result<()> {
         let path = self.path(file)?;
         ensure!(path.is_file(), LiveFile::missing(self.name(file)));

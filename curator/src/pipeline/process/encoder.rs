@@ -82,6 +82,7 @@ impl Encoder<'_> {
             repairs: repairs.counts(),
             stats: Stats { steps: ingested.steps, ..Stats::default() },
             ledger: repairs.left_out.iter().map(left_out).collect(),
+            usage: None,
             sync: None,
             agreement: None,
             screens: Vec::new(),

@@ -23,6 +23,8 @@ use super::{
 use crate::{
     diagnostics::Warnings,
     profiles::Profiles,
+    store::packs,
+    subsets,
     tasks::{MAX_CONCURRENT_REQUESTS, catch_panic, par_map},
 };
 use encoder::Encoder;
@@ -86,6 +88,10 @@ fn encode_all(
         let now = Instant::now();
         if now >= next_checkpoint && !entries.is_empty() {
             upsert(&mut entries, manifest, encoded_ids);
+            manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
+            packs::update(manifest, staging)?;
+            // The last commit tries again whatever fails here, and reports it.
+            subsets::update(manifest, staging, workers, progress)?;
             store.commit(manifest)?;
             let interval = CHECKPOINT_INTERVAL.max(now.elapsed() * WORK_PER_CHECKPOINT);
             next_checkpoint = Instant::now() + interval;

@@ -1,0 +1,78 @@
+//! Saves a filter's steps or a search's hits as a subset, and deletes a subset.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use playtrace_curator::{delete_subset, freeze_subset};
+use playtrace_schemas::corpus::{Selection, StepSpan};
+use serde::Deserialize;
+
+use super::{
+    filter::{Filter, Query},
+    jobs::JobId,
+    state::Corpus,
+};
+use crate::player::episode::Span;
+
+#[derive(Deserialize)]
+pub struct SaveRequest {
+    name: String,
+    filter: Query,
+    /// If these are given, the subset has only those of their steps that pass the filter.
+    spans: Option<Vec<ShownSpan>>,
+}
+
+#[derive(Deserialize)]
+struct ShownSpan {
+    episode_id: String,
+    span: Span,
+    footage: String,
+}
+
+#[derive(Deserialize)]
+pub struct DeleteRequest {
+    name: String,
+}
+
+pub fn save(corpus: &Arc<Corpus>, request: SaveRequest) -> Result<JobId> {
+    corpus.reader.ensure_writable()?;
+    let filter = Filter::parse(&request.filter)?;
+    let spans = request.spans.map(|spans| check_spans(corpus, spans)).transpose()?;
+    let own = corpus.clone();
+    Ok(corpus.jobs.start(move |job| {
+        let selection = filter.to_selection(&own)?;
+        let spans = match (spans, selection.spans.as_deref()) {
+            (Some(shown), Some(filtered)) => Some(intersect(&shown, filtered)),
+            (shown, filtered) => shown.or(filtered.map(Vec::from)),
+        };
+        let selection = Selection { spans, ..selection };
+        freeze_subset(&own.reader.folder.path, request.name.trim(), selection, job)
+    }))
+}
+
+pub fn delete(corpus: &Corpus, DeleteRequest { name }: DeleteRequest) -> Result<JobId> {
+    corpus.reader.ensure_writable()?;
+    let path = corpus.reader.folder.path.clone();
+    Ok(corpus.jobs.start(move |job| delete_subset(&path, &name, job)))
+}
+
+/// Fails if a span's steps have been renumbered since the page showed them.
+fn check_spans(corpus: &Corpus, spans: Vec<ShownSpan>) -> Result<Vec<StepSpan>> {
+    let check = |ShownSpan { episode_id, span, footage }| {
+        let row = corpus.reader.find_episode(&episode_id)?.row;
+        ensure!(row.footage == footage, "{episode_id} has been curated again; search again");
+        let steps = row.check_span(span)?;
+        Ok(StepSpan { episode_id, start: steps.start as u32, steps: steps.len() as u32 })
+    };
+    spans.into_iter().map(check).collect()
+}
+
+fn intersect(few: &[StepSpan], many: &[StepSpan]) -> Vec<StepSpan> {
+    let overlap = |a: &StepSpan, b: &StepSpan| {
+        let start = a.start.max(b.start);
+        let end = (a.start + a.steps).min(b.start + b.steps);
+        let overlaps = start < end && a.episode_id == b.episode_id;
+        overlaps.then(|| StepSpan { episode_id: a.episode_id.clone(), start, steps: end - start })
+    };
+    many.iter().flat_map(|b| few.iter().filter_map(move |a| overlap(a, b))).collect()
+}
