@@ -27,6 +27,7 @@
 mod align;
 mod annotate;
 pub mod changes;
+pub mod clip;
 mod commands;
 mod diagnostics;
 mod encode;
@@ -40,6 +41,7 @@ mod preview;
 mod privacy;
 mod profiles;
 mod quality;
+pub mod search;
 mod sources;
 mod store;
 mod subsets;
@@ -47,7 +49,7 @@ mod tasks;
 mod timeline;
 
 pub use commands::{
-    correct::{CorrectReport, Edit, ScreenEdit, correct_screen, correct_steps},
+    correct::{CorrectReport, Edit, ScreenEdit, apply_corrections, correct_screen, correct_steps},
     curate::{curate, curate_shard, merge, merge_job},
     cut::{cut, finish_cut},
     forget::{ForgetReport, clear_runs, forget, forget_recording},

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use playtrace_testbed::{Corpus, FakeGame, Phase::*, wait_for};
+use playtrace_testbed::{Corpus, FakeGame, Phase::*, copy_folder, fixture, wait_for};
 use serde_json::Value;
 
 use crate::{assert_fails, playtrace, succeeds};
@@ -64,6 +64,33 @@ fn a_kill_leaves_the_last_corpus_whole_and_a_rerun_finishes_the_work() {
     }
     succeeds(&mut curate);
     assert_eq!(Corpus::read(&folder.path().join("corpus")).unwrap().pictures().unwrap().len(), 420);
+}
+
+#[test]
+fn a_released_corpus_stays_whole_wherever_its_upgrade_is_killed() {
+    for stored in ["v1/corpus", "v2/corpus"].map(fixture) {
+        let times = Corpus::read(&stored).unwrap().column(|step| step.t_ns);
+        let mut upgraded = Vec::new();
+        // The last sign never comes, so that upgrade is not interrupted.
+        for sign in [".staging/0", ".staging/steps", ".journal", "index", "never"] {
+            let folder = tempfile::tempdir().unwrap();
+            let corpus = folder.path().join("corpus");
+            copy_folder(&stored, &corpus).unwrap();
+            let mut upgrade = playtrace(folder.path(), &["curate", "--out", "corpus"]);
+            let mut child = upgrade.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            while !corpus.join(sign).exists() && child.try_wait().unwrap().is_none() {
+                std::thread::yield_now();
+            }
+            child.kill().and(child.wait()).unwrap();
+            succeeds(&mut playtrace(folder.path(), &["verify", "corpus"]));
+            assert_eq!(Corpus::read(&corpus).unwrap().column(|step| step.t_ns), times, "{sign}");
+
+            succeeds(&mut upgrade);
+            assert_eq!(std::fs::read_dir(corpus.join("steps")).unwrap().count(), 1, "{sign}");
+            upgraded.push(Corpus::read(&corpus).unwrap().steps);
+        }
+        assert!(upgraded.iter().all(|steps| *steps == upgraded[0]));
+    }
 }
 
 #[test]

@@ -13,7 +13,7 @@ use playtrace_schemas::{
 };
 use rayon::prelude::*;
 
-use super::{Annotator, controls};
+use super::Annotator;
 use crate::{
     features::table::FeatureTable,
     ids::short_hash,
@@ -195,7 +195,7 @@ fn mode_corrections<'a>(annotator: &Annotator<'a>, entry: &Entry) -> Vec<&'a Cor
 }
 
 fn read_entry(evidence: &Path, entry: &Entry, profiles: &Profiles) -> Result<Footage> {
-    let table = FeatureTable::read(evidence, entry, &controls(entry, profiles))?;
+    let table = FeatureTable::read(evidence, entry, &profiles.controls_for(entry).controls)?;
     Footage::read(&entry.id, evidence, &table, SyncEstimate::measure(&table).as_ref())
 }
 

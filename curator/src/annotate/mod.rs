@@ -56,7 +56,7 @@ impl Annotator<'_> {
         let names = (names, entry.build(), entry.date());
         let options = (labelling.infer_modes, labelling.fix_sync, &labelling.duplicates);
         let knowledge = (
-            self.controls(entry),
+            &self.profiles.controls_for(entry).digest,
             self.corrections.for_recording(id),
             labelling.has_inferred_modes.then(|| game_digest.for_entry(entry)),
         );
@@ -149,13 +149,8 @@ impl Annotator<'_> {
     }
 
     fn controls(&self, entry: &Entry) -> Controls {
-        controls(entry, self.profiles)
+        self.profiles.controls_for(entry).controls.clone()
     }
-}
-
-fn controls(entry: &Entry, profiles: &Profiles) -> Controls {
-    let profile = profiles.resolve(&[&entry.game, &entry.origin.game], entry.origin.player);
-    Controls::new(&profile, &entry.tester, entry.origin.degrees_per_count)
 }
 
 fn infers_modes(entry: &Entry, table: &FeatureTable) -> bool {

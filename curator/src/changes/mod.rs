@@ -1,14 +1,14 @@
 //! Lists what applying corrections changed in a corpus's tables: modes, exclusions and tasks.
 //!
-//! A commit deletes the tables that it replaces, so a [`Snapshot`] reads the old labels first.
-//! `correct` and the studio's Apply page both show the resulting [`Changes`].
+//! A commit deletes the tables that it replaces, so the [`Changes`] are listed just before it.
+//! `correct` and the studio's Apply page both show them.
 
 mod annotations;
 mod modes;
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     ops::{Deref, Range},
     path::Path,
 };
@@ -78,105 +78,38 @@ pub enum ChangeKind {
     TaskUnused,
 }
 
-/// The labels of the recordings that a corpus's pending corrections can change.
-pub struct Snapshot {
-    old: HashMap<String, OldRecording>,
-}
-
-struct OldRecording {
-    entry: Entry,
-    modes: Option<Modes>,
-    /// These are read only if its own corrections are pending, as nothing else changes them.
-    annotations: Option<Annotations>,
-}
-
-impl Snapshot {
-    /// Reads the recordings whose corrections are pending. If those corrections can change modes,
-    /// it also reads the modes of their games' other recordings. `find` fetches a file.
-    pub fn take<P: Deref<Target = Path>>(
-        manifest: &Manifest,
-        corrections: &Corrections,
-        find: impl Fn(&LiveFile) -> Result<P> + Sync,
-    ) -> Self {
-        // An unreadable table is no error here, because the curation may replace it.
-        let read_modes = |entry: &Entry| Modes::read(&find(&entry.steps).ok()?).ok();
-        let read_if_pending = |entry: &Entry| {
-            let is_pending = !corrections.are_applied_to(entry);
-            OldRecording {
-                entry: entry.clone(),
-                modes: is_pending.then(|| read_modes(entry)).flatten(),
-                annotations: is_pending.then(|| Annotations::read(entry, &find).ok()).flatten(),
-            }
-        };
-        let mut all: Vec<_> = manifest.recordings.par_iter().map(read_if_pending).collect();
-
-        let can_relabel_game = |OldRecording { entry, modes, .. }: &&OldRecording| {
-            let teaches = |line: &Correction| line.mode.is_some() || line.erase;
-            modes.as_ref().is_some_and(|modes| {
-                modes.has_given_modes() || corrections.for_recording(&entry.id).iter().any(teaches)
-            })
-        };
-        let game = |old: &OldRecording| old.entry.game.to_lowercase();
-        let games: HashSet<String> = all.iter().filter(can_relabel_game).map(game).collect();
-        all.par_iter_mut()
-            .filter(|old| old.modes.is_none() && games.contains(&game(old)))
-            .for_each(|old| old.modes = read_modes(&old.entry));
-        Self { old: all.into_iter().map(|old| (old.entry.id.clone(), old)).collect() }
-    }
-
-    /// Reads those recordings of the `old` manifest whose corrections are pending, or whose steps
-    /// the `new` manifest replaces. The old files must still be there.
-    pub fn of_changed<P: Deref<Target = Path>>(
+impl Changes {
+    /// Compares the recordings whose corrections were pending in the `old` manifest, or whose steps
+    /// the `new` one replaces. `find` fetches a file of either.
+    pub(crate) fn between<P: Deref<Target = Path>>(
         old: &Manifest,
         new: &Manifest,
         corrections: &Corrections,
         find: impl Fn(&LiveFile) -> Result<P> + Sync,
     ) -> Self {
-        let kept: HashSet<&str> = new.recordings.iter().map(|entry| entry.steps.name()).collect();
-        let read = |entry: &Entry| {
-            let is_pending = !corrections.are_applied_to(entry);
-            (is_pending || !kept.contains(entry.steps.name())).then(|| OldRecording {
-                entry: entry.clone(),
-                modes: find(&entry.steps).and_then(|table| Modes::read(&table)).ok(),
-                annotations: is_pending.then(|| Annotations::read(entry, &find).ok()).flatten(),
+        let by_id: HashMap<&str, &Entry> =
+            new.recordings.iter().map(|own| (&*own.id, own)).collect();
+        let compare = |old: &Entry| {
+            let new = *by_id.get(&*old.id)?;
+            let was_pending = !corrections.are_applied_to(old);
+            (was_pending || old.steps.sha256 != new.steps.sha256).then(|| {
+                let lines = was_pending.then(|| corrections.for_recording(&old.id));
+                (new, compare_recording(old, new, lines, &find))
             })
         };
-        let changed = old.recordings.par_iter().filter_map(read);
-        Self { old: changed.map(|old| (old.entry.id.clone(), old)).collect() }
-    }
-
-    /// Compares the snapshot with the corpus after the commit. It reads a table only if its
-    /// checksum has changed, or if its recording's corrections were pending.
-    pub fn changes<P: Deref<Target = Path>>(
-        &self,
-        manifest: &Manifest,
-        corrections: &Corrections,
-        find: impl Fn(&LiveFile) -> Result<P> + Sync,
-    ) -> Changes {
-        let mut changes = Changes::default();
-        let steps_before = self.old.values().map(|old| old.entry.stats.steps).sum::<u64>();
-        let mut steps_after = 0;
-        let mut unread = 0;
-        for entry in &manifest.recordings {
-            let id = &entry.id;
-            let Some(old) = self.old.get(id) else { continue };
-            steps_after += entry.stats.steps;
-            unread +=
-                usize::from(old.modes.is_none() && old.entry.steps.sha256 != entry.steps.sha256);
-            match old.compare(entry, corrections.for_recording(id), &find) {
+        let mut changes = Self::default();
+        for (entry, result) in old.recordings.par_iter().filter_map(compare).collect::<Vec<_>>() {
+            let unlisted =
+                |cause| format!("The changes to {} are not listed: {cause:#}.", entry.id);
+            match result {
                 Ok(spans) => changes.spans.extend(spans),
-                Err(cause) => {
-                    changes.unlisted.push(format!("The changes to {id} are not listed: {cause:#}."))
-                }
+                Err(cause) => changes.unlisted.push(unlisted(cause)),
             }
         }
-        if unread > 0 {
-            changes.unlisted.push(format!(
-                "The tables of {unread} of the recordings were out of date for another reason, and \
-                 were made again. Their changes are not listed."
-            ));
-        }
-        changes.erased_steps = steps_before.saturating_sub(steps_after);
+        let steps = |manifest: &Manifest| -> u64 {
+            manifest.recordings.iter().map(|entry| entry.stats.steps).sum()
+        };
+        changes.erased_steps = steps(old).saturating_sub(steps(new));
         changes.spans.sort_by_key(|span| Reverse(span.steps));
         changes.spans.retain(|span| {
             let total = changes.totals.entry(span.kind).or_default();
@@ -188,30 +121,26 @@ impl Snapshot {
     }
 }
 
-impl OldRecording {
-    /// Fails if steps have been erased or renumbered, since they then cannot be paired.
-    fn compare<P: Deref<Target = Path>>(
-        &self,
-        entry: &Entry,
-        corrections: &[Correction],
-        find: &impl Fn(&LiveFile) -> Result<P>,
-    ) -> Result<Vec<ChangedSpan>> {
-        let numbering = |Entry { rate, stats, .. }: &Entry| (*rate, stats.steps, stats.episodes);
-        ensure!(
-            numbering(entry) == numbering(&self.entry),
-            "some of its steps were erased or moved"
-        );
-        let mut log = ChangeLog { entry, spans: Vec::new() };
-        if let Some(old) =
-            self.modes.as_ref().filter(|_| self.entry.steps.sha256 != entry.steps.sha256)
-        {
-            old.compare(&Modes::read(&find(&entry.steps)?)?, &mut log);
-        }
-        if let Some(old) = &self.annotations {
-            old.compare(&Annotations::read(entry, find)?, corrections, &mut log);
-        }
-        Ok(log.spans)
+/// Fails if steps have been erased or renumbered, since they then cannot be paired. Only `pending`
+/// corrections change exclusions and tasks.
+fn compare_recording<P: Deref<Target = Path>>(
+    old: &Entry,
+    new: &Entry,
+    pending: Option<&[Correction]>,
+    find: &impl Fn(&LiveFile) -> Result<P>,
+) -> Result<Vec<ChangedSpan>> {
+    let numbering = |Entry { rate, stats, .. }: &Entry| (*rate, stats.steps, stats.episodes);
+    ensure!(numbering(new) == numbering(old), "some of its steps were erased or moved");
+    let mut log = ChangeLog { entry: new, spans: Vec::new() };
+    if old.steps.sha256 != new.steps.sha256 {
+        let modes = |entry: &Entry| Modes::read(&find(&entry.steps)?);
+        modes(old)?.compare(&modes(new)?, &mut log);
     }
+    if let Some(corrections) = pending {
+        let annotations = |entry| Annotations::read(entry, find);
+        annotations(old)?.compare(&annotations(new)?, corrections, &mut log);
+    }
+    Ok(log.spans)
 }
 
 /// Collects the changes to one recording.

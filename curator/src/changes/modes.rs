@@ -52,10 +52,6 @@ impl Modes {
         Ok(Self(runs))
     }
 
-    pub fn has_given_modes(&self) -> bool {
-        self.0.iter().any(|run| run.given_by.is_some())
-    }
-
     /// Logs each span whose mode in `new` is another than in `self`.
     pub(super) fn compare(&self, new: &Self, log: &mut ChangeLog) {
         for after in &new.0 {

@@ -12,7 +12,7 @@ use playtrace_util::progress::Progress;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    changes::{Changes, Snapshot},
+    changes::Changes,
     ids,
     pipeline::{Report, ShardStaging, Transaction, finish, update_tables},
     store::Store,
@@ -28,6 +28,8 @@ pub struct Edit {
     pub mode: Option<Mode>,
     pub exclude: Option<bool>,
     pub task: Option<String>,
+    /// What a person has noted of the steps, such as the bug at a mark. A blank note removes one.
+    pub note: Option<String>,
     /// Whether to remove the steps from the corpus for good.
     pub erase: bool,
 }
@@ -53,14 +55,16 @@ pub struct CorrectReport {
 }
 
 pub fn correct_steps(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Result<CorrectReport> {
-    let Edit { episode_id, steps, mode, exclude, task, erase } = edit;
+    let Edit { episode_id, steps, mode, exclude, task, note, erase } = edit;
+    let note = note.map(|note| note.trim().to_owned());
     ensure!(
         task.as_ref().is_none_or(|task| !task.trim().is_empty()),
         "the task is blank; say what the player was doing"
     );
     let txn = Transaction::begin(Store::open(corpus)?, None, progress)?;
     let store = &txn.store;
-    let Some((entry, episode_id)) = find_episode(&txn.manifest.recordings, &episode_id)? else {
+    let Some((entry, episode_id)) = ids::find_episode(&txn.manifest.recordings, &episode_id)?
+    else {
         let remedy = "give an episode_id from its episodes table";
         bail!("{} has no episode {episode_id}; {remedy}", corpus.display());
     };
@@ -74,7 +78,7 @@ pub fn correct_steps(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Resu
     );
 
     let unchanged = Correction::for_steps(&entry.id, &times, entry.rate, first..last + 1);
-    let mut correction = Correction { mode, exclude, task, erase, ..unchanged };
+    let mut correction = Correction { mode, exclude, task, note, erase, ..unchanged };
     if erase {
         let margin_ns = input_shift_ns(entry);
         correction.start_ns -= margin_ns;
@@ -108,25 +112,21 @@ fn store_and_apply(correction: Correction, mut txn: Transaction) -> Result<Corre
     let also_applied = txn.corrections.pending(&txn.manifest).count();
     correction.append(txn.store.folder())?;
     txn.reload_corrections()?;
-    update_tables(&mut txn)?;
-    let Transaction {
-        store: Store { staging, initial_manifest, .. }, manifest, corrections, ..
-    } = &txn;
-    let find = |file: &LiveFile| staging.find(file);
-    let snapshot = Snapshot::of_changed(initial_manifest, manifest, corrections, find);
-    let changes = snapshot.changes(manifest, corrections, find);
-    let report = finish(txn)?;
+    let (report, changes) = commit_and_compare(txn)?;
     Ok(CorrectReport { report, correction, also_applied, changes })
 }
 
-fn find_episode<'a>(entries: &'a [Entry], given: &str) -> Result<Option<(&'a Entry, String)>> {
-    let episode_ids =
-        |entry: &'a Entry| (0..entry.stats.episodes).map(|number| entry.episode_id(number));
-    let Some(id) = ids::resolve(given, entries.iter().flat_map(episode_ids))? else {
-        return Ok(None);
-    };
-    let entry = entries.iter().find(|entry| episode_ids(entry).any(|own| own == id));
-    Ok(entry.map(|entry| (entry, id)))
+/// Applies the corrections that have been saved, as the studio saves them, and lists what changed.
+pub fn apply_corrections(corpus: &Path, progress: &dyn Progress) -> Result<(Report, Changes)> {
+    commit_and_compare(Transaction::begin(Store::open(corpus)?, None, progress)?)
+}
+
+fn commit_and_compare(mut txn: Transaction) -> Result<(Report, Changes)> {
+    update_tables(&mut txn)?;
+    let Store { staging, initial_manifest, .. } = &txn.store;
+    let find = |file: &LiveFile| staging.find(file);
+    let changes = Changes::between(initial_manifest, &txn.manifest, &txn.corrections, find);
+    Ok((finish(txn)?, changes))
 }
 
 fn episode_times(steps_table: &Path, episode_id: &str) -> Result<Vec<StepTime>> {

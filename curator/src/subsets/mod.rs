@@ -18,6 +18,7 @@ use serde::Deserialize;
 
 use crate::{
     encode::Workers,
+    ids::short_hash,
     store::{EVIDENCE, SUBSETS, StagedTable, Staging, VIDEO, layout::FileName},
 };
 pub use recovery::recover;
@@ -76,14 +77,18 @@ pub fn write(
     staging: &Staging,
 ) -> Result<()> {
     let mut recordings = StagedTable::create(staging)?;
-    entries.iter().try_for_each(|entry| recordings.push(FrozenRecording::new(entry)?))?;
-    subset.file = recordings.seal(staging, SUBSETS, &subset.name)?;
+    entries
+        .iter()
+        .try_for_each(|entry| recordings.push(FrozenRecording::new(&subset.name, entry)?))?;
+    // A file's name keeps only ASCII letters and digits, so two subsets could otherwise share one.
+    let stem = format!("{}-{}", subset.name, &short_hash(&subset.name)[..8]);
+    subset.file = recordings.seal(staging, SUBSETS, &stem)?;
     subset.count(entries);
 
     let count = clips.len() as u64;
     let mut table = StagedTable::create(staging)?;
     clips.into_iter().try_for_each(|clip| table.push(clip))?;
-    let file = table.seal(staging, SUBSETS, &format!("{}{CLIPS_SUFFIX}", subset.name))?;
+    let file = table.seal(staging, SUBSETS, &format!("{stem}{CLIPS_SUFFIX}"))?;
     subset.clips = Some(Clips { file, count, digest: String::new() });
     Ok(())
 }

@@ -1,6 +1,9 @@
 //! Finds a corpus's subsets again from their own files, for `rebuild`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::Path,
+};
 
 use anyhow::Result;
 use playtrace_schemas::{
@@ -36,20 +39,16 @@ pub fn recover(
             unlisted.insert(name.stem, LiveFile { path: path.clone(), sha256 });
         }
     }
-    for (&name, file) in &unlisted {
-        // A table of clips does not read as one of recordings.
-        let entries = FrozenRecording::read_entries(&corpus.verified(file)?, [].into_iter());
-        let Some(entries) = entries.ok().filter(|entries| !entries.is_empty()) else { continue };
+    for (stem, file) in unlisted.iter().filter(|(stem, _)| !stem.ends_with(CLIPS_SUFFIX)) {
+        let table = corpus.verified(file)?;
+        let Some(name) = read_name(&table)? else { continue };
         if manifest.subsets.iter().all(|subset| subset.name != name) {
-            let clips = unlisted.get(&*format!("{name}{CLIPS_SUFFIX}"));
+            let clips = unlisted.get(&*format!("{stem}{CLIPS_SUFFIX}"));
             let clips = clips.map(|file| count_clips(corpus, file)).transpose()?;
-            let mut subset =
-                Subset { name: name.into(), file: file.clone(), clips, ..Subset::default() };
-            subset.count(&entries);
+            progress.note(&format!("the subset {name} was rebuilt from its tables"));
+            let mut subset = Subset { name, file: file.clone(), clips, ..Subset::default() };
+            subset.count(&FrozenRecording::read_entries(&table, [].into_iter())?);
             manifest.subsets.push(subset);
-            progress.note(&format!(
-                "the subset {name} was rebuilt from its tables, and is named after them"
-            ));
         }
     }
     manifest.subsets.sort_by(|a, b| a.name.cmp(&b.name));
@@ -73,6 +72,16 @@ pub fn recover(
     }
     manifest.frozen = frozen.into_values().collect();
     Ok(())
+}
+
+/// Returns `None` if all of the subset has been erased or forgotten.
+fn read_name(table: &Path) -> Result<Option<String>> {
+    let mut name = None;
+    read_table(table, |recording: FrozenRecording| {
+        name = Some(recording.subset);
+        Ok(())
+    })?;
+    Ok(name)
 }
 
 fn count_clips(corpus: &Location, file: &LiveFile) -> Result<Clips> {

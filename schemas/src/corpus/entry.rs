@@ -269,7 +269,7 @@ pub struct SourceDetails {
 }
 
 /// Whose play a source holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Player {
     /// A person at a recorder, which stores whatever they type.

@@ -46,6 +46,8 @@ impl Subset {
 /// One recording of a subset. A commit reads only `files`, to learn which files it must keep.
 #[derive(Serialize, Deserialize)]
 pub struct FrozenRecording {
+    /// The subset's name, by which `rebuild` finds it again.
+    pub subset: String,
     /// The entry's files, each with its [name](LiveFile::name) for a path.
     pub files: Vec<LiveFile>,
     /// The [`Entry`], as JSON.
@@ -55,14 +57,15 @@ pub struct FrozenRecording {
 impl Table for FrozenRecording {
     fn fields() -> Vec<Field> {
         let file = DataType::Struct(vec![required("path", Utf8), required("sha256", Utf8)].into());
-        vec![required("files", DataType::new_list(file, true)), required("entry", Utf8)]
+        let files = required("files", DataType::new_list(file, true));
+        vec![required("subset", Utf8), files, required("entry", Utf8)]
     }
 }
 
 impl FrozenRecording {
-    pub fn new(entry: &Entry) -> Result<Self> {
+    pub fn new(subset: &str, entry: &Entry) -> Result<Self> {
         let files = entry.files().map(|file| file.in_folder("")).collect();
-        Ok(Self { files, entry: serde_json::to_string(entry)? })
+        Ok(Self { subset: subset.into(), files, entry: serde_json::to_string(entry)? })
     }
 
     /// Reads a subset's table. Each file of an entry gets the path that it has among `live` files.

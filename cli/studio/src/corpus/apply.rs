@@ -8,14 +8,10 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use playtrace_curator::{
-    Options,
-    changes::{ChangedSpan, Changes, Snapshot},
-    curate,
+    apply_corrections,
+    changes::{ChangedSpan, Changes},
 };
-use playtrace_schemas::{
-    corpus::{LiveFile, Manifest},
-    document::Document,
-};
+use playtrace_schemas::{corpus::Manifest, document::Document};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 
@@ -82,15 +78,9 @@ pub fn start(corpus: &Arc<Corpus>) -> Result<()> {
 
 fn apply(corpus: &Corpus) -> Result<ApplyReport> {
     let reader = &corpus.reader;
-    let find = |file: &LiveFile| reader.verified_path(file);
-    let snapshot = Snapshot::take(&*reader.manifest()?, &reader.corrections()?, find);
-    let options = Options { out: reader.folder.path.clone(), ..Options::default() };
-    let report = curate(&options, corpus)?;
-
-    corpus.stage("comparing", 0, 0);
+    let (report, Changes { totals, spans, unlisted, .. }) =
+        apply_corrections(&reader.folder.path, corpus)?;
     let manifest = reader.manifest()?;
-    let Changes { totals, spans, unlisted, .. } =
-        snapshot.changes(&manifest, &reader.corrections()?, find);
     let failures = report.failed.iter();
     let failures = failures.map(|failure| format!("{}: {}", failure.input, failure.cause));
     let with_footage = |change: ChangedSpan| {

@@ -4,6 +4,7 @@
 mod curator {
     pub mod footage;
     pub mod labels;
+    pub mod many;
     pub mod planted;
     pub mod review;
     pub mod speed;
@@ -25,7 +26,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use playtrace_desktop::clock;
 use playtrace_testbed::{Film, Game};
 
-use curator::{labels, planted, review, speed};
+use curator::{labels, many, planted, review, speed};
 use recorder::{cpu, endurance, kills, replay::Replay};
 use support::playtrace_executable;
 
@@ -78,6 +79,19 @@ enum Benchmark {
     Curate(Films),
     /// Measure curation's time and memory with ten times the recordings, and ten times the length
     Scale(Films),
+    /// Write short made-up recordings of five games, to time a corpus of many on
+    ManyRecordings {
+        /// The number of the first recording
+        #[arg(long, default_value_t = 0)]
+        first: u64,
+        #[arg(long, default_value_t = 20_000)]
+        count: u64,
+        /// The length of each; above ten, it is rounded up to tens
+        #[arg(long, default_value_t = 2)]
+        seconds: usize,
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     /// Record the scripted tester at two errands in Minetest, one recording for each run of them
     RecordErrands {
         /// How many times to record each errand
@@ -115,6 +129,8 @@ enum Benchmark {
     },
     /// Write the made-up recordings of the studio's browser tests
     StudioRecordings { out: PathBuf },
+    /// Write a made-up play test with marks, for the browser tests of the studio's lists and search
+    StudioPlaytest { out: PathBuf },
     /// Stretch a small corpus into many hours of step tables, to time the studio on
     StudioHours {
         corpus: PathBuf,
@@ -168,12 +184,16 @@ fn main() -> Result<()> {
         Benchmark::Offsets(films) => films.run(planted::offsets),
         Benchmark::Curate(films) => films.run(speed::against_ffmpeg),
         Benchmark::Scale(films) => films.run(speed::at_ten_times),
+        Benchmark::ManyRecordings { first, count, seconds, out } => {
+            many::write_recordings(first..first + count, seconds, &out)
+        }
         Benchmark::RecordErrands { runs, seed, out } => player::record(seed..seed + runs, &out),
         Benchmark::Errands { run, trials, seed, out, play } => {
             player::evaluate(&run, seed..seed + trials, out.as_deref(), &play)
         }
         Benchmark::RealTime { run, seconds } => player::real_time(&run, seconds),
         Benchmark::StudioRecordings { out } => studio::write_recordings(&out),
+        Benchmark::StudioPlaytest { out } => studio::write_playtest(&out),
         Benchmark::StudioHours { corpus, hours, out } => studio::write_hours(&corpus, hours, &out),
     }
 }
