@@ -1,6 +1,6 @@
 //! Arguments that several commands share.
 
-use std::path::PathBuf;
+use std::{ops::RangeInclusive, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{
@@ -48,4 +48,12 @@ pub fn one_of<T: Copy + Send + Sync>(
     let value =
         |given: String| choices.iter().find(|(name, _)| *name == given).expect("clap checked it").1;
     PossibleValuesParser::new(choices.iter().map(|(name, _)| name)).map(value)
+}
+
+pub fn parse_steps(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("give a step, or the first and the last, as in 120-180"),
+    }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::checksum::sha256_of;
+use playtrace_schemas::{checksum::sha256_of, corpus::Entry};
 
 const MAX_LISTED: usize = 3;
 
@@ -25,4 +25,15 @@ pub fn resolve(given: &str, ids: impl Iterator<Item = String>) -> Result<Option<
         matches.iter().take(MAX_LISTED).cloned().collect::<Vec<_>>().join(", ")
     );
     Ok(matches.pop_first())
+}
+
+/// Returns the recording and the whole id of the episode whose id is `given` or begins with it.
+pub fn find_episode<'a>(entries: &'a [Entry], given: &str) -> Result<Option<(&'a Entry, String)>> {
+    let episode_ids =
+        |entry: &'a Entry| (0..entry.stats.episodes).map(|number| entry.episode_id(number));
+    let Some(id) = resolve(given, entries.iter().flat_map(episode_ids))? else {
+        return Ok(None);
+    };
+    let entry = entries.iter().find(|entry| episode_ids(entry).any(|own| own == id));
+    Ok(entry.map(|entry| (entry, id)))
 }

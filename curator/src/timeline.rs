@@ -27,7 +27,9 @@ pub const ENGINE: &str = "engine";
 pub const UNKNOWN_GAME: &str = "unknown";
 /// This repair counts the moves of the mouse in a mode that began and ended between two pictures.
 pub const MOTION_WITHOUT_STEP: &str = "motion_without_step";
-/// This repair counts the marks that are in no step, because the play around them is in none.
+/// The name in a step's `marks` of a mark that the tester made with the hotkey.
+pub const MARK: &str = "mark";
+/// This repair counts the marks that are in no step, because their play is private or damaged.
 pub const MARK_WITHOUT_STEP: &str = "mark_without_step";
 /// A source counts this repair if its motion is the difference of pointer positions.
 pub const MOTION_FROM_POINTER: &str = "motion_from_pointer";
@@ -91,6 +93,8 @@ pub struct SourceInfo {
     pub task: String,
     pub task_changes: Vec<TaskChange>,
     pub rate: Rate,
+    /// The rate at which it was captured, if the source says so. Its video may leave frames out.
+    pub frame_rate: Option<Rate>,
     pub has_video: bool,
     /// What messages call its video, if its path does not say which that is.
     pub video_name: Option<String>,
@@ -114,6 +118,7 @@ impl SourceInfo {
             tester: String::new(),
             task: String::new(),
             rate,
+            frame_rate: None,
             task_changes: Vec::new(),
             has_video: true,
             video_name: None,
@@ -145,6 +150,12 @@ pub struct SourceStep {
     /// The areas of the picture to black out.
     pub masks: Vec<Region>,
     pub signals: Signals,
+}
+
+impl SourceStep {
+    pub fn has_mark(&self) -> bool {
+        self.step.marks.iter().any(|mark| mark == MARK)
+    }
 }
 
 #[derive(Clone)]

@@ -47,8 +47,8 @@ pub use fixtures::{
     files::{Corpus, copy_folder, fixture, reencode, sample, snapshot},
     pointer_game::{PointerGame, Scene},
     synthetic::{
-        read_frame_number, recording_manifest, write_events, write_numbered, write_recording,
-        write_recording_with,
+        frame_ns, read_frame_number, recording_manifest, write_events, write_numbered,
+        write_recording, write_recording_with, write_video,
     },
 };
 pub use games::{

@@ -12,11 +12,14 @@ use playtrace_curator::{Edit, ScreenEdit, correct_screen, correct_steps};
 use playtrace_schemas::Mode;
 use playtrace_util::progress::Progress;
 
-use crate::{args::one_of, describe};
+use crate::{
+    args::{one_of, parse_steps},
+    describe,
+};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("target").required(true).args(["episode", "screen"])))]
-#[command(group(ArgGroup::new("edit").required(true).multiple(true).args(["mode", "name", "exclude", "include", "task", "erase"])))]
+#[command(group(ArgGroup::new("edit").required(true).multiple(true).args(["mode", "name", "exclude", "include", "task", "note", "erase"])))]
 pub struct CorrectArgs {
     /// The corpus's folder
     pub corpus: PathBuf,
@@ -24,7 +27,7 @@ pub struct CorrectArgs {
     #[arg(long, value_name = "ID")]
     episode: Option<String>,
     /// The screen to settle in every recording: its id from `list CORPUS screens`, or any unique prefix of that
-    #[arg(long, value_name = "ID", conflicts_with_all = ["steps", "exclude", "include", "task", "erase"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["steps", "exclude", "include", "task", "note", "erase"])]
     screen: Option<String>,
     /// The steps to correct, including the first and the last [default: the whole episode]
     #[arg(long, value_name = "FIRST-LAST", value_parser = parse_steps)]
@@ -44,22 +47,28 @@ pub struct CorrectArgs {
     /// What the player was doing during the steps
     #[arg(long, value_name = "TEXT")]
     task: Option<String>,
+    /// A note on the steps, such as what went wrong at a mark, or "" to remove one. `list marks` and clips show it
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
     /// Remove the steps for good from the tables, the evidence and the video. The source keeps them
-    #[arg(long, conflicts_with_all = ["mode", "exclude", "include", "task"])]
+    #[arg(long, conflicts_with_all = ["mode", "exclude", "include", "task", "note"])]
     erase: bool,
 }
 
-fn parse_steps(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    match (first.trim().parse(), last.trim().parse()) {
-        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
-        _ => Err("give a step, or the first and the last, as in 120-180"),
-    }
-}
-
 pub fn run(args: CorrectArgs, format: Format) -> Result<()> {
-    let CorrectArgs { corpus, episode, screen, steps, mode, name, exclude, include, task, erase } =
-        args;
+    let CorrectArgs {
+        corpus,
+        episode,
+        screen,
+        steps,
+        mode,
+        name,
+        exclude,
+        include,
+        task,
+        note,
+        erase,
+    } = args;
     let terminal = Terminal::default();
     let corrected = match screen {
         Some(screen_id) => correct_screen(&corpus, ScreenEdit { screen_id, mode, name }, &terminal),
@@ -68,7 +77,7 @@ pub fn run(args: CorrectArgs, format: Format) -> Result<()> {
             let exclude = (exclude || include).then_some(exclude);
             correct_steps(
                 &corpus,
-                Edit { episode_id, steps, mode, exclude, task, erase },
+                Edit { episode_id, steps, mode, exclude, task, note, erase },
                 &terminal,
             )
         }

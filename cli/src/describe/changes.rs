@@ -35,6 +35,9 @@ pub fn correction(
         let name = screen.name.as_ref().map(|name| format!(", and is named \"{name}\""));
         facts.add("screen", format_args!("is {}{}", mode.name(), name.unwrap_or_default()));
     }
+    if let Some(note) = &correction.note {
+        facts.add("note", if note.is_empty() { "removed".into() } else { format!("\"{note}\"") });
+    }
     if *also_applied > 0 {
         let recordings = plural(*also_applied, "recording");
         facts.add("also applied", format_args!("the corrections that waited in {recordings}"));
@@ -66,7 +69,7 @@ pub fn correction(
         facts.add("not listed", sentence);
     }
     if unlisted.is_empty() && *erased_steps == 0 {
-        if totals.is_empty() {
+        if totals.is_empty() && correction.note.is_none() {
             facts
                 .add("changed", "nothing: every step has the mode, exclusion and task that it had");
         } else if correction.mode.is_some() && !totals.contains_key(&ChangeKind::Inferred) {

@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod corpus;
+pub mod marks;
 pub mod screens;
 
 use indicatif::DecimalBytes;

@@ -1,9 +1,11 @@
 //! The real `playtrace` executable, against a real X server.
 
+mod clips;
 mod corpus;
 mod doctor;
 mod evening;
 mod handover;
+mod lists;
 mod mistakes;
 mod portable;
 mod privacy;

@@ -18,13 +18,12 @@ use super::{
     sorter::{Role, role},
 };
 use crate::timeline::{
-    ENGINE, GAP_NS, MOTION_WITHOUT_STEP, RepairLog, Signals, SourceStep, Sprite, left_out,
+    ENGINE, GAP_NS, MARK, MOTION_WITHOUT_STEP, RepairLog, Signals, SourceStep, Sprite, left_out,
 };
 
 /// Two threads learn of a gain of focus separately, so its first frame can come just before it.
 const FRESH_FRAME_NS: i64 = 20 * MILLISECOND_NS;
 
-pub const MARK: &str = "mark";
 /// This repair counts the input events that fell outside every step.
 pub const INPUT_WITHOUT_PICTURE: &str = "input_without_picture";
 
@@ -43,6 +42,8 @@ pub struct Aligner {
     episode: Option<Episode>,
     /// All time before this is in a step, or is counted as left out.
     accounted_ns: Option<i64>,
+    /// Whether a mark was made outside every step, which the caller has yet to place.
+    pub has_stray_mark: bool,
     pub repairs: RepairLog,
 }
 
@@ -94,6 +95,7 @@ impl Aligner {
             state,
             episode: None,
             accounted_ns: None,
+            has_stray_mark: false,
             repairs: RepairLog::default(),
         }
     }
@@ -110,7 +112,10 @@ impl Aligner {
         }
         self.open_steps_until(if role == Role::Input { t_ns } else { t_ns - 1 });
         if !self.add_to_open_step(event) {
-            self.repairs.count(INPUT_WITHOUT_PICTURE, usize::from(role == Role::Input));
+            match event.kind {
+                EventKind::Mark => self.has_stray_mark = true,
+                _ => self.repairs.count(INPUT_WITHOUT_PICTURE, usize::from(role == Role::Input)),
+            }
         }
         if self.episode.is_none() {
             self.leave_out_until(t_ns);
@@ -164,6 +169,7 @@ impl Aligner {
         let is_kept = |(aligned, _): &(Aligned, usize)| aligned.output.step.t_ns <= last_ns;
         let (kept, discarded): (Vec<_>, Vec<_>) = episode.drafts.into_iter().partition(is_kept);
         self.repairs.count(INPUT_WITHOUT_PICTURE, discarded.iter().map(|(_, inputs)| inputs).sum());
+        self.has_stray_mark |= discarded.iter().any(|(own, _)| own.output.has_mark());
         let steps = episode.opened - discarded.len() as i64;
         self.accounted_ns = Some(episode.start_ns + self.rate.start_ns(steps));
         kept.into_iter().map(|(aligned, _)| aligned).collect()

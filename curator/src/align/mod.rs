@@ -13,9 +13,10 @@ use anyhow::Result;
 use playtrace_media::Frame;
 use playtrace_schemas::{Rate, recording::Event};
 
-use crate::timeline::{Emit, GAP_NS, RepairLog, left_out};
+use crate::timeline::{Emit, GAP_NS, MARK, RepairLog, SourceStep, left_out};
+pub use aligner::INPUT_WITHOUT_PICTURE;
 use aligner::{Aligned, Aligner};
-pub use aligner::{INPUT_WITHOUT_PICTURE, MARK};
+use combine::insert_sorted;
 pub use sorter::EventSorter;
 
 pub struct Rates {
@@ -35,17 +36,36 @@ pub fn align(
 ) -> Result<()> {
     let mut events = EventSorter::new(events);
     let mut aligner = Aligner::new(rates.steps, rates.frames, state_slots);
-    let mut emit_with_frame = |Aligned { mut output, kept_ns }| {
-        output.frame = frame_at(kept_ns)?;
-        emit(output)
-    };
-    while let Some(event) = events.next()? {
-        aligner.push(&event).into_iter().try_for_each(&mut emit_with_frame)?;
+    // The latest step waits here, in case a mark follows it that has no step of its own.
+    let mut latest: Option<SourceStep> = None;
+    loop {
+        let event = events.next()?;
+        let steps = match &event {
+            Some(event) => aligner.push(event),
+            None => aligner.finish(),
+        };
+        for Aligned { mut output, kept_ns } in steps {
+            output.frame = frame_at(kept_ns)?;
+            latest.replace(output).into_iter().try_for_each(&mut *emit)?;
+        }
+        place_stray_marks(&mut aligner, latest.as_mut());
+        if event.is_none() {
+            break;
+        }
     }
-    aligner.finish().into_iter().try_for_each(&mut emit_with_frame)?;
+    latest.into_iter().try_for_each(emit)?;
     repairs.count("late_event", events.late());
     repairs.add(aligner.repairs);
     Ok(())
+}
+
+/// Gives `step` the marks that were made while nothing was captured. A tester marks a game that has
+/// hung, and what led to that is in the last step before.
+fn place_stray_marks(aligner: &mut Aligner, step: Option<&mut SourceStep>) {
+    if let Some(SourceStep { step, .. }) = step.filter(|_| aligner.has_stray_mark) {
+        insert_sorted(&mut step.marks, MARK);
+        aligner.has_stray_mark = false;
+    }
 }
 
 /// Returns whether [`align`] found a gap in which the game had focus and nothing was captured.

@@ -7,7 +7,7 @@ use playtrace_schemas::{
     corpus::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Step, flag},
 };
 
-use crate::{align::MARK, annotate::clips::TASK, sources::TASK_EVENT};
+use crate::{annotate::clips::TASK, sources::TASK_EVENT, timeline::MARK};
 
 /// GameWAM's clips span these steps before and after their event.
 const STEPS_BEFORE: u32 = 87;

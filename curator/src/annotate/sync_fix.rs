@@ -11,6 +11,7 @@ use playtrace_schemas::{
 use crate::{
     align::combine::{add_held, add_motion, unite, without_input},
     quality::sync::SyncEstimate,
+    timeline::MARK,
 };
 
 const PICTURE_FLAGS: [&str; 2] = [flag::DROPPED_FRAME, flag::NO_PICTURE];
@@ -87,6 +88,12 @@ impl SyncFixer {
         let is_picture_flag = |flag: &String| PICTURE_FLAGS.contains(&flag.as_str());
         step.flags.retain(|flag| !is_picture_flag(flag));
         step.flags.extend(picture.flags.into_iter().filter(is_picture_flag));
+        // A tester marks what they see. A mark that moved could also fall off the episode's edge.
+        step.marks.retain(|mark| mark != MARK);
+        unite(
+            &mut step.marks,
+            &Vec::from_iter(picture.marks.into_iter().filter(|mark| mark == MARK)),
+        );
         Step { step: picture.step, t_ns: picture.t_ns, frame_t_ns: picture.frame_t_ns, ..step }
     }
 }

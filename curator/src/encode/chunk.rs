@@ -13,7 +13,7 @@ use crate::{
         evidence::Evidence,
         motion::{ANALYSIS_SIZE, Pyramid},
     },
-    timeline::SourceStep,
+    timeline::{MARK, SourceStep},
 };
 
 /// While the picture stays in motion or at rest, a descriptor is kept for one step in so many.
@@ -32,6 +32,8 @@ pub struct Format {
 pub struct Chunk {
     /// A step whose picture is lost is `None`. The first picture is compared with itself.
     pub steps: Vec<Option<MeasuredStep>>,
+    /// The number of marks in those lost steps.
+    pub lost_marks: usize,
     pub video: Option<(EncodedChunk, Format)>,
     /// The first and last pictures are kept to be compared with the neighbouring chunks.
     pub ends: Option<(Pyramid, Pyramid)>,
@@ -60,10 +62,12 @@ pub fn process(input: Vec<SourceStep>, format: Format) -> Result<Chunk> {
         encodes.then(|| ChunkEncoder::new(size, rate, matrix.unwrap_or_default())).transpose()?;
     let mut steps = Vec::new();
     let mut first = None;
+    let mut lost_marks = 0;
     let mut last: Option<(_, Decoded)> = None;
     for SourceStep { starts_episode, step, frame, sprite, masks, signals } in input {
         let reader = frame.as_ref().map(|frame| decoder.decode(frame)).transpose()?;
         let Some(reader) = reader.flatten() else {
+            lost_marks += step.marks.iter().filter(|mark| *mark == MARK).count();
             steps.push(None);
             continue;
         };
@@ -95,7 +99,7 @@ pub fn process(input: Vec<SourceStep>, format: Format) -> Result<Chunk> {
     thin_descriptors(&mut steps);
     let ends = first.zip(last.map(|(_, last)| last.pyramid));
     let video = encoder.filter(|_| ends.is_some()).map(ChunkEncoder::finish).transpose()?;
-    Ok(Chunk { steps, video: video.map(|video| (video, format)), ends })
+    Ok(Chunk { steps, lost_marks, video: video.map(|video| (video, format)), ends })
 }
 
 impl Decoded {

@@ -10,7 +10,9 @@ use super::chunk::{Chunk, Format, MeasuredStep};
 use crate::{
     features::{evidence::Evidence, motion::Pyramid, statistics::mix_bits},
     store::{EVIDENCE, StagedTable, Staging, VIDEO},
-    timeline::{MOTION_WITHOUT_STEP, RepairLog, SourceInfo, SourceStep, left_out},
+    timeline::{
+        MARK_WITHOUT_STEP, MOTION_WITHOUT_STEP, RepairLog, SourceInfo, SourceStep, left_out,
+    },
 };
 
 /// The files that were staged for one source.
@@ -31,6 +33,7 @@ pub struct Writer<'a> {
     steps: usize,
     steps_in_episode: u32,
     lost_steps: usize,
+    lost_marks: usize,
     has_pad: bool,
 }
 
@@ -45,11 +48,12 @@ impl<'a> Writer<'a> {
             steps: 0,
             steps_in_episode: 0,
             lost_steps: 0,
+            lost_marks: 0,
             has_pad: false,
         })
     }
 
-    pub fn write(&mut self, Chunk { mut steps, video, ends }: Chunk) -> Result<()> {
+    pub fn write(&mut self, Chunk { mut steps, lost_marks, video, ends }: Chunk) -> Result<()> {
         let (first, last) = ends.unzip();
         let last = last.filter(|_| matches!(steps.last(), Some(Some(_))));
         let before = std::mem::replace(&mut self.last_picture, last);
@@ -72,6 +76,7 @@ impl<'a> Writer<'a> {
             };
             writer.append(encoded, self.steps as i64)?;
         }
+        self.lost_marks += lost_marks;
         self.lost_steps += steps.iter().filter(|step| step.is_none()).count();
         steps.into_iter().flatten().try_for_each(|step| self.push(step))
     }
@@ -101,6 +106,7 @@ impl<'a> Writer<'a> {
         repairs.count_loss("row_without_video", without_video, missing);
         let damaged = format!("{its_video} is cut off or damaged; steps left out");
         repairs.count_loss("step_without_frame", self.lost_steps, damaged);
+        repairs.count(MARK_WITHOUT_STEP, self.lost_marks);
         repairs.explain_loss(
             MOTION_WITHOUT_STEP,
             "at this rate, some changes of mode have no picture; moves of the mouse left out",

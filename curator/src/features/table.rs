@@ -23,6 +23,22 @@ const MIN_ABSOLUTE_MOVES_PER_STEP: f64 = 0.01;
 const PAUSE_KEYS: [&str; 3] = ["KeyP", "Pause", "start"];
 const STEERING_KEYS: [&str; 7] =
     ["ArrowLeft", "ArrowRight", "KeyA", "KeyD", "dpad_left", "dpad_right", "left_x"];
+const MOVEMENT_CONTROLS: [&str; 14] = [
+    "KeyW",
+    "KeyA",
+    "KeyS",
+    "KeyD",
+    "ArrowUp",
+    "ArrowLeft",
+    "ArrowDown",
+    "ArrowRight",
+    "left_x",
+    "left_y",
+    "forward",
+    "back",
+    "dpad_left",
+    "dpad_right",
+];
 const LIST_KEYS: [&str; 7] =
     ["ArrowUp", "ArrowDown", "Enter", "Escape", "dpad_up", "dpad_down", "start"];
 
@@ -76,6 +92,8 @@ pub struct FeatureTable {
     pub pause_keys: ControlSet,
     /// The keys that steer left or right, which few menus use.
     pub steering_keys: ControlSet,
+    /// The keys and sticks that move the player in most games.
+    pub movement_controls: ControlSet,
     /// The keys that work a list of choices.
     pub list_keys: ControlSet,
     /// Some step's mode is not logged by an engine.
@@ -98,6 +116,7 @@ impl FeatureTable {
             menu_keys: bits.set(&controls.menu_keys),
             mouse_buttons: bits.set(Button::ALL.map(Button::name)),
             pause_keys: 0,
+            movement_controls: 0,
             steering_keys: bits.set(STEERING_KEYS),
             list_keys: bits.set(LIST_KEYS),
             lacks_modes: false,
@@ -138,6 +157,7 @@ impl FeatureTable {
         });
         table.menu_keys &= !table.hammered(table.menu_keys & !bits.set(["Escape"]));
         table.pause_keys = table.menu_keys & bits.set(PAUSE_KEYS);
+        table.movement_controls = bits.set(MOVEMENT_CONTROLS);
         let changes = (0..table.rows.len()).filter(|&step| table.rows[step].has_global_motion());
         let gaps = changes.clone().zip(changes.skip(1)).map(|(last, next)| next - last);
         let max_gap = table.steps_in(SLOWEST_FRAME_SECONDS);

@@ -4,16 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use arrow_array::{Array, ListArray, cast::AsArray};
-use chrono::{DateTime, SecondsFormat};
-use playtrace_schemas::{
-    corpus::{Corrections, Entry, Manifest, Step, column, flag, read_batches, read_rows},
-    seconds,
-};
+use playtrace_schemas::corpus::{Corrections, Entry, Manifest, column, flag, read_batches};
 use playtrace_storage::{Location, Selected};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::{align::MARK, timeline::MARK_WITHOUT_STEP};
+use super::clock::{RecordingClock, read_step};
+use crate::timeline::{MARK, MARK_WITHOUT_STEP};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct MarkRow {
@@ -46,7 +43,7 @@ pub fn marks(location: &Location, selected: &Selected) -> Result<Vec<MarkRow>> {
     Ok(rows.into_iter().flatten().collect())
 }
 
-/// Counts the marks that are in the sources and in no step, because the play around them is not.
+/// Counts the marks that are in the sources and in no step, because their play is private or damaged.
 pub fn lost_marks(manifest: &Manifest) -> u64 {
     manifest.recordings.iter().filter_map(|entry| entry.repairs.get(MARK_WITHOUT_STEP)).sum()
 }
@@ -61,8 +58,7 @@ fn recording_marks(table: &Path, entry: &Entry, corrections: &Corrections) -> Re
     let mut rows = Vec::new();
     for number in numbers {
         let step = read_step(table, number)?;
-        let mut saved = corrections.for_recording(&entry.id).iter();
-        if saved.any(|line| line.erase && line.exclusion_at(step.t_ns, entry.rate).is_some()) {
+        if is_erased(corrections, entry, step.t_ns) {
             continue;
         }
         let note = corrections.note_at(entry, step.t_ns).or(step.note.as_deref());
@@ -101,37 +97,8 @@ fn marked_rows(table: &Path) -> Result<Vec<u32>> {
     Ok(numbers)
 }
 
-fn read_step(table: &Path, row: u32) -> Result<Step> {
-    let mut found = None;
-    read_rows(table, None, Some(row as usize..row as usize + 1), |step| {
-        found = Some(step);
-        Ok(())
-    })?;
-    found.with_context(|| format!("{} has no row {row}; curate it again", table.display()))
-}
-
-/// Turns the times of a recording's steps into those that people use.
-pub struct RecordingClock {
-    start_ns: i64,
-    start_unix_ns: Option<i64>,
-}
-
-impl RecordingClock {
-    /// A recording whose source gives no start begins at the first row of its steps `table`.
-    pub fn new(entry: &Entry, table: &Path) -> Result<Self> {
-        let details = entry.origin.details.clone().unwrap_or_default();
-        Ok(match details.start_ns {
-            Some(start_ns) => Self { start_ns, start_unix_ns: details.start_unix_ns },
-            None => Self { start_ns: read_step(table, 0)?.t_ns, start_unix_ns: None },
-        })
-    }
-
-    pub fn seconds_at(&self, t_ns: i64) -> f64 {
-        seconds(t_ns.saturating_sub(self.start_ns))
-    }
-
-    pub fn wall_time_at(&self, t_ns: i64) -> Option<String> {
-        let unix_ns = self.start_unix_ns?.checked_add(t_ns.checked_sub(self.start_ns)?)?;
-        Some(DateTime::from_timestamp_nanos(unix_ns).to_rfc3339_opts(SecondsFormat::Secs, true))
-    }
+/// Returns whether a saved correction erases a step that the tables still have.
+pub fn is_erased(corrections: &Corrections, entry: &Entry, t_ns: i64) -> bool {
+    let mut saved = corrections.for_recording(&entry.id).iter();
+    saved.any(|line| line.erase && line.exclusion_at(t_ns, entry.rate).is_some())
 }

@@ -15,18 +15,24 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod clock;
 mod episodes;
 mod marks;
 mod reason;
 mod recordings;
+mod screens;
 mod subsets;
 mod testers;
 mod usage;
 
+pub(crate) use clock::RecordingClock;
+pub use clock::clock_time;
 pub use episodes::{EpisodeRow, episodes};
+pub(crate) use marks::is_erased;
 pub use marks::{MarkRow, lost_marks, marks};
 pub use reason::{Loss, Reason};
 pub use recordings::{RecordingRow, recordings};
+pub use screens::manifest_for_screens;
 pub use subsets::{SubsetRow, subsets};
 pub use testers::{GameHours, TesterRow, testers};
 pub(crate) use usage::UsageCounter;

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::Reason;
-use crate::align::MARK;
+use crate::timeline::MARK;
 
 /// A step with one of these flags is not usable. It counts under the first that it has.
 const UNUSABLE_FLAGS: [&str; 10] = [

@@ -28,10 +28,11 @@ use anyhow::Result;
 use crate::store::Store;
 pub use commit::{Report, commit, finish, update_tables};
 pub use context::{Context, Options};
+pub use input::{FileHashes, ScannedInput};
 pub use process::shard::{ShardReport, process_shard};
 pub use shards::{Job, Merge, ShardStaging};
 pub use transaction::Transaction;
-pub use work::{Shard, WorkList};
+pub use work::{Shard, WorkList, stamp_and_size};
 
 /// Curates the context's inputs into its corpus, from the results of shards if `merge` is given.
 pub fn run(context: &Context, mut merge: Option<&mut Merge>) -> Result<Report> {

@@ -17,7 +17,7 @@ use super::{
     rules,
     transaction::Transaction,
 };
-use crate::{profiles::Profiles, store::Tombstones};
+use crate::{profiles::Profiles, sources::known_folders, store::Tombstones};
 
 /// An input that is new or has changed.
 pub struct PendingInput {
@@ -37,6 +37,7 @@ pub fn plan(
     let config = &context.config;
     let names = SourceNames::new(&context.inputs);
     inputs.iter_mut().for_each(|input| names.assign(input));
+    known_folders::remember(inputs.iter().map(|input| (&*input.source, &*input.name)));
     fill_in_testers(&inputs, &mut manifest.recordings);
     // Any copy of a forgotten tester's recording goes too, even if the corpus already has it.
     let forgotten = inputs.iter().filter(|input| tombstones.has_tester(&input.origin.tester));

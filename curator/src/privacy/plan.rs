@@ -6,13 +6,13 @@ use anyhow::Result;
 use playtrace_media::arrow_cursor;
 use playtrace_schemas::{
     CursorImage, Rate,
-    corpus::{Redaction, Step},
+    corpus::{DEFAULT_RATE, Redaction, Step},
     profile::{ChatTracker, Region},
     recording::{Event, EventKind},
 };
 
 use super::typing::Detector;
-use crate::timeline::{Emit, RepairLog, Source, SourceStep, left_out};
+use crate::timeline::{Emit, Input, MARK_WITHOUT_STEP, RepairLog, Source, SourceStep, left_out};
 
 /// Spans on the recording's clock, in order and apart from each other.
 #[derive(Default)]
@@ -30,6 +30,14 @@ pub struct RedactionPlan {
 }
 
 impl RedactionPlan {
+    /// Keys are searched at one rate, so that the same spans go whatever rate the input is read at.
+    pub fn from_input(rules: &Redaction, input: &dyn Input) -> Result<Self> {
+        Self::new(rules, DEFAULT_RATE, |emit| {
+            let mut unreported = RepairLog::default();
+            input.open(Some(DEFAULT_RATE), &mut unreported)?.1(&mut unreported, emit)
+        })
+    }
+
     /// `read_log` emits the recording's steps at `rate`. It is called only if a rule needs them.
     pub fn new(
         rules: &Redaction,
@@ -85,6 +93,8 @@ impl RedactionPlan {
                 let t_ns = source_step.step.t_ns;
                 if let Some(reason) = self.reason_to_drop(t_ns, rate) {
                     dropped.leave_out(reason, rate.start_ns(1));
+                    let is_lost_mark = source_step.has_mark() && reason != left_out::ERASED;
+                    dropped.count(MARK_WITHOUT_STEP, is_lost_mark.into());
                     follows_gap = true;
                     return Ok(());
                 }

@@ -18,7 +18,7 @@ use playtrace_schemas::{
     profile::Controls,
 };
 
-use super::sync::SyncEstimate;
+use super::{stuck::stuck_runs, sync::SyncEstimate};
 use crate::features::{
     runs::{runs_where, split_at},
     table::{FeatureTable, StepFeatures, is_idle},
@@ -48,6 +48,7 @@ const MAX_PLAYED_SHARE: f32 = 0.25;
 struct Findings {
     idle_seconds: f32,
     is_frozen: bool,
+    is_stuck: bool,
     is_loading: bool,
 }
 
@@ -75,6 +76,9 @@ impl<'a> Quality<'a> {
             for step in frozen_runs(table, episode.clone(), has_camera).into_iter().flatten() {
                 findings[step].is_frozen = true;
             }
+            for step in stuck_runs(table, episode.clone(), has_camera).into_iter().flatten() {
+                findings[step].is_stuck = true;
+            }
             for screen in split_at(episode.clone(), |step| is_cut(table, step)) {
                 if screen.end < episode.end && is_loading(table, screen.clone(), has_camera) {
                     screen.for_each(|step| findings[step].is_loading = true);
@@ -87,7 +91,7 @@ impl<'a> Quality<'a> {
 
     /// Flags the recording's step number `index`, which must already have its mode and actions.
     pub fn add_flags(&self, index: usize, step: &mut Step, controls: &Controls) {
-        let Findings { idle_seconds, is_frozen, is_loading } = self.findings[index];
+        let Findings { idle_seconds, is_frozen, is_stuck, is_loading } = self.findings[index];
         let row = &self.table.rows[index];
         let mode = step.mode.unwrap_or(Mode::Gameplay);
         let is_idle = is_idle(step, step.mode, controls);
@@ -98,6 +102,7 @@ impl<'a> Quality<'a> {
             (flag::IDLE, is_idle),
             (flag::LONG_IDLE, is_idle && idle_seconds >= LONG_IDLE_SECONDS[mode]),
             (flag::FROZEN, is_frozen && mode == Mode::Gameplay && !is_black && !is_loading),
+            (flag::STUCK, is_stuck && mode == Mode::Gameplay && !is_black && !is_loading),
             (flag::BLACK, is_black),
             (flag::LOADING, is_loading),
             (flag::DUPLICATE, is_duplicate),

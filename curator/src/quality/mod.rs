@@ -2,4 +2,5 @@
 
 pub mod duplicates;
 pub mod flags;
+mod stuck;
 pub mod sync;

@@ -17,6 +17,7 @@
 //! [`Input`]: crate::timeline::Input
 
 mod discover;
+pub mod known_folders;
 pub mod lerobot;
 pub mod native;
 pub mod owamcap;

@@ -58,6 +58,7 @@ impl Input for Native {
             tester: manifest.tester.clone().unwrap_or_default(),
             task: manifest.task.clone().unwrap_or_default(),
             degrees_per_count: manifest.sensitivity,
+            frame_rate: Some(manifest.fps),
             video_name: self.video_name()?,
             state_slots: manifest.state_slots.clone(),
             player: match (manifest.is_model_play(), manifest.stepped) {

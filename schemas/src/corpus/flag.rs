@@ -12,7 +12,7 @@ pub const NO_PICTURE: &str = "no_picture";
 pub const MISSING_INPUT: &str = "missing_input";
 /// The player has been idle for longer than is usual in this mode.
 pub const LONG_IDLE: &str = "long_idle";
-/// The player kept giving input in gameplay for long, and the picture went nowhere.
+/// The player kept trying to move in gameplay, and the picture went nowhere.
 pub const STUCK: &str = "stuck";
 /// The picture stood still in gameplay, though the player turned.
 pub const FROZEN: &str = "frozen";

@@ -7,30 +7,40 @@ use std::{
 
 use anyhow::{Context, Result};
 use playtrace_cli::output::Format;
+use playtrace_curator::lists;
 use playtrace_schemas::{
-    corpus::{Episode, Manifest, ScreenSummary, read_table},
+    corpus::{Episode, Manifest, ScreenSummary, Selection, read_table},
     document::write_atomically,
     folder::expect_on_disk,
 };
-use playtrace_storage::Location;
+use playtrace_storage::{Corpus, Location, Selected};
 use playtrace_studio::frame_png;
 
 use crate::describe::{self, screens::ListedScreen};
 
-pub fn run(corpus: &Path, pictures: Option<&Path>, format: Format) -> Result<()> {
+pub fn run(
+    corpus: &Corpus,
+    selection: &Selection,
+    pictures: Option<&Path>,
+    format: Format,
+) -> Result<()> {
     pictures.map(expect_on_disk).transpose()?;
-    let location = Location::open(corpus)?;
-    location.read_corpus(|manifest| {
-        let corrections = location.corrections()?;
+    let location = &corpus.location;
+    let name = location.name();
+    corpus.read(selection, |selected| {
+        let is_whole = corpus.subset.is_none() && selection.is_everything();
+        let narrowed = (!is_whole).then(|| lists::manifest_for_screens(location, &selected));
+        let narrowed = narrowed.transpose()?;
+        let Selected { manifest, corrections } = selected;
         let mut screens = Vec::new();
-        for summary in manifest.screens() {
-            let picture = pictures.map(|folder| write_picture(&summary, &location, folder));
+        for summary in narrowed.as_ref().unwrap_or(&manifest).screens() {
+            let picture = pictures.map(|folder| write_picture(&summary, location, folder));
             let pending_answer = summary.pending_answer(&corrections);
             screens.push(ListedScreen { summary, pending_answer, picture: picture.transpose()? });
         }
-        let text = describe::screens::list(&screens, corpus);
+        let text = describe::screens::list(&screens, &name);
         format.print(&BTreeMap::from([("screens", &screens)]), |_| text.clone())?;
-        describe::screens::note_missing(&games_without(&screens, &manifest), corpus);
+        describe::screens::note_missing(&games_without(&screens, &manifest), &name);
         Ok(())
     })
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use playtrace_schemas::{MILLISECOND_NS, Size};
+use playtrace_schemas::{MILLISECOND_NS, Rate, SECOND_NS, Size};
 
 use crate::{ColourMatrix, VideoReader};
 
@@ -154,6 +154,16 @@ impl Frame {
 
     pub fn matrix(&self) -> ColourMatrix {
         self.video.matrix
+    }
+
+    /// Returns the rate of the frame's video, disregarding dropped frames. Timestamps are often
+    /// rounded to milliseconds, so no single interval tells it.
+    pub fn usual_rate(&self) -> Option<Rate> {
+        let Video { times_ns, usual_interval_ns: usual_ns, .. } = &*self.video;
+        let intervals = times_ns.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
+        let usual = intervals.filter(|ns| ns.abs_diff(*usual_ns) < usual_ns.unsigned_abs() / 2);
+        let total_ns: f64 = usual.clone().map(|ns| ns as f64).sum();
+        Rate::try_from((usual.count() as f64 * SECOND_NS as f64 / total_ns).round() as i64).ok()
     }
 
     /// Returns the time of the key frame that decoding this frame starts from.

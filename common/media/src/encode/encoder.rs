@@ -24,6 +24,8 @@ const CORPUS_GOP: u32 = 16;
 /// of its time to decode, for up to half as many bytes again.
 const CORPUS_OPTIONS: &[(&str, &str)] =
     &[("preset", "ultrafast"), ("crf", "20"), ("x264-params", "subme=1"), ("forced-idr", "1")];
+/// People watch a clip once and send it on, so it is made sharp and small rather than quick to seek in.
+const CLIP_OPTIONS: &[(&str, &str)] = &[("preset", "veryfast"), ("crf", "20")];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoder {
@@ -140,6 +142,8 @@ pub(crate) enum Purpose {
     Recording(Encoder),
     /// A corpus's timestamps count frames.
     Corpus(ColourMatrix),
+    /// A clip's timestamps count frames too, and it has this many.
+    Clip { frames: i64 },
 }
 
 /// An open encoder.
@@ -158,6 +162,9 @@ impl Session {
         let (kind, ticks_per_second, gop, options) = match purpose {
             Purpose::Recording(kind) => (kind, 1000, 4 * per_second as u32, kind.options()),
             Purpose::Corpus(_) => (Encoder::Software, per_second, CORPUS_GOP, CORPUS_OPTIONS),
+            Purpose::Clip { .. } => {
+                (Encoder::Software, per_second, 2 * per_second as u32, CLIP_OPTIONS)
+            }
         };
         let matrix =
             if let Purpose::Corpus(matrix) = purpose { matrix } else { ColourMatrix::default() };

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use ffmpeg_next::{
-    Error, Packet, Rational, codec, ffi,
+    Dictionary, Error, Packet, Rational, codec, ffi,
     format::{self, context::StreamIo},
 };
 use playtrace_schemas::{Rate, Size};
@@ -17,6 +17,9 @@ use super::encoder::{Purpose, Session, checked};
 use crate::{ColourMatrix, Encoder, Picture};
 
 const ENCODER_FAILED: &str = "the encoder has failed";
+/// An MP4's index needs no more room than this.
+const INDEX_HEADER_BYTES: i64 = 4096;
+const INDEX_BYTES_PER_FRAME: i64 = 48;
 
 pub struct VideoWriter {
     path: PathBuf,
@@ -42,6 +45,11 @@ impl VideoWriter {
         Self::create(path, size, rate, Purpose::Corpus(matrix), "mp4")
     }
 
+    /// Creates an MP4 of at most so many `frames`, which plays while it is still being downloaded.
+    pub fn for_clip(path: &Path, size: Size, rate: Rate, frames: i64) -> Result<Self> {
+        Self::create(path, size, rate, Purpose::Clip { frames }, "mp4")
+    }
+
     fn create(
         path: &Path,
         size: Size,
@@ -58,7 +66,13 @@ impl VideoWriter {
             stream.set_parameters(&session.encoder);
             stream.set_time_base(session.time_base);
             stream.set_avg_frame_rate(Rational::new(rate.per_second() as i32, 1));
-            output.write_header()?;
+            let mut options = Dictionary::new();
+            if let Purpose::Clip { frames } = purpose {
+                // This does what `faststart` does, which would have to open the file again by name.
+                let index_bytes = INDEX_HEADER_BYTES + INDEX_BYTES_PER_FRAME * frames;
+                options.set("moov_size", &index_bytes.to_string());
+            }
+            output.write_header_with(options)?;
             Ok(output)
         };
         let output = start().with_context(|| cannot_write(path))?;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use playtrace_schemas::{
-    corpus::{Corrections, DEFAULT_RATE, Entry, Labelling, LedgerRow, Settings, Stats, Status},
+    corpus::{Corrections, Entry, Labelling, LedgerRow, Settings, Stats, Status},
     seconds,
 };
 
@@ -47,11 +47,7 @@ impl Encoder<'_> {
         let current = rules::from_profiles(input, old, &context.config, profiles);
         let erasures = privacy::erasures(corrections.for_recording(&input.id));
         let redaction = rules::for_input(&info.redaction, old, &current, &erasures);
-        // Keys are searched at one rate, so that the same spans go whatever the corpus's rate is.
-        let plan = RedactionPlan::new(&redaction.without(&info.redaction), DEFAULT_RATE, |emit| {
-            let mut unreported = RepairLog::default();
-            reader.open(Some(DEFAULT_RATE), &mut unreported)?.1(&mut unreported, emit)
-        })?;
+        let plan = RedactionPlan::from_input(&redaction.without(&info.redaction), &**reader)?;
         let source = plan.apply(source, info.rate);
         let ingested = ingest(&info, source, Some(size), &mut repairs, staging, self.workers)?;
         let left_out = |(&reason, &duration_ns): (&&str, &i64)| LedgerRow {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
     Rate,
-    corpus::{Step, TaskChange, flag},
+    corpus::{SourceDetails, Step, TaskChange, flag},
 };
 
 use super::{
@@ -44,6 +44,7 @@ pub struct DataSet {
     /// Each task's text, by its `task_index`.
     pub tasks: BTreeMap<u64, String>,
     pub task_indices: HashMap<String, u64>,
+    pub details: BTreeMap<u64, SourceDetails>,
     pub row_index: RowIndex,
     /// For each video that episodes share, where the last of them ends.
     pub video_ends_ns: HashMap<String, i64>,
@@ -131,6 +132,7 @@ impl Input for EpisodeInput {
             task_changes: changes.map(change).collect(),
             has_video: self.video_path()?.is_some(),
             video_name: episode.video.clone(),
+            details: set.details.get(&episode.index).cloned().unwrap_or_default(),
             state_slots: set.layout.state_slots.clone(),
             pad_slots: set.layout.pad_slots.clone(),
             ..SourceInfo::new(LEROBOT, id, rate)

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, anyhow};
-use playtrace_schemas::SECOND_NS;
+use playtrace_schemas::{SECOND_NS, corpus::SourceDetails};
 use serde_json::Value;
 
 use super::{
@@ -14,7 +14,7 @@ use crate::{
     diagnostics::Diagnostics,
     sources::support::{
         lines::{Lines, from_json},
-        name_list,
+        name_list, recorded_on,
     },
 };
 
@@ -43,6 +43,8 @@ pub struct Listing {
     pub episodes: Vec<Episode>,
     /// Each task's text, by its `task_index`.
     pub tasks: BTreeMap<u64, String>,
+    /// Each episode's build and day, by its index. Only playtrace's own exports list these.
+    pub details: BTreeMap<u64, SourceDetails>,
     /// Whether the end of the list of episodes is cut off, as a crash of its writer leaves it.
     pub is_torn: bool,
 }
@@ -72,8 +74,13 @@ impl Listing {
         let mut by_index = BTreeMap::new();
         let mut repeated = Vec::new();
         for (place, record) in listed {
-            match record.and_then(|record| parse_episode(&record, info, camera)) {
-                Ok(episode) => repeated.extend(by_index.insert(episode.index, episode)),
+            let parse =
+                |record| Ok((parse_episode(&record, info, camera)?, parse_details(&record)));
+            match record.and_then(parse) {
+                Ok((episode, details)) => {
+                    listing.details.insert(episode.index, details);
+                    repeated.extend(by_index.insert(episode.index, episode));
+                }
                 Err(cause) => remarks.fail(cause.context(format!(
                     "the episodes of {place} are left out; fetch that file again"
                 ))),
@@ -127,6 +134,12 @@ fn parse_episode(record: &Record, info: &Info, camera: Option<&str>) -> Result<E
         from_ns,
         to_ns: time_ns("to").filter(|&to_ns| to_ns > from_ns),
     })
+}
+
+fn parse_details(record: &Record) -> SourceDetails {
+    let text = |name: &str| record.get(name)?.as_str().filter(|text| !text.is_empty());
+    let day = text("playtrace/date").and_then(|date| date.parse().ok());
+    SourceDetails { build: text("playtrace/build").map(String::from), ..recorded_on(day) }
 }
 
 /// A task that cannot be read is reported by each episode that needs it.

@@ -57,7 +57,7 @@ pub fn episodes(
     let camera = cameras.choose(folder, &info, remarks)?;
     let vectors = Vectors::find(&info, remarks)?;
     let layout = Layout::detect(&info, &vectors, remarks);
-    let Listing { episodes, tasks, is_torn } =
+    let Listing { episodes, tasks, details, is_torn } =
         Listing::read(folder, &info, camera.as_deref(), remarks)?;
     ensure!(
         !episodes.is_empty() || remarks.has_failures(),
@@ -87,6 +87,7 @@ pub fn episodes(
         vectors,
         layout,
         tasks,
+        details,
         video_ends_ns,
         videos: Mutex::default(),
     });

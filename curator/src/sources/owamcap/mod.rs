@@ -14,7 +14,7 @@ use playtrace_schemas::{
     recording::{Event, EventKind, FrameStatus},
 };
 
-use super::support::{event_log, id_from, open_video};
+use super::support::{event_log, id_from, open_video, started_at};
 use crate::{
     align::{Rates, align},
     timeline::{Emit, Input, RepairLog, Source, SourceInfo},
@@ -33,21 +33,30 @@ const HEARTBEAT_NS: i64 = SECOND_NS / 2;
 
 pub struct OwaMcap(pub PathBuf);
 
+/// What the first messages of a log tell.
+struct LogStart {
+    id: String,
+    first_ns: i64,
+    /// The first video that the log names, if it is there.
+    video: Option<PathBuf>,
+}
+
 impl Input for OwaMcap {
     fn path(&self) -> &Path {
         &self.0
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
-        Ok([self.0.clone()].into_iter().chain(self.id_and_first_video()?.1).collect())
+        Ok([self.0.clone()].into_iter().chain(self.read_start()?.video).collect())
     }
 
     fn open(&self, rate: Option<Rate>, _: &mut RepairLog) -> Result<(SourceInfo, Source<'_>)> {
-        let (id, video) = self.id_and_first_video()?;
+        let LogStart { id, first_ns, video } = self.read_start()?;
         let rate = rate.unwrap_or(DEFAULT_RATE);
         let info = SourceInfo {
             has_video: video.is_some(),
             player: Player::Tester,
+            details: started_at(first_ns),
             ..SourceInfo::new("owamcap", id, rate)
         };
         Ok((info, Box::new(move |repairs, emit| self.read(rate, repairs, emit))))
@@ -55,10 +64,11 @@ impl Input for OwaMcap {
 }
 
 impl OwaMcap {
-    fn id_and_first_video(&self) -> Result<(String, Option<PathBuf>)> {
+    fn read_start(&self) -> Result<LogStart> {
         let mut messages = Messages::open(&self.0)?;
         let mut identity = Vec::new();
         let mut count = 0;
+        let mut first_ns = i64::MAX;
         let mut tracks = Vec::new();
         while (count < MESSAGES_IN_ID || tracks.is_empty())
             && let Some(message) = messages.next()?
@@ -68,6 +78,7 @@ impl OwaMcap {
             }
             if message.topic != Topic::Other && count < MESSAGES_IN_ID {
                 identity.extend(message.log_ns.to_le_bytes().into_iter().chain(message.json));
+                first_ns = first_ns.min(message.log_ns);
                 count += 1;
             }
         }
@@ -76,7 +87,7 @@ impl OwaMcap {
             "it has no whole message on OWAMcap's topics; check that ocap made it, and fetch it again"
         );
         let video = tracks.first().map(|track| track.path(&self.0)).transpose()?;
-        Ok((id_from("owa", &identity), video.flatten()))
+        Ok(LogStart { id: id_from("owa", &identity), first_ns, video: video.flatten() })
     }
 
     /// The first pass over the log finds the frames, and the second converts the input.

@@ -22,6 +22,7 @@ use serde::Deserialize;
 use super::support::{
     event_log, id_from, open_video,
     paths::{has_extension, is_hidden},
+    started_at,
 };
 use crate::{
     align::{Rates, align},
@@ -76,6 +77,7 @@ impl Input for Owl {
             tester: metadata.hardware_id.unwrap_or_default(),
             has_video: self.video()?.is_some(),
             player: Player::Tester,
+            details: started_at(first_ns),
             ..SourceInfo::new("owl", id_from("owl", identity.as_bytes()), rate)
         };
         let is_rejected =

@@ -9,12 +9,16 @@ pub mod virtual_keys;
 use std::{fmt::Display, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
+use chrono::{NaiveDate, NaiveTime};
 use playtrace_media::Video;
+use playtrace_schemas::{SECOND_NS, corpus::SourceDetails};
 
 /// Raise this when other programs' files would give other steps, so that `curate` reads them again.
 pub const READER_REVISION: &str = "reader 2";
 const MAX_NAMES_SHOWN: usize = 8;
 const MAX_NAME_LENGTH: usize = 120;
+/// This is in 2001. A clock that reads less counts from the recording's or the machine's start.
+const MIN_UNIX_NS: i64 = 1_000_000_000 * SECOND_NS;
 
 /// Lists names from a file for a message: the first few, and a count of the rest.
 pub fn name_list(names: impl IntoIterator<Item = impl Display>) -> String {
@@ -31,6 +35,19 @@ pub fn name_list(names: impl IntoIterator<Item = impl Display>) -> String {
 /// Opens the video that lies beside a log. The log can also be curated without it.
 pub fn open_video(path: &Path) -> Result<Arc<Video>> {
     Video::open(path).context("fetch its video again, or move that away to curate the log alone")
+}
+
+/// Describes a source whose own clock is the wall clock, and reads `start_ns` at its start.
+pub fn started_at(start_ns: i64) -> SourceDetails {
+    let start_unix_ns = (start_ns >= MIN_UNIX_NS).then_some(start_ns);
+    SourceDetails { build: None, start_unix_ns, start_ns: Some(start_ns) }
+}
+
+/// Describes a source of which the day is known, but not how its clock relates to the wall clock.
+pub fn recorded_on(day: Option<NaiveDate>) -> SourceDetails {
+    let midnight = day.map(|day| day.and_time(NaiveTime::MIN).and_utc());
+    let start_unix_ns = midnight.and_then(|midnight| midnight.timestamp_nanos_opt());
+    SourceDetails { start_unix_ns, ..SourceDetails::default() }
 }
 
 /// Makes an id from enough of the content's hash that no two recordings share it.

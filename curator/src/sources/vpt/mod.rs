@@ -12,12 +12,14 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use chrono::{DateTime, Datelike, NaiveDate};
 use playtrace_media::arrow_cursor;
 use playtrace_schemas::{MILLISECOND_NS, Mode, Rate};
 
 use super::support::{
     READER_REVISION, id_from,
     paths::{has_extension, is_hidden},
+    recorded_on,
     stepped::Rows,
 };
 use crate::timeline::{Emit, GAP_NS, Input, RepairLog, Source, SourceInfo, Sprite, left_out};
@@ -75,9 +77,14 @@ impl Input for Vpt {
         let rate = rate.unwrap_or(RATE);
         let content_id = id_from("vpt", &serde_json::to_vec(&rows)?);
         let id = name.as_ref().map_or(&content_id, |name| &name.whole).clone();
+        // A pause writes no rows, so a step's time says little of the wall clock's, and only the day is kept.
+        let logged = rows.iter().find_map(|row| DateTime::from_timestamp_millis(row.milli? as i64));
+        let logged_day = logged.map(|time| time.date_naive()).filter(|day| day.year() > 2000);
+        let day = logged_day.or(name.as_ref().and_then(|name| name.day));
         let info = SourceInfo {
             content_id: Some(content_id),
             game: "minecraft".into(),
+            details: recorded_on(day),
             tester: name.map(|name| name.alias).unwrap_or_default(),
             has_video: sibling(&self.0, "mp4").is_some(),
             state_slots: steps::STATE_SLOTS.iter().map(|&slot| slot.into()).collect(),
@@ -138,6 +145,7 @@ struct RecordingName {
     /// Only the whole name is unique: session ids recur under several aliases.
     whole: String,
     alias: String,
+    day: Option<NaiveDate>,
 }
 
 impl RecordingName {
@@ -151,8 +159,9 @@ impl RecordingName {
         let has_digits = |text: &str, length, radix| {
             text.len() == length && text.chars().all(|c| c.is_digit(radix))
         };
+        let day = NaiveDate::parse_from_str(date, "%Y%m%d").ok();
         (has_digits(time, 6, 10) && has_digits(date, 8, 10) && has_digits(session, 12, 16))
-            .then(|| Self { whole: whole.into(), alias: alias.into() })
+            .then(|| Self { whole: whole.into(), alias: alias.into(), day })
     }
 }
 
