@@ -190,7 +190,10 @@ impl Catalog {
     fn new_item(&self, folder: Folder, kind: FolderKind, is_world: bool) -> Item {
         let name = folder.name.clone();
         let content = match kind {
-            FolderKind::Corpus => Content::Corpus(Arc::new(Corpus::new(folder))),
+            FolderKind::Corpus => {
+                let paths = self.roots.iter().map(|(_, path)| path.clone()).collect();
+                Content::Corpus(Arc::new(Corpus::new(folder, paths)))
+            }
             FolderKind::Run => Content::Run(Run { folder, model: Default::default() }),
             _ => Content::Recording(Recording { folder, cache: self.recording_cache.clone() }),
         };

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use walkdir::WalkDir;
 
 /// The folder of a recording, a corpus or a run.
 #[derive(Clone)]
@@ -34,6 +35,14 @@ impl Folder {
             self.root.display()
         );
         Ok(path)
+    }
+
+    /// Fails if a link anywhere in one of the folder's own folders leads out of `root`.
+    pub fn check_links(&self, relative: &str) -> Result<()> {
+        // What cannot be walked cannot be read either, and whoever reads it reports that.
+        let entries = WalkDir::new(self.file(relative)?).follow_links(true).into_iter().flatten();
+        let mut links = entries.filter(|entry| entry.path_is_symlink());
+        links.try_for_each(|link| self.file(link.path()).map(drop))
     }
 
     pub fn stamp(&self, relative: impl AsRef<Path>) -> Result<FileStamp> {

@@ -35,6 +35,11 @@ test("only the holder of the token is answered, at our host and from our origin"
     [403, `${home}api/apply`, { ...json, origin: new URL(other.url).origin }, '{"in":"corpus"}'],
     [415, `${home}api/apply`, { "content-type": "text/plain", origin }, '{"in":"corpus"}'],
     [405, `${home}api/apply?in=corpus`],
+    ...["search", "clips", "save-subset", "delete-subset"].flatMap((route) => [
+      [401, `/api/${route}`, json, '{"in":"corpus"}'],
+      [403, `${home}api/${route}`, { ...json, origin: "null" }, '{"in":"corpus"}'],
+      [405, `${home}api/${route}?in=corpus`],
+    ]),
   ]) {
     assert.equal(
       (await ask(url, path, headers, body))[0],
@@ -81,6 +86,9 @@ test("nothing is served from outside PATH, by name, by manifest or by link", asy
     [`api/frames?in=named&id=${id}&first=0&count=1`, /outside the corpus/],
     [`api/frames?in=linked&id=${id}&first=0&count=1`, /leads out of/],
     [`api/edits?in=linked&id=${id}`, /leads out of/],
+    ["api/list?in=linked&of=marks", /leads out of/],
+    ["api/list?in=alias@any&of=episodes", /nothing called/],
+    ["api/download?in=named&job=../../secret", /no longer has this result/],
     ["api/picture?in=run&of=predictions", /leads out of/],
     ["api/picture?in=run&of=../../secret", /unknown variant/],
     ["api/run?in=run", /"lasi":null.*leads out of/],

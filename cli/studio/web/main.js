@@ -13,10 +13,15 @@ import { fill, h } from "./lib/dom.js";
 import { applyPage } from "./pages/corpus/apply.js";
 import { EDITED } from "./pages/corpus/edits.js";
 import { episodesPage } from "./pages/corpus/episodes.js";
+import { readFilter } from "./pages/corpus/filter.js";
 import { VERSION_READ } from "./pages/corpus/live-data.js";
+import { marksPage } from "./pages/corpus/marks.js";
 import { correctionNotices } from "./pages/corpus/notices.js";
 import { overviewPage } from "./pages/corpus/overview.js";
+import { recordingsPage, testersPage } from "./pages/corpus/quality.js";
 import { reviewPage } from "./pages/corpus/review.js";
+import { searchPage } from "./pages/corpus/search.js";
+import { subsetsPage } from "./pages/corpus/subsets.js";
 import { dreamPage } from "./pages/dream/dream.js";
 import { episodePage } from "./pages/episode.js";
 import { folderUrl, homePage } from "./pages/home.js";
@@ -30,6 +35,11 @@ const PAGES = new Map(
     corpus: overviewPage,
     episodes: episodesPage,
     episode: episodePage,
+    recordings: recordingsPage,
+    testers: testersPage,
+    marks: marksPage,
+    search: searchPage,
+    subsets: subsetsPage,
     review: reviewPage,
     changes: applyPage,
     recording: recordingPage,
@@ -37,9 +47,17 @@ const PAGES = new Map(
     dream: dreamPage,
   }),
 );
-const CORPUS_TABS = [
-  ["corpus", "Overview"],
+/** The filter of one of these pages goes along to the others. */
+const FILTERED_TABS = [
   ["episodes", "Episodes"],
+  ["recordings", "Recordings"],
+  ["testers", "Testers"],
+  ["marks", "Marks"],
+  ["search", "Search"],
+];
+/** These pages change a corpus, so a subset lacks them. */
+const EDITING_TABS = [
+  ["subsets", "Subsets"],
   ["review", "Review"],
   ["changes", "Apply"],
 ];
@@ -74,16 +92,30 @@ async function navigate() {
 async function render(name, query, signal) {
   /** @type {Folder[]} */
   const folders = await get("folders", {}, signal);
-  if (name === "home" && folders.length === 1)
-    return location.replace(folderUrl(folders[0])) ?? null;
-  const folder = folders.find((folder) => folder.name === query.get("in"));
+  const given = folders.filter(({ name }) => folders.every((other) => other.subset_of !== name));
+  if (name === "home" && given.length === 1) return location.replace(folderUrl(given[0])) ?? null;
+  const folder = await findFolder(query.get("in") ?? "", folders, signal);
   document.title = [folder?.name, "playtrace studio"].filter(Boolean).join(" · ");
-  fill(header, headerContent(name === "episode" ? "episodes" : name, folder));
+  fill(header, headerContent(name === "episode" ? "episodes" : name, readFilter(query), folder));
   fill(notices);
   if (folder?.kind === "corpus") watchCorrections(folder.name, name, signal);
   const page = PAGES.get(name);
   if (!page) throw new Error("The studio has no such page. Check the address.");
-  return page(query, signal, folders);
+  if (folder?.subset_of && EDITING_TABS.some(([tab]) => tab === name))
+    throw new Error(`A subset never changes. Open this page in ${folder.subset_of}.`);
+  return page(query, signal, folder && !folders.includes(folder) ? [...folders, folder] : folders);
+}
+
+/**
+ * The server lists only the subsets that were on its command line, and opens any other by name.
+ * @param {string} name
+ * @param {Folder[]} folders
+ * @param {AbortSignal} signal
+ * @returns {Promise<Folder | undefined>}
+ */
+async function findFolder(name, folders, signal) {
+  const listed = folders.find((folder) => folder.name === name);
+  return listed ?? (name.includes("@") ? get("folder", { in: name }, signal) : undefined);
 }
 
 /**
@@ -112,19 +144,28 @@ function watchCorrections(folder, page, signal) {
 
 /**
  * @param {string} page
+ * @param {Filter} filter
  * @param {Folder} [folder]
  */
-function headerContent(page, folder) {
-  const tabs = (folder?.kind === "corpus" ? CORPUS_TABS : []).map(([name, label]) =>
-    h(
-      "a",
-      { href: pageUrl(name, { in: folder?.name }), "aria-current": name === page && "page" },
-      label,
-    ),
-  );
+function headerContent(page, filter, folder) {
+  /** @type {(tabs: string[][], query?: Query) => Child} */
+  const links = (tabs, query) =>
+    tabs.map(([name, label]) => {
+      const href = pageUrl(name, { in: folder?.name, ...query });
+      return h("a", { href, "aria-current": name === page && "page" }, label);
+    });
+  const whole = folder?.subset_of;
+  const tabs = folder?.kind === "corpus" && [
+    links([["corpus", "Overview"]]),
+    links(FILTERED_TABS, filter),
+    whole
+      ? h("a", { href: pageUrl("subsets", { in: whole }) }, "All subsets")
+      : links(EDITING_TABS),
+  ];
   return [
     h("a", { class: "brand", href: "#" }, h("img", { src: "icon.svg", alt: "" }), "playtrace"),
     folder && h("a", { class: "folder", href: folderUrl(folder) }, folder.name),
+    whole && h("span", { class: "chip" }, "Read-only subset"),
     h("nav", {}, tabs),
     h("button", { class: "quiet", onclick: showShortcuts }, "Keys", h("kbd", {}, "?")),
   ];

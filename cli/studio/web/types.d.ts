@@ -5,7 +5,7 @@ type PerMode<T> = Record<Mode, T>;
 /** The first step, and the one after the last. */
 type Span = [number, number];
 type Child = Node | string | number | null | undefined | false | Child[];
-type Query = Record<string, string | number | null | undefined>;
+type Query = Record<string, string | number | string[] | null | undefined>;
 type Page = (query: URLSearchParams, signal: AbortSignal, folders: Folder[]) => Promise<Child>;
 /** Returns the URL of the episodes that a query finds, or nothing in a page with no links. */
 type SearchLink = (query: Query) => string | undefined;
@@ -14,6 +14,8 @@ interface Folder {
   name: string;
   kind: "corpus" | "recording" | "run";
   is_world: boolean;
+  /** If this is a subset, the name of its corpus. */
+  subset_of: string | null;
 }
 
 interface PlayTime extends PerMode<number> {
@@ -68,11 +70,149 @@ interface EpisodeRow {
   footage: string;
 }
 
-interface SearchResults {
-  recordings: number;
+interface GalleryPage {
   episodes: (EpisodeRow & { matches: { steps: number; first: Span } | null })[];
   faults: string[];
   next: number | null;
+}
+
+type FilterWord =
+  "game" | "build" | "tester" | "date" | "split" | "mode" | "screen" | "task" | "flags";
+type FilterValues = Record<FilterWord, string[]>;
+/** The values of each of a filter's parameters, such as `skip-flags`. */
+type Filter = Record<string, string[]>;
+/** The filters of a subset, under plural names such as `skip_games`. */
+type StoredSelection = { from?: string; spans?: [] } & Record<string, string[]>;
+
+interface ListPage<Row> {
+  rows: Row[];
+  /** The position of the page's first row, and the number of rows on all pages. */
+  first: number;
+  count: number;
+  page_rows: number;
+  version: string;
+}
+
+interface RecordingFacts {
+  recording_id: string;
+  game: string;
+  tester: string;
+  build: string | null;
+}
+
+interface ListedEpisode extends RecordingFacts {
+  episode_id: string;
+  date: string | null;
+  split: string;
+  task: string;
+  /** These two count the steps that pass the filter. */
+  steps: number;
+  seconds: number;
+  total_steps: number;
+}
+
+interface Loss {
+  reason: string;
+  seconds: number;
+}
+
+interface RecordingRow extends RecordingFacts {
+  source: string;
+  date: string | null;
+  recorded_seconds: number;
+  usable_seconds: number;
+  quality: number;
+  reason: string | null;
+  losses: Loss[];
+}
+
+interface TesterRow {
+  tester: string;
+  recordings: number;
+  recorded_hours: number;
+  usable_hours: number;
+  last_date: string | null;
+  games: { game: string; usable_hours: number }[];
+  losses: Loss[];
+}
+
+interface MarkRow extends RecordingFacts {
+  episode_id: string;
+  step: number;
+  /** The time since the recording began, and the same moment in UTC. */
+  seconds: number;
+  time: string | null;
+  note: string | null;
+  excluded: boolean;
+  has_video: boolean;
+  footage: string;
+  revision: string;
+}
+
+interface ClipsReport {
+  /** The name for the ZIP file. */
+  name: string;
+  clips: number;
+  faults: string[];
+}
+
+interface SubsetRow {
+  name: string;
+  date: string;
+  recordings: number;
+  steps: number;
+  seconds: number;
+  filters: StoredSelection;
+  removed_steps: number;
+}
+
+type SearchQuestion =
+  | { kind: "image"; base64: string }
+  | { kind: "words"; text: string; in_pictures: boolean }
+  | { kind: "like"; episode_id: string; step: number }
+  | { kind: "rare" };
+
+/** A span of `steps` steps from `start` on, in which `step` matched best. */
+interface SearchHit {
+  episode_id: string;
+  recording_id: string;
+  step: number;
+  start: number;
+  steps: number;
+  score: number;
+  /** The task, note or screen's name that has the words. */
+  matched?: string;
+  game: string;
+  tester: string;
+  rate: number;
+  has_video: boolean;
+  footage: string;
+}
+
+interface SearchResults {
+  hits: SearchHit[];
+  /** Each sentence names something that could not be searched. */
+  skipped: string[];
+}
+
+/** Steps of an episode, with the footage that they were numbered in. */
+interface ShownSpan {
+  episode_id: string;
+  span: Span;
+  footage: string;
+}
+
+interface JobProgress {
+  stage: string;
+  done: number;
+  total: number;
+}
+
+interface JobStatus<Result> extends JobProgress {
+  warnings: string[];
+  /** One of these two is set once the job has ended. */
+  result: Result | null;
+  error: string | null;
 }
 
 interface Label {
@@ -97,6 +237,8 @@ interface Episode extends EpisodeRow {
     actions: Tracks;
     flags: Tracks;
     marks: Tracks;
+    /** In a subset, these steps of the episode do not belong to it. */
+    outside_subset: Span[];
     mouse_dx: number[];
     mouse_dy: number[];
     wheel: number[];
@@ -110,6 +252,8 @@ interface Change {
   mode?: Mode | null;
   exclude?: boolean | null;
   task?: string | null;
+  /** An empty note removes an earlier one. */
+  note?: string | null;
 }
 
 /** Marks a correction whose mode holds for the whole screen that its step shows. */

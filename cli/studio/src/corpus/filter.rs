@@ -17,7 +17,7 @@ use crate::player::episode::{EpisodeRow, Span};
 /// The names and values of a URL's query, in which a name may be repeated.
 pub type Query = Vec<(String, String)>;
 
-/// As a mode or a flag, this value names the steps that have none.
+/// As a mode or a flag in a link of the overview, this value names the steps that have none.
 const NONE: &str = "none";
 const MAX_OFFERED_VALUES: usize = 1000;
 
@@ -203,10 +203,10 @@ pub fn values(corpus: &Corpus) -> Result<FilterValues> {
         tester: distinct(entries().map(|entry| &entry.tester)),
         date: distinct(entries().filter_map(Entry::date)),
         split: Split::ALL.map(Split::name).into(),
-        mode: Mode::ALL.map(Mode::name).into_iter().chain([NONE]).collect(),
+        mode: Mode::ALL.map(Mode::name).into(),
         screen: [named_screens, distinct(other_screens)].concat(),
         task: distinct(tasks.filter(|task| !task.is_empty())),
-        flags: flag::BY_SEVERITY.into_iter().chain([NONE]).collect(),
+        flags: flag::BY_SEVERITY.into(),
     })
 }
 

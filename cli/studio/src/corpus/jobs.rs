@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    fs::File,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Mutex},
     thread,
@@ -16,6 +17,7 @@ use crate::folder::lock;
 
 /// A page reads a result as soon as it is ready, so only the latest few are kept.
 const MAX_FINISHED: usize = 16;
+const FORGOTTEN: &str = "the studio no longer has this result; ask again";
 const CRASHED: &str = "the studio crashed doing this; `playtrace verify` may find the damage";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,6 +39,7 @@ pub struct JobStatus {
 pub struct Job {
     id: String,
     status: Mutex<JobStatus>,
+    download: Mutex<Option<File>>,
 }
 
 #[derive(Default)]
@@ -48,7 +51,8 @@ impl Jobs {
         work: impl FnOnce(&Job) -> Result<T> + Send + 'static,
     ) -> JobId {
         let id = uuid::Uuid::new_v4().simple().to_string();
-        let job = Arc::new(Job { id: id.clone(), status: Mutex::default() });
+        let job =
+            Arc::new(Job { id: id.clone(), status: Mutex::default(), download: Mutex::default() });
         let mut jobs = lock(&self.0);
         let mut finished = 0;
         jobs.retain(|job| {
@@ -69,14 +73,25 @@ impl Jobs {
         JobId { job: id }
     }
 
-    pub fn status(&self, JobId { job: id }: &JobId) -> Result<JobStatus> {
-        let jobs = lock(&self.0);
-        let job = jobs.iter().find(|job| job.id == *id);
-        Ok(lock(&job.context("the studio no longer has this result; ask again")?.status).clone())
+    pub fn status(&self, id: &JobId) -> Result<JobStatus> {
+        Ok(lock(&self.find(id)?.status).clone())
+    }
+
+    /// A job's file is handed out once, since the footage in it may later be erased.
+    pub fn take_download(&self, id: &JobId) -> Result<File> {
+        lock(&self.find(id)?.download).take().context(FORGOTTEN)
+    }
+
+    fn find(&self, JobId { job: id }: &JobId) -> Result<Arc<Job>> {
+        lock(&self.0).iter().find(|job| job.id == *id).cloned().context(FORGOTTEN)
     }
 }
 
 impl Job {
+    pub fn offer_download(&self, file: File) {
+        *lock(&self.download) = Some(file);
+    }
+
     fn has_ended(&self) -> bool {
         let status = lock(&self.status);
         status.result.is_some() || status.error.is_some()

@@ -34,8 +34,6 @@ pub struct Overview {
     lags: Vec<(i64, usize)>,
     outliers: Worst<Outlier>,
     duplicates: Worst<Duplicated>,
-    /// The name and the seconds of each subset.
-    subsets: Vec<(String, f64)>,
 }
 
 /// The seconds of play of one group of recordings, such as a game's.
@@ -122,9 +120,6 @@ pub fn read(corpus: &Corpus) -> Result<Overview> {
             let share = steps as f64 / entry.stats.steps as f64;
             (steps > 0).then_some((seconds, Duplicated { seconds, share }))
         }),
-        subsets: (manifest.subsets.iter())
-            .map(|subset| (subset.name.clone(), seconds(subset.duration_ns)))
-            .collect(),
     })
 }
 

@@ -2,6 +2,7 @@
 //! leads out to.
 
 use std::{
+    collections::BTreeSet,
     ops::Range,
     path::PathBuf,
     sync::{Arc, Mutex},
@@ -16,6 +17,7 @@ use playtrace_schemas::{
     },
     document::Document,
 };
+use playtrace_storage::Location;
 
 use crate::{
     folder::{FileStamp, Folder, lock},
@@ -103,17 +105,25 @@ impl Reader {
     }
 
     pub fn corrections(&self) -> Result<Corrections> {
-        let folder = self.folder.file(Correction::FOLDER)?;
-        if folder.is_dir() {
-            for entry in fs_err::read_dir(folder)? {
-                self.folder.file(entry?.path())?;
-            }
-        }
+        self.folder.check_links(Correction::FOLDER)?;
         let mut corrections = Corrections::read(&self.folder.path)?;
         if self.subset.is_some() {
             corrections.keep_erasures_missing_from(&*self.manifest()?);
         }
         Ok(corrections)
+    }
+
+    /// The corpus as the curator's functions read it. Those follow any link, so this fails if one
+    /// in the corpus's own folders leads out of the studio's.
+    pub fn stored(&self) -> Result<playtrace_storage::Corpus> {
+        let whole = self.subset.as_ref().map_or(self, |(_, whole)| whole).manifest()?;
+        let folders: BTreeSet<&str> =
+            whole.files().filter_map(|file| file.path.split('/').next()).collect();
+        for folder in folders.into_iter().chain([Correction::FOLDER]) {
+            self.folder.check_links(folder)?;
+        }
+        let location = Location::Disk(self.folder.path.clone());
+        Ok(playtrace_storage::Corpus { location, subset: self.subset_name().map(Into::into) })
     }
 
     /// The path of a file, whose checksum is not verified. That would take too long for a video.

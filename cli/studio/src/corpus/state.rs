@@ -2,12 +2,17 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex},
+    path::PathBuf,
+    sync::{Arc, Mutex, Weak},
 };
 
 use playtrace_curator::changes::{ChangeKind, ChangeTotal, ChangedSpan};
-use playtrace_schemas::{Rate, corpus::Correction};
+use playtrace_schemas::{
+    Rate,
+    corpus::{Correction, Manifest},
+};
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{jobs::Jobs, reader::Reader, summary::Summaries};
 use crate::folder::{FileStamp, Folder};
@@ -15,11 +20,33 @@ use crate::folder::{FileStamp, Folder};
 pub struct Corpus {
     pub reader: Arc<Reader>,
     pub summaries: Arc<Summaries>,
+    /// The paths of the studio's command line. A clip uses only a source recording under one of them.
+    pub studio_paths: Arc<[PathBuf]>,
     /// This is also locked while a correction is saved, so that tabs take turns and no job starts.
     pub job: Mutex<Option<ApplyJob>>,
     /// The corrections that this studio has removed, so that undo can restore them.
     pub removed: Mutex<Vec<Correction>>,
     pub jobs: Jobs,
+    pub last_list: Mutex<Option<CachedList>>,
+    /// A search holds this while it runs the image-text model, which takes much memory.
+    pub picture_model: Mutex<()>,
+}
+
+/// The list that was read last, which is kept so that turning its pages reads no table.
+#[derive(Clone)]
+pub struct CachedList {
+    /// The rows hold for as long as these three stay the same.
+    pub query: Vec<(String, String)>,
+    pub version: String,
+    pub manifest: Weak<Manifest>,
+    pub rows: Arc<dyn Rows>,
+}
+
+/// The rows of a list of any kind.
+pub trait Rows: Send + Sync {
+    fn count(&self) -> usize;
+    /// Returns up to `count` rows as a JSON array.
+    fn page(&self, first: usize, count: usize) -> Value;
 }
 
 /// The state of the latest job that applies the corrections to the tables.
@@ -57,18 +84,26 @@ pub struct ShownChange {
 }
 
 impl Corpus {
-    pub fn new(folder: Folder) -> Self {
-        Self::with_reader(Reader::new(folder))
+    pub fn new(folder: Folder, studio_paths: Arc<[PathBuf]>) -> Self {
+        Self::with_reader(Reader::new(folder), studio_paths)
     }
 
     pub fn subset(&self, name: &str) -> Self {
-        Self::with_reader(self.reader.subset(name))
+        Self::with_reader(self.reader.subset(name), self.studio_paths.clone())
     }
 
-    fn with_reader(reader: Reader) -> Self {
+    fn with_reader(reader: Reader, studio_paths: Arc<[PathBuf]>) -> Self {
         let reader = Arc::new(reader);
         let summaries = Arc::new(Summaries::new(reader.clone()));
-        let jobs = Jobs::default();
-        Self { reader, summaries, job: Mutex::default(), removed: Mutex::default(), jobs }
+        Self {
+            reader,
+            summaries,
+            studio_paths,
+            job: Mutex::default(),
+            removed: Mutex::default(),
+            jobs: Jobs::default(),
+            last_list: Mutex::default(),
+            picture_model: Mutex::default(),
+        }
     }
 }

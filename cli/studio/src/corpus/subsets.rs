@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use playtrace_curator::{delete_subset, freeze_subset};
+use playtrace_curator::{SubsetReport, delete_subset, freeze_subset};
 use playtrace_schemas::corpus::{Selection, StepSpan};
 use serde::Deserialize;
 
@@ -36,6 +36,7 @@ pub struct DeleteRequest {
 
 pub fn save(corpus: &Arc<Corpus>, request: SaveRequest) -> Result<JobId> {
     corpus.reader.ensure_writable()?;
+    let path = corpus.reader.stored()?.location.name();
     let filter = Filter::parse(&request.filter)?;
     let spans = request.spans.map(|spans| check_spans(corpus, spans)).transpose()?;
     let own = corpus.clone();
@@ -46,14 +47,18 @@ pub fn save(corpus: &Arc<Corpus>, request: SaveRequest) -> Result<JobId> {
             (shown, filtered) => shown.or(filtered.map(Vec::from)),
         };
         let selection = Selection { spans, ..selection };
-        freeze_subset(&own.reader.folder.path, request.name.trim(), selection, job)
+        freeze_subset(&path, request.name.trim(), selection, job).map(failures)
     }))
 }
 
 pub fn delete(corpus: &Corpus, DeleteRequest { name }: DeleteRequest) -> Result<JobId> {
     corpus.reader.ensure_writable()?;
-    let path = corpus.reader.folder.path.clone();
-    Ok(corpus.jobs.start(move |job| delete_subset(&path, &name, job)))
+    let path = corpus.reader.stored()?.location.name();
+    Ok(corpus.jobs.start(move |job| delete_subset(&path, &name, job).map(failures)))
+}
+
+fn failures(report: SubsetReport) -> Vec<String> {
+    report.failed.iter().map(|failure| format!("{}: {}", failure.input, failure.cause)).collect()
 }
 
 /// Fails if a span's steps have been renumbered since the page showed them.

@@ -1,16 +1,20 @@
 //! Maps each URL to its handler. An API request names its folder with the parameter `in`.
 
-use std::sync::Arc;
+use std::{fs::File, io::Read, sync::Arc};
 
 use anyhow::Result;
 use axum::{
     Json, Router,
     extract::{DefaultBodyLimit, Path, Query, State},
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::{
+        StatusCode,
+        header::{CONTENT_LENGTH, CONTENT_TYPE},
+    },
     middleware,
     response::{IntoResponse, Redirect, Response},
     routing::{self, MethodRouter},
 };
+use futures_util::stream;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
@@ -19,13 +23,17 @@ use super::{
 };
 use crate::{
     catalog::{Catalog, Content, Item},
-    corpus::{apply, edits, episode, filter, gallery, overview, review, screens, subsets},
+    corpus::{
+        apply, clips, edits, episode, filter, gallery, list, overview, review, screens, search,
+        subsets,
+    },
     folder::Conflict,
     run::dream,
 };
 
 /// This is enough for the frames of the largest dream tree, sent to be made into a video.
 const MAX_REQUEST_BYTES: usize = 600 << 20;
+const DOWNLOAD_CHUNK_BYTES: u64 = 256 << 10;
 
 type Handler<Params, Body> = fn(&Item, Params) -> Result<Body>;
 
@@ -80,6 +88,10 @@ fn api() -> Router<Arc<Catalog>> {
         .route("/motion", get(|item, NoParams {}| overview::motion(item.corpus()?).map(Json)))
         .route("/filter", get(|item, NoParams {}| filter::values(item.corpus()?).map(Json)))
         .route("/episodes", get(|item, query| gallery::page(item.corpus()?, &query).map(Json)))
+        .route("/list", get(|item, query| list::page(item.corpus()?, &query).map(Json)))
+        .route("/clips", post(|item, request| Ok(clips::start(item.corpus()?, request))))
+        .route("/download", get(|item, id| zip_file(item.corpus()?.jobs.take_download(&id)?)))
+        .route("/search", post(|item, request| search::start(item.corpus()?, request)))
         .route("/save-subset", post(|item, request| subsets::save(item.corpus()?, request)))
         .route("/delete-subset", post(|item, request| subsets::delete(item.corpus()?, request)))
         .route("/job", get(|item, id| item.corpus()?.jobs.status(&id).map(Json)))
@@ -114,6 +126,21 @@ fn not_found() -> Response {
 
 fn png(bytes: Vec<u8>) -> Response {
     ([(CONTENT_TYPE, "image/png")], bytes).into_response()
+}
+
+/// Sends the file a piece at a time, since it may be larger than the memory.
+fn zip_file(file: File) -> Result<Response> {
+    let length = file.metadata()?.len().to_string();
+    let read_chunk = |file: File| {
+        let mut chunk = Vec::new();
+        (&file).take(DOWNLOAD_CHUNK_BYTES).read_to_end(&mut chunk)?;
+        anyhow::Ok((!chunk.is_empty()).then_some((chunk, file)))
+    };
+    let chunks = stream::try_unfold(file, move |file| async move {
+        tokio::task::spawn_blocking(move || read_chunk(file)).await?
+    });
+    let headers = [(CONTENT_TYPE, "application/zip"), (CONTENT_LENGTH, &*length)];
+    Ok((headers, axum::body::Body::from_stream(chunks)).into_response())
 }
 
 /// A GET route, whose parameters are in the query string.

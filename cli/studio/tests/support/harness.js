@@ -61,6 +61,11 @@ export class Harness {
     this.#run(path.join(PLAYTRACE_BIN, "playtrace-bench"), ["studio-recordings", "made"]);
   }
 
+  /** Writes `made/team` and `made/later`. */
+  writePlaytest() {
+    this.#run(path.join(PLAYTRACE_BIN, "playtrace-bench"), ["studio-playtest", "made"]);
+  }
+
   curateSynthetic(name, ...options) {
     this.writeRecordings();
     this.playtrace("curate", `made/${name}`, "--out", "corpus", ...options);

@@ -59,6 +59,18 @@ export function confirmDialog(title, body, confirmLabel, isDestructive = false) 
 }
 
 /**
+ * Asks for a line of text, and returns null if the dialog is cancelled.
+ * @param {string} title
+ * @param {Child} question
+ * @param {import("../lib/dom.js").Attributes} attributes Those of the text box.
+ */
+export async function textDialog(title, question, attributes) {
+  const input = h("input", { autocomplete: "off", ...attributes });
+  const isConfirmed = await confirmDialog(title, [h("p", {}, question), input], "Save");
+  return isConfirmed ? input.value : null;
+}
+
+/**
  * Covers the page until the work is done.
  * @param {string} title
  * @param {string} advice

@@ -71,6 +71,21 @@ export function warnings(messages) {
   return messages.map((fault) => h("p", { class: "warning", role: "alert" }, fault));
 }
 
+/** @param {JobProgress} progress */
+export function progressBar({ stage, done, total }) {
+  const bar = h("progress", { max: total, value: total > 0 && done });
+  return h("p", { class: "remark", role: "status" }, bar, " ", stage);
+}
+
+/**
+ * Explains the words that a table uses.
+ * @param {[term: string, meaning: Child][]} terms
+ */
+export function glossary(terms) {
+  const rows = terms.map(([term, meaning]) => [h("dt", {}, term), h("dd", {}, meaning)]);
+  return card("What the words mean", "", h("dl", { class: "terms" }, rows));
+}
+
 /** @param {Mode | null} mode */
 export function modeChip(mode) {
   const name = { gameplay: "Gameplay", gui: "GUI", none: "No mode" }[mode ?? "none"];

@@ -3,10 +3,12 @@
 /** The server has newer edits than this tab had seen. */
 export class Conflict extends Error {}
 
-/** @param {Query} query */
-function encode(query) {
-  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== null);
-  return new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
+/** A name whose value is a list is repeated. @param {Query} query */
+export function encode(query) {
+  const pairs = Object.entries(query).flatMap(([name, value]) =>
+    [value ?? []].flat().map((one) => [name, String(one)]),
+  );
+  return new URLSearchParams(pairs);
 }
 
 /**
@@ -30,6 +32,15 @@ export function episodeUrl(folder, id, span) {
     from: span?.[0],
     to: span && span[1] - 1,
   });
+}
+
+/**
+ * Whether a page shows a subset, which cannot be changed.
+ * @param {URLSearchParams} query
+ * @param {Folder[]} folders
+ */
+export function isSubset(query, folders) {
+  return folders.some(({ name, subset_of }) => name === query.get("in") && subset_of !== null);
 }
 
 /**

@@ -81,13 +81,14 @@ export function episodeFacts({ game, tester, split, task, steps, rate }) {
 }
 
 /** @param {Change & {screen?: ScreenAnswer | null}} change */
-export function change({ mode, exclude, task, screen }) {
+export function change({ mode, exclude, task, note, screen }) {
   const modeName = mode === "gui" ? "GUI" : "Gameplay";
   const parts = [
     mode && (screen ? `The whole screen is ${modeName}` : modeName),
     screen?.name && `named “${screen.name}”`,
     typeof exclude === "boolean" && (exclude ? "Excluded" : "Included"),
     typeof task === "string" && `“${task}”`,
+    typeof note === "string" && (note ? `Note: ${note}` : "Note removed"),
   ];
   return parts.filter(Boolean).join(", ");
 }

@@ -2,12 +2,12 @@
 
 import { heading } from "../components/layout.js";
 import { addShortcuts } from "../components/shortcuts.js";
-import { episodeUrl, pageUrl } from "../lib/api.js";
+import { episodeUrl, isSubset, pageUrl } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { Player } from "../player/player.js";
 import { Editor, fetchEpisode } from "./corpus/editor.js";
-import { undoAndApplyButtons } from "./corpus/edits.js";
+import { keyActions, undoAndApplyButtons } from "./corpus/edits.js";
 import { cutter } from "./recording/cutter.js";
 
 /** Browsers ignore a page that changes its address many times a second. */
@@ -20,8 +20,10 @@ export async function episodePage(query, signal, folders) {
   let ownHash = location.hash;
   const episode = await fetchEpisode(folder, id, signal);
   const player = new Player(folder, episode, signal);
-  const editor = episode.split === null ? null : new Editor(folder, player, signal);
-  const tools = editor?.tools ?? cutter(folder, player, signal);
+  const isInCorpus = episode.split !== null;
+  const canEdit = isInCorpus && !isSubset(query, folders);
+  const editor = canEdit ? new Editor(folder, player, signal) : null;
+  const tools = isInCorpus ? editor?.tools : cutter(folder, player, signal);
   if (editor) {
     const isShown = (/** @type {{id: string}} */ undone) => undone.id === id;
     editor.tools.append(...undoAndApplyButtons(folder, signal, () => editor.reload(), isShown));
@@ -65,16 +67,22 @@ export async function episodePage(query, signal, folders) {
     return h("a", { class: "button", href }, name, h("kbd", {}, key));
   });
   const dreamLinks = folders
-    .filter(({ is_world }) => is_world && editor && episode.has_video)
+    .filter(({ is_world }) => is_world && isInCorpus && episode.has_video)
     .map(({ name }) => {
       const onclick = () =>
         location.assign(pageUrl("dream", { in: name, corpus: folder, id, step: player.step }));
       return h("button", { onclick }, `Continue in ${name}`);
     });
+  const findSimilar = () =>
+    location.assign(pageUrl("search", { in: folder, like: id, step: player.step }));
+  const searchButton =
+    isInCorpus &&
+    episode.has_video &&
+    keyActions(signal, [["l", "More like this", "Search for more like this step", findSimilar]]);
   const facts = h("span");
   const showFacts = () =>
     fill(facts, format.episodeFacts({ ...episode, task: episode.edits.task }));
   player.addEventListener("change", showFacts);
   showFacts();
-  return [heading(id, facts, dreamLinks, links), player.panel(tools), editor?.list];
+  return [heading(id, facts, searchButton, dreamLinks, links), player.panel(tools), editor?.list];
 }

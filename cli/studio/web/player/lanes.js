@@ -34,7 +34,9 @@ export function buildLanes(episode) {
   const screens = timeline.screens.flatMap(({ span, name }) =>
     name ? [{ span, colour: "input", text: name }] : [],
   );
+  const outside = timeline.outside_subset.map((span) => ({ span, colour: "none" }));
   const blockLanes = [
+    { name: "not in subset", height: 15, blocks: outside },
     { name: "mode", height: 24, blocks: modes },
     { name: "confidence", height: 24, blocks: confidences },
     { name: "screen", height: 20, blocks: screens },

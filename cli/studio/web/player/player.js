@@ -220,7 +220,9 @@ export class Player extends EventTarget {
         {},
         screen && ["Screen", h("b", { class: !screen.name && "id" }, screen.name ?? screen.id)],
       );
+    const isOutside = timeline.outside_subset.some((span) => covers(span, step));
     const tags = [
+      chips(isOutside ? ["not in this subset"] : [], ""),
       chips(isExcludedAt(episode, step) ? ["excluded"] : [], "bad"),
       chips(awaitsLabel(episode, step) ? ["no mode until Apply"] : [], ""),
       chips(flags, "flag"),

@@ -52,7 +52,7 @@ export function awaitsLabel(episode, step) {
 }
 
 /**
- * @param {Episode} episode
+ * @param {{edits: Edits}} episode
  * @param {number} step
  */
 export function isExcludedAt({ edits }, step) {
@@ -97,7 +97,7 @@ export function isSettled(episode, span) {
 }
 
 /**
- * @param {Episode} episode
+ * @param {{edits: Edits}} episode
  * @param {Span} span
  */
 export function isAllExcluded(episode, span) {
@@ -106,7 +106,7 @@ export function isAllExcluded(episode, span) {
 
 /**
  * The span's first step, and each at which a correction starts or ends.
- * @param {Episode} episode
+ * @param {{edits: Edits}} episode
  * @param {Span} span
  */
 function correctionEdges({ edits }, span) {

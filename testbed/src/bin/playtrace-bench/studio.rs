@@ -38,6 +38,26 @@ pub fn write_recordings(out: &Path) -> Result<()> {
     all.try_for_each(|game| game.write(&out.join("notices").join(&game.manifest.id)))
 }
 
+/// Writes `team`, in which two testers open a menu three times and make three marks, and `later`.
+pub fn write_playtest(out: &Path) -> Result<()> {
+    folder::expect_free(out)?;
+    let two_menus = [(Turn, 80), (Menu, 30), (Turn, 60), (Menu, 30), (Turn, 40)];
+    let with_pause = [(Turn, 60), (Stand, 40), (Turn, 40), (Menu, 30), (Black, 30)];
+    let recordings = [
+        ("team/ana", "ana", "1.0", &two_menus[..], vec![40, 150]),
+        ("team/ben", "ben", "1.1", &with_pause, vec![30]),
+        ("later", "cy", "1.2", &[(Turn, 40)], vec![]),
+    ];
+    for (seed, (path, tester, build, script, marks)) in (1..).zip(recordings) {
+        let mut game =
+            FakeGame { marks, shows_cursor: true, ..FakeGame::new(tester, seed, script) };
+        game.manifest.tester = Some(tester.into());
+        game.manifest.game_build = Some(build.into());
+        game.write(&out.join(path))?;
+    }
+    Ok(())
+}
+
 /// Repeats the first recording of `seed`, with its motion varied. Half of the hours are in episodes
 /// of an hour, and half in ones of five minutes. All name one video, and have no evidence.
 pub fn write_hours(seed: &Path, hours: u64, out: &Path) -> Result<()> {
@@ -129,7 +149,7 @@ fn write_tables(
     Ok(Entry { steps, episodes, stats, ledger: ledger.rows(rate).collect(), ..entry })
 }
 
-fn write_table<T: Table>(
+pub fn write_table<T: Table>(
     out: &Path,
     path: String,
     rows: impl IntoIterator<Item = T>,

@@ -1,12 +1,12 @@
 // The toolbar that corrects the episode in a player. Each edit is on the disk before it is shown.
 
-import { confirmDialog, toast } from "../../components/dialogs.js";
+import { toast } from "../../components/dialogs.js";
 import { card, table } from "../../components/layout.js";
 import { get } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import * as format from "../../lib/format.js";
 import { isAllExcluded, modeSpans } from "../../player/spans.js";
-import { editsSaved, enqueue, keyActions, perform } from "./edits.js";
+import { askForTask, editsSaved, enqueue, keyActions, perform } from "./edits.js";
 
 /** @import { Player } from "../../player/player.js" */
 
@@ -89,16 +89,8 @@ export class Editor extends EventTarget {
   async #writeTask() {
     if (this.player.revealSelection()) return;
     const span = this.player.target();
-    const input = h("input", {
-      required: true,
-      pattern: ".*\\S.*",
-      title: "Write some words",
-      "aria-label": "Task",
-      placeholder: "find the key",
-    });
-    const question = [h("p", {}, `What is the player doing in ${format.steps(span)}?`), input];
-    if (await confirmDialog("Write a task", question, "Save"))
-      await this.save({ task: input.value }, span);
+    const task = await askForTask(format.steps(span));
+    if (task !== null) await this.save({ task }, span);
   }
 
   /**

@@ -1,6 +1,6 @@
 // Sends this tab's edits to the server one at a time, and undoes and applies them.
 
-import { toast } from "../../components/dialogs.js";
+import { textDialog, toast } from "../../components/dialogs.js";
 import { errorMessage } from "../../components/layout.js";
 import { addShortcuts, keyButton } from "../../components/shortcuts.js";
 import { Conflict, episodeUrl, pageUrl, post } from "../../lib/api.js";
@@ -8,8 +8,9 @@ import * as format from "../../lib/format.js";
 
 /** @typedef {{in: string, id: string, revision: string, operation: Operation}} EditRequest */
 /**
- * The steps that were edited. An answer for a screen also has the screen's id.
- * @typedef {{span: Span, screen?: string}} EditTarget
+ * The steps that were edited. An answer for a screen also has the screen's id, and the note of
+ * a mark says that it is one. Edits with the same `batch` are one action, and are undone together.
+ * @typedef {{span: Span, screen?: string, note?: boolean, batch?: symbol}} EditTarget
  */
 /** @typedef {EditRequest & EditTarget} UndoEntry */
 
@@ -90,16 +91,12 @@ export function undoAndApplyButtons(folder, signal, reload, show) {
   const undo = async () => {
     const last = undoStack.findLast((edit) => edit.in === folder);
     if (!last) return toast("This tab has nothing to undo.");
-    const forget = () => undoStack.splice(undoStack.indexOf(last), 1);
-    const { id, revision, operation, span, screen } = last;
-    await send({ in: folder, id, revision, operation }, reload).catch((error) => {
-      if (error instanceof Conflict) forget();
-      throw error;
-    });
-    forget();
+    const { id, span, screen, batch } = last;
+    const edits = batch ? undoStack.filter((edit) => edit.batch === batch) : [last];
+    for (const edit of edits.toReversed()) await undoOne(edit, reload);
     await reload();
-    const edit = screen ? "answer" : `edit of ${format.steps(span)} in ${format.shortId(id)}`;
-    toast(`Undid the ${edit}`);
+    const one = screen ? "answer" : `edit of ${format.steps(span)} in ${format.shortId(id)}`;
+    toast(`Undid the ${edits.length > 1 ? `edits of ${edits.length} spans` : one}`);
     if (signal.aborted || show(last)) return;
     location.assign(screen ? pageUrl("review", { in: folder }) : episodeUrl(folder, id, span));
   };
@@ -107,6 +104,31 @@ export function undoAndApplyButtons(folder, signal, reload, show) {
     ["z", "Undo", "Undo this tab's last edit", () => enqueue(undo)],
     ["a", "Apply", "Apply the corrections to the tables", () => apply(folder), "primary"],
   ]);
+}
+
+/**
+ * @param {UndoEntry} edit
+ * @param {() => Promise<unknown>} reload
+ */
+async function undoOne(edit, reload) {
+  const forget = () => undoStack.splice(undoStack.indexOf(edit), 1);
+  const { id, revision, operation } = edit;
+  await send({ in: edit.in, id, revision, operation }, reload).catch((error) => {
+    if (error instanceof Conflict) forget();
+    throw error;
+  });
+  forget();
+}
+
+/** @param {string} steps Names the steps that get the task. */
+export function askForTask(steps) {
+  return textDialog("Write a task", `What is the player doing in ${steps}?`, {
+    required: true,
+    pattern: ".*\\S.*",
+    title: "Write some words",
+    "aria-label": "Task",
+    placeholder: "find the key",
+  });
 }
 
 /**

@@ -18,10 +18,11 @@ export class LiveData {
    * @param {string} route
    * @param {string} folder
    * @param {AbortSignal} signal
+   * @param {Query} query
    */
-  constructor(route, folder, signal) {
+  constructor(route, folder, signal, query = {}) {
     this.route = route;
-    this.folder = folder;
+    this.query = { ...query, in: folder };
     this.signal = signal;
   }
 
@@ -34,7 +35,7 @@ export class LiveData {
   async reload() {
     const request = ++this.#requests;
     /** @type {Data} */
-    const data = await get(this.route, { in: this.folder });
+    const data = await get(this.route, this.query);
     // Responses can overtake each other.
     if (request > this.#shownRequest) {
       this.#shownRequest = request;

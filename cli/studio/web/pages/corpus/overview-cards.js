@@ -51,7 +51,7 @@ export function overviewCards(name, overview, motion, searchLink) {
       [
         "Kept, unflagged",
         recorded ? format.percent(kept / recorded) : "–",
-        searchLink({ flag: "none" }),
+        searchLink({ flags: "none" }),
       ],
     ]),
     h(
@@ -122,7 +122,7 @@ function ledgerCard(ledger, recorded, searchLink) {
     ledger.map(({ status, reason, seconds }) => ({
       label: format.words(reason ?? status),
       value: format.duration(seconds),
-      href: searchLink(status === "left_out" ? { left_out: reason } : { flag: reason ?? "none" }),
+      href: searchLink(status === "left_out" ? { left_out: reason } : { flags: reason ?? "none" }),
       parts: [[seconds, STATUS_COLOURS[status]]],
     })),
   );
@@ -229,7 +229,7 @@ function syncCard({ lags, outliers, recordings }, searchLink) {
   const listed = rows.length
     ? [
         table(["Outlier", "Game", "Tester", "Lag", "Drift"], rows, 3),
-        totalLink(outliers.count, "outlier", searchLink({ flag: "out_of_sync" })),
+        totalLink(outliers.count, "outlier", searchLink({ flags: "out_of_sync" })),
       ]
     : h("p", { class: "remark" }, "No outliers.");
   return card("Sync audit", subtitle, histogram(columns), listed);
@@ -242,7 +242,7 @@ function syncCard({ lags, outliers, recordings }, searchLink) {
 function duplicatesCard({ duplicates }, searchLink) {
   if (duplicates.count === 0) return card("Duplicates", "", emptyState("No footage is duplicated"));
   const rows = duplicates.listed.map((row) => [
-    ...recordingCells(row, searchLink({ recording: row.id, flag: "duplicate" })),
+    ...recordingCells(row, searchLink({ recording: row.id, flags: "duplicate" })),
     format.duration(row.seconds),
     format.percent(row.share),
   ]);
@@ -250,7 +250,7 @@ function duplicatesCard({ duplicates }, searchLink) {
     "Duplicates",
     "footage that is also elsewhere in the corpus",
     table(["Recording", "Game", "Tester", "Copied", "Share"], rows, 3),
-    totalLink(duplicates.count, "recording", searchLink({ flag: "duplicate" })),
+    totalLink(duplicates.count, "recording", searchLink({ flags: "duplicate" })),
   );
 }
 
