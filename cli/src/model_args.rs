@@ -4,9 +4,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
-use playtrace_schemas::{protocol::dream, run::Family};
+use playtrace_schemas::{protocol::{dream, embed}, run::Family};
 
-use crate::parse_seconds;
+use crate::{parse_seconds, selection_args::TrainingSelectionArgs};
 
 #[derive(Subcommand)]
 pub enum ModelCommand {
@@ -18,11 +18,13 @@ pub enum ModelCommand {
     Play(PlayArgs),
     #[command(name = dream::COMMAND, hide = true)]
     Dream { run: PathBuf },
+    #[command(name = embed::COMMAND, hide = true)]
+    Embed { model: String },
 }
 
 #[derive(Args)]
 pub struct TrainArgs {
-    /// The corpora to train on, on a disk or at s3:// [default with --resume: those that the run began with]
+    /// The corpora or subsets (CORPUS@NAME) to train on, on a disk or at s3:// [default with --resume: those that the run began with]
     #[arg(value_name = "CORPUS", required_unless_present = "resume")]
     pub corpora: Vec<PathBuf>,
     /// The folder to write the run to
@@ -55,13 +57,15 @@ pub struct TrainArgs {
     /// Estimate the parameters, FLOPs and memory of the training, and train nothing
     #[arg(long)]
     pub dry_run: bool,
+    #[command(flatten)]
+    pub filters: TrainingSelectionArgs,
 }
 
 #[derive(Args)]
 pub struct EvalArgs {
     /// A folder made by `playtrace train`
     pub run: PathBuf,
-    /// Score on the steps of this corpus that the run did not train on [default: the run's held-out windows]
+    /// Score on the steps of this corpus or subset that the run did not train on [default: the run's held-out windows]
     #[arg(long)]
     pub corpus: Option<PathBuf>,
     /// Instead of scoring, measure how far a plan's initial noise steers the camera under each sampler
@@ -88,6 +92,8 @@ pub struct EvalArgs {
     /// The device to compute on; `auto` is CUDA if there is a GPU, and otherwise the CPU
     #[arg(long, default_value = "auto")]
     pub device: Device,
+    #[command(flatten)]
+    pub filters: TrainingSelectionArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -3,30 +3,31 @@
 import json
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import pyarrow as pa
 
 from . import _native
 from ._arguments import PathLike, absolute, names_or_none
+from ._filters import Filters, selection
 
 TableName = Literal["episodes", "steps", "clips"]
 
 
 class Corpus:
-    """A corpus on a disk or at `s3://`. Once it has changed, open it again.
+    """A corpus or a subset (`CORPUS@NAME`), on a disk or at `s3://`.
 
-    Each file is checked against its checksum as it is read, and Arrow gets the decoded buffers
-    themselves.
+    With filters, its tables have only the chosen steps, and the episodes and clips of those. Each
+    file is checked against its checksum as it is read, and Arrow gets the decoded buffers
+    themselves. Once the corpus has changed, open it again.
     """
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = absolute(path)
-        self._corpus = _native.Corpus(self.path)
+    def __init__(self, path: PathLike, **filters: Unpack[Filters]) -> None:
+        self.__setstate__((absolute(path), selection(filters)))
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        """The content of `corpus.json`."""
+        """The content of `corpus.json`, with only the chosen recordings and their steps' `stats`."""
         manifest: dict[str, Any] = json.loads(self._corpus.manifest())
         return manifest
 
@@ -45,10 +46,20 @@ class Corpus:
         return pa.RecordBatchReader.from_stream(stream)
 
     def __fspath__(self) -> str:
+        if self._selection:
+            raise _native.Error(
+                f"{self!r} has filters, which its path would lose; give the path and the filters "
+                "themselves, or freeze them with `playtrace subset`"
+            )
         return self.path
 
-    def __reduce__(self) -> tuple[type["Corpus"], tuple[str]]:
-        return Corpus, (self.path,)
+    def __getstate__(self) -> tuple[str, dict[str, Any]]:
+        return self.path, self._selection
+
+    def __setstate__(self, state: tuple[str, dict[str, Any]]) -> None:
+        self.path, self._selection = state
+        self._corpus = _native.Corpus(self.path, json.dumps(self._selection))
 
     def __repr__(self) -> str:
-        return f"Corpus({self.path!r})"
+        filters = "".join(f", {name}={given!r}" for name, given in self._selection.items())
+        return f"Corpus({self.path!r}{filters})"

@@ -1,14 +1,16 @@
 """Runs of consecutive steps, with their pictures, as NumPy."""
 
+import json
 import operator
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
 from ._arguments import PathLike, all_absolute, names, names_or_none, whole
+from ._filters import Filters, selection
 
 
 class Window(TypedDict):
@@ -34,16 +36,17 @@ class Window(TypedDict):
     step: int
     """The first, as numbered in the steps table."""
     task: str
+    """The task of the first step: that of its span if it has one, or else that of the episode."""
 
 
 class Windows:
-    """Every window of `length` steps in some corpora, by index.
+    """Every window of `length` steps in some corpora or subsets, by index.
 
-    None crosses the end of an episode, or a step that is left out: one that is excluded, has one of
-    `skip_flags`, or lacks its input or is known to be wrong, unless `keep_flags` names that flag. A
-    window has the picture of every `frame_step`th step, stretched to `height` and `width`. The
-    columns of its arrays are all that these steps have, unless `key_slots`, `pad_slots` and
-    `state_slots` name them.
+    None crosses the end of an episode, or a step that is left out: one that the filters do not
+    choose, that is excluded, or that lacks its input or is known to be wrong, unless `keep_flags`
+    names that flag. The filter `splits` takes the place of `split`. A window has the picture of
+    every `frame_step`th step, stretched to `height` and `width`. The columns of its arrays are all
+    that these steps have, unless `key_slots`, `pad_slots` and `state_slots` name them.
     """
 
     def __init__(
@@ -55,33 +58,26 @@ class Windows:
         height: int | None = None,
         width: int | None = None,
         frame_step: int = 1,
-        games: Iterable[str] | None = None,
-        testers: Iterable[str] | None = None,
-        skip_flags: Iterable[str] = (),
         keep_flags: Iterable[str] = (),
         key_slots: Iterable[str] | None = None,
         pad_slots: Iterable[str] | None = None,
         state_slots: Iterable[str] | None = None,
+        **filters: Unpack[Filters],
     ) -> None:
         if length < 1 or frame_step < 1:
             raise _native.Error("length and frame_step count steps; give 1 or more")
-        chosen = {
-            "corpora": all_absolute(corpora),
-            "games": names_or_none(games),
-            "testers": names_or_none(testers),
-        }
-        for name, given in chosen.items():
-            if given == []:
-                raise _native.Error(f"{name} is empty, and so would every window be; name some")
-        self._choice = {
-            **{name: given or [] for name, given in chosen.items()},
+        paths = all_absolute(corpora)
+        if not paths:
+            raise _native.Error("corpora is empty, and so would every window be; name some")
+        chosen = selection(filters)
+        self._choice: dict[str, Any] = {
+            "corpora": paths,
+            "filters": json.dumps({**chosen, "keep_flags": names(keep_flags)}),
             "length": whole(length),
             "frame_step": whole(frame_step),
             "height": whole(height),
             "width": whole(width),
-            "split": split,
-            "skip_flags": names(skip_flags),
-            "keep_flags": names(keep_flags),
+            "split": None if "splits" in chosen else split,
             "key_slots": names_or_none(key_slots),
             "pad_slots": names_or_none(pad_slots),
             "state_slots": names_or_none(state_slots),

@@ -16,7 +16,7 @@ from .files import load_file
 from .loss import shift
 from .model import BLOCK, Noisy, Wam
 
-NEWEST_VERSION = 4
+NEWEST_VERSION = 5
 # A pointer's coordinate also comes as waves with so many periods across the picture.
 POINTER_PERIODS = (1, 4)
 # Modules and tensors cannot share a name in PyTorch, or nest under a name that they lack.

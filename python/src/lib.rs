@@ -8,6 +8,8 @@ mod tables;
 mod windows;
 mod writer;
 
+use anyhow::Context;
+use playtrace_schemas::corpus::Selection;
 use playtrace_util::progress::Progress;
 use pyo3::{create_exception, exceptions::PyException, prelude::*};
 
@@ -35,6 +37,12 @@ fn detached<T: Send>(py: Python, work: impl FnOnce() -> anyhow::Result<T> + Send
 
 fn parsed<T: std::str::FromStr<Err: ToString>>(text: &str) -> anyhow::Result<T> {
     text.parse().map_err(|cause: T::Err| anyhow::anyhow!(cause.to_string()))
+}
+
+/// Parses the filters that Python passes as JSON.
+fn selection_from(json: &str) -> anyhow::Result<Selection> {
+    // By way of a value, the error names no position in a text that the user never saw.
+    serde_json::from_value(serde_json::from_str(json)?).context("a filter cannot be used")
 }
 
 /// Sends notes and warnings to Python's logger `playtrace`.

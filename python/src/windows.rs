@@ -5,15 +5,15 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use numpy::{Element, PyArray1, PyArrayMethods};
-use playtrace_loader::{Dataset, Episode, Filter, FilterError, Position, Shuffle, Slots, Span};
+use playtrace_loader::{Dataset, Episode, LoadOptions, Position, Shuffle, Slots, Span};
 use playtrace_schemas::{Mode, Size, corpus::flag};
 use playtrace_util::progress::Progress;
 use pyo3::{prelude::*, types::PyDict};
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 
-use crate::{PythonLogger, detached};
+use crate::{PythonLogger, detached, selection_from};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -24,10 +24,8 @@ struct Options {
     width: Option<u32>,
     height: Option<u32>,
     split: Option<String>,
-    games: Vec<String>,
-    testers: Vec<String>,
-    skip_flags: Vec<String>,
-    keep_flags: Vec<String>,
+    /// A selection, as JSON.
+    filters: String,
     key_slots: Option<Vec<String>>,
     pad_slots: Option<Vec<String>>,
     state_slots: Option<Vec<String>>,
@@ -53,21 +51,14 @@ impl Windows {
     #[new]
     fn open(py: Python, options: Options) -> PyResult<Self> {
         detached(py, || {
-            let filter = Filter {
-                games: options.games,
-                testers: options.testers,
-                skip_flags: options.skip_flags,
-                keep_flags: options.keep_flags,
+            let load = LoadOptions {
+                selection: selection_from(&options.filters)?,
                 // A step whose input was lost looks idle, which no model should learn.
                 unusable_flags: &[flag::MISSING_INPUT],
                 rate: None,
             };
             let pool = rayon::ThreadPoolBuilder::new().build()?;
-            let dataset = pool.install(|| Dataset::open(&options.corpora, &filter, &PythonLogger));
-            let dataset = dataset.map_err(|cause| match cause.downcast::<FilterError>() {
-                Ok(refusal) => anyhow!(refusal.describe("")),
-                Err(cause) => cause,
-            })?;
+            let dataset = pool.install(|| Dataset::open(&options.corpora, &load, &PythonLogger))?;
             dataset.describe_left_out().iter().for_each(|sentence| PythonLogger.warn(sentence));
             let slots = |field: fn(&Episode) -> &Slots| {
                 let mut seen = BTreeSet::new();
@@ -149,7 +140,7 @@ impl Windows {
         window.set_item("mode", array(py, modes.collect(), &[length])?)?;
         window.set_item("episode_id", &episode.id)?;
         window.set_item("step", episode.first_step + start.step)?;
-        window.set_item("task", &episode.task)?;
+        window.set_item("task", episode.task_at(start.step))?;
         Ok(window)
     }
 }

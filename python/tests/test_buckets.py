@@ -6,7 +6,7 @@ import subprocess
 
 import playtrace
 import pytest
-from lab import FIXTURES, SIZE, attempt, number_in, refusal, run, wait_for, write_play
+from lab import FIXTURES, SIZE, attempt, number_in, refusal, run, snapshot, wait_for, write_play
 from torch.utils.data import DataLoader
 
 
@@ -100,6 +100,21 @@ def test_corrections_and_forgetting_work_there(bucket, corpus, tmp_path):
     assert run("verify", out)["files"] == len(bucket.names("corpus/")) - 2 == 6
     cached = [path.name for path in (tmp_path / "cache/buckets/files").iterdir()]
     assert cached and not any(name.startswith(tuple(theirs)) for name in cached)
+
+
+def test_a_subset_there_is_read_inspected_and_exported_as_on_a_disk(bucket, corpus, tmp_path):
+    copy = shutil.copytree(corpus, tmp_path / "copy")
+    run("subset", copy, "menus", "--mode", "gui")
+    bucket.put_folder("corpus", copy)
+    local, remote = f"{copy}@menus", f"{bucket.url}/corpus@menus"
+    assert steps(remote) == steps(local)
+    assert run("inspect", remote)["steps"] == len(steps(remote)) == 90
+    assert number_in(playtrace.Windows(remote, 5, split=None)[1]["frames"][0]) == 35
+    spans = tmp_path / "spans.csv"
+    spans.write_text("episode_id\nplay-0-0000\n")
+    for name, source in [("local", local), ("remote", remote)]:
+        run("export", source, "--from", spans, "--format=lerobot-v3", "--out", tmp_path / name)
+    assert snapshot(tmp_path / "remote") == snapshot(tmp_path / "local")
 
 
 def test_of_two_writers_the_slower_fails_and_harms_nothing(

@@ -46,7 +46,7 @@ def test_columns_come_in_the_order_asked_and_mistakes_are_named(corpus, tmp_path
         "does not exist": lambda: playtrace.Corpus(tmp_path / "none"),
         "the longest episode has 70": lambda: playtrace.Windows(corpus, 71, split=None),
         "no step is in the split": lambda: playtrace.Windows(corpus, 1, split="dev"),
-        '^games has "doom"': lambda: playtrace.Windows(corpus, 1, games="doom"),
+        '^there is no game "doom"': lambda: playtrace.Windows(corpus, 1, games="doom"),
         "testers is empty": lambda: playtrace.Windows(corpus, 1, testers=[]),
         "corpora is empty": lambda: playtrace.Windows([], 1),
         "even sides": lambda: playtrace.Windows(corpus, 1, width=33),

@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::Serialize;
 
 pub use crate::corpus::CorpusSummary;
 use crate::{
-    Size, corpus,
+    Size,
     document::Document,
-    folder::FolderKind,
     recording::{self, EventKind, EventReader, FrameStatus, Pause, Stalls},
     run::{self, Metrics},
     seconds,
@@ -21,34 +20,6 @@ pub enum Summary {
     Recording(Box<RecordingSummary>),
     Corpus(Box<CorpusSummary>),
     Run(Box<RunSummary>),
-}
-
-impl Summary {
-    pub fn read(path: &Path) -> Result<Self> {
-        Ok(match FolderKind::detect(path)? {
-            FolderKind::Recording => Self::Recording(RecordingSummary::read(path)?.into()),
-            FolderKind::Corpus => {
-                let manifest = corpus::Manifest::read(path)?;
-                let missing = manifest.files().find_map(|file| file.found_in(path).err());
-                match missing {
-                    // A writer has replaced the file since the manifest was read.
-                    Some(_) if corpus::Manifest::read(path)? != manifest => {
-                        return Self::read(path);
-                    }
-                    Some(cause) => return Err(cause),
-                    None => {}
-                }
-                let corrections = corpus::Corrections::read(path)?;
-                Self::Corpus(CorpusSummary::new(&manifest, &corrections).into())
-            }
-            FolderKind::Run => Self::Run(RunSummary::read(path)?.into()),
-            other => bail!(
-                "{} {}; give the folder of a recording, a corpus or a run",
-                path.display(),
-                other.predicate()
-            ),
-        })
-    }
 }
 
 #[derive(Debug, Serialize)]

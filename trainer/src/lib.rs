@@ -38,6 +38,7 @@ mod train;
 
 pub use config::{DEFAULT_PRESET, Settings};
 pub use device::{ChosenDevice, DeviceRequest, leave_half_the_cores};
+pub use eval::EvalPlay;
 pub use models::wam::case::write_case;
 pub use models::wam::eval::{Evaluation, Lasi, Scores, Simulator, evaluate, measure_lasi};
 pub use models::wam::parity::{Difference, compare_with_cpu};
@@ -45,6 +46,7 @@ pub use models::wam::planner::Planner;
 pub use models::wam::{Method, Sampler, config::Config, training::GameWam};
 pub use models::{Model, world};
 pub use pipeline::{estimate, train};
+pub use pretrained::siglip::Siglip;
 pub use train::estimate::{Estimate, LESS_MEMORY_ADVICE};
 pub use train::{job::TrainContext, launch::Launch, options::TrainOptions};
 pub use train::{process_group::ProcessGroup, report::TrainReport};

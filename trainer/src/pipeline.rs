@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use playtrace_schemas::run::Header;
+use playtrace_schemas::run::{
+    Header,
+    trained_on::{TRAINED_ON_FILE, TrainedSpan},
+};
 use playtrace_torch::allow_tf32;
 use playtrace_util::{WriteLock, progress::Progress};
 
@@ -69,14 +72,14 @@ fn prepare<M: Model>(
 ) -> Result<(WriteLock, Setup<M>)> {
     let TrainContext { device, group, progress, .. } = context;
     options.check_out_folder()?;
-    let setup = Setup::<M>::new(options, group.world_size, progress)?;
+    let mut setup = Setup::<M>::new(options, group.world_size, progress)?;
     setup.estimate(device)?.check_memory(device, progress)?;
 
-    let Setup { run, data } = &setup;
+    let Setup { run, data } = &mut setup;
     let lock = WriteLock::take(&run.folder)?;
     // Another command may have taken the folder while the data were read.
     options.check_out_folder()?;
-    run.write_manifest()?;
+    write_manifest_and_spans(run, data)?;
     progress.note(&data.description);
     M::describe(&run.manifest, data, progress);
 
@@ -90,6 +93,18 @@ fn prepare<M: Model>(
     }
     M::save_held_out(run, data, device.device, progress)?;
     Ok((lock, setup))
+}
+
+/// Writes `run.json`, and then the table of the steps to train on unless the run has it already.
+fn write_manifest_and_spans(run: &mut Run<impl RunManifest>, data: &Data) -> Result<()> {
+    if run.folder.join(TRAINED_ON_FILE).exists() {
+        return run.write_manifest();
+    }
+    let spans = data.trained_spans(&run.manifest);
+    let (header, _) = run.manifest.header_and_config_mut();
+    header.spans_fingerprint = Some(TrainedSpan::fingerprint(&spans));
+    run.write_manifest()?;
+    TrainedSpan::write_all(&spans, &run.folder)
 }
 
 /// Opens, in one of the other processes, the run that the leader has prepared.
@@ -109,8 +124,8 @@ fn fit_model<M: Model>(
     let config = run.manifest.common().config;
     let settings = config.common();
     let cache = FrameCache::new(&run.frame_cache()?, settings.picture, M::cache_format(config));
-    let cache =
-        cache.fill_if_wanted(run, &data.dataset, &|frames| model.encode(frames), context)?;
+    let videos = data.dataset.videos_of(&data.train);
+    let cache = cache.fill_if_wanted(run, &videos, &|frames| model.encode(frames), context)?;
     let loader = M::loader(run, data, cache, context.progress)?;
 
     let autocast = context.device.autocast(settings.compute.precision);
@@ -167,6 +182,7 @@ impl<M: Model> Setup<M> {
             seed: options.seed.unwrap_or(0),
             steps: config.common().training.steps,
             corpora: options.absolute_corpora()?,
+            spans_fingerprint: None,
         };
         let new_run = NewRun { header, init: options.absolute_init()?, config, processes };
         let manifest = M::manifest(new_run, &data, parent.map(|run| run.manifest), progress)?;

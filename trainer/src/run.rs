@@ -63,6 +63,9 @@ impl<M: RunManifest> Run<M> {
         for path in manifest.paths_mut() {
             *path = paths::loaded(path, folder)?;
         }
+        if let Some(file) = manifest.header_and_config_mut().1.common_mut().data.spans_file_mut() {
+            *file = paths::loaded(&file.to_string_lossy(), folder)?.into();
+        }
         Ok(Self { folder: folder.into(), manifest })
     }
 
@@ -71,7 +74,14 @@ impl<M: RunManifest> Run<M> {
         for path in manifest.paths_mut() {
             *path = paths::stored(path, &self.folder)?;
         }
+        if let Some(file) = manifest.header_and_config_mut().1.common_mut().data.spans_file_mut() {
+            *file = paths::stored(&file.to_string_lossy(), &self.folder)?.into();
+        }
         manifest.write(&self.folder)
+    }
+
+    pub fn corpora(&self) -> Vec<PathBuf> {
+        self.manifest.common().header.corpora.iter().map(PathBuf::from).collect()
     }
 
     /// Returns the run to fine-tune from, until this run has a checkpoint of its own.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Parser;
-use playtrace_loader::{Dataset, Filter};
+use playtrace_loader::{Dataset, LoadOptions};
 use playtrace_trainer::{
     ChosenDevice, Config, DEFAULT_PRESET, DeviceRequest, Settings, write_case,
 };
@@ -21,7 +21,7 @@ fn main() -> anyhow::Result<()> {
         Tool::DecodeFrames { corpus } => {
             let size = Config::preset(DEFAULT_PRESET)?.picture_size();
             let terminal = playtrace_cli::terminal::Terminal::default();
-            let dataset = Dataset::open(&[corpus], &Filter::default(), &terminal)?;
+            let dataset = Dataset::open(&[corpus], &LoadOptions::default(), &terminal)?;
             dataset.videos.iter().try_for_each(|video| video.store_decoded(size))
         }
         Tool::WriteCase { run, file } => {

@@ -6,21 +6,21 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgAction, Args};
 use indicatif::DecimalBytes;
 use playtrace_cli::{
-    output::{Facts, Format},
+    output::{Facts, Format, duration},
+    selection_args::TrainingSelectionArgs,
     terminal::Terminal,
 };
 use playtrace_curator::{ExportOptions, ExportReport, LeRobotVersion, RunExportReport};
 use playtrace_schemas::{
-    corpus::{Split, flag},
-    folder::{self, FolderKind},
+    corpus::Selection,
+    folder::{FolderKind, is_remote},
 };
 
 use crate::args::one_of;
-use playtrace_cli::output::duration;
 
 #[derive(Args)]
 pub struct ExportArgs {
-    /// The corpus to export, or a run to copy without its real frames and keys
+    /// The corpus or the subset (CORPUS@NAME) to export, or a run to copy without its real frames and keys
     #[arg(value_name = "CORPUS|RUN")]
     source: PathBuf,
     /// The format for a corpus: LeRobot up to 0.3 reads v2.1, and later releases read v3
@@ -32,34 +32,31 @@ pub struct ExportArgs {
     /// What each row holds: raw keys and mouse counts, or the actions that the GameWAM authors' loader reads
     #[arg(long = "layout", value_name = "LAYOUT", default_value = "raw", action = ArgAction::Set, value_parser = one_of(&[("raw", false), ("gamewam", true)]))]
     gamewam: bool,
-    /// Export only this game
-    #[arg(long, value_name = "NAME")]
-    game: Option<String>,
-    /// Export only this split
-    #[arg(long, value_parser = one_of(&[("train", Split::Train), ("val", Split::Val), ("test", Split::Test)]))]
-    split: Option<Split>,
-    /// Also export steps with these flags, which are known to be wrong
-    #[arg(long, value_name = "FLAG,…", value_delimiter = ',', value_parser = flag::KNOWN_WRONG)]
-    keep_flags: Vec<String>,
+    #[command(flatten)]
+    filters: TrainingSelectionArgs,
 }
 
 pub fn run(args: ExportArgs, format: Format) -> Result<()> {
-    let ExportArgs { source, format: version, out, gamewam, game, split, keep_flags } = args;
+    let ExportArgs { source, format: version, out, gamewam, filters } = args;
+    let selection = Selection::from(filters);
     let name = source.display();
-    if FolderKind::detect(&source)? == FolderKind::Run {
-        let has_filter = game.is_some() || split.is_some() || !keep_flags.is_empty();
+    let kind = if is_remote(&source) { FolderKind::Corpus } else { FolderKind::detect(&source)? };
+    if kind == FolderKind::Run {
         ensure!(
-            version.is_none() && !gamewam && !has_filter,
+            version.is_none() && !gamewam && selection == Selection::default(),
             "{name} holds a run, to which the options for a corpus do not apply; give only --out"
         );
         return format.print(&playtrace_curator::export_run(&source, &out)?, describe_run);
     }
-    let remedy = "give a corpus, as made by `playtrace curate`, or a run";
-    folder::expect(&source, FolderKind::Corpus, remedy)?;
+    ensure!(
+        [FolderKind::Corpus, FolderKind::Subset].contains(&kind),
+        "{name} {}; give a corpus, as made by `playtrace curate`, or a run",
+        kind.predicate()
+    );
     let version = version.with_context(|| {
         format!("{name} holds a corpus; give --format lerobot-v3 or --format lerobot-v2.1")
     })?;
-    let export = ExportOptions { corpus: source, out, version, gamewam, game, split, keep_flags };
+    let export = ExportOptions { corpus: source, out, version, gamewam, selection };
     format.print(&playtrace_curator::export(&export, &Terminal::default())?, describe_corpus)
 }
 

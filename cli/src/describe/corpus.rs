@@ -27,8 +27,9 @@ pub fn summary(summary: &CorpusSummary) -> String {
     if summary.recordings == 0 {
         return facts.add("corpus", "empty; add to it with `playtrace curate`").text();
     }
+    let label = if summary.subset.is_some() { "subset" } else { "corpus" };
     facts
-        .add("corpus", format_args!("{} steps, {}", stats.steps, duration(summary.seconds)))
+        .add(label, format_args!("{} steps, {}", stats.steps, duration(summary.seconds)))
         .add("recordings", summary.recordings)
         .add("episodes", stats.episodes)
         .add("games", shares(&summary.steps_by_game, stats.steps))
@@ -61,6 +62,9 @@ pub fn summary(summary: &CorpusSummary) -> String {
         facts.add("anomaly", format_args!("{kind} × {count}"));
     }
     add_audits(&mut facts, summary);
+    if !summary.subsets.is_empty() {
+        facts.add("subsets", summary.subsets.join(", "));
+    }
     if summary.lost_corrections.is_empty() {
         add_pending(&mut facts, summary.pending_corrections);
     } else {
@@ -161,7 +165,7 @@ fn sync(SyncLine { audit, corrected, .. }: &SyncLine) -> String {
 }
 
 /// Aligns rows of cells in columns.
-pub(super) fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
+pub fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
     let rows: Vec<_> =
         rows.into_iter().map(|row| row.map(|cell| printable(&one_line(cell)))).collect();
     let widths: [usize; N] =

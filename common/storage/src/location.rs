@@ -1,14 +1,12 @@
 //! Gives one interface to a folder on a disk or in a bucket, for code that need not know which.
 
 use std::{
-    collections::HashSet,
     io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
-    slice,
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
     checksum::{sha256_of, sha256_of_file},
     corpus::{Correction, Corrections, LiveFile, Manifest},
@@ -18,8 +16,6 @@ use playtrace_schemas::{
 use tempfile::NamedTempFile;
 
 use crate::{Access, Bucket, Cache, Lease, RemoteFile};
-
-const MAX_READ_ATTEMPTS: usize = 20;
 
 #[derive(Clone)]
 pub enum Location {
@@ -57,39 +53,6 @@ impl Location {
             format!("{} holds no corpus; give one, as made by `playtrace curate`", bucket.url(""))
         })?;
         Manifest::parse(&*json, bucket.url(Manifest::FILE).as_ref())
-    }
-
-    /// Lets `read` see one whole version of the corpus, beside any writer.
-    ///
-    /// A writer deletes the files that it replaces at once, because they may hold erased play. If
-    /// `read` fails and a writer has meanwhile retired a file of the manifest that it was given, it
-    /// is called again with the new manifest. So it must undo or reuse what an earlier call did.
-    pub fn read_corpus<T>(&self, mut read: impl FnMut(Manifest) -> Result<T>) -> Result<T> {
-        Self::read_corpora(slice::from_ref(self), |mut manifests| read(manifests.remove(0)))
-    }
-
-    /// Does as [`Self::read_corpus`] for several corpora.
-    pub fn read_corpora<T>(
-        locations: &[Self],
-        mut read: impl FnMut(Vec<Manifest>) -> Result<T>,
-    ) -> Result<T> {
-        let read_manifests = || locations.iter().map(Self::manifest).collect::<Result<Vec<_>>>();
-        let files_of = |manifests: &[Manifest]| -> HashSet<String> {
-            manifests.iter().flat_map(Manifest::files).map(|file| file.path.clone()).collect()
-        };
-        let mut manifests = read_manifests()?;
-        for _ in 0..MAX_READ_ATTEMPTS {
-            let files = files_of(&manifests);
-            let cause = match read(manifests) {
-                Ok(result) => return Ok(result),
-                Err(cause) => cause,
-            };
-            manifests = read_manifests()?;
-            if files.is_subset(&files_of(&manifests)) {
-                return Err(cause);
-            }
-        }
-        bail!("another playtrace keeps changing the corpus; run this again once it has finished")
     }
 
     /// Reads the corrections that are saved in the corpus here, applied or not.

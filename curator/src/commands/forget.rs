@@ -1,12 +1,19 @@
 //! `forget`: removes a person or a recording from corpora, and keeps them out.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::{
     corpus::{Entry, Manifest, Subset},
+    document::Document,
     folder::{FolderKind, is_remote},
-    run,
+    run::{
+        self, Header,
+        trained_on::{TRAINED_ON_FILE, TrainedSpan},
+    },
 };
 use playtrace_storage::Location;
 use playtrace_util::{
@@ -140,7 +147,19 @@ impl<'a> Targets<'a> {
 
     /// Returns how many runs there are.
     fn clear_runs(&self, progress: &dyn Progress) -> Result<usize> {
+        let mut remaining = HashSet::new();
+        for corpus in self.corpora.iter().filter(|_| !self.runs.is_empty()) {
+            let recordings = Location::open(corpus)?.manifest()?.recordings;
+            remaining.extend(recordings.into_iter().map(|entry| entry.id));
+        }
         for (run, _) in &self.runs {
+            // The table says when each player opened a menu or made a mark. It stays only if it is
+            // known to describe no forgotten play.
+            let spans = Header::read(run).and_then(|header| TrainedSpan::read_all(run, &header));
+            let remains = |span: &TrainedSpan| remaining.contains(&span.recording_id);
+            if !spans.is_ok_and(|spans| spans.iter().flatten().all(remains)) {
+                remove_path(&run.join(TRAINED_ON_FILE))?;
+            }
             run::COPIES_OF_PLAY.iter().try_for_each(|name| remove_path(&run.join(name)))?;
             progress.note(&format!(
                 "{} keeps its weights and the ids of what it learnt from; train again to be rid of \

@@ -59,12 +59,15 @@ pub fn export_run(run: &Path, out: &Path) -> Result<RunExportReport> {
     Ok(RunExportReport { files, bytes })
 }
 
-/// Leaves out where the corpora and any parent run lie.
+/// Leaves out where the corpora, any file of spans and any parent run lie.
 fn for_sharing(Manifest { mut fields }: Manifest, run: &Path, out: &Path) -> Result<Manifest> {
     fields.retain(|name, _| !["format", "version", "checksum"].contains(&name.as_str()));
     fields.insert("corpora".into(), Value::Array(Vec::new()));
     fields.insert("init".into(), Value::Null);
     let mut fields = Value::Object(fields);
+    if let Some(Value::Object(data)) = fields.pointer_mut("/config/data") {
+        data.retain(|name, _| name != "from");
+    }
     for pointer in ENCODERS {
         if let Some(Value::String(name)) = fields.pointer_mut(pointer) {
             *name = paths::stored(&paths::loaded(name, run)?, out)?;

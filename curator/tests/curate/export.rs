@@ -5,10 +5,11 @@ use std::{fs, path::Path, process::Command, sync::Arc};
 use arrow_array::{RecordBatch, StringArray};
 use playtrace_curator::{
     Edit, ExportOptions, ExportReport, LeRobotVersion, Options, correct_steps, export,
+    freeze_subset,
 };
 use playtrace_schemas::{
     Mode, Rate, Size,
-    corpus::{Correction, Step, StepTime},
+    corpus::{Correction, Selection, Step, StepSpan, StepTime},
     recording::Manifest,
 };
 use playtrace_testbed::{
@@ -46,15 +47,7 @@ fn stored(name: &str) -> Bench {
 pub fn request(bench: &Bench, version: LeRobotVersion) -> ExportOptions {
     let corpus = bench.path("corpus");
     let out = bench.path("exported");
-    ExportOptions {
-        corpus,
-        out,
-        version,
-        gamewam: false,
-        game: None,
-        split: None,
-        keep_flags: Vec::new(),
-    }
+    ExportOptions { corpus, out, version, gamewam: false, selection: Selection::default() }
 }
 
 /// Returns the report, the export's own pictures, and the corpus that it curates into, in its order.
@@ -195,7 +188,8 @@ fn what_cannot_be_exported_is_refused_with_its_remedy_and_leaves_nothing() {
         ExportOptions { gamewam: true, version: LeRobotVersion::V3, ..plain() },
         "only v2.1",
     );
-    assert_refused(ExportOptions { game: Some("chess".into()), ..plain() }, "no play with video");
+    let selection = Selection { games: vec!["chess".into()], ..Selection::default() };
+    assert_refused(ExportOptions { selection, ..plain() }, "there is no game \"chess\"");
     assert_refused(ExportOptions { out: bench.path("in"), ..plain() }, "holds a recording");
 
     write_recording(&bench.path("other"), "other", 2).unwrap();
@@ -227,8 +221,11 @@ fn a_duplicate_that_is_exported_alone_comes_back_as_no_duplicate() {
     let bench = Bench::playing(&plays.each_ref());
     assert!(bench.curate().steps[150].has_flag("duplicate"));
     let (.., back) = round_trip(&ExportOptions {
-        game: Some("copy".into()),
-        keep_flags: vec!["duplicate".into()],
+        selection: Selection {
+            games: vec!["copy".into()],
+            keep_flags: vec!["duplicate".into()],
+            ..Selection::default()
+        },
         ..request(&bench, LeRobotVersion::V3)
     });
     assert!(back.steps.iter().all(|step| !step.has_flag("duplicate")));
@@ -260,7 +257,7 @@ fn steps_that_are_known_to_be_wrong_are_left_out_and_counted_unless_their_flag_i
     let (exported, ..) = round_trip(&request(&bench, LeRobotVersion::V3));
     assert_eq!((exported.steps, exported.left_out), (90, [("black", 10), ("loading", 40)].into()));
     let keeping = ExportOptions {
-        keep_flags: vec!["loading".into()],
+        selection: Selection { keep_flags: vec!["loading".into()], ..Selection::default() },
         out: bench.path("kept"),
         ..request(&bench, LeRobotVersion::V3)
     };
@@ -295,4 +292,52 @@ fn the_stored_version_2_corpus_exports_as_it_is() {
     let left_out: u64 = exported.left_out.values().sum();
     assert!(exported.steps > 0);
     assert_eq!(exported.steps + left_out as usize, bench.corpus().steps.len());
+}
+
+#[test]
+fn a_subset_exports_the_same_bytes_after_its_corpus_has_grown_and_been_corrected() {
+    let bench = Bench::new();
+    write_recording(&bench.path("in"), "a", 6).unwrap();
+    let size = Some(Size::new(32, 32));
+    let options = |input| Options { game: Some("minetest".into()), size, ..bench.options(input) };
+    bench.curate_with(&options("in"));
+    let correct = |steps, edit| {
+        let edit = Edit { episode_id: "a-0000".into(), steps: Some(steps), ..edit };
+        correct_steps(&bench.path("corpus"), edit, &Collected::default()).unwrap();
+    };
+    correct(10..=19, Edit { task: Some("dig".into()), ..Edit::default() });
+    let span = |start, steps| StepSpan { episode_id: "a".into(), start, steps };
+    let selection =
+        Selection { spans: Some(vec![span(3, 40), span(70, 45)]), ..Selection::default() };
+    freeze_subset(&bench.path("corpus"), "some", selection, &Collected::default()).unwrap();
+
+    let export_all = |time: &str| {
+        let forms =
+            [(LeRobotVersion::V2, false), (LeRobotVersion::V3, false), (LeRobotVersion::V2, true)];
+        for (number, (version, gamewam)) in forms.into_iter().enumerate() {
+            let options = ExportOptions {
+                corpus: bench.path("corpus@some"),
+                out: bench.path(&format!("{time}/{number}")),
+                gamewam,
+                ..request(&bench, version)
+            };
+            let exported = export(&options, &Collected::default()).unwrap();
+            assert_eq!((exported.episodes, exported.steps), (2, 85));
+        }
+        snapshot(&bench.path(time)).unwrap()
+    };
+    let before = export_all("before");
+    write_recording(&bench.path("more"), "b", 2).unwrap();
+    bench.curate_with(&options("more"));
+    let task = Some("build".into());
+    correct(0..=99, Edit { mode: Some(Mode::Gui), task, exclude: Some(true), ..Edit::default() });
+    assert!(export_all("after") == before);
+
+    // The reader of LeRobot's format begins an episode wherever `task_index` changes.
+    let back = Bench::new();
+    let episodes =
+        back.curate_with(&Options { size, ..back.options(bench.path("after/1")) }).episodes;
+    let mut tasks = Vec::from_iter(episodes.iter().map(|episode| (episode.steps, &*episode.task)));
+    tasks.sort();
+    assert_eq!(tasks, [(7, ""), (10, "dig"), (23, ""), (45, "")]);
 }

@@ -2,6 +2,7 @@
 
 use playtrace_curator::{ExportOptions, LeRobotVersion};
 use playtrace_schemas::Mode;
+use playtrace_schemas::corpus::Selection;
 use playtrace_testbed::{PointerGame, Scene, Scene::*};
 
 use super::*;
@@ -80,9 +81,10 @@ fn exports_have_the_pointer_in_gameplay() {
             out: bench.path(name),
             version: LeRobotVersion::V2,
             gamewam,
-            game: None,
-            split: None,
-            keep_flags: ["frozen", "loading", "duplicate"].map(String::from).into(),
+            selection: Selection {
+                keep_flags: ["frozen", "loading", "duplicate"].map(String::from).into(),
+                ..Selection::default()
+            },
         };
         playtrace_curator::export(&options, &quiet()).unwrap();
         bench.path(name).join("data/chunk-000/episode_000000.parquet")

@@ -224,7 +224,11 @@ impl Corrections {
 
     /// The recordings whose tables were made with other corrections than are saved now.
     pub fn pending<'a>(&self, manifest: &'a Manifest) -> impl Iterator<Item = &'a Entry> {
-        manifest.recordings.iter().filter(|entry| !self.are_applied_to(entry))
+        // Of a subset's corrections, a reader is given only the erasures that it still lacks.
+        manifest.recordings.iter().filter(|entry| match manifest.subset_name {
+            Some(_) => !self.for_recording(&entry.id).is_empty(),
+            None => !self.are_applied_to(entry),
+        })
     }
 
     /// Whether the saved corrections exclude the step that starts at `t_ns`. A reader leaves out

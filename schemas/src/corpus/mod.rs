@@ -27,7 +27,7 @@ pub use entry::*;
 pub use redaction::Redaction;
 pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step};
 pub use screens::{Screen, ScreenAnswer, ScreenExample, ScreenLabel, ScreenSummary};
-pub use selection::{DateRange, Selection, SelectionError, Selector, StepSpan};
+pub use selection::{DateRange, SelectedEpisodes, Selection, SelectionError, Selector, StepSpan};
 pub use stats::{LedgerRow, ModeStats, Moments, Stats, Status, StepLedger};
 pub use subset::{FrozenRecording, Subset};
 pub use summary::{CorpusSummary, DoubtfulGame, LedgerLine, SyncLine};

@@ -37,6 +37,11 @@ pub struct CorpusSummary {
     pub pending_corrections: usize,
     /// The files of corrections that the tables were made with, and that are gone.
     pub lost_corrections: Vec<String>,
+    /// The subset that these totals are of, unless they are of a corpus.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subset: Option<String>,
+    /// The names of the corpus's subsets.
+    pub subsets: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -106,6 +111,8 @@ impl CorpusSummary {
             doubtful_games: doubtful_games(manifest),
             pending_corrections: corrections.pending(manifest).count(),
             lost_corrections: corrections.lost_files(manifest).into_iter().collect(),
+            subset: manifest.subset_name.clone(),
+            subsets: manifest.subsets.iter().map(|subset| subset.name.clone()).collect(),
             recordings: manifest.recordings.len(),
             stats: manifest.stats.clone(),
             ..Self::default()

@@ -2,6 +2,7 @@
 
 pub mod paths;
 pub mod tensor_file;
+pub mod trained_on;
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -49,12 +50,15 @@ pub struct Header {
     pub steps: u64,
     /// The corpora's paths, as [`paths::stored`] gives them.
     pub corpora: Vec<String>,
+    /// A hash of the run's [table of spans](trained_on). Runs before version 5 have no such table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spans_fingerprint: Option<String>,
 }
 
 impl Document for Header {
     const FILE: &'static str = folder::RUN_FILE;
     const FORMAT: &'static str = "playtrace-run";
-    const VERSION: u32 = 4;
+    const VERSION: u32 = 5;
     const CHECKSUM_SINCE: Option<u32> = Some(3);
 }
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use playtrace_loader::{Balance, Dataset, Filter, Mixture, Partition, Position};
+use playtrace_loader::{Balance, Dataset, LoadOptions, Mixture, Partition, Position};
 use playtrace_schemas::{
     corpus::{Entry, Manifest},
     document::Document,
@@ -37,7 +37,7 @@ fn main() -> Result<()> {
 }
 
 fn open(corpus: &Path, window: usize) -> Result<(Dataset, Mixture)> {
-    let dataset = Dataset::open(&[corpus.into()], &Filter::default(), &Collected::default())?;
+    let dataset = Dataset::open(&[corpus.into()], &LoadOptions::default(), &Collected::default())?;
     let spans = Partition::new(&dataset, window)?.train;
     let mixture = Mixture::new(&dataset, &spans, window, Balance::default());
     Ok((dataset, mixture))

@@ -1,15 +1,15 @@
 //! Loads corpora for a model. It links no libtorch, and FFmpeg only with the `video` feature.
 //!
-//! A [`Dataset`] holds the actions of every step that has a picture and passes a [`Filter`]. A
+//! A [`Dataset`] holds the actions of every step with a picture that its [`LoadOptions`] select. A
 //! [`Partition`] divides it into [`Span`]s to train on and to hold out. [`Windows`] enumerates the
 //! runs of consecutive steps within spans, and a [`Mixture`] draws them by weight. An
 //! [`ActionLayout`] and a [`StateLayout`] turn steps into a model's vectors.
 //!
 //! ```no_run
-//! use playtrace_loader::{Dataset, Filter, Partition, Windows};
+//! use playtrace_loader::{Dataset, LoadOptions, Partition, Windows};
 //!
 //! let progress = playtrace_util::progress::Collected::default();
-//! let dataset = Dataset::open(&["corpus".into()], &Filter::default(), &progress)?;
+//! let dataset = Dataset::open(&["corpus".into()], &LoadOptions::default(), &progress)?;
 //! let windows = Windows::within(&Partition::new(&dataset, 33)?.train, 33);
 //! println!("the first step holds {:?}", dataset.held(dataset.row(windows.start(0))));
 //! # anyhow::Ok(())
@@ -34,7 +34,8 @@ mod video;
 pub use dataset::{
     Dataset,
     episode::{Episode, Position, Row, Slots, Span},
-    filter::{Filter, FilterError},
+    options::LoadOptions,
+    replay::ChangedPlay,
 };
 pub use layout::{
     action::{ActionLayout, MOTION_AXES},

@@ -1,16 +1,17 @@
 //! The settings that every family of models shares. A run's settings are a preset, with the changes
 //! from a TOML file on top; the files in `presets/` explain each of them.
 
+mod data;
 mod overlay;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use playtrace_loader::Filter;
-use playtrace_schemas::{Rate, corpus::flag, settings::read_toml};
+use playtrace_schemas::{Rate, corpus::Selection, run::paths, settings::read_toml};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use toml::Table;
+use toml::{Table, Value};
 
+pub use data::DataConfig;
 pub use overlay::NumberRanges;
 
 pub const DEFAULT_PRESET: &str = "tiny";
@@ -18,7 +19,8 @@ const PRESET_NAMES: [&str; 3] = [DEFAULT_PRESET, "small", "base"];
 
 /// The settings of one family of models.
 pub trait Settings: Clone + PartialEq + Serialize + DeserializeOwned {
-    /// The TOML of tiny, small and base. The first has every setting, and the others change it.
+    /// The TOML of tiny, small and base. The first has every setting but the unset filters, and
+    /// the others change it.
     const PRESETS: [&str; 3];
     const NUMBER_RANGES: NumberRanges;
     /// The model cannot learn from a step that has one of these flags.
@@ -50,7 +52,17 @@ pub trait Settings: Clone + PartialEq + Serialize + DeserializeOwned {
         let changed = with_table(self, read_toml(file)?);
         let mut config = changed.with_context(|| format!("{} cannot be used", file.display()))?;
         config.resolve_paths(self, file)?;
+        if let Some(spans) = config.common_mut().data.spans_file_mut() {
+            *spans = paths::resolved(&file.with_file_name(".").join(&spans))?;
+        }
         Ok(config)
+    }
+
+    /// Returns these settings with the filters that the command line gives.
+    fn with_filters(&self, filters: &Selection) -> Result<Self> {
+        let from = filters.from.as_deref().map(paths::resolved).transpose()?;
+        let changes = self.common().data.changes_for(&Selection { from, ..filters.clone() })?;
+        with_table(self, Table::from_iter([("data".into(), changes.into())]))
     }
 
     /// Returns these settings with the changes in a TOML text.
@@ -60,17 +72,16 @@ pub trait Settings: Clone + PartialEq + Serialize + DeserializeOwned {
 }
 
 fn with_table<C: Settings>(config: &C, changes: Table) -> Result<C> {
-    let config: C =
-        overlay::apply(Table::try_from(config)?, changes, C::NUMBER_RANGES)?.try_into()?;
-    let CommonSettings { picture, weight_averaging, data, .. } = config.common();
+    let mut settings = Table::try_from(config)?;
+    if let Some(Value::Table(data)) = settings.get_mut("data") {
+        DataConfig::add_unset_filters(data);
+    }
+    let mut config: C = overlay::apply(settings, changes, C::NUMBER_RANGES)?.try_into()?;
+    config.common_mut().data.settle()?;
+    let CommonSettings { picture, weight_averaging, .. } = config.common();
     ensure!(picture.is_multiple_of(16), "picture must be a multiple of 16");
     config.validate()?;
     ensure!(weight_averaging < 1.0, "weight_averaging must be below 1");
-    let are_in_range = data.weights.iter().all(|weight| (0.0..1e12).contains(weight));
-    ensure!(
-        data.weights.is_empty() || are_in_range && data.weights.iter().sum::<f64>() > 0.0,
-        "data.weights must be numbers from 0 up, and not all 0"
-    );
     Ok(config)
 }
 
@@ -92,32 +103,6 @@ pub struct CommonSettingsMut<'a> {
     pub data: &'a mut DataConfig,
     pub training: &'a mut TrainingConfig,
     pub compute: &'a mut ComputeConfig,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct DataConfig {
-    pub weights: Vec<f64>,
-    pub clips: f64,
-    #[serde(default)]
-    pub mode_balance: f64,
-    pub games: Vec<String>,
-    pub testers: Vec<String>,
-    pub skip_flags: Vec<String>,
-    #[serde(default = "all_flags_kept")]
-    pub keep_flags: Vec<String>,
-}
-
-/// Runs before version 3 left out only what `skip_flags` named.
-fn all_flags_kept() -> Vec<String> {
-    flag::left_out_by_default().map(String::from).collect()
-}
-
-impl DataConfig {
-    pub fn filter(&self) -> Filter {
-        let Self { games, testers, skip_flags, keep_flags, .. } = self.clone();
-        Filter { games, testers, skip_flags, keep_flags, ..Filter::default() }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

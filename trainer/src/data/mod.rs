@@ -1,23 +1,21 @@
 //! The play that a run learns from: its corpora, filtered, split from the held-out play, and mixed.
 
+mod resume;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_loader::{
-    Balance, Dataset, Draw, Filter, Mixture, Partition, Position, Span, TrainingRecord, count_steps,
+    Balance, Dataset, Draw, LoadOptions, Mixture, Partition, Position, Span, TrainingRecord,
+    count_steps,
 };
-use playtrace_schemas::{
-    Size,
-    corpus::{self, Corrections, Split},
-    document::Document,
-};
+use playtrace_schemas::{Rate, Size, corpus::Selection};
 use playtrace_util::progress::{Collected, Progress};
 use tch::{Device, Kind, Tensor};
 
 use crate::{
     config::{DataConfig, Settings},
     nn::random::{Purpose, stream},
-    run::{Run, RunManifest},
 };
 
 pub struct Data {
@@ -27,7 +25,7 @@ pub struct Data {
     pub train: Vec<Span>,
     pub mixture: Mixture,
     pub record: TrainingRecord,
-    /// The corpora under the default filter, if the run's differs. Held-out steps always come from
+    /// The corpora with no filter, unless `dataset` is just that. Held-out steps always come from
     /// those, so that runs with different filters are scored on the same play.
     unfiltered: Option<Dataset>,
     held_out: Vec<Span>,
@@ -51,25 +49,17 @@ impl Data {
         lineage: Lineage,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let DataConfig { weights, clips, mode_balance, .. } = config.common().data;
-        ensure!(
-            weights.is_empty() || weights.len() == corpora.len(),
-            "data.weights has {} numbers for {} corpora; give one for each",
-            weights.len(),
-            corpora.len()
-        );
+        let settings = config.common().data;
+        check_weights(settings, corpora)?;
         let names: Vec<_> = corpora.iter().map(|corpus| corpus.display().to_string()).collect();
 
         // Filter the steps.
-        let default_filter = Filter { unusable_flags: C::UNUSABLE_FLAGS, ..Filter::default() };
-        let filter = Filter { unusable_flags: C::UNUSABLE_FLAGS, ..config.common().data.filter() };
-        let dataset = Dataset::open(corpora, &filter, progress)?;
+        let options = load_options::<C>(settings.selection(), None);
+        let dataset = Dataset::open(corpora, &options, progress)?;
         dataset.describe_left_out().iter().for_each(|sentence| progress.note(sentence));
         let [train_window, eval_window] = config.window_steps(dataset.rate);
-        let unfiltered = (filter != default_filter).then(|| {
-            let filter = Filter { rate: Some(dataset.rate), ..default_filter };
-            Dataset::open(corpora, &filter, &Collected::default())
-        });
+        let unfiltered = (options.selection != Selection::default())
+            .then(|| open_unfiltered::<C>(corpora, dataset.rate));
         // If every step is flagged, only those that keep_flags lets through can be held out.
         let unfiltered =
             unfiltered.transpose()?.filter(|dataset| Partition::new(dataset, eval_window).is_ok());
@@ -83,7 +73,7 @@ impl Data {
             Lineage::New(parent) => {
                 let mut record = TrainingRecord::new(reference, &partition);
                 if let Some(unfiltered) = &unfiltered {
-                    record.widen_to(&dataset, unfiltered, &partition);
+                    record.widen_to(&dataset, unfiltered, &partition, &options.selection.splits);
                     record.narrow_to(&dataset);
                 }
                 record.parent = parent.cloned().map(Box::new);
@@ -96,12 +86,12 @@ impl Data {
         }
         ensure!(
             !train.is_empty(),
-            "the filters under [data] leave no {eval_window} consecutive steps of {} that are not \
+            "the filters leave no {eval_window} consecutive steps of {} that are not \
              held out; widen them",
             names.join(", ")
         );
         for (index, name) in names.iter().enumerate() {
-            let weight = weights.get(index);
+            let weight = settings.weights.get(index);
             let is_used = train.iter().any(|span| dataset.episodes[span.episode].corpus == index);
             if !is_used && weight != Some(&0.0) {
                 let reason = format!(
@@ -120,60 +110,13 @@ impl Data {
                 &format!("; {seen} of those held out were trained on before, and are not scored");
         }
 
-        let balance = Balance { corpora: weights, clips: *clips, modes: *mode_balance };
-        let mixture = Mixture::new(&dataset, &train, train_window, balance);
+        let mixture = Mixture::new(&dataset, &train, train_window, balance(settings));
         Ok(Self { dataset, train, mixture, record, unfiltered, held_out, description })
     }
 
-    /// Opens the data of a run that has begun, and fails unless they are what it began with.
-    pub fn reopen(run: &Run<impl RunManifest>, progress: &dyn Progress) -> Result<Self> {
-        let manifest = run.manifest.common();
-        let data = Self::open_for_run(run, progress)?;
-        ensure!(
-            data.dataset.fingerprint == manifest.data_fingerprint
-                && manifest.mixture_fingerprint.is_none_or(|was| was == data.mixture.fingerprint()),
-            changed_data_message(&manifest.header.corpora, &run.folder)
-        );
-        Ok(data)
-    }
-
-    /// Returns a run's data as they are now, if exclusions may have made its stored held-out play
-    /// stale. That can be known only if its corpora are on this disk.
-    pub fn if_exclusions_changed(
-        run: &Run<impl RunManifest>,
-        progress: &dyn Progress,
-    ) -> Result<Option<Self>> {
-        let manifest = run.manifest.common();
-        let mut has_exclusions = false;
-        for folder in manifest.header.corpora.iter().map(Path::new) {
-            if !folder.join(corpus::Manifest::FILE).exists() {
-                return Ok(None);
-            }
-            has_exclusions |= Corrections::read(folder)?.has_exclusions();
-        }
-        if !has_exclusions {
-            return Ok(None);
-        }
-        let mut data = Self::open_for_run(run, progress)
-            .context("the run's corpus has exclusions, and cannot be read; give --corpus")?;
-        if data.dataset.fingerprint == manifest.data_fingerprint {
-            return Ok(None);
-        }
-        progress.note("the corpus has changed since training, so its held-out play is read again");
-        // A partition of what is left would hold out other spans than the run did.
-        let splits = [Split::Val, data.dataset.episodes[data.train[0].episode].split];
-        let dataset = data.held_out().0;
-        let mut unseen = data.record.unseen_in(dataset);
-        unseen.retain(|span| splits.contains(&dataset.episodes[span.episode].split));
-        data.held_out = unseen;
-        Ok(Some(data))
-    }
-
-    fn open_for_run(run: &Run<impl RunManifest>, progress: &dyn Progress) -> Result<Self> {
-        let manifest = run.manifest.common();
-        let corpora: Vec<PathBuf> = manifest.header.corpora.iter().map(PathBuf::from).collect();
-        let lineage = Lineage::Begun { record: manifest.trained_on, run: &run.folder };
-        Self::open(&corpora, manifest.config, lineage, progress)
+    /// Changes whenever the corpora's steps or pictures do, whether or not the filters let them through.
+    pub fn fingerprint(&self) -> &str {
+        &self.held_out().0.fingerprint
     }
 
     /// Returns the spans to evaluate on, with the data set that they are spans of.
@@ -187,10 +130,37 @@ impl Data {
     }
 }
 
+/// Returns the options with which a model that has the settings `C` loads the selected steps.
+pub fn load_options<C: Settings>(selection: Selection, rate: Option<Rate>) -> LoadOptions {
+    LoadOptions { selection, unusable_flags: C::UNUSABLE_FLAGS, rate }
+}
+
+/// Opens the steps that held-out play is taken from. Whatever there is to say of them has been said.
+fn open_unfiltered<C: Settings>(corpora: &[PathBuf], rate: Rate) -> Result<Dataset> {
+    let options = load_options::<C>(Selection::default(), Some(rate));
+    Dataset::open(corpora, &options, &Collected::default())
+}
+
+fn check_weights(DataConfig { weights, .. }: &DataConfig, corpora: &[PathBuf]) -> Result<()> {
+    ensure!(
+        weights.is_empty() || weights.len() == corpora.len(),
+        "data.weights has {} numbers for {} corpora; give one for each",
+        weights.len(),
+        corpora.len()
+    );
+    Ok(())
+}
+
+fn balance(settings: &DataConfig) -> Balance<'_> {
+    Balance { corpora: &settings.weights, clips: settings.clips, modes: settings.mode_balance }
+}
+
+/// The error of a run that has no table of spans, and so can be resumed only on unchanged corpora.
 fn changed_data_message(corpora: &[String], run: &Path) -> String {
     format!(
-        "{} is not the data that {} began with; name the corpus as it was, with no later exclusion, \
-         or begin a new run from this one with --init",
+        "{} is not the data that {} began with, and the run has no table of what it trained on, \
+         because it is from an older playtrace or `forget` has deleted the table; name the corpus as \
+         it was, with no later exclusion, or begin a new run from this one with --init",
         corpora.join(", "),
         run.display()
     )

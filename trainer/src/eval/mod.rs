@@ -2,11 +2,13 @@
 
 pub mod canvas;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_loader::{Dataset, Filter, Span};
-use playtrace_schemas::{checksum::sha256_of, document::write_atomically, run::paths};
+use playtrace_loader::{Dataset, Span};
+use playtrace_schemas::{
+    checksum::sha256_of, corpus::Selection, document::write_atomically, run::paths,
+};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 use serde_json::Value;
@@ -14,33 +16,62 @@ use tch::Tensor;
 
 use crate::{
     config::Settings,
-    data::Data,
+    data::{Data, load_options},
     nn::tensors,
     run::{CommonFields, Run, RunManifest},
 };
 
-/// Returns the play to score a run on: what it never trained on in `corpus`, or else its own held-out
-/// play. `collect` takes that play from a data set, and `load` reads the copy that the run stores.
+/// The play to score a run on. By default, that is the held-out play which the run stores.
+#[derive(Default)]
+pub struct EvalPlay {
+    pub corpus: Option<PathBuf>,
+    /// These filters apply to `corpus`, or else to the corpora that the run trained on.
+    pub filters: Selection,
+}
+
+impl EvalPlay {
+    pub(crate) fn corpus_name(&self) -> Option<String> {
+        self.corpus.as_ref().map(|corpus| corpus.display().to_string())
+    }
+
+    /// Returns the filters as a result reports them, which is without this machine's folders.
+    pub(crate) fn reported_filters(&self) -> Option<Selection> {
+        let from = self.filters.from.as_ref().and_then(|file| file.file_name()).map(Into::into);
+        self.has_filters().then(|| Selection { from, ..self.filters.clone() })
+    }
+
+    fn has_filters(&self) -> bool {
+        self.filters != Selection::default()
+    }
+}
+
+/// Returns the play to score a run on, none of which the run has trained on. `collect` takes that
+/// play from a data set, and `load` reads the copy that the run stores.
 pub fn held_out_play<M: RunManifest, T>(
     run: &Run<M>,
-    corpus: Option<&Path>,
+    play: &EvalPlay,
     collect: impl FnOnce(&Dataset, &[Span]) -> Result<Option<T>>,
     load: impl FnOnce(&Path) -> Result<T>,
     progress: &dyn Progress,
 ) -> Result<T> {
-    if let Some(corpus) = corpus {
+    let folder = run.folder.display();
+    if play.corpus.is_some() || play.has_filters() {
         let CommonFields { config, rate, trained_on, .. } = run.manifest.common();
-        let dataset = open_corpus(corpus, &run.manifest, progress)?;
+        let corpora = play.corpus.clone().map_or_else(|| run.corpora(), |corpus| vec![corpus]);
+        ensure!(!corpora.is_empty(), "{folder} was exported, and names no corpus; give --corpus");
+        let dataset = open_corpora(&corpora, &play.filters, &run.manifest, progress)?;
+        let (spans, remedy) = match play.corpus.is_none() && play.filters.splits.is_empty() {
+            true => (trained_on.held_out_in(&dataset), "widen the filters, or add --split test"),
+            false => (trained_on.unseen_in(&dataset), "give other play"),
+        };
         let [_, steps] = config.window_steps(rate);
-        return collect(&dataset, &trained_on.unseen_in(&dataset))?.context(format!(
-            "{} has no {steps} consecutive steps that the run did not train on; give other play",
-            corpus.display()
+        return collect(&dataset, &spans)?.context(format!(
+            "{} has no {steps} consecutive steps that the run did not train on; {remedy}",
+            names(&corpora)
         ));
     }
-    let folder = run.folder.display();
-    if let Some(data) = Data::if_exclusions_changed(run, progress)? {
-        let (dataset, spans) = data.held_out();
-        return collect(dataset, spans)?
+    if let Some((dataset, spans)) = Data::held_out_if_stale(run, progress)? {
+        return collect(&dataset, &spans)?
             .context(format!("{folder} has no held-out play left; give --corpus"));
     }
     ensure!(
@@ -50,20 +81,21 @@ pub fn held_out_play<M: RunManifest, T>(
     load(&run.held_out())
 }
 
-/// Opens a corpus to score a run on, and checks it against the run's rate and keys.
-fn open_corpus<M: RunManifest>(
-    corpus: &Path,
+/// Opens corpora to score a run on, and checks them against the run's rate and keys.
+fn open_corpora<M: RunManifest>(
+    corpora: &[PathBuf],
+    filters: &Selection,
     manifest: &M,
     progress: &dyn Progress,
 ) -> Result<Dataset> {
     let CommonFields { rate, layout, .. } = manifest.common();
-    let filter = Filter { unusable_flags: M::Config::UNUSABLE_FLAGS, ..Filter::default() };
-    let dataset = Dataset::open(&[corpus.to_owned()], &filter, progress)?;
+    let dataset =
+        Dataset::open(corpora, &load_options::<M::Config>(filters.clone(), None), progress)?;
     dataset.describe_left_out().iter().for_each(|sentence| progress.note(sentence));
     ensure!(
         dataset.rate == rate,
         "{} is at {} Hz and the run at {rate}; curate it with --rate {rate}",
-        corpus.display(),
+        names(corpora),
         dataset.rate
     );
     let unknown = dataset.all_keys().into_iter().filter(|key| !layout.keys.contains(key));
@@ -72,6 +104,10 @@ fn open_corpus<M: RunManifest>(
         progress.warn(&format!("the run has no action for these, which go unscored: {unknown}"));
     }
     Ok(dataset)
+}
+
+fn names(corpora: &[PathBuf]) -> String {
+    Vec::from_iter(corpora.iter().map(|corpus| corpus.display().to_string())).join(", ")
 }
 
 /// Returns a short hash that identifies the frames that were scored.

@@ -73,7 +73,7 @@ impl Estimate {
             precision: if is_bf16 { "bf16" } else { "f32" },
             fixed_bytes: parameters as u64 * per_weight,
             activation_bytes: (per_window * compute.micro_batch(&training) as f64) as u64,
-            cache_bytes: cache.total_bytes(&data.dataset),
+            cache_bytes: cache.total_bytes(&data.dataset.videos_of(&data.train)),
         }
     }
 

@@ -68,18 +68,18 @@ impl FrameCache {
         }
     }
 
-    /// Returns the full cache, or `None` if `compute.cache` comes down against it.
+    /// Returns a cache of all of `videos`, or `None` if `compute.cache` comes down against it.
     pub fn fill_if_wanted(
         self,
         run: &Run<impl RunManifest>,
-        dataset: &Dataset,
+        videos: &[&Video],
         encode: &dyn Fn(&Tensor) -> Tensor,
         context: TrainContext,
     ) -> Result<Option<Self>> {
         let settings = run.manifest.common().config.common();
         let windows = settings.training.steps as f64 * run.manifest.global_batch() as f64;
         let is_wanted = match settings.compute.cache {
-            Caching::Auto => self.is_worth_filling(dataset, windows, &run.folder),
+            Caching::Auto => self.is_worth_filling(videos, windows, &run.folder),
             caching => caching == Caching::Always,
         };
         if !context.group.any_eventually(is_wanted)? {
@@ -87,17 +87,17 @@ impl FrameCache {
             context.progress.note(note);
             return Ok(None);
         }
-        self.fill(dataset, encode, context).map(|()| Some(self))
+        self.fill(videos, encode, context).map(|()| Some(self))
     }
 
-    pub fn total_bytes(&self, dataset: &Dataset) -> u64 {
-        dataset.videos.iter().map(|video| self.bytes_for(video)).sum()
+    pub fn total_bytes(&self, videos: &[&Video]) -> u64 {
+        videos.iter().map(|video| self.bytes_for(video)).sum()
     }
 
     /// Returns whether filling the cache is less work than decoding so many `windows`, and leaves
     /// half of the free space on the run's disk.
-    fn is_worth_filling(&self, dataset: &Dataset, windows: f64, run: &Path) -> bool {
-        let missing = self.missing(dataset);
+    fn is_worth_filling(&self, videos: &[&Video], windows: f64, run: &Path) -> bool {
+        let missing = self.missing(videos);
         let bytes: u64 = missing.iter().map(|video| self.bytes_for(video)).sum();
         let frames: f64 = missing.iter().map(|video| video.frames as f64).sum();
         frames <= windows * self.frames_per_window as f64
@@ -107,12 +107,12 @@ impl FrameCache {
     /// Writes the missing files, which the processes divide among themselves.
     fn fill(
         &self,
-        dataset: &Dataset,
+        videos: &[&Video],
         encode: &dyn Fn(&Tensor) -> Tensor,
         context @ TrainContext { group, progress, .. }: TrainContext,
     ) -> Result<()> {
         fs_err::create_dir_all(&self.latents.folder)?;
-        let missing = self.missing(dataset);
+        let missing = self.missing(videos);
         // No process may write until all have made the same list.
         group.barrier()?;
         let videos = &missing[group.shard(missing.len())];
@@ -150,9 +150,9 @@ impl FrameCache {
     }
 
     /// Two recordings may have the same video, and only one may write its files.
-    fn missing<'a>(&self, dataset: &'a Dataset) -> Vec<&'a Video> {
+    fn missing<'a>(&self, videos: &[&'a Video]) -> Vec<&'a Video> {
         let is_missing = |video: &&Video| !self.all().all(|files| files.has(video));
-        let mut videos: Vec<&Video> = dataset.videos.iter().filter(is_missing).collect();
+        let mut videos: Vec<&Video> = videos.iter().copied().filter(is_missing).collect();
         videos.sort_by_key(|video| &video.key);
         videos.dedup_by_key(|video| &video.key);
         videos

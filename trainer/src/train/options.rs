@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
+    corpus::Selection,
     folder::{self, FolderKind},
     run::{Family, paths},
 };
@@ -29,6 +30,8 @@ pub struct TrainOptions {
     pub resume: bool,
     /// The run to fine-tune, which is called the parent.
     pub init: Option<PathBuf>,
+    /// These filters apply on top of those under `[data]`.
+    pub filters: Selection,
 }
 
 impl TrainOptions {
@@ -62,7 +65,7 @@ impl TrainOptions {
         folder::expect_free(&self.out)
     }
 
-    /// Returns a new run's settings: the preset's or the parent's, with `--config` and `--steps`.
+    /// Returns a new run's settings: the preset's or the parent's, with the options' changes.
     pub(crate) fn settings<C: Settings>(&self, preset: &str, parent: Option<&C>) -> Result<C> {
         let preset = C::preset(preset)?;
         let mut config = parent.filter(|_| self.preset.is_none()).unwrap_or(&preset).clone();
@@ -70,7 +73,7 @@ impl TrainOptions {
         config.common_mut().data.clone_from(preset.common().data);
         config.common_mut().compute.precision = preset.common().compute.precision;
 
-        let mut config = config.with_file(self.config.as_deref())?;
+        let mut config = config.with_file(self.config.as_deref())?.with_filters(&self.filters)?;
         let training = config.common_mut().training;
         training.steps = self.steps.unwrap_or(training.steps);
         Ok(config)
@@ -97,7 +100,9 @@ impl TrainOptions {
         ensure!(self.preset.iter().all(|preset| *preset == header.preset), differs("--preset"));
         ensure!(self.init.is_none() || self.absolute_init()? == init, differs("--init"));
 
-        let mut asked = config.with_file(self.config.as_deref())?;
+        let mut asked = config.with_file(self.config.as_deref())?.with_filters(&self.filters)?;
+        let has_same_filters = asked.common().data.selection() == config.common().data.selection();
+        ensure!(has_same_filters || self.filters == Selection::default(), differs("filter"));
         adopt_adjustable(config, &mut asked, progress);
         ensure!(asked == *config, differs("--config"));
 

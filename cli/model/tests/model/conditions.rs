@@ -98,7 +98,7 @@ fn filters_and_weights_choose_the_play_that_is_learned() {
     assert!(steps_held(&lab.simulate("weighted --temperature 0"), "ShiftLeft") > 55);
 
     for (changes, phrase) in [
-        ("data.games = ['shade']", "data.games has \"shade\"; choose from: \"shades\""),
+        ("data.games = ['shade']", "there is no game \"shade\"; choose from: \"shades\""),
         ("data.skip_flags = ['lazy']", "\"long_idle\""),
         ("data.weights = [1]", "1 numbers for 2 corpora"),
         ("data.weights = [1, 1]\ndata.testers = ['lefty']", "corpus has nothing to train on"),

@@ -1,6 +1,6 @@
 //! Which steps a run trains on, and which it is scored on.
 
-use playtrace_schemas::corpus::{Correction, StepTime};
+use playtrace_schemas::corpus::{Correction, Selection, StepTime};
 use playtrace_testbed::{Corpus, FakeGame, Phase};
 
 use super::*;
@@ -22,7 +22,7 @@ fn an_exclusion_that_is_saved_and_not_applied_is_left_out_of_training_and_eval()
         Correction { exclude: Some(true), ..unchanged }.append(&lab.path(corpus)).unwrap();
     };
     exclude("corpus", "first", 100..150);
-    assert_eq!(episode_lengths(&lab.dataset("corpus", &Filter::default())), [100, 450]);
+    assert_eq!(episode_lengths(&lab.dataset("corpus", &LoadOptions::default())), [100, 450]);
     let stderr = lab.train("corpus --out next --steps 2", PLAIN);
     assert!(stderr.contains("steps left out: 50 (excluded 50)"), "{stderr}");
 
@@ -45,9 +45,10 @@ fn steps_that_are_known_to_be_wrong_are_left_out_unless_their_flag_is_kept() {
     FakeGame::new("faulty", 1, &script).write(&lab.path("faulty")).unwrap();
     lab.add("faulty", 20, "flagged");
     // The codec may leave a trace of the last picture in the first black one.
-    let kept = episode_lengths(&lab.dataset("flagged", &Filter::default()));
+    let kept = episode_lengths(&lab.dataset("flagged", &LoadOptions::default()));
     assert!(matches!(kept[..], [100 | 101, 90]), "{kept:?}");
-    let keeping = Filter { keep_flags: vec!["black".into()], ..Filter::default() };
+    let selection = Selection { keep_flags: vec!["black".into()], ..Selection::default() };
+    let keeping = LoadOptions { selection, ..LoadOptions::default() };
     assert_eq!(episode_lengths(&lab.dataset("flagged", &keeping)), [200]);
     let stderr = lab.train("flagged --out run --steps 2", PLAIN);
     assert!(stderr.contains(&format!("(black {})", 110 - kept[0])), "{stderr}");
@@ -114,7 +115,7 @@ fn excluded_steps_are_never_trained_on_or_spliced_over() {
             ..Default::default()
         };
         playtrace_curator::correct_steps(&lab.path("corpus"), edit, &Collected::default()).unwrap();
-        lab.dataset("corpus", &Filter::default())
+        lab.dataset("corpus", &LoadOptions::default())
     };
     let dataset = exclude(100..=149);
     assert_eq!(episode_lengths(&dataset), [100, 450]);

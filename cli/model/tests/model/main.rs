@@ -3,8 +3,10 @@
 mod compute;
 mod conditions;
 mod data;
+mod embed;
 mod pointer;
 mod processes;
+mod resuming;
 mod sharing;
 mod simulator;
 mod train;
@@ -18,7 +20,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use playtrace_loader::{Dataset, Filter};
+use playtrace_loader::{Dataset, LoadOptions};
 use playtrace_schemas::{
     Rate, Size,
     corpus::Manifest,
@@ -119,8 +121,8 @@ impl Lab {
         );
     }
 
-    fn dataset(&self, corpus: &str, filter: &Filter) -> Dataset {
-        Dataset::open(&[self.path(corpus)], filter, &Collected::default()).unwrap()
+    fn dataset(&self, corpus: &str, options: &LoadOptions) -> Dataset {
+        Dataset::open(&[self.path(corpus)], options, &Collected::default()).unwrap()
     }
 
     fn command(&self, arguments: &str) -> Command {

@@ -12,7 +12,10 @@ use playtrace_schemas::{
     corpus::flag,
     document::Document,
     folder::{FolderKind, is_remote},
-    run::{self, AUTOENCODER_FILE, Header, METRICS_FILE, MODEL_FILE, tensor_file},
+    run::{
+        self, AUTOENCODER_FILE, Header, METRICS_FILE, MODEL_FILE, tensor_file,
+        trained_on::TrainedSpan,
+    },
 };
 use playtrace_util::progress::{Failure, Progress};
 use rayon::prelude::*;
@@ -57,7 +60,10 @@ fn verify_run(folder: &Path) -> Result<VerifyReport> {
     if folder.join(MODEL_FILE).exists() {
         tensor_files.insert(folder.join(AUTOENCODER_FILE));
     }
-    let mut checks = vec![Header::read(folder).map(drop)];
+    let header = Header::read(folder);
+    let spans = header.iter().find_map(|header| TrainedSpan::read_all(folder, header).transpose());
+    let mut checks = vec![header.map(drop)];
+    checks.extend(spans.map(|spans| spans.map(drop)));
     let metrics = folder.join(METRICS_FILE);
     checks.extend(metrics.exists().then(|| run::read_metrics(&metrics).map(drop)));
     checks.extend(tensor_files.iter().map(|path| tensor_file::open(path).map(drop)));

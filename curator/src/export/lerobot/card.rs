@@ -65,7 +65,7 @@ what the player did after seeing it. playtrace {ours} exported it.
 ## Limits
 
 - Whether a frame shows gameplay or a GUI was inferred by a program, unless the game or a correction gave it.
-- Idle, doubtful and duplicate frames are included.
+- Idle and doubtful frames are included, unless a filter left them out.
 - What was typed in the game can be read from the keys, and each episode's listing names its tester's id.
 {left_out}
 ## Licence

@@ -29,8 +29,8 @@ pub fn write(plan: &Plan, layout: &dyn Layout, episodes: &[WrittenEpisode]) -> R
     let folder = plan.export.out.join("meta");
     let camera = layout.camera();
     fs_err::create_dir_all(&folder)?;
-    let tasks: BTreeMap<usize, &str> =
-        episodes.iter().map(|episode| (episode.task_index, &*episode.source.task)).collect();
+    let tasks = episodes.iter().flat_map(|episode| &episode.tasks);
+    let tasks: BTreeMap<usize, &str> = tasks.map(|(index, task)| (*index, &**task)).collect();
     let mut info = info(plan, layout, episodes, tasks.len());
     info.extend(layout.schema().map(|(name, schema)| (name.into(), schema)));
     if plan.export.version == LeRobotVersion::V2 {
@@ -114,15 +114,17 @@ fn info(plan: &Plan, layout: &dyn Layout, episodes: &[WrittenEpisode], tasks: us
 }
 
 fn listing(index: usize, episode: &WrittenEpisode) -> Object {
-    let WrittenEpisode { source, first_step, rows, .. } = episode;
+    let WrittenEpisode { source, first_step, tasks, rows, .. } = episode;
     json_object(json!({
         "episode_index": index,
-        "tasks": [source.task],
+        "tasks": Vec::from_iter(tasks.iter().map(|(_, task)| task)),
         "length": rows.len(),
         "playtrace/episode_id": source.episode_id,
         "playtrace/first_step": first_step,
         "playtrace/game": source.game,
         "playtrace/tester": source.tester,
+        "playtrace/build": source.build.as_deref().unwrap_or_default(),
+        "playtrace/date": source.date.as_deref().unwrap_or_default(),
     }))
 }
 

@@ -14,10 +14,10 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
-    corpus::{Manifest, flag, read_rows},
+    corpus::{Step, flag, read_rows},
     seconds,
 };
-use playtrace_storage::Location;
+use playtrace_storage::{Corpus, Selected};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 
@@ -43,17 +43,18 @@ pub fn export(export: &ExportOptions, progress: &dyn Progress) -> Result<ExportR
         !export.gamewam || export.version == LeRobotVersion::V2,
         "GameWAM's loader reads only v2.1; give --format lerobot-v2.1"
     );
-    let corpus = Location::Disk(export.corpus.clone());
-    corpus.read_corpus(|manifest| export_snapshot(&manifest, export, progress))
+    Output::expect_usable(&export.out)?;
+    let corpus = Corpus::open(&export.corpus)?;
+    corpus.read(&export.selection, |selected| export_snapshot(&corpus, &selected, export, progress))
 }
 
 fn export_snapshot(
-    manifest: &Manifest,
+    corpus: &Corpus,
+    selected: &Selected,
     export: &ExportOptions,
     progress: &dyn Progress,
 ) -> Result<ExportReport> {
-    Output::expect_usable(&export.out)?;
-    let plan = Plan::new(manifest, export, progress)?;
+    let plan = Plan::new(corpus, selected, export, progress)?;
     let layout: Box<dyn Layout> = match export.gamewam {
         true => gamewam::layout_for(&plan),
         false => Box::new(RawLayout::new(&plan)),
@@ -85,16 +86,19 @@ fn export_snapshot(
 
 fn write(plan: &Plan, layout: &dyn Layout, progress: &dyn Progress) -> Result<ExportReport> {
     const REMEDY: &str = "delete it, and curate its recording again";
-    let ExportOptions { corpus, out, .. } = plan.export;
     let mut writer = DataWriter::new(plan, layout);
     progress.stage("exporting", 0, plan.recordings.len() as u64);
     for recording in &plan.recordings {
         let entry = recording.entry;
-        let video = Video::open(&recording.video.verified_in(corpus)?).context(REMEDY)?;
+        let video_file = plan.location.verified(recording.video)?;
+        let video = Video::open(&video_file).context(REMEDY)?;
+        let table = plan.location.verified(&entry.steps)?;
         for piece in recording.pieces(&video) {
             let mut steps = Vec::new();
-            read_rows(&entry.steps.found_in(corpus)?, None, Some(piece.rows.clone()), |step| {
-                steps.push(step);
+            read_rows(&table, None, Some(piece.rows.clone()), |step: Step| {
+                let saved_task = plan.corrections.task_at(entry, step.t_ns).map(String::from);
+                // Notes are written for the team, and a data set is made to be shared.
+                steps.push(Step { span_task: saved_task.or(step.span_task), note: None, ..step });
                 Ok(())
             })?;
             writer.add(entry, &piece, &steps, &video)?;
@@ -105,7 +109,7 @@ fn write(plan: &Plan, layout: &dyn Layout, progress: &dyn Progress) -> Result<Ex
     if plan.export.gamewam {
         gamewam::warnings(plan, &episodes).iter().for_each(|warning| progress.warn(warning));
     }
-    fs_err::write(out.join("README.md"), card::text(plan, layout, &episodes))?;
+    fs_err::write(plan.export.out.join("README.md"), card::text(plan, layout, &episodes))?;
     // `meta/` comes last, so that a data set that was cut off does not load.
     meta::write(plan, layout, &episodes)?;
     let steps = episodes.iter().map(|episode| episode.rows.len()).sum();

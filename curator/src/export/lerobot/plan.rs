@@ -11,11 +11,10 @@ use anyhow::{Context, Result, bail, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
     Mode, Rate, Size,
-    corpus::{
-        Corrections, Entry, Episode, LiveFile, Manifest, Split, flag, read_columns, read_table,
-    },
+    corpus::{Corrections, Entry, Episode, LiveFile, Selection, flag, read_columns, read_table},
     protocol::pointer::is_pointer_game,
 };
+use playtrace_storage::{Corpus, Location, Selected};
 use playtrace_util::progress::Progress;
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -33,18 +32,18 @@ pub enum LeRobotVersion {
 
 /// What to export, and in which form.
 pub struct ExportOptions {
+    /// A corpus or a subset, on a disk or in a bucket.
     pub corpus: PathBuf,
     pub out: PathBuf,
     pub version: LeRobotVersion,
     /// Whether rows hold the GameWAM authors' actions and state, in place of raw input.
     pub gamewam: bool,
-    pub game: Option<String>,
-    pub split: Option<Split>,
-    /// Steps with these flags are exported, although they are known to be wrong.
-    pub keep_flags: Vec<String>,
+    pub selection: Selection,
 }
 
 pub struct Plan<'a> {
+    pub location: &'a Location,
+    pub corrections: &'a Corrections,
     pub export: &'a ExportOptions,
     pub rate: Rate,
     pub size: Size,
@@ -80,18 +79,14 @@ pub struct Piece<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(
-        manifest: &'a Manifest,
+        Corpus { location, .. }: &'a Corpus,
+        Selected { manifest, corrections }: &'a Selected,
         export: &'a ExportOptions,
         progress: &dyn Progress,
     ) -> Result<Self> {
         let corpus = export.corpus.display();
-        let corrections = Corrections::read(&export.corpus)?;
-        let chosen = manifest.recordings.iter().filter(|entry| {
-            export.game.as_ref().is_none_or(|game| game.to_lowercase() == entry.game.to_lowercase())
-                && export.split.is_none_or(|split| split == entry.split)
-        });
         let (with_video, without_video): (Vec<&Entry>, Vec<_>) =
-            chosen.partition(|entry| entry.video.is_some());
+            manifest.recordings.iter().partition(|entry| entry.video.is_some());
         let first = with_video.first().with_context(|| {
             format!("{corpus} has no play with video that matches; see `playtrace inspect`")
         })?;
@@ -104,21 +99,23 @@ impl<'a> Plan<'a> {
                 other.rate
             );
         }
-        corrections.ensure_none_lost(manifest, &export.corpus)?;
+        corrections.ensure_none_lost(manifest, &location.name())?;
         manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
         let pending = corrections.pending(manifest).count();
         if pending > 0 {
             progress.warn(&format!(
-                "recordings whose corrections are not yet applied: {pending}; their exclusions hold, \
-                 and `playtrace curate --out {corpus}` applies their modes and tasks"
+                "recordings whose corrections are not yet applied: {pending}; their exclusions and tasks \
+                 hold, and `playtrace curate --out {}` applies their modes",
+                location.name().display()
             ));
         }
 
         progress.stage("reading", 0, with_video.len() as u64);
         let is_vizdoom = export.gamewam
             && with_video.iter().all(|entry| entry.game.to_lowercase().contains("doom"));
+        let left_out_flags = export.selection.left_out_flags(&[]);
         let read = |entry| {
-            PlannedRecording::read(entry, export, &corrections, is_vizdoom)
+            PlannedRecording::read(entry, location, corrections, &left_out_flags, is_vizdoom)
                 .inspect(|_| progress.advance(""))
         };
         let mut recordings: Vec<PlannedRecording> =
@@ -138,7 +135,7 @@ impl<'a> Plan<'a> {
             recording.runs.retain(|(_, rows)| rows.len() >= min_rows);
         }
         recordings.retain(|recording| !recording.runs.is_empty());
-        let unseen = without_video.iter().map(|entry| entry.stats.steps).sum();
+        let unseen = without_video.iter().map(|entry| entry.selected_steps()).sum();
         left_out.insert(flag::NO_PICTURE, unseen);
         left_out.insert("too_short", included - count_rows(&recordings));
         left_out.retain(|_, steps| *steps > 0);
@@ -146,7 +143,7 @@ impl<'a> Plan<'a> {
             !recordings.is_empty(),
             "every step of {corpus} is left out, as {left_out:?}; add to it, or see --keep-flags"
         );
-        Ok(Self { export, rate, size, is_vizdoom, recordings, left_out })
+        Ok(Self { location, corrections, export, rate, size, is_vizdoom, recordings, left_out })
     }
 
     /// Lists the slots that any recording has, in the order in which they first appear.
@@ -160,8 +157,9 @@ impl<'a> Plan<'a> {
 impl<'a> PlannedRecording<'a> {
     fn read(
         entry: &'a Entry,
-        export: &ExportOptions,
+        location: &Location,
         corrections: &Corrections,
+        left_out_flags: &[&'static str],
         leaves_out_gui: bool,
     ) -> Result<Self> {
         #[derive(Deserialize)]
@@ -189,7 +187,7 @@ impl<'a> PlannedRecording<'a> {
             left_out: BTreeMap::new(),
             runs: Vec::new(),
         };
-        read_table(&entry.episodes.verified_in(&export.corpus)?, |episode| {
+        read_table(&location.verified(&entry.episodes)?, |episode| {
             planned.episodes.push(episode);
             Ok(())
         })?;
@@ -209,15 +207,16 @@ impl<'a> PlannedRecording<'a> {
         let mut rows = 0;
         let mut gameplay_steps = 0;
         let mut moving_steps = 0;
-        read_columns(&entry.steps.verified_in(&export.corpus)?, Some(&columns), |row: Row| {
+        read_columns(&location.verified(&entry.steps)?, Some(&columns), |row: Row| {
             episodes += usize::from(row.step == 0);
             rows += 1;
+            if !entry.is_selected(rows as u32 - 1) {
+                return Ok(());
+            }
             let has = |name: &&str| row.flags.iter().any(|found| found == name);
-            let is_excluded = has(&flag::EXCLUDED) || corrections.exclude(entry, row.t_ns);
-            let mut wrong = flag::KNOWN_WRONG.into_iter().filter(has);
-            let reason = match is_excluded {
+            let reason = match corrections.exclude(entry, row.t_ns) {
                 true => Some(flag::EXCLUDED),
-                false => wrong.find(|name| !export.keep_flags.iter().any(|kept| kept == name)),
+                false => left_out_flags.iter().copied().find(has),
             };
             let is_unusable = leaves_out_gui && row.mode == Some(Mode::Gui);
             if let Some(reason) = reason.or(is_unusable.then_some("gui")) {

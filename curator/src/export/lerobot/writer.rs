@@ -35,7 +35,8 @@ pub struct WrittenEpisode {
     pub source: Episode,
     /// The step of `source` that this episode starts at.
     pub first_step: u32,
-    pub task_index: usize,
+    /// The tasks of its rows, each after its index, in the order in which they first occur.
+    pub tasks: Vec<(usize, String)>,
     /// The rows are counted through the whole data set.
     pub rows: Range<usize>,
     pub file: usize,
@@ -79,18 +80,18 @@ impl<'a> DataWriter<'a> {
             let [_, video_path] = self.paths()?;
             self.open = Some((Splicer::create(&video_path, size, rate, matrix)?, None));
         }
-        let next_task = self.tasks.len();
         let first_row = self.written.last().map_or(0, |last| last.rows.end);
         let mut written = WrittenEpisode {
             source: piece.episode.clone(),
             first_step: steps.first().context("its table of steps is short")?.step,
-            task_index: *self.tasks.entry(piece.episode.task.clone()).or_insert(next_task),
+            tasks: Vec::new(),
             rows: first_row..first_row + steps.len(),
             file: self.files - 1,
             first_frame: 0,
             stats: [(self.layout.camera(), colour_stats(video, &piece.rows, self.plan)?)].into(),
         };
-        let batch = self.batch(entry, steps, &mut written)?;
+        let task_indices = self.index_tasks(steps, &mut written);
+        let batch = self.batch(entry, steps, task_indices, &mut written)?;
         let [path, _] = self.paths()?;
         let (splicer, table) = self.open.as_mut().expect("it was just opened");
         written.first_frame = splicer.frames;
@@ -110,6 +111,21 @@ impl<'a> DataWriter<'a> {
     pub fn finish(mut self) -> Result<(Vec<WrittenEpisode>, usize)> {
         self.close()?;
         Ok((self.written, self.frames_encoded))
+    }
+
+    /// Returns the index of each step's task, which is its span's if it has one, and lists the tasks.
+    fn index_tasks(&mut self, steps: &[Step], written: &mut WrittenEpisode) -> Vec<usize> {
+        let mut indices = Vec::new();
+        for span in steps.chunk_by(|one, other| one.span_task == other.span_task) {
+            let task = span[0].span_task.as_ref().unwrap_or(&written.source.task);
+            let next_index = self.tasks.len();
+            let index = *self.tasks.entry(task.clone()).or_insert(next_index);
+            if written.tasks.iter().all(|(listed, _)| *listed != index) {
+                written.tasks.push((index, task.clone()));
+            }
+            indices.resize(indices.len() + span.len(), index);
+        }
+        indices
     }
 
     fn close(&mut self) -> Result<()> {
@@ -142,6 +158,7 @@ impl<'a> DataWriter<'a> {
         &self,
         entry: &Entry,
         steps: &[Step],
+        task_indices: Vec<usize>,
         written: &mut WrittenEpisode,
     ) -> Result<RecordBatch> {
         let rows = self.layout.rows(steps, entry)?;
@@ -162,11 +179,14 @@ impl<'a> DataWriter<'a> {
         add_stats("timestamp", &mut seconds.clone().map(|value| vec![value]));
         let timestamps = Float32Array::from_iter_values(seconds.map(|value| value as f32));
         columns.push(("timestamp", Arc::new(timestamps)));
-        // Each index column has a first value, and rises by 0 or 1 with each frame.
-        let sequences =
-            [(0, 1), (self.written.len(), 0), (written.rows.start, 1), (written.task_index, 0)];
-        for (name, (first, stride)) in INDEX_COLUMNS.into_iter().zip(sequences) {
-            let numbers = (0..steps.len()).map(|frame| (first + stride * frame) as i64);
+        let indices = [
+            (0..steps.len()).collect(),
+            vec![self.written.len(); steps.len()],
+            written.rows.clone().collect(),
+            task_indices,
+        ];
+        for (name, numbers) in INDEX_COLUMNS.into_iter().zip(indices) {
+            let numbers = numbers.iter().map(|&number| number as i64);
             add_stats(name, &mut numbers.clone().map(|value| vec![value as f64]));
             columns.push((name, Arc::new(Int64Array::from_iter_values(numbers))));
         }

@@ -5,6 +5,7 @@
 //! the others. A reader then takes only the selected rows.
 
 mod dates;
+mod episodes;
 mod recount;
 mod selector;
 mod spans;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::{Split, flag};
 use crate::Mode;
 pub use dates::DateRange;
+pub use episodes::SelectedEpisodes;
 pub use selector::Selector;
 pub use spans::StepSpan;
 

@@ -21,11 +21,27 @@ pub struct Episode {
     pub state: Slots,
     /// The pointer's position in each step, up to the last that has one. A missing one is NaN.
     pub(crate) pointers: Vec<[f32; 2]>,
+    /// Each step at which a span's task begins or ends, with the task from there on.
+    pub(crate) task_changes: Vec<(usize, String)>,
     pub(crate) video: usize,
     pub(crate) video_start: usize,
 }
 
 impl Episode {
+    /// A step's task is that of its span if it has one, and otherwise that of the episode.
+    pub fn task_at(&self, step: usize) -> &str {
+        let change = self.task_changes.iter().rfind(|(first, _)| *first <= step);
+        change.map_or(&self.task, |(_, task)| task)
+    }
+
+    /// Steps must come in order.
+    pub(crate) fn set_span_task(&mut self, step: usize, span_task: Option<&str>) {
+        let task = span_task.unwrap_or(&self.task);
+        if task != self.task_at(step) {
+            self.task_changes.push((step, task.into()));
+        }
+    }
+
     /// The pointer's position at the start of a step, in fractions of the picture.
     pub fn pointer(&self, step: usize) -> Option<[f32; 2]> {
         self.pointers.get(step).copied().filter(|[x, y]| x.is_finite() && y.is_finite())

@@ -2,30 +2,20 @@
 //! axis or slot of state, and 8 more for a pointer.
 
 pub mod episode;
-pub mod filter;
+mod open;
+pub mod options;
+pub mod replay;
 mod step_table;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     ops::Range,
-    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail};
-use playtrace_schemas::{
-    Rate, Size,
-    checksum::sha256_of,
-    corpus::{self, Entry, Manifest, SplitBy, flag, read_table},
-};
-use playtrace_storage::Location;
-use playtrace_util::progress::Progress;
-use rayon::prelude::*;
+use anyhow::Result;
+use playtrace_schemas::{Rate, Size, corpus::flag};
 
-use self::{
-    episode::{Episode, Position, Row, Slots, Span},
-    filter::Filter,
-    step_table::StepTable,
-};
+use self::episode::{Episode, Position, Row, Slots, Span};
 use crate::video::{self, Video};
 
 pub struct Dataset {
@@ -55,94 +45,7 @@ pub struct Clip {
     pub task: String,
 }
 
-/// The lookup tables that are needed only while recordings are read.
-#[derive(Default)]
-struct Index {
-    chords: HashMap<Vec<String>, u32>,
-    /// For each episode of a corpus, its pieces in the dataset, and the step at which each begins.
-    parts: HashMap<(usize, String), Vec<Position>>,
-}
-
 impl Dataset {
-    /// Opens corpora. A recording that is in several of them counts once, as the first one's.
-    pub fn open(corpora: &[PathBuf], filter: &Filter, progress: &dyn Progress) -> Result<Self> {
-        let locations =
-            corpora.iter().map(|path| Location::open(path)).collect::<Result<Vec<_>>>()?;
-        Location::read_corpora(&locations, |manifests| {
-            Self::read(&locations, manifests, filter, progress)
-        })
-    }
-
-    fn read(
-        locations: &[Location],
-        manifests: Vec<Manifest>,
-        filter: &Filter,
-        progress: &dyn Progress,
-    ) -> Result<Self> {
-        let corpora: &[PathBuf] = &locations.iter().map(Location::name).collect::<Vec<_>>();
-        let splits_by_tester =
-            manifests.iter().any(|corpus| corpus.settings.split_by == SplitBy::Tester);
-        let mut entries = BTreeMap::new();
-        let mut clip_tables = Vec::new();
-        let mut sizes = vec![HashMap::new(); locations.len()];
-        let mut corrections = Vec::new();
-        for (corpus, manifest) in manifests.into_iter().enumerate() {
-            let folder = &corpora[corpus];
-            let location = &locations[corpus];
-            corrections.push(location.corrections()?);
-            corrections[corpus].ensure_none_lost(&manifest, folder)?;
-            manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
-            let Manifest { recordings, clips, .. } = manifest;
-            if let Location::Remote(..) = location {
-                sizes[corpus].extend(location.list()?);
-            }
-            clip_tables.push(clips);
-            for entry in with_pictures(folder, recordings, progress)? {
-                entries.entry(entry.id.clone()).or_insert((corpus, entry));
-            }
-        }
-        filter.check(entries.values().map(|(_, entry)| entry))?;
-        let entries: Vec<_> =
-            entries.into_values().filter(|(_, entry)| filter.keeps(entry)).collect();
-        let mut content: String = entries
-            .iter()
-            .flat_map(|(_, entry)| entry.video.iter().chain([&entry.steps]))
-            .map(|file| &*file.sha256)
-            .collect();
-        let mut dataset = Self {
-            rate: common_rate(&entries, corpora)?,
-            size: commonest_size(&entries),
-            fingerprint: String::new(),
-            splits_by_tester,
-            left_out: BTreeMap::new(),
-            videos: Vec::new(),
-            episodes: Vec::new(),
-            clips: Vec::new(),
-            chords: Vec::new(),
-        };
-        let mut index = Index::default();
-        let read = |(corpus, entry): &(usize, Entry)| {
-            StepTable::read(&locations[*corpus], entry, &corrections[*corpus], filter)
-        };
-        let tables: Vec<Result<StepTable>> = entries.par_iter().map(read).collect();
-        for ((corpus, entry), table) in entries.iter().zip(tables) {
-            let table = table?;
-            content.extend(table.newly_excluded_ns.iter().map(|t_ns| format!(" {t_ns}")));
-            dataset.add(*corpus, table, &mut index);
-            dataset.videos.push(Video::new(&locations[*corpus], &sizes[*corpus], entry)?);
-        }
-        dataset.fingerprint = sha256_of(content.as_bytes());
-        for (corpus, table) in clip_tables.into_iter().enumerate() {
-            let Some(table) = table.filter(|table| table.count > 0) else { continue };
-            read_table(&locations[corpus].verified(&table.file)?, |clip: corpus::Clip| {
-                let parts = index.parts.get(&(corpus, clip.episode_id.clone()));
-                dataset.add_clip(clip, parts.map_or(&[], Vec::as_slice));
-                Ok(())
-            })?;
-        }
-        Ok(dataset)
-    }
-
     /// One sentence on the steps that were left out, if any were.
     pub fn describe_left_out(&self) -> Option<String> {
         let total: u64 = self.left_out.values().sum();
@@ -219,78 +122,26 @@ impl Dataset {
         ranges
     }
 
-    /// Adds a recording's steps. Its video must be the next to be added.
-    fn add(&mut self, corpus: usize, table: StepTable, index: &mut Index) {
-        for (reason, steps) in table.left_out {
-            *self.left_out.entry(reason).or_default() += steps;
-        }
-        let mut numbers = vec![0; table.chords.len()];
-        for (chord, local) in table.chords {
-            numbers[local as usize] = *index.chords.entry(chord).or_insert_with_key(|chord| {
-                self.chords.push(chord.clone());
-                self.chords.len() as u32 - 1
-            });
-        }
-        for mut episode in table.parts {
-            let part = Position { episode: self.episodes.len(), step: episode.first_step };
-            index.parts.entry((corpus, episode.id.clone())).or_default().push(part);
-            episode.rows.iter_mut().for_each(|row| row.chord = numbers[row.chord as usize]);
-            self.episodes.push(Episode { corpus, video: self.videos.len(), ..episode });
-        }
+    /// The videos that hold the pictures of `spans`, which must be in order.
+    pub fn videos_of(&self, spans: &[Span]) -> Vec<&Video> {
+        let mut indices =
+            Vec::from_iter(spans.iter().map(|span| self.episodes[span.episode].video));
+        indices.dedup();
+        indices.into_iter().map(|index| &self.videos[index]).collect()
     }
 
-    /// Keeps as much of a clip as is in one piece with its anchor.
-    fn add_clip(&mut self, clip: corpus::Clip, parts: &[Position]) {
-        let corpus::Clip { start, steps, anchor, event, task, .. } = clip;
-        let Some(part) = parts.iter().rfind(|part| part.step <= anchor as usize) else { return };
-        let length = self.episodes[part.episode].rows.len();
-        let [start, end, anchor] = [start, start.saturating_add(steps), anchor]
-            .map(|step| (step as usize).saturating_sub(part.step).min(length));
-        if anchor < length {
-            self.clips.push(Clip { episode: part.episode, steps: start..end, anchor, event, task });
+    /// Frees the steps of every episode that none of `spans` is in.
+    pub fn shrink_to(&mut self, spans: &[Span]) {
+        let used: BTreeSet<usize> = spans.iter().map(|span| span.episode).collect();
+        let unused = self.episodes.iter_mut().enumerate().filter(|(at, _)| !used.contains(at));
+        for (_, episode) in unused {
+            (episode.rows, episode.pointers, episode.axes, episode.state) = Default::default();
         }
     }
 }
 
-fn with_pictures(folder: &Path, all: Vec<Entry>, progress: &dyn Progress) -> Result<Vec<Entry>> {
-    let (entries, no_video): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|entry| entry.video.is_some());
-    let folder = folder.display();
-    match (entries.len(), no_video.len()) {
-        (0, 0) => bail!(
-            "{folder} is an empty corpus; add to it with `playtrace curate INPUT --out {folder}`"
-        ),
-        (0, _) => bail!("{folder} has no video to learn from; curate recordings that have some"),
-        (_, 0) => {}
-        (_, no_video) => {
-            progress.note(&format!("{folder}: recordings left out for having no video: {no_video}"))
-        }
-    }
-    Ok(entries)
-}
-
-fn common_rate(entries: &[(usize, Entry)], corpora: &[PathBuf]) -> Result<Rate> {
-    let rate = entries.iter().map(|(_, entry)| entry.rate).min().context("name a corpus")?;
-    if let Some((corpus, other)) = entries.iter().find(|(_, entry)| entry.rate != rate) {
-        bail!(
-            "steps at {rate} Hz and {} Hz cannot train one model; curate each such input again, with \
-             `playtrace curate {:?} --out {:?} --rate {rate}`",
-            other.rate,
-            other.source,
-            corpora[*corpus]
-        );
-    }
-    Ok(rate)
-}
-
-fn commonest_size(entries: &[(usize, Entry)]) -> Size {
-    let mut steps = BTreeMap::<_, u64>::new();
-    for (_, Entry { size, stats, .. }) in entries {
-        *steps.entry((size.width, size.height)).or_default() += stats.steps;
-    }
-    let most = steps.into_iter().max_by_key(|(_, steps)| *steps);
-    most.map_or(corpus::DEFAULT_SIZE, |((width, height), _)| Size::new(width, height))
-}
+#[cfg(test)]
+use playtrace_schemas::corpus;
 
 #[cfg(test)]
 impl Dataset {
@@ -315,6 +166,7 @@ impl Dataset {
             axes: Slots::default(),
             state: Slots::default(),
             pointers: Vec::new(),
+            task_changes: Vec::new(),
             video,
             video_start: 0,
         };

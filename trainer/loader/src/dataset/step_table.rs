@@ -14,12 +14,9 @@ use playtrace_schemas::{
 };
 use playtrace_storage::Location;
 
-use super::{
-    episode::{Episode, Row, Slots},
-    filter::Filter,
-};
+use super::episode::{Episode, Row, Slots};
 
-const COLUMNS: [&str; 15] = [
+const COLUMNS: [&str; 16] = [
     "episode_id",
     "step",
     "t_ns",
@@ -35,7 +32,17 @@ const COLUMNS: [&str; 15] = [
     "state",
     "mode",
     "flags",
+    "span_task",
 ];
+
+/// How the flags of the selected steps are treated.
+pub struct StepRules {
+    /// A step is left out for the first of these flags that it has.
+    pub left_out_flags: Vec<&'static str>,
+    pub trusts_pointer_motion: bool,
+    /// Whether excluded steps are read, and listed in [`StepTable::excluded_rows`].
+    pub keeps_excluded: bool,
+}
 
 #[derive(Default)]
 pub struct StepTable {
@@ -47,17 +54,19 @@ pub struct StepTable {
     pub left_out: BTreeMap<&'static str, u64>,
     /// The times of the steps that a correction excludes, and that their table does not yet flag.
     pub newly_excluded_ns: Vec<i64>,
+    /// The rows of the excluded steps that were read all the same.
+    pub excluded_rows: Vec<u32>,
 }
 
 /// The state of reading, from one batch to the next.
 struct Reader<'a> {
     entry: &'a Entry,
     corrections: &'a Corrections,
-    skipped_flags: Vec<&'static str>,
-    trusts_pointer_motion: bool,
+    rules: &'a StepRules,
     listed: HashMap<String, corpus::Episode>,
     table: StepTable,
     next_step: i64,
+    next_row: u32,
     is_in_part: bool,
 }
 
@@ -66,7 +75,7 @@ impl StepTable {
         corpus: &Location,
         entry: &Entry,
         corrections: &Corrections,
-        filter: &Filter,
+        rules: &StepRules,
     ) -> Result<Self> {
         let mut listed = HashMap::new();
         read_table(&corpus.verified(&entry.episodes)?, |episode: corpus::Episode| {
@@ -77,11 +86,11 @@ impl StepTable {
         let mut reader = Reader {
             entry,
             corrections,
-            skipped_flags: filter.skipped_flags(),
-            trusts_pointer_motion: filter.disregards(flag::POINTER_MOTION),
+            rules,
             listed,
             table: Self::default(),
             next_step: 0,
+            next_row: 0,
             is_in_part: false,
         };
         read_batches(&path, Some(&COLUMNS), |batch| {
@@ -122,6 +131,8 @@ impl Reader<'_> {
         let flags = names("flags")?;
         let axes = Lists::<PrimitiveArray<Float32Type>>::new(batch, "pad_axes")?;
         let state = Lists::<PrimitiveArray<Float64Type>>::new(batch, "state")?;
+        // Tables from before version 5 lack this column.
+        let span_tasks = column::<StringArray>(batch, "span_task").ok();
 
         let mut chord = Vec::new();
         let mut last_chord = Vec::new();
@@ -131,13 +142,7 @@ impl Reader<'_> {
             ensure!(step == 0 || step == self.next_step, "step {step} is out of order");
             self.next_step = step + 1;
             let has = |name: &str| flags.names(row).any(|flag| flag == name);
-            let mut reason = self.skipped_flags.iter().copied().find(|name| has(name));
-            if reason.is_none() && self.corrections.exclude(self.entry, times.value(row)) {
-                self.table.newly_excluded_ns.push(times.value(row));
-                reason = Some(flag::EXCLUDED);
-            }
-            reason.into_iter().for_each(|name| *self.table.left_out.entry(name).or_default() += 1);
-            let is_kept = reason.is_none();
+            let is_kept = self.admit(times.value(row), has);
             let goes_on = std::mem::replace(&mut self.is_in_part, is_kept) && step > 0;
             if !is_kept {
                 continue;
@@ -165,11 +170,35 @@ impl Reader<'_> {
             episode.state.set(at, state.numbers(row));
             let has_pointer = cursor.iter().all(|axis| axis.is_valid(row));
             episode.set_pointer(at, has_pointer.then(|| cursor.map(|axis| axis.value(row))));
-            let has_motion = self.trusts_pointer_motion || !has(flag::POINTER_MOTION);
+            let stored_task = span_tasks.filter(|all| all.is_valid(row)).map(|all| all.value(row));
+            let saved_task = self.corrections.task_at(self.entry, times.value(row));
+            episode.set_span_task(at, saved_task.or(stored_task));
+            let has_motion = self.rules.trusts_pointer_motion || !has(flag::POINTER_MOTION);
             let motion = mouse.map(|axis| if has_motion { axis.value(row) as f32 } else { 0.0 });
             episode.rows.push(Row { motion, has_motion, mode, chord: number });
         }
         Ok(())
+    }
+
+    /// Returns whether to keep the next row, and counts it if it is selected but left out.
+    fn admit(&mut self, t_ns: i64, has_flag: impl Fn(&str) -> bool) -> bool {
+        let row = self.next_row;
+        self.next_row += 1;
+        if !self.entry.is_selected(row) {
+            return false;
+        }
+        let mut reason = self.rules.left_out_flags.iter().copied().find(|name| has_flag(name));
+        if reason.is_none() && self.corrections.exclude(self.entry, t_ns) {
+            self.table.newly_excluded_ns.push(t_ns);
+            reason = Some(flag::EXCLUDED);
+        }
+        if self.rules.keeps_excluded && (reason == Some(flag::EXCLUDED) || has_flag(flag::EXCLUDED))
+        {
+            self.table.excluded_rows.push(row);
+            return true;
+        }
+        reason.into_iter().for_each(|name| *self.table.left_out.entry(name).or_default() += 1);
+        reason.is_none()
     }
 
     fn begin(&mut self, episode_id: &str, first_step: usize, start_ns: i64) -> Result<()> {
@@ -187,6 +216,7 @@ impl Reader<'_> {
             axes: Slots::named(&self.entry.pad_slots),
             state: Slots::named(&self.entry.state_slots),
             pointers: Vec::new(),
+            task_changes: Vec::new(),
             video: 0,
             video_start: listed.video_start.context("an episode has no video")? as usize
                 + first_step,

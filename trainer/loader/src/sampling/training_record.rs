@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
+use playtrace_schemas::corpus::Split;
 use serde::{Deserialize, Serialize};
 
 use crate::{Dataset, Partition, Span};
@@ -31,9 +32,15 @@ impl TrainingRecord {
         Self { except: except.collect(), recordings, parent: None }
     }
 
-    /// Also allows the recordings of `wider` that `partition` of `dataset` put on neither side, as
-    /// their steps were flagged there, if they are of its training split and no held-out tester's.
-    pub fn widen_to(&mut self, wider: &Dataset, dataset: &Dataset, partition: &Partition) {
+    /// Also allows the recordings of `wider` that `partition` of `dataset` put on neither side, if
+    /// they are no held-out tester's, and are of its training split or of one of `other_splits`.
+    pub fn widen_to(
+        &mut self,
+        wider: &Dataset,
+        dataset: &Dataset,
+        partition: &Partition,
+        other_splits: &[Split],
+    ) {
         let split = dataset.episodes[partition.train[0].episode].split;
         let held_out = partition.held_out.iter().map(|span| &dataset.episodes[span.episode]);
         let held_ids: BTreeSet<&String> =
@@ -41,7 +48,7 @@ impl TrainingRecord {
         let mut held_testers: BTreeSet<&String> = held_out.map(|episode| &episode.tester).collect();
         held_testers.retain(|tester| dataset.splits_by_tester && !tester.is_empty());
         let allowed = wider.episodes.iter().filter(|episode| {
-            episode.split == split
+            (episode.split == split || other_splits.contains(&episode.split))
                 && !held_ids.contains(&episode.recording_id)
                 && !held_testers.contains(&episode.tester)
         });
@@ -78,6 +85,16 @@ impl TrainingRecord {
         self.unseen_within(dataset, dataset.spans().collect())
     }
 
+    /// Like [`Self::unseen_in`], but leaves the test split alone unless the run trained on some of it.
+    pub fn held_out_in(&self, dataset: &Dataset) -> Vec<Span> {
+        let trains_on_test = dataset.episodes.iter().any(|episode| {
+            episode.split == Split::Test && self.recordings.contains(&episode.recording_id)
+        });
+        let mut spans = self.unseen_in(dataset);
+        spans.retain(|span| trains_on_test || dataset.episodes[span.episode].split != Split::Test);
+        spans
+    }
+
     /// Like [`Self::unseen_in`], but only within `spans`.
     pub fn unseen_within(&self, dataset: &Dataset, spans: Vec<Span>) -> Vec<Span> {
         let unseen = |span: &Span| {
@@ -108,8 +125,6 @@ impl TrainingRecord {
 
 #[cfg(test)]
 mod tests {
-    use playtrace_schemas::corpus::Split;
-
     use super::*;
 
     const WINDOW: usize = 33;

@@ -48,7 +48,7 @@ impl Model for GameWam {
 
     fn manifest(
         NewRun { header, init, config, processes }: NewRun<Config>,
-        Data { dataset, train, mixture, record, .. }: &Data,
+        data @ Data { dataset, train, mixture, record, .. }: &Data,
         parent: Option<Manifest>,
         progress: &dyn Progress,
     ) -> Result<Manifest> {
@@ -77,7 +77,7 @@ impl Model for GameWam {
                 progress,
             )?,
             commonest: Commonest { key: key.map(|(key, _)| key.clone()), mode },
-            data_fingerprint: dataset.fingerprint.clone(),
+            data_fingerprint: data.fingerprint().into(),
             mixture_fingerprint: Some(mixture.fingerprint()),
             trained_on: record.clone(),
             config,

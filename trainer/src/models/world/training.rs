@@ -61,7 +61,7 @@ impl Model for WorldModel {
 
     fn manifest(
         NewRun { header, init, config, processes }: NewRun<Config>,
-        Data { dataset, train, mixture, record, .. }: &Data,
+        data @ Data { dataset, train, mixture, record, .. }: &Data,
         parent: Option<Manifest>,
         progress: &dyn Progress,
     ) -> Result<Manifest> {
@@ -81,7 +81,7 @@ impl Model for WorldModel {
                 config.stride(dataset.rate),
                 config.model.bins,
             ),
-            data_fingerprint: dataset.fingerprint.clone(),
+            data_fingerprint: data.fingerprint().into(),
             mixture_fingerprint: mixture.fingerprint(),
             trained_on: record.clone(),
             config,

@@ -19,7 +19,7 @@ use playtrace_cli::{
     stop_flag,
     terminal::Terminal,
 };
-use playtrace_loader::{Dataset, Filter};
+use playtrace_loader::{Dataset, LoadOptions};
 use playtrace_model_cli::choose_device;
 use playtrace_schemas::protocol::policy::{BLOCK, Observation, Policy, STEPS_PER_FRAME};
 use playtrace_trainer::{
@@ -132,7 +132,7 @@ impl Check {
     fn compare(&self, steps: u64) -> Result<(TrainReport, Vec<Difference>)> {
         let changes = format!("autoencoder.training.steps = {steps}");
         let (run, training) = self.train("numbers", DEFAULT_PRESET, &changes, steps)?;
-        playtrace_trainer::evaluate(&run, None, &self.device, &self.terminal)?;
+        playtrace_trainer::evaluate(&run, &Default::default(), &self.device, &self.terminal)?;
         let mut differences = playtrace_trainer::compare_with_cpu(&run, &self.device)?;
         if let Some(twin) = &self.twin {
             let case = run.join("case.safetensors");
@@ -149,7 +149,8 @@ impl Check {
         let Self { corpus, device, terminal, .. } = self;
         let size = |preset| Config::preset(preset).map(|config| config.picture_size());
         let sizes = [size(DEFAULT_PRESET)?, size(preset)?];
-        let dataset = Dataset::open(std::slice::from_ref(corpus), &Filter::default(), terminal)?;
+        let dataset =
+            Dataset::open(std::slice::from_ref(corpus), &LoadOptions::default(), terminal)?;
         dataset.videos.iter().try_for_each(|video| video.store_stretched(sizes))?;
         let (run, training) = self.train("speed", preset, BRIEF, updates)?;
         let case = run.join("case.safetensors");

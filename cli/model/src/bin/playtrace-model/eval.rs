@@ -10,7 +10,7 @@ use playtrace_model_cli::choose_device;
 use playtrace_player::Environment;
 use playtrace_schemas::protocol::policy::Policy;
 use playtrace_trainer::{
-    Evaluation, GameWam, Lasi, Method, Planner, Sampler, Scores, Simulator, evaluate,
+    EvalPlay, Evaluation, GameWam, Lasi, Method, Planner, Sampler, Scores, Simulator, evaluate,
     leave_half_the_cores, measure_lasi,
     world::{self, FeatureEncoder, World, WorldModel},
 };
@@ -35,7 +35,7 @@ impl Eval for GameWam {
             "--encoder and --i3d are for world models, and {} is GameWAM; leave them out",
             args.run.display()
         );
-        format.print(&evaluate(&args.run, args.corpus.as_deref(), &device, terminal)?, describe_wam)
+        format.print(&evaluate(&args.run, &play(args), &device, terminal)?, describe_wam)
     }
 
     fn lasi(args: &EvalArgs, format: Format) -> Result<()> {
@@ -53,8 +53,7 @@ impl Eval for GameWam {
                 .push(Box::new(move |planner, seed| env.episode_reward(planner, seed, terminal)));
         }
         let seeds = seeds(args.seed.unwrap_or(0), args.episodes.unwrap_or(LASI_EPISODES));
-        let lasi =
-            measure_lasi(&mut planners, args.corpus.as_deref(), &mut simulators, seeds, terminal)?;
+        let lasi = measure_lasi(&mut planners, &play(args), &mut simulators, seeds, terminal)?;
         format.print(&lasi, describe_lasi)
     }
 }
@@ -68,13 +67,17 @@ impl Eval for WorldModel {
             (None, name) => FeatureEncoder::Dino(name.map(String::from)),
         };
         let world = World::open(&args.run, &choose_device(args.device, 0, terminal)?)?;
-        format.print(&world.evaluate(args.corpus.as_deref(), &encoder, terminal)?, describe_world)
+        format.print(&world.evaluate(&play(args), &encoder, terminal)?, describe_world)
     }
 
     fn lasi(args: &EvalArgs, _: Format) -> Result<()> {
         let run = args.run.display();
         bail!("{run} is a world model, which has no noise for --lasi to measure; leave that out")
     }
+}
+
+fn play(args: &EvalArgs) -> EvalPlay {
+    EvalPlay { corpus: args.corpus.clone(), filters: args.filters.clone().into() }
 }
 
 fn describe_wam(evaluation: &Evaluation) -> String {

@@ -24,6 +24,7 @@ pub fn options(args: &TrainArgs) -> TrainOptions {
         seed: args.seed,
         resume: args.resume,
         init: args.init.clone(),
+        filters: args.filters.clone().into(),
     }
 }
 

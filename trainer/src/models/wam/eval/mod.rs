@@ -10,6 +10,7 @@ use std::path::Path;
 use anyhow::Result;
 use playtrace_schemas::{
     PerMode,
+    corpus::Selection,
     run::{PREDICTIONS_FILE, SCORES_FILE},
 };
 use playtrace_util::progress::Progress;
@@ -22,7 +23,7 @@ use super::{
 };
 use crate::{
     ChosenDevice,
-    eval::{hash_frames, held_out_play, save_json},
+    eval::{EvalPlay, hash_frames, held_out_play, save_json},
     models::wam::run::{Run, Trained},
 };
 use future::Future;
@@ -34,6 +35,9 @@ pub struct Evaluation {
     pub step: u64,
     /// The corpus that was scored, unless it was the run's own held-out windows.
     pub corpus: Option<String>,
+    /// The filters that chose the steps to score, if any were given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filters: Option<Selection>,
     /// A hash of the frames that were scored. Only scores with the same one can be compared.
     pub scored_on: String,
     pub windows: usize,
@@ -58,17 +62,17 @@ pub struct Baselines {
     pub repeat_last: Scores,
 }
 
-/// Scores a run on the windows that it holds, or on what it never trained on in `corpus`.
+/// Scores a run on the windows that it holds, or on other `play` that it never trained on.
 pub fn evaluate(
     run: &Path,
-    corpus: Option<&Path>,
+    play: &EvalPlay,
     device: &ChosenDevice,
     progress: &dyn Progress,
 ) -> Result<Evaluation> {
     let run = Run::open(run)?;
     let trained = run.load(device.device)?;
     let layout = &run.manifest.layout;
-    let held_out = load_held_out(&run, &trained, corpus, progress)?;
+    let held_out = load_held_out(&run, &trained, play, progress)?;
     let steps = (PLANS - 1) * BLOCK + run.manifest.config.model.plan;
     let for_each_window = |future: &dyn Fn(i64) -> Future| {
         Vec::from_iter((0..held_out.len()).map(|window| future(window).truncate(steps)))
@@ -96,7 +100,8 @@ pub fn evaluate(
     let modes = real.iter().flat_map(|future| &future.actions).map(|action| action.mode);
     let evaluation = Evaluation {
         step: trained.updates,
-        corpus: corpus.map(|corpus| corpus.display().to_string()),
+        corpus: play.corpus_name(),
+        filters: play.reported_filters(),
         scored_on: hash_frames(&held_out.frames),
         windows: real.len(),
         steps: PerMode::from_fn(|mode| modes.clone().filter(|found| *found == Some(mode)).count()),
@@ -110,15 +115,15 @@ pub fn evaluate(
     Ok(evaluation)
 }
 
-/// Returns the run's own held-out windows, or those of `corpus` that it never trained on.
+/// Returns the run's own held-out windows, or those of other `play` that it never trained on.
 fn load_held_out(
     run: &Run,
     trained: &Trained,
-    corpus: Option<&Path>,
+    play: &EvalPlay,
     progress: &dyn Progress,
 ) -> Result<HeldOut> {
     let collect = |dataset: &_, spans: &_| {
         HeldOut::collect(run, dataset, spans, &trained.autoencoder, progress)
     };
-    held_out_play(run, corpus, collect, HeldOut::load, progress)
+    held_out_play(run, play, collect, HeldOut::load, progress)
 }

@@ -8,18 +8,19 @@ mod persistency;
 mod picture;
 mod turning;
 
-use std::path::Path;
-
 use crate::train::report::Fidelity;
 use anyhow::Result;
-use playtrace_schemas::run::{PREDICTIONS_FILE, SCORES_FILE};
+use playtrace_schemas::{
+    corpus::Selection,
+    run::{PREDICTIONS_FILE, SCORES_FILE},
+};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
 use tch::Tensor;
 
 use super::{World, clips::Clips};
 use crate::{
-    eval::{hash_frames, held_out_play, save_json},
+    eval::{EvalPlay, hash_frames, held_out_play, save_json},
     nn::psnr,
 };
 pub use evaluator::Comparison;
@@ -33,6 +34,9 @@ pub struct Evaluation {
     pub step: u64,
     /// The corpus that was scored, unless it was the run's own held-out clips.
     pub corpus: Option<String>,
+    /// The filters that chose the steps to score, if any were given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filters: Option<Selection>,
     /// A hash of the frames that were scored. Only scores with the same one can be compared.
     pub scored_on: String,
     pub clips: i64,
@@ -58,16 +62,16 @@ pub struct Evaluation {
 }
 
 impl World {
-    /// Scores the model on its run's held-out clips, or on what it never trained on in `corpus`.
+    /// Scores the model on its run's held-out clips, or on other `play` that it never trained on.
     pub fn evaluate(
         &self,
-        corpus: Option<&Path>,
+        play: &EvalPlay,
         encoder: &FeatureEncoder,
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
         let _no_gradient = tch::no_grad_guard();
         let context = self.run.manifest.config.model.context as i64;
-        let clips = self.load_held_out(corpus, progress)?;
+        let clips = self.load_held_out(play, progress)?;
         let evaluator = Evaluator { world: self, clips, context, progress };
         let clips = &evaluator.clips;
         let extractor = FeatureExtractor::open(encoder, self.model.params.device, progress)?;
@@ -95,7 +99,8 @@ impl World {
         let evaluation = Evaluation {
             model: self.run.manifest.header.model.clone(),
             step: self.updates,
-            corpus: corpus.map(|corpus| corpus.display().to_string()),
+            corpus: play.corpus_name(),
+            filters: play.reported_filters(),
             scored_on: hash_frames(&clips.frames),
             clips: clips.count(),
             frames: real.size()[1],
@@ -116,9 +121,9 @@ impl World {
         Ok(evaluation)
     }
 
-    fn load_held_out(&self, corpus: Option<&Path>, progress: &dyn Progress) -> Result<Clips> {
+    fn load_held_out(&self, play: &EvalPlay, progress: &dyn Progress) -> Result<Clips> {
         let collect = |dataset: &_, spans: &_| Clips::collect(&self.run.manifest, dataset, spans);
-        held_out_play(&self.run, corpus, collect, Clips::load, progress)
+        held_out_play(&self.run, play, collect, Clips::load, progress)
     }
 }
 

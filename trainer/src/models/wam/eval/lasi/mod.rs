@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::load_held_out;
 use crate::{
-    eval::save_json,
+    eval::{EvalPlay, save_json},
     models::wam::{
         planner::Planner,
         sampler::{Method, NoiseSource},
@@ -50,7 +50,7 @@ pub struct Lasi {
 /// come. `planners` has one planner for each simulator, and at least one.
 pub fn measure_lasi(
     planners: &mut [Planner],
-    corpus: Option<&Path>,
+    play: &EvalPlay,
     simulators: &mut [Simulator],
     seeds: Range<u64>,
     progress: &dyn Progress,
@@ -58,7 +58,7 @@ pub fn measure_lasi(
     let run = planners[0].run.folder.clone();
     let folder = planners[0].run.eval_folder();
     let json = folder.join(if simulators.is_empty() { "lasi.json" } else { "lasi-env.json" });
-    let mut lasi = open_loop(&planners[0], corpus, &json.with_extension("png"), progress)?;
+    let mut lasi = open_loop(&planners[0], play, &json.with_extension("png"), progress)?;
     fs_err::create_dir_all(&folder)?;
     if !simulators.is_empty() {
         for index in 0..lasi.samplers.len() {
@@ -76,7 +76,7 @@ pub fn measure_lasi(
 
 fn open_loop(
     Planner { run, trained, .. }: &Planner,
-    corpus: Option<&Path>,
+    play: &EvalPlay,
     picture: &Path,
     progress: &dyn Progress,
 ) -> Result<Lasi> {
@@ -86,7 +86,7 @@ fn open_loop(
     let folder = run.folder.display();
     let axes: Vec<usize> = (0..MOTION_AXES).filter(|&axis| layout.turns(axis)).collect();
     ensure!(!axes.is_empty(), "{folder} never saw the mouse move in gameplay, so it has no LASI");
-    let held_out = load_held_out(run, trained, corpus, progress)?;
+    let held_out = load_held_out(run, trained, play, progress)?;
     let plan_of = |window: i64| window as usize % PLANS;
     let is_gameplay = |&window: &i64| {
         let steps = held_out.steps(window).split_off(1 + plan_of(window) * BLOCK);
