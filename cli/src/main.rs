@@ -39,12 +39,16 @@ enum Command {
     Curate(curate::CurateArgs),
     /// Commit the results of all `curate --part` jobs to their corpus
     Merge(merge::MergeArgs),
-    /// Fix the mode or task of some steps, exclude or erase them, or give a screen's mode and name
+    /// Fix the mode or task of some steps, give them a note, exclude or erase them, or give a screen's mode and name
     Correct(correct::CorrectArgs),
     /// Summarise a recording, a corpus or a run
     Inspect(inspect::InspectArgs),
-    /// List a corpus's screens, to check their modes
+    /// List a corpus's episodes, recordings, testers, marks, screens or subsets
     List(list::ListArgs),
+    /// Write a video of each bug mark, or of some steps, with the input drawn in
+    Clip(clip::ClipArgs),
+    /// Find the moments that look like a screenshot or a step, match some words, or are rare
+    Search(search::SearchArgs),
     /// Freeze some of a corpus's steps with their labels, to be read as CORPUS@NAME
     Subset(subset::SubsetArgs),
     /// See, check and correct recordings, corpora and runs in your browser
@@ -90,7 +94,9 @@ fn main() -> ExitCode {
         }
         Command::Correct(args) => correct::run(args, format),
         Command::Inspect(args) => inspect::run(args, format),
-        Command::List(args) => list::run(&args, format),
+        Command::List(args) => list::run(args, format),
+        Command::Clip(args) => clip::run(args, format),
+        Command::Search(args) => search::run(args, format),
         Command::Subset(args) => subset::run(args, format),
         Command::Studio(args) => studio::run(&args, format),
         Command::Export(args) => export::run(args, format),

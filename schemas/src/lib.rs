@@ -33,6 +33,7 @@ mod picture;
 pub mod profile;
 pub mod protocol {
     pub mod dream;
+    pub mod embed;
     pub mod pointer;
     pub mod policy;
 }

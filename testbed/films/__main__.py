@@ -10,12 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from films.game import Game
+from films.screens import taking_screenshots, write_screens
 from films.stage import focus_window, running
 from films.tester import Tester
 from films.truth import write_truth
 
 FILM_WIDTH = 480
 LEVEL_SECONDS = 240
+# This take saves a screenshot of each screen, and records nothing.
+SCREENSHOTS = "screenshots"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Take:
     seconds: float
     play_seconds: tuple[float, float]
     menu_seconds: tuple[float, float] | None
+    # A tour visits the menus in turn, and ends early after this many rounds.
+    rounds: int | None = None
 
 
 TAKES = {
@@ -32,25 +37,43 @@ TAKES = {
     "no-menu": Take(60, play_seconds=(4, 14), menu_seconds=None),
     "mostly-menus": Take(70, play_seconds=(2, 4), menu_seconds=(6, 14)),
     "long": Take(1200, play_seconds=(15, 70), menu_seconds=(1, 8)),
+    "tour": Take(150, play_seconds=(0.5, 1), menu_seconds=(0.6, 1.2), rounds=10),
+    SCREENSHOTS: Take(90, play_seconds=(0.5, 2), menu_seconds=(1.5, 2), rounds=1),
 }
 
 
 def perform(game: Game, take: Take, tester: Tester) -> None:
     level_start = time.monotonic()
+    tester.is_on_tour = take.rounds is not None
     for _ in tester.during(take.seconds):
         game.play(tester, tester.random.uniform(*take.play_seconds))
         if take.menu_seconds:
             game.visit_menu(tester, tester.random.uniform(*take.menu_seconds))
+            tester.expect("")
+        if tester.rounds == take.rounds:
+            break
         if game.next_level and time.monotonic() - level_start > LEVEL_SECONDS:
             game.next_level(tester)
             level_start = time.monotonic()
     game.play(tester, 2)
 
 
-def record(game: Game, arguments: argparse.Namespace) -> None:
-    recording = arguments.out / "recording"
+def film_size(game: Game) -> tuple[int, int]:
     width, height = game.size
-    size = f"{FILM_WIDTH}x{FILM_WIDTH * height // width // 2 * 2}"
+    return FILM_WIDTH, FILM_WIDTH * height // width // 2 * 2
+
+
+def take_screenshots(game: Game, arguments: argparse.Namespace) -> None:
+    with running(game, arguments.seed) as tester:
+        game.begin(tester)
+        with taking_screenshots(game, tester, film_size(game), arguments.out):
+            perform(game, TAKES[SCREENSHOTS], tester)
+
+
+def record(game: Game, arguments: argparse.Namespace) -> list[tuple[int, str]]:
+    """Returns the tester's log of screens."""
+    recording = arguments.out / "recording"
+    size = "x".join(map(str, film_size(game)))
     with running(game, arguments.seed) as tester:
         game.begin(tester)
         command = [arguments.playtrace, "record", "--window", focus_window(tester)]
@@ -64,6 +87,7 @@ def record(game: Game, arguments: argparse.Namespace) -> None:
                 recorder.send_signal(signal.SIGINT)
     if recorder.returncode != 0:
         raise SystemExit("the recorder failed")
+    return tester.screens
 
 
 def main() -> None:
@@ -77,9 +101,13 @@ def main() -> None:
     parser.add_argument("--truth-only", action="store_true", help="apply the pixel rule again")
     arguments = parser.parse_args()
     game: Game = importlib.import_module(f"films.games.{arguments.game}").GAME
-    if not arguments.truth_only:
-        record(game, arguments)
+    if arguments.take == SCREENSHOTS:
+        take_screenshots(game, arguments)
+        return
+    log = None if arguments.truth_only else record(game, arguments)
     share = write_truth(game, arguments.out)
+    if log is not None:
+        write_screens(arguments.out, log)
     print(f"{share:.0%} of the pictures are GUI. Check {arguments.out / 'sheet.png'}.")
 
 

@@ -5,8 +5,9 @@ import os
 import random
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,15 @@ from PIL import ImageGrab
 
 MOUSE_REPORTS_PER_SECOND = 60
 LEFT, MIDDLE, RIGHT, WHEEL_UP, WHEEL_DOWN = 1, 2, 3, 4, 5
+# After one round of all the menus, a tour keeps to this many, so that each gets ten visits soon.
+TOURED_MENUS = 3
+
+Menu = TypeVar("Menu")
+
+
+def now_ns() -> int:
+    """Reads the clock that a recording's times are on."""
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
 
 
 class Tester:
@@ -22,6 +32,26 @@ class Tester:
     def __init__(self, display: str, seed: int) -> None:
         self.display = display
         self.random = random.Random(seed)
+        # On a tour, the tester visits the menus in turn, and not at random.
+        self.is_on_tour = False
+        self.visits = 0
+        self.rounds = 0
+        # The time at which the tester asked for each screen, and the screen's name.
+        self.screens: list[tuple[int, str]] = []
+
+    def choose_menu(self, menus: Sequence[Menu]) -> Menu:
+        if not self.is_on_tour:
+            return self.random.choice(menus)
+        distinct = list(dict.fromkeys(menus))
+        toured = distinct[:TOURED_MENUS]
+        later = self.visits - len(distinct)
+        self.visits += 1
+        self.rounds = (later + 1) // len(toured) + 1 if later >= -1 else 0
+        return distinct[later] if later < 0 else toured[later % len(toured)]
+
+    def expect(self, screen: str) -> None:
+        """Logs which screen the GUI is from now on. An empty name says that it is not known."""
+        self.screens.append((now_ns(), screen))
 
     def xdotool(self, *words: object) -> str:
         command = ["xdotool", *map(str, words)]

@@ -1,5 +1,6 @@
 //! One file for each command, with its arguments and its `run` function.
 
+pub mod clip;
 pub mod correct;
 pub mod curate;
 pub mod doctor;
@@ -12,6 +13,7 @@ pub mod merge;
 pub mod model;
 pub mod rebuild;
 pub mod record;
+pub mod search;
 pub mod studio;
 pub mod subset;
 pub mod upload;

@@ -11,6 +11,7 @@ mod portable;
 mod privacy;
 mod record;
 mod screens;
+mod search;
 mod survival;
 
 use std::{

@@ -125,6 +125,12 @@ impl Picture {
         Colour { range: YuvRange::Limited, matrix: self.matrix.standard() }
     }
 
+    /// Returns the same colours, in the numbers of another matrix.
+    pub fn with_matrix(mut self, matrix: ColourMatrix) -> Self {
+        self.recolour(self.colour(), matrix);
+        self
+    }
+
     /// Turns numbers that mean `colour` into those of `matrix`, with no round trip through RGB.
     pub(crate) fn recolour(&mut self, colour: Colour, matrix: ColourMatrix) {
         const ONE: i32 = 1 << 14;

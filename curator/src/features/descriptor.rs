@@ -55,6 +55,12 @@ impl Appearance {
     }
 }
 
+impl From<&[u8]> for FrameDescriptor {
+    fn from(stored: &[u8]) -> Self {
+        Self(stored.into())
+    }
+}
+
 impl FrameDescriptor {
     pub fn new(thumbnail: &Picture) -> Self {
         let [(luma, _), (u, _), (v, _)] = thumbnail.planes();

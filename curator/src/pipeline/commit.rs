@@ -17,6 +17,7 @@ use crate::{
     privacy,
     profiles::Profiles,
     quality::duplicates,
+    search,
     store::{Store, index, packs, remove_path},
     subsets,
     tasks::catch_panic,
@@ -65,6 +66,7 @@ pub fn update_tables(txn: &mut Transaction) -> Result<()> {
     remove_outdated_decoded_frames(&txn.store, &txn.manifest)?;
     txn.tombstones.write(&mut txn.manifest);
     txn.workers.pool.install(|| duplicates::update(&mut txn.manifest, &txn.store.staging))?;
+    txn.workers.pool.install(|| search::update_index(&mut txn.manifest, &txn.store.staging))?;
     index::prune(&mut txn.manifest, &txn.store.staging)?;
     let unlabelled = relabel(txn)?;
 
@@ -83,6 +85,7 @@ pub fn update_tables(txn: &mut Transaction) -> Result<()> {
 pub fn finish(mut txn: Transaction) -> Result<Report> {
     let Transaction { store, manifest, workers, failed, progress, .. } = &mut txn;
     failed.extend(subsets::update(manifest, &store.staging, workers, *progress)?);
+    search::remove_retired_embeddings(&store.initial_manifest, manifest)?;
     if *manifest == store.initial_manifest && store.staging.is_unused() {
         store.clean_up()?;
     } else {

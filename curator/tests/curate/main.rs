@@ -20,6 +20,7 @@ mod pointer;
 mod privacy;
 mod profiles;
 mod sampling;
+mod search;
 mod selection;
 mod store;
 mod subsets;

@@ -60,7 +60,7 @@ pub struct Next {
     pub seed: u64,
 }
 
-mod in_base64 {
+pub(super) mod in_base64 {
     use base64::prelude::{BASE64_STANDARD, Engine};
     use serde::{Deserialize, Deserializer, Serializer, de::Error};
 

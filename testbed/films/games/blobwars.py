@@ -71,18 +71,22 @@ def browse(tester: Tester, seconds: float) -> None:
 def visit_menu(tester: Tester, seconds: float) -> None:
     if sees_gui(tester):
         return
-    match tester.random.choice(["p", "Tab", "menu", "options"]):
+    match tester.choose_menu(["p", "Tab", "menu", "options"]):
         case "menu":
+            tester.expect("game menu")
             tester.tap("Escape")
             browse(tester, seconds)
             tester.tap("Escape")
         case "options":
+            tester.expect("game menu")
             tester.tap("Escape")
             tester.wait(0.4, 0.8)
             tester.tap("Down", "Return")
+            tester.expect("options menu")
             browse(tester, seconds)
             tester.tap("Escape")
         case key:
+            tester.expect("pause screen" if key == "p" else "map")
             tester.tap(key)
             tester.wait(seconds)
             tester.tap(key)

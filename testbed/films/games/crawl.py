@@ -35,6 +35,15 @@ MENUS = {
     "A": [],
     "backslash": ["Down", "Down", "Up", "Next"],
 }
+SCREEN_NAMES = {
+    "i": "inventory",
+    "m": "skills",
+    "percent": "character sheet",
+    "question": "help",
+    "ctrl+o": "dungeon overview",
+    "A": "mutations",
+    "backslash": "known items",
+}
 # Wizard mode's letters for the Lair, the Orcish Mines, the Shoals, the Elven Halls and the Crypt.
 BRANCHES = ["L", "O", "A", "E", "C"]
 
@@ -104,13 +113,17 @@ def play(tester: Tester, seconds: float) -> None:
 
 
 def visit_menu(tester: Tester, seconds: float) -> None:
-    opener = tester.random.choice(["i", *MENUS])
+    opener = tester.choose_menu(["i", *MENUS])
+    tester.expect(SCREEN_NAMES[opener])
     keys = MENUS[opener] if tester.random.random() < 0.65 else []
     tester.tap(opener)
     tester.wait(0.6, 1)
     for _ in tester.during(seconds - 0.8):
         if keys and shows_menu(tester):
-            tester.tap(tester.random.choice(keys))
+            key = tester.random.choice(keys)
+            if (opener, key) == ("i", "a"):
+                tester.expect("item description")
+            tester.tap(key)
         tester.wait(0.2, 0.9)
     close_menus(tester)
 

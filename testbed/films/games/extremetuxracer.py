@@ -21,6 +21,7 @@ OPTIONS = """*[fullscreen] 0 [res_type] 1 [framerate] 30 [sound_volume] 0 [music
 """
 PRACTICE, CONFIGURATION, HIGH_SCORES, HELP = (400, 305), (400, 348), (400, 391), (400, 434)
 BACK, RACE = (260, 530), (538, 530)
+SCREEN_NAMES = {CONFIGURATION: "options menu", HIGH_SCORES: "high scores", HELP: "help"}
 
 
 def prepare(home: Path, _seed: int) -> list[str]:
@@ -74,27 +75,35 @@ def play(tester: Tester, seconds: float) -> None:
 
 
 def visit_menu(tester: Tester, seconds: float) -> None:
+    menu = tester.choose_menu([None, None, None, CONFIGURATION, HIGH_SCORES, HELP])
+    tester.expect("race result")
     for _ in tester.during(10):
         if not is_racing(tester):
             break
         tester.tap("Escape")
         tester.wait(1, 1.5)
     tester.tap("Return")
+    tester.expect("course selection")
     tester.wait(0.7)
-    if tester.random.random() < 0.5:
+    if menu is None:
         tester.wait(seconds / 2)
         tester.tap("Down")
         tester.wait(seconds / 2)
     else:
         tester.click(*BACK)
+        tester.expect("main menu")
         tester.wait(0.5)
-        tester.click(*tester.random.choice([CONFIGURATION, HIGH_SCORES, HELP]))
+        tester.click(*menu)
+        tester.expect(SCREEN_NAMES[menu])
         tester.wait(max(1, seconds / 2))
         tester.tap("Escape")
+        tester.expect("main menu")
         tester.wait(0.5)
         tester.click(*PRACTICE)
+        tester.expect("course selection")
         tester.wait(0.5)
         tester.click(*RACE)
+        tester.expect("")
         tester.wait(1)
     start_race(tester)
 

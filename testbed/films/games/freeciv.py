@@ -25,6 +25,14 @@ NEW_GAME, START, CLOSE_WELCOME = (545, 308), (590, 457), (508, 192)
 LOCAL_OPTIONS, FIRST_CITY = (318, 143), (45, 260)
 STEPS = ["KP_1", "KP_2", "KP_4", "KP_6", "KP_8", "KP_9"]
 MENUS = ["F4", "F4", "Escape", "Escape", "F2", "F6", "F5", "F6", "F11"]
+SCREEN_NAMES = {
+    "F4": "list of cities",
+    "Escape": "game menu",
+    "F2": "units report",
+    "F6": "research",
+    "F5": "economy report",
+    "F11": "demographics",
+}
 TITLE_BAR = (250, 246, 236)
 
 
@@ -83,13 +91,16 @@ def play(tester: Tester, seconds: float) -> None:
 
 
 def visit_menu(tester: Tester, seconds: float) -> None:
-    menu = tester.random.choice(MENUS)
+    menu = tester.choose_menu(MENUS)
+    tester.expect(SCREEN_NAMES[menu])
     tester.tap(menu)
     if menu == "F4":
         tester.wait(0.5)
         tester.click(*FIRST_CITY)
+        tester.expect("city dialog")
     elif menu == "Escape" and tester.random.random() < 0.6:
         tester.click(*LOCAL_OPTIONS)
+        tester.expect("options menu")
     is_untouched = tester.random.random() < 0.4
     for _ in tester.during(seconds):
         if not is_untouched:

@@ -24,6 +24,13 @@ SCREENS = {
     "q": (150, 60, 680, 480),
     "p": (200, 150, 600, 450),
 }
+SCREEN_NAMES = {
+    "i": "inventory",
+    "c": "character sheet",
+    "s": "skills",
+    "q": "quest log",
+    "p": "pause screen",
+}
 MENU_AREA = (300, 150, 500, 420)
 OPTIONS_ENTRY = (400, 250)
 # The heights of a conversation's first four answers, from the last to the first.
@@ -98,14 +105,17 @@ def browse(tester: Tester, seconds: float, area: tuple[int, int, int, int]) -> N
 
 def visit_menu(tester: Tester, seconds: float) -> None:
     leave_gui(tester)
-    choice = tester.random.choice([*SCREENS, "menu", "options"])
+    choice = tester.choose_menu([*SCREENS, "menu", "options"])
+    tester.expect(SCREEN_NAMES.get(choice, "game menu"))
     key = choice if choice in SCREENS else "Escape"
     tester.tap(key)
     if choice == "options":
         tester.click(*OPTIONS_ENTRY)
+        tester.expect("options menu")
     browse(tester, seconds, SCREENS.get(choice, MENU_AREA))
     if choice == "options":
         tester.tap("Escape")
+        tester.expect("game menu")
         tester.wait(0.4, 0.8)
     tester.tap(key)
     tester.wait(0.5)

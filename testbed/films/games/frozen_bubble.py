@@ -87,7 +87,9 @@ def browse(tester: Tester, seconds: float) -> None:
 
 def visit_menu(tester: Tester, seconds: float) -> None:
     start_game(tester)
-    if tester.random.random() < 0.5:
+    menu = tester.choose_menu(["pause", "pause", "title", "scores"])
+    if menu == "pause":
+        tester.expect("pause screen")
         tester.tap("Pause")
         tester.wait(seconds)
         tester.tap("Pause")
@@ -99,14 +101,18 @@ def visit_menu(tester: Tester, seconds: float) -> None:
             break
         tester.tap("Escape")
         tester.wait(1, 1.4)
+    tester.expect("main menu")
     browse(tester, seconds / 2)
-    if tester.random.random() < 0.5:
+    if menu == "scores":
         tester.tap("Up", "Return")
+        tester.expect("high scores")
         tester.wait(1 + seconds / 4)
         tester.tap("Escape")
+        tester.expect("main menu")
         tester.wait(0.6)
         tester.tap("Down")
     tester.tap("Return")
+    tester.expect("one-player menu")
     tester.wait(0.4)
     browse(tester, seconds / 4)
     start_game(tester)

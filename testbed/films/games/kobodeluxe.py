@@ -77,7 +77,8 @@ def browse(tester: Tester, seconds: float) -> None:
 def visit_menu(tester: Tester, seconds: float) -> None:
     while shows_menu(tester):
         tester.tap(FIRE)
-    menu = tester.random.choice(["pause", "game", "options", "options", "title"])
+    menu = tester.choose_menu(["pause", "game", "options", "options", "title"])
+    tester.expect("pause screen" if menu == "pause" else "game menu")
     tester.tap("p" if menu == "pause" else "Escape")
     if menu == "pause":
         tester.wait(seconds)
@@ -85,16 +86,21 @@ def visit_menu(tester: Tester, seconds: float) -> None:
         browse(tester, seconds)
         tester.tap("Escape")
     elif menu == "options":
+        tester.expect("")
         tester.tap("Down", "Return", *["Down"] * tester.random.randint(0, 3), "Return")
+        tester.expect("options menu")
         browse(tester, seconds)
+        tester.expect("")
         tester.tap("Escape", "Escape", "Escape")
     else:
+        tester.expect("")
         tester.tap("Down", "Down", "Return", "Up", "Return")
         tester.wait(1, 2)
         for key in ("space", "Return"):
             tester.tap(key)
             browse(tester, seconds / 2)
         tester.tap("Return")
+    tester.expect("")
     tester.wait(0.4, 0.7)
     tester.tap(FIRE)
 

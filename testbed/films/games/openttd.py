@@ -31,6 +31,13 @@ WINDOWS = {
     "F9": [],
     "F2": [(438, 95), (438, 131)],
 }
+SCREEN_NAMES = {
+    "F4": "map",
+    "F5": "list of towns",
+    "F8": "finances",
+    "F9": "company window",
+    "F2": "options menu",
+}
 WINDOW_COLOURS = [(131, 133, 131), (152, 132, 92)]
 ROAD_TOOLBAR, RAIL_TOOLBAR = "shift+F8", "shift+F7"
 
@@ -79,7 +86,8 @@ def play(tester: Tester, seconds: float) -> None:
 
 
 def visit_menu(tester: Tester, seconds: float) -> None:
-    key = tester.random.choice(list(WINDOWS))
+    key = tester.choose_menu(list(WINDOWS))
+    tester.expect(SCREEN_NAMES[key])
     tester.tap(key)
     if tester.random.random() < 0.3:
         tester.wait(seconds)

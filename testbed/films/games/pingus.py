@@ -21,9 +21,10 @@ def prepare(_home: Path, _seed: int) -> list[str]:
     return ["pingus", "--disable-sound", "--disable-music", "--window", "--fps", "30"]
 
 
-def click_through(tester: Tester, *buttons: tuple[int, int]) -> None:
+def click_through(tester: Tester, *buttons: tuple[int, int], screen: str = "") -> None:
     for button in buttons:
         tester.click(*button)
+        tester.expect(screen)
         tester.wait(1, 1.3)
 
 
@@ -66,15 +67,17 @@ def read(tester: Tester, seconds: float) -> None:
 
 
 def visit_menu(tester: Tester, seconds: float) -> None:
-    menu = tester.random.choice(["options", "options", "result", "levels"])
+    menu = tester.choose_menu(["options", "options", "result", "levels"])
+    tester.expect("options menu" if menu == "options" else "level result")
     tester.tap("F5" if menu == "options" else "Escape")
     read(tester, seconds)
     if menu == "levels":
-        click_through(tester, GIVE_UP)
+        click_through(tester, GIVE_UP, screen="list of levels")
         if tester.random.random() < 0.5:
             tester.tap("Escape")
-            click_through(tester, DESERT)
-        click_through(tester, FIRST_LEVEL)
+            tester.expect("list of level sets")
+            click_through(tester, DESERT, screen="list of levels")
+        click_through(tester, FIRST_LEVEL, screen="level briefing")
     click_through(tester, CONFIRM)
 
 

@@ -75,12 +75,14 @@ def browse(tester: Tester, seconds: float, area: tuple[int, int, int, int]) -> N
 
 
 def visit_menu(tester: Tester, seconds: float) -> None:
-    match tester.random.choice(["report", "tabs", "menu", "options", "save"]):
+    match tester.choose_menu(["menu", "options", "save", "report", "tabs"]):
         case "report":
+            tester.expect("report")
             tester.tap(f"F{tester.random.randint(1, 8)}")
             browse(tester, seconds, WORLD)
             tester.tap("Escape")
         case "tabs":
+            tester.expect("report")
             for tab in tester.random.sample(range(4), 2):
                 tester.click(38 + 62 * tab, 15)
                 # A mouse that rests on a tab brings up its help text, which blocks the keys.
@@ -88,15 +90,19 @@ def visit_menu(tester: Tester, seconds: float) -> None:
                 browse(tester, seconds / 2, WORLD)
             tester.tap("Escape")
         case "menu":
+            tester.expect("game menu")
             tester.click(*MENU_BUTTON)
             browse(tester, seconds, (210, 220, 370, 480))
             tester.click(*CONTINUE_BUTTON)
         case "options":
+            tester.expect("game menu")
             tester.tap("F10")
             tester.click(*OPTIONS_BUTTON)
+            tester.expect("options menu")
             browse(tester, seconds, (80, 110, 720, 480))
             tester.click(500, 540)
         case "save":
+            tester.expect("save game dialog")
             tester.tap("s")
             browse(tester, seconds, (130, 160, 640, 440))
             tester.click(600, 481)

@@ -126,12 +126,15 @@ def pause(tester: Tester) -> None:
 
 def visit_menu(tester: Tester, seconds: float) -> None:
     pause(tester)
-    depth = tester.random.choice([0, 0, 1, 2])
+    tester.expect("pause screen")
+    depth = tester.choose_menu([0, 0, 1, 2])
     if depth > 0:
         tester.tap("Down", "Down", "Return")
+        tester.expect("options menu")
         tester.wait(0.4, 0.8)
     if depth > 1:
         tester.tap(*["Down"] * 11, "Return")
+        tester.expect("keyboard setup")
     manner = tester.random.choice(["idle", "keys", "mouse"])
     for _ in tester.during(seconds):
         if manner == "keys":
@@ -139,6 +142,7 @@ def visit_menu(tester: Tester, seconds: float) -> None:
         elif manner == "mouse":
             tester.move_to(tester.random.randint(200, 440), tester.random.randint(150, 320))
         tester.wait(0.2, 0.7)
+    tester.expect("")
     resume(tester)
 
 

@@ -15,6 +15,7 @@ from films.game import Game, Picture, share_of_colour
 from films.tester import Tester
 
 BUTTON_RED = (170, 0, 0)
+SCREEN_NAMES = {"Escape": "pause screen", "F1": "help", "ctrl+o": "options menu"}
 OPTION_TABS = [(150, 100), (215, 100), (275, 100), (350, 100), (60, 100)]
 
 
@@ -65,7 +66,8 @@ def play(tester: Tester, seconds: float) -> None:
 def visit_menu(tester: Tester, seconds: float) -> None:
     tester.hold("Down", 0.4)
     try_again_if_ended(tester)
-    opener = tester.random.choice(["Escape", "Escape", "F1", "ctrl+o"])
+    opener = tester.choose_menu(["Escape", "Escape", "F1", "ctrl+o"])
+    tester.expect(SCREEN_NAMES[opener])
     is_worked = tester.random.random() < 0.65
     tester.tap(opener)
     for _ in tester.during(seconds):

@@ -22,7 +22,7 @@ struct Pinned {
     files: &'static [(&'static str, &'static str)],
 }
 
-const PINNED: [Pinned; 3] = [
+const PINNED: [Pinned; 4] = [
     Pinned {
         name: "sentence-transformers/all-MiniLM-L6-v2",
         commit: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
@@ -41,6 +41,15 @@ const PINNED: [Pinned; 3] = [
         name: "facebook/dinov2-small",
         commit: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         files: &[(WEIGHTS, "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1")],
+    },
+    Pinned {
+        name: "google/siglip-base-patch16-224",
+        commit: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        files: &[
+            ("config.json", "cd85b3d28829722820bcb89a2cfbb4160e55fd359249a3044da724166a8d9688"),
+            ("tokenizer.json", "c6e405cb7c670d56636a9402c81023a55bc6c3c53d89cf02b92f5c5005bfe920"),
+            (WEIGHTS, "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8"),
+        ],
     },
 ];
 

@@ -3,4 +3,5 @@
 mod bert;
 pub mod dino;
 pub mod hub;
+pub mod siglip;
 pub mod text;

@@ -16,6 +16,10 @@ mod recorder {
     pub mod kills;
     pub mod replay;
 }
+mod search {
+    pub mod precision;
+    pub mod speed;
+}
 mod studio;
 mod support;
 
@@ -79,6 +83,27 @@ enum Benchmark {
     Curate(Films),
     /// Measure curation's time and memory with ten times the recordings, and ten times the length
     Scale(Films),
+    /// Count the right hits among the first ten, for a screenshot of each screen and for its name
+    Search {
+        /// A folder for each game, named after it, with the takes `tour` and `screenshots`
+        #[arg(value_name = "DIR", required = true)]
+        games: Vec<PathBuf>,
+        /// Also search by words, which needs the image-text model
+        #[arg(long)]
+        words: bool,
+        /// The corpus to curate the tours into
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+    /// Time searches in many hours, which are generated from the corpus that `search` made
+    SearchSpeed {
+        corpus: PathBuf,
+        #[arg(long, default_value_t = 1000)]
+        hours: u64,
+        /// The folder for the generated corpus; one that exists is used again
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     /// Write short made-up recordings of five games, to time a corpus of many on
     ManyRecordings {
         /// The number of the first recording
@@ -184,6 +209,10 @@ fn main() -> Result<()> {
         Benchmark::Offsets(films) => films.run(planted::offsets),
         Benchmark::Curate(films) => films.run(speed::against_ffmpeg),
         Benchmark::Scale(films) => films.run(speed::at_ten_times),
+        Benchmark::Search { games, words, out } => search::precision::measure(&games, &out, words),
+        Benchmark::SearchSpeed { corpus, hours, out } => {
+            search::speed::measure(&corpus, hours, &out)
+        }
         Benchmark::ManyRecordings { first, count, seconds, out } => {
             many::write_recordings(first..first + count, seconds, &out)
         }

@@ -1,6 +1,7 @@
 //! The model commands, which `playtrace` hands over to.
 
 mod dream;
+mod embed;
 mod eval;
 mod play;
 mod train;
@@ -30,6 +31,9 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { command, format } = Cli::parse();
+    if let ModelCommand::Embed { model } = command {
+        return playtrace_model_cli::run(move || embed::run(&model));
+    }
     // This is the only match on the family. Everything after it goes through traits.
     playtrace_model_cli::run(move || match family(&command)? {
         Family::Wam => run::<GameWam>(command, format),
@@ -43,6 +47,7 @@ fn family(command: &ModelCommand) -> Result<Family> {
         ModelCommand::Eval(EvalArgs { run, .. })
         | ModelCommand::Play(PlayArgs { run, .. })
         | ModelCommand::Dream { run } => Family::from_run(run),
+        ModelCommand::Embed { .. } => unreachable!("it trains and runs no family of models"),
     }
 }
 
@@ -53,5 +58,6 @@ fn run<M: Model + Eval + Play + Dream>(command: ModelCommand, format: Format) ->
         ModelCommand::Eval(args) => M::eval(&args, format),
         ModelCommand::Play(args) => play::run::<M>(args, format),
         ModelCommand::Dream { run } => M::dream(&run),
+        ModelCommand::Embed { model } => embed::run(&model),
     }
 }
