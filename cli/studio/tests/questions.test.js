@@ -52,12 +52,12 @@ test("a corpus answers questions", async (t) => {
 
   await t.test("usable hours by tester, and why a recording is poor", async () => {
     await goTo("Testers");
-    // Ben played for ten seconds, and the picture was black for the last one and a half.
+    // Ana waited twice for a second and a half, and Ben once.
     assert.deepEqual(
       (await cells()).map((row) => [row[0], row[2], row[5], row[6]]),
       [
-        ["ana", "", "12 s", "12 s"],
-        ["ben", "no picture 1.5 s", "10 s", "8.5 s"],
+        ["ana", "loading 3 s", "12 s", "9 s"],
+        ["ben", "loading 1.5 s", "10 s", "8.5 s"],
       ],
     );
     await page.getByText("The steps that training would use").waitFor();
@@ -65,8 +65,8 @@ test("a corpus answers questions", async (t) => {
     assert.deepEqual(
       (await cells()).map((row) => [row[2], row[3], row[5], row[9].trim()]),
       [
-        ["ben", "1.1", "no picture", "85.0%"],
-        ["ana", "1.0", "", "100.0%"],
+        ["ana", "1.0", "loading", "75.0%"],
+        ["ben", "1.1", "loading", "85.0%"],
       ],
     );
 
@@ -85,7 +85,7 @@ test("a corpus answers questions", async (t) => {
 
   await t.test("a note on a mark, and a clip of every mark", async () => {
     await goTo("Marks");
-    const mark = page.getByRole("article", { name: "ben-0000 at 0:02" });
+    const mark = page.getByRole("article", { name: "ben-0000 at 0:01" });
     await button("Add note", mark).click();
     await answer(`fell through ${MARKUP}`);
     await mark.getByText(MARKUP).waitFor();
@@ -105,23 +105,30 @@ test("a corpus answers questions", async (t) => {
       ending(all, ".mp4").map(([, content]) => content.slice(4, 8)),
       ["ftyp", "ftyp", "ftyp"],
     );
+    // The recordings are beside the corpus, but the studio was not given their folder.
+    await page.getByText("Clips with the corpus's own pictures: 3").waitFor();
+    await page.goto(`${(await harness.serve("corpus", "made/team")).url}#marks?in=corpus`);
+    assert.equal((await download(button("Download clip", mark))).length, 2);
+    await waitForToast(page, "Made 1 clip");
+    assert.equal(await page.getByRole("alert").count(), 0);
     await mark.getByRole("link").click();
     await waitForStep(page, 30);
+    await page.goto(url);
   });
 
-  const menus = [
+  const loads = [
     "steps 80–109 of ana-0000",
     "steps 170–199 of ana-0000",
     "steps 140–169 of ben-0000",
   ];
   const hits = page.getByRole("article");
-  /** The menu visit that each of the first hits is in. */
+  /** The wait at the loading screen that each of the first hits is in. */
   const visitsFound = async (count) => {
     await hits.first().waitFor();
     const links = await hits.getByRole("link").evaluateAll((all) => all.map(({ hash }) => hash));
     return links.slice(0, count).map((hash) => {
       const { id, step } = Object.fromEntries(new URLSearchParams(hash));
-      return menus.find((name) => {
+      return loads.find((name) => {
         const [first, last] = name.match(/\d+/g).map(Number);
         return name.endsWith(id) && first <= Number(step) && Number(step) <= last;
       });
@@ -132,11 +139,11 @@ test("a corpus answers questions", async (t) => {
     "the moments that look like a screenshot, saved, given a task and excluded",
     async () => {
       const picture = await fetch(`${url}api/frames?in=corpus&id=ana-0000&first=90&count=1`);
-      fs.writeFileSync(harness.path("menu.png"), Buffer.from(await picture.arrayBuffer()));
+      fs.writeFileSync(harness.path("load.png"), Buffer.from(await picture.arrayBuffer()));
       await goTo("Search");
-      await page.getByLabel("Choose a screenshot").setInputFiles(harness.path("menu.png"));
-      assert.deepEqual((await visitsFound(3)).toSorted(), menus.toSorted());
-      const best = json("search", "corpus", "--image", "menu.png").hits.slice(0, 3);
+      await page.getByLabel("Choose a screenshot").setInputFiles(harness.path("load.png"));
+      assert.deepEqual((await visitsFound(3)).toSorted(), loads.toSorted());
+      const best = json("search", "corpus", "--image", "load.png").hits.slice(0, 3);
 
       await button("Select up to here", hits.nth(2)).click();
       await button("Task").click();
@@ -155,7 +162,7 @@ test("a corpus answers questions", async (t) => {
       await hits.nth(2).getByText("Excluded").waitFor();
       await button("Select up to here", hits.nth(2)).click();
       await button("Save as subset").click();
-      await answer("menus");
+      await answer("loads");
       await shown("1 subset");
       assert.equal((await cells())[0][4], String(best[0].steps + best[1].steps));
 
@@ -226,4 +233,15 @@ test("a corpus answers questions", async (t) => {
       assert.throws(() => harness.playtrace("inspect", "corpus@active"), /has no subset active/);
     },
   );
+
+  await t.test("a long list is shown a page at a time", async () => {
+    await page.goto(`${url}#marks?in=corpus&tester=cy`);
+    await page.getByText("1–24 of 30").waitFor();
+    await page.getByRole("link", { name: "Next" }).click();
+    await page.getByText("25–30 of 30").waitFor();
+    assert.match(await hits.first().getByRole("link").getAttribute("href"), /cy-0000&step=24$/);
+    assert.equal(await hits.count(), 6);
+    await page.getByRole("link", { name: "tester: cy" }).click();
+    await page.getByText("1–24 of 33").waitFor();
+  });
 });

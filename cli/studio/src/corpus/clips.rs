@@ -111,11 +111,7 @@ fn pack(clips: &[WrittenClip]) -> Result<File> {
     let mut archive = ZipWriter::new(tempfile::tempfile()?);
     // Video does not compress any further.
     let options = FileOptions::default().compression_method(CompressionMethod::Stored);
-    let mut paths: Vec<_> = clips.iter().flat_map(|clip| [&clip.video, &clip.text]).collect();
-    // Two marks in one step have the same clip.
-    paths.sort();
-    paths.dedup();
-    for path in paths {
+    for path in clips.iter().flat_map(|clip| [&clip.video, &clip.text]) {
         let name = path.file_name().context("a clip has no name")?;
         archive.start_file(name.to_string_lossy(), options)?;
         io::copy(&mut fs_err::File::open(path)?, &mut archive)?;

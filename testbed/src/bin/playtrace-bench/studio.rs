@@ -38,19 +38,19 @@ pub fn write_recordings(out: &Path) -> Result<()> {
     all.try_for_each(|game| game.write(&out.join("notices").join(&game.manifest.id)))
 }
 
-/// Writes `team`, in which two testers open a menu three times and make three marks, and `later`.
+/// Writes `team`, in which two testers see one loading screen three times and make three marks, and
+/// `later`, which has a mark in each of its first 30 steps.
 pub fn write_playtest(out: &Path) -> Result<()> {
     folder::expect_free(out)?;
-    let two_menus = [(Turn, 80), (Menu, 30), (Turn, 60), (Menu, 30), (Turn, 40)];
-    let with_pause = [(Turn, 60), (Stand, 40), (Turn, 40), (Menu, 30), (Black, 30)];
+    let two_loads = [(Turn, 80), (Load, 30), (Turn, 60), (Load, 30), (Turn, 40)];
+    let with_pause = [(Turn, 60), (Stand, 40), (Turn, 40), (Load, 30), (Turn, 30)];
     let recordings = [
-        ("team/ana", "ana", "1.0", &two_menus[..], vec![40, 150]),
+        ("team/ana", "ana", "1.0", &two_loads[..], vec![10, 20]),
         ("team/ben", "ben", "1.1", &with_pause, vec![30]),
-        ("later", "cy", "1.2", &[(Turn, 40)], vec![]),
+        ("later", "cy", "1.2", &[(Turn, 40)], Vec::from_iter(0..30)),
     ];
     for (seed, (path, tester, build, script, marks)) in (1..).zip(recordings) {
-        let mut game =
-            FakeGame { marks, shows_cursor: true, ..FakeGame::new(tester, seed, script) };
+        let mut game = FakeGame { marks, ..FakeGame::new(tester, seed, script) };
         game.manifest.tester = Some(tester.into());
         game.manifest.game_build = Some(build.into());
         game.write(&out.join(path))?;

@@ -58,9 +58,10 @@ function conditionForm(values, add) {
     const name = WORDS[word.selectedIndex];
     const options = values[name].map((value) => h("option", { value }, value || "(unnamed)"));
     const isMenu = name !== "date" && options.length > 0 && options.length <= MAX_MENU_VALUES;
+    const prompt = h("option", { value: "", hidden: true }, "Choose…");
     const placeholder = name === "date" && DATE_EXAMPLE;
     box = isMenu
-      ? h("select", { "aria-label": "Value" }, options)
+      ? h("select", { "aria-label": "Value", required: true }, prompt, options)
       : h("input", { "aria-label": "Value", list: "filter-values", required: true, placeholder });
     fill(slot, box, !isMenu && h("datalist", { id: "filter-values" }, options));
   };

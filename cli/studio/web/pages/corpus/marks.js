@@ -31,7 +31,7 @@ export async function marksPage(query, signal, folders) {
   /** @param {MarkRow} mark */
   const tile = (mark) => {
     const { episode_id: id, step, footage, note } = mark;
-    const name = `${format.shortId(id)} at ${format.clock(mark.seconds)}`;
+    const name = `${format.shortId(id)} at ${format.clock(Math.floor(mark.seconds))}`;
     const href = pageUrl("episode", { in: folder, id, step });
     const link = h(
       "a",

@@ -9,6 +9,8 @@ import { readFilter } from "./filter.js";
 import { liveList } from "./list.js";
 
 const MAX_NAMED_LOSSES = 3;
+/** Most recordings lose an instant at their start, which is not worth naming. */
+const MIN_NAMED_SECONDS = 0.05;
 
 /** @type {[string, string][]} */
 const TIME_TERMS = [
@@ -25,7 +27,7 @@ const TIME_TERMS = [
   ["too short", "An episode lasts under a second, or the whole recording under ten."],
   ["duplicate", "The corpus has the same footage elsewhere."],
   ["loading", "A still screen went away without any input."],
-  ["no input", "The recording lost its mouse or keyboard."],
+  ["no input", "The recording lost its mouse or keyboard, or has video and no input."],
   ["excluded", "A correction excludes the steps."],
   ["away", "The game did not have focus, or the recording was paused."],
   ["private", "The time was left out on purpose, because it was typed text, discarded or erased."],
@@ -52,7 +54,7 @@ export async function recordingsPage(query, signal, folders) {
     losses(row.losses),
     format.duration(row.recorded_seconds),
     format.duration(row.usable_seconds),
-    [h("meter", { value: row.quality }), " ", format.percent(row.quality)],
+    [format.percent(row.quality), " ", h("meter", { value: row.quality })],
   ];
   const text = ["Recording", "Game", "Tester", "Build", "Date", "Reason", "Lost"];
   const headers = [...text, "Recorded", "Usable", "Quality"];
@@ -121,9 +123,9 @@ function hours(value) {
 
 /** @param {Loss[]} all */
 function losses(all) {
-  const parts = all.map(
-    ({ reason, seconds }) => `${format.words(reason)} ${format.duration(seconds)}`,
-  );
+  const parts = all
+    .filter(({ seconds }) => seconds >= MIN_NAMED_SECONDS)
+    .map(({ reason, seconds }) => `${format.words(reason)} ${format.duration(seconds)}`);
   const more = parts.length > MAX_NAMED_LOSSES && ", …";
   return h("span", { title: parts.join(", ") }, parts.slice(0, MAX_NAMED_LOSSES).join(", "), more);
 }

@@ -34,9 +34,12 @@ export async function searchPage(query, signal, folders) {
   };
   const bar = await filterBar("search", query, signal, false);
   const results = h("div");
-  showResults(results, query, !isSubset(query, folders), signal).catch((error) =>
-    fill(results, errorState("The search failed", error)),
-  );
+  showResults(results, query, !isSubset(query, folders), signal).catch((error) => {
+    if (signal.aborted) return;
+    // Hits that are remembered may be of a recording that has gone.
+    latest = null;
+    fill(results, errorState("The search failed", error));
+  });
   const subtitle = "Find the moments that look like a screenshot, match some words, or are rare.";
   return [heading("Search", subtitle), searchBar(query, ask, signal), bar, preview(query), results];
 }
