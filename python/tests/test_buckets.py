@@ -33,6 +33,13 @@ def test_bucket_to_bucket_gives_the_local_corpus_and_a_rerun_fetches_nothing(
     assert playtrace.Corpus(out).table("episodes")["source"][0].as_py() == f"{inputs}/play-0"
     assert run("verify", out)["files"] == len(bucket.names("corpus/")) - 2
     assert run("inspect", out)["steps"] == 360
+    assert sum(row["steps"] for row in run("list", out, "episodes")["episodes"]) == 360
+    clip = ("clip", out, "--episode", "play-0-0001", "--steps", "3-9", "--out", tmp_path / "clips")
+    assert run(*clip)["clips"][0]["pictures_from"] == "source"
+    events = bucket.get("in/play-0/events/000000.arrows")
+    bucket.delete("in/play-0/events/000000.arrows")
+    assert run(*clip)["clips"][0]["pictures_from"] == "corpus"
+    bucket.put("in/play-0/events/000000.arrows", events)
 
     before, line.sent = bucket.get("corpus/corpus.json"), bytearray()
     ended = attempt("curate", bucket.url, "--out", out)

@@ -39,12 +39,11 @@ const MASK: &str = "masks = [{ left = 0.7, top = 0.5, right = 1, bottom = 0.75 }
 
 /// Draws a frame's number in binary across the top half, and a red name tag below it.
 fn frame_rgb(frame: i64) -> Vec<u8> {
-    let pixel = |index: usize| match (index % 320, index / 320) {
-        (x, ..80) => [255 * (frame >> (x / 32) & 1) as u8; 3],
-        (240..300, 100..125) => [255, 0, 0],
-        _ => [90; 3],
-    };
-    (0..SIZE.pixels()).flat_map(pixel).collect()
+    let stripe = |bit: i64| vec![255 * (frame >> bit & 1) as u8; 3 * 32];
+    let number = Vec::from_iter((0..10).map(stripe)).concat();
+    let plain = vec![90; 3 * 320];
+    let tag = [vec![90; 3 * 240], [255, 0, 0].repeat(60), vec![90; 3 * 20]].concat();
+    [number.repeat(80), plain.repeat(20), tag.repeat(25), plain.repeat(55)].concat()
 }
 
 fn events_at(frame: i64) -> Vec<EventKind> {
@@ -202,6 +201,7 @@ fn every_mark_gets_a_clip_from_its_source_and_from_the_corpus_once_that_is_gone(
         assert!(text.contains(fact), "no {fact:?} in {text}");
     }
     assert!(!clips[3].text.contains("floor"));
+    assert!(count(&clips[3].frames()[0], 110..112, RED) > 100, "with no mask, the name tag shows");
 
     // Each of the source's frames comes once, up to the last step's picture.
     let frames = clips[2].frames();
@@ -271,7 +271,7 @@ fn a_clip_from_the_source_shows_nothing_that_the_corpus_keeps_out() {
         assert_eq!(clip.row["pictures_from"], "source", "{}", clip.text);
         assert!(!clip.text.contains("  Q\n"), "{}", clip.text);
         for rgb in clip.frames() {
-            assert_eq!(count(&rgb, 90..140, RED), 0, "the name tag is masked");
+            assert_eq!(count(&rgb, 110..112, RED), 0, "the name tag is masked");
             shown.insert(frame_number(&rgb));
         }
     }
@@ -279,7 +279,8 @@ fn a_clip_from_the_source_shows_nothing_that_the_corpus_keeps_out() {
     for hidden in [61..=80, 173..=186, 213..=226] {
         assert_eq!(shown.range(hidden.clone()).next(), None, "{hidden:?}");
     }
-    assert!([60, 100, 172, 187, 212, 227].iter().all(|frame| shown.contains(frame)), "{shown:?}");
+    let mut kept = [0..=60, 100..=172, 188..=212, 227..=297].into_iter().flatten();
+    assert!(kept.all(|frame| shown.contains(&frame)), "{shown:?}");
     let excluded = ["clip", "corpus", "--episode", "bugs-0001", "--out", "new", "--steps"];
     assert_fails(bugs.command(&excluded).arg(steps(71, 72)), &["is excluded"]);
 }

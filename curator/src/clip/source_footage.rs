@@ -4,7 +4,10 @@
 //! was captured between the pictures of two consecutive steps that the clip may show, or is one of
 //! those pictures. The corpus's masks are then drawn over it.
 
-use std::ops::{Range, RangeInclusive};
+use std::{
+    f64::consts::TAU,
+    ops::{Range, RangeInclusive},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_media::{Frame, FrameDecoder, Picture, draw_cursor};
@@ -23,12 +26,15 @@ use crate::{
 
 /// The source is read in steps of this rate, which is high enough to see each of its frames.
 const SAMPLE_RATE: Rate = Rate::hz(240);
+const MAX_JITTER_TICKS: f64 = 0.25;
 const DAMAGED: &str = "the video of its source is damaged at these steps";
 
 /// What the source shows from one moment on.
 #[derive(Clone)]
 struct Sample {
     t_ns: i64,
+    /// When its frame was captured.
+    captured_ns: i64,
     frame: Frame,
     masks: Vec<Region>,
     cursor: Option<(Sprite, [f64; 2])>,
@@ -46,6 +52,7 @@ struct Run {
 
 pub struct SourceFootage {
     runs: Vec<Run>,
+    /// The moment of the source that the clip's first frame shows.
     start_ns: i64,
     size: Size,
     rate: Rate,
@@ -96,7 +103,8 @@ impl SourceFootage {
         let mut decoder = FrameDecoder::default();
         let size = decoder.decode(&frame)?.context(DAMAGED)?.size().encodable();
         let rate = declared_rate.or_else(|| frame.usual_rate()).unwrap_or(excerpt.entry.rate);
-        Ok(Self { runs, start_ns: excerpt.first().t_ns, size, rate, decoder })
+        let start_ns = between_frames(&runs, excerpt.first().t_ns, rate);
+        Ok(Self { runs, start_ns, size, rate, decoder })
     }
 }
 
@@ -114,8 +122,7 @@ impl Footage for SourceFootage {
     }
 
     fn picture(&mut self, index: usize, offset_ns: i64) -> Result<Option<Picture>> {
-        // Frames come a little early or late, so the middle of a tick finds each exactly once.
-        let t_ns = self.start_ns + offset_ns + self.rate.start_ns(1) / 2;
+        let t_ns = self.start_ns + offset_ns;
         let Sample { frame, masks, cursor, .. } = run_with(&self.runs, index).sample_at(t_ns);
         let mut picture = self.decoder.decode(frame)?.context(DAMAGED)?.picture(self.size)?;
         masks.iter().for_each(|&mask| picture.black_out(mask));
@@ -140,8 +147,13 @@ impl Run {
                 && position(&last.cursor) == position(&cursor)
         });
         if !is_repeat {
-            let frame = frame.clone();
-            self.samples.push(Sample { t_ns: step.t_ns, frame, masks: masks.clone(), cursor });
+            self.samples.push(Sample {
+                t_ns: step.t_ns,
+                captured_ns: picture_ns(step),
+                frame: frame.clone(),
+                masks: masks.clone(),
+                cursor,
+            });
         }
     }
 
@@ -149,6 +161,22 @@ impl Run {
         let later = self.samples.partition_point(|sample| sample.t_ns <= t_ns);
         &self.samples[later.saturating_sub(1)]
     }
+}
+
+/// Returns the time near `t_ns` that lies midway between two frames of the source. Frames come a
+/// little early or late, and only ticks that start from there find each frame exactly once.
+fn between_frames(runs: &[Run], t_ns: i64, rate: Rate) -> i64 {
+    let tick_ns = SECOND_NS as f64 / rate.per_second() as f64;
+    // The frames' phases within a tick are angles, so their mean is taken on a circle.
+    let mut sum = [0.0; 2];
+    for sample in runs.iter().flat_map(|run| &run.samples) {
+        let (sine, cosine) = (TAU * (sample.captured_ns - t_ns) as f64 / tick_ns).sin_cos();
+        sum = [sum[0] + sine, sum[1] + cosine];
+    }
+    let phase = sum[0].atan2(sum[1]) / TAU;
+    // The first frame is then the last one that was captured by `t_ns`, give or take some jitter.
+    let earlier_phase = if phase > MAX_JITTER_TICKS { phase - 1.0 } else { phase };
+    t_ns + ((earlier_phase + 0.5) * tick_ns) as i64 + SAMPLE_RATE.start_ns(1) / 2
 }
 
 fn runs_of(excerpt: &Excerpt) -> Vec<Run> {

@@ -44,11 +44,13 @@ fn other_programs_recordings_have_their_dates_and_are_clipped_at_their_own_size_
     ] {
         let episode = bench.curate().episodes.remove(0);
         assert_eq!(episode.date.as_deref(), Some(date), "{}", episode.source);
-        let (clip, mut numbers) = clip_start(&bench, &episode.episode_id);
+        let (clip, numbers) = clip_start(&bench, &episode.episode_id);
         assert_eq!(clip.pictures_from, PictureOrigin::Source, "{clip:?}");
         assert_eq!((clip.width, clip.height, clip.rate.per_second()), (64, 36, fps));
-        numbers.dedup();
-        assert_eq!(numbers, Vec::from_iter(0..=last_frame), "{}", episode.source);
+        // A frame's number is a level of grey, which two lossy encodings may move a little.
+        let is_near = |(tick, number): (usize, &usize)| number.abs_diff(tick.min(last_frame)) <= 1;
+        assert_eq!(numbers.len() as i64, 6 * fps / 20);
+        assert!(numbers.iter().enumerate().all(is_near), "{}: {numbers:?}", episode.source);
     }
 
     let without_video = vpt_log();
