@@ -57,7 +57,9 @@ def main(corpus: Path, scratch: Path) -> None:
     print(f"{first} recordings, CPU seconds  median    most  peak MB")
     report("add one recording", lambda run: measure("curate", added[run], "--out", corpus))
     report("exclude a span", lambda run: correct(run, "--steps", "0-4", "--exclude"))
-    report("confirm a span's mode", lambda run: correct(run, "--steps", "5-20", "--mode", "gameplay"))
+    report(
+        "confirm a span's mode", lambda run: correct(run, "--steps", "5-20", "--mode", "gameplay")
+    )
     report("list testers", lambda _run: measure("list", corpus, "testers"))
     report("DuckDB count", count)
 

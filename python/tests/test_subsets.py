@@ -11,6 +11,14 @@ import pytest
 from lab import SIZE, number_in, picture, refusal, rename, run, snapshot, write_play
 from test_reading import assert_aligned
 
+MINIATURE = """
+picture = 32
+eval_windows = 2
+history.memory = "none"
+training.batch = 2
+autoencoder = { width = 4, channels = 2, training = { steps = 2, batch = 2 } }
+"""
+
 
 def numbers(corpus, **filters):
     return playtrace.Corpus(corpus, **filters).table("steps", "mouse_dx")["mouse_dx"].to_pylist()
@@ -21,12 +29,16 @@ def test_tables_windows_and_summaries_agree_on_what_filters_choose(corpus):
     menus = pickle.loads(pickle.dumps(playtrace.Corpus(corpus, modes="gui", skip_flags=[])))
     assert menus.table("steps")["mouse_dx"].to_pylist() == in_menus
     assert menus.manifest["stats"]["steps"] == len(in_menus)
-    clips = menus.table("clips", "event")["event"].to_pylist()
-    assert set(clips) == {"gui_open"}
+    # A menu's first step opens it, and the step after its last one closes it.
+    events = playtrace.Corpus(corpus).table("clips")["event"].to_pylist()
+    clips = playtrace.Corpus(corpus, modes="gameplay").table("clips", "event")
+    assert len(clips) == events.count("gui_close") > 0
+    assert len(menus.table("clips")) == events.count("gui_open")
 
     summary = run("inspect", corpus, "--mode", "gui")
-    assert (summary["steps"], summary["seconds"], summary["clips"]) == (90, 4.5, len(clips))
+    assert (summary["steps"], summary["seconds"], summary["clips"]) == (90, 4.5, 0)
     assert summary["modes"]["gameplay"]["steps"] == 0
+    assert run("inspect", corpus, "--skip-mode", "gui")["clips"] == len(clips)
     windows = playtrace.Windows(corpus, 5, split=None, skip_modes=["gameplay"])
     assert [assert_aligned(window) for window in windows] == in_menus[::5]
 
@@ -98,7 +110,7 @@ def test_a_subset_without_idle_play_trains_resumes_and_exports_alike_after_chang
 
     before = export("before")
     config = tmp_path / "quick.toml"
-    config.write_text("picture = 32\ntraining.batch = 2\nautoencoder.training = { steps = 2 }\n")
+    config.write_text(MINIATURE)
     out = tmp_path / "run"
     run("train", calm, "--out", out, "--config", config, "--steps", 2, "--device", "cpu")
     spans = out / "trained-on.parquet"

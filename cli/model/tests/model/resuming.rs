@@ -100,6 +100,7 @@ fn filters_on_the_command_line_join_those_of_a_recipe_and_choose_what_is_scored(
     lab.train(&format!("{train} --resume"), &recipe);
     lab.assert_refuses("train --out run --resume --mode gui", "began with another filter");
     lab.assert_refuses("eval run --split test", "that the run did not train on");
+    lab.curate("later", 4, 20, "corpus");
     let (scores, _) = lab.run("eval run --mode gameplay");
     assert_eq!(scores["filters"], serde_json::json!({"modes": ["gameplay"]}));
     assert!(scores["steps"]["gui"] == 0 && scores["steps"]["gameplay"].as_u64() > Some(0));

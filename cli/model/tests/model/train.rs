@@ -104,16 +104,19 @@ fn mistakes_are_explained_and_nothing_is_overwritten() {
 #[test]
 fn a_run_of_each_version_evaluates_resumes_plays_and_is_fine_tuned() {
     let lab = Lab::new();
-    for version in ["v1", "v2", "v3"] {
-        lab.copy_fixture(version, version);
+    // The stored run of version 4 is of a pointer game, and is tested with those.
+    for (version, corpus) in [("v1", "v1"), ("v2", "v2"), ("v3", "v3"), ("v5", "v4")] {
+        let corpus = format!("{corpus}/corpus");
+        lab.copy_fixture(&corpus, &corpus);
         let run = format!("{version}/run");
+        lab.copy_fixture(&run, &run);
         let stored = lab.read_json(&format!("{run}/eval/scores.json"));
         let (scores, _) = lab.run(&format!("eval {run}"));
         for name in ["motion_error", "video_psnr", "autoencoder_psnr"] {
             let ratio = scores[name].as_f64().unwrap() / stored[name].as_f64().unwrap();
             assert!((ratio - 1.0).abs() < 0.01, "{version}: {name}");
         }
-        lab.run(&format!("train {version}/corpus --out {run} --resume --steps 202"));
+        lab.run(&format!("train {corpus} --out {run} --resume --steps 202"));
         assert_eq!(lab.metrics(&run).last().unwrap().step, 202);
         assert_eq!(lab.simulate(&run).len(), simulator::STEPS);
     }

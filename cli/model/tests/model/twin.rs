@@ -43,7 +43,7 @@ fn the_twin_has_our_outputs_losses_and_gradients_with_every_setting() {
 #[ignore = "needs PyTorch: run scripts/test-twin"]
 fn the_twin_opens_a_run_of_each_version() {
     let lab = Lab::new();
-    for version in ["v1", "v2", "v3", "v4"] {
+    for version in ["v1", "v2", "v3", "v4", "v5"] {
         lab.copy_fixture(&format!("{version}/run"), version);
         assert_twin_agrees(&lab, version);
     }
