@@ -90,6 +90,8 @@ interface ListPage<Row> {
   first: number;
   count: number;
   page_rows: number;
+  /** The number of marks that are in the corpus's sources and in no step. */
+  lost_marks: number;
   version: string;
 }
 

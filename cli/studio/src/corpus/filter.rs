@@ -1,8 +1,12 @@
 //! The filter bar's words, which are those of the command line, as a [`Selection`].
 
-use std::{collections::BTreeSet, slice};
+use std::{
+    collections::BTreeSet,
+    slice,
+    sync::atomic::{AtomicUsize, Ordering},
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
     Mode,
     corpus::{Corrections, Entry, LiveFile, Manifest, Selection, Selector, Split, StepSpan, flag},
@@ -20,6 +24,8 @@ pub type Query = Vec<(String, String)>;
 /// As a mode or a flag in a link of the overview, this value names the steps that have none.
 const NONE: &str = "none";
 const MAX_OFFERED_VALUES: usize = 1000;
+/// A figure such as a mouse speed can match millions of single steps, whose spans would fill the memory.
+const MAX_FIGURE_SPANS: usize = 500_000;
 
 pub struct Filter {
     selection: Selection,
@@ -45,11 +51,17 @@ impl Filter {
         }
         let manifest = corpus.reader.manifest()?;
         let corrections = corpus.reader.corrections()?;
+        let total = AtomicUsize::new(0);
         let find_spans = |entries: &[Entry]| {
             let mut matcher = self.matcher(corpus, &manifest, &corrections)?;
             let mut found = Vec::new();
             for entry in entries {
                 for MatchingEpisode { row, spans } in matcher.episodes(entry)? {
+                    ensure!(
+                        total.fetch_add(spans.len(), Ordering::Relaxed) < MAX_FIGURE_SPANS,
+                        "this filter of the overview matches over {MAX_FIGURE_SPANS} separate \
+                         spans; remove it, or add a filter such as a game or a tester"
+                    );
                     found.extend(spans.into_iter().map(|[first, end]| StepSpan {
                         episode_id: row.episode_id.clone(),
                         start: first as u32,

@@ -28,6 +28,8 @@ pub struct Page {
     first: usize,
     count: usize,
     page_rows: usize,
+    /// The number of marks that are in the corpus's sources and in no step, whatever the filter.
+    lost_marks: u64,
     version: String,
 }
 
@@ -76,7 +78,8 @@ pub fn page(corpus: &Corpus, query: &Query) -> Result<Page> {
     // The list may have become shorter since the page's address was made.
     let first = parameter(query, "first")?.unwrap_or(0).min(count.saturating_sub(1));
     let first = first - first % page_rows;
-    Ok(Page { rows: rows.page(first, page_rows), first, count, page_rows, version })
+    let lost_marks = lists::lost_marks(&manifest);
+    Ok(Page { rows: rows.page(first, page_rows), first, count, page_rows, lost_marks, version })
 }
 
 fn read(corpus: &Corpus, name: &str, filter: &Filter) -> Result<Arc<dyn Rows>> {

@@ -12,6 +12,7 @@ import { LiveData } from "./live-data.js";
  * @typedef {object} List
  * @property {string} name The name of both the list and its page.
  * @property {(page: ListPage<Row>) => Child} draw
+ * @property {(page: ListPage<Row>) => Child} [remark] What to show above the rows, or their lack.
  * @property {Child} empty What to show if there is no row, and no filter either.
  */
 
@@ -22,7 +23,7 @@ import { LiveData } from "./live-data.js";
  * @param {URLSearchParams} query
  * @param {AbortSignal} signal
  */
-export async function liveList({ name, draw, empty }, query, signal) {
+export async function liveList({ name, draw, remark, empty }, query, signal) {
   const filter = readFilter(query);
   const params = { ...filter, of: name, first: query.get("first") };
   /** @type {LiveData<ListPage<Row>>} */
@@ -32,7 +33,11 @@ export async function liveList({ name, draw, empty }, query, signal) {
   try {
     await live.reload();
     live.follow((page) =>
-      fill(element, page.count > 0 ? [draw(page), pager(name, query, page)] : nothing),
+      fill(
+        element,
+        remark?.(page),
+        page.count > 0 ? [draw(page), pager(name, query, page)] : nothing,
+      ),
     );
   } catch (error) {
     // The filter bar stays on the page, so that a mistaken filter can be removed.

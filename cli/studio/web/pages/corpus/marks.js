@@ -65,13 +65,19 @@ export async function marksPage(query, signal, folders) {
   );
   const [bar, list] = await Promise.all([
     filterBar("marks", query, signal, false),
-    liveList({ name: "marks", draw, empty }, query, signal),
+    liveList({ name: "marks", draw, remark: lostMarks, empty }, query, signal),
   ]);
   const isNote = (/** @type {{note?: boolean}} */ undone) => undone.note === true;
   const tools = canEdit && undoAndApplyButtons(folder, signal, list.reload, isNote);
   const subtitle =
     "A mark is a moment that a tester pointed out, such as a bug. Its clip shows the seconds before it, with the input drawn in.";
   return [heading("Marks", subtitle, tools), bar, clips.status, list.element];
+}
+
+/** @param {ListPage<MarkRow>} page */
+function lostMarks({ lost_marks: count }) {
+  const lost = `The corpus lacks ${format.plural(count, "mark")} made during chat, typing or damaged video.`;
+  return count > 0 && h("p", { class: "warning" }, lost);
 }
 
 /**
