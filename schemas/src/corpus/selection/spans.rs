@@ -39,6 +39,7 @@ impl From<&StepSpan> for Target {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Target>> {
+    ensure!(path.exists(), "{} does not exist; check the path of the spans", path.display());
     let mut magic = Vec::new();
     fs_err::File::open(path)?.take(PARQUET_MAGIC.len() as u64).read_to_end(&mut magic)?;
     let targets = if magic == PARQUET_MAGIC { read_parquet(path) } else { read_csv(path) };

@@ -31,7 +31,7 @@ pub enum ChangedPlay {
     Missing(String),
     #[error(
         "the pictures or the input of {0} have changed, as they do when play is erased, masked or \
-         curated again with other settings; name the corpus as it was"
+         curated again with other settings; if only the settings changed, curate it as it was"
     )]
     Altered(String),
     #[error(
