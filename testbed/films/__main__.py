@@ -37,7 +37,7 @@ TAKES = {
     "no-menu": Take(60, play_seconds=(4, 14), menu_seconds=None),
     "mostly-menus": Take(70, play_seconds=(2, 4), menu_seconds=(6, 14)),
     "long": Take(1200, play_seconds=(15, 70), menu_seconds=(1, 8)),
-    "tour": Take(150, play_seconds=(0.5, 1), menu_seconds=(0.6, 1.2), rounds=10),
+    "tour": Take(200, play_seconds=(0.5, 1), menu_seconds=(0.6, 1.2), rounds=10),
     SCREENSHOTS: Take(90, play_seconds=(0.5, 2), menu_seconds=(1.5, 2), rounds=1),
 }
 
@@ -107,7 +107,7 @@ def main() -> None:
     log = None if arguments.truth_only else record(game, arguments)
     share = write_truth(game, arguments.out)
     if log is not None:
-        write_screens(arguments.out, log)
+        write_screens(game, arguments.out, log)
     print(f"{share:.0%} of the pictures are GUI. Check {arguments.out / 'sheet.png'}.")
 
 

@@ -32,6 +32,8 @@ class Game:
     is_gui: Callable[[Picture], bool]
     # Moves on to another level. A long take calls this every few minutes.
     next_level: Callable[[Tester], None] | None = None
+    # Names a GUI picture's screen, given the name in the tester's log, where that may be wrong.
+    correct_screen: Callable[[Picture, str], str] = lambda _picture, logged: logged
     # The game will not run as root, so root starts it under the account `nobody`.
     needs_ordinary_user: bool = False
 

@@ -38,6 +38,7 @@ class Tester:
         self.rounds = 0
         # The time at which the tester asked for each screen, and the screen's name.
         self.screens: list[tuple[int, str]] = []
+        self.last_press_ns = 0
 
     def choose_menu(self, menus: Sequence[Menu]) -> Menu:
         if not self.is_on_tour:
@@ -52,6 +53,11 @@ class Tester:
     def expect(self, screen: str) -> None:
         """Logs which screen the GUI is from now on. An empty name says that it is not known."""
         self.screens.append((now_ns(), screen))
+
+    def reached(self, screen: str) -> None:
+        """Logs that the last press of a key or a button has led to this screen."""
+        last_logged_ns = self.screens[-1][0] if self.screens else 0
+        self.screens.append((max(self.last_press_ns, last_logged_ns), screen))
 
     def xdotool(self, *words: object) -> str:
         command = ["xdotool", *map(str, words)]
@@ -73,6 +79,7 @@ class Tester:
 
     def tap(self, *keys: str) -> None:
         for key in keys:
+            self.last_press_ns = now_ns()
             self.xdotool("keydown", key, "sleep", self.random.uniform(0.06, 0.12), "keyup", key)
             self.wait(0.08, 0.2)
 
@@ -109,3 +116,5 @@ class Tester:
         self.move_to(x, y)
         self.wait(0.05, 0.15)
         self.hold(button, 0.08)
+        # Most buttons act when the mouse lets go of them.
+        self.last_press_ns = now_ns()

@@ -82,7 +82,7 @@ def visit_menu(tester: Tester, seconds: float) -> None:
             tester.tap("Escape")
             tester.wait(0.4, 0.8)
             tester.tap("Down", "Return")
-            tester.expect("options menu")
+            tester.reached("options menu")
             browse(tester, seconds)
             tester.tap("Escape")
         case key:

@@ -44,6 +44,7 @@ def start_race(tester: Tester) -> None:
         if is_racing(tester):
             return
         tester.tap("Return")
+        tester.reached("")
         for _ in tester.during(4):
             if is_racing(tester):
                 return
@@ -83,7 +84,7 @@ def visit_menu(tester: Tester, seconds: float) -> None:
         tester.tap("Escape")
         tester.wait(1, 1.5)
     tester.tap("Return")
-    tester.expect("course selection")
+    tester.reached("course selection")
     tester.wait(0.7)
     if menu is None:
         tester.wait(seconds / 2)
@@ -91,19 +92,19 @@ def visit_menu(tester: Tester, seconds: float) -> None:
         tester.wait(seconds / 2)
     else:
         tester.click(*BACK)
-        tester.expect("main menu")
+        tester.reached("main menu")
         tester.wait(0.5)
         tester.click(*menu)
-        tester.expect(SCREEN_NAMES[menu])
+        tester.reached(SCREEN_NAMES[menu])
         tester.wait(max(1, seconds / 2))
         tester.tap("Escape")
-        tester.expect("main menu")
+        tester.reached("main menu")
         tester.wait(0.5)
         tester.click(*PRACTICE)
-        tester.expect("course selection")
+        tester.reached("course selection")
         tester.wait(0.5)
         tester.click(*RACE)
-        tester.expect("")
+        tester.reached("")
         tester.wait(1)
     start_race(tester)
 

@@ -97,10 +97,8 @@ def visit_menu(tester: Tester, seconds: float) -> None:
     if menu == "F4":
         tester.wait(0.5)
         tester.click(*FIRST_CITY)
-        tester.expect("city dialog")
     elif menu == "Escape" and tester.random.random() < 0.6:
         tester.click(*LOCAL_OPTIONS)
-        tester.expect("options menu")
     is_untouched = tester.random.random() < 0.4
     for _ in tester.during(seconds):
         if not is_untouched:
@@ -119,6 +117,12 @@ def is_gui(picture: Picture) -> bool:
     return any(share_of_colour(row, TITLE_BAR, 10) > 0.15 for row in rows)
 
 
+def correct_screen(picture: Picture, logged: str) -> str:
+    """A click in the list of cities does not always open the dialog, which fills the window."""
+    has_title_on_top = any(share_of_colour(row, TITLE_BAR, 10) > 0.3 for row in picture[:14])
+    return "city dialog" if has_title_on_top else logged
+
+
 GAME = Game(
     genre="turn-based strategy",
     packages=("freeciv-client-sdl", "freeciv-server"),
@@ -128,5 +132,6 @@ GAME = Game(
     play=play,
     visit_menu=visit_menu,
     is_gui=is_gui,
+    correct_screen=correct_screen,
     needs_ordinary_user=True,
 )

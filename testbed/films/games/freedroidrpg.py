@@ -111,11 +111,11 @@ def visit_menu(tester: Tester, seconds: float) -> None:
     tester.tap(key)
     if choice == "options":
         tester.click(*OPTIONS_ENTRY)
-        tester.expect("options menu")
+        tester.reached("options menu")
     browse(tester, seconds, SCREENS.get(choice, MENU_AREA))
     if choice == "options":
         tester.tap("Escape")
-        tester.expect("game menu")
+        tester.reached("game menu")
         tester.wait(0.4, 0.8)
     tester.tap(key)
     tester.wait(0.5)

@@ -48,6 +48,7 @@ def start_game(tester: Tester) -> None:
         if not is_gui(glance(tester)):
             return
         tester.tap("Return")
+        tester.reached("")
         tester.wait(1.2, 1.6)
     raise TimeoutError("the level did not start")
 
@@ -101,18 +102,18 @@ def visit_menu(tester: Tester, seconds: float) -> None:
             break
         tester.tap("Escape")
         tester.wait(1, 1.4)
-    tester.expect("main menu")
+    tester.reached("main menu")
     browse(tester, seconds / 2)
     if menu == "scores":
         tester.tap("Up", "Return")
-        tester.expect("high scores")
+        tester.reached("high scores")
         tester.wait(1 + seconds / 4)
         tester.tap("Escape")
-        tester.expect("main menu")
+        tester.reached("main menu")
         tester.wait(0.6)
         tester.tap("Down")
     tester.tap("Return")
-    tester.expect("one-player menu")
+    tester.reached("one-player menu")
     tester.wait(0.4)
     browse(tester, seconds / 4)
     start_game(tester)

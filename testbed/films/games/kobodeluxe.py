@@ -85,22 +85,26 @@ def visit_menu(tester: Tester, seconds: float) -> None:
     elif menu == "game":
         browse(tester, seconds)
         tester.tap("Escape")
+        tester.reached("")
     elif menu == "options":
-        tester.expect("")
-        tester.tap("Down", "Return", *["Down"] * tester.random.randint(0, 3), "Return")
-        tester.expect("options menu")
+        tester.tap("Down", "Return")
+        tester.reached("")
+        tester.tap(*["Down"] * tester.random.randint(0, 3), "Return")
+        tester.reached("options menu")
         browse(tester, seconds)
-        tester.expect("")
-        tester.tap("Escape", "Escape", "Escape")
+        for parent in ("", "game menu", ""):
+            tester.tap("Escape")
+            tester.reached(parent)
     else:
-        tester.expect("")
-        tester.tap("Down", "Down", "Return", "Up", "Return")
+        tester.tap("Down", "Down", "Return")
+        tester.reached("")
+        tester.tap("Up", "Return")
         tester.wait(1, 2)
         for key in ("space", "Return"):
             tester.tap(key)
             browse(tester, seconds / 2)
         tester.tap("Return")
-    tester.expect("")
+    tester.reached("")
     tester.wait(0.4, 0.7)
     tester.tap(FIRE)
 

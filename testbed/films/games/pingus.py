@@ -24,7 +24,7 @@ def prepare(_home: Path, _seed: int) -> list[str]:
 def click_through(tester: Tester, *buttons: tuple[int, int], screen: str = "") -> None:
     for button in buttons:
         tester.click(*button)
-        tester.expect(screen)
+        tester.reached(screen)
         tester.wait(1, 1.3)
 
 
@@ -75,7 +75,7 @@ def visit_menu(tester: Tester, seconds: float) -> None:
         click_through(tester, GIVE_UP, screen="list of levels")
         if tester.random.random() < 0.5:
             tester.tap("Escape")
-            tester.expect("list of level sets")
+            tester.reached("list of level sets")
             click_through(tester, DESERT, screen="list of levels")
         click_through(tester, FIRST_LEVEL, screen="level briefing")
     click_through(tester, CONFIRM)

@@ -98,7 +98,7 @@ def visit_menu(tester: Tester, seconds: float) -> None:
             tester.expect("game menu")
             tester.tap("F10")
             tester.click(*OPTIONS_BUTTON)
-            tester.expect("options menu")
+            tester.reached("options menu")
             browse(tester, seconds, (80, 110, 720, 480))
             tester.click(500, 540)
         case "save":

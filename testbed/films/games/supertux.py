@@ -27,6 +27,8 @@ LEVELS = [
     "via_nostalgica",
 ]
 LEVEL_ORDER = itertools.cycle(range(len(LEVELS)))
+# Each of these menus opens from the one before.
+MENUS = ["pause screen", "options menu", "keyboard setup"]
 # The colours of the title screen's frame, by row and column.
 FRAME = {
     (60, 4): (173, 225, 241),
@@ -117,24 +119,25 @@ def pause(tester: Tester) -> None:
     for _ in tester.during(15):
         resume(tester)
         tester.tap("Escape")
+        tester.reached(MENUS[0])
         tester.wait(0.4)
         if is_paused(glance(tester)):
             return
+        tester.reached("")
         tester.wait(1)
     raise TimeoutError("the game did not pause")
 
 
 def visit_menu(tester: Tester, seconds: float) -> None:
     pause(tester)
-    tester.expect("pause screen")
     depth = tester.choose_menu([0, 0, 1, 2])
     if depth > 0:
         tester.tap("Down", "Down", "Return")
-        tester.expect("options menu")
+        tester.reached(MENUS[1])
         tester.wait(0.4, 0.8)
     if depth > 1:
         tester.tap(*["Down"] * 11, "Return")
-        tester.expect("keyboard setup")
+        tester.reached(MENUS[2])
     manner = tester.random.choice(["idle", "keys", "mouse"])
     for _ in tester.during(seconds):
         if manner == "keys":
@@ -142,7 +145,10 @@ def visit_menu(tester: Tester, seconds: float) -> None:
         elif manner == "mouse":
             tester.move_to(tester.random.randint(200, 440), tester.random.randint(150, 320))
         tester.wait(0.2, 0.7)
-    tester.expect("")
+    for parent in reversed(MENUS[:depth]):
+        tester.tap("Escape")
+        tester.reached(parent)
+        tester.wait(0.4)
     resume(tester)
 
 
