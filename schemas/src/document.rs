@@ -37,7 +37,8 @@ pub trait Document: Serialize + DeserializeOwned {
 
     /// Parses `content`, and also returns its verified checksum, if its version has one.
     fn parse_with_checksum(content: impl Read, path: &Path) -> Result<(Self, Option<String>)> {
-        let text = text::decode(content, path, DOCUMENT_BYTES)?;
+        let bytes = text::read_bytes(content, path, DOCUMENT_BYTES)?;
+        let text = text::decode(&bytes, path)?;
         let name = path.display();
         let damaged =
             || format!("{name} is damaged, or is not a {} file; {}", Self::FORMAT, Self::REMEDY);

@@ -1,6 +1,7 @@
 //! Reading text files. They are UTF-8, unless a byte-order mark says UTF-16.
 
 use std::{
+    borrow::Cow,
     io::{self, BufRead, BufReader, Read},
     path::Path,
 };
@@ -23,7 +24,7 @@ pub fn read(path: &Path) -> io::Result<String> {
 }
 
 pub(crate) fn read_up_to(path: &Path, limit: u64) -> io::Result<String> {
-    decode(open_up_to(path, limit)?, path, limit)
+    Ok(decode(&read_bytes(open_up_to(path, limit)?, path, limit)?, path)?.into_owned())
 }
 
 /// Refuses a file that is too long without reading any of it.
@@ -35,13 +36,18 @@ pub(crate) fn open_up_to(path: &Path, limit: u64) -> io::Result<fs_err::File> {
     Ok(file)
 }
 
-/// Decodes up to `limit` bytes of `content`. `path` only names it in errors.
-pub(crate) fn decode(content: impl Read, path: &Path, limit: u64) -> io::Result<String> {
+/// Reads up to `limit` bytes of `content`. `path` only names it in errors.
+pub(crate) fn read_bytes(content: impl Read, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if content.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         return Err(too_long(path, limit));
     }
-    let (text, _, has_replacements) = UTF_8.decode(&bytes);
+    Ok(bytes)
+}
+
+/// Decodes the `bytes` of the file at `path`, without a copy if they are UTF-8.
+pub(crate) fn decode<'a>(bytes: &'a [u8], path: &Path) -> io::Result<Cow<'a, str>> {
+    let (text, _, has_replacements) = UTF_8.decode(bytes);
     if has_replacements {
         let line = text.lines().take_while(|line| !line.contains('\u{fffd}')).count() + 1;
         let cause = format!(
@@ -51,7 +57,7 @@ pub(crate) fn decode(content: impl Read, path: &Path, limit: u64) -> io::Result<
         );
         return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
     }
-    Ok(text.into_owned())
+    Ok(text)
 }
 
 fn too_long(path: &Path, limit: u64) -> io::Error {
@@ -78,7 +84,7 @@ mod tests {
 
     #[test]
     fn an_endless_stream_is_refused() {
-        let error = decode(io::repeat(b' '), Path::new("pipe"), SETTINGS_BYTES).unwrap_err();
+        let error = read_bytes(io::repeat(b' '), Path::new("pipe"), SETTINGS_BYTES).unwrap_err();
         assert!(error.to_string().starts_with("pipe is over 1 MiB"));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -81,12 +82,20 @@ pub fn remove_path(path: &Path) -> Result<()> {
 /// restored from an older copy.
 pub fn has_outdated_manifest(corpus: &Path) -> Result<bool> {
     let backup_path = corpus.join(BACKUP_FILE);
-    let Ok(backup) = fs_err::read(&backup_path) else { return Ok(false) };
-    if backup == fs_err::read(corpus.join(Manifest::FILE))? {
+    let Ok(backup_header) = read_header(&backup_path) else { return Ok(false) };
+    if backup_header == read_header(&corpus.join(Manifest::FILE))? {
         return Ok(false);
     }
     let manifest = Manifest::read(corpus)?;
-    Ok(Manifest::parse(&*backup, &backup_path).is_ok_and(|backup| backup != manifest))
+    let backup = Manifest::parse(fs_err::File::open(&backup_path)?, &backup_path);
+    Ok(backup.is_ok_and(|backup| backup != manifest))
+}
+
+/// Reads the start of a manifest, which has the checksum of the whole.
+fn read_header(path: &Path) -> Result<Vec<u8>> {
+    let mut header = Vec::new();
+    fs_err::File::open(path)?.take(4096).read_to_end(&mut header)?;
+    Ok(header)
 }
 
 pub fn file_names(corpus: &Path) -> Result<Vec<String>> {

@@ -184,7 +184,8 @@ impl Corrections {
     /// Adds a file that was fetched from `path`. Files must come in the order of their names.
     pub fn add_file(&mut self, path: &Path, content: &[u8]) -> Result<()> {
         if is_corrections_file(path) {
-            self.add(path, parse(&text::decode(content, path, DOCUMENT_BYTES)?, path)?);
+            let bytes = text::read_bytes(content, path, DOCUMENT_BYTES)?;
+            self.add(path, parse(&text::decode(&bytes, path)?, path)?);
         }
         Ok(())
     }
