@@ -140,15 +140,19 @@ impl Snapshot {
     fn find(&self, file: &LiveFile) -> Result<Lease> {
         let location = &self.location;
         let is_gone = || location.manifest().is_ok_and(|now| now.files().all(|live| live != file));
-        location.verified(file).map_err(|cause| match is_gone() {
-            true => {
-                anyhow!(
-                    "{} has changed since it was opened; open it again",
-                    location.name().display()
-                )
-            }
-            false => cause,
-        })
+        // A commit moves a table when it packs it, or retains it for a subset.
+        let moved = || file.places().iter().find_map(|place| location.verified(place).ok());
+        location.verified(file).or_else(|cause| moved().ok_or(cause)).map_err(
+            |cause| match is_gone() {
+                true => {
+                    anyhow!(
+                        "{} has changed since it was opened; open it again",
+                        location.name().display()
+                    )
+                }
+                false => cause,
+            },
+        )
     }
 
     /// Reads the selected rows of the table of clips, or of a table of the recording at `index`.

@@ -35,16 +35,17 @@ pub struct Selected {
 
 impl Corpus {
     pub fn open(path: &Path) -> Result<Self> {
-        let whole = Location::open(path)?;
+        // A bucket may refuse to answer for a place that does not exist, as `CORPUS@NAME` does not.
+        let has_manifest = || Location::open(path).and_then(|whole| whole.read(Manifest::FILE));
         let is_subset = || match is_remote(path) {
-            true => whole.read(Manifest::FILE).map(|manifest| manifest.is_none()),
+            true => Ok(!has_manifest().is_ok_and(|manifest| manifest.is_some())),
             false => FolderKind::detect(path).map(|kind| kind == FolderKind::Subset),
         };
         Ok(match split_subset(path) {
             Some((corpus, name)) if is_subset()? => {
                 Self { location: Location::open(corpus)?, subset: Some(name.into()) }
             }
-            _ => Self { location: whole, subset: None },
+            _ => Self { location: Location::open(path)?, subset: None },
         })
     }
 

@@ -91,15 +91,22 @@ pub fn write_mark_clips(
         let mut entries = selected.manifest.recordings.iter();
         let entry = entries.find(|entry| entry.id == own_marks[0].recording_id);
         let entry = entry.expect("the marks were listed from these recordings");
-        let table = StepsTable::open(location, entry, clipper.corrections())?;
-        let mut excerpts = Vec::new();
-        for mark in own_marks {
-            if mark.excluded || table.is_excluded_at(mark.t_ns) {
-                report.excluded_marks += 1;
-                progress.advance("");
-            } else {
-                excerpts.push(table.around_mark(&mark.episode_id, mark.step, options)?);
+        let read_excerpts = || -> Result<Vec<_>> {
+            let table = StepsTable::open(location, entry, clipper.corrections())?;
+            let shown =
+                own_marks.iter().filter(|own| !own.excluded && !table.is_excluded_at(own.t_ns));
+            shown.map(|mark| table.around_mark(&mark.episode_id, mark.step, options)).collect()
+        };
+        let excerpts = match read_excerpts() {
+            Ok(excerpts) => excerpts,
+            Err(cause) => {
+                report.failed.push(Failure::new(&entry.source, &cause));
+                continue;
             }
+        };
+        for _ in excerpts.len()..own_marks.len() {
+            report.excluded_marks += 1;
+            progress.advance("");
         }
         for (excerpt, result) in excerpts.iter().zip(clipper.write(entry, &excerpts)) {
             match result {

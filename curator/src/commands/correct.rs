@@ -4,9 +4,8 @@ use std::{ops::RangeInclusive, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::{
-    MILLISECOND_NS, Mode,
-    corpus::{Correction, Entry, LiveFile, StepTime, read_columns},
-    seconds,
+    Mode,
+    corpus::{Correction, LiveFile, StepTime, read_columns},
 };
 use playtrace_util::progress::Progress;
 use serde::{Deserialize, Serialize};
@@ -80,7 +79,7 @@ pub fn correct_steps(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Resu
     let unchanged = Correction::for_steps(&entry.id, &times, entry.rate, first..last + 1);
     let mut correction = Correction { mode, exclude, task, note, erase, ..unchanged };
     if erase {
-        let margin_ns = input_shift_ns(entry);
+        let margin_ns = entry.input_shift_ns();
         correction.start_ns -= margin_ns;
         correction.end_ns += margin_ns;
         let shards = ShardStaging::open(store.staging.location())?;
@@ -144,12 +143,4 @@ fn episode_times(steps_table: &Path, episode_id: &str) -> Result<Vec<StepTime>> 
         Ok(())
     })?;
     Ok(times)
-}
-
-/// Returns the furthest that `--fix-sync` has moved any of the entry's input from its own time.
-fn input_shift_ns(entry: &Entry) -> i64 {
-    let Some(sync) = entry.sync.filter(|_| entry.labelling.fix_sync) else { return 0 };
-    let recorded_ns: i64 = entry.ledger.iter().map(|row| row.duration_ns).sum();
-    let drift_ms = sync.drift_ms_per_minute.unwrap_or(0.0) * seconds(recorded_ns) / 60.0 / 2.0;
-    ((sync.lag_ms.abs() + drift_ms.abs()) * MILLISECOND_NS as f64) as i64
 }

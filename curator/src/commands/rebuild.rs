@@ -11,8 +11,8 @@ use playtrace_schemas::{
     Size,
     checksum::{sha256_of, sha256_of_file},
     corpus::{
-        BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Origin, Settings, SourceDetails, SplitBy,
-        Stats, Step, Table, TaskChange, read_table,
+        BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Origin, Settings, SourceDetails, Stats,
+        Step, Table, TaskChange, read_table,
     },
     document::Document,
     folder::FolderKind,
@@ -56,7 +56,7 @@ pub fn rebuild(path: &Path, progress: &dyn Progress) -> Result<Report> {
     }
     subsets::recover(&mut manifest, &corpus, &names, progress)?;
     if earlier.is_empty() {
-        manifest.settings = infer_settings(&manifest.recordings);
+        manifest.settings = Settings::inferred_from(&manifest.recordings);
         progress.warn(
             "neither corpus.json nor its backup could be read, so the corpus's profiles, its list \
              of forgotten testers and recordings, --fix-sync and --infer-modes are lost; give them again",
@@ -172,7 +172,7 @@ impl<'a> LooseFiles<'a> {
     /// Leaves out the packs, the indexes and the subsets' tables, which are no recording's own.
     fn new(corpus: &'a Location, paths: Vec<&'a String>) -> Self {
         let mut by_stem = BTreeMap::<_, Vec<_>>::new();
-        for path in paths.into_iter().filter(|path| !path.starts_with(LiveFile::FROZEN)) {
+        for path in paths.into_iter().filter(|path| !path.starts_with(LiveFile::RETAINED)) {
             let name = FileName::parse(path).filter(|name| !name.is_shared());
             name.into_iter().for_each(|name| by_stem.entry(name.stem).or_default().push(&**path));
         }
@@ -331,17 +331,6 @@ fn bare_details(episode: &Episode) -> Option<SourceDetails> {
     let start_unix_ns =
         day.and_then(|day| day.and_time(NaiveTime::MIN).and_utc().timestamp_nanos_opt());
     Some(SourceDetails { build: episode.build.clone(), start_unix_ns, start_ns: None })
-}
-
-/// Returns the settings under which the entries stay as they are.
-fn infer_settings(entries: &[Entry]) -> Settings {
-    let is_split_by_recording =
-        |entry: &Entry| SplitBy::Recording.split(&entry.id, "") == entry.split;
-    let mut settings = Settings::default();
-    settings.size = entries.first().map_or(settings.size, |entry| entry.size);
-    let by_recording = entries.iter().all(is_split_by_recording);
-    settings.split_by = if by_recording { SplitBy::Recording } else { SplitBy::Tester };
-    settings
 }
 
 /// Moves those of the `strays` that playtrace wrote to where no glob reads them.

@@ -60,7 +60,9 @@ pub fn freeze_subset(
     let spans = selection.spans.as_ref().map(|_| Vec::new());
     let selection = Selection { from, spans, ..selection };
     let created = chrono::Utc::now().date_naive().to_string();
-    let mut subset = Subset { name: name.into(), created, selection, ..Subset::default() };
+    let settings = txn.manifest.settings;
+    let mut subset =
+        Subset { name: name.into(), created, selection, settings, ..Subset::default() };
     subsets::write(&mut subset, &entries, clips, staging)?;
     txn.manifest.subsets.push(subset.clone());
     txn.manifest.subsets.sort_by(|a, b| a.name.cmp(&b.name));

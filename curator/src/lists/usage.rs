@@ -99,11 +99,22 @@ pub struct TimeAccount {
 impl TimeAccount {
     /// Returns an account for each selected recording, in the manifest's order.
     pub fn for_each_recording(location: &Location, selected: &Selected) -> Result<Vec<Self>> {
-        let account = |entry| Self::new(location, entry, &selected.corrections);
-        selected.manifest.recordings.par_iter().map(account).collect()
+        let Selected { manifest, corrections } = selected;
+        // A filter of steps selects none of the time that is in no step, in any recording.
+        let has_whole_recordings = manifest.recordings.iter().all(|own| own.selected.is_none());
+        let account = |entry: &Entry| {
+            let mut account = Self::of_steps(location, entry, corrections)?;
+            let left_out = entry.ledger.iter().filter(|row| row.status == Status::LeftOut);
+            for row in left_out.filter(|_| has_whole_recordings) {
+                let cause = row.reason.as_deref().unwrap_or_default();
+                account.lose(Reason::from_cause(cause), row.duration_ns);
+            }
+            Ok(account)
+        };
+        manifest.recordings.par_iter().map(account).collect()
     }
 
-    fn new(location: &Location, entry: &Entry, corrections: &Corrections) -> Result<Self> {
+    fn of_steps(location: &Location, entry: &Entry, corrections: &Corrections) -> Result<Self> {
         let is_whole = entry.selected.is_none();
         let stored = entry.usage.as_ref().filter(|_| is_whole && corrections.are_applied_to(entry));
         let unusable_steps = match stored {
@@ -115,11 +126,6 @@ impl TimeAccount {
         let mut account = Self { usable_ns: duration_ns(usable_steps), ..Self::default() };
         for (cause, &steps) in &unusable_steps {
             account.lose(Reason::from_cause(cause), duration_ns(steps));
-        }
-        // A filter of steps selects none of the time that is in no step.
-        for row in entry.ledger.iter().filter(|row| is_whole && row.status == Status::LeftOut) {
-            let cause = row.reason.as_deref().unwrap_or_default();
-            account.lose(Reason::from_cause(cause), row.duration_ns);
         }
         Ok(account)
     }

@@ -11,7 +11,7 @@ use crate::{
     encode::{Workers, ingest},
     features::evidence::Evidence,
     store::{EVIDENCE, StagedTable, Staging, VIDEO},
-    timeline::{Emit, RepairLog, Source, SourceInfo, SourceStep},
+    timeline::{Emit, MARK_WITHOUT_STEP, RepairLog, Source, SourceInfo, SourceStep, left_out},
 };
 
 /// Stages the entry's evidence and video without what `rules` keep out. Its tables must then be made
@@ -26,9 +26,12 @@ pub fn redact_stored(
     let plan = RedactionPlan::new(rules, entry.rate, |emit| replay(&evidence, None, emit))?;
     let mut dropped = RepairLog::default();
     let mut is_kept = Vec::new();
+    let mut lost_marks = 0;
     replay(&evidence, None, &mut |source_step| {
         let reason = plan.reason_to_drop(source_step.step.t_ns, entry.rate);
         reason.into_iter().for_each(|reason| dropped.leave_out(reason, entry.rate.start_ns(1)));
+        let is_private = reason.is_some_and(|reason| reason != left_out::ERASED);
+        lost_marks += u64::from(is_private && source_step.has_mark());
         is_kept.push(reason.is_none());
         Ok(())
     })?;
@@ -70,6 +73,9 @@ pub fn redact_stored(
         }
     }
     redacted.stats.steps = kept_steps;
+    if lost_marks > 0 {
+        *redacted.repairs.entry(MARK_WITHOUT_STEP.into()).or_default() += lost_marks;
+    }
     dropped.left_out.into_iter().for_each(|(reason, ns)| add_to_ledger(&mut redacted, reason, ns));
     Ok(Some(redacted))
 }

@@ -16,7 +16,7 @@ pub const SUBSETS: FileKind = FileKind { folder: "subsets", extension: "parquet"
 pub const MAIN_KINDS: [FileKind; 6] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS];
 pub const KINDS: [FileKind; 8] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS, INDEX, SUBSETS];
 /// The folders of a recording's tables are in these two folders as well.
-const OUTSIDE_GLOBS: [&str; 2] = [LiveFile::UNPACKED, LiveFile::FROZEN];
+const OUTSIDE_GLOBS: [&str; 2] = [LiveFile::PER_RECORDING, LiveFile::RETAINED];
 
 /// The name of a pack's file is this, followed by the prefix of its group.
 pub const PACK_STEM: &str = "packed-recordings-";

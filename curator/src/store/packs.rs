@@ -44,7 +44,7 @@ pub fn update(manifest: &mut Manifest, staging: &Staging) -> Result<()> {
     manifest.packs = updated.into_iter().map(|(pack, _)| pack).collect();
     manifest.recordings.par_iter_mut().try_for_each(|entry| {
         match (packed.contains(&entry.id), entry.is_packed()) {
-            (true, false) => move_tables(entry, LiveFile::UNPACKED, staging),
+            (true, false) => move_tables(entry, LiveFile::PER_RECORDING, staging),
             (false, true) if has_tables(entry, staging) => move_tables(entry, "", staging),
             _ => Ok(()),
         }
@@ -92,7 +92,7 @@ fn update_pack<'a>(
 }
 
 /// Copies the rows of unchanged members from the old packs, and returns those members' ids. A new
-/// table is always staged outside [`LiveFile::UNPACKED`], so an entry that is packed is unchanged.
+/// table is always staged outside [`LiveFile::PER_RECORDING`], so an entry that is packed is unchanged.
 fn reuse_rows(
     group: &Group,
     old_packs: &[Pack],
@@ -123,10 +123,10 @@ fn reuse_rows(
     Ok(reused)
 }
 
-/// Returns the recording of each row. An episode's id is its recording's, a hyphen and a number.
+/// Returns the recording of each row.
 fn recording_ids(batch: &RecordBatch) -> Result<Vec<&str>> {
     let episode_ids = column::<StringArray>(batch, "episode_id")?.iter();
-    let ids = episode_ids.map(|id| Some(id?.rsplit_once('-')?.0));
+    let ids = episode_ids.map(|id| Entry::id_from_episode(id?));
     ids.collect::<Option<_>>().context("a pack has a row of no episode")
 }
 

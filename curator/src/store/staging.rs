@@ -82,7 +82,7 @@ impl Staging {
         self.link(&from.find(file)?, file)
     }
 
-    /// Stages a table in another `folder`, such as [`LiveFile::FROZEN`], unless it is there already.
+    /// Stages a table in another `folder`, such as [`LiveFile::RETAINED`], unless it is there already.
     /// The commit removes it from its old place, so a kill leaves it in one place or the other.
     pub fn relocate(&self, file: &LiveFile, folder: &str) -> Result<LiveFile> {
         let moved = file.in_folder(folder);

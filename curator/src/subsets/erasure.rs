@@ -19,7 +19,6 @@ use crate::{
     privacy::redact_stored,
     store::Staging,
     tasks::catch_panic,
-    timeline::left_out,
 };
 
 pub struct Eraser<'a> {
@@ -91,28 +90,45 @@ impl Eraser<'_> {
             return Ok(Some(frozen.clone()));
         }
         let mut rules = current.redaction.clone();
-        // A cut in the source leaves no rule, and shows only as time that has gone.
-        let cut_ns = |entry: &Entry| entry.left_out_ns(left_out::DISCARDED);
-        let lost_typing =
-            current.left_out_ns(left_out::TYPING) > frozen.left_out_ns(left_out::TYPING);
-        if cut_ns(current) > cut_ns(frozen) || lost_typing {
-            rules.add(&Redaction {
-                erased_ns: self.lost_spans(frozen, current)?,
-                ..Redaction::default()
-            });
+        // A cut in the source leaves no rule, and typing may be found in the source alone. Both show
+        // only as time that has gone. A change of rate also loses a little time, which must stay.
+        let digest = &current.origin.digest;
+        let has_new_source = !digest.is_empty() && *digest != frozen.origin.digest;
+        if has_new_source || current.redaction.typing && !frozen.redaction.typing {
+            rules.erased_ns.extend(self.lost_spans(frozen, current)?);
         }
+        let mut frozen = frozen.clone();
+        if has_new_source {
+            frozen.origin.digest.clone_from(digest);
+        }
+        let frozen = &frozen;
         let rules = rules.without(&frozen.redaction);
         if rules.is_empty() {
             return Ok(Some(frozen.clone()));
         }
-        let Some(redacted) = redact_stored(frozen, &rules, self.staging, self.workers)? else {
-            return Ok(None);
-        };
+        let Some(redacted) = self.redact_with_margin(frozen, &rules)? else { return Ok(None) };
         if (&redacted.evidence, &redacted.video) == (&frozen.evidence, &frozen.video) {
             return Ok(Some(redacted));
         }
         let entry = self.copy_tables(frozen, &redacted)?;
         Ok((entry.selected_steps() > 0).then_some(entry))
+    }
+
+    /// `--fix-sync` has moved the input of a frozen row from a time nearby, so the rows beside each
+    /// removed span must go too.
+    fn redact_with_margin(&self, frozen: &Entry, rules: &Redaction) -> Result<Option<Entry>> {
+        let margin_ns = frozen.input_shift_ns();
+        match redact_stored(frozen, rules, self.staging, self.workers)? {
+            Some(redacted) if margin_ns > 0 => {
+                let widen =
+                    |[start_ns, end_ns]: [i64; 2]| [start_ns - margin_ns, end_ns + margin_ns];
+                let erased_ns =
+                    self.lost_spans(frozen, &redacted)?.into_iter().map(widen).collect();
+                let margins = Redaction { erased_ns, ..Redaction::default() };
+                redact_stored(&redacted, &margins, self.staging, self.workers)
+            }
+            redacted => Ok(redacted),
+        }
     }
 
     /// Returns the spans of the frozen steps whose time is not wholly in the current ones.

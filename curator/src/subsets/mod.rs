@@ -35,7 +35,7 @@ pub fn update(
     progress: &dyn Progress,
 ) -> Result<Vec<Failure>> {
     if manifest.subsets.is_empty() {
-        manifest.frozen.clear();
+        manifest.retained.clear();
         return Ok(Vec::new());
     }
     let in_use: HashSet<&str> =
@@ -47,24 +47,25 @@ pub fn update(
         let mut files = files_outside(&in_use, subset, staging)?;
         if files.iter().any(is_footage) {
             let eraser = erasure::Eraser { recordings: &manifest.recordings, staging, workers };
-            failed.extend(eraser.update(subset, progress)?);
+            let name = subset.name.clone();
+            failed.extend(eraser.update(subset, progress).with_context(|| unreadable(&name))?);
             files = files_outside(&in_use, subset, staging)?;
         }
         retired.extend(files.into_iter().map(|file| (file.path.clone(), file)));
     }
-    let already: HashSet<&str> = manifest.frozen.iter().map(|file| &*file.path).collect();
-    let freeze = |file: LiveFile| match is_footage(&file) {
+    let already: HashSet<&str> = manifest.retained.iter().map(|file| &*file.path).collect();
+    let retain = |file: LiveFile| match is_footage(&file) {
         true => Ok(file),
-        false if already.contains(&*file.in_folder(LiveFile::FROZEN).path) => {
-            Ok(file.in_folder(LiveFile::FROZEN))
+        false if already.contains(&*file.in_folder(LiveFile::RETAINED).path) => {
+            Ok(file.in_folder(LiveFile::RETAINED))
         }
         false => match locate(&file, staging) {
-            Some(found) => staging.relocate(&found, LiveFile::FROZEN),
+            Some(found) => staging.relocate(&found, LiveFile::RETAINED),
             // `verify` reports the loss, which must not stop every later change to the corpus.
-            None => Ok(file.in_folder(LiveFile::FROZEN)),
+            None => Ok(file.in_folder(LiveFile::RETAINED)),
         },
     };
-    manifest.frozen = retired.into_values().map(freeze).collect::<Result<_>>()?;
+    manifest.retained = retired.into_values().map(retain).collect::<Result<_>>()?;
     manifest.subsets = subsets;
     Ok(failed)
 }
@@ -104,9 +105,9 @@ pub fn read_clips(clips: Option<&Clips>, staging: &Staging) -> Result<Vec<Clip>>
     Ok(rows)
 }
 
-/// Returns the recording that a clip is of. An episode's id is its recording's, and a number.
+/// Returns the recording that a row of the `clips` table is of.
 pub fn recording_of(clip: &Clip) -> &str {
-    clip.episode_id.rsplit_once('-').map_or("", |(id, _)| id)
+    Entry::id_from_episode(&clip.episode_id).unwrap_or_default()
 }
 
 /// Returns those of a subset's files whose names are not `in_use` by the corpus's recordings.
@@ -126,14 +127,15 @@ fn files_outside(
     };
     let read =
         staging.find(&subset.file).and_then(|path| read_columns(&path, Some(&["files"]), &mut add));
-    read.with_context(|| {
-        let name = &subset.name;
-        format!(
-            "the subset {name} cannot be read, and the corpus was not changed; restore its file from \
-             a copy, or give it up with `playtrace subset CORPUS {name} --delete`"
-        )
-    })?;
+    read.with_context(|| unreadable(&subset.name))?;
     Ok(outside)
+}
+
+fn unreadable(name: &str) -> String {
+    format!(
+        "the subset {name} cannot be read, and the corpus was not changed; restore its files from a \
+         copy, or give it up with `playtrace subset CORPUS {name} --delete`"
+    )
 }
 
 /// Whether a file is video or evidence. Those stay where they are, since no glob reads them.
@@ -143,6 +145,5 @@ fn is_footage(file: &LiveFile) -> bool {
 
 /// Finds a table in any of the folders that it may have been moved to.
 fn locate(file: &LiveFile, staging: &Staging) -> Option<LiveFile> {
-    let places = [LiveFile::FROZEN, LiveFile::UNPACKED, ""].map(|folder| file.in_folder(folder));
-    places.into_iter().find(|place| staging.has(place))
+    file.places().into_iter().find(|place| staging.has(place))
 }

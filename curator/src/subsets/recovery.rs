@@ -8,7 +8,9 @@ use std::{
 use anyhow::Result;
 use playtrace_schemas::{
     checksum::sha256_of,
-    corpus::{Clip, Clips, Entry, FrozenRecording, LiveFile, Manifest, Subset, read_table},
+    corpus::{
+        Clip, Clips, Entry, FrozenRecording, LiveFile, Manifest, Settings, Subset, read_table,
+    },
 };
 use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
@@ -46,8 +48,11 @@ pub fn recover(
             let clips = unlisted.get(&*format!("{stem}{CLIPS_SUFFIX}"));
             let clips = clips.map(|file| count_clips(corpus, file)).transpose()?;
             progress.note(&format!("the subset {name} was rebuilt from its tables"));
-            let mut subset = Subset { name, file: file.clone(), clips, ..Subset::default() };
-            subset.count(&FrozenRecording::read_entries(&table, [].into_iter())?);
+            let entries = FrozenRecording::read_entries(&table, [].into_iter())?;
+            let settings = Settings::inferred_from(&entries);
+            let mut subset =
+                Subset { name, settings, file: file.clone(), clips, ..Subset::default() };
+            subset.count(&entries);
             manifest.subsets.push(subset);
         }
     }
@@ -59,18 +64,18 @@ pub fn recover(
 
     let in_use: HashSet<&str> =
         manifest.recordings.iter().flat_map(Entry::files).map(LiveFile::name).collect();
-    let mut frozen = BTreeMap::new();
+    let mut retained = BTreeMap::new();
     for subset in &manifest.subsets {
         read_table(&corpus.verified(&subset.file)?, |recording: FrozenRecording| {
             for file in recording.files.iter().filter(|file| !in_use.contains(file.name())) {
-                let places = [LiveFile::FROZEN, ""].map(|folder| file.in_folder(folder));
+                let places = [LiveFile::RETAINED, ""].map(|folder| file.in_folder(folder));
                 let found = places.into_iter().find(|place| present.contains(&*place.path));
-                frozen.extend(found.map(|place| (file.path.clone(), place)));
+                retained.extend(found.map(|place| (file.path.clone(), place)));
             }
             Ok(())
         })?;
     }
-    manifest.frozen = frozen.into_values().collect();
+    manifest.retained = retained.into_values().collect();
     Ok(())
 }
 

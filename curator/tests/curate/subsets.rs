@@ -8,7 +8,7 @@ use playtrace_curator::{
 };
 use playtrace_schemas::{
     Mode, Rate, Size,
-    corpus::{Selection, Step, flag},
+    corpus::{Entry, Manifest, Selection, SplitBy, Step, flag},
 };
 use playtrace_testbed::{Corpus, FakeGame, Phase::*};
 
@@ -40,10 +40,14 @@ fn subset_path(bench: &Bench, name: &str) -> PathBuf {
     bench.path(&format!("corpus@{name}"))
 }
 
+fn select(bench: &Bench, name: &str, selection: &Selection) -> Manifest {
+    let corpus = playtrace_storage::Corpus::open(&subset_path(bench, name)).unwrap();
+    corpus.select(selection).unwrap().manifest
+}
+
 /// Returns the selected steps of a subset, each with its picture.
 pub fn read(bench: &Bench, name: &str) -> Vec<(Step, Vec<u8>)> {
-    let corpus = playtrace_storage::Corpus::open(&subset_path(bench, name)).unwrap();
-    let manifest = corpus.select(&Selection::default()).unwrap().manifest;
+    let manifest = select(bench, name, &Selection::default());
     let whole = Corpus::with_manifest(&bench.out(), manifest).unwrap();
     let is_selected = whole
         .manifest
@@ -90,8 +94,48 @@ fn a_subset_reads_the_same_after_corrections_new_play_and_another_rate_until_it_
 
     delete_subset(&bench.out(), "play", &quiet()).unwrap();
     let counts =
-        ["video", "evidence", "frozen/steps", "subsets"].map(|own| file_count(&bench, own));
+        ["video", "evidence", "retained/steps", "subsets"].map(|own| file_count(&bench, own));
     assert_eq!((counts, &*bench.faults()), ([3, 3, 0, 0], ""));
+}
+
+#[test]
+fn a_subset_with_gaps_keeps_its_steps_and_its_settings_when_the_corpus_changes_its_own() {
+    let play = FakeGame::new("a", 1, &[(Turn, 20), (Stand, 60), (Turn, 20)]);
+    let bench = Bench::playing(&[&play.typing(30, "KeyH KeyU KeyN KeyY KeyL KeyR Digit2 Enter")]);
+    let before =
+        bench.curate_with(&Options { size: Some(Size::new(64, 64)), ..bench.options("in") });
+    assert_eq!(before.episodes.len(), 2);
+    freeze(&bench, "all", Selection::default());
+    let frozen = read(&bench, "all");
+    let split_by = Some(SplitBy::Tester);
+    bench.curate_with(&Options { rate: Some(Rate::hz(7)), split_by, ..bench.options("in") });
+    assert!(read(&bench, "all") == frozen);
+    assert_eq!(select(&bench, "all", &Selection::default()).settings, before.manifest.settings);
+}
+
+#[test]
+fn a_subset_takes_filters_and_spans_that_name_the_rest_of_its_corpus() {
+    let bench = with_subset();
+    freeze(&bench, "anns", Selection { testers: vec!["ann".into()], ..Selection::default() });
+    let from = Some(bench.write("spans.csv", "episode_id,step,steps\nb-0000,0,9\na-0000,5,3"));
+    let selection = Selection { from, skip_testers: vec!["bob".into()], ..Selection::default() };
+    let entries = select(&bench, "anns", &selection).recordings;
+    assert_eq!(entries.iter().map(Entry::selected_steps).collect::<Vec<_>>(), [3]);
+}
+
+#[test]
+fn a_cut_takes_from_a_subset_the_keys_that_fix_sync_had_moved_out_of_it() {
+    let play = FakeGame { lag_ms: [200; 2], ..FakeGame::new("a", 2, &[(Turn, 160)]) };
+    let bench = Bench::playing(&[&play.typing(78, "F9")]);
+    let options = Options { size: Some(Size::new(64, 64)), ..bench.options("in") };
+    bench.curate_with(&Options { fix_sync: Some(true), ..options });
+    freeze(&bench, "all", Selection::default());
+    let has_key = || read(&bench, "all").iter().any(|(step, _)| !step.keys.is_empty());
+    assert!(has_key());
+    let source = bench.path("in/a");
+    cut(&source, Preview::read(&source, drop).unwrap().cut_range_ns(&(70..80))).unwrap();
+    bench.curate();
+    assert!(!has_key());
 }
 
 #[test]

@@ -11,7 +11,9 @@ use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::{LedgerRow, Redaction, Screen, Split, Stats, Status};
-use crate::{Mode, Rate, Size, checksum::sha256_of_file, folder::CORPUS_FILE};
+use crate::{
+    MILLISECOND_NS, Mode, Rate, Size, checksum::sha256_of_file, folder::CORPUS_FILE, seconds,
+};
 
 /// The formats whose recorders store whatever a person types.
 const RECORDER_FORMATS: [&str; 3] = ["playtrace", "owl", "owamcap"];
@@ -99,7 +101,7 @@ impl Entry {
 
     /// Whether a [`Pack`](super::Pack) has the rows of the recording's tables.
     pub fn is_packed(&self) -> bool {
-        self.steps.path.starts_with(LiveFile::UNPACKED)
+        self.steps.path.starts_with(LiveFile::PER_RECORDING)
     }
 
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut LiveFile> {
@@ -140,6 +142,11 @@ impl Entry {
         format!("{}-{number:04}", self.id)
     }
 
+    /// The id of the recording that an episode is of. This undoes [`Self::episode_id`].
+    pub fn id_from_episode(episode_id: &str) -> Option<&str> {
+        episode_id.rsplit_once('-').map(|(id, _)| id)
+    }
+
     /// The task of the episode that starts at `t_ns`.
     pub fn task_at(&self, t_ns: i64) -> &str {
         let change = self.task_changes.iter().rfind(|change| change.t_ns <= t_ns);
@@ -157,6 +164,14 @@ impl Entry {
     pub fn left_out_ns(&self, reason: &str) -> i64 {
         let rows = self.ledger.iter().filter(|row| row.status == Status::LeftOut);
         rows.filter(|row| row.reason.as_deref() == Some(reason)).map(|row| row.duration_ns).sum()
+    }
+
+    /// The furthest that `--fix-sync` has moved any of the recording's input from its own time.
+    pub fn input_shift_ns(&self) -> i64 {
+        let Some(sync) = self.sync.filter(|_| self.labelling.fix_sync) else { return 0 };
+        let recorded_ns: i64 = self.ledger.iter().map(|row| row.duration_ns).sum();
+        let drift_ms = sync.drift_ms_per_minute.unwrap_or(0.0) * seconds(recorded_ns) / 60.0 / 2.0;
+        ((sync.lag_ms.abs() + drift_ms.abs()) * MILLISECOND_NS as f64) as i64
     }
 
     /// The time that the recording's steps span.
@@ -177,19 +192,24 @@ pub struct LiveFile {
 
 impl LiveFile {
     /// This folder holds the own tables of the recordings that are in a [`Pack`](super::Pack).
-    pub const UNPACKED: &'static str = "unpacked/";
+    pub const PER_RECORDING: &'static str = "per-recording/";
     /// This folder holds the tables that only subsets use.
-    pub const FROZEN: &'static str = "frozen/";
+    pub const RETAINED: &'static str = "retained/";
 
     /// The path without either of those folders. It stays the same when a table is moved to one.
     pub fn name(&self) -> &str {
-        let folders = [Self::UNPACKED, Self::FROZEN];
+        let folders = [Self::PER_RECORDING, Self::RETAINED];
         folders.iter().find_map(|folder| self.path.strip_prefix(folder)).unwrap_or(&self.path)
     }
 
     /// The same file in one of those two folders, or in neither if `folder` is empty.
     pub fn in_folder(&self, folder: &str) -> Self {
         Self { path: format!("{folder}{}", self.name()), sha256: self.sha256.clone() }
+    }
+
+    /// The same file in each place that a table may be moved to.
+    pub fn places(&self) -> [Self; 3] {
+        [Self::RETAINED, Self::PER_RECORDING, ""].map(|folder| self.in_folder(folder))
     }
 
     pub fn path_in(&self, corpus: &Path) -> Result<PathBuf> {

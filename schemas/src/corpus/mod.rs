@@ -29,7 +29,7 @@ pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step};
 pub use screens::{Screen, ScreenAnswer, ScreenExample, ScreenLabel, ScreenSummary};
 pub use selection::{DateRange, SelectedEpisodes, Selection, SelectionError, Selector, StepSpan};
 pub use stats::{LedgerRow, ModeStats, Moments, Stats, Status, StepLedger};
-pub use subset::{FrozenRecording, Subset};
+pub use subset::{CorpusNames, FrozenRecording, Subset};
 pub use summary::{CorpusSummary, DoubtfulGame, LedgerLine, SyncLine};
 pub use table::{
     Table, TableWriter, column, conform, optional, read_batches, read_columns, read_rows,
@@ -85,10 +85,13 @@ pub struct Manifest {
     pub subsets: Vec<Subset>,
     /// The files that the recordings no longer use, and that subsets still do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub frozen: Vec<LiveFile>,
+    pub retained: Vec<LiveFile>,
     /// This is set if the manifest describes a subset, and not the whole corpus.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subset_name: Option<String>,
+    /// In a subset's manifest, these are the names that its corpus has. A filter may use any of them.
+    #[serde(skip)]
+    pub corpus_names: CorpusNames,
     /// The recordings, in order of id.
     pub recordings: Vec<Entry>,
 }
@@ -128,7 +131,7 @@ impl Manifest {
         let clips = self.clips.iter().map(|clips| &clips.file);
         let packs = self.packs.iter().flat_map(Pack::files);
         let indexes = self.indexes.values().flat_map(Index::files);
-        let subsets = self.subsets.iter().flat_map(Subset::files).chain(&self.frozen);
+        let subsets = self.subsets.iter().flat_map(Subset::files).chain(&self.retained);
         let recordings = self.recordings.iter().flat_map(Entry::files);
         recordings.chain(clips).chain(packs).chain(indexes).chain(subsets)
     }
@@ -143,6 +146,19 @@ pub struct Settings {
     pub size: Size,
     pub split_by: SplitBy,
     pub clip_budget: u32,
+}
+
+impl Settings {
+    /// Returns the settings under which the entries stay as they are.
+    pub fn inferred_from(entries: &[Entry]) -> Self {
+        let by_recording =
+            entries.iter().all(|entry| SplitBy::Recording.split(&entry.id, "") == entry.split);
+        Self {
+            size: entries.first().map_or(DEFAULT_SIZE, |entry| entry.size),
+            split_by: if by_recording { SplitBy::Recording } else { SplitBy::Tester },
+            ..Self::default()
+        }
+    }
 }
 
 impl Default for Settings {

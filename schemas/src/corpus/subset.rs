@@ -3,13 +3,18 @@
 //! A subset copies no file. It stores the entries of its recordings as they were, and the corpus
 //! keeps every file that such an entry names.
 
-use std::{collections::HashMap, path::Path};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 use arrow_schema::{DataType, DataType::Utf8, Field};
 use serde::{Deserialize, Serialize};
 
-use super::{Clips, Entry, LiveFile, Manifest, Selection, Stats, Table, read_table, required};
+use super::{
+    Clips, Entry, LiveFile, Manifest, Selection, Settings, Stats, Table, read_table, required,
+};
 
 /// What `corpus.json` says of a subset.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +24,8 @@ pub struct Subset {
     pub created: String,
     /// The filters that chose its steps. They are only a description, and are never applied again.
     pub selection: Selection,
+    /// The corpus's settings when the subset was frozen.
+    pub settings: Settings,
     pub recordings: usize,
     pub steps: u64,
     pub duration_ns: i64,
@@ -40,6 +47,37 @@ impl Subset {
 
     pub fn files(&self) -> impl Iterator<Item = &LiveFile> {
         [&self.file].into_iter().chain(self.clips.iter().map(|clips| &clips.file))
+    }
+}
+
+/// The games, builds, testers and recordings that a corpus has. An unknown build is the empty text.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CorpusNames {
+    pub games: BTreeSet<String>,
+    pub builds: BTreeSet<String>,
+    pub testers: BTreeSet<String>,
+    pub recording_ids: BTreeSet<String>,
+}
+
+impl CorpusNames {
+    pub fn new(entries: &[Entry]) -> Self {
+        let values = |field: fn(&Entry) -> &str| {
+            let distinct: BTreeSet<&str> = entries.iter().map(field).collect();
+            distinct.into_iter().map(String::from).collect()
+        };
+        Self {
+            games: values(|entry| &entry.game),
+            builds: values(|entry| entry.build().unwrap_or_default()),
+            testers: values(|entry| &entry.tester),
+            recording_ids: values(|entry| &entry.id),
+        }
+    }
+
+    /// Whether `id` is, or begins, the id of one of the recordings or of one of their episodes.
+    pub fn has_id(&self, id: &str) -> bool {
+        let mut later = self.recording_ids.range(id.to_owned()..);
+        later.next().is_some_and(|known| known.starts_with(id))
+            || Entry::id_from_episode(id).is_some_and(|id| self.recording_ids.contains(id))
     }
 }
 
@@ -105,13 +143,14 @@ impl Manifest {
     pub fn of_subset(&self, subset: &Subset, table: &Path) -> Result<Self> {
         let recordings = FrozenRecording::read_entries(table, self.files())?;
         Ok(Self {
-            settings: self.settings,
+            settings: subset.settings,
             stats: Stats::sum(recordings.iter().map(|entry| &entry.stats)),
             profiles: self.profiles.clone(),
             team_profiles: self.team_profiles.clone(),
             clips: subset.clips.clone(),
             indexes: self.indexes.clone(),
             subset_name: Some(subset.name.clone()),
+            corpus_names: CorpusNames::new(&self.recordings),
             recordings,
             ..Self::default()
         })

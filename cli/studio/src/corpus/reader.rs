@@ -171,7 +171,7 @@ impl Reader {
     pub fn find_episode(&self, id: &str) -> Result<StoredEpisode> {
         let name = &self.folder.name;
         let unknown = || format!("{name} has no episode {id}; choose one of its episodes");
-        let (recording_id, _) = id.rsplit_once('-').with_context(unknown)?;
+        let recording_id = Entry::id_from_episode(id).with_context(unknown)?;
         let manifest = self.manifest()?;
         let entry = manifest.recordings.iter().find(|entry| entry.id == recording_id);
         let entry = entry.with_context(unknown)?.clone();

@@ -101,7 +101,7 @@ fn check(
             .and_then(|files| files.check_checksum_with_remedy(file, REMAKE));
         checked.unwrap_or_else(&mut fail);
     }
-    for file in manifest.subsets.iter().flat_map(Subset::files).chain(&manifest.frozen) {
+    for file in manifest.subsets.iter().flat_map(Subset::files).chain(&manifest.retained) {
         let checked = LocalFiles::fetch(corpus, &objects, [file])
             .and_then(|files| files.check_checksum_with_remedy(file, RESTORE_SUBSET));
         checked.unwrap_or_else(&mut fail);

@@ -89,7 +89,7 @@ fn remove_videos(folder: &Path, is_dead: impl Fn(&str) -> bool) -> Result<()> {
 
 /// The keys of the recordings' videos, and of the files that only subsets keep.
 fn videos(manifest: &Manifest) -> HashSet<String> {
-    let frozen = manifest.frozen.iter().map(|file| short_hash(&file.sha256));
+    let frozen = manifest.retained.iter().map(|file| short_hash(&file.sha256));
     manifest.recordings.iter().map(video_key).chain(frozen).collect()
 }
 

@@ -14,7 +14,9 @@ use super::{
     spans::{self, Target},
     step_filter::StepFilter,
 };
-use crate::corpus::{Corrections, Entry, Episode, LiveFile, Manifest, Stats, flag, read_table};
+use crate::corpus::{
+    CorpusNames, Corrections, Entry, Episode, LiveFile, Manifest, Stats, flag, read_table,
+};
 
 const MAX_LISTED_NAMES: usize = 20;
 
@@ -33,9 +35,11 @@ impl<'a> Selector<'a> {
     /// Checks the selection's names against all of the corpora, and reads its file of spans.
     pub fn new(selection: &'a Selection, manifests: &[Manifest]) -> Result<Self> {
         let entries: Vec<&Entry> = manifests.iter().flat_map(|own| &own.recordings).collect();
-        check_names(selection, &entries)?;
+        let of_corpora: Vec<_> = manifests.iter().map(|own| &own.corpus_names).collect();
+        check_names(selection, &entries, &of_corpora)?;
         let steps = StepFilter::new(selection, &entries)?;
-        Ok(Self { selection, steps, spans: resolve_spans(selection, &entries)?, has_chosen: false })
+        let spans = resolve_spans(selection, &entries, &of_corpora)?;
+        Ok(Self { selection, steps, spans, has_chosen: false })
     }
 
     /// Leaves only the chosen steps selected in `manifest`. `find` fetches a file of its corpus.
@@ -127,17 +131,24 @@ fn build_name(entry: &Entry) -> &str {
     entry.build().unwrap_or_default()
 }
 
-fn check_names(own: &Selection, entries: &[&Entry]) -> Result<()> {
-    let values = |field: fn(&Entry) -> &str| entries.iter().map(|entry| field(entry)).collect();
-    let games: BTreeSet<&str> = values(|entry| &entry.game);
+fn check_names(own: &Selection, entries: &[&Entry], of_corpora: &[&CorpusNames]) -> Result<()> {
+    let values = |field: fn(&Entry) -> &str, more: fn(&CorpusNames) -> &BTreeSet<String>| {
+        let more = of_corpora.iter().flat_map(|names| more(names)).map(String::as_str);
+        entries.iter().map(|entry| field(entry)).chain(more).collect()
+    };
+    let games: BTreeSet<&str> = values(|entry| &entry.game, |names| &names.games);
     let is_game =
         |name: &&String| games.iter().any(|own| own.to_lowercase() == name.to_lowercase());
     if let Some(name) = own.games.iter().chain(&own.skip_games).find(|name| !is_game(name)) {
         bail!(unknown_name("game", name, &games));
     }
     let lists: [(_, [&[String]; 2], BTreeSet<&str>); 4] = [
-        ("build", [&own.builds, &own.skip_builds], values(build_name)),
-        ("tester", [&own.testers, &own.skip_testers], values(|entry| &entry.tester)),
+        ("build", [&own.builds, &own.skip_builds], values(build_name, |names| &names.builds)),
+        (
+            "tester",
+            [&own.testers, &own.skip_testers],
+            values(|entry| &entry.tester, |names| &names.testers),
+        ),
         ("flag", [&own.flags, &own.skip_flags], flag::BY_SEVERITY.into()),
         ("flag to keep", [&own.keep_flags, &[]], flag::left_out_by_default().collect()),
     ];
@@ -159,7 +170,11 @@ fn unknown_name(kind: &'static str, name: &str, known: &BTreeSet<&str>) -> Selec
     SelectionError::UnknownName { kind, name: name.into(), remedy }
 }
 
-fn resolve_spans(selection: &Selection, entries: &[&Entry]) -> Result<Option<SpansByRecording>> {
+fn resolve_spans(
+    selection: &Selection,
+    entries: &[&Entry],
+    of_corpora: &[&CorpusNames],
+) -> Result<Option<SpansByRecording>> {
     let mut targets = match (&selection.from, &selection.spans) {
         (None, None) => return Ok(None),
         (Some(file), _) => spans::read(file)?,
@@ -172,6 +187,12 @@ fn resolve_spans(selection: &Selection, entries: &[&Entry]) -> Result<Option<Spa
     for &entry in entries {
         episodes.extend((0..entry.stats.episodes).map(|at| (entry.episode_id(at), (entry, at))));
     }
+    // A query over a whole corpus also names play that its subset lacks.
+    targets.retain(|(Target::Recording(id) | Target::Steps(id, _))| {
+        let next = episodes.range(id.clone()..).next();
+        next.is_some_and(|(known, _)| known.starts_with(id))
+            || !of_corpora.iter().any(|names| names.has_id(id))
+    });
     let mut spans = SpansByRecording::new();
     let mut add = |target: Target| {
         let (entry, numbers, steps) = match target {

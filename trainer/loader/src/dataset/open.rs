@@ -186,7 +186,8 @@ fn with_pictures(folder: &Path, all: Vec<Entry>, progress: &dyn Progress) -> Res
     let folder = folder.display();
     match (entries.len(), no_video.len()) {
         (0, 0) => bail!(
-            "{folder} is an empty corpus; add to it with `playtrace curate INPUT --out {folder}`"
+            "{folder} is an empty corpus, or a subset that has lost all its steps; add to the corpus \
+             with `playtrace curate`"
         ),
         (0, _) => bail!("{folder} has no video to learn from; curate recordings that have some"),
         (_, 0) => {}
