@@ -49,7 +49,10 @@ pub const EXAMPLES: &[(&str, &str)] = &[
         "subset corpus active --skip-flags long_idle",
     ),
     ("Find the moments that look like a screenshot", "search corpus --image bug.png"),
-    ("Find more like one step, and freeze them", "search corpus --like ID --step 310 --subset lava"),
+    (
+        "Find more like one step, and freeze them",
+        "search corpus --like ID --step 310 --subset lava",
+    ),
     ("Find words in tasks, notes, screens' names and pictures", "search corpus --text inventory"),
     ("Look for glitches, and save them for --from", "search corpus --rare --out rare.csv"),
     ("Freeze the spans that a query has found", "subset corpus jumps --from jumps.parquet"),

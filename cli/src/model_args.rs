@@ -4,7 +4,10 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
-use playtrace_schemas::{protocol::{dream, embed}, run::Family};
+use playtrace_schemas::{
+    protocol::{dream, embed},
+    run::Family,
+};
 
 use crate::{parse_seconds, selection_args::TrainingSelectionArgs};
 
