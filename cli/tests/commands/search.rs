@@ -9,11 +9,11 @@ use crate::{assert_fails, succeeds};
 
 /// To this model, any words mean a black picture. It logs each picture that it is shown.
 const MODEL: &str = r#"#!/bin/sh
-echo '{"about": {"version": "1", "side": 2}}'
+echo '{"about": {"version": "1", "side": 16}}'
 while read -r request; do
-  case $request in *picture*) echo >> pictures.log;; esac
+  case $request in *'"picture"'*) echo >> pictures.log;; esac
   case $request in
-    *text* | *'"AAAA'*) echo '{"embedding": [1, 0]}';;
+    *'"text"'* | *'"AAAA'*) echo '{"embedding": [1, 0]}';;
     *) echo '{"embedding": [0, 1]}';;
   esac
 done"#;

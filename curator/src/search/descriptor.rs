@@ -11,7 +11,9 @@ const CHROMA_CELLS: usize = CHROMA_GRID * CHROMA_GRID;
 pub const BYTES: usize = 2 * GRID_CELLS + 2 * CHROMA_CELLS;
 /// A larger difference in one byte counts as no more than this. A panel thus matches itself,
 /// whatever the world beside it shows.
-const MAX_DIFFERENCE: u8 = 16;
+const MAX_DIFFERENCE: u8 = 32;
+/// A byte that counts in full has this weight.
+const FULL_WEIGHT: f32 = 200.0;
 
 /// The luma and the edges of 8 by 8 cells, and then the U and the V of 4 by 4 cells. It uses only
 /// what the evidence of every version of a corpus has.
@@ -39,32 +41,53 @@ impl CompactDescriptor {
 #[derive(Clone)]
 pub struct Template {
     descriptor: CompactDescriptor,
-    /// The most that each byte's difference counts. A byte with 0 is ignored.
-    limits: [u8; BYTES],
+    /// How much each byte's difference counts. A byte with 0 is ignored.
+    weights: [u8; BYTES],
     total: f32,
 }
 
 impl Template {
     pub fn new(descriptor: CompactDescriptor) -> Self {
-        Self::with_limits(descriptor, [MAX_DIFFERENCE; BYTES])
+        Self::with_weights(descriptor, [1; BYTES])
     }
 
     /// Ignores the edges, which a very small picture has lost.
     pub fn blurred(descriptor: CompactDescriptor) -> Self {
-        let mut limits = [MAX_DIFFERENCE; BYTES];
-        limits[GRID_CELLS..2 * GRID_CELLS].fill(0);
-        Self::with_limits(descriptor, limits)
+        let mut weights = [1; BYTES];
+        weights[GRID_CELLS..2 * GRID_CELLS].fill(0);
+        Self::with_weights(descriptor, weights)
     }
 
-    fn with_limits(descriptor: CompactDescriptor, limits: [u8; BYTES]) -> Self {
-        Self { descriptor, limits, total: limits.iter().map(|&limit| f32::from(limit)).sum() }
+    /// Lets each byte that is not ignored count by its `importance`, which is about 0 to 1.
+    pub fn focused(&self, importance: &[f32; BYTES]) -> Self {
+        let weight = |at: usize| self.weights[at].min(1) * (FULL_WEIGHT * importance[at]) as u8;
+        Self::with_weights(self.descriptor, from_fn(weight))
+    }
+
+    fn with_weights(descriptor: CompactDescriptor, weights: [u8; BYTES]) -> Self {
+        let total = weights.iter().map(|&weight| f32::from(weight)).sum::<f32>();
+        Self { descriptor, weights, total: total * f32::from(MAX_DIFFERENCE) }
     }
 
     /// Returns the share of the picture that matches, from 0 to 1.
     pub fn similarity(&self, other: &CompactDescriptor) -> f32 {
-        let counted: [u8; BYTES] =
-            from_fn(|at| self.descriptor.0[at].abs_diff(other.0[at]).min(self.limits[at]));
-        1.0 - f32::from(counted.iter().map(|&byte| u16::from(byte)).sum::<u16>()) / self.total
+        let differences = self.differences(other);
+        let weighted = differences.iter().zip(&self.weights);
+        let sum: i32 = weighted.map(|(&own, &weight)| i32::from(own) * i32::from(weight)).sum();
+        1.0 - sum as f32 / self.total
+    }
+
+    /// Returns how well each byte matches, from 0 to 1.
+    pub fn matches(&self, other: &CompactDescriptor) -> [f32; BYTES] {
+        self.differences(other).map(|own| 1.0 - f32::from(own) / f32::from(MAX_DIFFERENCE))
+    }
+
+    fn differences(&self, other: &CompactDescriptor) -> [u8; BYTES] {
+        let mut differences = other.0;
+        for (byte, own) in differences.iter_mut().zip(&self.descriptor.0) {
+            *byte = byte.abs_diff(*own).min(MAX_DIFFERENCE);
+        }
+        differences
     }
 }
 

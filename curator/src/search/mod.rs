@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `descriptor`, `key_frames`, `index` | Reduce each recording to a few small pictures, and store those |
 //! | `scope` | Applies the filters, and reads only the recordings that can have a hit |
+//! | `gallery` | Loads the pictures to compare, and ranks them |
 //! | `screenshot`, `similar` | Search by a picture |
 //! | `text`, `image_text/` | Search by words, in the labels and in the pictures |
 //! | `rare` | Finds the outliers of each game |
@@ -21,6 +22,7 @@
 //! ```
 
 mod descriptor;
+mod gallery;
 mod hits_file;
 mod image_text;
 mod index;
@@ -43,8 +45,6 @@ pub(crate) use image_text::cache::remove_retired as remove_retired_embeddings;
 pub(crate) use index::update as update_index;
 pub use query::{DEFAULT_LIMIT, Found, Hit, PictureModel, Query, Search, UnusableImage};
 use scope::{Filters, Scope};
-use screenshot::Screenshot;
-use similar::SPAN_MARGIN;
 
 /// Searches a corpus or a subset, and changes nothing in it.
 pub fn search(corpus: &Corpus, search: &Search, progress: &dyn Progress) -> Result<Found> {
@@ -63,13 +63,14 @@ pub fn search(corpus: &Corpus, search: &Search, progress: &dyn Progress) -> Resu
         let mut skipped = Vec::new();
         let hits = match &search.query {
             Query::Image(file) => {
-                let screenshot = Screenshot::decode(file).context(UnusableImage)?;
-                similar::search(&scope, |entry| screenshot.scorer(entry), SPAN_MARGIN)?
+                similar::search(&scope, &screenshot::framings(file).context(UnusableImage)?)?
             }
             Query::Like { step, .. } => {
                 let (entry, episode_id) = example.expect("it was found above");
-                let template = &similar::template_of(&scope, &entry, &episode_id, *step)?;
-                similar::search(&scope, |_| |frame: &_| template.similarity(frame), SPAN_MARGIN)?
+                similar::search(
+                    &scope,
+                    &[similar::framing_of(&scope, &entry, &episode_id, *step)?],
+                )?
             }
             Query::Words { text, model } => by_words(&scope, text, model.as_ref(), &mut skipped)?,
             Query::Rare => rare::search(&scope)?,

@@ -6,16 +6,13 @@
 
 use anyhow::Result;
 use playtrace_media::{ColourMatrix, Scaler, StillImage, Stretcher};
-use playtrace_schemas::{
-    Size,
-    corpus::{DEFAULT_SIZE, Entry},
-};
+use playtrace_schemas::{Size, corpus::DEFAULT_SIZE};
 
-use super::descriptor::{CompactDescriptor, Template};
-use crate::{
-    features::{descriptor::FrameDescriptor, motion::ANALYSIS_SIZE},
-    sources::NATIVE,
+use super::{
+    descriptor::{CompactDescriptor, Template},
+    similar::Framing,
 };
+use crate::features::{descriptor::FrameDescriptor, motion::ANALYSIS_SIZE};
 
 /// The screenshot is stretched to a square of this side, and cropped there.
 const SIDE: i32 = 672;
@@ -26,60 +23,40 @@ const MAX_MARGIN: i32 = SIDE * 2 / 5;
 /// A bar's pixels differ by no more than this, even in a JPEG file.
 const BAR_TOLERANCE: u8 = 24;
 /// A framing that cuts off part of the picture, or adds to it, must fit better by this share.
-const GUESS_WEIGHT: f32 = 0.95;
+/// Black bars would otherwise match every dark game.
+const GUESS_WEIGHT: f32 = 0.85;
 /// A picture that is narrower than this has lost the edges that the corpus measured.
 const MIN_SHARP_WIDTH: u32 = 100;
 
 /// The columns and the rows to cut off at both ends. A negative margin adds a black bar.
 type Margins = [i32; 2];
 
-pub struct Screenshot(Vec<Framing>);
-
-struct Framing {
-    weight: f32,
-    bt709: Template,
-    bt601: Template,
-}
-
-impl Screenshot {
-    pub fn decode(file: &[u8]) -> Result<Self> {
-        let image = StillImage::decode(file, Size::new(SIDE as u32, SIDE as u32))?;
-        let pixels = image.bgra.as_chunks().0;
-        let Size { width, height } = image.original_size;
-        let bars = find_bars(pixels);
-        let mut all = vec![[0, 0], bars];
-        for aspect in COMMON_ASPECTS {
-            all.extend(margins_for(width as f32 / height as f32 / aspect));
-        }
-        let mut distinct = Vec::<Margins>::new();
-        for margins in all {
-            let is_like =
-                |other: &Margins| (0..2).all(|at| (other[at] - margins[at]).abs() < MIN_MARGIN);
-            if !distinct.iter().any(is_like) {
-                distinct.push(margins);
-            }
-        }
-        let template = if width < MIN_SHARP_WIDTH { Template::blurred } else { Template::new };
-        let framing = |margins: Margins| {
-            let cuts_only_bars = (0..2).all(|axis| (0..=bars[axis] + 2).contains(&margins[axis]));
-            let [bt709, bt601] = describe(pixels, margins)?.map(template);
-            Ok(Framing { weight: if cuts_only_bars { 1.0 } else { GUESS_WEIGHT }, bt709, bt601 })
-        };
-        distinct.into_iter().map(framing).collect::<Result<_>>().map(Self)
-    }
-
-    /// Returns the function that scores a recording's pictures. Only the colour matrix of
-    /// playtrace's own recordings is known without their video, so others are tried with both.
-    pub fn scorer(&self, entry: &Entry) -> impl Fn(&CompactDescriptor) -> f32 + use<'_> {
-        let may_be_bt601 = entry.source_format != NATIVE;
-        move |frame| {
-            let score = |Framing { weight, bt709, bt601 }: &Framing| {
-                let other = if may_be_bt601 { bt601.similarity(frame) } else { 0.0 };
-                weight * bt709.similarity(frame).max(other)
-            };
-            self.0.iter().map(score).fold(0.0, f32::max)
+/// Decodes a PNG or JPEG file.
+pub fn framings(file: &[u8]) -> Result<Vec<Framing>> {
+    let image = StillImage::decode(file, Size::new(SIDE as u32, SIDE as u32))?;
+    let pixels = image.bgra.as_chunks().0;
+    let Size { width, height } = image.original_size;
+    let bars = find_bars(pixels);
+    let reshaped = COMMON_ASPECTS.map(|aspect| margins_for(width as f32 / height as f32 / aspect));
+    let reshaped = reshaped.concat();
+    let is_like =
+        |a: Margins, b: Margins| (0..2).all(|axis| (a[axis] - b[axis]).abs() < MIN_MARGIN);
+    let mut distinct = Vec::<Margins>::new();
+    for &margins in [[0, 0], bars].iter().chain(&reshaped) {
+        if !distinct.iter().any(|&other| is_like(other, margins)) {
+            distinct.push(margins);
         }
     }
+    // Bars that leave a common shape were most likely added, and are no part of a dark screen.
+    let has_added_bars = !is_like(bars, [0, 0]) && reshaped.iter().any(|&own| is_like(own, bars));
+    let template = if width < MIN_SHARP_WIDTH { Template::blurred } else { Template::new };
+    let framing = |margins: Margins| {
+        let cuts_only_bars = (0..2).all(|axis| (0..=bars[axis] + 2).contains(&margins[axis]));
+        let keeps_added_bars = has_added_bars && margins == [0, 0];
+        let weight = if cuts_only_bars && !keeps_added_bars { 1.0 } else { GUESS_WEIGHT };
+        Ok(Framing { weight, templates: describe(pixels, margins)?.map(template) })
+    };
+    distinct.into_iter().map(framing).collect()
 }
 
 /// Returns the two ways to reshape a picture that is `excess` times as wide as it should be: by

@@ -6,7 +6,7 @@ use anyhow::Result;
 use playtrace_schemas::corpus::{Entry, Episode, read_table};
 use playtrace_storage::Location;
 
-use super::{key_frames::KeyFrame, query::Hit};
+use super::{descriptor::CompactDescriptor, key_frames::KeyFrame, query::Hit};
 
 #[derive(Clone, Copy)]
 pub struct ScoredFrame {
@@ -19,6 +19,13 @@ impl ScoredFrame {
     pub fn new(frame: &KeyFrame, score: f32) -> Self {
         Self { start: frame.start, row: frame.row, score }
     }
+}
+
+pub fn score_all(
+    frames: &[KeyFrame],
+    score: impl Fn(&CompactDescriptor) -> f32,
+) -> Vec<ScoredFrame> {
+    frames.iter().map(|frame| ScoredFrame::new(frame, score(&frame.descriptor))).collect()
 }
 
 /// Returns the best score among the frames of an entry's selected steps.
@@ -79,7 +86,7 @@ pub fn hits(
 
 /// Returns each frame from which the scores fall by more than `margin` before any is higher, with
 /// the frames around it that are within the margin. The slopes of a peak are thus no hits.
-fn peaks(frames: &[ScoredFrame], margin: f32) -> Vec<(ScoredFrame, Range<usize>)> {
+pub fn peaks(frames: &[ScoredFrame], margin: f32) -> Vec<(ScoredFrame, Range<usize>)> {
     let mut order: Vec<usize> = (0..frames.len()).filter(|&at| frames[at].score > 0.0).collect();
     order.sort_by(|&a, &b| frames[b].score.total_cmp(&frames[a].score));
     let mut is_seen = vec![false; frames.len()];

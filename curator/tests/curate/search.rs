@@ -95,7 +95,8 @@ fn a_screenshot_or_a_step_finds_each_visit_once_and_a_glitch_is_the_rarest() {
     let file = bench.path("hits.csv");
     write_hits_file(&file, &notices[1..2]).unwrap();
     let only_there = Selection { from: Some(file), ..Selection::default() };
-    assert_eq!(find(out, like("a", NOTICE.start + 5), only_there).unwrap(), notices[1..2]);
+    let there = find(out, like("a", NOTICE.start + 5), only_there).unwrap();
+    assert_eq!(spans_in("b-0000", &there), spans_in("b-0000", &notices[1..2]));
 
     assert_eq!(spans_in("b-0000", &hits(out, Query::Rare)[..1]), [GLITCH]);
 

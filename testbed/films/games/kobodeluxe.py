@@ -24,14 +24,24 @@ def prepare(home: Path, seed: int) -> list[str]:
     return ["kobodl", "-nosound", "-nomusic", "-maxfps", "30", "-cheat", "-scores", str(home)]
 
 
-def is_gui(picture: Picture) -> bool:
+def rows_with_letters(picture: Picture) -> list[int]:
     red, green, blue = picture[20:340, 90:300].astype(np.int16).transpose(2, 0, 1)
     is_gold = (red > 90) & (red < 215) & (blue < 0.4 * red)
     is_gold &= (green > 0.6 * red) & (green < 0.9 * red)
     # Explosions have this colour too, but only in thin rims.
     is_letter = is_gold[:-2] & is_gold[1:-1] & is_gold[2:]
+    return [20 + int(row) for row in np.flatnonzero(is_letter.sum(axis=1) > 19)]
+
+
+def is_gui(picture: Picture) -> bool:
     is_radar_empty = int(picture[95:270, 385:455, 1].max()) < 120
-    return is_radar_empty or int(is_letter.sum(axis=1).max()) > 19
+    return is_radar_empty or bool(rows_with_letters(picture))
+
+
+def correct_screen(picture: Picture, logged: str) -> str:
+    """Leaving any menu pauses the game, and the pause screen has one word, in the middle."""
+    rows = rows_with_letters(picture)
+    return "pause screen" if not logged and rows and 135 <= rows[0] <= rows[-1] < 175 else logged
 
 
 def shows_menu(tester: Tester) -> bool:
@@ -118,4 +128,5 @@ GAME = Game(
     play=play,
     visit_menu=visit_menu,
     is_gui=is_gui,
+    correct_screen=correct_screen,
 )

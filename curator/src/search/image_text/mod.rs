@@ -15,6 +15,7 @@ use playtrace_schemas::{Size, corpus::Entry, protocol::embed::Request};
 
 use super::{
     descriptor::{CompactDescriptor, Template},
+    gallery::Gallery,
     query::{Hit, PictureModel},
     scope::Scope,
     similar, text,
@@ -27,7 +28,7 @@ use representatives::Representative;
 /// Only this many of the representatives that fit the words best are looked for.
 const MAX_TEMPLATES: usize = 12;
 /// A key frame that is nothing like a representative loses this much of its cosine.
-const UNLIKENESS_COST: f32 = 0.1;
+const UNLIKENESS_COST: f32 = 0.15;
 /// A cosine, counted up from -1, is scaled to stay below the scores of text.
 const SCORE_PER_COSINE: f32 = text::MIN_SCORE / 2.0;
 
@@ -60,7 +61,8 @@ pub fn search(scope: &Scope, words: &str, model: &PictureModel) -> Result<Vec<Hi
             of_game.iter().map(score).fold(0.0, f32::max)
         }
     };
-    similar::search(scope, scorer, SCORE_PER_COSINE * UNLIKENESS_COST * similar::SPAN_MARGIN)
+    let margin = SCORE_PER_COSINE * UNLIKENESS_COST * similar::PLAIN_MARGIN;
+    Gallery::load(scope, scorer)?.hits(scope, scorer, margin)
 }
 
 /// Returns each representative's embedding. Each new one is stored at once, so a search that is

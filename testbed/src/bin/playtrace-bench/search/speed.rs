@@ -29,7 +29,7 @@ use crate::{
     support::{RUNS, median, megabytes, playtrace_executable},
 };
 
-/// These describe the index, as `docs/formats.md` does.
+/// These follow `curator/src/search/key_frames.rs`.
 const INDEX: &str = "key-frames";
 const KEY_FRAME_BYTES: usize = 168;
 const SECONDS_PER_KEY_FRAME: u64 = 3;
