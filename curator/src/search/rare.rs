@@ -40,6 +40,13 @@ struct Point<'a> {
     frame: &'a KeyFrame,
 }
 
+impl Point<'_> {
+    /// Neighbours have nearly the same sum, so a list in its order has them close together.
+    fn sum(&self) -> u32 {
+        self.frame.descriptor.0.iter().map(|&byte| u32::from(byte)).sum()
+    }
+}
+
 /// Gives each game its turn, so that none takes all of the hits.
 pub fn search(scope: &Scope) -> Result<Vec<Hit>> {
     let entries = scope.select(scope.manifest.recordings.clone())?;
@@ -87,7 +94,7 @@ fn outliers<'a>(recordings: &'a [(&Entry, Vec<KeyFrame>)]) -> Vec<(Point<'a>, f3
     let one_in = points.len().div_ceil(SAMPLE_SIZE).max(1);
     let is_sampled = |point: &Point| hash(point).is_multiple_of(one_in as u64);
     let mut sample: Vec<Point> = points.iter().copied().filter(is_sampled).collect();
-    sample.sort_by_key(hash);
+    sample.sort_by_cached_key(Point::sum);
     let ranked_sample = rank(&sample, &sample, 0.0);
     if one_in == 1 {
         return ranked_sample;
@@ -97,6 +104,7 @@ fn outliers<'a>(recordings: &'a [(&Entry, Vec<KeyFrame>)]) -> Vec<(Point<'a>, f3
     let outliers = rank(&points, &sample, cut.map_or(0.0, |(_, distance)| *distance));
     let outliers: Vec<Point> = outliers.iter().take(SAMPLE_SIZE).map(|(point, _)| *point).collect();
     sample.extend(outliers.iter().filter(|point| !is_sampled(point)));
+    sample.sort_by_cached_key(Point::sum);
     rank(&outliers, &sample, 0.0)
 }
 
@@ -108,12 +116,17 @@ fn rank<'a>(points: &[Point<'a>], others: &[Point], floor: f32) -> Vec<(Point<'a
     ranked
 }
 
+/// `others` are in order of their sums, and the likeliest neighbours are tried first.
 fn rarity(point: &Point, others: &[Point], floor: f32) -> Option<f32> {
     let mut nearest = [u32::MAX; NEIGHBOURS];
     let mean = |distances: &[u32]| {
         distances.iter().map(|&distance| distance as f32).sum::<f32>() / distances.len() as f32
     };
-    for other in others {
+    let sum = point.sum();
+    let (below, above) = others.split_at(others.partition_point(|other| other.sum() < sum));
+    let at_both_sides =
+        |step: usize| above.get(step).into_iter().chain(below.iter().nth_back(step));
+    for other in (0..below.len().max(above.len())).flat_map(at_both_sides) {
         let is_same_moment = other.recording == point.recording
             && other.frame.row.abs_diff(point.frame.row) < point.moment_steps;
         let distance = point.frame.descriptor.distance(&other.frame.descriptor);
