@@ -17,6 +17,7 @@ mod folder;
 mod player;
 mod recording;
 mod run;
+mod scratch;
 mod server;
 
 pub use player::frames::frame_png;

@@ -19,6 +19,7 @@ use super::{
     jobs::{Job, JobId},
     state::Corpus,
 };
+use crate::scratch;
 
 const ALL_CLIPS_NAME: &str = "clips";
 
@@ -45,7 +46,7 @@ struct Packed {
 pub fn start(corpus: &Arc<Corpus>, request: ClipsRequest) -> JobId {
     let own = corpus.clone();
     corpus.jobs.start(move |job| {
-        let scratch = tempfile::tempdir()?;
+        let scratch = scratch::new_folder()?;
         let mut options = ClipOptions::new(scratch.path().into());
         options.sources = own.studio_paths.to_vec();
         options.only_in_sources = true;

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     slice,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -123,11 +123,9 @@ impl Matcher<'_> {
         if !figure.matches_recording(entry, corrections) || !filter.may_match(corpus, entry) {
             return Ok(Vec::new());
         }
-        let was_read = std::sync::Once::new();
+        let was_read = AtomicBool::new(false);
         let find = |file: &LiveFile| {
-            if *file == entry.steps {
-                was_read.call_once(|| ());
-            }
+            was_read.fetch_or(*file == entry.steps, Ordering::Relaxed);
             corpus.reader.verified_path(file)
         };
         let mut alone = Manifest { recordings: vec![entry.clone()], ..Manifest::default() };
@@ -143,7 +141,7 @@ impl Matcher<'_> {
                 matches.then_some(MatchingEpisode { row, spans })
             }));
         }
-        self.steps_read += if was_read.is_completed() { entry.stats.steps } else { 0 };
+        self.steps_read += if was_read.into_inner() { entry.stats.steps } else { 0 };
         Ok(episodes)
     }
 }

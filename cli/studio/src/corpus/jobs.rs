@@ -110,7 +110,10 @@ impl Progress for Job {
         lock(&self.status).done += 1;
     }
 
-    fn note(&self, _message: &str) {}
+    /// A note, such as that of a download, says what the job is doing until its next stage.
+    fn note(&self, message: &str) {
+        self.stage(message, 0, 0);
+    }
 
     fn warn(&self, message: &str) {
         lock(&self.status).warnings.push(message.into());

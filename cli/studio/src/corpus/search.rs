@@ -1,6 +1,9 @@
 //! Searches by a screenshot, by words, by a step or for rare footage, as `playtrace search` does.
 
-use std::{env, sync::Arc};
+use std::{
+    env,
+    sync::{Arc, Mutex},
+};
 
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -16,6 +19,9 @@ use super::{
     state::Corpus,
 };
 use crate::folder::lock;
+
+/// A search holds this while it runs the image-text model, which takes much memory.
+static PICTURE_MODEL: Mutex<()> = Mutex::new(());
 
 #[derive(Deserialize)]
 pub struct SearchRequest {
@@ -78,7 +84,7 @@ fn run(corpus: &Corpus, search: &Search, progress: &dyn Progress) -> Result<Resu
     let uses_model = matches!(search.query, search::Query::Words { model: Some(_), .. });
     let _turn = uses_model.then(|| {
         progress.stage("waiting for an earlier search of the pictures", 0, 0);
-        lock(&corpus.picture_model)
+        lock(&PICTURE_MODEL)
     });
     progress.stage("searching", 0, 0);
     // If a recording is curated again during the search, its hits keep the older footage, and so

@@ -28,8 +28,6 @@ pub struct Corpus {
     pub removed: Mutex<Vec<Correction>>,
     pub jobs: Jobs,
     pub last_list: Mutex<Option<CachedList>>,
-    /// A search holds this while it runs the image-text model, which takes much memory.
-    pub picture_model: Mutex<()>,
 }
 
 /// The list that was read last, which is kept so that turning its pages reads no table.
@@ -103,7 +101,6 @@ impl Corpus {
             removed: Mutex::default(),
             jobs: Jobs::default(),
             last_list: Mutex::default(),
-            picture_model: Mutex::default(),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::player::episode::Span;
 pub struct SaveRequest {
     name: String,
     filter: Query,
-    /// If these are given, the subset has only those of their steps that pass the filter.
+    /// If these are given, they take the place of the filter.
     spans: Option<Vec<ShownSpan>>,
 }
 
@@ -41,12 +41,10 @@ pub fn save(corpus: &Arc<Corpus>, request: SaveRequest) -> Result<JobId> {
     let spans = request.spans.map(|spans| check_spans(corpus, spans)).transpose()?;
     let own = corpus.clone();
     Ok(corpus.jobs.start(move |job| {
-        let selection = filter.to_selection(&own)?;
-        let spans = match (spans, selection.spans.as_deref()) {
-            (Some(shown), Some(filtered)) => Some(intersect(&shown, filtered)),
-            (shown, filtered) => shown.or(filtered.map(Vec::from)),
+        let selection = match spans {
+            Some(_) => Selection { spans, ..Selection::default() },
+            None => filter.to_selection(&own)?,
         };
-        let selection = Selection { spans, ..selection };
         freeze_subset(&path, request.name.trim(), selection, job).map(failures)
     }))
 }
@@ -70,14 +68,4 @@ fn check_spans(corpus: &Corpus, spans: Vec<ShownSpan>) -> Result<Vec<StepSpan>> 
         Ok(StepSpan { episode_id, start: steps.start as u32, steps: steps.len() as u32 })
     };
     spans.into_iter().map(check).collect()
-}
-
-fn intersect(few: &[StepSpan], many: &[StepSpan]) -> Vec<StepSpan> {
-    let overlap = |a: &StepSpan, b: &StepSpan| {
-        let start = a.start.max(b.start);
-        let end = (a.start + a.steps).min(b.start + b.steps);
-        let overlaps = start < end && a.episode_id == b.episode_id;
-        overlaps.then(|| StepSpan { episode_id: a.episode_id.clone(), start, steps: end - start })
-    };
-    many.iter().flat_map(|b| few.iter().filter_map(move |a| overlap(a, b))).collect()
 }

@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::catalog::Catalog;
+use crate::{catalog::Catalog, scratch};
 use auth::Auth;
 pub use report::report;
 
@@ -63,6 +63,7 @@ impl Studio {
             Ok(())
         });
         runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
+        scratch::remove_all();
         result
     }
 }
