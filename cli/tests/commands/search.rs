@@ -7,13 +7,14 @@ use serde_json::Value;
 
 use crate::{assert_fails, succeeds};
 
-/// To this model, any words mean a black picture. It logs each picture that it is shown.
+/// To this model, any words mean a picture whose first byte is below 16, or `A` to `D` in Base64.
+/// It logs each picture that it is shown.
 const MODEL: &str = r#"#!/bin/sh
 echo '{"about": {"version": "1", "side": 16}}'
 while read -r request; do
   case $request in *'"picture"'*) echo >> pictures.log;; esac
   case $request in
-    *'"text"'* | *'"AAAA'*) echo '{"embedding": [1, 0]}';;
+    *'"text"'* | *'"picture":"'[A-D]*) echo '{"embedding": [1, 0]}';;
     *) echo '{"embedding": [0, 1]}';;
   esac
 done"#;

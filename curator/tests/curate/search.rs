@@ -138,7 +138,10 @@ fn words_find_tasks_and_notes_and_no_search_finds_what_is_excluded_or_erased() {
         for corpus in [out, subset] {
             let notices = hits(corpus, like("b", 30));
             assert_eq!(spans_in("b-0000", &notices[..2]), [20..40, 122..142]);
-            assert!(notices[2].score < notices[1].score - 0.05, "{notices:?}");
+            let is_erased = |hit: &Hit| {
+                hit.episode_id == "a-0000" && hit.start < 200 && hit.start + hit.steps > 160
+            };
+            assert!(!notices.iter().any(is_erased), "{notices:?}");
         }
         bench.curate_with(&bench.no_inputs());
     }
