@@ -54,7 +54,7 @@ pub use commands::{
     cut::{cut, finish_cut},
     forget::{ForgetReport, clear_runs, forget, forget_recording},
     rebuild::rebuild,
-    subset::{SubsetReport, delete_subset, freeze_subset},
+    subset::{SubsetReport, check_subset_name, delete_subset, freeze_subset},
     verify::{VerifyReport, verify},
 };
 pub use export::*;

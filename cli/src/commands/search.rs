@@ -15,7 +15,7 @@ use playtrace_cli::{
     terminal::Terminal,
 };
 use playtrace_curator::{
-    SubsetReport, freeze_subset,
+    SubsetReport, check_subset_name, freeze_subset,
     search::{
         DEFAULT_LIMIT, Found, Hit, PictureModel, Query, Search, UnusableImage, check_hits_file,
         search, write_hits_file,
@@ -85,6 +85,9 @@ pub fn run(args: SearchArgs, format: Format) -> Result<()> {
     let terminal = Terminal::default();
     let corpus = Corpus::open(&args.corpus)?;
     args.out.as_deref().map(check_hits_file).transpose()?;
+    if let Some(name) = &args.subset {
+        check_subset_name(name, &corpus.location.manifest()?, &corpus.location.name())?;
+    }
     let request = Search {
         query: query(&args)?,
         selection: args.filters.into(),

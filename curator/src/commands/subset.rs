@@ -30,14 +30,9 @@ pub fn freeze_subset(
     selection: Selection,
     progress: &dyn Progress,
 ) -> Result<SubsetReport> {
-    check_name(name)?;
     let mut txn = Transaction::begin(Store::open(corpus)?, None, progress)?;
+    check_subset_name(name, &txn.manifest, corpus)?;
     let corpus = corpus.display();
-    ensure!(
-        txn.manifest.subsets.iter().all(|subset| subset.name != name),
-        "{corpus} already has a subset {name}, and a subset never changes; choose another name, or \
-         first run `playtrace subset {corpus} {name} --delete`"
-    );
     update_tables(&mut txn)?;
     let has_spans = selection.from.is_some() || selection.spans.is_some();
     let steps = |manifest: &Manifest| -> u64 {
@@ -77,8 +72,14 @@ pub fn delete_subset(corpus: &Path, name: &str, progress: &dyn Progress) -> Resu
     Ok(SubsetReport { subset, failed: commit(txn)?.failed })
 }
 
-/// A name must be safe to write after `CORPUS@`, in a shell and in an address.
-fn check_name(name: &str) -> Result<()> {
+/// A name must be new, and safe to write after `CORPUS@` in a shell and in an address.
+pub fn check_subset_name(name: &str, manifest: &Manifest, corpus: &Path) -> Result<()> {
+    let corpus = corpus.display();
+    ensure!(
+        manifest.subsets.iter().all(|subset| subset.name != name),
+        "{corpus} already has a subset {name}, and a subset never changes; choose another name, or \
+         first run `playtrace subset {corpus} {name} --delete`"
+    );
     let is_allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
     ensure!(
         name.starts_with(char::is_alphanumeric)

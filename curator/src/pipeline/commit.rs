@@ -85,11 +85,13 @@ pub fn update_tables(txn: &mut Transaction) -> Result<()> {
 pub fn finish(mut txn: Transaction) -> Result<Report> {
     let Transaction { store, manifest, workers, failed, progress, .. } = &mut txn;
     failed.extend(subsets::update(manifest, &store.staging, workers, *progress)?);
-    search::remove_retired_embeddings(&store.initial_manifest, manifest)?;
     if *manifest == store.initial_manifest && store.staging.is_unused() {
         store.clean_up()?;
     } else {
         store.commit(manifest)?;
+    }
+    if let Err(cause) = search::remove_retired_embeddings(&store.initial_manifest, manifest) {
+        progress.warn(&format!("{cause:#}"));
     }
     warn_of_leftovers(&txn);
     warn_of_lost_answers(&txn);

@@ -53,7 +53,9 @@ pub fn map<'a, T: Send>(
     };
     let index = scope.manifest.indexes.get(NAME).filter(|index| index.method == METHOD_VERSION);
     let parts = index.map_or(&[][..], |index| &index.parts);
-    let indexed: Vec<_> = parts.par_iter().map(visit_part).collect::<Result<_>>()?;
+    // The recordings of a damaged part are searched like those that have no row.
+    let visit_if_intact = |part| Result::<_>::ok(visit_part(part));
+    let indexed: Vec<_> = parts.par_iter().filter_map(visit_if_intact).collect();
     let mut results: HashMap<usize, T> = indexed.into_iter().flatten().collect();
 
     let missing: Vec<usize> = (0..entries.len()).filter(|at| !results.contains_key(at)).collect();

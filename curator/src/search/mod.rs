@@ -51,7 +51,9 @@ pub fn search(corpus: &Corpus, search: &Search, progress: &dyn Progress) -> Resu
     let filters = Filters::new(&search.selection);
     let location = &corpus.location;
     corpus.read(&Selection::default(), |whole| {
-        image_text::cache::remove_stale(location, &whole.manifest)?;
+        if let Err(cause) = image_text::cache::remove_stale(location, &whole.manifest) {
+            progress.warn(&format!("{cause:#}"));
+        }
         // The step to look for need not pass the filters.
         let example = match &search.query {
             Query::Like { episode_id, .. } => {
@@ -82,8 +84,8 @@ pub fn search(corpus: &Corpus, search: &Search, progress: &dyn Progress) -> Resu
                 skipped.push(format!("recordings that have no pictures to search: {count}"))
             }
         }
-        if !scope.has_proved_filters() {
-            // Only all of the steps can show that a name is misspelt, or that nothing passes.
+        if scope.has_unseen_name() {
+            // Only all of the steps can show that a name is misspelt.
             corpus.select(&search.selection)?;
         }
         let mut hits = spans::without_overlaps(hits);

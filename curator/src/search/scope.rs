@@ -8,7 +8,9 @@ use std::{collections::HashMap, mem::take, slice, sync::Mutex};
 
 use anyhow::{Context, Result};
 use playtrace_media::VideoReader;
-use playtrace_schemas::corpus::{Corrections, Entry, Manifest, Selection, Selector, flag};
+use playtrace_schemas::corpus::{
+    Corrections, Entry, Manifest, Selection, SelectionError, Selector, flag,
+};
 use playtrace_storage::{Location, Selected};
 use playtrace_util::progress::Progress;
 use rayon::prelude::*;
@@ -83,9 +85,10 @@ impl<'a> Scope<'a> {
         Ok(Self { location, manifest, corrections, screen_names, search, progress, step_selector })
     }
 
-    /// Whether the steps that were read prove that the filters' names are right, and leave a step.
-    pub fn has_proved_filters(self) -> bool {
-        self.step_selector.into_inner().is_ok_and(|selector| selector.finish().is_ok())
+    /// Whether a task or a screen that the filters name is in none of the steps that were read.
+    pub fn has_unseen_name(self) -> bool {
+        let selector = self.step_selector.into_inner().expect("a panic ends the search");
+        matches!(selector.finish(), Err(SelectionError::UnknownName { .. }))
     }
 
     /// Returns those of the entries that have steps which can be hits, with only those selected.

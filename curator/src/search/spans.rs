@@ -106,18 +106,30 @@ pub fn peaks(frames: &[ScoredFrame], margin: f32) -> Vec<(ScoredFrame, Range<usi
     peaks
 }
 
-/// Sorts hits with the best first, and drops each that shares a step with a better one.
+/// Sorts hits with the best first, and cuts out of each the steps that a better one has.
 pub fn without_overlaps(mut hits: Vec<Hit>) -> Vec<Hit> {
     hits.sort_by(|a, b| b.score.total_cmp(&a.score));
     let mut taken = HashMap::<String, Vec<Range<u32>>>::new();
-    hits.retain(|hit| {
-        let own = hit.start..hit.start + hit.steps;
+    let mut kept = Vec::new();
+    for hit in hits {
         let others = taken.entry(hit.episode_id.clone()).or_default();
-        let is_free = others.iter().all(|other| other.end <= own.start || own.end <= other.start);
-        others.extend(is_free.then_some(own));
-        is_free
-    });
-    hits
+        let own = hit.start..hit.start + hit.steps;
+        let mut pieces = vec![own.clone()];
+        for other in others.iter().filter(|other| other.start < own.end && own.start < other.end) {
+            let around = |piece: Range<u32>| {
+                [piece.start..piece.end.min(other.start), piece.start.max(other.end)..piece.end]
+            };
+            pieces = pieces.into_iter().flat_map(around).filter(|rest| !rest.is_empty()).collect();
+        }
+        others.push(own);
+        kept.extend(pieces.into_iter().map(|piece| Hit {
+            step: hit.step.clamp(piece.start, piece.end - 1),
+            start: piece.start,
+            steps: piece.end - piece.start,
+            ..hit.clone()
+        }));
+    }
+    kept
 }
 
 #[cfg(test)]
@@ -131,5 +143,22 @@ mod tests {
         let frames: Vec<_> = scores.into_iter().zip(0..).map(frame).collect();
         let found = peaks(&frames, 0.1).into_iter().map(|(peak, around)| (peak.row, around));
         assert_eq!(Vec::from_iter(found), [(3, 2..6), (9, 9..11)]);
+    }
+
+    #[test]
+    fn a_better_hit_within_a_longer_one_takes_only_its_own_steps() {
+        let hit = |start, steps, step, score| Hit {
+            episode_id: "a-0000".into(),
+            step,
+            start,
+            steps,
+            score,
+            recording_id: "a".into(),
+            game: String::new(),
+            matched: None,
+        };
+        let hits = vec![hit(0, 600, 300, 0.9), hit(100, 1, 100, 1.0), hit(0, 600, 0, 0.6)];
+        let expected = [hit(100, 1, 100, 1.0), hit(0, 100, 99, 0.9), hit(101, 499, 300, 0.9)];
+        assert_eq!(without_overlaps(hits), expected);
     }
 }

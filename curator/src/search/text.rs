@@ -20,7 +20,9 @@ const STOP_WORDS: [&str; 14] =
 /// A word of this many letters matches its longer forms, as `jump` matches `jumping`.
 const MIN_STEM_LETTERS: usize = 3;
 const MAX_ENDING_LETTERS: usize = 4;
-/// Of two overlapping hits with the same score, the earlier kind is the narrower, and stays.
+/// Such a form may be another word, as `maple` is, so it scores this much less than the word itself.
+const INEXACT_COST: f32 = 0.04;
+/// Of two overlapping hits with the same score, the earlier kind is the narrower, and stays whole.
 const KINDS: [&str; 3] = ["note", "screen", "task"];
 
 pub struct Words {
@@ -57,7 +59,9 @@ impl Words {
         };
         let recall = share_in(&self.words, &own);
         let precision = share_in(&own, &self.words);
-        (recall > 0.5 || precision == 1.0).then_some(MIN_SCORE + 0.4 * recall + 0.1 * precision)
+        let exact = self.words.intersection(&own).count() as f32 / self.words.len() as f32;
+        let score = MIN_SCORE + 0.4 * recall + 0.1 * precision - INEXACT_COST * (recall - exact);
+        (recall > 0.5 || precision == 1.0).then_some(score)
     }
 
     pub fn search(&self, scope: &Scope) -> Result<Vec<Hit>> {
@@ -165,7 +169,8 @@ mod tests {
     #[test]
     fn a_text_matches_by_its_words_whatever_their_case_order_and_endings() {
         let score = |query, text| Words::parse(query).unwrap().score(text);
-        assert_eq!(score("The Élan jump", "jumping, élan!"), Some(1.0));
+        assert_eq!(score("The Élan jump", "jump, élan!"), Some(1.0));
+        assert!(score("jump", "jumping").is_some_and(|score| score < 1.0));
         assert!(score("floor", "fell through the floor") < score("floor", "floor"));
         assert!(score("open the inventory screen", "inventory").is_some());
         assert!(score("地図", "世界地図を開く").is_some());

@@ -84,7 +84,9 @@ pub fn remove_stale(corpus: &Location, manifest: &Manifest) -> Result<()> {
 
 fn remove_videos(folder: &Path, is_dead: impl Fn(&str) -> bool) -> Result<()> {
     let mut dead = list(folder)?.into_iter().filter(|key| is_dead(key));
-    dead.try_for_each(|key| remove_path(&folder.join(key)))
+    dead.try_for_each(|key| remove_path(&folder.join(key))).with_context(|| {
+        format!("embeddings of removed play are left in {}; delete that folder", folder.display())
+    })
 }
 
 /// The keys of the recordings' videos, and of the files that only subsets keep.

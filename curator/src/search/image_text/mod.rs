@@ -46,6 +46,13 @@ pub fn search(scope: &Scope, words: &str, model: &PictureModel) -> Result<Vec<Hi
     let cosine = |own: Vec<f32>| own.iter().zip(&wanted).map(|(a, b)| a * b).sum::<f32>();
     let mut ranked: Vec<_> = embeddings.into_iter().map(cosine).zip(&chosen).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    // The same pictures serve every filter of steps, but only those that pass it are looked for.
+    let entries: HashMap<&str, &Entry> =
+        chosen.iter().map(|own| (&*own.entry.id, own.entry)).collect();
+    let selected = scope.select(entries.into_values().cloned().collect())?;
+    ranked.retain(|(_, Representative { entry, frame })| {
+        selected.iter().any(|own| own.id == entry.id && own.is_selected(frame.row))
+    });
     let mut templates = HashMap::<String, Vec<_>>::new();
     for (cosine, Representative { entry, frame }) in ranked.into_iter().take(MAX_TEMPLATES) {
         let of_game = templates.entry(entry.game.to_lowercase()).or_default();
