@@ -63,9 +63,9 @@ fn words_find_pictures_through_a_model_whose_embeddings_are_kept_until_the_play_
         20
     );
 
-    assert_eq!(snapshot(&path("cache")).unwrap().len(), 4);
+    assert_eq!(snapshot(&path("cache/embeddings")).unwrap().len(), 4);
     run("correct corpus --episode a --steps 30-49 --erase");
-    assert_eq!(snapshot(&path("cache")).unwrap().len(), 0);
+    assert_eq!(snapshot(&path("cache/embeddings")).unwrap().len(), 0);
 
     assert_fails(&mut command("search corpus --image script"), &["script", "neither PNG nor JPEG"]);
     assert_fails(&mut command("search corpus --rare --out script"), &["give another name"]);
