@@ -173,7 +173,7 @@ fn starts(
     })?;
     ensure!(
         longest >= length,
-        "the longest episode has {longest} steps; give a length of at most that"
+        "the longest episode or selected span has {longest} steps; give a length of at most that"
     );
     Ok(playtrace_loader::Windows::within(&spans, length))
 }

@@ -44,7 +44,7 @@ def test_columns_come_in_the_order_asked_and_mistakes_are_named(corpus, tmp_path
         "choose from: episode_id": lambda: opened.table("steps", "key"),
         "choose episodes": lambda: opened.table("step"),
         "does not exist": lambda: playtrace.Corpus(tmp_path / "none"),
-        "the longest episode has 70": lambda: playtrace.Windows(corpus, 71, split=None),
+        "selected span has 70": lambda: playtrace.Windows(corpus, 71, split=None),
         "no step is in the split": lambda: playtrace.Windows(corpus, 1, split="dev"),
         '^there is no game "doom"': lambda: playtrace.Windows(corpus, 1, games="doom"),
         "testers is empty": lambda: playtrace.Windows(corpus, 1, testers=[]),

@@ -13,6 +13,9 @@ use crate::{checksum::Sha256Writer, json_layout, limits::DOCUMENT_BYTES, text};
 /// This suffix marks a file that is still being written.
 pub(crate) const UNFINISHED: &str = ".partial";
 
+/// A checksum takes in this many bytes at a time.
+const HASHED_BYTES: usize = 1 << 14;
+
 /// A JSON file with a format name and a version, at a fixed name within its folder.
 pub trait Document: Serialize + DeserializeOwned {
     const FILE: &'static str;
@@ -105,16 +108,26 @@ fn checksum_of(json: &str, stored: &str) -> String {
     let mut hasher = Sha256Writer::new(io::sink());
     let mut is_in_string = false;
     let mut is_escaped = false;
-    for part in [before, after] {
-        let is_between_tokens = |&byte: &u8| {
-            is_in_string ^= byte == b'"' && !is_escaped;
-            is_escaped = byte == b'\\' && !is_escaped;
-            byte.is_ascii_whitespace() && !is_in_string
-        };
-        for tokens in part.as_bytes().split(is_between_tokens) {
-            hasher.write_all(tokens).expect("a sink takes everything");
+    let mut tokens = Vec::with_capacity(2 * HASHED_BYTES);
+    for block in [before, after].into_iter().flat_map(|part| part.as_bytes().chunks(32)) {
+        // Most blocks have no white space and no escape, and counting is quick to vectorise.
+        let count = |is: fn(u8) -> bool| block.iter().map(|&byte| u8::from(is(byte))).sum::<u8>();
+        if !is_escaped && count(|byte| byte <= b' ' || byte == b'\\') == 0 {
+            is_in_string ^= count(|byte| byte == b'"') % 2 == 1;
+            tokens.extend_from_slice(block);
+        } else {
+            tokens.extend(block.iter().filter(|&&byte| {
+                is_in_string ^= byte == b'"' && !is_escaped;
+                is_escaped = byte == b'\\' && !is_escaped;
+                is_in_string || !byte.is_ascii_whitespace()
+            }));
+        }
+        if tokens.len() >= HASHED_BYTES {
+            hasher.write_all(&tokens).expect("a sink takes everything");
+            tokens.clear();
         }
     }
+    hasher.write_all(&tokens).expect("a sink takes everything");
     hasher.finish()
 }
 

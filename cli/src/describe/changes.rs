@@ -10,7 +10,7 @@ use playtrace_schemas::Mode;
 const LISTED_SPANS: usize = 8;
 
 /// Each kind of change with its label, and the words that follow its count of steps.
-const KINDS: [(ChangeKind, &str, &str); 9] = [
+const KINDS: [(ChangeKind, &str, &str); 8] = [
     (ChangeKind::Correction, "corrected", "changed mode"),
     (ChangeKind::ScreenAnswer, "answered", "changed mode with their screen"),
     (ChangeKind::Inferred, "elsewhere", "changed mode by what the labeller learnt; check them"),
@@ -23,7 +23,6 @@ const KINDS: [(ChangeKind, &str, &str); 9] = [
     (ChangeKind::Included, "included", "lost the flag `excluded`"),
     (ChangeKind::TaskAdded, "task given", "got a task"),
     (ChangeKind::TaskRemoved, "task removed", "lost a task"),
-    (ChangeKind::TaskUnused, "task unused", "cannot become a clip, because of their flags"),
 ];
 
 pub fn correction(

@@ -9,7 +9,8 @@ use super::corpus::{LISTED_NAMES, columns};
 
 pub fn clips(ClipReport { clips, .. }: &ClipReport) -> String {
     if clips.is_empty() {
-        return "no clips".into();
+        return "no clips; `playtrace list CORPUS marks` shows the marks that pass the filters"
+            .into();
     }
     let row = |clip: &WrittenClip| {
         let origin = match clip.pictures_from {

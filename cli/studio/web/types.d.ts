@@ -354,8 +354,7 @@ type ChangeKind =
   | "excluded"
   | "included"
   | "task_added"
-  | "task_removed"
-  | "task_unused";
+  | "task_removed";
 
 interface ChangedSpan {
   episode_id: string;

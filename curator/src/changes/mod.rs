@@ -16,7 +16,7 @@ use std::{
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
     Mode,
-    corpus::{Correction, Corrections, Entry, LiveFile, Manifest},
+    corpus::{Corrections, Entry, LiveFile, Manifest},
 };
 use rayon::prelude::*;
 use serde::Serialize;
@@ -74,8 +74,6 @@ pub enum ChangeKind {
     Included,
     TaskAdded,
     TaskRemoved,
-    /// A saved task that is in no table, because its steps are flagged and so make no clip.
-    TaskUnused,
 }
 
 impl Changes {
@@ -92,10 +90,8 @@ impl Changes {
         let compare = |old: &Entry| {
             let new = *by_id.get(&*old.id)?;
             let was_pending = !corrections.are_applied_to(old);
-            (was_pending || old.steps.sha256 != new.steps.sha256).then(|| {
-                let lines = was_pending.then(|| corrections.for_recording(&old.id));
-                (new, compare_recording(old, new, lines, &find))
-            })
+            (was_pending || old.steps.sha256 != new.steps.sha256)
+                .then(|| (new, compare_recording(old, new, was_pending, &find)))
         };
         let mut changes = Self::default();
         for (entry, result) in old.recordings.par_iter().filter_map(compare).collect::<Vec<_>>() {
@@ -121,12 +117,12 @@ impl Changes {
     }
 }
 
-/// Fails if steps have been erased or renumbered, since they then cannot be paired. Only `pending`
+/// Fails if steps have been erased or renumbered, since they then cannot be paired. Only pending
 /// corrections change exclusions and tasks.
 fn compare_recording<P: Deref<Target = Path>>(
     old: &Entry,
     new: &Entry,
-    pending: Option<&[Correction]>,
+    was_pending: bool,
     find: &impl Fn(&LiveFile) -> Result<P>,
 ) -> Result<Vec<ChangedSpan>> {
     let numbering = |Entry { rate, stats, .. }: &Entry| (*rate, stats.steps, stats.episodes);
@@ -136,9 +132,9 @@ fn compare_recording<P: Deref<Target = Path>>(
         let modes = |entry: &Entry| Modes::read(&find(&entry.steps)?);
         modes(old)?.compare(&modes(new)?, &mut log);
     }
-    if let Some(corrections) = pending {
+    if was_pending {
         let annotations = |entry| Annotations::read(entry, find);
-        annotations(old)?.compare(&annotations(new)?, corrections, &mut log);
+        annotations(old)?.compare(&annotations(new)?, &mut log);
     }
     Ok(log.spans)
 }

@@ -5,7 +5,7 @@ use std::{ops::RangeInclusive, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::{
     Mode,
-    corpus::{Correction, LiveFile, StepTime, read_columns},
+    corpus::{Correction, Corrections, LiveFile, StepTime, read_columns},
 };
 use playtrace_util::progress::Progress;
 use serde::{Deserialize, Serialize};
@@ -82,6 +82,7 @@ pub fn correct_steps(corpus: &Path, edit: Edit, progress: &dyn Progress) -> Resu
         let margin_ns = entry.input_shift_ns();
         correction.start_ns -= margin_ns;
         correction.end_ns += margin_ns;
+        remove_text_within(&correction, store.folder())?;
         let shards = ShardStaging::open(store.staging.location())?;
         shards.discard_if(progress, |input| input.id == entry.id)?;
     }
@@ -107,6 +108,18 @@ pub fn correct_screen(
     store_and_apply(correction, txn)
 }
 
+/// Removes the saved notes and tasks that describe only steps which an `erasure` removes.
+fn remove_text_within(erasure: &Correction, corpus: &Path) -> Result<()> {
+    Corrections::rewrite(corpus, |line| {
+        let is_within = erasure.start_ns <= line.start_ns && line.end_ns <= erasure.end_ns;
+        if line.recording_id != erasure.recording_id || !is_within {
+            return true;
+        }
+        (line.note, line.task) = (None, None);
+        line.mode.is_some() || line.exclude.is_some() || line.erase
+    })
+}
+
 fn store_and_apply(correction: Correction, mut txn: Transaction) -> Result<CorrectReport> {
     let also_applied = txn.corrections.pending(&txn.manifest).count();
     correction.append(txn.store.folder())?;
@@ -121,6 +134,7 @@ pub fn apply_corrections(corpus: &Path, progress: &dyn Progress) -> Result<(Repo
 }
 
 fn commit_and_compare(mut txn: Transaction) -> Result<(Report, Changes)> {
+    txn.checks_every_table = false;
     update_tables(&mut txn)?;
     let Store { staging, initial_manifest, .. } = &txn.store;
     let find = |file: &LiveFile| staging.find(file);

@@ -78,7 +78,7 @@ pub fn check_subset_name(name: &str, manifest: &Manifest, corpus: &Path) -> Resu
     ensure!(
         manifest.subsets.iter().all(|subset| subset.name != name),
         "{corpus} already has a subset {name}, and a subset never changes; choose another name, or \
-         first run `playtrace subset {corpus} {name} --delete`"
+         first run `playtrace subset {corpus} {name} --delete` if no run needs it"
     );
     let is_allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
     ensure!(

@@ -1,6 +1,6 @@
 //! Stage 4: redoes whatever depends on what has changed, and makes the new manifest the corpus.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, mem, thread};
 
 use anyhow::Result;
 use playtrace_schemas::{
@@ -96,15 +96,20 @@ pub fn finish(mut txn: Transaction) -> Result<Report> {
     warn_of_leftovers(&txn);
     warn_of_lost_answers(&txn);
 
-    let Transaction { encoded_ids, relabelled_ids, mut failed, .. } = txn;
+    let Transaction { mut store, manifest, encoded_ids, relabelled_ids, mut failed, .. } = txn;
     failed.sort();
-    Ok(Report {
+    let report = Report {
         curated: txn.unchanged + encoded_ids.len(),
         encoded: encoded_ids.len(),
         relabelled: relabelled_ids.difference(&encoded_ids).count(),
         failed,
-        corpus: CorpusSummary::new(&txn.manifest, &txn.corrections),
-    })
+        corpus: CorpusSummary::new(&manifest, &txn.corrections),
+    };
+    // Freeing large manifests takes a tenth of a small change's time, and no caller need wait for it.
+    let manifests = [manifest, mem::take(&mut store.initial_manifest)];
+    drop(store);
+    thread::spawn(move || drop(manifests));
+    Ok(report)
 }
 
 /// Applies to each recording's files the privacy rules that they do not follow yet.
@@ -158,10 +163,14 @@ fn redact(txn: &mut Transaction) -> Result<()> {
 
 /// Decoded frames are a second copy of the pictures, and must not outlive their video.
 fn remove_outdated_decoded_frames(store: &Store, manifest: &Manifest) -> Result<()> {
+    let decoded = store.folder().join(DECODED_FOLDER);
+    if !decoded.exists() {
+        return Ok(());
+    }
     let live: HashSet<&String> = manifest.files().map(|file| &file.path).collect();
     let mut videos = store.initial_manifest.recordings.iter().flat_map(|entry| &entry.video);
     if videos.any(|video| !live.contains(&video.path)) {
-        remove_path(&store.folder().join(DECODED_FOLDER))?;
+        remove_path(&decoded)?;
     }
     Ok(())
 }
@@ -187,6 +196,10 @@ fn warn_of_leftovers(Transaction { manifest, corrections, progress, .. }: &Trans
 
 /// An answer is stored as one step of its screen, so it goes when that step is erased or forgotten.
 fn warn_of_lost_answers(Transaction { store, manifest, progress, .. }: &Transaction) {
+    let mut screens = store.initial_manifest.recordings.iter().flat_map(|entry| &entry.screens);
+    if !screens.any(|screen| screen.answered) {
+        return;
+    }
     let now = manifest.screens();
     for old in store.initial_manifest.screens().iter().filter(|old| old.screen.answered) {
         let of_game = || now.iter().filter(|new| new.game == old.game);

@@ -39,6 +39,7 @@ pub fn run(context: &Context, mut merge: Option<&mut Merge>) -> Result<Report> {
     let store = Store::open_or_create(&context.corpus)?;
     let mut txn = Transaction::begin(store, context.jobs, context.progress)?;
     txn.configure(&context.config);
+    txn.checks_every_table = false;
 
     let inputs = scan::scan(context, &mut txn, merge.as_deref_mut())?;
     let plan = plan::plan(inputs, context, &mut txn)?;

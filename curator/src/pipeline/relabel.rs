@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use playtrace_schemas::corpus::Entry;
+use playtrace_schemas::corpus::{Entry, Pack};
 use playtrace_util::progress::{Failure, Progress};
 use rayon::prelude::*;
 
@@ -16,10 +16,19 @@ use crate::{
 
 /// Annotates each recording whose labels are stale, and returns those that failed.
 pub fn relabel(txn: &mut Transaction) -> Result<Vec<Failure>> {
-    let Transaction { store, manifest, corrections, workers, progress, .. } = txn;
+    let Transaction { store, manifest, corrections, workers, progress, input_ids, .. } = txn;
+    // Asking the disk about thousands of files takes long. While the packs are intact, a commit needs
+    // no packed recording's own tables, so only a command that is meant to mend those checks them.
+    let staging = &store.staging;
+    let mut packs = manifest.packs.iter().flat_map(Pack::files);
+    let trusts_packs = !txn.checks_every_table && packs.all(|file| staging.has(file));
+    let has_tables = &|entry: &Entry| {
+        trusts_packs && entry.is_packed() && !input_ids.contains(&entry.id)
+            || entry.labelled_files().all(|file| staging.has(file))
+    };
     let profiles = &Profiles::new(manifest);
     let split_by = manifest.settings.split_by;
-    let annotator = Annotator { staging: &store.staging, profiles, corrections, split_by };
+    let annotator = Annotator { staging, profiles, corrections, split_by };
     let mut games = BTreeMap::<String, Vec<&mut Entry>>::new();
     for entry in manifest.recordings.iter_mut().filter(|entry| entry.evidence.is_some()) {
         games.entry(entry.game.to_lowercase()).or_default().push(entry);
@@ -32,9 +41,9 @@ pub fn relabel(txn: &mut Transaction) -> Result<Vec<Failure>> {
         };
         loop {
             let inferred_before = inferred(&entries);
-            let results = workers
-                .pool
-                .install(|| relabel_game(&mut entries, &failed, &annotator, *progress))?;
+            let results = workers.pool.install(|| {
+                relabel_game(&mut entries, &failed, has_tables, &annotator, *progress)
+            })?;
             for (id, result) in results {
                 match result {
                     Ok(()) => _ = txn.relabelled_ids.insert(id),
@@ -53,6 +62,7 @@ pub fn relabel(txn: &mut Transaction) -> Result<Vec<Failure>> {
 fn relabel_game(
     entries: &mut [&mut Entry],
     failed: &BTreeMap<String, Failure>,
+    has_tables: impl Fn(&Entry) -> bool,
     annotator: &Annotator,
     progress: &dyn Progress,
 ) -> Result<Vec<(String, Result<(), Failure>)>> {
@@ -76,7 +86,7 @@ fn relabel_game(
 
     let sources = GameSources::choose(annotator, entries.iter().map(|entry| &**entry))?;
     let is_stale = |entry: &Entry, game: &GameDigest| {
-        let is_current = entry.labelled_files().all(|file| staging.has(file))
+        let is_current = has_tables(entry)
             && corrections.are_applied_to(entry)
             && corrections.files_of(&entry.id) == entry.labelling.correction_files
             && annotator.digest(entry, game).is_ok_and(|digest| digest == entry.labelling.digest);

@@ -29,6 +29,8 @@ pub struct Transaction<'a> {
     /// The profile that `--game` gave to this command.
     pub(super) given_profile: Option<Profile>,
     pub(super) input_ids: HashSet<String>,
+    /// Whether the command is one that mends the tables of all recordings, and not only its inputs'.
+    pub checks_every_table: bool,
     pub(super) encoded_ids: HashSet<String>,
     pub(super) relabelled_ids: HashSet<String>,
     /// The number of inputs that needed no encoding.
@@ -70,6 +72,7 @@ impl<'a> Transaction<'a> {
             failed: Vec::new(),
             given_profile: None,
             input_ids: HashSet::new(),
+            checks_every_table: true,
             encoded_ids: HashSet::new(),
             relabelled_ids: HashSet::new(),
             unchanged: 0,

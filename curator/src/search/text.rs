@@ -1,6 +1,6 @@
 //! Finds words in the tasks, the notes and the screens' names.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use playtrace_schemas::corpus::{Entry, read_batches};
@@ -88,7 +88,8 @@ impl Words {
     fn hits(&self, scope: &Scope, entry: &Entry) -> Result<Vec<Hit>> {
         let mut episodes = spans::read_episodes(scope.location, entry)?.into_iter();
         let mut episode = None;
-        let mut scores = HashMap::<String, Option<f32>>::new();
+        // Most steps have the texts of the step before, which are kept with their scores and labels.
+        let mut known: [(String, Option<(f32, String)>); KINDS.len()] = Default::default();
         let mut runs: [Vec<Hit>; KINDS.len()] = Default::default();
         let mut add = |row: Row, number: u32| {
             episode = if row.step == 0 { episodes.next() } else { episode.take() };
@@ -98,16 +99,18 @@ impl Words {
             let note = scope.corrections.note_at(entry, row.t_ns).or(row.note);
             let task = scope.corrections.task_at(entry, row.t_ns).or(row.span_task);
             let texts = [note, row.screen_name, task.or(Some(&episode.task))];
-            for ((text, kind), runs) in texts.into_iter().zip(KINDS).zip(&mut runs) {
-                let Some(text) = text else { continue };
-                if !scores.contains_key(text) {
-                    scores.insert(text.into(), self.score(text));
+            for (((text, kind), runs), known) in
+                texts.into_iter().zip(KINDS).zip(&mut runs).zip(&mut known)
+            {
+                let Some(text) = text.filter(|text| !text.is_empty()) else { continue };
+                if known.0 != text {
+                    *known =
+                        (text.into(), self.score(text).map(|own| (own, format!("{kind}: {text}"))));
                 }
-                let Some(score) = scores[text] else { continue };
-                let matched = Some(format!("{kind}: {text}"));
+                let Some((score, matched)) = &known.1 else { continue };
                 let goes_on = |last: &&mut Hit| {
-                    (&last.episode_id, last.start + last.steps, &last.matched)
-                        == (&episode.episode_id, row.step, &matched)
+                    (&last.episode_id, last.start + last.steps, last.matched.as_ref())
+                        == (&episode.episode_id, row.step, Some(matched))
                 };
                 match runs.last_mut().filter(goes_on) {
                     Some(last) => last.steps += 1,
@@ -116,10 +119,10 @@ impl Words {
                         step: row.step,
                         start: row.step,
                         steps: 1,
-                        score,
+                        score: *score,
                         recording_id: entry.id.clone(),
                         game: entry.game.clone(),
-                        matched,
+                        matched: Some(matched.clone()),
                     }),
                 }
             }

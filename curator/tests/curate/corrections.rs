@@ -1,6 +1,8 @@
 //! People's edits, and what they teach.
 
-use playtrace_curator::{Edit, Options, Report, correct_steps, forget_recording};
+use playtrace_curator::{
+    Edit, Options, Report, changes::ChangeKind, correct_steps, forget_recording,
+};
 use playtrace_schemas::{
     Mode, Rate,
     corpus::{Step, flag},
@@ -38,6 +40,20 @@ fn a_correction_overrides_all_evidence_and_survives_another_rate() {
     let is_corrected = |step: &Step| step.mode_source.as_deref() == Some("correction");
     assert_eq!(spans(&steps, |step| is_corrected(step) && step.mode_confidence == 1.0), [(10, 19)]);
     assert_eq!(spans(&steps, |step| step.has_flag(flag::EXCLUDED)), [(25, 29), (35, 44), (47, 47)]);
+}
+
+#[test]
+fn excluding_part_of_a_task_is_reported_as_no_change_of_task() {
+    let bench = turning();
+    let changed_steps = |steps, edit| {
+        let edit = Edit { episode_id: "a-0000".into(), steps: Some(steps), ..edit };
+        let totals = correct_steps(&bench.out(), edit, &quiet()).unwrap().changes.totals;
+        Vec::from_iter(totals.into_iter().map(|(kind, total)| (kind, total.steps)))
+    };
+    let task = Edit { task: Some("climb".into()), ..Edit::default() };
+    assert_eq!(changed_steps(20..=40, task), [(ChangeKind::TaskAdded, 21)]);
+    let exclusion = Edit { exclude: Some(true), ..Edit::default() };
+    assert_eq!(changed_steps(25..=26, exclusion), [(ChangeKind::Excluded, 2)]);
 }
 
 /// Three recordings that each show one menu twice. The last is of another game.

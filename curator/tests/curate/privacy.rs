@@ -129,7 +129,9 @@ fn erased_steps_leave_every_file_and_no_rerun_brings_them_back() {
     let bench = Bench::playing(&[&play]);
     bench.curate();
     bench.write("corpus/decoded/frames.rgb", "frames");
+    edit(&bench, 45..=45, Edit { note: Some("private note".into()), ..Edit::default() });
     edit(&bench, 40..=59, Edit { erase: true, ..Edit::default() });
+    assert!(!has_text(&bench, "private note"));
     let left: Vec<i64> = (0..40).chain(60..100).collect();
     assert_eq!(kept_steps(&bench), left);
     assert_eq!(left_out_steps(&bench.corpus(), "erased"), 20);

@@ -247,3 +247,15 @@ fn a_subset_survives_the_loss_of_both_manifests() {
     assert!(bench.corpus().steps == corpus.steps);
     assert_eq!(bench.faults(), "");
 }
+
+#[test]
+fn a_stored_subset_keeps_the_labels_that_its_corpus_has_since_changed() {
+    let bench = Bench::new();
+    bench.copy_fixture("v5/corpus", "corpus");
+    let frozen = read(&bench, "play");
+    assert!(!frozen.is_empty() && frozen.iter().all(|(step, _)| step.mode == Some(Mode::Gameplay)));
+    assert!(frozen.iter().all(|(step, _)| step.note.is_none()));
+    let corpus = bench.curate_with(&bench.no_inputs());
+    assert_eq!(corpus.steps[3].note.as_deref(), Some("Fell through the floor"));
+    assert!(read(&bench, "play") == frozen);
+}

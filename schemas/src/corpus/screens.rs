@@ -124,9 +124,10 @@ impl Manifest {
         let mut steps_by_screen = BTreeMap::<&str, u64>::new();
         let mut steps_by_game = BTreeMap::<String, u64>::new();
         for entry in &self.recordings {
+            let of_game = steps_by_game.entry(entry.game.to_lowercase()).or_default();
             for (id, steps) in &entry.steps_by_screen {
                 *steps_by_screen.entry(id).or_default() += steps;
-                *steps_by_game.entry(entry.game.to_lowercase()).or_default() += steps;
+                *of_game += steps;
             }
         }
         let mut screens = Vec::new();

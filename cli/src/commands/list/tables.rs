@@ -141,6 +141,7 @@ fn filters(selection: &Selection) -> String {
             options.push(format!("--{} {value}", name.replace('_', "-")));
         }
     }
+    options.extend(selection.spans.is_some().then(|| "chosen spans".into()));
     if options.is_empty() { "none".into() } else { options.join(" ") }
 }
 

@@ -67,7 +67,7 @@ pub fn remove_retired(old: &Manifest, new: &Manifest) -> Result<()> {
     if corpora.is_empty() {
         return Ok(());
     }
-    let retired = &videos(old) - &videos(new);
+    let retired = keys(&videos(old) - &videos(new));
     let remove = |corpus: &String| remove_videos(&root.join(corpus), |key| retired.contains(key));
     corpora.iter().try_for_each(remove)
 }
@@ -76,8 +76,8 @@ pub fn remove_retired(old: &Manifest, new: &Manifest) -> Result<()> {
 pub fn remove_stale(corpus: &Location, manifest: &Manifest) -> Result<()> {
     let Some(folder) = folder_of(corpus).filter(|folder| folder.is_dir()) else { return Ok(()) };
     let live = match manifest.subset_name {
-        None => videos(manifest),
-        Some(_) => videos(&corpus.manifest()?),
+        None => keys(videos(manifest)),
+        Some(_) => keys(videos(&corpus.manifest()?)),
     };
     remove_videos(&folder, |key| !live.contains(key))
 }
@@ -89,10 +89,14 @@ fn remove_videos(folder: &Path, is_dead: impl Fn(&str) -> bool) -> Result<()> {
     })
 }
 
-/// The keys of the recordings' videos, and of the files that only subsets keep.
-fn videos(manifest: &Manifest) -> HashSet<String> {
-    let frozen = manifest.retained.iter().map(|file| short_hash(&file.sha256));
-    manifest.recordings.iter().map(video_key).chain(frozen).collect()
+/// The checksums of the recordings' videos, and of the files that only subsets keep.
+fn videos(manifest: &Manifest) -> HashSet<&str> {
+    let own = manifest.recordings.iter().flat_map(|entry| &entry.video);
+    own.chain(&manifest.retained).map(|file| &*file.sha256).collect()
+}
+
+fn keys(checksums: HashSet<&str>) -> HashSet<String> {
+    checksums.into_iter().map(short_hash).collect()
 }
 
 /// The checksum comes from the manifest, and is hashed again so that it cannot be a path.

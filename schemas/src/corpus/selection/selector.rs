@@ -142,6 +142,11 @@ fn check_names(own: &Selection, entries: &[&Entry], of_corpora: &[&CorpusNames])
     if let Some(name) = own.games.iter().chain(&own.skip_games).find(|name| !is_game(name)) {
         bail!(unknown_name("game", name, &games));
     }
+    ensure!(
+        own.dates.is_empty() && own.skip_dates.is_empty()
+            || entries.iter().any(|entry| entry.date().is_some()),
+        "no recording has a date; if an older playtrace made the corpus, curate its sources again"
+    );
     let lists: [(_, [&[String]; 2], BTreeSet<&str>); 4] = [
         ("build", [&own.builds, &own.skip_builds], values(build_name, |names| &names.builds)),
         (

@@ -13,6 +13,19 @@ use serde::{Deserialize, Serialize};
 use crate::text;
 
 const PARQUET_MAGIC: &[u8] = b"PAR1";
+/// Columns with these names are meant as the ends of a span, and must not be ignored in silence.
+const OTHER_BOUNDS: [&str; 10] = [
+    "first",
+    "first_step",
+    "start_step",
+    "begin",
+    "last",
+    "last_step",
+    "end",
+    "end_step",
+    "stop",
+    "length",
+];
 const COLUMNS: [&str; 5] = ["episode_id", "recording_id", "start", "step", "steps"];
 
 /// Consecutive steps of one episode.
@@ -93,11 +106,23 @@ impl SpanTable {
     fn new<'a>(header: impl Iterator<Item = &'a str>) -> Result<Self> {
         let header: Vec<String> = header.map(str::to_lowercase).collect();
         let positions = COLUMNS.map(|name| header.iter().position(|column| column == name));
-        let [episode_id, recording_id, start, step, _] = positions;
+        let [episode_id, recording_id, start, step, steps] = positions;
         ensure!(
             episode_id.is_some() || recording_id.is_some() && start.or(step).is_none(),
             "its columns are {header:?}; give it a header with episode_id, and optionally step and \
              steps, separated by commas"
+        );
+        let is_clear = match (start.or(step), steps) {
+            (Some(_), Some(_)) => true,
+            _ if header.iter().any(|name| OTHER_BOUNDS.contains(&&**name)) => false,
+            // The episodes table has `recording_id`, and gives each episode's length as `steps`.
+            (None, Some(_)) => recording_id.is_some(),
+            (_, None) => start.is_none(),
+        };
+        ensure!(
+            is_clear,
+            "its columns are {header:?}, which leave the spans unclear; name a span's first step \
+             `step` and its length `steps`, or give episode_id alone for whole episodes"
         );
         Ok(Self { positions, targets: Vec::new() })
     }
@@ -164,7 +189,7 @@ mod tests {
         assert_eq!(read("episode_id,step\na,4\na,5\na,9"), [steps("a", 4..6), steps("a", 9..10)]);
         assert_eq!(read("step,steps,episode_id\n-2,5.0,a"), [steps("a", 0..3)]);
         assert_eq!(read("episode_id,step,start,steps\na,7,5,4"), [steps("a", 5..9)]);
-        assert_eq!(read("episode_id,steps\na,30"), [steps("a", 0..u32::MAX)]);
+        assert_eq!(read("episode_id,recording_id,steps\na,r,30"), [steps("a", 0..u32::MAX)]);
         assert_eq!(read("recording_id\nr"), [Target::Recording("r".into())]);
     }
 
@@ -180,6 +205,14 @@ mod tests {
         assert!(error("episode_id;step\na;4").contains(r#"its columns are ["episode_id;step"]"#));
         assert!(error("episode_id,step\na,4\na,4.5").contains("line 3 is no span"));
         assert!(error("episode_id,step\na,\n").contains("give a whole number"));
+        for header in [
+            "episode_id,min(step),steps",
+            "episode_id,first,last",
+            "episode_id,start",
+            "episode_id,step,length",
+        ] {
+            assert!(error(header).contains("leave the spans unclear"), "{header}");
+        }
         assert!(error("").contains("give it a header"));
     }
 

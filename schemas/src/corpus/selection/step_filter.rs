@@ -111,7 +111,11 @@ impl<'a> StepFilter<'a> {
     pub fn ensure_all_seen(&self) -> Result<(), SelectionError> {
         let lists = [
             ("screen", &self.screens, "`playtrace list CORPUS screens` gives the screens"),
-            ("task", &self.tasks, "`playtrace list CORPUS episodes` gives the episodes' tasks"),
+            (
+                "task",
+                &self.tasks,
+                "`playtrace search CORPUS --text WORDS` finds tasks by their words",
+            ),
         ];
         for (kind, names, hint) in lists {
             if let Some(name) = names.iter().flatten().find(|name| !name.is_seen.load(Relaxed)) {

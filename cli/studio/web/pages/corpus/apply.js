@@ -30,7 +30,6 @@ const KINDS = [
   ["included", "Included again", ""],
   ["task_added", "Tasks given", ""],
   ["task_removed", "Tasks taken away", ""],
-  ["task_unused", "Tasks that are in no table", "their steps are flagged, so they make no clip"],
 ];
 
 /** @type {Page} */

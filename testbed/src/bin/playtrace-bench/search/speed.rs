@@ -170,7 +170,9 @@ fn other_games_key_frames(manifest: &Manifest, own: &Entry, corpus: &Path) -> Re
     let mut bytes = Vec::new();
     for file in manifest.indexes.get(INDEX).context("the corpus has no index")?.files() {
         read_table(&file.path_in(corpus)?, |row: IndexRow| {
-            bytes.extend(is_other(&row).then_some(row.data).unwrap_or_default());
+            if is_other(&row) {
+                bytes.extend(row.data);
+            }
             Ok(())
         })?;
     }
