@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::{
     DateRange, Selection, SelectionError,
     spans::{self, Target},
-    step_filter::StepFilter,
+    step_filter::{StepFilter, passes},
 };
 use crate::corpus::{
     CorpusNames, Corrections, Entry, Episode, LiveFile, Manifest, Stats, flag, read_table,
@@ -119,11 +119,6 @@ impl Entry {
         let is_whole = kept.first() == Some(&(0..self.stats.steps as u32));
         self.selected = (!is_whole).then_some(kept);
     }
-}
-
-/// Whether something `matches` one of the `wanted` values, if there are any, and no `skipped` one.
-pub fn passes<T>(wanted: &[T], skipped: &[T], matches: impl Fn(&T) -> bool) -> bool {
-    (wanted.is_empty() || wanted.iter().any(&matches)) && !skipped.iter().any(&matches)
 }
 
 /// An unknown build is named by the empty text, as an unknown tester is.

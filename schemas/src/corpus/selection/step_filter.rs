@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::{Selection, SelectionError, selector::passes};
+use super::{Selection, SelectionError};
 use crate::{
     Mode,
     corpus::{Corrections, Entry, Episode, flag, read_batches},
@@ -138,6 +138,11 @@ impl<'a> StepFilter<'a> {
         ];
         counts.into_iter().filter(|(_, count)| *count > 0).map(|(column, _)| column).collect()
     }
+}
+
+/// Whether something `matches` one of the `wanted` values, if there are any, and no `skipped` one.
+pub fn passes<T>(wanted: &[T], skipped: &[T], matches: impl Fn(&T) -> bool) -> bool {
+    (wanted.is_empty() || wanted.iter().any(&matches)) && !skipped.iter().any(&matches)
 }
 
 /// Like [`passes`], but tries every name, so that each one that occurs is seen.
