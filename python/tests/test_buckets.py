@@ -104,7 +104,7 @@ def test_corrections_and_forgetting_work_there(bucket, corpus, tmp_path):
     list(playtrace.Windows(out, 50, split=None))
 
     assert run("forget", out, "--tester", "t01")["recordings"] == 3
-    assert run("verify", out)["files"] == len(bucket.names("corpus/")) - 2 == 6
+    assert run("verify", out)["files"] == len(bucket.names("corpus/")) - 2 == 8
     cached = [path.name for path in (tmp_path / "cache/buckets/files").iterdir()]
     assert cached and not any(name.startswith(tuple(theirs)) for name in cached)
 

@@ -160,10 +160,13 @@ fn a_corpus_of_each_version_verifies_and_upgrades_from_itself_alone_with_its_ste
                 mode_confidence: 0.0,
                 mode_source: None,
                 screen: None,
+                span_task: None,
                 ..step.clone()
             })
         };
         assert!(kept(&upgraded) == kept(&stored));
+        let span_tasks = upgraded.steps.iter().filter(|step| step.span_task.is_some()).count();
+        assert_eq!(span_tasks, if ["v2/corpus", "v3/corpus"].contains(&version) { 5 } else { 0 });
         assert_eq!(upgraded.manifest.screens().is_empty(), version == "v1/corpus");
         // Only the path of the source, which was absolute, has changed.
         let source = &upgraded.episodes[0].source;
