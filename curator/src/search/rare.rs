@@ -38,13 +38,9 @@ struct Point<'a> {
     recording: u32,
     moment_steps: u32,
     frame: &'a KeyFrame,
-}
-
-impl Point<'_> {
-    /// Neighbours have nearly the same sum, so a list in its order has them close together.
-    fn sum(&self) -> u32 {
-        self.frame.descriptor.0.iter().map(|&byte| u32::from(byte)).sum()
-    }
+    /// The sum of the descriptor's bytes. Neighbours have nearly the same sum, so a list in its order
+    /// has them close together.
+    sum: u32,
 }
 
 /// Gives each game its turn, so that none takes all of the hits.
@@ -87,14 +83,17 @@ fn outliers<'a>(recordings: &'a [(&Entry, Vec<KeyFrame>)]) -> Vec<(Point<'a>, f3
         let moment_steps = (MOMENT_SECONDS * entry.rate.per_second()) as u64;
         let moment_steps = moment_steps.min(entry.stats.steps / MIN_MOMENTS).max(1) as u32;
         let selected = frames.iter().filter(|frame| entry.is_selected(frame.row));
-        points.extend(selected.map(|frame| Point { recording, moment_steps, frame }));
+        points.extend(selected.map(|frame| {
+            let sum = frame.descriptor.0.iter().map(|&byte| u32::from(byte)).sum();
+            Point { recording, moment_steps, frame, sum }
+        }));
     }
     let seeds: Vec<u64> = recordings.iter().map(|(entry, _)| hash_text(0, &entry.id)).collect();
     let hash = |own: &Point| mix_bits(seeds[own.recording as usize] ^ u64::from(own.frame.row));
     let one_in = points.len().div_ceil(SAMPLE_SIZE).max(1);
     let is_sampled = |point: &Point| hash(point).is_multiple_of(one_in as u64);
     let mut sample: Vec<Point> = points.iter().copied().filter(is_sampled).collect();
-    sample.sort_by_cached_key(Point::sum);
+    sample.sort_by_key(|point| point.sum);
     let ranked_sample = rank(&sample, &sample, 0.0);
     if one_in == 1 {
         return ranked_sample;
@@ -104,7 +103,7 @@ fn outliers<'a>(recordings: &'a [(&Entry, Vec<KeyFrame>)]) -> Vec<(Point<'a>, f3
     let outliers = rank(&points, &sample, cut.map_or(0.0, |(_, distance)| *distance));
     let outliers: Vec<Point> = outliers.iter().take(SAMPLE_SIZE).map(|(point, _)| *point).collect();
     sample.extend(outliers.iter().filter(|point| !is_sampled(point)));
-    sample.sort_by_cached_key(Point::sum);
+    sample.sort_by_key(|point| point.sum);
     rank(&outliers, &sample, 0.0)
 }
 
@@ -122,8 +121,7 @@ fn rarity(point: &Point, others: &[Point], floor: f32) -> Option<f32> {
     let mean = |distances: &[u32]| {
         distances.iter().map(|&distance| distance as f32).sum::<f32>() / distances.len() as f32
     };
-    let sum = point.sum();
-    let (below, above) = others.split_at(others.partition_point(|other| other.sum() < sum));
+    let (below, above) = others.split_at(others.partition_point(|other| other.sum < point.sum));
     let at_both_sides =
         |step: usize| above.get(step).into_iter().chain(below.iter().nth_back(step));
     for other in (0..below.len().max(above.len())).flat_map(at_both_sides) {
