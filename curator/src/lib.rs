@@ -31,6 +31,7 @@ pub mod clip;
 mod commands;
 mod diagnostics;
 mod encode;
+mod episodes;
 mod export;
 mod features;
 mod ids;

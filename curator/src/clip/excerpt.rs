@@ -3,11 +3,14 @@
 use std::ops::{Range, RangeInclusive};
 
 use anyhow::{Result, bail, ensure};
-use playtrace_schemas::corpus::{Corrections, Entry, Episode, Step, flag, read_rows, read_table};
+use playtrace_schemas::corpus::{Corrections, Entry, Episode, Step, flag, read_rows};
 use playtrace_storage::{Lease, Location};
 
 use super::types::ClipOptions;
-use crate::lists::{RecordingClock, is_erased};
+use crate::{
+    episodes,
+    lists::{RecordingClock, is_erased},
+};
 
 const IS_EXCLUDED: &str =
     "is excluded, and no clip shows excluded play; `playtrace correct --include` undoes that";
@@ -74,8 +77,8 @@ pub struct StepsTable<'a> {
     corrections: &'a Corrections,
     path: Lease,
     clock: RecordingClock,
-    /// Each episode, with the number of its first row.
-    episodes: Vec<(Episode, u32)>,
+    /// Each episode, with its rows.
+    episodes: Vec<(Episode, Range<u32>)>,
 }
 
 impl<'a> StepsTable<'a> {
@@ -84,14 +87,7 @@ impl<'a> StepsTable<'a> {
         entry: &'a Entry,
         corrections: &'a Corrections,
     ) -> Result<Self> {
-        let mut episodes = Vec::new();
-        let mut next_row = 0_u32;
-        read_table(&location.verified(&entry.episodes)?, |episode: Episode| {
-            let first_row = next_row;
-            next_row = next_row.saturating_add(episode.steps);
-            episodes.push((episode, first_row));
-            Ok(())
-        })?;
+        let episodes = episodes::read_with_rows(location, entry)?;
         let path = location.verified(&entry.steps)?;
         let clock = RecordingClock::new(entry, &path)?;
         Ok(Self { entry, corrections, path, clock, episodes })
@@ -139,7 +135,7 @@ impl<'a> StepsTable<'a> {
     /// Returns an episode that must have this `step`, and the number of its first row.
     fn episode(&self, episode_id: &str, step: u32) -> Result<(&Episode, u32)> {
         let found = self.episodes.iter().find(|(episode, _)| episode.episode_id == episode_id);
-        let Some((episode, first_row)) = found else {
+        let Some((episode, rows)) = found else {
             bail!("{} lacks {episode_id}; curate it again", self.entry.episodes.path);
         };
         ensure!(
@@ -147,7 +143,7 @@ impl<'a> StepsTable<'a> {
             "{episode_id} has the steps 0-{}; give --steps within those",
             episode.steps.saturating_sub(1)
         );
-        Ok((episode, *first_row))
+        Ok((episode, rows.start))
     }
 
     fn read(&self, episode: &Episode, first_row: u32, numbers: Range<u32>) -> Result<Excerpt<'a>> {

@@ -33,7 +33,8 @@ pub struct RecordingRow {
 /// Returns a row for each selected recording, with the worst first.
 pub fn recordings(location: &Location, selected: &Selected) -> Result<Vec<RecordingRow>> {
     let accounts = TimeAccount::for_each_recording(location, selected)?;
-    let mut rows: Vec<_> = selected.manifest.recordings.iter().zip(accounts).map(row).collect();
+    let pairs = selected.manifest.recordings.iter().zip(accounts);
+    let mut rows: Vec<_> = pairs.map(|(entry, account)| row(entry, account)).collect();
     let lost_seconds = |row: &RecordingRow| row.recorded_seconds - row.usable_seconds;
     rows.sort_by(|a, b| {
         a.quality.total_cmp(&b.quality).then(lost_seconds(b).total_cmp(&lost_seconds(a)))
@@ -41,7 +42,7 @@ pub fn recordings(location: &Location, selected: &Selected) -> Result<Vec<Record
     Ok(rows)
 }
 
-fn row((entry, account): (&Entry, TimeAccount)) -> RecordingRow {
+fn row(entry: &Entry, account: TimeAccount) -> RecordingRow {
     let recorded_seconds = seconds(account.recorded_ns());
     let usable_seconds = seconds(account.usable_ns);
     let share = |part: f64| if recorded_seconds > 0.0 { part / recorded_seconds } else { 0.0 };

@@ -17,7 +17,7 @@ use super::{
     scope::Scope,
     spans,
 };
-use crate::{ids, sources::NATIVE};
+use crate::{episodes, ids, sources::NATIVE};
 
 /// Within one hit, the similarity falls by no more than this: in a plain comparison, and in the
 /// second.
@@ -102,19 +102,15 @@ fn focus(framings: &[Framing], gallery: &Gallery) -> Vec<Framing> {
 
 /// Finds the recording that has an episode, and returns it with the episode's whole id.
 pub fn find_episode(manifest: &Manifest, given: &str) -> Result<(Entry, String)> {
-    fn episode_ids(entry: &Entry) -> impl Iterator<Item = String> {
-        (0..entry.stats.episodes).map(|number| entry.episode_id(number))
-    }
-    let id = ids::resolve(given, manifest.recordings.iter().flat_map(episode_ids))?;
-    let has_it = |entry: &&Entry| episode_ids(entry).any(|own| Some(own) == id);
-    manifest.recordings.iter().find(has_it).cloned().zip(id).with_context(|| {
+    let found = ids::find_episode(&manifest.recordings, given)?;
+    found.map(|(entry, id)| (entry.clone(), id)).with_context(|| {
         format!("there is no episode {given}; `playtrace list CORPUS episodes` gives their ids")
     })
 }
 
 /// Returns the picture of one step, or the last before it that is described.
 pub fn framing_of(scope: &Scope, entry: &Entry, episode_id: &str, step: u32) -> Result<Framing> {
-    let mut episodes = spans::read_episodes(scope.location, entry)?.into_iter();
+    let mut episodes = episodes::read_with_rows(scope.location, entry)?.into_iter();
     let found = episodes.find(|(episode, _)| episode.episode_id == episode_id);
     let (episode, rows) = found.with_context(|| format!("there is no episode {episode_id}"))?;
     ensure!(

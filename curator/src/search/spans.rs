@@ -3,10 +3,11 @@
 use std::{collections::HashMap, ops::Range};
 
 use anyhow::Result;
-use playtrace_schemas::corpus::{Entry, Episode, read_table};
+use playtrace_schemas::corpus::Entry;
 use playtrace_storage::Location;
 
 use super::{descriptor::CompactDescriptor, key_frames::KeyFrame, query::Hit};
+use crate::episodes;
 
 #[derive(Clone, Copy)]
 pub struct ScoredFrame {
@@ -34,19 +35,6 @@ pub fn best_score(frames: &[ScoredFrame], entry: &Entry) -> f32 {
     selected.map(|frame| frame.score).fold(0.0, f32::max)
 }
 
-/// Reads a recording's episodes, each with its rows of the steps table.
-pub fn read_episodes(location: &Location, entry: &Entry) -> Result<Vec<(Episode, Range<u32>)>> {
-    let mut episodes = Vec::new();
-    let mut end = 0;
-    read_table(&location.verified(&entry.episodes)?, |episode: Episode| {
-        let rows = end..end + episode.steps;
-        end = rows.end;
-        episodes.push((episode, rows));
-        Ok(())
-    })?;
-    Ok(episodes)
-}
-
 /// Returns the hits within an entry's selected steps. A hit reaches from its peak as far as the
 /// scores stay within `margin` of it, so one visit to a screen is one hit.
 pub fn hits(
@@ -56,7 +44,7 @@ pub fn hits(
     margin: f32,
 ) -> Result<Vec<Hit>> {
     let mut hits = Vec::new();
-    for (episode, rows) in read_episodes(location, entry)? {
+    for (episode, rows) in episodes::read_with_rows(location, entry)? {
         for selected in entry.selected_rows() {
             let stretch = selected.start.max(rows.start)..selected.end.min(rows.end);
             if stretch.is_empty() {

@@ -11,6 +11,7 @@ use super::{
     scope::{Candidate, Scope},
     spans,
 };
+use crate::episodes;
 
 /// Text that has the words scores more than this, and a picture scores less.
 pub const MIN_SCORE: f32 = 0.5;
@@ -86,7 +87,7 @@ impl Words {
 
     /// Returns a hit for each run of selected steps that have one matching text.
     fn hits(&self, scope: &Scope, entry: &Entry) -> Result<Vec<Hit>> {
-        let mut episodes = spans::read_episodes(scope.location, entry)?.into_iter();
+        let mut episodes = episodes::read_with_rows(scope.location, entry)?.into_iter();
         let mut episode = None;
         // Most steps have the texts of the step before, which are kept with their scores and labels.
         let mut known: [(String, Option<(f32, String)>); KINDS.len()] = Default::default();
