@@ -62,6 +62,11 @@ impl ChosenDevice {
             .then_some(self.device)
     }
 
+    /// Returns the type of a trained model's matrix products, for [`Params::freeze`](crate::nn::Params::freeze).
+    pub(crate) fn compute_kind(&self, precision: Precision) -> Kind {
+        if self.autocast(precision).is_some() { Kind::BFloat16 } else { Kind::Float }
+    }
+
     /// Returns the device's peak in FLOP/s: as rated, or else the best of a few matrix products.
     pub(crate) fn peak_flops(&self, is_bf16: bool) -> f64 {
         let name =

@@ -33,6 +33,7 @@ mod models;
 mod nn;
 mod pipeline;
 mod pretrained;
+mod profile;
 mod run;
 mod train;
 
@@ -45,8 +46,10 @@ pub use models::wam::parity::{Difference, compare_with_cpu};
 pub use models::wam::planner::Planner;
 pub use models::wam::{Method, Sampler, config::Config, training::GameWam};
 pub use models::{Model, world};
+pub use nn::graphs::on_fallback;
 pub use pipeline::{estimate, train};
 pub use pretrained::siglip::Siglip;
+pub use profile::{Profile, profile};
 pub use train::estimate::{Estimate, LESS_MEMORY_ADVICE};
 pub use train::{job::TrainContext, launch::Launch, options::TrainOptions};
 pub use train::{process_group::ProcessGroup, report::TrainReport};

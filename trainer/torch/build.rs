@@ -12,6 +12,8 @@ const ABSENT_HEADERS: [&str; 6] = [
     "torch/csrc/distributed/c10d/logger.hpp",
 ];
 
+const SOURCES: [&str; 4] = ["calls.cpp", "autograd.cpp", "graph.cpp", "trace.cpp"];
+
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-env-changed=LIBTORCH");
     println!("cargo::rerun-if-changed=cpp");
@@ -23,15 +25,20 @@ fn main() -> io::Result<()> {
         fs::create_dir_all(path.with_file_name(""))?;
         fs::write(path, "#include \"stand_in.h\"\n")?;
     }
+    // libtorch's headers take most of the time, so all files that need them are compiled as one.
+    let unit = stand_ins.join("unit.cpp");
+    fs::write(&unit, String::from_iter(SOURCES.map(|file| format!("#include \"{file}\"\n"))))?;
     cc::Build::new()
         .cpp(true)
         .std("c++17")
         // The C++ only passes arguments on, and libtorch's headers are slow to optimise.
         .opt_level(0)
         .warnings(false)
+        // Some of libtorch's classes have more fields in a debug build, which its wheels are not.
+        .define("NDEBUG", None)
         .define("USE_C10D_GLOO", None)
         .includes([stand_ins, "cpp".into(), PathBuf::from(libtorch).join("include")])
-        .file("cpp/calls.cpp")
+        .file(unit)
         .compile("playtrace_calls");
     Ok(())
 }

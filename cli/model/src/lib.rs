@@ -21,11 +21,14 @@ const OUT_OF_MEMORY: [&str; 3] = ["out of memory", "ALLOC_FAILED", "DefaultCPUAl
 /// Runs a command. tch panics when libtorch fails, as on running out of memory, and adds pages of
 /// C++ stack; the user gets the first line.
 pub fn run(command: impl FnOnce() -> Result<()> + panic::UnwindSafe) -> ExitCode {
+    playtrace_trainer::on_fallback(|message| output::say(&format!("warning: {message}")));
     let default_hook = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
-        let failure = info.payload_as_str().and_then(|text| text.split_once("Torch(\""));
-        let Some((_, cause)) = failure else { return default_hook(info) };
-        let cause = cause.split("\\n").next().unwrap_or(cause);
+        if playtrace_torch::is_attempting() {
+            return;
+        }
+        let cause = info.payload_as_str().and_then(playtrace_torch::libtorch_cause);
+        let Some(cause) = cause else { return default_hook(info) };
         output::say(&format!("error: libtorch failed, and the last checkpoint is intact: {cause}"));
         if OUT_OF_MEMORY.iter().any(|words| cause.contains(words)) {
             output::say(&format!("To train in less memory: {LESS_MEMORY_ADVICE}"));

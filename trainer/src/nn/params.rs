@@ -1,5 +1,6 @@
 //! A model's named weights, and the layers made of them.
 
+use playtrace_torch::Autocast;
 use tch::{Device, Kind, Tensor};
 
 use super::{
@@ -12,6 +13,8 @@ pub struct Params {
     /// Without a generator, weights are left uninitialised.
     random: Option<Random>,
     pub named: NamedTensors,
+    /// The weights and biases of linear layers and convolutions.
+    factors: Vec<Tensor>,
 }
 
 impl Params {
@@ -21,7 +24,7 @@ impl Params {
 
     /// Makes uninitialised weights, which will be loaded or only counted.
     pub fn uninitialised(device: Device) -> Self {
-        Self { device, random: None, named: Vec::new() }
+        Self { device, random: None, named: Vec::new(), factors: Vec::new() }
     }
 
     pub fn normal(&mut self, name: &str, shape: &[i64], deviation: f64) -> Tensor {
@@ -40,7 +43,9 @@ impl Params {
     pub fn linear(&mut self, name: &str, inputs: i64, outputs: i64, gain: f64) -> Linear {
         let deviation = gain / (inputs as f64).sqrt();
         let weight = self.normal(&format!("{name}.weight"), &[outputs, inputs], deviation);
-        Linear { weight, bias: self.constant(&format!("{name}.bias"), &[outputs], 0.0) }
+        let bias = self.constant(&format!("{name}.bias"), &[outputs], 0.0);
+        self.factors.extend([&weight, &bias].map(Tensor::shallow_clone));
+        Linear { weight, bias }
     }
 
     /// Makes two linear layers with a GELU between them. The second has the `gain`.
@@ -55,6 +60,7 @@ impl Params {
         let weight =
             self.normal(&format!("{name}.weight"), &[outputs, inputs, kernel, kernel], deviation);
         let bias = self.constant(&format!("{name}.bias"), &[outputs], 0.0);
+        self.factors.extend([&weight, &bias].map(Tensor::shallow_clone));
         Conv { weight, bias, padding: kernel / 2, stride: 1 }
     }
 
@@ -70,15 +76,17 @@ impl Params {
         Conv { stride, padding: (4 - stride) / 2, ..self.conv(name, inputs, outputs, 4, gain) }
     }
 
-    pub fn count(&self) -> usize {
-        self.named.iter().map(|(_, tensor)| tensor.numel()).sum()
+    /// Ends training, and converts the weights of every [`Linear`] and [`Conv`] to `kind`. In bf16,
+    /// those layers then compute as they do under autocast, but never convert a weight again.
+    pub fn freeze(&self, kind: Kind) {
+        self.named.iter().for_each(|(_, weight)| drop(weight.set_requires_grad(false)));
+        for weight in &self.factors {
+            weight.shallow_clone().set_data(&weight.to_kind(kind));
+        }
     }
 
-    /// Returns the gradient of `loss` for all weights, as one vector.
-    pub fn gradient(&self, loss: &Tensor) -> Tensor {
-        let gradient = Gradient::zeros(self);
-        gradient.add(&[loss.shallow_clone()], &[]);
-        gradient.vector
+    pub fn count(&self) -> usize {
+        self.named.iter().map(|(_, tensor)| tensor.numel()).sum()
     }
 
     /// Cuts `vector` into views shaped like the weights, and names them with `prefix`.
@@ -95,38 +103,6 @@ impl Params {
     }
 }
 
-/// A sum of gradients, for all weights as one vector.
-pub struct Gradient {
-    pub vector: Tensor,
-    weights: Vec<Tensor>,
-    parts: Vec<Tensor>,
-}
-
-impl Gradient {
-    pub fn zeros(params: &Params) -> Self {
-        let vector = Tensor::zeros([params.count() as i64], (Kind::Float, params.device));
-        Self {
-            weights: params.named.iter().map(|(_, weight)| weight.shallow_clone()).collect(),
-            parts: params.views(&vector, "").into_iter().map(|(_, part)| part).collect(),
-            vector,
-        }
-    }
-
-    /// Adds the gradient of the sum of `losses`. Returns its gradient for each of `others`, which
-    /// is undefined where there is none.
-    pub fn add(&self, losses: &[Tensor], others: &[Tensor]) -> Vec<Tensor> {
-        let leaves: Vec<&Tensor> = self.weights.iter().chain(others).collect();
-        let mut gradients = Tensor::run_backward(losses, &leaves, false, false);
-        let other_gradients = gradients.split_off(self.weights.len());
-        // A batch may leave weights unused, such as the history's if no window has a past.
-        let pairs = self.parts.iter().zip(gradients);
-        for (part, gradient) in pairs.filter(|(_, gradient)| gradient.defined()) {
-            let _ = part.shallow_clone().g_add_(&gradient);
-        }
-        other_gradients
-    }
-}
-
 pub struct Linear {
     weight: Tensor,
     bias: Tensor,
@@ -134,7 +110,12 @@ pub struct Linear {
 
 impl Linear {
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        x.linear(&self.weight, Some(&self.bias))
+        x.to_kind(self.kind()).linear(&self.weight, Some(&self.bias))
+    }
+
+    /// Returns the type that the layer computes in, and so takes without converting it.
+    pub fn kind(&self) -> Kind {
+        compute_kind(&self.weight)
     }
 }
 
@@ -160,6 +141,11 @@ impl Conv {
     }
 
     pub fn forward(&self, x: &Tensor) -> Tensor {
+        let x = x.to_kind(compute_kind(&self.weight));
         x.conv2d(&self.weight, Some(&self.bias), [self.stride; 2], [self.padding; 2], [1, 1], 1)
     }
+}
+
+fn compute_kind(weight: &Tensor) -> Kind {
+    if Autocast::is_on(weight.device()) { Kind::BFloat16 } else { weight.kind() }
 }

@@ -140,7 +140,7 @@ impl TensorFile {
 
 /// Returns all of a tensor's values, in row-major order.
 pub fn values(tensor: &Tensor) -> Vec<f32> {
-    Vec::try_from(tensor.to_kind(Kind::Float).flatten(0, -1))
+    Vec::try_from(tensor.to_kind(Kind::Float).to(Device::Cpu).flatten(0, -1))
         .expect("it is a flat tensor of floats")
 }
 

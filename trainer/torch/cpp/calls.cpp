@@ -1,4 +1,4 @@
-// Each call that can fail returns null, or a message that lasts until its thread's next failure.
+// Thin wrappers of libtorch's functions.
 
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
@@ -10,19 +10,9 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
-using Gloo = c10d::ProcessGroupGloo;
+#include "status.h"
 
-template <typename Call>
-static const char* caught(Call call) {
-  thread_local std::string message;
-  try {
-    call();
-    return nullptr;
-  } catch (const std::exception& error) {
-    message = error.what();
-    return message.c_str();
-  }
-}
+using Gloo = c10d::ProcessGroupGloo;
 
 extern "C" {
 

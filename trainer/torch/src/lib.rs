@@ -11,10 +11,14 @@
 //! ```
 
 mod adamw;
+mod attempt;
+mod autograd;
 mod gloo;
 mod gpu;
+mod graph;
 mod nccl;
 mod precision;
+mod trace;
 mod transfer;
 
 use std::ffi::{CStr, c_char, c_void};
@@ -23,13 +27,17 @@ use anyhow::{Result, bail};
 use tch::Tensor;
 
 pub use adamw::AdamWUpdate;
+pub use attempt::{attempt, is_attempting, libtorch_cause};
+pub use autograd::{needs_gradient, set_backward};
 pub use gloo::{Gloo, Rendezvous, Store};
 pub use gpu::Gpu;
+pub use graph::{GRAPH_SYMBOLS, Graph};
 pub use nccl::Nccl;
 pub use precision::{Autocast, allow_tf32};
+pub use trace::{Counts, Trace};
 pub use transfer::{Download, upload};
 
-/// A call in `cpp/calls.cpp` returns null, or the message of its exception.
+/// A call in `cpp/` returns null, or the message of its exception.
 #[must_use]
 #[repr(transparent)]
 struct Status(*const c_char);
@@ -49,4 +57,13 @@ impl Status {
 /// Returns the `at::Tensor*` that C++ takes.
 fn tensor_pointer(tensor: &Tensor) -> *const c_void {
     tensor.as_ptr().cast()
+}
+
+/// Finds a function in `libtorch_cuda`, which must have been loaded already and never is unloaded.
+pub fn cuda_symbol(name: &str) -> Result<*const c_void> {
+    // SAFETY: the library's initialisers have run, and the symbol is only looked up.
+    unsafe {
+        let library = libloading::Library::new(libloading::library_filename("torch_cuda"))?;
+        Ok(*library.get::<*const c_void>(name)?)
+    }
 }

@@ -7,6 +7,7 @@ use crate::Status;
 
 unsafe extern "C" {
     safe fn playtrace_set_autocast(cuda: bool, enabled: bool);
+    safe fn playtrace_is_autocast_enabled(cuda: bool) -> bool;
     safe fn playtrace_allow_tf32(allowed: bool) -> Status;
 }
 
@@ -17,6 +18,10 @@ impl Autocast {
     pub fn on(device: Device) -> Self {
         playtrace_set_autocast(device.is_cuda(), true);
         Self(device)
+    }
+
+    pub fn is_on(device: Device) -> bool {
+        playtrace_is_autocast_enabled(device.is_cuda())
     }
 }
 

@@ -22,13 +22,13 @@ unsafe extern "C" {
 /// Copies through pinned memory, since a copy from pageable memory would first wait for all that
 /// the GPU has queued. libtorch keeps the pinned copy until it has been read.
 pub fn upload(tensor: &Tensor, device: Device) -> Tensor {
-    if device.is_cuda() && !tensor.device().is_cuda() {
+    let source = match (tensor.device().is_cuda(), device.is_cuda()) {
+        (true, false) => return tensor.to(device),
         // `pin_memory` would warn each time that it is given a device, as tch always does.
-        let pinned = tensor.contiguous().internal_pin_memory(device);
-        pinned.to_device_(device, tensor.kind(), true, false)
-    } else {
-        tensor.to(device)
-    }
+        (false, true) => &tensor.contiguous().internal_pin_memory(device),
+        _ => tensor,
+    };
+    source.to_device_(device, tensor.kind(), true, false)
 }
 
 /// A tensor on its way to the CPU. Waiting for it does not wait for work that was queued later.

@@ -31,13 +31,13 @@ pub struct Loader<'a> {
 
 pub struct CpuBatch {
     /// `[B, frames, …]`: each window's history and then its own frames, as cached latents or pixels.
-    frames: Tensor,
+    pub frames: Tensor,
     /// The pixels of each plan's newest frame, if the model has a stem and `frames` are latents.
-    newest: Option<Tensor>,
-    actions: ActionBatch,
-    conditions: Conditions,
-    noise: TrainingNoise,
-    totals: Totals,
+    pub newest: Option<Tensor>,
+    pub actions: ActionBatch,
+    pub conditions: Conditions,
+    pub noise: TrainingNoise,
+    pub totals: Totals,
 }
 
 impl Loader<'_> {

@@ -23,6 +23,7 @@ mod loss;
 mod model;
 pub mod parity;
 pub mod planner;
+pub mod profile;
 pub mod run;
 mod sampler;
 #[cfg(test)]

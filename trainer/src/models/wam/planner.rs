@@ -33,7 +33,7 @@ const TASKS_LISTED: usize = 6;
 pub struct Planner {
     pub(super) run: Run,
     pub(super) trained: Trained,
-    task: Option<Tensor>,
+    pub(super) task: Option<Tensor>,
     pub sampler: Sampler,
     noise: NoiseSource,
     episode: Episode,
@@ -112,9 +112,13 @@ impl Planner {
             sampler.guidance == 1.0 || text.is_some() && config.text.dropout > 0.0,
             "guidance needs a run with tasks and a text.dropout above 0; leave out --guidance"
         );
+        Ok(Self::new(run, trained, sampler))
+    }
+
+    pub(super) fn new(run: Run, trained: Trained, sampler: Sampler) -> Self {
         let noise = NoiseSource::new(stream(0, Purpose::Play, 0));
         let episode = Episode::default();
-        Ok(Self { run, trained, task: None, sampler, noise, episode, drift: None })
+        Self { run, trained, task: None, sampler, noise, episode, drift: None }
     }
 
     /// Sets the task from the next episode on: the `given` one, or else the `default`. Returns

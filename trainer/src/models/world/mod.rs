@@ -13,6 +13,7 @@ mod dream;
 mod eval;
 mod model;
 mod policy;
+pub(crate) mod profile;
 mod run;
 mod tokenizer;
 mod training;

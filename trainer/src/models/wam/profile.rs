@@ -1,0 +1,151 @@
+//! GameWAM's update and plan, on made-up data, for [`profile`](crate::profile()).
+
+use anyhow::Result;
+use playtrace_schemas::{
+    Mode,
+    protocol::policy::{Observation, Policy},
+};
+use serde_json::json;
+use tch::{Device, Kind, Tensor};
+
+use super::{
+    ActionBatch, Conditions, Method, Sampler, Shape, Totals, TrainingNoise, Wam,
+    action::Action,
+    autoencoder::Autoencoder,
+    config::Config,
+    loader::CpuBatch,
+    planner::Planner,
+    run::{Manifest, Run, Trained},
+    window::{ACTIONS, BLOCK, CYCLE_FRAMES, FRAMES, PLANS, STATES, STEPS_PER_FRAME},
+};
+use crate::{
+    config::Settings,
+    nn::{
+        ActivationCheckpoint, CELL,
+        random::{Purpose, stream},
+    },
+    profile::{Profile, zero_weights},
+};
+
+const KEYS: usize = 20;
+/// The width of all-MiniLM-L6-v2's vectors.
+const TEXT: i64 = 384;
+const MAX_BATCH: usize = 3;
+/// A model that is wider than this is measured with few layers.
+const MAX_WIDTH: i64 = 512;
+const FEW_LAYERS: usize = 3;
+
+pub fn profile(preset: &str) -> Result<Vec<(&'static str, Profile)>> {
+    let config = Config::preset(preset)?;
+    let [task, state] = [false, true].map(|has_state| manifest(&config, has_state));
+    Ok(vec![
+        ("update", update(&task)),
+        ("update, with state", update(&state)),
+        ("plan", plan(&task)),
+        ("plan, with state", plan(&state)),
+    ])
+}
+
+/// Describes a run on a game that has tasks, a mouse and [`KEYS`] keys.
+pub(super) fn manifest(config: &Config, has_state: bool) -> Manifest {
+    let axis = json!({ "knee": 1.0, "mean": 0.0, "deviation": 1.0 });
+    let keys = Vec::from_iter((0..KEYS).map(|key| format!("F{key}")));
+    let state = Vec::from_iter(has_state.then(|| json!({ "name": "yaw", "coding": "angle" })));
+    let manifest = json!({
+        "model": "wam", "preset": "", "seed": 0, "steps": 1, "corpora": [],
+        "config": config, "rate": 20, "data_fingerprint": "",
+        "trained_on": { "recordings": [], "except": [] },
+        "layout": { "keys": keys, "normalisers": { "gameplay": [axis, axis], "gui": [axis, axis] } },
+        "state": state,
+        "text": { "encoder": "", "sha256": "", "width": TEXT, "tasks": [] },
+        "commonest": { "mode": "gameplay" },
+    });
+    serde_json::from_value(manifest).expect("it has every field")
+}
+
+pub(super) fn update(manifest: &Manifest) -> Profile {
+    let config = &manifest.config;
+    let layers = config.model.layers as usize;
+    let max_layers = if config.model.video.width > MAX_WIDTH { FEW_LAYERS } else { layers };
+    let micro_batch = config.compute.micro_batch(&config.training);
+    let passes = config.training.batch.div_ceil(micro_batch);
+    Profile::extrapolate(layers, max_layers, |layers| {
+        let mut config = config.clone();
+        config.model.layers = layers as i64;
+        let Trained { model, autoencoder, .. } = &blank(&config, manifest.shape());
+        Profile::extrapolate(micro_batch, MAX_BATCH, |windows| {
+            let mut batch = Some(batch(manifest, windows));
+            Profile::of_update(&model.params, config.weight_averaging, passes, |gradient| {
+                let batch = batch.take().expect("one pass is measured");
+                let (batch, noise, totals) = batch.upload(model, autoencoder);
+                let checkpoint = ActivationCheckpoint::new(Some(Device::Cpu), false);
+                drop(checkpoint.forward_backward(gradient, |checkpoint| {
+                    model.losses(&batch, &noise, totals, checkpoint)
+                }));
+            })
+        })
+    })
+}
+
+/// Returns the mean over a cycle's plans, with the default sampler, once history is full.
+pub(super) fn plan(manifest: &Manifest) -> Profile {
+    let config = &manifest.config;
+    let run = Run { folder: Default::default(), manifest: manifest.clone() };
+    let mut planner =
+        Planner::new(run, blank(config, manifest.shape()), Sampler::new(Method::Choose));
+    planner.task = Some(Tensor::zeros([1, TEXT], (Kind::Float, Device::Cpu)));
+    let frame = vec![128; config.picture_size().pixels() * 3];
+    let state = vec![Some(0.0); manifest.state.slots().len()];
+    let mut plans = Vec::new();
+    for step in 0..(config.segments() + 2) * PLANS * BLOCK {
+        let rgb = step.is_multiple_of(STEPS_PER_FRAME).then(|| frame.clone());
+        planner.observe(Observation { rgb, state: state.clone(), pointer: None });
+        if step.is_multiple_of(BLOCK) {
+            plans.push(Profile::measure(|| drop(planner.plan(&[]).expect("the plan is finite"))));
+        }
+    }
+    Profile::weighted_sum(
+        plans.into_iter().rev().take(PLANS).map(|plan| (1.0 / PLANS as f64, plan)),
+    )
+}
+
+fn blank(config: &Config, shape: Shape) -> Trained {
+    let model = Wam::uninitialised(config, shape, Device::Cpu);
+    zero_weights(&model.params);
+    Trained {
+        model,
+        autoencoder: Autoencoder::new(&config.autoencoder, 0, Device::Cpu),
+        updates: 0,
+    }
+}
+
+/// Makes windows of cached latents. Each has all of its history, and dropout takes some of that.
+fn batch(manifest: &Manifest, windows: usize) -> CpuBatch {
+    let Manifest { config, layout, .. } = manifest;
+    let shape = manifest.shape();
+    let cycles = config.segments();
+    let zeros =
+        |size: &[i64], kind| Tensor::zeros([&[windows as i64], size].concat(), (kind, Device::Cpu));
+    let side = i64::from(config.picture) / CELL;
+    let frames = (FRAMES + cycles * CYCLE_FRAMES) as i64;
+    let step = Action { values: layout.idle(), has_motion: true, mode: Some(Mode::Gameplay) };
+    let mut totals = Totals::default();
+    (0..windows).for_each(|_| totals.count(config, cycles, |_| true));
+    let random = || stream(0, Purpose::Window, 0);
+    let randoms = (0..windows).map(|_| (random(), cycles)).collect();
+    let mut noise = TrainingNoise::draw(config, shape, &mut random(), randoms);
+    noise.cycles = (0..windows).map(|window| cycles - window % 2).collect();
+    CpuBatch {
+        frames: zeros(&[frames, config.autoencoder.channels, side, side], Kind::Half),
+        newest: None,
+        actions: ActionBatch::new(std::iter::repeat_n(step, windows * ACTIONS), layout),
+        conditions: Conditions {
+            task: Some(zeros(&[shape.text], Kind::Float)),
+            state: (shape.state > 0).then(|| zeros(&[STATES as i64, shape.state], Kind::Float)),
+            past: None,
+            cycles: Some(zeros(&[], Kind::Int64) + cycles as i64),
+        },
+        noise,
+        totals,
+    }
+}

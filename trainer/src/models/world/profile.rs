@@ -1,0 +1,96 @@
+//! A world model's update and drawn frame, on made-up data, for [`profile`](crate::profile()).
+
+use anyhow::Result;
+use playtrace_schemas::run::Family;
+use playtrace_torch::upload;
+use tch::{Device, Kind, Tensor};
+
+use super::{
+    config::Config,
+    model::{Batch, Network, UNIFORMS_PER_TOKEN, rollout::Rollout, sampler::TokenSampler},
+    tokenizer::Tokenizer,
+};
+use crate::{
+    config::Settings,
+    nn::{
+        ActivationCheckpoint, Params,
+        random::{Purpose, stream},
+    },
+    profile::{Profile, zero_weights},
+};
+
+/// Two axes of a mouse, and 20 keys.
+const SLOTS: usize = 22;
+const MAX_BATCH: usize = 2;
+/// A model that is wider than this is measured with few layers besides its refiner's.
+const MAX_WIDTH: i64 = 512;
+const FEW_LAYERS: i64 = 3;
+
+pub fn profile(family: Family, preset: &str) -> Result<Vec<(&'static str, Profile)>> {
+    let config = Config::preset(preset)?;
+    Ok(vec![("update", update(family, &config)), ("frame", frame(family, &config))])
+}
+
+pub(super) fn update(family: Family, config: &Config) -> Profile {
+    let refiner = if family == Family::Whamm { config.refiner.layers } else { 0 };
+    let layers = config.model.layers;
+    let max_layers = if config.model.width > MAX_WIDTH { refiner + FEW_LAYERS } else { layers };
+    let micro_batch = config.compute.micro_batch(&config.training);
+    let passes = config.training.batch.div_ceil(micro_batch);
+    Profile::extrapolate(layers as usize, max_layers as usize, |layers| {
+        let mut config = config.clone();
+        config.model.layers = layers as i64;
+        let network = blank(family, &config);
+        Profile::extrapolate(micro_batch, MAX_BATCH, |windows| {
+            let batch = batch(&config, windows as i64, config.window_frames()[0] as i64);
+            Profile::of_update(&network.params, config.weight_averaging, passes, |gradient| {
+                let [frames, actions, uniform] = [&batch.frames, &batch.actions, &batch.uniform]
+                    .map(|tensor| upload(tensor, Device::Cpu));
+                let batch = Batch { frames, actions, uniform };
+                let checkpoint = ActivationCheckpoint::new(Some(Device::Cpu), false);
+                drop(checkpoint.forward_backward(gradient, |checkpoint| {
+                    network.losses(&batch, 1.0, checkpoint)
+                }));
+            })
+        })
+    })
+}
+
+/// Measures a frame from its action to its pixels, once the context is full and slides.
+pub(super) fn frame(family: Family, config: &Config) -> Profile {
+    let network = blank(family, config);
+    let tokenizer = Tokenizer::new(&config.tokenizer, 0, Device::Cpu);
+    let Batch { frames, actions, .. } = batch(config, 1, config.model.context as i64);
+    let mut rollout = Rollout::new(&network, &frames, &actions);
+    let random = stream(0, Purpose::Play, 0);
+    let mut sampler = TokenSampler { random, temperature: config.temperature };
+    let mut draw = || {
+        rollout.push_action(&actions.select(1, 0));
+        drop(tokenizer.decode(&rollout.sample_frame(&mut sampler)));
+    };
+    Profile::measure(&mut draw);
+    Profile::measure(&mut draw)
+}
+
+fn blank(family: Family, config: &Config) -> Network {
+    let shape = [config.tokenizer.codes, config.tokenizer.channels];
+    let codes = Tensor::ones(shape, (Kind::Float, Device::Cpu));
+    let mut values = vec![vec![0.0, 1.0]; SLOTS];
+    values[..2].fill(Vec::from_iter((0..config.model.bins).map(|bin| bin as f32)));
+    let network = Network::new(family, config, &codes, &values, Params::uninitialised(Device::Cpu));
+    let network = network.expect("the presets are valid");
+    zero_weights(&network.params);
+    network
+}
+
+fn batch(config: &Config, windows: i64, frames: i64) -> Batch {
+    let cells = config.side().pow(2);
+    let zeros = |size: &[i64], kind| {
+        Tensor::zeros([&[windows, frames], size].concat(), (kind, Device::Cpu))
+    };
+    Batch {
+        frames: zeros(&[cells], Kind::Int64),
+        actions: zeros(&[SLOTS as i64], Kind::Int64),
+        uniform: zeros(&[cells, UNIFORMS_PER_TOKEN], Kind::Float),
+    }
+}
