@@ -52,4 +52,4 @@ pub use pretrained::siglip::Siglip;
 pub use profile::{Profile, profile};
 pub use train::estimate::{Estimate, LESS_MEMORY_ADVICE};
 pub use train::{job::TrainContext, launch::Launch, options::TrainOptions};
-pub use train::{process_group::ProcessGroup, report::TrainReport};
+pub use train::{process_group::ProcessGroup, report::GraphUse, report::TrainReport};

@@ -23,9 +23,8 @@ use crate::{
         fit::fit,
         frame_cache::FrameCache,
         job::{Job, TrainContext},
-        metrics::Speed,
         options::TrainOptions,
-        report::TrainReport,
+        report::{GraphUse, Outcome, TrainReport},
     },
 };
 
@@ -33,6 +32,7 @@ use crate::{
 struct Setup<M: Model> {
     run: Run<M::Manifest>,
     data: Data,
+    autoencoder_graphs: Option<GraphUse>,
 }
 
 /// Trains a new run or resumes one. `M` must be the family that [`TrainOptions::family`] names.
@@ -43,17 +43,19 @@ pub fn train<M: Model>(options: &TrainOptions, context: TrainContext) -> Result<
     let prepared = group.is_leader().then(|| prepare::<M>(options, context)).transpose()?;
     let (_lock, setup) = prepared.unzip();
     group.barrier()?;
-    let Setup { run, data } = setup.map_or_else(|| follow::<M>(&options.out, progress), Ok)?;
+    let setup = setup.map_or_else(|| follow::<M>(&options.out, progress), Ok)?;
+    let estimate = setup.estimate(device)?;
+    let Setup { run, data, autoencoder_graphs } = setup;
 
     set_precision(&run.manifest)?;
     let model = M::new(&run, &data, device.device, progress)?;
     if let Some(parent) = run.pending_parent() {
         model.load_pretrained(&run, &Run::open(parent)?, progress)?;
     }
-    let speed = fit_model(&model, &run, &data, context)?;
+    let outcome = fit_model(&model, &run, &data, &estimate, context)?;
 
-    let report = TrainReport::new(&run, model.params(), speed, context)?;
-    Ok(TrainReport { tokenizer: model.tokenizer_report(), ..report })
+    let report = TrainReport::new(&run, model.params(), outcome, context)?;
+    Ok(TrainReport { tokenizer: model.tokenizer_report(), autoencoder_graphs, ..report })
 }
 
 /// Checks the settings and the data, and estimates the cost for one process. It writes nothing.
@@ -75,7 +77,7 @@ fn prepare<M: Model>(
     let mut setup = Setup::<M>::new(options, group.world_size, progress)?;
     setup.estimate(device)?.check_memory(device, progress)?;
 
-    let Setup { run, data } = &mut setup;
+    let Setup { run, data, autoencoder_graphs } = &mut setup;
     let lock = WriteLock::take(&run.folder)?;
     // Another command may have taken the folder while the data were read.
     options.check_out_folder()?;
@@ -89,6 +91,7 @@ fn prepare<M: Model>(
     } else if !run.autoencoder().exists() && !run.checkpoint().exists() {
         let stage = AutoencoderStage::new(run, data, context)?;
         M::train_autoencoder(run.manifest.common().config, &stage)?;
+        *autoencoder_graphs = stage.graph_use.into_inner();
         fs_err::remove_file(run.autoencoder_checkpoint())?;
     }
     M::save_held_out(run, data, device.device, progress)?;
@@ -111,7 +114,7 @@ fn write_manifest_and_spans(run: &mut Run<impl RunManifest>, data: &Data) -> Res
 fn follow<M: Model>(folder: &Path, progress: &dyn Progress) -> Result<Setup<M>> {
     let run =
         Run::open(folder).context("every process must see the same --out, as on a shared disk")?;
-    Ok(Setup { data: Data::reopen(&run, progress)?, run })
+    Ok(Setup { data: Data::reopen(&run, progress)?, run, autoencoder_graphs: None })
 }
 
 /// Caches every frame's latent, if that pays, and then trains the model from its last checkpoint.
@@ -119,8 +122,9 @@ fn fit_model<M: Model>(
     model: &M,
     run: &Run<M::Manifest>,
     data: &Data,
+    estimate: &Estimate,
     context: TrainContext,
-) -> Result<Option<Speed>> {
+) -> Result<Outcome> {
     let config = run.manifest.common().config;
     let settings = config.common();
     let cache = FrameCache::new(&run.frame_cache()?, settings.picture, M::cache_format(config));
@@ -131,12 +135,15 @@ fn fit_model<M: Model>(
     let autocast = context.device.autocast(settings.compute.precision);
     let peak_flops =
         context.device.peak_flops(autocast.is_some()) * context.group.world_size as f64;
+    let can_use_graphs =
+        context.device.device.is_cuda() && estimate.has_room_for_graphs(context.device);
     let job = Job {
         title: "model",
         params: model.params(),
         training: settings.training,
         global_batch: run.manifest.global_batch(),
         micro_batch: settings.compute.micro_batch(&settings.training),
+        use_graphs: context.group.world_size == 1 && settings.compute.graphs.decide(can_use_graphs),
         weight_averaging: settings.weight_averaging,
         loss_names: M::LOSS_NAMES,
         ideal_seconds: Some(M::size(&run.manifest)?.cost.flops / peak_flops),
@@ -144,9 +151,13 @@ fn fit_model<M: Model>(
         metrics: run.metrics(),
         context,
     };
-    fit(&job, loader, |batch, gradient| {
+    let upload = |batch| {
+        let input = model.upload(batch);
+        (M::graph_key(&input), input)
+    };
+    fit(&job, loader, upload, |_, input, gradient| {
         model.backward(
-            batch,
+            input,
             ActivationCheckpoint::new(autocast, settings.compute.recompute),
             gradient,
         )
@@ -162,7 +173,7 @@ impl<M: Model> Setup<M> {
     fn new(options: &TrainOptions, processes: usize, progress: &dyn Progress) -> Result<Self> {
         if options.resume {
             let run = options.resumed_run(progress)?;
-            return Ok(Self { data: Data::reopen(&run, progress)?, run });
+            return Ok(Self { data: Data::reopen(&run, progress)?, run, autoencoder_graphs: None });
         }
         let parent = options.init.as_deref().map(Run::<M::Manifest>::open).transpose()?;
         let inherited = parent.as_ref().map(|parent| parent.manifest.common());
@@ -186,7 +197,11 @@ impl<M: Model> Setup<M> {
         };
         let new_run = NewRun { header, init: options.absolute_init()?, config, processes };
         let manifest = M::manifest(new_run, &data, parent.map(|run| run.manifest), progress)?;
-        Ok(Self { run: Run { folder: options.out.clone(), manifest }, data })
+        Ok(Self {
+            run: Run { folder: options.out.clone(), manifest },
+            data,
+            autoencoder_graphs: None,
+        })
     }
 
     fn estimate(&self, device: &ChosenDevice) -> Result<Estimate> {

@@ -121,7 +121,10 @@ pub struct ComputeConfig {
     pub precision: Precision,
     pub accumulate: usize,
     pub recompute: bool,
-    pub cache: Caching,
+    pub cache: When,
+    /// Whether CUDA graphs launch the forward and backward pass.
+    #[serde(default)]
+    pub graphs: When,
 }
 
 impl ComputeConfig {
@@ -140,10 +143,18 @@ pub enum Precision {
     Bf16,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// When to take a faster path that has a cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Caching {
+pub enum When {
+    #[default]
     Auto,
     Always,
     Never,
+}
+
+impl When {
+    pub fn decide(self, automatically: bool) -> bool {
+        self == Self::Always || self == Self::Auto && automatically
+    }
 }

@@ -11,7 +11,7 @@ use tch::{Device, Tensor};
 use crate::{
     config::Settings,
     data::Data,
-    nn::{ActivationCheckpoint, Gradient, Params},
+    nn::{ActivationCheckpoint, Gradient, MapTensors, Params},
     run::{Run, RunManifest},
     train::{
         autoencoder::AutoencoderStage,
@@ -39,6 +39,8 @@ pub trait Model: Sized {
     type Manifest: RunManifest<Config = Self::Config>;
     /// One micro-batch, as the loader's thread leaves it on the CPU.
     type Batch: Send;
+    /// One micro-batch on the device.
+    type Input: MapTensors;
     /// The first loss is the one to minimise, and the others are its parts.
     const LOSS_NAMES: &[&str];
 
@@ -103,11 +105,20 @@ pub trait Model: Sized {
     /// Returns the weights to train, which do not include the autoencoder's.
     fn params(&self) -> &Params;
 
+    /// Copies a micro-batch to the device without waiting, and encodes frames that were not cached.
+    fn upload(&self, batch: Self::Batch) -> Self::Input;
+
+    /// Returns all that changes the kernels of [`Self::backward`], besides its tensors' shapes.
+    fn graph_key(_input: &Self::Input) -> String {
+        String::new()
+    }
+
     /// Runs the forward and backward pass, adds to `gradient`, and returns the losses. Summed over
-    /// an update's micro-batches, both must equal those of the whole batch.
+    /// an update's micro-batches, both must equal those of the whole batch. A CUDA graph may capture
+    /// the pass, so it must not copy from or to the host.
     fn backward<'a>(
         &'a self,
-        batch: Self::Batch,
+        input: &Self::Input,
         checkpointing: ActivationCheckpoint<'a>,
         gradient: &Gradient,
     ) -> Tensor;

@@ -1,6 +1,6 @@
 //! The first stage of a run, which trains the network that compresses frames.
 
-use std::path::PathBuf;
+use std::{cell::OnceCell, fmt::Debug, path::PathBuf};
 
 use anyhow::Result;
 use playtrace_loader::Windows;
@@ -12,6 +12,7 @@ use super::{
     fit::fit,
     job::{Job, MicroBatch, TrainContext},
     process_group::ProcessGroup,
+    report::GraphUse,
 };
 use crate::{
     config::{Settings, TrainingConfig},
@@ -29,6 +30,9 @@ pub struct AutoencoderStage<'a> {
     pub seed: u64,
     pub output: PathBuf,
     pub context: TrainContext<'a>,
+    /// [`Self::fit`] sets this.
+    pub graph_use: OnceCell<GraphUse>,
+    use_graphs: bool,
     training: TrainingConfig,
     checkpoint: PathBuf,
     metrics: PathBuf,
@@ -47,19 +51,23 @@ impl<'a> AutoencoderStage<'a> {
             seed: run.manifest.common().header.seed,
             output: run.autoencoder(),
             context,
+            graph_use: OnceCell::new(),
+            use_graphs: settings.compute.graphs.decide(context.device.device.is_cuda()),
             training: settings.autoencoder,
             checkpoint: run.autoencoder_checkpoint(),
             metrics: run.autoencoder_metrics(),
         })
     }
 
-    /// Trains `params` in this process alone. `losses` takes random frames and the update's number.
-    pub fn fit<const N: usize>(
+    /// Trains `params` in this process alone. `losses` takes random frames, and the `phase` that the
+    /// update's number falls in. It may become a CUDA graph, so it must not copy from or to the host.
+    pub fn fit<Phase: Copy + Debug, const N: usize>(
         &self,
         title: &str,
         params: &Params,
         loss_names: [&str; N],
-        losses: impl Fn(&Tensor, u64) -> [Tensor; N],
+        phase: impl Fn(u64) -> Phase,
+        losses: impl Fn(&Tensor, Phase) -> [Tensor; N],
     ) -> Result<()> {
         let job = Job {
             title,
@@ -67,6 +75,7 @@ impl<'a> AutoencoderStage<'a> {
             training: self.training,
             global_batch: self.training.batch,
             micro_batch: self.training.batch,
+            use_graphs: self.use_graphs,
             weight_averaging: 0.0,
             loss_names: &loss_names,
             ideal_seconds: None,
@@ -80,11 +89,14 @@ impl<'a> AutoencoderStage<'a> {
             let mut random = stream(seed, Purpose::AutoencoderBatch, update);
             Ok((update, Vec::from_iter(examples.map(|_| random.random_range(0..count)))))
         };
-        fit(&job, sample, |(update, indices), gradient| {
+        let to_device = |(update, indices): (u64, Vec<i64>)| {
             let frames = self.frames.index_select(0, &Tensor::from_slice(&indices));
-            ActivationCheckpoint::default()
-                .forward_backward(gradient, |_| losses(&upload(&frames, params.device), update))
-        })
-        .map(drop)
+            (phase(update), upload(&frames, params.device))
+        };
+        let outcome = fit(&job, sample, to_device, |&phase, frames, gradient| {
+            ActivationCheckpoint::default().forward_backward(gradient, |_| losses(frames, phase))
+        })?;
+        self.graph_use.get_or_init(|| outcome.graph_use);
+        Ok(())
     }
 }

@@ -77,6 +77,12 @@ impl Estimate {
         }
     }
 
+    /// Checking a graph holds the activations twice, and two more gradients.
+    pub(crate) fn has_room_for_graphs(&self, device: &ChosenDevice) -> bool {
+        let needed = self.fixed_bytes + 2 * self.activation_bytes + 8 * self.parameters as u64;
+        device.total_memory().is_some_and(|available| needed <= available)
+    }
+
     /// Refuses a model that cannot fit, since the system would kill the process without a word.
     pub(crate) fn check_memory(
         &self,

@@ -1,6 +1,7 @@
 //! The training loop: updates, metrics, checkpoints and resuming.
 
 use std::{
+    fmt::Debug,
     ops::Range,
     time::{Duration, Instant},
 };
@@ -14,12 +15,13 @@ use super::{
     adamw::learning_rate,
     checkpoint::TrainState,
     job::{Job, MicroBatch, STOPPED, TrainContext},
-    metrics::{MetricsLog, Speed},
+    metrics::MetricsLog,
     process_group::TIMEOUT,
+    report::Outcome,
 };
 use crate::{
     device::use_one_thread,
-    nn::{Gradient, tensors},
+    nn::{Gradient, Graphs, MapTensors, tensors},
 };
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(20);
@@ -44,13 +46,14 @@ struct PendingUpdate {
     data_wait: Duration,
 }
 
-/// Trains from the job's checkpoint, if there is one, to its last update. `load` and `backward`
-/// follow the rules of [`Model::loader`](crate::Model::loader) and `Model::backward`.
-pub fn fit<B: Send>(
+/// Trains from the job's checkpoint, if there is one, to its last update. The three functions follow
+/// the rules of their namesakes in [`Model`](crate::Model), and `upload` also returns the graph's key.
+pub fn fit<B: Send, Key: Debug, Input: MapTensors>(
     job: &Job,
     mut load: impl FnMut(MicroBatch) -> Result<B> + Send,
-    mut backward: impl FnMut(B, &Gradient) -> Tensor,
-) -> Result<Option<Speed>> {
+    upload: impl Fn(B) -> (Key, Input),
+    backward: impl Fn(&Key, &Input, &Gradient) -> Tensor,
+) -> Result<Outcome> {
     let TrainContext { group, progress, .. } = job.context;
     let state = TrainState::restore(job)?;
     let first = state.update;
@@ -77,6 +80,7 @@ pub fn fit<B: Send>(
     let log = group.is_leader().then(|| MetricsLog::open(job, first)).transpose()?;
     let mut trainer = Trainer { job, state, log, pending: None };
     let gradient = Gradient::zeros(job.params);
+    let mut graphs = Graphs::enabled_if("an update", job.use_graphs);
     let watchdog = group.watchdog();
     let mut save_at = next_save(SAVE_TIME_PER_WEIGHT.mul_f64(job.params.count() as f64));
     progress.stage(job.title, first, last);
@@ -89,7 +93,9 @@ pub fn fit<B: Send>(
                 let asked_at = Instant::now();
                 let batch = next_batch()?;
                 data_wait += asked_at.elapsed();
-                losses += backward(batch, &gradient);
+                let (key, input) = upload(batch);
+                let pass = |input: &Input| backward(&key, input, &gradient);
+                losses += graphs.run(&key, &input, &[&gradient.vector], pass);
             }
             let _ = watchdog.as_ref().map(|watchdog| watchdog.send(()));
             // This vote also finds a process that is gone, for which NCCL would wait.
@@ -105,7 +111,8 @@ pub fn fit<B: Send>(
         // A launcher ends all processes when one ends, and the leader may still be saving.
         group.barrier()?;
         ensure!(trainer.state.update >= last, STOPPED);
-        Ok(trainer.log.as_ref().and_then(|log| log.speed))
+        let speed = trainer.log.as_ref().and_then(|log| log.speed);
+        Ok(Outcome { speed, graph_use: graphs.replays().into() })
     })
 }
 

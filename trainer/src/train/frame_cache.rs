@@ -20,7 +20,7 @@ use tch::{Kind, Tensor};
 
 use super::job::{STOPPED, TrainContext};
 use crate::{
-    config::{Caching, Settings},
+    config::{Settings, When},
     nn::{CELL, CHUNK, frames_from_rgb, tensors},
     run::{Run, RunManifest},
 };
@@ -79,8 +79,8 @@ impl FrameCache {
         let settings = run.manifest.common().config.common();
         let windows = settings.training.steps as f64 * run.manifest.global_batch() as f64;
         let is_wanted = match settings.compute.cache {
-            Caching::Auto => self.is_worth_filling(videos, windows, &run.folder),
-            caching => caching == Caching::Always,
+            When::Auto => self.is_worth_filling(videos, windows, &run.folder),
+            caching => caching == When::Always,
         };
         if !context.group.any_eventually(is_wanted)? {
             let note = "latents are not cached, so each window is decoded as it is drawn";

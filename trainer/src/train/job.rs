@@ -37,6 +37,8 @@ pub struct Job<'a> {
     pub global_batch: usize,
     /// The most examples that one forward and backward pass takes.
     pub micro_batch: usize,
+    /// Whether CUDA graphs launch the passes.
+    pub use_graphs: bool,
     pub weight_averaging: f64,
     pub loss_names: &'a [&'a str],
     /// The time that an example would take at the devices' peak. With it, the job reports its speed.

@@ -24,12 +24,37 @@ pub struct TrainReport {
     pub utilisation: Option<f64>,
     /// The most memory that was in use on the leader's device.
     pub peak_bytes: Option<u64>,
+    pub graphs: GraphUse,
+    /// This is `None` unless this command trained the autoencoder or the tokenizer.
+    pub autoencoder_graphs: Option<GraphUse>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokenizer: Option<Fidelity>,
     /// The size of the real frames and input that the run's folder holds.
     pub bytes_of_play: u64,
     pub first_metrics: Option<Metrics>,
     pub last_metrics: Option<Metrics>,
+}
+
+/// What one stage of training measured.
+pub struct Outcome {
+    pub speed: Option<Speed>,
+    pub graph_use: GraphUse,
+}
+
+/// How CUDA graphs served one stage of training, in this command.
+#[derive(Clone, Debug, Serialize)]
+pub struct GraphUse {
+    /// The passes that a graph launched. It is 0 if graphs were off, or were given up.
+    pub replays: u64,
+    /// Why graphs were given up.
+    pub failure: Option<String>,
+}
+
+impl From<Result<u64>> for GraphUse {
+    fn from(replays: Result<u64>) -> Self {
+        let failure = replays.as_ref().err().map(ToString::to_string);
+        Self { replays: replays.unwrap_or(0), failure }
+    }
 }
 
 /// How well a model's tokenizer reconstructs frames.
@@ -54,7 +79,7 @@ impl TrainReport {
     pub(crate) fn new(
         run: &Run<impl RunManifest>,
         params: &Params,
-        speed: Option<Speed>,
+        Outcome { speed, graph_use }: Outcome,
         context: TrainContext,
     ) -> Result<Self> {
         let metrics = read_metrics(&run.metrics())?;
@@ -68,6 +93,8 @@ impl TrainReport {
             data_wait: speed.map(|speed| speed.data_wait),
             utilisation: speed.map(|speed| speed.utilisation),
             peak_bytes: context.device.peak_memory(),
+            graphs: graph_use,
+            autoencoder_graphs: None,
             tokenizer: None,
             bytes_of_play: bytes_of_play(&run.folder),
             first_metrics: metrics.first().cloned(),

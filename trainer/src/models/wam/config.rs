@@ -11,8 +11,8 @@ use super::window::{
 };
 use crate::{
     config::{
-        Caching, CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges,
-        Precision, Settings, TrainingConfig,
+        CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges, Precision,
+        Settings, TrainingConfig, When,
     },
     nn::CELL,
     pretrained::text,
@@ -129,7 +129,13 @@ mod version_1 {
 
     pub fn compute() -> ComputeConfig {
         let precision = Precision::F32;
-        ComputeConfig { precision, accumulate: 1, recompute: false, cache: Caching::Auto }
+        ComputeConfig {
+            precision,
+            accumulate: 1,
+            recompute: false,
+            cache: When::Auto,
+            graphs: When::Auto,
+        }
     }
 
     pub fn history() -> HistoryConfig {

@@ -10,12 +10,16 @@ use super::{
     action::Action,
     autoencoder::Autoencoder,
     config::Config,
+    loss::FlowNoise,
     run::Manifest,
     window::{self, CYCLE_FRAMES, CYCLE_STEPS, FRAMES, FRAMES_PER_LATENT, STATES, STEPS_PER_FRAME},
 };
 use crate::{
     data::{Data, pictures},
-    nn::random::{Purpose, stream},
+    nn::{
+        MapTensors, map_tensors,
+        random::{Purpose, stream},
+    },
     run::RunManifest,
     train::{frame_cache::FrameCache, job::MicroBatch},
 };
@@ -38,6 +42,32 @@ pub struct CpuBatch {
     pub conditions: Conditions,
     pub noise: TrainingNoise,
     pub totals: Totals,
+}
+
+/// A micro-batch on the device.
+pub struct Input {
+    pub batch: Batch,
+    pub noise: TrainingNoise,
+    pub totals: Totals,
+}
+
+map_tensors!(Input { batch, noise; totals });
+map_tensors!(TrainingNoise { video, action, keeps; video_plans, cycles });
+map_tensors!(FlowNoise { uniform, noise });
+
+impl MapTensors for Batch {
+    fn map_tensors(&self, change: &mut dyn FnMut(&Tensor) -> Tensor) -> Self {
+        Self {
+            tokens: change(&self.tokens),
+            newest: self.newest.map_tensors(change),
+            actions: change(&self.actions),
+            modes: change(&self.modes),
+            has_motion: change(&self.has_motion),
+            task: self.task.map_tensors(change),
+            state: self.state.map_tensors(change),
+            segments: self.segments.as_ref().map(|(past, counts)| (change(past), counts.clone())),
+        }
+    }
 }
 
 impl Loader<'_> {
@@ -93,11 +123,7 @@ impl Loader<'_> {
 
 impl CpuBatch {
     /// Moves the batch to the model's device, and encodes its frames there if they were not cached.
-    pub fn upload(
-        mut self,
-        model: &Wam,
-        autoencoder: &Autoencoder,
-    ) -> (Batch, TrainingNoise, Totals) {
+    pub fn upload(mut self, model: &Wam, autoencoder: &Autoencoder) -> Input {
         let mut frames = upload(&self.frames, model.params.device);
         let past = frames.size()[1] - FRAMES as i64;
         if frames.kind() == Kind::Uint8 {
@@ -112,7 +138,7 @@ impl CpuBatch {
         self.conditions.past = (past > 0).then(|| part(0, past));
         let latents = part(past, FRAMES as i64).flatten(0, 1);
         let batch = model.batch(&latents, self.newest, &self.actions, &self.conditions);
-        (batch, self.noise.to(model.params.device), self.totals)
+        Input { batch, noise: self.noise.to(model.params.device), totals: self.totals }
     }
 }
 

@@ -250,7 +250,7 @@ fn per_window(
 
 /// The counts that an update's losses are means over. Every pass divides by these, so the passes'
 /// losses add up to those of one pass over all the windows.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
     windows: f64,
     with_history: f64,

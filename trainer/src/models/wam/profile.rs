@@ -13,7 +13,7 @@ use super::{
     action::Action,
     autoencoder::Autoencoder,
     config::Config,
-    loader::CpuBatch,
+    loader::{CpuBatch, Input},
     planner::Planner,
     run::{Manifest, Run, Trained},
     window::{ACTIONS, BLOCK, CYCLE_FRAMES, FRAMES, PLANS, STATES, STEPS_PER_FRAME},
@@ -77,7 +77,7 @@ pub(super) fn update(manifest: &Manifest) -> Profile {
             let mut batch = Some(batch(manifest, windows));
             Profile::of_update(&model.params, config.weight_averaging, passes, |gradient| {
                 let batch = batch.take().expect("one pass is measured");
-                let (batch, noise, totals) = batch.upload(model, autoencoder);
+                let Input { batch, noise, totals } = batch.upload(model, autoencoder);
                 let checkpoint = ActivationCheckpoint::new(Some(Device::Cpu), false);
                 drop(checkpoint.forward_backward(gradient, |checkpoint| {
                     model.losses(&batch, &noise, totals, checkpoint)

@@ -12,7 +12,7 @@ use super::{
     config::Config,
     fine_tune,
     held_out::HeldOut,
-    loader::{CpuBatch, Loader},
+    loader::{CpuBatch, Input, Loader},
     run::{Commonest, Manifest, Run},
     window::{CYCLE_FRAMES, FRAMES},
 };
@@ -39,6 +39,7 @@ impl Model for GameWam {
     type Config = Config;
     type Manifest = Manifest;
     type Batch = CpuBatch;
+    type Input = Input;
     const LOSS_NAMES: &[&str] = &LOSS_NAMES;
 
     fn check_parent(parent: &Run, config: &Config) -> Result<()> {
@@ -122,8 +123,8 @@ impl Model for GameWam {
     fn train_autoencoder(config: &Config, stage: &AutoencoderStage) -> Result<()> {
         let device = stage.context.device.device;
         let mut autoencoder = Autoencoder::new(&config.autoencoder, stage.seed, device);
-        let loss = |frames: &Tensor, _| [autoencoder.loss(frames)];
-        stage.fit("autoencoder", &autoencoder.params, ["loss"], loss)?;
+        let loss = |frames: &Tensor, ()| [autoencoder.loss(frames)];
+        stage.fit("autoencoder", &autoencoder.params, ["loss"], |_| (), loss)?;
         autoencoder.calibrate(&stage.frames);
         autoencoder.save(&stage.output)
     }
@@ -176,15 +177,23 @@ impl Model for GameWam {
         &self.network.params
     }
 
+    fn upload(&self, batch: CpuBatch) -> Input {
+        batch.upload(&self.network, &self.autoencoder)
+    }
+
+    fn graph_key(Input { batch, noise, totals }: &Input) -> String {
+        let segments = batch.segments.as_ref().map(|(_, counts)| counts);
+        format!("{:?}", (&noise.video_plans, &noise.cycles, segments, totals))
+    }
+
     fn backward<'a>(
         &'a self,
-        batch: CpuBatch,
+        Input { batch, noise, totals }: &Input,
         checkpointing: ActivationCheckpoint<'a>,
         gradient: &Gradient,
     ) -> Tensor {
-        let (batch, noise, totals) = batch.upload(&self.network, &self.autoencoder);
         checkpointing.forward_backward(gradient, |checkpointing| {
-            self.network.losses(&batch, &noise, totals, checkpointing)
+            self.network.losses(batch, noise, *totals, checkpointing)
         })
     }
 }

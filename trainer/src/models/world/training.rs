@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 use playtrace_loader::{Position, Windows};
-use playtrace_torch::upload;
 use playtrace_util::progress::Progress;
 use tch::{Device, Kind, Tensor};
 
@@ -18,7 +17,7 @@ use crate::{
     data::{Data, pictures},
     models::{Model, NewRun},
     nn::{
-        ActivationCheckpoint, Gradient, Params,
+        ActivationCheckpoint, Gradient, MapTensors, Params, map_tensors,
         random::{Purpose, stream, uniform},
     },
     run::RunManifest,
@@ -41,10 +40,13 @@ pub struct WorldModel {
     global_batch: usize,
 }
 
+map_tensors!(Batch { frames, actions, uniform });
+
 impl Model for WorldModel {
     type Config = Config;
     type Manifest = Manifest;
     type Batch = Batch;
+    type Input = Batch;
     const LOSS_NAMES: &[&str] = &model::LOSS_NAMES;
 
     fn check_parent(parent: &Run, config: &Config) -> Result<()> {
@@ -196,21 +198,23 @@ impl Model for WorldModel {
         &self.network.params
     }
 
-    fn backward<'a>(
-        &'a self,
-        mut batch: Batch,
-        checkpointing: ActivationCheckpoint<'a>,
-        gradient: &Gradient,
-    ) -> Tensor {
-        for tensor in [&mut batch.frames, &mut batch.actions, &mut batch.uniform] {
-            *tensor = upload(tensor, self.params().device);
-        }
+    fn upload(&self, batch: Batch) -> Batch {
+        let mut batch = batch.upload(self.params().device);
         if batch.frames.kind() == Kind::Uint8 {
             batch.frames = self.tokenizer.encode(&batch.frames);
         }
+        batch
+    }
+
+    fn backward<'a>(
+        &'a self,
+        batch: &Batch,
+        checkpointing: ActivationCheckpoint<'a>,
+        gradient: &Gradient,
+    ) -> Tensor {
         let share = batch.frames.size()[0] as f64 / self.global_batch as f64;
         checkpointing.forward_backward(gradient, |checkpointing| {
-            self.network.losses(&batch, share, checkpointing)
+            self.network.losses(batch, share, checkpointing)
         })
     }
 

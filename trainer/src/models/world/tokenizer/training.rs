@@ -38,14 +38,17 @@ pub fn train(config: &TokenizerConfig, stage: &AutoencoderStage) -> Result<()> {
         discriminator: (config.adversarial > 0.0)
             .then(|| Discriminator::new(&mut tokenizer.params, config.width)),
     };
-    stage.fit("tokenizer", &tokenizer.params, LOSS_NAMES, |frames, update| {
-        losses.compute(&tokenizer, &to_pixels(frames), update)
+    // The adversarial loss begins halfway through training.
+    let is_adversarial = |update| 2 * update > config.training.steps;
+    let params = &tokenizer.params;
+    stage.fit("tokenizer", params, LOSS_NAMES, is_adversarial, |frames, is_adversarial| {
+        losses.compute(&tokenizer, &to_pixels(frames), is_adversarial)
     })?;
     tensors::save(&stage.output, &tokenizer.params.named[..saved_weights])
 }
 
 impl Losses<'_> {
-    fn compute(&self, tokenizer: &Tokenizer, real: &Tensor, update: u64) -> [Tensor; 6] {
+    fn compute(&self, tokenizer: &Tokenizer, real: &Tensor, is_adversarial: bool) -> [Tensor; 6] {
         let encoded = tokenizer.encode_latents(real);
         let similarities = tokenizer.similarities(&encoded);
         let tokens = similarities.argmax(-1, false);
@@ -67,9 +70,7 @@ impl Losses<'_> {
         let zero = || pixels.zeros_like();
         let perceptual =
             self.perceptual.as_ref().map_or_else(zero, |net| net.distance(&fake, real));
-        // The adversarial loss begins halfway through training.
-        let discriminator =
-            self.discriminator.as_ref().filter(|_| 2 * update > self.config.training.steps);
+        let discriminator = self.discriminator.as_ref().filter(|_| is_adversarial);
         let [generator, discriminator] = discriminator
             .map_or_else(|| [zero(), zero()], |discriminator| discriminator.losses(real, &fake));
         let adversarial = self.config.adversarial * (&generator + &discriminator);
