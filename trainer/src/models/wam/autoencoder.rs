@@ -31,9 +31,16 @@ impl Autoencoder {
         Self { params, encoder, decoder, deviation: mean.ones_like(), mean }
     }
 
-    pub fn load(config: &AutoencoderConfig, path: &Path, device: Device) -> Result<Self> {
+    /// Loads a trained autoencoder, whose convolutions then compute in `kind`. Its latents are f32.
+    pub fn load(
+        config: &AutoencoderConfig,
+        path: &Path,
+        device: Device,
+        kind: Kind,
+    ) -> Result<Self> {
         let autoencoder = Self::new(config, 0, device);
         TensorFile::open(path)?.load_into(&autoencoder.named_tensors())?;
+        autoencoder.params.freeze(kind);
         Ok(autoencoder)
     }
 

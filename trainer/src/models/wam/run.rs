@@ -110,6 +110,7 @@ impl Run {
     }
 
     pub fn load_autoencoder(&self, device: Device) -> Result<Autoencoder> {
-        Autoencoder::load(&self.manifest.config.autoencoder, &self.autoencoder(), device)
+        let config = &self.manifest.config.autoencoder;
+        Autoencoder::load(config, &self.autoencoder(), device, tch::Kind::Float)
     }
 }
