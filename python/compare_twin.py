@@ -60,7 +60,7 @@ def windows_per_second(run: Run, case: dict[str, Tensor], steps: int, compiles: 
     """Updates as the run's settings have them, but on one pass's windows that are already there."""
     config, weights = run.manifest["config"], list(run.model.parameters())
     given, is_cuda = arguments(run, case), weights[0].is_cuda
-    passes = config["compute"]["accumulate"]
+    passes = -(-config["training"]["batch"] // len(given[0].tokens))
     precision = config["compute"]["precision"]
     is_bf16 = precision == "bf16" or precision == "auto" and is_cuda
     optimiser = torch.optim.AdamW(weights, 1e-5, (0.9, 0.95), weight_decay=0.01, fused=True)

@@ -23,6 +23,12 @@ pub enum ModelCommand {
     Dream { run: PathBuf },
     #[command(name = embed::COMMAND, hide = true)]
     Embed { model: String },
+    /// Print, as JSON, what `doctor` reports of a GPU
+    #[command(hide = true)]
+    Diagnose {
+        #[arg(long, default_value = "cuda")]
+        device: Device,
+    },
 }
 
 #[derive(Args)]
@@ -60,6 +66,12 @@ pub struct TrainArgs {
     /// Estimate the parameters, FLOPs and memory of the training, and train nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// With --dry-run: estimate for this many processes, each with a device of its own [default: 1]
+    #[arg(long, value_name = "N", requires = "dry_run", value_parser = clap::value_parser!(u16).range(1..))]
+    pub processes: Option<u16>,
+    /// With --dry-run: estimate for GPUs with this many gigabytes each [default: this machine's device]
+    #[arg(long, value_name = "GB", requires = "dry_run", value_parser = clap::value_parser!(u16).range(1..))]
+    pub gpu_memory: Option<u16>,
     #[command(flatten)]
     pub filters: TrainingSelectionArgs,
 }

@@ -19,10 +19,11 @@ use crate::{
     run::{Run, RunManifest},
     train::{
         autoencoder::AutoencoderStage,
-        estimate::Estimate,
+        estimate::{Cluster, Estimate},
         fit::fit,
         frame_cache::FrameCache,
         job::{Job, TrainContext},
+        memory::{Hardware, MemoryPlan},
         options::TrainOptions,
         report::{GraphUse, Outcome, TrainReport},
     },
@@ -44,27 +45,47 @@ pub fn train<M: Model>(options: &TrainOptions, context: TrainContext) -> Result<
     let (_lock, setup) = prepared.unzip();
     group.barrier()?;
     let setup = setup.map_or_else(|| follow::<M>(&options.out, progress), Ok)?;
-    let estimate = setup.estimate(device)?;
     let Setup { run, data, autoencoder_graphs } = setup;
 
     set_precision(&run.manifest)?;
-    let model = M::new(&run, &data, device.device, progress)?;
+    let model = M::new(&run, &data, device, progress)?;
     if let Some(parent) = run.pending_parent() {
         model.load_pretrained(&run, &Run::open(parent)?, progress)?;
     }
-    let outcome = fit_model(&model, &run, &data, &estimate, context)?;
+    let outcome = fit_model(&model, &run, &data, context)?;
 
     let report = TrainReport::new(&run, model.params(), outcome, context)?;
     Ok(TrainReport { tokenizer: model.tokenizer_report(), autoencoder_graphs, ..report })
 }
 
-/// Checks the settings and the data, and estimates the cost for one process. It writes nothing.
+/// Checks the settings and the data, and estimates the cost of training. It writes nothing.
 pub fn estimate<M: Model>(
     options: &TrainOptions,
     device: &ChosenDevice,
+    Cluster { processes, gpu_bytes }: Cluster,
     progress: &dyn Progress,
 ) -> Result<Estimate> {
-    Setup::<M>::new(options, 1, progress)?.estimate(device)
+    let Setup { run: Run { manifest, .. }, data, .. } =
+        Setup::<M>::new(options, processes, progress)?;
+    let config = manifest.common().config;
+    let precision = config.common().compute.precision;
+    let hardware = match gpu_bytes {
+        Some(bytes) => Hardware::gpus(bytes, precision, processes),
+        None => Hardware::present(device, precision, processes),
+    };
+    let cache = FrameCache::new("".as_ref(), config.common().picture, M::cache_format(config));
+    Ok(Estimate::new(&manifest, !options.resume, &M::size(&manifest)?, &data, &cache, hardware))
+}
+
+/// Decides how each of so many `processes` makes its share of an update on `device`.
+fn plan_memory<M: Model>(
+    manifest: &M::Manifest,
+    device: &ChosenDevice,
+    processes: usize,
+) -> Result<MemoryPlan> {
+    let settings = manifest.common().config.common();
+    let hardware = Hardware::present(device, settings.compute.precision, processes);
+    Ok(MemoryPlan::new(settings, manifest.global_batch(), &M::size(manifest)?, hardware))
 }
 
 /// Creates the run's folder, and writes whatever it lacks of the files that the model needs.
@@ -75,7 +96,7 @@ fn prepare<M: Model>(
     let TrainContext { device, group, progress, .. } = context;
     options.check_out_folder()?;
     let mut setup = Setup::<M>::new(options, group.world_size, progress)?;
-    setup.estimate(device)?.check_memory(device, progress)?;
+    plan_memory::<M>(&setup.run.manifest, device, group.world_size)?.check(device, progress)?;
 
     let Setup { run, data, autoencoder_graphs } = &mut setup;
     let lock = WriteLock::take(&run.folder)?;
@@ -94,7 +115,7 @@ fn prepare<M: Model>(
         *autoencoder_graphs = stage.graph_use.into_inner();
         fs_err::remove_file(run.autoencoder_checkpoint())?;
     }
-    M::save_held_out(run, data, device.device, progress)?;
+    M::save_held_out(run, data, device, progress)?;
     Ok((lock, setup))
 }
 
@@ -122,7 +143,6 @@ fn fit_model<M: Model>(
     model: &M,
     run: &Run<M::Manifest>,
     data: &Data,
-    estimate: &Estimate,
     context: TrainContext,
 ) -> Result<Outcome> {
     let config = run.manifest.common().config;
@@ -135,15 +155,19 @@ fn fit_model<M: Model>(
     let autocast = context.device.autocast(settings.compute.precision);
     let peak_flops =
         context.device.peak_flops(autocast.is_some()) * context.group.world_size as f64;
-    let can_use_graphs =
-        context.device.device.is_cuda() && estimate.has_room_for_graphs(context.device);
+    let plan = plan_memory::<M>(&run.manifest, context.device, context.group.world_size)?;
+    if plan.passes > 1 {
+        let MemoryPlan { passes, windows_per_pass, .. } = plan;
+        let note = format!("each update takes {passes} passes of up to {windows_per_pass} windows");
+        context.progress.note(&note);
+    }
     let job = Job {
         title: "model",
         params: model.params(),
         training: settings.training,
         global_batch: run.manifest.global_batch(),
-        micro_batch: settings.compute.micro_batch(&settings.training),
-        use_graphs: context.group.world_size == 1 && settings.compute.graphs.decide(can_use_graphs),
+        micro_batch: plan.windows_per_pass,
+        use_graphs: plan.uses_graphs,
         weight_averaging: settings.weight_averaging,
         loss_names: M::LOSS_NAMES,
         ideal_seconds: Some(M::size(&run.manifest)?.cost.flops / peak_flops),
@@ -202,12 +226,5 @@ impl<M: Model> Setup<M> {
             data,
             autoencoder_graphs: None,
         })
-    }
-
-    fn estimate(&self, device: &ChosenDevice) -> Result<Estimate> {
-        let manifest = &self.run.manifest;
-        let config = manifest.common().config;
-        let cache = FrameCache::new("".as_ref(), config.common().picture, M::cache_format(config));
-        Ok(Estimate::new(manifest, &M::size(manifest)?, &self.data, &cache, device))
     }
 }

@@ -6,11 +6,17 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use playtrace_schemas::run::Family;
 use playtrace_torch::{Counts, Trace};
+use tch::Tensor;
 
 use crate::{
+    config::CommonSettings,
     models::{wam, world},
     nn::{Gradient, Params},
-    train::adamw::AdamW,
+    train::{
+        memory::{H100_BYTES, Hardware, MemoryPlan, ModelSize},
+        optimiser::Optimiser,
+        process_group::ProcessGroup,
+    },
 };
 
 /// These are an H100 SXM's rated figures, times the share that large kernels usually reach.
@@ -77,12 +83,13 @@ impl Profile {
         passes: usize,
         mut backward: impl FnMut(&Gradient),
     ) -> Self {
-        let mut adamw = AdamW::new(params, averaging);
-        let gradient = Gradient::zeros(params);
-        let pass = Self::measure(|| backward(&gradient));
+        let group = ProcessGroup::single();
+        let mut optimiser = Optimiser::new(params, averaging, &group);
+        let pass = Self::measure(|| backward(&optimiser.gradient));
+        let losses = Tensor::from_slice(&[0f32]);
         let step = Self::measure(|| {
-            drop(adamw.update(&gradient.vector, 1, 1e-3).expect("the tensors fit together"));
-            let _ = gradient.vector.shallow_clone().zero_();
+            let measures = optimiser.reduce(&losses).expect("no other process takes part");
+            optimiser.update(&measures, 1, 1e-3).expect("the tensors fit together");
         });
         // The optimiser's step follows each of a pass's reads.
         Self::weighted_sum([(passes as f64, Self { waits: pass.reads, ..pass }), (1.0, step)])
@@ -117,6 +124,12 @@ impl Profile {
         }
         sum
     }
+}
+
+/// Returns the passes into which one H100 would split an update.
+pub(crate) fn plan_for_h100(settings: CommonSettings, size: &ModelSize) -> MemoryPlan {
+    let h100 = Hardware::gpus(H100_BYTES, settings.compute.precision, 1);
+    MemoryPlan::new(settings, settings.training.batch, size, h100)
 }
 
 /// Sets uninitialised weights to zero, since they might hold numbers that are not finite.

@@ -1,6 +1,9 @@
 //! Compiles the C++ that calls libtorch.
 
-use std::{env, fs, io, path::PathBuf};
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+};
 
 /// libtorch includes these headers and does not ship them, so `cpp/stand_in.h` takes their place.
 const ABSENT_HEADERS: [&str; 6] = [
@@ -12,7 +15,20 @@ const ABSENT_HEADERS: [&str; 6] = [
     "torch/csrc/distributed/c10d/logger.hpp",
 ];
 
-const SOURCES: [&str; 4] = ["calls.cpp", "autograd.cpp", "graph.cpp", "trace.cpp"];
+const SOURCES: [&str; 8] = [
+    "collectives.cpp",
+    "gradients.cpp",
+    "calls.cpp",
+    "autograd.cpp",
+    "graph.cpp",
+    "trace.cpp",
+    "attention.cpp",
+    "profiler.cpp",
+];
+
+/// These files in `kernels/` become one source, for the CPU here and for a GPU at run time.
+const KERNELS: [&str; 6] =
+    ["prelude.h", "add_norm.h", "norm_rope.h", "rope.h", "blocks.h", "decoding.h"];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-env-changed=LIBTORCH");
@@ -20,6 +36,7 @@ fn main() -> io::Result<()> {
     let libtorch = env::var_os("LIBTORCH")
         .expect("run scripts/setup, or set LIBTORCH to the `torch` folder of PyTorch 2.11");
     let stand_ins = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
+    compile_kernels(&stand_ins)?;
     for header in ABSENT_HEADERS {
         let path = stand_ins.join(header);
         fs::create_dir_all(path.with_file_name(""))?;
@@ -40,5 +57,20 @@ fn main() -> io::Result<()> {
         .includes([stand_ins, "cpp".into(), PathBuf::from(libtorch).join("include")])
         .file(unit)
         .compile("playtrace_calls");
+    Ok(())
+}
+
+fn compile_kernels(out: &Path) -> io::Result<()> {
+    println!("cargo::rerun-if-changed=kernels");
+    let sources = KERNELS.map(|file| fs::read_to_string(Path::new("kernels").join(file)));
+    fs::write(out.join("kernels.h"), sources.into_iter().collect::<io::Result<String>>()?)?;
+    let mut build = cc::Build::new();
+    // These let the compiler reorder a sum, and so vectorise it. NaN and infinity still propagate.
+    for flag in ["-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math", "-fno-math-errno"]
+    {
+        build.flag_if_supported(flag);
+    }
+    build.cpp(true).std("c++17").opt_level(3).include(out).file("kernels/cpu.cpp");
+    build.compile("playtrace_kernels");
     Ok(())
 }

@@ -4,7 +4,7 @@
 mod data;
 mod overlay;
 
-use std::path::Path;
+use std::{num::NonZeroUsize, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{Rate, corpus::Selection, run::paths, settings::read_toml};
@@ -119,7 +119,7 @@ pub struct TrainingConfig {
 #[serde(deny_unknown_fields)]
 pub struct ComputeConfig {
     pub precision: Precision,
-    pub accumulate: usize,
+    pub accumulate: Accumulate,
     pub recompute: bool,
     pub cache: When,
     /// Whether CUDA graphs launch the forward and backward pass.
@@ -127,11 +127,14 @@ pub struct ComputeConfig {
     pub graphs: When,
 }
 
-impl ComputeConfig {
-    /// Returns the most windows that one forward and backward pass takes.
-    pub fn micro_batch(&self, training: &TrainingConfig) -> usize {
-        training.batch.div_ceil(self.accumulate)
-    }
+/// The number of forward and backward passes that a process's batch is split into.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Accumulate {
+    /// The fewest that fit in the device's memory.
+    Auto,
+    #[serde(untagged)]
+    Passes(NonZeroUsize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

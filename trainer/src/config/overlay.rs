@@ -6,6 +6,8 @@ use playtrace_schemas::settings::suggestion;
 use toml::{Table, Value};
 
 const COMMON_SHARES: [&str; 3] = ["weight_averaging", "data.mode_balance", "data.clips"];
+/// This setting is either "auto" or a number, whichever of the two it was before.
+const ACCUMULATE: &str = "compute.accumulate";
 
 /// A number must be above 0, unless its path is listed here.
 pub struct NumberRanges {
@@ -43,6 +45,13 @@ impl Overlay {
                 format!("{path} is no setting; there are: {known}.{meant}")
             })?;
             match (setting, change) {
+                (setting, new) if path == ACCUMULATE => {
+                    if new.as_str() != Some("auto") {
+                        let number = new.as_integer().map(|new| new as f64);
+                        self.check_number(&path, "\"auto\" or a whole number", number)?;
+                    }
+                    *setting = new;
+                }
                 (Value::Table(table), Value::Table(changes)) => {
                     self.apply(table, changes, &format!("{path}."))?
                 }

@@ -6,18 +6,19 @@ pub mod world;
 use anyhow::Result;
 use playtrace_schemas::run::Header;
 use playtrace_util::progress::Progress;
-use tch::{Device, Tensor};
+use tch::Tensor;
 
 use crate::{
+    ChosenDevice,
     config::Settings,
     data::Data,
     nn::{ActivationCheckpoint, Gradient, MapTensors, Params},
     run::{Run, RunManifest},
     train::{
         autoencoder::AutoencoderStage,
-        estimate::ModelSize,
         frame_cache::{CacheFormat, FrameCache},
         job::MicroBatch,
+        memory::ModelSize,
         report::Fidelity,
     },
 };
@@ -70,7 +71,7 @@ pub trait Model: Sized {
     fn save_held_out(
         run: &Run<Self::Manifest>,
         data: &Data,
-        device: Device,
+        device: &ChosenDevice,
         progress: &dyn Progress,
     ) -> Result<()>;
 
@@ -78,7 +79,7 @@ pub trait Model: Sized {
     fn new(
         run: &Run<Self::Manifest>,
         data: &Data,
-        device: Device,
+        device: &ChosenDevice,
         progress: &dyn Progress,
     ) -> Result<Self>;
 

@@ -1,7 +1,9 @@
 //! The forward and backward pass, with or without activation checkpointing.
 
-use playtrace_torch::Autocast;
-use tch::{Device, Kind, Tensor};
+use std::rc::Rc;
+
+use playtrace_torch::{Autocast, Root, backward, forget_autocast_copies, reached_leaves};
+use tch::{Device, Tensor};
 
 use crate::nn::Gradient;
 
@@ -15,6 +17,8 @@ pub struct ActivationCheckpoint<'a> {
     /// Whether a segment keeps only its inputs, and is run again in the backward pass.
     recompute: bool,
     segments: Vec<Segment<'a>>,
+    /// The weights whose uses are traced, so that the gradient's watcher can be told of the last.
+    watched_weights: Option<Rc<[Tensor]>>,
 }
 
 struct Segment<'a> {
@@ -22,11 +26,13 @@ struct Segment<'a> {
     inputs: Vec<Tensor>,
     /// The outputs are leaves, since the graph that led to them was not kept.
     outputs: Vec<Tensor>,
+    /// Whether the segment uses each of the watched weights.
+    uses: Vec<bool>,
 }
 
 impl<'a> ActivationCheckpoint<'a> {
     pub fn new(autocast: Option<Device>, recompute: bool) -> Self {
-        Self { autocast, recompute, segments: Vec::new() }
+        Self { autocast, recompute, ..Self::default() }
     }
 
     /// Runs `forward`, adds the gradient of its first loss to `gradient`, and returns all its
@@ -36,24 +42,23 @@ impl<'a> ActivationCheckpoint<'a> {
         gradient: &Gradient,
         forward: impl FnOnce(&mut Self) -> [Tensor; LOSSES],
     ) -> Tensor {
+        self.watched_weights = gradient.watched_weights().filter(|_| self.recompute);
         let autocast = self.autocast.map(Autocast::on);
         let losses = forward(&mut self);
         drop(autocast);
-        // For all that precedes the finished segments, the sum of the roots has the loss's
-        // gradient.
-        let mut roots = vec![losses[0].shallow_clone()];
-        while let Some(Segment { function, inputs, outputs }) = self.segments.pop() {
-            let output_gradients = Tensor::run_backward(&roots, &outputs, true, false);
-            let copies: Vec<Tensor> = inputs.iter().map(leaf).collect();
-            let autocast = self.autocast.map(Autocast::on);
-            let outputs = function(&copies);
-            drop(autocast);
-            let input_gradients =
-                gradient.add(&surrogate_losses(&outputs, &output_gradients), &copies);
-            roots.extend(surrogate_losses(&inputs, &input_gradients));
+
+        let segment_inputs = self.segments.iter().flat_map(|segment| &segment.inputs);
+        let outer_uses = self.weights_used_for(segment_inputs.chain(&losses[..1]));
+        // These carry the loss's gradient into all that precedes the finished segments.
+        let mut roots = vec![Root::from_loss(&losses[0])];
+        while let Some(segment) = self.segments.pop() {
+            let is_last_use = |weight: usize| {
+                !outer_uses[weight] && self.segments.iter().all(|earlier| !earlier.uses[weight])
+            };
+            self.backward_through(segment, &mut roots, gradient, &is_last_use);
         }
-        gradient.add(&roots, &[]);
-        Tensor::stack(&losses, 0).detach()
+        gradient.add(&roots, &[], &|_| true);
+        Tensor::stack(&losses.map(|loss| loss.detach()), 0)
     }
 
     /// Runs `function` as a segment. Only weights and `inputs` may carry a gradient into it.
@@ -65,19 +70,56 @@ impl<'a> ActivationCheckpoint<'a> {
         if !self.recompute {
             return function(&inputs);
         }
-        let outputs: Vec<Tensor> = tch::no_grad(|| function(&inputs)).iter().map(leaf).collect();
+        // The segment's graph shows which weights it uses, and is then freed with its activations.
+        let outputs = function(&leaves(&inputs));
+        let uses = self.weights_used_for(&outputs);
+        let outputs = leaves(&outputs);
+        forget_autocast_copies();
         let results = outputs.iter().map(Tensor::shallow_clone).collect();
-        self.segments.push(Segment { function: Box::new(function), inputs, outputs });
+        self.segments.push(Segment { function: Box::new(function), inputs, outputs, uses });
         results
+    }
+
+    /// Runs `segment` again, adds its weights' gradient, and moves `roots` to its inputs.
+    fn backward_through(
+        &self,
+        Segment { function, inputs, outputs, .. }: Segment,
+        roots: &mut Vec<Root>,
+        gradient: &Gradient,
+        is_last_use: &dyn Fn(usize) -> bool,
+    ) {
+        let mut output_gradients = Vec::new();
+        backward(roots, &outputs, true, &mut |index, found| output_gradients.push((index, found)));
+        roots.retain(|root| !outputs.iter().any(|output| root.is(output)));
+
+        let copies = leaves(&inputs);
+        let autocast = self.autocast.map(Autocast::on);
+        let outputs = function(&copies);
+        drop(autocast);
+        let as_root = |(index, gradient): (usize, Tensor)| Root {
+            value: outputs[index].shallow_clone(),
+            gradient,
+        };
+        let own_roots = Vec::from_iter(output_gradients.into_iter().map(as_root));
+        let input_gradients = gradient.add(&own_roots, &copies, is_last_use);
+
+        for (value, gradient) in inputs.into_iter().zip(input_gradients) {
+            let Some(gradient) = gradient else { continue };
+            match roots.iter_mut().find(|root| root.is(&value)) {
+                Some(root) => root.gradient = &root.gradient + gradient,
+                None => roots.push(Root { value, gradient }),
+            }
+        }
+    }
+
+    fn weights_used_for<'t>(&self, results: impl IntoIterator<Item = &'t Tensor>) -> Vec<bool> {
+        let weights = self.watched_weights.as_ref();
+        weights.map_or_else(Vec::new, |weights| reached_leaves(results, weights))
     }
 }
 
-fn leaf(tensor: &Tensor) -> Tensor {
-    tensor.detach().set_requires_grad(true)
-}
-
-/// For each of `values` whose gradient is defined, returns a scalar that has this gradient.
-fn surrogate_losses(values: &[Tensor], gradients: &[Tensor]) -> Vec<Tensor> {
-    let pairs = values.iter().zip(gradients).filter(|(_, gradient)| gradient.defined());
-    pairs.map(|(value, gradient)| (value * gradient).sum(Kind::Float)).collect()
+/// Cuts `tensors` off from the graph that led to them.
+fn leaves(tensors: &[Tensor]) -> Vec<Tensor> {
+    let leaf = |tensor: &Tensor| tensor.detach().set_requires_grad(tensor.requires_grad());
+    tensors.iter().map(leaf).collect()
 }

@@ -1,8 +1,10 @@
 //! Layers, weights and random numbers that every model is built from.
 
 mod attention;
+mod batches;
 mod checkpoint;
 mod conv;
+pub mod fused;
 mod gradient;
 pub mod graphs;
 mod image;
@@ -13,7 +15,12 @@ pub mod random;
 pub mod tensors;
 
 pub use self::{
-    attention::*, checkpoint::ActivationCheckpoint, conv::*, image::*, ops::*, params::*,
+    attention::*, batches::*, checkpoint::ActivationCheckpoint, conv::*, image::*, ops::*,
+    params::*,
 };
 pub(crate) use map_tensors::map_tensors;
-pub use {gradient::Gradient, graphs::Graphs, map_tensors::MapTensors};
+pub use {
+    gradient::{Gradient, MAX_COLLECTED_VALUES, Watcher},
+    graphs::Graphs,
+    map_tensors::MapTensors,
+};

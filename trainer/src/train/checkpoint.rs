@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use super::{adamw::AdamW, job::Job};
+use super::{job::Job, optimiser::Optimiser};
 use crate::{
     nn::tensors::{self, TensorFile},
     run::{STEP_TENSOR, checkpoint_updates},
@@ -12,10 +12,10 @@ use crate::{
 const SUM_PREFIX: &str = "state.sum.";
 const SUMMED_UPDATES: &str = "state.summed_steps";
 
-pub struct TrainState {
+pub struct TrainState<'a> {
     /// The number of updates that are done.
     pub update: u64,
-    pub adamw: AdamW,
+    pub optimiser: Optimiser<'a>,
     pub losses: RunningLosses,
 }
 
@@ -25,17 +25,17 @@ pub struct RunningLosses {
     pub updates: u64,
 }
 
-impl TrainState {
+impl<'a> TrainState<'a> {
     /// Loads the job's checkpoint, weights included. Without one, training starts afresh.
-    pub fn restore(job: &Job) -> Result<Self> {
-        let adamw = AdamW::new(job.params, job.weight_averaging);
+    pub fn restore(job: &Job<'a>) -> Result<Self> {
+        let mut optimiser = Optimiser::new(job.params, job.weight_averaging, job.context.group);
         let mut losses = RunningLosses { sums: vec![0.0; job.loss_names.len()], updates: 0 };
         if !job.checkpoint.exists() {
-            return Ok(Self { update: 0, adamw, losses });
+            return Ok(Self { update: 0, optimiser, losses });
         }
         let file = TensorFile::open(&job.checkpoint)?;
         file.load_into(&job.params.named)?;
-        file.load_into(&adamw.state(job.params))?;
+        optimiser.load_state(&file)?;
         losses.updates = file.get(SUMMED_UPDATES)?.f_int64_value(&[0])?.try_into()?;
         for (name, sum) in job.loss_names.iter().zip(&mut losses.sums) {
             // A version 1 run had fewer losses.
@@ -43,11 +43,15 @@ impl TrainState {
                 *sum = stored.f_double_value(&[0])?;
             }
         }
-        Ok(Self { update: checkpoint_updates(&file)?, adamw, losses })
+        Ok(Self { update: checkpoint_updates(&file)?, optimiser, losses })
     }
 
+    /// Every process must call this, to send its shard to the leader, which writes the file.
     pub fn save(&self, job: &Job) -> Result<()> {
-        let mut all = self.adamw.state(job.params);
+        let mut all = self.optimiser.gather_state()?;
+        if !job.context.group.is_leader() {
+            return Ok(());
+        }
         all.extend(job.params.named.iter().map(|(name, weight)| (name.clone(), weight.detach())));
         for (name, count) in [(STEP_TENSOR, self.update), (SUMMED_UPDATES, self.losses.updates)] {
             all.push((name.into(), Tensor::from_slice(&[count as i64])));

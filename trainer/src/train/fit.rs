@@ -32,7 +32,7 @@ const SAVE_TIME_PER_WEIGHT: Duration = Duration::from_nanos(25);
 
 struct Trainer<'a> {
     job: &'a Job<'a>,
-    state: TrainState,
+    state: TrainState<'a>,
     /// Only the leader has a log.
     log: Option<MetricsLog<'a>>,
     pending: Option<PendingUpdate>,
@@ -79,8 +79,8 @@ pub fn fit<B: Send, Key: Debug, Input: MapTensors>(
 
     let log = group.is_leader().then(|| MetricsLog::open(job, first)).transpose()?;
     let mut trainer = Trainer { job, state, log, pending: None };
-    let gradient = Gradient::zeros(job.params);
-    let mut graphs = Graphs::enabled_if("an update", job.use_graphs);
+    // A graph would leave out the collectives that start during a pass.
+    let mut graphs = Graphs::enabled_if("an update", job.use_graphs && !group.is_joined());
     let watchdog = group.watchdog();
     let mut save_at = next_save(SAVE_TIME_PER_WEIGHT.mul_f64(job.params.count() as f64));
     progress.stage(job.title, first, last);
@@ -89,23 +89,33 @@ pub fn fit<B: Send, Key: Debug, Input: MapTensors>(
         while is_running {
             let mut losses = Tensor::zeros([job.loss_names.len() as i64], (Kind::Float, device));
             let mut data_wait = Duration::ZERO;
-            for _ in &ranges {
+            let optimiser = &mut trainer.state.optimiser;
+            for remaining in (0..ranges.len()).rev() {
                 let asked_at = Instant::now();
                 let batch = next_batch()?;
                 data_wait += asked_at.elapsed();
                 let (key, input) = upload(batch);
-                let pass = |input: &Input| backward(&key, input, &gradient);
-                losses += graphs.run(&key, &input, &[&gradient.vector], pass);
+                let mut pass = |gradient: &Gradient| {
+                    let work = |input: &Input| backward(&key, input, gradient);
+                    graphs.run(&key, &input, &[&gradient.vector], work)
+                };
+                losses += match remaining {
+                    0 => optimiser.last_pass(pass),
+                    _ => pass(&optimiser.gradient),
+                };
             }
             let _ = watchdog.as_ref().map(|watchdog| watchdog.send(()));
+            let measures = optimiser.reduce(&losses)?;
             // This vote also finds a process that is gone, for which NCCL would wait.
-            is_running = !group.any(job.context.is_stopping())? && trainer.state.update < last;
-            let is_save_due = !is_running || group.is_leader() && Instant::now() >= save_at;
-            if is_save_due && trainer.state.update > first {
-                save_at = next_save(trainer.save(&gradient.vector, &losses)?);
+            let is_time_to_save = group.is_leader() && Instant::now() >= save_at;
+            let [is_stopping, is_save_due] =
+                group.any_each([job.context.is_stopping(), is_time_to_save])?;
+            is_running = !is_stopping && trainer.state.update < last;
+            if (is_save_due || !is_running) && trainer.state.update > first {
+                save_at = next_save(trainer.save(&measures)?);
             }
             if is_running {
-                trainer.update(&gradient.vector, &losses, data_wait)?;
+                trainer.update(&measures, data_wait)?;
             }
         }
         // A launcher ends all processes when one ends, and the leader may still be saving.
@@ -129,25 +139,22 @@ fn next_save(save_time: Duration) -> Instant {
 }
 
 impl Trainer<'_> {
-    /// Applies `gradient` and zeroes it. It waits only for the update before, so a GPU always has work.
-    fn update(&mut self, gradient: &Tensor, losses: &Tensor, data_wait: Duration) -> Result<()> {
-        let Job { training, context, .. } = self.job;
-        context.group.all_reduce(gradient)?;
-        context.group.all_reduce(losses)?;
+    /// Applies the gradient. It waits only for the update before, so a GPU always has work.
+    fn update(&mut self, measures: &Tensor, data_wait: Duration) -> Result<()> {
+        let Job { training, params, .. } = self.job;
         self.state.update += 1;
         let update = self.state.update;
-        let norm = self.state.adamw.update(gradient, update, learning_rate(training, update))?;
-        let _ = gradient.shallow_clone().zero_();
-        let measures = Download::start(&Tensor::hstack(&[losses, &norm]))?;
+        self.state.optimiser.update(measures, update, learning_rate(training, update))?;
+        let measures = Download::start(measures)?;
         self.log_pending()?;
         self.pending = Some(PendingUpdate { update, measures, data_wait });
-        let can_defer = gradient.device().is_cuda() && update < training.steps;
+        let can_defer = params.device.is_cuda() && update < training.steps;
         if can_defer { Ok(()) } else { self.log_pending() }
     }
 
     fn log_pending(&mut self) -> Result<()> {
         let Some(pending) = self.pending.take() else { return Ok(()) };
-        let measures = tensors::values(&pending.measures.finish(TIMEOUT)?);
+        let measures = Vec::<f32>::try_from(pending.measures.finish(TIMEOUT)?)?;
         self.ensure_finite(pending.update, &measures)?;
         let losses = &mut self.state.losses;
         losses.sums.iter_mut().zip(&measures).for_each(|(sum, loss)| *sum += f64::from(*loss));
@@ -167,18 +174,15 @@ impl Trainer<'_> {
         Ok(())
     }
 
-    /// Saves the weights, if the `gradient` and `losses` that they have just given are finite.
+    /// Saves the weights, if the `measures` that they have just given are finite.
     /// Returns how long saving took.
-    fn save(&mut self, gradient: &Tensor, losses: &Tensor) -> Result<Duration> {
+    fn save(&mut self, measures: &Tensor) -> Result<Duration> {
         self.log_pending()?;
-        let measures = tensors::values(&Tensor::hstack(&[losses, &gradient.norm()]));
-        self.ensure_finite(self.state.update, &measures)?;
+        self.ensure_finite(self.state.update, &tensors::values(measures))?;
         let began = Instant::now();
-        if let Some(log) = &self.log {
-            // The log goes first: a row beyond the checkpoint is dropped, but none can be remade.
-            log.sync()?;
-            self.state.save(self.job)?;
-        }
+        // The log goes first: a row beyond the checkpoint is dropped, but none can be remade.
+        self.log.iter().try_for_each(MetricsLog::sync)?;
+        self.state.save(self.job)?;
         Ok(began.elapsed())
     }
 }

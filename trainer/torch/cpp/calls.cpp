@@ -5,14 +5,8 @@
 #include <ATen/autocast_mode.h>
 #include <ATen/ops/_fused_adamw.h>
 #include <c10/core/Event.h>
-#include <torch/csrc/distributed/c10d/FileStore.hpp>
-#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
-#include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
-#include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "status.h"
-
-using Gloo = c10d::ProcessGroupGloo;
 
 extern "C" {
 
@@ -71,54 +65,4 @@ const char* playtrace_event_query(const c10::Event* event, bool* is_done) {
 }
 
 void playtrace_event_free(c10::Event* event) { delete event; }
-
-struct Rendezvous {
-  // The store is a file if the port is 0.
-  const char *host_or_file, *prefix;
-  uint16_t port;
-  bool is_server, is_local;
-  int listener, rank, world_size;
-  int64_t timeout_s;
-};
-
-const char* playtrace_gloo_join(const Rendezvous* args, Gloo** gloo) {
-  return caught([&] {
-    const std::chrono::seconds timeout(args->timeout_s);
-    c10::intrusive_ptr<c10d::Store> store;
-    if (args->port == 0) {
-      store = c10::make_intrusive<c10d::FileStore>(args->host_or_file, args->world_size);
-      store->setTimeout(timeout);
-      // The leader deletes the file once all have met, so the store is never destroyed. Its destructor
-      // would create the file again, and can leave it behind when processes end at the same time.
-      c10::raw::intrusive_ptr::incref(store.get());
-    } else {
-      c10d::TCPStoreOptions options;
-      options.port = args->port;
-      options.isServer = args->is_server;
-      options.timeout = timeout;
-      if (args->listener >= 0) options.masterListenFd = args->listener;
-      store = c10::make_intrusive<c10d::TCPStore>(args->host_or_file, options);
-    }
-    auto options =
-        args->is_local ? Gloo::Options::create(timeout) : Gloo::Options::create_default(timeout);
-    if (args->is_local) options->devices = {Gloo::createDeviceForHostname("127.0.0.1")};
-#ifndef _WIN32
-    // NCCL, which starts next, would listen on the machine's network. The user's own choice stays.
-    if (args->is_local) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
-#endif
-    store = c10::make_intrusive<c10d::PrefixStore>(args->prefix, store);
-    *gloo = c10::make_intrusive<Gloo>(store, args->rank, args->world_size, options).release();
-  });
-}
-
-const char* playtrace_gloo_all_reduce(Gloo* gloo, const at::Tensor* values, int64_t timeout_s) {
-  return caught([&] {
-    std::vector<at::Tensor> tensors{*values};
-    c10d::AllreduceOptions options;
-    options.timeout = std::chrono::seconds(timeout_s);
-    gloo->allreduce(tensors, options)->wait();
-  });
-}
-
-void playtrace_gloo_leave(Gloo* gloo) { c10::intrusive_ptr<Gloo>::reclaim(gloo); }
 }

@@ -1,6 +1,6 @@
-//! Bindings to the parts of libtorch and NCCL that tch leaves out. The trainer's tests cover them.
+//! Bindings to the parts of libtorch that tch leaves out. The trainer's tests cover them.
 //!
-//! [`Gloo`] and [`Nccl`] all-reduce across processes, and [`AdamWUpdate`] is the fused optimiser.
+//! A [`Backend`] runs collectives across processes, and [`AdamWUpdate`] is the fused optimiser.
 //! [`Autocast`] turns on bf16, and [`upload`] and [`Download`] copy without waiting for the [`Gpu`].
 //!
 //! ```no_run,standalone_crate
@@ -12,12 +12,18 @@
 
 mod adamw;
 mod attempt;
+mod attention;
 mod autograd;
-mod gloo;
+mod collectives;
 mod gpu;
+mod gradients;
 mod graph;
-mod nccl;
+mod kernels;
+mod libraries;
+mod nvrtc;
 mod precision;
+mod profiler;
+mod rendezvous;
 mod trace;
 mod transfer;
 
@@ -28,12 +34,18 @@ use tch::Tensor;
 
 pub use adamw::AdamWUpdate;
 pub use attempt::{attempt, is_attempting, libtorch_cause};
+pub use attention::AttentionKernel;
 pub use autograd::{needs_gradient, set_backward};
-pub use gloo::{Gloo, Rendezvous, Store};
+pub use collectives::{Backend, NCCL_SYMBOLS, Work};
 pub use gpu::Gpu;
+pub use gradients::{Root, backward, foreach_add, forget_autocast_copies, reached_leaves};
 pub use graph::{GRAPH_SYMBOLS, Graph};
-pub use nccl::Nccl;
+pub use kernels::KernelArguments;
+pub use libraries::{load_cuda, nvidia_libraries};
+pub use nvrtc::{STREAM_SYMBOL, compile_kernels};
 pub use precision::{Autocast, allow_tf32};
+pub use profiler::{KernelTime, Profiler};
+pub use rendezvous::{OpenStore, Rendezvous, Store};
 pub use trace::{Counts, Trace};
 pub use transfer::{Download, upload};
 

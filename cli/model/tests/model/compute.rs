@@ -15,7 +15,9 @@ fn passes_recomputing_and_no_cache_give_the_same_model() {
         ("again", "recompute = true"),
         ("decoded", "cache = 'never'"),
     ] {
-        assert_eq!(train(run, compute).contains("not cached"), run == "decoded");
+        let stderr = train(run, compute);
+        assert_eq!(stderr.contains("not cached"), run == "decoded");
+        assert_eq!(stderr.contains("takes 2 passes of up to 2 windows"), run == "passes");
         lab.assert_same_model(run, "plain");
     }
     assert!(!lab.path("decoded/cache").exists());
@@ -68,6 +70,18 @@ fn a_dry_run_counts_any_size_and_writes_nothing() {
     let mut dry_run = lab.command("train corpus --dry-run --json --preset base --config");
     let estimate: Value = serde_json::from_str(&succeeds(dry_run.arg(paper)).0).unwrap();
     assert_eq!(estimate["parameters"].as_u64().unwrap() / 100_000_000, 46, "{estimate}");
+    let [one, eight] = [0, 1].map(|index| &estimate["on_80_gb_gpus"][index]);
+    assert!(one["fits"] == false && eight["fits"] == true, "{estimate}");
+    dry_run.args(["--processes", "8", "--gpu-memory", "80"]);
+    let asked: Value = serde_json::from_str(&succeeds(&mut dry_run).0).unwrap();
+    assert!(
+        eight.as_object().unwrap().iter().all(|(name, value)| asked[name] == *value),
+        "{asked}"
+    );
+    assert_eq!(asked["windows_per_step"], 8 * 44);
+    lab.write("none.toml", "compute.accumulate = 0");
+    lab.assert_refuses("train corpus --dry-run --config none.toml", "\"auto\" or a whole number");
+    fs::remove_file(lab.path("none.toml")).unwrap();
     assert!(snapshot(lab.0.path()).unwrap() == before);
     assert_eq!(lab.run(&format!("{TRAIN} --out run --steps 1")).0["parameters"], miniature);
 }
@@ -87,6 +101,7 @@ fn running_out_of_memory_gives_advice_and_keeps_the_checkpoint() {
     let checkpoint = lab.read("run/model.safetensors");
     let mut larger = lab.read_json("run/run.json");
     larger["config"]["training"]["batch"] = 4000.into();
+    larger["config"]["compute"]["accumulate"] = 1.into();
     // Version 2 has no checksum, and so can be edited.
     larger["version"] = 2.into();
     larger.as_object_mut().unwrap().remove("checksum");

@@ -2,6 +2,7 @@
 
 mod compute;
 mod conditions;
+mod cuda_wheels;
 mod data;
 mod embed;
 mod pointer;
@@ -11,6 +12,7 @@ mod sharing;
 mod simulator;
 mod train;
 mod twin;
+mod updates;
 mod window;
 mod world;
 

@@ -50,13 +50,19 @@ fn await_failure(mut process: ChildGuard) -> String {
 fn two_processes_give_the_weights_of_one_with_twice_the_batch() {
     let lab = Lab::new();
     lab.curate("second", 10, 20, "corpus");
-    let output = lab.mpirun(2, &format!("{TRAIN} --out two --steps 12 --json"));
+    lab.configure("compute = { accumulate = 2, recompute = true }");
+    let output = lab.mpirun(2, "train corpus --config changed.toml --out two --steps 12 --json");
     assert_eq!(serde_json::from_str::<Value>(&output).unwrap()["processes"], 2);
     lab.train_with_twice_the_batch("--out one --steps 12");
     lab.assert_same_model("two", "one");
 
-    lab.mpirun(3, "train --out two --resume --steps 15");
-    lab.run("train --out one --resume --steps 15");
+    // The optimiser's state, which each process had half of, goes to one process and then to three.
+    lab.run("train --out two --resume --steps 14");
+    lab.write("whole.toml", "compute = { accumulate = 'auto', recompute = false }");
+    lab.mpirun(3, "train --out two --resume --steps 17 --config whole.toml");
+    for steps in [14, 17] {
+        lab.run(&format!("train --out one --resume --steps {steps}"));
+    }
     lab.assert_same_model("two", "one");
     let names = fs::read_dir(lab.0.path()).unwrap().map(|entry| entry.unwrap().file_name());
     assert!(names.into_iter().all(|name| !name.to_string_lossy().starts_with('.')));

@@ -9,15 +9,19 @@ use super::{
     Batch, LOSS_NAMES, SamplerInput, Totals, TrainingNoise, Wam,
     held_out::HeldOut,
     run::{Run, Trained},
+    training::GameWam,
     window::BLOCK,
 };
 use crate::{
+    config::Settings,
     device::ChosenDevice,
+    models::Model,
     nn::{
         ActivationCheckpoint,
         random::{Purpose, stream},
         tensors::{self, NamedTensors},
     },
+    train::memory::{Hardware, MemoryPlan},
 };
 
 /// The results are left out unless asked for, since a large model's gradient is gigabytes.
@@ -30,8 +34,11 @@ pub fn write_case(
     let run = Run::open(run)?;
     let trained = run.load(device.device)?;
     let held_out = HeldOut::load(&run.held_out())?;
-    let config = &run.manifest.config;
-    let count = held_out.len().min(config.compute.micro_batch(&config.training) as i64);
+    let settings = run.manifest.config.common();
+    let hardware = Hardware::present(device, settings.compute.precision, 1);
+    let size = GameWam::size(&run.manifest)?;
+    let plan = MemoryPlan::new(settings, settings.training.batch, &size, hardware);
+    let count = held_out.len().min(plan.windows_per_pass as i64);
     playtrace_torch::allow_tf32(false)?;
     let batch = held_out.batch(0..count, &trained, &run.manifest.layout);
     let (noise, totals) = trained.model.draw_noise(&batch, &mut stream(0, Purpose::Evaluation, 0));

@@ -11,8 +11,8 @@ use super::window::{
 };
 use crate::{
     config::{
-        CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges, Precision,
-        Settings, TrainingConfig, When,
+        Accumulate, CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges,
+        Precision, Settings, TrainingConfig, When,
     },
     nn::CELL,
     pretrained::text,
@@ -131,7 +131,7 @@ mod version_1 {
         let precision = Precision::F32;
         ComputeConfig {
             precision,
-            accumulate: 1,
+            accumulate: Accumulate::Auto,
             recompute: false,
             cache: When::Auto,
             graphs: When::Auto,

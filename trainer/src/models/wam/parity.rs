@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use playtrace_torch::Nccl;
 use serde::Serialize;
 use tch::{Device, Tensor};
 
@@ -80,9 +79,6 @@ fn results(run: &Run, device: Device, autocast: Option<Device>) -> Result<Vec<(&
     let (losses, gradient) = backward(ActivationCheckpoint::default());
     let (_, recomputed_gradient) = backward(ActivationCheckpoint::new(None, true));
     let (bf16_losses, bf16_gradient) = backward(ActivationCheckpoint::new(autocast, false));
-    // With one process, an all-reduce must change nothing.
-    let nccl = device.is_cuda().then(|| Nccl::join(0, 1, |_| Ok(()))).transpose()?;
-    nccl.iter().try_for_each(|nccl| nccl.all_reduce(&gradient))?;
     Ok(vec![
         ("autoencoder latents", autoencoder.encode(&frames)),
         ("autoencoder gradients", autoencoder.params.gradient(&autoencoder.loss(&frames))),

@@ -16,15 +16,17 @@ use super::{
     loader::{CpuBatch, Input},
     planner::Planner,
     run::{Manifest, Run, Trained},
+    training::GameWam,
     window::{ACTIONS, BLOCK, CYCLE_FRAMES, FRAMES, PLANS, STATES, STEPS_PER_FRAME},
 };
 use crate::{
     config::Settings,
+    models::Model,
     nn::{
         ActivationCheckpoint, CELL,
         random::{Purpose, stream},
     },
-    profile::{Profile, zero_weights},
+    profile::{Profile, plan_for_h100, zero_weights},
 };
 
 const KEYS: usize = 20;
@@ -67,8 +69,9 @@ pub(super) fn update(manifest: &Manifest) -> Profile {
     let config = &manifest.config;
     let layers = config.model.layers as usize;
     let max_layers = if config.model.video.width > MAX_WIDTH { FEW_LAYERS } else { layers };
-    let micro_batch = config.compute.micro_batch(&config.training);
-    let passes = config.training.batch.div_ceil(micro_batch);
+    let plan =
+        plan_for_h100(config.common(), &GameWam::size(manifest).expect("the presets are valid"));
+    let (passes, micro_batch) = (plan.passes, plan.windows_per_pass);
     Profile::extrapolate(layers, max_layers, |layers| {
         let mut config = config.clone();
         config.model.layers = layers as i64;

@@ -17,15 +17,16 @@ use super::{
     window::{CYCLE_FRAMES, FRAMES},
 };
 use crate::{
+    ChosenDevice,
     data::Data,
     models::{Model, NewRun},
     nn::{ActivationCheckpoint, Cost, Gradient, Params},
     pretrained::text::TaskEncoder,
     train::{
         autoencoder::AutoencoderStage,
-        estimate::ModelSize,
         frame_cache::{CacheFormat, FrameCache},
         job::MicroBatch,
+        memory::ModelSize,
     },
 };
 
@@ -132,7 +133,7 @@ impl Model for GameWam {
     fn save_held_out(
         run: &Run,
         data: &Data,
-        device: Device,
+        device: &ChosenDevice,
         progress: &dyn Progress,
     ) -> Result<()> {
         task_vectors(run, progress)?;
@@ -140,18 +141,21 @@ impl Model for GameWam {
             return Ok(());
         }
         let (dataset, spans) = data.held_out();
-        let windows =
-            HeldOut::collect(run, dataset, spans, &run.load_autoencoder(device)?, progress)?;
+        let kind = device.compute_kind(run.manifest.config.compute.precision);
+        let autoencoder = run.load_autoencoder(device.device, kind)?;
+        let windows = HeldOut::collect(run, dataset, spans, &autoencoder, progress)?;
         windows.map_or(Ok(()), |windows| windows.save(&run.held_out()))
     }
 
-    fn new(run: &Run, _: &Data, device: Device, _: &dyn Progress) -> Result<Self> {
+    fn new(run: &Run, _: &Data, device: &ChosenDevice, _: &dyn Progress) -> Result<Self> {
         let Manifest { header, config, .. } = &run.manifest;
+        let kind = device.compute_kind(config.compute.precision);
+        let device = device.device;
         let network = match run.checkpoint().exists() {
             true => Wam::uninitialised(config, run.manifest.shape(), device),
             false => Wam::new(config, run.manifest.shape(), header.seed, device),
         };
-        Ok(Self { network, autoencoder: run.load_autoencoder(device)? })
+        Ok(Self { network, autoencoder: run.load_autoencoder(device, kind)? })
     }
 
     fn load_pretrained(&self, run: &Run, parent: &Run, progress: &dyn Progress) -> Result<()> {

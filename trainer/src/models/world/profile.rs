@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use playtrace_schemas::run::Family;
-use playtrace_torch::upload;
 use tch::{Device, Kind, Tensor};
 
 use super::{
@@ -13,10 +12,11 @@ use super::{
 use crate::{
     config::Settings,
     nn::{
-        ActivationCheckpoint, Params,
+        ActivationCheckpoint, MapTensors, Params,
         random::{Purpose, stream},
     },
-    profile::{Profile, zero_weights},
+    profile::{Profile, plan_for_h100, zero_weights},
+    train::memory::ModelSize,
 };
 
 /// Two axes of a mouse, and 20 keys.
@@ -35,8 +35,10 @@ pub(super) fn update(family: Family, config: &Config) -> Profile {
     let refiner = if family == Family::Whamm { config.refiner.layers } else { 0 };
     let layers = config.model.layers;
     let max_layers = if config.model.width > MAX_WIDTH { refiner + FEW_LAYERS } else { layers };
-    let micro_batch = config.compute.micro_batch(&config.training);
-    let passes = config.training.batch.div_ceil(micro_batch);
+    let whole = uninitialised(family, config);
+    let size = ModelSize { parameters: whole.params.count(), layers, cost: whole.cost() };
+    let plan = plan_for_h100(config.common(), &size);
+    let (passes, micro_batch) = (plan.passes, plan.windows_per_pass);
     Profile::extrapolate(layers as usize, max_layers as usize, |layers| {
         let mut config = config.clone();
         config.model.layers = layers as i64;
@@ -44,9 +46,7 @@ pub(super) fn update(family: Family, config: &Config) -> Profile {
         Profile::extrapolate(micro_batch, MAX_BATCH, |windows| {
             let batch = batch(&config, windows as i64, config.window_frames()[0] as i64);
             Profile::of_update(&network.params, config.weight_averaging, passes, |gradient| {
-                let [frames, actions, uniform] = [&batch.frames, &batch.actions, &batch.uniform]
-                    .map(|tensor| upload(tensor, Device::Cpu));
-                let batch = Batch { frames, actions, uniform };
+                let batch = batch.upload(Device::Cpu);
                 let checkpoint = ActivationCheckpoint::new(Some(Device::Cpu), false);
                 drop(checkpoint.forward_backward(gradient, |checkpoint| {
                     network.losses(&batch, 1.0, checkpoint)
@@ -56,14 +56,15 @@ pub(super) fn update(family: Family, config: &Config) -> Profile {
     })
 }
 
-/// Measures a frame from its action to its pixels, once the context is full and slides.
+/// Measures a frame in bf16, from its action to its pixels, once the context is full and slides.
 pub(super) fn frame(family: Family, config: &Config) -> Profile {
     let network = blank(family, config);
     let tokenizer = Tokenizer::new(&config.tokenizer, 0, Device::Cpu);
+    network.params.freeze(Kind::BFloat16);
+    tokenizer.params.freeze(Kind::BFloat16);
     let Batch { frames, actions, .. } = batch(config, 1, config.model.context as i64);
     let mut rollout = Rollout::new(&network, &frames, &actions);
-    let random = stream(0, Purpose::Play, 0);
-    let mut sampler = TokenSampler { random, temperature: config.temperature };
+    let mut sampler = TokenSampler::new(stream(0, Purpose::Play, 0), config.temperature);
     let mut draw = || {
         rollout.push_action(&actions.select(1, 0));
         drop(tokenizer.decode(&rollout.sample_frame(&mut sampler)));
@@ -73,14 +74,18 @@ pub(super) fn frame(family: Family, config: &Config) -> Profile {
 }
 
 fn blank(family: Family, config: &Config) -> Network {
+    let network = uninitialised(family, config);
+    zero_weights(&network.params);
+    network
+}
+
+fn uninitialised(family: Family, config: &Config) -> Network {
     let shape = [config.tokenizer.codes, config.tokenizer.channels];
     let codes = Tensor::ones(shape, (Kind::Float, Device::Cpu));
     let mut values = vec![vec![0.0, 1.0]; SLOTS];
     values[..2].fill(Vec::from_iter((0..config.model.bins).map(|bin| bin as f32)));
     let network = Network::new(family, config, &codes, &values, Params::uninitialised(Device::Cpu));
-    let network = network.expect("the presets are valid");
-    zero_weights(&network.params);
-    network
+    network.expect("the presets are valid")
 }
 
 fn batch(config: &Config, windows: i64, frames: i64) -> Batch {

@@ -14,6 +14,7 @@ use super::{
     tokenizer::{self, PerceptualLoss, Tokenizer},
 };
 use crate::{
+    ChosenDevice,
     data::{Data, pictures},
     models::{Model, NewRun},
     nn::{
@@ -23,9 +24,9 @@ use crate::{
     run::RunManifest,
     train::{
         autoencoder::AutoencoderStage,
-        estimate::ModelSize,
         frame_cache::{CacheFormat, FrameCache},
         job::MicroBatch,
+        memory::ModelSize,
         report::Fidelity,
     },
 };
@@ -112,7 +113,7 @@ impl Model for WorldModel {
         tokenizer::train(&config.tokenizer, stage)
     }
 
-    fn save_held_out(run: &Run, data: &Data, _: Device, _: &dyn Progress) -> Result<()> {
+    fn save_held_out(run: &Run, data: &Data, _: &ChosenDevice, _: &dyn Progress) -> Result<()> {
         if run.held_out().exists() {
             return Ok(());
         }
@@ -121,9 +122,11 @@ impl Model for WorldModel {
             .map_or(Ok(()), |clips| clips.save(&run.held_out()))
     }
 
-    fn new(run: &Run, data: &Data, device: Device, progress: &dyn Progress) -> Result<Self> {
+    fn new(run: &Run, data: &Data, device: &ChosenDevice, progress: &dyn Progress) -> Result<Self> {
         let Manifest { header, config, .. } = &run.manifest;
-        let tokenizer = Tokenizer::load(&config.tokenizer, &run.autoencoder(), device)?;
+        let kind = device.compute_kind(config.compute.precision);
+        let device = device.device;
+        let tokenizer = Tokenizer::load(&config.tokenizer, &run.autoencoder(), device, kind)?;
         // The tokenizer is scored on frames that it did not learn from, if there are any.
         let (dataset, spans) = match data.held_out() {
             (_, []) => (&data.dataset, &data.train[..]),

@@ -9,7 +9,8 @@ use playtrace_cli::{
 };
 use playtrace_model_cli::{add_speed, choose_device, gigabytes};
 use playtrace_trainer::{
-    Estimate, Launch, Model, ProcessGroup, TrainContext, TrainOptions, TrainReport, estimate, train,
+    Cluster, Estimate, Launch, MemoryPlan, Model, ProcessGroup, TrainContext, TrainOptions,
+    TrainReport, estimate, train,
 };
 use playtrace_util::progress::{Collected, Progress};
 
@@ -33,7 +34,12 @@ pub fn run<M: Model>(args: &TrainArgs, format: Format) -> Result<()> {
     let terminal = Terminal::default();
     if args.dry_run {
         let device = choose_device(args.device, 0, &terminal)?;
-        return format.print(&estimate::<M>(&options, &device, &terminal)?, describe_estimate);
+        let cluster = Cluster {
+            processes: args.processes.unwrap_or(1).into(),
+            gpu_bytes: args.gpu_memory.map(|gigabytes| u64::from(gigabytes) * 1_000_000_000),
+        };
+        let estimate = estimate::<M>(&options, &device, cluster, &terminal)?;
+        return format.print(&estimate, describe_estimate);
     }
     let launch = Launch::from_env(&options.out)?;
     let train = |progress: &dyn Progress| {
@@ -75,16 +81,42 @@ fn describe_report(report: &TrainReport) -> String {
 }
 
 fn describe_estimate(estimate: &Estimate) -> String {
-    let Estimate { steps, windows_per_step, flops_per_step, flops, precision, .. } = estimate;
-    let memory = gigabytes(estimate.fixed_bytes.saturating_add(estimate.activation_bytes));
-    Facts::default()
+    let Estimate { steps, windows_per_step, flops_per_step, flops, memory, .. } = estimate;
+    let processes = match memory.processes {
+        1 => "one process".into(),
+        count => format!("{count} processes"),
+    };
+    let mut facts = Facts::default();
+    facts
         .add("parameters", estimate.parameters)
-        .add("updates", format_args!("{steps} of {windows_per_step} windows, for one process"))
+        .add("updates", format_args!("{steps} of {windows_per_step} windows, for {processes}"))
         .add("epochs", format_args!("{:.2}", estimate.epochs))
         .add("FLOPs", format_args!("{flops_per_step:.2e} an update, {flops:.2e} in all"))
-        .add("memory", format_args!("about {memory}, in {precision}"))
-        .add("  weights", gigabytes(estimate.fixed_bytes) + ", with their gradient and optimiser")
-        .add("  one pass", gigabytes(estimate.activation_bytes))
+        .add("memory", describe_memory(memory))
+        .add("  weights", gigabytes(memory.fixed_bytes) + ", with their gradient and optimiser")
+        .add("  one pass", gigabytes(memory.activation_bytes));
+    if memory.uses_graphs {
+        facts.add("  CUDA graphs", gigabytes(memory.graph_bytes));
+    }
+    let [one, eight] = &estimate.on_80_gb_gpus;
+    facts
+        .add("one 80 GB GPU", describe_memory(one))
+        .add("eight of them", describe_memory(eight))
         .add("disk", gigabytes(estimate.cache_bytes) + ", if latents are cached")
         .text()
+}
+
+fn describe_memory(plan: &MemoryPlan) -> String {
+    let MemoryPlan { precision, passes, windows_per_pass, .. } = plan;
+    let each = if plan.processes > 1 { " each" } else { "" };
+    let needed = format!("about {}{each} in {precision}", gigabytes(plan.total_bytes()));
+    let verdict = match plan.available_bytes {
+        None => String::new(),
+        Some(bytes) if plan.fits => format!(", which fits in {}", gigabytes(bytes)),
+        Some(bytes) if plan.total_bytes() <= bytes => {
+            format!(", which may not fit in {}", gigabytes(bytes))
+        }
+        Some(bytes) => format!(", which does not fit in {}", gigabytes(bytes)),
+    };
+    format!("{needed}{verdict}; passes: {passes}, of up to {windows_per_pass} windows")
 }

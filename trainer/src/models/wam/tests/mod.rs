@@ -22,7 +22,7 @@ use crate::{
         random::{self, Purpose, Random, normal},
         stack,
     },
-    train::adamw::{AdamW, learning_rate},
+    train::{adamw::learning_rate, optimiser::Optimiser, process_group::ProcessGroup},
 };
 
 const SHAPE: Shape = Shape { actions: 5, continuous: 2, text: 7, state: 3 };
@@ -99,10 +99,10 @@ fn losses(model: &Wam, batch: &Batch, random: &mut Random) -> [Tensor; 6] {
 
 fn fit(model: &Wam, steps: u64, mut loss: impl FnMut(&mut Random) -> Tensor) {
     let training = TrainingConfig { steps, batch: 0, learning_rate: 8e-3 };
-    let mut adamw = AdamW::new(&model.params, 0.0);
+    let group = ProcessGroup::single();
+    let mut optimiser = Optimiser::new(&model.params, 0.0, &group);
     for step in 1..=steps {
-        let gradient = model.params.gradient(&loss(&mut seeded(100 + step)));
-        drop(adamw.update(&gradient, step, learning_rate(&training, step)).unwrap());
+        optimiser.descend(&loss(&mut seeded(100 + step)), step, learning_rate(&training, step));
     }
 }
 

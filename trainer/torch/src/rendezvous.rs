@@ -1,4 +1,4 @@
-//! All-reduce across processes on the CPU, through libtorch's Gloo.
+//! How the processes of a job find each other, through one of libtorch's stores.
 
 use std::{
     ffi::{CString, c_char, c_int, c_void},
@@ -8,9 +8,8 @@ use std::{
 };
 
 use anyhow::Result;
-use tch::Tensor;
 
-use crate::{Status, tensor_pointer};
+use crate::Status;
 
 /// The store is where processes leave their addresses for each other.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +32,7 @@ pub struct Rendezvous {
 }
 
 #[repr(C)]
-struct Arguments {
+pub(crate) struct Arguments {
     host_or_file: *const c_char,
     prefix: *const c_char,
     port: u16,
@@ -47,19 +46,21 @@ struct Arguments {
 }
 
 unsafe extern "C" {
-    fn playtrace_gloo_join(arguments: &Arguments, gloo: &mut *mut c_void) -> Status;
-    fn playtrace_gloo_all_reduce(
-        gloo: *mut c_void,
-        values: *const c_void,
-        timeout_s: i64,
-    ) -> Status;
-    fn playtrace_gloo_leave(gloo: *mut c_void);
+    fn playtrace_store_open(arguments: &Arguments, store: &mut *mut c_void) -> Status;
+    fn playtrace_store_free(store: *mut c_void);
 }
 
-pub struct Gloo(*mut c_void);
+/// An open store, through which a [`Backend`](crate::Backend) is joined.
+pub struct OpenStore {
+    pub(crate) pointer: *mut c_void,
+    pub(crate) arguments: Arguments,
+    /// The arguments point to these.
+    _strings: [CString; 2],
+}
 
-impl Gloo {
-    pub fn join(rendezvous: &Rendezvous, timeout: Duration) -> Result<Self> {
+impl OpenStore {
+    /// The `timeout` applies to the store, and to the collectives of the backends that use it.
+    pub fn open(rendezvous: &Rendezvous, timeout: Duration) -> Result<Self> {
         let (name, port, is_server) = match &rendezvous.store {
             Store::Tcp { host, port, is_server } => (host.as_bytes(), *port, *is_server),
             Store::File(path) => (path.as_os_str().as_encoded_bytes(), 0, false),
@@ -77,17 +78,17 @@ impl Gloo {
             world_size: rendezvous.world_size.try_into()?,
             timeout_s: timeout.as_secs().try_into()?,
         };
-        let mut gloo = ptr::null_mut();
+        let mut pointer = ptr::null_mut();
         // SAFETY: the strings outlive the call, and the layout is that of C++'s `Rendezvous`.
-        unsafe { playtrace_gloo_join(&arguments, &mut gloo) }.check()?;
-        Ok(Self(gloo))
+        unsafe { playtrace_store_open(&arguments, &mut pointer) }.check()?;
+        Ok(Self { pointer, arguments, _strings: [name, prefix] })
     }
+}
 
-    /// Sums in place. It fails at once if a process has ended, and after `timeout` if one hangs.
-    pub fn all_reduce(&self, values: &Tensor, timeout: Duration) -> Result<()> {
-        let timeout_s = timeout.as_secs().try_into()?;
-        // SAFETY: the group is ours until we are dropped, and the tensor is borrowed for the call.
-        unsafe { playtrace_gloo_all_reduce(self.0, tensor_pointer(values), timeout_s) }.check()
+impl Drop for OpenStore {
+    fn drop(&mut self) {
+        // SAFETY: this reference is ours, and each backend has one of its own.
+        unsafe { playtrace_store_free(self.pointer) }
     }
 }
 
@@ -107,11 +108,4 @@ fn listen_on_loopback(_port: u16) -> Result<c_int> {
     anyhow::bail!(
         "on Windows, libtorch's store listens on every address; start the job with torchrun"
     )
-}
-
-impl Drop for Gloo {
-    fn drop(&mut self) {
-        // SAFETY: the group is ours, and is not used again.
-        unsafe { playtrace_gloo_leave(self.0) }
-    }
 }
