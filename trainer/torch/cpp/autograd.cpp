@@ -35,19 +35,19 @@ struct RustBackward : torch::autograd::Node {
   }
 };
 
-// This runs the blocks from `first` up to `last` of a kernel, whose arguments are 8 bytes each.
+// This runs the units from `first` up to `last` of a kernel, whose arguments are 8 bytes each.
 using CpuKernel = void (*)(const int64_t* arguments, int64_t first, int64_t last);
 
-static void run_cpu_kernel(int64_t kernel, int64_t blocks, int64_t grain, at::TensorList,
+static void run_cpu_kernel(int64_t kernel, int64_t units, int64_t grain, at::TensorList,
                            at::IntArrayRef arguments) {
-  at::parallel_for(0, blocks, grain, [&](int64_t first, int64_t last) {
+  at::parallel_for(0, units, grain, [&](int64_t first, int64_t last) {
     reinterpret_cast<CpuKernel>(kernel)(arguments.data(), first, last);
   });
 }
 
 // As an operator, a kernel is seen by a trace, which keeps the tensors that the arguments point to.
 TORCH_LIBRARY(playtrace, library) {
-  library.def("fused(int kernel, int blocks, int grain, Tensor(a!)[] tensors, int[] arguments) -> ()");
+  library.def("fused(int kernel, int units, int grain, Tensor(a!)[] tensors, int[] arguments) -> ()");
   library.impl("fused", c10::DispatchKey::CPU, run_cpu_kernel);
   library.impl("fused", c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());
 }
@@ -82,14 +82,14 @@ const char* playtrace_set_backward(const at::Tensor* const* inputs, size_t input
   });
 }
 
-const char* playtrace_run_cpu_kernel(CpuKernel kernel, int64_t blocks, int64_t grain,
+const char* playtrace_run_cpu_kernel(CpuKernel kernel, int64_t units, int64_t grain,
                                      const at::Tensor* const* tensors, size_t tensor_count,
                                      const int64_t* arguments, size_t argument_count) {
   return caught([&] {
     static const auto op = c10::Dispatcher::singleton()
                                .findSchemaOrThrow("playtrace::fused", "")
                                .typed<decltype(run_cpu_kernel)>();
-    op.call(reinterpret_cast<int64_t>(kernel), blocks, grain, tensor_list(tensors, tensor_count),
+    op.call(reinterpret_cast<int64_t>(kernel), units, grain, tensor_list(tensors, tensor_count),
             {arguments, argument_count});
   });
 }

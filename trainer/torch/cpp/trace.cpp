@@ -97,7 +97,7 @@ int64_t launches_of(const c10::FunctionSchema& schema, const c10::Stack& argumen
 // Returns the index of a matrix product's left factor, or -1 for any other operator.
 int left_factor(const std::string& name) {
   if (name == "aten::mm" || name == "aten::bmm") return 0;
-  return name == "aten::addmm" || name == "aten::addmm_" || name == "aten::baddbmm" ? 1 : -1;
+  return name.find("addmm") != name.npos || name == "aten::baddbmm" ? 1 : -1;
 }
 
 uint64_t flops_of(const std::string& name, const c10::Stack& arguments, const c10::Stack& results) {
