@@ -3,7 +3,7 @@
 //! Each is a linear map of cells, which learns the coarse picture in a few updates, plus a
 //! convolutional path for the detail. The convolutions run at a quarter and an eighth of the size.
 
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::params::{Conv, Params};
 
@@ -11,6 +11,7 @@ use super::params::{Conv, Params};
 pub const CELL: i64 = 8;
 const CELL_VALUES: i64 = 3 * CELL * CELL;
 
+/// Whatever type their convolutions compute in, both networks return f32.
 pub struct Encoder(Layers);
 pub struct Decoder(Layers);
 
@@ -21,6 +22,11 @@ struct Layers {
     middle: Conv,
     second: Residual,
     exit: Conv,
+}
+
+/// Estimates the activations that an encoder or decoder of this `width` holds at once for one cell.
+pub fn activations_per_cell(width: i64) -> i64 {
+    16 * width + 4 * CELL_VALUES
 }
 
 impl Encoder {
@@ -40,7 +46,8 @@ impl Encoder {
         let Layers { linear, entry, first, middle, second, exit } = &self.0;
         let fine = first.forward(&entry.forward(&pixels.pixel_unshuffle(CELL / 2)));
         let coarse = second.forward(&middle.forward(&fine.pixel_unshuffle(2)));
-        exit.forward(&coarse.silu()) + linear.forward(&pixels.pixel_unshuffle(CELL))
+        let detail = exit.forward(&coarse.silu()).to_kind(Kind::Float);
+        detail + linear.forward(&pixels.pixel_unshuffle(CELL))
     }
 }
 
@@ -60,8 +67,8 @@ impl Decoder {
         let Layers { linear, entry, first, middle, second, exit } = &self.0;
         let coarse = first.forward(&entry.forward(latents));
         let fine = second.forward(&middle.forward(&coarse).pixel_shuffle(2));
-        exit.forward(&fine.silu()).pixel_shuffle(CELL / 2)
-            + linear.forward(latents).pixel_shuffle(CELL)
+        let detail = exit.forward(&fine.silu()).pixel_shuffle(CELL / 2).to_kind(Kind::Float);
+        detail + linear.forward(latents).pixel_shuffle(CELL)
     }
 }
 

@@ -3,11 +3,6 @@
 
 use tch::{Device, Kind, Tensor};
 
-use super::ops::cat;
-
-/// The number of frames that are encoded or decoded at a time when there is no gradient.
-pub const CHUNK: i64 = 256;
-
 pub fn frames_from_rgb(rgb: &[u8], side: u32) -> Tensor {
     Tensor::from_slice(rgb).view([-1, side.into(), side.into(), 3])
 }
@@ -23,14 +18,22 @@ pub fn to_bytes(pixels: &Tensor) -> Tensor {
 }
 
 /// Normalises pixels as the networks that were trained on ImageNet expect.
-pub fn imagenet_normalise(pixels: &Tensor) -> Tensor {
-    let rgb = |values: [f32; 3]| Tensor::from_slice(&values).view([3, 1, 1]).to(pixels.device());
-    ((pixels + 1.0) / 2.0 - rgb([0.485, 0.456, 0.406])) / rgb([0.229, 0.224, 0.225])
+pub struct ImagenetNormaliser {
+    /// These are `[3, 1, 1]`.
+    scale: Tensor,
+    shift: Tensor,
 }
 
-/// Applies `map` to [`CHUNK`] rows of `input` at a time, without a gradient.
-pub fn in_chunks(input: &Tensor, map: impl Fn(&Tensor) -> Tensor) -> Tensor {
-    tch::no_grad(|| cat(input.split(CHUNK, 0).iter().map(map), 0))
+impl ImagenetNormaliser {
+    pub fn new(device: Device) -> Self {
+        let [mean, deviation] = [[0.485f32, 0.456, 0.406], [0.229, 0.224, 0.225]]
+            .map(|rgb| Tensor::from_slice(&rgb).view([3, 1, 1]).to(device));
+        Self { scale: deviation.reciprocal() * 0.5, shift: (0.5 - mean) / deviation }
+    }
+
+    pub fn forward(&self, pixels: &Tensor) -> Tensor {
+        self.shift.addcmul(pixels, &self.scale)
+    }
 }
 
 /// Returns the peak signal-to-noise ratio in decibels, from the squared error over all frames.

@@ -51,6 +51,15 @@ pub fn layer_norm(x: &Tensor) -> Tensor {
     x.layer_norm([x.size()[x.dim() - 1]], None::<Tensor>, None, 1e-6, true)
 }
 
+/// Samples `[…]` tokens from `probabilities`, `[…, vocabulary]`. Each is the first whose cumulative
+/// probability exceeds its `uniform` number, so never one of zero.
+pub fn inverse_cdf(probabilities: &Tensor, uniform: &Tensor) -> Tensor {
+    let sums = probabilities.cumsum(-1, None);
+    let goal = uniform.unsqueeze(-1) * sums.narrow(-1, -1, 1) * (1.0 - 1e-6);
+    let tokens = goal.searchsorted(&sums, false, true, "right", None::<Tensor>);
+    tokens.squeeze_dim(-1).clamp_max(sums.size()[sums.dim() - 1] - 1)
+}
+
 /// The compute and memory that training on one window takes.
 #[derive(Default)]
 pub struct Cost {

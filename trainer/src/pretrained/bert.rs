@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use playtrace_schemas::text;
 use serde::Deserialize;
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 use tokenizers::{Tokenizer, TruncationParams};
 
+use super::weights::Weights;
 use crate::nn::tensors::TensorFile;
 
 /// The encoder's files, in the order in which they are opened.
@@ -34,7 +35,7 @@ struct Config {
 pub struct Bert {
     config: Config,
     tokenizer: Tokenizer,
-    weights: TensorFile,
+    weights: Weights,
 }
 
 impl Bert {
@@ -52,14 +53,18 @@ impl Bert {
         let max_length = config.max_position_embeddings.clamp(2, MAX_TOKENS);
         let truncation = TruncationParams { max_length, ..Default::default() };
         tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(damaged)?;
-        Ok(Self { config, tokenizer, weights: TensorFile::open(&weights)? })
+        let mut file = TensorFile::open(&weights)?;
+        file.promote("bert.");
+        // A few short sentences are not worth a copy of the weights on a GPU.
+        let weights = Weights::new(file, Device::Cpu, config.layer_norm_eps);
+        Ok(Self { config, tokenizer, weights })
     }
 
     /// Returns the mean of the last hidden states of the sentence's tokens, at unit length.
     pub fn encode(&self, sentence: &str) -> Result<Tensor> {
         let tokens = self.tokenizer.encode(sentence, true).map_err(|cause| anyhow!("{cause}"))?;
         let ids: Vec<i64> = tokens.get_ids().iter().map(|&id| id.into()).collect();
-        let table = |name: &str| self.weight(&format!("embeddings.{name}_embeddings.weight"));
+        let table = |name: &str| self.weights.get(&format!("embeddings.{name}_embeddings.weight"));
         let x = table("word")?.f_index_select(0, &Tensor::from_slice(&ids))?
             + table("position")?.f_narrow(0, 0, ids.len() as i64)?
             + table("token_type")?.get(0);
@@ -73,7 +78,7 @@ impl Bert {
 
     fn layer(&self, name: &str, x: &Tensor) -> Result<Tensor> {
         let project = |part: &str| {
-            let projected = self.linear(&format!("{name}.attention.self.{part}"), x)?;
+            let projected = self.weights.linear(&format!("{name}.attention.self.{part}"), x)?;
             let heads = projected.f_unflatten(1, [self.config.num_attention_heads, -1])?;
             anyhow::Ok(heads.transpose(0, 1))
         };
@@ -84,30 +89,14 @@ impl Bert {
         let attended = scores.softmax(2, Kind::Float).matmul(&values).transpose(0, 1).flatten(1, 2);
         let add_and_norm = |part: &str, x: &Tensor, update: &Tensor| {
             let part = format!("{name}.{part}");
-            self.layer_norm(&part, &(x + self.linear(&format!("{part}.dense"), update)?))
+            self.layer_norm(&part, &(x + self.weights.linear(&format!("{part}.dense"), update)?))
         };
         let x = add_and_norm("attention.output", x, &attended)?;
-        let expanded = self.linear(&format!("{name}.intermediate.dense"), &x)?.gelu("none");
+        let expanded = self.weights.linear(&format!("{name}.intermediate.dense"), &x)?.gelu("none");
         add_and_norm("output", &x, &expanded)
     }
 
-    fn linear(&self, name: &str, x: &Tensor) -> Result<Tensor> {
-        let [weight, bias] = self.weight_and_bias(name)?;
-        Ok(x.f_linear(&weight, Some(bias))?)
-    }
-
     fn layer_norm(&self, name: &str, x: &Tensor) -> Result<Tensor> {
-        let [gain, bias] = self.weight_and_bias(&format!("{name}.LayerNorm"))?;
-        let epsilon = self.config.layer_norm_eps;
-        Ok(x.f_layer_norm(gain.size(), Some(gain), Some(bias), epsilon, false)?)
-    }
-
-    fn weight_and_bias(&self, name: &str) -> Result<[Tensor; 2]> {
-        Ok([self.weight(&format!("{name}.weight"))?, self.weight(&format!("{name}.bias"))?])
-    }
-
-    fn weight(&self, name: &str) -> Result<Tensor> {
-        let prefixed = self.weights.optional(&format!("bert.{name}"));
-        Ok(prefixed.map_or_else(|| self.weights.get(name), Ok)?.to_kind(Kind::Float))
+        self.weights.layer_norm(&format!("{name}.LayerNorm"), x)
     }
 }

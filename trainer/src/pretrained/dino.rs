@@ -4,71 +4,53 @@ use anyhow::{Result, ensure};
 use playtrace_util::progress::Progress;
 use tch::{Device, Tensor};
 
-use super::hub;
-use crate::nn::{attention, merge_heads, split_heads, tensors::TensorFile};
+use super::{hub, weights::Weights};
+use crate::nn::{attention, merge_heads, split_heads};
 
 pub const DEFAULT_NAME: &str = "facebook/dinov2-small";
 pub const PATCH: i64 = 14;
 const HEAD_SIZE: i64 = 64;
+const EPSILON: f64 = 1e-6;
 
 pub struct Dino {
-    weights: TensorFile,
-    device: Device,
+    weights: Weights,
 }
 
 impl Dino {
     pub fn open(name: &str, device: Device, progress: &dyn Progress) -> Result<Self> {
-        let weights = hub::open_weights(name, progress)?;
-        let layer_scale = weights.optional("encoder.layer.0.layer_scale1.lambda1");
-        ensure!(layer_scale.is_some(), "it is no DINOv2");
-        Ok(Self { weights, device })
+        let weights = Weights::new(hub::open_weights(name, progress)?, device, EPSILON);
+        ensure!(weights.has("encoder.layer.0.layer_scale1.lambda1"), "it is no DINOv2");
+        Ok(Self { weights })
     }
 
     /// Maps normalised pixels `[N, 3, H, W]` to each picture's class token, `[N, width]`.
     pub fn forward(&self, pixels: &Tensor) -> Result<Tensor> {
-        let [weight, bias] = self.weight_and_bias("embeddings.patch_embeddings.projection")?;
+        let [weight, bias] =
+            self.weights.weight_and_bias("embeddings.patch_embeddings.projection")?;
         let patches = pixels.conv2d(&weight, Some(bias), [PATCH; 2], [0, 0], [1, 1], 1);
         let (count, width, side, _) = patches.size4()?;
-        let pos_embed = self.weight("embeddings.position_embeddings")?;
+        let pos_embed = self.weights.get("embeddings.position_embeddings")?;
         let trained_side = pos_embed.size()[1].isqrt();
         let grid = pos_embed.slice(1, 1, None, 1).view([1, trained_side, trained_side, width]);
         let grid = grid.permute([0, 3, 1, 2]).upsample_bicubic2d([side; 2], false, None, None);
         let patches = (patches + grid).flatten(2, 3).transpose(1, 2); // [N, side², width]
-        let class = self.weight("embeddings.cls_token")? + pos_embed.narrow(1, 0, 1);
+        let class = self.weights.get("embeddings.cls_token")? + pos_embed.narrow(1, 0, 1);
         let mut x = Tensor::cat(&[class.expand([count, 1, width], false), patches], 1);
-        let exists =
-            |layer: &String| self.weights.optional(&format!("{layer}.norm1.bias")).is_some();
+        let exists = |layer: &String| self.weights.has(&format!("{layer}.norm1.bias"));
         for layer in (0..).map(|index| format!("encoder.layer.{index}")).take_while(exists) {
-            let linear = |name: &str, x: &Tensor| self.linear(&format!("{layer}.{name}"), x);
-            let scale = |index| self.weight(&format!("{layer}.layer_scale{index}.lambda1"));
-            let normed = self.layer_norm(&format!("{layer}.norm1"), &x)?;
+            let linear =
+                |name: &str, x: &Tensor| self.weights.linear(&format!("{layer}.{name}"), x);
+            let scale = |index| self.weights.get(&format!("{layer}.layer_scale{index}.lambda1"));
+            let normed = self.weights.layer_norm(&format!("{layer}.norm1"), &x)?;
             let project = |name| linear(&format!("attention.attention.{name}"), &normed);
             let qkv = [project("query")?, project("key")?, project("value")?];
             let [q, k, v] = qkv.map(|x| split_heads(&x, width / HEAD_SIZE, None));
             let attended = merge_heads(&attention(&q, &k, &v, None));
             x += linear("attention.output.dense", &attended)? * scale(1)?;
-            let normed = self.layer_norm(&format!("{layer}.norm2"), &x)?;
+            let normed = self.weights.layer_norm(&format!("{layer}.norm2"), &x)?;
             x += linear("mlp.fc2", &linear("mlp.fc1", &normed)?.gelu("none"))? * scale(2)?;
         }
-        self.layer_norm("layernorm", &x.select(1, 0))
-    }
-
-    fn linear(&self, name: &str, x: &Tensor) -> Result<Tensor> {
-        let [weight, bias] = self.weight_and_bias(name)?;
-        Ok(x.linear(&weight, Some(bias)))
-    }
-
-    fn layer_norm(&self, name: &str, x: &Tensor) -> Result<Tensor> {
-        let [gain, bias] = self.weight_and_bias(name)?;
-        Ok(x.layer_norm(gain.size(), Some(gain), Some(bias), 1e-6, true))
-    }
-
-    fn weight_and_bias(&self, name: &str) -> Result<[Tensor; 2]> {
-        Ok([self.weight(&format!("{name}.weight"))?, self.weight(&format!("{name}.bias"))?])
-    }
-
-    fn weight(&self, name: &str) -> Result<Tensor> {
-        Ok(self.weights.get(name)?.to(self.device))
+        self.weights.layer_norm("layernorm", &x.select(1, 0))
     }
 }
 

@@ -5,3 +5,4 @@ pub mod dino;
 pub mod hub;
 pub mod siglip;
 pub mod text;
+mod weights;

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use playtrace_schemas::text;
 use playtrace_util::progress::Progress;
 use serde::Deserialize;
-use tch::{Device, Kind, Tensor};
+use tch::{Device, Tensor};
 use tokenizers::{Tokenizer, TruncationParams};
 
-use super::hub;
+use super::{hub, weights::Weights};
 use crate::{
     ChosenDevice,
     nn::{
@@ -45,8 +45,7 @@ pub struct Siglip {
     text_heads: i64,
     vision_heads: i64,
     tokenizer: Tokenizer,
-    weights: TensorFile,
-    device: Device,
+    weights: Weights,
 }
 
 impl Siglip {
@@ -62,28 +61,31 @@ impl Siglip {
             config.model_type
         );
         let file = fs_err::metadata(&weights)?;
+        let damaged = |_| anyhow!("{} is missing or damaged; fetch it again", weights.display());
         Ok(Self {
             version: format!("{} {} {:?}", folder.display(), file.len(), file.modified()?),
             text_heads: config.text_config.num_attention_heads.unwrap_or(DEFAULT_HEADS),
             vision_heads: config.vision_config.num_attention_heads.unwrap_or(DEFAULT_HEADS),
             tokenizer: read_tokenizer(&tokenizer)?,
-            weights: TensorFile::open(&weights).map_err(|_| {
-                anyhow!("{} is missing or damaged; fetch it again", weights.display())
-            })?,
-            device: device.device,
+            weights: Weights::new(
+                TensorFile::open(&weights).map_err(damaged)?,
+                device.device,
+                EPSILON,
+            ),
         })
     }
 
     /// The width and the height of the pictures that the model takes.
     pub fn side(&self) -> Result<u32> {
-        let patch = self.weight("vision_model.embeddings.patch_embedding.weight")?.size4()?.2;
-        let patches = self.weight("vision_model.embeddings.position_embedding.weight")?.size2()?.0;
+        let patch = self.weights.get("vision_model.embeddings.patch_embedding.weight")?.size4()?.2;
+        let patches =
+            self.weights.get("vision_model.embeddings.position_embedding.weight")?.size2()?.0;
         Ok((patch * patches.isqrt()) as u32)
     }
 
     /// Returns an embedding of unit length. A text that is too long loses its end.
     pub fn embed_text(&mut self, text: &str) -> Result<Vec<f32>> {
-        let positions = self.weight("text_model.embeddings.position_embedding.weight")?;
+        let positions = self.weights.get("text_model.embeddings.position_embedding.weight")?;
         let max_length = positions.size2()?.0 as usize;
         let truncation = TruncationParams { max_length, ..Default::default() };
         self.tokenizer.with_truncation(Some(truncation)).map_err(|cause| anyhow!("{cause}"))?;
@@ -92,38 +94,41 @@ impl Siglip {
         let mut ids: Vec<i64> = tokens.get_ids().iter().map(|&id| id.into()).collect();
         ids.resize(max_length, end.into());
 
-        let table = self.weight("text_model.embeddings.token_embedding.weight")?;
-        let x = table.f_index_select(0, &Tensor::from_slice(&ids).to(self.device))? + positions;
+        let table = self.weights.get("text_model.embeddings.token_embedding.weight")?;
+        let x =
+            table.f_index_select(0, &Tensor::from_slice(&ids).to(self.weights.device))? + positions;
         let x = self.encoder("text_model", self.text_heads, x.unsqueeze(0))?; // [1, tokens, width]
-        let last = self.layer_norm("text_model.final_layer_norm", &x.select(1, -1))?;
-        Ok(unit_vector(&self.linear("text_model.head", &last)?))
+        let last = self.weights.layer_norm("text_model.final_layer_norm", &x.select(1, -1))?;
+        Ok(unit_vector(&self.weights.linear("text_model.head", &last)?))
     }
 
     /// Returns an embedding of unit length. `rgb` is a square of [`Self::side`].
     pub fn embed_picture(&self, rgb: &[u8]) -> Result<Vec<f32>> {
         let side = self.side()?;
         ensure!(rgb.len() == 3 * (side * side) as usize, "a picture is not {side}x{side}");
-        let pixels = to_pixels(&frames_from_rgb(rgb, side)).to(self.device);
-        let [weight, bias] = self.weight_and_bias("vision_model.embeddings.patch_embedding")?;
+        let pixels = to_pixels(&frames_from_rgb(rgb, side)).to(self.weights.device);
+        let [weight, bias] =
+            self.weights.weight_and_bias("vision_model.embeddings.patch_embedding")?;
         let patch = weight.size4()?.2;
         let patches = pixels.f_conv2d(&weight, Some(bias), [patch; 2], [0, 0], [1, 1], 1)?;
-        let positions = self.weight("vision_model.embeddings.position_embedding.weight")?;
+        let positions = self.weights.get("vision_model.embeddings.position_embedding.weight")?;
         let x = patches.flatten(2, 3).transpose(1, 2) + positions; // [1, patches, width]
         let x = self.encoder("vision_model", self.vision_heads, x)?;
-        Ok(unit_vector(&self.pool(&self.layer_norm("vision_model.post_layernorm", &x)?)?))
+        Ok(unit_vector(&self.pool(&self.weights.layer_norm("vision_model.post_layernorm", &x)?)?))
     }
 
     /// Applies a tower's transformer layers, in which every token sees every other.
     fn encoder(&self, tower: &str, heads: i64, mut x: Tensor) -> Result<Tensor> {
         let layers = (0..).map(|index| format!("{tower}.encoder.layers.{index}"));
-        let exists =
-            |layer: &String| self.weights.optional(&format!("{layer}.layer_norm1.bias")).is_some();
+        let exists = |layer: &String| self.weights.has(&format!("{layer}.layer_norm1.bias"));
         for layer in layers.take_while(exists) {
-            let normed = self.layer_norm(&format!("{layer}.layer_norm1"), &x)?;
-            let project = |name| self.linear(&format!("{layer}.self_attn.{name}_proj"), &normed);
+            let normed = self.weights.layer_norm(&format!("{layer}.layer_norm1"), &x)?;
+            let project =
+                |name| self.weights.linear(&format!("{layer}.self_attn.{name}_proj"), &normed);
             let attended = attend([project("q")?, project("k")?, project("v")?], heads);
-            x += self.linear(&format!("{layer}.self_attn.out_proj"), &attended)?;
-            x += self.mlp(&layer, &self.layer_norm(&format!("{layer}.layer_norm2"), &x)?)?;
+            x += self.weights.linear(&format!("{layer}.self_attn.out_proj"), &attended)?;
+            x +=
+                self.mlp(&layer, &self.weights.layer_norm(&format!("{layer}.layer_norm2"), &x)?)?;
         }
         Ok(x)
     }
@@ -131,38 +136,19 @@ impl Siglip {
     /// Lets one learnt query attend to all the patches.
     fn pool(&self, patches: &Tensor) -> Result<Tensor> {
         const HEAD: &str = "vision_model.head";
-        let probe = self.weight(&format!("{HEAD}.probe"))?;
-        let weights = self.weight(&format!("{HEAD}.attention.in_proj_weight"))?.chunk(3, 0);
-        let biases = self.weight(&format!("{HEAD}.attention.in_proj_bias"))?.chunk(3, 0);
+        let probe = self.weights.get(&format!("{HEAD}.probe"))?;
+        let weights = self.weights.get(&format!("{HEAD}.attention.in_proj_weight"))?.chunk(3, 0);
+        let biases = self.weights.get(&format!("{HEAD}.attention.in_proj_bias"))?.chunk(3, 0);
         let project = |part: usize, x: &Tensor| x.f_linear(&weights[part], Some(&biases[part]));
         let qkv = [project(0, &probe)?, project(1, patches)?, project(2, patches)?];
         let attended = attend(qkv, self.vision_heads);
-        let x = self.linear(&format!("{HEAD}.attention.out_proj"), &attended)?;
-        Ok(self.mlp(HEAD, &self.layer_norm(&format!("{HEAD}.layernorm"), &x)?)? + x)
+        let x = self.weights.linear(&format!("{HEAD}.attention.out_proj"), &attended)?;
+        Ok(self.mlp(HEAD, &self.weights.layer_norm(&format!("{HEAD}.layernorm"), &x)?)? + x)
     }
 
     fn mlp(&self, layer: &str, x: &Tensor) -> Result<Tensor> {
-        let hidden = self.linear(&format!("{layer}.mlp.fc1"), x)?.gelu("tanh");
-        self.linear(&format!("{layer}.mlp.fc2"), &hidden)
-    }
-
-    fn linear(&self, name: &str, x: &Tensor) -> Result<Tensor> {
-        let [weight, bias] = self.weight_and_bias(name)?;
-        Ok(x.f_linear(&weight, Some(bias))?)
-    }
-
-    fn layer_norm(&self, name: &str, x: &Tensor) -> Result<Tensor> {
-        let [gain, bias] = self.weight_and_bias(name)?;
-        Ok(x.f_layer_norm(gain.size(), Some(gain), Some(bias), EPSILON, false)?)
-    }
-
-    fn weight_and_bias(&self, name: &str) -> Result<[Tensor; 2]> {
-        Ok([self.weight(&format!("{name}.weight"))?, self.weight(&format!("{name}.bias"))?])
-    }
-
-    fn weight(&self, name: &str) -> Result<Tensor> {
-        let weight = self.weights.optional(name).with_context(|| format!("it lacks {name}"))?;
-        Ok(weight.to_kind(Kind::Float).to(self.device))
+        let hidden = self.weights.linear(&format!("{layer}.mlp.fc1"), x)?.gelu("tanh");
+        self.weights.linear(&format!("{layer}.mlp.fc2"), &hidden)
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use playtrace_loader::Windows;
 use playtrace_torch::upload;
 use rand::RngExt;
-use tch::Tensor;
+use tch::{Device, Tensor};
 
 use super::{
     fit::fit,
@@ -33,6 +33,7 @@ pub struct AutoencoderStage<'a> {
     /// [`Self::fit`] sets this.
     pub graph_use: OnceCell<GraphUse>,
     use_graphs: bool,
+    autocast: Option<Device>,
     training: TrainingConfig,
     checkpoint: PathBuf,
     metrics: PathBuf,
@@ -53,6 +54,7 @@ impl<'a> AutoencoderStage<'a> {
             context,
             graph_use: OnceCell::new(),
             use_graphs: settings.compute.graphs.decide(context.device.device.is_cuda()),
+            autocast: context.device.autocast(settings.compute.precision),
             training: settings.autoencoder,
             checkpoint: run.autoencoder_checkpoint(),
             metrics: run.autoencoder_metrics(),
@@ -94,7 +96,8 @@ impl<'a> AutoencoderStage<'a> {
             (phase(update), upload(&frames, params.device))
         };
         let outcome = fit(&job, sample, to_device, |&phase, frames, gradient| {
-            ActivationCheckpoint::default().forward_backward(gradient, |_| losses(frames, phase))
+            ActivationCheckpoint::new(self.autocast, false)
+                .forward_backward(gradient, |_| losses(frames, phase))
         })?;
         self.graph_use.get_or_init(|| outcome.graph_use);
         Ok(())

@@ -21,12 +21,13 @@ use tch::{Kind, Tensor};
 use super::job::{STOPPED, TrainContext};
 use crate::{
     config::{Settings, When},
-    nn::{CELL, CHUNK, frames_from_rgb, tensors},
+    nn::{CELL, frames_from_rgb, tensors},
     run::{Run, RunManifest},
 };
 
 /// Each decoder holds a chunk of frames in memory.
 const MAX_DECODERS: usize = 8;
+const CHUNK_FRAMES: usize = 256;
 const CHECKSUM_BYTES: usize = size_of::<u32>();
 
 /// Says how a model's latents are stored, and how many it reads.
@@ -236,7 +237,7 @@ fn checksum(frame: &[u8]) -> [u8; CHECKSUM_BYTES] {
 }
 
 fn chunks_of(video: &Video) -> impl Iterator<Item = Range<usize>> {
-    let length = CHUNK as usize;
+    let length = CHUNK_FRAMES;
     (0..video.frames).step_by(length).map(move |first| first..video.frames.min(first + length))
 }
 

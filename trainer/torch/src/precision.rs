@@ -20,6 +20,17 @@ impl Autocast {
         Self(device)
     }
 
+    /// Runs `work` in the types of its tensors, whether or not autocast is on.
+    pub fn suspended<T>(device: Device, work: impl FnOnce() -> T) -> T {
+        if !Self::is_on(device) {
+            return work();
+        }
+        playtrace_set_autocast(device.is_cuda(), false);
+        let result = work();
+        playtrace_set_autocast(device.is_cuda(), true);
+        result
+    }
+
     pub fn is_on(device: Device) -> bool {
         playtrace_is_autocast_enabled(device.is_cuda())
     }

@@ -105,12 +105,12 @@ impl Run {
         let checkpoint = self.open_checkpoint()?;
         let model = Wam::uninitialised(&self.manifest.config, self.manifest.shape(), device);
         checkpoint.load_into(&model.params.named)?;
-        let autoencoder = self.load_autoencoder(device)?;
+        let autoencoder = self.load_autoencoder(device, tch::Kind::Float)?;
         Ok(Trained { autoencoder, model, updates: checkpoint_updates(&checkpoint)? })
     }
 
-    pub fn load_autoencoder(&self, device: Device) -> Result<Autoencoder> {
+    pub fn load_autoencoder(&self, device: Device, kind: tch::Kind) -> Result<Autoencoder> {
         let config = &self.manifest.config.autoencoder;
-        Autoencoder::load(config, &self.autoencoder(), device, tch::Kind::Float)
+        Autoencoder::load(config, &self.autoencoder(), device, kind)
     }
 }

@@ -84,7 +84,7 @@ impl World {
         let prompt = Tensor::from_slice2(&prompt).unsqueeze(0);
 
         let mut rollout = Rollout::new(&self.model, &prompt, &action_tokens);
-        let mut sampler = TokenSampler { random: stream(seed, Purpose::Play, 0), temperature: 1.0 };
+        let mut sampler = TokenSampler::new(stream(seed, Purpose::Play, 0), 1.0);
         let input = match input {
             Some(input) => {
                 rollout.push_action(&action_tokens.select(1, -1));

@@ -28,7 +28,7 @@ pub struct WorldPolicy {
 
 impl WorldPolicy {
     pub fn new(world: World, temperature: f64) -> Self {
-        let sampler = TokenSampler { random: stream(0, Purpose::Play, 0), temperature };
+        let sampler = TokenSampler::new(stream(0, Purpose::Play, 0), temperature);
         Self { world, sampler, frames: VecDeque::new(), actions: VecDeque::new() }
     }
 }
@@ -51,7 +51,7 @@ impl Policy for WorldPolicy {
     }
 
     fn begin(&mut self, seed: u64) {
-        self.sampler.random = stream(seed, Purpose::Play, 0);
+        self.sampler.randoms = vec![stream(seed, Purpose::Play, 0)];
         self.frames.clear();
         self.actions.clear();
     }

@@ -94,13 +94,27 @@ pub struct World {
 
 impl World {
     /// `folder` must hold a run of WHAM or WHAMM.
-    pub fn open(folder: &Path, &ChosenDevice { device, .. }: &ChosenDevice) -> Result<Self> {
+    pub fn open(folder: &Path, device: &ChosenDevice) -> Result<Self> {
         let run = Run::open(folder)?;
         let checkpoint = run.open_checkpoint()?;
-        let tokenizer =
-            Tokenizer::load(&run.manifest.config.tokenizer, &run.autoencoder(), device)?;
-        let model = run.manifest.network(Params::uninitialised(device), &tokenizer.codes())?;
+        let config = &run.manifest.config;
+        let kind = device.compute_kind(config.compute.precision);
+        let device = device.device;
+        let tokenizer = Tokenizer::load(&config.tokenizer, &run.autoencoder(), device, kind)?;
+        let mut model = run.manifest.network(Params::uninitialised(device), &tokenizer.codes())?;
         checkpoint.load_into(&model.params.named)?;
+        model.params.freeze(kind);
+        model.use_graphs(config.compute.graphs.decide(device.is_cuda()));
         Ok(Self { updates: checkpoint_updates(&checkpoint)?, run, tokenizer, model })
+    }
+
+    /// Turns CUDA graphs on or off for drawing, whatever the device and the run's `compute.graphs`.
+    pub fn use_graphs(&mut self, is_enabled: bool) {
+        self.model.use_graphs(is_enabled);
+    }
+
+    /// Returns how often a graph has drawn a frame or an action, or why graphs were given up.
+    pub fn graph_replays(&self) -> Result<u64> {
+        self.model.graph_replays()
     }
 }

@@ -1,5 +1,7 @@
 //! A window's real future, the model's and the baselines' predictions of it, and their scores.
 
+use std::ops::Range;
+
 use playtrace_loader::{ActionLayout, MOTION_AXES};
 use playtrace_util::progress::Progress;
 use serde::Serialize;
@@ -14,12 +16,15 @@ use crate::{
         window::{self, ACTIONS, BLOCK, FRAMES, FRAMES_PER_LATENT, PLANS, STEPS_PER_FRAME},
     },
     nn::{
+        Cost, batch_size, cat,
         random::{self, Purpose, stream},
         vector,
     },
 };
 
-const WINDOWS_PER_BATCH: i64 = 16;
+/// Each group of this many windows has its own random numbers. A batch is a whole number of groups,
+/// so a window's noise does not depend on the batch size.
+const WINDOWS_PER_GROUP: i64 = 16;
 /// Where pictures are identical, PSNR is infinite, which JSON cannot hold.
 const MAX_PSNR: f64 = 100.0;
 
@@ -76,18 +81,20 @@ pub fn sample(
 ) -> [Vec<Future>; 2] {
     let _no_gradient = tch::no_grad_guard();
     let model = &trained.model;
-    let starts = (0..held_out.len()).step_by(WINDOWS_PER_BATCH as usize);
-    progress.stage("sampling", 0, starts.clone().count() as u64);
+    // With no gradient, a window needs about what one layer would keep for it in training.
+    let activations = Cost::for_wam(&manifest.config, manifest.shape()).layer_activations as i64;
+    let groups = batch_size(model.params.device, WINDOWS_PER_GROUP * activations);
+    let size = groups * WINDOWS_PER_GROUP;
+    progress.stage("sampling", 0, held_out.len() as u64);
     let mut all = [Vec::new(), Vec::new()];
-    for (start, index) in starts.zip(0..) {
-        let windows = start..held_out.len().min(start + WINDOWS_PER_BATCH);
-        let batch = held_out.batch(windows, trained, &manifest.layout);
-        let mut random = stream(manifest.header.seed, Purpose::Evaluation, index);
-        let [video_noise, action_noise] = [&batch.tokens, &batch.actions].map(|like| {
-            let mut shape = like.size();
-            shape[1] = (PLANS * model.blocks_per_plan()) as i64;
-            random::normal(&mut random, &shape).chunk(PLANS as i64, 1)
-        });
+    for start in (0..held_out.len()).step_by(size as usize) {
+        let windows = start..held_out.len().min(start + size);
+        let batch = held_out.batch(windows.clone(), trained, &manifest.layout);
+        let blocks = (PLANS * model.blocks_per_plan()) as i64;
+        let like = [&batch.tokens, &batch.actions];
+        let [video_noise, action_noise] =
+            noise(manifest.header.seed, windows.clone(), blocks, like)
+                .map(|noise| noise.chunk(PLANS as i64, 1));
         for (futures, temperature) in all.iter_mut().zip([1.0, 0.0]) {
             let plans = model.map_plans(&batch, |plan, cycle| {
                 let action = &action_noise[plan] * temperature;
@@ -96,9 +103,23 @@ pub fn sample(
             });
             futures.extend(decode(&plans, trained, &manifest.layout));
         }
-        progress.advance("");
+        windows.for_each(|_| progress.advance(""));
     }
     all
+}
+
+/// Draws the noise of `windows`, which begin a group. Each result is shaped `like` its tensor,
+/// `[windows, blocks, …]`, but has the given number of `blocks`.
+fn noise(seed: u64, windows: Range<i64>, blocks: i64, like: [&Tensor; 2]) -> [Tensor; 2] {
+    let group_noise = |first: i64| {
+        let mut random = stream(seed, Purpose::Evaluation, (first / WINDOWS_PER_GROUP) as u64);
+        let count = WINDOWS_PER_GROUP.min(windows.end - first);
+        let shapes = like.map(|like| [&[count, blocks], &like.size()[2..]].concat());
+        shapes.map(|shape| random::normal(&mut random, &shape))
+    };
+    let groups =
+        Vec::from_iter(windows.clone().step_by(WINDOWS_PER_GROUP as usize).map(group_noise));
+    [0, 1].map(|part| cat(groups.iter().map(|group| &group[part]), 0))
 }
 
 /// Turns the plans of a cycle into a future for each window of the batch.
@@ -174,6 +195,13 @@ mod tests {
     use playtrace_schemas::Mode::{Gameplay, Gui};
 
     use super::*;
+
+    #[test]
+    fn a_windows_noise_does_not_depend_on_the_batch_size() {
+        let like = Tensor::from_slice(&[0f32; 3]).view([1, 1, 3]);
+        let [whole, first, rest] = [0..40, 0..16, 16..40].map(|all| noise(7, all, 2, [&like; 2]));
+        assert_eq!(whole, [0, 1].map(|part| cat([&first[part], &rest[part]], 0)));
+    }
 
     #[test]
     fn scores_are_as_worked_by_hand() {

@@ -83,10 +83,12 @@ pub fn evaluate(
     let mean_picture = held_out.frames.mean_dim([0, 1].as_slice(), false, Kind::Float);
     let constant = for_each_window(&|_| Future::constant(&run.manifest, &mean_picture));
     let repeated = for_each_window(&|window| Future::repeat_last(&held_out, window));
-    let reconstructed = for_each_window(&|window| {
-        let real = Future::real(&held_out, window);
-        let latents = trained.autoencoder.encode(&real.frames);
-        Future { frames: trained.autoencoder.decode(&latents), ..real }
+    let real_frames = held_out.frames.slice(1, 1, None, 1);
+    let latents = trained.autoencoder.encode(&real_frames.flatten(0, 1));
+    let decoded = trained.autoencoder.decode(&latents).unflatten(0, [held_out.len(), -1]);
+    let reconstructed = for_each_window(&|window| Future {
+        frames: decoded.get(window),
+        ..Future::real(&held_out, window)
     });
 
     fs_err::create_dir_all(run.eval_folder())?;

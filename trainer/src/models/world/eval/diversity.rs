@@ -6,7 +6,7 @@ use rand::{
     seq::{IndexedRandom, SliceRandom},
 };
 
-use super::evaluator::{ActionSource, Comparison, Evaluator};
+use super::evaluator::{Comparison, Evaluator};
 
 const DRAWS: usize = 10;
 const ACTIONS_PER_DRAW: usize = 400;
@@ -23,7 +23,7 @@ pub fn measure(evaluator: &Evaluator) -> Result<Option<Comparison>> {
     }
     let frames = clips.frames.size()[1] - context;
     let prompts = evaluator.prompts(clips);
-    let [_, sampled] = evaluator.roll_out("diversity", &prompts, ActionSource::Sampled(frames));
+    let sampled = evaluator.free_actions("diversity", &prompts, frames);
     let real = evaluator.action_tokens(&clips.actions.narrow(1, context - 1, frames));
     // Tokens are `[clips][frames][slots]`.
     let sampled = Vec::<Vec<Vec<i64>>>::try_from(sampled)?;
@@ -33,7 +33,7 @@ pub fn measure(evaluator: &Evaluator) -> Result<Option<Comparison>> {
         tokens.iter().zip(&values).map(|(&token, slot)| slot[token as usize]).collect()
     };
 
-    let mut random = evaluator.sampler(2, 1.0).random;
+    let mut random = evaluator.random(0);
     let size = ACTIONS_PER_DRAW.min(count / 2 * frames as usize);
     let mut means = [0.0; 3];
     for _ in 0..DRAWS {

@@ -1,6 +1,6 @@
 //! What all the measures share: the held-out clips, rollouts from them, and the form of a score.
 
-use std::time::Instant;
+use std::{ops::Range, time::Instant};
 
 use playtrace_util::progress::Progress;
 use serde::Serialize;
@@ -14,13 +14,11 @@ use crate::{
     },
     nn::{
         cat,
-        random::{Purpose, stream},
+        random::{Purpose, Random, stream},
         stack, tensors, vector,
     },
 };
 
-/// A batch of rollouts has at most this many tokens in each frame, which bounds its memory.
-const CELLS_PER_BATCH: i64 = 2048;
 const FRAMES_TIMED: i64 = 20;
 
 /// A model's score beside two that put it in proportion.
@@ -45,18 +43,12 @@ pub struct Prompts {
     pub actions: Tensor, // raw, [clips, context, slots]
 }
 
-/// Where a rollout's actions come from.
-pub enum ActionSource<'a> {
-    /// They are given as raw actions, `[clips, frames, slots]`.
-    Forced(&'a Tensor),
-    /// The model samples its own, for this many frames.
-    Sampled(i64),
-}
-
 pub struct Evaluator<'a> {
     pub world: &'a World,
     pub clips: Clips,
     pub context: i64,
+    /// The number of rollouts that run at once. It changes the scores only by rounding.
+    pub batch_size: i64,
     pub progress: &'a dyn Progress,
 }
 
@@ -90,49 +82,77 @@ impl Evaluator<'_> {
         vector(values.chunks(actions.slots()).flat_map(|raw| actions.tokens(raw))).view_as(raw)
     }
 
-    /// Each `index` has random numbers of its own.
-    pub fn sampler(&self, index: u64, temperature: f64) -> TokenSampler {
-        let random = stream(self.world.run.manifest.header.seed, Purpose::Evaluation, index);
-        TokenSampler { random, temperature }
+    /// Each `index` has random numbers of its own. Those from 1 up are for rollouts.
+    pub fn random(&self, index: u64) -> Random {
+        stream(self.world.run.manifest.header.seed, Purpose::Evaluation, index)
     }
 
-    /// Returns the frames that follow each prompt, and the tokens of the actions that led to them.
-    pub fn roll_out(&self, title: &str, prompts: &Prompts, source: ActionSource) -> [Tensor; 2] {
-        let World { tokenizer, model, run, .. } = self.world;
-        let (length, forced) = match source {
-            ActionSource::Forced(raw) => (raw.size()[1], Some(self.action_tokens(raw))),
-            ActionSource::Sampled(length) => (length, None),
-        };
-        let batch_size = (CELLS_PER_BATCH / run.manifest.config.side().pow(2)).max(1);
-        let starts = (0..prompts.frames.size()[0]).step_by(batch_size as usize);
-        self.progress.stage(title, 0, starts.clone().count() as u64 * length as u64);
-        let mut frame_sampler = self.sampler(0, run.manifest.config.temperature);
-        let mut action_sampler = self.sampler(1, 1.0);
-        let roll_out_batch = |start| {
-            let batch = |all: &Tensor| all.slice(0, start, start + batch_size, 1);
-            let frames = tokenizer.encode(&batch(&prompts.frames));
-            let mut rollout =
-                Rollout::new(model, &frames, &self.action_tokens(&batch(&prompts.actions)));
-            let step = |time| {
-                let forced = forced.as_ref().map(|all| batch(all).select(1, time));
-                let action = forced.inspect(|action| rollout.push_action(action));
-                let action = action.unwrap_or_else(|| rollout.sample_action(&mut action_sampler));
+    /// Returns the samplers of frames and of actions for these `clips`.
+    fn samplers(&self, clips: Range<i64>) -> [TokenSampler; 2] {
+        [(1, self.world.run.manifest.config.temperature), (2, 1.0)].map(|(first, temperature)| {
+            let randoms = clips.clone().map(|clip| self.random(first + 2 * clip as u64));
+            TokenSampler { randoms: randoms.collect(), temperature }
+        })
+    }
+
+    /// Returns the frames that follow each prompt under raw `actions`, `[clips, frames, slots]`.
+    pub fn roll_out(&self, title: &str, prompts: &Prompts, actions: &Tensor) -> Tensor {
+        let actions = self.action_tokens(actions);
+        self.map_batches(title, prompts, actions.size()[1], |clips, mut rollout| {
+            let [mut sampler, _] = self.samplers(clips.clone());
+            let draw = |action: Tensor| {
+                rollout.push_action(&action);
                 self.progress.advance("");
-                (rollout.sample_frame(&mut frame_sampler), action.to(Device::Cpu))
+                rollout.sample_frame(&mut sampler)
             };
-            let (frames, actions): (Vec<_>, Vec<_>) = (0..length).map(step).unzip();
-            (tokenizer.decode(&stack(frames, 1)), stack(actions, 1))
+            let frames =
+                actions.slice(0, clips.start, clips.end, 1).unbind(1).into_iter().map(draw);
+            self.world.tokenizer.decode(&stack(frames, 1))
+        })
+    }
+
+    /// Lets the model run freely from each prompt. Returns the tokens of its first `count` actions.
+    pub fn free_actions(&self, title: &str, prompts: &Prompts, count: i64) -> Tensor {
+        self.map_batches(title, prompts, count, |clips, mut rollout| {
+            let mut samplers = self.samplers(clips);
+            let act = |time| {
+                self.progress.advance("");
+                if time == 0 {
+                    return rollout.sample_action(&mut samplers[1]);
+                }
+                let [_, action] = rollout.sample_step(samplers.each_mut());
+                action
+            };
+            stack((0..count).map(act), 1).to(Device::Cpu)
+        })
+    }
+
+    /// Joins the results of `play` for each batch of prompts. It advances the progress by `steps`.
+    fn map_batches(
+        &self,
+        title: &str,
+        prompts: &Prompts,
+        steps: i64,
+        play: impl Fn(Range<i64>, Rollout) -> Tensor,
+    ) -> Tensor {
+        let count = prompts.frames.size()[0];
+        let starts = (0..count).step_by(self.batch_size as usize);
+        self.progress.stage(title, 0, starts.clone().count() as u64 * steps as u64);
+        let play_batch = |start: i64| {
+            let end = count.min(start + self.batch_size);
+            let frames = self.world.tokenizer.encode(&prompts.frames.slice(0, start, end, 1));
+            let actions = self.action_tokens(&prompts.actions.slice(0, start, end, 1));
+            play(start..end, Rollout::new(&self.world.model, &frames, &actions))
         };
-        let (frames, actions): (Vec<_>, Vec<_>) = starts.map(roll_out_batch).unzip();
-        [cat(frames, 0), cat(actions, 0)]
+        cat(starts.map(play_batch), 0)
     }
 
     /// Measures the speed of one rollout, by its median frame.
     pub fn frames_per_second(&self) -> f64 {
-        let World { tokenizer, model, run, .. } = self.world;
+        let World { tokenizer, model, .. } = self.world;
         let Prompts { frames, actions } = self.prompts(&self.clips);
         let actions = self.action_tokens(&actions.narrow(0, 0, 1));
-        let mut sampler = self.sampler(0, run.manifest.config.temperature);
+        let [mut sampler, _] = self.samplers(0..1);
         let mut rollout = Rollout::new(model, &tokenizer.encode(&frames.narrow(0, 0, 1)), &actions);
         let time_frame = |_| {
             let began = Instant::now();

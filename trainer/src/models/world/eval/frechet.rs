@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use playtrace_torch::upload;
 use playtrace_util::progress::Progress;
 use tch::{CModule, Device, IValue, Kind, Tensor};
 
 use crate::{
-    nn::{cat, imagenet_normalise, to_pixels, vector},
+    nn::{ImagenetNormaliser, batch_size, cat, stack, to_pixels},
     pretrained::{
         dino::{self, Dino, PATCH},
         hub,
@@ -18,7 +19,8 @@ const DINO_MIN_SIDE: i64 = 7 * PATCH;
 /// DINOv2 looks at this many of a clip's frames, evenly spread.
 const DINO_FRAMES: i64 = 4;
 const I3D_SIDE: i64 = 224;
-const CLIPS_PER_BATCH: i64 = 8;
+/// This bounds the activations that either network holds at once, for each pixel that it is shown.
+const ACTIVATIONS_PER_PIXEL: i64 = 48;
 
 /// The encoder that the user asked for.
 pub enum FeatureEncoder {
@@ -37,7 +39,7 @@ pub struct FeatureExtractor {
 }
 
 enum Network {
-    Dino(Dino),
+    Dino(Dino, ImagenetNormaliser),
     I3d(CModule),
 }
 
@@ -54,7 +56,8 @@ impl FeatureExtractor {
                 let name = name.as_deref().map_or(Ok(dino::DEFAULT_NAME.into()), located)?;
                 let remedy = "give --encoder a DINOv2 on Hugging Face or in a folder, or none";
                 let unusable = || format!("{name} cannot be used ({remedy})");
-                (Network::Dino(Dino::open(&name, device, progress).with_context(unusable)?), name)
+                let dino = Dino::open(&name, device, progress).with_context(unusable)?;
+                (Network::Dino(dino, ImagenetNormaliser::new(device)), name)
             }
             FeatureEncoder::I3d(file) => {
                 let name = file.display().to_string();
@@ -71,19 +74,32 @@ impl FeatureExtractor {
 
     /// Maps bytes `[clips, frames, side, side, 3]` to `[clips, features]`.
     pub fn extract(&self, clips: &Tensor) -> Result<Tensor> {
-        let extract = |clips: &Tensor| match &self.network {
-            Network::Dino(dino) => dino_features(dino, &clips.to(self.device)),
-            Network::I3d(module) => i3d_features(module, &clips.to(self.device)),
+        let (clips, side) = match self.network {
+            Network::Dino(..) => {
+                (spread_frames(clips), (clips.size()[2] / PATCH * PATCH).max(DINO_MIN_SIDE))
+            }
+            Network::I3d(_) => (clips.shallow_clone(), I3D_SIDE),
         };
-        let parts: Result<Vec<_>> = clips.split(CLIPS_PER_BATCH, 0).iter().map(extract).collect();
+        let frames = clips.size()[1];
+        let extract = |clips: &Tensor| {
+            let pixels = to_pixels(&upload(clips, self.device).flatten(0, 1));
+            let pixels = pixels.upsample_bilinear2d([side; 2], false, None, None);
+            match &self.network {
+                Network::Dino(dino, normaliser) => {
+                    dino_features(dino, &normaliser.forward(&pixels), frames)
+                }
+                Network::I3d(module) => i3d_features(module, &pixels, frames),
+            }
+        };
+        let size = batch_size(self.device, frames * side * side * ACTIVATIONS_PER_PIXEL);
+        let parts: Result<Vec<_>> = clips.split(size, 0).iter().map(extract).collect();
         Ok(cat(parts.with_context(|| format!("{} cannot describe a clip", self.name))?, 0))
     }
 }
 
 /// Calls I3D as StyleGAN-V calls its export: with no rescaling or resizing, and for its features.
-fn i3d_features(module: &CModule, clips: &Tensor) -> Result<Tensor> {
-    let pixels = resize(clips, I3D_SIDE);
-    let video = pixels.unflatten(0, &clips.size()[..2]).transpose(1, 2).contiguous();
+fn i3d_features(module: &CModule, pixels: &Tensor, frames: i64) -> Result<Tensor> {
+    let video = pixels.unflatten(0, [-1, frames]).transpose(1, 2).contiguous();
     match module.forward_is(&[IValue::Tensor(video), false.into(), false.into(), true.into()]) {
         Ok(IValue::Tensor(features)) if features.dim() == 2 => Ok(features),
         _ => bail!(
@@ -93,19 +109,17 @@ fn i3d_features(module: &CModule, clips: &Tensor) -> Result<Tensor> {
 }
 
 /// DINOv2 knows only pictures, so a clip is its frames' mean features and their mean change.
-fn dino_features(dino: &Dino, clips: &Tensor) -> Result<Tensor> {
-    let count = clips.size()[1].min(DINO_FRAMES);
-    let times = vector((0..count).map(|nth| nth * (clips.size()[1] - 1) / (count - 1)));
-    let side = (clips.size()[2] / PATCH * PATCH).max(DINO_MIN_SIDE);
-    let pixels = resize(&clips.index_select(1, &times.to(clips.device())), side);
-    let features = dino.forward(&imagenet_normalise(&pixels))?.unflatten(0, [-1, count]);
+fn dino_features(dino: &Dino, pixels: &Tensor, frames: i64) -> Result<Tensor> {
+    let features = dino.forward(pixels)?.unflatten(0, [-1, frames]);
     let changes = (features.slice(1, 1, None, 1) - features.slice(1, 0, -1, 1)).abs();
     Ok(cat([features, changes].map(|all| all.mean_dim(1, false, Kind::Float)), 1))
 }
 
-/// Returns all frames of `clips` as pixels, `[clips × frames, 3, side, side]`.
-fn resize(clips: &Tensor, side: i64) -> Tensor {
-    to_pixels(&clips.flatten(0, 1)).upsample_bilinear2d([side; 2], false, None, None)
+/// Keeps the frames of each clip that DINOv2 looks at.
+fn spread_frames(clips: &Tensor) -> Tensor {
+    let frames = clips.size()[1];
+    let count = frames.min(DINO_FRAMES);
+    stack((0..count).map(|nth| clips.select(1, nth * (frames - 1) / (count - 1))), 1)
 }
 
 /// Returns the squared distance, as FID and FVD report it, between the Gaussians that fit two sets

@@ -21,10 +21,10 @@ use tch::Tensor;
 use super::{World, clips::Clips};
 use crate::{
     eval::{EvalPlay, hash_frames, held_out_play, save_json},
-    nn::psnr,
+    nn::{batch_size, psnr},
 };
 pub use evaluator::Comparison;
-use evaluator::{ActionSource, Evaluator};
+use evaluator::Evaluator;
 pub use frechet::FeatureEncoder;
 use frechet::FeatureExtractor;
 
@@ -72,7 +72,8 @@ impl World {
         let _no_gradient = tch::no_grad_guard();
         let context = self.run.manifest.config.model.context as i64;
         let clips = self.load_held_out(play, progress)?;
-        let evaluator = Evaluator { world: self, clips, context, progress };
+        let batch_size = batch_size(self.model.params.device, self.model.rollout_activations());
+        let evaluator = Evaluator { world: self, clips, context, batch_size, progress };
         let clips = &evaluator.clips;
         let extractor = FeatureExtractor::open(encoder, self.model.params.device, progress)?;
 
@@ -80,8 +81,7 @@ impl World {
         let prompts = evaluator.prompts(clips);
         let real = clips.frames.slice(1, context, None, 1);
         let forced = clips.actions.slice(1, context - 1, -1, 1);
-        let [generated, _] =
-            evaluator.roll_out("consistency", &prompts, ActionSource::Forced(&forced));
+        let generated = evaluator.roll_out("consistency", &prompts, &forced);
         let repeated = prompts.frames.narrow(1, -1, 1).expand_as(&real);
         let candidates = [&generated, &evaluator.reconstruct(&real), &repeated];
         let distances = (extractor.as_ref().filter(|_| clips.count() > 1))

@@ -2,7 +2,7 @@
 
 use tch::{Kind, Tensor};
 
-use super::evaluator::{ActionSource, Comparison, Evaluator, Prompts, share};
+use super::evaluator::{Comparison, Evaluator, Prompts, share};
 use crate::nn::{cat, stack};
 
 const MAX_SCENES: i64 = 32;
@@ -43,9 +43,7 @@ pub fn measure(evaluator: &Evaluator, edited: [i64; 2]) -> [Option<Persistency>;
             (0..context).map(|time| if time < context - edited { &scenes } else { &pasted });
         let prompts =
             Prompts { frames: stack(frames, 1), actions: evaluator.idle_actions(count, context) };
-        let [generated, _] =
-            evaluator.roll_out("persistency", &prompts, ActionSource::Forced(&idle));
-        generated
+        evaluator.roll_out("persistency", &prompts, &idle)
     };
     let [with, without] = [&pasted, &scenes].map(|frames| evaluator.reconstruct(frames));
     let score = |clips: &Tensor| share(&lasts(clips, [&with, &without], &squares));

@@ -38,13 +38,19 @@ struct Table {
     shared: Tensor,
 }
 
-/// The vectors of all tokens, computed once for sampling many.
-pub struct Tables {
-    pub frames_in: Tensor,
-    pub frames_out: Tensor,
-    /// The action tables are `[slots, bins, W]`.
-    pub actions_in: Tensor,
-    pub actions_out: Tensor,
+/// The vectors of a frame's tokens or of one slot's, computed once for sampling many. They stay in
+/// f32, and so do their logits.
+pub struct Vocabulary {
+    /// These are `[tokens, W]`.
+    pub inputs: Tensor,
+    outputs: Tensor,
+    mask: Option<Tensor>,
+}
+
+impl Vocabulary {
+    pub fn logits(&self, normed: &Tensor) -> Tensor {
+        normed.linear(&self.outputs, self.mask.as_ref())
+    }
 }
 
 impl Table {
@@ -99,14 +105,20 @@ impl Embeddings {
         }
     }
 
-    pub fn tables(&self) -> Tables {
-        let by_slot = |table: &Table| table.vectors().unflatten(0, [self.slots, -1]);
-        Tables {
-            frames_in: self.frames_in.vectors(),
-            frames_out: self.frames_out.vectors(),
-            actions_in: by_slot(&self.actions_in),
-            actions_out: by_slot(&self.actions_out),
-        }
+    pub fn frame_vocabulary(&self) -> Vocabulary {
+        let [inputs, outputs] = [&self.frames_in, &self.frames_out].map(Table::vectors);
+        Vocabulary { inputs, outputs, mask: None }
+    }
+
+    pub fn slot_vocabularies(&self) -> Vec<Vocabulary> {
+        let [inputs, outputs] = [&self.actions_in, &self.actions_out]
+            .map(|table| table.vectors().unflatten(0, [self.slots, -1]));
+        let vocabulary = |slot| Vocabulary {
+            inputs: inputs.get(slot),
+            outputs: outputs.get(slot),
+            mask: Some(self.bin_mask.get(slot)),
+        };
+        (0..self.slots).map(vocabulary).collect()
     }
 
     /// Returns up to `count` other codes that are most like each code, `[codes, count]`.
@@ -138,11 +150,6 @@ impl Embeddings {
         let vectors = self.actions_out.vectors().unflatten(0, [self.slots, -1]);
         Tensor::einsum("btsw,snw->btsn", &[layer_norm(hidden), vectors], None::<i64>)
             + &self.bin_mask
-    }
-
-    /// Returns the logits of one slot.
-    pub fn slot_logits(&self, tables: &Tables, slot: i64, hidden: &Tensor) -> Tensor {
-        layer_norm(hidden).linear(&tables.actions_out.get(slot), Some(self.bin_mask.get(slot)))
     }
 
     /// Returns a hint, `[B, T, cells, W]`, for each cell of the frame that follows each of

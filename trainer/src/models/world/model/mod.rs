@@ -2,7 +2,9 @@
 //! cells]`, and actions are tokens `[B, T, slots]` that say what was done after each frame. W is
 //! the transformer's width.
 
+mod decoder;
 mod embeddings;
+mod frame_attention;
 pub mod rollout;
 pub mod sampler;
 #[cfg(test)]
@@ -11,13 +13,16 @@ mod transformer;
 mod wham;
 mod whamm;
 
+use std::cell::RefCell;
+
 use anyhow::{Result, ensure};
 use playtrace_schemas::run::Family;
 use tch::{Kind, Tensor};
 
 use super::config::Config;
-use crate::nn::{ActivationCheckpoint, Cost, Params};
+use crate::nn::{ActivationCheckpoint, Cost, Graphs, Params};
 use embeddings::Embeddings;
+use rollout::Sampled;
 use transformer::cross_entropy;
 use wham::Wham;
 use whamm::Whamm;
@@ -28,12 +33,15 @@ pub const LOSS_NAMES: [&str; 4] = ["loss", "loss_video", "loss_actions", "loss_d
 pub const UNIFORMS_PER_TOKEN: i64 = 4;
 /// A token that is changed becomes one of this many nearest codes.
 const NEIGHBOURS: i64 = 8;
+const GRAPH_TITLE: &str = "drawing";
 
 pub struct Network {
     pub params: Params,
     config: Config,
     embeddings: Embeddings,
     architecture: Architecture,
+    /// The graphs of sampling, which all rollouts share.
+    graphs: RefCell<Graphs<Sampled>>,
 }
 
 enum Architecture {
@@ -68,7 +76,17 @@ impl Network {
             }
             _ => Architecture::Wham(Wham::new(&mut params, &config.model, &embeddings)),
         };
-        Ok(Self { params, config: config.clone(), embeddings, architecture })
+        let graphs = Graphs::new(GRAPH_TITLE, params.device).into();
+        Ok(Self { params, config: config.clone(), embeddings, architecture, graphs })
+    }
+
+    /// Turns graphs on or off for sampling, and forgets those that there are.
+    pub fn use_graphs(&mut self, is_enabled: bool) {
+        self.graphs = Graphs::enabled_if(GRAPH_TITLE, is_enabled).into();
+    }
+
+    pub fn graph_replays(&self) -> Result<u64> {
+        self.graphs.borrow().replays()
     }
 
     /// Returns the mean losses of a batch, times its `share` of the update, in the order of
@@ -126,6 +144,25 @@ impl Network {
             flops: 6.0 * tokens * (self.params.count() as f64 + 2.0 * keys * width),
             layer_activations: tokens * (10.0 * width + 2.0 * model.feed_forward as f64),
             layer_inputs: tokens * width,
+        }
+    }
+
+    /// Estimates the activations that one rollout holds at once.
+    pub fn rollout_activations(&self) -> i64 {
+        let Config { model, refiner, tokenizer, .. } = &self.config;
+        let cells = self.config.side().pow(2);
+        let context = model.context as i64;
+        let in_layer = 8 * model.width + 2 * model.feed_forward;
+        match self.architecture {
+            Architecture::Wham(_) => {
+                let tokens = (context + 1) * (cells + self.embeddings.slots);
+                tokens * (in_layer + 2 * model.width * model.layers)
+            }
+            Architecture::Whamm(_) => {
+                // The memory is held before and after it slides.
+                let memory = 2 * context * (model.layers - refiner.layers) * 2 * model.width;
+                cells * (in_layer + memory + 3 * tokenizer.codes)
+            }
         }
     }
 

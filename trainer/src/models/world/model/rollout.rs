@@ -1,115 +1,146 @@
 //! Generating frames and actions one after the other, within a context that slides.
 
-use std::collections::VecDeque;
+use playtrace_torch::upload;
+use tch::Tensor;
 
-use tch::{Kind, Tensor};
+use super::{
+    Architecture, Network,
+    sampler::{Draws, TokenSampler},
+};
+use crate::nn::{MapTensors, cat, map_tensors};
 
-use super::{Architecture, Network, sampler::TokenSampler, wham::KvCache, whamm::CachedPair};
-use crate::nn::stack;
-
-/// Frames are `[B, cells]` and actions `[B, slots]`. They alternate, beginning with a frame.
+/// Frames are `[B, cells]` and actions `[B, slots]`. They alternate, beginning with a frame. Nothing
+/// here waits for the device.
 pub struct Rollout<'a> {
     model: &'a Network,
-    /// The frames of the context. The last may still lack its action.
-    frames: VecDeque<Tensor>,
-    actions: VecDeque<Tensor>,
-    /// The number of frames that have left the context.
-    evicted: i64,
-    /// WHAM's cache depends on every frame of the context, so it is emptied when one leaves.
-    kv_cache: KvCache,
-    /// WHAMM's cache has the first pairs of the context.
-    cached_pairs: VecDeque<CachedPair>,
+    context: Context,
 }
+
+struct Context {
+    frames: Tensor, // [B, T, cells]
+    /// The last frame may still lack its action.
+    actions: Tensor, // [B, T or T − 1, slots]
+    /// WHAMM's keys and values of the first pairs. WHAM's depend on every frame of the context, so
+    /// they are of no use once it has slid.
+    memory: Option<Tensor>,
+}
+
+map_tensors!(Context { frames, actions, memory });
+
+/// A frame, an action and WHAMM's new memory, as far as they were asked for.
+pub(super) type Sampled = [Option<Tensor>; 3];
 
 impl<'a> Rollout<'a> {
     /// Begins from a prompt of `frames`, with one of `actions` after each but the last.
     pub fn new(model: &'a Network, frames: &Tensor, actions: &Tensor) -> Self {
-        let mut rollout = Self {
-            model,
-            frames: VecDeque::new(),
-            actions: VecDeque::new(),
-            evicted: 0,
-            kv_cache: KvCache::default(),
-            cached_pairs: VecDeque::new(),
+        let pairs = frames.size()[1] - 1;
+        let first = (pairs - model.config.model.context as i64).max(0);
+        let context = Context {
+            frames: frames.slice(1, first, None, 1),
+            actions: actions.slice(1, first, pairs, 1),
+            memory: None,
         };
-        for time in 0..frames.size()[1] {
-            if time > 0 {
-                rollout.push_action(&actions.select(1, time - 1));
-            }
-            rollout.push_frame(&frames.select(1, time));
-        }
-        rollout
-    }
-
-    fn push_frame(&mut self, frame: &Tensor) {
-        assert_eq!(self.frames.len(), self.actions.len());
-        self.frames.push_back(frame.to(self.model.params.device));
+        Self { model, context: context.upload(model.params.device) }
     }
 
     pub fn push_action(&mut self, action: &Tensor) {
-        assert_eq!(self.frames.len(), self.actions.len() + 1);
-        self.actions.push_back(action.to(self.model.params.device));
-        if self.actions.len() > self.model.config.model.context {
-            self.frames.pop_front();
-            self.actions.pop_front();
-            self.cached_pairs.pop_front();
-            self.kv_cache.length = 0;
-            self.evicted += 1;
+        let Context { frames, actions, memory } = &mut self.context;
+        assert_eq!(frames.size()[1], actions.size()[1] + 1);
+        *actions = cat([&*actions, &upload(action, actions.device()).unsqueeze(1)], 1);
+        if actions.size()[1] > self.model.config.model.context as i64 {
+            *frames = frames.slice(1, 1, None, 1);
+            *actions = actions.slice(1, 1, None, 1);
+            *memory =
+                memory.take().filter(|all| all.size()[2] > 1).map(|all| all.slice(2, 1, None, 1));
         }
     }
 
     /// Samples the action that follows the last frame, and adds it to the context.
     pub fn sample_action(&mut self, sampler: &mut TokenSampler) -> Tensor {
-        let _no_gradient = tch::no_grad_guard();
-        let Network { embeddings, architecture, .. } = self.model;
-        let [frames, actions] = self.padded(self.frames.len());
-        let action = match architecture {
-            Architecture::Wham(wham) => {
-                let end = self.frames.len() as i64 * (embeddings.side.pow(2) + embeddings.slots);
-                let span = end - embeddings.slots..end;
-                wham.sample(embeddings, &frames, &actions, span, &mut self.kv_cache, sampler)
-            }
-            Architecture::Whamm(whamm) => {
-                whamm.sample_action(embeddings, &frames, &actions, sampler)
-            }
-        };
-        self.push_action(&action);
-        action
+        let [_, action] = self.sample(None, Some(sampler));
+        action.expect("it was asked for")
     }
 
     /// Samples the frame that follows the last action, and adds it to the context.
     pub fn sample_frame(&mut self, sampler: &mut TokenSampler) -> Tensor {
-        let _no_gradient = tch::no_grad_guard();
-        let Network { embeddings, architecture, .. } = self.model;
-        let frame = match architecture {
-            Architecture::Wham(wham) => {
-                let [frames, actions] = self.padded(self.actions.len() + 1);
-                let start = self.actions.len() as i64 * (embeddings.side.pow(2) + embeddings.slots);
-                let span = start..start + embeddings.side.pow(2);
-                wham.sample(embeddings, &frames, &actions, span, &mut self.kv_cache, sampler)
-            }
-            Architecture::Whamm(whamm) => {
-                for at in self.cached_pairs.len()..self.actions.len() {
-                    let time = self.evicted + at as i64;
-                    let pair =
-                        whamm.cache_pair(embeddings, &self.frames[at], &self.actions[at], time);
-                    self.cached_pairs.push_back(pair);
-                }
-                let summary = whamm.next_summary(self.cached_pairs.make_contiguous());
-                whamm.sample_frame(embeddings, &summary, sampler)
-            }
-        };
-        self.push_frame(&frame);
-        frame
+        let [frame, _] = self.sample(Some(sampler), None);
+        frame.expect("it was asked for")
     }
 
-    /// Returns the frames and the actions as `[B, count, …]`, with zeros for what is yet to come.
-    fn padded(&self, count: usize) -> [Tensor; 2] {
-        let no_frame = self.frames[0].zeros_like();
-        let shape = [no_frame.size()[0], self.model.embeddings.slots];
-        let no_action = Tensor::zeros(shape, (Kind::Int64, no_frame.device()));
-        [(&self.frames, &no_frame), (&self.actions, &no_action)].map(|(known, zeros)| {
-            stack(known.iter().chain(std::iter::repeat(zeros)).take(count), 1)
-        })
+    /// Samples a frame and then its action. WHAM goes through its context only once for the two.
+    pub fn sample_step(&mut self, [frame, action]: [&mut TokenSampler; 2]) -> [Tensor; 2] {
+        self.sample(Some(frame), Some(action)).map(|tokens| tokens.expect("it was asked for"))
+    }
+
+    fn sample(
+        &mut self,
+        frame_sampler: Option<&mut TokenSampler>,
+        action_sampler: Option<&mut TokenSampler>,
+    ) -> [Option<Tensor>; 2] {
+        let _no_gradient = tch::no_grad_guard();
+        let model @ Network { params, config, embeddings, architecture, .. } = self.model;
+        let is_frame_next = self.context.frames.size()[1] == self.context.actions.size()[1];
+        assert_eq!(is_frame_next, frame_sampler.is_some());
+        let cells = embeddings.side.pow(2);
+        let frame_shape = match architecture {
+            Architecture::Wham(_) => vec![cells],
+            Architecture::Whamm(_) => vec![1 + config.refiner.passes, cells],
+        };
+        let draws = [
+            frame_sampler.map(|sampler| sampler.draw(&frame_shape, params.device)),
+            action_sampler.map(|sampler| sampler.draw(&[embeddings.slots], params.device)),
+        ];
+        let mut context = self.context.share();
+        context.memory.take_if(|_| !is_frame_next);
+        let key = draws.each_ref().map(|draws| draws.as_ref().map(|draws| draws.is_greedy));
+        let work = |(context, draws): &(Context, [Option<Draws>; 2])| {
+            context.sample(model, draws.each_ref().map(Option::as_ref))
+        };
+        let [frame, action, memory] =
+            model.graphs.borrow_mut().run(key, &(context, draws), &[], work);
+        if let Some(frame) = &frame {
+            self.context.frames = cat([&self.context.frames, &frame.unsqueeze(1)], 1);
+            self.context.memory = memory;
+        }
+        action.iter().for_each(|action| self.push_action(action));
+        [frame, action]
+    }
+}
+
+impl Context {
+    /// Samples the next frame, its action or both, as there are `draws` for them. The result depends
+    /// on the arguments alone, so one CUDA graph serves every rollout whose context has this shape.
+    fn sample(
+        &self,
+        model: &Network,
+        draws @ [frame_draws, action_draws]: [Option<&Draws>; 2],
+    ) -> Sampled {
+        let Network { embeddings, architecture, .. } = model;
+        // Zeros stand for what is yet to be sampled.
+        let padded = |all: &Tensor| all.constant_pad_nd([0, 0, 0, 1]);
+        match architecture {
+            Architecture::Wham(wham) => {
+                let frames =
+                    frame_draws.map_or_else(|| self.frames.share(), |_| padded(&self.frames));
+                let [frame, action] =
+                    wham.sample(embeddings, &frames, &padded(&self.actions), draws);
+                [frame, action, None]
+            }
+            Architecture::Whamm(whamm) => {
+                let Self { frames, actions, memory } = self;
+                let sample_frame = |draws| {
+                    let [summary, memory] =
+                        whamm.next_summary(embeddings, frames, actions, memory.as_ref());
+                    (whamm.sample_frame(embeddings, &summary, draws), memory)
+                };
+                let (frame, memory) = frame_draws.map(sample_frame).unzip();
+                let action = action_draws.map(|draws| {
+                    let new = frame.as_ref().map(|frame| frame.unsqueeze(1));
+                    let frames = cat([frames].into_iter().chain(&new), 1);
+                    whamm.sample_action(embeddings, &frames, &padded(actions), draws)
+                });
+                [frame, action, memory]
+            }
+        }
     }
 }

@@ -2,46 +2,80 @@
 
 use tch::{Device, Kind, Tensor};
 
-use crate::nn::random::{self, Random};
+use super::embeddings::Vocabulary;
+use crate::nn::{
+    MapTensors,
+    fused::SampleToken,
+    inverse_cdf, layer_norm, map_tensors,
+    random::{self, Random},
+    stack,
+};
 
 /// At this temperature, only the likeliest token has any chance.
 const MIN_TEMPERATURE: f64 = 1e-6;
 
 pub struct TokenSampler {
-    pub random: Random,
+    /// Each row of a batch has its own generator, so its tokens do not depend on the other rows.
+    pub randoms: Vec<Random>,
     pub temperature: f64,
 }
 
+/// All that is random in sampling some tokens. The temperature is a tensor too, so that one CUDA
+/// graph serves any temperature.
+pub(super) struct Draws {
+    /// `[B, …]`: a number for each token.
+    pub uniform: Tensor,
+    /// `[1]`.
+    pub temperature: Tensor,
+    pub is_greedy: bool,
+}
+
+map_tensors!(Draws { uniform, temperature; is_greedy });
+
 impl TokenSampler {
-    pub(super) fn uniform(&mut self, shape: &[i64], device: Device) -> Tensor {
-        random::uniform(&mut self.random, shape).to(device)
+    /// Makes a sampler for a batch of one.
+    pub fn new(random: Random, temperature: f64) -> Self {
+        Self { randoms: vec![random], temperature }
     }
 
-    /// Samples `[…]` tokens from `logits`, `[…, vocabulary]`, with a `uniform` number for each.
-    pub(super) fn sample(&self, logits: &Tensor, uniform: &Tensor) -> Tensor {
-        inverse_cdf(&self.probabilities(logits), uniform)
+    /// Draws numbers in this `shape` for each row, and does not wait for the device.
+    pub(super) fn draw(&mut self, shape: &[i64], device: Device) -> Draws {
+        let rows = self.randoms.iter_mut().map(|random| random::uniform(random, shape));
+        let temperature = Tensor::from_slice(&[self.temperature.max(MIN_TEMPERATURE) as f32]);
+        let is_greedy = self.temperature < MIN_TEMPERATURE;
+        Draws { uniform: stack(rows, 0), temperature, is_greedy }.upload(device)
     }
+}
 
-    /// Samples tokens, and also returns the probability that each had.
-    pub(super) fn sample_with_confidence(&self, logits: &Tensor, uniform: &Tensor) -> [Tensor; 2] {
-        let mut probabilities = self.probabilities(logits);
-        let tokens = inverse_cdf(&probabilities, uniform);
-        if self.temperature < MIN_TEMPERATURE {
+impl Draws {
+    /// Samples `[B, …]` tokens from `logits`, `[B, …, vocabulary]`, with the numbers at `index`.
+    /// Also returns the probability that each token had.
+    pub fn sample_with_confidence(&self, logits: &Tensor, index: i64) -> [Tensor; 2] {
+        let mut probabilities = (logits / &self.temperature).softmax(-1, Kind::Float);
+        let tokens = inverse_cdf(&probabilities, &self.uniform.select(1, index));
+        if self.is_greedy {
             probabilities = logits.softmax(-1, Kind::Float);
         }
         let confidence = probabilities.gather(-1, &tokens.unsqueeze(-1), false).squeeze_dim(-1);
         [tokens, confidence]
     }
 
-    fn probabilities(&self, logits: &Tensor) -> Tensor {
-        (logits / self.temperature.max(MIN_TEMPERATURE)).softmax(-1, Kind::Float)
+    /// Samples a token for each row of `hidden`, `[B, W]`, with the numbers at `index`. Returns the
+    /// tokens, `[B]`, and their input vectors plus the `offset`.
+    pub fn sample_and_embed(
+        &self,
+        vocabulary: &Vocabulary,
+        hidden: &Tensor,
+        index: i64,
+        offset: &Tensor,
+    ) -> [Tensor; 2] {
+        let operator = SampleToken {
+            logits: &vocabulary.logits(&layer_norm(hidden)),
+            uniform: &self.uniform.select(1, index),
+            temperature: &self.temperature,
+            table: &vocabulary.inputs,
+            offset,
+        };
+        operator.run()
     }
-}
-
-/// Finds the first token whose cumulative probability exceeds `uniform`, so never one of zero.
-fn inverse_cdf(probabilities: &Tensor, uniform: &Tensor) -> Tensor {
-    let sums = probabilities.cumsum(-1, None);
-    let goal = uniform.unsqueeze(-1) * sums.narrow(-1, -1, 1) * (1.0 - 1e-6);
-    let tokens = goal.searchsorted(&sums, false, true, "right", None::<Tensor>);
-    tokens.squeeze_dim(-1).clamp_max(sums.size()[sums.dim() - 1] - 1)
 }

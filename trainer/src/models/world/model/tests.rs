@@ -1,12 +1,18 @@
-//! The cached samplers against whole passes, and the gradient in one pass against several.
+//! The cached samplers against whole passes, graphs against eager work, and the gradient in one pass
+//! against several.
 
+use std::ops::Range;
+
+use playtrace_torch::Trace;
 use tch::Device;
 
 use super::{rollout::Rollout, sampler::TokenSampler, *};
 use crate::{
     config::Settings,
     nn::{
-        Gradient,
+        Gradient, MapTensors,
+        fused::SampleToken,
+        inverse_cdf,
         random::{Purpose, normal, stream, uniform},
     },
 };
@@ -21,7 +27,7 @@ const FAMILIES: [Family; 2] = [Family::Wham, Family::Whamm];
 fn model(family: Family) -> Network {
     let changes = "picture = 32
         tokenizer = { codes = 24, channels = 4 }
-        model = { layers = 3, width = 24, heads = 2, feed_forward = 16, context = 3 }
+        model = { layers = 3, width = 32, heads = 2, feed_forward = 16, context = 3 }
         refiner = { layers = 1 }";
     let config = Config::preset("tiny").unwrap().with_changes(changes).unwrap();
     let mut random = stream(0, Purpose::ModelWeights, 0);
@@ -47,22 +53,27 @@ fn random_batch(frames: i64) -> Batch {
     }
 }
 
-fn sampler(seed: u64) -> TokenSampler {
-    TokenSampler { random: stream(seed, Purpose::Play, 0), temperature: 0.9 }
+/// Samples for these `rows` of a batch.
+fn sampler(seed: i64, rows: Range<i64>) -> TokenSampler {
+    let randoms = rows.map(|row| stream(seed as u64, Purpose::Play, row as u64)).collect();
+    TokenSampler { randoms, temperature: 0.9 }
 }
 
-/// Runs freely from one frame until the context has slid several times.
-fn free_play(model: &Network) -> [Tensor; 2] {
-    let first = random_batch(1);
+/// Runs freely from one frame until the context has slid several times. A frame and its action are
+/// sampled together at every other step.
+fn free_play(model: &Network, rows: Range<i64>) -> [Tensor; 2] {
+    let first = random_batch(1).map_tensors(&mut |all| all.slice(0, rows.start, rows.end, 1));
+    let sampler = |seed| sampler(seed, rows.clone());
     let mut rollout = Rollout::new(model, &first.frames, &first.actions);
-    let mut frames = vec![first.frames.select(1, 0)];
-    let mut actions = Vec::new();
-    for time in 0..8 {
-        actions.push(rollout.sample_action(&mut sampler(2 * time)));
-        frames.push(rollout.sample_frame(&mut sampler(2 * time + 1)));
+    let mut steps = vec![[first.frames.select(1, 0), rollout.sample_action(&mut sampler(0))]];
+    for time in 1..9 {
+        let [mut for_frame, mut for_action] = [2 * time - 1, 2 * time].map(sampler);
+        steps.push(match time % 2 {
+            0 => rollout.sample_step([&mut for_frame, &mut for_action]),
+            _ => [rollout.sample_frame(&mut for_frame), rollout.sample_action(&mut for_action)],
+        });
     }
-    actions.push(rollout.sample_action(&mut sampler(16)));
-    [frames, actions].map(|all| Tensor::stack(&all, 1))
+    [0, 1].map(|part| crate::nn::stack(steps.iter().map(|step| &step[part]), 1))
 }
 
 /// Returns the context that ends with the pair at `time`.
@@ -72,16 +83,16 @@ fn window(all: &Tensor, time: i64) -> Tensor {
 
 /// Samples from the last step of `logits`, `[B, T, N, vocabulary]`, as a rollout does with `seed`.
 fn sample_last(logits: &Tensor, seed: i64) -> Tensor {
-    let mut sampler = sampler(seed as u64);
-    let uniform = sampler.uniform(&[logits.size()[2], 2], Device::Cpu).tr();
-    sampler.sample(&logits.select(1, -1), &uniform)
+    let draws = sampler(seed, 0..2).draw(&[logits.size()[2]], Device::Cpu);
+    let probabilities = (logits.select(1, -1) / draws.temperature).softmax(-1, None);
+    inverse_cdf(&probabilities, &draws.uniform)
 }
 
 #[test]
 fn a_cached_rollout_samples_what_one_whole_pass_over_its_context_would() {
     for model in FAMILIES.map(model) {
         let Network { embeddings, architecture, .. } = &model;
-        let played = free_play(&model);
+        let played = free_play(&model, 0..2);
         for time in 1..9 {
             let [frames, actions] = played.each_ref().map(|all| window(all, time));
             let checkpoint = &mut ActivationCheckpoint::default();
@@ -92,13 +103,86 @@ fn a_cached_rollout_samples_what_one_whole_pass_over_its_context_would() {
                 }
                 Architecture::Whamm(whamm) => {
                     let summaries = whamm.summaries(embeddings, &frames, &actions, checkpoint);
-                    let sampler = &mut sampler(2 * time as u64 - 1);
-                    let frame = whamm.sample_frame(embeddings, &summaries.select(1, -1), sampler);
+                    let shape = [1 + model.config.refiner.passes, CELLS];
+                    let draws = sampler(2 * time - 1, 0..2).draw(&shape, Device::Cpu);
+                    let frame = whamm.sample_frame(embeddings, &summaries.select(1, -1), &draws);
                     [frame, whamm.action_logits(embeddings, &frames, &actions)]
                 }
             };
             assert_eq!(frame, frames.select(1, -1), "at {time}");
             assert_eq!(sample_last(&action_logits, 2 * time), actions.select(1, -1), "at {time}");
+        }
+    }
+}
+
+/// For WHAM, a batch of one takes the fused kernels, and a batch of two takes libtorch's attention.
+#[test]
+fn a_row_samples_the_same_tokens_alone_as_in_a_batch() {
+    for model in FAMILIES.map(model) {
+        let together = free_play(&model, 0..2);
+        assert_eq!(free_play(&model, 1..2), together.map(|all| all.narrow(0, 1, 1)));
+    }
+}
+
+#[test]
+fn graphs_sample_what_eager_work_does_and_serve_later_rollouts() {
+    for (family, kind, rows) in [
+        (Family::Wham, Kind::BFloat16, 1),
+        (Family::Wham, Kind::Float, 2),
+        (Family::Whamm, Kind::BFloat16, 2),
+    ] {
+        let mut model = model(family);
+        model.params.freeze(kind);
+        let Batch { frames, actions, .. } =
+            random_batch(CONTEXT + 1).map_tensors(&mut |all| all.narrow(0, 0, rows));
+        let [eager, graphed] = [false, true].map(|is_enabled| {
+            model.use_graphs(is_enabled);
+            let play = |seed| {
+                let mut rollout = Rollout::new(&model, &frames, &actions);
+                let temperature = 0.5 + seed as f64;
+                let mut sampler = TokenSampler { temperature, ..sampler(seed, 0..rows) };
+                let action = rollout.sample_action(&mut sampler);
+                let first = rollout.sample_frame(&mut sampler);
+                rollout.push_action(&action);
+                [action, first, rollout.sample_frame(&mut sampler)]
+            };
+            Vec::from_iter((0..3).map(play))
+        });
+        assert_eq!(graphed, eager);
+        assert!(model.graph_replays().unwrap() >= 3);
+    }
+}
+
+#[test]
+fn the_host_never_waits_while_it_samples() {
+    for model in FAMILIES.map(model) {
+        for rows in [0..1, 0..2] {
+            let trace = Trace::begin();
+            drop(free_play(&model, rows));
+            assert_eq!(trace.counts().reads, 0);
+        }
+    }
+}
+
+#[test]
+fn a_graph_of_an_update_gives_the_eager_gradient() {
+    for model in FAMILIES.map(model) {
+        for recompute in [false, true] {
+            let [eager, graphed] = [false, true].map(|is_enabled| {
+                let mut graphs = Graphs::enabled_if("a test", is_enabled);
+                let gradient = Gradient::zeros(&model.params);
+                for shift in 0..3 {
+                    let batch =
+                        random_batch(CONTEXT + 1).map_tensors(&mut |all| all.roll(shift, 1));
+                    drop(graphs.run((), &batch, &[&gradient.vector], |batch| {
+                        ActivationCheckpoint::new(Some(Device::Cpu), recompute)
+                            .forward_backward(&gradient, |pass| model.losses(batch, 1.0, pass))
+                    }));
+                }
+                assert_eq!(graphs.replays().unwrap(), u64::from(is_enabled));
+                gradient.vector
+            });
+            assert!(graphed.allclose(&eager, 1e-5, 1e-6, false));
         }
     }
 }
@@ -112,7 +196,7 @@ fn a_frame_follows_from_all_of_its_context_and_from_nothing_older() {
             changed.iter().for_each(|&time| drop(frames.select(1, time).fill_(0)));
             let mut rollout = Rollout::new(&model, &frames, &actions);
             rollout.push_action(&actions.select(1, -1));
-            rollout.sample_frame(&mut sampler(0))
+            rollout.sample_frame(&mut sampler(0, 0..2))
         };
         assert_eq!([0, 1].map(|time| next(Some(time)) == next(None)), [true, false]);
     }
@@ -121,12 +205,26 @@ fn a_frame_follows_from_all_of_its_context_and_from_nothing_older() {
 #[test]
 fn only_tokens_that_exist_are_drawn_and_as_often_as_they_should_be() {
     for model in FAMILIES.map(model) {
-        let largest = free_play(&model)[1].amax([0, 1], false);
+        let largest = free_play(&model, 0..2)[1].amax([0, 1], false);
         assert!(largest.lt_tensor(&Tensor::from_slice(&[5i64, 1, 2])).all().int64_value(&[]) == 1);
     }
     let logits = Tensor::from_slice(&[0.0f32, 0.25, 0.0, 0.75, 0.0]).log().expand([4, -1], false);
     let uniform = Tensor::from_slice(&[0.0, 0.24, 0.26, 1.0 - f32::EPSILON / 2.0]);
-    let drawn = |temperature| TokenSampler { temperature, ..sampler(0) }.sample(&logits, &uniform);
+    let drawn = |temperature| {
+        let draws = TokenSampler { temperature, ..sampler(0, 0..4) }.draw(&[1], Device::Cpu);
+        let draws = super::sampler::Draws { uniform: uniform.unsqueeze(1), ..draws };
+        let [tokens, _] = draws.sample_with_confidence(&logits, 0);
+        let [table, offset] = [5, 4].map(|rows| Tensor::zeros([rows, 1], tch::kind::FLOAT_CPU));
+        let fused = SampleToken {
+            logits: &logits,
+            uniform: &uniform,
+            temperature: &draws.temperature,
+            table: &table,
+            offset: &offset,
+        };
+        assert_eq!(fused.run()[0], tokens);
+        tokens
+    };
     assert_eq!(drawn(1.0), Tensor::from_slice(&[1i64, 1, 3, 3]));
     assert_eq!(drawn(0.0), Tensor::from_slice(&[3i64; 4]));
 }

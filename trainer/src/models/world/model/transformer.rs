@@ -1,12 +1,14 @@
 //! The transformer layer, the rotary positions and the loss that WHAM and WHAMM share.
 
-use std::f64::consts::TAU;
-
 use tch::{Device, Kind, Reduction, Tensor};
 
 use crate::{
     models::world::config::ModelConfig,
-    nn::{Linear, Mlp, Params, layer_norm, merge_heads, split, split_heads, vector},
+    nn::{
+        Linear, Params,
+        fused::{Branch, Residual, rotate},
+        split, vector,
+    },
 };
 
 /// Grids and contexts are short, so the lowest frequency need not be as low as for text.
@@ -16,7 +18,7 @@ pub struct Layer {
     heads: i64,
     query_key_value: Linear,
     output: Linear,
-    feed_forward: Mlp,
+    feed_forward: [Linear; 2],
 }
 
 impl Layer {
@@ -28,51 +30,63 @@ impl Layer {
             heads,
             query_key_value: params.linear(&named("entry"), width, 3 * width, 1.0),
             output: params.linear(&named("exit"), width, width, gain),
-            feed_forward: params.mlp(&named("feed_forward"), [width, feed_forward, width], gain),
+            feed_forward: [
+                params.linear(&named("feed_forward.0"), width, feed_forward, 1.0),
+                params.linear(&named("feed_forward.1"), feed_forward, width, gain),
+            ],
         }
     }
 
-    /// `x` is `[B, N, W]`. `attend` maps queries, keys and values to what the queries find, all as
-    /// `[B, heads, N, size]`, and so decides the mask and the cache.
+    /// `x` is `[B, N, W]`, and `rope` is `[N, 2 W]`, for the queries and then the keys. `attend` maps
+    /// queries, keys and values, each `[B, heads, N, size]`, to what the queries find, `[B, N, W]`.
+    /// It thus decides the mask and the cache.
     pub fn forward(
         &self,
         x: &Tensor,
         rope: &Tensor,
-        attend: impl FnOnce(&Tensor, &Tensor, &Tensor) -> Tensor,
+        attend: impl FnOnce([Tensor; 3]) -> Tensor,
     ) -> Tensor {
-        let width = x.size()[2];
-        let qkv = self.query_key_value.forward(&layer_norm(x)); // [B, N, 3 W]
-        let parts = qkv.split_with_sizes([2 * width, width], -1);
-        let [q, k] = split(&split_heads(&parts[0], 2 * self.heads, Some(rope)), 1);
-        let v = split_heads(&parts[1], self.heads, None);
-        let x = x + self.output.forward(&merge_heads(&attend(&q, &k, &v)));
-        &x + self.feed_forward.forward(&layer_norm(&x))
+        let [expand, contract] = &self.feed_forward;
+        let mut x = Residual::new(&x.unsqueeze(1)); // [B, 1, N, W]
+        let projected = self.query_key_value.forward(&x.norm(None, self.kind()).squeeze_dim(1));
+        let found = attend(into_heads(&rotate(&projected, rope), self.heads));
+        x.add(Branch::new(self.output.forward(&found).unsqueeze(1)));
+        let update = contract.forward(&expand.forward(&x.norm(None, self.kind())).gelu("none"));
+        (x.tokens() + update).squeeze_dim(1)
+    }
+
+    /// Returns the projections in the order in which a token meets them.
+    pub fn linears(&self) -> [&Linear; 4] {
+        let [expand, contract] = &self.feed_forward;
+        [&self.query_key_value, &self.output, expand, contract]
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.output.kind()
     }
 }
 
-/// Rotary positions in time, rows and columns. Only differences count, so a context can slide.
-pub struct Rope {
-    pairs: i64,
+/// Cuts `[B, N, PARTS × heads × size]` into parts of `[B, heads, N, size]`.
+pub fn into_heads<const PARTS: usize>(x: &Tensor, heads: i64) -> [Tensor; PARTS] {
+    split(x, -1).map(|part| part.unflatten(-1, [heads, -1]).transpose(1, 2))
+}
+
+/// Maps N `positions`, each a time, a row and a column, to rotary positions `[N, W]`: a cosine and a
+/// sine for each pair of channels. Only differences of position count, so a context can slide.
+pub fn rope(
+    config: &ModelConfig,
+    positions: impl IntoIterator<Item = [i64; 3]>,
     device: Device,
-}
-
-impl Rope {
-    pub fn new(config: &ModelConfig, device: Device) -> Self {
-        Self { pairs: config.width / config.heads / 2, device }
-    }
-
-    /// Maps N `positions`, each a time, a row and a column, to complex numbers `[N, 1, pairs]`.
-    pub fn at(&self, positions: impl IntoIterator<Item = [i64; 3]>) -> Tensor {
-        let spatial = (self.pairs + 1) / 3;
-        let frequencies = [self.pairs - 2 * spatial, spatial, spatial].map(|count| {
-            Vec::from_iter((0..count).map(|pair| ROPE_BASE.powf(-(pair as f64) / count as f64)))
-        });
-        let axes =
-            positions.into_iter().flat_map(|position| position.into_iter().zip(&frequencies));
-        let angles = axes.flat_map(|(at, all)| all.iter().map(move |rate| at as f64 * rate % TAU));
-        let angles = vector(angles).to_kind(Kind::Float).view([-1, 1, self.pairs]);
-        Tensor::polar(&angles.ones_like(), &angles).to(self.device)
-    }
+) -> Tensor {
+    let pairs = config.width / config.heads / 2;
+    let spatial = (pairs + 1) / 3;
+    let frequencies = [pairs - 2 * spatial, spatial, spatial].map(|count| {
+        Vec::from_iter((0..count).map(|pair| ROPE_BASE.powf(-(pair as f64) / count as f64)))
+    });
+    let axes = positions.into_iter().flat_map(|position| position.into_iter().zip(&frequencies));
+    let angles = axes.flat_map(|(at, all)| all.iter().map(move |rate| at as f64 * rate));
+    let turns = vector(angles.flat_map(|angle| [angle.cos() as f32, angle.sin() as f32]));
+    turns.view([-1, 2 * pairs]).to(device).repeat([1, config.heads])
 }
 
 /// Returns the positions of one frame's cells.

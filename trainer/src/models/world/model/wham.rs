@@ -1,31 +1,24 @@
 //! WHAM: a causal transformer over each frame's tokens and then its action's, step after step.
 
-use std::ops::Range;
-
-use tch::{Kind, Tensor};
+use tch::Tensor;
 
 use super::{
-    embeddings::Embeddings,
-    sampler::TokenSampler,
-    transformer::{Layer, Rope, cell_positions},
+    decoder::Decoder,
+    embeddings::{Embeddings, Vocabulary},
+    sampler::Draws,
+    transformer::{Layer, cell_positions, rope},
 };
 use crate::{
     models::world::config::ModelConfig,
-    nn::{ActivationCheckpoint, Params, attention, cat, causal_attention, embedding, layer_norm},
+    nn::{ActivationCheckpoint, Params, cat, causal_attention, merge_heads, stack},
 };
 
 pub struct Wham {
+    config: ModelConfig,
     layers: Vec<Layer>,
     pos_embed: Tensor, // [cells + slots, W]
     /// A query has the position of the token that it predicts, and a key has its own token's.
-    rope: Tensor, // complex, [N, 2 × heads, pairs]
-}
-
-/// Each layer's keys and values, `[B, heads, N, size]`, for the first `length` tokens of a context.
-#[derive(Default)]
-pub struct KvCache {
-    layers: Vec<[Tensor; 2]>,
-    pub length: i64,
+    rope: Tensor, // [N, 2 W]
 }
 
 impl Wham {
@@ -33,11 +26,10 @@ impl Wham {
         let Embeddings { side, slots, .. } = *embeddings;
         let step =
             |time| cell_positions(time, side).chain((0..slots).map(move |slot| [time, side, slot]));
-        let positions = (0..config.context as i64 + 2).flat_map(step);
-        let rope =
-            Rope::new(config, params.device).at(positions).expand([-1, config.heads, -1], false);
+        let rope = rope(config, (0..=config.context as i64).flat_map(step), params.device);
         let layer = |index| Layer::new(params, &format!("layers.{index}"), config);
         Self {
+            config: *config,
             layers: (0..config.layers).map(layer).collect(),
             pos_embed: params.normal("places", &[side * side + slots, config.width], 0.3),
             rope: cat([rope.slice(0, 1, None, 1), rope.slice(0, 0, -1, 1)], 1),
@@ -72,7 +64,8 @@ impl Wham {
         let mut x = own.slice(1, 0, -1, 1) + prior.slice(1, 1, None, 1); // [B, N − 1, W]
         for layer in &self.layers {
             let rope = self.rope.narrow(0, 0, x.size()[1]);
-            let forward = move |x: &[Tensor]| vec![layer.forward(&x[0], &rope, causal_attention)];
+            let attend = |[q, k, v]: [Tensor; 3]| merge_heads(&causal_attention(&q, &k, &v));
+            let forward = move |x: &[Tensor]| vec![layer.forward(&x[0], &rope, attend)];
             x = checkpoint.run(vec![x], forward).remove(0);
         }
         // Padding moves each output to the position of the token that it predicts.
@@ -82,70 +75,40 @@ impl Wham {
         [frame_logits, embeddings.action_logits(&parts[1])]
     }
 
-    /// Samples the tokens at the positions `span` one by one: those of a frame, or of an action.
-    /// Only what comes before the span is read from `frames` and `actions`.
+    /// Samples the last step of `frames` and `actions` token by token: its frame, its action or both,
+    /// as there are `draws` for them. What is sampled is not read.
     pub fn sample(
         &self,
         embeddings: &Embeddings,
         frames: &Tensor,
         actions: &Tensor,
-        span: Range<i64>,
-        cache: &mut KvCache,
-        sampler: &mut TokenSampler,
-    ) -> Tensor {
+        [frame_draws, action_draws]: [Option<&Draws>; 2],
+    ) -> [Option<Tensor>; 2] {
         let [own, prior] = self.embed(embeddings, frames, actions);
-        let tables = embeddings.tables();
-        let Range { start, end } = span;
-        let is_frame = start % self.pos_embed.size()[0] == 0;
-        let uniform = sampler.uniform(&[end - start, frames.size()[0], 1], own.device());
-        let mut tokens = Vec::new();
-        let mut x =
-            own.slice(1, cache.length, start, 1) + prior.slice(1, cache.length + 1, start + 1, 1);
-        for (position, index) in span.zip(0..) {
-            let hidden = self.forward_cached(&x, cache).narrow(1, -1, 1); // [B, 1, W]
-            let (logits, table) = if is_frame {
-                let logits = layer_norm(&hidden).linear(&tables.frames_out, None::<Tensor>);
-                (logits, tables.frames_in.shallow_clone())
-            } else {
-                (embeddings.slot_logits(&tables, index, &hidden), tables.actions_in.get(index))
+        let cells = frames.size()[2];
+        let end = own.size()[1];
+        let mut position = end - embeddings.slots - frame_draws.map_or(0, |_| cells);
+        // The input that predicts a token is the token before it, plus its own prior.
+        let known = own.narrow(1, 0, position) + prior.narrow(1, 1, position);
+        let context = known.slice(1, 0, -1, 1);
+        let mut decoder = Decoder::new(&self.config, &self.layers, &self.rope, &context, end - 1);
+        let mut x = known.select(1, -1);
+        let mut sample = |draws: &Draws, vocabularies: Vec<&Vocabulary>| {
+            let sample_token = |(vocabulary, index)| {
+                position += 1;
+                // Nothing follows the step's last token, so any prior will do for it.
+                let next_prior = prior.select(1, position.min(end - 1));
+                let token;
+                [token, x] =
+                    draws.sample_and_embed(vocabulary, &decoder.step(&x), index, &next_prior);
+                token
             };
-            let token = sampler.sample(&logits, &uniform.get(index)); // [B, 1]
-            // The next prior depends on the span's last token, so the next call feeds that one.
-            if position + 1 < end {
-                x = embedding(&table, &token) + prior.narrow(1, position + 1, 1);
-            }
-            tokens.push(token);
-        }
-        cat(tokens, 1)
-    }
-
-    /// Takes the tokens that follow the cached ones through the layers, and adds them to the cache.
-    fn forward_cached(&self, x: &Tensor, cache: &mut KvCache) -> Tensor {
-        let start = cache.length;
-        let count = x.size()[1];
-        cache.length += count;
-        let rope = self.rope.narrow(0, start, count);
-        let mask = (start > 0 && count > 1)
-            .then(|| Tensor::ones([count, cache.length], (Kind::Bool, x.device())).tril(start));
-        let mut x = x.shallow_clone();
-        for (index, layer) in self.layers.iter().enumerate() {
-            x = layer.forward(&x, &rope, |q, k, v| {
-                if cache.layers.len() == index {
-                    let shape = [k.size()[0], k.size()[1], self.rope.size()[0], k.size()[3]];
-                    cache
-                        .layers
-                        .push([k, v].map(|new| Tensor::empty(shape, (new.kind(), new.device()))));
-                }
-                let cached = &cache.layers[index];
-                cached[0].narrow(2, start, count).copy_(k);
-                cached[1].narrow(2, start, count).copy_(v);
-                let [k, v] = cached.each_ref().map(|all| all.narrow(2, 0, cache.length));
-                match start {
-                    0 => causal_attention(q, &k, &v),
-                    _ => attention(q, &k, &v, mask.as_ref()),
-                }
-            });
-        }
-        x
+            stack(vocabularies.into_iter().zip(0..).map(sample_token), 1)
+        };
+        let frame = frame_draws
+            .map(|draws| sample(draws, vec![&embeddings.frame_vocabulary(); cells as usize]));
+        let action = action_draws
+            .map(|draws| sample(draws, embeddings.slot_vocabularies().iter().collect()));
+        [frame, action]
     }
 }

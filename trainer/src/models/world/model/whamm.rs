@@ -11,14 +11,15 @@ use tch::{Kind, Tensor};
 
 use super::{
     embeddings::Embeddings,
-    sampler::TokenSampler,
-    transformer::{Layer, Rope, cell_positions, cross_entropy},
+    frame_attention::frame_and_past_attention,
+    sampler::Draws,
+    transformer::{Layer, cell_positions, cross_entropy, into_heads, rope},
 };
 use crate::{
     models::world::config::Config,
     nn::{
-        ActivationCheckpoint, Linear, Mlp, Params, attention, cat, embedding, layer_norm, split,
-        split_heads,
+        ActivationCheckpoint, Linear, Mlp, Params, attention, cat, embedding, fused::rotate, join,
+        layer_norm, merge_heads, stack,
     },
 };
 
@@ -32,9 +33,8 @@ pub struct Whamm {
     /// Each layer comes with the projection from a pair to its keys and values.
     backbone: Vec<(Layer, Linear)>,
     refiner: Vec<Layer>,
-    rope: Rope,
-    /// The rotary positions of one frame at time 0.
-    frame_rope: Tensor,
+    /// The rotary positions of a whole context, for queries and then for keys.
+    rope: Tensor, // [context × cells, 2 W]
     pos_embed: Tensor,  // [cells, W]
     mask_token: Tensor, // [W]
     action_input: Linear,
@@ -42,19 +42,13 @@ pub struct Whamm {
     action_head: Mlp,
 }
 
-/// What the backbone keeps of one frame and its action while they are in the context.
-pub struct CachedPair {
-    embedded: Tensor, // [B, cells, W]
-    rope: Tensor,
-    kv_by_layer: Vec<[Tensor; 2]>,
-}
-
 impl Whamm {
     pub fn new(params: &mut Params, config: &Config, embeddings: &Embeddings) -> Self {
         let Config { model, refiner, tokenizer, .. } = config;
         let width = model.width;
         let side = embeddings.side;
-        let rope = Rope::new(model, params.device);
+        let positions = (0..model.context as i64).flat_map(|time| cell_positions(time, side));
+        let rope = rope(model, positions, params.device).repeat([1, 2]);
         let backbone_layer = |index| {
             let layer = Layer::new(params, &format!("backbone.{index}"), model);
             (layer, params.linear(&format!("backbone.{index}.memory"), width, 2 * width, 1.0))
@@ -68,7 +62,6 @@ impl Whamm {
             refiner: (0..refiner.layers)
                 .map(|index| Layer::new(params, &format!("refiner.{index}"), model))
                 .collect(),
-            frame_rope: rope.at(cell_positions(0, side)),
             rope,
             pos_embed: params.normal("cells", &[side * side, width], 0.3),
             mask_token: params.normal("masked", &[width], 0.3),
@@ -83,9 +76,22 @@ impl Whamm {
         embeddings.frames(frames) + embeddings.hints(frames, actions) + &self.pos_embed
     }
 
-    fn past_kv(&self, projection: &Linear, normed_pairs: &Tensor, rope: &Tensor) -> [Tensor; 2] {
-        let [k, v] = split(&projection.forward(normed_pairs), -1);
-        [split_heads(&k, self.heads, Some(rope)), split_heads(&v, self.heads, None)]
+    /// Returns the layer norm of embedded `pairs`, in the type that the projections take.
+    fn normalise(&self, pairs: &Tensor) -> Tensor {
+        layer_norm(pairs).to_kind(self.action_input.kind())
+    }
+
+    /// Takes the last frames of a context, `[B, N, W]`, through a layer of the backbone. `memory` is
+    /// the layer's projection of all the context's pairs, `[B, T, cells, 2 W]`.
+    fn backbone_layer(&self, layer: &Layer, x: &Tensor, memory: &Tensor) -> Tensor {
+        let (_, count, width) = x.size3().expect("tokens have three dimensions");
+        let (_, frames, cells, _) = memory.size4().expect("pairs have four dimensions");
+        let rope = self.rope.narrow(0, 0, frames * cells);
+        let past =
+            into_heads(&rotate(&memory.flatten(1, 2), &rope.narrow(1, 0, width)), self.heads);
+        layer.forward(x, &rope.narrow(0, -count, count), |own| {
+            frame_and_past_attention(own, past, cells)
+        })
     }
 
     /// Runs the backbone. Returns a summary of each frame but the first, `[B, T − 1, cells, W]`.
@@ -97,23 +103,11 @@ impl Whamm {
         checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> Tensor {
         let pairs = self.embed(embeddings, &frames.slice(1, 0, -1, 1), &actions.slice(1, 0, -1, 1));
-        let (_, count, cells, _) = pairs.size4().expect("pairs have four dimensions");
-        let rope = self.rope.at((0..count).flat_map(|time| cell_positions(time, embeddings.side)));
-        let normed_pairs = layer_norm(&pairs).flatten(1, 2);
+        let normed_pairs = self.normalise(&pairs);
         let mut x = pairs.flatten(1, 2); // [B, (T − 1) × cells, W]
         for (layer, projection) in &self.backbone {
-            let rope = rope.shallow_clone();
             let forward = move |inputs: &[Tensor]| {
-                let past = self.past_kv(projection, &inputs[1], &rope);
-                vec![layer.forward(&inputs[0], &rope, |q, k, v| {
-                    let [q, k, v] = [q, k, v].map(|all| all.chunk(count, 2)); // frame by frame
-                    let attend = |time: usize| {
-                        let past =
-                            past.each_ref().map(|all| all.narrow(2, 0, (time as i64 + 1) * cells));
-                        frame_and_past_attention(&q[time], &k[time], &v[time], &past)
-                    };
-                    cat((0..count as usize).map(attend), 2)
-                })]
+                vec![self.backbone_layer(layer, &inputs[0], &projection.forward(&inputs[1]))]
             };
             x = checkpoint.run(vec![x, normed_pairs.shallow_clone()], forward).remove(0);
         }
@@ -145,60 +139,48 @@ impl Whamm {
     }
 
     fn refine(&self, layer: &Layer, x: &Tensor) -> Tensor {
-        layer.forward(x, &self.frame_rope, |q, k, v| attention(q, k, v, None))
+        let rope = self.rope.narrow(0, 0, x.size()[1]);
+        layer.forward(x, &rope, |[q, k, v]| merge_heads(&attention(&q, &k, &v, None)))
     }
 
-    /// Prepares a `frame`, `[B, cells]`, and its `action`, `[B, slots]`, for [`Self::next_summary`].
-    pub fn cache_pair(
+    /// Runs the backbone for the one frame that follows the pairs of `frames` and `actions`. Returns
+    /// its summary, `[B, cells, W]`, and the memory of all the pairs, `[layers, B, T, cells, 2 W]`.
+    /// Any `memory` that is given is of the first pairs, and lacks the last at least.
+    pub fn next_summary(
         &self,
         embeddings: &Embeddings,
-        frame: &Tensor,
-        action: &Tensor,
-        time: i64,
-    ) -> CachedPair {
-        let embedded =
-            self.embed(embeddings, &frame.unsqueeze(1), &action.unsqueeze(1)).squeeze_dim(1);
-        let rope = &self.frame_rope * self.rope.at([[time, 0, 0]]);
-        let normed = layer_norm(&embedded);
-        let kv =
-            self.backbone.iter().map(|(_, projection)| self.past_kv(projection, &normed, &rope));
-        CachedPair { kv_by_layer: kv.collect(), embedded, rope }
-    }
-
-    /// Runs the backbone for the one frame that follows the `context`. Returns `[B, cells, W]`.
-    pub fn next_summary(&self, context: &[CachedPair]) -> Tensor {
-        let newest = &context[context.len() - 1];
-        let mut x = newest.embedded.shallow_clone();
-        for (index, (layer, _)) in self.backbone.iter().enumerate() {
-            let kv = || context.iter().map(|pair| &pair.kv_by_layer[index]);
-            let past = [0, 1].map(|part| cat(kv().map(|kv| &kv[part]), 2));
-            x = layer.forward(&x, &newest.rope, |q, k, v| frame_and_past_attention(q, k, v, &past));
-        }
-        x
+        frames: &Tensor,
+        actions: &Tensor,
+        memory: Option<&Tensor>,
+    ) -> [Tensor; 2] {
+        let new = |all: &Tensor| all.slice(1, memory.map_or(0, |known| known.size()[2]), None, 1);
+        let pairs = self.embed(embeddings, &new(frames), &new(actions));
+        let normed = self.normalise(&pairs);
+        let added =
+            stack(self.backbone.iter().map(|(_, projection)| projection.forward(&normed)), 0);
+        let memory = join(memory.map(Tensor::shallow_clone).into_iter().chain([added]), 2);
+        let layers = self.backbone.iter().zip(memory.unbind(0));
+        let summary = layers.fold(pairs.select(1, -1), |x, ((layer, _), memory)| {
+            self.backbone_layer(layer, &x, &memory)
+        });
+        [summary, memory]
     }
 
     /// Samples a draft from the `summary`. Each pass of the refiner then keeps more of the most
     /// confident tokens, on a cosine schedule, and samples the others again.
-    pub fn sample_frame(
-        &self,
-        embeddings: &Embeddings,
-        summary: &Tensor,
-        sampler: &mut TokenSampler,
-    ) -> Tensor {
-        let tables = embeddings.tables();
+    /// The `draws` are `[B, 1 + passes, cells]`.
+    pub fn sample_frame(&self, embeddings: &Embeddings, summary: &Tensor, draws: &Draws) -> Tensor {
+        let vocabulary = embeddings.frame_vocabulary();
         let summary = layer_norm(summary);
-        let (batch, cells, _) = summary.size3().expect("a summary has three dimensions");
-        let uniform = sampler.uniform(&[self.passes + 1, batch, cells], summary.device());
-        let sample = |normed: &Tensor, pass| {
-            let logits = normed.linear(&tables.frames_out, None::<Tensor>); // [B, cells, codes]
-            sampler.sample_with_confidence(&logits, &uniform.get(pass))
-        };
+        let cells = summary.size()[1];
+        let sample =
+            |normed: &Tensor, pass| draws.sample_with_confidence(&vocabulary.logits(normed), pass);
         let [mut tokens, mut confidence] = sample(&summary, 0);
         for pass in 1..=self.passes {
             let share = (FRAC_PI_2 * pass as f64 / (self.passes + 1) as f64).cos();
             let doubted = confidence.topk((share * cells as f64).ceil() as i64, -1, false, false).1;
             let is_masked = tokens.zeros_like().scatter_value(-1, &doubted, 1).to_kind(Kind::Bool);
-            let embedded = embedding(&tables.frames_in, &tokens);
+            let embedded = embedding(&vocabulary.inputs, &tokens);
             let x = &summary + self.mask_token.where_self(&is_masked.unsqueeze(-1), &embedded);
             let x = self.refiner.iter().fold(x, |x, layer| self.refine(layer, &x));
             let [resampled, new_confidence] = sample(&layer_norm(&x), pass);
@@ -229,20 +211,18 @@ impl Whamm {
         embeddings: &Embeddings,
         frames: &Tensor,
         actions: &Tensor,
-        sampler: &mut TokenSampler,
+        draws: &Draws,
     ) -> Tensor {
-        let tables = embeddings.tables();
-        let mut known = self.action_features(embeddings, frames, actions).narrow(1, -1, 1);
-        let uniform = sampler.uniform(&[embeddings.slots, frames.size()[0], 1], known.device());
-        let sample = |slot| {
+        let features = self.action_features(embeddings, frames, actions);
+        let mut known = features.select(1, -1).to_kind(Kind::Float);
+        let sample = |(vocabulary, slot)| {
             let x = &known + self.slot_embed.get(slot);
             let x = &x + self.action_head.forward(&layer_norm(&x));
-            let token =
-                sampler.sample(&embeddings.slot_logits(&tables, slot, &x), &uniform.get(slot));
-            known = &known + embedding(&tables.actions_in.get(slot), &token);
+            let token;
+            [token, known] = draws.sample_and_embed(&vocabulary, &x, slot, &known);
             token
         };
-        cat((0..embeddings.slots).map(sample), 1)
+        stack(embeddings.slot_vocabularies().into_iter().zip(0..).map(sample), 1)
     }
 
     /// Describes each frame and the actions before it as `[B, T, W]`.
@@ -260,9 +240,4 @@ impl Whamm {
         let parts = (1..=PAST_ACTIONS).map(delayed).chain([pooled.reshape([batch, count, -1])]);
         self.action_input.forward(&cat(parts, -1))
     }
-}
-
-/// The same queries attend to their own frame and, in a second softmax, to the `past`.
-fn frame_and_past_attention(q: &Tensor, k: &Tensor, v: &Tensor, past: &[Tensor; 2]) -> Tensor {
-    attention(q, k, v, None) + attention(q, &past[0], &past[1], None)
 }

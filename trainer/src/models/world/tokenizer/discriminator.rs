@@ -26,7 +26,8 @@ impl Discriminator {
 
 /// A patch that seems real has a logit above 0.
 fn logits([first, second, last]: &[Conv; 3], pixels: &Tensor) -> Tensor {
-    last.forward(&second.forward(&first.forward(pixels).leaky_relu()).leaky_relu())
+    let features = second.forward(&first.forward(pixels).leaky_relu()).leaky_relu();
+    last.forward(&features).to_kind(Kind::Float)
 }
 
 #[cfg(test)]

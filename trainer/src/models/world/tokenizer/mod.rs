@@ -9,11 +9,12 @@ use std::path::Path;
 
 use crate::train::report::Fidelity;
 use anyhow::Result;
+use playtrace_torch::Autocast;
 use tch::{Device, Kind, Tensor};
 
 use super::config::TokenizerConfig;
 use crate::nn::{
-    Decoder, Encoder, Params, embedding, in_chunks, psnr,
+    CELL, Decoder, Encoder, Params, activations_per_cell, embedding, in_batches, psnr,
     random::{Purpose, stream},
     tensors::TensorFile,
     to_bytes, to_pixels,
@@ -22,9 +23,10 @@ pub use perceptual::PerceptualLoss;
 pub use training::train;
 
 pub struct Tokenizer {
-    params: Params,
+    pub params: Params,
     encoder: Encoder,
     decoder: Decoder,
+    width: i64,
     /// `[codes, channels]`, before they are normalised.
     codebook: Tensor,
 }
@@ -35,12 +37,14 @@ impl Tokenizer {
         let encoder = Encoder::new(&mut params, config.width, config.channels);
         let decoder = Decoder::new(&mut params, config.width, config.channels);
         let codebook = params.normal("codebook", &[config.codes, config.channels], 0.3);
-        Self { params, encoder, decoder, codebook }
+        Self { params, encoder, decoder, width: config.width, codebook }
     }
 
-    pub fn load(config: &TokenizerConfig, path: &Path, device: Device) -> Result<Self> {
+    /// Loads a trained tokenizer, whose convolutions then compute in `kind`.
+    pub fn load(config: &TokenizerConfig, path: &Path, device: Device, kind: Kind) -> Result<Self> {
         let tokenizer = Self::new(config, 0, device);
         TensorFile::open(path)?.load_into(&tokenizer.params.named)?;
+        tokenizer.params.freeze(kind);
         Ok(tokenizer)
     }
 
@@ -51,18 +55,21 @@ impl Tokenizer {
 
     /// Maps bytes `[…, side, side, 3]` to tokens `[…, cells]`, row by row.
     pub fn encode(&self, frames: &Tensor) -> Tensor {
-        let tokens = in_chunks(&frames.flatten(0, -4), |frames| {
-            let pixels = to_pixels(&frames.to(self.params.device));
-            self.similarities(&self.encode_latents(&pixels)).argmax(-1, false)
-        });
+        let cells = (frames.size()[frames.dim() - 2] / CELL).pow(2);
+        let activations = cells * (activations_per_cell(self.width) + self.codebook.size()[0]);
+        let tokens =
+            in_batches(&frames.flatten(0, -4), self.params.device, activations, |frames| {
+                self.similarities(&self.encode_latents(&to_pixels(frames))).argmax(-1, false)
+            });
         tokens.view([&frames.size()[..frames.dim() - 3], &[-1]].concat().as_slice())
     }
 
     /// Maps tokens back to bytes, on the CPU.
     pub fn decode(&self, tokens: &Tensor) -> Tensor {
         let codes = l2_normalise(&self.codebook);
-        let frames = in_chunks(&tokens.flatten(0, -2), |tokens| {
-            to_bytes(&self.decode_latents(&embedding(&codes, &tokens.to(codes.device()))))
+        let activations = tokens.size()[tokens.dim() - 1] * activations_per_cell(self.width);
+        let frames = in_batches(&tokens.flatten(0, -2), codes.device(), activations, |tokens| {
+            to_bytes(&self.decode_latents(&embedding(&codes, tokens)))
         });
         frames.unflatten(0, &tokens.size()[..tokens.dim() - 1])
     }
@@ -83,9 +90,11 @@ impl Tokenizer {
         l2_normalise(&self.encoder.forward(pixels).flatten(2, 3).transpose(1, 2))
     }
 
-    /// Returns each latent's cosine similarity to each code, `[N, cells, codes]`.
+    /// Returns each latent's cosine similarity to each code, `[N, cells, codes]`. The nearest codes
+    /// are all close to 1, where bf16 could not tell them apart.
     fn similarities(&self, directions: &Tensor) -> Tensor {
-        directions.matmul(&l2_normalise(&self.codebook).tr())
+        let codes = l2_normalise(&self.codebook);
+        Autocast::suspended(codes.device(), || directions.matmul(&codes.tr()))
     }
 
     fn decode_latents(&self, directions: &Tensor) -> Tensor {

@@ -5,15 +5,18 @@ use playtrace_util::progress::Progress;
 use tch::{Device, Kind, Tensor};
 
 use crate::{
-    nn::{imagenet_normalise, stack},
+    nn::{ImagenetNormaliser, stack},
     pretrained::hub,
 };
 
 const LAYERS: [[&str; 2]; 3] =
     [["conv1", "bn1"], ["layer1.0.conv1", "layer1.0.bn1"], ["layer1.0.conv2", "layer1.0.bn2"]];
 
-/// The weight and the bias of each convolution, with its batch norm folded in.
-pub struct PerceptualLoss(Vec<[Tensor; 2]>);
+pub struct PerceptualLoss {
+    normaliser: ImagenetNormaliser,
+    /// The weight and the bias of each convolution, with its batch norm folded in.
+    convolutions: Vec<[Tensor; 2]>,
+}
 
 impl PerceptualLoss {
     pub fn open(encoder: &str, device: Device, progress: &dyn Progress) -> Result<Self> {
@@ -26,7 +29,8 @@ impl PerceptualLoss {
                 let weight = file.get(&format!("{conv}.weight"))? * scale.view([-1, 1, 1, 1]);
                 anyhow::Ok([weight, bias].map(|tensor| tensor.to(device)))
             };
-            LAYERS.iter().map(folded).collect::<Result<_>>().map(Self)
+            let convolutions = LAYERS.iter().map(folded).collect::<Result<_>>()?;
+            anyhow::Ok(Self { normaliser: ImagenetNormaliser::new(device), convolutions })
         };
         open().with_context(|| {
             format!(
@@ -34,6 +38,17 @@ impl PerceptualLoss {
                  Face or in a folder, or tokenizer.perceptual to 0)"
             )
         })
+    }
+
+    /// Makes a network of random weights, so that a test needs no download.
+    #[cfg(test)]
+    pub fn random(width: i64) -> Self {
+        use crate::nn::random::{Purpose, normal, stream};
+        let random = &mut stream(0, Purpose::AutoencoderWeights, 0);
+        let convolution =
+            |inputs| [&[width, inputs, 3, 3][..], &[width]].map(|it| normal(random, it));
+        let convolutions = [3, width, width].map(convolution).into();
+        Self { normaliser: ImagenetNormaliser::new(Device::Cpu), convolutions }
     }
 
     /// Compares two batches of pixels from −1 to 1, `[N, 3, H, W]`.
@@ -48,12 +63,12 @@ impl PerceptualLoss {
 
     fn features(&self, pixels: &Tensor) -> [Tensor; 2] {
         let conv = |layer: usize, x: &Tensor, stride: i64| {
-            let [weight, bias] = &self.0[layer];
+            let [weight, bias] = &self.convolutions[layer];
             x.conv2d(weight, Some(bias), [stride; 2], [weight.size()[2] / 2; 2], [1, 1], 1)
         };
-        let stem = conv(0, &imagenet_normalise(pixels), 2).relu();
+        let stem = conv(0, &self.normaliser.forward(pixels), 2).relu();
         let stem = stem.max_pool2d([3, 3], [2, 2], [1, 1], [1, 1], false);
         let block = (conv(2, &conv(1, &stem, 1).relu(), 1) + &stem).relu();
-        [stem, block]
+        [stem, block].map(|features| features.to_kind(Kind::Float))
     }
 }

@@ -78,3 +78,44 @@ impl Losses<'_> {
         [total, pixels, perceptual, codes, generator, discriminator]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use playtrace_torch::Trace;
+    use tch::Device;
+
+    use super::*;
+    use crate::{
+        config::Settings,
+        models::world::config::Config,
+        nn::{
+            ActivationCheckpoint, Gradient,
+            random::{Purpose, stream, uniform},
+        },
+    };
+
+    #[test]
+    fn a_step_in_bf16_has_nearly_the_losses_of_f32_and_the_host_never_waits_in_it() {
+        let config = &Config::preset("tiny").unwrap().tokenizer;
+        let mut tokenizer = Tokenizer::new(config, 0, Device::Cpu);
+        let losses = Losses {
+            config,
+            perceptual: Some(PerceptualLoss::random(8)),
+            discriminator: Some(Discriminator::new(&mut tokenizer.params, 4)),
+        };
+        let pixels = uniform(&mut stream(0, Purpose::Window, 0), &[4, 3, 32, 32]) * 2 - 1;
+        let gradient = Gradient::zeros(&tokenizer.params);
+        let [exact, rounded] = [None, Some(Device::Cpu)].map(|autocast| {
+            let trace = Trace::begin();
+            let losses =
+                ActivationCheckpoint::new(autocast, false).forward_backward(&gradient, |_| {
+                    let similarities = tokenizer.similarities(&tokenizer.encode_latents(&pixels));
+                    assert_eq!(similarities.kind(), Kind::Float);
+                    losses.compute(&tokenizer, &pixels, true)
+                });
+            assert_eq!(trace.counts().reads + trace.counts().uploads, 0);
+            losses
+        });
+        assert!(rounded != exact && rounded.allclose(&exact, 2e-2, 1e-3, false));
+    }
+}
