@@ -16,6 +16,7 @@ pub const EXAMPLES: &[(&str, &str)] = &[
     ("Record each of the team's games while it is open", "record --watch --config playtrace.toml"),
     ("Check this machine", "doctor"),
     ("Measure drift too", "doctor --duration 90"),
+    ("Check that a GPU can train", "doctor --gpu"),
     ("Send what is new, as playtrace.toml says", "upload"),
     (
         "Upload at 0.5 MB/s, and then delete the local copies",

@@ -8,6 +8,8 @@
 //! assert_eq!(text, "steps         1200\n");
 //! ```
 
+pub mod child;
+pub mod finding;
 pub mod model_args;
 pub mod output;
 pub mod selection_args;

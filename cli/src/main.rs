@@ -103,12 +103,7 @@ fn main() -> ExitCode {
         Command::Verify { path } => verify::run(&path, format),
         Command::Rebuild { corpus } => rebuild::run(&corpus, format),
         Command::Forget(args) => forget::run(&args, format),
-        #[cfg(not(target_os = "macos"))]
         Command::Model(_) => model::run(),
-        #[cfg(target_os = "macos")]
-        Command::Model(_) => Err(anyhow::anyhow!(
-            "the model commands need Linux or Windows; copy the corpus or run there"
-        )),
     })
 }
 

@@ -1,12 +1,12 @@
 //! Chooses between the CPU and CUDA at run time, and says what the chosen device can do.
 
-use std::{fmt, time::Instant};
+use std::{fmt, sync::LazyLock, time::Instant};
 
 use anyhow::{Result, bail};
-use playtrace_torch::Gpu;
+use playtrace_torch::{Gpu, Profiler};
 use tch::{Device, Kind, Tensor};
 
-use crate::config::Precision;
+use crate::{config::Precision, nn};
 
 /// These are dense bf16 TFLOP/s, from NVIDIA's data sheets. The first match in a GPU's name counts.
 const RATED_TERAFLOPS: [(&str, f64); 6] = [
@@ -57,9 +57,40 @@ impl ChosenDevice {
 
     /// Returns the device, if its matrix products are to be in bf16.
     pub(crate) fn autocast(&self, precision: Precision) -> Option<Device> {
-        let is_native = || self.gpu().is_some_and(|gpu| gpu.has_bf16().unwrap_or(false));
-        (precision == Precision::Bf16 || precision == Precision::Auto && is_native())
+        (precision == Precision::Bf16 || precision == Precision::Auto && self.has_fast_bf16())
             .then_some(self.device)
+    }
+
+    fn has_fast_bf16(&self) -> bool {
+        static CPU_HAS: LazyLock<bool> = LazyLock::new(|| {
+            let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+            cpu_has_fast_bf16(&cpuinfo, &std::env::var("ONEDNN_MAX_CPU_ISA").unwrap_or_default())
+        });
+        self.gpu().map_or_else(|| *CPU_HAS, |gpu| gpu.has_bf16().unwrap_or(false))
+    }
+
+    /// Starts to time the device's kernels.
+    pub fn start_profiler(&self) -> Result<Profiler> {
+        Profiler::start(self.device)
+    }
+
+    /// Returns the device's model, its memory, and the type that `auto` computes in.
+    pub fn description(&self) -> String {
+        let name = self.gpu().and_then(|gpu| gpu.name().ok()).unwrap_or(self.name().into());
+        let memory = self.total_memory().map(|bytes| format!("{:.0} GB, ", bytes as f64 / 1e9));
+        let precision = if self.has_fast_bf16() { "bf16" } else { "f32" };
+        format!("{name}, {}computing in {precision}", memory.unwrap_or_default())
+    }
+
+    /// Tries the attention kernels against the plain formula. Returns which would be used, or fails
+    /// with that and with the kernels that were given up.
+    pub fn check_attention(&self) -> Result<String> {
+        nn::survey_attention(self.device, self.compute_kind(Precision::Auto))
+    }
+
+    /// Tries the fused kernels against libtorch's own operators.
+    pub fn check_fused_kernels(&self) -> Result<String> {
+        nn::fused::check(self.device).map(|()| "they agree with libtorch's operators".into())
     }
 
     /// Returns the type of a trained model's matrix products, for [`Params::freeze`](crate::nn::Params::freeze).
@@ -164,18 +195,9 @@ fn keep_freed_memory() {
     }
 }
 
-/// No symbol of `libtorch_cuda` is named, so the linker drops it, and libtorch then reports no GPU
-/// on any machine. Loading it by hand, before the first question about CUDA, registers it.
 fn start_cuda(local_rank: usize) -> Result<Device, String> {
-    // SAFETY: its initialisers only register kernels with the libtorch that is already loaded.
-    match unsafe { libloading::Library::new(libloading::library_filename("torch_cuda")) } {
-        // Unloading it would leave those registrations dangling.
-        Ok(library) => std::mem::forget(library),
-        Err(error) => {
-            let cause = anyhow::Error::new(error).root_cause().to_string();
-            return Err(format!("this libtorch has no usable CUDA library ({cause})"));
-        }
-    }
+    playtrace_torch::load_cuda()
+        .map_err(|cause| format!("this libtorch has no usable CUDA library ({cause})"))?;
     // A launcher may show each process only its own GPU.
     let gpu = local_rank % tch::Cuda::device_count().max(1) as usize;
     let start = || {
@@ -188,6 +210,18 @@ fn start_cuda(local_rank: usize) -> Result<Device, String> {
     start().map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())
 }
 
+/// Returns whether a CPU multiplies matrices faster in bf16 than in f32. Intel's AMX does, and so does
+/// AMD's AVX512-BF16. On Intel's cores that instruction is no faster than f32's, and on ARM, libtorch
+/// has no fast bf16 kernels for a convolution's gradients. `isa_limit` is oneDNN's setting, by which a
+/// user can rule those instructions out.
+fn cpu_has_fast_bf16(cpuinfo: &str, isa_limit: &str) -> bool {
+    let has = |word| cpuinfo.split_whitespace().any(|found| found == word);
+    let isa_limit = isa_limit.to_uppercase();
+    let allows = |isa| matches!(&*isa_limit, "" | "ALL" | "DEFAULT") || isa_limit.contains(isa);
+    has("amx_bf16") && allows("AMX")
+        || has("avx512_bf16") && has("AuthenticAMD") && (allows("BF16") || allows("AMX"))
+}
+
 fn container_limit() -> Option<u64> {
     std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok()?.trim().parse().ok()
 }
@@ -197,4 +231,27 @@ fn bytes_in(file: &str, name: &str) -> Option<u64> {
     let text = std::fs::read_to_string(file).ok()?;
     let kilobytes = text.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"))?;
     Some(kilobytes.trim().parse::<u64>().ok()? * 1024)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_cpus_that_gain_from_bf16_choose_it() {
+        let zen_4 = "vendor_id : AuthenticAMD\nflags : avx2 avx512f avx512_bf16";
+        let sapphire_rapids = "vendor_id : GenuineIntel\nflags : avx512_bf16 amx_bf16 amx_tile";
+        for (cpuinfo, isa_limit, expected) in [
+            (zen_4, "", true),
+            (zen_4, "avx512_core_bf16", true),
+            (zen_4, "AVX512_CORE", false),
+            (sapphire_rapids, "ALL", true),
+            (sapphire_rapids, "AVX512_CORE_BF16", false),
+            ("vendor_id : GenuineIntel\nflags : avx512f avx512_bf16", "", false),
+            ("vendor_id : AuthenticAMD\nflags : avx2", "", false),
+            ("Features : asimd sve bf16", "", false),
+        ] {
+            assert_eq!(cpu_has_fast_bf16(cpuinfo, isa_limit), expected, "{cpuinfo} {isa_limit}");
+        }
+    }
 }

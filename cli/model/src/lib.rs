@@ -5,6 +5,8 @@
 //! let exit_code = playtrace_model_cli::run(|| anyhow::bail!("this is printed as an error"));
 //! ```
 
+mod diagnose;
+
 use std::{panic, process::ExitCode};
 
 use anyhow::Result;
@@ -14,6 +16,8 @@ use playtrace_cli::{
 };
 use playtrace_trainer::{ChosenDevice, DeviceRequest, LESS_MEMORY_ADVICE, TrainReport};
 use playtrace_util::progress::Progress;
+
+pub use diagnose::diagnose;
 
 /// libtorch has no types for its errors. These are its words for a GPU and for the CPU.
 const OUT_OF_MEMORY: [&str; 3] = ["out of memory", "ALLOC_FAILED", "DefaultCPUAllocator"];

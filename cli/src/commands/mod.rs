@@ -9,7 +9,6 @@ pub mod forget;
 pub mod inspect;
 pub mod list;
 pub mod merge;
-#[cfg(not(target_os = "macos"))]
 pub mod model;
 pub mod rebuild;
 pub mod record;

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use playtrace_cli::child::limit_spinning;
 
 const EXECUTABLE: &str = if cfg!(windows) { "playtrace-model.exe" } else { "playtrace-model" };
 const TORCH_VERSION: &str = "2.11";
@@ -17,6 +18,17 @@ const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
 /// Returns only if the hand-over fails.
 pub fn run() -> Result<()> {
+    let mut command = command()?;
+    exec(command.args(env::args_os().skip(1)))
+        .with_context(|| format!("cannot run {}", command.get_program().display()))
+}
+
+/// Returns a command that starts `playtrace-model` with its libtorch.
+pub fn command() -> Result<Command> {
+    ensure!(
+        !cfg!(target_os = "macos"),
+        "the model commands need Linux or Windows; copy the corpus or run there"
+    );
     let executable = env::current_exe()?.with_file_name(EXECUTABLE);
     ensure!(
         executable.is_file(),
@@ -28,8 +40,9 @@ pub fn run() -> Result<()> {
     let inherited = env::split_paths(&inherited).filter(|folder| !folder.as_os_str().is_empty());
     let folders =
         env::join_paths([find_libtorch(&executable)?.join("lib")].into_iter().chain(inherited))?;
-    exec(Command::new(&executable).args(env::args_os().skip(1)).env(LIBRARY_PATH, folders))
-        .with_context(|| format!("cannot run {}", executable.display()))
+    let mut command = Command::new(executable);
+    limit_spinning(&mut command).env(LIBRARY_PATH, folders);
+    Ok(command)
 }
 
 /// Replaces this process, so that signals reach the trainer.

@@ -4,6 +4,7 @@
 //! found by their symbols in `libtorch_cuda`.
 
 use std::{
+    cell::Cell,
     ffi::{c_int, c_void},
     mem::ManuallyDrop,
 };
@@ -24,6 +25,10 @@ const POOL: &str = "_ZN2at4cuda9CUDAGraph4poolEv";
 pub const GRAPH_SYMBOLS: [&str; 6] = [CONSTRUCT, DESTROY, CAPTURE_BEGIN, CAPTURE_END, REPLAY, POOL];
 /// The object takes under 200 bytes in PyTorch 2.11.
 const OBJECT_WORDS: usize = 512;
+
+thread_local! {
+    static IS_CAPTURING: Cell<bool> = const { Cell::new(false) };
+}
 
 type Object = *mut c_void;
 
@@ -53,6 +58,18 @@ impl Graph {
     /// [`Self::warm_up`]. The graph reuses the memory of `sibling`, so running either of the two
     /// overwrites the other's results.
     pub fn capture(device: Device, sibling: Option<&Self>, work: impl FnOnce()) -> Result<Self> {
+        IS_CAPTURING.set(true);
+        let graph = Self::capture_on(device, sibling, work);
+        IS_CAPTURING.set(false);
+        graph
+    }
+
+    /// Returns whether this thread is within [`Self::capture`], where it may read no result.
+    pub fn is_capturing() -> bool {
+        IS_CAPTURING.get()
+    }
+
+    fn capture_on(device: Device, sibling: Option<&Self>, work: impl FnOnce()) -> Result<Self> {
         let Device::Cuda(gpu) = device else {
             return attempt(|| Trace::record(work))?.map(Self::Cpu);
         };

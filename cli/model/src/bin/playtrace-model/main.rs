@@ -31,13 +31,18 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { command, format } = Cli::parse();
-    if let ModelCommand::Embed { model } = command {
-        return playtrace_model_cli::run(move || embed::run(&model));
-    }
-    // This is the only match on the family. Everything after it goes through traits.
-    playtrace_model_cli::run(move || match family(&command)? {
-        Family::Wam => run::<GameWam>(command, format),
-        Family::Wham | Family::Whamm => run::<WorldModel>(command, format),
+    playtrace_model_cli::run(move || match command {
+        ModelCommand::Embed { model } => embed::run(&model),
+        ModelCommand::Diagnose { device } => {
+            let mut findings = Vec::new();
+            playtrace_model_cli::diagnose(device, |finding| findings.push(finding));
+            Ok(serde_json::to_writer(std::io::stdout(), &findings)?)
+        }
+        // This is the only match on the family. Everything after it goes through traits.
+        command => match family(&command)? {
+            Family::Wam => run::<GameWam>(command, format),
+            Family::Wham | Family::Whamm => run::<WorldModel>(command, format),
+        },
     })
 }
 
@@ -47,7 +52,9 @@ fn family(command: &ModelCommand) -> Result<Family> {
         ModelCommand::Eval(EvalArgs { run, .. })
         | ModelCommand::Play(PlayArgs { run, .. })
         | ModelCommand::Dream { run } => Family::from_run(run),
-        ModelCommand::Embed { .. } => unreachable!("it trains and runs no family of models"),
+        ModelCommand::Embed { .. } | ModelCommand::Diagnose { .. } => {
+            unreachable!("they use no family of models")
+        }
     }
 }
 
@@ -58,6 +65,8 @@ fn run<M: Model + Eval + Play + Dream>(command: ModelCommand, format: Format) ->
         ModelCommand::Eval(args) => M::eval(&args, format),
         ModelCommand::Play(args) => play::run::<M>(args, format),
         ModelCommand::Dream { run } => M::dream(&run),
-        ModelCommand::Embed { model } => embed::run(&model),
+        ModelCommand::Embed { .. } | ModelCommand::Diagnose { .. } => {
+            unreachable!("they use no family of models")
+        }
     }
 }
