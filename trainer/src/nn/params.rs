@@ -104,13 +104,24 @@ impl Params {
 }
 
 pub struct Linear {
-    weight: Tensor,
-    bias: Tensor,
+    pub(super) weight: Tensor,
+    pub(super) bias: Tensor,
 }
 
 impl Linear {
     pub fn forward(&self, x: &Tensor) -> Tensor {
         x.to_kind(self.kind()).linear(&self.weight, Some(&self.bias))
+    }
+
+    /// Applies the layer and then a GELU. With weights in bf16, which have no gradient, that is one
+    /// kernel. A GPU's kernel approximates the GELU to within 5e-4.
+    pub fn forward_gelu(&self, x: &Tensor) -> Tensor {
+        if self.weight.kind() != Kind::BFloat16 {
+            return self.forward(x).gelu("none");
+        }
+        let rows = x.to_kind(Kind::BFloat16).reshape([-1, self.weight.size()[1]]);
+        let shape = [&x.size()[..x.dim() - 1], &self.bias.size()].concat();
+        self.bias.internal_addmm_activation(&rows, &self.weight.tr(), true).view(&*shape)
     }
 
     /// Returns the type that the layer computes in, and so takes without converting it.
@@ -123,7 +134,7 @@ pub struct Mlp(Linear, Linear);
 
 impl Mlp {
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        self.1.forward(&self.0.forward(x).gelu("none"))
+        self.1.forward(&self.0.forward_gelu(x))
     }
 }
 

@@ -53,6 +53,9 @@ pub enum Graph {
     Cpu(Trace),
 }
 
+// SAFETY: once its capture has ended, neither kind of graph belongs to a thread.
+unsafe impl Send for Graph {}
+
 impl Graph {
     /// Captures what `work` launches. A GPU does not run it. The work must have run once within
     /// [`Self::warm_up`]. The graph reuses the memory of `sibling`, so running either of the two

@@ -36,8 +36,8 @@ unsafe extern "C" {
     fn playtrace_trace_counts(trace: *mut c_void) -> Counts;
     fn playtrace_trace_operators(
         trace: *mut c_void,
-        operators: &mut Operators,
-        add: unsafe extern "C" fn(&mut Operators, *const c_char, u64),
+        operators: *mut c_void,
+        add: unsafe extern "C" fn(*mut c_void, *const c_char, u64),
     );
     fn playtrace_trace_replay(trace: *mut c_void) -> Status;
     fn playtrace_trace_free(trace: *mut c_void);
@@ -74,13 +74,15 @@ impl Trace {
 
     /// Returns the launches of each operator, by its name.
     pub fn operators(&self) -> BTreeMap<String, u64> {
-        unsafe extern "C" fn add(operators: &mut Operators, name: *const c_char, launches: u64) {
-            // SAFETY: C++ passes a string that outlives the call.
-            operators.insert(unsafe { CStr::from_ptr(name) }.to_string_lossy().into(), launches);
+        unsafe extern "C" fn add(operators: *mut c_void, name: *const c_char, launches: u64) {
+            // SAFETY: C++ passes our map back, and a string that outlives the call.
+            let (operators, name) =
+                unsafe { (&mut *operators.cast::<Operators>(), CStr::from_ptr(name)) };
+            operators.insert(name.to_string_lossy().into(), launches);
         }
         let mut operators = Operators::new();
         // SAFETY: the trace is ours until we are dropped.
-        unsafe { playtrace_trace_operators(self.0, &mut operators, add) };
+        unsafe { playtrace_trace_operators(self.0, (&raw mut operators).cast(), add) };
         operators
     }
 

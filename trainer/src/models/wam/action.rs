@@ -23,13 +23,15 @@ impl Action {
 
     /// Converts the model's normalised output for some steps.
     pub fn decode(actions: &Tensor, is_gui: &Tensor, layout: &ActionLayout) -> Vec<Self> {
-        let decode = |(values, is_gui): (&[f32], f32)| {
+        let decode = |step: &[f32]| {
+            let (is_gui, values) = step.split_last().expect("a step ends with its mode");
             let mut values = values.to_vec();
-            let mode = Mode::gui_if(is_gui > 0.0);
+            let mode = Mode::gui_if(*is_gui > 0.0);
             layout.denormalise(&mut values, mode);
             Self { values, has_motion: true, mode: Some(mode) }
         };
-        let actions = tensors::values(actions);
-        actions.chunks(layout.dimensions()).zip(tensors::values(is_gui)).map(decode).collect()
+        // Both are read at once, as each read waits for a GPU.
+        let steps = tensors::values(&Tensor::cat(&[actions, is_gui], -1));
+        steps.chunks(layout.dimensions() + 1).map(decode).collect()
     }
 }

@@ -1,134 +1,193 @@
-//! The self-attention that both transformers share, and GameWAM's block mask.
-//!
-//! The mask is never built as a matrix. Each span of queries is given only the keys that it may
-//! see, so nothing is computed that would be masked.
+//! Takes tokens through the layers of both transformers, which share their self-attention under the
+//! block mask. A pass builds its masks once, for all layers.
 
-use tch::Tensor;
+use std::rc::Rc;
+
+use tch::{Device, Kind, Tensor};
 
 use super::{
-    config::Mask,
-    dit::{Dit, Hidden},
+    dit::Dit,
+    layer::{Context, LayerContext},
+    mask::{BlockMask, Role, Span, split_by_span, total_tokens},
 };
-use crate::nn::{ActivationCheckpoint, attention, chunks, expand_batch, join, merge_heads};
+use crate::nn::{ActivationCheckpoint, MapTensors, fused::Residual, join, map_tensors};
 
-/// What a span of tokens holds. The number is that of the plan which the span belongs to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    History,
-    CleanLatent(usize),
-    NoisyVideo(usize),
-    NoisyAction(usize),
-}
+/// In training, a sequence of up to this many tokens attends in one call. In a longer one, each span
+/// is given only the keys that it may see, since computing what is masked would cost more.
+const MAX_TOKENS_IN_ONE_CALL: i64 = 256;
 
-impl Role {
-    /// Tells whether queries of this role attend to keys of another. This is the block mask.
-    fn sees(self, key: Self, mask: Mask) -> bool {
-        use Role::*;
-        match (self, key) {
-            (_, History) => true,
-            (CleanLatent(now) | NoisyVideo(now) | NoisyAction(now), CleanLatent(then)) => {
-                then <= now
-            }
-            (NoisyVideo(a), NoisyAction(b)) | (NoisyAction(a), NoisyVideo(b)) => {
-                a == b && mask == Mask::Joint
-            }
-            _ => self == key,
-        }
-    }
-}
-
-/// Tokens that go through one transformer: a span of equal length for each role.
+/// The layout of the tokens that go through one transformer together.
 pub struct Sequence<'a> {
     pub dit: &'a Dit,
-    pub roles: Vec<Role>,
-    pub hidden: Hidden,
+    pub spans: Vec<Span>,
+    pub rope: Tensor,
 }
 
-/// The keys and the values of one span in one layer, each `[B, heads, N, size]`.
-pub struct KvBlock {
-    role: Role,
-    pub kv: [Tensor; 2],
-}
-
-pub struct SharedAttention {
-    pub mask: Mask,
-    /// Hides the empty slots of history, whose keys must come first. It is `[B, 1, 1, slots]`.
-    pub history_mask: Option<Tensor>,
-}
-
-impl SharedAttention {
-    /// Takes `sequences` through all layers. They also attend to the `cache`, which has a list for
-    /// each layer. Returns their own keys and values in the same form.
-    pub fn forward(&self, sequences: &mut [Sequence], cache: &[Vec<KvBlock>]) -> Vec<Vec<KvBlock>> {
-        let layers = cache.iter().enumerate();
-        layers.map(|(layer, cached)| self.layer(layer, sequences, cached)).collect()
+impl Sequence<'_> {
+    /// Of clean tokens, only the keys and values are read, so their last layer needs no output.
+    fn needs_output(&self, layer: usize) -> bool {
+        let is_clean = matches!(self.spans[0].role, Role::History | Role::CleanLatent(_));
+        !is_clean || layer + 1 < self.dit.layers.len()
     }
 
-    /// Takes `sequences` through all layers with no cache, each layer as a checkpointed segment.
-    pub fn forward_training<'a>(
-        &self,
-        sequences: &mut [Sequence<'a>],
+    /// Returns the type and the device of the sequence's keys, values and masks.
+    pub fn options(&self) -> (Kind, Device) {
+        (self.dit.kind(), self.rope.device())
+    }
+}
+
+/// A pass over a whole window, with gradients.
+pub struct TrainingPass<'a> {
+    sequences: Vec<Sequence<'a>>,
+    /// Each sequence has one call, or one for each span.
+    calls: Vec<Vec<AttentionCall>>,
+}
+
+struct AttentionCall {
+    /// The spans of keys, by their indices among those of all sequences.
+    keys: Vec<usize>,
+    mask: Option<Tensor>,
+}
+
+impl<'a> TrainingPass<'a> {
+    pub fn new(sequences: Vec<Sequence<'a>>, mask: &BlockMask) -> Self {
+        let all = Vec::from_iter(sequences.iter().flat_map(|sequence| sequence.spans.clone()));
+        let calls = |sequence: &Sequence| {
+            let is_short = total_tokens(&sequence.spans) <= MAX_TOKENS_IN_ONE_CALL;
+            let call = |queries: &[Span]| {
+                let is_seen = |key: Span| queries.iter().any(|it| mask.sees(it.role, key.role));
+                let keys = Vec::from_iter((0..all.len()).filter(|&index| is_seen(all[index])));
+                let spans = Vec::from_iter(keys.iter().map(|&index| all[index]));
+                AttentionCall { keys, mask: mask.matrix(queries, &spans, sequence.options()) }
+            };
+            sequence.spans.chunks(if is_short { usize::MAX } else { 1 }).map(call).collect()
+        };
+        Self { calls: sequences.iter().map(calls).collect(), sequences }
+    }
+
+    /// Takes each sequence's tokens through all layers, each layer as a checkpointed segment.
+    pub fn run(
+        self,
+        mut tokens: Vec<Tensor>,
+        contexts: &[Context],
         checkpoint: &mut ActivationCheckpoint<'a>,
-    ) {
-        for layer in 0..sequences[0].dit.layers.len() {
-            let inputs = Vec::from_iter(sequences.iter().flat_map(|seq| seq.hidden.layer_inputs()));
-            let template = with_layer_inputs(sequences, &inputs);
-            let history_mask = self.history_mask.as_ref().map(Tensor::shallow_clone);
-            let shared = Self { history_mask, ..*self };
-            let outputs = checkpoint.run(inputs, move |inputs| {
-                let mut sequences = with_layer_inputs(&template, inputs);
-                shared.layer(layer, &mut sequences, &[]);
-                sequences.into_iter().map(|seq| seq.hidden.tokens).collect()
+    ) -> Vec<Tensor> {
+        let pass = Rc::new(self);
+        for layer in 0..pass.sequences[0].dit.layers.len() {
+            let pass = Rc::clone(&pass);
+            let form = (tokens, Vec::from_iter(contexts.iter().map(Context::share)));
+            tokens = checkpoint.run(form.tensors(), move |inputs| {
+                let mut inputs = inputs.iter().map(Tensor::shallow_clone);
+                let mut next = |_: &Tensor| inputs.next().expect("there is one for each");
+                let (tokens, contexts) = form.map_tensors(&mut next);
+                pass.layer(layer, &tokens, &contexts)
             });
-            sequences.iter_mut().zip(outputs).for_each(|(seq, tokens)| seq.hidden.tokens = tokens);
         }
+        tokens
     }
 
-    fn layer(&self, index: usize, sequences: &mut [Sequence], cached: &[KvBlock]) -> Vec<KvBlock> {
-        let mut blocks = Vec::new();
-        let mut pending = Vec::new();
-        for Sequence { dit, roles, hidden } in &*sequences {
-            let modulations = dit.layers[index].modulations(hidden);
-            let qkv = dit.layers[index].pre_attention(hidden, &modulations);
-            let [q, k, v] = qkv.map(|all| chunks(&all, roles.len(), 2));
-            let spans = roles.iter().zip(k).zip(v);
-            blocks.extend(spans.map(|((&role, k), v)| KvBlock { role, kv: [k, v] }));
-            pending.push((q, modulations));
+    fn layer(&self, index: usize, tokens: &[Tensor], contexts: &[Context]) -> Vec<Tensor> {
+        let mut keys_values = Vec::new();
+        let mut halfway = Vec::new();
+        for ((sequence, tokens), context) in self.sequences.iter().zip(tokens).zip(contexts) {
+            let layer = &sequence.dit.layers[index];
+            let mut x = Residual::new(tokens);
+            let context = layer.context(context);
+            let [queries, own] = layer.pre_attention(&mut x, &context, &sequence.rope, None);
+            keys_values.extend(split_by_span(&own, &sequence.spans, 1));
+            halfway.push((x, context, queries));
         }
-        for (Sequence { dit, roles, hidden }, (q, modulations)) in sequences.iter_mut().zip(pending)
-        {
-            // Of clean tokens, only the keys and values are read, so their last output is skipped.
-            let is_clean = matches!(roles[0], Role::History | Role::CleanLatent(_));
-            if is_clean && index + 1 == dit.layers.len() {
-                continue;
+
+        let mut outputs = Vec::new();
+        let sequences = self.sequences.iter().zip(&self.calls);
+        for ((sequence, calls), (mut x, context, queries)) in sequences.zip(halfway) {
+            let layer = &sequence.dit.layers[index];
+            if sequence.needs_output(index) {
+                let queries = match calls.len() {
+                    1 => vec![queries],
+                    _ => split_by_span(&queries, &sequence.spans, 1),
+                };
+                let attend = |(AttentionCall { keys, mask }, queries): (&AttentionCall, Tensor)| {
+                    let visible = join(keys.iter().map(|&span| keys_values[span].share()), 1);
+                    layer.attend(&queries, &visible, mask.as_ref())
+                };
+                let attended = join(calls.iter().zip(queries).map(attend), 1);
+                layer.post_attention(&mut x, &context, &attended);
             }
-            let attend = |(&role, q)| self.attend(role, q, cached.iter().chain(&blocks));
-            let attended = join(roles.iter().zip(&q).map(attend), 1); // [B, G × T, heads × size]
-            dit.layers[index].post_attention(hidden, &attended, &modulations);
+            outputs.push(x.tokens().share());
         }
-        blocks
-    }
-
-    fn attend<'a>(&self, role: Role, q: &Tensor, all: impl Iterator<Item = &'a KvBlock>) -> Tensor {
-        let visible = Vec::from_iter(all.filter(|block| role.sees(block.role, self.mask)));
-        let [k, v] = [0, 1].map(|part| {
-            join(visible.iter().map(|block| expand_batch(&block.kv[part], q.size()[0])), 2)
-        });
-        let mask = self.history_mask.as_ref().map(|mask| match role {
-            // An empty history sees itself, as a GPU's kernels may overflow on a fully masked row.
-            Role::History => mask - mask.amax(-1, true),
-            _ => mask.constant_pad_nd([0, k.size()[2] - mask.size()[3]]),
-        });
-        merge_heads(&attention(q, &k, &v, mask.as_ref()))
+        outputs
     }
 }
 
-fn with_layer_inputs<'a>(sequences: &[Sequence<'a>], inputs: &[Tensor]) -> Vec<Sequence<'a>> {
-    let mut inputs = inputs.iter().map(Tensor::shallow_clone);
-    let copy = |Sequence { dit, roles, hidden }: &Sequence<'a>| Sequence {
-        dit,
-        roles: roles.clone(),
-        hidden: hidden.with_layer_inputs(&mut inputs),
-    };
-    sequences.iter().map(copy).collect()
+/// The keys beside the values of some spans, in every layer: `[layers, B, tokens, 2 A]`.
+pub struct KvCache {
+    pub spans: Vec<Span>,
+    keys_values: Tensor,
+}
+
+map_tensors!(KvCache { keys_values; spans });
+
+/// A pass in play, without gradients. Its sequences also attend to what is cached.
+pub struct CachedPass<'a> {
+    sequences: Vec<Sequence<'a>>,
+    masks: Vec<Option<Tensor>>,
+    /// What was cached, and then the sequences' own keys and values, which each run overwrites.
+    pub cache: KvCache,
+}
+
+impl<'a> CachedPass<'a> {
+    /// The sequences have `batch` samples. What is `cached` has as many, or one for all of them.
+    pub fn new(
+        sequences: Vec<Sequence<'a>>,
+        batch: i64,
+        cached: Option<&KvCache>,
+        mask: &BlockMask,
+    ) -> Self {
+        let mut spans = cached.map_or(Vec::new(), |cached| cached.spans.clone());
+        spans.extend(sequences.iter().flat_map(|sequence| &sequence.spans));
+        let first = &sequences[0];
+        let layers = first.dit.layers.len() as i64;
+        let shape = [layers, batch, total_tokens(&spans), 2 * first.rope.size()[1]];
+        let keys_values = Tensor::empty(shape, first.options());
+        if let Some(cached) = cached {
+            keys_values.narrow(2, 0, total_tokens(&cached.spans)).copy_(&cached.keys_values);
+        }
+        let matrix = |sequence: &Sequence| mask.matrix(&sequence.spans, &spans, sequence.options());
+        let masks = sequences.iter().map(matrix).collect();
+        Self { sequences, masks, cache: KvCache { spans, keys_values } }
+    }
+
+    /// Takes each sequence's tokens through all layers. `context` is given the indices of a
+    /// sequence and of a layer.
+    pub fn run(
+        &self,
+        tokens: &[Tensor],
+        context: impl Fn(usize, usize) -> LayerContext,
+    ) -> Vec<Residual> {
+        let _no_gradient = tch::no_grad_guard();
+        let mut streams = Vec::from_iter(tokens.iter().map(Residual::new));
+        let lengths = Vec::from_iter(self.sequences.iter().map(|it| total_tokens(&it.spans)));
+        let new_tokens = lengths.iter().sum::<i64>();
+        for (index, keys_values) in self.cache.keys_values.unbind(0).iter().enumerate() {
+            let slots =
+                keys_values.narrow(1, -new_tokens, new_tokens).split_with_sizes(&lengths, 1);
+            let mut halfway = Vec::new();
+            for (at, Sequence { dit, rope, .. }) in self.sequences.iter().enumerate() {
+                let context = context(at, index);
+                let slot = Some(&slots[at]);
+                let [queries, _] =
+                    dit.layers[index].pre_attention(&mut streams[at], &context, rope, slot);
+                halfway.push((context, queries));
+            }
+            for (at, (context, queries)) in halfway.iter().enumerate() {
+                if self.sequences[at].needs_output(index) {
+                    let layer = &self.sequences[at].dit.layers[index];
+                    let attended = layer.attend(queries, keys_values, self.masks[at].as_ref());
+                    layer.post_attention(&mut streams[at], context, &attended);
+                }
+            }
+        }
+        streams
+    }
 }

@@ -3,15 +3,16 @@
 use playtrace_loader::ActionLayout;
 use playtrace_schemas::Mode;
 use playtrace_torch::upload;
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::{
     action::Action,
+    cycle::{Cycle, Observer},
     history::History,
-    model::{Cycle, Wam},
+    model::Wam,
     window::{self, BLOCK, BLOCKS, FRAMES, PLANS, STATES},
 };
-use crate::nn::tensors;
+use crate::nn::map_tensors;
 
 /// What a window has besides its own frames. Each is `None` if the model does without it.
 #[derive(Default)]
@@ -57,9 +58,11 @@ pub struct Batch {
     pub task: Option<Tensor>,
     pub state: Option<Tensor>,
     /// The cycles before each window, `[B, S, BLOCKS, T, values]` and oldest first, and how many of
-    /// the newest are real.
-    pub segments: Option<(Tensor, Vec<usize>)>,
+    /// the newest are real, `[B]`.
+    pub segments: Option<(Tensor, Tensor)>,
 }
+
+map_tensors!(Batch { tokens, newest, actions, modes, has_motion, task, state, segments });
 
 /// The `actions`, `modes` and `has_motion` of a [`Batch`], on the CPU.
 pub struct ActionBatch([Tensor; 3]);
@@ -100,11 +103,10 @@ impl Wam {
         let upload = |tensor: &Tensor| upload(tensor, self.params.device);
         let [actions, modes, has_motion] = actions.0.each_ref().map(upload);
         let latents = upload(latents).unflatten(0, [-1, FRAMES as i64]);
-        let Conditions { task, state, past, .. } = conditions.map(upload);
-        let segments = past.zip(conditions.cycles.as_ref()).map(|(past, cycles)| {
+        let Conditions { task, state, past, cycles } = conditions.map(upload);
+        let segments = past.zip(cycles).map(|(past, cycles)| {
             let frames = Tensor::cat(&[past, latents.narrow(1, 0, 1)], 1);
-            let counts = tensors::values(cycles).iter().map(|&count| count as usize).collect();
-            (window::to_segments(&frames, stride), counts)
+            (window::to_segments(&frames, stride), cycles.to_kind(Kind::Int64))
         });
         Batch {
             tokens: window::to_tokens(&latents, stride),
@@ -121,18 +123,20 @@ impl Wam {
     /// Encodes all the history that a batch has.
     pub(super) fn encode_history(&self, batch: &Batch) -> Option<History> {
         let (encoder, (segments, counts)) = self.history.as_ref().zip(batch.segments.as_ref())?;
-        encoder.forward(&encoder.pool(segments), counts)
+        Some(encoder.forward(&encoder.pool(segments), counts))
     }
 
     /// Goes through a batch's cycle as play would, and calls `plan` with each plan's number.
     pub fn map_plans<T>(&self, batch: &Batch, mut plan: impl FnMut(usize, &Cycle) -> T) -> Vec<T> {
-        let mut cycle = self.begin_cycle(batch.task.as_ref(), self.encode_history(batch).as_ref());
+        let _no_gradient = tch::no_grad_guard();
+        let mut observer = Observer::new(self, batch.task.as_ref());
+        observer.begin_cycle(self.encode_history(batch));
         let next = |(index, steps): (usize, usize)| {
             let frame = batch.newest.as_ref().map(|frames| frames.select(1, index as i64));
             let state = batch.state.as_ref().map(|state| state.narrow(1, 0, steps as i64));
             let latent = batch.tokens.narrow(1, index as i64, 1);
-            self.observe(&mut cycle, &latent, frame.as_ref(), state.as_ref());
-            plan(index, &cycle)
+            observer.observe(self, &latent, frame.as_ref(), state.as_ref());
+            plan(index, observer.cycle())
         };
         (1..=STATES).step_by(BLOCK).enumerate().map(next).collect()
     }

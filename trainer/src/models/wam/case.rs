@@ -6,7 +6,7 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 
 use super::{
-    Batch, LOSS_NAMES, SamplerInput, Totals, TrainingNoise, Wam,
+    Batch, LOSS_NAMES, SamplerInput, TrainingNoise, Wam,
     held_out::HeldOut,
     run::{Run, Trained},
     training::GameWam,
@@ -32,7 +32,7 @@ pub fn write_case(
     with_results: bool,
 ) -> Result<()> {
     let run = Run::open(run)?;
-    let trained = run.load(device.device)?;
+    let trained = run.load(device.device, None)?;
     let held_out = HeldOut::load(&run.held_out())?;
     let settings = run.manifest.config.common();
     let hardware = Hardware::present(device, settings.compute.precision, 1);
@@ -44,7 +44,7 @@ pub fn write_case(
     let (noise, totals) = trained.model.draw_noise(&batch, &mut stream(0, Purpose::Evaluation, 0));
     let mut case = inputs(&batch, &noise);
     if with_results {
-        case.extend(training_results(&trained.model, &batch, &noise, totals));
+        case.extend(training_results(&trained.model, &batch, &noise, &totals));
         case.extend(inference_results(&trained, batch, held_out.frames.narrow(0, 0, count)));
     }
     tensors::save(file, &case)
@@ -55,7 +55,7 @@ fn inputs(batch: &Batch, noise: &TrainingNoise) -> NamedTensors {
         Tensor::from_slice(&Vec::from_iter(all.iter().map(|&number| number as i64)))
     };
     let cycles = batch.segments.as_ref().map(|(_, cycles)| cycles);
-    let kept = cycles.filter(|&cycles| *cycles != noise.cycles).map(|_| numbers(&noise.cycles));
+    let kept = cycles.filter(|&cycles| *cycles != noise.cycles).map(|_| &noise.cycles);
     named([
         ("batch.tokens", Some(&batch.tokens)),
         ("batch.actions", Some(&batch.actions)),
@@ -64,14 +64,14 @@ fn inputs(batch: &Batch, noise: &TrainingNoise) -> NamedTensors {
         ("batch.task", batch.task.as_ref()),
         ("batch.state", batch.state.as_ref()),
         ("batch.segments", batch.segments.as_ref().map(|(segments, _)| segments)),
-        ("batch.cycles", cycles.map(|cycles| numbers(cycles)).as_ref()),
+        ("batch.cycles", cycles),
         ("chance.action_uniform", Some(&noise.action.uniform)),
         ("chance.action_noise", Some(&noise.action.noise)),
         ("chance.video_uniform", Some(&noise.video.uniform)),
         ("chance.video_noise", Some(&noise.video.noise)),
         ("chance.video_plans", Some(&numbers(&noise.video_plans))),
         ("chance.keeps", Some(&noise.keeps)),
-        ("chance.kept_cycles", kept.as_ref()),
+        ("chance.kept_cycles", kept),
     ])
 }
 
@@ -79,7 +79,7 @@ fn training_results(
     model: &Wam,
     batch: &Batch,
     noise: &TrainingNoise,
-    totals: Totals,
+    totals: &Tensor,
 ) -> NamedTensors {
     let (losses, output) =
         model.losses_and_output(batch, noise, totals, &mut ActivationCheckpoint::default());

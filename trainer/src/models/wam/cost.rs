@@ -2,8 +2,9 @@
 
 use super::{
     config::{Config, Mask, StreamConfig},
-    dit::{CONDITIONING_WIDTH, MODULATIONS, TIME_FEATURES},
+    dit::{CONDITIONING_WIDTH, TIME_FEATURES},
     history,
+    layer::MODULATIONS,
     model::Shape,
     window::{BLOCK, BLOCKS, PLANS, STATES},
 };

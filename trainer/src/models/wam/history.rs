@@ -3,7 +3,6 @@
 
 use std::collections::VecDeque;
 
-use playtrace_torch::upload;
 use tch::{Kind, Tensor};
 
 use super::{
@@ -11,8 +10,8 @@ use super::{
     window::{BLOCKS, RECENT_SEGMENTS},
 };
 use crate::nn::{
-    Linear, MASKED, Mlp, Params, attention, cat, expand_batch, layer_norm, merge_heads, split,
-    split_heads, vector,
+    Linear, MASKED, Mlp, Params, attention, cat, chunks, expand_batch, layer_norm, map_tensors,
+    merge_heads, split, split_heads, stack, vector,
 };
 
 /// Each latent of a segment is pooled to this many tokens.
@@ -25,7 +24,7 @@ const SLOTS: usize = HALF_LIVES.len() * SLOTS_PER_LEVEL;
 pub const TOKENS: usize = SLOTS + RECENT_SEGMENTS * SEGMENT_TOKENS;
 const MAX_HEADS: i64 = 8;
 /// The number of writes is embedded by its bin. These are the upper ends of all bins but the last.
-const WRITE_BINS: [usize; 6] = [0, 1, 2, 4, 8, 16];
+const WRITE_BINS: [i64; 6] = [0, 1, 2, 4, 8, 16];
 const SQUARED_ERROR_WEIGHT: f64 = 0.1;
 
 pub struct HistoryEncoder {
@@ -45,6 +44,12 @@ pub struct HistoryEncoder {
     gate_prior: Tensor,
     writes: Tensor,
     predictor: Mlp,
+    /// `[1 + RECENT_SEGMENTS, 3]`: the features of an evicted segment's age, and of each recent one's.
+    ages: Tensor,
+    /// [`WRITE_BINS`], as counts of cycles.
+    bin_ends: Tensor,
+    /// `[TOKENS]`: each token holds something if there were more cycles than this.
+    empty_up_to: Tensor,
 }
 
 /// The tokens that tell a cycle about those before it.
@@ -55,7 +60,15 @@ pub struct History {
     pub filled: Tensor,
 }
 
+map_tensors!(History { tokens, filled });
+
 impl History {
+    /// Splits the batch into equal parts.
+    pub fn chunks(&self, count: usize) -> Vec<Self> {
+        let parts = chunks(&self.tokens, count, 0).into_iter().zip(chunks(&self.filled, count, 0));
+        parts.map(|(tokens, filled)| Self { tokens, filled }).collect()
+    }
+
     /// Returns `[B, 1, 1, TOKENS]`, which hides the empty tokens when added to attention's scores.
     pub fn mask(&self) -> Tensor {
         ((&self.filled - 1.0) * -f64::from(MASKED)).unsqueeze(1).unsqueeze(1)
@@ -88,6 +101,10 @@ impl HistoryEncoder {
         };
         let rates = HALF_LIVES.map(|cycles| [1.0 - 0.5f32.powf(cycles.recip()); SLOTS_PER_LEVEL]);
         let gate_prior = Tensor::from_slice(rates.as_flattened()).logit(None).unsqueeze(1);
+        let ages = (0..=RECENT_SEGMENTS).rev().map(|age| age as f32);
+        let ages = ages.flat_map(|age| [(age + 1.0).ln_1p(), age.ln_1p(), 1.0]);
+        let recent = (0..RECENT_SEGMENTS).rev().flat_map(|age| [age; SEGMENT_TOKENS]);
+        let empty_up_to = [RECENT_SEGMENTS; SLOTS].into_iter().chain(recent);
         Self {
             config: config.history,
             latent_embed: embedding("latents", &[BLOCKS as i64, 1]),
@@ -104,23 +121,27 @@ impl HistoryEncoder {
             gate: params.linear("history.gate", 2 * width, width, 0.0),
             gate_prior: gate_prior.to(params.device),
             predictor: params.mlp("history.foresight", [width; 3], 1.0),
+            ages: vector(ages).view([-1, 3]).to(params.device),
+            bin_ends: vector(WRITE_BINS.map(|end| end + RECENT_SEGMENTS as i64)).to(params.device),
+            empty_up_to: vector(empty_up_to.map(|cycles| cycles as i64)).to(params.device),
         }
     }
 
     /// Maps `[…, T, values]` to `[…, CELLS, W]`, by a convolution over each quarter of the latent.
     pub fn pool(&self, latents: &Tensor) -> Tensor {
         let side = latents.size()[latents.dim() - 2].isqrt();
-        let padding = [0, 0, 0, side % 2, 0, side % 2];
-        let grid = latents.unflatten(-2, [side, side]).constant_pad_nd(padding);
+        let grid = latents.unflatten(-2, [side, side]);
+        let grid = if side % 2 == 0 { grid } else { grid.constant_pad_nd([0, 0, 0, 1, 0, 1]) };
         // The halves are `[…, 2, rows, 2, columns, values]`.
         let halves = grid.unflatten(-2, [2, -1]).unflatten(-4, [2, -1]);
         self.pool.forward(&halves.transpose(-4, -3).flatten(-3, -1).flatten(-3, -2))
     }
 
     /// Encodes pooled `segments`, `[B, S, BLOCKS, CELLS, W]` and oldest first, of which only each
-    /// window's newest `counts` are real. Returns `None` if no window has any.
-    pub fn forward(&self, segments: &Tensor, counts: &[usize]) -> Option<History> {
-        self.encode(&segments.unbind(1), counts, None)
+    /// window's newest `counts` are real. If `counts` has several rows of B, each row gives a batch
+    /// of the result. The kernels are the same whatever the counts are.
+    pub fn forward(&self, segments: &Tensor, counts: &Tensor) -> History {
+        self.encode(segments, &counts.flatten(0, -1), None)
     }
 
     /// Adds a finished cycle, `[1, BLOCKS, T, values]`, to the buffer.
@@ -131,14 +152,21 @@ impl HistoryEncoder {
             let evicted = buffer.segments.pop_front().expect("there are too many");
             if persists {
                 let (memory, writes) = buffer.memory.take().unwrap_or((self.empty_memory(1), 0));
-                buffer.memory = Some((self.write(&memory, &evicted), writes + 1));
+                let keys_values = self.keys_values(&evicted, &self.positions());
+                buffer.memory = Some((self.write(&memory, &keys_values), writes + 1));
             }
         }
     }
 
-    pub fn forward_buffer(&self, buffer: &mut HistoryBuffer) -> Option<History> {
-        let count = buffer.segments.len();
-        self.encode(buffer.segments.make_contiguous(), &[count], buffer.memory.as_ref())
+    /// Returns `None` before the first cycle has finished.
+    pub fn forward_buffer(
+        &self,
+        HistoryBuffer { segments, memory }: &HistoryBuffer,
+    ) -> Option<History> {
+        let device = segments.front()?.device();
+        let cycles = segments.len() + memory.as_ref().map_or(0, |(_, writes)| *writes);
+        let counts = Tensor::full([1], cycles as i64, (Kind::Int64, device));
+        Some(self.encode(&stack(segments, 1), &counts, memory.as_ref().map(|(memory, _)| memory)))
     }
 
     /// Scores how well history predicts the cycle's `first` latent, `[B, T, values]`. Returns the
@@ -156,64 +184,68 @@ impl HistoryEncoder {
         ((squared_error * SQUARED_ERROR_WEIGHT - cosine + 1.0) * has_any).sum(Kind::Float)
     }
 
-    fn encode(
-        &self,
-        segments: &[Tensor],
-        counts: &[usize],
-        carried: Option<&(Tensor, usize)>,
-    ) -> Option<History> {
-        let longest = counts.iter().copied().max().filter(|&count| count > 0)?;
-        let by_age = |age: usize| &segments[segments.len().saturating_sub(age + 1)];
-        let device = self.slots.device();
-        let (mut memory, written) = match carried {
-            Some((memory, writes)) => (memory.shallow_clone(), *writes),
-            None => (self.empty_memory(counts.len()), 0),
+    /// `carried` is the memory of the cycles before `segments`, which `counts` include.
+    fn encode(&self, segments: &Tensor, counts: &Tensor, carried: Option<&Tensor>) -> History {
+        let batch = counts.size()[0];
+        let for_each_count = |x: Tensor| match batch / segments.size()[0] {
+            1 => x,
+            copies => cat(std::iter::repeat_n(&x, copies as usize), 0),
         };
-        for age in (RECENT_SEGMENTS..longest).rev() {
-            let is_real = vector(counts.iter().map(|&count| age < count));
-            let is_real = upload(&is_real.view([-1, 1, 1]), device);
-            memory = self.write(&memory, by_age(age)).where_self(&is_real, &memory);
+        // After the first cycle, its segment also fills the place of the one before, which is masked.
+        let mut size = segments.size();
+        size[1] = size[1].max(RECENT_SEGMENTS as i64);
+        let segments = segments.expand(size, false);
+        let evicted = segments.size()[1] - RECENT_SEGMENTS as i64;
+        let parts = segments.split_with_sizes([evicted, RECENT_SEGMENTS as i64], 1);
+        let positions = self.positions();
+
+        let mut memory = carried.map_or_else(|| self.empty_memory(batch), Tensor::shallow_clone);
+        if evicted > 0 {
+            let keys_values = for_each_count(self.keys_values(&parts[0], &positions));
+            let ages = (RECENT_SEGMENTS as i64..segments.size()[1]).rev();
+            for (age, keys_values) in ages.zip(keys_values.unbind(1)) {
+                let is_real = counts.gt(age).view([-1, 1, 1]);
+                memory = self.write(&memory, &keys_values).where_self(&is_real, &memory);
+            }
         }
-
         // Persistent memory outgrows the counts that training saw.
-        let max_writes = self.config.segments - RECENT_SEGMENTS;
-        let writes =
-            |count: usize| (written + count.saturating_sub(RECENT_SEGMENTS)).min(max_writes);
-        let bin = |&count: &usize| WRITE_BINS.partition_point(|&end| end < writes(count)) as i64;
-        let bins = upload(&vector(counts.iter().map(bin)), device);
-        let mut tokens = vec![memory + &self.slots + self.writes.index_select(0, &bins)];
-        let ages = (0..RECENT_SEGMENTS).rev();
-        let recent = |age| self.embed_segment(by_age(age), age, &self.recent_role);
-        tokens.extend(ages.clone().map(recent));
-        let filled = counts.iter().flat_map(|&count| {
-            let recent = ages.clone().flat_map(move |age| [age < count; SEGMENT_TOKENS]);
-            [writes(count) > 0; SLOTS].into_iter().chain(recent).map(f32::from)
-        });
-        let filled = vector(filled).view([counts.len() as i64, -1]);
-        Some(History { tokens: Tensor::cat(&tokens, 1), filled: upload(&filled, device) })
+        let bins =
+            counts.clamp_max(self.config.segments as i64).bucketize(&self.bin_ends, false, false);
+        let memory = memory + &self.slots + self.writes.index_select(0, &bins);
+        let recent = layer_norm(&(&parts[1] + positions.slice(0, 1, None, 1))).flatten(1, 3);
+        History {
+            tokens: cat([memory, for_each_count(recent)], 1),
+            filled: counts.unsqueeze(1).gt_tensor(&self.empty_up_to).to_kind(Kind::Float),
+        }
     }
 
-    fn empty_memory(&self, batch: usize) -> Tensor {
-        expand_batch(&self.slots.zeros_like().unsqueeze(0), batch as i64)
+    fn empty_memory(&self, batch: i64) -> Tensor {
+        expand_batch(&self.slots.zeros_like().unsqueeze(0), batch)
     }
 
-    /// Maps a segment that ended `age` cycles ago to `[B, SEGMENT_TOKENS, W]`.
-    fn embed_segment(&self, segment: &Tensor, age: usize, role: &Tensor) -> Tensor {
-        let times = [(age as f32 + 1.0).ln_1p(), (age as f32).ln_1p(), 1.0];
-        let age = self.age.forward(&upload(&Tensor::from_slice(&times), role.device()));
-        layer_norm(&(segment + (&self.latent_embed + &self.cell_embed + age + role))).flatten(1, 2)
+    /// Returns what is added to an evicted segment, and to each recent one from the oldest on:
+    /// `[1 + RECENT_SEGMENTS, BLOCKS, CELLS, W]`.
+    fn positions(&self) -> Tensor {
+        let roles = [&self.evicted_role].into_iter().chain([&self.recent_role; RECENT_SEGMENTS]);
+        let by_age = self.age.forward(&self.ages) + stack(roles, 0);
+        &self.latent_embed + &self.cell_embed + by_age.unflatten(0, [-1, 1, 1])
+    }
+
+    /// Maps evicted segments, `[…, BLOCKS, CELLS, W]`, to `[…, SEGMENT_TOKENS, 2 W]`.
+    fn keys_values(&self, segments: &Tensor, positions: &Tensor) -> Tensor {
+        self.key_value.forward(&layer_norm(&(segments + positions.get(0))).flatten(-3, -2))
     }
 
     /// Returns `memory`, `[B, SLOTS, W]`, after it has absorbed an evicted segment.
-    fn write(&self, memory: &Tensor, segment: &Tensor) -> Tensor {
+    fn write(&self, memory: &Tensor, keys_values: &Tensor) -> Tensor {
         let width = self.slots.size()[1];
         let heads = (1..=MAX_HEADS).rfind(|heads| width % heads == 0).unwrap_or(1);
         let queries = self.query.forward(&layer_norm(&(memory + &self.slots)));
-        let evicted = self.embed_segment(segment, RECENT_SEGMENTS, &self.evicted_role);
-        let [keys, values] = split(&self.key_value.forward(&evicted), -1);
+        let [keys, values] = split(keys_values, -1);
         let [q, k, v] = [queries, keys, values].map(|x| split_heads(&x, heads, None));
         let candidate = self.output.forward(&merge_heads(&attention(&q, &k, &v, None)));
+        let candidate = candidate.to_kind(memory.kind());
         let gate = (self.gate.forward(&cat([memory, &candidate], -1)) + &self.gate_prior).sigmoid();
-        layer_norm(&memory.lerp_tensor(&candidate.to_kind(memory.kind()), &gate))
+        layer_norm(&memory.lerp_tensor(&candidate, &gate))
     }
 }

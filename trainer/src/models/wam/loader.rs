@@ -10,7 +10,6 @@ use super::{
     action::Action,
     autoencoder::Autoencoder,
     config::Config,
-    loss::FlowNoise,
     run::Manifest,
     window::{self, CYCLE_FRAMES, CYCLE_STEPS, FRAMES, FRAMES_PER_LATENT, STATES, STEPS_PER_FRAME},
 };
@@ -48,27 +47,11 @@ pub struct CpuBatch {
 pub struct Input {
     pub batch: Batch,
     pub noise: TrainingNoise,
-    pub totals: Totals,
+    /// These are from [`Totals::divisors`].
+    pub totals: Tensor,
 }
 
-map_tensors!(Input { batch, noise; totals });
-map_tensors!(TrainingNoise { video, action, keeps; video_plans, cycles });
-map_tensors!(FlowNoise { uniform, noise });
-
-impl MapTensors for Batch {
-    fn map_tensors(&self, change: &mut dyn FnMut(&Tensor) -> Tensor) -> Self {
-        Self {
-            tokens: change(&self.tokens),
-            newest: self.newest.map_tensors(change),
-            actions: change(&self.actions),
-            modes: change(&self.modes),
-            has_motion: change(&self.has_motion),
-            task: self.task.map_tensors(change),
-            state: self.state.map_tensors(change),
-            segments: self.segments.as_ref().map(|(past, counts)| (change(past), counts.clone())),
-        }
-    }
-}
+map_tensors!(Input { batch, noise, totals });
 
 impl Loader<'_> {
     pub fn load(&self, MicroBatch { update, examples }: MicroBatch) -> Result<CpuBatch> {
@@ -138,7 +121,8 @@ impl CpuBatch {
         self.conditions.past = (past > 0).then(|| part(0, past));
         let latents = part(past, FRAMES as i64).flatten(0, 1);
         let batch = model.batch(&latents, self.newest, &self.actions, &self.conditions);
-        Input { batch, noise: self.noise.to(model.params.device), totals: self.totals }
+        let (noise, totals) = (self.noise, self.totals.divisors()).upload(model.params.device);
+        Input { batch, noise, totals }
     }
 }
 

@@ -4,10 +4,9 @@
 //! `ε − x`.
 
 use playtrace_loader::MOTION_AXES;
-use playtrace_torch::upload;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
-use tch::{Device, Kind, Reduction, Tensor};
+use tch::{Kind, Reduction, Tensor};
 
 use super::{
     batch::Batch,
@@ -17,9 +16,9 @@ use super::{
     window::{ACTIONS, ALL_PLANS, BLOCK, PLANS},
 };
 use crate::nn::{
-    ActivationCheckpoint, cat, join,
+    ActivationCheckpoint, MapTensors, cat, join, map_tensors,
     random::{self, Random},
-    tensors,
+    split, tensors, vector,
 };
 
 pub const LOSS_NAMES: [&str; 6] =
@@ -31,12 +30,12 @@ const HISTORY_LOSS_WEIGHT: f64 = 0.5;
 const SHIFT: f64 = 5.0;
 
 impl Wam {
-    /// Returns the losses in the order of [`LOSS_NAMES`].
+    /// Returns the losses in the order of [`LOSS_NAMES`]. `totals` are from [`Totals::divisors`].
     pub fn losses<'a>(
         &'a self,
         batch: &Batch,
         noise: &TrainingNoise,
-        totals: Totals,
+        totals: &Tensor,
         checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> [Tensor; 6] {
         self.losses_and_output(batch, noise, totals, checkpoint).0
@@ -46,11 +45,12 @@ impl Wam {
         &'a self,
         batch: &Batch,
         noise: &TrainingNoise,
-        totals: Totals,
+        totals: &Tensor,
         checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> ([Tensor; 6], Output) {
         // 1. Add noise to each plan's own copy of its targets, `[B, plans × blocks, T, values]`.
         let video_plans = &noise.video_plans;
+        let [windows, with_history, steps] = split(totals, 0).map(|total| total.squeeze());
         let actions = self.plan_targets(&batch.actions, &ALL_PLANS);
         let (action, action_velocity) = noise.action.add_to(&actions);
         let future = batch.tokens.slice(1, 1, None, 1);
@@ -77,7 +77,7 @@ impl Wam {
         let is_known = modes.ge(0.0).to_kind(Kind::Float);
         let mean_where_known = |errors: &Tensor| {
             let dimensions = errors.size()[3].max(1) as f64;
-            (errors * &is_known).sum(Kind::Float) / (totals.steps.max(1.0) * dimensions)
+            (errors * &is_known).sum(Kind::Float) / (&steps * dimensions)
         };
         let predicted = output.routed(&modes.gt(0.0));
         let errors = (predicted - action_velocity).square() * loss_weight(&action.sigma);
@@ -87,18 +87,19 @@ impl Wam {
         let motion = mean_where_known(&cat([mouse, pad], 3));
         let keys = mean_where_known(&errors.slice(3, self.shape.continuous, None, 1));
         let is_gui = modes.clamp_min(0.0);
+        let gui_logit = output.gui_logit.to_kind(Kind::Float);
         let cross_entropy = Tensor::binary_cross_entropy_with_logits::<Tensor>;
-        let mode_errors = cross_entropy(&output.gui_logit, &is_gui, None, None, Reduction::None);
+        let mode_errors = cross_entropy(&gui_logit, &is_gui, None, None, Reduction::None);
         let mode = mean_where_known(&mode_errors);
 
         // 4. Score the video and the history, and add all up.
         let video = output.video.as_ref().zip(video).map(|(predicted, (noisy, velocity))| {
             let errors = predicted.mse_loss(&velocity, Reduction::None);
             let errors = errors.mean_dim([2, 3].as_slice(), true, Kind::Float); // [B, blocks, 1, 1]
-            let share = is_known.size()[0] as f64 / totals.windows;
+            let share = windows.reciprocal() * is_known.size()[0];
             (errors * loss_weight(&noisy.sigma)).mean(Kind::Float) * share
         });
-        let history = history_loss.map(|sum| sum / totals.with_history);
+        let history = history_loss.map(|sum| sum / with_history);
         let [video, history] = [video, history].map(|loss| loss.unwrap_or(mode.zeros_like()));
         let total = &video * self.config.loss.video + &motion + &keys + &mode * MODE_LOSS_WEIGHT;
         ([total + &history * HISTORY_LOSS_WEIGHT, video, motion, keys, mode, history], output)
@@ -114,30 +115,33 @@ impl Wam {
     fn history_and_its_loss(
         &self,
         batch: &Batch,
-        kept: &[usize],
+        kept: &Tensor,
     ) -> (Option<History>, Option<Tensor>) {
         let (Some(encoder), Some((segments, counts))) = (&self.history, &batch.segments) else {
             return (None, None);
         };
-        let segments = encoder.pool(segments);
-        let whole = encoder.forward(&segments, counts);
-        let loss = whole.as_ref().map(|history| encoder.loss(history, &batch.tokens.select(1, 0)));
-        (if kept == counts { whole } else { encoder.forward(&segments, kept) }, loss)
+        let counts =
+            if self.config.history.dropout > 0.0 { vec![counts, kept] } else { vec![counts] };
+        let history = encoder.forward(&encoder.pool(segments), &Tensor::stack(&counts, 0));
+        let mut histories = history.chunks(counts.len());
+        let loss = encoder.loss(&histories[0], &batch.tokens.select(1, 0));
+        (histories.pop(), Some(loss))
     }
 
     /// Draws the noise and counts the totals for a batch that is a whole update.
-    pub fn draw_noise(&self, batch: &Batch, random: &mut Random) -> (TrainingNoise, Totals) {
+    pub fn draw_noise(&self, batch: &Batch, random: &mut Random) -> (TrainingNoise, Tensor) {
         let mut windows = Vec::new();
         let mut totals = Totals::default();
         for (window, modes) in tensors::values(&batch.modes).chunks(ACTIONS).enumerate() {
-            let cycles = batch.segments.as_ref().map_or(0, |(_, counts)| counts[window]);
+            let cycles = batch
+                .segments
+                .as_ref()
+                .map_or(0, |(_, counts)| counts.int64_value(&[window as i64]) as usize);
             totals.count(&self.config, cycles, |step| modes[step] >= 0.0);
             windows.push((Random::from_seed(random.random()), cycles));
         }
-        (
-            TrainingNoise::draw(&self.config, self.shape, random, windows).to(self.params.device),
-            totals,
-        )
+        let noise = TrainingNoise::draw(&self.config, self.shape, random, windows);
+        (noise, totals.divisors()).upload(self.params.device)
     }
 }
 
@@ -184,9 +188,12 @@ pub struct TrainingNoise {
     pub action: FlowNoise,
     /// `[B, 2]`: the first column is 1 where a window keeps its task, and the second its state.
     pub keeps: Tensor,
-    /// The number of cycles of history that each window keeps.
-    pub cycles: Vec<usize>,
+    /// `[B]`: the number of cycles of history that each window keeps.
+    pub cycles: Tensor,
 }
+
+map_tensors!(TrainingNoise { video, action, keeps, cycles; video_plans });
+map_tensors!(FlowNoise { uniform, noise });
 
 impl TrainingNoise {
     /// All windows of an update have the same `shared` generator. Each of `windows` is a generator
@@ -222,14 +229,8 @@ impl TrainingNoise {
         let [side, values] = config.latent();
         let action = flow_noise(PLANS, BLOCK as i64, shape.actions);
         let video = flow_noise(video_plans.len(), side * side, values);
+        let cycles = vector(cycles.into_iter().map(|count| count as i64));
         Self { video_plans, video, action, keeps, cycles }
-    }
-
-    pub fn to(self, device: Device) -> Self {
-        let [video, action] = [self.video, self.action].map(|FlowNoise { uniform, noise }| {
-            FlowNoise { uniform: upload(&uniform, device), noise: upload(&noise, device) }
-        });
-        Self { video, action, keeps: upload(&self.keeps, device), ..self }
     }
 }
 
@@ -266,10 +267,17 @@ impl Totals {
         self.with_history += f64::from(cycles > 0);
         self.windows += 1.0;
     }
+
+    /// Returns the three counts, none below 1. They are a tensor, since a graph would fix a number.
+    pub fn divisors(&self) -> Tensor {
+        vector([self.windows, self.with_history, self.steps].map(|count| count.max(1.0) as f32))
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use tch::Device;
+
     use super::*;
 
     #[test]

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::{
-    add_noise,
+    Wam, add_noise,
     held_out::HeldOut,
     run::{Run, Trained},
     window::PLANS,
@@ -51,7 +51,7 @@ pub fn compare_with_cpu(run: &Path, device: &ChosenDevice) -> Result<Vec<Differe
 }
 
 fn results(run: &Run, device: Device, autocast: Option<Device>) -> Result<Vec<(&str, Tensor)>> {
-    let trained = run.load(device)?;
+    let trained = run.load(device, None)?;
     let Trained { autoencoder, model, .. } = &trained;
     let held_out = HeldOut::load(&run.held_out())?;
     let count = held_out.len().min(WINDOWS);
@@ -64,30 +64,51 @@ fn results(run: &Run, device: Device, autocast: Option<Device>) -> Result<Vec<(&
     };
     let action = noisy(&batch.actions);
     let video = noisy(&batch.tokens);
-    let output = model
-        .map_plans(&batch, |_, cycle| model.predict(cycle, &action, Some(&video)))
-        .remove(PLANS - 1);
+    let predict = |model: &Wam| {
+        model
+            .map_plans(&batch, |_, cycle| model.predict(cycle, &action, Some(&video)))
+            .remove(PLANS - 1)
+    };
+    let output = predict(model);
+    // `eval` and `play` convert the weights once, instead of using autocast.
+    let frozen = run.load(device, Some(autocast.map_or(Kind::Float, |_| Kind::BFloat16)))?;
+    let frozen_output = predict(&frozen.model);
     let (noise, totals) = model.draw_noise(&batch, &mut random);
     let backward = |checkpointing| {
         let gradient = Gradient::zeros(&model.params);
         let losses =
             ActivationCheckpoint::forward_backward(checkpointing, &gradient, |checkpointing| {
-                model.losses(&batch, &noise, totals, checkpointing)
+                model.losses(&batch, &noise, &totals, checkpointing)
             });
         (losses, gradient.vector)
     };
     let (losses, gradient) = backward(ActivationCheckpoint::default());
     let (_, recomputed_gradient) = backward(ActivationCheckpoint::new(None, true));
     let (bf16_losses, bf16_gradient) = backward(ActivationCheckpoint::new(autocast, false));
+    autoencoder.params.named.iter().for_each(|(_, weight)| drop(weight.set_requires_grad(true)));
     Ok(vec![
         ("autoencoder latents", autoencoder.encode(&frames)),
-        ("autoencoder gradients", autoencoder.params.gradient(&autoencoder.loss(&frames))),
+        (
+            "autoencoder gradients",
+            autoencoder.params.gradient(&autoencoder.loss(&frames.to(device))),
+        ),
         ("video velocities", output.video.context("video was asked for")?),
         ("action velocities", Tensor::stack(&[output.action.gameplay, output.action.gui], 0)),
         ("mode logits", output.gui_logit),
         ("losses", losses),
         ("model gradients", gradient.to(Device::Cpu)),
         ("recomputed gradients", recomputed_gradient),
+        ("bf16 latents", frozen.autoencoder.encode(&frames)),
+        ("bf16 action velocities", frozen_output.action.gameplay),
+        ("bf16 TMP video", frozen_output.video.unwrap()),
+        ("bf16 TMP gui", frozen_output.action.gui),
+        ("bf16 TMP logit", frozen_output.gui_logit),
+        ("bf16 TMP autocast", {
+            let _a = autocast.map(playtrace_torch::Autocast::on);
+            let o = predict(model).action.gameplay;
+            eprintln!("{:?} {:?} {:?}", o.kind(), o.std(false), o.size());
+            o
+        }),
         ("bf16 losses", bf16_losses),
         ("bf16 gradients", bf16_gradient),
     ])

@@ -14,8 +14,9 @@ use tch::Tensor;
 
 use super::{
     action::Action,
+    cycle::Observer,
     history::HistoryBuffer,
-    model::{Cycle, Wam},
+    model::Wam,
     run::{Manifest, Run, Trained},
     sampler::{NoiseSource, Plans, Sampler, SamplerInput},
     window::{self, BLOCK, CYCLE_FRAMES, CYCLE_STEPS},
@@ -23,7 +24,7 @@ use super::{
 use crate::{
     ChosenDevice,
     nn::{
-        cat, frames_from_rgb,
+        Graphs, MapTensors, cat, frames_from_rgb,
         random::{Purpose, stream},
     },
 };
@@ -37,6 +38,7 @@ pub struct Planner {
     pub sampler: Sampler,
     noise: NoiseSource,
     episode: Episode,
+    graphs: Graphs<Plans>,
     /// If drift is measured, this has the mouse counts to the right that each plan's noise added to
     /// its first block.
     pub(crate) drift: Option<Vec<f64>>,
@@ -61,13 +63,13 @@ pub struct EpisodeMemory {
     past: HistoryBuffer,
     /// The latents of the cycle's frames so far, `[n, C, h, w]`.
     latents: Option<Tensor>,
-    /// The cycle with the task and, if there is guidance, the same cycle without it.
-    pub cycles: Vec<Cycle>,
+    /// The cycle's observer with the task and, if there is guidance, another without it.
+    pub observers: Vec<Observer>,
 }
 
 impl EpisodeMemory {
     /// Adds the `latents` of the frames since the last plan, and the bytes of the `newest`. `tasks`
-    /// has an entry for each of [`Self::cycles`], and `state` ends with the newest step.
+    /// has an entry for each of [`Self::observers`], and `state` ends with the newest step.
     pub fn add(
         &mut self,
         model: &Wam,
@@ -86,27 +88,31 @@ impl EpisodeMemory {
             }
             frames = frames.narrow(0, -1, 1);
         }
+        if self.observers.is_empty() {
+            self.observers = tasks.iter().map(|task| Observer::new(model, task.as_ref())).collect();
+        }
         if frames.size()[0] == 1 {
-            let encoder = model.history.as_ref();
-            let history = encoder.and_then(|encoder| encoder.forward_buffer(&mut self.past));
-            let begin = |task: &Option<Tensor>| model.begin_cycle(task.as_ref(), history.as_ref());
-            self.cycles = tasks.iter().map(begin).collect();
+            let history = model.history.as_ref().and_then(|it| it.forward_buffer(&self.past));
+            self.observers.iter_mut().for_each(|observer| observer.begin_cycle(history.share()));
         }
         let latent = tokens(&frames).narrow(1, -1, 1);
-        self.cycles.iter_mut().for_each(|cycle| model.observe(cycle, &latent, newest, state));
+        for observer in &mut self.observers {
+            observer.observe(model, &latent, newest, state);
+        }
         self.latents = Some(frames);
     }
 
     #[cfg(test)]
-    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        self.past.tensors().chain(&self.latents).chain(self.cycles.iter().flat_map(Cycle::tensors))
+    pub fn tensors(&self) -> Vec<Tensor> {
+        let own = self.past.tensors().chain(&self.latents).map(Tensor::shallow_clone);
+        own.chain(self.observers.tensors()).collect()
     }
 }
 
 impl Planner {
     pub fn open(run: &Path, sampler: Sampler, device: &ChosenDevice) -> Result<Self> {
         let run = Run::open(run)?;
-        let trained = run.load(device.device)?;
+        let trained = run.load_frozen(device)?;
         let Manifest { config, text, .. } = &run.manifest;
         ensure!(
             sampler.guidance == 1.0 || text.is_some() && config.text.dropout > 0.0,
@@ -118,7 +124,19 @@ impl Planner {
     pub(super) fn new(run: Run, trained: Trained, sampler: Sampler) -> Self {
         let noise = NoiseSource::new(stream(0, Purpose::Play, 0));
         let episode = Episode::default();
-        Self { run, trained, task: None, sampler, noise, episode, drift: None }
+        let is_gpu = trained.model.params.device.is_cuda();
+        let graphs = plan_graphs(run.manifest.config.compute.graphs.decide(is_gpu));
+        Self { run, trained, task: None, sampler, noise, episode, graphs, drift: None }
+    }
+
+    /// Turns CUDA graphs on or off, whatever the device and the run's `compute.graphs`.
+    pub fn use_graphs(&mut self, is_enabled: bool) {
+        self.graphs = plan_graphs(is_enabled);
+    }
+
+    /// Returns how often a graph has made a plan, or why graphs were given up.
+    pub fn graph_replays(&self) -> Result<u64> {
+        self.graphs.replays()
     }
 
     /// Sets the task from the next episode on: the `given` one, or else the `default`. Returns
@@ -151,12 +169,12 @@ impl Planner {
         let Trained { autoencoder, model, .. } = &self.trained;
         let Episode { rgb, states, memory, .. } = &mut self.episode;
         let device = model.params.device;
-        let frames = frames_from_rgb(&std::mem::take(rgb), model.config.picture).to(device);
+        let frames = frames_from_rgb(&std::mem::take(rgb), model.config.picture).upload(device);
         if states.len() > CYCLE_STEPS {
             states.drain(..CYCLE_STEPS);
         }
-        let state =
-            (model.shape.state > 0).then(|| Tensor::from_slice2(states).unsqueeze(0).to(device));
+        let state = (model.shape.state > 0)
+            .then(|| Tensor::from_slice2(states).unsqueeze(0).upload(device));
         let mut tasks = vec![self.task.as_ref().map(Tensor::shallow_clone)];
         if self.sampler.guidance != 1.0 {
             tasks.push(self.task.as_ref().map(Tensor::zeros_like));
@@ -199,24 +217,28 @@ impl Policy for Planner {
         self.update_memory();
         let model = &self.trained.model;
         let layout = &self.run.manifest.layout;
-        let Episode { memory: EpisodeMemory { cycles, .. }, modes, executed, .. } =
+        let Episode { memory: EpisodeMemory { observers, .. }, modes, executed, .. } =
             &mut self.episode;
+        let cycle = observers[0].cycle();
         let sampler = self.sampler.after(executed);
         let candidates = sampler.candidates();
-        let drawn = self.noise.next(sampler.method, candidates, model, &cycles[0]);
+        let drawn = self.noise.next(sampler.method, candidates, model, cycle);
         // Drift is measured against one more plan, from no noise.
         let extra = i64::from(self.drift.is_some());
         let with_zero_noise = |noise: Tensor| noise.constant_pad_nd([0, 0, 0, 0, 0, 0, 0, extra]);
         let start = SamplerInput {
             action: with_zero_noise(drawn.action),
             video: drawn.video.map(with_zero_noise),
-            guidance: cycles.get(1).map(|without_task| (without_task, sampler.guidance)),
+            guidance: observers.get(1).map(|without_task| (without_task.cycle(), sampler.guidance)),
             prefix: normalise(under_way, modes, layout),
         };
-        let Plans { action, is_gui, .. } = sampler.denoise(model, &cycles[0], start);
-        let decoded = |plan: i64| Action::decode(&action.get(plan), &is_gui.get(plan), layout);
+        let Plans { action, is_gui, .. } =
+            model.denoise_with(&mut self.graphs, cycle, &sampler.shape(model, start));
         let chosen = sampler.choose(&action.narrow(0, 0, candidates), under_way.len());
-        let actions = decoded(chosen.int64_value(&[0]));
+        let [action, is_gui] = [action, is_gui]
+            .map(|all| cat([all.index_select(0, &chosen), all.slice(0, candidates, None, 1)], 0));
+        let decoded = Action::decode(&action, &is_gui, layout);
+        let (actions, from_no_noise) = decoded.split_at(model.config.model.plan);
         ensure!(
             actions.iter().flat_map(|action| &action.values).all(|value| value.is_finite()),
             "the model's plan is not finite; lower --temperature or --guidance, or restore the run from a copy"
@@ -224,13 +246,17 @@ impl Policy for Planner {
         if let Some(drift) = &mut self.drift {
             let turn =
                 |plan: &[Action]| plan[..BLOCK].iter().map(|step| step.values[0]).sum::<f32>();
-            drift.push((turn(&actions) - turn(&decoded(candidates))).into());
+            drift.push((turn(actions) - turn(from_no_noise)).into());
         }
         *modes = actions[BLOCK..].iter().filter_map(|action| action.mode).collect();
         let inputs: Vec<_> = actions.iter().map(|action| layout.input_of(&action.values)).collect();
         *executed = inputs.iter().skip(under_way.len()).take(BLOCK).cloned().collect();
         Ok(inputs)
     }
+}
+
+fn plan_graphs(is_enabled: bool) -> Graphs<Plans> {
+    Graphs::enabled_if("a plan", is_enabled)
 }
 
 fn normalise(inputs: &[Input], modes: &[Mode], layout: &ActionLayout) -> Option<Tensor> {

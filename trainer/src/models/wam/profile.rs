@@ -83,7 +83,7 @@ pub(super) fn update(manifest: &Manifest) -> Profile {
                 let Input { batch, noise, totals } = batch.upload(model, autoencoder);
                 let checkpoint = ActivationCheckpoint::new(Some(Device::Cpu), false);
                 drop(checkpoint.forward_backward(gradient, |checkpoint| {
-                    model.losses(&batch, &noise, totals, checkpoint)
+                    model.losses(&batch, &noise, &totals, checkpoint)
                 }));
             })
         })
@@ -94,8 +94,10 @@ pub(super) fn update(manifest: &Manifest) -> Profile {
 pub(super) fn plan(manifest: &Manifest) -> Profile {
     let config = &manifest.config;
     let run = Run { folder: Default::default(), manifest: manifest.clone() };
-    let mut planner =
-        Planner::new(run, blank(config, manifest.shape()), Sampler::new(Method::Choose));
+    let trained = blank(config, manifest.shape());
+    trained.model.params.freeze(Kind::BFloat16);
+    trained.autoencoder.params.freeze(Kind::BFloat16);
+    let mut planner = Planner::new(run, trained, Sampler::new(Method::Choose));
     planner.task = Some(Tensor::zeros([1, TEXT], (Kind::Float, Device::Cpu)));
     let frame = vec![128; config.picture_size().pixels() * 3];
     let state = vec![Some(0.0); manifest.state.slots().len()];
@@ -122,7 +124,7 @@ fn blank(config: &Config, shape: Shape) -> Trained {
     }
 }
 
-/// Makes windows of cached latents. Each has all of its history, and dropout takes some of that.
+/// Makes windows of cached latents. Each has all of its history.
 fn batch(manifest: &Manifest, windows: usize) -> CpuBatch {
     let Manifest { config, layout, .. } = manifest;
     let shape = manifest.shape();
@@ -136,8 +138,7 @@ fn batch(manifest: &Manifest, windows: usize) -> CpuBatch {
     (0..windows).for_each(|_| totals.count(config, cycles, |_| true));
     let random = || stream(0, Purpose::Window, 0);
     let randoms = (0..windows).map(|_| (random(), cycles)).collect();
-    let mut noise = TrainingNoise::draw(config, shape, &mut random(), randoms);
-    noise.cycles = (0..windows).map(|window| cycles - window % 2).collect();
+    let noise = TrainingNoise::draw(config, shape, &mut random(), randoms);
     CpuBatch {
         frames: zeros(&[frames, config.autoencoder.channels, side, side], Kind::Half),
         newest: None,

@@ -4,10 +4,11 @@ use anyhow::Result;
 use playtrace_loader::{ActionLayout, StateLayout, TrainingRecord};
 use playtrace_schemas::{Mode, Rate, Size, document::Document, run::Header};
 use serde::{Deserialize, Serialize};
-use tch::Device;
+use tch::{Device, Kind};
 
 use super::{Shape, Wam, autoencoder::Autoencoder, config::Config};
 use crate::{
+    ChosenDevice,
     pretrained::text::TaskEncoder,
     run::{self, CommonFields, RunManifest, checkpoint_updates},
 };
@@ -101,15 +102,22 @@ pub struct Trained {
 }
 
 impl Run {
-    pub fn load(&self, device: Device) -> Result<Trained> {
+    /// Loads the networks for `eval` and `play`, in the run's precision on this device.
+    pub fn load_frozen(&self, device: &ChosenDevice) -> Result<Trained> {
+        self.load(device.device, Some(device.compute_kind(self.manifest.config.compute.precision)))
+    }
+
+    /// Loads the networks. The model is in f32 and has gradients, unless it is to be `frozen`.
+    pub fn load(&self, device: Device, frozen: Option<Kind>) -> Result<Trained> {
         let checkpoint = self.open_checkpoint()?;
         let model = Wam::uninitialised(&self.manifest.config, self.manifest.shape(), device);
         checkpoint.load_into(&model.params.named)?;
-        let autoencoder = self.load_autoencoder(device, tch::Kind::Float)?;
+        frozen.into_iter().for_each(|kind| model.params.freeze(kind));
+        let autoencoder = self.load_autoencoder(device, frozen.unwrap_or(Kind::Float))?;
         Ok(Trained { autoencoder, model, updates: checkpoint_updates(&checkpoint)? })
     }
 
-    pub fn load_autoencoder(&self, device: Device, kind: tch::Kind) -> Result<Autoencoder> {
+    pub fn load_autoencoder(&self, device: Device, kind: Kind) -> Result<Autoencoder> {
         let config = &self.manifest.config.autoencoder;
         Autoencoder::load(config, &self.autoencoder(), device, kind)
     }

@@ -11,13 +11,14 @@ use tch::{Device, Kind, Tensor};
 
 use super::{
     config::Mask,
+    cycle::{Cycle, Predictor},
     loss::shift,
-    model::{Cycle, Noisy, Wam},
+    model::Wam,
     window::BLOCK,
 };
 use crate::nn::{
+    Graphs, MapTensors, map_tensors,
     random::{self, Random},
-    tensors,
 };
 
 const EULER_STEPS: i64 = 10;
@@ -47,50 +48,91 @@ pub struct Plans {
     pub is_gui: Tensor,
 }
 
+map_tensors!(Plans { video, action, is_gui });
+
+/// All that the Euler steps read, on the model's device.
+struct Denoising {
+    cycle: Cycle,
+    without_task: Option<Cycle>,
+    action: Tensor,
+    video: Option<Tensor>,
+    prefix: Option<Tensor>,
+    guidance: f64,
+}
+
+map_tensors!(Denoising { cycle, without_task, action, video, prefix; guidance });
+
 impl Wam {
     /// Follows the predicted velocity from σ = 1 to σ = 0.
     pub fn denoise(&self, cycle: &Cycle, start: &SamplerInput) -> Plans {
+        self.denoise_with(&mut Graphs::enabled_if("a plan", false), cycle, start)
+    }
+
+    /// Does the same, through one of the `graphs` where it can.
+    pub fn denoise_with(
+        &self,
+        graphs: &mut Graphs<Plans>,
+        cycle: &Cycle,
+        start: &SamplerInput,
+    ) -> Plans {
         let _no_gradient = tch::no_grad_guard();
         let device = self.params.device;
-        let noise = start.action.to(device);
-        let mut action = noise.copy();
-        let mut video = start.video.as_ref().map(|video| video.to(device));
-        let mut is_gui = Tensor::new();
-        for levels in schedule().windows(2) {
-            let [sigma, next_sigma] = [levels[0], levels[1]].map(f64::from);
-            let noisy = |values: &Tensor| Noisy {
-                values: values.shallow_clone(),
-                sigma: Tensor::full([1, 1], sigma, (Kind::Float, device)),
-            };
-            let predict =
-                |cycle| self.predict(cycle, &noisy(&action), video.as_ref().map(noisy).as_ref());
-            let output = predict(cycle);
+        let input = Denoising {
+            cycle: cycle.share(),
+            without_task: start.guidance.map(|(without_task, _)| without_task.share()),
+            action: start.action.upload(device),
+            video: start.video.upload(device),
+            prefix: start.prefix.upload(device),
+            guidance: start.guidance.map_or(1.0, |(_, scale)| scale),
+        };
+        graphs.run(input.guidance, &input, &[], |input| self.euler_steps(input))
+    }
+
+    fn euler_steps(&self, input: &Denoising) -> Plans {
+        let Denoising { cycle, without_task, action: noise, video, prefix, guidance } = input;
+        let levels = schedule(noise.device());
+        let sigma = levels.slice(0, 0, -1, 1).view([-1, 1, 1]);
+        let step_sizes = levels.diff::<Tensor>(1, 0, None, None);
+        let predictor = |cycle| {
+            Predictor::new(self, cycle, noise.size()[0], &sigma, video.as_ref().map(|_| &sigma))
+        };
+        let guided = predictor(cycle);
+        let unguided = without_task.as_ref().map(predictor);
+
+        let mut plans =
+            Plans { video: video.share(), action: noise.share(), is_gui: Tensor::new() };
+        for step in 0..EULER_STEPS {
+            let Plans { video, action, .. } = plans;
+            let output = guided.predict(step, &action, video.as_ref());
             // The router picks a mode at each Euler step. Its last pick denormalises the action.
-            is_gui = output.gui_logit.gt(0.0);
+            let is_gui = output.gui_logit.gt(0.0);
             let mut velocity = output.routed(&is_gui);
             let mut video_velocity = output.video;
-            if let Some((without_task, scale)) = start.guidance {
-                let unguided = predict(without_task);
-                velocity = unguided.routed(&is_gui).lerp(&velocity, scale);
-                let both = unguided.video.zip(video_velocity);
-                video_velocity = both.map(|(from, to)| from.lerp(&to, scale));
+            if let Some(unguided) = &unguided {
+                let output = unguided.predict(step, &action, video.as_ref());
+                let guide = |from: Tensor, to: Tensor| {
+                    from.to_kind(Kind::Float).lerp(&to.to_kind(Kind::Float), *guidance)
+                };
+                velocity = guide(output.routed(&is_gui), velocity);
+                video_velocity = output.video.zip(video_velocity).map(|(from, to)| guide(from, to));
             }
-            let euler_step = |x: Tensor, velocity: Tensor| x + velocity * (next_sigma - sigma);
-            action = euler_step(action, velocity);
-            video = video.zip(video_velocity).map(|(video, velocity)| euler_step(video, velocity));
-            if let Some(prefix) = &start.prefix {
+            let euler_step =
+                |x: Tensor, velocity: Tensor| x.addcmul(&velocity, &step_sizes.get(step));
+            let action = euler_step(action, velocity);
+            if let Some(prefix) = prefix {
                 let first = |x: &Tensor| x.flatten(1, 2).narrow(1, 0, prefix.size()[0]);
-                first(&action).copy_(&first(&noise).lerp(&prefix.to(device), 1.0 - next_sigma));
+                first(&action).copy_(&prefix.lerp_tensor(&first(noise), &levels.get(step + 1)));
             }
+            let video = video.zip(video_velocity).map(|(x, velocity)| euler_step(x, velocity));
+            plans = Plans { video, action, is_gui };
         }
-        Plans { video, action, is_gui }
+        plans
     }
 }
 
 /// Returns the noise levels of the Euler steps, from 1 down to 0.
-pub(super) fn schedule() -> Vec<f32> {
-    let uniform = Tensor::linspace(1.0, 0.0, EULER_STEPS + 1, (Kind::Float, Device::Cpu));
-    tensors::values(&shift(&uniform))
+pub(super) fn schedule(device: Device) -> Tensor {
+    shift(&Tensor::linspace(1.0, 0.0, EULER_STEPS + 1, (Kind::Float, device)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -146,11 +188,11 @@ impl Sampler {
         if self.method == Method::Choose { CANDIDATES } else { 1 }
     }
 
-    /// Samples a plan from each noise of `start`, which must be as it was drawn.
-    pub(crate) fn denoise(&self, model: &Wam, cycle: &Cycle, mut start: SamplerInput) -> Plans {
+    /// Applies the temperature and the method to the noise of `start`, which must be as it was drawn.
+    pub(crate) fn shape<'a>(&self, model: &Wam, mut start: SamplerInput<'a>) -> SamplerInput<'a> {
         start.action = self.shape_noise(&start.action, model.shape.continuous);
         start.video = start.video.map(|video| video * self.temperature);
-        model.denoise(cycle, &start)
+        start
     }
 
     /// Applies the temperature and the method to `noise`, whose first dimensions are `continuous`.

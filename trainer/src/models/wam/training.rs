@@ -185,9 +185,8 @@ impl Model for GameWam {
         batch.upload(&self.network, &self.autoencoder)
     }
 
-    fn graph_key(Input { batch, noise, totals }: &Input) -> String {
-        let segments = batch.segments.as_ref().map(|(_, counts)| counts);
-        format!("{:?}", (&noise.video_plans, &noise.cycles, segments, totals))
+    fn graph_key(input: &Input) -> String {
+        format!("{:?}", input.noise.video_plans)
     }
 
     fn backward<'a>(
@@ -197,7 +196,7 @@ impl Model for GameWam {
         gradient: &Gradient,
     ) -> Tensor {
         checkpointing.forward_backward(gradient, |checkpointing| {
-            self.network.losses(batch, noise, *totals, checkpointing)
+            self.network.losses(batch, noise, totals, checkpointing)
         })
     }
 }

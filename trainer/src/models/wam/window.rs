@@ -12,10 +12,9 @@
 use playtrace_loader::Position;
 use playtrace_schemas::Mode;
 pub use playtrace_schemas::protocol::policy::{BLOCK, STEPS_PER_FRAME};
-use playtrace_torch::upload;
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
-use crate::nn::{cat, vector};
+use crate::nn::cat;
 
 pub const PLANS: usize = 3;
 pub const ALL_PLANS: [usize; PLANS] = [0, 1, 2];
@@ -59,12 +58,25 @@ pub fn plan_steps(start: Position) -> impl Iterator<Item = Position> {
 /// Maps frames' latents `[B, 1 + 4n, C, h, w]` to tokens `[B, 1 + n, T, values]`. The first frame
 /// is repeated to fill z0. With a wider `stride`, each kept frame also replaces those before it.
 pub fn to_tokens(frames: &Tensor, stride: usize) -> Tensor {
-    let later = 1..frames.size()[1] as usize;
-    let kept = later.map(|frame| frame.next_multiple_of(stride / STEPS_PER_FRAME));
-    let order = std::iter::repeat_n(0, FRAMES_PER_LATENT).chain(kept).map(|frame| frame as i64);
-    let filled = frames.index_select(1, &upload(&vector(order), frames.device()));
+    rearrange(frames, |frames| arrange_tokens(frames, stride))
+}
+
+fn arrange_tokens(frames: &Tensor, stride: usize) -> Tensor {
+    let step = (stride / STEPS_PER_FRAME) as i64;
+    let repeat = |kept: Tensor, times| kept.repeat_interleave_self_int(times, 1, None);
+    let first = repeat(frames.narrow(1, 0, 1), FRAMES_PER_LATENT as i64);
+    let filled = cat([first, repeat(frames.slice(1, step, None, step), step)], 1);
     let latents = filled.unflatten(1, [-1, FRAMES_PER_LATENT as i64]).flatten(2, 3); // [B, 1 + n, 4C, h, w]
     latents.pixel_unshuffle(PATCH).flatten(3, 4).transpose(2, 3)
+}
+
+/// Returns `arrange(batch)`. Only one window's indices go through `arrange`, whose several copies
+/// are slow, and the values then move once.
+fn rearrange(batch: &Tensor, arrange: impl Fn(&Tensor) -> Tensor) -> Tensor {
+    let window = batch.narrow(0, 0, 1);
+    let indices = Tensor::arange(window.numel() as i64, (Kind::Int64, batch.device()));
+    let order = arrange(&indices.view_as(&window)).squeeze_dim(0);
+    batch.flatten(1, -1).index_select(1, &order.flatten(0, -1)).unflatten(1, order.size())
 }
 
 /// Maps tokens `[B, n, T, values]` to frames' latents `[B × 4n, C, h, w]`.
@@ -76,9 +88,10 @@ pub fn to_frames(tokens: &Tensor) -> Tensor {
 
 /// Maps frames' latents of S whole cycles, `[B, 12 S + 1, C, h, w]`, to `[B, S, 4, T, values]`.
 pub fn to_segments(frames: &Tensor, stride: usize) -> Tensor {
-    let cycles = frames.unfold(1, CYCLE_FRAMES as i64 + 1, CYCLE_FRAMES as i64); // [B, S, C, h, w, 13]
-    let tokens = to_tokens(&cycles.permute([0, 1, 5, 2, 3, 4]).flatten(0, 1), stride);
-    tokens.unflatten(0, &cycles.size()[..2])
+    rearrange(frames, |frames| {
+        let cycles = frames.get(0).unfold(0, CYCLE_FRAMES as i64 + 1, CYCLE_FRAMES as i64); // [S, C, h, w, 13]
+        arrange_tokens(&cycles.permute([0, 4, 1, 2, 3]), stride).unsqueeze(0)
+    })
 }
 
 /// Replaces every frame of each latent in `[B, n, T, values]` with the latent's last frame.
@@ -98,7 +111,7 @@ pub fn mode_from_number(number: f32) -> Option<Mode> {
 
 #[cfg(test)]
 mod tests {
-    use tch::{Device, Kind};
+    use tch::Device;
 
     use super::*;
     use crate::nn::tensors::values;

@@ -70,7 +70,7 @@ pub fn evaluate(
     progress: &dyn Progress,
 ) -> Result<Evaluation> {
     let run = Run::open(run)?;
-    let trained = run.load(device.device)?;
+    let trained = run.load_frozen(device)?;
     let layout = &run.manifest.layout;
     let held_out = load_held_out(&run, &trained, play, progress)?;
     let steps = (PLANS - 1) * BLOCK + run.manifest.config.model.plan;

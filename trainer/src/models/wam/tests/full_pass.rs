@@ -4,9 +4,10 @@ use super::*;
 use crate::{
     models::wam::{
         config::Mask,
-        dit::{Conditioning, Dit, Hidden},
+        dit::Dit,
+        layer::{Conditioning, Context},
     },
-    nn::{MASKED, merge_heads},
+    nn::{MASKED, fused::Residual, merge_heads, split, split_heads},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,58 +28,80 @@ fn sees(query: Role, key: Role, mask: Mask) -> bool {
     }
 }
 
+/// The tokens of one role.
+struct Group<'a> {
+    role: Role,
+    dit: &'a Dit,
+    rope: Tensor,
+    context: Context,
+    x: Residual,
+}
+
 fn full_pass(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
-    let Wam { video, action, rope, .. } = model;
     let history = model.encode_history(batch).unwrap();
     let task = model.embed_task(batch.task.as_ref());
-    let clean = |tokens, rope| {
-        let sigma = Tensor::from_slice2(&[[0f32]]);
-        video.prepare(tokens, &sigma, rope, Conditioning::new(task.as_ref(), [0]))
+    let clean = |role, tokens: Tensor, rope| {
+        let context = model.clean_context(task.as_ref());
+        Group { role, dit: &model.video, rope, context, x: Residual::new(&tokens) }
     };
     let anchor = |plan: usize| window::newest_frame(&batch.tokens.narrow(1, plan as i64, 1));
-    let mut groups = vec![(Role::History, video, clean(history.tokens.unsqueeze(1), None))];
+    let config = &model.config.model;
+    let unrotated = Tensor::from_slice(&[1f32, 0.0])
+        .repeat([history.tokens.size()[1], config.heads * config.head_size / 2]);
+    let mut groups = vec![clean(Role::History, history.tokens.unsqueeze(1), unrotated)];
     for (plan, [actions, frames]) in noisy.iter().enumerate() {
         let newest = batch.newest.as_ref().unwrap().narrow(1, plan as i64, 1);
-        let latent = cat([batch.tokens.narrow(1, plan as i64, 1), anchor(plan)], 3);
-        let latent = video.embed(&latent) + model.stem.as_ref().unwrap().forward(&newest);
+        let latent = batch.tokens.narrow(1, plan as i64, 1);
+        let latent = model.embed_clean(None, &latent, &anchor(plan), Some(&newest));
+        let rope = model.clean_sequence(false, plan..plan + 1).rope;
+        groups.push(clean(Role::Clean(plan), latent, rope));
+
         let state = batch.state.as_ref().unwrap().narrow(1, 0, (plan * BLOCK + 1) as i64);
         let task_and_state = model.append_state(task.as_ref(), Some(&state));
-        let prepare = |dit: &Dit, values, noisy: &Noisy, rope| {
-            let conditioning = Conditioning::new(task_and_state.as_ref(), [0]);
-            dit.prepare(dit.embed(values), &noisy.sigma, Some(rope), conditioning)
-        };
-        let with_anchor = cat([&frames.values, &anchor(plan).repeat([1, 2, 1, 1])], 3);
-        let frames = prepare(video, &with_anchor, frames, rope.latents(plan + 1, 2));
-        let actions = prepare(action, &actions.values, actions, rope.blocks(plan, 2));
-        groups.push((Role::Clean(plan), video, clean(latent, Some(rope.latents(plan, 1)))));
-        groups.extend([(Role::Video(plan), video, frames), (Role::Action(plan), action, actions)]);
+        let video = model.embed_video(&frames.values, &anchor(plan));
+        let action = model.action.embed(&actions.values);
+        for (role, sequence, tokens, noisy) in [
+            (Role::Video(plan), model.video_sequence(&[plan]), video, frames),
+            (Role::Action(plan), model.action_sequence(&[plan]), action, actions),
+        ] {
+            let dit = sequence.dit;
+            let context =
+                dit.context(&noisy.sigma, Conditioning::unmasked(task_and_state.as_ref()));
+            groups.push(Group {
+                role,
+                dit,
+                rope: sequence.rope,
+                context,
+                x: Residual::new(&tokens),
+            });
+        }
     }
 
-    let length = |hidden: &Hidden| hidden.tokens.size()[1] * hidden.tokens.size()[2];
-    let lengths: Vec<i64> = groups.iter().map(|(.., hidden)| length(hidden)).collect();
-    let roles = groups.iter().flat_map(|(role, _, hidden)| vec![*role; length(hidden) as usize]);
-    let score = |query, key| if sees(query, key, model.config.model.mask) { 0.0 } else { MASKED };
+    let lengths: Vec<i64> = groups.iter().map(|group| group.rope.size()[0]).collect();
+    let roles = groups.iter().flat_map(|group| vec![group.role; group.rope.size()[0] as usize]);
+    let score = |query, key| if sees(query, key, config.mask) { 0.0 } else { MASKED };
     let rows: Vec<Vec<f32>> =
         roles.clone().map(|query| roles.clone().map(|key| score(query, key)).collect()).collect();
     let mask = Tensor::from_slice2(&rows)
         + history.mask().constant_pad_nd([0, rows.len() as i64 - lengths[0]]);
-    for layer in 0..video.layers.len() {
-        let project = |(_, dit, hidden): &(_, &Dit, _)| {
-            dit.layers[layer].pre_attention(hidden, &dit.layers[layer].modulations(hidden))
+    for index in 0..model.video.layers.len() {
+        let project = |Group { dit, rope, context, x, .. }: &mut Group| {
+            let layer = &dit.layers[index];
+            cat(layer.pre_attention(x, &layer.context(context), rope, None), 2)
         };
-        let projected: Vec<_> = groups.iter().map(project).collect();
-        let [q, k, v] = [0, 1, 2].map(|part| cat(projected.iter().map(|qkv| &qkv[part]), 2));
+        let [q, k, v] = split(&cat(groups.iter_mut().map(project), 1), 2)
+            .map(|x| split_heads(&x, config.heads, None));
         let scores = q.matmul(&k.transpose(2, 3)) / (k.size()[3] as f64).sqrt() + &mask;
         let attended = merge_heads(&scores.softmax(3, Kind::Float).matmul(&v));
-        for ((_, dit, hidden), own) in groups.iter_mut().zip(attended.split_with_sizes(&lengths, 1))
-        {
-            let modulations = dit.layers[layer].modulations(hidden);
-            dit.layers[layer].post_attention(hidden, &own, &modulations);
+        for (group, own) in groups.iter_mut().zip(attended.split_with_sizes(&lengths, 1)) {
+            let layer = &group.dit.layers[index];
+            layer.post_attention(&mut group.x, &layer.context(&group.context), &own);
         }
     }
     let output = |plan: usize| {
-        let video = model.video_velocity(&groups[3 * plan + 2].2, &noisy[plan][1], &anchor(plan));
-        model.output(&groups[3 * plan + 3].2, Some(video))
+        let Group { x, context, .. } = &mut groups[3 * plan + 2];
+        let video = model.video_velocity(x, &context.time, &noisy[plan][1].values, &anchor(plan));
+        model.output(groups[3 * plan + 3].x.tokens(), Some(video))
     };
     (0..PLANS).map(output).collect()
 }

@@ -39,8 +39,9 @@ fn steps_of_unknown_mode_teach_no_action() {
 fn the_model_overfits_a_small_batch_and_then_samples_it() {
     let model = fresh_model("");
     let mut batch = batch();
-    // With fewer writes to memory, it is much quicker.
-    batch.segments.as_mut().unwrap().1 = vec![1, 2];
+    // With no writes to memory, it is much quicker.
+    let (segments, _) = batch.segments.unwrap();
+    batch.segments = Some((segments.narrow(1, 4, 2), Tensor::from_slice(&[1i64, 2])));
     let now = || losses(&model, &batch, &mut seeded(9)).map(|loss| loss.double_value(&[]));
     let before = now();
     fit(&model, 800, |random| losses(&model, &batch, random)[0].shallow_clone());

@@ -30,6 +30,7 @@ fn any_frames(random: &mut Random, leading: &[i64]) -> Tensor {
 /// Makes the windows that follow `segments` cycles of `frames`, `[B, 12 segments + FRAMES, …]`.
 fn windows_after(frames: &Tensor, segments: usize, counts: Vec<usize>, actions: Tensor) -> Batch {
     let past = (segments * CYCLE_FRAMES) as i64;
+    let counts = crate::nn::vector(counts.into_iter().map(|count| count as i64));
     Batch {
         tokens: window::to_tokens(&frames.narrow(1, past, FRAMES as i64), 2),
         segments: Some((window::to_segments(&frames.narrow(1, 0, past + 1), 2), counts)),
@@ -50,7 +51,7 @@ fn play_gives_each_plan_what_training_does() {
         let plan =
             |cycle: &Cycle| model.denoise(cycle, &start_from_noise(&model, cycle, 1, 2)).action;
         let mut in_play = Vec::new();
-        play(&model, &frames, |episode| in_play.push(plan(&episode.cycles[0])));
+        play(&model, &frames, |episode| in_play.push(plan(episode.observers[0].cycle())));
 
         let recent = frames.slice(0, ((cycles - seen) * CYCLE_FRAMES) as i64, None, 1).unsqueeze(0);
         let window = windows_after(&recent, seen, vec![seen], batch().actions);
@@ -68,12 +69,12 @@ fn memory_is_bounded_over_ten_thousand_steps() {
         let model = scrambled_model(&format!("history.memory = '{memory}'"));
         let mut sizes = Vec::new();
         let last = play(&model, &any_frames(&mut seeded(1), &[10_000 / 2 + 1]), |episode| {
-            sizes.push(episode.tensors().map(Tensor::numel).sum::<usize>())
+            sizes.push(episode.tensors().iter().map(Tensor::numel).sum::<usize>())
         });
         assert_eq!(sizes.len(), 10_000 / BLOCK + 1);
         assert_eq!(sizes[..8 * PLANS].iter().max(), sizes.iter().max(), "{memory}");
-        assert!(!last.tensors().any(Tensor::requires_grad), "no graph of the past hangs on");
-        assert!(last.tensors().all(|tensor| tensor.isfinite().all().int64_value(&[]) == 1));
+        assert!(!last.tensors().iter().any(Tensor::requires_grad), "no graph of the past hangs on");
+        assert!(last.tensors().iter().all(|tensor| tensor.isfinite().all().int64_value(&[]) == 1));
     }
 }
 
@@ -114,8 +115,9 @@ fn right_answers(model: &Wam, steps: usize) -> usize {
     let is_right = |&seed: &u64| {
         let cue = if seed % 2 == 0 { 1.0 } else { -1.0 };
         let frames = cued_episode(&mut seeded(seed), steps / CYCLE_STEPS, cue);
-        let cycles = play(model, &frames.slice(0, 0, steps as i64 / 2 + 1, 1), |_| {}).cycles;
-        let plan = model.denoise(&cycles[0], &start_from_noise(model, &cycles[0], 1, seed)).action;
+        let episode = play(model, &frames.slice(0, 0, steps as i64 / 2 + 1, 1), |_| {});
+        let cycle = episode.observers[0].cycle();
+        let plan = model.denoise(cycle, &start_from_noise(model, cycle, 1, seed)).action;
         plan.mean(Kind::Float).double_value(&[]) * cue > 0.0
     };
     (0..40).filter(is_right).count()

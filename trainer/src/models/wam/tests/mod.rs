@@ -1,6 +1,7 @@
 //! The miniature model and the batch that GameWAM's tests share.
 
 mod full_pass;
+mod launching;
 mod learning;
 mod memory;
 mod sampling;
@@ -9,7 +10,8 @@ mod training_pass;
 use tch::{Device, Kind, Tensor};
 
 use super::{
-    model::{Cycle, Noisy, Output},
+    cycle::Observer,
+    model::{Noisy, Output},
     sampler::{NoiseSource, Plans},
     window::{BLOCK, BLOCKS, FRAMES_PER_LATENT, PLANS, STATES},
     *,
@@ -18,7 +20,7 @@ use crate::{
     config::{Settings, TrainingConfig},
     models::wam::config::Config,
     nn::{
-        ActivationCheckpoint, Gradient, cat,
+        ActivationCheckpoint, Gradient, MapTensors, cat,
         random::{self, Purpose, Random, normal},
         stack,
     },
@@ -39,9 +41,12 @@ fn fresh_model(changes: &str) -> Wam {
     Wam::new(&config, SHAPE, 1, Device::Cpu)
 }
 
-/// Makes a model with every weight random, since those that start at zero would hide a leak.
 fn scrambled_model(changes: &str) -> Wam {
-    let model = fresh_model(changes);
+    scramble(fresh_model(changes))
+}
+
+/// Makes every weight random, since those that start at zero would hide a leak.
+fn scramble(model: Wam) -> Wam {
     let mut random = seeded(2);
     for (_, weight) in &model.params.named {
         weight.detach().copy_(&(normal(&mut random, &weight.size()) * 0.2));
@@ -66,7 +71,7 @@ fn batch() -> Batch {
         modes: modes.repeat([1, 1, BLOCK as i64, 1]),
         task: Some(any(&[], &[SHAPE.text])),
         state: Some(any(&[STATES as i64], &[SHAPE.state])),
-        segments: Some((any(&[6, 4], &TOKENS), vec![1, 5])),
+        segments: Some((any(&[6, 4], &TOKENS), Tensor::from_slice(&[1i64, 5]))),
     }
 }
 
@@ -94,7 +99,7 @@ fn video_and_actions(output: &Output) -> [Tensor; 2] {
 
 fn losses(model: &Wam, batch: &Batch, random: &mut Random) -> [Tensor; 6] {
     let (noise, totals) = model.draw_noise(batch, random);
-    model.losses(batch, &noise, totals, &mut ActivationCheckpoint::default())
+    model.losses(batch, &noise, &totals, &mut ActivationCheckpoint::default())
 }
 
 fn fit(model: &Wam, steps: u64, mut loss: impl FnMut(&mut Random) -> Tensor) {
@@ -108,12 +113,4 @@ fn fit(model: &Wam, steps: u64, mut loss: impl FnMut(&mut Random) -> Tensor) {
 
 fn start_from_noise<'a>(model: &Wam, cycle: &Cycle, count: i64, seed: u64) -> SamplerInput<'a> {
     NoiseSource::new(seeded(seed)).next(Method::Paper, count, model, cycle)
-}
-
-impl Cycle {
-    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        let cached = self.cache.iter().flatten().flat_map(|block| &block.kv);
-        let optional = [&self.attention.history_mask, &self.task, &self.task_and_state];
-        cached.chain(optional.into_iter().flatten()).chain([&self.anchor])
-    }
 }

@@ -8,7 +8,9 @@ use crate::models::wam::sampler::{dct, schedule};
 #[test]
 fn the_schedule_is_the_papers() {
     let paper = [1.0, 0.978, 0.952, 0.921, 0.882, 0.833, 0.769, 0.682, 0.556, 0.357, 0.0];
-    let rounded = schedule().into_iter().map(|level| (level * 1000.0).round() / 1000.0);
+    let rounded = crate::nn::tensors::values(&schedule(Device::Cpu))
+        .into_iter()
+        .map(|level| (level * 1000.0).round() / 1000.0);
     assert_eq!(Vec::from_iter(rounded), paper);
 }
 
@@ -18,11 +20,11 @@ fn cycles(model: &Wam) -> [Cycle; 2] {
     let Batch { tokens, task, .. } = batch();
     let task = task.unwrap().narrow(0, 0, 1);
     [task.shallow_clone(), task.zeros_like()].map(|task| {
-        let mut cycle = model.begin_cycle(Some(&task), None);
+        let mut observer = Observer::new(model, Some(&task));
         for latent in &tokens.narrow(0, 0, 1).split(1, 1)[..2] {
-            model.observe(&mut cycle, latent, None, None);
+            observer.observe(model, latent, None, None);
         }
-        cycle
+        observer.cycle().share()
     })
 }
 

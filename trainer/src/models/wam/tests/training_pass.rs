@@ -55,7 +55,7 @@ fn losses_and_gradient<'a>(
     let (noise, totals) = model.draw_noise(batch, &mut seeded(5));
     let gradient = Gradient::zeros(&model.params);
     let losses =
-        checkpoint.forward_backward(&gradient, |pass| model.losses(batch, &noise, totals, pass));
+        checkpoint.forward_backward(&gradient, |pass| model.losses(batch, &noise, &totals, pass));
     [losses, gradient.vector]
 }
 

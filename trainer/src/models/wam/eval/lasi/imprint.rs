@@ -5,7 +5,7 @@ use tch::{Device, Kind, Tensor};
 
 use crate::{
     models::wam::{
-        model::{Cycle, Wam},
+        Cycle, Wam,
         sampler::{SamplerInput, dct, low_modes},
     },
     nn::{stack, tensors},
