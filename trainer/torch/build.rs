@@ -66,9 +66,10 @@ fn compile_kernels(out: &Path) -> io::Result<()> {
     fs::write(out.join("kernels.h"), sources.into_iter().collect::<io::Result<String>>()?)?;
     let mut build = cc::Build::new();
     // These let the compiler reorder a sum, and so vectorise it. NaN and infinity still propagate.
-    for flag in ["-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math", "-fno-math-errno"]
-    {
-        build.flag_if_supported(flag);
+    // GCC warns about the first without the others, so `flag_if_supported` would drop it.
+    if !build.get_compiler().is_like_msvc() {
+        build.flags(["-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"]);
+        build.flag("-fno-math-errno");
     }
     build.cpp(true).std("c++17").opt_level(3).include(out).file("kernels/cpu.cpp");
     build.compile("playtrace_kernels");
