@@ -26,6 +26,7 @@ mod scaler;
 
 pub use cursor::{arrow_cursor, draw_cursor};
 pub use decode::{
+    corpus::CorpusReader,
     image::StillImage,
     reader::VideoReader,
     stretch::Stretcher,

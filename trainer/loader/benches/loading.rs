@@ -24,6 +24,8 @@ const FRAMES: usize = 17;
 const BATCH: usize = 16;
 const WINDOWS: usize = 256;
 const RUNS: u64 = 5;
+/// `train` uses the memory of a batch again, and has about so many in use at once.
+const BUFFERS: usize = 4;
 const HOURS: u64 = 1000;
 
 fn main() -> Result<()> {
@@ -66,6 +68,8 @@ fn against_lerobot(corpus: &Path, python: &Path, scratch: &Path) -> Result<()> {
         let (video, frame) = dataset.frame_of(*start);
         dataset.videos[..video].iter().map(|video| video.frames).sum::<usize>() + frame
     };
+    let mut buffers =
+        [0; BUFFERS].map(|zero| vec![zero; BATCH * FRAMES * dataset.size.pixels() * 3]);
 
     println!("frames a second of CPU  playtrace  torchcodec      pyav  ratio");
     for stride in [1, 2] {
@@ -80,7 +84,7 @@ fn against_lerobot(corpus: &Path, python: &Path, scratch: &Path) -> Result<()> {
                 writeln!(to_peer, "{asked}")?;
                 runs.push(answers.next().context("LeRobot failed")?);
             }
-            runs[0].push(frames_a_second(&dataset, &starts, stride)?);
+            runs[0].push(frames_a_second(&dataset, &starts, stride, &mut buffers)?);
         }
         let [ours, torchcodec, pyav] = runs.map(|mut runs| {
             runs.sort_by(f64::total_cmp);
@@ -111,17 +115,21 @@ fn far_apart(mixture: &Mixture, run: u64) -> Vec<Position> {
     panic!("the corpus is too short; give one of at least three minutes")
 }
 
-fn frames_a_second(dataset: &Dataset, starts: &[Position], stride: usize) -> Result<f64> {
+fn frames_a_second(
+    dataset: &Dataset,
+    starts: &[Position],
+    stride: usize,
+    buffers: &mut [Vec<u8>],
+) -> Result<f64> {
     let cpu_seconds = || {
         let time = clock_gettime(ClockId::ProcessCPUTime);
         time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
     };
     let began = cpu_seconds();
-    for batch in starts.chunks(BATCH) {
+    for (number, batch) in starts.chunks(BATCH).enumerate() {
         let steps = batch.iter().flat_map(|start| start.onward(FRAMES * stride).step_by(stride));
         let steps: Vec<Position> = steps.collect();
-        let mut rgb = vec![0; steps.len() * dataset.size.pixels() * 3];
-        dataset.write_pictures(&steps, dataset.size, &mut rgb)?;
+        dataset.write_pictures(&steps, dataset.size, &mut buffers[number % BUFFERS])?;
     }
     Ok((starts.len() * FRAMES) as f64 / (cpu_seconds() - began))
 }
