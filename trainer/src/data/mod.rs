@@ -10,8 +10,9 @@ use playtrace_loader::{
     count_steps,
 };
 use playtrace_schemas::{Rate, Size, corpus::Selection};
+use playtrace_torch::BytePool;
 use playtrace_util::progress::{Collected, Progress};
-use tch::{Device, Kind, Tensor};
+use tch::Tensor;
 
 use crate::{
     config::{DataConfig, Settings},
@@ -168,13 +169,32 @@ fn changed_data_message(corpora: &[String], run: &Path) -> String {
 
 /// Decodes the steps' frames straight into a tensor of bytes, `[steps, side, side, 3]`.
 pub fn pictures(dataset: &Dataset, steps: &[Position], side: u32) -> Result<Tensor> {
+    static POOL: BytePool = BytePool::new();
     let shape = [steps.len() as i64, side.into(), side.into(), 3];
-    let frames = Tensor::empty(shape, (Kind::Uint8, Device::Cpu));
+    let frames = POOL.take(&shape);
     if !steps.is_empty() {
-        // SAFETY: the tensor is new and contiguous, and the loader only writes, to every byte.
+        // SAFETY: the tensor is contiguous and not in use, and the loader only writes, to every byte.
         let rgb =
             unsafe { std::slice::from_raw_parts_mut(frames.data_ptr().cast(), frames.numel()) };
         dataset.write_pictures(steps, Size::new(side, side), rgb)?;
     }
     Ok(frames)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batchs_memory_is_used_again_only_once_nothing_refers_to_it() {
+        let pool = BytePool::new();
+        let first = pool.take(&[2, 3]);
+        let address = first.data_ptr();
+        let detached_row = first.get(0).detach();
+        drop(first);
+        let second = pool.take(&[2, 3]);
+        assert_ne!(second.data_ptr(), address);
+        drop(detached_row);
+        assert_eq!(pool.take(&[3, 2]).data_ptr(), address);
+    }
 }

@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/autocast_mode.h>
+#include <ATen/ops/_addmm_activation.h>
 #include <ATen/ops/_fused_adamw.h>
 #include <c10/core/Event.h>
 
@@ -36,6 +37,18 @@ const char* playtrace_adamw(const AdamW* args) {
                       args->weight_decay, args->epsilon, /*amsgrad=*/false, /*maximize=*/false,
                       *args->grad_scale);
   });
+}
+
+const char* playtrace_linear_gelu(const at::Tensor* rows, const at::Tensor* weight,
+                                  const at::Tensor* bias, at::Tensor* result) {
+  return caught([&] {
+    *result = at::_addmm_activation(*bias, *rows, weight->t(), /*beta=*/1, /*alpha=*/1,
+                                    /*use_gelu=*/true);
+  });
+}
+
+bool playtrace_is_sole_owner(const at::Tensor* tensor) {
+  return tensor->use_count() == 1 && tensor->storage().use_count() == 1;
 }
 
 const char* playtrace_set_gpu(int gpu) {
