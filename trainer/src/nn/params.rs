@@ -1,6 +1,6 @@
 //! A model's named weights, and the layers made of them.
 
-use playtrace_torch::Autocast;
+use playtrace_torch::{Autocast, linear_gelu};
 use tch::{Device, Kind, Tensor};
 
 use super::{
@@ -121,7 +121,7 @@ impl Linear {
         }
         let rows = x.to_kind(Kind::BFloat16).reshape([-1, self.weight.size()[1]]);
         let shape = [&x.size()[..x.dim() - 1], &self.bias.size()].concat();
-        self.bias.internal_addmm_activation(&rows, &self.weight.tr(), true).view(&*shape)
+        linear_gelu(&rows, &self.weight, &self.bias).view(&*shape)
     }
 
     /// Returns the type that the layer computes in, and so takes without converting it.
@@ -159,4 +159,21 @@ impl Conv {
 
 fn compute_kind(weight: &Tensor) -> Kind {
     if Autocast::is_on(weight.device()) { Kind::BFloat16 } else { weight.kind() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::nn::random::{Purpose, stream};
+
+    #[test]
+    fn a_frozen_mlp_in_bf16_keeps_its_gelu() {
+        let mut params = Params::new(Device::Cpu, stream(0, Purpose::ModelWeights, 0));
+        let mlp = params.mlp("mlp", [8, 16, 8], 1.0);
+        let x = random::normal(&mut stream(0, Purpose::Window, 0), &[2, 3, 8]);
+        let exact = mlp.forward(&x).detach();
+        params.freeze(Kind::BFloat16);
+        let error = (mlp.forward(&x) - &exact).norm() / exact.norm();
+        assert!(error.double_value(&[]) < 0.01, "{error}");
+    }
 }
