@@ -41,3 +41,22 @@ pub fn output_within(command: &mut Command, timeout: Duration) -> Result<Vec<u8>
     ensure!(output.status.success(), "it ended with {}", output.status);
     Ok(output.stdout)
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crash_and_a_hang_become_errors() {
+        let run = |script, seconds| {
+            let output = output_within(
+                Command::new("sh").args(["-c", script]),
+                Duration::from_secs(seconds),
+            );
+            output.map_or_else(|cause| cause.to_string(), |bytes| String::from_utf8(bytes).unwrap())
+        };
+        assert_eq!(run("echo done", 600), "done\n");
+        assert!(run("kill -KILL $$", 600).contains("SIGKILL"));
+        assert_eq!(run("exec sleep 600", 0), "it was stopped after 0 s");
+    }
+}

@@ -50,6 +50,7 @@ pub use nn::{attention_kernels_used, graphs::on_fallback};
 pub use pipeline::{estimate, train};
 pub use pretrained::siglip::Siglip;
 pub use profile::{Profile, profile};
+pub use run::AUTOENCODER_METRICS_FILE;
 pub use train::estimate::{Cluster, Estimate};
 pub use train::memory::{LESS_MEMORY_ADVICE, MemoryPlan};
 pub use train::{job::TrainContext, launch::Launch, options::TrainOptions};

@@ -16,6 +16,8 @@ use playtrace_schemas::{
 
 use crate::{config::Settings, nn::tensors::TensorFile};
 
+pub const AUTOENCODER_METRICS_FILE: &str = "autoencoder.jsonl";
+
 /// A checkpoint keeps its number of updates under this name.
 pub const STEP_TENSOR: &str = "state.step";
 
@@ -125,7 +127,7 @@ impl<M: RunManifest> Run<M> {
     }
 
     pub fn autoencoder_metrics(&self) -> PathBuf {
-        self.folder.join("autoencoder.jsonl")
+        self.folder.join(AUTOENCODER_METRICS_FILE)
     }
 
     pub fn tasks(&self) -> PathBuf {

@@ -44,6 +44,7 @@ pub struct Profiler(Device);
 
 impl Profiler {
     pub fn start(device: Device) -> Result<Self> {
+        wait_for(device);
         playtrace_profiler_start(device.is_cuda()).check().map(|()| Self(device))
     }
 
@@ -56,9 +57,7 @@ impl Profiler {
                 unsafe { (&mut *events.cast::<Events>(), CStr::from_ptr(event.name)) };
             events.push((name.to_string_lossy().into(), *event));
         }
-        if let Device::Cuda(gpu) = self.0 {
-            tch::Cuda::synchronize(gpu as i64);
-        }
+        wait_for(self.0);
         let mut events = Events::new();
         // SAFETY: C++ only passes the list back to `add`.
         unsafe { playtrace_profiler_stop((&raw mut events).cast(), add) }.check()?;
@@ -77,6 +76,12 @@ impl Profiler {
             Vec::from_iter(by_name.into_iter().map(|(name, time)| KernelTime { name, ..time }));
         kernels.sort_by_key(|kernel| Reverse(kernel.total));
         Ok(kernels)
+    }
+}
+
+fn wait_for(device: Device) {
+    if let Device::Cuda(gpu) = device {
+        tch::Cuda::synchronize(gpu as i64);
     }
 }
 

@@ -100,15 +100,6 @@ fn results(run: &Run, device: Device, autocast: Option<Device>) -> Result<Vec<(&
         ("recomputed gradients", recomputed_gradient),
         ("bf16 latents", frozen.autoencoder.encode(&frames)),
         ("bf16 action velocities", frozen_output.action.gameplay),
-        ("bf16 TMP video", frozen_output.video.unwrap()),
-        ("bf16 TMP gui", frozen_output.action.gui),
-        ("bf16 TMP logit", frozen_output.gui_logit),
-        ("bf16 TMP autocast", {
-            let _a = autocast.map(playtrace_torch::Autocast::on);
-            let o = predict(model).action.gameplay;
-            eprintln!("{:?} {:?} {:?}", o.kind(), o.std(false), o.size());
-            o
-        }),
         ("bf16 losses", bf16_losses),
         ("bf16 gradients", bf16_gradient),
     ])

@@ -1,0 +1,92 @@
+//! Trains, evaluates and plays WHAM or WHAMM, and draws frames with it.
+
+use std::{path::Path, time::Instant};
+
+use anyhow::{Result, ensure};
+use playtrace_schemas::{
+    protocol::dream::{Frame, Next},
+    run::{Family, METRICS_FILE},
+};
+use playtrace_trainer::{
+    ChosenDevice,
+    world::{FeatureEncoder, World, WorldPolicy},
+};
+use playtrace_util::progress::Collected;
+
+use super::{
+    losses::{self, COMPARED_UPDATES, PRECISIONS},
+    wam::play_pictures,
+};
+use crate::{
+    lab::{Lab, cpu},
+    log,
+};
+
+const DRAWN_FRAMES: u64 = 4;
+const PLAYED_ACTIONS: usize = 4;
+
+pub fn check(lab: &Lab, family: Family) -> Result<()> {
+    let training = lab.quick_training(family.name(), family, lab.steps)?;
+    let report = training.with("tokenizer.perceptual = 0").run()?;
+    losses::judge(lab, &report, "tokenizer");
+    let run = Path::new(&report.run);
+    let open = || World::open(run, &lab.device);
+
+    log::check("eval", || {
+        let scores =
+            open()?.evaluate(&Default::default(), &FeatureEncoder::None, &Collected::default())?;
+        ensure!(scores.psnr.model.is_finite(), "a score is not finite");
+        Ok(format!("frames {:.1} dB; tokenizer {:.1} dB", scores.psnr.model, scores.tokenizer.psnr))
+    });
+    log::check("playing", || {
+        let (_, time) = play_pictures(&mut WorldPolicy::new(open()?, 1.0), PLAYED_ACTIONS)?;
+        Ok(format!("{:.1} ms for an action", time.as_secs_f64() * 1e3))
+    });
+    log::check("drawing", || {
+        let mut world = open()?;
+        let (eager, eager_ms) = draw(&mut world, false)?;
+        let (replayed, replayed_ms) = draw(&mut world, true)?;
+        let replays = losses::replayed(world.graph_replays()?)?;
+        ensure!(replayed == eager, "graphs drew other frames than eager kernels did");
+        Ok(format!(
+            "a frame takes {eager_ms:.1} ms, and {replayed_ms:.1} ms with graphs, which were {replays} and drew the same"
+        ))
+    });
+    compare_with_cpu(lab, family, run)
+}
+
+/// Returns the tokens of a few frames, and the time of the last in milliseconds.
+fn draw(world: &mut World, uses_graphs: bool) -> Result<(Vec<Vec<i64>>, f64)> {
+    world.use_graphs(uses_graphs);
+    let mut drawn = Vec::new();
+    let mut last_ms = 0.0;
+    for seed in 0..DRAWN_FRAMES {
+        let frames = world.clip(0)?;
+        let began = Instant::now();
+        let Frame { tokens, .. } =
+            world.next(Next { frames, input: None, temperature: 1.0, seed })?;
+        last_ms = began.elapsed().as_secs_f64() * 1e3;
+        drawn.push(tokens);
+    }
+    Ok((drawn, last_ms))
+}
+
+/// Makes a few more updates of the run, on the CPU and on the device.
+fn compare_with_cpu(lab: &Lab, family: Family, run: &Path) -> Result<()> {
+    let train = |name: &str, device: &ChosenDevice, precision: &str| {
+        let training = lab.fine_tuning(&format!("{}-{name}", family.name()), run, COMPARED_UPDATES);
+        let report =
+            training.with(&format!("compute.precision = '{precision}'")).on(device).run()?;
+        anyhow::Ok(Path::new(&report.run).join(METRICS_FILE))
+    };
+    let expected = train("cpu", &cpu()?, "f32")?;
+    for (precision, tolerance) in PRECISIONS {
+        let found = train(precision, &lab.device, precision)?;
+        losses::compare(
+            &format!("{}'s {precision} losses", family.name()),
+            [&found, &expected],
+            tolerance,
+        )?;
+    }
+    Ok(())
+}
