@@ -44,7 +44,7 @@ impl Dino {
             let normed = self.weights.layer_norm(&format!("{layer}.norm1"), &x)?;
             let project = |name| linear(&format!("attention.attention.{name}"), &normed);
             let qkv = [project("query")?, project("key")?, project("value")?];
-            let [q, k, v] = qkv.map(|x| split_heads(&x, width / HEAD_SIZE, None));
+            let [q, k, v] = qkv.map(|x| split_heads(&x, width / HEAD_SIZE));
             let attended = merge_heads(&attention(&q, &k, &v, None));
             x += linear("attention.output.dense", &attended)? * scale(1)?;
             let normed = self.weights.layer_norm(&format!("{layer}.norm2"), &x)?;

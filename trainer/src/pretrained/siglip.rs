@@ -158,7 +158,7 @@ fn read_tokenizer(path: &Path) -> Result<Tokenizer> {
 }
 
 fn attend(qkv: [Tensor; 3], heads: i64) -> Tensor {
-    let [q, k, v] = qkv.map(|x| split_heads(&x, heads, None));
+    let [q, k, v] = qkv.map(|x| split_heads(&x, heads));
     merge_heads(&attention(&q, &k, &v, None))
 }
 

@@ -242,7 +242,7 @@ impl HistoryEncoder {
         let heads = (1..=MAX_HEADS).rfind(|heads| width % heads == 0).unwrap_or(1);
         let queries = self.query.forward(&layer_norm(&(memory + &self.slots)));
         let [keys, values] = split(keys_values, -1);
-        let [q, k, v] = [queries, keys, values].map(|x| split_heads(&x, heads, None));
+        let [q, k, v] = [queries, keys, values].map(|x| split_heads(&x, heads));
         let candidate = self.output.forward(&merge_heads(&attention(&q, &k, &v, None)));
         let candidate = candidate.to_kind(memory.kind());
         let gate = (self.gate.forward(&cat([memory, &candidate], -1)) + &self.gate_prior).sigmoid();

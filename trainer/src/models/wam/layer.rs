@@ -138,7 +138,7 @@ impl Layer {
     /// Computes multi-head attention from `[B, N, A]` and `[B, keys, 2 A]`.
     pub fn attend(&self, queries: &Tensor, keys_values: &Tensor, mask: Option<&Tensor>) -> Tensor {
         let [k, v] = split(&expand_batch(keys_values, queries.size()[0]), -1);
-        let [q, k, v] = [queries, &k, &v].map(|x| split_heads(x, self.heads, None));
+        let [q, k, v] = [queries, &k, &v].map(|x| split_heads(x, self.heads));
         merge_heads(&attention(&q, &k, &v, mask))
     }
 

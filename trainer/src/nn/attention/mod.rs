@@ -1,4 +1,4 @@
-//! Multi-head attention, with rotary positions. On a GPU, a fused kernel is used at a shape only once
+//! Multi-head attention. On a GPU, a fused kernel is used at a shape only once
 //! it has agreed with the plain formula there.
 
 mod choice;
@@ -19,13 +19,9 @@ use self::{choice::Choices, inputs::Inputs, probe::probe};
 /// Adding this to a score or a logit hides it from the softmax.
 pub const MASKED: f32 = -1e9;
 
-/// Turns `[B, N, heads × size]` into `[B, heads, N, size]`, and applies any `rope`: rotary
-/// positions as complex numbers of unit length, `[N, 1, size / 2]`.
-pub fn split_heads(x: &Tensor, heads: i64, rope: Option<&Tensor>) -> Tensor {
-    let Some(rope) = rope else { return x.unflatten(-1, [heads, -1]).transpose(1, 2) };
-    // There are no complex numbers of bf16.
-    let pairs = x.to_kind(Kind::Float).unflatten(-1, [heads, -1, 2]).view_as_complex();
-    (pairs * rope).view_as_real().flatten(3, 4).to_kind(x.kind()).transpose(1, 2)
+/// Turns `[B, N, heads × size]` into `[B, heads, N, size]`.
+pub fn split_heads(x: &Tensor, heads: i64) -> Tensor {
+    x.unflatten(-1, [heads, -1]).transpose(1, 2)
 }
 
 /// Turns `[B, heads, N, size]` into `[B, N, heads × size]`.

@@ -90,7 +90,7 @@ fn full_pass(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
             cat(layer.pre_attention(x, &layer.context(context), rope, None), 2)
         };
         let [q, k, v] = split(&cat(groups.iter_mut().map(project), 1), 2)
-            .map(|x| split_heads(&x, config.heads, None));
+            .map(|x| split_heads(&x, config.heads));
         let scores = q.matmul(&k.transpose(2, 3)) / (k.size()[3] as f64).sqrt() + &mask;
         let attended = merge_heads(&scores.softmax(3, Kind::Float).matmul(&v));
         for (group, own) in groups.iter_mut().zip(attended.split_with_sizes(&lengths, 1)) {

@@ -170,3 +170,40 @@ impl Evaluator<'_> {
 pub fn share(flags: &Tensor) -> f64 {
     flags.mean(Kind::Double).double_value(&[])
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use playtrace_util::progress::Collected;
+
+    use super::*;
+    use crate::{ChosenDevice, DeviceRequest};
+
+    #[test]
+    fn rollouts_do_not_depend_on_the_batch_size() {
+        let run = tempfile::tempdir().unwrap();
+        let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../testbed/fixtures/v2/wham");
+        for file in fs_err::read_dir(stored).unwrap().map(Result::unwrap) {
+            fs_err::copy(file.path(), run.path().join(file.file_name())).unwrap();
+        }
+        // Some CPUs would choose bf16, whose rounding may well change a token.
+        let manifest = run.path().join("run.json");
+        let text = fs_err::read_to_string(&manifest).unwrap();
+        let in_f32 = text.replace(r#""precision": "auto""#, r#""precision": "f32""#);
+        fs_err::write(manifest, in_f32).unwrap();
+
+        let device = ChosenDevice::choose(DeviceRequest::Cpu, 0).unwrap();
+        let world = &World::open(run.path(), &device).unwrap();
+        let [whole, in_parts] = [3, 2].map(|batch_size| {
+            let clips = Clips::load(&world.run.held_out()).unwrap().select(&vector(0..3i64));
+            let progress = &Collected::default();
+            let evaluator = Evaluator { world, clips, context: 3, batch_size, progress };
+            let prompts = evaluator.prompts(&evaluator.clips);
+            let frames = evaluator.roll_out("", &prompts, &evaluator.idle_actions(3, 2));
+            (frames.to_kind(Kind::Float), evaluator.free_actions("", &prompts, 3))
+        });
+        assert!(whole.0.allclose(&in_parts.0, 0.0, 1.0, false));
+        assert_eq!(whole.1, in_parts.1);
+    }
+}

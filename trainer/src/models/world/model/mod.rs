@@ -139,11 +139,14 @@ impl Network {
                 (context * cells, layers * cells + backbone * cells * (context + 1.0) / 2.0)
             }
         };
+        // WHAMM has logits for its draft too.
+        let heads = if matches!(self.architecture, Architecture::Whamm(_)) { 2.0 } else { 1.0 };
         Cost {
             // Nearly every weight is used once for each token.
             flops: 6.0 * tokens * (self.params.count() as f64 + 2.0 * keys * width),
             layer_activations: tokens * (10.0 * width + 2.0 * model.feed_forward as f64),
             layer_inputs: tokens * width,
+            logits: heads * context * cells * self.config.tokenizer.codes as f64,
         }
     }
 
@@ -159,8 +162,8 @@ impl Network {
                 tokens * (in_layer + 2 * model.width * model.layers)
             }
             Architecture::Whamm(_) => {
-                // The memory is held before and after it slides.
-                let memory = 2 * context * (model.layers - refiner.layers) * 2 * model.width;
+                // The memory is held before and after it slides, and a graph keeps a copy of both.
+                let memory = 4 * context * (model.layers - refiner.layers) * 2 * model.width;
                 cells * (in_layer + memory + 3 * tokenizer.codes)
             }
         }

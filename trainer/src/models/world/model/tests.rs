@@ -167,7 +167,11 @@ fn the_host_never_waits_while_it_samples() {
 #[test]
 fn a_graph_of_an_update_gives_the_eager_gradient() {
     for model in FAMILIES.map(model) {
-        for recompute in [false, true] {
+        // All threads share autocast's copies of weights. If another test clears them, a weight that is
+        // used twice has its gradients rounded differently.
+        for (autocast, recompute, tolerance) in
+            [(Some(Device::Cpu), false, 1e-2), (None, true, 1e-5)]
+        {
             let [eager, graphed] = [false, true].map(|is_enabled| {
                 let mut graphs = Graphs::enabled_if("a test", is_enabled);
                 let gradient = Gradient::zeros(&model.params);
@@ -175,14 +179,21 @@ fn a_graph_of_an_update_gives_the_eager_gradient() {
                     let batch =
                         random_batch(CONTEXT + 1).map_tensors(&mut |all| all.roll(shift, 1));
                     drop(graphs.run((), &batch, &[&gradient.vector], |batch| {
-                        ActivationCheckpoint::new(Some(Device::Cpu), recompute)
+                        ActivationCheckpoint::new(autocast, recompute)
                             .forward_backward(&gradient, |pass| model.losses(batch, 1.0, pass))
                     }));
                 }
                 assert_eq!(graphs.replays().unwrap(), u64::from(is_enabled));
                 gradient.vector
             });
-            assert!(graphed.allclose(&eager, 1e-5, 1e-6, false));
+            let [found, expected] = [&graphed, &eager].map(|all| model.params.views(all, ""));
+            for ((name, found), (_, expected)) in found.iter().zip(&expected) {
+                let error = ((found - expected).norm() / expected.norm()).double_value(&[]);
+                assert!(
+                    error < tolerance,
+                    "{name} differs by {error}, with recompute = {recompute}"
+                );
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     nn::{
         Linear, Params,
         fused::{Branch, Residual, rotate},
-        split, vector,
+        split, split_heads, vector,
     },
 };
 
@@ -51,7 +51,7 @@ impl Layer {
         let projected = self.query_key_value.forward(&x.norm(None, self.kind()).squeeze_dim(1));
         let found = attend(into_heads(&rotate(&projected, rope), self.heads));
         x.add(Branch::new(self.output.forward(&found).unsqueeze(1)));
-        let update = contract.forward(&expand.forward(&x.norm(None, self.kind())).gelu("none"));
+        let update = contract.forward(&expand.forward_gelu(&x.norm(None, self.kind())));
         (x.tokens() + update).squeeze_dim(1)
     }
 
@@ -68,7 +68,7 @@ impl Layer {
 
 /// Cuts `[B, N, PARTS × heads × size]` into parts of `[B, heads, N, size]`.
 pub fn into_heads<const PARTS: usize>(x: &Tensor, heads: i64) -> [Tensor; PARTS] {
-    split(x, -1).map(|part| part.unflatten(-1, [heads, -1]).transpose(1, 2))
+    split(x, -1).map(|part| split_heads(&part, heads))
 }
 
 /// Maps N `positions`, each a time, a row and a column, to rotary positions `[N, W]`: a cosine and a
