@@ -70,4 +70,6 @@ pub struct Cost {
     pub layer_activations: f64,
     /// The number of activations that enter one layer.
     pub layer_inputs: f64,
+    /// The number of logits that the losses work on.
+    pub logits: f64,
 }

@@ -56,6 +56,8 @@ pub fn fit<B: Send, Key: Debug, Input: MapTensors>(
 ) -> Result<Outcome> {
     let TrainContext { group, progress, .. } = job.context;
     let state = TrainState::restore(job)?;
+    // libtorch would keep the memory that the weights have moved out of, which NCCL may need.
+    job.context.device.release_memory()?;
     let first = state.update;
     let last = job.training.steps;
     ensure!(

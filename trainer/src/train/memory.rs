@@ -168,10 +168,12 @@ fn window_bytes(recompute: bool, ModelSize { layers, cost, .. }: &ModelSize, is_
     // With bf16, the tokens between layers and their norms stay in f32.
     let per_layer = cost.layer_activations * if is_bf16 { 2.6 } else { F32_BYTES };
     // The backward pass works on about one layer's worth more.
-    match recompute {
+    let in_layers = match recompute {
         true => 2.0 * per_layer + (*layers as f64 + 2.0) * F32_BYTES * cost.layer_inputs,
         false => (*layers as f64 + 1.0) * per_layer,
-    }
+    };
+    // A cross-entropy holds the log-probabilities, their gradient and the logits' gradient.
+    in_layers + 3.0 * F32_BYTES * cost.logits
 }
 
 #[cfg(test)]
@@ -183,7 +185,7 @@ mod tests {
     const SIZE: ModelSize = ModelSize {
         parameters: 150_000_000,
         layers: 10,
-        cost: Cost { flops: 0.0, layer_activations: 4e7, layer_inputs: 1e6 },
+        cost: Cost { flops: 0.0, layer_activations: 4e7, layer_inputs: 1e6, logits: 0.0 },
     };
 
     fn plan(changes: &str, gigabytes: u64, processes: usize) -> MemoryPlan {

@@ -71,7 +71,8 @@ fn a_dry_run_counts_any_size_and_writes_nothing() {
     let estimate: Value = serde_json::from_str(&succeeds(dry_run.arg(paper)).0).unwrap();
     assert_eq!(estimate["parameters"].as_u64().unwrap() / 100_000_000, 46, "{estimate}");
     let [one, eight] = [0, 1].map(|index| &estimate["on_80_gb_gpus"][index]);
-    assert!(one["fits"] == false && eight["fits"] == true, "{estimate}");
+    let bytes = |plan: &Value| plan["fixed_bytes"].as_f64().unwrap();
+    assert!(bytes(one) > 73e9 && bytes(eight) < 55e9 && eight["fits"] == true, "{estimate}");
     dry_run.args(["--processes", "8", "--gpu-memory", "80"]);
     let asked: Value = serde_json::from_str(&succeeds(&mut dry_run).0).unwrap();
     assert!(

@@ -25,7 +25,7 @@ const SHORT_WAM: &str = "
     model.action = { width = 32, feed_forward = 32 }";
 const SHORT_WORLD: &str = "
     picture = 32
-    eval = { clips = 1, frames = 1 }
+    eval = { clips = 1, frames = 2 }
     tokenizer = { width = 4, codes = 16, channels = 4, frames = 16, perceptual = 0, training = { steps = 5, batch = 2 } }
     training.batch = 2
     model = { layers = 2, width = 32, heads = 2, feed_forward = 32, context = 3 }
@@ -60,6 +60,12 @@ impl Progress for Tracer {
     fn warn(&self, _: &str) {}
 }
 
+fn short_lab() -> Lab {
+    let lab = Lab(tempfile::tempdir().unwrap());
+    lab.curate("first", 8, 20, "corpus");
+    lab
+}
+
 fn assert_host_never_waits<M: Model>(lab: &Lab, family: Family, settings: &str) {
     lab.write("short.toml", settings);
     let options = TrainOptions {
@@ -90,7 +96,7 @@ fn assert_host_never_waits<M: Model>(lab: &Lab, family: Family, settings: &str) 
 
 #[test]
 fn the_host_waits_for_the_device_only_to_save() {
-    let lab = Lab::new();
+    let lab = short_lab();
     let lean = "compute = { accumulate = 2, recompute = true, cache = 'never' }";
     let cached = "compute.cache = 'always'";
     assert_host_never_waits::<GameWam>(&lab, Family::Wam, &format!("{cached}\n{SHORT_WAM}"));
@@ -102,7 +108,7 @@ fn the_host_waits_for_the_device_only_to_save() {
 
 #[test]
 fn graphs_take_over_both_stages_and_give_the_same_model() {
-    let lab = Lab::new();
+    let lab = short_lab();
     for (family, settings) in [("wam", SHORT_WAM), ("whamm", SHORT_WORLD)] {
         let [with, without] = ["always", "never"].map(|graphs| {
             let compute = format!("compute = {{ accumulate = 2, graphs = '{graphs}' }}");

@@ -100,8 +100,8 @@ fn describe_estimate(estimate: &Estimate) -> String {
     }
     let [one, eight] = &estimate.on_80_gb_gpus;
     facts
-        .add("one 80 GB GPU", describe_memory(one))
-        .add("eight of them", describe_memory(eight))
+        .add("on 1 H100", describe_memory(one))
+        .add("on 8 H100s", describe_memory(eight))
         .add("disk", gigabytes(estimate.cache_bytes) + ", if latents are cached")
         .text()
 }
@@ -118,5 +118,5 @@ fn describe_memory(plan: &MemoryPlan) -> String {
         }
         Some(bytes) => format!(", which does not fit in {}", gigabytes(bytes)),
     };
-    format!("{needed}{verdict}; passes: {passes}, of up to {windows_per_pass} windows")
+    format!("{needed}{verdict}; passes: {passes}, windows in each: {windows_per_pass}")
 }
