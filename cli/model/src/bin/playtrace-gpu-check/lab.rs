@@ -78,7 +78,7 @@ impl Lab {
             steps: Some(steps),
             ..Default::default()
         };
-        Training { options, changes: "compute.cache = 'always'".into(), device: &self.device }
+        Training { options, changes: String::new(), device: &self.device }
     }
 
     /// Prepares to train a tiny model, and its autoencoder, for so many updates each.
@@ -101,7 +101,7 @@ impl Lab {
         let mut training = self.training(name, Family::Wam, DEFAULT_PRESET, steps);
         training.options =
             TrainOptions { model: None, preset: None, init: Some(run.into()), ..training.options };
-        training
+        training.with("compute.cache = 'never'")
     }
 
     /// Returns the run of GameWAM that the part `wam` has trained. If that part has failed or was left

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The pictures do not matter to the speed, so the autoencoder is hardly trained.
-const BRIEF: &str = "autoencoder = { frames = 64, training.steps = 2 }\neval_windows = 32";
+const BRIEF: &str = "autoencoder = { frames = 64, training.steps = 2 }\neval_windows = 32\ncompute.cache = 'always'";
 /// The run that the twin is timed on.
 const TIMED_RUN: &str = "speed";
 const SPEED_FILE: &str = "windows-per-second.json";
