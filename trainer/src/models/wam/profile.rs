@@ -90,7 +90,8 @@ pub(super) fn update(manifest: &Manifest) -> Profile {
     })
 }
 
-/// Returns the mean over a cycle's plans, with the default sampler, once history is full.
+/// Measures a cycle's first plan, which also encodes the history and so is the costliest of the
+/// three. The history is full, and the sampler is the default one.
 pub(super) fn plan(manifest: &Manifest) -> Profile {
     let config = &manifest.config;
     let run = Run { folder: Default::default(), manifest: manifest.clone() };
@@ -101,17 +102,15 @@ pub(super) fn plan(manifest: &Manifest) -> Profile {
     planner.task = Some(Tensor::zeros([1, TEXT], (Kind::Float, Device::Cpu)));
     let frame = vec![128; config.picture_size().pixels() * 3];
     let state = vec![Some(0.0); manifest.state.slots().len()];
-    let mut plans = Vec::new();
-    for step in 0..(config.segments() + 2) * PLANS * BLOCK {
+    let mut last = Profile::default();
+    for step in 0..=(config.segments() + 1) * PLANS * BLOCK {
         let rgb = step.is_multiple_of(STEPS_PER_FRAME).then(|| frame.clone());
         planner.observe(Observation { rgb, state: state.clone(), pointer: None });
         if step.is_multiple_of(BLOCK) {
-            plans.push(Profile::measure(|| drop(planner.plan(&[]).expect("the plan is finite"))));
+            last = Profile::measure(|| drop(planner.plan(&[]).expect("the plan is finite")));
         }
     }
-    Profile::weighted_sum(
-        plans.into_iter().rev().take(PLANS).map(|plan| (1.0 / PLANS as f64, plan)),
-    )
+    last
 }
 
 fn blank(config: &Config, shape: Shape) -> Trained {

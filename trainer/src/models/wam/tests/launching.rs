@@ -29,7 +29,7 @@ fn the_layers_of_small_take_few_launches_and_the_host_never_waits_for_them() {
         let manifest = profile::manifest(&config, has_state);
         let [update, plan] = [profile::update, profile::plan].map(|measure| measure(&manifest));
         assert!(update.launches <= 6000.0 && plan.launches <= max_plan, "{update:?} {plan:?}");
-        assert_eq!([update.reads, plan.waits, plan.reads.round()], [0.0, 0.0, 1.0]);
+        assert_eq!([update.reads, plan.waits, plan.reads], [0.0, 0.0, 1.0]);
     }
 }
 
@@ -102,13 +102,14 @@ fn graphs_make_the_same_plans_with_guidance_and_actions_under_way() {
 fn a_plan_in_bf16_is_near_the_one_in_f32() {
     let [exact, rounded] = [Kind::Float, Kind::BFloat16].map(|kind| {
         let model = fresh_model("model.per_mode_heads = false");
+        let mut random = seeded(2);
         for (_, weight) in &model.params.named {
-            let _ = weight.detach().g_add_(&(normal(&mut seeded(2), &weight.size()) * 0.05));
+            let _ = weight.detach().g_add_(&(normal(&mut random, &weight.size()) * 0.05));
         }
         model.params.freeze(kind);
         let plan = |_, cycle: &Cycle| model.denoise(cycle, &start_from_noise(&model, cycle, 2, 1));
         cat(model.map_plans(&batch(), plan).into_iter().map(|plans| plans.action), 0)
     });
     let relative = ((&rounded - &exact).norm() / exact.norm()).double_value(&[]);
-    assert!(relative > 0.0 && relative < 0.02, "{relative}");
+    assert!(relative > 0.0 && relative < 0.01, "{relative}");
 }
