@@ -1,9 +1,8 @@
 //! Decodes video. A [`reader`] gives frames in order, and [`video`] finds them by number or time.
-//! The loader reads through [`corpus`], which has a faster decoder for what a corpus stores.
+//! `baseline` is a faster decoder for what a corpus stores.
 
 #[cfg(target_arch = "x86_64")]
-mod baseline;
-pub mod corpus;
+pub mod baseline;
 pub mod image;
 mod orientation;
 pub mod reader;

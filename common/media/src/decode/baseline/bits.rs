@@ -109,3 +109,9 @@ impl<'a> Bits<'a> {
         payload.last().filter(|&&last| last != 0).map(stop) == Some(position)
     }
 }
+
+/// Refuses the stream unless `condition` holds.
+#[inline(always)]
+pub fn require(condition: bool) -> Option<()> {
+    condition.then_some(())
+}

@@ -4,10 +4,9 @@
 //! few branches, and does what it can before each one.
 
 use super::{
-    bits::Bits,
+    bits::{Bits, require},
     codes::{Tables, TokenTable},
     level::read_levels,
-    require,
 };
 
 /// How many coefficients of a block are not zero, and how many of the last of those are 1 or -1.

@@ -3,10 +3,7 @@
 
 use playtrace_schemas::{Size, limits::SIDE};
 
-use super::{
-    bits::{Bits, unescape},
-    require,
-};
+use super::bits::{Bits, require, unescape};
 use crate::ColourMatrix;
 
 const BASELINE_PROFILE: u32 = 66;

@@ -28,10 +28,10 @@ use playtrace_schemas::Size;
 use yuv::{YuvPlanarImage, YuvRange};
 
 use self::{
-    bits::{Bits, unescape},
+    bits::{Bits, require, unescape},
     codes::Tables,
     headers::Parameters,
-    plane::Plane,
+    plane::{Frame, Plane},
     slice::Slice,
 };
 
@@ -41,9 +41,6 @@ const IDR_SLICE: u8 = 5;
 const SEI: u8 = 6;
 
 static TABLES: LazyLock<Box<Tables>> = LazyLock::new(|| Box::new(Tables::build()));
-
-/// The planes Y, U and V.
-type Frame = [Plane; 3];
 
 pub struct Decoder {
     parameters: Parameters,
@@ -137,10 +134,4 @@ fn only_slice(mut packet: &[u8]) -> Option<(bool, &[u8])> {
             _ => return None,
         }
     }
-}
-
-/// Refuses the stream unless `condition` holds.
-#[inline(always)]
-fn require(condition: bool) -> Option<()> {
-    condition.then_some(())
 }

@@ -2,6 +2,9 @@
 
 use std::array::from_fn;
 
+/// The planes Y, U and V.
+pub type Frame = [Plane; 3];
+
 /// A square of samples: 16 on a side for a macroblock's luma, and 8 for its chroma.
 pub type Block<const N: usize> = [[u8; N]; N];
 

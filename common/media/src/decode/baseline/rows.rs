@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Frame, plane::Block};
+use super::plane::{Block, Frame};
 
 /// 16 numbers of 16 bits.
 pub type Row = __m256i;

@@ -1,14 +1,13 @@
 //! Decodes the macroblocks of a slice that covers a whole frame (sections 7.3.4 and 7.3.5).
 
 use super::{
-    Frame,
-    bits::Bits,
+    bits::{Bits, require},
     codes::Tables,
     headers::{Parameters, SliceHeader},
     inter,
     intra::{self, CHROMA_MODES, LUMA_MODES},
     motion::{Motion, MotionField},
-    require,
+    plane::Frame,
     residual::{Edge, FRAME_EDGE, LevelReader},
     rows::Samples,
     transform::{Levels, Scales, add_residual, chroma_qp, scales},

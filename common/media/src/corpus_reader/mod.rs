@@ -4,7 +4,10 @@ use anyhow::Result;
 use playtrace_schemas::{Rate, Size};
 
 #[cfg(target_arch = "x86_64")]
-use super::baseline::Decoder;
+use crate::decode::{
+    baseline::Decoder,
+    reader::{extradata, frame_number},
+};
 use crate::{Scaler, VideoReader};
 
 /// Decodes with playtrace's own decoder where it can, and otherwise with FFmpeg's. Both give the
@@ -88,7 +91,7 @@ impl CorpusReader {
         let mut needed = Vec::new();
         while let Some(packet) = self.video.next_packet()? {
             let Some(pts) = packet.pts() else { break };
-            let found = super::reader::frame_number(self.video.nanoseconds(pts), self.rate);
+            let found = frame_number(self.video.nanoseconds(pts), self.rate);
             if packet.is_key() {
                 needed.clear();
             }
@@ -104,7 +107,7 @@ impl CorpusReader {
 
 #[cfg(target_arch = "x86_64")]
 fn own_decoder_for(video: &VideoReader) -> Option<Decoder> {
-    let decoder = Decoder::new(super::reader::extradata(&video.stream().parameters()))?;
+    let decoder = Decoder::new(extradata(&video.stream().parameters()))?;
     let size = decoder.size();
     (video.is_upright() && size == video.declared_size() && size == size.encodable())
         .then_some(decoder)
