@@ -18,14 +18,12 @@
 //! # anyhow::Ok(())
 //! ```
 
-mod corpus_reader;
 mod cursor;
 mod decode;
 mod encode;
 mod picture;
 mod scaler;
 
-pub use corpus_reader::CorpusReader;
 pub use cursor::{arrow_cursor, draw_cursor};
 pub use decode::{
     image::StillImage,

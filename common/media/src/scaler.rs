@@ -47,22 +47,12 @@ impl Scaler {
 
     /// Does as [`Self::rgb`] for the frame that `reader` last decoded, and writes into `rgb`.
     pub fn write_rgb(&mut self, reader: &mut VideoReader, to: Size, rgb: &mut [u8]) -> Result<()> {
-        self.write_stretched(reader.size().encodable(), to, rgb, |rgb| reader.write_rgb(rgb))
-    }
-
-    /// Stretches into `rgb` the rows of RGB that `write` gives at the size `from`.
-    pub(crate) fn write_stretched(
-        &mut self,
-        from: Size,
-        to: Size,
-        rgb: &mut [u8],
-        write: impl FnOnce(&mut [u8]) -> Result<()>,
-    ) -> Result<()> {
+        let from = reader.size().encodable();
         if from == to {
-            return write(rgb);
+            return reader.write_rgb(rgb);
         }
         self.pixels.resize(from.pixels() * 3, 0);
-        write(&mut self.pixels)?;
+        reader.write_rgb(&mut self.pixels)?;
         stretch::<U8x3>(&mut self.resizer, &self.pixels, from, rgb, to, FilterType::Bilinear);
         Ok(())
     }

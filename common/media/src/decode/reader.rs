@@ -134,7 +134,7 @@ impl VideoReader {
     /// In a corpus's video, decodes on to frame `number`, and returns whether it is there.
     pub fn advance_to_frame(&mut self, number: i64, rate: Rate) -> Result<bool> {
         while let Some(time_ns) = self.advance()? {
-            let decoded = frame_number(time_ns, rate);
+            let decoded = rate.tick_after(time_ns + rate.start_ns(1) / 2) - 1;
             if decoded >= number {
                 return Ok(decoded == number);
             }
@@ -205,11 +205,6 @@ impl VideoReader {
         self.orientation.turn(Size::new(self.decoder.width(), self.decoder.height()))
     }
 
-    /// Whether frames are stored as they are shown.
-    pub(crate) fn is_upright(&self) -> bool {
-        self.orientation == Orientation::default()
-    }
-
     pub(crate) fn declared_matrix(&self) -> ColourMatrix {
         nearest_matrix(self.decoder.color_space())
     }
@@ -228,7 +223,7 @@ impl VideoReader {
 
     /// Writes the frame last decoded as rows of RGB, at the encodable size nearest to its own.
     pub(crate) fn write_rgb(&mut self, rgb: &mut [u8]) -> Result<()> {
-        if !self.is_upright() || !write_plain_rgb(&self.frame, rgb) {
+        if self.orientation != Orientation::default() || !write_plain_rgb(&self.frame, rgb) {
             rgb.copy_from_slice(&self.picture(self.size().encodable())?.to_rgb());
         }
         Ok(())
@@ -264,23 +259,6 @@ impl VideoReader {
                     return Err(error).context(format!("cannot read {}", self.path.display()));
                 }
             }
-        }
-    }
-}
-
-/// Returns the number of the frame of a corpus's video that has this timestamp.
-pub(crate) fn frame_number(time_ns: i64, rate: Rate) -> i64 {
-    rate.tick_after(time_ns + rate.start_ns(1) / 2) - 1
-}
-
-/// Returns what a decoder must know before the first packet, which for H.264 is the parameter sets.
-pub(crate) fn extradata(parameters: &codec::Parameters) -> &[u8] {
-    // SAFETY: the structure is initialised, and owns so many bytes of extra data if it has any.
-    unsafe {
-        let own = &*parameters.as_ptr();
-        match usize::try_from(own.extradata_size) {
-            Ok(length @ 1..) => std::slice::from_raw_parts(own.extradata, length),
-            _ => &[],
         }
     }
 }

@@ -12,7 +12,6 @@ use playtrace_schemas::{Rate, Size};
 
 use crate::{
     ChunkEncoder, ColourMatrix, EncodedChunk, Frame, FrameDecoder, Video, VideoReader, VideoWriter,
-    decode::reader::extradata,
 };
 
 const START_CODE: [u8; 4] = [0, 0, 0, 1];
@@ -131,4 +130,15 @@ fn decodes_alike(encoder: &Parameters, stored: &Parameters) -> bool {
     let units = units.map(|unit| unit.strip_suffix(&[0]).unwrap_or(unit));
     let sets: Vec<&[u8]> = units.filter(|unit| PARAMETER_SETS.contains(&(unit[0] & 31))).collect();
     !sets.is_empty() && sets.iter().all(|set| theirs.windows(set.len()).any(|found| found == *set))
+}
+
+fn extradata(parameters: &Parameters) -> &[u8] {
+    // SAFETY: the structure is initialised, and owns so many bytes of extra data if it has any.
+    unsafe {
+        let own = &*parameters.as_ptr();
+        match usize::try_from(own.extradata_size) {
+            Ok(length @ 1..) => std::slice::from_raw_parts(own.extradata, length),
+            _ => &[],
+        }
+    }
 }

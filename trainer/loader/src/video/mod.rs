@@ -24,7 +24,7 @@ use playtrace_storage::{Location, RemoteFile};
 use rayon::prelude::*;
 
 /// Beyond this many frames, which is a group of pictures, seeking is cheaper than decoding.
-const NEAR_FRAMES: usize = 16;
+pub const NEAR_FRAMES: usize = 16;
 /// This many frames are worth opening a video once more, on another thread.
 const FRAMES_FOR_A_THREAD: usize = 16;
 const FRAMES_STORED_AT_ONCE: usize = 256;
@@ -191,7 +191,7 @@ pub fn read_in_parallel(
     })
 }
 
-/// A page fault for every 4 KB of fresh memory would take much of the time.
+/// A page fault for every 4 KB of fresh memory would take a quarter of the time.
 #[cfg(target_os = "linux")]
 fn ask_for_huge_pages(bytes: &mut [u8]) {
     use rustix::mm::{Advice, madvise};
