@@ -7,6 +7,8 @@ use tch::Device;
 
 use super::*;
 
+type Kernel<'a> = &'a dyn Fn(Inputs) -> Tensor;
+
 /// Returns queries, keys and values as views of one projection, and a mask that is a view too.
 fn tensors(queries: i64, keys: i64, kind: Kind) -> [Tensor; 4] {
     let projected = Tensor::zeros([2, keys, 3, 2, 16], (kind, Device::Cpu)).set_requires_grad(true);
@@ -54,7 +56,7 @@ fn a_kernel_that_fails_or_disagrees_gives_way_to_the_next_and_is_tried_only_once
         let lowest_score = inputs.k.min() / 4.0;
         inputs.attend() + (-lowest_score).exp() * 0.0
     };
-    let faults: [(&dyn Fn(Inputs) -> Tensor, &str); 5] = [
+    let faults: [(Kernel, &str); 5] = [
         (&|inputs| inputs.q.view([7]), "shape '[7]' is invalid"),
         (&|inputs| Inputs { mask: None, ..inputs }.attend(), "its result differs"),
         (&|inputs| inputs.attend() + inputs.q - inputs.q.detach(), "its gradients differ"),
@@ -77,7 +79,10 @@ fn a_growing_cache_is_probed_a_few_times_and_a_capture_never() {
     let mut choices = Choices::default();
     let probes = Cell::new(0);
     let mut choose = |keys| {
-        let count = |_| Ok(probes.set(probes.get() + 1));
+        let count = |_| {
+            probes.set(probes.get() + 1);
+            Ok(())
+        };
         assert_eq!(choices.choose(masked(&tensors(1, keys, Kind::Float)), count), Flash);
     };
     tch::no_grad(|| (1..=128).for_each(&mut choose));
