@@ -98,6 +98,12 @@ impl ChosenDevice {
         if self.autocast(precision).is_some() { Kind::BFloat16 } else { Kind::Float }
     }
 
+    /// Returns the type for `eval` and `play`. A run that was trained in bf16 may be played on a
+    /// device that would only emulate it, many times more slowly.
+    pub(crate) fn inference_kind(&self, precision: Precision) -> Kind {
+        self.compute_kind(if precision == Precision::Bf16 { Precision::Auto } else { precision })
+    }
+
     /// Returns the device's peak in FLOP/s: as rated, or else the best of a few matrix products.
     pub(crate) fn peak_flops(&self, is_bf16: bool) -> f64 {
         let name =

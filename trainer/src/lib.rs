@@ -46,7 +46,7 @@ pub use models::wam::parity::{Difference, compare_with_cpu};
 pub use models::wam::planner::Planner;
 pub use models::wam::{Method, Sampler, config::Config, training::GameWam};
 pub use models::{Model, world};
-pub use nn::{attention_kernels_used, graphs::on_fallback};
+pub use nn::{attention_kernels_used, fallback::on_fallback};
 pub use pipeline::{estimate, train};
 pub use pretrained::siglip::Siglip;
 pub use profile::{Profile, profile};

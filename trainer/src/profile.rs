@@ -77,7 +77,7 @@ impl Profile {
     }
 
     /// Measures an update of so many `passes`, each of which `backward` makes.
-    pub(crate) fn of_update(
+    pub(crate) fn measure_update(
         params: &Params,
         averaging: f64,
         passes: usize,

@@ -44,10 +44,10 @@ impl Encoder {
     /// Maps pixels `[N, 3, H, W]` to latents `[N, channels, H / 8, W / 8]`.
     pub fn forward(&self, pixels: &Tensor) -> Tensor {
         let Layers { linear, entry, first, middle, second, exit } = &self.0;
-        let fine = first.forward(&entry.forward(&pixels.pixel_unshuffle(CELL / 2)));
-        let coarse = second.forward(&middle.forward(&fine.pixel_unshuffle(2)));
+        let fine = first.forward(&entry.forward(&channels_last(pixels.pixel_unshuffle(CELL / 2))));
+        let coarse = second.forward(&middle.forward(&channels_last(fine.pixel_unshuffle(2))));
         let detail = exit.forward(&coarse.silu()).to_kind(Kind::Float);
-        detail + linear.forward(&pixels.pixel_unshuffle(CELL))
+        detail + linear.forward(&channels_last(pixels.pixel_unshuffle(CELL)))
     }
 }
 
@@ -65,11 +65,18 @@ impl Decoder {
 
     pub fn forward(&self, latents: &Tensor) -> Tensor {
         let Layers { linear, entry, first, middle, second, exit } = &self.0;
+        let latents = &channels_last(latents.shallow_clone());
         let coarse = first.forward(&entry.forward(latents));
-        let fine = second.forward(&middle.forward(&coarse).pixel_shuffle(2));
+        let fine = second.forward(&channels_last(middle.forward(&coarse).pixel_shuffle(2)));
         let detail = exit.forward(&fine.silu()).pixel_shuffle(CELL / 2).to_kind(Kind::Float);
         detail + linear.forward(latents).pixel_shuffle(CELL)
     }
+}
+
+/// Lays `[N, C, H, W]` out with its channels side by side, as fast convolutions need. A shuffle of
+/// pixels keeps that layout on a CPU, but not on a GPU.
+fn channels_last(x: Tensor) -> Tensor {
+    x.permute([0, 2, 3, 1]).contiguous().permute([0, 3, 1, 2])
 }
 
 struct Residual(Conv, Conv);

@@ -1,15 +1,20 @@
 //! CUDA graphs for work that repeats. A graph is used only once it has given the eager result.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+};
 
 use anyhow::{Result, ensure};
 use playtrace_torch::Graph;
-use tch::{Device, Kind, Tensor};
+use tch::{Kind, Tensor};
 
-use super::MapTensors;
+use super::{MapTensors, fallback::report_fallback};
 
-/// Work of any further shape runs eagerly, so that the graphs' memory stays bounded.
+/// A graph keeps a copy of its input. Work of any shape beyond these limits runs eagerly, so that the
+/// graphs' memory stays bounded.
 const MAX_GRAPHS: usize = 64;
+const MAX_INPUT_BYTES: usize = 2 << 30;
 /// A replay runs the same kernels, but their atomic sums may come in another order, and in bf16
 /// that can flip a rounding. This bounds the norm of the difference, over that of the eager result.
 const TOLERANCE: f64 = 2e-2;
@@ -34,6 +39,13 @@ struct Signature {
     addresses: Vec<usize>,
 }
 
+impl Signature {
+    fn input_bytes(&self) -> usize {
+        let values = |shape: &[i64]| shape.iter().product::<i64>() as usize;
+        self.shapes.iter().map(|(shape, kind)| values(shape) * kind.elt_size_in_bytes()).sum()
+    }
+}
+
 struct Captured<Output> {
     graph: Graph,
     inputs: Vec<Tensor>,
@@ -41,13 +53,8 @@ struct Captured<Output> {
 }
 
 impl<Output: MapTensors> Graphs<Output> {
-    /// Only a GPU gains from graphs, so on the CPU all work runs eagerly.
-    pub fn new(title: &'static str, device: Device) -> Self {
-        Self::enabled_if(title, device.is_cuda())
-    }
-
-    /// Turns graphs on or off whatever the device, as tests and checks need.
-    pub fn enabled_if(title: &'static str, is_enabled: bool) -> Self {
+    /// Only a GPU gains from graphs. On the CPU, they are enabled only by tests and checks.
+    pub fn new(title: &'static str, is_enabled: bool) -> Self {
         Self { title, is_enabled, by_signature: HashMap::new(), replays: 0, failure: None }
     }
 
@@ -80,7 +87,9 @@ impl<Output: MapTensors> Graphs<Output> {
             }
             Some(None) => self.capture(signature, input, state, work),
             None => {
-                if self.by_signature.len() < MAX_GRAPHS {
+                let all = self.by_signature.keys().chain([&signature]);
+                let bytes: usize = all.map(Signature::input_bytes).sum();
+                if self.by_signature.len() < MAX_GRAPHS && bytes <= MAX_INPUT_BYTES {
                     self.by_signature.insert(signature, None);
                 }
                 work(input)
@@ -101,6 +110,9 @@ impl<Output: MapTensors> Graphs<Output> {
         state: &[&Tensor],
         work: impl Fn(&Input) -> Output,
     ) -> Output {
+        // Preparing a capture waits for the whole GPU, which would ruin another thread's capture.
+        static CAPTURING: Mutex<()> = Mutex::new(());
+        let _alone = CAPTURING.lock().unwrap_or_else(PoisonError::into_inner);
         let state = Vec::from_iter(state.iter().map(|tensor| tensor.detach()));
         let device = input.tensors()[0].device();
         let before = state.copy();
@@ -126,7 +138,7 @@ impl<Output: MapTensors> Graphs<Output> {
             Err(error) => {
                 let failure = format!("{} runs without a CUDA graph, as {error:#}", self.title);
                 report_fallback(format!("{failure}; the results are the same, but slower"));
-                *self = Self { failure: Some(failure), ..Self::enabled_if(self.title, false) };
+                *self = Self { failure: Some(failure), ..Self::new(self.title, false) };
             }
         }
         overwrite(&state, &expected.1);
@@ -156,22 +168,12 @@ fn is_near((found, expected): (&Tensor, &Tensor)) -> bool {
     norm(&(found - expected)) <= TOLERANCE * norm(expected)
 }
 
-static FALLBACK_HANDLER: Mutex<fn(&str)> = Mutex::new(|message| eprintln!("warning: {message}"));
-
-/// Sets where warnings go when a fast path is given up for a plain one. By default they go to stderr.
-pub fn on_fallback(handler: fn(&str)) {
-    *FALLBACK_HANDLER.lock().expect("no handler panics") = handler;
-}
-
-pub fn report_fallback(message: String) {
-    FALLBACK_HANDLER.lock().expect("no handler panics")(&message);
-}
-
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
 
     use playtrace_torch::upload;
+    use tch::Device;
 
     use super::*;
 
@@ -181,7 +183,7 @@ mod tests {
 
     #[test]
     fn a_graph_takes_over_at_the_third_run_of_each_shape_and_key() {
-        let mut graphs = Graphs::enabled_if("a test", true);
+        let mut graphs = Graphs::new("a test", true);
         let total = numbers(0.0, 1);
         let calls = Cell::new(0);
         let mut outputs = Vec::new();
@@ -208,14 +210,15 @@ mod tests {
             2 => x.view([7]),
             _ => x + 1,
         };
-        let cases: [(&dyn Fn(&Tensor) -> Tensor, &str); 4] = [
+        type Work<'a> = &'a dyn Fn(&Tensor) -> Tensor;
+        let cases: [(Work, &str); 4] = [
             (&|x| x + numbers(1.0, 1), "differed from the eager result"),
             (&|x| x + upload(&numbers(1.0, 1), Device::Cpu), "between the host and the device"),
             (&|x| x.ones_like() + x.double_value(&[0]), "between the host and the device"),
             (&fails_in_capture, "shape '[7]' is invalid"),
         ];
         for (work, reason) in cases {
-            let mut graphs = Graphs::enabled_if("a test", true);
+            let mut graphs = Graphs::new("a test", true);
             let total = numbers(0.0, 1);
             for value in [1.0, 2.0, 3.0, 4.0] {
                 let work =

@@ -14,7 +14,7 @@ pub struct Params {
     random: Option<Random>,
     pub named: NamedTensors,
     /// The weights and biases of linear layers and convolutions.
-    factors: Vec<Tensor>,
+    matmul_weights: Vec<Tensor>,
 }
 
 impl Params {
@@ -24,7 +24,7 @@ impl Params {
 
     /// Makes uninitialised weights, which will be loaded or only counted.
     pub fn uninitialised(device: Device) -> Self {
-        Self { device, random: None, named: Vec::new(), factors: Vec::new() }
+        Self { device, random: None, named: Vec::new(), matmul_weights: Vec::new() }
     }
 
     pub fn normal(&mut self, name: &str, shape: &[i64], deviation: f64) -> Tensor {
@@ -44,7 +44,7 @@ impl Params {
         let deviation = gain / (inputs as f64).sqrt();
         let weight = self.normal(&format!("{name}.weight"), &[outputs, inputs], deviation);
         let bias = self.constant(&format!("{name}.bias"), &[outputs], 0.0);
-        self.factors.extend([&weight, &bias].map(Tensor::shallow_clone));
+        self.matmul_weights.extend([&weight, &bias].map(Tensor::shallow_clone));
         Linear { weight, bias }
     }
 
@@ -60,7 +60,7 @@ impl Params {
         let weight =
             self.normal(&format!("{name}.weight"), &[outputs, inputs, kernel, kernel], deviation);
         let bias = self.constant(&format!("{name}.bias"), &[outputs], 0.0);
-        self.factors.extend([&weight, &bias].map(Tensor::shallow_clone));
+        self.matmul_weights.extend([&weight, &bias].map(Tensor::shallow_clone));
         Conv { weight, bias, padding: kernel / 2, stride: 1 }
     }
 
@@ -80,7 +80,7 @@ impl Params {
     /// those layers then compute as they do under autocast, but never convert a weight again.
     pub fn freeze(&self, kind: Kind) {
         self.named.iter().for_each(|(_, weight)| drop(weight.set_requires_grad(false)));
-        for weight in &self.factors {
+        for weight in &self.matmul_weights {
             weight.shallow_clone().set_data(&weight.to_kind(kind));
         }
     }

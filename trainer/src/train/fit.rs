@@ -82,7 +82,7 @@ pub fn fit<B: Send, Key: Debug, Input: MapTensors>(
     let log = group.is_leader().then(|| MetricsLog::open(job, first)).transpose()?;
     let mut trainer = Trainer { job, state, log, pending: None };
     // A graph would leave out the collectives that start during a pass.
-    let mut graphs = Graphs::enabled_if("an update", job.use_graphs && !group.is_joined());
+    let mut graphs = Graphs::new("an update", job.use_graphs && !group.is_joined());
     let watchdog = group.watchdog();
     let mut save_at = next_save(SAVE_TIME_PER_WEIGHT.mul_f64(job.params.count() as f64));
     progress.stage(job.title, first, last);

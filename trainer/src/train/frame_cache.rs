@@ -237,8 +237,9 @@ fn checksum(frame: &[u8]) -> [u8; CHECKSUM_BYTES] {
 }
 
 fn chunks_of(video: &Video) -> impl Iterator<Item = Range<usize>> {
-    let length = CHUNK_FRAMES;
-    (0..video.frames).step_by(length).map(move |first| first..video.frames.min(first + length))
+    (0..video.frames)
+        .step_by(CHUNK_FRAMES)
+        .map(|first| first..video.frames.min(first + CHUNK_FRAMES))
 }
 
 fn decode(video: &Video, frames: &Range<usize>, size: Size) -> Result<Vec<u8>> {

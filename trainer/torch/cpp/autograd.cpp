@@ -7,6 +7,7 @@
 #include <torch/library.h>
 
 #include "status.h"
+#include "tensor_slice.h"
 
 struct Backward {
   void* closure;
@@ -52,12 +53,6 @@ TORCH_LIBRARY(playtrace, library) {
   library.impl("fused", c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());
 }
 
-static std::vector<at::Tensor> tensor_list(const at::Tensor* const* tensors, size_t count) {
-  std::vector<at::Tensor> list;
-  for (size_t index = 0; index < count; index++) list.push_back(*tensors[index]);
-  return list;
-}
-
 extern "C" {
 
 bool playtrace_is_grad_enabled() { return c10::GradMode::is_enabled(); }
@@ -71,25 +66,23 @@ void playtrace_assign(at::Tensor* list, size_t index, const at::Tensor* value) {
 }
 
 // An input or an output may be undefined.
-const char* playtrace_set_backward(const at::Tensor* const* inputs, size_t input_count,
-                                   const at::Tensor* const* outputs, size_t output_count,
-                                   Backward backward) {
+const char* playtrace_set_backward(TensorSlice inputs, TensorSlice outputs, Backward backward) {
   return caught([&] {
     const std::shared_ptr<RustBackward> node(new RustBackward, torch::autograd::deleteNode);
     node->backward = backward;
-    node->set_next_edges(torch::autograd::collect_next_edges(tensor_list(inputs, input_count)));
-    torch::autograd::set_history(tensor_list(outputs, output_count), node);
+    node->set_next_edges(torch::autograd::collect_next_edges(inputs.tensors()));
+    torch::autograd::set_history(outputs.tensors(), node);
   });
 }
 
 const char* playtrace_run_cpu_kernel(CpuKernel kernel, int64_t units, int64_t grain,
-                                     const at::Tensor* const* tensors, size_t tensor_count,
-                                     const int64_t* arguments, size_t argument_count) {
+                                     TensorSlice tensors, const int64_t* arguments,
+                                     size_t argument_count) {
   return caught([&] {
     static const auto op = c10::Dispatcher::singleton()
                                .findSchemaOrThrow("playtrace::fused", "")
                                .typed<decltype(run_cpu_kernel)>();
-    op.call(reinterpret_cast<int64_t>(kernel), units, grain, tensor_list(tensors, tensor_count),
+    op.call(reinterpret_cast<int64_t>(kernel), units, grain, tensors.tensors(),
             {arguments, argument_count});
   });
 }

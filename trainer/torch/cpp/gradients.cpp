@@ -10,18 +10,7 @@
 #include <unordered_set>
 
 #include "status.h"
-
-struct TensorSlice {
-  const at::Tensor* const* pointers;
-  size_t count;
-
-  std::vector<at::Tensor> tensors() const {
-    std::vector<at::Tensor> list;
-    list.reserve(count);
-    for (size_t index = 0; index < count; index++) list.push_back(*pointers[index]);
-    return list;
-  }
-};
+#include "tensor_slice.h"
 
 struct GradientReceiver {
   void* closure;

@@ -41,9 +41,9 @@ FUNCTION void add_norm(const AddNorm<T>& a, i64 row) {
   if (a.branch) {
     const f32 *x = a.x + start, *gate = of_group(a.gate, group, a.groups);
     const T *branch = a.branch + start, *offset = of_group(a.offset, group, a.groups);
-    if (gate) FOR_EACH(i, width) sum[i] = x[i] + gate[i] * load(branch + i);
-    else FOR_EACH(i, width) sum[i] = x[i] + load(branch + i);
-    if (offset) FOR_EACH(i, width) sum[i] += load(offset + i);
+    fill(sum, width, [&](i64 i) {
+      return x[i] + (gate ? gate[i] : 1) * load(branch + i) + (offset ? load(offset + i) : 0);
+    });
   }
   if (!a.normed) return;
 
@@ -54,10 +54,12 @@ FUNCTION void add_norm(const AddNorm<T>& a, i64 row) {
   const float inverse = inverse_root(unit_sum(squares) / width + 1e-6f);
   FOR_EACH(i, 2) a.moments[2 * row + i] = i ? inverse : mean;
 
-  T* normed = a.normed + start;
-  const f32 *shift = of_group(a.shift, group, a.groups), *scale = of_group(a.scale, group, a.groups);
-  if (scale) FOR_EACH(i, width) store(normed + i, (sum[i] - mean) * inverse * (1 + scale[i]) + shift[i]);
-  else FOR_EACH(i, width) store(normed + i, (sum[i] - mean) * inverse);
+  const f32* shift = of_group(a.shift, group, a.groups);
+  const f32* scale = of_group(a.scale, group, a.groups);
+  fill(a.normed + start, width, [&](i64 i) {
+    const float normed = (sum[i] - mean) * inverse;
+    return scale ? normed * (1 + scale[i]) + shift[i] : normed;
+  });
 }
 KERNEL(add_norm, AddNorm)
 
@@ -75,6 +77,52 @@ struct AddNormBackward {
   f32* d_vectors;
 };
 
+// Sets a row's `d_x` from the gradients of its norm and its sum, and adds to the tile's `d_shift`
+// and `d_scale`.
+template <typename T>
+FUNCTION void norm_backward(const AddNormBackward<T>& a, i64 row, const f32* scale, f32* d_shift,
+                            f32* d_scale) {
+  const i64 width = a.width, start = row * width;
+  const f32 *sum = a.sum + start, *d_sum = a.d_sum ? a.d_sum + start : nullptr;
+  const T* d_normed = a.d_normed + start;
+  const float mean = a.moments[2 * row], inverse = a.moments[2 * row + 1];
+  // These are the plain layer norm, before its modulation, and the gradient there.
+  const auto plain = [&](i64 i) { return (sum[i] - mean) * inverse; };
+  const auto d_plain = [&](i64 i) { return load(d_normed + i) * (scale ? 1 + scale[i] : 1); };
+
+  struct Sums { float d_shift, d_scale; };
+  float along_ones = 0, along_plain = 0;
+  const auto add = [&](i64 i) {
+    along_ones += d_plain(i);
+    along_plain += d_plain(i) * plain(i);
+    return Sums{d_shift[i] + load(d_normed + i), d_scale[i] + load(d_normed + i) * plain(i)};
+  };
+  transform(width, add, [&](i64 i, Sums sums) { d_shift[i] = sums.d_shift, d_scale[i] = sums.d_scale; });
+  const float mean_ones = unit_sum(along_ones) / width, mean_plain = unit_sum(along_plain) / width;
+  fill(a.d_x + start, width, [&](i64 i) {
+    return inverse * (d_plain(i) - mean_ones - plain(i) * mean_plain) + (d_sum ? d_sum[i] : 0);
+  });
+}
+
+// Sets a row's `d_branch` from its `d_x`, and adds to the tile's `d_gate` and `d_offset`.
+template <typename T>
+FUNCTION void branch_backward(const AddNormBackward<T>& a, i64 row, const f32* gate, f32* d_gate,
+                              f32* d_offset) {
+  const i64 start = row * a.width;
+  const f32* d_x = a.d_x + start;
+  struct Results { float d_branch, d_gate, d_offset; };
+  const auto compute = [&](i64 i) {
+    if (!gate) return Results{d_x[i], 0, d_offset[i] + d_x[i]};
+    const float gated = d_x[i] * load(a.branch + start + i);
+    return Results{d_x[i] * gate[i], d_gate[i] + gated, d_offset[i] + d_x[i]};
+  };
+  transform(a.width, compute, [&](i64 i, Results results) {
+    store(a.d_branch + start + i, results.d_branch);
+    d_gate[i] = results.d_gate;
+    d_offset[i] = results.d_offset;
+  });
+}
+
 // A unit is a tile of rows in one group.
 template <typename T>
 FUNCTION void add_norm_backward(const AddNormBackward<T>& a, i64 tile) {
@@ -86,35 +134,10 @@ FUNCTION void add_norm_backward(const AddNormBackward<T>& a, i64 tile) {
   FOR_EACH(i, width) d_gate[i] = d_offset[i] = d_shift[i] = d_scale[i] = 0;
 
   for (i64 token = first; token < first + a.tile_rows && token < a.tokens; token++) {
-    const i64 row = group * a.tokens + token, start = row * width;
-    f32* d_x = a.d_x + start;
-    if (a.d_normed) {
-      const f32* sum = a.sum + start;
-      const T* d_normed = a.d_normed + start;
-      const float mean = a.moments[2 * row], inverse = a.moments[2 * row + 1];
-      float along_ones = 0, along_unit = 0;
-      FOR_EACH(i, width) {
-        const float unit = (sum[i] - mean) * inverse, d = load(d_normed + i);
-        d_x[i] = scale ? d * (1 + scale[i]) : d;
-        along_ones += d_x[i];
-        along_unit += d_x[i] * unit;
-        if (scale) d_shift[i] += d, d_scale[i] += d * unit;
-      }
-      along_ones = unit_sum(along_ones) / width;
-      along_unit = unit_sum(along_unit) / width * inverse;
-      FOR_EACH(i, width) {
-        const float d = inverse * (d_x[i] - along_ones - (sum[i] - mean) * along_unit);
-        d_x[i] = a.d_sum ? d + a.d_sum[start + i] : d;
-      }
-    } else {
-      FOR_EACH(i, width) d_x[i] = a.d_sum[start + i];
-    }
-    if (!a.d_branch) continue;
-    FOR_EACH(i, width) {
-      store(a.d_branch + start + i, gate ? d_x[i] * gate[i] : d_x[i]);
-      d_offset[i] += d_x[i];
-      if (gate) d_gate[i] += d_x[i] * load(a.branch + start + i);
-    }
+    const i64 row = group * a.tokens + token;
+    if (a.d_normed) norm_backward(a, row, scale, d_shift, d_scale);
+    else fill(a.d_x + row * width, width, [&](i64 i) { return a.d_sum[row * width + i]; });
+    if (a.d_branch) branch_backward(a, row, gate, d_gate, d_offset);
   }
 }
 KERNEL(add_norm_backward, AddNormBackward)

@@ -13,6 +13,20 @@ typedef long long i64;
 #define FOR_EACH(index, count) \
   _Pragma("unroll 4") for (int index = threadIdx.x; index < (int)(count); index += 32)
 
+// Calls `write(index, compute(index))` for each index. A load cannot overtake an earlier store, so a
+// loop that does both would wait for memory at every index. This one computes eight before it writes.
+template <typename Compute, typename Write>
+FUNCTION void transform(i64 count, Compute compute, Write write) {
+  constexpr int AHEAD = 8;
+  int index = threadIdx.x;
+  for (; index + 32 * (AHEAD - 1) < count; index += 32 * AHEAD) {
+    decltype(compute(0)) results[AHEAD];
+    _Pragma("unroll") for (int at = 0; at < AHEAD; at++) results[at] = compute(index + 32 * at);
+    _Pragma("unroll") for (int at = 0; at < AHEAD; at++) write(index + 32 * at, results[at]);
+  }
+  for (; index < count; index += 32) write(index, compute(index));
+}
+
 // Returns the sum of each thread's part, to all the unit's threads.
 FUNCTION float unit_sum(float part) {
   for (int distance = 16; distance; distance /= 2) part += __shfl_xor_sync(~0u, part, distance);
@@ -37,6 +51,10 @@ FUNCTION float from_bits(unsigned bits) { return __uint_as_float(bits); }
 #define FOR_EACH(index, count) \
   _Pragma("GCC ivdep") for (i64 index = 0, end = (count); index < end; index++)
 
+template <typename Compute, typename Write>
+FUNCTION void transform(i64 count, Compute compute, Write write) {
+  FOR_EACH(index, count) write(index, compute(index));
+}
 FUNCTION float unit_sum(float part) { return part; }
 FUNCTION float inverse_root(float value) { return 1 / std::sqrt(value); }
 FUNCTION unsigned to_bits(float value) {
@@ -79,6 +97,12 @@ FUNCTION void store(f32* to, float value) { *to = value; }
 FUNCTION void store(bf16* to, float value) {
   const unsigned bits = to_bits(value);
   to->bits = value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// Sets `to[index]` to `compute(index)` for each index.
+template <typename T, typename Compute>
+FUNCTION void fill(T* to, i64 count, Compute compute) {
+  transform(count, compute, [&](i64 index, float value) { store(to + index, value); });
 }
 
 // Defines `name_f32` and `name_bf16`. Either computes in f32, and T is only the type in memory.

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use tch::Tensor;
 
-use crate::{Status, tensor_pointer};
+use crate::{Status, TensorSlice, pointers, slice, tensor_pointer};
 
 #[repr(C)]
 struct Backward {
@@ -17,10 +17,8 @@ unsafe extern "C" {
     safe fn playtrace_is_grad_enabled() -> bool;
     fn playtrace_assign(list: *mut c_void, index: usize, value: *const c_void);
     fn playtrace_set_backward(
-        inputs: *const *const c_void,
-        input_count: usize,
-        outputs: *const *const c_void,
-        output_count: usize,
+        inputs: TensorSlice,
+        outputs: TensorSlice,
         backward: Backward,
     ) -> Status;
 }
@@ -31,8 +29,8 @@ pub fn needs_gradient(inputs: &[Option<&Tensor>]) -> bool {
 }
 
 /// Makes `outputs` depend on `inputs`, if they need a gradient. `backward` maps the outputs'
-/// gradients to the inputs', and `None` stands for zeros. It runs on autograd's thread for the
-/// device. It may keep an output only in detached form, or neither would ever be freed.
+/// gradients to the inputs', and `None` stands for zeros. It may run on another thread.
+/// It may keep an output only in detached form, or neither would ever be freed.
 pub fn set_backward<const INPUTS: usize, const OUTPUTS: usize, F>(
     inputs: [Option<&Tensor>; INPUTS],
     outputs: [Option<&Tensor>; OUTPUTS],
@@ -44,14 +42,12 @@ pub fn set_backward<const INPUTS: usize, const OUTPUTS: usize, F>(
         return;
     }
     let undefined = Tensor::new();
-    let pointer = |tensor: Option<&Tensor>| tensor_pointer(tensor.unwrap_or(&undefined));
-    let [inputs, outputs] = [&inputs.map(pointer)[..], &outputs.map(pointer)[..]].map(Vec::from);
+    let list = |all: &[Option<&Tensor>]| pointers(all.iter().map(|it| it.unwrap_or(&undefined)));
+    let [inputs, outputs] = [list(&inputs), list(&outputs)];
     let closure = Box::into_raw(Box::new(backward)).cast();
     let backward = Backward { closure, call: call::<INPUTS, OUTPUTS, F>, free: free::<F> };
     // SAFETY: the tensors are borrowed for the call, and C++ takes the closure over.
-    unsafe { playtrace_set_backward(inputs.as_ptr(), INPUTS, outputs.as_ptr(), OUTPUTS, backward) }
-        .check()
-        .expect("the outputs are floats");
+    unsafe { playtrace_set_backward(slice(&inputs), slice(&outputs), backward) }.or_panic();
 }
 
 unsafe extern "C" fn call<const INPUTS: usize, const OUTPUTS: usize, F>(

@@ -6,15 +6,9 @@ use std::{
     panic::{self, AssertUnwindSafe},
 };
 
-use tch::{TchError, Tensor};
+use tch::Tensor;
 
-use crate::{Status, tensor_pointer};
-
-#[repr(C)]
-struct TensorSlice {
-    pointers: *const *const c_void,
-    count: usize,
-}
+use crate::{Status, TensorSlice, pointers, slice, tensor_pointer};
 
 #[repr(C)]
 struct GradientReceiver {
@@ -83,7 +77,7 @@ pub fn backward<'a>(
     if let Some(payload) = receiver.panic {
         panic::resume_unwind(payload);
     }
-    panic_as_tch_does(status);
+    status.or_panic();
 }
 
 /// Returns, for each of `leaves`, whether any of `roots` was computed from it.
@@ -94,9 +88,8 @@ pub fn reached_leaves<'a>(
     let (roots, leaves) = (pointers(roots), pointers(leaves));
     let mut is_reached = vec![false; leaves.len()];
     // SAFETY: the tensors are borrowed for the call, and there is a flag for each leaf.
-    panic_as_tch_does(unsafe {
-        playtrace_reached_leaves(slice(&roots), slice(&leaves), is_reached.as_mut_ptr())
-    });
+    unsafe { playtrace_reached_leaves(slice(&roots), slice(&leaves), is_reached.as_mut_ptr()) }
+        .or_panic();
     is_reached
 }
 
@@ -109,7 +102,7 @@ pub fn foreach_add(pairs: &[(&Tensor, Tensor)]) {
     let sums = pointers(pairs.iter().map(|pair| pair.0));
     let terms = pointers(pairs.iter().map(|pair| &pair.1));
     // SAFETY: the tensors are borrowed for the call.
-    panic_as_tch_does(unsafe { playtrace_foreach_add(slice(&sums), slice(&terms)) });
+    unsafe { playtrace_foreach_add(slice(&sums), slice(&terms)) }.or_panic();
 }
 
 /// Frees the bf16 copies of weights, which autocast otherwise keeps for as long as it is on.
@@ -125,17 +118,4 @@ unsafe extern "C" fn call(closure: *mut c_void, leaf: usize, gradient: *mut c_vo
     let receive = AssertUnwindSafe(|| (receiver.receive)(leaf, gradient));
     receiver.panic = panic::catch_unwind(receive).err();
     receiver.panic.is_none()
-}
-
-fn pointers<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Vec<*const c_void> {
-    tensors.into_iter().map(tensor_pointer).collect()
-}
-
-fn slice(pointers: &[*const c_void]) -> TensorSlice {
-    TensorSlice { pointers: pointers.as_ptr(), count: pointers.len() }
-}
-
-/// A panic hook can then recognise libtorch's failures, such as a lack of memory, and give advice.
-fn panic_as_tch_does(status: Status) {
-    status.check().map_err(|error| TchError::Torch(format!("{error}\n"))).expect("libtorch failed");
 }

@@ -107,7 +107,7 @@ pub struct CudaGraph(*mut [u64; OBJECT_WORDS]);
 
 impl CudaGraph {
     fn capture(pool: Pool, work: impl FnOnce()) -> Result<Self> {
-        // After a failed capture, libtorch's allocator may still point to the object, so it leaks.
+        // libtorch's allocator points to the object until its capture ends, so a failure leaks it.
         let graph = ManuallyDrop::new(Self(Box::into_raw(Box::new([0; _]))));
         // SAFETY: the symbols are those members, and the object has ample room.
         unsafe {
@@ -116,8 +116,8 @@ impl CudaGraph {
         }
         let captured = attempt(work);
         // The stream is of no use until its capture has ended, even if the work has failed.
-        captured.and(graph.call(CAPTURE_END))?;
-        Ok(ManuallyDrop::into_inner(graph))
+        let ended = graph.call(CAPTURE_END).map(|()| ManuallyDrop::into_inner(graph));
+        captured.and(ended)
     }
 
     fn pool(&self) -> Result<Pool> {

@@ -5,7 +5,7 @@ use std::ffi::{CString, c_char, c_void};
 use anyhow::{Context, Result, bail, ensure};
 use tch::{Device, Kind, Tensor};
 
-use crate::{Status, nvrtc, tensor_pointer};
+use crate::{Status, TensorSlice, nvrtc, pointers, slice};
 
 /// A thread of the CPU takes units that have about this many values together, or more.
 const VALUES_PER_THREAD: i64 = 1 << 15;
@@ -22,8 +22,7 @@ unsafe extern "C" {
         kernel: *const c_void,
         units: i64,
         grain: i64,
-        tensors: *const *const c_void,
-        tensor_count: usize,
+        tensors: TensorSlice,
         arguments: *const i64,
         argument_count: usize,
     ) -> Status;
@@ -84,7 +83,7 @@ impl<'a> KernelArguments<'a> {
 
         let values = self.tensors.iter().map(|tensor| tensor.numel()).max().unwrap_or(0) as i64;
         let grain = VALUES_PER_THREAD * units / values.max(1) + 1;
-        let tensors = Vec::from_iter(self.tensors.iter().copied().map(tensor_pointer));
+        let tensors = pointers(self.tensors.iter().copied());
         let words = &self.words;
         // SAFETY: the caller vouches for the arguments, and both lists outlive the call.
         unsafe {
@@ -92,8 +91,7 @@ impl<'a> KernelArguments<'a> {
                 found.run,
                 units,
                 grain,
-                tensors.as_ptr(),
-                tensors.len(),
+                slice(&tensors),
                 words.as_ptr(),
                 words.len(),
             )

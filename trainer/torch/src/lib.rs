@@ -32,7 +32,7 @@ mod transfer;
 use std::ffi::{CStr, c_char, c_void};
 
 use anyhow::{Result, bail};
-use tch::Tensor;
+use tch::{TchError, Tensor};
 
 pub use adamw::AdamWUpdate;
 pub use attempt::{attempt, is_attempting, libtorch_cause};
@@ -68,6 +68,29 @@ impl Status {
         // The other lines are a C++ stack.
         bail!("{}", message.lines().next().unwrap_or_default())
     }
+
+    /// Panics as tch's operators do, so that a panic hook can recognise a failure such as a lack of
+    /// memory, and give advice.
+    fn or_panic(self) {
+        self.check()
+            .map_err(|error| TchError::Torch(format!("{error}\n")))
+            .expect("libtorch failed");
+    }
+}
+
+/// A list of tensors, as `cpp/tensor_slice.h` takes it. It borrows from [`pointers`].
+#[repr(C)]
+struct TensorSlice {
+    pointers: *const *const c_void,
+    count: usize,
+}
+
+fn pointers<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Vec<*const c_void> {
+    tensors.into_iter().map(tensor_pointer).collect()
+}
+
+fn slice(pointers: &[*const c_void]) -> TensorSlice {
+    TensorSlice { pointers: pointers.as_ptr(), count: pointers.len() }
 }
 
 /// Returns the `at::Tensor*` that C++ takes.

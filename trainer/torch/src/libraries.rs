@@ -36,13 +36,13 @@ const NVIDIA_LIBRARIES: [(&str, &str); 14] = [
 pub fn load_cuda() -> Result<()> {
     for path in libraries_to_preload() {
         // PyTorch, too, goes on without such a library. Whatever needs it will say so.
-        let _ = load_for_good(&path);
+        let _ = load_permanently(&path);
     }
-    load_for_good(libloading::library_filename("torch_cuda").as_ref())
+    load_permanently(libloading::library_filename("torch_cuda").as_ref())
 }
 
 /// Unloading a library would leave the kernels that it has registered dangling.
-fn load_for_good(path: &Path) -> Result<()> {
+fn load_permanently(path: &Path) -> Result<()> {
     // SAFETY: these libraries' initialisers only register kernels.
     let library = unsafe { Library::new(path) };
     library.map(std::mem::forget).map_err(|error| anyhow!("{}", anyhow!(error).root_cause()))

@@ -22,7 +22,6 @@ pub fn linear_gelu(rows: &Tensor, weight: &Tensor, bias: &Tensor) -> Tensor {
     let mut result = Tensor::new();
     // SAFETY: the tensors are borrowed for the call.
     let status = unsafe { playtrace_linear_gelu(rows, weight, bias, result.as_mut_ptr().cast()) };
-    // tch's operators panic with this type, whose message the executables recognise.
-    status.check().map_err(|cause| tch::TchError::Torch(cause.to_string())).unwrap();
+    status.or_panic();
     result
 }

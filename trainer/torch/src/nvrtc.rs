@@ -140,7 +140,7 @@ pub(crate) unsafe fn launch(
     // SAFETY: these are the signatures in cuda.h, and the driver copies the parameters at once.
     unsafe {
         ensure!(current_stream(gpu, &mut stream) == 0, "libtorch gave no current stream");
-        // Autograd's thread may have no context yet.
+        // A thread that has not called CUDA yet has no context.
         call!(driver, cuCtxSetCurrent(*context => Handle))?;
         call!(driver, cuModuleGetFunction(
             &mut function => *mut Handle, *module => Handle, name.as_ptr() => *const c_char

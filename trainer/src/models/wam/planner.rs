@@ -125,7 +125,7 @@ impl Planner {
         let noise = NoiseSource::new(stream(0, Purpose::Play, 0));
         let episode = Episode::default();
         let is_gpu = trained.model.params.device.is_cuda();
-        let graphs = plan_graphs(run.manifest.config.compute.graphs.decide(is_gpu));
+        let graphs = plan_graphs(is_gpu && run.manifest.config.compute.graphs.decide(true));
         Self { run, trained, task: None, sampler, noise, episode, graphs, drift: None }
     }
 
@@ -233,7 +233,7 @@ impl Policy for Planner {
             prefix: normalise(under_way, modes, layout),
         };
         let Plans { action, is_gui, .. } =
-            model.denoise_with(&mut self.graphs, cycle, &sampler.shape(model, start));
+            model.denoise_with(&mut self.graphs, cycle, &sampler.apply_to_noise(model, start));
         let chosen = sampler.choose(&action.narrow(0, 0, candidates), under_way.len());
         let [action, is_gui] = [action, is_gui]
             .map(|all| cat([all.index_select(0, &chosen), all.slice(0, candidates, None, 1)], 0));
@@ -256,7 +256,7 @@ impl Policy for Planner {
 }
 
 fn plan_graphs(is_enabled: bool) -> Graphs<Plans> {
-    Graphs::enabled_if("a plan", is_enabled)
+    Graphs::new("a plan", is_enabled)
 }
 
 fn normalise(inputs: &[Input], modes: &[Mode], layout: &ActionLayout) -> Option<Tensor> {

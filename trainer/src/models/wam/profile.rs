@@ -78,7 +78,7 @@ pub(super) fn update(manifest: &Manifest) -> Profile {
         let Trained { model, autoencoder, .. } = &blank(&config, manifest.shape());
         Profile::extrapolate(micro_batch, MAX_BATCH, |windows| {
             let mut batch = Some(batch(manifest, windows));
-            Profile::of_update(&model.params, config.weight_averaging, passes, |gradient| {
+            Profile::measure_update(&model.params, config.weight_averaging, passes, |gradient| {
                 let batch = batch.take().expect("one pass is measured");
                 let Input { batch, noise, totals } = batch.upload(model, autoencoder);
                 let checkpoint = ActivationCheckpoint::new(Some(Device::Cpu), false);

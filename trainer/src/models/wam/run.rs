@@ -104,7 +104,10 @@ pub struct Trained {
 impl Run {
     /// Loads the networks for `eval` and `play`, in the run's precision on this device.
     pub fn load_frozen(&self, device: &ChosenDevice) -> Result<Trained> {
-        self.load(device.device, Some(device.compute_kind(self.manifest.config.compute.precision)))
+        self.load(
+            device.device,
+            Some(device.inference_kind(self.manifest.config.compute.precision)),
+        )
     }
 
     /// Loads the networks. The model is in f32 and has gradients, unless it is to be `frozen`.

@@ -65,7 +65,7 @@ map_tensors!(Denoising { cycle, without_task, action, video, prefix; guidance })
 impl Wam {
     /// Follows the predicted velocity from σ = 1 to σ = 0.
     pub fn denoise(&self, cycle: &Cycle, start: &SamplerInput) -> Plans {
-        self.denoise_with(&mut Graphs::enabled_if("a plan", false), cycle, start)
+        self.denoise_with(&mut Graphs::new("a plan", false), cycle, start)
     }
 
     /// Does the same, through one of the `graphs` where it can.
@@ -189,7 +189,11 @@ impl Sampler {
     }
 
     /// Applies the temperature and the method to the noise of `start`, which must be as it was drawn.
-    pub(crate) fn shape<'a>(&self, model: &Wam, mut start: SamplerInput<'a>) -> SamplerInput<'a> {
+    pub(crate) fn apply_to_noise<'a>(
+        &self,
+        model: &Wam,
+        mut start: SamplerInput<'a>,
+    ) -> SamplerInput<'a> {
         start.action = self.shape_noise(&start.action, model.shape.continuous);
         start.video = start.video.map(|video| video * self.temperature);
         start

@@ -31,7 +31,7 @@ pub fn profile(family: Family, preset: &str) -> Result<Vec<(&'static str, Profil
     Ok(vec![("update", update(family, &config)), ("frame", frame(family, &config))])
 }
 
-pub(super) fn update(family: Family, config: &Config) -> Profile {
+fn update(family: Family, config: &Config) -> Profile {
     let refiner = if family == Family::Whamm { config.refiner.layers } else { 0 };
     let layers = config.model.layers;
     let max_layers = if config.model.width > MAX_WIDTH { refiner + FEW_LAYERS } else { layers };
@@ -45,7 +45,7 @@ pub(super) fn update(family: Family, config: &Config) -> Profile {
         let network = blank(family, &config);
         Profile::extrapolate(micro_batch, MAX_BATCH, |windows| {
             let batch = batch(&config, windows as i64, config.window_frames()[0] as i64);
-            Profile::of_update(&network.params, config.weight_averaging, passes, |gradient| {
+            Profile::measure_update(&network.params, config.weight_averaging, passes, |gradient| {
                 let batch = batch.upload(Device::Cpu);
                 let checkpoint = ActivationCheckpoint::new(Some(Device::Cpu), false);
                 drop(checkpoint.forward_backward(gradient, |checkpoint| {
@@ -57,7 +57,7 @@ pub(super) fn update(family: Family, config: &Config) -> Profile {
 }
 
 /// Measures a frame in bf16, from its action to its pixels, once the context is full and slides.
-pub(super) fn frame(family: Family, config: &Config) -> Profile {
+fn frame(family: Family, config: &Config) -> Profile {
     let network = blank(family, config);
     let tokenizer = Tokenizer::new(&config.tokenizer, 0, Device::Cpu);
     network.params.freeze(Kind::BFloat16);
@@ -97,5 +97,21 @@ fn batch(config: &Config, windows: i64, frames: i64) -> Batch {
         frames: zeros(&[cells], Kind::Int64),
         actions: zeros(&[SLOTS as i64], Kind::Int64),
         uniform: zeros(&[cells, UNIFORMS_PER_TOKEN], Kind::Float),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wham_draws_each_token_of_small_in_few_launches() {
+        // The number of launches depends on the depth and the tokens, and hardly on the widths.
+        let changes = "tokenizer = { width = 2, codes = 16 }
+            model = { width = 16, heads = 1, feed_forward = 16, context = 1 }";
+        let config = Config::preset("small").unwrap().with_changes(changes).unwrap();
+        let frame = frame(Family::Wham, &config);
+        let layer_passes = (config.side().pow(2) * config.model.layers) as f64;
+        assert!(frame.launches < 4.5 * layer_passes && frame.waits == 0.0, "{frame:?}");
     }
 }

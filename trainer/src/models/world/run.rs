@@ -98,13 +98,13 @@ impl World {
         let run = Run::open(folder)?;
         let checkpoint = run.open_checkpoint()?;
         let config = &run.manifest.config;
-        let kind = device.compute_kind(config.compute.precision);
+        let kind = device.inference_kind(config.compute.precision);
         let device = device.device;
         let tokenizer = Tokenizer::load(&config.tokenizer, &run.autoencoder(), device, kind)?;
         let mut model = run.manifest.network(Params::uninitialised(device), &tokenizer.codes())?;
         checkpoint.load_into(&model.params.named)?;
         model.params.freeze(kind);
-        model.use_graphs(config.compute.graphs.decide(device.is_cuda()));
+        model.use_graphs(device.is_cuda() && config.compute.graphs.decide(true));
         Ok(Self { updates: checkpoint_updates(&checkpoint)?, run, tokenizer, model })
     }
 

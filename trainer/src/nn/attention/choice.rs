@@ -6,7 +6,7 @@ use anyhow::Result;
 use playtrace_torch::{AttentionKernel, Autocast, Graph};
 
 use super::inputs::{Inputs, Shape};
-use crate::nn::graphs::report_fallback;
+use crate::nn::fallback::report_fallback;
 
 /// cuDNN plans for tens of milliseconds for each new shape, so it gets no more shapes than this.
 const MAX_CUDNN_SHAPES: usize = 64;
@@ -33,7 +33,7 @@ impl Choices {
         use AttentionKernel::*;
         let shape = inputs.shape();
         let device = inputs.q.device();
-        // Training repeats its shapes. With `recompute`, its first pass has autocast but no gradient.
+        // Only training repeats its shapes often enough to pay for cuDNN's plans.
         let considers_cudnn = (shape.needs_gradient || Autocast::is_on(device))
             && shape.queries >= MIN_CUDNN_QUERIES
             && (self.exact.len() < MAX_CUDNN_SHAPES || self.exact.contains_key(&shape));

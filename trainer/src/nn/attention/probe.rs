@@ -1,7 +1,9 @@
 //! Compares an attention kernel with the plain formula, on random numbers in a real call's layout.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
-use playtrace_torch::attempt;
+use playtrace_torch::{Root, attempt, backward};
 use tch::{IndexOp, Kind, Tensor};
 
 use super::{MASKED, inputs::Inputs};
@@ -35,7 +37,11 @@ fn compare(like: Inputs, kernel: &dyn Fn(Inputs) -> Tensor) -> Result<()> {
         let mut results = vec![output.detach()];
         if shape.needs_gradient {
             let loss = (output * upstream).sum(Kind::Float);
-            results.extend(Tensor::run_backward(&[loss], &[q, k, v], false, false));
+            // cuDNN keeps its plans for each thread, and training's backward pass runs on this one.
+            let mut gradients = BTreeMap::new();
+            let mut keep = |leaf, gradient| drop(gradients.insert(leaf, gradient));
+            backward(&[Root::from_loss(&loss)], [&q, &k, &v], false, &mut keep);
+            results.extend(gradients.into_values());
         }
         results
     };

@@ -1,4 +1,4 @@
-//! Compares each fused kernel with its plain twin, forward and backward.
+//! Compares each fused kernel with its plain version, forward and backward.
 
 use std::sync::OnceLock;
 
@@ -13,14 +13,15 @@ use super::{
 };
 use crate::nn::{
     Linear,
-    graphs::report_fallback,
+    fallback::report_fallback,
     random::{Purpose, normal, stream},
 };
 
 /// The relative tolerance in each type.
 const TOLERANCES: [(Kind, f64); 2] = [(Kind::Float, 1e-5), (Kind::BFloat16, 2e-2)];
-/// Neither the tokens nor the width fill their last tile or warp.
-const SHAPE: [i64; 4] = [2, 3, 11, 70];
+/// Neither the tokens nor the width fill their last tile or warp. The width is enough for a warp to
+/// read ahead.
+const SHAPE: [i64; 4] = [2, 3, 11, 582];
 
 /// Returns whether to use the kernels. The first call for a GPU checks them, and a test does so for
 /// the CPU.
@@ -32,7 +33,7 @@ pub(super) fn is_trusted(device: Device) -> bool {
     !device.is_cuda() || *ON_GPU.get_or_init(|| check(device).inspect_err(warn).is_ok())
 }
 
-/// Fails if a kernel cannot run on `device`, or gives another result than its twin.
+/// Fails if a kernel cannot run on `device`, or gives another result than its plain version.
 pub fn check(device: Device) -> Result<()> {
     let check = |(kind, tolerance)| {
         let case = Case { device, kind, tolerance };
@@ -196,7 +197,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_kernel_equals_its_twin_on_the_cpu() {
+    fn every_kernel_equals_its_plain_version_on_the_cpu() {
         tch::no_grad(|| check(Device::Cpu)).unwrap();
     }
 

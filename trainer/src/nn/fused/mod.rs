@@ -1,6 +1,6 @@
 //! Fused operators, each of which does in one kernel what would take libtorch several. Their kernels
-//! are in `trainer/torch/kernels`, and each has a plain twin here that is made of libtorch's own
-//! operators. A GPU uses the kernels only once they have given the twins' results on it.
+//! are in `trainer/torch/kernels`, and each has a plain version here that is made of libtorch's own
+//! operators. A GPU uses the kernels only once they have given the plain results on it.
 
 mod add_norm;
 mod check;

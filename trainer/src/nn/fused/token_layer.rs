@@ -61,7 +61,7 @@ impl TokenLayer<'_> {
         self.project(Stage::FeedForwardOutput, &hidden, Some(&x))
     }
 
-    /// This twin serves only the check. It computes in f64, which neither autocast nor TF32 rounds.
+    /// This version serves only the check. It computes in f64, which neither autocast nor TF32 rounds.
     pub(super) fn plain(&self, x: &Tensor) -> Tensor {
         let double = |x: &Tensor| x.to_kind(Kind::Double);
         let linear = |index: usize, x: &Tensor| {

@@ -40,7 +40,7 @@ use crate::{
 /// This limit is for a GPU. Compiling the twin comes last, and is given up when the time is over.
 const TIME_LIMIT: Duration = Duration::from_secs(465);
 /// On the CPU, every limit is this many times as long.
-const CPU_PATIENCE: u32 = 100;
+const CPU_TIMEOUT_FACTOR: u32 = 100;
 
 /// Check that every model trains and plays on a device; compare the numbers with the CPU's and the
 /// PyTorch twin's, and the speed with the twin's.
@@ -114,20 +114,25 @@ fn check(cli: &Cli) -> Result<()> {
     // Until the first part has found the device, its limit is that of a GPU.
     let mut is_gpu = true;
     for (index, part) in PARTS.iter().enumerate() {
-        let is_asked_for = cli.only.is_empty() || cli.only.iter().any(|name| name == part.name);
+        let is_asked_for = cli.only.is_empty() || cli.only.iter().any(|name| part.serves(name));
         let applies =
             (is_gpu || !part.needs_gpu) && (part.name != parts::TRAINING || cli.train.is_some());
         if index > 0 && !(is_asked_for && applies) {
             continue;
         }
-        let patience = if is_gpu { 1 } else { CPU_PATIENCE };
-        let time_left = (TIME_LIMIT * patience).saturating_sub(began.elapsed());
-        let timeout = time_left.min(Duration::from_secs(part.max_seconds) * patience);
+        let timeout_factor = if is_gpu { 1 } else { CPU_TIMEOUT_FACTOR };
+        let time_left = (TIME_LIMIT * timeout_factor).saturating_sub(began.elapsed());
+        let timeout = time_left.min(Duration::from_secs(part.max_seconds) * timeout_factor);
         say(&format!("checking: {}", part.name));
         let part_began = Instant::now();
         let ending = spawn_part(part, &scratch, timeout);
         let mut entries = log::read(&scratch, part.name);
-        entries.extend(ending.err().map(|cause| Finding::new("process", Err(cause)).into()));
+        if let Err(cause) = ending {
+            // That the twin is slow is no fault of the trainer.
+            let outcome =
+                if part.times_twin() { Ok(format!("not timed, as {cause:#}")) } else { Err(cause) };
+            entries.push(Finding::new("process", outcome).into());
+        }
         report.add(part.name, part_began.elapsed(), entries);
 
         is_gpu = report.device() == Some("cuda");

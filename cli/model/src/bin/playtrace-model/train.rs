@@ -118,5 +118,5 @@ fn describe_memory(plan: &MemoryPlan) -> String {
         }
         Some(bytes) => format!(", which does not fit in {}", gigabytes(bytes)),
     };
-    format!("{needed}{verdict}; passes: {passes}, windows in each: {windows_per_pass}")
+    format!("{needed}{verdict}; an update is {passes} × {windows_per_pass} windows")
 }

@@ -37,7 +37,7 @@ fn the_layers_of_small_take_few_launches_and_the_host_never_waits_for_them() {
 fn a_graph_of_the_training_pass_follows_new_windows_histories_and_totals() {
     let model = scrambled_model("history.dropout = 0.5");
     let [eager, replayed] = [false, true].map(|is_enabled| {
-        let mut graphs = Graphs::enabled_if("a test", is_enabled);
+        let mut graphs = Graphs::new("a test", is_enabled);
         let gradient = Gradient::zeros(&model.params);
         let mut results = Vec::new();
         for (pass, counts) in [[0i64, 0], [1, 5], [6, 0], [0, 0], [3, 2]].iter().enumerate() {

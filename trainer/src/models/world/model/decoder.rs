@@ -8,7 +8,7 @@ use crate::{
     nn::{attention, causal_attention, fused::TokenLayer, merge_heads},
 };
 
-pub struct Decoder<'a> {
+pub struct KvDecoder<'a> {
     layers: &'a [Layer],
     rope: &'a Tensor,
     /// Each layer's keys and values, `[B, heads, capacity, size]`.
@@ -18,7 +18,7 @@ pub struct Decoder<'a> {
     is_fused: bool,
 }
 
-impl<'a> Decoder<'a> {
+impl<'a> KvDecoder<'a> {
     /// Fills the caches from a `context`, `[B, N, W]`, and leaves room for `capacity` tokens in all.
     pub fn new(
         config: &ModelConfig,

@@ -76,13 +76,13 @@ impl Network {
             }
             _ => Architecture::Wham(Wham::new(&mut params, &config.model, &embeddings)),
         };
-        let graphs = Graphs::new(GRAPH_TITLE, params.device).into();
+        let graphs = Graphs::new(GRAPH_TITLE, false).into();
         Ok(Self { params, config: config.clone(), embeddings, architecture, graphs })
     }
 
     /// Turns graphs on or off for sampling, and forgets those that there are.
     pub fn use_graphs(&mut self, is_enabled: bool) {
-        self.graphs = Graphs::enabled_if(GRAPH_TITLE, is_enabled).into();
+        self.graphs = Graphs::new(GRAPH_TITLE, is_enabled).into();
     }
 
     pub fn graph_replays(&self) -> Result<u64> {

@@ -173,7 +173,7 @@ fn a_graph_of_an_update_gives_the_eager_gradient() {
             [(Some(Device::Cpu), false, 1e-2), (None, true, 1e-5)]
         {
             let [eager, graphed] = [false, true].map(|is_enabled| {
-                let mut graphs = Graphs::enabled_if("a test", is_enabled);
+                let mut graphs = Graphs::new("a test", is_enabled);
                 let gradient = Gradient::zeros(&model.params);
                 for shift in 0..3 {
                     let batch =

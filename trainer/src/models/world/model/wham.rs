@@ -3,7 +3,7 @@
 use tch::Tensor;
 
 use super::{
-    decoder::Decoder,
+    decoder::KvDecoder,
     embeddings::{Embeddings, Vocabulary},
     sampler::Draws,
     transformer::{Layer, cell_positions, rope},
@@ -91,7 +91,7 @@ impl Wham {
         // The input that predicts a token is the token before it, plus its own prior.
         let known = own.narrow(1, 0, position) + prior.narrow(1, 1, position);
         let context = known.slice(1, 0, -1, 1);
-        let mut decoder = Decoder::new(&self.config, &self.layers, &self.rope, &context, end - 1);
+        let mut decoder = KvDecoder::new(&self.config, &self.layers, &self.rope, &context, end - 1);
         let mut x = known.select(1, -1);
         let mut sample = |draws: &Draws, vocabularies: Vec<&Vocabulary>| {
             let sample_token = |(vocabulary, index)| {

@@ -9,7 +9,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::{
     losses::{self, COMPARED_UPDATES, PRECISIONS},
-    watcher::train_until,
+    stage_hook::train_until,
 };
 use crate::lab::{Lab, cpu};
 

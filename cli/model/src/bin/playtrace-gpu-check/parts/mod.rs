@@ -3,9 +3,9 @@
 mod autoencoders;
 mod losses;
 mod speed;
+mod stage_hook;
 mod updates;
 mod wam;
-mod watcher;
 mod world;
 
 use anyhow::Result;
@@ -25,6 +25,17 @@ pub struct Part {
     /// Whether the part would take too long on a CPU.
     pub needs_gpu: bool,
     pub run: fn(&Lab) -> Result<()>,
+}
+
+impl Part {
+    pub fn times_twin(&self) -> bool {
+        self.name.ends_with("-twin")
+    }
+
+    /// Returns whether this is the part that is `asked` for, or makes the run that it needs.
+    pub fn serves(&self, asked: &str) -> bool {
+        self.name == asked || self.name == "speed" && asked.ends_with("-twin")
+    }
 }
 
 const fn part(name: &'static str, max_seconds: u64, run: fn(&Lab) -> Result<()>) -> Part {
@@ -48,7 +59,7 @@ pub const PARTS: [Part; 18] = [
     Part { needs_gpu: true, ..part("small", 75, speed::small) },
     part("speed", 150, speed::train),
     part("kernels", 90, speed::kernels),
-    part(TRAINING, 240, wam::train_in_earnest),
+    part(TRAINING, 240, wam::train_fully),
     part("eager-twin", 90, |lab| speed::twin(lab, false)),
     Part { needs_gpu: true, ..part("compiled-twin", 480, |lab| speed::twin(lab, true)) },
 ];

@@ -10,8 +10,8 @@ use playtrace_trainer::{Config, Method, Planner, Sampler, Settings, TrainReport,
 use serde_json::{Value, json};
 
 use super::{
+    stage_hook::{MODEL_STAGE, train_until},
     wam::play_pictures,
-    watcher::{MODEL_STAGE, train_until},
 };
 use crate::{
     lab::{Lab, Training},
@@ -108,7 +108,9 @@ fn timed_updates(lab: &Lab) -> u64 {
 
 fn training<'a>(lab: &'a Lab, name: &str, preset: &str, steps: u64) -> Result<Training<'a>> {
     lab.resize_frames(Config::preset(preset)?.picture_size())?;
-    Ok(lab.training(name, Family::Wam, preset, steps).with(BRIEF))
+    let training = lab.training(name, Family::Wam, preset, steps).with(BRIEF);
+    // On a CPU the twin computes in f32, and both must be timed in one precision.
+    Ok(if lab.is_gpu() { training } else { training.with("compute.precision = 'f32'") })
 }
 
 /// `key` is the field of the report's JSON that takes the figures.

@@ -12,7 +12,7 @@ use playtrace_util::progress::Collected;
 
 use super::{
     losses::{self, COMPARED_UPDATES},
-    watcher::{MODEL_STAGE, Watcher},
+    stage_hook::{MODEL_STAGE, StageHook},
 };
 use crate::{
     lab::{Lab, Training},
@@ -31,10 +31,10 @@ pub fn graphs(lab: &Lab) -> Result<()> {
 pub fn resuming(lab: &Lab) -> Result<()> {
     let mut training = training(lab, "resuming", "never")?;
     let stop = AtomicBool::new(false);
-    let watcher = Watcher::new(|stage: &str, updates| {
+    let stage_hook = StageHook::new(|stage: &str, updates| {
         stop.store(stage == MODEL_STAGE && updates >= 2, Ordering::Relaxed);
     });
-    let stopped = training.run_with(&ProcessGroup::single(), &stop, &watcher);
+    let stopped = training.run_with(&ProcessGroup::single(), &stop, &stage_hook);
     ensure!(stopped.is_err(), "the training did not stop");
     if !training.options.out.join(MODEL_FILE).exists() {
         return stopped.map(drop);

@@ -39,7 +39,7 @@ pub fn train(lab: &Lab) -> Result<()> {
 }
 
 /// Trains the tiny preset as it stands. Its predicted video must beat the mean picture.
-pub fn train_in_earnest(lab: &Lab) -> Result<()> {
+pub fn train_fully(lab: &Lab) -> Result<()> {
     let training = lab.training(super::TRAINING, Family::Wam, DEFAULT_PRESET, lab.real_steps);
     let report =
         training.with(&format!("autoencoder.training.steps = {}", lab.real_steps / 2)).run()?;

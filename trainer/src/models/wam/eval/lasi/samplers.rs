@@ -16,8 +16,8 @@ use tch::{Kind, Tensor};
 use super::imprint::{correlations, spectrum};
 use crate::{
     models::wam::{
-        eval::future::mean,
         Cycle, Wam,
+        eval::future::mean,
         planner::Planner,
         sampler::{Method, Sampler, SamplerInput},
         window::BLOCK,
@@ -50,7 +50,8 @@ pub fn all() -> Vec<Sampler> {
 /// Returns each plan's noise as it was drawn, and the plan: `[N, steps, dimensions]` on the CPU.
 pub fn sample(model: &Wam, cycle: &Cycle, sampler: Sampler, start: SamplerInput) -> [Tensor; 2] {
     let drawn = start.action.shallow_clone();
-    let plans = model.denoise(cycle, &sampler.shape(model, start)).action.to(drawn.device());
+    let plans =
+        model.denoise(cycle, &sampler.apply_to_noise(model, start)).action.to(drawn.device());
     let chosen = sampler.choose(&plans, 0);
     [drawn, plans].map(|all| all.index_select(0, &chosen).flatten(1, 2))
 }
