@@ -11,8 +11,8 @@ use anyhow::{Result, bail, ensure};
 
 /// An idle OpenMP thread spins before it sleeps: by default for 300,000 turns with GNU's runtime, and
 /// for 200 ms with Intel's or LLVM's. If another process has the core of the thread that it waits
-/// for, all that time is lost. These limits still span the gap between two operators.
-const SPIN_LIMITS: [(&str, &str); 2] = [("GOMP_SPINCOUNT", "1000"), ("KMP_BLOCKTIME", "1")];
+/// for, all that time is lost. These limits still span most gaps between two operators.
+const SPIN_LIMITS: [(&str, &str); 2] = [("GOMP_SPINCOUNT", "3000"), ("KMP_BLOCKTIME", "1")];
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Makes the command's OpenMP threads share their cores, unless the user has said how they should

@@ -50,7 +50,7 @@ fn asked_for_a_gpu_that_it_cannot_use_it_fails_and_says_why() {
 fn the_model_commands_spin_briefly_unless_the_user_says_otherwise() {
     let folder = tempfile::tempdir().unwrap();
     for (setting, spins) in [
-        (None, "'1000'"),
+        (None, "'3000'"),
         (Some(("GOMP_SPINCOUNT", "7")), "'7'"),
         (Some(("OMP_WAIT_POLICY", "passive")), "'0'"),
     ] {

@@ -44,20 +44,37 @@ pub struct TrainingPass<'a> {
 }
 
 struct AttentionCall {
-    /// The spans of keys, by their indices among those of all sequences.
-    keys: Vec<usize>,
+    /// For each sequence, the indices of the spans whose keys are given.
+    keys: Vec<Vec<usize>>,
     mask: Option<Tensor>,
+}
+
+impl AttentionCall {
+    /// Joins this call's keys and values. Each sequence's come both by span and whole, since the
+    /// whole costs the gradient fewer copies.
+    fn select(&self, all: &[(Vec<Tensor>, Tensor)]) -> Tensor {
+        let parts = self.keys.iter().zip(all).flat_map(|(seen, (by_span, whole))| {
+            match seen.len() == by_span.len() {
+                true => vec![whole.share()],
+                false => seen.iter().map(|&span| by_span[span].share()).collect(),
+            }
+        });
+        join(parts, 1)
+    }
 }
 
 impl<'a> TrainingPass<'a> {
     pub fn new(sequences: Vec<Sequence<'a>>, mask: &BlockMask) -> Self {
-        let all = Vec::from_iter(sequences.iter().flat_map(|sequence| sequence.spans.clone()));
         let calls = |sequence: &Sequence| {
             let is_short = total_tokens(&sequence.spans) <= MAX_TOKENS_IN_ONE_CALL;
             let call = |queries: &[Span]| {
-                let is_seen = |key: Span| queries.iter().any(|it| mask.sees(it.role, key.role));
-                let keys = Vec::from_iter((0..all.len()).filter(|&index| is_seen(all[index])));
-                let spans = Vec::from_iter(keys.iter().map(|&index| all[index]));
+                let is_seen = |key: &Span| queries.iter().any(|it| mask.sees(it.role, key.role));
+                let seen = |Sequence { spans, .. }: &Sequence| {
+                    Vec::from_iter((0..spans.len()).filter(|&index| is_seen(&spans[index])))
+                };
+                let keys = sequences.iter().map(seen).collect();
+                let all = sequences.iter().flat_map(|sequence| sequence.spans.clone());
+                let spans = Vec::from_iter(all.filter(is_seen));
                 AttentionCall { keys, mask: mask.matrix(queries, &spans, sequence.options()) }
             };
             sequence.spans.chunks(if is_short { usize::MAX } else { 1 }).map(call).collect()
@@ -94,7 +111,7 @@ impl<'a> TrainingPass<'a> {
             let mut x = Residual::new(tokens);
             let context = layer.context(context);
             let [queries, own] = layer.pre_attention(&mut x, &context, &sequence.rope, None);
-            keys_values.extend(split_by_span(&own, &sequence.spans, 1));
+            keys_values.push((split_by_span(&own, &sequence.spans, 1), own));
             halfway.push((x, context, queries));
         }
 
@@ -107,9 +124,8 @@ impl<'a> TrainingPass<'a> {
                     1 => vec![queries],
                     _ => split_by_span(&queries, &sequence.spans, 1),
                 };
-                let attend = |(AttentionCall { keys, mask }, queries): (&AttentionCall, Tensor)| {
-                    let visible = join(keys.iter().map(|&span| keys_values[span].share()), 1);
-                    layer.attend(&queries, &visible, mask.as_ref())
+                let attend = |(call, queries): (&AttentionCall, Tensor)| {
+                    layer.attend(&queries, &call.select(&keys_values), call.mask.as_ref())
                 };
                 let attended = join(calls.iter().zip(queries).map(attend), 1);
                 layer.post_attention(&mut x, &context, &attended);

@@ -4,7 +4,7 @@
 use playtrace_torch::{KernelArguments, set_backward};
 use tch::{Kind, Tensor};
 
-use super::{TILE_ROWS, check::is_trusted, tiles};
+use super::{check::is_trusted, tiling};
 use crate::nn::{MapTensors, layer_norm, split};
 
 /// Tokens `[B, G, T, W]` in f32: G groups of T tokens. A vector is `[B, G, 1, W]`, where B or G may
@@ -163,11 +163,12 @@ impl Saved {
         }
         let (batch, groups, tokens, width) = sum.size4().expect("tokens have four dimensions");
         let empty = |shape: &[i64], kind| Tensor::empty(shape, (kind, sum.device()));
+        let [tile_rows, tiles] = tiling(tokens, sum.device());
         let d_x = empty(&sum.size(), Kind::Float);
         let d_output = has_branch.then(|| empty(&sum.size(), *kind));
-        let d_vectors = empty(&[batch, groups, tiles(tokens), 4, width], Kind::Float);
+        let d_vectors = empty(&[batch, groups, tiles, 4, width], Kind::Float);
         let arguments = KernelArguments::default()
-            .numbers(&[groups, tokens, width, TILE_ROWS])
+            .numbers(&[groups, tokens, width, tile_rows])
             .tensors(&[gated_output.as_ref()]);
         let arguments = [gate, scale]
             .into_iter()
@@ -175,7 +176,7 @@ impl Saved {
             .tensors(&[Some(sum), Some(moments), d_sum.as_ref(), d_normed.as_ref()])
             .tensors(&[Some(&d_x), d_output.as_ref(), Some(&d_vectors)]);
         // SAFETY: autograd gives each gradient the type and shape of its output.
-        unsafe { arguments.launch("add_norm_backward", *kind, batch * groups * tiles(tokens)) }
+        unsafe { arguments.launch("add_norm_backward", *kind, batch * groups * tiles) }
             .expect("the kernel has been checked");
 
         let [d_gate, d_offset, d_shift, d_scale] =

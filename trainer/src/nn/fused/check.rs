@@ -21,7 +21,7 @@ use crate::nn::{
 const TOLERANCES: [(Kind, f64); 2] = [(Kind::Float, 1e-5), (Kind::BFloat16, 2e-2)];
 /// Neither the tokens nor the width fill their last tile or warp. The width is enough for a warp to
 /// read ahead.
-const SHAPE: [i64; 4] = [2, 3, 11, 582];
+const SHAPE: [i64; 4] = [2, 2, 35, 582];
 
 /// Returns whether to use the kernels. The first call for a GPU checks them, and a test does so for
 /// the CPU.

@@ -16,9 +16,9 @@ pub use rotate::rotate;
 pub use sample_token::SampleToken;
 pub use token_layer::TokenLayer;
 
-/// A backward kernel sums a weight's gradient over this many rows, and libtorch sums the rest.
-const TILE_ROWS: i64 = 8;
-
-fn tiles(rows: i64) -> i64 {
-    (rows + TILE_ROWS - 1) / TILE_ROWS
+/// A backward kernel sums a weight's gradient over a tile of rows, and libtorch sums the tiles.
+/// Returns the rows in a tile, and the number of tiles. A GPU needs many tiles to be busy.
+fn tiling(rows: i64, device: tch::Device) -> [i64; 2] {
+    let tile_rows = if device.is_cuda() { 8 } else { 32 };
+    [tile_rows, (rows + tile_rows - 1) / tile_rows]
 }

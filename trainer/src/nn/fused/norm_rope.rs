@@ -3,7 +3,7 @@
 use playtrace_torch::{KernelArguments, needs_gradient, set_backward};
 use tch::{Kind, Tensor};
 
-use super::{TILE_ROWS, check::is_trusted, tiles};
+use super::{check::is_trusted, tiling};
 use crate::nn::split;
 
 /// A is the width of all heads together, which are normalised as one.
@@ -78,14 +78,15 @@ fn backward(saved: &[Tensor; 4], gradients: [Option<Tensor>; 2]) -> [Option<Tens
         Some(gradient) => gradient.contiguous(),
         None => Tensor::zeros([rows, (part as i64 + 1) * width], options),
     });
+    let [tile_rows, tiles] = tiling(rows, projection.device());
     let d_projection = Tensor::empty(projection.size(), options);
-    let d_gains = Tensor::empty([tiles(rows), 2, width], (Kind::Float, options.1));
+    let d_gains = Tensor::empty([tiles, 2, width], (Kind::Float, options.1));
     let arguments = KernelArguments::default()
-        .numbers(&[rows, tokens, width, TILE_ROWS])
+        .numbers(&[rows, tokens, width, tile_rows])
         .tensors(&saved.each_ref().map(Some))
         .tensors(&[&d_queries, &d_keys_values, &d_projection, &d_gains].map(Some));
     // SAFETY: autograd gives each gradient the type and shape of its output.
-    unsafe { arguments.launch("norm_rope_backward", options.0, 2 * tiles(rows)) }
+    unsafe { arguments.launch("norm_rope_backward", options.0, 2 * tiles) }
         .expect("the kernel has been checked");
 
     let d_gains = d_gains.sum_dim_intlist(0, false, None);

@@ -12,38 +12,39 @@ fn assert_near(found: &Tensor, expected: &Tensor, tolerance: f64) {
 #[test]
 fn a_whole_window_at_once_gives_each_plan_what_play_does() {
     for (changes, video_plans) in [("model.mask = 'joint'", &[0, 1, 2][..]), ("", &[0, 2])] {
-        let model = scrambled_model(changes);
-        let batch = batch();
-        let noisy = noisy_plans(&batch);
-        let join = |stream: usize, plans: &[usize]| Noisy {
-            values: cat(plans.iter().map(|&plan| &noisy[plan][stream].values), 1),
-            sigma: cat(plans.iter().map(|&plan| &noisy[plan][stream].sigma), 1),
-        };
-        let in_play =
-            Vec::from_iter(predicted(&model, &batch, &noisy).iter().map(video_and_actions));
-        let history = model.encode_history(&batch);
-        let observed = Observed {
-            history: history.as_ref(),
-            latents: batch.tokens.narrow(1, 0, PLANS as i64),
-            frames: batch.newest.as_ref(),
-            task: batch.task,
-            state: batch.state,
-        };
-        let [action, video] = [join(0, &[0, 1, 2]), join(1, video_plans)];
-        let output = model.forward(
-            &observed,
-            &action,
-            Some(&video),
-            video_plans,
-            &mut ActivationCheckpoint::default(),
-        );
-        let [video, actions] = video_and_actions(&output);
-        for (found, &plan) in video.split(2, 1).iter().zip(video_plans) {
-            assert_near(found, &in_play[plan][0], 1e-5);
-        }
-        for (found, [_, expected]) in actions.split(2, 1).iter().zip(&in_play) {
-            assert_near(found, expected, 1e-5);
-        }
+        assert_equals_play(&scrambled_model(changes), batch(), video_plans);
+    }
+}
+
+fn assert_equals_play(model: &Wam, batch: Batch, video_plans: &[usize]) {
+    let noisy = noisy_plans(&batch);
+    let join = |stream: usize, plans: &[usize]| Noisy {
+        values: cat(plans.iter().map(|&plan| &noisy[plan][stream].values), 1),
+        sigma: cat(plans.iter().map(|&plan| &noisy[plan][stream].sigma), 1),
+    };
+    let in_play = Vec::from_iter(predicted(model, &batch, &noisy).iter().map(video_and_actions));
+    let history = model.encode_history(&batch);
+    let observed = Observed {
+        history: history.as_ref(),
+        latents: batch.tokens.narrow(1, 0, PLANS as i64),
+        frames: batch.newest.as_ref(),
+        task: batch.task,
+        state: batch.state,
+    };
+    let [action, video] = [join(0, &[0, 1, 2]), join(1, video_plans)];
+    let output = model.forward(
+        &observed,
+        &action,
+        Some(&video),
+        video_plans,
+        &mut ActivationCheckpoint::default(),
+    );
+    let [video, actions] = video_and_actions(&output);
+    for (found, &plan) in video.split(2, 1).iter().zip(video_plans) {
+        assert_near(found, &in_play[plan][0], 1e-5);
+    }
+    for (found, [_, expected]) in actions.split(2, 1).iter().zip(&in_play) {
+        assert_near(found, expected, 1e-5);
     }
 }
 
@@ -75,5 +76,23 @@ fn recomputing_changes_nothing_and_bf16_little() {
             assert_near(&both[part], &plain[part], 0.05);
             assert!(!rounded[part].allclose(&plain[part], 1e-5, 0.0, false));
         }
+    }
+}
+
+#[test]
+fn long_sequences_which_attend_span_by_span_also_equal_play() {
+    for mask in ["decoupled", "joint"] {
+        let model =
+            scrambled_model(&format!("picture = 144\nmodel.stem = 0\nmodel.mask = '{mask}'"));
+        let enlarge = |latents: &Tensor| {
+            let mut shape = latents.size();
+            shape[latents.dim() - 2] = 9 * 9;
+            normal(&mut seeded(6), &shape)
+        };
+        let small = batch();
+        let segments =
+            small.segments.as_ref().map(|(past, counts)| (enlarge(past), counts.share()));
+        let batch = Batch { tokens: enlarge(&small.tokens), segments, ..small };
+        assert_equals_play(&model, batch, &[0, 1, 2]);
     }
 }
