@@ -61,7 +61,7 @@ impl ChosenDevice {
             .then_some(self.device)
     }
 
-    fn has_fast_bf16(&self) -> bool {
+    pub(crate) fn has_fast_bf16(&self) -> bool {
         static CPU_HAS: LazyLock<bool> = LazyLock::new(|| {
             let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
             cpu_has_fast_bf16(&cpuinfo, &std::env::var("ONEDNN_MAX_CPU_ISA").unwrap_or_default())
@@ -112,7 +112,11 @@ impl ChosenDevice {
             return rated * 1e12;
         }
         let side = if self.device.is_cuda() { 8192 } else { 512 };
-        let options = (if is_bf16 { Kind::BFloat16 } else { Kind::Float }, self.device);
+        // A device that only emulates bf16 has its peak in f32.
+        let options = (
+            if is_bf16 && self.has_fast_bf16() { Kind::BFloat16 } else { Kind::Float },
+            self.device,
+        );
         let matrix = Tensor::linspace(-1.0, 1.0, side * side, options).view([side, side]);
         let seconds = (0..TIMED_PRODUCTS).map(|_| {
             let began = Instant::now();

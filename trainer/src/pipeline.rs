@@ -105,6 +105,13 @@ fn prepare<M: Model>(
     write_manifest_and_spans(run, data)?;
     progress.note(&data.description);
     M::describe(&run.manifest, data, progress);
+    let precision = run.manifest.common().config.common().compute.precision;
+    if precision == Precision::Bf16 && !device.has_fast_bf16() {
+        progress.warn(
+            "this device only emulates bf16, which is about ten times slower than f32; set \
+             compute.precision = \"auto\" in --config",
+        );
+    }
 
     set_precision(&run.manifest)?;
     if let Some(parent) = run.pending_parent() {

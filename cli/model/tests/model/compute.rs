@@ -21,7 +21,7 @@ fn passes_recomputing_and_no_cache_give_the_same_model() {
         lab.assert_same_model(run, "plain");
     }
     assert!(!lab.path("decoded/cache").exists());
-    train("rounded", "precision = 'bf16'");
+    assert!(train("rounded", "precision = 'bf16'").contains("only emulates bf16"));
     let distance = lab.distance("rounded", "plain");
     assert!(1e-4 < distance && distance < 0.05, "{distance}");
 }

@@ -112,11 +112,12 @@ fn describe_memory(plan: &MemoryPlan) -> String {
     let needed = format!("about {}{each} in {precision}", gigabytes(plan.total_bytes()));
     let verdict = match plan.available_bytes {
         None => String::new(),
-        Some(bytes) if plan.fits => format!(", which fits in {}", gigabytes(bytes)),
+        Some(bytes) if plan.fits => format!(", which should fit in {}", gigabytes(bytes)),
         Some(bytes) if plan.total_bytes() <= bytes => {
-            format!(", which may not fit in {}", gigabytes(bytes))
+            format!(", which leaves too little to spare in {}", gigabytes(bytes))
         }
         Some(bytes) => format!(", which does not fit in {}", gigabytes(bytes)),
     };
-    format!("{needed}{verdict}; an update is {passes} × {windows_per_pass} windows")
+    let passes = if *passes == 1 { "1 pass".into() } else { format!("{passes} passes") };
+    format!("{needed}{verdict}; {passes} of up to {windows_per_pass} windows{each}")
 }
