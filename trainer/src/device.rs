@@ -208,6 +208,7 @@ fn keep_freed_memory() {
 fn start_cuda(local_rank: usize) -> Result<Device, String> {
     playtrace_torch::load_cuda()
         .map_err(|cause| format!("this libtorch has no usable CUDA library ({cause})"))?;
+    nn::fused::allow_on_gpu(nn::fused::check);
     // A launcher may show each process only its own GPU.
     let gpu = local_rank % tch::Cuda::device_count().max(1) as usize;
     let start = || {

@@ -45,11 +45,11 @@ pub use models::wam::eval::{Evaluation, Lasi, Scores, Simulator, evaluate, measu
 pub use models::wam::parity::{Difference, compare_with_cpu};
 pub use models::wam::planner::Planner;
 pub use models::wam::{Method, Sampler, config::Config, training::GameWam};
-pub use models::{Model, world};
+pub use models::{Model, profile::profile, world};
 pub use nn::{attention_kernels_used, fallback::on_fallback};
 pub use pipeline::{estimate, train};
 pub use pretrained::siglip::Siglip;
-pub use profile::{Profile, profile};
+pub use profile::Profile;
 pub use run::AUTOENCODER_METRICS_FILE;
 pub use train::estimate::{Cluster, Estimate};
 pub use train::memory::{LESS_MEMORY_ADVICE, MemoryPlan};

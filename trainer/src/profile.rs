@@ -3,14 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
-use playtrace_schemas::run::Family;
 use playtrace_torch::{Counts, Trace};
 use tch::Tensor;
 
 use crate::{
     config::CommonSettings,
-    models::{wam, world},
     nn::{Gradient, Params},
     train::{
         memory::{H100_BYTES, Hardware, MemoryPlan, ModelSize},
@@ -39,14 +36,6 @@ pub struct Profile {
     pub waits: f64,
     /// The launches of each operator, by its name.
     pub operators: BTreeMap<String, f64>,
-}
-
-/// Returns the profiles of a family's `preset`, each with the name of its work.
-pub fn profile(family: Family, preset: &str) -> Result<Vec<(&'static str, Profile)>> {
-    match family {
-        Family::Wam => wam::profile::profile(preset),
-        Family::Wham | Family::Whamm => world::profile::profile(family, preset),
-    }
 }
 
 impl Profile {

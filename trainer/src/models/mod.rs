@@ -1,5 +1,6 @@
 //! The families of models, and the trait through which the pipeline trains them.
 
+pub mod profile;
 pub mod wam;
 pub mod world;
 

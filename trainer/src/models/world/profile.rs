@@ -28,23 +28,32 @@ const FEW_LAYERS: i64 = 3;
 
 pub fn profile(family: Family, preset: &str) -> Result<Vec<(&'static str, Profile)>> {
     let config = Config::preset(preset)?;
-    Ok(vec![("update", update(family, &config)), ("frame", frame(family, &config))])
+    let frame = at_full_depth(family, &config, |config| frame(family, config));
+    Ok(vec![("update", update(family, &config)), ("frame", frame)])
 }
 
-fn update(family: Family, config: &Config) -> Profile {
+/// Returns `measure(config)`. A wide model would take too long, and is measured with fewer layers.
+fn at_full_depth(family: Family, config: &Config, measure: impl Fn(&Config) -> Profile) -> Profile {
     let refiner = if family == Family::Whamm { config.refiner.layers } else { 0 };
     let layers = config.model.layers;
     let max_layers = if config.model.width > MAX_WIDTH { refiner + FEW_LAYERS } else { layers };
-    let whole = uninitialised(family, config);
-    let size = ModelSize { parameters: whole.params.count(), layers, cost: whole.cost() };
-    let plan = plan_for_h100(config.common(), &size);
-    let (passes, micro_batch) = (plan.passes, plan.windows_per_pass);
     Profile::extrapolate(layers as usize, max_layers as usize, |layers| {
         let mut config = config.clone();
         config.model.layers = layers as i64;
-        let network = blank(family, &config);
+        measure(&config)
+    })
+}
+
+fn update(family: Family, config: &Config) -> Profile {
+    let whole = uninitialised(family, config);
+    let layers = config.model.layers;
+    let size = ModelSize { parameters: whole.params.count(), layers, cost: whole.cost() };
+    let plan = plan_for_h100(config.common(), &size);
+    let (passes, micro_batch) = (plan.passes, plan.windows_per_pass);
+    at_full_depth(family, config, |config| {
+        let network = blank(family, config);
         Profile::extrapolate(micro_batch, MAX_BATCH, |windows| {
-            let batch = batch(&config, windows as i64, config.window_frames()[0] as i64);
+            let batch = batch(config, windows as i64, config.window_frames()[0] as i64);
             Profile::measure_update(&network.params, config.weight_averaging, passes, |gradient| {
                 let batch = batch.upload(Device::Cpu);
                 let checkpoint = ActivationCheckpoint::new(Some(Device::Cpu), false);

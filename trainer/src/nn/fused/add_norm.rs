@@ -4,7 +4,7 @@
 use playtrace_torch::{KernelArguments, set_backward};
 use tch::{Kind, Tensor};
 
-use super::{check::is_trusted, tiling};
+use super::{tiling, trust::is_trusted};
 use crate::nn::{MapTensors, layer_norm, split};
 
 /// Tokens `[B, G, T, W]` in f32: G groups of T tokens. A vector is `[B, G, 1, W]`, where B or G may

@@ -1,7 +1,5 @@
 //! Compares each fused kernel with its plain version, forward and backward.
 
-use std::sync::OnceLock;
-
 use anyhow::{Result, ensure};
 use playtrace_torch::attempt;
 use tch::{Device, Kind, Tensor};
@@ -13,7 +11,6 @@ use super::{
 };
 use crate::nn::{
     Linear,
-    fallback::report_fallback,
     random::{Purpose, normal, stream},
 };
 
@@ -22,16 +19,6 @@ const TOLERANCES: [(Kind, f64); 2] = [(Kind::Float, 1e-5), (Kind::BFloat16, 2e-2
 /// Neither the tokens nor the width fill their last tile or warp. The width is enough for a warp to
 /// read ahead.
 const SHAPE: [i64; 4] = [2, 2, 35, 582];
-
-/// Returns whether to use the kernels. The first call for a GPU checks them, and a test does so for
-/// the CPU.
-pub(super) fn is_trusted(device: Device) -> bool {
-    static ON_GPU: OnceLock<bool> = OnceLock::new();
-    let warn = |error: &anyhow::Error| {
-        report_fallback(format!("libtorch's operators replace the fused kernels, as {error:#}"))
-    };
-    !device.is_cuda() || *ON_GPU.get_or_init(|| check(device).inspect_err(warn).is_ok())
-}
 
 /// Fails if a kernel cannot run on `device`, or gives another result than its plain version.
 pub fn check(device: Device) -> Result<()> {

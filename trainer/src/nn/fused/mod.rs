@@ -8,6 +8,7 @@ mod norm_rope;
 mod rotate;
 mod sample_token;
 mod token_layer;
+mod trust;
 
 pub use add_norm::{Branch, Residual};
 pub use check::check;
@@ -15,6 +16,7 @@ pub use norm_rope::NormRope;
 pub use rotate::rotate;
 pub use sample_token::SampleToken;
 pub use token_layer::TokenLayer;
+pub use trust::allow_on_gpu;
 
 /// A backward kernel sums a weight's gradient over a tile of rows, and libtorch sums the tiles.
 /// Returns the rows in a tile, and the number of tiles. A GPU needs many tiles to be busy.

@@ -3,7 +3,7 @@
 use playtrace_torch::{KernelArguments, needs_gradient, set_backward};
 use tch::{Kind, Tensor};
 
-use super::{check::is_trusted, tiling};
+use super::{tiling, trust::is_trusted};
 use crate::nn::split;
 
 /// A is the width of all heads together, which are normalised as one.

@@ -3,7 +3,7 @@
 use playtrace_torch::{KernelArguments, set_backward};
 use tch::{Kind, Tensor};
 
-use super::check::is_trusted;
+use super::trust::is_trusted;
 
 /// Turns the first R channels of `x`, `[B, N, C]`, and keeps the others. `rope` is `[N, R]` in f32:
 /// a cosine and a sine for each pair of channels.

@@ -3,7 +3,7 @@
 use playtrace_torch::KernelArguments;
 use tch::{Kind, Tensor};
 
-use super::check::is_trusted;
+use super::trust::is_trusted;
 use crate::nn::{embedding, inverse_cdf};
 
 /// All tensors are f32.

@@ -3,7 +3,7 @@
 use playtrace_torch::KernelArguments;
 use tch::{Device, Kind, Tensor};
 
-use super::{check::is_trusted, rotate};
+use super::{rotate, trust::is_trusted};
 use crate::nn::{Linear, layer_norm, split};
 
 /// The kernels keep this much in shared memory, as `decoding.h` says.

@@ -1,0 +1,15 @@
+//! Chooses the family whose work is profiled.
+
+use anyhow::Result;
+use playtrace_schemas::run::Family;
+
+use super::{wam, world};
+use crate::profile::Profile;
+
+/// Returns the profiles of a family's `preset`, each with the name of its work.
+pub fn profile(family: Family, preset: &str) -> Result<Vec<(&'static str, Profile)>> {
+    match family {
+        Family::Wam => wam::profile::profile(preset),
+        Family::Wham | Family::Whamm => world::profile::profile(family, preset),
+    }
+}
