@@ -36,6 +36,7 @@ mod testers {
     pub mod errands;
     pub mod menus;
     pub mod minetest;
+    pub mod roaming;
 }
 mod truth {
     pub mod film;
@@ -61,5 +62,5 @@ pub use system::{
     process::{ChildGuard, isolated, on_small_disk, run, start_recorder, wait_for},
     window::TestWindow,
 };
-pub use testers::{errands::record_errand, minetest::play_routine};
+pub use testers::{errands::record_errand, minetest::play_routine, roaming::record_roaming};
 pub use truth::{film::Film, score::Score};

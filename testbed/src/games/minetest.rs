@@ -41,6 +41,17 @@ impl Minetest {
         Self::start_with(Self::SIZE, &settings)
     }
 
+    /// Starts with a map and an hour of the day that `seed` chooses. One map in three has hills.
+    pub fn start_landscape(seed: u64) -> Result<Self> {
+        let time = TIMES_OF_DAY[seed as usize % TIMES_OF_DAY.len()];
+        let relief = if seed.is_multiple_of(3) { "noflat" } else { "flat" };
+        let settings = format!(
+            "fixed_map_seed = {seed}\nworld_start_time = {time}\n\
+             mgv6_spflags = nojungles,biomeblend,nomudflow,nosnowbiomes,{relief},trees\n"
+        );
+        Self::start_with(Self::SIZE, &settings)
+    }
+
     /// `settings` are lines to add to `minetest.conf`.
     pub fn start_with(size: Size, settings: &str) -> Result<Self> {
         let program = find_executable(&["minetest", "luanti"])?;

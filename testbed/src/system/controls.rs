@@ -13,9 +13,14 @@ use playtrace_schemas::recording::Button;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 /// An ordinary 125 Hz mouse reports this often.
-const REPORT_INTERVAL: Duration = Duration::from_millis(8);
+pub const REPORT_INTERVAL: Duration = Duration::from_millis(8);
 /// The part of a glide for which a key that is tapped in it is down.
 const MID_GLIDE: Range<f64> = 0.45..0.6;
+
+/// Returns how far a hand has moved the mouse, at `progress` from 0 to 1 through a glide.
+pub fn eased(counts: [f64; 2], progress: f64) -> [i16; 2] {
+    counts.map(|counts| (counts * (1.0 - (PI * progress).cos()) / 2.0).round() as i16)
+}
 
 pub struct Controls<'a> {
     pub input: &'a mut dyn Injector,
@@ -47,8 +52,7 @@ impl<'a> Controls<'a> {
             sleep(REPORT_INTERVAL);
             let before = progress;
             progress = (started.elapsed().as_secs_f64() / seconds).min(1.0);
-            let due =
-                counts.map(|counts| (counts * (1.0 - (PI * progress).cos()) / 2.0).round() as i16);
+            let due = eased(counts, progress);
             if due != sent {
                 self.input.motion(due[0] - sent[0], due[1] - sent[1])?;
                 sent = due;

@@ -9,6 +9,9 @@ mod curator {
     pub mod review;
     pub mod speed;
 }
+mod inverse_dynamics {
+    pub mod roaming;
+}
 mod player;
 mod recorder {
     pub mod cpu;
@@ -129,6 +132,21 @@ enum Benchmark {
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },
+    /// Record varied scripted play in Minetest, each recording on a map of its own
+    RecordRoaming {
+        /// How many maps to play
+        #[arg(long, default_value_t = 10)]
+        maps: u64,
+        /// How long to play each map
+        #[arg(long, default_value_t = 75)]
+        seconds: u64,
+        /// Chooses the first map
+        #[arg(long, default_value_t = 1000)]
+        seed: u64,
+        /// A folder for the recordings; those that it has already stay
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     /// Count how often a model does each errand, when told to and when told to do the other
     Errands {
         /// A run that was trained on what `record-errands` made
@@ -217,6 +235,9 @@ fn main() -> Result<()> {
             many::write_recordings(first..first + count, seconds, &out)
         }
         Benchmark::RecordErrands { runs, seed, out } => player::record(seed..seed + runs, &out),
+        Benchmark::RecordRoaming { maps, seconds, seed, out } => {
+            inverse_dynamics::roaming::record(seed..seed + maps, seconds, &out)
+        }
         Benchmark::Errands { run, trials, seed, out, play } => {
             player::evaluate(&run, seed..seed + trials, out.as_deref(), &play)
         }
