@@ -56,6 +56,7 @@ impl Windows {
                 // A step whose input was lost looks idle, which no model should learn.
                 unusable_flags: &[flag::MISSING_INPUT],
                 rate: None,
+                ignores_inferred_input: false,
             };
             let pool = rayon::ThreadPoolBuilder::new().build()?;
             let dataset = pool.install(|| Dataset::open(&options.corpora, &load, &PythonLogger))?;

@@ -8,8 +8,10 @@ pub const DROPPED_FRAME: &str = "dropped_frame";
 pub const PARTIAL: &str = "partial";
 /// The source has no video.
 pub const NO_PICTURE: &str = "no_picture";
-/// The source lost this step's mouse or keyboard, which then reads as unused.
+/// The source has no log of this step's mouse or keyboard, which then reads as unused.
 pub const MISSING_INPUT: &str = "missing_input";
+/// A model inferred the step's input from the pictures. The step no longer has [`MISSING_INPUT`].
+pub const INFERRED_INPUT: &str = "inferred_input";
 /// The player has been idle for longer than is usual in this mode.
 pub const LONG_IDLE: &str = "long_idle";
 /// The player kept trying to move in gameplay, and the picture went nowhere.
@@ -35,11 +37,11 @@ pub const KNOWN_WRONG: [&str; 5] = [DUPLICATE, BLACK, LOADING, FROZEN, OUT_OF_SY
 
 /// The flags for which some reader leaves out a step or its motion, unless told to keep it.
 pub fn left_out_by_default() -> impl Iterator<Item = &'static str> {
-    KNOWN_WRONG.into_iter().chain([MISSING_INPUT, POINTER_MOTION])
+    KNOWN_WRONG.into_iter().chain([MISSING_INPUT, INFERRED_INPUT, POINTER_MOTION])
 }
 
 /// Every flag, the most severe first. The ledger counts a step under its most severe flag.
-pub const BY_SEVERITY: [&str; 15] = [
+pub const BY_SEVERITY: [&str; 16] = [
     EXCLUDED,
     DUPLICATE,
     NO_PICTURE,
@@ -49,6 +51,7 @@ pub const BY_SEVERITY: [&str; 15] = [
     OUT_OF_SYNC,
     SYNC_UNCERTAIN,
     MISSING_INPUT,
+    INFERRED_INPUT,
     POINTER_MOTION,
     DROPPED_FRAME,
     STUCK,

@@ -1,9 +1,12 @@
 //! A corpus: `corpus.json`, and for each recording its tables and its video.
 
 mod corrections;
+mod crop;
 mod derived;
 mod entry;
 pub mod flag;
+mod input_source;
+mod inferred;
 mod redaction;
 mod rows;
 mod screens;
@@ -22,8 +25,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use corrections::{Correction, Corrections, StepTime};
+pub use crop::Crop;
 pub use derived::{Index, IndexPart, Pack};
 pub use entry::*;
+pub use input_source::{InputSource, PerInputSource};
+pub use inferred::{InferredInput, InputAudit, InputModel};
 pub use redaction::Redaction;
 pub use rows::{Clip, Episode, GUI_CLOSE, GUI_OPEN, Split, SplitBy, Step};
 pub use screens::{Screen, ScreenAnswer, ScreenExample, ScreenLabel, ScreenSummary};
@@ -99,7 +105,7 @@ pub struct Manifest {
 impl Document for Manifest {
     const FILE: &'static str = folder::CORPUS_FILE;
     const FORMAT: &'static str = "playtrace-corpus";
-    const VERSION: u32 = 5;
+    const VERSION: u32 = 6;
     const CHECKSUM_SINCE: Option<u32> = Some(3);
     /// Each recording is on a line of its own.
     const INDENTED_LEVELS: usize = 2;

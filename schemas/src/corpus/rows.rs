@@ -141,11 +141,18 @@ pub struct Step {
     pub span_task: Option<String>,
     #[serde(default)]
     pub note: Option<String>,
+    /// This is set, from 0 to 1, only if a model inferred the input. It is new in version 6.
+    #[serde(default)]
+    pub input_confidence: Option<f32>,
 }
 
 impl Step {
     pub fn has_flag(&self, flag: &str) -> bool {
         self.flags.iter().any(|found| found == flag)
+    }
+
+    pub fn input_source(&self) -> super::InputSource {
+        super::InputSource::from_flags(|name| self.has_flag(name))
     }
 }
 
@@ -183,6 +190,7 @@ impl Table for Step {
             required("marks", list(Utf8)),
             optional("span_task", Utf8),
             optional("note", Utf8),
+            optional("input_confidence", Float32),
         ]
     }
 }

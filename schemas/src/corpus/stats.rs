@@ -5,16 +5,26 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Step, flag};
+use super::{InputSource, PerInputSource, Step, flag};
 use crate::{Mode, PerMode, Rate};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stats {
     pub episodes: u64,
     pub steps: u64,
+    /// This and the next are new in version 6. Read them with [`Self::steps_by_input`].
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub steps_with_inferred_input: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub steps_without_input: u64,
     pub modes: PerMode<ModeStats>,
 }
 
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+/// The statistics of the mouse, the wheel and the keys are of the steps with logged input alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ModeStats {
     pub steps: u64,
@@ -35,16 +45,33 @@ pub struct Moments {
 
 impl Stats {
     pub fn count(&mut self, step: &Step) {
+        self.count_as(step, step.input_source());
+    }
+
+    /// Counts a step as if its input were from `source`. Before version 6, all counted as logged.
+    pub fn count_as(&mut self, step: &Step, source: InputSource) {
         self.episodes += u64::from(step.step == 0);
         self.steps += 1;
+        self.steps_with_inferred_input += u64::from(source == InputSource::Inferred);
+        self.steps_without_input += u64::from(source == InputSource::Missing);
         let Some(mode) = step.mode else { return };
         let stats = &mut self.modes[mode];
         stats.steps += 1;
-        stats.mouse_dx.count(step.mouse_dx);
-        stats.mouse_dy.count(step.mouse_dy);
-        stats.wheel.count(step.wheel);
-        tally(&mut stats.held, step.keys.iter().chain(&step.buttons).map(|name| (name, &1)));
         tally(&mut stats.flags, step.flags.iter().map(|name| (name, &1)));
+        if source == InputSource::Logged {
+            stats.mouse_dx.count(step.mouse_dx);
+            stats.mouse_dy.count(step.mouse_dy);
+            stats.wheel.count(step.wheel);
+            tally(&mut stats.held, step.keys.iter().chain(&step.buttons).map(|name| (name, &1)));
+        }
+    }
+
+    pub fn steps_by_input(&self) -> PerInputSource<u64> {
+        // Before version 6, only the modes' counts of flags tell of missing input.
+        let flagged = Mode::ALL.map(|mode| self.modes[mode].flags.get(flag::MISSING_INPUT));
+        let missing = self.steps_without_input.max(flagged.into_iter().flatten().sum());
+        let inferred = self.steps_with_inferred_input;
+        PerInputSource { logged: self.steps.saturating_sub(inferred + missing), inferred, missing }
     }
 
     pub fn sum<'a>(parts: impl IntoIterator<Item = &'a Stats>) -> Self {
@@ -56,12 +83,19 @@ impl Stats {
     fn add(&mut self, other: &Stats) {
         self.episodes += other.episodes;
         self.steps += other.steps;
+        self.steps_with_inferred_input += other.steps_with_inferred_input;
+        self.steps_without_input += other.steps_without_input;
         self.modes.gameplay.add(&other.modes.gameplay);
         self.modes.gui.add(&other.modes.gui);
     }
 }
 
 impl ModeStats {
+    /// The number of steps that `held` and the moments are of.
+    pub fn logged_steps(&self) -> u64 {
+        self.mouse_dx.count
+    }
+
     fn add(&mut self, other: &ModeStats) {
         self.steps += other.steps;
         self.mouse_dx.add(other.mouse_dx);

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Agreement, Corrections, Entry, Manifest, ScreenSummary, Stats, Status, SyncAudit};
+use super::{
+    Agreement, Corrections, Entry, InputSource, Manifest, PerInputSource, ScreenSummary, Stats,
+    Status, SyncAudit,
+};
 use crate::{Mode, seconds};
 
 /// A game's labels are doubtful if more than this share of its steps is expected to be wrong.
@@ -16,6 +19,8 @@ pub struct CorpusSummary {
     pub seconds: f64,
     #[serde(flatten)]
     pub stats: Stats,
+    /// How much of `seconds` has logged input, inferred input, and none.
+    pub seconds_by_input: PerInputSource<f64>,
     pub steps_without_picture: u64,
     pub steps_by_game: BTreeMap<String, u64>,
     pub steps_by_split: BTreeMap<String, u64>,
@@ -120,6 +125,11 @@ impl CorpusSummary {
         for entry in entries() {
             let steps = entry.stats.steps;
             summary.seconds += seconds(entry.length_ns());
+            let by_input = entry.stats.steps_by_input();
+            for source in InputSource::ALL {
+                let duration_ns = entry.rate.start_ns(by_input[source] as i64);
+                summary.seconds_by_input[source] += seconds(duration_ns);
+            }
             summary.steps_without_picture += if entry.video.is_none() { steps } else { 0 };
             *summary.steps_by_game.entry(entry.game.clone()).or_default() += steps;
             *summary.steps_by_split.entry(entry.split.name().into()).or_default() += steps;

@@ -12,17 +12,37 @@ const FILTER_LISTS: [&str; 9] =
     ["games", "builds", "testers", "dates", "splits", "modes", "screens", "tasks", "flags"];
 const SKIP: &str = "skip_";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DataConfig {
     pub weights: Vec<f64>,
     pub clips: f64,
     #[serde(default)]
     pub mode_balance: f64,
+    #[serde(default = "default_inferred_weight")]
+    pub inferred_weight: f64,
     /// This list is stored even when it is empty, since its absence marks a run before version 3.
     #[serde(default = "all_flags_kept")]
     keep_flags: Vec<String>,
     #[serde(flatten)]
     filters: Selection,
+}
+
+impl Default for DataConfig {
+    fn default() -> Self {
+        Self {
+            weights: Vec::new(),
+            clips: 0.0,
+            mode_balance: 0.0,
+            inferred_weight: default_inferred_weight(),
+            keep_flags: Vec::new(),
+            filters: Selection::default(),
+        }
+    }
+}
+
+/// A run that stores no weight is from before input could be inferred, so any would do.
+fn default_inferred_weight() -> f64 {
+    0.5
 }
 
 /// Runs before version 3 left out only what `skip_flags` named.

@@ -5,7 +5,8 @@ use anyhow::{Context, Result, bail, ensure};
 use playtrace_schemas::settings::suggestion;
 use toml::{Table, Value};
 
-const COMMON_SHARES: [&str; 3] = ["weight_averaging", "data.mode_balance", "data.clips"];
+const COMMON_SHARES: [&str; 4] =
+    ["weight_averaging", "data.mode_balance", "data.clips", "data.inferred_weight"];
 /// This setting is either "auto" or a number, whichever of the two it was before.
 const ACCUMULATE: &str = "compute.accumulate";
 

@@ -4,12 +4,15 @@ mod resume;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use playtrace_loader::{
     Balance, Dataset, Draw, LoadOptions, Mixture, Partition, Position, Span, TrainingRecord,
     count_steps,
 };
-use playtrace_schemas::{Rate, Size, corpus::Selection};
+use playtrace_schemas::{
+    Rate, Size,
+    corpus::{PerInputSource, Selection, flag},
+};
 use playtrace_torch::BytePool;
 use playtrace_util::progress::{Collected, Progress};
 use tch::Tensor;
@@ -55,7 +58,7 @@ impl Data {
         let names: Vec<_> = corpora.iter().map(|corpus| corpus.display().to_string()).collect();
 
         // Filter the steps.
-        let options = load_options::<C>(settings.selection(), None);
+        let options = training_options::<C>(settings);
         let dataset = Dataset::open(corpora, &options, progress)?;
         dataset.describe_left_out().iter().for_each(|sentence| progress.note(sentence));
         let [train_window, eval_window] = config.window_steps(dataset.rate);
@@ -67,8 +70,10 @@ impl Data {
 
         // Split them into those to train on and those to hold out.
         let reference = unfiltered.as_ref().unwrap_or(&dataset);
-        let partition = Partition::new(reference, eval_window)
-            .with_context(|| format!("{} is too short to train on", names.join(", ")))?;
+        let partition = Partition::new(reference, eval_window).or_else(|cause| {
+            ensure_input_is_not_lacking::<C>(&dataset, &names)?;
+            Err(cause.context(format!("{} is too short to train on", names.join(", "))))
+        })?;
         let record = match lineage {
             Lineage::Begun { record, .. } => record.clone(),
             Lineage::New(parent) => {
@@ -111,6 +116,14 @@ impl Data {
                 &format!("; {seen} of those held out were trained on before, and are not scored");
         }
 
+        description += &describe_input(&dataset, &train, settings);
+        if dataset.steps_by_input(&train).missing == count_steps(&train) {
+            progress.warn(
+                "no step to train on has input, so the model learns video and no action; add logged \
+                 recordings, or infer the input with `playtrace label`",
+            );
+        }
+
         let mixture = Mixture::new(&dataset, &train, train_window, balance(settings));
         Ok(Self { dataset, train, mixture, record, unfiltered, held_out, description })
     }
@@ -133,7 +146,53 @@ impl Data {
 
 /// Returns the options with which a model that has the settings `C` loads the selected steps.
 pub fn load_options<C: Settings>(selection: Selection, rate: Option<Rate>) -> LoadOptions {
-    LoadOptions { selection, unusable_flags: C::UNUSABLE_FLAGS, rate }
+    LoadOptions {
+        selection,
+        unusable_flags: C::UNUSABLE_FLAGS,
+        rate,
+        ignores_inferred_input: false,
+    }
+}
+
+/// Returns the options with which a run loads the steps to train on.
+fn training_options<C: Settings>(settings: &DataConfig) -> LoadOptions {
+    let ignores_inferred_input = settings.inferred_weight == 0.0;
+    LoadOptions { ignores_inferred_input, ..load_options::<C>(settings.selection(), None) }
+}
+
+/// Fails if most of the play was left out for input that the model cannot do without.
+fn ensure_input_is_not_lacking<C: Settings>(dataset: &Dataset, corpora: &[String]) -> Result<()> {
+    let left_out = |name| dataset.left_out.get(name).copied().unwrap_or(0);
+    let lacking = left_out(flag::MISSING_INPUT) + left_out(flag::INFERRED_INPUT);
+    let remedy = match C::UNUSABLE_FLAGS.contains(&flag::INFERRED_INPUT) {
+        true => "this model learns only from logged input, so add recordings that have a log",
+        false => {
+            "this model is told every action, so add recordings that have a log, or infer the input \
+             with `playtrace label` and keep data.inferred_weight above 0"
+        }
+    };
+    ensure!(
+        lacking <= count_steps(&Vec::from_iter(dataset.spans())) as u64,
+        "{} has too little input to train on; {remedy}",
+        corpora.join(", ")
+    );
+    Ok(())
+}
+
+/// Returns a clause on where the input of the steps to train on came from, unless all was logged.
+fn describe_input(dataset: &Dataset, train: &[Span], settings: &DataConfig) -> String {
+    let PerInputSource { logged, inferred, missing } = dataset.steps_by_input(train);
+    let weight = match inferred {
+        0 => String::new(),
+        _ => format!(" (at a weight of {})", settings.inferred_weight),
+    };
+    match inferred + missing {
+        0 => String::new(),
+        _ => format!(
+            "; of the steps to train on, {logged} have logged input, {inferred} inferred \
+             input{weight}, and {missing} no input"
+        ),
+    }
 }
 
 /// Opens the steps that held-out play is taken from. Whatever there is to say of them has been said.
@@ -153,7 +212,12 @@ fn check_weights(DataConfig { weights, .. }: &DataConfig, corpora: &[PathBuf]) -
 }
 
 fn balance(settings: &DataConfig) -> Balance<'_> {
-    Balance { corpora: &settings.weights, clips: settings.clips, modes: settings.mode_balance }
+    Balance {
+        corpora: &settings.weights,
+        clips: settings.clips,
+        modes: settings.mode_balance,
+        inferred: settings.inferred_weight,
+    }
 }
 
 /// The error of a run that has no table of spans, and so can be resumed only on unchanged corpora.

@@ -12,7 +12,8 @@ use playtrace_storage::Corpus;
 use playtrace_util::progress::{Collected, Progress};
 
 use super::{
-    Data, Lineage, balance, changed_data_message, check_weights, load_options, open_unfiltered,
+    Data, Lineage, balance, changed_data_message, check_weights, describe_input, open_unfiltered,
+    training_options,
 };
 use crate::{
     config::Settings,
@@ -56,7 +57,7 @@ impl Data {
             .context("the run's corpus has exclusions, and cannot be read; give --corpus")?;
         // Before version 5, the fingerprint was of the steps that the run's filters let through.
         let filtered_is_unchanged = || {
-            let options = load_options::<M::Config>(config.common().data.selection(), None);
+            let options = training_options::<M::Config>(config.common().data);
             let filtered = Dataset::open(&corpora, &options, &Collected::default());
             filtered.is_ok_and(|filtered| filtered.fingerprint == data_fingerprint)
         };
@@ -89,7 +90,7 @@ impl Data {
         let (dataset, train) = Dataset::replay(
             &corpora,
             recorded,
-            &settings.selection(),
+            &training_options::<M::Config>(settings),
             reads_pointer(&run.manifest),
         )
         .map_err(explain)?;
@@ -99,8 +100,9 @@ impl Data {
             mixture: Mixture::new(&dataset, &train, train_window, balance(settings)),
             record: trained_on.clone(),
             description: format!(
-                "training on the {} steps that the run began with",
-                count_steps(&train)
+                "training on the {} steps that the run began with{}",
+                count_steps(&train),
+                describe_input(&dataset, &train, settings)
             ),
             dataset,
             train,

@@ -5,7 +5,7 @@ pub mod canvas;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_loader::{Dataset, Span};
+use playtrace_loader::{Dataset, Span, count_steps};
 use playtrace_schemas::{
     checksum::sha256_of, corpus::Selection, document::write_atomically, run::paths,
 };
@@ -45,7 +45,7 @@ impl EvalPlay {
     }
 }
 
-/// Returns the play to score a run on, none of which the run has trained on. `collect` takes that
+/// Returns the play to score a run on, all of it logged and none trained on. `collect` takes that
 /// play from a data set, and `load` reads the copy that the run stores.
 pub fn held_out_play<M: RunManifest, T>(
     run: &Run<M>,
@@ -65,8 +65,13 @@ pub fn held_out_play<M: RunManifest, T>(
             false => (trained_on.unseen_in(&dataset), "give other play"),
         };
         let [_, steps] = config.window_steps(rate);
+        let all_steps = count_steps(&Vec::from_iter(dataset.spans()));
+        let unlogged = all_steps - count_steps(&dataset.logged_spans());
+        if unlogged > 0 {
+            progress.note(&format!("steps that have no logged input to score: {unlogged}"));
+        }
         return collect(&dataset, &spans)?.context(format!(
-            "{} has no {steps} consecutive steps that the run did not train on; {remedy}",
+            "{} has no {steps} consecutive steps of logged play that the run did not train on; {remedy}",
             names(&corpora)
         ));
     }
@@ -76,7 +81,7 @@ pub fn held_out_play<M: RunManifest, T>(
     }
     ensure!(
         run.held_out().exists(),
-        "{folder} has no held-out play; give --corpus with other play"
+        "{folder} has no held-out play; give --corpus with other play that has logged input"
     );
     load(&run.held_out())
 }

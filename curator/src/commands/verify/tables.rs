@@ -12,7 +12,8 @@ use playtrace_schemas::{
     Mode,
     checksum::sha256_of_file,
     corpus::{
-        Clip, Entry, Episode, LiveFile, Manifest, Stats, Status, Step, StepLedger, flag, read_table,
+        Clip, Entry, Episode, InputSource, LiveFile, Manifest, Stats, Status, Step, StepLedger,
+        flag, read_table,
     },
 };
 use playtrace_storage::{Location, Object, Scratch};
@@ -140,6 +141,9 @@ fn check_steps(files: &LocalFiles, entry: &Entry, episodes: &[Episode]) -> Resul
         .iter()
         .flat_map(|episode| (0..episode.steps).map(move |step| (&episode.episode_id, step)));
     let mut stats = Stats::default();
+    // Before version 6, the statistics took lost input for a player who did nothing.
+    let counts_all_as_logged =
+        entry.stats.steps_without_input + entry.stats.steps_with_inferred_input == 0;
     let mut ledger = StepLedger::default();
     let mut start_ns = 0;
     read_table(&files.path(&entry.steps)?, |step: Step| {
@@ -149,7 +153,8 @@ fn check_steps(files: &LocalFiles, entry: &Entry, episodes: &[Episode]) -> Resul
         ensure!(is_in_place, "{} is out of place; {REMEDY}", row());
         check_step(&step, start_ns, entry)
             .map_err(|fault| anyhow!("{} {fault}; {REMEDY}", row()))?;
-        stats.count(&step);
+        let source = if counts_all_as_logged { InputSource::Logged } else { step.input_source() };
+        stats.count_as(&step, source);
         ledger.count(&step);
         Ok(())
     })?;
@@ -187,6 +192,12 @@ fn check_step(step: &Step, episode_start_ns: i64, entry: &Entry) -> Result<()> {
     let has_source = step.mode.is_some() == step.mode_source.is_some();
     let has_confidence = (0.0..=1.0).contains(&step.mode_confidence);
     ensure!(has_source && has_confidence, "has a mode with no source or confidence");
+    let is_inferred = step.has_flag(flag::INFERRED_INPUT);
+    let confidence_fits = match step.input_confidence {
+        Some(confidence) => is_inferred && (0.0..=1.0).contains(&confidence),
+        None => !is_inferred,
+    };
+    ensure!(confidence_fits, "has an input_confidence that does not fit its flags");
     let is_known = |name: &String| flag::BY_SEVERITY.contains(&name.as_str());
     ensure!(step.flags.iter().all(is_known), "has an unknown flag");
     Ok(())

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use playtrace_schemas::{Mode, corpus::Split};
+use playtrace_schemas::{
+    Mode,
+    corpus::{InputSource, Split},
+};
 
 /// An episode of a corpus, or an unbroken piece of one from which steps were left out.
 pub struct Episode {
@@ -10,6 +13,7 @@ pub struct Episode {
     pub id: String,
     pub first_step: usize,
     pub recording_id: String,
+    pub game: String,
     pub tester: String,
     /// The index of the episode's corpus.
     pub corpus: usize,
@@ -21,6 +25,8 @@ pub struct Episode {
     pub state: Slots,
     /// The pointer's position in each step, up to the last that has one. A missing one is NaN.
     pub(crate) pointers: Vec<[f32; 2]>,
+    /// The confidence in each step's inferred input, up to the last that has one. A missing one is NaN.
+    pub(crate) confidences: Vec<f32>,
     /// Each step at which a span's task begins or ends, with the task from there on.
     pub(crate) task_changes: Vec<(usize, String)>,
     pub(crate) video: usize,
@@ -54,6 +60,17 @@ impl Episode {
             self.pointers.push(position.map(|fraction| fraction as f32));
         }
     }
+
+    /// How sure the model was that inferred a step's input, from 0 to 1.
+    pub fn input_confidence(&self, step: usize) -> Option<f32> {
+        self.confidences.get(step).copied().filter(|confidence| confidence.is_finite())
+    }
+
+    /// Steps must come in order.
+    pub(crate) fn set_input_confidence(&mut self, step: usize, confidence: f32) {
+        self.confidences.resize(step, f32::NAN);
+        self.confidences.push(confidence);
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +81,7 @@ pub struct Row {
     pub has_motion: bool,
     /// `None` if the mode or the input is unknown: such a step teaches no action.
     pub mode: Option<Mode>,
+    pub input: InputSource,
     pub(crate) chord: u32,
 }
 

@@ -1,5 +1,5 @@
 //! The step tables of some corpora in memory. A step takes 16 bytes, 4 more for each gamepad
-//! axis or slot of state, and 8 more for a pointer.
+//! axis or slot of state, 8 more for a pointer, and 4 more if its input is inferred.
 
 pub mod episode;
 mod open;
@@ -13,7 +13,10 @@ use std::{
 };
 
 use anyhow::Result;
-use playtrace_schemas::{Rate, Size, corpus::flag};
+use playtrace_schemas::{
+    Rate, Size,
+    corpus::{InputSource, PerInputSource, flag},
+};
 
 use self::episode::{Episode, Position, Row, Slots, Span};
 use crate::video::{self, Video};
@@ -68,6 +71,28 @@ impl Dataset {
     pub fn spans(&self) -> impl Iterator<Item = Span> {
         let lengths = self.episodes.iter().map(|episode| episode.rows.len());
         lengths.enumerate().map(|(episode, length)| Span { episode, steps: 0..length })
+    }
+
+    /// A span for each unbroken run of steps whose input was logged. Only those may be scored.
+    pub fn logged_spans(&self) -> Vec<Span> {
+        let mut spans = Vec::new();
+        for (episode, Episode { rows, .. }) in self.episodes.iter().enumerate() {
+            let mut start = 0;
+            for run in rows.chunk_by(|one, other| one.input == other.input) {
+                if run[0].input == InputSource::Logged {
+                    spans.push(Span { episode, steps: start..start + run.len() });
+                }
+                start += run.len();
+            }
+        }
+        spans
+    }
+
+    /// Counts the steps of `spans` by where their input came from.
+    pub fn steps_by_input(&self, spans: &[Span]) -> PerInputSource<usize> {
+        let mut counts = PerInputSource::default();
+        spans.iter().flat_map(|span| self.rows(span)).for_each(|row| counts[row.input] += 1);
+        counts
     }
 
     /// The keys and buttons that are down in a step.
@@ -136,6 +161,7 @@ impl Dataset {
         let unused = self.episodes.iter_mut().enumerate().filter(|(at, _)| !used.contains(at));
         for (_, episode) in unused {
             (episode.rows, episode.pointers, episode.axes, episode.state) = Default::default();
+            episode.confidences = Vec::new();
         }
     }
 }
@@ -145,18 +171,25 @@ use playtrace_schemas::corpus;
 
 #[cfg(test)]
 impl Dataset {
-    /// One recording for each string: `G` is a GUI step, any other character gameplay.
+    /// One recording for each string: `G` is a GUI step, `?` has no input, `i` has inferred input,
+    /// and any other character is logged gameplay.
     pub(crate) fn sketched(recordings: &[(corpus::Split, &str)]) -> Self {
         let row = |mark| Row {
             motion: [0.0; 2],
             has_motion: true,
-            mode: Some(playtrace_schemas::Mode::gui_if(mark == 'G')),
+            mode: (mark != '?').then(|| playtrace_schemas::Mode::gui_if(mark == 'G')),
+            input: match mark {
+                '?' => InputSource::Missing,
+                'i' => InputSource::Inferred,
+                _ => InputSource::Logged,
+            },
             chord: 0,
         };
         let episode = |(video, (split, modes)): (usize, &(corpus::Split, &str))| Episode {
             id: video.to_string(),
             first_step: 0,
             recording_id: video.to_string(),
+            game: String::new(),
             tester: String::new(),
             corpus: 0,
             split: *split,
@@ -166,6 +199,7 @@ impl Dataset {
             axes: Slots::default(),
             state: Slots::default(),
             pointers: Vec::new(),
+            confidences: Vec::new(),
             task_changes: Vec::new(),
             video,
             video_start: 0,

@@ -34,6 +34,7 @@ impl Dataset {
         let rules = StepRules {
             left_out_flags: options.left_out_flags(),
             trusts_pointer_motion: options.selection.disregards(flag::POINTER_MOTION),
+            ignores_inferred_input: options.ignores_inferred_input,
             keeps_excluded: false,
         };
         let selection = options.selection_before_flags()?;

@@ -13,6 +13,8 @@ pub struct LoadOptions {
     pub unusable_flags: &'static [&'static str],
     /// If set, recordings at other rates are left out.
     pub rate: Option<Rate>,
+    /// Whether a step with inferred input is read as one with `missing_input`.
+    pub ignores_inferred_input: bool,
 }
 
 impl LoadOptions {

@@ -8,7 +8,7 @@ use std::{collections::HashMap, iter, path::PathBuf};
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
     checksum::sha256_of,
-    corpus::{Selection, flag},
+    corpus::{InputSource, Selection, flag},
     run::trained_on::{ModeRun, TrainedClip, TrainedSpan},
 };
 use playtrace_storage::{Corpus, Selected};
@@ -18,6 +18,7 @@ use super::{
     Clip, Dataset,
     episode::Span,
     open::{Recording, open_corpora},
+    options::LoadOptions,
     step_table::StepRules,
 };
 
@@ -31,7 +32,8 @@ pub enum ChangedPlay {
     Missing(String),
     #[error(
         "the pictures or the input of {0} have changed, as they do when play is erased, masked or \
-         curated again with other settings; if only the settings changed, curate it as it was"
+         curated again with other settings, and when `label` infers input or undoes that; if only \
+         the settings or the inferred input changed, curate or label it as it was"
     )]
     Altered(String),
     #[error(
@@ -78,18 +80,19 @@ impl Dataset {
     }
 
     /// Loads what [`Self::record`] described, and returns it with the spans. Of the run's
-    /// `selection`, only the flags to keep still matter. Fails with [`ChangedPlay`] if the corpora no
+    /// `options`, only those that say how input is read still matter. Fails with [`ChangedPlay`] if the corpora no
     /// longer have those steps as they were, or have excluded one.
     pub fn replay(
         paths: &[PathBuf],
         recorded: &[TrainedSpan],
-        selection: &Selection,
+        options: &LoadOptions,
         reads_pointer: bool,
     ) -> Result<(Self, Vec<Span>)> {
         let corpora = open_corpora(paths)?;
         let rules = StepRules {
             left_out_flags: Vec::new(),
-            trusts_pointer_motion: selection.disregards(flag::POINTER_MOTION),
+            trusts_pointer_motion: options.selection.disregards(flag::POINTER_MOTION),
+            ignores_inferred_input: options.ignores_inferred_input,
             // A piece may have held-out steps between its spans, and those may be excluded.
             keeps_excluded: true,
         };
@@ -155,7 +158,8 @@ impl Dataset {
             let mut bytes = format!("{video}\n{names}\n").into_bytes();
             for (step, row) in span.steps.clone().zip(self.rows(span)) {
                 bytes.extend(chords[row.chord as usize].as_bytes());
-                bytes.push(row.has_motion.into());
+                let is_inferred = row.input == InputSource::Inferred;
+                bytes.push(u8::from(row.has_motion) | (u8::from(is_inferred) << 1));
                 let pointer = episode.pointer(step).filter(|_| reads_pointer);
                 let values = slots.iter().flat_map(|own| {
                     (0..own.names().len()).map(|slot| own.at(step, slot).unwrap_or(f32::INFINITY))

@@ -9,14 +9,14 @@ use arrow_array::{
 };
 use playtrace_schemas::{
     Mode,
-    corpus::{self, Corrections, Entry, column, flag, read_batches, read_table},
+    corpus::{self, Corrections, Entry, InputSource, column, flag, read_batches, read_table},
     protocol::policy::{WHEEL_AWAY, WHEEL_TOWARD},
 };
 use playtrace_storage::Location;
 
 use super::episode::{Episode, Row, Slots};
 
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 17] = [
     "episode_id",
     "step",
     "t_ns",
@@ -33,6 +33,7 @@ const COLUMNS: [&str; 16] = [
     "mode",
     "flags",
     "span_task",
+    "input_confidence",
 ];
 
 /// How the flags of the selected steps are treated.
@@ -40,6 +41,7 @@ pub struct StepRules {
     /// A step is left out for the first of these flags that it has.
     pub left_out_flags: Vec<&'static str>,
     pub trusts_pointer_motion: bool,
+    pub ignores_inferred_input: bool,
     /// Whether excluded steps are read, and listed in [`StepTable::excluded_rows`].
     pub keeps_excluded: bool,
 }
@@ -105,6 +107,7 @@ impl StepTable {
         for part in &mut reader.table.parts {
             part.rows.shrink_to_fit();
             part.pointers.shrink_to_fit();
+            part.confidences.shrink_to_fit();
         }
         Ok(reader.table)
     }
@@ -133,6 +136,8 @@ impl Reader<'_> {
         let state = Lists::<PrimitiveArray<Float64Type>>::new(batch, "state")?;
         // Tables from before version 5 lack this column.
         let span_tasks = column::<StringArray>(batch, "span_task").ok();
+        // Those from before version 6 lack this one.
+        let confidences = column::<PrimitiveArray<Float32Type>>(batch, "input_confidence").ok();
 
         let mut chord = Vec::new();
         let mut last_chord = Vec::new();
@@ -141,7 +146,9 @@ impl Reader<'_> {
             let step = steps.value(row);
             ensure!(step == 0 || step == self.next_step, "step {step} is out of order");
             self.next_step = step + 1;
-            let has = |name: &str| flags.names(row).any(|flag| flag == name);
+            let is_flagged = |name: &str| flags.names(row).any(|flag| flag == name);
+            let is_ignored = self.rules.ignores_inferred_input && is_flagged(flag::INFERRED_INPUT);
+            let has = |name: &str| is_flagged(name) || is_ignored && name == flag::MISSING_INPUT;
             let is_kept = self.admit(times.value(row), has);
             let goes_on = std::mem::replace(&mut self.is_in_part, is_kept) && step > 0;
             if !is_kept {
@@ -155,18 +162,26 @@ impl Reader<'_> {
             let notches = wheel.value(row);
             let direction = if notches > 0.0 { WHEEL_AWAY } else { WHEEL_TOWARD };
             chord.extend((notches != 0.0).then_some(direction));
+            if is_ignored {
+                chord.clear();
+            }
             // Most steps hold what the one before did.
             let number = last_number.filter(|_| chord == last_chord);
             let number =
                 *last_number.insert(number.unwrap_or_else(|| self.table.number_of(&chord)));
             std::mem::swap(&mut chord, &mut last_chord);
 
-            let mode = (modes.is_valid(row) && !has(flag::MISSING_INPUT))
+            let input = InputSource::from_flags(has);
+            let mode = (modes.is_valid(row) && input != InputSource::Missing)
                 .then(|| Mode::gui_if(modes.value(row) == Mode::Gui.name()));
             let episode = self.table.parts.last_mut().expect("one has begun");
             let at = episode.rows.len();
             ensure!(((episode.video_start + at) as u64) < self.entry.stats.steps, "it is too long");
-            episode.axes.set(at, axes.numbers(row));
+            episode.axes.set(at, axes.numbers(row).filter(|_| !is_ignored));
+            let is_inferred = input == InputSource::Inferred;
+            if let Some(confidences) = confidences.filter(|all| is_inferred && all.is_valid(row)) {
+                episode.set_input_confidence(at, confidences.value(row));
+            }
             episode.state.set(at, state.numbers(row));
             let has_pointer = cursor.iter().all(|axis| axis.is_valid(row));
             episode.set_pointer(at, has_pointer.then(|| cursor.map(|axis| axis.value(row))));
@@ -174,8 +189,9 @@ impl Reader<'_> {
             let saved_task = self.corrections.task_at(self.entry, times.value(row));
             episode.set_span_task(at, saved_task.or(stored_task));
             let has_motion = self.rules.trusts_pointer_motion || !has(flag::POINTER_MOTION);
-            let motion = mouse.map(|axis| if has_motion { axis.value(row) as f32 } else { 0.0 });
-            episode.rows.push(Row { motion, has_motion, mode, chord: number });
+            let reads_motion = has_motion && !is_ignored;
+            let motion = mouse.map(|axis| if reads_motion { axis.value(row) as f32 } else { 0.0 });
+            episode.rows.push(Row { motion, has_motion, mode, input, chord: number });
         }
         Ok(())
     }
@@ -207,6 +223,7 @@ impl Reader<'_> {
             id: episode_id.into(),
             first_step,
             recording_id: self.entry.id.clone(),
+            game: self.entry.game.clone(),
             tester: self.entry.tester.clone(),
             corpus: 0,
             split: listed.split,
@@ -216,6 +233,7 @@ impl Reader<'_> {
             axes: Slots::named(&self.entry.pad_slots),
             state: Slots::named(&self.entry.state_slots),
             pointers: Vec::new(),
+            confidences: Vec::new(),
             task_changes: Vec::new(),
             video: 0,
             video_start: listed.video_start.context("an episode has no video")? as usize

@@ -2,6 +2,7 @@
 
 use playtrace_schemas::{
     Mode,
+    corpus::InputSource,
     limits::SIDE,
     protocol::pointer::{MIN_COUNTS, is_pointer_game},
 };
@@ -21,13 +22,16 @@ pub fn counts_across(dataset: &Dataset, spans: &[Span]) -> Option<[f32; 2]> {
     let mut ratios = [Vec::new(), Vec::new()];
     for span in spans {
         let episode = &dataset.episodes[span.episode];
-        for step in span.steps.clone().filter(|&step| episode.rows[step].mode != Some(Mode::Gui)) {
+        let is_logged = |step: &usize| episode.rows[*step].input == InputSource::Logged;
+        let logged = span.steps.clone().filter(is_logged);
+        for step in logged.filter(|&step| episode.rows[step].mode != Some(Mode::Gui)) {
             gameplay += 1;
             let ends = episode.pointer(step).zip(episode.pointer(step + 1));
             moving += u64::from(ends.is_some_and(|(from, to)| from != to));
         }
         let starts = span.steps.clone().step_by(BLOCK_STEPS);
-        for (start, end) in starts.clone().zip(starts.skip(1)) {
+        for (start, end) in starts.clone().zip(starts.skip(1)).filter(|(start, _)| is_logged(start))
+        {
             let Some((from, to)) = episode.pointer(start).zip(episode.pointer(end)) else {
                 continue;
             };

@@ -8,11 +8,11 @@ use std::{
 use playtrace_schemas::{
     Mode,
     checksum::sha256_of,
-    corpus::{GUI_CLOSE, GUI_OPEN},
+    corpus::{GUI_CLOSE, GUI_OPEN, InputSource},
 };
 use rand::{Rng, RngExt};
 
-use crate::{Dataset, Position, Shuffle, Span, dataset::Clip};
+use crate::{Dataset, Position, Row, Shuffle, Span, dataset::Clip};
 
 /// As in GameWAM: windows this near to a clip's event start 8 times as densely as its others.
 const NEAR_STEPS: usize = 8;
@@ -24,7 +24,7 @@ const FLATTENING: f64 = 0.25;
 const MAX_REPEATS: f64 = 20.0;
 
 /// How draws are shared out. By default, every window is as likely as any other.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Balance<'a> {
     /// Each corpus's share of the draws. If it is empty, a corpus's share is its size.
     pub corpora: &'a [f64],
@@ -33,6 +33,14 @@ pub struct Balance<'a> {
     /// How far the modes are balanced among the other windows: 0 leaves them as they come, and 1
     /// draws each mode half of the time.
     pub modes: f64,
+    /// How often a window with any inferred input is drawn, for each draw of one without.
+    pub inferred: f64,
+}
+
+impl Default for Balance<'_> {
+    fn default() -> Self {
+        Self { corpora: &[], clips: 0.0, modes: 0.0, inferred: 1.0 }
+    }
 }
 
 pub struct Mixture {
@@ -44,7 +52,7 @@ pub struct Mixture {
     /// The tasks, sorted. The empty string stands for no task.
     pub tasks: Vec<String>,
     /// Whether there are several tasks, not counting those that the curator gives to changes of
-    /// mode.
+    /// mode, nor the lack of one in plain video.
     pub has_differing_tasks: bool,
     /// The share of draws that go to event clips.
     pub clip_share: f64,
@@ -57,6 +65,8 @@ struct Stratum {
     starts: Range<usize>,
     earliest: usize,
     task: usize,
+    /// What each of the windows counts as: 1, or [`Balance::inferred`].
+    input_weight: f64,
     weight: f64,
 }
 
@@ -72,7 +82,7 @@ pub struct Draw {
 impl Mixture {
     /// Weighs the windows of `length` steps within `spans`. At least one must get a weight above 0.
     pub fn new(dataset: &Dataset, spans: &[Span], length: usize, balance: Balance) -> Self {
-        let Balance { corpora: weights, clips, modes } = balance;
+        let Balance { corpora: weights, clips, modes, inferred } = balance;
         let used_clips = if clips > 0.0 { &dataset.clips[..] } else { &[] };
         let episode_tasks = spans.iter().map(|span| &dataset.episodes[span.episode].task);
         let mut by_episode = BTreeMap::<usize, Vec<&Span>>::new();
@@ -80,18 +90,30 @@ impl Mixture {
         let used_clips: Vec<&Clip> =
             used_clips.iter().filter(|clip| by_episode.contains_key(&clip.episode)).collect();
         let is_own = |clip: &&&Clip| ![GUI_OPEN, GUI_CLOSE].contains(&&*clip.event);
-        let own =
-            episode_tasks.clone().chain(used_clips.iter().filter(is_own).map(|clip| &clip.task));
+        let names_task = |span: &&Span| {
+            !dataset.episodes[span.episode].task.is_empty()
+                || dataset.rows(span).iter().any(|row| row.input == InputSource::Logged)
+        };
+        let own = spans.iter().filter(names_task).map(|span| &dataset.episodes[span.episode].task);
+        let own = own.chain(used_clips.iter().filter(is_own).map(|clip| &clip.task));
         let has_differing_tasks = own.collect::<BTreeSet<_>>().len() > 1;
         let tasks: BTreeSet<_> =
             episode_tasks.chain(used_clips.iter().map(|clip| &clip.task)).collect();
         let tasks: Vec<String> = tasks.into_iter().cloned().collect();
-        let stratum = |span: &Span, starts: Range<usize>, task: &String, density: f64| Stratum {
-            episode: span.episode,
-            earliest: span.steps.start,
-            task: tasks.partition_point(|other| other < task),
-            weight: starts.len() as f64 * density,
-            starts,
+        let strata_of = |span: &Span, starts: Range<usize>, task: &String, density: f64| {
+            let stratum = |(starts, is_inferred): (Range<usize>, bool)| {
+                let input_weight = if is_inferred { inferred } else { 1.0 };
+                Stratum {
+                    episode: span.episode,
+                    earliest: span.steps.start,
+                    task: tasks.partition_point(|other| other < task),
+                    input_weight,
+                    weight: starts.len() as f64 * density * input_weight,
+                    starts,
+                }
+            };
+            let rows = &dataset.episodes[span.episode].rows;
+            Vec::from_iter(split_at_inferred(rows, starts, length).into_iter().map(stratum))
         };
 
         let mut corpora = BTreeMap::<usize, Corpus>::new();
@@ -100,19 +122,19 @@ impl Mixture {
             let corpus = corpora.entry(episode.corpus).or_default();
             let starts = starts_in(&span.steps, length);
             if modes == 0.0 {
-                corpus.plain.push(stratum(span, starts, &episode.task, 1.0));
+                corpus.plain.extend(strata_of(span, starts, &episode.task, 1.0));
                 continue;
             }
             let mut first = starts.start;
             for run in episode.rows[starts].chunk_by(|a, b| a.mode == b.mode) {
-                corpus.plain.push(stratum(span, first..first + run.len(), &episode.task, 1.0));
+                corpus.plain.extend(strata_of(span, first..first + run.len(), &episode.task, 1.0));
                 first += run.len();
             }
         }
         for clip in used_clips {
             for span in &by_episode[&clip.episode] {
                 let strata = clip_starts(clip, span, length)
-                    .map(|(starts, density)| stratum(span, starts, &clip.task, density));
+                    .flat_map(|(starts, density)| strata_of(span, starts, &clip.task, density));
                 for stratum in strata {
                     let corpus = corpora.entry(dataset.episodes[clip.episode].corpus).or_default();
                     corpus.events.entry(&clip.event).or_default().push(stratum);
@@ -125,7 +147,8 @@ impl Mixture {
         let mut epoch = 0;
         for (index, mut corpus) in corpora {
             let share = weights.get(index).copied().unwrap_or(windows_in(&corpus.plain));
-            epoch += if share > 0.0 { windows_in(&corpus.plain) as u64 } else { 0 };
+            let windows: usize = corpus.plain.iter().map(|stratum| stratum.starts.len()).sum();
+            epoch += if share > 0.0 { windows as u64 } else { 0 };
             corpus.balance_modes(dataset, modes);
             clip_weight += corpus.weigh(share, clips);
             strata.extend(corpus.plain.into_iter().chain(corpus.events.into_values().flatten()));
@@ -158,7 +181,7 @@ impl Mixture {
         let share = (slot as f64 + random.random_range(0.001..0.999)) / self.epoch as f64;
         let target = share * self.ends[self.ends.len() - 1];
         let index = self.ends.partition_point(|&end| end <= target).min(self.ends.len() - 1);
-        let Stratum { episode, ref starts, earliest, task, weight } = self.strata[index];
+        let Stratum { episode, ref starts, earliest, task, weight, .. } = self.strata[index];
         let from_end = ((self.ends[index] - target) / weight * starts.len() as f64) as usize;
         let step = starts.end - 1 - from_end.min(starts.len() - 1);
         Draw { start: Position { episode, step }, earliest, task }
@@ -167,7 +190,7 @@ impl Mixture {
     /// Changes whenever what is drawn would.
     pub fn fingerprint(&self) -> String {
         let numbers = self.strata.iter().flat_map(|stratum| {
-            let Stratum { episode, starts, earliest, task, weight } = stratum;
+            let Stratum { episode, starts, earliest, task, weight, .. } = stratum;
             let weight = (*weight as f32).to_bits() as usize;
             [*episode, starts.start, starts.end, *earliest, *task, weight].map(|at| at as u64)
         });
@@ -226,6 +249,29 @@ fn starts_in(steps: &Range<usize>, length: usize) -> Range<usize> {
     steps.start..(steps.end + 1).saturating_sub(length)
 }
 
+/// Splits `starts` into runs whose windows all have some inferred input, or all have none.
+fn split_at_inferred(
+    rows: &[Row],
+    starts: Range<usize>,
+    length: usize,
+) -> Vec<(Range<usize>, bool)> {
+    let steps = starts.start..starts.end + length - 1;
+    let mut runs = Vec::new();
+    let mut next = starts.start;
+    for step in steps.filter(|&step| rows[step].input == InputSource::Inferred) {
+        let first = (step + 1).saturating_sub(length).max(next);
+        let end = (step + 1).min(starts.end);
+        runs.extend((next < first).then_some((next..first, false)));
+        match runs.last_mut() {
+            Some((run, true)) => run.end = end,
+            _ => runs.push((first..end, true)),
+        }
+        next = end;
+    }
+    runs.extend((next < starts.end).then_some((next..starts.end, false)));
+    runs
+}
+
 /// The starts of a clip's windows within `span`: before its event, at it, and after it.
 fn clip_starts(
     clip: &Clip,
@@ -245,8 +291,9 @@ fn weight_of(strata: &[Stratum]) -> f64 {
     strata.iter().map(|stratum| stratum.weight).sum()
 }
 
+/// Counts the windows, each by the weight of its input.
 fn windows_in(strata: &[Stratum]) -> f64 {
-    strata.iter().map(|stratum| stratum.starts.len() as f64).sum()
+    strata.iter().map(|stratum| stratum.starts.len() as f64 * stratum.input_weight).sum()
 }
 
 fn scale_to(strata: &mut [Stratum], total: f64) {
@@ -321,6 +368,28 @@ mod tests {
                 Mixture::new(&dataset, &spans, WINDOW, Balance { modes, ..Balance::default() });
             assert_share(&mixture, share, |draw| draw.start.step < gui);
         }
+    }
+
+    #[test]
+    fn a_window_with_any_inferred_input_is_drawn_by_its_own_weight() {
+        // Each has 100 windows, and 33 of the last one's have its inferred step.
+        let partly = [".".repeat(60), "i".into(), ".".repeat(71)].concat();
+        let plays = [".".repeat(132), "i".repeat(132), "?".repeat(132), partly];
+        let mut dataset = Dataset::sketched(&plays.each_ref().map(|play| (Split::Train, &**play)));
+        dataset.episodes[1].corpus = 1;
+        for logged in [0, 3] {
+            dataset.episodes[logged].task = "dig".into();
+        }
+        let spans = Vec::from_iter(dataset.spans());
+        let balance = Balance { inferred: 0.25, ..Balance::default() };
+        let mixture = Mixture::new(&dataset, &spans, WINDOW, balance);
+        let total = 267.0 + 0.25 * 133.0;
+        assert_share(&mixture, 100.0 / total, |draw| draw.start.episode == 2);
+        assert_share(&mixture, 25.0 / total, |draw| draw.start.episode == 1);
+        assert_share(&mixture, 8.25 / total, |draw| {
+            draw.start.episode == 3 && (28..=60).contains(&draw.start.step)
+        });
+        assert!(!mixture.has_differing_tasks);
     }
 
     #[test]

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
-use playtrace_schemas::{Mode, PerMode, corpus::Split};
+use playtrace_schemas::{
+    Mode, PerMode,
+    corpus::{InputSource, Split},
+};
 
 use crate::{Dataset, Episode, Span};
 
@@ -12,10 +15,15 @@ const BLOCKS: usize = 24;
 const HELD_OUT_ONE_IN: usize = 6;
 const MAX_BLOCK: usize = 200;
 const MAX_HELD_OUT_BLOCKS: usize = 40;
+const SPLITS: [Split; 3] = [Split::Train, Split::Val, Split::Test];
 
 pub struct Partition {
+    /// A recording that has a window of logged input is listed here by its logged steps alone.
     pub train: Vec<Span>,
+    /// Every one of these steps has logged input.
     pub held_out: Vec<Span>,
+    /// The split that `train` is from. Play without logged input may also be from `train`.
+    split: Split,
     method: Method,
 }
 
@@ -27,33 +35,71 @@ enum Method {
     Spans,
     /// All the play of one tester, if there is one to spare.
     Tester(Option<String>),
+    /// No window has logged input, so none could be scored.
+    NothingLogged,
 }
 
 impl Partition {
-    /// Uses the `train` and `val` splits if both have windows of `window` steps and `val` has
+    /// Divides the logged play as if there were no other, so that adding or labelling plain video
+    /// never changes what is held out. The other recordings train if they are in the `train` split.
+    pub fn new(dataset: &Dataset, window: usize) -> Result<Self> {
+        let has_window = |span: &Span| span.steps.len() >= window;
+        let episode = |span: &Span| &dataset.episodes[span.episode];
+        let logged = Vec::from_iter(dataset.logged_spans().into_iter().filter(has_window));
+        let with_log = BTreeSet::from_iter(logged.iter().map(|span| &episode(span).recording_id));
+        let has_no_log = |span: &Span| !with_log.contains(&episode(span).recording_id);
+        let mut unlogged = Vec::from_iter(dataset.spans().filter(has_window).filter(has_no_log));
+
+        let Some(mut partition) = Self::divide_logged(dataset, &logged, window) else {
+            let has_play =
+                |split: &Split| unlogged.iter().any(|span| episode(span).split == *split);
+            let Some(split) = SPLITS.into_iter().find(has_play) else {
+                let longest = dataset.spans().map(|span| span.steps.len()).max().unwrap_or(0);
+                bail!(
+                    "training needs an episode of {window} steps, and the longest has {longest}; \
+                     record for longer without leaving the game"
+                );
+            };
+            unlogged.retain(|span| episode(span).split == split);
+            let method = Method::NothingLogged;
+            return Ok(Self { train: unlogged, held_out: Vec::new(), split, method });
+        };
+        let held_tester = match &partition.method {
+            Method::Tester(tester) => tester.as_ref(),
+            _ => None,
+        };
+        unlogged.retain(|span| {
+            episode(span).split == Split::Train && Some(&episode(span).tester) != held_tester
+        });
+        partition.train.extend(unlogged);
+        partition.train.sort_by_key(|span| span.episode);
+        Ok(partition)
+    }
+
+    /// Whether the split of an episode, which may be of another data set, is one to train on.
+    pub(crate) fn trains_on_split_of(&self, episode: &Episode) -> bool {
+        let has_log = || episode.rows.iter().any(|row| row.input == InputSource::Logged);
+        episode.split == Split::Train
+            || episode.split == self.split && (self.method == Method::NothingLogged || has_log())
+    }
+
+    /// Uses the `train` and `val` splits if both have some of the `logged` spans and `val` has
     /// every mode that `train` has. Otherwise spans are held out of the first split that has any, or
     /// a whole tester if the corpus is split by tester.
-    pub fn new(dataset: &Dataset, window: usize) -> Result<Self> {
+    fn divide_logged(dataset: &Dataset, logged: &[Span], window: usize) -> Option<Self> {
         let episodes = |split: Split| -> Vec<Span> {
-            let usable = |span: &Span| {
-                span.steps.len() >= window && dataset.episodes[span.episode].split == split
-            };
-            dataset.spans().filter(usable).collect()
+            let is_in_split = |span: &&Span| dataset.episodes[span.episode].split == split;
+            logged.iter().filter(is_in_split).cloned().collect()
         };
         let [train, val] = [Split::Train, Split::Val].map(episodes);
         let [in_train, in_val] = [&train, &val].map(|spans| count_modes(dataset, spans));
         let val_has_modes = Mode::ALL.iter().all(|&mode| in_train[mode] == 0 || in_val[mode] > 0);
         if !train.is_empty() && !val.is_empty() && (val_has_modes || dataset.splits_by_tester) {
-            return Ok(Self { train, held_out: val, method: Method::ValSplit });
+            let method = Method::ValSplit;
+            return Some(Self { train, held_out: val, split: Split::Train, method });
         }
         let mut pools = [train, val, episodes(Split::Test)];
-        let Some(first) = pools.iter().position(|pool| !pool.is_empty()) else {
-            let longest = dataset.spans().map(|span| span.steps.len()).max().unwrap_or(0);
-            bail!(
-                "training needs an episode of {window} steps, and the longest has {longest}; \
-                 record for longer without leaving the game"
-            );
-        };
+        let first = pools.iter().position(|pool| !pool.is_empty())?;
         let mut partition = match dataset.splits_by_tester {
             true => Self::hold_out_tester(dataset, &pools[first]),
             false => Self::hold_out_blocks(dataset, &pools[first], window),
@@ -61,7 +107,7 @@ impl Partition {
         if first == 0 {
             partition.held_out.append(&mut pools[1]);
         }
-        Ok(partition)
+        Some(partition)
     }
 
     /// One sentence for the user, on a run that trains on `train_steps` of its steps.
@@ -73,7 +119,7 @@ impl Partition {
             modes.gameplay,
             modes.gui
         );
-        let split = dataset.episodes[self.train[0].episode].split.name();
+        let split = self.split.name();
         match &self.method {
             Method::ValSplit => {
                 format!("training on {train_steps} steps; the val split holds out {held_out}")
@@ -84,6 +130,10 @@ impl Partition {
             ),
             Method::Tester(None) => format!(
                 "the corpus is split by tester, and has no tester to spare: holding out nothing, and \
+                 training on {train_steps} steps of its {split} split"
+            ),
+            Method::NothingLogged => format!(
+                "the corpus has no logged input to score a model on: holding out nothing, and \
                  training on {train_steps} steps of its {split} split"
             ),
             Method::Spans if self.held_out.is_empty() => format!(
@@ -118,7 +168,8 @@ impl Partition {
         let chosen = best.map(|(tester, _)| *tester).filter(|_| by_tester.len() > 1);
         let (held_out, train) =
             pool.iter().cloned().partition(|span| Some(tester_of(span)) == chosen);
-        Self { train, held_out, method: Method::Tester(chosen.cloned()) }
+        let split = dataset.episodes[pool[0].episode].split;
+        Self { train, held_out, split, method: Method::Tester(chosen.cloned()) }
     }
 
     fn hold_out_blocks(dataset: &Dataset, pool: &[Span], window: usize) -> Self {
@@ -132,7 +183,8 @@ impl Partition {
                 blocks.iter().enumerate().filter(|(index, _)| held.contains(index) == is_held);
             join(chosen.map(|(_, block)| block.clone()))
         };
-        Self { train: joined(false), held_out: joined(true), method: Method::Spans }
+        let split = dataset.episodes[pool[0].episode].split;
+        Self { train: joined(false), held_out: joined(true), split, method: Method::Spans }
     }
 }
 
@@ -258,6 +310,23 @@ mod tests {
         assert!(count_modes(&dataset, &partition.held_out).gui > 0);
         assert_eq!(episodes_of(&partition.train), [0].into());
         assert_eq!(episodes_of(&partition.held_out), [0, 1].into());
+    }
+
+    #[test]
+    fn play_without_a_log_is_never_held_out_and_trains_only_in_the_train_split() {
+        let logged = with_gui(400, 100, 400);
+        let alone = Partition::new(&Dataset::sketched(&[(Split::Train, &logged)]), WINDOW).unwrap();
+        for mark in ["?", "i"] {
+            let video = mark.repeat(900);
+            let videos = SPLITS.map(|split| (split, &*video));
+            let dataset = Dataset::sketched(&[&[(Split::Train, &*logged)], &videos[..]].concat());
+            let mixed = Partition::new(&dataset, WINDOW).unwrap();
+            assert_eq!(mixed.held_out, alone.held_out);
+            assert_eq!(episodes_of(&mixed.train), [0, 1].into());
+
+            let unlogged = Partition::new(&Dataset::sketched(&videos), WINDOW).unwrap();
+            assert_eq!((episodes_of(&unlogged.train), unlogged.held_out), ([0].into(), vec![]));
+        }
     }
 
     #[test]

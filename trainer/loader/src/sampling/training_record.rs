@@ -33,7 +33,7 @@ impl TrainingRecord {
     }
 
     /// Also allows the recordings of `wider` that `partition` of `dataset` put on neither side, if
-    /// they are no held-out tester's, and are of its training split or of one of `other_splits`.
+    /// they are no held-out tester's, and are of a split that it trains on or of one of `other_splits`.
     pub fn widen_to(
         &mut self,
         wider: &Dataset,
@@ -41,14 +41,13 @@ impl TrainingRecord {
         partition: &Partition,
         other_splits: &[Split],
     ) {
-        let split = dataset.episodes[partition.train[0].episode].split;
         let held_out = partition.held_out.iter().map(|span| &dataset.episodes[span.episode]);
         let held_ids: BTreeSet<&String> =
             held_out.clone().map(|episode| &episode.recording_id).collect();
         let mut held_testers: BTreeSet<&String> = held_out.map(|episode| &episode.tester).collect();
         held_testers.retain(|tester| dataset.splits_by_tester && !tester.is_empty());
         let allowed = wider.episodes.iter().filter(|episode| {
-            (episode.split == split || other_splits.contains(&episode.split))
+            (partition.trains_on_split_of(episode) || other_splits.contains(&episode.split))
                 && !held_ids.contains(&episode.recording_id)
                 && !held_testers.contains(&episode.tester)
         });
@@ -80,9 +79,9 @@ impl TrainingRecord {
         spans
     }
 
-    /// All of `dataset` that neither the run nor any run that it began from has seen.
+    /// All logged play of `dataset` that neither the run nor any run that it began from has seen.
     pub fn unseen_in(&self, dataset: &Dataset) -> Vec<Span> {
-        self.unseen_within(dataset, dataset.spans().collect())
+        self.unseen_within(dataset, dataset.logged_spans())
     }
 
     /// Like [`Self::unseen_in`], but leaves the test split alone unless the run trained on some of it.
@@ -144,6 +143,14 @@ mod tests {
             [partition.held_out.clone(), vec![Span { episode: 1, steps: 0..900 }]].concat();
         assert_eq!(record.unseen_in(&grown), expected);
         assert_eq!(record.trainable_in(&grown, WINDOW), partition.train);
+    }
+
+    #[test]
+    fn only_logged_play_is_offered_for_scoring() {
+        let dataset = Dataset::sketched(&[(Split::Val, "..ii...??"), (Split::Val, "iii")]);
+        let record = TrainingRecord { recordings: [].into(), except: Vec::new(), parent: None };
+        let logged = [0..2, 4..7].map(|steps| Span { episode: 0, steps });
+        assert_eq!(record.held_out_in(&dataset), logged);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::{ops::Range, path::Path};
 
 use anyhow::Result;
 use playtrace_loader::{ActionLayout, Dataset, Draw, MOTION_AXES, Position, Span, Windows};
+use playtrace_schemas::corpus::InputSource;
 use playtrace_util::progress::Progress;
 use tch::{Device, Kind, Tensor};
 
@@ -26,7 +27,7 @@ pub struct HeldOut {
     /// Bytes, `[N, FRAMES, side, side, 3]`.
     pub frames: Tensor,
     /// `[N, 1 + ACTIONS, dimensions]` in raw units, with NaN for unknown motion. The first is the
-    /// step before the window, which only a baseline uses; at an episode's start, it has no input.
+    /// step before the window, which only a baseline uses; unless that step was logged, it is idle.
     actions: Tensor,
     /// `[N, 1 + ACTIONS]`, as [`window::mode_number`] gives them.
     modes: Tensor,
@@ -50,7 +51,8 @@ impl HeldOut {
         let mut actions = Vec::new();
         let mut modes = Vec::new();
         for &start in &starts {
-            let before = start.step.min(1);
+            let previous = dataset.episodes[start.episode].rows[..start.step].last();
+            let before = usize::from(previous.is_some_and(|row| row.input == InputSource::Logged));
             if before == 0 {
                 actions.extend(layout.idle());
                 modes.push(window::mode_number(None));

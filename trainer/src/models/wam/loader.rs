@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use playtrace_loader::{Dataset, Draw, Position};
+use playtrace_schemas::corpus::InputSource;
 use playtrace_torch::upload;
 use tch::{Kind, Tensor};
 
@@ -11,7 +12,9 @@ use super::{
     autoencoder::Autoencoder,
     config::Config,
     run::Manifest,
-    window::{self, CYCLE_FRAMES, CYCLE_STEPS, FRAMES, FRAMES_PER_LATENT, STATES, STEPS_PER_FRAME},
+    window::{
+        self, BLOCK, CYCLE_FRAMES, CYCLE_STEPS, FRAMES, FRAMES_PER_LATENT, STATES, STEPS_PER_FRAME,
+    },
 };
 use crate::{
     data::{Data, pictures},
@@ -85,6 +88,12 @@ impl Loader<'_> {
         let windows = draws.iter().zip(indices.skip(examples.start)).map(|(draw, index)| {
             (stream(header.seed, Purpose::Window, index), cycles_before(draw, config))
         });
+        let mut noise =
+            TrainingNoise::draw(config, manifest.shape(), &mut update_random, windows.collect());
+        noise.hide_actions(config, |window, block| {
+            let mut steps = draws[window].start.onward((block + 1) * BLOCK).skip(block * BLOCK);
+            steps.any(|step| dataset.row(step).input == InputSource::Missing)
+        });
         Ok(CpuBatch {
             frames: frames.unflatten(0, [draws.len() as i64, -1]),
             newest: pixels.map(|pixels| pixels.gather(dataset, &plan_steps)).transpose()?,
@@ -93,12 +102,7 @@ impl Loader<'_> {
                 layout,
             ),
             conditions: conditions(dataset, draws, manifest, tasks.as_ref()),
-            noise: TrainingNoise::draw(
-                config,
-                manifest.shape(),
-                &mut update_random,
-                windows.collect(),
-            ),
+            noise,
             totals,
         })
     }

@@ -158,7 +158,7 @@ fn loss_weight(sigma: &Tensor) -> Tensor {
 
 /// The random numbers that noise the blocks of some plans.
 pub struct FlowNoise {
-    /// The noise levels before they are shifted, in [0, 1).
+    /// The noise levels before they are shifted, from 0 to 1.
     pub uniform: Tensor, // [B, plans × blocks]
     pub noise: Tensor, // [B, plans × blocks, T, values]
 }
@@ -231,6 +231,19 @@ impl TrainingNoise {
         let video = flow_noise(video_plans.len(), side * side, values);
         let cycles = vector(cycles.into_iter().map(|count| count as i64));
         Self { video_plans, video, action, keeps, cycles }
+    }
+
+    /// Turns into pure noise each block of actions that `lacks_input`, given its window and its
+    /// number. The loss skips such steps, but other actions attend to them, and so does video under
+    /// the joint mask. Those would otherwise be told that the player did nothing.
+    pub fn hide_actions(&mut self, config: &Config, lacks_input: impl Fn(usize, usize) -> bool) {
+        let uniform = &mut self.action.uniform;
+        let mut hidden = Vec::new();
+        for window in 0..uniform.size()[0] as usize {
+            let blocks = (0..PLANS).flat_map(|plan| plan..plan + config.blocks_per_plan());
+            hidden.extend(blocks.map(|block| lacks_input(window, block)));
+        }
+        *uniform = uniform.masked_fill(&Tensor::from_slice(&hidden).view_as(uniform), 1.0);
     }
 }
 
