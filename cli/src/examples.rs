@@ -26,6 +26,9 @@ pub const EXAMPLES: &[(&str, &str)] = &[
     ("Curate from one bucket to another", "curate s3://play --out s3://corpora/main"),
     ("Curate the third of sixteen parts", "curate recordings --out corpus --part 3/16"),
     ("Commit the parts, once all have finished", "merge corpus"),
+    ("Infer the input of plain videos, and audit the logs", "label corpus --with idm-run"),
+    ("Do the third of sixteen parts, for `merge`", "label corpus --with idm-run --part 3/16"),
+    ("Remove all inferred input", "label corpus --undo"),
     ("Mark a menu", "correct corpus --episode ID --steps 120-180 --mode gui"),
     (
         "Settle a screen in every recording, and name it",

@@ -37,8 +37,10 @@ enum Command {
     Upload(upload::UploadArgs),
     /// Align and label recordings into a corpus
     Curate(curate::CurateArgs),
-    /// Commit the results of all `curate --part` jobs to their corpus
+    /// Commit the results of all `curate --part` and `label --part` jobs to their corpus
     Merge(merge::MergeArgs),
+    /// Infer the input of steps that have no log with an inverse dynamics model, and audit the logs of the others
+    Label(label::LabelArgs),
     /// Fix the mode or task of some steps, give them a note, exclude or erase them, or give a screen's mode and name
     Correct(correct::CorrectArgs),
     /// Summarise a recording, a corpus or a run
@@ -92,6 +94,7 @@ fn main() -> ExitCode {
             clap_complete::generate(shell, &mut parser(), "playtrace", &mut script);
             format.print(&String::from_utf8_lossy(&script), ToString::to_string)
         }
+        Command::Label(args) => label::run(args, format),
         Command::Correct(args) => correct::run(args, format),
         Command::Inspect(args) => inspect::run(args, format),
         Command::List(args) => list::run(args, format),

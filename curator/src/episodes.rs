@@ -1,8 +1,10 @@
-//! Finds where each of a recording's episodes lies in its steps table and its video.
+//! Finds where each of a recording's episodes lies in its steps table and its video, and opens
+//! that video.
 
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use playtrace_media::VideoReader;
 use playtrace_schemas::corpus::{Entry, Episode, read_table};
 use playtrace_storage::Location;
 
@@ -17,4 +19,18 @@ pub fn read_with_rows(location: &Location, entry: &Entry) -> Result<Vec<(Episode
         Ok(())
     })?;
     Ok(episodes)
+}
+
+/// Opens a recording's video. In a bucket, only the parts that are decoded are downloaded.
+pub fn open_corpus_video(location: &Location, entry: &Entry) -> Result<VideoReader> {
+    let video = entry.video.as_ref().with_context(|| format!("{} has no video", entry.id))?;
+    let bytes = match location {
+        Location::Remote(bucket, _) => bucket.head(&video.path)?.map(|(found, _)| found.bytes),
+        Location::Disk(_) => None,
+    };
+    let corpus = location.name();
+    match location.streamed(video, bytes)? {
+        Some(remote) => VideoReader::from_reader(remote.reader(), &video.path_in(&corpus)?),
+        None => VideoReader::open_unprobed(&video.found_in(&corpus)?),
+    }
 }

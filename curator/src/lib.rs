@@ -6,7 +6,7 @@
 //! ```text
 //! sources ──privacy──▶ encode ──▶ video
 //!                             └─▶ evidence ──▶ annotate ──▶ steps, episodes, events ──▶ clips
-//!                                   profiles, corrections ─┘
+//!                   profiles, corrections, inferred input ─┘
 //! ```
 //!
 //! Only `encode` decodes and encodes video, and it runs again only when a source changes. Every
@@ -35,8 +35,11 @@ mod episodes;
 mod export;
 mod features;
 mod ids;
+pub mod infer;
+mod inferred;
 pub mod label;
 pub mod lists;
+mod model_process;
 mod pipeline;
 mod preview;
 mod privacy;
@@ -54,6 +57,10 @@ pub use commands::{
     curate::{curate, curate_shard, merge, merge_job},
     cut::{cut, finish_cut},
     forget::{ForgetReport, clear_runs, forget, forget_recording},
+    label::{
+        AuditedRecording, LabelOptions, LabelReport, UndoReport, check_label_paths, label,
+        undo_labels,
+    },
     rebuild::rebuild,
     subset::{SubsetReport, check_subset_name, delete_subset, freeze_subset},
     verify::{VerifyReport, verify},

@@ -13,7 +13,7 @@ use crate::describe;
 
 #[derive(Args)]
 pub struct MergeArgs {
-    /// The corpus that each `curate --part` was given as --out
+    /// The corpus that each `curate --part` was given as --out, or that each `label --part` was given
     pub corpus: PathBuf,
     /// The number of threads that label recordings [default: one for each core]
     #[arg(long, value_name = "N")]

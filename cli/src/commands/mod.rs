@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod export;
 pub mod forget;
 pub mod inspect;
+pub mod label;
 pub mod list;
 pub mod merge;
 pub mod model;

@@ -1,6 +1,9 @@
 //! Combines one step's picture with other steps' input, for resampling and for fixing sync.
 
-use playtrace_schemas::corpus::Step;
+use playtrace_schemas::{
+    corpus::Step,
+    recording::{Button, PAD_BUTTONS},
+};
 
 /// Returns what `step` says of its picture, with nothing of what the player then did.
 pub fn without_input(step: &Step) -> Step {
@@ -53,6 +56,17 @@ pub fn add_motion(step: &mut Step, source: &Step, share: f64) {
         (&mut step.cursor_dy, source.cursor_dy),
     ] {
         *total = total.map(|total| total + part.unwrap_or(0.0) * share);
+    }
+}
+
+/// Returns the column that lists a key or a button of this name.
+pub fn held_column<'a>(step: &'a mut Step, control: &str) -> &'a mut Vec<String> {
+    if Button::from_name(control).is_some() {
+        &mut step.buttons
+    } else if PAD_BUTTONS.contains(&control) {
+        step.pad_buttons.get_or_insert_default()
+    } else {
+        &mut step.keys
     }
 }
 

@@ -4,6 +4,7 @@
 pub mod clips;
 mod events;
 mod game;
+mod inferred_input;
 mod pointer;
 mod screens;
 mod sync_fix;
@@ -30,12 +31,13 @@ use crate::{
     timeline::ENGINE,
 };
 pub use game::{Game, GameDigest, GameSources, read_footage};
+use inferred_input::InputFiller;
 use pointer::PointerTrack;
 use sync_fix::SyncFixer;
 pub use tables::Tables;
 
 /// Raise this when the same evidence would get other labels, so that every corpus is relabelled.
-const METHOD_VERSION: u32 = 4;
+const METHOD_VERSION: u32 = 5;
 const CORRECTION: &str = "correction";
 
 /// All that labels depend on, besides a recording's own entry and its [`Game`].
@@ -64,6 +66,7 @@ impl Annotator<'_> {
         for change in &entry.task_changes {
             serde_json::to_writer(&mut json, change)?;
         }
+        json.extend(entry.inferred_file().iter().flat_map(|file| file.sha256.bytes()));
         Ok(sha256_of(&json)[..32].into())
     }
 
@@ -109,6 +112,7 @@ impl Annotator<'_> {
 
         entry.split = self.split_by.split(&entry.id, &entry.tester);
         let mut tables = Tables::create(self.staging, entry)?;
+        let mut filler = InputFiller::open(entry, self.staging)?;
         let mut index = 0;
         let mut agreement = Agreement::default();
         let mut write = |mut step: Step| {
@@ -126,17 +130,27 @@ impl Annotator<'_> {
             if always_has_pointer && step.mode != Some(Mode::Gui) {
                 (step.cursor_x, step.cursor_y, step.cursor_dx, step.cursor_dy) = Default::default();
             }
-            add_actions(&mut step, &controls);
+            // With no log, the actions and the turn are unknown, which is not the same as none.
+            if table.has_log || !step.has_flag(flag::MISSING_INPUT) {
+                filler.fill(index, &mut step)?;
+                add_actions(&mut step, &controls);
+            }
             quality.add_flags(index, &mut step, &controls);
             index += 1;
-            tables.push(step)
+            filler.advance(step).map_or(Ok(()), |previous| tables.push(previous))
         };
         let mut fixer = SyncFixer::new(sync.filter(|_| entry.labelling.fix_sync), entry.rate);
         let mut pointer = PointerTrack::detect(table, &controls);
         read_table(evidence, |row: Evidence| fixer.push(pointer.fill(row.step), &mut write))?;
         fixer.end_episode(&mut write)?;
+        filler.finish().map(|last| tables.push(last)).transpose()?;
+        let confidence = filler.confidence;
 
         *entry = tables.finish()?;
+        if let Some(inferred) = &mut entry.inferred_input {
+            inferred.steps = confidence.count;
+            inferred.mean_confidence = confidence.mean();
+        }
         entry.sync = sync.map(|sync| sync.audit);
         entry.agreement = (agreement.steps() > 0).then_some(agreement);
         entry.labelling.has_inferred_modes = infers_modes(entry, table) && entry.video.is_some();

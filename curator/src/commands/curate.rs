@@ -7,6 +7,7 @@ use playtrace_schemas::folder::{self, is_remote};
 use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
 
+use super::label::merge_labels;
 use crate::{
     pipeline::{
         self, Context, Job, Merge, Options, Report, Shard, ShardReport, ShardStaging, WorkList,
@@ -27,7 +28,8 @@ pub fn curate(options: &Options, progress: &dyn Progress) -> Result<Report> {
     let corpus = Location::open(&options.out)?;
     let snapshot = store::peek(&corpus)?;
     let work = WorkList::discover(&context, &snapshot.manifest);
-    process_shard(&work.items, &context, snapshot, &ShardStaging::open(&corpus)?)?;
+    let whole = Shard { number: 1, count: 1 };
+    process_shard(&work.items, whole, &context, snapshot, &ShardStaging::open(&corpus)?)?;
     merge_only(&context, 1, work)
 }
 
@@ -43,9 +45,8 @@ pub fn curate_shard(
     let snapshot = store::peek(&corpus)?;
     let mut staging = ShardStaging::open(&corpus)?;
     staging.mark_started(&job, shard)?;
-    let mut work = WorkList::discover(&context, &snapshot.manifest);
-    work.items.retain(|item| item.shard(shard.count) == shard);
-    let mut report = process_shard(&work.items, &context, snapshot, &staging)?;
+    let work = WorkList::discover(&context, &snapshot.manifest);
+    let mut report = process_shard(&work.items, shard, &context, snapshot, &staging)?;
     if !report.has_unseen_inputs && work.unusable.is_empty() {
         staging.mark_finished(&job, shard)?;
     }
@@ -83,13 +84,12 @@ pub fn merge(path: &Path, jobs: Option<usize>, progress: &dyn Progress) -> Resul
     let mut total: Option<Report> = None;
     for (context, job, work) in waiting {
         let mut report = run_merge(&context, Merge::new(job, work, ShardStaging::open(&corpus)?))?;
-        if let Some(earlier) = total {
-            report.curated += earlier.curated;
-            report.encoded += earlier.encoded;
-            report.relabelled += earlier.relabelled;
-            report.failed.splice(..0, earlier.failed);
-        }
+        total.into_iter().for_each(|earlier| report.include(earlier));
         total = Some(report);
+    }
+    if let Some(mut report) = merge_labels(path, jobs, progress)? {
+        total.into_iter().for_each(|earlier| report.include(earlier));
+        return Ok(report);
     }
     let Some(report) = total else {
         progress.note(&format!("{} has no parts to merge", path.display()));

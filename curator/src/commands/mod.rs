@@ -4,6 +4,7 @@ pub mod correct;
 pub mod curate;
 pub mod cut;
 pub mod forget;
+pub mod label;
 pub mod rebuild;
 pub mod subset;
 pub mod verify;

@@ -11,8 +11,8 @@ use playtrace_schemas::{
     Size,
     checksum::{sha256_of, sha256_of_file},
     corpus::{
-        BACKUP_FILE, Entry, Episode, LiveFile, Manifest, Origin, Settings, SourceDetails, Stats,
-        Step, Table, TaskChange, read_table,
+        BACKUP_FILE, Entry, Episode, InferredInput, LiveFile, Manifest, Origin, Settings,
+        SourceDetails, Stats, Step, Table, TaskChange, read_table,
     },
     document::Document,
     folder::FolderKind,
@@ -24,10 +24,11 @@ use playtrace_util::{WriteLock, progress::Progress};
 use crate::{
     diagnostics::Warnings,
     features::evidence::Evidence,
+    inferred,
     pipeline::{Report, Transaction, commit},
     sources::NATIVE,
     store::{
-        self, EPISODES, EVIDENCE, LiveFiles, SET_ASIDE, STEPS, Store, Tombstones,
+        self, EPISODES, EVIDENCE, INFERRED, LiveFiles, SET_ASIDE, STEPS, Store, Tombstones,
         layout::{FileKind, FileName, is_ours, strays},
         packs,
     },
@@ -138,6 +139,12 @@ fn recover_entries(
                     );
                     warnings.add("bare", &id, warning);
                 }
+                let had_inferred = known().any(|old| old.id == id && old.inferred_input.is_some());
+                if had_inferred && entry.inferred_input.is_none() {
+                    let warning =
+                        format!("{id} has lost its inferred input; label the corpus again");
+                    warnings.add("inferred", &id, warning);
+                }
                 entries.insert(id, entry);
             }
             Err(cause) => {
@@ -233,7 +240,24 @@ impl<'a> LooseFiles<'a> {
             ..known.unwrap_or_else(|| bare_entry(&rows, &summary))
         };
         entry.labelling.digest.clear();
+        self.recover_inferred_input(&mut entry)?;
         Ok(entry)
+    }
+
+    /// Gives the entry the table of inferred input that was made for its video, if that is intact.
+    fn recover_inferred_input(&self, entry: &mut Entry) -> Result<()> {
+        entry.set_inferred_input(None);
+        for file in self.intact(INFERRED, Some(&entry.episodes))? {
+            let header = inferred::Header::read(&self.corpus.verified(&file)?)?;
+            if entry.video.as_ref().is_some_and(|video| video.sha256 == header.video_sha256) {
+                entry.pad_slots.retain(|_| !header.inferred.adds_pad_slots);
+                entry.set_inferred_input(Some(InferredInput {
+                    file: Some(file),
+                    ..header.inferred
+                }));
+            }
+        }
+        Ok(())
     }
 
     /// Finds the first intact table of a kind, beside `sibling`, whose steps fit.
@@ -300,6 +324,7 @@ fn bare_entry(episodes: &[Episode], summary: &StepSummary) -> Entry {
         split: episode.split,
         rate: episode.rate,
         size: Size::new(episode.width, episode.height),
+        crop: None,
         episodes: LiveFile::default(),
         steps: LiveFile::default(),
         video: None,
@@ -321,6 +346,8 @@ fn bare_entry(episodes: &[Episode], summary: &StepSummary) -> Entry {
         origin: Origin { details: bare_details(episode), ..Origin::default() },
         labelling: Default::default(),
         redaction: Default::default(),
+        inferred_input: None,
+        input_audit: None,
         selected: None,
     }
 }

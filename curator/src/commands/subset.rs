@@ -109,6 +109,9 @@ fn select(txn: &Transaction, selection: &Selection) -> Result<Vec<Entry>> {
         // The corpus's corrections go on changing, and the subset's tables no longer follow them.
         entry.labelling.corrections.clear();
         entry.labelling.correction_files.clear();
+        // The tables have the inferred input, and the model's other answers are never needed.
+        entry.inferred_input.iter_mut().for_each(|inferred| inferred.file = None);
+        entry.input_audit = None;
     }
     Ok(recordings)
 }

@@ -18,7 +18,7 @@ use crate::{
     profiles::Profiles,
     quality::duplicates,
     search,
-    store::{Store, index, packs, remove_path},
+    store::{InferenceCache, Store, index, packs, remove_path},
     subsets,
     tasks::catch_panic,
 };
@@ -36,6 +36,16 @@ pub struct Report {
     /// A summary of the whole corpus, including what it held before.
     #[serde(flatten)]
     pub corpus: CorpusSummary,
+}
+
+impl Report {
+    /// Adds the counts and the failures of an `earlier` commit by the same command.
+    pub(crate) fn include(&mut self, earlier: Self) {
+        self.curated += earlier.curated;
+        self.encoded += earlier.encoded;
+        self.relabelled += earlier.relabelled;
+        self.failed.splice(..0, earlier.failed);
+    }
 }
 
 /// Leaves the corpus as it was if every input failed.
@@ -93,7 +103,9 @@ pub fn finish(mut txn: Transaction) -> Result<Report> {
     if let Err(cause) = search::remove_retired_embeddings(&store.initial_manifest, manifest) {
         progress.warn(&format!("{cause:#}"));
     }
+    InferenceCache::open(store.staging.location())?.remove_outdated(manifest)?;
     warn_of_leftovers(&txn);
+    warn_of_outdated_inference(&txn);
     warn_of_lost_answers(&txn);
 
     let Transaction { mut store, manifest, encoded_ids, relabelled_ids, mut failed, .. } = txn;
@@ -192,6 +204,24 @@ fn warn_of_leftovers(Transaction { manifest, corrections, progress, .. }: &Trans
         }
     }
     manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
+}
+
+/// A model's answers hold only for the pictures that it saw.
+fn warn_of_outdated_inference(txn: &Transaction) {
+    let Transaction { store, manifest, progress, encoded_ids, .. } = txn;
+    let warnings = Warnings::new(*progress);
+    for old in &store.initial_manifest.recordings {
+        let Some(inferred) = &old.inferred_input else { continue };
+        let found = manifest.recordings.binary_search_by(|entry| entry.id.cmp(&old.id));
+        let Ok(new) = found.map(|index| &manifest.recordings[index]) else { continue };
+        let loss = match &new.inferred_input {
+            Some(_) if new.video != old.video => "the inferred input beside what was removed",
+            None if new.video != old.video || encoded_ids.contains(&old.id) => "its inferred input",
+            _ => continue,
+        };
+        let remedy = format!("run `playtrace label` again, with {}", inferred.model.run);
+        warnings.add("inferred", &old.id, format!("{} has lost {loss}; {remedy}", old.source));
+    }
 }
 
 /// An answer is stored as one step of its screen, so it goes when that step is erased or forgotten.

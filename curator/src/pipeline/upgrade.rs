@@ -14,6 +14,7 @@ use super::input::last_component;
 use crate::{
     encode::{Workers, ingest},
     features::{evidence::Evidence, motion::ANALYSIS_SIZE},
+    sources::VPT,
     store::{EVIDENCE, StagedTable, Staging, location_digest},
     tasks::catch_panic,
     timeline::{RepairLog, Source, SourceInfo, SourceStep},
@@ -64,7 +65,7 @@ fn fill_in_names(entry: &mut Entry, staging: &Staging) {
     entry.origin.tester = entry.tester.clone();
     entry.origin.task = entry.task.clone();
     entry.origin.game =
-        if entry.source_format == "vpt" { "minecraft".into() } else { entry.game.clone() };
+        if entry.source_format == VPT { "minecraft".into() } else { entry.game.clone() };
 }
 
 fn add_evidence(entry: &mut Entry, staging: &Staging, workers: &Workers) -> Result<()> {

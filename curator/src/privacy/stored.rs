@@ -10,6 +10,7 @@ use super::plan::RedactionPlan;
 use crate::{
     encode::{Workers, ingest},
     features::evidence::Evidence,
+    inferred,
     store::{EVIDENCE, StagedTable, Staging, VIDEO},
     timeline::{Emit, MARK_WITHOUT_STEP, RepairLog, Source, SourceInfo, SourceStep, left_out},
 };
@@ -24,6 +25,7 @@ pub fn redact_stored(
 ) -> Result<Option<Entry>> {
     let evidence = staging.find_evidence(entry)?;
     let plan = RedactionPlan::new(rules, entry.rate, |emit| replay(&evidence, None, emit))?;
+    let plan = plan.cropped(entry.crop);
     let mut dropped = RepairLog::default();
     let mut is_kept = Vec::new();
     let mut lost_marks = 0;
@@ -60,6 +62,10 @@ pub fn redact_stored(
         );
         redacted.evidence = Some(ingested.evidence);
         redacted.video = ingested.video;
+        // The model saw what is now masked. A subset has no such file, and keeps its labels.
+        if redacted.inferred_file().is_some() {
+            redacted.set_inferred_input(None);
+        }
     } else {
         let (table, episodes) = copy_kept_rows(&evidence, &is_kept, staging)?;
         redacted.evidence = Some(table.seal(staging, EVIDENCE, &entry.id)?);
@@ -67,11 +73,13 @@ pub fn redact_stored(
             let draft = staging.draft();
             let matrix = video.frame(0).map(|frame| frame.matrix()).unwrap_or_default();
             let mut splicer = Splicer::create(&draft, entry.size, entry.rate, matrix)?;
-            episodes.into_iter().try_for_each(|frames| splicer.add(video, frames).map(drop))?;
+            episodes.iter().cloned().try_for_each(|frames| splicer.add(video, frames).map(drop))?;
             splicer.finish()?;
             redacted.video = Some(staging.seal(&draft, VIDEO, &entry.id)?);
         }
+        inferred::keep_rows(&mut redacted, &episodes, &is_kept, staging)?;
     }
+    redacted.input_audit = None;
     redacted.stats.steps = kept_steps;
     if lost_marks > 0 {
         *redacted.repairs.entry(MARK_WITHOUT_STEP.into()).or_default() += lost_marks;

@@ -106,7 +106,7 @@ fn by_words(
     let Some(model) = model.filter(|model| has_room && model.pictures > 0) else { return Ok(hits) };
     match image_text::search(scope, text, model) {
         Ok(in_pictures) => hits.extend(in_pictures),
-        Err(cause) if cause.is::<image_text::ModelError>() => skipped.push(format!(
+        Err(cause) if cause.is::<crate::model_process::ModelError>() => skipped.push(format!(
             "only tasks, notes and screens' names were searched, and no pictures, since the model {} \
              cannot be used: {cause}",
             model.name

@@ -6,8 +6,7 @@
 
 use std::{collections::HashMap, mem::take, slice, sync::Mutex};
 
-use anyhow::{Context, Result};
-use playtrace_media::VideoReader;
+use anyhow::Result;
 use playtrace_schemas::corpus::{
     Corrections, Entry, Manifest, Selection, SelectionError, Selector, flag,
 };
@@ -19,6 +18,7 @@ use super::{
     key_frames::{self, KeyFrame},
     query::{Hit, Search},
 };
+use crate::episodes::open_corpus_video;
 
 /// This many recordings are filtered and searched at a time.
 const BATCH: usize = 8;
@@ -147,21 +147,7 @@ impl<'a> Scope<'a> {
     pub fn all_frames(&self, entry: &Entry) -> Result<Vec<KeyFrame>> {
         match &entry.evidence {
             Some(file) => key_frames::from_evidence(&self.location.verified(file)?),
-            None => key_frames::from_video(self.open_video(entry)?, entry),
-        }
-    }
-
-    /// Opens a recording's video. In a bucket, only the parts that are decoded are downloaded.
-    pub fn open_video(&self, entry: &Entry) -> Result<VideoReader> {
-        let video = entry.video.as_ref().with_context(|| format!("{} has no video", entry.id))?;
-        let bytes = match self.location {
-            Location::Remote(bucket, _) => bucket.head(&video.path)?.map(|(found, _)| found.bytes),
-            Location::Disk(_) => None,
-        };
-        let corpus = self.location.name();
-        match self.location.streamed(video, bytes)? {
-            Some(remote) => VideoReader::from_reader(remote.reader(), &video.path_in(&corpus)?),
-            None => VideoReader::open_unprobed(&video.found_in(&corpus)?),
+            None => key_frames::from_video(open_corpus_video(self.location, entry)?, entry),
         }
     }
 }

@@ -11,10 +11,12 @@ pub const EVIDENCE: FileKind = FileKind { folder: "evidence", extension: "parque
 pub const EVENTS: FileKind = FileKind { folder: "events", extension: "parquet" };
 pub const CLIPS: FileKind = FileKind { folder: "clips", extension: "parquet" };
 pub const INDEX: FileKind = FileKind { folder: "index", extension: "parquet" };
+pub const INFERRED: FileKind = FileKind { folder: "inferred", extension: "parquet" };
 pub const SUBSETS: FileKind = FileKind { folder: "subsets", extension: "parquet" };
 /// Every corpus has the folders of these kinds, even when they are empty.
 pub const MAIN_KINDS: [FileKind; 6] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS];
-pub const KINDS: [FileKind; 8] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS, INDEX, SUBSETS];
+pub const KINDS: [FileKind; 9] =
+    [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS, INDEX, INFERRED, SUBSETS];
 /// The folders of a recording's tables are in these two folders as well.
 const OUTSIDE_GLOBS: [&str; 2] = [LiveFile::PER_RECORDING, LiveFile::RETAINED];
 

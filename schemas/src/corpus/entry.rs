@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 
-use super::{LedgerRow, Redaction, Screen, Split, Stats, Status};
+use super::{Crop, InferredInput, InputAudit, LedgerRow, Redaction, Screen, Split, Stats, Status};
 use crate::{
     MILLISECOND_NS, Mode, Rate, Size, checksum::sha256_of_file, folder::CORPUS_FILE, seconds,
 };
@@ -40,6 +40,9 @@ pub struct Entry {
     pub split: Split,
     pub rate: Rate,
     pub size: Size,
+    /// The part of the source's frames that the pictures show, if it had black borders.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crop: Option<Crop>,
     pub episodes: LiveFile,
     pub steps: LiveFile,
     pub video: Option<LiveFile>,
@@ -78,6 +81,12 @@ pub struct Entry {
     pub labelling: Labelling,
     #[serde(default)]
     pub redaction: Redaction,
+    /// What `label` inferred for the steps that have no logged input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inferred_input: Option<InferredInput>,
+    /// What `label` found when it compared the logged input with the pictures.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_audit: Option<InputAudit>,
     /// The rows of the steps table that a subset or a [`Selection`](super::Selection) has chosen,
     /// as sorted ranges. `None` means all rows. The other fields describe the whole recording.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -91,7 +100,7 @@ impl Entry {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &LiveFile> {
-        self.labelled_files().chain(&self.video).chain(&self.evidence)
+        self.labelled_files().chain(&self.video).chain(&self.evidence).chain(self.inferred_file())
     }
 
     /// The files that can be made again from the evidence.
@@ -106,7 +115,9 @@ impl Entry {
 
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut LiveFile> {
         let optional = [&mut self.events, &mut self.video, &mut self.evidence];
-        [&mut self.episodes, &mut self.steps].into_iter().chain(optional.into_iter().flatten())
+        let inferred = self.inferred_input.as_mut().map(|inferred| &mut inferred.file);
+        let optional = optional.into_iter().chain(inferred).flatten();
+        [&mut self.episodes, &mut self.steps].into_iter().chain(optional)
     }
 
     /// The selected rows of the steps table. A row's number is also that of its frame in the video.
@@ -158,6 +169,11 @@ impl Entry {
     pub fn may_be_by_tester(&self) -> bool {
         let is_recorded = RECORDER_FORMATS.contains(&&*self.source_format);
         self.origin.player.map_or(is_recorded, |player| player == Player::Tester)
+    }
+
+    /// Whether the source was a video with no input log.
+    pub fn is_plain_video(&self) -> bool {
+        self.origin.player == Some(Player::Unknown)
     }
 
     /// The recorded time that is in no step for this reason.
@@ -298,6 +314,8 @@ pub enum Player {
     Model,
     /// An engine's log, or a data set that someone has already prepared.
     Other,
+    /// The source is a plain video, which has no input log and does not say who played.
+    Unknown,
 }
 
 /// What a recording's labels were made with.

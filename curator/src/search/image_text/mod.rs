@@ -20,8 +20,8 @@ use super::{
     scope::Scope,
     similar, text,
 };
+use crate::episodes::open_corpus_video;
 use cache::EmbeddingCache;
-pub use process::ModelError;
 use process::ModelProcess;
 use representatives::Representative;
 
@@ -86,7 +86,7 @@ fn embed_all(
         scope.progress.stage("embedding", 0, missing as u64);
     }
     let mut embed = |Representative { entry, frame }: &Representative| {
-        let mut video = scope.open_video(entry)?;
+        let mut video = open_corpus_video(scope.location, entry)?;
         video.seek_frame(frame.row.into(), entry.rate)?;
         let exists = video.advance_to_frame(frame.row.into(), entry.rate)?;
         ensure!(exists, "the video of {} lacks frame {}; curate it again", entry.id, frame.row);

@@ -20,6 +20,7 @@ use super::{
     vectors::Vectors,
 };
 use crate::{
+    align::combine::held_column,
     diagnostics::Diagnostics,
     sources::support::name_list,
     timeline::{ENGINE, UNKNOWN_GAME},
@@ -271,15 +272,5 @@ fn meaning(name: &str, scale: f64, controls: Option<&Controls>) -> Meaning {
             Meaning::Held { action: Some(name.into()), control: None }
         }
         _ => Meaning::Axis,
-    }
-}
-
-fn held_column<'a>(step: &'a mut Step, control: &str) -> &'a mut Vec<String> {
-    if Button::from_name(control).is_some() {
-        &mut step.buttons
-    } else if PAD_BUTTONS.contains(&control) {
-        step.pad_buttons.get_or_insert_default()
-    } else {
-        &mut step.keys
     }
 }
