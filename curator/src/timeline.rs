@@ -10,10 +10,10 @@ use std::{
 };
 
 use anyhow::Result;
-use playtrace_media::Frame;
+use playtrace_media::{Frame, Video};
 use playtrace_schemas::{
     CursorImage, Rate, SECOND_NS, Size,
-    corpus::{Player, Redaction, SourceDetails, Step, TaskChange},
+    corpus::{Crop, Player, Redaction, SourceDetails, Step, TaskChange},
     profile::Region,
 };
 use serde::{Deserialize, Serialize};
@@ -69,6 +69,11 @@ pub trait Input: Send + Sync {
         READER_REVISION.into()
     }
 
+    /// This is false for a plain video, which has no step rate of its own either.
+    fn has_log(&self) -> bool {
+        true
+    }
+
     /// Returns the files that the input is read from. It counts as unchanged while they are.
     fn files(&self) -> Result<Vec<PathBuf>>;
 
@@ -98,6 +103,10 @@ pub struct SourceInfo {
     pub has_video: bool,
     /// What messages call its video, if its path does not say which that is.
     pub video_name: Option<String>,
+    /// The video of a source that has no log. Such a video may have borders and cuts.
+    pub plain_video: Option<Arc<Video>>,
+    /// The part of each frame to keep, once the curator has looked for borders.
+    pub crop: Option<Crop>,
     pub degrees_per_count: Option<f64>,
     pub state_slots: Vec<String>,
     pub pad_slots: Vec<String>,
@@ -122,6 +131,8 @@ impl SourceInfo {
             task_changes: Vec::new(),
             has_video: true,
             video_name: None,
+            plain_video: None,
+            crop: None,
             degrees_per_count: None,
             state_slots: Vec::new(),
             pad_slots: playtrace_schemas::recording::PAD_AXES.map(String::from).into(),

@@ -12,7 +12,8 @@ use playtrace_schemas::{
 };
 use tempfile::TempDir;
 
-const CHECKSUMS_LABEL: &str = "Written by playtrace clip. Checksums: ";
+use crate::sources::video::CLIP_SIGNATURE;
+
 const CHECKSUM_DIGITS: usize = 12;
 
 /// Fails early if clips cannot go into `folder`.
@@ -54,7 +55,7 @@ impl Draft {
             .find(|[video, text]| may_replace(video, text, &video_sum))
             .expect("the names never end");
         let draft_text = self.scratch.path().join("text");
-        let last_line = format!("{CHECKSUMS_LABEL}{video_sum} {}\n", text_checksum(text));
+        let last_line = format!("{}{video_sum} {}\n", checksums_label(), text_checksum(text));
         fs_err::write(&draft_text, text.to_owned() + &last_line)?;
         fs_err::rename(self.video(), &video_path)?;
         fs_err::rename(draft_text, &text_path)?;
@@ -74,9 +75,13 @@ fn may_replace(video: &Path, text: &Path, new_video_sum: &str) -> bool {
 /// Returns the video's checksum from a clip's text, or `None` for any other or edited file.
 fn listed_video_checksum(text: &Path) -> Option<String> {
     let content = std::fs::read_to_string(text).ok()?;
-    let (above, sums) = content.rsplit_once(CHECKSUMS_LABEL)?;
+    let (above, sums) = content.rsplit_once(&checksums_label())?;
     let (video_sum, text_sum) = sums.trim_end().split_once(' ')?;
     (text_sum == text_checksum(above)).then(|| video_sum.into())
+}
+
+fn checksums_label() -> String {
+    format!("{CLIP_SIGNATURE} Checksums: ")
 }
 
 fn video_checksum(video: &Path) -> Result<String> {

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use playtrace_media::{Frame, FrameDecoder, Picture, draw_cursor};
 use playtrace_schemas::{
     Rate, SECOND_NS, Size,
-    corpus::{Entry, Step, StepTime},
+    corpus::{Crop, Entry, Step, StepTime},
     profile::Region,
 };
 
@@ -54,6 +54,7 @@ pub struct SourceFootage {
     runs: Vec<Run>,
     /// The moment of the source that the clip's first frame shows.
     start_ns: i64,
+    crop: Option<Crop>,
     size: Size,
     rate: Rate,
     decoder: FrameDecoder,
@@ -69,7 +70,7 @@ impl SourceFootage {
         let mut repairs = RepairLog::default();
         let (info, source) = input.open(Some(SAMPLE_RATE), &mut repairs)?;
         let rules = entry.redaction.without(&info.redaction);
-        let plan = RedactionPlan::from_input(&rules, input)?;
+        let plan = RedactionPlan::from_input(&rules, input)?.cropped(entry.crop);
 
         let mut runs: Vec<Vec<Run>> = excerpts.iter().map(runs_of).collect();
         let start_ns = runs.iter().flatten().map(|run| *run.captured_ns.start()).min();
@@ -101,10 +102,12 @@ impl SourceFootage {
         let run = run_with(&runs, excerpt.mark.unwrap_or(0));
         let frame = run.sample_at(excerpt.subject().t_ns).frame.clone();
         let mut decoder = FrameDecoder::default();
-        let size = decoder.decode(&frame)?.context(DAMAGED)?.size().encodable();
+        let size = decoder.decode(&frame)?.context(DAMAGED)?.size();
+        let crop = excerpt.entry.crop;
+        let size = crop.map_or(size, |crop| crop.in_frame(size).size()).encodable();
         let rate = declared_rate.or_else(|| frame.usual_rate()).unwrap_or(excerpt.entry.rate);
         let start_ns = between_frames(&runs, excerpt.first().t_ns, rate);
-        Ok(Self { runs, start_ns, size, rate, decoder })
+        Ok(Self { runs, start_ns, crop, size, rate, decoder })
     }
 }
 
@@ -124,7 +127,8 @@ impl Footage for SourceFootage {
     fn picture(&mut self, index: usize, offset_ns: i64) -> Result<Option<Picture>> {
         let t_ns = self.start_ns + offset_ns;
         let Sample { frame, masks, cursor, .. } = run_with(&self.runs, index).sample_at(t_ns);
-        let mut picture = self.decoder.decode(frame)?.context(DAMAGED)?.picture(self.size)?;
+        let reader = self.decoder.decode(frame)?.context(DAMAGED)?;
+        let mut picture = reader.cropped_picture(self.crop, self.size)?;
         masks.iter().for_each(|&mask| picture.black_out(mask));
         if let Some((sprite, at)) = cursor {
             draw_cursor(&mut picture, &sprite.image, *at, sprite.window);

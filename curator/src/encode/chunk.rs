@@ -5,7 +5,7 @@ use playtrace_media::{
     ChunkEncoder, ColourMatrix, EncodedChunk, FrameDecoder, Picture, Scaler, VideoReader,
     draw_cursor,
 };
-use playtrace_schemas::{Rate, Size, profile::Region};
+use playtrace_schemas::{Rate, Size, corpus::Crop, profile::Region};
 
 use crate::{
     features::{
@@ -23,6 +23,7 @@ const DESCRIPTOR_EVERY: usize = 8;
 pub struct Format {
     pub size: Size,
     pub rate: Rate,
+    pub crop: Option<Crop>,
     /// The colour matrix is that of the first frame, once there has been one.
     pub matrix: Option<ColourMatrix>,
     /// This is false for a corpus's own video, which is only measured.
@@ -54,7 +55,7 @@ struct Decoded {
 }
 
 pub fn process(input: Vec<SourceStep>, format: Format) -> Result<Chunk> {
-    let Format { size, rate, matrix, encodes } = format;
+    let Format { size, rate, matrix, encodes, .. } = format;
     let frames = input.iter().filter_map(|step| step.frame.clone());
     let mut decoder = FrameDecoder::new(frames.collect());
     let mut scaler = Scaler::default();
@@ -75,7 +76,7 @@ pub fn process(input: Vec<SourceStep>, format: Format) -> Result<Chunk> {
         let starts_episode = starts_episode || matches!(steps.last(), Some(None));
         let (current, before) = match last.take() {
             Some((last_frame, same)) if last_frame == frame && same.masks == masks => (same, None),
-            before => (Decoded::read(reader, &mut scaler, size, masks)?, before),
+            before => (Decoded::read(reader, &mut scaler, format, masks)?, before),
         };
         let before = before.as_ref().filter(|_| !starts_episode).map_or(&current, |last| &last.1);
         let motion = Some(current.pyramid.motion_since(&before.pyramid));
@@ -106,11 +107,11 @@ impl Decoded {
     fn read(
         reader: &mut VideoReader,
         scaler: &mut Scaler,
-        size: Size,
+        Format { size, crop, .. }: Format,
         masks: Vec<Region>,
     ) -> Result<Self> {
         let mut masked = |size| -> Result<Picture> {
-            let mut picture = reader.picture(size)?;
+            let mut picture = reader.cropped_picture(crop, size)?;
             masks.iter().for_each(|&mask| picture.black_out(mask));
             Ok(picture)
         };

@@ -4,6 +4,7 @@
 //! any recordings at once, so one long recording uses every core. Where the cuts fall does not
 //! depend on the number of cores.
 
+pub mod borders;
 mod chunk;
 mod writer;
 
@@ -66,7 +67,7 @@ pub fn ingest(
 ) -> Result<Ingested> {
     let encodes = size.is_some();
     let size = size.unwrap_or(ANALYSIS_SIZE);
-    let format = Format { size, rate: info.rate, matrix: None, encodes };
+    let format = Format { size, rate: info.rate, crop: info.crop, matrix: None, encodes };
     let mut writer = Writer::create(info, staging)?;
     if info.has_video {
         let mut chunker = Chunker::new(workers, format);

@@ -102,6 +102,8 @@ pub struct FeatureTable {
     pub frame_steps: usize,
     /// The motion is known not to be the mouse's own counts.
     pub has_pointer_motion: bool,
+    /// This is false for a plain video, in which no step's input is known.
+    pub has_log: bool,
 }
 
 impl FeatureTable {
@@ -120,6 +122,7 @@ impl FeatureTable {
             steering_keys: bits.set(STEERING_KEYS),
             list_keys: bits.set(LIST_KEYS),
             lacks_modes: false,
+            has_log: false,
         };
         let stick = entry.pad_slots.iter().position(|slot| slot == "right_x").unwrap_or(0);
         read_table(evidence, |Evidence { step, signals, motion, descriptor, .. }| {
@@ -135,6 +138,7 @@ impl FeatureTable {
             let held = bits.set(held_controls(&step)) | bits.set(deflected.map(|(_, slot)| slot));
             let newly_held = if step.step > 0 { held & !before.held } else { 0 };
             table.lacks_modes |= step.mode.is_none();
+            table.has_log |= !step.has_flag(flag::MISSING_INPUT);
             // A playtrace export that is curated again brings the flag with it.
             table.has_pointer_motion |= step.has_flag(flag::POINTER_MOTION);
             table.rows.push(StepFeatures {

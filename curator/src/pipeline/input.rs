@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use playtrace_schemas::{
+    Rate,
     checksum::sha256_of_file,
     corpus::{Entry, LiveFile, Origin, Player, Redaction, Settings},
     folder::is_remote,
@@ -15,7 +16,7 @@ use playtrace_schemas::{
 use playtrace_util::progress::Failure;
 use serde::{Deserialize, Serialize};
 
-use super::{context::Config, work::stamp_and_size};
+use super::{context::Config, video_rate::VideoRates, work::stamp_and_size};
 use crate::{
     diagnostics::failure_in,
     ids::short_hash,
@@ -129,6 +130,20 @@ impl ScannedInput {
         is_by_model && !config.model_play && entries.same_id(self).is_none()
     }
 
+    pub fn is_plain_video(&self) -> bool {
+        self.origin.player == Some(Player::Unknown)
+    }
+
+    /// Returns the rate to read it at, or `None` if it is to keep its own.
+    pub fn rate(
+        &self,
+        old: Option<&Entry>,
+        settings: Settings,
+        videos: &VideoRates,
+    ) -> Option<Rate> {
+        if self.is_plain_video() { Some(videos.for_video(old)) } else { settings.rate }
+    }
+
     /// Whether encoding it now, under the privacy `rules`, would give what `old` has. Any other new
     /// rule is applied to the corpus's own files, and so needs no source.
     pub fn is_up_to_date(
@@ -136,6 +151,7 @@ impl ScannedInput {
         old: &Entry,
         rules: &Redaction,
         settings: Settings,
+        video_rates: &VideoRates,
         staging: &Staging,
     ) -> bool {
         old.origin.digest == self.origin.digest
@@ -143,8 +159,9 @@ impl ScannedInput {
             && (rules.typing || old.left_out_ns(left_out::TYPING) == 0)
             && (!self.has_pointer_motion || old.repairs.contains_key(MOTION_FROM_POINTER))
             && old.size == settings.size
-            && settings.rate.is_none_or(|rate| rate == old.rate)
+            && self.rate(Some(old), settings, video_rates).is_none_or(|rate| rate == old.rate)
             && old.evidence.iter().chain(&old.video).all(|file| staging.has(file))
+            && old.inferred_file().is_none_or(|file| staging.has(file))
     }
 }
 

@@ -21,6 +21,7 @@ mod scan;
 mod shards;
 mod transaction;
 mod upgrade;
+mod video_rate;
 mod work;
 
 use anyhow::Result;
@@ -41,9 +42,9 @@ pub fn run(context: &Context, mut merge: Option<&mut Merge>) -> Result<Report> {
     txn.configure(&context.config);
     txn.checks_every_table = false;
 
-    let inputs = scan::scan(context, &mut txn, merge.as_deref_mut())?;
-    let plan = plan::plan(inputs, context, &mut txn)?;
-    process::process(plan, context, &mut txn, merge)?;
+    let (inputs, video_rates) = scan::scan(context, &mut txn, merge.as_deref_mut())?;
+    let plan = plan::plan(inputs, &video_rates, context, &mut txn)?;
+    process::process(plan, &video_rates, context, &mut txn, merge)?;
     commit::commit_unless_all_failed(txn)
 }
 

@@ -16,8 +16,13 @@ use super::{
     input::{EntryIndex, ScannedInput, SourceNames},
     rules,
     transaction::Transaction,
+    video_rate::VideoRates,
 };
-use crate::{profiles::Profiles, sources::known_folders, store::Tombstones};
+use crate::{
+    profiles::Profiles,
+    sources::{known_folders, name_list},
+    store::Tombstones,
+};
 
 /// An input that is new or has changed.
 pub struct PendingInput {
@@ -30,6 +35,7 @@ pub struct PendingInput {
 /// options, which its entry gets here.
 pub fn plan(
     mut inputs: Vec<ScannedInput>,
+    video_rates: &VideoRates,
     context: &Context,
     txn: &mut Transaction,
 ) -> Result<Vec<PendingInput>> {
@@ -50,6 +56,7 @@ pub fn plan(
     filter.drop_forgotten(&mut inputs, tombstones);
     filter.drop_model_play(&mut inputs);
     filter.drop_copies(&mut inputs);
+    note_plain_videos(&inputs, context);
     // A profile with a misspelt name would make several games into one, and mask them all for good.
     let named: Vec<&Entry> = inputs.iter().filter_map(|input| entries.same_id(input)).collect();
     if named.iter().any(|entry| entry.game != named[0].game) {
@@ -63,7 +70,8 @@ pub fn plan(
     for input in inputs {
         let old = entries.same_id(&input);
         let rules = rules::from_profiles(&input, old, config, &profiles);
-        let is_current = |old| input.is_up_to_date(old, &rules, manifest.settings, &store.staging);
+        let is_current =
+            |old| input.is_up_to_date(old, &rules, manifest.settings, video_rates, &store.staging);
         if old.is_some_and(is_current) {
             unchanged.insert(input.id.clone(), input);
         } else {
@@ -79,6 +87,19 @@ pub fn plan(
     }
     pending.iter().flat_map(|input| &input.old).try_for_each(|old| pin_modes(old, txn))?;
     Ok(pending)
+}
+
+/// A video may lack its log by mistake, so the user hears of each.
+fn note_plain_videos(inputs: &[ScannedInput], context: &Context) {
+    let videos = inputs.iter().filter(|input| input.is_plain_video());
+    let count = videos.clone().count();
+    if count > 0 {
+        context.progress.note(&format!(
+            "videos with no input log: {count} ({}). They teach no action until `playtrace label` \
+             infers their input, and any chat or typing that they show is kept",
+            name_list(videos.map(|input| &input.name))
+        ));
+    }
 }
 
 /// Fills in an entry's missing tester from an input that has the same `content_id`.

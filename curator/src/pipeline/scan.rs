@@ -9,6 +9,7 @@ use super::{
     input::{FileHashes, ScannedInput, StampIndex},
     shards::{Merge, ShardResult, result_key, run_again},
     transaction::Transaction,
+    video_rate::VideoRates,
     work::{WorkItem, WorkList},
 };
 use crate::{
@@ -17,15 +18,19 @@ use crate::{
 };
 
 /// Returns the inputs in a fixed order, since the first of several equal copies is the one to keep.
+/// Also returns the rates that these inputs give to plain videos.
 pub fn scan(
     context: &Context,
     txn: &mut Transaction,
     merge: Option<&mut Merge>,
-) -> Result<Vec<ScannedInput>> {
-    match merge {
-        Some(merge) => read_results(merge, txn),
-        None => Ok(hash_inputs(WorkList::discover(context, &txn.manifest), txn)),
+) -> Result<(Vec<ScannedInput>, VideoRates)> {
+    if let Some(merge) = merge {
+        let video_rates = VideoRates::new(&txn.manifest, &merge.work.items);
+        return Ok((read_results(merge, txn)?, video_rates));
     }
+    let work = WorkList::discover(context, &txn.manifest);
+    let video_rates = VideoRates::new(&txn.manifest, &work.items);
+    Ok((hash_inputs(work, txn), video_rates))
 }
 
 /// Hashes only the inputs whose files have been touched since they entered the corpus.

@@ -82,6 +82,13 @@ impl WorkItem {
         if let Self::Local(input) = self { Some(input) } else { None }
     }
 
+    pub fn has_log(&self) -> bool {
+        match self {
+            Self::Local(input) => input.has_log(),
+            Self::Remote(bundle) => bundle.has_log,
+        }
+    }
+
     pub fn name(&self) -> String {
         match self {
             Self::Local(input) => input.path().display().to_string(),

@@ -23,13 +23,18 @@ pub use stored::redact_stored;
 /// Returns the rules for a recording of a game that goes by `names`.
 ///
 /// Only a tester's recording gets the built-in chats and the search for typing. In any other
-/// source, a key such as T may mean anything.
+/// source, a key such as T may mean anything. A plain video has no keys by which to find either,
+/// and gets the masks of every profile.
 pub fn rules(player: Player, names: &[&str], profiles: &Profiles) -> Redaction {
-    if player != Player::Tester {
-        return rules_written_for_game(names, &profiles.from_flags);
+    let profile = || profiles.resolve(names, Some(player));
+    match player {
+        Player::Model | Player::Other => rules_written_for_game(names, &profiles.from_flags),
+        Player::Unknown => Redaction::from_chats_and_masks(&[], &profile().masks),
+        Player::Tester => {
+            let profile = profile();
+            Redaction { typing: profile.detects_typing(), ..profile_rules(&profile) }
+        }
     }
-    let profile = profiles.resolve(names, Some(player));
-    Redaction { typing: profile.detects_typing(), ..profile_rules(&profile) }
 }
 
 /// Returns the chats and masks that are written in those of `profiles` which are for the game.

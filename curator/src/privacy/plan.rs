@@ -6,7 +6,7 @@ use anyhow::Result;
 use playtrace_media::arrow_cursor;
 use playtrace_schemas::{
     CursorImage, Rate,
-    corpus::{DEFAULT_RATE, Redaction, Step},
+    corpus::{Crop, DEFAULT_RATE, Redaction, Step},
     profile::{ChatTracker, Region},
     recording::{Event, EventKind},
 };
@@ -68,6 +68,15 @@ impl RedactionPlan {
             plan.typing = Spans(detector.finish());
         }
         Ok(plan)
+    }
+
+    /// Adapts the plan to pictures that are cropped. A mask is a part of the game's window, and
+    /// nothing says whether the borders were in that window too, so both places are masked.
+    pub fn cropped(mut self, crop: Option<Crop>) -> Self {
+        let in_whole_frame = |&mask: &Region| crop?.locate(mask);
+        let more: Vec<Region> = self.fixed_masks.iter().filter_map(in_whole_frame).collect();
+        self.fixed_masks.extend(more);
+        self
     }
 
     pub fn has_masks(&self) -> bool {

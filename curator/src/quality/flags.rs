@@ -68,7 +68,8 @@ impl<'a> Quality<'a> {
         // There is no estimate where the mouse or the stick works only a pointer or a paddle.
         let has_camera = sync.is_some();
         let mut findings = vec![Findings::default(); table.rows.len()];
-        for episode in &table.episodes {
+        // Each of the findings compares the picture with the input.
+        for episode in table.episodes.iter().filter(|_| table.has_log) {
             for run in runs_where(episode.clone(), |step| table.rows[step].is_idle) {
                 let seconds = run.len() as f32 * table.step_seconds();
                 run.for_each(|step| findings[step].idle_seconds = seconds);
@@ -94,7 +95,9 @@ impl<'a> Quality<'a> {
         let Findings { idle_seconds, is_frozen, is_stuck, is_loading } = self.findings[index];
         let row = &self.table.rows[index];
         let mode = step.mode.unwrap_or(Mode::Gameplay);
-        let is_idle = is_idle(step, step.mode, controls);
+        // A model that sees no input has not shown that there was none.
+        let is_logged = self.table.has_log && !step.has_flag(flag::INFERRED_INPUT);
+        let is_idle = is_logged && is_idle(step, step.mode, controls);
         let is_black = row.looks_black && row.motion.is_some_and(|motion| motion.black);
         let is_duplicate =
             self.labelling.duplicates.iter().any(|run| run.contains(&(index as u32)));

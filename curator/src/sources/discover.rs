@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use playtrace_schemas::{document::Document, folder::FolderKind, recording};
 use playtrace_util::progress::{Failure, Progress};
 use walkdir::WalkDir;
@@ -16,12 +16,13 @@ use super::{
     owamcap::OwaMcap,
     owl::{self, Owl},
     support::paths::{has_extension, is_hidden},
+    video::{self, Owners, PlainVideo},
     vpt::{self, Vpt},
 };
 use crate::{diagnostics::Diagnostics, timeline::Input};
 
 pub(super) const WHAT_TO_GIVE: &str = "give a playtrace recording, a VPT .jsonl log, an OWAMcap .mcap, an OWL \
-                            Control or LeRobot folder, or a folder that holds some";
+                            Control or LeRobot folder, a video, or a folder that holds some";
 
 /// A folder that has one of these files is one recording or data set.
 pub(super) const FOLDER_MARKERS: [&str; 3] = [recording::Manifest::FILE, owl::LOG, lerobot::INFO];
@@ -51,13 +52,16 @@ pub fn search(
 
 pub(super) struct Search<'a> {
     cameras: &'a CameraChoice,
+    owners: Owners,
+    /// The first video that a walk passed over because it is part of something else.
+    first_owned: Option<anyhow::Error>,
     /// What must be said of each path, which the caller reports under the name that the user knows.
     pub remarks: Vec<(PathBuf, Diagnostics)>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(cameras: &'a CameraChoice) -> Self {
-        Self { cameras, remarks: Vec::new() }
+        Self { cameras, owners: Owners::default(), first_owned: None, remarks: Vec::new() }
     }
 
     fn fail(&mut self, path: &Path, cause: anyhow::Error) {
@@ -73,7 +77,13 @@ impl<'a> Search<'a> {
             other => bail!("it {}; {WHAT_TO_GIVE}", other.predicate()),
         };
         let has_failed = self.remarks[earlier..].iter().any(|(_, remarks)| remarks.has_failures());
-        ensure!(!found.is_empty() || has_failed, "no recording was found in it; {WHAT_TO_GIVE}");
+        let first_owned = self.first_owned.take();
+        if found.is_empty() && !has_failed {
+            return Err(match first_owned {
+                Some(cause) => cause.context("no recording was found in it"),
+                None => anyhow!("no recording was found in it; {WHAT_TO_GIVE}"),
+            });
+        }
         Ok(found)
     }
 
@@ -92,10 +102,25 @@ impl<'a> Search<'a> {
             Ok(vec![Arc::new(OwaMcap(file.into()))])
         } else if log.is_file() {
             Ok(vec![Arc::new(OwaMcap(log))])
-        } else if let Some(log) = vpt::log_for(file)? {
+        } else if let Some(log) = vpt::log_for(file) {
             Ok(vec![Arc::new(Vpt(log))])
+        } else if video::has_video_extension(file) {
+            self.plain_video(file)
         } else {
             bail!("it is in no format that playtrace reads; {WHAT_TO_GIVE}")
+        }
+    }
+
+    /// Fails if the video is part of something else. A recording's video may show what its log
+    /// marks as private, and would be in the corpus twice.
+    fn plain_video(&mut self, file: &Path) -> Result<Inputs> {
+        match self.owners.describe(file) {
+            None => Ok(vec![Arc::new(PlainVideo(file.into()))]),
+            Some(owner) => bail!(
+                "the video {} is {owner}; curate the recording itself, or copy the video elsewhere \
+                 to curate it with no log",
+                file.file_name().unwrap_or_default().display()
+            ),
         }
     }
 
@@ -130,12 +155,20 @@ impl<'a> Search<'a> {
                 }
             };
             let path = entry.path();
-            let is_log = has_extension(path, "mcap") && !is_hidden(path);
+            // A hidden folder holds deleted files, caches, or what a command is still writing.
+            let is_in_hidden = || path.ancestors().take(entry.depth()).any(is_hidden);
             let inputs = if entry.file_type().is_dir() {
                 self.detect_folder(path).transpose().inspect(|_| walk.skip_current_dir())
+            } else if !entry.file_type().is_file() || is_hidden(path) {
+                None
+            } else if has_extension(path, "mcap") || vpt::is_likely_log(path) {
+                Some(self.detect_file(path))
+            } else if video::is_video(path) && !is_in_hidden() {
+                let has_log = vpt::log_for(path).is_some() || path.with_extension("mcap").is_file();
+                let inputs = if has_log { Ok(Inputs::new()) } else { self.plain_video(path) };
+                inputs.map_err(|cause| _ = self.first_owned.get_or_insert(cause)).ok().map(Ok)
             } else {
-                let is_part = entry.file_type().is_file() && (is_log || vpt::is_likely_part(path));
-                is_part.then(|| self.detect_file(path))
+                None
             };
             match inputs.transpose() {
                 Ok(inputs) => found.extend(inputs.into_iter().flatten()),

@@ -24,6 +24,7 @@ pub mod owamcap;
 pub mod owl;
 pub mod remote;
 pub mod support;
+pub mod video;
 pub mod vpt;
 
 pub use discover::search;
@@ -31,3 +32,4 @@ pub use lerobot::{CameraChoice, LEROBOT, TASK_EVENT};
 pub use native::{NATIVE, Native};
 pub use remote::Bundle;
 pub use support::{READER_REVISION, name_list};
+pub use vpt::VPT;

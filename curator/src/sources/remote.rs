@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, ensure};
-use playtrace_schemas::{corpus, document::Document, folder::PARTS_FOLDER, recording};
+use playtrace_schemas::{Rate, corpus, document::Document, folder::PARTS_FOLDER, recording};
 use playtrace_storage::{Access, Bucket, Cache, Checksums, Object, Scratch};
 use playtrace_util::progress::{Failure, Progress};
 
@@ -16,13 +16,15 @@ use super::{
     discover::{FOLDER_MARKERS, Search, WHAT_TO_GIVE},
     lerobot,
     support::paths::{has_extension, is_hidden},
-    vpt,
+    video::has_video_extension,
 };
 use crate::{diagnostics::Warnings, ids::short_hash, timeline::Input};
 
 /// The objects that are needed together: a recording, or a whole LeRobot data set.
 pub struct Bundle {
     pub url: String,
+    /// This is false for plain videos.
+    pub has_log: bool,
     /// The prefix to which the objects' names are relative.
     parent: Bucket,
     objects: Vec<Object>,
@@ -86,14 +88,13 @@ fn group_objects(bucket: &Bucket, objects: Vec<Object>) -> (Vec<Bundle>, BTreeSe
     let with = |objects: &[Object], extension| {
         objects.iter().find(|object| has_extension(object.name.as_ref(), extension)).cloned()
     };
-    let log_of = |objects: &[Object]| {
-        let logless = || with(objects, "mp4").filter(|mp4| vpt::is_likely_part(mp4.name.as_ref()));
-        with(objects, "mcap").or(with(objects, "jsonl")).or_else(logless)
-    };
+    let log_of = |objects: &[Object]| with(objects, "mcap").or(with(objects, "jsonl"));
+    let is_video = |object: &&Object| has_video_extension(object.name.as_ref());
+    let mut taken = HashSet::new();
     for (stem, objects) in &stems {
         let Some(log) = log_of(objects) else { continue };
         let mut objects = objects.clone();
-        let folder = &stem[..stem.rfind('/').map_or(0, |slash| slash + 1)];
+        let folder = folder_of(stem);
         if has_extension(log.name.as_ref(), "mcap") {
             // An MCAP log may name further videos, or one whose name differs from its own.
             let start = if with(&objects, "mkv").is_some() { stem } else { folder };
@@ -103,9 +104,27 @@ fn group_objects(bucket: &Bucket, objects: Vec<Object>) -> (Vec<Bundle>, BTreeSe
                 objects.extend(with(others, "mkv").or(with(others, "mp4")));
             }
         }
+        taken.extend(objects.iter().map(|object| object.name.clone()));
         bundles.push(Bundle::new(bucket, &log.name, folder, objects));
     }
+    for (stem, objects) in stems.iter().filter(|(stem, _)| !is_in_hidden_folder(stem)) {
+        for video in objects.iter().filter(is_video).filter(|own| !taken.contains(&own.name)) {
+            // The text beside a video says whether that is a clip which playtrace wrote.
+            let objects = [video.clone()].into_iter().chain(with(objects, "txt")).collect();
+            let bundle = Bundle::new(bucket, &video.name, folder_of(stem), objects);
+            bundles.push(Bundle { has_log: false, ..bundle });
+        }
+    }
     (bundles, unfinished)
+}
+
+fn is_in_hidden_folder(name: &str) -> bool {
+    folder_of(name).split('/').any(|folder| folder.starts_with('.'))
+}
+
+/// Returns the part of an object's name up to its last slash, and that slash.
+fn folder_of(name: &str) -> &str {
+    &name[..name.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
 impl Bundle {
@@ -117,7 +136,8 @@ impl Bundle {
             let name = format!("{own}/{}", &object.name[folder.len()..]);
             object.name = name.trim_start_matches('/').into();
         }
-        Self { url: bucket.url(name), parent, objects, cameras: CameraChoice::default() }
+        let cameras = CameraChoice::default();
+        Self { url: bucket.url(name), has_log: true, parent, objects, cameras }
     }
 
     /// Returns a hash that changes when any object does, or the way in which the objects are read.
@@ -134,6 +154,21 @@ impl Bundle {
             stamp += &self.cameras.names().join(" ");
         }
         short_hash(&stamp)
+    }
+
+    /// Returns the step rate that the recording has unless another is asked for. This downloads
+    /// only a manifest, as the formats that have none all have the default rate.
+    pub fn own_rate(&self) -> Option<Rate> {
+        let manifest = |file: &str| {
+            let object = self.objects.iter().find(|object| object.name.ends_with(file))?;
+            let (bytes, _) = self.parent.read(&object.name).ok()??;
+            serde_json::from_slice::<serde_json::Value>(&bytes).ok()
+        };
+        let stepped = manifest(recording::Manifest::FILE).filter(|own| own["stepped"] == true);
+        match stepped.or_else(|| manifest(lerobot::INFO)) {
+            Some(own) => Rate::try_from(own["fps"].as_f64()?.round() as i64).ok(),
+            None => Some(corpus::DEFAULT_RATE),
+        }
     }
 
     /// Waits for room in the cache, downloads the objects and checks them.

@@ -6,3 +6,4 @@ pub mod reader;
 pub mod stretch;
 mod tone_map;
 pub mod video;
+mod view;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use ffmpeg_next::{format::stream::Stream, packet::side_data::Type};
-use playtrace_schemas::Size;
+use playtrace_schemas::{Rect, Size};
 
 use crate::Picture;
 
@@ -37,6 +37,17 @@ impl Orientation {
     /// Turns a stored size into the size that is shown, or the reverse.
     pub fn turn(self, size: Size) -> Size {
         if self.is_transposed { Size::new(size.height, size.width) } else { size }
+    }
+
+    /// Returns where the `pixels` of a frame that is shown at `size` are stored.
+    pub fn stored_rect(self, pixels: Rect, size: Size) -> Rect {
+        let span = |flips: bool, from: i32, to: i32, side: u32| {
+            if flips { (side as i32 - to, side as i32 - from) } else { (from, to) }
+        };
+        let x = span(self.flips_x, pixels.left, pixels.right, size.width);
+        let y = span(self.flips_y, pixels.top, pixels.bottom, size.height);
+        let ((left, right), (top, bottom)) = if self.is_transposed { (y, x) } else { (x, y) };
+        Rect { left, top, right, bottom }
     }
 
     pub fn apply(self, stored: Picture) -> Picture {

@@ -1,6 +1,7 @@
 //! Decodes a video one frame at a time.
 
 use std::{
+    collections::VecDeque,
     fs::File,
     io::{Read, Seek},
     path::{Path, PathBuf},
@@ -11,20 +12,23 @@ use ffmpeg_next::{
     Dictionary, Discard, Error, Packet, Rational, Rescale, codec, decoder,
     error::EAGAIN,
     ffi,
-    format::{self, context::StreamIo},
+    format::{self, context::StreamIo, stream::Disposition},
     frame, media,
     packet::Ref,
 };
-use playtrace_schemas::{Rate, SECOND_NS, Size, limits::SIDE};
+use playtrace_schemas::{Rate, SECOND_NS, Size, corpus::Crop, limits::SIDE};
 
 use super::{
     orientation::Orientation,
     stretch::{Stretcher, nearest_matrix, write_plain_rgb},
+    view,
 };
 use crate::{ColourMatrix, Picture};
 
 const NANOSECOND: Rational = Rational(1, SECOND_NS as i32);
 const MICROSECOND_NS: i64 = 1000;
+/// A playlist under a video's name must not lead FFmpeg to other files or hosts.
+const CONTAINERS: &str = "matroska,mov,flv,mpegts,avi";
 
 pub struct VideoReader {
     path: PathBuf,
@@ -39,6 +43,9 @@ pub struct VideoReader {
     first_wanted: i64,
     /// The frames to decode, sorted. Others between them are skipped, unless these depend on them.
     pub(crate) wanted_ns: Vec<i64>,
+    /// AVI stores no time at which to show a frame. The frames then take their packets' times in
+    /// order, and this queue has the times that no frame has taken yet.
+    untaken_pts: Option<VecDeque<i64>>,
 }
 
 /// What a packet says of its frame. `pts` is in the stream's own units of time.
@@ -47,6 +54,8 @@ pub(crate) struct PacketInfo {
     pub is_key: bool,
     /// An edit list hides some frames that others need.
     pub is_shown: bool,
+    /// A hash of the packet's length and of its last bytes.
+    pub hash: u64,
 }
 
 impl VideoReader {
@@ -71,12 +80,12 @@ impl VideoReader {
     ) -> Result<Self> {
         crate::start_ffmpeg();
         let open = || -> Result<Self, Error> {
-            // A playlist under a video's name must not lead FFmpeg to other files or hosts.
             let mut options: Dictionary = options.iter().collect();
-            options.set("format_whitelist", "matroska,mov");
+            options.set("format_whitelist", CONTAINERS);
             let io = StreamIo::from_read_seek(content)?;
             let input = format::input_from_stream(io, None, Some(options))?;
-            let stream = input.streams().best(media::Type::Video).ok_or(Error::StreamNotFound)?;
+            let stream = main_video(&input).ok_or(Error::StreamNotFound)?;
+            let is_untimed = input.format().name() == "avi";
             let mut context = codec::Context::from_parameters(stream.parameters())?;
             // This bounds a size that changes within the stream. FFmpeg counts the rows' padding too.
             // SAFETY: the pointer is to the context's own structure, which is not yet open.
@@ -92,10 +101,17 @@ impl VideoReader {
                 orientation: Orientation::default(),
                 first_wanted: i64::MIN,
                 wanted_ns: Vec::new(),
+                untaken_pts: is_untimed.then(VecDeque::new),
             })
         };
-        let mut reader = open()
-            .with_context(|| format!("{} is cut off, damaged or not a video", path.display()))?;
+        let mut reader = open().map_err(|cause| {
+            let fault = match cause {
+                Error::StreamNotFound => "has no video track",
+                Error::DecoderNotFound => "is in a codec that this FFmpeg cannot decode",
+                _ => "is cut off, damaged or not a video",
+            };
+            anyhow::Error::new(cause).context(format!("{} {fault}", path.display()))
+        })?;
         reader.orientation = Orientation::from_stream(&reader.stream()).map_err(|cause| {
             anyhow!("{} cannot be used, as {cause}; encode it again with ffmpeg", path.display())
         })?;
@@ -117,7 +133,9 @@ impl VideoReader {
             match self.decoder.receive_frame(&mut self.frame) {
                 Ok(()) if is_damaged(&self.frame) => return Ok(None),
                 Ok(()) => {
-                    let timestamp = self.frame.pts().or(self.frame.timestamp()).unwrap_or(0);
+                    let queued = self.untaken_pts.as_mut().and_then(VecDeque::pop_front);
+                    let timestamp = queued.or(self.frame.pts()).or(self.frame.timestamp());
+                    let timestamp = timestamp.unwrap_or(0);
                     return Ok(Some(self.nanoseconds(timestamp)));
                 }
                 Err(Error::Other { errno: EAGAIN }) => self.feed()?,
@@ -148,45 +166,66 @@ impl VideoReader {
         self.input
             .seek(target, ..target)
             .with_context(|| format!("cannot seek in {}", self.path.display()))?;
-        self.decoder.flush();
+        self.flush();
         Ok(())
+    }
+
+    fn flush(&mut self) {
+        self.decoder.flush();
+        self.untaken_pts.iter_mut().for_each(VecDeque::clear);
     }
 
     pub(crate) fn nanoseconds(&self, pts: i64) -> i64 {
         pts.rescale(self.time_base, NANOSECOND)
     }
 
-    /// Lists the rest of the stream's packets, and decodes nothing.
+    /// Lists the rest of the stream's packets, and decodes nothing. A damaged packet is listed
+    /// unless it is the last, which is only cut off.
     pub(crate) fn list_packets(&mut self) -> Result<Vec<PacketInfo>> {
         let mut packets = Vec::new();
-        while let Some(packet) = self.next_packet()? {
+        let mut whole_count = 0;
+        while let Some(packet) = self.read_packet()? {
             // SAFETY: the pointer is to the packet's own, initialised structure.
             let is_shown = unsafe { (*packet.as_ptr()).flags } & ffi::AV_PKT_FLAG_DISCARD == 0;
-            let info = |pts| PacketInfo { pts, is_key: packet.is_key(), is_shown };
+            let hash = hash_end(packet.data().unwrap_or_default());
+            let info = |pts| PacketInfo { pts, is_key: packet.is_key(), is_shown, hash };
             packets.extend(packet.pts().map(info));
+            if !packet.is_corrupt() {
+                whole_count = packets.len();
+            }
         }
+        packets.truncate(whole_count);
         Ok(packets)
     }
 
     /// Makes the key frame with exactly this `pts` the next to be decoded.
     pub(crate) fn start_at(&mut self, key_pts: i64) -> Result<()> {
-        let input = &mut self.input;
-        let flags = ffi::AVSEEK_FLAG_BACKWARD;
-        // SAFETY: the context is open. Where seeking fails, the search below does too.
-        unsafe { ffi::av_seek_frame(input.as_mut_ptr(), self.stream as i32, key_pts, flags) };
-        let mut key = self.skip_to(key_pts)?;
+        // A container with no index is searched by decoding times, which can overshoot the key frame.
+        let earlier_pts = key_pts.saturating_sub(SECOND_NS.rescale(NANOSECOND, self.time_base));
+        let mut key = None;
+        for target in [key_pts, earlier_pts] {
+            let flags = ffi::AVSEEK_FLAG_BACKWARD;
+            // SAFETY: the context is open. Where seeking fails, the search below does too.
+            unsafe {
+                ffi::av_seek_frame(self.input.as_mut_ptr(), self.stream as i32, target, flags)
+            };
+            key = self.skip_to(key_pts)?;
+            if key.is_some() {
+                break;
+            }
+        }
         if key.is_none() {
             *self = Self::open(&self.path)?;
             key = self.skip_to(key_pts)?;
         }
-        self.decoder.flush();
+        self.flush();
         self.decoder.skip_frame(Discard::Default);
         self.first_wanted = key_pts;
         self.send(key)
     }
 
     fn skip_to(&mut self, key_pts: i64) -> Result<Option<Packet>> {
-        while let Some(packet) = self.next_packet()? {
+        while let Some(packet) = self.read_packet()? {
             if packet.pts() == Some(key_pts) {
                 return Ok(Some(packet));
             } else if packet.is_key() && packet.pts() > Some(key_pts) {
@@ -216,7 +255,17 @@ impl VideoReader {
 
     /// Returns the frame last decoded, upright and stretched to `size`.
     pub fn picture(&mut self, size: Size) -> Result<Picture> {
-        let picture = self.stretcher.picture(&self.frame, self.orientation.turn(size));
+        self.cropped_picture(None, size)
+    }
+
+    /// Does as [`Self::picture`] for only the part of the frame that a `crop` keeps.
+    pub fn cropped_picture(&mut self, crop: Option<Crop>, size: Size) -> Result<Picture> {
+        let shown = self.size();
+        let pixels = crop.map(|crop| self.orientation.stored_rect(crop.in_frame(shown), shown));
+        let picture = view::select(&self.frame, pixels).and_then(|view| {
+            let frame = view.as_ref().unwrap_or(&self.frame);
+            self.stretcher.picture(frame, self.orientation.turn(size))
+        });
         let picture = picture.map(|stored| self.orientation.apply(stored));
         picture.with_context(|| format!("{} has unusable pixels", self.path.display()))
     }
@@ -236,24 +285,36 @@ impl VideoReader {
             return Ok(());
         }
         let gap = pts.and_then(|pts| self.wanted_ns.binary_search(&self.nanoseconds(pts)).err());
-        let is_unwanted = gap.is_some_and(|index| (1..self.wanted_ns.len()).contains(&index));
+        let is_unwanted = gap.is_some_and(|index| (1..self.wanted_ns.len()).contains(&index))
+            && self.untaken_pts.is_none();
         self.decoder.skip_frame(if is_unwanted { Discard::NonReference } else { Discard::Default });
         self.send(packet)
     }
 
     fn send(&mut self, packet: Option<Packet>) -> Result<()> {
-        if packet.is_some_and(|packet| self.decoder.send_packet(&packet).is_ok()) {
+        if let Some(packet) = packet.filter(|packet| self.decoder.send_packet(packet).is_ok()) {
+            self.untaken_pts.iter_mut().for_each(|queue| queue.extend(packet.pts()));
             return Ok(());
         }
         self.decoder.send_eof().with_context(|| format!("cannot decode {}", self.path.display()))
     }
 
+    /// Returns `None` at the end of the stream, and at a damaged packet.
     pub(crate) fn next_packet(&mut self) -> Result<Option<Packet>> {
+        Ok(self.read_packet()?.filter(|packet| !packet.is_corrupt()))
+    }
+
+    fn read_packet(&mut self) -> Result<Option<Packet>> {
         loop {
             let mut packet = Packet::empty();
             match packet.read(&mut self.input) {
                 Ok(()) if packet.stream() != self.stream => {}
-                Ok(()) => return Ok((!packet.is_corrupt()).then_some(packet)),
+                Ok(()) => {
+                    if self.untaken_pts.is_some() {
+                        packet.set_pts(packet.dts());
+                    }
+                    return Ok(Some(packet));
+                }
                 Err(Error::Eof | Error::InvalidData) => return Ok(None),
                 Err(error) => {
                     return Err(error).context(format!("cannot read {}", self.path.display()));
@@ -261,6 +322,22 @@ impl VideoReader {
             }
         }
     }
+}
+
+/// Returns the stream that a player would show. Cover art is a video stream too.
+fn main_video(input: &format::context::Input) -> Option<format::stream::Stream<'_>> {
+    let moves = |stream: &format::stream::Stream| {
+        stream.parameters().medium() == media::Type::Video
+            && !stream.disposition().contains(Disposition::ATTACHED_PIC)
+    };
+    input.streams().best(media::Type::Video).filter(moves).or_else(|| input.streams().find(moves))
+}
+
+/// Returns an FNV-1a hash. The end of a compressed frame depends on all that comes before it.
+fn hash_end(bytes: &[u8]) -> u64 {
+    const PRIME: u64 = 0x100_0000_01b3;
+    let end = bytes.iter().rev().take(64);
+    end.fold(bytes.len() as u64, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(PRIME))
 }
 
 fn open_file(path: &Path) -> Result<File> {

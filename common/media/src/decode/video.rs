@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use playtrace_schemas::{MILLISECOND_NS, Rate, SECOND_NS, Size};
+use playtrace_schemas::{MILLISECOND_NS, Rate, SECOND_NS, Size, checksum::sha256_of};
 
 use crate::{ColourMatrix, VideoReader};
 
@@ -21,6 +21,8 @@ pub struct Video {
     times_ns: Vec<i64>,
     usual_interval_ns: i64,
     keys: Vec<KeyFrame>,
+    content_hash: String,
+    has_clock_reset: bool,
     /// Opening a long file is slow, so its readers are used again.
     idle: Mutex<Vec<Cursor>>,
 }
@@ -56,7 +58,9 @@ impl Video {
         let mut reader = VideoReader::open(path)?;
         let packets = reader.list_packets()?;
         let shown = packets.iter().filter(|info| info.is_shown);
-        let mut times_ns: Vec<i64> = shown.map(|info| reader.nanoseconds(info.pts)).collect();
+        let mut times_ns: Vec<i64> =
+            shown.clone().map(|info| reader.nanoseconds(info.pts)).collect();
+        let hashes: Vec<u8> = shown.flat_map(|info| info.hash.to_le_bytes()).collect();
         times_ns.sort_unstable();
         let mut intervals: Vec<i64> =
             times_ns.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
@@ -65,6 +69,7 @@ impl Video {
         let keys = packets.iter().filter(|info| info.is_key);
         let key_frame = |pts| KeyFrame { time_ns: reader.nanoseconds(pts), pts };
         let mut keys = Vec::from_iter(keys.map(|key| key_frame(key.pts)));
+        let has_clock_reset = !keys.is_sorted_by_key(|key| key.pts);
         keys.sort_by_key(|key| key.pts);
         let size = reader.declared_size();
         let matrix = reader.declared_matrix();
@@ -76,6 +81,8 @@ impl Video {
             times_ns,
             usual_interval_ns,
             keys,
+            content_hash: sha256_of(&hashes),
+            has_clock_reset,
             idle,
         }))
     }
@@ -90,6 +97,17 @@ impl Video {
 
     pub fn matrix(&self) -> ColourMatrix {
         self.matrix
+    }
+
+    /// Returns a hash of the compressed frames. Copying them into another container keeps it,
+    /// unless that container frames them differently, as MPEG-TS does.
+    pub fn content_hash(&self) -> &str {
+        &self.content_hash
+    }
+
+    /// Whether the timestamps start again partway, as they do in files that were simply joined.
+    pub fn has_clock_reset(&self) -> bool {
+        self.has_clock_reset
     }
 
     /// Returns each frame's timestamp, in rising order.

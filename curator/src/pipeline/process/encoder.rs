@@ -9,8 +9,8 @@ use playtrace_schemas::{
 use crate::{
     annotate::Annotator,
     diagnostics::Warnings,
-    encode::{Workers, ingest},
-    pipeline::{context::Context, input::ScannedInput, rules},
+    encode::{Workers, borders, ingest},
+    pipeline::{context::Context, input::ScannedInput, rules, video_rate::VideoRates},
     privacy::{self, RedactionPlan},
     profiles::Profiles,
     store::Staging,
@@ -20,6 +20,7 @@ use crate::{
 pub struct Encoder<'a> {
     pub context: &'a Context<'a>,
     pub settings: Settings,
+    pub video_rates: &'a VideoRates,
     pub profiles: Profiles,
     pub corrections: &'a Corrections,
     pub workers: &'a Workers,
@@ -40,14 +41,19 @@ impl Encoder<'_> {
         staging: &Staging,
     ) -> Result<Entry> {
         let Self { context, profiles, corrections, .. } = self;
-        let Settings { rate, size, split_by, .. } = self.settings;
+        let Settings { size, split_by, .. } = self.settings;
+        let rate = input.rate(old, self.settings, self.video_rates);
         let mut repairs = RepairLog::default();
         let reader = input.reader.as_ref().expect("only an input that was scanned here is encoded");
-        let (info, source) = reader.open(rate, &mut repairs)?;
+        let (mut info, source) = reader.open(rate, &mut repairs)?;
+        if let Some(video) = &info.plain_video {
+            info.crop = self.workers.pool.install(|| borders::find(video))?;
+        }
         let current = rules::from_profiles(input, old, &context.config, profiles);
         let erasures = privacy::erasures(corrections.for_recording(&input.id));
         let redaction = rules::for_input(&info.redaction, old, &current, &erasures);
         let plan = RedactionPlan::from_input(&redaction.without(&info.redaction), &**reader)?;
+        let plan = plan.cropped(info.crop);
         let source = plan.apply(source, info.rate);
         let ingested = ingest(&info, source, Some(size), &mut repairs, staging, self.workers)?;
         let left_out = |(&reason, &duration_ns): (&&str, &i64)| LedgerRow {
@@ -68,6 +74,7 @@ impl Encoder<'_> {
             split: split_by.split(&input.id, ""),
             rate: info.rate,
             size,
+            crop: info.crop,
             episodes: Default::default(),
             steps: Default::default(),
             video: ingested.video,
@@ -86,6 +93,8 @@ impl Encoder<'_> {
             origin: input.origin.clone(),
             labelling: Labelling { has_structure: true, ..Labelling::default() },
             redaction,
+            inferred_input: None,
+            input_audit: None,
             selected: None,
         };
         context.config.inherit_overrides(&mut entry, old);
@@ -96,6 +105,9 @@ impl Encoder<'_> {
         for kind in entry.repairs.keys() {
             let Some(loss) = repairs.take_loss(kind) else { continue };
             self.warnings.add(kind, &title, format!("{title}: {loss}"));
+        }
+        if let Some(crop) = entry.crop {
+            context.progress.note(&format!("{title} has black borders, and was cropped to {crop}"));
         }
         let typing_s = seconds(entry.left_out_ns(left_out::TYPING));
         if typing_s > 0.0 {

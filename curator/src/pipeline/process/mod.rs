@@ -19,6 +19,7 @@ use super::{
     relabel::relabel,
     shards::{Merge, run_again},
     transaction::Transaction,
+    video_rate::VideoRates,
 };
 use crate::{
     diagnostics::Warnings,
@@ -37,13 +38,14 @@ const WORK_PER_CHECKPOINT: u32 = 20;
 
 pub fn process(
     pending: Vec<PendingInput>,
+    video_rates: &VideoRates,
     context: &Context,
     txn: &mut Transaction,
     merge: Option<&mut Merge>,
 ) -> Result<()> {
     let mut entries = match merge {
         Some(merge) => import_all(pending, context, txn, merge)?,
-        None => encode_all(pending, context, txn)?,
+        None => encode_all(pending, video_rates, context, txn)?,
     };
     upsert(&mut entries, &mut txn.manifest, &mut txn.encoded_ids);
     Ok(())
@@ -52,6 +54,7 @@ pub fn process(
 /// Commits finished entries from time to time, and returns those since the last such checkpoint.
 fn encode_all(
     pending: Vec<PendingInput>,
+    video_rates: &VideoRates,
     context: &Context,
     txn: &mut Transaction,
 ) -> Result<Vec<Entry>> {
@@ -67,6 +70,7 @@ fn encode_all(
     let encoder = Encoder {
         context,
         settings: manifest.settings,
+        video_rates,
         profiles: Profiles::new(manifest),
         corrections,
         workers,

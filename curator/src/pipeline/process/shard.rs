@@ -18,7 +18,8 @@ use crate::{
         input::{EntryIndex, FileHashes, ScannedInput, SourceNames, StampIndex, shared_stamp},
         rules,
         shards::{ShardResult, ShardStaging, result_key},
-        work::WorkItem,
+        video_rate::VideoRates,
+        work::{Shard, WorkItem},
     },
     profiles::Profiles,
     sources::Bundle,
@@ -53,8 +54,10 @@ struct ShardWorker<'a> {
 }
 
 /// A bad input is reported in the result. It is an error only if `output` cannot be written.
+/// `all_items` are those of the whole curation, of which this takes the share of `shard`.
 pub fn process_shard(
-    items: &[WorkItem],
+    all_items: &[WorkItem],
+    shard: Shard,
     context: &Context,
     corpus: Snapshot,
     output: &ShardStaging,
@@ -62,12 +65,15 @@ pub fn process_shard(
     let Snapshot { live, mut manifest } = corpus;
     let tombstones = Tombstones::read(&manifest)?;
     context.config.apply_to_corpus(&mut manifest, &tombstones);
+    let items: Vec<&WorkItem> =
+        all_items.iter().filter(|item| item.shard(shard.count) == shard).collect();
     let cache = Cache::open()?;
     let scratch = cache.scratch(0)?;
     let worker = ShardWorker {
         encoder: Encoder {
             context,
             settings: manifest.settings,
+            video_rates: &VideoRates::new(&manifest, all_items),
             profiles: Profiles::new(&manifest),
             // The merge relabels whatever has corrections.
             corrections: &Corrections::default(),
@@ -177,17 +183,20 @@ impl ShardWorker<'_> {
 
     /// Whether the merge's plan may want the input, and would not find it encoded.
     fn needs_encoding(&self, input: &ScannedInput) -> bool {
-        let Encoder { context, settings, profiles, .. } = &self.encoder;
+        let Encoder { context, settings, video_rates, profiles, .. } = &self.encoder;
         let old = self.entries.same_id(input);
         let rules = rules::from_profiles(input, old, &context.config, profiles);
         let is_encoded = input.encoded.as_ref().is_some_and(|entry| {
             entry.files().all(|file| self.output.files.has(file))
+                && input.rate(old, *settings, video_rates).is_none_or(|rate| rate == entry.rate)
                 && (rules.typing || !entry.redaction.typing)
         });
         !(is_encoded
             || input.is_forgotten(&self.tombstones, &context.config)
             || input.is_unwanted_model_play(&self.entries, &context.config)
             || self.entries.original(input).is_some()
-            || old.is_some_and(|old| input.is_up_to_date(old, &rules, *settings, &self.staging)))
+            || old.is_some_and(|old| {
+                input.is_up_to_date(old, &rules, *settings, video_rates, &self.staging)
+            }))
     }
 }

@@ -126,6 +126,7 @@ impl Layout {
                 )
             })?;
             self.add_state(&mut step, row);
+            add_input_source(&mut step, row);
             Ok(step)
         };
         let mut steps: Vec<Step> = rows.iter().enumerate().map(step).collect::<Result<_>>()?;
@@ -202,6 +203,21 @@ impl Layout {
             step.cursor_dx = step.yaw_deg.map(|degrees| degrees / across);
             step.cursor_dy = step.pitch_deg.map(|degrees| degrees / down);
         }
+    }
+}
+
+/// An export whose whole steps have been taken out still says which actions were not logged.
+fn add_input_source(step: &mut Step, row: &Row) {
+    let [_, is_inferred, is_missing] = numbers(&row.input_source)[..] else { return };
+    if step.has_flag(flag::MISSING_INPUT) {
+        return;
+    }
+    if is_missing == Some(1.0) {
+        step.flags.push(flag::MISSING_INPUT.into());
+    } else if is_inferred == Some(1.0) {
+        let confidence = numbers(&row.input_confidence).first().copied().flatten();
+        step.input_confidence = Some(confidence.unwrap_or(0.0).clamp(0.0, 1.0) as f32);
+        step.flags.push(flag::INFERRED_INPUT.into());
     }
 }
 

@@ -11,6 +11,10 @@ use serde_json::{Map, Value, json};
 pub const STEP_COLUMN: &str = "playtrace.step_v1";
 /// This column repeats the pointer's position, in the export of a game that is played with one.
 pub const CURSOR_COLUMN: &str = "observation.cursor";
+/// This column says whether the action was logged, inferred or is missing, unless all were logged.
+pub const INPUT_SOURCE_COLUMN: &str = "playtrace.input_source";
+/// This column has the confidence in an inferred action, and 0 beside any other.
+pub const INPUT_CONFIDENCE_COLUMN: &str = "playtrace.input_confidence";
 pub const AXIS: &str = "axis_";
 pub const BUTTON: &str = "mouse_";
 /// A trigger's button has this suffix, because its own name is an axis to other readers.

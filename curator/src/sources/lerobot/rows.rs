@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{
     info::{INFO, Info, file_in},
     listing::Episode,
-    raw::STEP_COLUMN,
+    raw::{INPUT_CONFIDENCE_COLUMN, INPUT_SOURCE_COLUMN, STEP_COLUMN},
     tables::{Record, for_each_row, numbers, parquet_files, read_records, whole_number},
     vectors::Vectors,
 };
@@ -42,6 +42,11 @@ pub struct Row {
     /// The mode is read only in playtrace's own exports.
     #[serde(skip)]
     pub mode: Value,
+    /// Only playtrace's own exports have these two, and only if some input was not logged.
+    #[serde(skip)]
+    pub input_source: Value,
+    #[serde(skip)]
+    pub input_confidence: Value,
     #[serde(skip)]
     pub frame_index: Option<u64>,
     /// The timestamp is in seconds.
@@ -85,6 +90,8 @@ fn parse_row(mut record: Record, vectors: &Vectors) -> Row {
         padding: take("observation.state_dim_is_pad"),
         step_json: take(STEP_COLUMN).as_str().map(String::from),
         mode: take("mode"),
+        input_source: take(INPUT_SOURCE_COLUMN),
+        input_confidence: take(INPUT_CONFIDENCE_COLUMN),
         timestamp: numbers(&take("timestamp")).first().copied().flatten(),
     }
 }

@@ -5,13 +5,15 @@ use serde_json::Value;
 
 use super::{
     info::{Feature, INFO, Info},
-    raw::{CURSOR_COLUMN, STEP_COLUMN},
+    raw::{CURSOR_COLUMN, INPUT_CONFIDENCE_COLUMN, INPUT_SOURCE_COLUMN, STEP_COLUMN},
     tables::Record,
 };
 use crate::{diagnostics::Diagnostics, sources::support::name_list};
 
 /// These columns are read besides the action's and the state's.
-const COLUMNS: [&str; 8] = [
+const COLUMNS: [&str; 10] = [
+    INPUT_SOURCE_COLUMN,
+    INPUT_CONFIDENCE_COLUMN,
     "episode_index",
     "frame_index",
     "timestamp",

@@ -64,6 +64,18 @@ impl Input for OwaMcap {
 }
 
 impl OwaMcap {
+    /// Returns every video that the log names and that is there, as far as the log can be read.
+    pub fn videos(&self) -> Vec<PathBuf> {
+        let mut tracks = Vec::new();
+        if let Ok(mut messages) = Messages::open(&self.0) {
+            while let Ok(Some(message)) = messages.next()
+                && (message.topic != Topic::Screen || add_frame(&mut tracks, &message).is_ok())
+            {
+            }
+        }
+        tracks.iter().filter_map(|track| track.path(&self.0).ok().flatten()).collect()
+    }
+
     fn read_start(&self) -> Result<LogStart> {
         let mut messages = Messages::open(&self.0)?;
         let mut identity = Vec::new();

@@ -11,39 +11,37 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use chrono::{DateTime, Datelike, NaiveDate};
 use playtrace_media::arrow_cursor;
 use playtrace_schemas::{MILLISECOND_NS, Mode, Rate};
 
-use super::support::{
-    READER_REVISION, id_from,
-    paths::{has_extension, is_hidden},
-    recorded_on,
-    stepped::Rows,
-};
+use super::support::{READER_REVISION, id_from, paths::has_extension, recorded_on, stepped::Rows};
 use crate::timeline::{Emit, GAP_NS, Input, RepairLog, Source, SourceInfo, Sprite, left_out};
 use log::{RATE, Row};
 use steps::VIDEO_SIZE;
 
+pub const VPT: &str = "vpt";
+
+pub const GAME: &str = "minecraft";
+
 /// Returns the log that `file` is, or is the video of, and `None` if it is neither.
-pub fn log_for(file: &Path) -> Result<Option<PathBuf>> {
-    if has_extension(file, "jsonl") {
-        return Ok(Some(file.into()));
+pub fn log_for(file: &Path) -> Option<PathBuf> {
+    match has_extension(file, "jsonl") {
+        true => Some(file.into()),
+        false => sibling(file, "jsonl").filter(|_| has_extension(file, "mp4")),
     }
-    if !has_extension(file, "mp4") {
-        return Ok(None);
-    }
-    let log = sibling(file, "jsonl");
-    ensure!(log.is_some(), "it has no .jsonl log of the same name beside it; fetch that too");
-    Ok(log)
 }
 
-/// Whether a file met while searching a folder belongs to a VPT recording, even a broken one.
-pub fn is_likely_part(file: &Path) -> bool {
-    let is_log = has_extension(file, "jsonl");
-    let is_evident = || is_log && (sibling(file, "mp4").is_some() || log::looks_like_a_log(file));
-    !is_hidden(file) && (RecordingName::parse(file).is_some() || is_evident())
+/// Whether a file met while searching a folder is the log of a VPT recording, even a broken one.
+pub fn is_likely_log(file: &Path) -> bool {
+    let is_evident = || sibling(file, "mp4").is_some() || log::looks_like_a_log(file);
+    has_extension(file, "jsonl") && (RecordingName::parse(file).is_some() || is_evident())
+}
+
+/// Returns the tester's alias, if the file is named as VPT's recorder names its own.
+pub fn tester_in_name(file: &Path) -> Option<String> {
+    RecordingName::parse(file).map(|name| name.alias)
 }
 
 fn sibling(file: &Path, extension: &str) -> Option<PathBuf> {
@@ -83,12 +81,12 @@ impl Input for Vpt {
         let day = logged_day.or(name.as_ref().and_then(|name| name.day));
         let info = SourceInfo {
             content_id: Some(content_id),
-            game: "minecraft".into(),
+            game: GAME.into(),
             details: recorded_on(day),
             tester: name.map(|name| name.alias).unwrap_or_default(),
             has_video: sibling(&self.0, "mp4").is_some(),
             state_slots: steps::STATE_SLOTS.iter().map(|&slot| slot.into()).collect(),
-            ..SourceInfo::new("vpt", id, rate)
+            ..SourceInfo::new(VPT, id, rate)
         };
         Ok((info, Box::new(move |repairs, emit| self.read(&rows, rate, repairs, emit))))
     }
