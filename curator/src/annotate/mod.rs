@@ -130,9 +130,9 @@ impl Annotator<'_> {
             if always_has_pointer && step.mode != Some(Mode::Gui) {
                 (step.cursor_x, step.cursor_y, step.cursor_dx, step.cursor_dy) = Default::default();
             }
+            filler.fill(index, &mut step)?;
             // With no log, the actions and the turn are unknown, which is not the same as none.
             if table.has_log || !step.has_flag(flag::MISSING_INPUT) {
-                filler.fill(index, &mut step)?;
                 add_actions(&mut step, &controls);
             }
             quality.add_flags(index, &mut step, &controls);
