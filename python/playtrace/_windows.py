@@ -23,7 +23,13 @@ class Window(TypedDict):
     mouse: NDArray[np.float32]
     """`[steps, 2]`: raw counts, right and down."""
     has_mouse: NDArray[np.bool_]
-    """`[steps]`: false where the source has only the pointer's travel, and `mouse` is 0."""
+    """`[steps]`: false where the input is missing, or the source has only the pointer's travel."""
+    has_input: NDArray[np.bool_]
+    """`[steps]`: false where the input is missing, and so only looks idle."""
+    is_inferred: NDArray[np.bool_]
+    """`[steps]`: true where a model inferred the input from the pictures."""
+    input_confidence: NDArray[np.float32]
+    """`[steps]`: that model's confidence from 0 to 1, and NaN where the input is not inferred."""
     cursor: NDArray[np.float32]
     """`[steps, 2]`: the pointer's position in fractions of the picture, NaN where there is none."""
     pad_axes: NDArray[np.float32]
@@ -43,10 +49,11 @@ class Windows:
     """Every window of `length` steps in some corpora or subsets, by index.
 
     None crosses the end of an episode, or a step that is left out: one that the filters do not
-    choose, that is excluded, or that lacks its input or is known to be wrong, unless `keep_flags`
-    names that flag. The filter `splits` takes the place of `split`. A window has the picture of
-    every `frame_step`th step, stretched to `height` and `width`. The columns of its arrays are all
-    that these steps have, unless `key_slots`, `pad_slots` and `state_slots` name them.
+    choose, that is excluded, or that has no logged input or is known to be wrong, unless
+    `keep_flags` names that flag. The filter `splits` takes the place of `split`. A window has the
+    picture of every `frame_step`th step, stretched to `height` and `width`. The columns of its
+    arrays are all that these steps have, unless `key_slots`, `pad_slots` and `state_slots` name
+    them.
     """
 
     def __init__(

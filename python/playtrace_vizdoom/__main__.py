@@ -31,7 +31,13 @@ def parse() -> argparse.Namespace:
     collect.add_argument("scenario", help="the expert knows defend_the_center and defend_the_line")
     collect.add_argument("--out", type=Path, help="a new folder, for `playtrace curate`")
     collect.add_argument(
-        "--policy", choices=["expert", "random", "wander"], default="expert", help="who plays"
+        "--policy",
+        choices=["expert", "random", "wander", "roam"],
+        default="expert",
+        help="who plays",
+    )
+    collect.add_argument(
+        "--maps", nargs="+", default=[], metavar="MAP", help="maps to play in turn, such as MAP01"
     )
     collect.add_argument("--episodes", type=positive, default=50, help="how many to play")
     collect.add_argument("--seed", type=int, default=FIRST_TRAINING_SEED, help="the first")
@@ -57,7 +63,7 @@ def main() -> None:
             from .collect import collect
 
             seeds = range(args.seed, args.seed + args.episodes)
-            scores = collect(args.scenario, args.policy, seeds, args.out)
+            scores = collect(args.scenario, args.policy, seeds, args.maps, args.out)
             results.write(json.dumps(scores).encode() + b"\n")
     except ModuleNotFoundError as error:
         remedy = f"run scripts/setup, or `{sys.executable} -m pip install {error.name}`"

@@ -10,11 +10,15 @@ from .lerobot import DataSet
 from .policies import POLICIES
 
 
-def collect(scenario: str, policy: str, seeds: range, out: Path | None) -> dict[str, object]:
+def collect(
+    scenario: str, policy: str, seeds: range, maps: list[str], out: Path | None
+) -> dict[str, object]:
     with Game(scenario, privileged=True) as game:
         data = DataSet(out, game.task) if out else None
         rewards = []
-        for seed in seeds:
+        for index, seed in enumerate(seeds):
+            if maps:
+                game.doom.set_doom_map(maps[index % len(maps)])
             rewards.append(play(game, policy, seed, data))
             print(f"seed {seed}: reward {rewards[-1]:g}", file=sys.stderr)
     error = statistics.stdev(rewards) / math.sqrt(len(rewards)) if len(rewards) > 1 else None

@@ -60,6 +60,8 @@ class Game:
         doom.set_objects_info_enabled(privileged)
         doom.set_window_visible(False)
         doom.set_sound_enabled(False)
+        doom.set_audio_buffer_enabled(False)
+        doom.set_automap_buffer_enabled(False)
         doom.set_mode(vizdoom.Mode.PLAYER)
         # The engine leaves its settings and a folder wherever it starts.
         self.home = tempfile.TemporaryDirectory()

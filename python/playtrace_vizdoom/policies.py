@@ -1,4 +1,4 @@
-"""Scripted players: an expert to imitate, a random one to measure against, and a wanderer."""
+"""Scripted players: an expert to imitate, a random one to measure against, and two explorers."""
 
 import math
 import random
@@ -32,6 +32,17 @@ WANDERING = {"MOVE_FORWARD": 0.45, "ATTACK": 0.1}
 TURNING_CHANCE = 0.6
 WANDERING_TURN = 3.5
 WANDERING_TICKS = (8, 48)
+# The roamer's legs choose one of each pair, or neither, and its aim one of these fastest turns.
+STRIDES = (
+    ("MOVE_FORWARD", "MOVE_FORWARD", "MOVE_BACKWARD", None),
+    ("MOVE_LEFT", "MOVE_RIGHT", None, None),
+)
+ROAMING_TURNS = (0.0, 0.0, 1.0, 3.0, FASTEST_TURN)
+ROAMING_TICKS = (10, 45)
+FIRING_CHANCE = 0.1
+# Like a person, it gives up after pushing at a wall for this long. A slower walk counts as pushing.
+PUSHING_TICKS = 6
+SLOWEST_WALK = 1.5
 
 
 class Expert:
@@ -109,8 +120,39 @@ class Wanderer:
         return self.plan.pop()
 
 
+class Roamer:
+    """Walks and turns independently, so that a model can learn what each control does."""
+
+    def __init__(self, game: Game, seed: int) -> None:
+        self.buttons = game.buttons
+        self.random = random.Random(seed)
+        self.held: frozenset[str] = frozenset()
+        self.ticks_left = self.ticks_pushing = 0
+        self.position = (0.0, 0.0)
+        self.turns: list[float] = []
+
+    def __call__(self, state: vizdoom.GameState) -> Action:
+        draw = self.random
+        x, y, *_ = variables(state).values()
+        is_pushing = self.held - {"ATTACK"} and math.dist((x, y), self.position) < SLOWEST_WALK
+        self.ticks_pushing = self.ticks_pushing + 1 if is_pushing else 0
+        self.position = (x, y)
+        self.ticks_left -= 1
+        if self.ticks_left < 0 or self.ticks_pushing > PUSHING_TICKS:
+            chosen = {draw.choice(stride) for stride in STRIDES}
+            chosen.add("ATTACK" if draw.random() < FIRING_CHANCE else None)
+            self.held = frozenset(name for name in self.buttons if name in chosen)
+            self.ticks_left, self.ticks_pushing = draw.randint(*ROAMING_TICKS), 0
+        if not self.turns:
+            peak = draw.uniform(-1, 1) * draw.choice(ROAMING_TURNS)
+            ticks = draw.randint(*ROAMING_TICKS)
+            self.turns = [peak * math.sin(math.pi * (at + 0.5) / ticks) for at in range(ticks)]
+        return Action(self.held, self.turns.pop())
+
+
 POLICIES: dict[str, Callable[[Game, int], Policy]] = {
     "expert": Expert,
     "random": random_player,
     "wander": Wanderer,
+    "roam": Roamer,
 }

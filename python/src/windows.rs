@@ -7,8 +7,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use numpy::{Element, PyArray1, PyArrayMethods};
-use playtrace_loader::{Dataset, Episode, LoadOptions, Position, Shuffle, Slots, Span};
-use playtrace_schemas::{Mode, Size, corpus::flag};
+use playtrace_loader::{Dataset, Episode, LoadOptions, Position, Row, Shuffle, Slots, Span};
+use playtrace_schemas::{
+    Mode, Size,
+    corpus::{InputSource, flag},
+};
 use playtrace_util::progress::Progress;
 use pyo3::{prelude::*, types::PyDict};
 use rand::{SeedableRng, rngs::ChaCha8Rng};
@@ -53,8 +56,8 @@ impl Windows {
         detached(py, || {
             let load = LoadOptions {
                 selection: selection_from(&options.filters)?,
-                // A step whose input was lost looks idle, which no model should learn.
-                unusable_flags: &[flag::MISSING_INPUT],
+                // A program that does not ask for these steps would take their input for a player's.
+                unusable_flags: &[flag::MISSING_INPUT, flag::INFERRED_INPUT],
                 rate: None,
                 ignores_inferred_input: false,
             };
@@ -124,8 +127,16 @@ impl Windows {
         window.set_item("keys", array(py, keys.collect(), &[length, self.key_slots.len()])?)?;
         let mouse = rows.iter().flat_map(|row| row.motion).collect();
         window.set_item("mouse", array(py, mouse, &[length, 2])?)?;
-        let has_mouse = rows.iter().map(|row| row.has_motion).collect();
-        window.set_item("has_mouse", array(py, has_mouse, &[length])?)?;
+        let mask = |holds: fn(&Row) -> bool| array(py, rows.iter().map(holds).collect(), &[length]);
+        window.set_item(
+            "has_mouse",
+            mask(|row| row.has_motion && row.input != InputSource::Missing)?,
+        )?;
+        window.set_item("has_input", mask(|row| row.input != InputSource::Missing)?)?;
+        window.set_item("is_inferred", mask(|row| row.input == InputSource::Inferred)?)?;
+        let confidence = |step| episode.input_confidence(step).unwrap_or(f32::NAN);
+        let confidences = steps.clone().map(confidence).collect();
+        window.set_item("input_confidence", array(py, confidences, &[length])?)?;
         let cursor = steps.clone().flat_map(|step| episode.pointer(step).unwrap_or([f32::NAN; 2]));
         window.set_item("cursor", array(py, cursor.collect(), &[length, 2])?)?;
         for (item, slots, names, absent) in [

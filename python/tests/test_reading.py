@@ -33,8 +33,31 @@ def test_a_corpus_of_each_version_opens(version):
     assert len(corpus.table("steps")) == corpus.manifest["stats"]["steps"]
     without_screen = 0 if version == "v4" else len(corpus.table("steps"))
     assert corpus.table("steps", "screen")["screen"].null_count == without_screen
+    assert not any(corpus.table("steps", "input_confidence")["input_confidence"].to_pylist())
     assert len(corpus.table("episodes")) == corpus.manifest["stats"]["episodes"]
     assert playtrace.Windows(corpus, 2, split=None)[-1]["frames"].any()
+
+
+def test_windows_have_input_that_was_not_logged_only_when_asked_and_then_say_so(corpus, tmp_path):
+    run("export", corpus, "--format", "lerobot-v3", "--out", tmp_path / "exported")
+    (path,) = tmp_path.glob("exported/data/*/*.parquet")
+    table, column = pq.read_table(path), "playtrace.step_v1"
+    steps = [json.loads(text) for text in table[column].to_pylist()]
+    steps[1].update(flags=["inferred_input"], input_confidence=0.75)
+    steps[2].update(flags=["missing_input"])
+    edited = pa.array(map(json.dumps, steps))
+    pq.write_table(table.set_column(table.schema.get_field_index(column), column, edited), path)
+    mixed = tmp_path / "mixed"
+    run("curate", tmp_path / "exported", "--out", mixed, "--size", SIZE)
+
+    flags = ["inferred_input", "missing_input"]
+    assert playtrace.Windows(mixed, 3, split=None).left_out == dict.fromkeys(flags, 1)
+    window = playtrace.Windows(mixed, 3, split=None, keep_flags=flags)[0]
+    assert window["is_inferred"].tolist() == [False, True, False]
+    assert window["has_input"].tolist() == window["has_mouse"].tolist() == [True, True, False]
+    np.testing.assert_equal(window["input_confidence"], [np.nan, 0.75, np.nan])
+    inferred = playtrace.Corpus(mixed, flags="inferred_input").table("steps")
+    assert inferred["input_confidence"].to_pylist() == [0.75]
 
 
 def test_columns_come_in_the_order_asked_and_mistakes_are_named(corpus, tmp_path):

@@ -17,6 +17,7 @@ mod fixtures {
     pub mod files;
     pub mod pointer_game;
     pub mod synthetic;
+    pub mod unlogged;
 }
 mod games {
     pub mod arena;
@@ -51,6 +52,7 @@ pub use fixtures::{
         frame_ns, read_frame_number, recording_manifest, write_events, write_numbered,
         write_recording, write_recording_with, write_video,
     },
+    unlogged::set_input_source,
 };
 pub use games::{
     arena::{Arena, Errand},

@@ -69,7 +69,7 @@ fn describe_run(RunExportReport { files, bytes }: &RunExportReport) -> String {
 }
 
 fn describe_corpus(exported: &ExportReport) -> String {
-    let ExportReport { episodes, steps, seconds, frames_encoded, left_out } = exported;
+    let ExportReport { episodes, steps, seconds, frames_encoded, left_out, .. } = exported;
     let copied = steps - frames_encoded;
     let mut facts = Facts::default();
     facts

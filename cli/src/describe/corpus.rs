@@ -6,7 +6,7 @@ use playtrace_cli::output::{Facts, duration, one_line, printable};
 use playtrace_curator::Report;
 use playtrace_schemas::{
     Mode,
-    corpus::{CorpusSummary, LedgerLine, Moments, Status, SyncLine},
+    corpus::{CorpusSummary, LedgerLine, Moments, PerInputSource, Status, SyncLine},
 };
 
 pub(super) const LISTED_NAMES: usize = 8;
@@ -35,23 +35,32 @@ pub fn summary(summary: &CorpusSummary) -> String {
         .add("games", shares(&summary.steps_by_game, stats.steps))
         .add("splits", shares(&summary.steps_by_split, stats.steps))
         .add("pictures", shares(&summary.steps_by_format, stats.steps));
+    let PerInputSource { logged, inferred, missing } = summary.seconds_by_input;
+    if inferred + missing > 0.0 {
+        let [logged, inferred, missing] = [logged, inferred, missing].map(duration);
+        facts.add("input", format_args!("{logged} logged, {inferred} inferred, {missing} missing"));
+    }
     for mode in Mode::ALL {
         let mode_stats = &stats.modes[mode];
         facts.add(
             mode.name(),
             format_args!("{} steps, {}", mode_stats.steps, percent(mode_stats.steps, stats.steps)),
         );
-        if mode_stats.steps > 0 {
+        let logged_steps = mode_stats.logged_steps();
+        if logged_steps > 0 {
             let [across, down] = [&mode_stats.mouse_dx, &mode_stats.mouse_dy].map(Moments::std_dev);
+            let scope = if logged_steps < mode_stats.steps { ", in logged input" } else { "" };
             facts
                 .add(
                     "  motion",
                     format_args!(
-                        "standard deviation of {across:.1} counts across and {down:.1} down"
+                        "standard deviation of {across:.1} counts across and {down:.1} down{scope}"
                     ),
                 )
-                .add("  held", shares(&mode_stats.held, mode_stats.steps))
-                .add("  flags", shares(&mode_stats.flags, mode_stats.steps));
+                .add("  held", shares(&mode_stats.held, logged_steps) + scope);
+        }
+        if mode_stats.steps > 0 {
+            facts.add("  flags", shares(&mode_stats.flags, mode_stats.steps));
         }
     }
     let unlabelled = stats.steps.saturating_sub(stats.modes.gameplay.steps + stats.modes.gui.steps);

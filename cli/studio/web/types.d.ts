@@ -18,9 +18,13 @@ interface Folder {
   subset_of: string | null;
 }
 
+/** The seconds whose input was logged, was inferred by a model, or is missing. */
+type SecondsByInput = Record<"logged" | "inferred" | "missing", number>;
+
 interface PlayTime extends PerMode<number> {
   name: string;
   unlabelled: number;
+  input: SecondsByInput;
 }
 
 interface Overview {
@@ -110,6 +114,7 @@ interface ListedEpisode extends RecordingFacts {
   /** These two count the steps that pass the filter. */
   steps: number;
   seconds: number;
+  seconds_by_input: SecondsByInput;
   total_steps: number;
 }
 
@@ -123,6 +128,7 @@ interface RecordingRow extends RecordingFacts {
   date: string | null;
   recorded_seconds: number;
   usable_seconds: number;
+  seconds_by_input: SecondsByInput;
   quality: number;
   reason: string | null;
   losses: Loss[];
@@ -133,6 +139,7 @@ interface TesterRow {
   recordings: number;
   recorded_hours: number;
   usable_hours: number;
+  seconds_by_input: SecondsByInput;
   last_date: string | null;
   games: { game: string; usable_hours: number }[];
   losses: Loss[];
@@ -244,6 +251,8 @@ interface Episode extends EpisodeRow {
     mouse_dx: number[];
     mouse_dy: number[];
     wheel: number[];
+    /** This ends at the last step whose input was inferred. */
+    input_confidence: (number | null)[];
     cursor: ([number, number] | null)[];
     pad_axes: number[][];
   };
@@ -438,12 +447,22 @@ interface Run {
   metrics: Record<string, number>[];
   scores: (Scores & ScoredOn & { baselines: Record<string, Scores> }) | null;
   world_scores: WorldScores | null;
+  idm_scores: IdmScores | null;
   lasi: Lasi | null;
   examples: Examples | null;
   has_predictions: boolean;
   /** It changes whenever `eval` draws its pictures again. */
   pictures_version: string;
   faults: string[];
+}
+
+/** The scores of an inverse dynamics model, and of its two baselines. */
+type PerPredictor<T> = Record<"model" | "commonest" | "past_only", T | null>;
+
+interface IdmScores extends ScoredOn {
+  keys: (PerPredictor<number> & { name: string; mode: Mode; steps_down: number })[];
+  axes: (PerPredictor<Record<"r" | "scale", number | null>> & { name: string; mode: Mode })[];
+  macro_f1: PerPredictor<number>;
 }
 
 interface Lasi {

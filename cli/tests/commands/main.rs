@@ -13,6 +13,7 @@ mod record;
 mod screens;
 mod search;
 mod survival;
+mod unlogged;
 
 use std::{
     path::{Path, PathBuf},

@@ -28,8 +28,10 @@ pub fn without_input(step: &Step) -> Step {
 }
 
 /// Adds what is held in `source`. Axes are means, and `source` lasts for the part `weight` of
-/// `step`. Presses and releases are left to the caller.
+/// `step`. Presses and releases are left to the caller. Of inferred input, the least confidence holds.
 pub fn add_held(step: &mut Step, source: &Step, weight: f64) {
+    let confidences = step.input_confidence.into_iter().chain(source.input_confidence);
+    step.input_confidence = confidences.reduce(f32::min);
     unite(&mut step.keys, &source.keys);
     unite(&mut step.buttons, &source.buttons);
     for (names, more) in

@@ -77,6 +77,9 @@ impl SyncFixer {
                     unite(&mut step.pressed, &input.pressed);
                     unite(&mut step.released, &input.released);
                     unite(&mut step.marks, &input.marks);
+                    if input.has_flag(flag::INFERRED_INPUT) {
+                        unite(&mut step.flags, &[flag::INFERRED_INPUT.into()]);
+                    }
                 }
             }
         }

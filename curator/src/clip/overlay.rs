@@ -1,7 +1,7 @@
 //! Draws the time, the marks, the keys and the clicks into a clip's frames.
 
 use ab_glyph::{Font, FontRef, PxScaleFont, ScaleFont, point};
-use playtrace_schemas::{MILLISECOND_NS, SECOND_NS, Size, seconds};
+use playtrace_schemas::{MILLISECOND_NS, SECOND_NS, Size, corpus::InputSource, seconds};
 
 use super::{controls, excerpt::Excerpt};
 use crate::{lists::clock_time, timeline::MARK};
@@ -14,6 +14,7 @@ const PLAIN: Style = [[255, 255, 255], [16, 16, 16]];
 const HELD: Style = [[0, 0, 0], YELLOW];
 const RELEASED: Style = [[190, 190, 190], [48, 48, 48]];
 const MARKED: Style = [[255, 255, 255], [200, 20, 20]];
+const NOT_LOGGED: Style = [[255, 255, 255], [120, 50, 160]];
 const YELLOW: Rgb = [255, 214, 0];
 const BACKGROUND_OPACITY: f32 = 0.85;
 
@@ -91,7 +92,12 @@ impl<'a> Overlay<'a> {
             (name, style)
         };
         let mouse = controls::mouse_arrow(step).map(|arrow| (format!("mouse {arrow}"), PLAIN));
-        names.into_iter().map(styled).chain(mouse).collect()
+        let source = match step.input_source() {
+            InputSource::Logged => None,
+            InputSource::Inferred => Some(("inferred:".into(), NOT_LOGGED)),
+            InputSource::Missing => Some(("no input log".into(), NOT_LOGGED)),
+        };
+        source.into_iter().chain(names.into_iter().map(styled)).chain(mouse).collect()
     }
 
     /// Draws labels from the left. Those that do not fit go to a row that is `next_row` further down.

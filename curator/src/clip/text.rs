@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use playtrace_schemas::{Rate, Size, seconds};
+use playtrace_schemas::{Rate, Size, corpus::InputSource, seconds};
 
 use super::{controls, excerpt::Excerpt, types::PictureOrigin};
 use crate::{lists::clock_time, timeline::MARK};
@@ -10,6 +10,7 @@ use crate::{lists::clock_time, timeline::MARK};
 /// Of more inputs than this, the last are listed, since they are nearest to a mark.
 const MAX_LISTED_INPUTS: usize = 200;
 const UNKNOWN: &str = "unknown";
+const INFERRED: &str = " (inferred)";
 
 pub fn describe(excerpt: &Excerpt, pictures: &str) -> String {
     let Excerpt { entry, episode, clock, .. } = excerpt;
@@ -70,6 +71,10 @@ fn notes<'a>(excerpt: &'a Excerpt) -> Vec<&'a str> {
 
 fn inputs(excerpt: &Excerpt) -> String {
     let mut text = String::from("Inputs, in seconds from the clip's start:\n");
+    let has = |source| excerpt.shown_steps().any(|step| step.input_source() == source);
+    if has(InputSource::Inferred) {
+        text += "  A model guessed the inputs marked as inferred from the pictures, and may be wrong.\n";
+    }
     let uses = uses(excerpt);
     let unlisted = uses.len().saturating_sub(MAX_LISTED_INPUTS);
     if unlisted > 0 {
@@ -80,12 +85,15 @@ fn inputs(excerpt: &Excerpt) -> String {
         text += &format!("  {from:6.2} - {to:6.2}  {}\n", plain(label));
     }
     if uses.is_empty() {
-        text += "  No key or button was used.\n";
+        let remark = if has(InputSource::Inferred) { INFERRED } else { "" };
+        text += &format!("  No key or button was used{remark}.\n");
     }
-    let moves = excerpt.shown_steps().map(|step| step.mouse_dx.hypot(step.mouse_dy));
-    let travel: f64 = moves.sum();
-    if travel > 0.0 {
-        text += &format!("  The mouse travelled {travel:.0} counts.\n");
+    for (source, remark) in [(InputSource::Logged, ""), (InputSource::Inferred, INFERRED)] {
+        let steps = excerpt.shown_steps().filter(|step| step.input_source() == source);
+        let travel: f64 = steps.map(|step| step.mouse_dx.hypot(step.mouse_dy)).sum();
+        if travel > 0.0 {
+            text += &format!("  The mouse travelled {travel:.0} counts{remark}.\n");
+        }
     }
     text
 }
@@ -96,7 +104,13 @@ fn uses(excerpt: &Excerpt) -> Vec<(Range<usize>, String)> {
     for (index, step) in excerpt.steps.iter().enumerate() {
         let Some(step) = step else { continue };
         let mark = step.marks.iter().any(|mark| mark == MARK).then(|| "MARK".into());
-        for label in controls::labels(step, &excerpt.entry.pad_slots).into_iter().chain(mark) {
+        let mut labels = controls::labels(step, &excerpt.entry.pad_slots);
+        match step.input_source() {
+            InputSource::Logged => {}
+            InputSource::Inferred => labels.iter_mut().for_each(|label| *label += INFERRED),
+            InputSource::Missing => labels.push("(no input log)".into()),
+        }
+        for label in labels.into_iter().chain(mark) {
             let spans = by_label.entry(label).or_default();
             match spans.last_mut().filter(|last| last.end >= index) {
                 Some(last) => last.end = index + 1,

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
     document::Document,
-    run::{AUTOENCODER_FILE, Header, MODEL_FILE, TASKS_FILE, paths, tensor_file},
+    run::{AUTOENCODER_FILE, Family, Header, MODEL_FILE, TASKS_FILE, paths, tensor_file},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -36,7 +36,7 @@ impl Document for Manifest {
     const CHECKSUM_SINCE: Option<u32> = Header::CHECKSUM_SINCE;
 }
 
-/// Writes only what `play` and `train --init` need.
+/// Writes only what `play`, `label` and `train --init` need.
 pub fn export_run(run: &Path, out: &Path) -> Result<RunExportReport> {
     let manifest = for_sharing(Manifest::read(run)?, run, out)?;
     ensure!(
@@ -45,8 +45,12 @@ pub fn export_run(run: &Path, out: &Path) -> Result<RunExportReport> {
         run.display()
     );
     let output = Output::begin(out, &FILES)?;
-    let files: Vec<&str> =
-        FILES.into_iter().filter(|name| *name != TASKS_FILE || run.join(name).exists()).collect();
+    let is_part_of_run = |name: &&str| match *name {
+        TASKS_FILE => run.join(name).exists(),
+        AUTOENCODER_FILE => !matches!(Family::from_run(run), Ok(Family::Idm)),
+        _ => true,
+    };
+    let files: Vec<&str> = FILES.into_iter().filter(is_part_of_run).collect();
     let mut bytes = 0;
     for &name in &files {
         match name {

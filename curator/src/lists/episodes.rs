@@ -4,12 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use playtrace_schemas::{
-    corpus::{Entry, LiveFile, Manifest, Split, read_columns},
+    corpus::{Entry, LiveFile, Manifest, PerInputSource, Split, read_columns},
     seconds,
 };
 use playtrace_storage::{Location, Selected};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+
+use super::input::InputSources;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct EpisodeRow {
@@ -25,6 +27,7 @@ pub struct EpisodeRow {
     /// The number of the episode's steps that are selected, and the time that they span.
     pub steps: u32,
     pub seconds: f64,
+    pub seconds_by_input: PerInputSource<f64>,
     /// The number of steps in the whole episode.
     pub total_steps: u32,
     pub has_video: bool,
@@ -48,7 +51,7 @@ pub fn episodes(location: &Location, selected: &Selected) -> Result<Vec<EpisodeR
             (None, Some(episodes)) => episodes.clone(),
             (None, None) => read(location, &entry.episodes)?,
         };
-        Ok(selected_episodes(entry, stored))
+        Ok(selected_episodes(entry, stored, &InputSources::read(location, entry)?))
     };
     let rows: Vec<_> =
         selected.manifest.recordings.par_iter().map(rows_of).collect::<Result<_>>()?;
@@ -95,7 +98,11 @@ fn read(location: &Location, table: &LiveFile) -> Result<Vec<StoredEpisode>> {
     Ok(episodes)
 }
 
-fn selected_episodes(entry: &Entry, stored: Vec<StoredEpisode>) -> Vec<EpisodeRow> {
+fn selected_episodes(
+    entry: &Entry,
+    stored: Vec<StoredEpisode>,
+    input: &InputSources,
+) -> Vec<EpisodeRow> {
     let mut rows = Vec::new();
     let mut start = 0_u32;
     for episode in stored {
@@ -103,6 +110,7 @@ fn selected_episodes(entry: &Entry, stored: Vec<StoredEpisode>) -> Vec<EpisodeRo
         let overlaps =
             entry.selected_rows().map(|own| own.end.min(end).saturating_sub(own.start.max(start)));
         let steps: u32 = overlaps.sum();
+        let seconds_by_input = input.seconds_in(entry, start..end);
         start = end;
         rows.extend((steps > 0).then(|| EpisodeRow {
             episode_id: episode.episode_id,
@@ -116,6 +124,7 @@ fn selected_episodes(entry: &Entry, stored: Vec<StoredEpisode>) -> Vec<EpisodeRo
             split: entry.split,
             steps,
             seconds: seconds(entry.rate.start_ns(steps.into())),
+            seconds_by_input,
             total_steps: episode.steps,
             has_video: entry.video.is_some(),
         }));

@@ -17,6 +17,7 @@
 
 mod clock;
 mod episodes;
+mod input;
 mod marks;
 mod reason;
 mod recordings;

@@ -1,7 +1,10 @@
 //! Ranks recordings by the share of their time that is usable.
 
 use anyhow::Result;
-use playtrace_schemas::{corpus::Entry, seconds};
+use playtrace_schemas::{
+    corpus::{Entry, PerInputSource},
+    seconds,
+};
 use playtrace_storage::{Location, Selected};
 use serde::Serialize;
 
@@ -22,6 +25,7 @@ pub struct RecordingRow {
     pub date: Option<String>,
     pub recorded_seconds: f64,
     pub usable_seconds: f64,
+    pub seconds_by_input: PerInputSource<f64>,
     /// The usable share of the recorded time, from 0 to 1. It is lower in a very short recording.
     pub quality: f64,
     /// What lowered the quality most. A good recording has no reason.
@@ -61,6 +65,7 @@ fn row(entry: &Entry, account: TimeAccount) -> RecordingRow {
         date: entry.date(),
         recorded_seconds,
         usable_seconds,
+        seconds_by_input: account.seconds_by_input,
         quality,
         reason: (quality < GOOD_QUALITY).then_some(reason),
         losses,

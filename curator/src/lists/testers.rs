@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use playtrace_schemas::{corpus::Entry, seconds};
+use playtrace_schemas::{
+    corpus::{Entry, PerInputSource},
+    seconds,
+};
 use playtrace_storage::{Location, Selected};
 use serde::Serialize;
 
@@ -16,6 +19,7 @@ pub struct TesterRow {
     pub recordings: usize,
     pub recorded_hours: f64,
     pub usable_hours: f64,
+    pub seconds_by_input: PerInputSource<f64>,
     /// The day of the tester's latest recording, if any has a date.
     pub last_date: Option<String>,
     /// The same hours for each game, with the most usable hours first.
@@ -62,6 +66,7 @@ fn row(tester: &str, recordings: &[(&Entry, TimeAccount)]) -> TesterRow {
         recordings: recordings.len(),
         recorded_hours: hours(total.recorded_ns()),
         usable_hours: hours(total.usable_ns),
+        seconds_by_input: total.seconds_by_input,
         last_date: recordings.iter().filter_map(|(entry, _)| entry.date()).max(),
         games,
         losses: Loss::ranked(&total.lost_ns),

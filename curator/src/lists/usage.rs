@@ -6,13 +6,15 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use playtrace_schemas::{
     Rate,
-    corpus::{Corrections, Entry, Status, Step, Usage, flag, read_batches},
+    corpus::{
+        Corrections, Entry, InputSource, PerInputSource, Status, Step, Usage, flag, read_batches,
+    },
 };
 use playtrace_storage::{Location, Selected};
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::Reason;
+use super::{Reason, input::InputSources};
 use crate::timeline::MARK;
 
 /// A step with one of these flags is not usable. It counts under the first that it has.
@@ -94,6 +96,8 @@ impl UsageCounter {
 pub struct TimeAccount {
     pub usable_ns: i64,
     pub lost_ns: BTreeMap<Reason, i64>,
+    /// These cover the time that is in steps, whether or not it is usable.
+    pub seconds_by_input: PerInputSource<f64>,
 }
 
 impl TimeAccount {
@@ -124,6 +128,8 @@ impl TimeAccount {
         let duration_ns = |steps: u64| entry.rate.start_ns(steps as i64);
         let usable_steps = entry.selected_steps().saturating_sub(unusable_steps.values().sum());
         let mut account = Self { usable_ns: duration_ns(usable_steps), ..Self::default() };
+        let input = InputSources::read(location, entry)?;
+        account.seconds_by_input = input.seconds_in(entry, 0..u32::MAX);
         for (cause, &steps) in &unusable_steps {
             account.lose(Reason::from_cause(cause), duration_ns(steps));
         }
@@ -136,6 +142,9 @@ impl TimeAccount {
 
     pub fn add(&mut self, other: &Self) {
         self.usable_ns += other.usable_ns;
+        for source in InputSource::ALL {
+            self.seconds_by_input[source] += other.seconds_by_input[source];
+        }
         other.lost_ns.iter().for_each(|(&reason, &ns)| self.lose(reason, ns));
     }
 

@@ -12,6 +12,7 @@ mod sharing;
 mod simulator;
 mod train;
 mod twin;
+mod unlogged;
 mod updates;
 mod window;
 mod world;

@@ -4,7 +4,7 @@ use playtrace_cli::output::duration;
 use playtrace_curator::lists::{
     EpisodeRow, Loss, MarkRow, RecordingRow, SubsetRow, TesterRow, clock_time,
 };
-use playtrace_schemas::corpus::Selection;
+use playtrace_schemas::corpus::{PerInputSource, Selection};
 use serde_json::Value;
 
 use crate::describe::corpus::columns;
@@ -17,7 +17,7 @@ const USABLE: &str =
 
 pub fn episodes(rows: &[EpisodeRow]) -> String {
     let heading =
-        ["episode", "game", "tester", "build", "date", "split", "steps", "length", "task"];
+        ["episode", "game", "tester", "build", "date", "split", "steps", "length", "input", "task"];
     let cells = |row: &EpisodeRow| {
         let steps = match row.steps == row.total_steps {
             true => row.steps.to_string(),
@@ -32,6 +32,7 @@ pub fn episodes(rows: &[EpisodeRow]) -> String {
             row.split.name().into(),
             steps,
             duration(row.seconds),
+            input(&row.seconds_by_input),
             row.task.clone(),
         ]
     };
@@ -45,6 +46,7 @@ pub fn recordings(rows: &[RecordingRow]) -> String {
         "reason",
         "recorded",
         "usable",
+        "input",
         "game",
         "tester",
         "date",
@@ -57,6 +59,7 @@ pub fn recordings(rows: &[RecordingRow]) -> String {
             row.reason.map_or("-", |reason| reason.label()).into(),
             duration(row.recorded_seconds),
             duration(row.usable_seconds),
+            input(&row.seconds_by_input),
             row.game.clone(),
             or_dash(Some(&row.tester)),
             or_dash(row.date.as_ref()),
@@ -70,7 +73,8 @@ pub fn recordings(rows: &[RecordingRow]) -> String {
 }
 
 pub fn testers(rows: &[TesterRow]) -> String {
-    let heading = ["tester", "usable", "recorded", "share", "recordings", "last day", "lost to"];
+    let heading =
+        ["tester", "usable", "recorded", "share", "input", "recordings", "last day", "lost to"];
     let cells = |row: &TesterRow| {
         let share =
             if row.recorded_hours > 0.0 { row.usable_hours / row.recorded_hours } else { 0.0 };
@@ -79,6 +83,7 @@ pub fn testers(rows: &[TesterRow]) -> String {
             duration(3600.0 * row.usable_hours),
             duration(3600.0 * row.recorded_hours),
             percent(share),
+            input(&row.seconds_by_input),
             row.recordings.to_string(),
             or_dash(row.last_date.as_ref()),
             largest(&row.losses),
@@ -150,6 +155,18 @@ fn largest(losses: &[Loss]) -> String {
         losses.iter().take(LISTED_LOSSES).filter(|loss| loss.seconds >= MIN_LISTED_SECONDS);
     let describe = |loss: &Loss| format!("{} {}", loss.reason.label(), duration(loss.seconds));
     listed.map(describe).collect::<Vec<_>>().join(", ")
+}
+
+/// Names the one source of some time's input, or gives the share of each that is not a log.
+fn input(&PerInputSource { logged, inferred, missing }: &PerInputSource<f64>) -> String {
+    let total = logged + inferred + missing;
+    let describe = |(name, seconds): (&str, f64)| match seconds == total {
+        true => name.into(),
+        false => format!("{:.0}% {name}", (100.0 * seconds / total).clamp(1.0, 99.0)),
+    };
+    let parts = [("inferred", inferred), ("missing", missing)].into_iter();
+    let parts = Vec::from_iter(parts.filter(|(_, seconds)| *seconds > 0.0).map(describe));
+    if parts.is_empty() { "logged".into() } else { parts.join(", ") }
 }
 
 fn percent(share: f64) -> String {

@@ -5,7 +5,7 @@ use std::{ops::Range, path::PathBuf, str::FromStr};
 use anyhow::{Result, anyhow, bail};
 use playtrace_schemas::{
     Mode,
-    corpus::{Corrections, Entry, LiveFile, Status, read_columns},
+    corpus::{Corrections, Entry, InputSource, LiveFile, Status, read_columns},
 };
 use serde::Deserialize;
 
@@ -34,6 +34,7 @@ struct Input {
     buttons: Vec<String>,
     mouse_dx: f64,
     mouse_dy: f64,
+    flags: Vec<String>,
 }
 
 impl Figure {
@@ -86,7 +87,7 @@ impl Figure {
             && self.motion.is_none_or(has_motion)
     }
 
-    /// Leaves only the steps with matching input selected.
+    /// Leaves only the steps with matching logged input selected, as the figures count no other.
     pub fn narrow(
         &self,
         entry: &mut Entry,
@@ -94,16 +95,22 @@ impl Figure {
     ) -> Result<()> {
         let held = self.held.iter().flat_map(|_| ["keys", "buttons"]);
         let motion = self.motion.iter().flat_map(|_| ["mouse_dx", "mouse_dy"]);
-        let columns: Vec<&str> = held.chain(motion).collect();
+        let mut columns: Vec<&str> = held.chain(motion).collect();
         if columns.is_empty() {
             return Ok(());
         }
+        columns.push("flags");
         let mut matches = Vec::new();
         read_columns(&find(&entry.steps)?, Some(&columns), |input: Input| {
             let holds = |name| input.keys.contains(name) || input.buttons.contains(name);
             let motion = [input.mouse_dx, input.mouse_dy];
             let moves = |(axis, bin): (usize, usize)| motion_bin(motion[axis]) == bin;
-            matches.push(self.held.as_ref().is_none_or(holds) && self.motion.is_none_or(moves));
+            let source = InputSource::from_flags(|name| input.flags.iter().any(|own| own == name));
+            matches.push(
+                source == InputSource::Logged
+                    && self.held.as_ref().is_none_or(holds)
+                    && self.motion.is_none_or(moves),
+            );
             Ok(())
         })?;
         entry.keep_selected(|row| matches.get(row as usize) == Some(&true));

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, iter::zip};
 use anyhow::Result;
 use playtrace_schemas::{
     Mode, PerMode,
-    corpus::{Entry, Manifest, ModeStats, Status},
+    corpus::{Entry, InputSource, Manifest, ModeStats, PerInputSource, Status},
     seconds,
 };
 use serde::Serialize;
@@ -43,6 +43,7 @@ struct PlayTime {
     #[serde(flatten)]
     modes: PerMode<f64>,
     unlabelled: f64,
+    input: PerInputSource<f64>,
 }
 
 #[derive(Serialize)]
@@ -132,6 +133,10 @@ fn play_time_by(entries: &[Entry], name: impl Fn(&Entry) -> String) -> Vec<PlayT
         let steps = Mode::ALL.map(|mode| entry.stats.modes[mode].steps);
         zip(Mode::ALL, steps).for_each(|(mode, steps)| time.modes[mode] += duration(steps));
         time.unlabelled += duration(entry.stats.steps.saturating_sub(steps.iter().sum()));
+        let by_input = entry.stats.steps_by_input();
+        for source in InputSource::ALL {
+            time.input[source] += duration(by_input[source]);
+        }
         *length_ns += entry.length_ns();
     }
     let mut groups = Vec::from_iter(groups);
@@ -154,11 +159,11 @@ fn ledger(entries: &[Entry]) -> Vec<LedgerTotal> {
     totals.collect()
 }
 
-/// The share of steps in which each key or button is held, with the largest first.
+/// The share of logged steps in which each key or button is held, with the largest first.
 fn held(stats: &ModeStats) -> Vec<(String, f64)> {
     let mut held = Vec::from_iter(&stats.held);
     held.sort_by_key(|(_, steps)| Reverse(**steps));
-    let share = |steps: u64| steps as f64 / stats.steps as f64;
+    let share = |steps: u64| steps as f64 / stats.logged_steps() as f64;
     held.into_iter().map(|(name, &steps)| (name.clone(), share(steps))).collect()
 }
 

@@ -13,10 +13,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use arrow_array::{Array, Float32Array, Float64Array, Int64Array, RecordBatch, StringArray};
+use arrow_array::{
+    Array, Float32Array, Float64Array, Int64Array, ListArray, RecordBatch, StringArray,
+    cast::AsArray,
+};
 use playtrace_schemas::{
     Mode, PerMode,
-    corpus::{Entry, Manifest, column, read_batches},
+    corpus::{Entry, InputSource, Manifest, column, read_batches},
 };
 use rayon::prelude::*;
 use serde::Serialize;
@@ -26,12 +29,13 @@ use crate::folder::{FileStamp, lock};
 
 /// This bin counts steps with no motion. Those on each side end at 1, 2, 4, … 128 counts, and ∞.
 const ZERO_BIN: usize = 9;
-const COLUMNS: [&str; 6] = ["step", "mode", "mode_confidence", "screen", "mouse_dx", "mouse_dy"];
+const COLUMNS: [&str; 7] =
+    ["step", "mode", "mode_confidence", "screen", "mouse_dx", "mouse_dy", "flags"];
 /// A label with this confidence or more needs no review.
 const CERTAIN: f32 = 0.95;
 const MAX_LISTED_FAULTS: usize = 3;
 
-/// Counts of steps by mode, then by axis, then by bin.
+/// Counts of steps with logged input by mode, then by axis, then by bin.
 pub type MotionHistograms = PerMode<[[u64; 2 * ZERO_BIN + 1]; 2]>;
 
 /// The summary of the selected rows of one recording's steps table.
@@ -179,6 +183,13 @@ impl Summary {
         let steps = column::<Int64Array>(batch, "step")?;
         let motion = [column::<Float64Array>(batch, "mouse_dx")?, column(batch, "mouse_dy")?];
         let confidences = column::<Float32Array>(batch, "mode_confidence")?;
+        let flags = column::<ListArray>(batch, "flags")?;
+        let flag_names = flags.values().as_string_opt::<i32>().context("its flags are not text")?;
+        let is_logged = |row: usize| {
+            let own = flags.value_offsets()[row] as usize..flags.value_offsets()[row + 1] as usize;
+            let has_flag = |name: &str| own.clone().any(|index| flag_names.value(index) == name);
+            InputSource::from_flags(has_flag) == InputSource::Logged
+        };
         // Tables from before version 4 have no screens.
         let screens = column::<StringArray>(batch, "screen").ok();
         for (row, mode) in column::<StringArray>(batch, "mode")?.iter().enumerate() {
@@ -189,8 +200,10 @@ impl Summary {
             ensure!(self.episodes > 0, "it does not begin with step 0");
             let mode = mode.filter(|_| entry.is_selected(first_row as u32));
             let Some(mode) = mode.and_then(Mode::from_name) else { continue };
-            for (bins, counts) in self.motion[mode].iter_mut().zip(motion) {
-                bins[motion_bin(counts.value(row))] += 1;
+            if is_logged(row) {
+                for (bins, counts) in self.motion[mode].iter_mut().zip(motion) {
+                    bins[motion_bin(counts.value(row))] += 1;
+                }
             }
             let confidence = confidences.value(row);
             if confidence >= CERTAIN {

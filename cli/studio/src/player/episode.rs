@@ -94,6 +94,8 @@ pub struct Timeline {
     mouse_dx: Vec<f32>,
     mouse_dy: Vec<f32>,
     wheel: Vec<f32>,
+    /// The confidence in each step's inferred input, up to the last step that has any.
+    input_confidence: Vec<Option<f32>>,
     cursor: Vec<Option<[f32; 2]>>,
     /// Each of the gamepad's axes has a column.
     pad_axes: Vec<Vec<f32>>,
@@ -174,6 +176,10 @@ impl Timeline {
         self.mouse_dx.push(step.mouse_dx as f32);
         self.mouse_dy.push(step.mouse_dy as f32);
         self.wheel.push(step.wheel as f32);
+        if step.input_confidence.is_some() {
+            self.input_confidence.resize(index, None);
+            self.input_confidence.push(step.input_confidence);
+        }
         self.cursor.push(step.cursor_x.zip(step.cursor_y).map(|(x, y)| [x as f32, y as f32]));
         let axes = step.pad_axes.unwrap_or_default();
         self.pad_axes.resize_with(self.pad_axes.len().max(axes.len()), || vec![0.0; index]);

@@ -30,6 +30,7 @@ pub struct Results {
     metrics: Vec<Metrics>,
     scores: Option<Value>,
     world_scores: Option<Value>,
+    idm_scores: Option<Value>,
     lasi: Option<Value>,
     examples: Option<Examples>,
     has_predictions: bool,
@@ -80,10 +81,12 @@ impl Run {
         let mut faults = Vec::new();
         let scores_file = Some(run::SCORES_FILE).filter(exists);
         let mut scores = ok_or_report(scores_file.map(read_json), &mut faults);
-        let is_world = Family::from_name(&header.header.model).is_none_or(Family::is_world_model);
+        let family = Family::from_name(&header.header.model);
+        let is_world = family.is_none_or(Family::is_world_model);
         Ok(Results {
             name: folder.name.clone(),
             world_scores: scores.take_if(|_| is_world),
+            idm_scores: scores.take_if(|_| family == Some(Family::Idm)),
             header,
             metrics: downsample(ok_or_report(Some(metrics), &mut faults).unwrap_or_default()),
             scores,

@@ -42,6 +42,18 @@ export function percent(share) {
   return share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
 }
 
+/**
+ * Names the one source of some time's input, or gives the share of each that is not a log.
+ * @param {SecondsByInput} seconds
+ */
+export function inputSources({ logged, inferred, missing }) {
+  const total = logged + inferred + missing;
+  const parts = Object.entries({ inferred, missing })
+    .filter(([, seconds]) => seconds > 0)
+    .map(([name, seconds]) => (seconds === total ? name : `${percent(seconds / total)} ${name}`));
+  return parts.join(", ") || "logged";
+}
+
 /** @param {number} value */
 export function significant(value) {
   return value.toLocaleString("en", { maximumSignificantDigits: 3 }).replace("-", "−");

@@ -2,7 +2,7 @@
 
 import { fill, h, svg } from "../lib/dom.js";
 import { significant } from "../lib/format.js";
-import { namesAt } from "./spans.js";
+import { inputSourceAt, namesAt } from "./spans.js";
 
 /** Rows of `code`, `code:label` or `code:label:width`. A lone letter or digit stands for its key. */
 const KEYBOARD = [
@@ -49,6 +49,7 @@ const PAD = {
 export class Devices {
   /** @type {Map<string, Element>} */
   #controls = new Map();
+  #source = h("p", { class: "source" });
   #others = h("p", { class: "others" });
   #arrow = svg("line", { class: "arrow", x1: 0, y1: 0 });
   #tip = svg("circle", { class: "tip", r: 3 });
@@ -66,7 +67,9 @@ export class Devices {
     this.fastest = fastest;
     const hasPad = pad_axes.length > 0 || Object.keys(pad_buttons).length > 0;
     const pointing = h("div", {}, this.#mouse(), this.#numbers, hasPad && this.#pad());
-    this.element = h("div", { class: "devices" }, this.#keyboard(), pointing, this.#others);
+    const { inferred_input, missing_input } = episode.timeline.flags;
+    const source = Boolean(inferred_input ?? missing_input) && this.#source;
+    this.element = h("div", { class: "devices" }, source, this.#keyboard(), pointing, this.#others);
   }
 
   /** @param {number} step */
@@ -79,6 +82,15 @@ export class Devices {
     for (const [name, control] of this.#controls) {
       control.classList.toggle("down", held.includes(name) || axis(name) > 0.15);
     }
+    const source = inputSourceAt(timeline, step);
+    const confidence = timeline.input_confidence[step]?.toFixed(2) ?? "unknown";
+    const captions = {
+      logged: "This input was logged.",
+      inferred: `A model inferred this input, with a confidence of ${confidence}.`,
+      missing: "This step's input is not known.",
+    };
+    this.element.dataset.input = source;
+    fill(this.#source, captions[source]);
     const undrawn = held.filter((name) => !this.#controls.has(name));
     fill(this.#others, ...undrawn.map((name) => h("kbd", {}, name)));
 
@@ -89,10 +101,9 @@ export class Devices {
       length && (MOTION_RADIUS * Math.min(1, Math.sqrt(length / this.fastest))) / length;
     setCoordinates(this.#arrow, { x2: dx * scale, y2: dy * scale });
     setCoordinates(this.#tip, { cx: dx * scale, cy: dy * scale });
-    fill(
-      this.#numbers,
-      `dx ${significant(dx)}\ndy ${significant(dy)}\nwheel ${significant(wheel[step])}`,
-    );
+    /** @param {number} value */
+    const shown = (value) => (source === "missing" && value === 0 ? "?" : significant(value));
+    fill(this.#numbers, `dx ${shown(dx)}\ndy ${shown(dy)}\nwheel ${shown(wheel[step])}`);
     ["left", "right"].forEach((side, index) => {
       const [x, y, width] = PAD[`${side}_stick`];
       const [right, up] = [axis(`${side}_x`), axis(`${side}_y`)];

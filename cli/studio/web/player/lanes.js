@@ -4,10 +4,15 @@ import * as format from "../lib/format.js";
 import { inferredLabels, modeSpans } from "./spans.js";
 
 /**
- * A lane has blocks, which fill a share of its height, or a value for each step.
+ * A lane has blocks, which fill a share of its height, or a value for each step. A lane of input is
+ * tinted where that is `inferred`.
  * @typedef {{span: Span, colour: string, share?: number, text?: string}} Block
- * @typedef {{name: string, height: number, blocks?: Block[], values?: number[], limit?: number}} Lane
+ * @typedef {{name: string, height: number, blocks?: Block[], values?: number[], limit?: number,
+ *   inferred?: Span[]}} Lane
  */
+
+/** These flags are shown in other lanes. That of corrections has what is excluded now. */
+const OWN_LANES = ["excluded", "inferred_input", "missing_input"];
 
 /**
  * @param {Episode} episode
@@ -16,8 +21,15 @@ import { inferredLabels, modeSpans } from "./spans.js";
 export function buildLanes(episode) {
   const { timeline, edits, pad_slots } = episode;
   const labels = inferredLabels(timeline).filter(({ mode }) => mode);
-  // The corrections' lane shows what is excluded now, which the tables may not say yet.
-  const flags = Object.entries(timeline.flags).filter(([name]) => name !== "excluded");
+  const { inferred_input: inferred = [], missing_input: missing = [] } = timeline.flags;
+  const flags = Object.entries(timeline.flags).filter(([name]) => !OWN_LANES.includes(name));
+  const sources = [
+    ...inferred.map((span) => ({ span, colour: "flag", text: "inferred by a model" })),
+    ...missing.map((span) => ({ span, colour: "none", text: "not known" })),
+  ];
+  const inputConfidences = timeline.input_confidence.flatMap((share, step) =>
+    share === null ? [] : [{ span: /** @type {Span} */ ([step, step + 1]), colour: "flag", share }],
+  );
   const modes = modeSpans(episode).flatMap(({ span, mode }) =>
     mode ? [{ span, colour: mode, text: format.change({ mode }) }] : [],
   );
@@ -41,6 +53,8 @@ export function buildLanes(episode) {
     { name: "confidence", height: 24, blocks: confidences },
     { name: "screen", height: 20, blocks: screens },
     { name: "corrections", height: 20, blocks: corrections },
+    { name: "input", height: 20, blocks: sources },
+    { name: "input confidence", height: 24, blocks: inputConfidences },
   ];
   const curves = [
     curve("mouse dx", timeline.mouse_dx, 32),
@@ -50,14 +64,17 @@ export function buildLanes(episode) {
       curve(format.words(pad_slots[slot] ?? "pad"), values, 22),
     ),
   ];
-  return [
-    ...blockLanes.filter(({ blocks }) => blocks.length > 0),
-    ...tracks(Object.fromEntries(flags), "flag", format.words),
-    ...tracks(timeline.marks, "mark", format.words),
+  const inputLanes = [
     ...curves.filter(({ limit }) => limit > 0),
     ...tracks(timeline.buttons, "input", (name) => `${name} button`),
     ...tracks(timeline.keys, "input", String),
     ...tracks(timeline.pad_buttons, "input", format.words),
+  ];
+  return [
+    ...blockLanes.filter(({ blocks }) => blocks.length > 0),
+    ...tracks(Object.fromEntries(flags), "flag", format.words),
+    ...tracks(timeline.marks, "mark", format.words),
+    ...inputLanes.map((lane) => ({ ...lane, inferred })),
   ];
 }
 

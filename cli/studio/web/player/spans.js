@@ -17,6 +17,17 @@ export function namesAt(tracks, step) {
 }
 
 /**
+ * @param {Episode["timeline"]} timeline
+ * @param {number} step
+ * @returns {keyof SecondsByInput}
+ */
+export function inputSourceAt({ flags }, step) {
+  /** @param {string} flag */
+  const has = (flag) => flags[flag]?.some((span) => covers(span, step));
+  return has("missing_input") ? "missing" : has("inferred_input") ? "inferred" : "logged";
+}
+
+/**
  * The step's label, as the last correction has it if there is one.
  * @param {Episode} episode
  * @param {number} step

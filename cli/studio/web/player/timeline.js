@@ -12,6 +12,7 @@ import { buildLanes } from "./lanes.js";
  *   seek: (step: number) => void, select: (span: Span) => void}} Playback
  */
 
+const INFERRED_TINT = 0.25;
 const RULER_HEIGHT = 22;
 const MIN_STEPS = 16;
 const DRAG_PIXELS = 4;
@@ -169,6 +170,10 @@ export class Timeline {
       context.fillRect(0, top + 1, width, lane.height - 2);
       drawBlocks(pen, lane, top + 1, lane.height - 2);
       drawValues(pen, lane, top + 1, lane.height - 2);
+      const tints = (lane.inferred ?? []).map((span) => ({ span, colour: "flag" }));
+      context.globalAlpha = INFERRED_TINT;
+      drawBlocks(pen, { ...lane, blocks: tints }, top + 1, lane.height - 2);
+      context.globalAlpha = 1;
       top += lane.height;
     }
     drawRuler(pen, this.player.episode.rate);

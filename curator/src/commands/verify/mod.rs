@@ -13,7 +13,7 @@ use playtrace_schemas::{
     document::Document,
     folder::{FolderKind, is_remote},
     run::{
-        self, AUTOENCODER_FILE, Header, METRICS_FILE, MODEL_FILE, tensor_file,
+        self, AUTOENCODER_FILE, Family, Header, METRICS_FILE, MODEL_FILE, tensor_file,
         trained_on::TrainedSpan,
     },
 };
@@ -57,7 +57,8 @@ fn verify_run(folder: &Path) -> Result<VerifyReport> {
     }
     tensor_files.retain(|path| path.extension().is_some_and(|end| end == "safetensors"));
     // Training writes the autoencoder before the model, which is of no use without it.
-    if folder.join(MODEL_FILE).exists() {
+    let has_autoencoder = !matches!(Family::from_run(folder), Ok(Family::Idm));
+    if has_autoencoder && folder.join(MODEL_FILE).exists() {
         tensor_files.insert(folder.join(AUTOENCODER_FILE));
     }
     let header = Header::read(folder);

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use playtrace_schemas::corpus::PerInputSource;
+
 use super::{
     layout::Layout,
     plan::{LeRobotVersion, Plan},
     writer::WrittenEpisode,
 };
-use crate::sources::lerobot::raw::STEP_COLUMN;
+use crate::sources::lerobot::raw::{INPUT_CONFIDENCE_COLUMN, INPUT_SOURCE_COLUMN, STEP_COLUMN};
 
 pub fn text(plan: &Plan, layout: &dyn Layout, episodes: &[WrittenEpisode]) -> String {
     let version = if plan.export.version == LeRobotVersion::V2 { "v2.1" } else { "v3.0" };
@@ -64,7 +66,7 @@ what the player did after seeing it. playtrace {ours} exported it.
 
 ## Limits
 
-- Whether a frame shows gameplay or a GUI was inferred by a program, unless the game or a correction gave it.
+{unlogged}- Whether a frame shows gameplay or a GUI was inferred by a program, unless the game or a correction gave it.
 - Idle and doubtful frames are included, unless a filter left them out.
 - What was typed in the game can be read from the keys, and each episode's listing names its tester's id.
 {left_out}
@@ -79,8 +81,25 @@ for the games. On the Hub, tag the repository `{version}`.
         camera = layout.camera(),
         contents = contents.collect::<String>(),
         features = features.collect::<String>(),
+        unlogged = unlogged_input(plan).map(|text| format!("- In this data set, {text}.\n")).unwrap_or_default(),
         left_out = left_out.collect::<String>(),
     )
+}
+
+/// Says which of the exported actions are not a player's own, if any are not.
+pub fn unlogged_input(plan: &Plan) -> Option<String> {
+    let PerInputSource { inferred, missing, .. } = plan.steps_by_input;
+    let kinds = [
+        (inferred, "have an action that a model inferred from the pictures"),
+        (missing, "have no logged input, and an action that only looks idle"),
+    ];
+    let kinds = kinds.iter().filter(|(frames, _)| *frames > 0);
+    let kinds = Vec::from_iter(kinds.map(|(frames, kind)| format!("{frames} frames {kind}")));
+    let marking = match plan.export.gamewam {
+        true => "this layout cannot mark them".into(),
+        false => format!("`{INPUT_SOURCE_COLUMN}` and `{INPUT_CONFIDENCE_COLUMN}` mark them"),
+    };
+    (!kinds.is_empty()).then(|| format!("{}; {marking}", kinds.join(", and ")))
 }
 
 /// Escapes a user's text, so that Markdown leaves it alone.

@@ -5,13 +5,16 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use playtrace_schemas::{
     Mode,
-    corpus::{Entry, Step},
+    corpus::{Entry, InputSource, Step},
 };
 
 use super::plan::{Plan, PlannedRecording};
-use crate::sources::lerobot::raw::{self, AXIS, BUTTON, CURSOR_COLUMN, MOTION, PULLED};
+use crate::sources::lerobot::raw::{
+    self, AXIS, BUTTON, CURSOR_COLUMN, INPUT_CONFIDENCE_COLUMN, INPUT_SOURCE_COLUMN, MOTION, PULLED,
+};
 
 const CURSOR: [&str; 3] = ["cursor_x", "cursor_y", "cursor_valid"];
+const INPUT_SOURCES: [&str; 3] = ["logged", "inferred", "missing"];
 
 /// A column that has a vector of numbers in each row.
 pub struct Feature {
@@ -41,6 +44,7 @@ pub struct RawLayout {
     pad_slots: Vec<String>,
     state_slots: Vec<String>,
     has_cursor: bool,
+    has_unlogged_input: bool,
 }
 
 impl RawLayout {
@@ -58,7 +62,8 @@ impl RawLayout {
             .chain(used(|recording| &recording.pad_buttons).map(pad_button))
             .chain(pad_slots.iter().map(|name| format!("{AXIS}{name}")));
         let has_cursor = plan.recordings.iter().any(|recording| recording.is_pointer_game);
-        Self { action: action.collect(), pad_slots, state_slots, has_cursor }
+        let has_unlogged_input = plan.steps_by_input.inferred + plan.steps_by_input.missing > 0;
+        Self { action: action.collect(), pad_slots, state_slots, has_cursor, has_unlogged_input }
     }
 
     /// Moves a step's axes and state from its recording's slots into the data set's.
@@ -79,6 +84,12 @@ fn cursor(step: &Step) -> Vec<f32> {
     step.cursor_x.zip(step.cursor_y).map_or(vec![0.0; 3], |(x, y)| vec![x as f32, y as f32, 1.0])
 }
 
+/// Returns the values that [`INPUT_SOURCES`] names, and then the confidence.
+fn input_source(step: &Step) -> [Vec<f32>; 2] {
+    let sources = InputSource::ALL.map(|source| f32::from(source == step.input_source()));
+    [sources.into(), vec![step.input_confidence.unwrap_or(0.0)]]
+}
+
 impl Layout for RawLayout {
     fn camera(&self) -> &'static str {
         "observation.images.screen"
@@ -95,14 +106,22 @@ impl Layout for RawLayout {
             Feature { name: "observation.state_field_valid", names: valid, is_bool: true },
             Feature { name: CURSOR_COLUMN, names: cursor, is_bool: false },
         ];
-        all.into_iter().filter(|feature| !feature.names.is_empty()).collect()
+        let sources = INPUT_SOURCES.map(String::from).into();
+        let confidence = vec!["confidence".into()];
+        let input = [
+            Feature { name: INPUT_SOURCE_COLUMN, names: sources, is_bool: true },
+            Feature { name: INPUT_CONFIDENCE_COLUMN, names: confidence, is_bool: false },
+        ];
+        let input = input.into_iter().filter(|_| self.has_unlogged_input);
+        all.into_iter().filter(|feature| !feature.names.is_empty()).chain(input).collect()
     }
 
     fn rows(&self, steps: &[Step], entry: &Entry) -> Result<Vec<Vec<Vec<f32>>>> {
         let row = |step| {
             let row = raw::vectors(&self.reslot(step, entry), &self.action, self.state_slots.len());
             let cursor = self.has_cursor.then(|| cursor(step));
-            row.into_iter().filter(|values| !values.is_empty()).chain(cursor).collect()
+            let input = self.has_unlogged_input.then(|| input_source(step)).into_iter().flatten();
+            row.into_iter().filter(|values| !values.is_empty()).chain(cursor).chain(input).collect()
         };
         Ok(steps.iter().map(row).collect())
     }

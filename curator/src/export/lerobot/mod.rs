@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
-    corpus::{Step, flag, read_rows},
+    corpus::{PerInputSource, Step, flag, read_rows},
     seconds,
 };
 use playtrace_storage::{Corpus, Selected};
@@ -32,6 +32,7 @@ pub struct ExportReport {
     pub episodes: usize,
     pub steps: usize,
     pub seconds: f64,
+    pub steps_by_input: PerInputSource<u64>,
     /// The frames that were encoded again. The rest were copied.
     pub frames_encoded: usize,
     /// The count of steps that were left out, by the reason.
@@ -78,6 +79,7 @@ fn export_snapshot(
              how the camera turned; their steps have the flag pointer_motion"
         ));
     }
+    card::unlogged_input(&plan).inspect(|sentence| progress.warn(sentence));
     let output = Output::begin(&export.out, &["meta", "data", "videos", "README.md"])?;
     let exported = write(&plan, &*layout, progress)?;
     output.finish()?;
@@ -117,6 +119,7 @@ fn write(plan: &Plan, layout: &dyn Layout, progress: &dyn Progress) -> Result<Ex
         episodes: episodes.len(),
         steps,
         seconds: seconds(plan.rate.start_ns(steps as i64)),
+        steps_by_input: plan.steps_by_input,
         frames_encoded,
         left_out: plan.left_out.clone(),
     })

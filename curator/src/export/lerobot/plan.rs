@@ -11,7 +11,10 @@ use anyhow::{Context, Result, bail, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
     Mode, Rate, Size,
-    corpus::{Corrections, Entry, Episode, LiveFile, Selection, flag, read_columns, read_table},
+    corpus::{
+        Corrections, Entry, Episode, InputSource, LiveFile, PerInputSource, Selection, flag,
+        read_columns, read_table,
+    },
     protocol::pointer::is_pointer_game,
 };
 use playtrace_storage::{Corpus, Location, Selected};
@@ -23,6 +26,8 @@ use serde::Deserialize;
 pub const MAX_SECONDS: usize = 960;
 /// GameWAM's loader reads windows of this many rows, so it cannot use a shorter episode.
 const GAMEWAM_MIN_ROWS: usize = 33;
+/// GameWAM's layout has no way to mark these steps, whose actions would pass for a player's.
+const UNMARKED_IN_GAMEWAM: &[&str] = &[flag::MISSING_INPUT, flag::INFERRED_INPUT];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum LeRobotVersion {
@@ -51,6 +56,8 @@ pub struct Plan<'a> {
     pub is_vizdoom: bool,
     /// The recordings are sorted by split, as LeRobot gives each split as a range of episodes.
     pub recordings: Vec<PlannedRecording<'a>>,
+    /// The counts of the steps to export.
+    pub steps_by_input: PerInputSource<u64>,
     pub left_out: BTreeMap<&'static str, u64>,
 }
 
@@ -68,6 +75,8 @@ pub struct PlannedRecording<'a> {
     left_out: BTreeMap<&'static str, u64>,
     /// The unbroken runs of rows to export, each with the index of its episode.
     runs: Vec<(usize, Range<usize>)>,
+    /// The ranges of those rows whose input was not logged. Each lies within one run.
+    unlogged: Vec<(InputSource, Range<usize>)>,
 }
 
 /// The part of an episode that becomes one of LeRobot's episodes.
@@ -113,7 +122,8 @@ impl<'a> Plan<'a> {
         progress.stage("reading", 0, with_video.len() as u64);
         let is_vizdoom = export.gamewam
             && with_video.iter().all(|entry| entry.game.to_lowercase().contains("doom"));
-        let left_out_flags = export.selection.left_out_flags(&[]);
+        let left_out_flags =
+            export.selection.left_out_flags(if export.gamewam { UNMARKED_IN_GAMEWAM } else { &[] });
         let read = |entry| {
             PlannedRecording::read(entry, location, corrections, &left_out_flags, is_vizdoom)
                 .inspect(|_| progress.advance(""))
@@ -143,7 +153,23 @@ impl<'a> Plan<'a> {
             !recordings.is_empty(),
             "every step of {corpus} is left out, as {left_out:?}; add to it, or see --keep-flags"
         );
-        Ok(Self { location, corrections, export, rate, size, is_vizdoom, recordings, left_out })
+        let mut steps_by_input =
+            PerInputSource { logged: count_rows(&recordings), ..Default::default() };
+        for (source, steps) in recordings.iter().flat_map(PlannedRecording::unlogged_steps) {
+            steps_by_input[source] += steps;
+            steps_by_input.logged -= steps;
+        }
+        Ok(Self {
+            location,
+            corrections,
+            export,
+            rate,
+            size,
+            is_vizdoom,
+            recordings,
+            steps_by_input,
+            left_out,
+        })
     }
 
     /// Lists the slots that any recording has, in the order in which they first appear.
@@ -186,6 +212,7 @@ impl<'a> PlannedRecording<'a> {
             episodes: Vec::new(),
             left_out: BTreeMap::new(),
             runs: Vec::new(),
+            unlogged: Vec::new(),
         };
         read_table(&location.verified(&entry.episodes)?, |episode| {
             planned.episodes.push(episode);
@@ -227,8 +254,17 @@ impl<'a> PlannedRecording<'a> {
                 Some((_, run)) => run.end = rows,
                 None => planned.runs.push((episodes - 1, rows - 1..rows)),
             }
+            let source = InputSource::from_flags(|name| has(&name));
+            let goes_on = |(last, range): &&mut (InputSource, Range<usize>)| {
+                *last == source && range.end + 1 == rows && row.step > 0
+            };
+            match planned.unlogged.last_mut().filter(goes_on) {
+                Some((_, range)) => range.end = rows,
+                None if source == InputSource::Logged => {}
+                None => planned.unlogged.push((source, rows - 1..rows)),
+            }
             planned.has_only_actions |= row.actions.is_some_and(|actions| !actions.is_empty());
-            if row.mode != Some(Mode::Gui) {
+            if row.mode != Some(Mode::Gui) && source == InputSource::Logged {
                 let travel = [row.cursor_dx, row.cursor_dy];
                 gameplay_steps += 1;
                 moving_steps += u64::from(travel.into_iter().flatten().any(|moved| moved != 0.0));
@@ -242,6 +278,15 @@ impl<'a> PlannedRecording<'a> {
         planned.has_only_actions &= controls.iter().all(|held| held.is_empty());
         planned.is_pointer_game = moving_steps > 0 && is_pointer_game(moving_steps, gameplay_steps);
         Ok(planned)
+    }
+
+    /// Returns the length of each range of unlogged steps whose run is still to be exported.
+    fn unlogged_steps(&self) -> impl Iterator<Item = (InputSource, u64)> {
+        let is_exported = |(_, rows): &&(InputSource, Range<usize>)| {
+            let next = self.runs.partition_point(|(_, run)| run.end <= rows.start);
+            self.runs.get(next).is_some_and(|(_, run)| run.contains(&rows.start))
+        };
+        self.unlogged.iter().filter(is_exported).map(|(source, rows)| (*source, rows.len() as u64))
     }
 
     /// A long run is cut into about equal parts, at key frames so that nothing is encoded again.

@@ -11,7 +11,7 @@ use super::window::{
 };
 use crate::{
     config::{
-        Accumulate, CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges,
+        Accumulate, AutoencoderTraining, CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges,
         Precision, Settings, TrainingConfig, When,
     },
     nn::CELL,
@@ -199,8 +199,7 @@ impl Settings for Config {
         CommonSettings {
             picture: self.picture,
             weight_averaging: self.weight_averaging,
-            autoencoder_frames: self.autoencoder.frames,
-            autoencoder: self.autoencoder.training,
+            autoencoder: Some(AutoencoderTraining { frames: self.autoencoder.frames, training: self.autoencoder.training }),
             data: &self.data,
             training: self.training,
             compute: self.compute,
@@ -209,7 +208,7 @@ impl Settings for Config {
 
     fn common_mut(&mut self) -> CommonSettingsMut<'_> {
         let Self { autoencoder, data, training, compute, .. } = self;
-        CommonSettingsMut { autoencoder: &mut autoencoder.training, data, training, compute }
+        CommonSettingsMut { autoencoder: Some(&mut autoencoder.training), data, training, compute }
     }
 
     fn window_steps(&self, _: Rate) -> [usize; 2] {

@@ -92,6 +92,7 @@ impl Model for GameWam {
             kind: Kind::Half,
             channels: config.autoencoder.channels,
             keeps_pixels: config.model.stem > 0,
+            needs_frame_before: false,
             frames_per_window: FRAMES + config.segments() * CYCLE_FRAMES,
         }
     }

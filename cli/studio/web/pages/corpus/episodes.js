@@ -17,7 +17,7 @@ import { filterBar } from "./filter-bar.js";
 import { readFilter } from "./filter.js";
 import { liveList } from "./list.js";
 
-const TEXT_HEADERS = ["Episode", "Game", "Tester", "Build", "Date", "Split", "Task"];
+const TEXT_HEADERS = ["Episode", "Game", "Tester", "Build", "Date", "Split", "Task", "Input"];
 const HEADERS = [...TEXT_HEADERS, "Steps", "Length"];
 
 /** @type {Page} */
@@ -58,6 +58,7 @@ async function episodeTable(query, signal) {
   const cells = ({ episode_id: id, steps, total_steps, ...row }) => [
     h("a", { class: "id", href: episodeUrl(folder, id), title: id }, format.shortId(id)),
     ...[row.game, row.tester, row.build, row.date, row.split, row.task],
+    format.inputSources(row.seconds_by_input),
     [format.count(steps), steps < total_steps && ` of ${format.count(total_steps)}`],
     format.duration(row.seconds),
   ];
@@ -76,6 +77,7 @@ async function episodeTable(query, signal) {
       ["Date", "The day on which the recording began, in UTC."],
       ["Split", "Models learn from train, and are scored on val and test."],
       ["Task", "What the player was asked to do."],
+      ["Input", "Whether the input was logged, was inferred from the pictures, or is missing."],
     ]),
   ];
 }

@@ -61,6 +61,7 @@ export function overviewCards(name, overview, motion, searchLink) {
       playTimeCard("tester", overview.testers, searchLink),
       playTimeCard("split", overview.splits, searchLink),
       ledgerCard(ledger, recorded, searchLink),
+      total.input.inferred + total.input.missing > 0 && inputCard(total.input, searchLink),
       MODES.map((mode) => heldCard(mode, overview.held[mode], searchLink)),
     ),
     motion,
@@ -109,6 +110,28 @@ function playTimeCard(by, groups, searchLink) {
 }
 
 /**
+ * @param {SecondsByInput} input
+ * @param {SearchLink} searchLink
+ */
+function inputCard(input, searchLink) {
+  /** @type {[keyof SecondsByInput, string, Query][]} */
+  const sources = [
+    ["logged", "var(--good)", { "skip-flags": ["inferred_input", "missing_input"] }],
+    ["inferred", "var(--flag)", { flags: "inferred_input" }],
+    ["missing", "var(--none)", { flags: "missing_input" }],
+  ];
+  const rows = barChart(
+    sources.map(([source, colour, filter]) => ({
+      label: source,
+      value: format.duration(input[source]),
+      href: input[source] > 0 ? searchLink(filter) : undefined,
+      parts: [[input[source], colour]],
+    })),
+  );
+  return card("Input", "only logged input counts in keys and motion", rows);
+}
+
+/**
  * @param {Overview["ledger"]} ledger
  * @param {number} recorded
  * @param {SearchLink} searchLink
@@ -149,8 +172,8 @@ function heldCard(mode, held, searchLink) {
   const title = `Keys in ${mode === "gui" ? "GUIs" : mode}`;
   return card(
     title,
-    "share of steps in which each is held",
-    held.length ? rows : emptyState("No key or button is held"),
+    "share of logged steps in which each is held",
+    held.length ? rows : emptyState("No key or button was logged"),
   );
 }
 
@@ -180,14 +203,15 @@ export function motionCard({ bins, read, recordings, faults }, searchLink) {
         h("span", {}, modeChip(mode), index ? " up, down" : " left, right"),
         total > 0 && h("a", { href: still > 0 && href }, `${format.percent(still / total)} still`),
       ];
-      const chart = total > still ? histogram(columns) : emptyState("No motion");
+      const chart =
+        total > still ? histogram(columns) : emptyState(total ? "No motion" : "Nothing was logged");
       return h("figure", {}, h("figcaption", {}, caption), chart);
     }),
   );
   const subtitle =
     read < recordings
       ? `reading: ${format.count(read)} of ${format.plural(recordings, "recording")}`
-      : "counts in a step";
+      : "counts in a logged step";
   return card("Mouse motion", subtitle, warnings(faults), h("div", { class: "panels" }, panels));
 }
 

@@ -19,6 +19,7 @@ const TIME_TERMS = [
     "Usable",
     "The steps that training would use, and in which the player was neither long idle nor stuck.",
   ],
+  ["Input", "Whether the input was logged, was inferred from the pictures, or is missing."],
   ["Lost", "The recorded time that is not usable. Each moment counts under one of these reasons:"],
   ["idle", "The player gave no input for longer than is usual. A short pause is usable."],
   ["stuck", "The player kept giving input, and the picture went nowhere or froze."],
@@ -27,7 +28,7 @@ const TIME_TERMS = [
   ["too short", "An episode lasts under a second, or the whole recording under ten."],
   ["duplicate", "The corpus has the same footage elsewhere."],
   ["loading", "A still screen went away without any input."],
-  ["no input", "The recording lost its mouse or keyboard, or has video and no input."],
+  ["no input", "The recording lost its mouse or keyboard, or is a video with no input yet."],
   ["excluded", "A correction excludes the steps."],
   ["away", "The game did not have focus, or the recording was paused."],
   ["private", "The time was left out on purpose, because it was typed text, discarded or erased."],
@@ -50,13 +51,14 @@ export async function recordingsPage(query, signal, folders) {
     row.tester,
     row.build,
     row.date,
+    format.inputSources(row.seconds_by_input),
     row.reason && h("span", { class: "chip bad" }, format.words(row.reason)),
     losses(row.losses),
     format.duration(row.recorded_seconds),
     format.duration(row.usable_seconds),
     [format.percent(row.quality), " ", h("meter", { value: row.quality })],
   ];
-  const text = ["Recording", "Game", "Tester", "Build", "Date", "Reason", "Lost"];
+  const text = ["Recording", "Game", "Tester", "Build", "Date", "Input", "Reason", "Lost"];
   const headers = [...text, "Recorded", "Usable", "Quality"];
   /** @param {ListPage<RecordingRow>} page */
   const draw = ({ rows, count }) =>
@@ -85,12 +87,13 @@ export async function testersPage(query, signal, folders) {
     row.games.map(({ game, usable_hours }) => `${game} ${hours(usable_hours)}`).join(", "),
     losses(row.losses),
     row.last_date,
+    format.inputSources(row.seconds_by_input),
     format.count(row.recordings),
     hours(row.recorded_hours),
     h("b", {}, hours(row.usable_hours)),
     row.recorded_hours > 0 && format.percent(row.usable_hours / row.recorded_hours),
   ];
-  const text = ["Tester", "Usable by game", "Lost", "Last played"];
+  const text = ["Tester", "Usable by game", "Lost", "Last played", "Input"];
   const headers = [...text, "Recordings", "Recorded", "Usable", "Share"];
   /** @param {ListPage<TesterRow>} page */
   const draw = ({ rows, count }) =>

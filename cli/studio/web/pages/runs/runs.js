@@ -39,6 +39,7 @@ export async function runsPage(query, signal, folders) {
       runs.map((run) => [
         run.scores,
         run.world_scores,
+        run.idm_scores,
         run.lasi,
         run.examples,
         run.pictures_version,
@@ -118,7 +119,7 @@ function lossCard(runs) {
   const key = legend(runs.map(({ name }, index) => [name, seriesColour(index)]));
   const waiting = emptyState(
     "No metrics yet",
-    "The curves begin once the autoencoder has been trained.",
+    "The curves begin with the model's own training, which follows that of any autoencoder.",
   );
   return card(
     "Losses",

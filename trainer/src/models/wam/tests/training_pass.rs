@@ -48,6 +48,23 @@ fn assert_equals_play(model: &Wam, batch: Batch, video_plans: &[usize]) {
     }
 }
 
+#[test]
+fn a_hidden_block_of_actions_changes_no_loss_even_under_the_joint_mask() {
+    let model = scrambled_model("model.mask = 'joint'");
+    let total_loss = |value: f64, is_hidden: bool| {
+        let batch = batch();
+        let _ = batch.actions.get(0).get(1).fill_(value);
+        let _ = batch.modes.get(0).get(1).fill_(-1.0);
+        let (mut noise, totals) = model.draw_noise(&batch, &mut seeded(5));
+        noise.hide_actions(&model.config, |window, block| is_hidden && (window, block) == (0, 1));
+        let [total, ..] =
+            model.losses(&batch, &noise, &totals, &mut ActivationCheckpoint::default());
+        total.double_value(&[])
+    };
+    let change = |is_hidden| (total_loss(-1.0, is_hidden) - total_loss(5.0, is_hidden)).abs();
+    assert!(change(true) < 1e-5 && change(false) > 1e-4, "{:?}", [true, false].map(change));
+}
+
 fn losses_and_gradient<'a>(
     model: &'a Wam,
     batch: &Batch,
