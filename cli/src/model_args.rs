@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
 use playtrace_schemas::{
-    protocol::{dream, embed},
+    protocol::{dream, embed, infer},
     run::Family,
 };
 
@@ -13,7 +13,7 @@ use crate::{parse_seconds, selection_args::TrainingSelectionArgs};
 
 #[derive(Subcommand)]
 pub enum ModelCommand {
-    /// Train a model that plays the game, or a world model that simulates it
+    /// Train a model that plays the game, that simulates it, or that infers input from its video
     Train(TrainArgs),
     /// Score a run on held-out play, and draw its predictions
     Eval(EvalArgs),
@@ -23,6 +23,12 @@ pub enum ModelCommand {
     Dream { run: PathBuf },
     #[command(name = embed::COMMAND, hide = true)]
     Embed { model: String },
+    #[command(name = infer::COMMAND, hide = true)]
+    Infer {
+        run: PathBuf,
+        #[arg(long, default_value = "auto")]
+        device: Device,
+    },
     /// Print, as JSON, what `doctor` reports of a GPU
     #[command(hide = true)]
     Diagnose {
@@ -104,6 +110,9 @@ pub struct EvalArgs {
     /// For a world model: an I3D network as TorchScript, to measure Fréchet video distance (FVD) instead
     #[arg(long, value_name = "FILE", conflicts_with_all = ["lasi", "encoder"])]
     pub i3d: Option<PathBuf>,
+    /// For a world model: a run of `--model idm`, which scores how well the frames obey their actions
+    #[arg(long, value_name = "RUN", conflicts_with = "lasi")]
+    pub with: Option<PathBuf>,
     /// The device to compute on; `auto` is CUDA if there is a GPU, and otherwise the CPU
     #[arg(long, default_value = "auto")]
     pub device: Device,
@@ -119,6 +128,8 @@ pub enum Model {
     Wham,
     /// WHAMM, a world model that is fast enough to play inside
     Whamm,
+    /// An inverse dynamics model, with which `label` infers the input of plain video
+    Idm,
 }
 
 impl From<Model> for Family {
@@ -127,6 +138,7 @@ impl From<Model> for Family {
             Model::Wam => Self::Wam,
             Model::Wham => Self::Wham,
             Model::Whamm => Self::Whamm,
+            Model::Idm => Self::Idm,
         }
     }
 }

@@ -34,6 +34,7 @@ pub mod profile;
 pub mod protocol {
     pub mod dream;
     pub mod embed;
+    pub mod infer;
     pub mod pointer;
     pub mod policy;
 }

@@ -6,6 +6,7 @@
 //! - [`GameWam`] is a joint video and action model. [`evaluate`] scores a run on steps that it never
 //!   saw, and a [`Planner`] plays it.
 //! - [`world::WorldModel`] is WHAM or WHAMM, which model the game itself.
+//! - [`idm::InverseDynamics`] infers the input from the pictures, for video that has no log.
 //!
 //! Nothing here uses libtorch's random numbers, so a seed gives the same weights and noise on every
 //! device.
@@ -45,7 +46,7 @@ pub use models::wam::eval::{Evaluation, Lasi, Scores, Simulator, evaluate, measu
 pub use models::wam::parity::{Difference, compare_with_cpu};
 pub use models::wam::planner::Planner;
 pub use models::wam::{Method, Sampler, config::Config, training::GameWam};
-pub use models::{Model, profile::profile, world};
+pub use models::{Model, idm, profile::profile, world};
 pub use nn::{attention_kernels_used, fallback::on_fallback};
 pub use pipeline::{estimate, train};
 pub use pretrained::siglip::Siglip;

@@ -114,16 +114,29 @@ fn prepare<M: Model>(
     }
 
     set_precision(&run.manifest)?;
-    if let Some(parent) = run.pending_parent() {
-        run.copy_autoencoder_from(parent)?;
-    } else if !run.autoencoder().exists() && !run.checkpoint().exists() {
-        let stage = AutoencoderStage::new(run, data, context)?;
-        M::train_autoencoder(run.manifest.common().config, &stage)?;
-        *autoencoder_graphs = stage.graph_use.into_inner();
-        fs_err::remove_file(run.autoencoder_checkpoint())?;
-    }
+    *autoencoder_graphs = provide_autoencoder::<M>(run, data, context)?;
     M::save_held_out(run, data, device, progress)?;
     Ok((lock, setup))
+}
+
+/// Copies or trains the run's autoencoder, if it needs one. Returns how graphs served that training.
+fn provide_autoencoder<M: Model>(
+    run: &Run<M::Manifest>,
+    data: &Data,
+    context: TrainContext,
+) -> Result<Option<GraphUse>> {
+    let config = run.manifest.common().config;
+    let Some(training) = config.common().autoencoder else { return Ok(None) };
+    if let Some(parent) = run.pending_parent() {
+        run.copy_autoencoder_from(parent)?;
+    }
+    if run.autoencoder().exists() || run.checkpoint().exists() {
+        return Ok(None);
+    }
+    let stage = AutoencoderStage::new(run, data, training, context)?;
+    M::train_autoencoder(config, &stage)?;
+    fs_err::remove_file(run.autoencoder_checkpoint())?;
+    Ok(stage.graph_use.into_inner())
 }
 
 /// Writes `run.json`, and then the table of the steps to train on unless the run has it already.

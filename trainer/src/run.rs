@@ -139,7 +139,11 @@ impl<M: RunManifest> Run<M> {
     }
 
     pub fn frame_cache(&self) -> Result<PathBuf> {
-        Ok(self.folder.join(CACHE_FOLDER).join(&sha256_of_file(&self.autoencoder())?[..16]))
+        let cache = self.folder.join(CACHE_FOLDER);
+        Ok(match self.manifest.common().config.common().autoencoder {
+            Some(_) => cache.join(&sha256_of_file(&self.autoencoder())?[..16]),
+            None => cache,
+        })
     }
 
     pub fn eval_folder(&self) -> PathBuf {

@@ -68,21 +68,23 @@ pub enum Family {
     Wam,
     Wham,
     Whamm,
+    Idm,
 }
 
 impl Family {
-    pub(crate) const ALL: [Self; 3] = [Self::Wam, Self::Wham, Self::Whamm];
+    pub(crate) const ALL: [Self; 4] = [Self::Wam, Self::Wham, Self::Whamm, Self::Idm];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Wam => "wam",
             Self::Wham => "wham",
             Self::Whamm => "whamm",
+            Self::Idm => "idm",
         }
     }
 
     pub fn is_world_model(self) -> bool {
-        self != Self::Wam
+        matches!(self, Self::Wham | Self::Whamm)
     }
 
     pub fn from_name(name: &str) -> Option<Self> {

@@ -90,16 +90,23 @@ fn with_table<C: Settings>(config: &C, changes: Table) -> Result<C> {
 pub struct CommonSettings<'a> {
     pub picture: u32,
     pub weight_averaging: f64,
-    pub autoencoder_frames: usize,
-    pub autoencoder: TrainingConfig,
+    /// This is `None` if the family has no autoencoder.
+    pub autoencoder: Option<AutoencoderTraining>,
     pub data: &'a DataConfig,
     pub training: TrainingConfig,
     pub compute: ComputeConfig,
 }
 
+#[derive(Clone, Copy)]
+pub struct AutoencoderTraining {
+    /// The number of frames to learn from.
+    pub frames: usize,
+    pub training: TrainingConfig,
+}
+
 /// The settings that `--steps`, `--init` and `--resume` change.
 pub struct CommonSettingsMut<'a> {
-    pub autoencoder: &'a mut TrainingConfig,
+    pub autoencoder: Option<&'a mut TrainingConfig>,
     pub data: &'a mut DataConfig,
     pub training: &'a mut TrainingConfig,
     pub compute: &'a mut ComputeConfig,

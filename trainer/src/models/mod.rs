@@ -1,5 +1,6 @@
 //! The families of models, and the trait through which the pipeline trains them.
 
+pub mod idm;
 pub mod profile;
 pub mod wam;
 pub mod world;
@@ -27,7 +28,7 @@ use crate::{
 /// A family of models that [`train`](crate::train()) can train. The pipeline first calls the methods
 /// in the order in which they are listed.
 ///
-/// Every family has an autoencoder of frames. To add one, with `models/world` as the example:
+/// To add a family, with `models/idm` as the example:
 ///
 /// 1. Make a folder in `models/`, with the network in it, and export its model from `lib.rs`.
 /// 2. In its `config.rs`, implement [`Settings`], with three presets under `trainer/presets/`.
@@ -65,8 +66,11 @@ pub trait Model: Sized {
     /// Tells the user what else the model will learn from.
     fn describe(_manifest: &Self::Manifest, _data: &Data, _progress: &dyn Progress) {}
 
-    /// Trains the network that compresses frames, and saves it at `stage.output`.
-    fn train_autoencoder(config: &Self::Config, stage: &AutoencoderStage) -> Result<()>;
+    /// Trains the network that compresses frames, and saves it at `stage.output`. The pipeline calls
+    /// this only if the family's settings have an autoencoder.
+    fn train_autoencoder(_config: &Self::Config, _stage: &AutoencoderStage) -> Result<()> {
+        unreachable!("this family has no autoencoder")
+    }
 
     /// Saves what `eval` needs in order to work without the corpus, unless the run has it already.
     fn save_held_out(
@@ -76,7 +80,7 @@ pub trait Model: Sized {
         progress: &dyn Progress,
     ) -> Result<()>;
 
-    /// Loads the run's autoencoder, and initialises the model's weights from the run's seed.
+    /// Loads any autoencoder, and initialises the model's weights from the run's seed.
     fn new(
         run: &Run<Self::Manifest>,
         data: &Data,
@@ -92,7 +96,8 @@ pub trait Model: Sized {
         progress: &dyn Progress,
     ) -> Result<()>;
 
-    /// Encodes frames, bytes `[N, H, W, 3]`, for the cache.
+    /// Encodes frames, bytes `[N, H, W, 3]`, for the cache. If the cache's format needs the frame
+    /// before, then the first frame is only that, and has no encoding.
     fn encode(&self, frames: &Tensor) -> Tensor;
 
     /// Returns the function that loads micro-batches. That function runs ahead on another thread,

@@ -10,6 +10,7 @@ use crate::profile::Profile;
 pub fn profile(family: Family, preset: &str) -> Result<Vec<(&'static str, Profile)>> {
     match family {
         Family::Wam => wam::profile::profile(preset),
+        Family::Idm => anyhow::bail!("the inverse dynamics model has no profile of launches"),
         Family::Wham | Family::Whamm => world::profile::profile(family, preset),
     }
 }

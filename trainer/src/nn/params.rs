@@ -5,7 +5,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::{
     random::{self, Random},
-    tensors::NamedTensors,
+    tensors::{NamedTensors, TensorFile},
 };
 
 pub struct Params {
@@ -87,6 +87,19 @@ impl Params {
 
     pub fn count(&self) -> usize {
         self.named.iter().map(|(_, tensor)| tensor.numel()).sum()
+    }
+
+    /// Copies each weight that `is_wanted` by its name, if `file` has it in the same shape. Returns
+    /// the share of all the weights' values that were copied.
+    pub fn copy_from(&self, file: &TensorFile, is_wanted: impl Fn(&str) -> bool) -> f64 {
+        let mut copied = 0;
+        for (name, weight) in self.named.iter().filter(|(name, _)| is_wanted(name)) {
+            if let Some(stored) = file.optional(name).filter(|own| own.size() == weight.size()) {
+                weight.detach().copy_(&stored);
+                copied += weight.numel();
+            }
+        }
+        copied as f64 / self.count() as f64
     }
 
     /// Cuts `vector` into views shaped like the weights, and names them with `prefix`.

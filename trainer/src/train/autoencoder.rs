@@ -15,7 +15,7 @@ use super::{
     report::GraphUse,
 };
 use crate::{
-    config::{Settings, TrainingConfig},
+    config::{AutoencoderTraining, Settings, TrainingConfig},
     data::{Data, pictures},
     nn::{
         ActivationCheckpoint, Params,
@@ -43,10 +43,11 @@ impl<'a> AutoencoderStage<'a> {
     pub fn new(
         run: &Run<impl RunManifest>,
         data: &Data,
+        AutoencoderTraining { frames, training }: AutoencoderTraining,
         context: TrainContext<'a>,
     ) -> Result<Self> {
         let settings = run.manifest.common().config.common();
-        let steps = Windows::within(&data.train, 1).spread(settings.autoencoder_frames);
+        let steps = Windows::within(&data.train, 1).spread(frames);
         Ok(Self {
             frames: pictures(&data.dataset, &steps, settings.picture)?,
             seed: run.manifest.common().header.seed,
@@ -55,7 +56,7 @@ impl<'a> AutoencoderStage<'a> {
             graph_use: OnceCell::new(),
             use_graphs: settings.compute.graphs.decide(context.device.device.is_cuda()),
             autocast: context.device.autocast(settings.compute.precision),
-            training: settings.autoencoder,
+            training,
             checkpoint: run.autoencoder_checkpoint(),
             metrics: run.autoencoder_metrics(),
         })

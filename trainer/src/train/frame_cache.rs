@@ -1,7 +1,7 @@
 //! Caches the encoding of every frame, so that training need not decode video.
 //!
 //! Each video has a file of its latents and, if the model asks for that, one of its pixels. A file is
-//! named after its video's content, in a folder named after the autoencoder's, so it is never stale.
+//! named after its video's content, in a folder named after any autoencoder's, so it is never stale.
 //! Each frame is followed by its checksum.
 
 use std::{
@@ -36,6 +36,8 @@ pub struct CacheFormat {
     pub kind: Kind,
     pub channels: i64,
     pub keeps_pixels: bool,
+    /// Whether a frame's latent also depends on the frame before. A video's first stands for its own.
+    pub needs_frame_before: bool,
     pub frames_per_window: usize,
 }
 
@@ -43,6 +45,7 @@ pub struct FrameCache {
     pub latents: FrameFiles,
     pub pixels: Option<FrameFiles>,
     size: Size,
+    needs_frame_before: bool,
     frames_per_window: usize,
 }
 
@@ -65,6 +68,7 @@ impl FrameCache {
             latents: files(format.extension, latent_shape, format.kind),
             pixels: format.keeps_pixels.then(|| files("rgb", [side, side, 3], Kind::Uint8)),
             size: Size::new(picture, picture),
+            needs_frame_before: format.needs_frame_before,
             frames_per_window: format.frames_per_window,
         }
     }
@@ -120,8 +124,7 @@ impl FrameCache {
         let chunks: Vec<_> =
             videos.iter().flat_map(|&video| iter::repeat(video).zip(chunks_of(video))).collect();
         let rounds = chunks.chunks(rayon::current_num_threads().min(MAX_DECODERS));
-        let decode_chunk =
-            |(video, frames): &(&Video, Range<usize>)| decode(video, frames, self.size);
+        let decode_chunk = |(video, frames): &(&Video, Range<usize>)| self.decode(video, frames);
         let decoded =
             rounds.flat_map(|chunks| chunks.par_iter().map(decode_chunk).collect::<Vec<_>>());
         if !chunks.is_empty() {
@@ -130,8 +133,9 @@ impl FrameCache {
         prefetched(decoded, |next| {
             let mut next_chunk = || {
                 ensure!(!context.is_stopping(), STOPPED);
-                let rgb = next()?;
+                let mut rgb = next()?;
                 let latents = encode(&frames_from_rgb(&rgb, self.size.width));
+                rgb.drain(..usize::from(self.needs_frame_before) * self.size.pixels() * 3);
                 progress.advance("");
                 Ok([tensors::bytes(&latents.to_kind(self.latents.kind)), rgb])
             };
@@ -140,6 +144,18 @@ impl FrameCache {
         group.barrier()?;
         // Until the folder is opened again, NFS may remember that the others' files were missing.
         Ok(fs_err::read_dir(&self.latents.folder).map(drop)?)
+    }
+
+    fn decode(&self, video: &Video, frames: &Range<usize>) -> Result<Vec<u8>> {
+        if frames.start == 0 {
+            video.verify(self.size)?;
+        }
+        let first = frames.start.saturating_sub(self.needs_frame_before.into());
+        let mut rgb = video.pictures(first..frames.end, self.size)?;
+        if self.needs_frame_before && frames.start == 0 {
+            rgb = [&rgb[..self.size.pixels() * 3], &rgb].concat();
+        }
+        Ok(rgb)
     }
 
     fn bytes_for(&self, video: &Video) -> u64 {
@@ -240,11 +256,4 @@ fn chunks_of(video: &Video) -> impl Iterator<Item = Range<usize>> {
     (0..video.frames)
         .step_by(CHUNK_FRAMES)
         .map(|first| first..video.frames.min(first + CHUNK_FRAMES))
-}
-
-fn decode(video: &Video, frames: &Range<usize>, size: Size) -> Result<Vec<u8>> {
-    if frames.start == 0 {
-        video.verify(size)?;
-    }
-    video.pictures(frames.clone(), size)
 }

@@ -143,9 +143,8 @@ fn adopt_adjustable<C: Settings>(config: &mut C, asked: &mut C, progress: &dyn P
     // Only `--steps` changes the number of updates.
     asked.training.steps = current.training.steps;
     *current.compute = *asked.compute;
-    for (training, asked) in
-        [(current.training, asked.training), (current.autoencoder, asked.autoencoder)]
-    {
+    let autoencoders = current.autoencoder.zip(asked.autoencoder);
+    for (training, asked) in [(current.training, asked.training)].into_iter().chain(autoencoders) {
         if training.learning_rate != asked.learning_rate {
             progress.note(&format!("the learning rate now peaks at {}", asked.learning_rate));
             training.learning_rate = asked.learning_rate;

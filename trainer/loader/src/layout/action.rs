@@ -164,6 +164,13 @@ impl ActionLayout {
         }
     }
 
+    /// Limits the gamepad's axes in a [`Self::raw`] action to the range that they had in training.
+    pub fn keep_in_range(&self, action: &mut [f32]) {
+        for (value, Axis { low, high, .. }) in action[MOTION_AXES..].iter_mut().zip(&self.axes) {
+            *value = value.clamp(*low, *high);
+        }
+    }
+
     /// Turns what the model gives into a [`Self::raw`] action.
     pub fn denormalise(&self, action: &mut [f32], mode: Mode) {
         for (value, normaliser) in action.iter_mut().zip(&self.normalisers[mode]) {

@@ -11,8 +11,8 @@ use super::window::{
 };
 use crate::{
     config::{
-        Accumulate, AutoencoderTraining, CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges,
-        Precision, Settings, TrainingConfig, When,
+        Accumulate, AutoencoderTraining, CommonSettings, CommonSettingsMut, ComputeConfig,
+        DataConfig, NumberRanges, Precision, Settings, TrainingConfig, When,
     },
     nn::CELL,
     pretrained::text,
@@ -199,7 +199,10 @@ impl Settings for Config {
         CommonSettings {
             picture: self.picture,
             weight_averaging: self.weight_averaging,
-            autoencoder: Some(AutoencoderTraining { frames: self.autoencoder.frames, training: self.autoencoder.training }),
+            autoencoder: Some(AutoencoderTraining {
+                frames: self.autoencoder.frames,
+                training: self.autoencoder.training,
+            }),
             data: &self.data,
             training: self.training,
             compute: self.compute,

@@ -48,7 +48,7 @@ impl ActionTokenizer {
 
     /// Merges some steps' raw actions: the sum of the motion, the mean of each axis of the pad, and
     /// every key that was down.
-    fn merge(&self, steps: impl Iterator<Item = Vec<f32>>) -> Vec<f32> {
+    pub fn merge(&self, steps: impl Iterator<Item = Vec<f32>>) -> Vec<f32> {
         let mut all = self.layout.idle();
         let mut count = 0.0;
         let first_key = self.layout.continuous();

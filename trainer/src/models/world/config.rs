@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::{
-        CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges, Settings,
-        TrainingConfig,
+        AutoencoderTraining, CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig,
+        NumberRanges, Settings, TrainingConfig,
     },
     nn::CELL,
     pretrained::hub,
@@ -115,8 +115,10 @@ impl Settings for Config {
         CommonSettings {
             picture: self.picture,
             weight_averaging: self.weight_averaging,
-            autoencoder_frames: self.tokenizer.frames,
-            autoencoder: self.tokenizer.training,
+            autoencoder: Some(AutoencoderTraining {
+                frames: self.tokenizer.frames,
+                training: self.tokenizer.training,
+            }),
             data: &self.data,
             training: self.training,
             compute: self.compute,
@@ -125,7 +127,7 @@ impl Settings for Config {
 
     fn common_mut(&mut self) -> CommonSettingsMut<'_> {
         let Self { tokenizer, data, training, compute, .. } = self;
-        CommonSettingsMut { autoencoder: &mut tokenizer.training, data, training, compute }
+        CommonSettingsMut { autoencoder: Some(&mut tokenizer.training), data, training, compute }
     }
 
     fn window_steps(&self, rate: Rate) -> [usize; 2] {

@@ -97,6 +97,7 @@ impl Model for WorldModel {
             kind: Kind::Int16,
             channels: 1,
             keeps_pixels: false,
+            needs_frame_before: false,
             frames_per_window: config.window_frames()[0],
         }
     }
@@ -145,18 +146,8 @@ impl Model for WorldModel {
     fn load_pretrained(&self, run: &Run, parent: &Run, progress: &dyn Progress) -> Result<()> {
         let [actions, parent_actions] =
             [run, parent].map(|run| run.manifest.actions.layout.names());
-        let checkpoint = parent.open_checkpoint()?;
-        let mut copied = 0;
-        for (name, weight) in &self.params().named {
-            if (actions == parent_actions || !name.starts_with("actions."))
-                && let Some(stored) = checkpoint.optional(name)
-                && stored.size() == weight.size()
-            {
-                weight.detach().copy_(&stored);
-                copied += weight.numel();
-            }
-        }
-        let percent = 100.0 * copied as f64 / self.params().count() as f64;
+        let fits = |name: &str| actions == parent_actions || !name.starts_with("actions.");
+        let percent = 100.0 * self.params().copy_from(&parent.open_checkpoint()?, fits);
         let parent = parent.folder.display();
         progress.note(&format!("the tokenizer and {percent:.0}% of the weights are from {parent}"));
         Ok(())

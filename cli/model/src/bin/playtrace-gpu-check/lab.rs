@@ -85,7 +85,7 @@ impl Lab {
     pub fn quick_training(&self, name: &str, family: Family, steps: u64) -> Result<Training<'_>> {
         let (quick, miniature, autoencoder) = match family {
             Family::Wam => (QUICK_WAM, MINIATURE_WAM, "autoencoder"),
-            Family::Wham | Family::Whamm => (QUICK_WORLD, MINIATURE_WORLD, "tokenizer"),
+            Family::Wham | Family::Whamm | Family::Idm => (QUICK_WORLD, MINIATURE_WORLD, "tokenizer"),
         };
         let training = self.training(name, family, DEFAULT_PRESET, steps).with(quick);
         let training = training.with(&format!("{autoencoder}.training.steps = {steps}"));
@@ -161,6 +161,7 @@ impl Training<'_> {
         match options.family()? {
             Family::Wam => train::<GameWam>(options, context),
             Family::Wham | Family::Whamm => train::<WorldModel>(options, context),
+            Family::Idm => train::<playtrace_trainer::idm::InverseDynamics>(options, context),
         }
     }
 }

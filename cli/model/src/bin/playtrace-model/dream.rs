@@ -12,21 +12,21 @@ use playtrace_model_cli::choose_device;
 use playtrace_schemas::protocol::dream::{Frame, Question};
 use playtrace_trainer::{
     GameWam,
+    idm::InverseDynamics,
     world::{World, WorldModel},
 };
 use playtrace_util::progress::Collected;
 use serde_json::{Value, to_value};
 
 pub trait Dream {
-    fn dream(run: &Path) -> Result<()>;
-}
-
-impl Dream for GameWam {
     fn dream(run: &Path) -> Result<()> {
-        let run = run.display();
-        bail!("{run} is GameWAM, which is no world to play in; train with --model wham or whamm")
+        bail!("{} is no world to play in; train with --model wham or whamm", run.display())
     }
 }
+
+impl Dream for GameWam {}
+
+impl Dream for InverseDynamics {}
 
 impl Dream for WorldModel {
     fn dream(run: &Path) -> Result<()> {

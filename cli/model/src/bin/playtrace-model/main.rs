@@ -3,6 +3,7 @@
 mod dream;
 mod embed;
 mod eval;
+mod infer;
 mod play;
 mod train;
 
@@ -15,7 +16,7 @@ use playtrace_cli::{
     output::Format,
 };
 use playtrace_schemas::run::Family;
-use playtrace_trainer::{GameWam, Model, world::WorldModel};
+use playtrace_trainer::{GameWam, Model, idm::InverseDynamics, world::WorldModel};
 
 use crate::{dream::Dream, eval::Eval, play::Play};
 
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
     let Cli { command, format } = Cli::parse();
     playtrace_model_cli::run(move || match command {
         ModelCommand::Embed { model } => embed::run(&model),
+        ModelCommand::Infer { run, device } => infer::run(&run, device),
         ModelCommand::Diagnose { device } => {
             let mut findings = Vec::new();
             playtrace_model_cli::diagnose(device, |finding| findings.push(finding));
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         command => match family(&command)? {
             Family::Wam => run::<GameWam>(command, format),
             Family::Wham | Family::Whamm => run::<WorldModel>(command, format),
+            Family::Idm => run::<InverseDynamics>(command, format),
         },
     })
 }
@@ -52,8 +55,8 @@ fn family(command: &ModelCommand) -> Result<Family> {
         ModelCommand::Eval(EvalArgs { run, .. })
         | ModelCommand::Play(PlayArgs { run, .. })
         | ModelCommand::Dream { run } => Family::from_run(run),
-        ModelCommand::Embed { .. } | ModelCommand::Diagnose { .. } => {
-            unreachable!("they use no family of models")
+        ModelCommand::Embed { .. } | ModelCommand::Infer { .. } | ModelCommand::Diagnose { .. } => {
+            unreachable!("they have no choice of family")
         }
     }
 }
@@ -63,10 +66,10 @@ fn run<M: Model + Eval + Play + Dream>(command: ModelCommand, format: Format) ->
         ModelCommand::Train(args) => train::run::<M>(&args, format),
         ModelCommand::Eval(args) if args.lasi => M::lasi(&args, format),
         ModelCommand::Eval(args) => M::eval(&args, format),
-        ModelCommand::Play(args) => play::run::<M>(args, format),
+        ModelCommand::Play(args) => M::play(args, format),
         ModelCommand::Dream { run } => M::dream(&run),
-        ModelCommand::Embed { .. } | ModelCommand::Diagnose { .. } => {
-            unreachable!("they use no family of models")
+        ModelCommand::Embed { .. } | ModelCommand::Infer { .. } | ModelCommand::Diagnose { .. } => {
+            unreachable!("they have no choice of family")
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use playtrace_cli::{
     model_args::{self, LiveArgs, PlayArgs},
     output::{Facts, Format},
@@ -15,7 +15,9 @@ use playtrace_player::{
 };
 use playtrace_schemas::{protocol::policy::Policy, recording::MODEL_TESTER};
 use playtrace_trainer::{
-    ChosenDevice, GameWam, Method, Planner, Sampler, leave_half_the_cores,
+    ChosenDevice, GameWam, Method, Planner, Sampler,
+    idm::InverseDynamics,
+    leave_half_the_cores,
     world::{World, WorldModel, WorldPolicy},
 };
 use playtrace_util::progress::Progress;
@@ -23,6 +25,27 @@ use playtrace_util::progress::Progress;
 const EPISODES: u32 = 10;
 
 pub trait Play {
+    fn play(args: PlayArgs, format: Format) -> Result<()>;
+}
+
+impl Play for InverseDynamics {
+    fn play(args: PlayArgs, _: Format) -> Result<()> {
+        bail!(
+            "{} is an inverse dynamics model, which needs the pictures after a step and so cannot \
+             play; use it with `playtrace label`",
+            args.run.display()
+        )
+    }
+}
+
+impl<M: HasPolicy> Play for M {
+    fn play(args: PlayArgs, format: Format) -> Result<()> {
+        run::<M>(args, format)
+    }
+}
+
+/// A family whose models can choose actions.
+pub trait HasPolicy {
     type Policy: Policy;
 
     fn open_policy(args: &PlayArgs, device: &ChosenDevice) -> Result<Self::Policy>;
@@ -36,7 +59,7 @@ pub trait Play {
     ) -> Result<bool>;
 }
 
-impl Play for GameWam {
+impl HasPolicy for GameWam {
     type Policy = Planner;
 
     fn open_policy(args: &PlayArgs, device: &ChosenDevice) -> Result<Planner> {
@@ -61,7 +84,7 @@ impl Play for GameWam {
     }
 }
 
-impl Play for WorldModel {
+impl HasPolicy for WorldModel {
     type Policy = WorldPolicy;
 
     fn open_policy(args: &PlayArgs, device: &ChosenDevice) -> Result<WorldPolicy> {
@@ -81,7 +104,7 @@ impl Play for WorldModel {
     }
 }
 
-pub fn run<M: Play>(args: PlayArgs, format: Format) -> Result<()> {
+fn run<M: HasPolicy>(args: PlayArgs, format: Format) -> Result<()> {
     let terminal = Terminal::default();
     leave_half_the_cores(1);
     let mut policy = M::open_policy(&args, &choose_device(args.device, 0, &terminal)?)?;

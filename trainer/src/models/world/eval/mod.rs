@@ -1,9 +1,11 @@
 //! `eval` for world models. WHAM's three measures are consistency, which is here, diversity and
-//! persistency. A fourth checks that the picture turns as the mouse says.
+//! persistency. A fourth checks that the picture turns as the mouse says, and a fifth that it obeys
+//! every action.
 
 mod diversity;
 mod evaluator;
 mod frechet;
+mod obedience;
 mod persistency;
 mod picture;
 mod turning;
@@ -21,12 +23,14 @@ use tch::Tensor;
 use super::{World, clips::Clips};
 use crate::{
     eval::{EvalPlay, hash_frames, held_out_play, save_json},
+    models::idm::Idm,
     nn::{batch_size, psnr},
 };
 pub use evaluator::Comparison;
 use evaluator::Evaluator;
 pub use frechet::FeatureEncoder;
 use frechet::FeatureExtractor;
+pub use obedience::Obedience;
 
 #[derive(Debug, Serialize)]
 pub struct Evaluation {
@@ -52,6 +56,8 @@ pub struct Evaluation {
     pub tokenized_distance: Option<Comparison>,
     /// The share of forced turns that the picture follows, or `None` if nothing in the play turns.
     pub turns: Option<Comparison>,
+    /// This is measured only if an inverse dynamics model is given to judge it.
+    pub obedience: Option<Obedience>,
     pub wasserstein_distance: Option<Comparison>,
     /// The share of objects that last a second, when pasted into one frame and into five.
     pub persistency_1: Option<Comparison>,
@@ -67,9 +73,11 @@ impl World {
         &self,
         play: &EvalPlay,
         encoder: &FeatureEncoder,
+        judge: Option<&Idm>,
         progress: &dyn Progress,
     ) -> Result<Evaluation> {
         let _no_gradient = tch::no_grad_guard();
+        judge.iter().try_for_each(|judge| obedience::check_judge(self, judge))?;
         let context = self.run.manifest.config.model.context as i64;
         let clips = self.load_held_out(play, progress)?;
         let batch_size = batch_size(self.model.params.device, self.model.rollout_activations());
@@ -111,6 +119,7 @@ impl World {
             fvd: distance.filter(|_| is_i3d),
             tokenized_distance,
             turns: turns.map(|turns| turns.score),
+            obedience: judge.and_then(|judge| obedience::measure(&evaluator, judge)),
             wasserstein_distance: diversity::measure(&evaluator)?,
             persistency_1: pasted_1.map(|pasted| pasted.score),
             persistency_5: pasted_5.map(|pasted| pasted.score),

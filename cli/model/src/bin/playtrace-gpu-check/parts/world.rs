@@ -33,8 +33,12 @@ pub fn check(lab: &Lab, family: Family) -> Result<()> {
     let open = || World::open(run, &lab.device);
 
     log::check("eval", || {
-        let scores =
-            open()?.evaluate(&Default::default(), &FeatureEncoder::None, &Collected::default())?;
+        let scores = open()?.evaluate(
+            &Default::default(),
+            &FeatureEncoder::None,
+            None,
+            &Collected::default(),
+        )?;
         ensure!(scores.psnr.model.is_finite(), "a score is not finite");
         Ok(format!("frames {:.1} dB; tokenizer {:.1} dB", scores.psnr.model, scores.tokenizer.psnr))
     });

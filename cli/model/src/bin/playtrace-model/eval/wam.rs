@@ -1,40 +1,27 @@
-//! `playtrace eval`. Each family has its own scores, and its own table of them.
+//! GameWAM's scores, and the measure of how far noise steers its camera.
 
-use anyhow::{Result, bail, ensure};
-use playtrace_cli::{
-    model_args::EvalArgs,
-    output::{Facts, Format},
-    terminal::Terminal,
-};
+use anyhow::Result;
+use playtrace_cli::{model_args::EvalArgs, output::Format, terminal::Terminal};
 use playtrace_model_cli::choose_device;
 use playtrace_player::Environment;
 use playtrace_schemas::protocol::policy::Policy;
 use playtrace_trainer::{
-    EvalPlay, Evaluation, GameWam, Lasi, Method, Planner, Sampler, Scores, Simulator, evaluate,
+    Evaluation, GameWam, Lasi, Method, Planner, Sampler, Scores, Simulator, evaluate,
     leave_half_the_cores, measure_lasi,
-    world::{self, FeatureEncoder, World, WorldModel},
 };
 
+use super::{Eval, figure, play, refuse_world_options, row};
 use crate::play::{seeds, with_error};
 
 /// The GameWAM paper scores over this many episodes.
 const LASI_EPISODES: u32 = 50;
 const MODES_SHOWN: usize = 6;
 
-pub trait Eval {
-    fn eval(args: &EvalArgs, format: Format) -> Result<()>;
-    fn lasi(args: &EvalArgs, format: Format) -> Result<()>;
-}
-
 impl Eval for GameWam {
     fn eval(args: &EvalArgs, format: Format) -> Result<()> {
         let terminal = &Terminal::default();
         let device = choose_device(args.device, 0, terminal)?;
-        ensure!(
-            args.encoder.is_none() && args.i3d.is_none(),
-            "--encoder and --i3d are for world models, and {} is GameWAM; leave them out",
-            args.run.display()
-        );
+        refuse_world_options(args)?;
         format.print(&evaluate(&args.run, &play(args), &device, terminal)?, describe_wam)
     }
 
@@ -56,28 +43,6 @@ impl Eval for GameWam {
         let lasi = measure_lasi(&mut planners, &play(args), &mut simulators, seeds, terminal)?;
         format.print(&lasi, describe_lasi)
     }
-}
-
-impl Eval for WorldModel {
-    fn eval(args: &EvalArgs, format: Format) -> Result<()> {
-        let terminal = &Terminal::default();
-        let encoder = match (&args.i3d, args.encoder.as_deref()) {
-            (Some(file), _) => FeatureEncoder::I3d(file.clone()),
-            (None, Some("none")) => FeatureEncoder::None,
-            (None, name) => FeatureEncoder::Dino(name.map(String::from)),
-        };
-        let world = World::open(&args.run, &choose_device(args.device, 0, terminal)?)?;
-        format.print(&world.evaluate(&play(args), &encoder, terminal)?, describe_world)
-    }
-
-    fn lasi(args: &EvalArgs, _: Format) -> Result<()> {
-        let run = args.run.display();
-        bail!("{run} is a world model, which has no noise for --lasi to measure; leave that out")
-    }
-}
-
-fn play(args: &EvalArgs) -> EvalPlay {
-    EvalPlay { corpus: args.corpus.clone(), filters: args.filters.clone().into() }
 }
 
 fn describe_wam(evaluation: &Evaluation) -> String {
@@ -103,40 +68,6 @@ fn describe_wam(evaluation: &Evaluation) -> String {
         format!("The autoencoder alone reaches {autoencoder_psnr:.2} dB.\npicture: {picture}"),
     ]
     .concat()
-}
-
-fn describe_world(evaluation: &world::Evaluation) -> String {
-    let world::Evaluation { model, step, clips, frames, frames_per_second, .. } = evaluation;
-    let wasserstein = evaluation.wasserstein_distance;
-    let measures = [
-        ("PSNR (dB)", Some(evaluation.psnr), 2, "the tokenizer; the last frame repeated"),
-        ("Fréchet distance", evaluation.frechet_distance, 1, "the same"),
-        ("FVD", evaluation.fvd, 1, "the same"),
-        ("  to tokenized play", evaluation.tokenized_distance, 1, "itself; that frame, tokenized"),
-        ("turns followed", evaluation.turns, 2, "real turns; always one way"),
-        ("Wasserstein distance", wasserstein, 3, "other players; random actions"),
-        ("persistency, 1 frame", evaluation.persistency_1, 2, "the tokenizer; nothing pasted"),
-        ("persistency, 5 frames", evaluation.persistency_5, 2, "the same"),
-    ];
-    let mut text = format!(
-        "{model} at update {step}, on {clips} held-out clips, for {frames} frames each\n\n"
-    );
-    text += &row("", ["model", "floor", "baseline"].map(String::from), 10);
-    for (name, measure, decimals, meaning) in measures {
-        let Some(world::Comparison { model, floor, baseline }) = measure else { continue };
-        let figures = [model, floor, baseline]
-            .map(|value| figure(value.is_finite().then_some(value), decimals));
-        text += &format!("{}   {meaning}\n", row(name, figures, 10).trim_end());
-    }
-    if [evaluation.turns, evaluation.persistency_5].iter().any(Option::is_none) {
-        text += "\nScoring turns needs a camera that turns, and scoring a paste into 5 frames needs a \
-            context of 5. Both need clips of gameplay alone.\n";
-    }
-    let mut facts = Facts::default();
-    evaluation.encoder.iter().for_each(|encoder| _ = facts.add("encoder", encoder));
-    facts.add("tokenizer", evaluation.tokenizer);
-    facts.add("speed", format_args!("{frames_per_second:.1} frames a second"));
-    text + "\n" + &facts.add("picture", &evaluation.picture).text()
 }
 
 fn describe_lasi(Lasi { conditions, noises, axes, samplers, picture }: &Lasi) -> String {
@@ -167,12 +98,4 @@ fn describe_lasi(Lasi { conditions, noises, axes, samplers, picture }: &Lasi) ->
         None => "\nDrift and reward need a simulator; add --env NAME.",
     };
     text + &format!("\npicture: {picture}")
-}
-
-fn figure(value: Option<f64>, decimals: usize) -> String {
-    value.map_or("-".into(), |value| format!("{value:.decimals$}"))
-}
-
-fn row(name: &str, cells: impl IntoIterator<Item = String>, width: usize) -> String {
-    cells.into_iter().fold(format!("{name:<22}"), |row, cell| format!("{row}{cell:>width$}")) + "\n"
 }
