@@ -48,6 +48,25 @@ fn a_wrong_path() {
 }
 
 #[test]
+fn labelling_with_the_wrong_run_or_corpus() {
+    let folder = tempfile::tempdir().unwrap();
+    copy_folder(&fixture("v5"), folder.path()).unwrap();
+    let before = snapshot(folder.path()).unwrap();
+    for (arguments, phrase) in [
+        ("corpus --with run", "run holds a wam model, which cannot infer input"),
+        ("run --with corpus", "swapped; run `playtrace label corpus --with run`"),
+        ("corpus --with typo", "typo does not exist; give a run"),
+        ("corpus@play --with run", "names a subset, which cannot be changed; give corpus alone"),
+        ("corpus@play --undo", "names a subset"),
+        ("corpus", "--with <RUN>"),
+    ] {
+        let mut label = playtrace(folder.path(), &["label"]);
+        assert_fails(label.args(arguments.split(' ')), &[phrase]);
+    }
+    assert!(snapshot(folder.path()).unwrap() == before);
+}
+
+#[test]
 fn an_out_that_holds_something_else() {
     let scene = Scene::new();
     let folder = scene.folder.path();

@@ -40,6 +40,8 @@ pub fn with_results(
         mean_confidence: 0.0,
         adds_pad_slots: false,
     }));
+    // Restoring a lost table changes no checksum, yet the steps must be counted again.
+    labelled.labelling.digest.clear();
     let copy = NamedTempFile::new()?;
     stage_table(&mut labelled, staging, |push| {
         pieces.iter().try_for_each(|task| {

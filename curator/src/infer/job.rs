@@ -72,6 +72,14 @@ impl Job {
         short_hash(&format!("{} {}", self.digest(entry), entry.labelling.corrections))
     }
 
+    pub fn has_labelled(&self, entry: &Entry) -> bool {
+        entry.inferred_input.as_ref().is_some_and(|own| own.digest == self.digest(entry))
+    }
+
+    pub fn has_audited(&self, entry: &Entry) -> bool {
+        entry.input_audit.as_ref().is_some_and(|own| own.digest == self.audit_digest(entry))
+    }
+
     /// Returns the folder of this model's results for a recording.
     pub fn folder(&self, entry: &Entry) -> String {
         format!("{}/{}/", footage_key(entry), short_hash(&self.model.version))

@@ -104,16 +104,13 @@ impl Planner<'_> {
         };
         let unlogged = flagged(flag::MISSING_INPUT) + flagged(flag::INFERRED_INPUT);
         let with_mode: u64 = Mode::ALL.iter().map(|&mode| entry.stats.modes[mode].steps).sum();
-        let is_labelled = entry.inferred_input.as_ref().is_some_and(|inferred| {
-            inferred.digest == job.digest(entry) && inferred.file.iter().all(self.has_file)
-        });
+        let is_labelled =
+            job.has_labelled(entry) && entry.inferred_file().is_none_or(self.has_file);
         // VPT flags a step that lacks either the mouse or the keyboard, and the other is logged.
         let needs_pieces = !is_labelled
             && entry.source_format != VPT
             && (unlogged > 0 || with_mode < entry.stats.steps);
-        let is_audited =
-            entry.input_audit.as_ref().is_some_and(|own| own.digest == job.audit_digest(entry));
-        let needs_audit = job.audits && !is_audited && unlogged < with_mode;
+        let needs_audit = job.audits && !job.has_audited(entry) && unlogged < with_mode;
         if !needs_pieces && !needs_audit {
             return Ok(Vec::new());
         }

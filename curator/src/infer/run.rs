@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use playtrace_media::{Scaler, VideoReader};
 use playtrace_schemas::{
     PerMode, Size,
@@ -14,7 +14,7 @@ use playtrace_schemas::{
     protocol::infer::{About, Inference, Request},
     seconds,
 };
-use playtrace_storage::Location;
+use playtrace_storage::{Lease, Location};
 use playtrace_util::progress::{Failure, Progress};
 use tempfile::NamedTempFile;
 
@@ -73,7 +73,8 @@ impl Runner<'_> {
         // One chunk is with the model, one waits here, and one is being decoded.
         let (sender, requests) = mpsc::sync_channel(1);
         thread::scope(|scope| {
-            let (tasks, corpus) = (&tasks, self.corpus);
+            let tasks = &tasks;
+            let corpus = self.corpus;
             scope.spawn(move || decode_all(tasks, corpus, Size::new(side, side), &sender));
             self.answer_all(tasks, requests, model)
         })
@@ -135,7 +136,7 @@ fn ask(model: &mut dyn InverseDynamics, request: &Request, chunk: &Chunk) -> Res
 /// Takes a task's answers as they come, and makes the file that holds its result.
 enum Sink {
     Piece { table: Box<TableWriter<InferredRow>>, file: NamedTempFile },
-    Audit { audit: Audit, steps_table: playtrace_storage::Lease },
+    Audit { audit: Audit, steps_table: Lease },
 }
 
 impl Sink {
@@ -189,7 +190,7 @@ fn decode_all(
         for chunk in same_recording.iter().flat_map(|(_, task)| &task.chunks) {
             let request = match &mut video {
                 Ok(video) => catch_panic(|| decode(video, &mut scaler, entry, chunk, size)),
-                Err(cause) => Err(anyhow::anyhow!("{cause:#}")),
+                Err(cause) => Err(anyhow!("{cause:#}")),
             };
             if sender.send(request).is_err() {
                 return;

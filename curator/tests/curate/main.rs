@@ -7,6 +7,7 @@ mod export;
 mod flags;
 mod gamewam;
 mod incremental;
+mod inferring;
 mod lerobot;
 mod lerobot_described;
 mod limits;
@@ -26,6 +27,7 @@ mod store;
 mod subsets;
 mod sync;
 mod typing;
+mod video;
 mod vpt;
 mod vpt_samples;
 
