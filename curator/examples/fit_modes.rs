@@ -1,7 +1,8 @@
-//! Fits the labeller's weights on films, and writes them to `src/label/weights.json`.
+//! Fits the labeller's weights on films, and writes them to `src/label/weights.json`. With
+//! `--video`, it takes each film without its log, and writes `src/label/video_weights.json`.
 //!
 //! ```sh
-//! cargo run --release --example fit_modes -- CORPORA FILM...
+//! cargo run --release --example fit_modes -- [--video] CORPORA FILM...
 //! ```
 //!
 //! Each film is curated into a corpus of its own in the folder CORPORA, which a later run reuses.
@@ -13,7 +14,7 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::{Context, Result};
 use playtrace_curator::{
     Options, curate,
-    label::{Features, Footage, GameModel, Regression, Verdict, Weights, read_footage},
+    label::{Features, Footage, GameModel, Regression, Verdict, WeightSet, Weights, read_footage},
 };
 use playtrace_schemas::{Mode, document::Document, recording::Manifest};
 use playtrace_testbed::Film;
@@ -44,10 +45,11 @@ struct Examples<'a> {
 }
 
 fn main() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let mut arguments: Vec<String> = std::env::args().skip(1).collect();
+    let is_video = arguments.extract_if(.., |argument| argument == "--video").count() > 0;
     let (corpora, films) =
         arguments.split_first().context("give a folder for corpora, and films")?;
-    let read = |film: &String| Take::read(film.as_ref(), corpora.as_ref());
+    let read = |film: &String| Take::read(film.as_ref(), corpora.as_ref(), is_video);
     let takes: Vec<Take> = films.par_iter().map(read).collect::<Result<_>>()?;
 
     let behaviour: Vec<_> =
@@ -82,19 +84,29 @@ fn main() -> Result<()> {
         rightness.push(Examples { take, features: &verdict.confidence_features, targets });
     }
     weights.confidence = fit(&rightness, None, CONFIDENCE_PENALTY);
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/label/weights.json");
+    let name = if is_video { "video_weights.json" } else { "weights.json" };
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/label").join(name);
     Ok(fs_err::write(path, serde_json::to_string_pretty(&weights)? + "\n")?)
 }
 
 impl Take {
-    fn read(folder: &Path, corpora: &Path) -> Result<Self> {
+    fn read(folder: &Path, corpora: &Path, is_video: bool) -> Result<Self> {
         let film = Film::open(folder)?;
         let out = corpora.join(film.name());
         let game = Some("unknown".into());
-        let options = Options { inputs: vec![film.recording()], out, game, ..Options::default() };
+        let mut input = film.recording();
+        let mut start_ns = 0;
+        if is_video {
+            input = corpora.join(film.name() + ".mkv");
+            start_ns = film.copy_video(&input)?;
+        }
+        let options = Options { inputs: vec![input], out, game, ..Options::default() };
         curate(&options, &Collected::default())?;
         let footage = read_footage(&options.out)?.pop().context("the film has no step")?;
-        let is_gui = |step: &usize| film.is_gui_at(footage.times[*step].picture_ns()) == Some(true);
+        let rounding_ns = if is_video { Film::VIDEO_ROUNDING_NS } else { 0 };
+        let is_gui = |step: &usize| {
+            film.is_gui_at(start_ns + footage.times[*step].picture_ns() + rounding_ns) == Some(true)
+        };
         let lengths: Vec<f64> = footage.spans().map(|steps| steps.len() as f64).collect();
         let gui_steps = footage.spans().map(|steps| steps.filter(is_gui).count() as f64);
         let gui_shares = gui_steps.zip(&lengths).map(|(gui, all)| gui / all).collect();
@@ -107,7 +119,8 @@ impl Take {
     }
 
     fn judge(&self, weights: &Weights) -> Verdict {
-        GameModel::fit(&[&self.footage], weights).expect("a film has pictures").1.remove(0)
+        let weights = WeightSet { with_log: weights.clone(), without_log: weights.clone() };
+        GameModel::fit(&[&self.footage], &weights).expect("a film has pictures").1.remove(0)
     }
 
     fn shares_right(&self, verdict: &Verdict) -> Vec<f64> {

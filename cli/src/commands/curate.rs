@@ -16,8 +16,9 @@ use crate::{args::one_of, describe};
 
 #[derive(Args)]
 pub struct CurateArgs {
-    /// Recordings (playtrace, VPT, OWAMcap, OWL Control or LeRobot), or folders or s3:// prefixes to
-    /// search for them. With no input, the corpus is brought up to date with its corrections
+    /// Recordings (playtrace, VPT, OWAMcap, OWL Control or LeRobot), videos with no log, or folders
+    /// or s3:// prefixes to search for them. With no input, the corpus is brought up to date with its
+    /// corrections
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// A new folder, or a corpus to add to, on a disk or at s3://

@@ -18,7 +18,7 @@ use crate::{
     features::table::FeatureTable,
     ids::short_hash,
     label::{
-        Footage, GameModel, Verdict, Weights,
+        Footage, GameModel, Verdict, WeightSet,
         lessons::{Lessons, NO_SCREEN},
         step_labels::{self, StepLabel},
     },
@@ -85,7 +85,10 @@ impl GameSources {
         game: impl Iterator<Item = &'a Entry>,
     ) -> Result<Self> {
         let inferred: Vec<_> = game.filter(|entry| entry.labelling.has_inferred_modes).collect();
+        // A log makes the labels much surer, so plain videos are sampled only if there is nothing else.
+        let has_log = inferred.iter().any(|entry| !entry.is_plain_video());
         let mut shuffled = inferred.clone();
+        shuffled.retain(|entry| entry.is_plain_video() != has_log);
         shuffled.sort_by_cached_key(|entry| sha256_of(entry.id.as_bytes()));
         let mut total = 0.0;
         let has_room = |entry: &&Entry| {
@@ -127,7 +130,7 @@ impl GameSources {
         sample: Vec<Footage>,
         read: impl Fn(&Entry) -> Option<Footage> + Sync,
     ) -> Game {
-        let Some((model, verdicts)) = GameModel::fit(&Vec::from_iter(&sample), Weights::fitted())
+        let Some((model, verdicts)) = GameModel::fit(&Vec::from_iter(&sample), WeightSet::fitted())
         else {
             return Game {
                 digest: GameDigest::new(&self.model_digest, [].into_iter()),

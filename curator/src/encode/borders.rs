@@ -156,10 +156,16 @@ impl Lines {
     fn side(&self, depth: usize, from_end: bool, margins: [usize; 2]) -> Side {
         let within = margins[0]..self.length.saturating_sub(margins[1]).max(margins[0]);
         let outside = &self.line(depth.saturating_sub(SMEAR / 2), from_end)[within.clone()];
-        let inside = &self.line(depth + SMEAR / 2, from_end)[within];
+        let inside = &self.line(depth + SMEAR / 2, from_end)[within.clone()];
+        let further = &self.line(depth + 3 * SMEAR, from_end)[within];
+        let rise = |line: &[u8]| -> i32 {
+            line.iter().zip(outside).map(|(&own, &black)| i32::from(own) - i32::from(black)).sum()
+        };
+        // A vignette or a torch's light goes on brightening, and an edge is one step.
+        let is_step = 2 * rise(inside) >= rise(further);
         let is_edge =
             |(inside, outside): &(&u8, &u8)| inside.saturating_sub(**outside) >= MIN_EDGE_CONTRAST;
         let edge = inside.iter().zip(outside).filter(is_edge).count();
-        Side { depth, has_edge: edge as f32 > MIN_EDGE_SHARE * inside.len() as f32 }
+        Side { depth, has_edge: is_step && edge as f32 > MIN_EDGE_SHARE * inside.len() as f32 }
     }
 }

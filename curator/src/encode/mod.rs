@@ -6,6 +6,7 @@
 
 pub mod borders;
 mod chunk;
+mod split;
 mod writer;
 
 use std::{
@@ -76,7 +77,11 @@ pub fn ingest(
     } else {
         source(repairs, &mut |step| writer.write_without_picture(step))?;
     }
-    writer.finish(repairs)
+    let ingested = writer.finish(repairs)?;
+    match info.plain_video {
+        Some(_) => workers.pool.install(|| split::at_cuts(ingested, info, repairs, staging)),
+        None => Ok(ingested),
+    }
 }
 
 /// Gathers steps into chunks, hands those to the pool, and writes the results in order.

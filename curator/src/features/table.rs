@@ -11,7 +11,7 @@ use playtrace_schemas::{
 };
 
 use super::{evidence::Evidence, motion::MotionFeatures, statistics::median};
-use crate::timeline::{ABSOLUTE_MOTION, MOTION_FROM_POINTER, Signals};
+use crate::timeline::{ABSOLUTE_MOTION, MOTION_FROM_POINTER, SUPERSEDED, Signals};
 
 /// A set of keys, buttons and deflected axes, with a bit for each that the recording uses.
 pub type ControlSet = u128;
@@ -104,6 +104,8 @@ pub struct FeatureTable {
     pub has_pointer_motion: bool,
     /// This is false for a plain video, in which no step's input is known.
     pub has_log: bool,
+    /// The corpus has the same video again, with its log.
+    pub is_superseded: bool,
 }
 
 impl FeatureTable {
@@ -123,6 +125,7 @@ impl FeatureTable {
             list_keys: bits.set(LIST_KEYS),
             lacks_modes: false,
             has_log: false,
+            is_superseded: entry.repairs.contains_key(SUPERSEDED),
         };
         let stick = entry.pad_slots.iter().position(|slot| slot == "right_x").unwrap_or(0);
         read_table(evidence, |Evidence { step, signals, motion, descriptor, .. }| {

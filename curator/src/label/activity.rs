@@ -37,6 +37,7 @@ pub struct Activity {
     pub holds_key: Vec<bool>,
     pub holds_button: Vec<bool>,
     pub moves_mouse: Vec<bool>,
+    /// In a plain video, any step may follow input.
     pub follows_input: Vec<bool>,
     pub follows_press: Vec<bool>,
     pub follows_menu_key: Vec<bool>,
@@ -106,7 +107,9 @@ impl Activity {
                 rows[step].novel() > 0.0 && cut[step] < LARGE_CUT
             }),
             holds_button: held(table.mouse_buttons),
-            follows_input: near([frame + 1, 0], &|step| rows[step].held != 0 || moves_mouse[step]),
+            follows_input: near([frame + 1, 0], &|step| {
+                rows[step].held != 0 || moves_mouse[step] || !table.has_log
+            }),
             follows_press: near([key, 0], &|step| rows[step].pressed != 0),
             works_list: each(&|step| taps_list_key[step] && !plays[step]),
             starts_episode,

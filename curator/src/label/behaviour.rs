@@ -73,7 +73,8 @@ impl Behaviour {
         let scrolled = ever(&|step| scrolls[step] && activity.follows_input[step]);
         let held_key = ever(&|step| holds_key[step] && is_alive[step]);
         let drives = |step: usize| {
-            is_moving[step] && (holds_key[step] || holds_button[step] || activity.moves_mouse[step])
+            let acts = holds_key[step] || holds_button[step] || activity.moves_mouse[step];
+            is_moving[step] && (acts || !table.has_log)
         };
         let driven = ever(&drives);
         let is_driven = shares(&drives).into_iter().map(|share| share > 0.5).collect();
@@ -125,6 +126,13 @@ impl Behaviour {
         features.add_against("brightens", rise(|picture| mean(&picture.luma, 255)));
         features.add("adds_lines", rise(|picture| mean(&picture.lines[0], 30)));
         features.add("adds_flat_area", rise(|picture| mean(&picture.flat, 255)));
+        if !table.has_log {
+            let changes = |step: usize| !table.rows[step].is_still();
+            features.add_against("keeps_moving", moving);
+            features.add_against("keeps_changing", in_scene(&changes));
+            features.add_against("has_moving_sprites", in_scene(&|step| is_alive[step]));
+            features.add_against("ever_has_moving_sprites", ever(&|step| is_alive[step]));
+        }
         Self { features, control, is_driven, cue_gui, keyed_menu }
     }
 }

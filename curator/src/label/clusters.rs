@@ -11,6 +11,8 @@ const MAX_DISTANCE: f32 = 0.3;
 const MAX_SCENES: usize = 600;
 /// No scene counts for more than these log-odds in its cluster.
 const MAX_LOGIT: f32 = 4.0;
+/// A cluster of logged scenes has this share in the log-odds of a plain video's scene.
+const LOGGED_CLUSTER_SHARE: f32 = 0.8;
 
 pub struct ScoredScene<'a> {
     pub embedding: &'a Embedding,
@@ -24,11 +26,15 @@ pub struct Cluster {
     logit: f32,
 }
 
-pub struct Clusters(pub Vec<Cluster>);
+pub struct Clusters {
+    pub all: Vec<Cluster>,
+    /// Whether the scenes came from recordings with an input log.
+    has_log: bool,
+}
 
 impl Clusters {
     /// Clusters at least one scene, by average linkage.
-    pub fn fit(mut scenes: Vec<ScoredScene>) -> Self {
+    pub fn fit(mut scenes: Vec<ScoredScene>, has_log: bool) -> Self {
         scenes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
         scenes.truncate(MAX_SCENES);
         let mut distances = Vec::new();
@@ -51,18 +57,20 @@ impl Clusters {
                 members.iter().map(|own| (own.logit.clamp(-MAX_LOGIT, MAX_LOGIT), own.seconds)),
             ),
         };
-        Self(groups.iter().filter(|members| !members.is_empty()).map(cluster).collect())
+        let all = groups.iter().filter(|members| !members.is_empty()).map(cluster).collect();
+        Self { all, has_log }
     }
 
     /// Returns the number of the cluster that a scene belongs to, if any is near enough.
     pub fn find(&self, scene: &Embedding) -> Option<usize> {
-        let distances = self.0.iter().map(|cluster| cluster.centroid.distance(scene)).enumerate();
+        let distances = self.all.iter().map(|cluster| cluster.centroid.distance(scene)).enumerate();
         let (nearest, distance) = distances.min_by(|a, b| a.1.total_cmp(&b.1))?;
         (distance < MAX_DISTANCE).then_some(nearest)
     }
 
-    /// Averages a scene's own log-odds with those of its cluster.
-    pub fn blend(&self, logit: f32, cluster: Option<usize>) -> f32 {
-        cluster.map_or(logit, |cluster| (logit + self.0[cluster].logit) / 2.0)
+    /// Averages a scene's own log-odds with those of its cluster. `has_log` is the scene's own.
+    pub fn blend(&self, logit: f32, has_log: bool, cluster: Option<usize>) -> f32 {
+        let share = if self.has_log && !has_log { LOGGED_CLUSTER_SHARE } else { 0.5 };
+        cluster.map_or(logit, |cluster| (1.0 - share) * logit + share * self.all[cluster].logit)
     }
 }

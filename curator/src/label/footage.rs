@@ -31,6 +31,7 @@ const CLEAR_NOVELTY: f32 = 0.2;
 pub struct Footage {
     pub recording_id: String,
     pub times: Vec<StepTime>,
+    pub(super) has_log: bool,
     pub(super) cues: Vec<Option<CueLabel>>,
     pub(super) segments: Vec<Segment>,
     pub(super) groups: Scenes,
@@ -54,7 +55,15 @@ impl Footage {
             .iter()
             .map(|row| StepTime { t_ns: row.t_ns, frame_t_ns: Some(row.frame_t_ns) });
         let recording_id = recording_id.into();
-        Ok(Self { recording_id, times: times.collect(), cues, segments, groups, behaviour })
+        Ok(Self {
+            recording_id,
+            times: times.collect(),
+            has_log: table.has_log,
+            cues,
+            segments,
+            groups,
+            behaviour,
+        })
     }
 
     pub(crate) fn has_pictures(&self) -> bool {

@@ -8,7 +8,7 @@ use super::{
     guess::{Scores, Verdict},
     play_model::{PlayExample, PlayModel, evenly_spaced},
     screens::Screens,
-    weights::Weights,
+    weights::WeightSet,
 };
 use crate::features::{descriptor::Appearance, statistics::weighted_mean};
 
@@ -29,7 +29,7 @@ pub struct GameModel {
 }
 
 struct Scorer {
-    weights: Weights,
+    weights: WeightSet,
     shows_control: bool,
     play: PlayModel,
     shared_play: Vec<(Appearance, f32)>,
@@ -38,11 +38,12 @@ struct Scorer {
 impl GameModel {
     /// Returns the model with its verdict on each recording, or `None` if there is no recording.
     /// Each recording must have pictures.
-    pub fn fit(sample: &[&Footage], weights: &Weights) -> Option<(Self, Vec<Verdict>)> {
+    pub fn fit(sample: &[&Footage], weights: &WeightSet) -> Option<(Self, Vec<Verdict>)> {
         if sample.is_empty() {
             return None;
         }
-        let own_play: Vec<_> = sample.par_iter().map(|own| own.play_examples(weights)).collect();
+        let own_play: Vec<_> =
+            sample.par_iter().map(|own| own.play_examples(weights.get(own.has_log))).collect();
         let shows_control = sample.iter().any(|footage| footage.shows_control());
         let active =
             sample.iter().zip(&own_play).filter(|(own, _)| own.shows_control() == shows_control);
@@ -62,9 +63,11 @@ impl GameModel {
             .iter()
             .zip(&scores)
             .flat_map(|(own, scores)| scored_scenes(own, scores, scorer.is_passive(own)));
-        let clusters = Clusters::fit(scenes.collect());
+        let clusters = Clusters::fit(scenes.collect(), sample.iter().any(|own| own.has_log));
         let verdicts: Vec<Verdict> = (sample.par_iter().zip(scores))
-            .map(|(footage, scores)| Verdict::new(footage, scores, &clusters, weights))
+            .map(|(footage, scores)| {
+                Verdict::new(footage, scores, &clusters, weights.get(footage.has_log))
+            })
             .collect();
         let screens = Screens::find(sample, &verdicts, &clusters);
         Some((Self { scorer, clusters, screens }, verdicts))
@@ -72,7 +75,7 @@ impl GameModel {
 
     /// Judges any recording of the game. The recording must have pictures.
     pub fn judge(&self, footage: &Footage) -> Verdict {
-        let weights = &self.scorer.weights;
+        let weights = self.scorer.weights.get(footage.has_log);
         let scores = self.scorer.score(footage, footage.play_examples(weights));
         Verdict::new(footage, scores, &self.clusters, weights)
     }
@@ -101,7 +104,7 @@ impl Scorer {
     fn score<'a>(&'a self, footage: &Footage, mut play: Vec<PlayExample<'a>>) -> Scores {
         play.extend(self.shared_play.iter().map(|(picture, seconds)| (picture, *seconds)));
         let features = footage.features(&PlayModel::fit(&play));
-        let mut logits = self.weights.mode.logits(&features);
+        let mut logits = self.weights.get(footage.has_log).mode.logits(&features);
         if self.is_passive(footage) {
             logits.iter_mut().for_each(|logit| *logit = logit.max(PASSIVE_LOGIT));
         }

@@ -21,6 +21,8 @@ const MAX_LOGIT: f32 = 6.0;
 /// it always comes with a panel.
 const LONE_CURSOR: f32 = 4.0;
 const EXACT_CURSOR: f32 = 2.0;
+/// These are the most log-odds of GUI that a plain video has while its camera moves.
+const MOVING_CAMERA: f32 = -1.5;
 /// A guess is never certain, so 1 stays for what a person has said.
 const MAX_CONFIDENCE: f32 = 0.99;
 
@@ -80,9 +82,17 @@ fn decide(
     let of_scene: Vec<_> = scores.scene_embeddings.iter().map(|own| clusters.find(own)).collect();
     let cluster = |index: usize| of_scene[groups.scenes.of_segment[index]];
     let mut logits: Vec<f32> = (scores.logits.iter().enumerate())
-        .map(|(index, &own)| clusters.blend(own, cluster(index)).clamp(-MAX_LOGIT, MAX_LOGIT))
+        .map(|(index, &own)| {
+            clusters.blend(own, footage.has_log, cluster(index)).clamp(-MAX_LOGIT, MAX_LOGIT)
+        })
         .collect();
     follow_cursor(footage, &mut logits);
+    // With no log, a moving camera is the one sure sign of play, however odd the picture looks.
+    for (logit, &is_driven) in logits.iter_mut().zip(&footage.behaviour.is_driven) {
+        if is_driven && !footage.has_log {
+            *logit = logit.min(MOVING_CAMERA);
+        }
+    }
     let cue_mode = |index: usize| footage.cues[segments[index].steps.start].map(|own| own.mode);
     let transitions = |index: usize| -> Transitions {
         let cost = match groups.entrances[index] {

@@ -17,6 +17,9 @@
 //! 6. `clusters` pools those over like scenes, and `guess` decides each segment's mode.
 //! 7. `screens` names the groups that a person can confirm or flip with one answer.
 //!
+//! A plain video goes through the same steps with other weights. Its game's model is fitted to the
+//! logged recordings if there are any, and the clusters of those then count for more than its own score.
+//!
 //! Last, `lessons` spreads people's corrections, and `step_labels` puts all of this together.
 //!
 //! This module is public only so that `examples/fit_modes.rs` can fit the weights.
@@ -42,4 +45,4 @@ pub use crate::annotate::read_footage;
 pub use footage::Footage;
 pub use game_model::GameModel;
 pub use guess::Verdict;
-pub use weights::{Features, Regression, Weights};
+pub use weights::{Features, Regression, WeightSet, Weights};

@@ -117,7 +117,7 @@ impl Screens {
 
 impl GuessedScreen {
     fn new(members: &[Member], cluster: usize, mode: Mode, clusters: &Clusters) -> Self {
-        let centroid = clusters.0[cluster].centroid.clone();
+        let centroid = clusters.all[cluster].centroid.clone();
         // A segment that is brief or doubtful may be a moment of a transition.
         let oddness = |own: &Member| {
             own.embedding.distance(&centroid) - own.seconds().min(0.8) - own.guess.confidence

@@ -1,6 +1,7 @@
 //! The logistic regressions that turn a segment's features into log-odds.
 //!
-//! `examples/fit_modes.rs` fits their weights on the benchmark's films, and writes `weights.json`.
+//! `examples/fit_modes.rs` fits their weights on the benchmark's films, and writes `weights.json`
+//! and `video_weights.json`.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -52,11 +53,26 @@ pub struct Weights {
     pub confidence: Regression,
 }
 
-impl Weights {
+/// A plain video has weights of its own, since most features of behaviour need the player's input.
+#[derive(Clone)]
+pub struct WeightSet {
+    pub with_log: Weights,
+    pub without_log: Weights,
+}
+
+impl WeightSet {
     pub fn fitted() -> &'static Self {
-        static FITTED: LazyLock<Weights> = LazyLock::new(|| {
-            serde_json::from_str(include_str!("weights.json")).expect("fit_modes wrote the file")
+        static FITTED: LazyLock<WeightSet> = LazyLock::new(|| {
+            let parse = |json| serde_json::from_str(json).expect("fit_modes wrote the file");
+            WeightSet {
+                with_log: parse(include_str!("weights.json")),
+                without_log: parse(include_str!("video_weights.json")),
+            }
         });
         &FITTED
+    }
+
+    pub(super) fn get(&self, has_log: bool) -> &Weights {
+        if has_log { &self.with_log } else { &self.without_log }
     }
 }

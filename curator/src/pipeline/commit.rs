@@ -203,6 +203,15 @@ fn warn_of_leftovers(Transaction { manifest, corrections, progress, .. }: &Trans
             warnings.add("model", id, warning);
         }
     }
+    let logged = manifest.recordings.iter().filter(|entry| !entry.is_plain_video());
+    let logged_rates: HashSet<i64> = logged.map(|entry| entry.rate.per_second()).collect();
+    for Entry { id, source, rate, .. } in &manifest.recordings {
+        if !logged_rates.is_empty() && !logged_rates.contains(&rate.per_second()) {
+            let fault = format!("{source} has {rate} steps a second, and no logged recording has");
+            let remedy = "curate the video again, so that one model can train on and label both";
+            warnings.add("rate", id, format!("{fault}; {remedy}"));
+        }
+    }
     manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
 }
 

@@ -20,6 +20,7 @@ use super::{context::Config, video_rate::VideoRates, work::stamp_and_size};
 use crate::{
     diagnostics::failure_in,
     ids::short_hash,
+    sources::video::{PlainVideo, has_video_extension},
     store::{Staging, Tombstones, location_digest},
     timeline::{Input, MOTION_FROM_POINTER, RepairLog, left_out},
 };
@@ -41,6 +42,9 @@ pub struct ScannedInput {
     pub has_video: bool,
     #[serde(default)]
     has_pointer_motion: bool,
+    /// The `origin.digest` that each of its videos would have without its log.
+    #[serde(default)]
+    pub video_digests: Vec<String>,
     /// The entry that a shard has encoded from it.
     #[serde(rename = "prepared")]
     pub encoded: Option<Box<Entry>>,
@@ -57,6 +61,10 @@ impl ScannedInput {
         let mut repairs = RepairLog::default();
         let (info, _) = input.open(None, &mut repairs)?;
         let content = files.iter().map(|file| hashes.hash(file)).collect::<Result<String>>()?;
+        let videos = files.iter().filter(|file| input.has_log() && has_video_extension(file));
+        let as_plain = |file: &PathBuf| {
+            Ok(short_hash(&(PlainVideo(file.clone()).cache_key() + &hashes.hash(file)?)))
+        };
         let scanned = Self {
             id: info.id,
             content_id: info.content_id,
@@ -73,6 +81,7 @@ impl ScannedInput {
                 details: Some(info.details),
             },
             has_video: info.has_video,
+            video_digests: videos.map(as_plain).collect::<Result<_>>()?,
             has_pointer_motion: repairs.counts().contains_key(MOTION_FROM_POINTER),
             ..Self::default()
         };

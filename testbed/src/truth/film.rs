@@ -8,9 +8,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_media::Picture;
+use playtrace_media::{Picture, Video};
 use playtrace_schemas::{
-    MILLISECOND_NS, Rect, Size, document::Document, profile::Region, recording::Manifest,
+    MILLISECOND_NS, Rect, Size,
+    document::Document,
+    profile::Region,
+    recording::{self, Manifest},
 };
 
 use super::score::Score;
@@ -36,6 +39,9 @@ pub struct Film {
 }
 
 impl Film {
+    /// A step of a plain video may show a frame that is stamped this much after its `frame_t_ns`.
+    pub const VIDEO_ROUNDING_NS: i64 = 2 * MILLISECOND_NS;
+
     /// Has `playtrace` record a tester who enters or leaves a menu `transitions` times.
     pub fn record(
         playtrace: &Path,
@@ -84,6 +90,15 @@ impl Film {
 
     pub fn recording(&self) -> PathBuf {
         self.folder.join(RECORDING)
+    }
+
+    /// Copies the film's first five minutes of video to a place where it has no log. Returns the
+    /// capture time of its first frame.
+    pub fn copy_video(&self, to: &Path) -> Result<i64> {
+        fs_err::create_dir_all(to.with_file_name(""))?;
+        fs_err::copy(recording::video_segment(&self.recording(), 0), to)?;
+        let first_ns = *Video::open(to)?.times_ns().first().context("the film has no frame")?;
+        Ok(Manifest::read(&self.recording())?.time_of_video_ms(first_ns / MILLISECOND_NS))
     }
 
     /// Curates the film, as the game `game` if that is given, and scores the labels of its modes.

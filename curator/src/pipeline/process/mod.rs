@@ -6,7 +6,7 @@ mod replacement;
 pub mod shard;
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -27,6 +27,7 @@ use crate::{
     store::packs,
     subsets,
     tasks::{MAX_CONCURRENT_REQUESTS, catch_panic, par_map},
+    timeline::SUPERSEDED,
 };
 use encoder::Encoder;
 use replacement::ensure_may_replace;
@@ -43,12 +44,38 @@ pub fn process(
     txn: &mut Transaction,
     merge: Option<&mut Merge>,
 ) -> Result<()> {
+    let owners: HashMap<String, String> = (pending.iter().map(|pending| &pending.input))
+        .flat_map(|input| {
+            input.video_digests.iter().map(|digest| (digest.clone(), input.id.clone()))
+        })
+        .collect();
     let mut entries = match merge {
         Some(merge) => import_all(pending, context, txn, merge)?,
         None => encode_all(pending, video_rates, context, txn)?,
     };
     upsert(&mut entries, &mut txn.manifest, &mut txn.encoded_ids);
+    supersede_plain_videos(&owners, txn);
     Ok(())
+}
+
+/// Has every step of a plain video flagged as a duplicate, if its log has turned up. `owners` gives
+/// the id of the logged recording by the video's digest.
+fn supersede_plain_videos(owners: &HashMap<String, String>, txn: &mut Transaction) {
+    let warnings = Warnings::new(txn.progress);
+    for entry in txn.manifest.recordings.iter_mut().filter(|entry| entry.is_plain_video()) {
+        let owner = owners.get(&entry.origin.digest).filter(|id| txn.encoded_ids.contains(*id));
+        let Some(owner) = owner else { continue };
+        if entry.repairs.insert(SUPERSEDED.into(), 1).is_none() {
+            entry.labelling.digest.clear();
+            let Entry { id, source, .. } = entry;
+            let warning = format!(
+                "{source} now has its log, in the recording {owner}. Its earlier copy is flagged as a \
+                 duplicate, and `playtrace forget CORPUS --recording {id}` removes it. What was \
+                 corrected, excluded or erased in that copy does not carry over"
+            );
+            warnings.add(SUPERSEDED, id, warning);
+        }
+    }
 }
 
 /// Commits finished entries from time to time, and returns those since the last such checkpoint.

@@ -2,7 +2,7 @@
 //!
 //! A sample of the signatures serve as landmarks. Two that recur at the same offset suggest a copy,
 //! which is then followed step by step. A copy has the same input too: the same arena, seen from the
-//! same spot in another game, has not.
+//! same spot in another game, has not. A plain video has no input, and is compared by its pictures.
 //!
 //! The landmarks are kept in an index, and a recording's matches are followed again only when they
 //! change. Adding a recording therefore reads only the evidence of those that it resembles.
@@ -41,6 +41,9 @@ const MAX_DIFFERING_BITS: u32 = 6;
 /// A copy is followed past this many steps that differ.
 const MAX_MISMATCHES: usize = 2;
 const MIN_SECONDS: usize = 3;
+/// With no input to tell two rounds in one arena apart, a copy must be longer and closer.
+const MIN_VIDEO_SECONDS: usize = 6;
+const MAX_MEAN_VIDEO_BITS: usize = 2;
 /// Anyone can stand in the same spot or open the same menu, so a copy must change this often.
 const MIN_CHANGES: usize = 20;
 const MIN_CHANGED_BITS: u32 = 4;
@@ -88,7 +91,8 @@ pub fn update(manifest: &mut Manifest, staging: &Staging) -> Result<()> {
     }
 
     let mut ranked: Vec<&Entry> = manifest.recordings.iter().collect();
-    ranked.sort_by_key(|entry| Reverse(entry.stats.steps));
+    // A logged recording is the original of any plain video that shows the same play.
+    ranked.sort_by_key(|entry| (entry.is_plain_video(), Reverse(entry.stats.steps)));
     let rates: Vec<_> = ranked.iter().map(|entry| entry.rate.per_second() as usize).collect();
     let matches = find_matches(read_landmarks(parts, &ranked, staging)?, &rates);
     let is_whole = AtomicBool::new(true);
@@ -101,9 +105,14 @@ pub fn update(manifest: &mut Manifest, staging: &Staging) -> Result<()> {
         let is_read = AtomicBool::new(true);
         let load = |rank: u32| {
             let steps = fingerprint::read(ranked[rank as usize], staging);
-            steps.inspect_err(|_| is_read.store(false, Relaxed)).unwrap_or_default()
+            let mut steps =
+                steps.inspect_err(|_| is_read.store(false, Relaxed)).unwrap_or_default();
+            if entry.is_plain_video() {
+                steps.iter_mut().for_each(|step| step.input = Default::default());
+            }
+            steps
         };
-        let runs = confirm(own, rates[rank], load);
+        let runs = confirm(own, rates[rank], entry.is_plain_video(), load);
         let is_read = is_read.into_inner();
         is_whole.fetch_and(is_read, Relaxed);
         Some((entry.id.clone(), (runs, if is_read { digest } else { String::new() })))
@@ -202,7 +211,12 @@ fn landmarks(recording: u32, steps: &[Fingerprint], one_in: u64) -> Vec<Landmark
 }
 
 /// Follows one recording's matches, and returns the runs that are copies, sorted and disjoint.
-fn confirm(matches: &[Match], rate: usize, load: impl Fn(u32) -> Vec<Fingerprint>) -> Runs {
+fn confirm(
+    matches: &[Match],
+    rate: usize,
+    is_plain_video: bool,
+    load: impl Fn(u32) -> Vec<Fingerprint>,
+) -> Runs {
     let mut copy = None;
     let mut runs = Runs::new();
     for with_original in matches.chunk_by(|a, b| a.original == b.original) {
@@ -217,7 +231,12 @@ fn confirm(matches: &[Match], rate: usize, load: impl Fn(u32) -> Vec<Fingerprint
                     continue;
                 }
                 extended = extend_match(copy, original, found);
-                if is_distinctive(copy.get(extended.clone()).unwrap_or_default(), rate) {
+                let run = copy.get(extended.clone()).unwrap_or_default();
+                let twins =
+                    original.get(extended.start.saturating_add_signed(found.offset as isize)..);
+                let is_sure =
+                    !is_plain_video || is_same_footage(run, twins.unwrap_or_default(), rate);
+                if is_sure && is_distinctive(run, rate) {
                     runs.push(extended.start as u32..extended.end as u32);
                 }
             }
@@ -246,6 +265,14 @@ fn is_distinctive(run: &[Fingerprint], rate: usize) -> bool {
         && picture_changes.count() >= MIN_CHANGES
         && (has_no_input
             || input_changes >= MIN_INPUT_CHANGES && active.count() >= MIN_ACTIVE_HALF_SECONDS)
+}
+
+/// Returns whether the pictures alone show `run` to be a copy of the steps that `twins` begins with.
+fn is_same_footage(run: &[Fingerprint], twins: &[Fingerprint], rate: usize) -> bool {
+    let differing =
+        |(a, b): (&Fingerprint, &Fingerprint)| (a.picture ^ b.picture).count_ones() as usize;
+    run.len() >= MIN_VIDEO_SECONDS * rate
+        && run.iter().zip(twins).map(differing).sum::<usize>() <= MAX_MEAN_VIDEO_BITS * run.len()
 }
 
 /// Counts how often the motion turns from rising to falling, or back. One smooth aim counts once,
@@ -295,7 +322,7 @@ mod tests {
     fn find(count: u32, load: impl Fn(u32) -> Vec<Fingerprint>) -> Vec<Runs> {
         let all = (0..count).flat_map(|rank| landmarks(rank, &load(rank), MIN_ONE_IN)).collect();
         let matches = find_matches(all, &vec![20; count as usize]);
-        (0..count).map(|rank| confirm(matches_of(rank, &matches), 20, &load)).collect()
+        (0..count).map(|rank| confirm(matches_of(rank, &matches), 20, false, &load)).collect()
     }
 
     fn found(recordings: &[Vec<u64>]) -> Vec<Vec<(u32, u32)>> {
