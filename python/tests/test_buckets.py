@@ -109,6 +109,18 @@ def test_corrections_and_forgetting_work_there(bucket, corpus, tmp_path):
     assert cached and not any(name.startswith(tuple(theirs)) for name in cached)
 
 
+def test_inferred_input_there_is_erased_and_undone(bucket):
+    out = f"{bucket.url}/corpus"
+    bucket.put_folder("corpus", FIXTURES / "v6/corpus")
+    [stored] = bucket.names("corpus/inferred/")
+    run("correct", out, "--episode", "video-", "--steps", "0-4", "--erase")
+    [redacted] = bucket.names("corpus/inferred/")
+    assert redacted != stored
+    assert run("label", out, "--undo")["steps"] == 58 - 5 - 9
+    assert not bucket.names("corpus/inferred/")
+    assert steps(out)["input_confidence"].null_count == run("verify", out)["steps"] == 54
+
+
 def test_a_subset_there_is_read_inspected_and_exported_as_on_a_disk(bucket, corpus, tmp_path):
     copy = shutil.copytree(corpus, tmp_path / "copy")
     run("subset", copy, "menus", "--mode", "gui")

@@ -11,8 +11,8 @@ use playtrace_schemas::{
     Size,
     checksum::{sha256_of, sha256_of_file},
     corpus::{
-        BACKUP_FILE, Entry, Episode, InferredInput, LiveFile, Manifest, Origin, Settings,
-        SourceDetails, Stats, Step, Table, TaskChange, read_table,
+        BACKUP_FILE, Entry, Episode, InferredInput, LiveFile, Manifest, Origin, Player, Settings,
+        SourceDetails, Stats, Step, Table, TaskChange, flag, read_table,
     },
     document::Document,
     folder::FolderKind,
@@ -290,6 +290,7 @@ struct StepSummary {
     episode_starts_ns: Vec<i64>,
     state_slots: usize,
     pad_slots: usize,
+    has_log: bool,
 }
 
 impl StepSummary {
@@ -297,6 +298,7 @@ impl StepSummary {
         self.state_slots = step.state.as_ref().map_or(self.state_slots, Vec::len);
         self.pad_slots = step.pad_axes.as_ref().map_or(self.pad_slots, Vec::len);
         self.episode_starts_ns.extend((step.step == 0).then_some(step.t_ns));
+        self.has_log |= !step.has_flag(flag::MISSING_INPUT) && !step.has_flag(flag::INFERRED_INPUT);
         if self.steps == 0 {
             self.first = step;
         }
@@ -343,7 +345,11 @@ fn bare_entry(episodes: &[Episode], summary: &StepSummary) -> Entry {
         agreement: None,
         screens: Vec::new(),
         steps_by_screen: BTreeMap::new(),
-        origin: Origin { details: bare_details(episode), ..Origin::default() },
+        origin: Origin {
+            details: bare_details(episode),
+            player: (!summary.has_log).then_some(Player::Unknown),
+            ..Origin::default()
+        },
         labelling: Default::default(),
         redaction: Default::default(),
         inferred_input: None,

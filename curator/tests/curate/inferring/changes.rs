@@ -7,7 +7,7 @@ use playtrace_curator::{
 };
 use playtrace_schemas::{
     Mode, Size,
-    corpus::{Selection, flag},
+    corpus::{Selection, Step, flag},
 };
 
 use super::{
@@ -103,6 +103,21 @@ fn a_lost_manifest_or_table_of_answers_is_restored() {
     }
     assert_eq!(rebuild(&bench.out(), &quiet()).unwrap().failed, []);
     let rebuilt = bench.curate_with(&bench.with_profile(PROFILE, bench.no_inputs()));
-    assert!(rebuilt.steps == corpus.steps && bench.faults().is_empty());
+    rebuilt.steps.iter().zip(&corpus.steps).for_each(|(new, old)| assert_eq!(new, old));
+    assert_eq!(bench.faults(), "");
     assert_eq!(video_entry(&rebuilt).inferred_input, video_entry(&corpus).inferred_input);
+}
+
+#[test]
+fn a_stored_table_of_answers_still_fills_the_steps() {
+    let bench = Bench::new();
+    bench.copy_fixture("v6/corpus", "corpus");
+    let input = |steps: &[Step]| -> Vec<_> {
+        steps.iter().map(|own| (own.keys.clone(), own.mouse_dx, own.input_confidence)).collect()
+    };
+    let stored = bench.corpus().steps;
+    assert!(stored[..10].iter().all(|step| step.has_flag(flag::INFERRED_INPUT)));
+    edit_video(&bench, 0..=0, Edit { note: Some("new".into()), ..Edit::default() });
+    let steps = bench.corpus().steps;
+    assert!(steps[0].note.is_some() && input(&steps[..10]) == input(&stored[..10]));
 }

@@ -109,9 +109,9 @@ fn unlogged_steps_get_the_answer_for_their_own_pictures_and_an_undo_restores_eve
     assert_eq!(logged(&corpus).unwrap().steps, logged(&before).unwrap().steps);
     assert_eq!(corpus.column(|step| step.mode), before.column(|step| step.mode));
 
-    // The model is sure of a motion that has nothing to do with the log.
+    // The model is often sure of a key, and the log has none.
     assert_eq!((report.audit.len(), &*report.audit[0].recording_id), (1, "a"));
-    assert_eq!(report.audit[0].result.faults, [AuditFault::WrongVideo]);
+    assert!(matches!(report.audit[0].result.faults[..], [AuditFault::NotLogged { .. }]));
     let files = bench.corpus_files();
     let again = label_with(&bench, &mut FakeModel { max_requests: 0, ..FakeModel::new("1") });
     assert_eq!((again.newly_labelled, again.steps, again.speed), (0, 299, None));

@@ -72,7 +72,7 @@ impl InverseDynamics for FakeModel {
             (mode == Mode::Gameplay || self.knows_gui).then(|| Inference {
                 input: Input { held, mouse: [motion, 0.0], axes: vec![0.5] },
                 confidence: CONFIDENCE[mode],
-                key_chances: vec![0.0; 4],
+                key_chances: vec![f32::from(!step.is_multiple_of(4)), 0.0, 0.0, 0.0],
                 direction_chances: vec![1.0, 0.0, 0.0],
             })
         };
