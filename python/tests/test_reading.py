@@ -52,7 +52,8 @@ def test_windows_have_input_that_was_not_logged_only_when_asked_and_then_say_so(
 
     flags = ["inferred_input", "missing_input"]
     assert playtrace.Windows(mixed, 3, split=None).left_out == dict.fromkeys(flags, 1)
-    window = playtrace.Windows(mixed, 3, split=None, keep_flags=flags)[0]
+    windows = playtrace.Windows(mixed, 3, split=None, keep_flags=flags)
+    window = next(window for window in windows if not window["has_input"].all())
     assert window["is_inferred"].tolist() == [False, True, False]
     assert window["has_input"].tolist() == window["has_mouse"].tolist() == [True, True, False]
     np.testing.assert_equal(window["input_confidence"], [np.nan, 0.75, np.nan])

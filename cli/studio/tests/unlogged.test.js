@@ -43,11 +43,12 @@ test("input that was not logged is shown as such, and so are the scores of its m
   harness.copy("fixtures/v2/run", "idm");
   const header = JSON.parse(fs.readFileSync(harness.path("idm/run.json")));
   fs.writeFileSync(harness.path("idm/run.json"), JSON.stringify({ ...header, model: "idm" }));
+  fs.rmSync(harness.path("idm/eval"), { recursive: true });
   fs.mkdirSync(harness.path("idm/eval"));
   fs.writeFileSync(harness.path("idm/eval/scores.json"), JSON.stringify(IDM_SCORES));
 
   const page = await harness.open((await harness.serve("corpus", "idm")).url);
-  await page.evaluate(() => location.assign("#overview?in=corpus"));
+  await page.evaluate(() => location.assign("#corpus?in=corpus"));
   await page.getByRole("region", { name: "Input", exact: true }).getByText("inferred").click();
   await page.locator(".gallery a").click();
   await waitForStep(page, 0);

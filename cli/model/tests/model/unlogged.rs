@@ -23,10 +23,10 @@ impl Lab {
         self.run(&format!("train {corpus} --out {run} --steps 2 --config quick.toml")).1
     }
 
-    /// Copies `corpus` as `name`, in which the input of the recording `second` is from `source`.
+    /// Copies `corpus` as `name`, in which the input of the recording `video` is from `source`.
     fn copy_with_source(&self, corpus: &str, name: &str, source: InputSource) {
         copy_folder(&self.path(corpus), &self.path(name)).unwrap();
-        set_input_source(&self.path(name), "second", 0..VIDEO_STEPS, source).unwrap();
+        set_input_source(&self.path(name), "video", 0..VIDEO_STEPS, source).unwrap();
     }
 }
 
@@ -34,7 +34,7 @@ impl Lab {
 fn input_that_was_not_logged_trains_by_its_weight_and_is_never_scored() {
     let lab = Lab::new();
     lab.train_quickly("corpus", "alone", "");
-    lab.curate_with_task("second", "", &[key_down("F9")], "corpus");
+    lab.curate_with_task("video", "", &[key_down("F9")], "corpus");
     lab.copy_with_source("corpus", "plain", InputSource::Missing);
     lab.copy_with_source("corpus", "labelled", InputSource::Inferred);
 
@@ -50,7 +50,7 @@ fn input_that_was_not_logged_trains_by_its_weight_and_is_never_scored() {
         tensors.unwrap().into_iter().find(|(name, _)| name == "frames").unwrap().1
     };
     assert!(["weighted", "unlabelled"].iter().all(|run| frames(run).equal(&frames("alone"))));
-    for filter in ["--flags inferred_input", "--tester second --keep-flags inferred_input"] {
+    for filter in ["--flags inferred_input", "--tester video --keep-flags inferred_input"] {
         lab.assert_refuses(&format!("eval alone --corpus labelled {filter}"), "of logged play");
     }
 
