@@ -283,7 +283,7 @@ mod tests {
 
     #[test]
     fn a_long_recording_is_audited_in_evenly_spread_chunks_and_a_short_one_whole() {
-        let spans = Spans { episodes: Vec::from_iter([0..25_601]), ..Spans::default() };
+        let spans = Spans { episodes: std::iter::once(0..25_601).collect(), ..Spans::default() };
         let starts = |budget| -> Vec<u32> {
             let chunks = spread_evenly(spans.chunks(0..25_600, 4).collect(), budget);
             chunks.iter().map(|chunk| chunk.steps.start / 256).collect()
