@@ -132,10 +132,11 @@ fn is_screen<'a>(steps: impl Iterator<Item = &'a MotionFeatures> + Clone) -> boo
     let busy = resting.filter(|motion| motion.novel > MAX_MENU_NOVELTY).count();
     let mut following = steps.skip(count).take(3);
     let is_replaced = following.next().is_none_or(|next| {
+        // A picture that is mostly new can seem to slide by chance.
+        let is_shift = next.slid && next.novel < 0.5;
+        let is_large = next.novel > 2.0 * MAX_MENU_NOVELTY || next.change >= MIN_CHANGE;
         // A camera that starts to move goes on moving.
-        !next.slid
-            && (next.novel > 2.0 * MAX_MENU_NOVELTY || next.change >= MIN_CHANGE)
-            && following.all(|later| 2.0 * later.change < next.change)
+        is_large && !is_shift && following.all(|later| 2.0 * later.change < next.change)
     });
     count > 0 && 2 * busy < count && is_replaced
 }

@@ -165,7 +165,7 @@ fn borders_are_cropped_from_the_corpus_and_its_clips_and_masks_still_hold() {
         columns.clone().map(|x| usize::from(picture[3 * (64 * y + x)])).sum::<usize>()
             / columns.len()
     };
-    assert!(mean(5, 0..30) < 8 && mean(0, 40..64) > 50 && mean(47, 0..8) > 50);
+    assert!(mean(5, 0..30) < 8 && mean(0, 40..64) > 50 && mean(47, 0..64) > 50);
 
     let opened = playtrace_storage::Corpus::open(&bench.out()).unwrap();
     let selected = opened.select(&Selection::default()).unwrap();

@@ -43,8 +43,8 @@ pub struct VideoReader {
     first_wanted: i64,
     /// The frames to decode, sorted. Others between them are skipped, unless these depend on them.
     pub(crate) wanted_ns: Vec<i64>,
-    /// AVI stores no time at which to show a frame. The frames then take their packets' times in
-    /// order, and this queue has the times that no frame has taken yet.
+    /// AVI stores no time at which to show a frame, and for H.264 and HEVC, FFmpeg cannot work it
+    /// out. The frames then take their packets' times in order, and this queue has those not yet taken.
     untaken_pts: Option<VecDeque<i64>>,
 }
 
@@ -83,9 +83,15 @@ impl VideoReader {
             let mut options: Dictionary = options.iter().collect();
             options.set("format_whitelist", CONTAINERS);
             let io = StreamIo::from_read_seek(content)?;
-            let input = format::input_from_stream(io, None, Some(options))?;
+            let mut input = format::input_from_stream(io, None, Some(options))?;
+            let is_avi = input.format().name() == "avi";
+            if is_avi {
+                // SAFETY: the pointer is to the open context's own structure.
+                unsafe { (*input.as_mut_ptr()).flags |= ffi::AVFMT_FLAG_GENPTS };
+            }
             let stream = main_video(&input).ok_or(Error::StreamNotFound)?;
-            let is_untimed = input.format().name() == "avi";
+            let is_untimed =
+                is_avi && matches!(stream.parameters().id(), codec::Id::H264 | codec::Id::HEVC);
             let mut context = codec::Context::from_parameters(stream.parameters())?;
             // This bounds a size that changes within the stream. FFmpeg counts the rows' padding too.
             // SAFETY: the pointer is to the context's own structure, which is not yet open.
