@@ -98,7 +98,7 @@ pub struct Facts(String);
 
 impl Facts {
     pub fn add(&mut self, label: &str, value: impl Display) -> &mut Self {
-        self.0 += &one_line(format_args!("{label:<14}{value}"));
+        self.0 += &one_line(format_args!("{label:<13} {value}"));
         self.0.push('\n');
         self
     }

@@ -10,8 +10,8 @@ use playtrace_schemas::{
 use tch::{Kind, Tensor};
 
 use super::{
+    encoder::Footage,
     motion::{self, FLOW_CHANNELS},
-    network::Footage,
     run::Idm,
 };
 use crate::nn::{

@@ -1,12 +1,13 @@
 //! The inverse dynamics model, which infers a step's input from the pictures before and after it.
 //!
-//! Read `motion.rs` first, which measures optical flow, and then `network.rs`, which reads that flow
-//! and the pixels. `actions.rs` says what the outputs mean, and `loss.rs` trains them. `infer.rs` is
-//! what `label` uses, and `eval/` scores the model.
+//! Read `motion/` first, which measures optical flow. `encoder.rs` reads that flow and the pixels, and
+//! `network.rs` reads the steps over time. `actions.rs` says what the outputs mean, and `loss.rs` trains
+//! them. `infer.rs` is what `label` uses, and `eval/` scores the model.
 
 mod actions;
 mod augment;
 pub(crate) mod config;
+mod encoder;
 mod eval;
 mod infer;
 mod loss;

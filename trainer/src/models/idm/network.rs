@@ -9,32 +9,11 @@ use tch::{Kind, Tensor};
 
 use super::{
     config::{Config, ModelConfig},
-    motion::{self, FLOW_CHANNELS},
+    encoder::{Encoder, Footage},
 };
 use crate::nn::{
-    ActivationCheckpoint, CELL, Conv, Cost, Linear, Mlp, Params, cat, layer_norm, map_tensors,
+    ActivationCheckpoint, CELL, Cost, Linear, MapTensors, Mlp, Params, cat, layer_norm,
 };
-
-/// The side of the squares of pixels that the first convolution reads.
-const PATCH: i64 = CELL / 2;
-/// Such a square has three colours, of the picture and of its change.
-const PATCH_VALUES: i64 = 2 * 3 * PATCH * PATCH;
-/// The cells are pooled into this many regions across and down.
-const REGIONS: i64 = 3;
-/// The flow comes twice: on a linear scale for turns, and on a logarithmic one for a walk's parallax.
-const MOTION_VALUES: i64 = motion::CHANNELS + FLOW_CHANNELS;
-
-/// Runs of consecutive steps. The first picture of each is only there to measure a change from.
-pub struct Footage {
-    /// Bytes, `[B, 1 + T, side, side, 3]`.
-    pub frames: Tensor,
-    /// `[B, T, motion::CHANNELS, cells, cells]`.
-    pub motion: Tensor,
-    /// `[B]`. The pixels are multiplied by this contrast, so 0 hides them.
-    pub contrast: Tensor,
-}
-
-map_tensors!(Footage { frames, motion, contrast });
 
 pub struct Network {
     pub params: Params,
@@ -43,14 +22,6 @@ pub struct Network {
     encoder: Encoder,
     both_ways: Temporal,
     past_only: Temporal,
-}
-
-struct Encoder {
-    pixels: Option<Linear>,
-    cell: Linear,
-    positions: Tensor,
-    neighbourhood: Conv,
-    step: Linear,
 }
 
 struct Temporal {
@@ -64,16 +35,9 @@ struct Temporal {
 impl Network {
     /// The network gives so many `outputs` for each mode.
     pub fn new(config: &Config, outputs: i64, mut params: Params) -> Self {
-        let model @ ModelConfig { channels, pixel_channels, width, .. } = config.model;
+        let model = config.model;
         let cells = i64::from(config.picture) / CELL;
-        let has_pixels = pixel_channels > 0;
-        let encoder = Encoder {
-            pixels: has_pixels.then(|| params.linear("pixels", PATCH_VALUES, pixel_channels, 1.0)),
-            cell: params.linear("cell", MOTION_VALUES + 4 * pixel_channels, channels, 1.0),
-            positions: params.normal("positions", &[cells, cells, channels], 0.1),
-            neighbourhood: params.strided_conv("neighbourhood", channels, 2 * channels, 2, 1.0),
-            step: params.linear("step", 2 * channels * REGIONS.pow(2), width, 1.0),
-        };
+        let encoder = Encoder::new(&mut params, model, cells);
         let [both_ways, past_only] = [("both_ways", [-1, 0, 1]), ("past_only", [-2, -1, 0])]
             .map(|(name, taps)| Temporal::new(&mut params, name, model, taps, outputs));
         Self { params, config: model, cells, encoder, both_ways, past_only }
@@ -85,58 +49,23 @@ impl Network {
         footage: &Footage,
         checkpointing: &mut ActivationCheckpoint<'a>,
     ) -> [Tensor; 2] {
-        let Footage { frames, motion, contrast } = crate::nn::MapTensors::share(footage);
-        let encode = move |_: &[Tensor]| vec![self.encoder.forward(&frames, &motion, &contrast)];
+        let footage = footage.share();
+        let encode = move |_: &[Tensor]| vec![self.encoder.forward(&footage)];
         let steps = checkpointing.run(Vec::new(), encode).remove(0);
         [&self.both_ways, &self.past_only].map(|temporal| temporal.forward(&steps))
     }
 
     pub fn cost(&self) -> Cost {
-        let ModelConfig { channels, pixel_channels, width, layers, window } = self.config;
-        let cell_inputs = MOTION_VALUES + 4 * pixel_channels;
-        let in_cell = 4 * PATCH_VALUES * pixel_channels + (cell_inputs + 8 * channels) * channels;
-        let in_step = 2 * channels * REGIONS.pow(2) * width + 2 * layers * 4 * width.pow(2);
-        let kept = 12 * PATCH_VALUES + 8 * pixel_channels + cell_inputs + 4 * channels;
+        let ModelConfig { width, layers, window, .. } = self.config;
+        let [multiplications, activations] = Encoder::cost(self.config, self.cells);
         let steps = window as f64;
         Cost {
-            flops: 6.0 * steps * (self.cells.pow(2) * in_cell + in_step) as f64,
-            layer_activations: steps * (self.cells.pow(2) * kept + 12 * layers * width) as f64,
+            flops: 6.0 * steps * (multiplications + 2 * layers * 4 * width.pow(2)) as f64,
+            layer_activations: steps * (activations + 16 * layers * width) as f64,
             layer_inputs: steps * width as f64,
             logits: 0.0,
         }
     }
-}
-
-impl Encoder {
-    fn forward(&self, frames: &Tensor, motion: &Tensor, contrast: &Tensor) -> Tensor {
-        let motion = motion.to_kind(Kind::Float).permute([0, 1, 3, 4, 2]); // [B, T, cells, cells, C]
-        let flow = motion.narrow(-1, 0, FLOW_CHANNELS);
-        let others = motion.slice(-1, FLOW_CHANNELS, None, 1);
-        let mut inputs = vec![&flow / 8.0, (flow * 4.0).asinh() / 2.0, others];
-        if let Some(pixels) = &self.pixels {
-            let read = pixels.forward(&patches(frames)).to_kind(Kind::Float);
-            inputs.push((read * contrast.view([-1, 1, 1, 1, 1, 1])).gelu("none").flatten(-2, -1));
-        }
-        let cells = (self.cell.forward(&cat(inputs, -1)) + &self.positions).gelu("none");
-        let cells = cells.flatten(0, 1).permute([0, 3, 1, 2]); // [B × T, channels, cells, cells]
-        let regions =
-            self.neighbourhood.forward(&cells).gelu("none").adaptive_avg_pool2d([REGIONS; 2]);
-        let regions =
-            regions.permute([0, 2, 3, 1]).flatten(1, -1).unflatten(0, &motion.size()[..2]);
-        self.step.forward(&regions).to_kind(Kind::Float)
-    }
-}
-
-/// Returns each picture but the first, with its change, as `[B, T, cells, cells, 4, PATCH_VALUES]`.
-fn patches(frames: &Tensor) -> Tensor {
-    let [batch, count, side, ..] = frames.size()[..] else { unreachable!("frames have five axes") };
-    let cells = side / CELL;
-    let squares = frames.reshape([batch, count, cells, 2, PATCH, cells, 2, 3 * PATCH]);
-    let squares =
-        squares.permute([0, 1, 2, 5, 3, 6, 4, 7]).reshape([batch, count, cells, cells, 4, -1]);
-    let pixels = squares.to_kind(Kind::Float) / 64.0 - 1.0;
-    let [before, now] = [pixels.slice(1, 0, -1, 1), pixels.slice(1, 1, None, 1)];
-    cat([&now - before, now], -1)
 }
 
 impl Temporal {
@@ -149,7 +78,7 @@ impl Temporal {
     ) -> Self {
         let width = config.width;
         let layer = |(index, dilation)| {
-            (params.mlp(&format!("{name}.{index}"), [3 * width, width, width], 0.5), dilation)
+            (params.mlp(&format!("{name}.{index}"), [3 * width, width, width], 0.35), dilation)
         };
         let layers = config.dilations().enumerate().map(layer).collect();
         let outputs = Mode::ALL.len() as i64 * outputs;
@@ -176,6 +105,7 @@ mod tests {
     use super::*;
     use crate::{
         config::Settings,
+        models::idm::motion,
         nn::random::{Purpose, stream, uniform},
     };
 

@@ -10,10 +10,11 @@ use super::{
     actions::{ActionSpace, logged_mode},
     augment::Augmentation,
     config::Config,
+    encoder::Footage,
     eval::stretch,
     loss::{LOSS_NAMES, Targets, losses},
     motion::{self, FLOW_CHANNELS},
-    network::{Footage, Network},
+    network::Network,
     run::{Manifest, Run},
 };
 use crate::{
