@@ -5,6 +5,7 @@ mod conditions;
 mod cuda_wheels;
 mod data;
 mod embed;
+mod idm;
 mod pointer;
 mod processes;
 mod resuming;

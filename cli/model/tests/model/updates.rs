@@ -88,7 +88,8 @@ fn assert_host_never_waits<M: Model>(lab: &Lab, family: Family, settings: &str) 
     // The last checkpoint does wait, which shows that the trace would have noticed.
     assert!(TRACE.take().unwrap().counts().reads > 0);
     let updates = tracer.updates.into_inner().unwrap();
-    assert_eq!(updates.len() as u64, 2 * UPDATES);
+    let stages = if family == Family::Idm { 1 } else { 2 };
+    assert_eq!(updates.len() as u64, stages * UPDATES);
     for (stage, counts) in updates {
         assert!(counts.launches > 0 && counts.reads == 0, "{family:?}, {stage}: {counts:?}");
     }
@@ -104,6 +105,8 @@ fn the_host_waits_for_the_device_only_to_save() {
     for (family, compute) in [(Family::Wham, cached), (Family::Whamm, lean)] {
         assert_host_never_waits::<WorldModel>(&lab, family, &format!("{compute}\n{SHORT_WORLD}"));
     }
+    let idm = format!("{lean}\n{}", super::idm::MINIATURE_IDM);
+    assert_host_never_waits::<playtrace_trainer::idm::InverseDynamics>(&lab, Family::Idm, &idm);
 }
 
 #[test]

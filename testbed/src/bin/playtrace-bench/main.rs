@@ -10,6 +10,7 @@ mod curator {
     pub mod speed;
 }
 mod inverse_dynamics {
+    pub mod audit;
     pub mod roaming;
 }
 mod player;
@@ -135,7 +136,7 @@ enum Benchmark {
     /// Record varied scripted play in Minetest, each recording on a map of its own
     RecordRoaming {
         /// How many maps to play
-        #[arg(long, default_value_t = 10)]
+        #[arg(long, default_value_t = 20)]
         maps: u64,
         /// How long to play each map
         #[arg(long, default_value_t = 75)]
@@ -146,6 +147,14 @@ enum Benchmark {
         /// A folder for the recordings; those that it has already stay
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
+    },
+    /// Count the planted faults that the audit of `label` finds, and its false alarms
+    Audit {
+        /// A run of `--model idm`
+        run: PathBuf,
+        /// Recordings from `record-roaming` that the run did not train on
+        #[arg(value_name = "DIR", required = true)]
+        recordings: Vec<PathBuf>,
     },
     /// Count how often a model does each errand, when told to and when told to do the other
     Errands {
@@ -238,6 +247,7 @@ fn main() -> Result<()> {
         Benchmark::RecordRoaming { maps, seconds, seed, out } => {
             inverse_dynamics::roaming::record(seed..seed + maps, seconds, &out)
         }
+        Benchmark::Audit { run, recordings } => inverse_dynamics::audit::measure(&run, &recordings),
         Benchmark::Errands { run, trials, seed, out, play } => {
             player::evaluate(&run, seed..seed + trials, out.as_deref(), &play)
         }

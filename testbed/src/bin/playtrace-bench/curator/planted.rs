@@ -57,7 +57,7 @@ pub fn offsets(films: &[Film]) -> Result<()> {
 fn lag_ms(film: &Film, planted_ms: i64) -> Result<Option<f64>> {
     let scratch = tempfile::tempdir()?;
     let [copy, out] = ["recording", "corpus"].map(|name| scratch.path().join(name));
-    copy_with_events(film, &copy, |events| advance_input(events, planted_ms))?;
+    copy_with_events(&film.recording(), &copy, |events| advance_input(events, planted_ms))?;
     curate(&copy, &out, "")?;
     Ok(corpus::Manifest::open(&out)?.recordings[0].sync.map(|audit| audit.lag_ms))
 }
@@ -92,11 +92,11 @@ pub fn shares_found(film: &Film) -> Result<String> {
     count(flag::DUPLICATE, both.steps[clean.steps.len()..].iter().collect());
 
     let copy = scratch.path().join("offset");
-    copy_with_events(film, &copy, |events| advance_input(events, OFFSET_MS))?;
+    copy_with_events(&film.recording(), &copy, |events| advance_input(events, OFFSET_MS))?;
     count(flag::OUT_OF_SYNC, curate_as_unknown(&[copy])?.steps.iter().collect());
 
     let copy = scratch.path().join("typed");
-    copy_with_events(film, &copy, |events| type_password(events, &span))?;
+    copy_with_events(&film.recording(), &copy, |events| type_password(events, &span))?;
     let Corpus { steps, .. } = curate_as_unknown(&[copy])?;
     let kept = steps.iter().filter(|step| span.contains(&step.t_ns)).count();
     found.push(format!("typing {}%", 100 - 100 * kept / FAULT_STEPS));
@@ -135,12 +135,16 @@ fn type_password(events: &mut Vec<Event>, span: &Range<i64>) {
     }
 }
 
-fn is_input(event: &Event) -> bool {
+pub fn is_input(event: &Event) -> bool {
     matches!(event.kind, Motion { .. } | Key { .. } | Button { .. })
 }
 
-fn copy_with_events(film: &Film, copy: &Path, edit: impl Fn(&mut Vec<Event>)) -> Result<()> {
-    copy_folder(&film.recording(), copy)?;
+pub fn copy_with_events(
+    recording: &Path,
+    copy: &Path,
+    edit: impl Fn(&mut Vec<Event>),
+) -> Result<()> {
+    copy_folder(recording, copy)?;
     let mut events: Vec<Event> = EventReader::open(copy)?.collect::<Result<_>>()?;
     edit(&mut events);
     events.sort_by_key(|event| event.t_ns);

@@ -55,7 +55,10 @@ fn between(pairs: &Tensor) -> Tensor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::nn::random::{Purpose, stream, uniform};
+    use crate::nn::{
+        random::{Purpose, stream, uniform},
+        stack,
+    };
 
     #[test]
     fn slow_and_fast_pans_are_measured_behind_a_hud_that_stays() {
