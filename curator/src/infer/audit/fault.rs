@@ -25,6 +25,9 @@ pub enum AuditFault {
     NotLogged {
         control: String,
     },
+    Unrelated {
+        control: String,
+    },
 }
 
 impl fmt::Display for AuditFault {
@@ -51,7 +54,11 @@ impl fmt::Display for AuditFault {
             Self::NotLogged { control } => write!(
                 formatter,
                 "the picture shows the effect of {control}, and the log has none; check that the \
-                 tester's device was recorded"
+                 tester's device was recorded, and whether they use other controls"
+            ),
+            Self::Unrelated { control } => write!(
+                formatter,
+                "the log of {control} does not match the picture; check what the tester bound it to"
             ),
         }
     }

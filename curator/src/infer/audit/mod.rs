@@ -14,7 +14,10 @@ use std::collections::BTreeMap;
 use playtrace_schemas::{
     Mode, PerMode,
     corpus::{Step, flag},
-    protocol::infer::{About, Inference},
+    protocol::{
+        infer::{About, Inference},
+        policy::{WHEEL_AWAY, WHEEL_TOWARD},
+    },
 };
 use serde::{Deserialize, Serialize};
 
@@ -39,8 +42,13 @@ const MIN_CORRELATION: f64 = 0.5;
 const UNRELATED: f64 = 0.3;
 /// The video is another's if the log is unrelated to this share of what the model was sure of.
 const WRONG_VIDEO_SHARE: f64 = 2.0 / 3.0;
-/// A model's own error of scale stays below this factor.
+/// One such control is a fault by itself if the model was sure of it in this share of the steps.
+const PROMINENT_SHARE: f64 = 0.1;
+/// A model's own error of scale stays below this factor, where it correlates this well.
 const MAX_SCALE_FACTOR: f64 = 1.3;
+const MIN_CORRELATION_FOR_SCALE: f64 = 0.7;
+/// A stick is in use beyond this value.
+const STICK_IN_USE: f32 = 0.3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AuditResult {
@@ -49,10 +57,12 @@ pub struct AuditResult {
     pub faults: Vec<AuditFault>,
 }
 
-/// The sums over one recording, which take the same memory however long it is.
+/// What has been counted of one recording.
 pub struct Audit {
     min_sure_steps: u64,
     steps: u64,
+    knows_pads: bool,
+    steps_with_pad: u64,
     axes: Vec<AuditedAxis>,
     keys: Vec<(String, KeyTally)>,
     /// The number of steps in which the log has each key or button down.
@@ -73,10 +83,11 @@ enum Column {
 }
 
 /// How the log compares with one control that the model was sure of.
-enum Verdict {
-    Explained,
-    Faulty(AuditFault),
+enum Agreement {
+    /// The log follows the control, as it should or with a fault.
+    Related(Option<AuditFault>),
     Unrelated,
+    NotLogged,
     Unclear,
 }
 
@@ -90,6 +101,8 @@ impl Audit {
         Self {
             min_sure_steps: MIN_SURE_SECONDS * about.rate.per_second() as u64,
             steps: 0,
+            knows_pads: !about.pad_axes.is_empty(),
+            steps_with_pad: 0,
             axes: mouse.chain(pad).map(axis).collect(),
             keys: about.keys.iter().map(|key| (key.clone(), KeyTally::default())).collect(),
             steps_logged: BTreeMap::new(),
@@ -111,34 +124,60 @@ impl Audit {
                 axis.tally.push(logged, value.into(), chance);
             }
         }
+        let is_pushed = |value: &f32| value.abs() > STICK_IN_USE;
+        self.steps_with_pad += u64::from(logged.pad_axes.iter().flatten().any(is_pushed));
+
         let pad_buttons = logged.pad_buttons.iter().flatten();
-        let held = Vec::from_iter(logged.keys.iter().chain(&logged.buttons).chain(pad_buttons));
-        held.iter().for_each(|&key| *self.steps_logged.entry(key.clone()).or_default() += 1);
+        let held = logged.keys.iter().chain(&logged.buttons).chain(pad_buttons).map(String::as_str);
+        let wheel = if logged.wheel > 0.0 { WHEEL_AWAY } else { WHEEL_TOWARD };
+        let held = Vec::from_iter(held.chain((logged.wheel != 0.0).then_some(wheel)));
+        held.iter().for_each(|&key| *self.steps_logged.entry(key.into()).or_default() += 1);
         for ((_, tally), &chance) in self.keys.iter_mut().zip(&inferred.key_chances) {
             tally.push(&held, chance);
         }
     }
 
     pub fn finish(self) -> AuditResult {
-        let axes = self.axes.iter().map(|axis| (axis.tally.sure, axis.verdict()));
-        let keys = self.keys.iter().map(|(key, tally)| (tally.sure, self.key_verdict(key, tally)));
-        let verdicts: Vec<_> =
-            axes.chain(keys).filter(|(sure, _)| sure.is_enough(self.min_sure_steps)).collect();
-
-        let unrelated = verdicts.iter().filter(|(_, own)| matches!(own, Verdict::Unrelated));
-        let unrelated_steps: u64 = unrelated.map(|(sure, _)| sure.steps).sum();
-        let sure_steps: u64 = verdicts.iter().map(|(sure, _)| sure.steps).sum();
-        if unrelated_steps as f64 > WRONG_VIDEO_SHARE * sure_steps as f64 {
-            return AuditResult { is_checked: true, faults: vec![AuditFault::WrongVideo] };
+        let is_prominent = |steps: u64| steps as f64 > PROMINENT_SHARE * self.steps as f64;
+        // A model that knows only a mouse and keys would blame them for all that a gamepad did.
+        if !self.knows_pads && is_prominent(self.steps_with_pad) {
+            return AuditResult { is_checked: false, faults: Vec::new() };
         }
-        let is_checked = verdicts.iter().any(|(_, own)| !matches!(own, Verdict::Unclear));
-        let fault = |(_, own)| if let Verdict::Faulty(fault) = own { Some(fault) } else { None };
-        let mut faults: Vec<_> = verdicts.into_iter().filter_map(fault).collect();
-        faults.dedup();
-        AuditResult { is_checked, faults }
+        let axes = self.axes.iter().map(|axis| (&axis.name, axis.tally.sure, axis.agreement()));
+        let keys = self.keys.iter().map(|(key, own)| (key, own.sure, self.key_agreement(key, own)));
+        let controls = axes.chain(keys).filter(|(_, sure, _)| sure.is_enough(self.min_sure_steps));
+
+        let mut faults = Vec::new();
+        let [mut related_steps, mut unrelated_steps] = [0; 2];
+        let mut is_own_video = false;
+        for (control, sure, agreement) in controls {
+            let is_axis = self.axes.iter().any(|axis| axis.name == *control);
+            let control = control.clone();
+            match agreement {
+                Agreement::Unclear => {}
+                Agreement::Unrelated => {
+                    unrelated_steps += sure.steps;
+                    faults.extend(
+                        is_prominent(sure.steps).then_some(AuditFault::Unrelated { control }),
+                    );
+                }
+                Agreement::NotLogged if !is_prominent(sure.steps) => {}
+                Agreement::NotLogged => faults.push(AuditFault::NotLogged { control }),
+                Agreement::Related(fault) => {
+                    related_steps += sure.steps;
+                    is_own_video |= is_axis;
+                    faults.extend(fault);
+                }
+            }
+        }
+        let judged_steps = related_steps + unrelated_steps;
+        if !is_own_video && unrelated_steps as f64 > WRONG_VIDEO_SHARE * judged_steps as f64 {
+            faults = vec![AuditFault::WrongVideo];
+        }
+        AuditResult { is_checked: related_steps > 0 || !faults.is_empty(), faults }
     }
 
-    fn key_verdict(&self, key: &str, tally: &KeyTally) -> Verdict {
+    fn key_agreement(&self, key: &str, tally: &KeyTally) -> Agreement {
         let correlation = |logged: &str| {
             let steps_logged = self.steps_logged.get(logged).copied().unwrap_or(0);
             tally.correlation(logged, steps_logged, self.steps)
@@ -146,16 +185,15 @@ impl Audit {
         let own = correlation(key);
         let others = self.steps_logged.keys().map(|logged| (logged, correlation(logged)));
         match others.max_by(|one, other| one.1.total_cmp(&other.1)) {
-            _ if own >= MIN_CORRELATION => Verdict::Explained,
-            _ if own >= UNRELATED => Verdict::Unclear,
+            _ if own >= MIN_CORRELATION => Agreement::Related(None),
+            // A key that is nearly always down, such as a car's throttle, correlates with nothing.
+            _ if own >= UNRELATED || tally.is_mostly_logged_as(key) => Agreement::Unclear,
             Some((logged, best)) if best >= MIN_CORRELATION && !self.explains_itself(logged) => {
-                Verdict::Faulty(AuditFault::OtherBinding {
-                    shown: key.into(),
-                    logged: logged.clone(),
-                })
+                let fault = AuditFault::OtherBinding { shown: key.into(), logged: logged.clone() };
+                Agreement::Related(Some(fault))
             }
-            Some(_) => Verdict::Unrelated,
-            None => Verdict::Faulty(AuditFault::NotLogged { control: "a key".into() }),
+            _ if self.steps_logged.contains_key(key) => Agreement::Unrelated,
+            _ => Agreement::NotLogged,
         }
     }
 
@@ -168,21 +206,21 @@ impl Audit {
 }
 
 impl AuditedAxis {
-    fn verdict(&self) -> Verdict {
+    fn agreement(&self) -> Agreement {
         let axis = self.name.clone();
         let (correlation, factor) = (self.tally.correlation(), self.tally.scale_factor());
-        if factor == 0.0 {
-            Verdict::Faulty(AuditFault::NotLogged { control: axis })
-        } else if correlation <= -MIN_CORRELATION {
-            Verdict::Faulty(AuditFault::InvertedAxis { axis })
-        } else if correlation < UNRELATED {
-            Verdict::Unrelated
-        } else if correlation < MIN_CORRELATION {
-            Verdict::Unclear
-        } else if factor.max(factor.recip()) > MAX_SCALE_FACTOR {
-            Verdict::Faulty(AuditFault::OtherSensitivity { axis, factor })
-        } else {
-            Verdict::Explained
+        let is_off_scale = factor.max(factor.recip()) > MAX_SCALE_FACTOR;
+        match correlation {
+            _ if !self.tally.is_logged() => Agreement::NotLogged,
+            r if r <= -MIN_CORRELATION => {
+                Agreement::Related(Some(AuditFault::InvertedAxis { axis }))
+            }
+            r if r < UNRELATED => Agreement::Unrelated,
+            r if r < MIN_CORRELATION => Agreement::Unclear,
+            r if r >= MIN_CORRELATION_FOR_SCALE && is_off_scale => {
+                Agreement::Related(Some(AuditFault::OtherSensitivity { axis, factor }))
+            }
+            _ => Agreement::Related(None),
         }
     }
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use playtrace_schemas::corpus::Moments;
 
+use crate::features::statistics::median;
+
 /// The model is sure of what it gives at least this chance.
 const SURE: f32 = 0.9;
 /// One long mistake, such as a ride in a vehicle, must not count as evidence.
@@ -39,22 +41,24 @@ pub struct AxisTally {
     logged: Moments,
     inferred: Moments,
     products: Moments,
-    /// The distance moved in the sure steps, by the log and by the model.
-    logged_distance: f64,
-    inferred_distance: f64,
+    /// The logged distance over the inferred one, in each sure step in which the log has motion.
+    ratios: Vec<f64>,
 }
 
 impl AxisTally {
     pub fn push(&mut self, logged: f64, inferred: f64, chance: f32) {
         // A few flicks, which are too fast for the picture to show, must not decide the correlation.
-        let tamed = |value: f64| value.abs().sqrt().copysign(value);
-        self.logged.count(tamed(logged));
-        self.inferred.count(tamed(inferred));
-        self.products.count(tamed(logged) * tamed(inferred));
-        if self.sure.push(inferred != 0.0, chance) {
-            self.logged_distance += logged.abs();
-            self.inferred_distance += inferred.abs();
+        let signed_sqrt = |value: f64| value.abs().sqrt().copysign(value);
+        self.logged.count(signed_sqrt(logged));
+        self.inferred.count(signed_sqrt(inferred));
+        self.products.count(signed_sqrt(logged) * signed_sqrt(inferred));
+        if self.sure.push(inferred != 0.0, chance) && logged != 0.0 {
+            self.ratios.push((logged / inferred).abs());
         }
+    }
+
+    pub fn is_logged(&self) -> bool {
+        self.logged.sum_of_squares > 0.0
     }
 
     pub fn correlation(&self) -> f64 {
@@ -64,7 +68,7 @@ impl AxisTally {
     }
 
     pub fn scale_factor(&self) -> f64 {
-        self.logged_distance / self.inferred_distance
+        median(self.ratios.iter().copied()).unwrap_or(1.0)
     }
 }
 
@@ -77,24 +81,26 @@ pub struct KeyTally {
 }
 
 impl KeyTally {
-    pub fn push(&mut self, logged: &[&String], chance: f32) {
+    pub fn push(&mut self, logged: &[&str], chance: f32) {
         let is_down = chance > 0.5;
         self.sure.push(is_down, chance);
         if is_down {
             self.steps_inferred += 1;
-            logged
-                .iter()
-                .for_each(|&key| *self.steps_together.entry(key.clone()).or_default() += 1);
+            logged.iter().for_each(|&key| *self.steps_together.entry(key.into()).or_default() += 1);
         }
     }
 
+    /// Whether the log has `key` down in four of five steps in which the model finds this key.
+    pub fn is_mostly_logged_as(&self, key: &str) -> bool {
+        self.steps_together.get(key).is_some_and(|together| 5 * together >= 4 * self.steps_inferred)
+    }
+
     /// Returns the Matthews correlation with a key that the log has down in `steps_logged` of `steps`.
-    /// If either is always down, there is none, and this returns the share of steps that agree.
     pub fn correlation(&self, key: &str, steps_logged: u64, steps: u64) -> f64 {
         let together = self.steps_together.get(key).copied().unwrap_or(0);
         let [together, inferred, logged] =
             [together, self.steps_inferred, steps_logged].map(|count| count as f64 / steps as f64);
         let spread = (inferred * (1.0 - inferred) * logged * (1.0 - logged)).sqrt();
-        if spread > 0.0 { (together - inferred * logged) / spread } else { together }
+        if spread > 0.0 { (together - inferred * logged) / spread } else { 0.0 }
     }
 }

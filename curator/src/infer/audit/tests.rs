@@ -66,14 +66,20 @@ fn each_fault_is_named_and_a_true_log_has_none() {
         step.keys.iter_mut().for_each(|key| *key = key.replace("KeyW", "ArrowUp"))
     });
     assert_eq!(rebound, [OtherBinding { shown: "KeyW".into(), logged: "ArrowUp".into() }]);
-    let no_keys = faults_after(|step| step.keys.clear());
-    assert_eq!(no_keys, [NotLogged { control: "a key".into() }]);
+    let no_keys =
+        faults_after(|step| (step.keys, step.buttons) = (Vec::new(), vec!["left".into()]));
+    assert_eq!(no_keys, KEYS.map(|key| NotLogged { control: key.into() }));
+    let crossed = faults_after(|step| step.mouse_dy = step.mouse_dx);
+    assert_eq!(crossed, [Unrelated { control: "mouse_dy".into() }]);
 }
 
 #[test]
-fn an_unsure_model_and_steps_with_no_log_decide_nothing() {
+fn an_unsure_model_an_unknown_device_and_steps_with_no_log_decide_nothing() {
     let unchecked = AuditResult { is_checked: false, faults: Vec::new() };
     assert_eq!(audit(play(2), 0.7), unchecked);
+    let mut with_pad = play(2);
+    with_pad.iter_mut().for_each(|step| step.pad_axes = Some(vec![0.8]));
+    assert_eq!(audit(with_pad, 0.95), unchecked);
     let mut inferred = play(2);
     inferred.iter_mut().for_each(|step| step.flags.push(flag::INFERRED_INPUT.into()));
     assert_eq!(audit(inferred, 0.95), unchecked);

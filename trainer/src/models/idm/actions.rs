@@ -17,9 +17,9 @@ use crate::nn::tensors;
 /// An axis moves backward, rests or moves forward.
 pub const DIRECTIONS: i64 = 3;
 /// A mouse rests below this share of its scale. That is under one count in most games.
-const RESTING_MOUSE: f32 = 0.02;
+const RESTING_MOUSE_SHARE: f32 = 0.02;
 /// A stick drifts, and so rests below this share of its scale.
-const RESTING_STICK: f32 = 0.1;
+const RESTING_STICK_SHARE: f32 = 0.1;
 /// The scales are fitted to no more steps than this, evenly spread.
 const MAX_STEPS: usize = 1 << 18;
 
@@ -90,7 +90,8 @@ impl ActionSpace {
         for (axis, value) in raw[..self.axes()].iter_mut().enumerate() {
             let scale = scales.get(axis).filter(|scale| **scale > 0.0);
             let scaled = scale.map_or(0.0, |scale| *value / scale);
-            let resting = if axis < MOTION_AXES { RESTING_MOUSE } else { RESTING_STICK };
+            let resting =
+                if axis < MOTION_AXES { RESTING_MOUSE_SHARE } else { RESTING_STICK_SHARE };
             *value = if scaled.abs() < resting { 0.0 } else { scaled };
         }
         raw[self.axes()..].iter_mut().for_each(|key| *key = key.max(0.0));

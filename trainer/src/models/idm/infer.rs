@@ -48,6 +48,10 @@ impl Idm {
         &self.run.manifest.actions.layout
     }
 
+    pub(crate) fn knows_gameplay(&self) -> bool {
+        self.run.manifest.actions.modes.gameplay.is_some()
+    }
+
     pub(crate) fn rate(&self) -> Rate {
         self.run.manifest.rate
     }

@@ -80,6 +80,15 @@ impl Model for InverseDynamics {
             Mode::ALL.iter().any(|&mode| actions.modes[mode].is_some()),
             "no step to train on has logged input; add some recordings with a log to the corpus"
         );
+        ensure!(
+            train.iter().any(|span| {
+                dataset.episodes[span.episode].rows[span.steps.clone()]
+                    .iter()
+                    .any(|row| row.has_motion)
+            }),
+            "every step to train on is flagged pointer_motion, so the model would infer a mouse that \
+             never moves; add recordings with raw mouse counts, or give --keep-flags pointer_motion"
+        );
         let games = train.iter().map(|span| dataset.episodes[span.episode].game.to_lowercase());
         Ok(Manifest {
             header,

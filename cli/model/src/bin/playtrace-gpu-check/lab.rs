@@ -15,13 +15,14 @@ use playtrace_schemas::{
 };
 use playtrace_trainer::{
     ChosenDevice, Config, DEFAULT_PRESET, DeviceRequest, GameWam, ProcessGroup, Settings,
-    TrainContext, TrainOptions, TrainReport, train, world::WorldModel,
+    TrainContext, TrainOptions, TrainReport, idm::InverseDynamics, train, world::WorldModel,
 };
 use playtrace_util::progress::{Collected, Progress};
 
 /// These changes to the tiny presets shorten what is not training.
 const QUICK_WAM: &str = "eval_windows = 4\nautoencoder.frames = 256";
 const QUICK_WORLD: &str = "eval = { clips = 2, frames = 2 }\ntokenizer.frames = 256";
+const QUICK_IDM: &str = "eval.steps = 64";
 /// When the device is a CPU, the models are also made smaller.
 const MINIATURE_WAM: &str = "
     picture = 32
@@ -37,6 +38,7 @@ const MINIATURE_WORLD: &str = "
     model = { layers = 2, width = 32, heads = 2, feed_forward = 32, context = 5 }
     refiner.layers = 1
     training.batch = 2";
+const MINIATURE_IDM: &str = "picture = 32\nmodel = { width = 16, layers = 1, window = 12 }";
 const MINIATURE_PICTURE: Size = Size::new(32, 32);
 /// The updates of a run that stands in for one that the device has failed to train.
 const STAND_IN_STEPS: u64 = 20;
@@ -81,14 +83,18 @@ impl Lab {
         Training { options, changes: String::new(), device: &self.device }
     }
 
-    /// Prepares to train a tiny model, and its autoencoder, for so many updates each.
+    /// Prepares to train a tiny model, and any autoencoder, for so many updates each.
     pub fn quick_training(&self, name: &str, family: Family, steps: u64) -> Result<Training<'_>> {
-        let (quick, miniature, autoencoder) = match family {
-            Family::Wam => (QUICK_WAM, MINIATURE_WAM, "autoencoder"),
-            Family::Wham | Family::Whamm | Family::Idm => (QUICK_WORLD, MINIATURE_WORLD, "tokenizer"),
+        let (quick, miniature) = match family {
+            Family::Wam => {
+                (format!("{QUICK_WAM}\nautoencoder.training.steps = {steps}"), MINIATURE_WAM)
+            }
+            Family::Wham | Family::Whamm => {
+                (format!("{QUICK_WORLD}\ntokenizer.training.steps = {steps}"), MINIATURE_WORLD)
+            }
+            Family::Idm => (QUICK_IDM.into(), MINIATURE_IDM),
         };
-        let training = self.training(name, family, DEFAULT_PRESET, steps).with(quick);
-        let training = training.with(&format!("{autoencoder}.training.steps = {steps}"));
+        let training = self.training(name, family, DEFAULT_PRESET, steps).with(&quick);
         if self.is_gpu() {
             return Ok(training);
         }
@@ -161,7 +167,7 @@ impl Training<'_> {
         match options.family()? {
             Family::Wam => train::<GameWam>(options, context),
             Family::Wham | Family::Whamm => train::<WorldModel>(options, context),
-            Family::Idm => train::<playtrace_trainer::idm::InverseDynamics>(options, context),
+            Family::Idm => train::<InverseDynamics>(options, context),
         }
     }
 }

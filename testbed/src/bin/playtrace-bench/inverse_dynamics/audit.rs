@@ -45,9 +45,10 @@ const FAULTS: [(Fault, &str); 10] = [
 
 pub fn measure(run: &Path, recordings: &[PathBuf]) -> Result<()> {
     ensure!(recordings.len() > 1, "give two recordings or more, so that logs can be swapped");
-    let mut false_alarms = 0;
+    let [mut checked, mut false_alarms] = [0; 2];
     for recording in recordings {
         let result = audit(recording, run)?;
+        checked += usize::from(result["is_checked"] == true);
         false_alarms += usize::from(result["faults"][0].is_object());
         println!(
             "clean {}: checked {}, {}",
@@ -68,7 +69,10 @@ pub fn measure(run: &Path, recordings: &[PathBuf]) -> Result<()> {
             usize::from(faults.as_array().into_iter().flatten().any(|own| own["kind"] == kind));
         println!("{fault:?} in {}: {faults}", recording.display());
     }
-    println!("found {found} of {}, with {false_alarms} false alarms", FAULTS.len());
+    println!(
+        "found {found} of {}, with {false_alarms} false alarms in {checked} clean recordings checked",
+        FAULTS.len()
+    );
     Ok(())
 }
 

@@ -30,6 +30,8 @@ use crate::{
 
 /// Of a corpus that is given, no more steps than this are scored.
 const MAX_STEPS: usize = 1 << 16;
+/// A key counts toward the macro F1 if it is down in this share of the steps.
+const MIN_KEY_SHARE: f64 = 0.01;
 const EXAMPLES: usize = 3;
 
 #[derive(Debug, Serialize)]
@@ -46,7 +48,7 @@ pub struct Evaluation {
     /// The axes that moved and the keys that were down in the scored play, for each mode.
     pub axes: Vec<ScoredAxis>,
     pub keys: Vec<ScoredKey>,
-    /// The mean F1 of the keys in gameplay.
+    /// The mean F1 of the keys in gameplay, without the rarest.
     pub macro_f1: ByMethod<Option<f64>>,
     pub picture: String,
 }
@@ -96,7 +98,10 @@ impl Idm {
             held_out_play(&self.run, play, collect, load, progress)?;
 
         let (axes, keys) = self.score(&by_mode);
-        let in_gameplay = keys.iter().filter(|key| key.mode == Mode::Gameplay);
+        let min_steps = MIN_KEY_SHARE * by_mode.gameplay.len() as f64;
+        let in_gameplay = keys
+            .iter()
+            .filter(|key| key.mode == Mode::Gameplay && key.steps_down as f64 >= min_steps);
         let f1s = Vec::from_iter(in_gameplay.map(|key| <[f64; 3]>::from(key.f1)));
         fs_err::create_dir_all(self.run.eval_folder())?;
         let picture = self.run.folder.join(PREDICTIONS_FILE);

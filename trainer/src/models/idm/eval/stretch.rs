@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Longer stretches would take more memory, and shorter ones would have more steps near an end.
-const MAX_STEPS: usize = 256;
+const MAX_STEPS: usize = 512;
 const NAMES: [&str; 3] = ["frames", "actions", "modes"];
 const NO_MODE: i64 = -1;
 
@@ -102,8 +102,8 @@ mod tests {
             [(0, 10..610), (1, 0..1), (2, 5..9)].map(|(episode, steps)| Span { episode, steps });
         let steps =
             |limit| Vec::from_iter(choose(&spans, limit).into_iter().map(|span| span.steps));
-        assert_eq!(steps(9999), [10..210, 210..410, 410..610, 5..9]);
-        assert_eq!(steps(310), [210..410, 5..9]);
+        assert_eq!(steps(9999), [10..310, 310..610, 5..9]);
+        assert_eq!(steps(310), [310..610]);
         assert_eq!(choose(&[], 100), []);
     }
 }

@@ -1,5 +1,6 @@
 //! Measures how each part of the picture moved since the frame before. This has no weights, so it
-//! is as good on a new map as on a known one, and training measures each frame only once.
+//! is as good on a new map as on a known one, and training measures each frame only once. A
+//! trained run depends on these very numbers, so a change here is a change of the run's format.
 //!
 //! A search over shifts of the whole picture finds a fast turn. A second search finds how each cell
 //! differs from that shift, and Lucas and Kanade's method (1981) refines it to a part of a pixel.
@@ -20,8 +21,6 @@ pub const CHANNELS: i64 = 6;
 pub const FLOW_CHANNELS: i64 = 2;
 /// Flow is given in hundredths of the picture's side, and `grid_sampler` counts a side as 2.
 const HUNDREDTHS: f64 = 50.0;
-/// About this many numbers are held at once for each pixel of a pair of pictures.
-const ACTIVATIONS_PER_PIXEL: i64 = 256;
 /// A CPU is fastest with so few pairs at a time that the work stays in its cache.
 const PAIRS_ON_CPU: i64 = 8;
 
@@ -32,7 +31,7 @@ pub fn measure(frames: &Tensor, device: Device) -> Tensor {
     let pairs = cat([grey.slice(0, 0, -1, 1), grey.slice(0, 1, None, 1)], 1);
     let motion = match device {
         Device::Cpu => cat(pairs.split(PAIRS_ON_CPU, 0).iter().map(between), 0),
-        _ => in_batches(&pairs, device, ACTIVATIONS_PER_PIXEL * grey.size()[3].pow(2), between),
+        _ => in_batches(&pairs, device, search::activations(grey.size()[3]), between),
     };
     // The cache holds half precision, and a run must not depend on whether it was cached.
     motion.to_kind(Kind::Half)

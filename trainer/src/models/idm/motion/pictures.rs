@@ -47,7 +47,7 @@ pub fn centres(side: i64, like: &Tensor) -> Tensor {
 }
 
 /// Moves a later picture back along `flow`. Also returns which pixels came from inside the picture.
-pub fn undone(after: &Tensor, flow: &Tensor) -> (Tensor, Tensor) {
+pub fn warp_back(after: &Tensor, flow: &Tensor) -> (Tensor, Tensor) {
     let side = after.size()[3];
     let grid = resized(flow, side) + centres(side, flow);
     let (bilinear, border) = (0, 1);

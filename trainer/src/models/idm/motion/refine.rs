@@ -2,7 +2,7 @@
 
 use tch::Tensor;
 
-use super::pictures::{blurred, pooled, undone};
+use super::pictures::{blurred, pooled, warp_back};
 use crate::nn::{cat, split};
 
 /// This is added to each cell's squared gradient, so that a blank cell keeps the flow that it had.
@@ -12,7 +12,7 @@ const DAMPING: f64 = 0.01;
 pub fn step(pairs: &Tensor, flow: &Tensor) -> (Tensor, Tensor) {
     let side = pairs.size()[3];
     let [before, after] = split(pairs, 1);
-    let (after, is_inside) = undone(&after, flow);
+    let (after, is_inside) = warp_back(&after, flow);
     let padded = ((&before + &after) / 4.0).replication_pad2d([1; 4]);
     let neighbour = |down: i64, across: i64| padded.narrow(2, down, side).narrow(3, across, side);
     let dx = (neighbour(1, 2) - neighbour(1, 0)) * &is_inside;

@@ -2,7 +2,7 @@
 
 use tch::{Kind, Tensor};
 
-use super::pictures::{FAINT, blurred, pooled, undone};
+use super::pictures::{FAINT, blurred, pooled, warp_back};
 use crate::nn::{split, stack};
 
 /// The search of the whole picture runs at this side, and reaches so many pixels across and down.
@@ -46,9 +46,9 @@ pub fn whole_picture(pairs: &Tensor) -> (Tensor, Tensor) {
 /// Searches around `shift`. Returns each cell's flow, and how far its best match stood out.
 pub fn each_cell(pairs: &Tensor, shift: &Tensor, cells: i64) -> (Tensor, Tensor) {
     let side = pairs.size()[3];
-    let reach = (side as f64 * CELL_REACH).ceil() as i64;
+    let reach = cell_reach(side);
     let [before, after] = split(pairs, 1);
-    let (after, _) = undone(&after, shift);
+    let (after, _) = warp_back(&after, shift);
     let shifted = all_shifts(&after.replication_pad2d([reach; 4]), side);
     let errors = pooled(&(shifted - before.unsqueeze(1)).abs_().flatten(1, 2), side / cells);
 
@@ -61,6 +61,16 @@ pub fn each_cell(pairs: &Tensor, shift: &Tensor, cells: i64) -> (Tensor, Tensor)
     let neighbours = flow.replication_pad2d([1; 4]).unfold(2, 3, 1).unfold(3, 3, 1).flatten(-2, -1);
     let (sorted, _) = neighbours.sort(-1, false);
     (sorted.select(-1, 4), (costs.mean_dim(1, true, None) - least) * 2.0)
+}
+
+/// Estimates the numbers that the searches hold at once for one pair of pictures of this side.
+pub fn activations(side: i64) -> i64 {
+    let coarse_shifts: i64 = COARSE_REACH.map(|reach| 2 * reach + 1).iter().product();
+    4 * coarse_shifts * COARSE_SIDE.pow(2) + 3 * ((2 * cell_reach(side) + 1) * side).pow(2)
+}
+
+fn cell_reach(side: i64) -> i64 {
+    (side as f64 * CELL_REACH).ceil() as i64
 }
 
 /// Returns a view `[N, shifts down, shifts across, side, side]` of one padded channel.

@@ -13,7 +13,7 @@ use tch::Tensor;
 use super::evaluator::{Comparison, Evaluator};
 use crate::{
     models::{
-        idm::{Idm, axis_score, f1, mean},
+        idm::{AxisScore, Idm, axis_score, f1, mean},
         world::World,
     },
     nn::{cat, tensors},
@@ -36,6 +36,7 @@ pub fn check_judge(world: &World, judge: &Idm) -> Result<()> {
         "the run after --with is at {} Hz and the world model at {rate}; train both on one corpus",
         judge.rate()
     );
+    ensure!(judge.knows_gameplay(), "the run after --with saw no gameplay; train it on some");
     Ok(())
 }
 
@@ -63,8 +64,11 @@ pub fn measure(evaluator: &Evaluator, judge: &Idm) -> Option<Obedience> {
     let slots = layout.names().into_iter().enumerate().filter(|(_, name)| judged.contains(name));
     let (axes, keys): (Vec<_>, Vec<_>) = slots.partition(|(slot, _)| *slot < layout.continuous());
     let correlations = |(slot, name): (usize, String)| {
-        let [model, floor, baseline] = array::from_fn(|case| axis_score(pairs(case, slot)).r);
-        Some((name, [model.unwrap_or(0.0), floor?, baseline.unwrap_or(0.0)].into()))
+        let scores = array::from_fn(|case| axis_score(pairs(case, slot)));
+        // An axis that never moved has no scale. A judge that finds no motion in it scores 0.
+        scores[0]
+            .scale
+            .map(|_| (name, scores.map(|score: AxisScore| score.r.unwrap_or(0.0)).into()))
     };
     let [model, floor, baseline] =
         array::from_fn(|case| mean(keys.iter().filter_map(|(slot, _)| f1(pairs(case, *slot)))));

@@ -3,10 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::run::{METRICS_FILE, read_metrics};
-use playtrace_trainer::{AUTOENCODER_METRICS_FILE, Difference, TrainReport};
+use playtrace_schemas::run::{Family, METRICS_FILE, read_metrics};
+use playtrace_trainer::{AUTOENCODER_METRICS_FILE, ChosenDevice, Difference, TrainReport};
 
-use crate::{lab::Lab, log};
+use crate::{
+    lab::{Lab, cpu},
+    log,
+};
 
 /// Trainings that are compared have this many updates. From the third on, a graph can take over.
 pub const COMPARED_UPDATES: u64 = 6;
@@ -31,13 +34,33 @@ pub fn compare(of: &str, [found, expected]: [&Path; 2], tolerance: f64) -> Resul
     Ok(())
 }
 
-/// Adds findings on whether a finished run's two networks have learnt, and on their graphs.
-pub fn judge(lab: &Lab, report: &TrainReport, autoencoder: &str) {
-    let stages = [
-        (autoencoder, AUTOENCODER_METRICS_FILE, report.autoencoder_graphs.as_ref()),
-        ("model", METRICS_FILE, Some(&report.graphs)),
-    ];
-    for (name, file, graphs) in stages {
+/// Makes a few more updates of the run, on the CPU and on the device.
+pub fn compare_with_cpu(lab: &Lab, family: Family, run: &Path) -> Result<()> {
+    let train = |name: &str, device: &ChosenDevice, precision: &str| {
+        let training = lab.fine_tuning(&format!("{}-{name}", family.name()), run, COMPARED_UPDATES);
+        let report =
+            training.with(&format!("compute.precision = '{precision}'")).on(device).run()?;
+        anyhow::Ok(Path::new(&report.run).join(METRICS_FILE))
+    };
+    let expected = train("cpu", &cpu()?, "f32")?;
+    for (precision, tolerance) in PRECISIONS {
+        let found = train(precision, &lab.device, precision)?;
+        compare(
+            &format!("{}'s {precision} losses", family.name()),
+            [&found, &expected],
+            tolerance,
+        )?;
+    }
+    Ok(())
+}
+
+/// Adds findings on whether a finished run's networks have learnt, and on their graphs.
+pub fn judge(lab: &Lab, report: &TrainReport, autoencoder: Option<&str>) {
+    let first = autoencoder
+        .map(|name| (name, AUTOENCODER_METRICS_FILE, report.autoencoder_graphs.as_ref()));
+    for (name, file, graphs) in
+        first.into_iter().chain([("model", METRICS_FILE, Some(&report.graphs))])
+    {
         log::check(&format!("{name}'s loss"), || {
             falls(&losses(&Path::new(&report.run).join(file))?)
         });

@@ -1,6 +1,7 @@
 //! The parts of the check, in the order in which they run.
 
 mod autoencoders;
+mod idm;
 mod losses;
 mod speed;
 mod stage_hook;
@@ -43,7 +44,7 @@ const fn part(name: &'static str, max_seconds: u64, run: fn(&Lab) -> Result<()>)
 }
 
 /// The first part always runs, and the others only if it has found the device.
-pub const PARTS: [Part; 18] = [
+pub const PARTS: [Part; 19] = [
     part("device", 120, device),
     part("autoencoder", 45, autoencoders::autoencoder),
     part("tokenizer", 45, autoencoders::tokenizer),
@@ -56,6 +57,7 @@ pub const PARTS: [Part; 18] = [
     part("playing", 45, wam::play),
     part("wham", 75, |lab| world::check(lab, Family::Wham)),
     part("whamm", 75, |lab| world::check(lab, Family::Whamm)),
+    part("idm", 45, idm::check),
     Part { needs_gpu: true, ..part("small", 75, speed::small) },
     part("speed", 150, speed::train),
     part("kernels", 90, speed::kernels),

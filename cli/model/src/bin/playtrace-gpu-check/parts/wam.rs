@@ -29,7 +29,7 @@ const COMPARED_PLANS: usize = 15;
 pub fn train(lab: &Lab) -> Result<()> {
     let report = lab.quick_training(Family::Wam.name(), Family::Wam, lab.steps)?.run()?;
     log::figures(json!({ "training": report }));
-    losses::judge(lab, &report, "autoencoder");
+    losses::judge(lab, &report, Some("autoencoder"));
     let Evaluation { model, autoencoder_psnr, .. } = score(lab, report.run.as_ref())?;
     log::check("eval", || {
         ensure!((model.video_psnr + autoencoder_psnr).is_finite(), "a score is not finite");
@@ -43,7 +43,7 @@ pub fn train_fully(lab: &Lab) -> Result<()> {
     let training = lab.training(super::TRAINING, Family::Wam, DEFAULT_PRESET, lab.real_steps);
     let report =
         training.with(&format!("autoencoder.training.steps = {}", lab.real_steps / 2)).run()?;
-    losses::judge(lab, &report, "autoencoder");
+    losses::judge(lab, &report, Some("autoencoder"));
     let scores = score(lab, report.run.as_ref())?;
     log::figures(json!({ "real_training": { "training": report, "scores": scores } }));
     let [model, baseline] = [scores.model.video_psnr, scores.baselines.constant.video_psnr];

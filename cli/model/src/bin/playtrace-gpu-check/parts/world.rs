@@ -5,22 +5,13 @@ use std::{path::Path, time::Instant};
 use anyhow::{Result, ensure};
 use playtrace_schemas::{
     protocol::dream::{Frame, Next},
-    run::{Family, METRICS_FILE},
+    run::Family,
 };
-use playtrace_trainer::{
-    ChosenDevice,
-    world::{FeatureEncoder, World, WorldPolicy},
-};
+use playtrace_trainer::world::{FeatureEncoder, World, WorldPolicy};
 use playtrace_util::progress::Collected;
 
-use super::{
-    losses::{self, COMPARED_UPDATES, PRECISIONS},
-    wam::play_pictures,
-};
-use crate::{
-    lab::{Lab, cpu},
-    log,
-};
+use super::{losses, wam::play_pictures};
+use crate::{lab::Lab, log};
 
 const DRAWN_FRAMES: u64 = 4;
 const PLAYED_ACTIONS: usize = 4;
@@ -28,7 +19,7 @@ const PLAYED_ACTIONS: usize = 4;
 pub fn check(lab: &Lab, family: Family) -> Result<()> {
     let training = lab.quick_training(family.name(), family, lab.steps)?;
     let report = training.with("tokenizer.perceptual = 0").run()?;
-    losses::judge(lab, &report, "tokenizer");
+    losses::judge(lab, &report, Some("tokenizer"));
     let run = Path::new(&report.run);
     let open = || World::open(run, &lab.device);
 
@@ -56,7 +47,7 @@ pub fn check(lab: &Lab, family: Family) -> Result<()> {
             "a frame takes {eager_ms:.1} ms, and {replayed_ms:.1} ms with graphs, which were {replays} and drew the same"
         ))
     });
-    compare_with_cpu(lab, family, run)
+    losses::compare_with_cpu(lab, family, run)
 }
 
 /// Returns the tokens of a few frames, and the time of the last in milliseconds.
@@ -73,24 +64,4 @@ fn draw(world: &mut World, uses_graphs: bool) -> Result<(Vec<Vec<i64>>, f64)> {
         drawn.push(tokens);
     }
     Ok((drawn, last_ms))
-}
-
-/// Makes a few more updates of the run, on the CPU and on the device.
-fn compare_with_cpu(lab: &Lab, family: Family, run: &Path) -> Result<()> {
-    let train = |name: &str, device: &ChosenDevice, precision: &str| {
-        let training = lab.fine_tuning(&format!("{}-{name}", family.name()), run, COMPARED_UPDATES);
-        let report =
-            training.with(&format!("compute.precision = '{precision}'")).on(device).run()?;
-        anyhow::Ok(Path::new(&report.run).join(METRICS_FILE))
-    };
-    let expected = train("cpu", &cpu()?, "f32")?;
-    for (precision, tolerance) in PRECISIONS {
-        let found = train(precision, &lab.device, precision)?;
-        losses::compare(
-            &format!("{}'s {precision} losses", family.name()),
-            [&found, &expected],
-            tolerance,
-        )?;
-    }
-    Ok(())
 }
