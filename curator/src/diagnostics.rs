@@ -16,6 +16,16 @@ pub fn failure_in(
     Failure::new(path, &section.into_iter().fold(cause, anyhow::Error::context))
 }
 
+/// Quotes a path for a command that the user may paste into a shell.
+pub fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    // Windows has no POSIX shell, and no path there has a double quote.
+    if cfg!(windows) {
+        return format!("\"{text}\"");
+    }
+    shlex::Quoter::new().allow_nul(true).quote(&text).expect("only a NUL is refused").into()
+}
+
 /// What a reader has to say of a whole data set, before any of its episodes is read.
 #[derive(Default)]
 pub struct Diagnostics {

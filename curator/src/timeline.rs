@@ -35,8 +35,6 @@ pub const MARK_WITHOUT_STEP: &str = "mark_without_step";
 pub const MOTION_FROM_POINTER: &str = "motion_from_pointer";
 /// A source counts this repair for each move that it logged as a position, and that is lost.
 pub const ABSOLUTE_MOTION: &str = "absolute_motion";
-/// A plain video gets this repair once its file has been curated again, together with its log.
-pub const SUPERSEDED: &str = "superseded";
 pub const UNKNOWN_EVENT: &str = "unknown_event";
 /// This limit bounds what a damaged file can cost. A message shows only the first few names.
 const MAX_NAMES_KEPT: usize = 64;

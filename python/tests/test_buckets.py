@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 import subprocess
 
 import playtrace
@@ -70,6 +71,36 @@ def test_other_formats_and_single_objects_are_found(bucket, corpus, tmp_path):
     for encoded in [6, 0]:
         every = run("curate", f"{bucket.url}/in", "--out", tmp_path / "out")
         assert (every["curated"], every["encoded"], every["steps"]) == (7, encoded, 369)
+
+
+def owamcap(video):
+    """Returns a log of ten frames of `video`, at 20 a second."""
+
+    def record(opcode, body):
+        return struct.pack("<BQ", opcode, len(body)) + body
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value
+
+    log = b"\x89MCAP0\r\n" + record(0x01, text(b"") + text(b""))
+    log += record(0x04, struct.pack("<HH", 1, 0) + text(b"screen") + text(b"json") + text(b""))
+    for pts_ns in range(0, 500_000_000, 50_000_000):
+        message = json.dumps({"media_ref": {"uri": video, "pts_ns": pts_ns}}).encode()
+        log += record(0x05, struct.pack("<HIQQ", 1, 0, 10**18 + pts_ns, 0) + message)
+    return log + record(0x0F, bytes(4))
+
+
+def test_a_video_is_plain_only_if_no_log_of_its_prefix_names_it(bucket, recordings, tmp_path):
+    for number, name in enumerate("xyz"):
+        video = recordings / f"play {number}/video/000000.mkv"
+        bucket.put(f"{name}.mkv", video.read_bytes())
+    bucket.put("a.mcap", owamcap("x.mkv"))
+    bucket.put("b.mcap", owamcap("y.mkv"))
+    out = tmp_path / "out"
+    assert run("curate", f"{bucket.url}/a.mcap", "--out", out, "--size", SIZE)["curated"] == 1
+    assert run("curate", bucket.url, "--out", out)["curated"] == 3
+    sources = [entry["source"] for entry in playtrace.Corpus(out).manifest["recordings"]]
+    assert sorted(sources) == [f"{bucket.url}/{name}" for name in ["a.mcap", "b.mcap", "z.mkv"]]
 
 
 def test_a_recording_that_is_not_what_was_uploaded_stops_no_other(bucket, recordings, tmp_path):

@@ -34,7 +34,8 @@ pub struct LabelArgs {
     /// Do not check whether the input of logged recordings explains their pictures
     #[arg(long)]
     no_audit: bool,
-    /// Remove all inferred input from the corpus, whichever model it came from. This needs no run
+    /// Remove the input that `label` inferred, with any model, and its audits. This needs no run.
+    /// Subsets keep theirs, and so does a source that came with inferred input
     #[arg(long, conflicts_with_all = ["part", "no_audit"])]
     undo: bool,
 }

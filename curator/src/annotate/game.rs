@@ -86,9 +86,11 @@ impl GameSources {
     ) -> Result<Self> {
         let inferred: Vec<_> = game.filter(|entry| entry.labelling.has_inferred_modes).collect();
         // A log makes the labels much surer, so plain videos are sampled only if there is nothing else.
-        let has_log = inferred.iter().any(|entry| !entry.is_plain_video());
+        let is_logged =
+            |entry: &Entry| !entry.is_plain_video() && entry.stats.steps_by_input().logged > 0;
+        let has_log = inferred.iter().any(|entry| is_logged(entry));
         let mut shuffled = inferred.clone();
-        shuffled.retain(|entry| entry.is_plain_video() != has_log);
+        shuffled.retain(|entry| is_logged(entry) == has_log);
         shuffled.sort_by_cached_key(|entry| sha256_of(entry.id.as_bytes()));
         let mut total = 0.0;
         let has_room = |entry: &&Entry| {

@@ -53,8 +53,15 @@ impl Annotator<'_> {
     /// Hashes what the entry's labels depend on. They are up to date while it has this digest.
     pub fn digest(&self, entry: &Entry, game_digest: &GameDigest) -> Result<String> {
         let Entry { id, source, game, tester, task, evidence, video, labelling, .. } = entry;
-        let names =
-            (METHOD_VERSION, id, source, game, tester, task, self.split_by.split(id, tester));
+        let names = (
+            METHOD_VERSION,
+            id,
+            source,
+            game,
+            tester,
+            task,
+            entry.split_for(self.split_by, tester),
+        );
         let names = (names, entry.build(), entry.date());
         let options = (labelling.infer_modes, labelling.fix_sync, &labelling.duplicates);
         let knowledge = (
@@ -110,7 +117,7 @@ impl Annotator<'_> {
         };
         let quality = Quality::detect(table, &entry.labelling, sync);
 
-        entry.split = self.split_by.split(&entry.id, &entry.tester);
+        entry.split = entry.split_for(self.split_by, &entry.tester);
         let mut tables = Tables::create(self.staging, entry)?;
         let mut filler = InputFiller::open(entry, self.staging)?;
         let mut index = 0;

@@ -5,13 +5,13 @@ use std::{collections::HashMap, ops::Range, path::Path};
 use anyhow::Result;
 use playtrace_schemas::{
     Mode, Rate,
-    corpus::{Entry, Step, flag, read_table},
+    corpus::{Entry, InputSource, Step, flag, read_table},
     profile::Controls,
     recording::Button,
 };
 
 use super::{evidence::Evidence, motion::MotionFeatures, statistics::median};
-use crate::timeline::{ABSOLUTE_MOTION, MOTION_FROM_POINTER, SUPERSEDED, Signals};
+use crate::timeline::{ABSOLUTE_MOTION, MOTION_FROM_POINTER, Signals};
 
 /// A set of keys, buttons and deflected axes, with a bit for each that the recording uses.
 pub type ControlSet = u128;
@@ -102,10 +102,8 @@ pub struct FeatureTable {
     pub frame_steps: usize,
     /// The motion is known not to be the mouse's own counts.
     pub has_pointer_motion: bool,
-    /// This is false for a plain video, in which no step's input is known.
+    /// This is false if no step's input was logged, as in a plain video.
     pub has_log: bool,
-    /// The corpus has the same video again, with its log.
-    pub is_superseded: bool,
 }
 
 impl FeatureTable {
@@ -125,10 +123,11 @@ impl FeatureTable {
             list_keys: bits.set(LIST_KEYS),
             lacks_modes: false,
             has_log: false,
-            is_superseded: entry.repairs.contains_key(SUPERSEDED),
         };
         let stick = entry.pad_slots.iter().position(|slot| slot == "right_x").unwrap_or(0);
         read_table(evidence, |Evidence { step, signals, motion, descriptor, .. }| {
+            let is_logged = step.input_source() == InputSource::Logged;
+            let step = without_inferred_input(step);
             let index = table.rows.len();
             let before = table.rows.last().copied().unwrap_or_default();
             match table.episodes.last_mut().filter(|_| step.step > 0) {
@@ -141,7 +140,7 @@ impl FeatureTable {
             let held = bits.set(held_controls(&step)) | bits.set(deflected.map(|(_, slot)| slot));
             let newly_held = if step.step > 0 { held & !before.held } else { 0 };
             table.lacks_modes |= step.mode.is_none();
-            table.has_log |= !step.has_flag(flag::MISSING_INPUT);
+            table.has_log |= is_logged;
             // A playtrace export that is curated again brings the flag with it.
             table.has_pointer_motion |= step.has_flag(flag::POINTER_MOTION);
             table.rows.push(StepFeatures {
@@ -155,7 +154,7 @@ impl FeatureTable {
                 stick: axes.get(stick).copied().unwrap_or(0.0),
                 held,
                 pressed: bits.set(&step.pressed) | newly_held,
-                is_idle: is_idle(&step, None, controls) && !step.has_flag(flag::MISSING_INPUT),
+                is_idle: is_logged && is_idle(&step, None, controls),
             });
             Ok(())
         })?;
@@ -199,6 +198,16 @@ impl FeatureTable {
     pub fn steps_in(&self, seconds: f32) -> usize {
         (seconds / self.step_seconds()).round() as usize
     }
+}
+
+/// An export that is curated again brings its inferred input along. That was guessed from the
+/// pictures, so it is no evidence by which to label or audit them.
+fn without_inferred_input(step: Step) -> Step {
+    if !step.has_flag(flag::INFERRED_INPUT) {
+        return step;
+    }
+    let Step { step, t_ns, frame_t_ns, mode, flags, .. } = step;
+    Step { step, t_ns, frame_t_ns, mode, flags, ..Step::default() }
 }
 
 /// Returns whether the player did nothing. Where the bindings are known, a key that does nothing in

@@ -85,6 +85,10 @@ impl Job {
         format!("{}/{}/", footage_key(entry), short_hash(&self.model.version))
     }
 
+    pub fn has_results(&self, entry: &Entry, cache: &InferenceCache) -> bool {
+        cache.with_prefix(&self.folder(entry)).next().is_some()
+    }
+
     pub fn result_name(&self, entry: &Entry, unit: Unit) -> String {
         match unit {
             Unit::Piece(number) => format!("{}{number:06}.parquet", self.folder(entry)),

@@ -14,5 +14,6 @@ pub(crate) mod job;
 mod model;
 pub(crate) mod plan;
 pub(crate) mod run;
+pub(crate) mod suitability;
 
 pub use model::{InverseDynamics, InverseDynamicsProcess};

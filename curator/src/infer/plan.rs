@@ -6,19 +6,16 @@ use anyhow::{Result, anyhow, ensure};
 use playtrace_schemas::{
     Mode,
     corpus::{Corrections, Entry, LiveFile, flag, read_columns},
-    folder::is_remote,
 };
 use playtrace_storage::Location;
 use playtrace_util::progress::Failure;
 use serde::{Deserialize, Serialize};
 
-use super::job::{Job, Unit};
-use crate::{
-    privacy,
-    sources::{VPT, known_folders},
-    tasks::catch_panic,
-    timeline::UNKNOWN_GAME,
+use super::{
+    job::{Job, Unit},
+    suitability::{other_game, other_rate},
 };
+use crate::{diagnostics::shell_word, privacy, sources::VPT, tasks::catch_panic};
 
 /// The model answers for this many steps at a time.
 const CHUNK_STEPS: usize = 256;
@@ -83,9 +80,9 @@ impl Planner<'_> {
                     continue;
                 }
             };
-            if let Some(reason) = self.other_game(entry) {
+            if let Some(reason) = other_game(entry, self.job) {
                 plan.skipped.push(skip(reason));
-            } else if let Some(reason) = self.other_rate(entry) {
+            } else if let Some(reason) = other_rate(entry, self.job, &self.corpus.name()) {
                 match has_pieces(&tasks) {
                     true => plan.failed.push(fail(anyhow!(reason))),
                     false => plan.skipped.push(skip(reason)),
@@ -140,45 +137,6 @@ impl Planner<'_> {
         }
         Ok(tasks)
     }
-
-    fn other_game(&self, entry: &Entry) -> Option<String> {
-        let games = &self.job.games;
-        let is_other = has_game_name(entry)
-            && !games.is_empty()
-            && !games.contains(&entry.game.to_lowercase());
-        is_other.then(|| {
-            format!(
-                "its game is {}, and the model learned {}; if they are the same game, curate the \
-                 recording again with --game {}",
-                entry.game,
-                games.join(", "),
-                shell_word(games[0].as_ref())
-            )
-        })
-    }
-
-    fn other_rate(&self, entry: &Entry) -> Option<String> {
-        (entry.rate != self.job.rate).then(|| {
-            let rate = self.job.rate.per_second();
-            let name = Path::new(&entry.source);
-            let folders = known_folders::read().into_iter().filter(|_| !is_remote(name));
-            let found: Vec<_> =
-                folders.map(|own| own.join(name)).filter(|own| own.exists()).collect();
-            // Several folders may have a source of this name, and any of them may be another's.
-            let source = if let [only] = &found[..] { only } else { name };
-            format!(
-                "it has {} steps a second, and the model learned {rate}; run `playtrace curate {} \
-                 --out {} --rate {rate}`, and then label again",
-                entry.rate.per_second(),
-                shell_word(source),
-                shell_word(&self.corpus.name())
-            )
-        })
-    }
-}
-
-pub fn has_game_name(entry: &Entry) -> bool {
-    !["", UNKNOWN_GAME].contains(&entry.game.as_str())
 }
 
 pub fn has_pieces(tasks: &[Task]) -> bool {
@@ -263,18 +221,6 @@ fn spread_evenly(mut chunks: Vec<Chunk>, budget: u64) -> Vec<Chunk> {
         is_due
     });
     chunks
-}
-
-/// Quotes a path for a command that the user may paste into a shell.
-pub fn shell_word(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let is_plain =
-        |c: char| c.is_alphanumeric() || "/._-:@".contains(c) || cfg!(windows) && c == '\\';
-    match text.chars().all(is_plain) {
-        true => text.into(),
-        false if cfg!(windows) => format!("\"{text}\""),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    }
 }
 
 #[cfg(test)]

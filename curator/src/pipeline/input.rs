@@ -20,7 +20,6 @@ use super::{context::Config, video_rate::VideoRates, work::stamp_and_size};
 use crate::{
     diagnostics::failure_in,
     ids::short_hash,
-    sources::video::{PlainVideo, has_video_extension},
     store::{Staging, Tombstones, location_digest},
     timeline::{Input, MOTION_FROM_POINTER, RepairLog, left_out},
 };
@@ -42,9 +41,9 @@ pub struct ScannedInput {
     pub has_video: bool,
     #[serde(default)]
     has_pointer_motion: bool,
-    /// The `origin.digest` that each of its videos would have without its log.
+    /// The plain videos, in the corpus or removed from it, that its own videos are or begin with.
     #[serde(default)]
-    pub video_digests: Vec<String>,
+    pub contained_ids: Vec<String>,
     /// The entry that a shard has encoded from it.
     #[serde(rename = "prepared")]
     pub encoded: Option<Box<Entry>>,
@@ -61,10 +60,6 @@ impl ScannedInput {
         let mut repairs = RepairLog::default();
         let (info, _) = input.open(None, &mut repairs)?;
         let content = files.iter().map(|file| hashes.hash(file)).collect::<Result<String>>()?;
-        let videos = files.iter().filter(|file| input.has_log() && has_video_extension(file));
-        let as_plain = |file: &PathBuf| {
-            Ok(short_hash(&(PlainVideo(file.clone()).cache_key() + &hashes.hash(file)?)))
-        };
         let scanned = Self {
             id: info.id,
             content_id: info.content_id,
@@ -81,7 +76,6 @@ impl ScannedInput {
                 details: Some(info.details),
             },
             has_video: info.has_video,
-            video_digests: videos.map(as_plain).collect::<Result<_>>()?,
             has_pointer_motion: repairs.counts().contains_key(MOTION_FROM_POINTER),
             ..Self::default()
         };
@@ -131,6 +125,14 @@ impl ScannedInput {
         is_anonymous && tombstones.has_digest(&self.origin.location)
             || testers.any(|tester| tombstones.has_tester(tester))
             || self.ids().any(|id| tombstones.has_recording(id))
+            || self.is_plain_video()
+                && self.contained_ids.iter().any(|id| tombstones.has_recording(id))
+    }
+
+    /// Whether it is a plain video whose place a logged recording has taken.
+    pub fn is_superseded(&self, tombstones: &Tombstones) -> bool {
+        let mut ids = self.ids().chain(&self.contained_ids);
+        self.is_plain_video() && ids.any(|id| tombstones.has_superseded(id))
     }
 
     /// Whether a model played it, the corpus lacks it, and the options do not ask for such play.
@@ -179,7 +181,7 @@ impl ScannedInput {
 pub struct FileHashes(Mutex<HashMap<PathBuf, Arc<OnceLock<Result<String>>>>>);
 
 impl FileHashes {
-    fn hash(&self, file: &Path) -> Result<String> {
+    pub(super) fn hash(&self, file: &Path) -> Result<String> {
         let cells = || self.0.lock().expect("nothing panics while holding it");
         let cell = cells().entry(file.into()).or_default().clone();
         let hash = cell.get_or_init(|| sha256_of_file(file));
@@ -197,6 +199,29 @@ impl<'a> EntryIndex<'a> {
 
     pub fn same_id(&self, input: &ScannedInput) -> Option<&'a Entry> {
         self.0.get(&input.id).copied().filter(|entry| entry.id == input.id)
+    }
+
+    /// An entry comes once for each of its ids.
+    pub fn iter(&self) -> impl Iterator<Item = &'a Entry> {
+        self.0.values().copied()
+    }
+
+    /// Whether the corpus already has the input, with its pictures.
+    pub fn has_footage_of(&self, input: &ScannedInput) -> bool {
+        self.same_id(input).is_some_and(|entry| entry.video.is_some())
+    }
+
+    /// Finds the plain videos for which the input newly brings a log.
+    pub fn plain_copies(&self, input: &ScannedInput) -> Vec<&'a Entry> {
+        if input.is_plain_video() || self.has_footage_of(input) {
+            return Vec::new();
+        }
+        input.contained_ids.iter().filter_map(|id| self.0.get(id).copied()).collect()
+    }
+
+    /// Finds the entry whose masks and options the input inherits.
+    pub fn predecessor(&self, input: &ScannedInput) -> Option<&'a Entry> {
+        self.same_id(input).or_else(|| self.plain_copies(input).pop())
     }
 
     /// Finds the entry of which the input is a copy under another id.

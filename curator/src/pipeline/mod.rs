@@ -13,6 +13,7 @@
 mod commit;
 mod context;
 mod input;
+mod known_videos;
 mod plan;
 mod process;
 mod relabel;

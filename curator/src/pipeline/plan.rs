@@ -14,6 +14,7 @@ use playtrace_util::progress::Failure;
 use super::{
     context::Context,
     input::{EntryIndex, ScannedInput, SourceNames},
+    known_videos::ensure_no_play_returns,
     rules,
     transaction::Transaction,
     video_rate::VideoRates,
@@ -29,6 +30,8 @@ pub struct PendingInput {
     pub input: ScannedInput,
     /// The entry that it is to replace.
     pub old: Option<Entry>,
+    /// The ids of the plain videos for which it brings a log, and whose place it takes.
+    pub plain_copy_ids: Vec<String>,
 }
 
 /// Returns the inputs to process. An unchanged input needs no more than a new name and the new
@@ -39,7 +42,7 @@ pub fn plan(
     context: &Context,
     txn: &mut Transaction,
 ) -> Result<Vec<PendingInput>> {
-    let Transaction { store, manifest, tombstones, failed, .. } = txn;
+    let Transaction { store, manifest, corrections, tombstones, failed, .. } = txn;
     let config = &context.config;
     let names = SourceNames::new(&context.inputs);
     inputs.iter_mut().for_each(|input| names.assign(input));
@@ -56,6 +59,7 @@ pub fn plan(
     filter.drop_forgotten(&mut inputs, tombstones);
     filter.drop_model_play(&mut inputs);
     filter.drop_copies(&mut inputs);
+    filter.drop_returning_play(&mut inputs, tombstones, corrections);
     note_plain_videos(&inputs, context);
     // A profile with a misspelt name would make several games into one, and mask them all for good.
     let named: Vec<&Entry> = inputs.iter().filter_map(|input| entries.same_id(input)).collect();
@@ -68,14 +72,16 @@ pub fn plan(
     let mut unchanged = HashMap::new();
     let mut pending = Vec::new();
     for input in inputs {
-        let old = entries.same_id(&input);
+        let old = entries.predecessor(&input);
         let rules = rules::from_profiles(&input, old, config, &profiles);
         let is_current =
             |old| input.is_up_to_date(old, &rules, manifest.settings, video_rates, &store.staging);
         if old.is_some_and(is_current) {
             unchanged.insert(input.id.clone(), input);
         } else {
-            pending.push(PendingInput { input, old: old.cloned() });
+            let plain_copy_ids =
+                entries.plain_copies(&input).iter().map(|own| own.id.clone()).collect();
+            pending.push(PendingInput { input, old: old.cloned(), plain_copy_ids });
         }
     }
     txn.unchanged = unchanged.len();
@@ -128,10 +134,27 @@ impl Filter<'_> {
         if count > 0 {
             progress.note(&format!("recordings left out because they were forgotten: {count}"));
         }
+        let count = inputs.extract_if(.., |input| input.is_superseded(tombstones)).count();
+        if count > 0 {
+            progress
+                .note(&format!("videos left out as they were curated with their logs: {count}"));
+        }
         if let Err(cause) = tombstones.ensure_keys_present() {
             let new = inputs.extract_if(.., |input| self.entries.same_id(input).is_none());
             self.failed.extend(new.map(|input| Failure::new(&input.source, &cause)));
         }
+    }
+
+    fn drop_returning_play(
+        &mut self,
+        inputs: &mut Vec<ScannedInput>,
+        tombstones: &Tombstones,
+        corrections: &Corrections,
+    ) {
+        inputs.retain(|input| {
+            let checked = ensure_no_play_returns(input, self.entries, tombstones, corrections);
+            checked.map_err(|cause| self.failed.push(input.failure(cause))).is_ok()
+        });
     }
 
     fn drop_model_play(&mut self, inputs: &mut Vec<ScannedInput>) {

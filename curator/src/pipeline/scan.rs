@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::{
     context::Context,
     input::{FileHashes, ScannedInput, StampIndex},
+    known_videos::KnownVideos,
     shards::{Merge, ShardResult, result_key, run_again},
     transaction::Transaction,
     video_rate::VideoRates,
@@ -35,16 +36,20 @@ pub fn scan(
 
 /// Hashes only the inputs whose files have been touched since they entered the corpus.
 fn hash_inputs(work: WorkList, txn: &mut Transaction) -> Vec<ScannedInput> {
-    let Transaction { manifest, workers, failed, progress, .. } = txn;
+    let Transaction { manifest, tombstones, workers, failed, progress, .. } = txn;
     progress.stage("checking", 0, work.items.len() as u64);
     let stamps = StampIndex::new(&manifest.recordings);
     let hashes = FileHashes::default();
+    let known_videos = KnownVideos::new(&manifest.recordings, tombstones);
     let identify = |item: &WorkItem| {
         let input = item.as_local().expect("inputs in buckets go through a shard");
         let scanned =
             catch_panic(|| match stamps.inputs(&item.stamp()?).unwrap_or_default().pop() {
                 Some(untouched) => Ok(untouched.with_reader(input)),
-                None => ScannedInput::read(input, &hashes),
+                None => {
+                    let mut scanned = ScannedInput::read(input, &hashes)?;
+                    known_videos.recognise(&mut scanned, &hashes).map(|()| scanned)
+                }
             });
         progress.advance("");
         scanned.map_err(|cause| item.failure(cause))

@@ -99,8 +99,8 @@ impl<'a> Quality<'a> {
         let is_logged = self.table.has_log && !step.has_flag(flag::INFERRED_INPUT);
         let is_idle = is_logged && is_idle(step, step.mode, controls);
         let is_black = row.looks_black && row.motion.is_some_and(|motion| motion.black);
-        let is_duplicate = self.table.is_superseded
-            || self.labelling.duplicates.iter().any(|run| run.contains(&(index as u32)));
+        let is_duplicate =
+            self.labelling.duplicates.iter().any(|run| run.contains(&(index as u32)));
         let flags = [
             (flag::IDLE, is_idle),
             (flag::LONG_IDLE, is_idle && idle_seconds >= LONG_IDLE_SECONDS[mode]),

@@ -19,6 +19,7 @@
 mod discover;
 pub mod known_folders;
 pub mod lerobot;
+mod loose_videos;
 pub mod native;
 pub mod owamcap;
 pub mod owl;

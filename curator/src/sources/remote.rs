@@ -15,6 +15,7 @@ use super::{
     CameraChoice, READER_REVISION,
     discover::{FOLDER_MARKERS, Search, WHAT_TO_GIVE},
     lerobot,
+    loose_videos::LooseVideos,
     support::paths::{has_extension, is_hidden},
     video::has_video_extension,
 };
@@ -28,6 +29,8 @@ pub struct Bundle {
     /// The prefix to which the objects' names are relative.
     parent: Bucket,
     objects: Vec<Object>,
+    /// The addresses of those objects that give this bundle no input of their own.
+    borrowed: BTreeSet<String>,
     cameras: CameraChoice,
 }
 
@@ -40,9 +43,8 @@ pub fn search(url: &Path, cameras: &CameraChoice, progress: &dyn Progress) -> Re
             ensure!(parent.head(name)?.is_some(), "it does not exist; {WHAT_TO_GIVE}");
             let url = bucket.url("");
             let (mut beside, _) = group_objects(&parent, parent.list()?);
-            beside.retain(|bundle| {
-                bundle.objects.iter().any(|object| bundle.parent.url(&object.name) == url)
-            });
+            beside.retain_mut(|bundle| bundle.narrow_to(&url));
+            beside.sort_by_key(|bundle| bundle.borrowed.contains(&url));
             (beside, BTreeSet::new())
         }
         _ => group_objects(&bucket, objects),
@@ -91,21 +93,31 @@ fn group_objects(bucket: &Bucket, objects: Vec<Object>) -> (Vec<Bundle>, BTreeSe
     let log_of = |objects: &[Object]| with(objects, "mcap").or(with(objects, "jsonl"));
     let is_video = |object: &&Object| has_video_extension(object.name.as_ref());
     let mut taken = HashSet::new();
+    let mut loose_videos = LooseVideos::default();
+    let mut logged = BTreeMap::new();
     for (stem, objects) in &stems {
         let Some(log) = log_of(objects) else { continue };
         let mut objects = objects.clone();
-        let folder = folder_of(stem);
         if has_extension(log.name.as_ref(), "mcap") {
             // An MCAP log may name further videos, or one whose name differs from its own.
-            let start = if with(&objects, "mkv").is_some() { stem } else { folder };
+            let start = if with(&objects, "mkv").is_some() { stem } else { folder_of(stem) };
             let near =
                 stems.range(start.to_owned()..).take_while(|(name, _)| name.starts_with(start));
             for (_, others) in near.filter(|(_, others)| log_of(others).is_none()) {
-                objects.extend(with(others, "mkv").or(with(others, "mp4")));
+                let Some(video) = with(others, "mkv").or(with(others, "mp4")) else { continue };
+                loose_videos.add(&video.name, &log.name);
+                objects.push(video);
             }
         }
         taken.extend(objects.iter().map(|object| object.name.clone()));
-        bundles.push(Bundle::new(bucket, &log.name, folder, objects));
+        logged.insert(log.name.clone(), (log, objects));
+    }
+    for (name, (_, objects)) in &logged {
+        let borrowed = loose_videos.borrowed_by(name);
+        let other_logs = borrowed.iter().filter_map(|own| logged.get(*own)).map(|(log, _)| log);
+        let objects = objects.iter().chain(other_logs).cloned().collect();
+        let borrowed = borrowed.iter().map(|own| bucket.url(own)).collect();
+        bundles.push(Bundle { borrowed, ..Bundle::new(bucket, name, folder_of(name), objects) });
     }
     for (stem, objects) in stems.iter().filter(|(stem, _)| !is_in_hidden_folder(stem)) {
         for video in objects.iter().filter(is_video).filter(|own| !taken.contains(&own.name)) {
@@ -137,7 +149,32 @@ impl Bundle {
             object.name = name.trim_start_matches('/').into();
         }
         let cameras = CameraChoice::default();
-        Self { url: bucket.url(name), has_log: true, parent, objects, cameras }
+        Self {
+            url: bucket.url(name),
+            has_log: true,
+            parent,
+            objects,
+            borrowed: BTreeSet::new(),
+            cameras,
+        }
+    }
+
+    /// Returns whether the bundle may be what the `url` of one object names. The user has then not
+    /// asked for any other video that lies near an MCAP log.
+    fn narrow_to(&mut self, url: &str) -> bool {
+        let is_log = |url: &str| has_extension(url.as_ref(), "mcap");
+        let stem = |url: &str| Path::new(url).with_extension("");
+        let urls = Vec::from_iter(self.objects.iter().map(|object| self.parent.url(&object.name)));
+        let is_named = match is_log(url) && is_log(&self.url) {
+            true => self.url == url,
+            false => urls.iter().any(|own| own == url),
+        };
+        if is_log(&self.url) {
+            let own_stem = stem(&self.url);
+            self.borrowed
+                .extend(urls.into_iter().filter(|own| own != url && stem(own) != own_stem));
+        }
+        is_named
     }
 
     /// Returns a hash that changes when any object does, or the way in which the objects are read.
@@ -146,6 +183,7 @@ impl Bundle {
         for object in &self.objects {
             stamp += &format!("\n{} {} {}", object.name, object.bytes, object.version.tag());
         }
+        stamp.extend(self.borrowed.iter().map(String::as_str));
         let has = |file: &str| self.objects.iter().any(|object| object.name.ends_with(file));
         if !has(recording::Manifest::FILE) {
             stamp += READER_REVISION;
@@ -204,7 +242,10 @@ impl Download<'_> {
     /// Returns the inputs among the files, and the failures under their addresses in the bucket.
     pub fn search(&self, progress: &dyn Progress) -> (Vec<Arc<dyn Input>>, Vec<Failure>) {
         let mut search = Search::new(&self.bundle.cameras);
-        let inputs = search.walk(&self.scratch);
+        let is_own = |path: &Path| !self.bundle.borrowed.contains(&self.url(path));
+        let mut inputs = search.walk(&self.scratch);
+        inputs.retain(|input| is_own(input.path()));
+        search.remarks.retain(|(path, _)| is_own(path));
         let mut failed = Vec::new();
         for (path, mut remarks) in search.remarks {
             remarks.warnings.iter_mut().for_each(|text| *text = self.with_urls(text));

@@ -1,7 +1,7 @@
 //! What a corpus remembers of the testers and recordings that it has forgotten.
 //!
-//! Each member of the manifest's `forgotten` is `recording:HASH`, or `KIND:KEY:HASH` for a hash under
-//! one of the [`Keys`].
+//! Each member of the manifest's `forgotten` is `recording:HASH`, `superseded:HASH`, or
+//! `KIND:KEY:HASH` for a hash under one of the [`Keys`].
 
 use std::{collections::BTreeSet, path::PathBuf};
 
@@ -14,6 +14,7 @@ use playtrace_schemas::{
 use super::keys::Keys;
 
 const RECORDING: &str = "recording";
+const SUPERSEDED: &str = "superseded";
 const TESTER: &str = "tester";
 const SOURCE: &str = "source";
 /// A version 2 corpus did not say which kind each hash was.
@@ -53,6 +54,19 @@ impl Tombstones {
 
     pub fn add_recording(&mut self, id: &str) {
         self.stored.insert(format!("{RECORDING}:{}", digest(RECORDING, id)));
+    }
+
+    /// Keeps out a plain video whose place a logged recording has taken.
+    pub fn add_superseded(&mut self, id: &str) {
+        self.stored.insert(format!("{SUPERSEDED}:{}", digest(RECORDING, id)));
+    }
+
+    pub fn has_superseded(&self, id: &str) -> bool {
+        self.stored.contains(&format!("{SUPERSEDED}:{}", digest(RECORDING, id)))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.stored.is_empty()
     }
 
     /// Keeps out whatever lies where the entry's source did and names no tester.

@@ -3,13 +3,13 @@
 use std::{fs, path::Path, process::Command};
 
 use playtrace_curator::{
-    Options,
+    Edit, Options,
     clip::{ClipOptions, ClipTarget, PictureOrigin, write_clip},
-    curate_shard, merge,
+    correct_steps, curate_shard, forget_recording, freeze_subset, merge,
 };
 use playtrace_schemas::{
     Mode, Rate, Size,
-    corpus::{Selection, Step, flag},
+    corpus::{Selection, Split, SplitBy, Step, flag},
 };
 use playtrace_testbed::{Corpus, FakeGame, Phase};
 use serde_json::json;
@@ -43,6 +43,23 @@ fn render(graph: &str, output: &Path) {
 
 fn small(options: Options) -> Options {
     Options { size: Some(Size::new(64, 48)), ..options }
+}
+
+/// Edits the steps from 2 to 5 of the corpus's first recording.
+fn edit(bench: &Bench, edit: Edit) {
+    let episode_id = bench.corpus().manifest.recordings[0].episode_id(0);
+    let edit = Edit { episode_id, steps: Some(2..=5), ..edit };
+    assert_eq!(correct_steps(&bench.out(), edit, &quiet()).unwrap().report.failed, []);
+}
+
+/// Curates a VPT video that lacks its log, and then puts the log beside it.
+fn with_late_log() -> Bench {
+    let bench = Bench::new();
+    write_numbered_video(&bench.path(&format!("in/{}.mp4", vpt::NAME)), 20, 9);
+    let options = Options { task: Some("mine".into()), ..small(bench.options("in")) };
+    assert_eq!(bench.curate_with(&options).episodes[0].tester, "two-part-alias");
+    bench.write(&format!("in/{}.jsonl", vpt::NAME), vpt::log(&vec![json!({}); 8]));
+    bench
 }
 
 fn rates(corpus: &Corpus) -> Vec<i64> {
@@ -128,18 +145,89 @@ fn a_video_takes_the_rate_of_the_logged_recordings_in_any_number_of_parts() {
 }
 
 #[test]
-fn a_video_whose_log_turns_up_is_flagged_as_a_duplicate() {
+fn a_log_that_turns_up_replaces_its_plain_video_for_good() {
+    for is_sharded in [false, true] {
+        let bench = with_late_log();
+        edit(&bench, Edit { note: Some("old".into()), ..Edit::default() });
+        freeze_subset(&bench.out(), "all", Selection::default(), &quiet()).unwrap();
+        let progress = quiet();
+        let report = if is_sharded {
+            curate_shard(&bench.options("in"), "1/1".parse().unwrap(), &quiet()).unwrap();
+            merge(&bench.out(), None, &progress)
+        } else {
+            playtrace_curator::curate(&bench.options("in"), &progress)
+        };
+        assert_eq!((&report.unwrap().failed[..], &*bench.faults()), (&[][..], ""));
+        let messages = progress.messages();
+        assert!(messages.contains("now has its log"), "{messages}");
+        assert!(!messages.contains("corrections name"), "{messages}");
+
+        fs::copy(bench.path(&format!("in/{}.mp4", vpt::NAME)), bench.path("in/copy.mp4")).unwrap();
+        let Corpus { manifest, steps, .. } = bench.curate();
+        assert_eq!((manifest.recordings.len(), steps.len()), (1, 8));
+        assert_eq!(
+            (&*manifest.recordings[0].id, &*manifest.recordings[0].task),
+            (vpt::NAME, "mine")
+        );
+        assert!(manifest.subsets[0].steps == 0 && manifest.retained.is_empty());
+    }
+}
+
+#[test]
+fn a_log_brings_back_nothing_that_was_excluded_erased_or_forgotten() {
+    let bench = with_late_log();
+    let id = bench.corpus().manifest.recordings.remove(0).id;
+    edit(&bench, Edit { exclude: Some(true), ..Edit::default() });
+    assert!(bench.refusal().contains("steps are excluded from its video"));
+    edit(&bench, Edit { erase: true, ..Edit::default() });
+    assert!(bench.refusal().contains("play was erased from its video"));
+    assert_eq!(bench.corpus().steps.len(), 5);
+    forget_recording(&[bench.out()], &id, &quiet()).unwrap();
+    assert!(bench.refusal().contains("was forgotten as a plain video"));
+    assert!(bench.corpus().manifest.recordings.is_empty());
+}
+
+#[test]
+fn a_video_that_grows_is_one_recording_and_one_with_the_same_start_is_another() {
     let bench = Bench::new();
-    write_numbered_video(&bench.path(&format!("in/{}.mp4", vpt::NAME)), 20, 9);
-    assert_eq!(bench.curate().episodes[0].tester, "two-part-alias");
-    bench.write(&format!("in/{}.jsonl", vpt::NAME), vpt::log(&vec![json!({}); 8]));
-    let (_, messages) = bench.attempt(&bench.options("in"));
-    assert!(messages.contains("now has its log"), "{messages}");
-    let steps = bench.corpus().steps;
-    assert_eq!(steps.len(), 9 + 8);
-    assert!(
-        steps.iter().all(|own| own.has_flag(flag::DUPLICATE) == own.has_flag(flag::MISSING_INPUT))
-    );
+    render(&landscape(1, 5), &bench.path("whole.mkv"));
+    let whole = fs::read(bench.path("whole.mkv")).unwrap();
+    let download =
+        |tenths: usize| bench.write("in/stream.mkv", &whole[..whole.len() * tenths / 10]);
+    download(8);
+    let first = bench.curate_with(&small(bench.options("in"))).manifest.recordings.remove(0);
+    edit(&bench, Edit { erase: true, ..Edit::default() });
+    download(7);
+    assert!(bench.refusal().contains("wait until the file is whole"));
+
+    download(9);
+    let grown = bench.curate();
+    assert_eq!(Vec::from_iter(grown.manifest.recordings.iter().map(|own| &own.id)), [&first.id]);
+    assert!(grown.steps.len() as u64 > first.stats.steps - 4);
+    assert_eq!(grown.episodes[0].steps, 2);
+    download(9);
+    assert_eq!(bench.attempt(&bench.options("in")).0.encoded, 0);
+
+    forget_recording(&[bench.out()], &first.id, &quiet()).unwrap();
+    download(10);
+    render(&(landscape(1, 5) + ",negate=enable='gte(n,10)'"), &bench.path("in/other.mkv"));
+    let recordings = bench.curate().manifest.recordings;
+    assert_eq!(Vec::from_iter(recordings.iter().map(|own| &*own.source)), ["other.mkv"]);
+}
+
+#[test]
+fn a_plain_video_is_held_out_only_with_its_tester() {
+    let bench = Bench::new();
+    write_numbered_video(&bench.path("in/a.mp4"), 20, 9);
+    let mut names = (0..).map(|number: u32| number.to_string());
+    let name = names.find(|name| Split::from_id(name) == Split::Val).unwrap();
+    let (tester, split_by) = (Some(name.clone()), Some(SplitBy::Tester));
+    let options = Options { tester, split_by, ..small(bench.options("in")) };
+    let mut entry = bench.curate_with(&options).manifest.recordings.remove(0);
+    assert_eq!(entry.split, Split::Val);
+    entry.id.clone_from(&name);
+    assert_eq!(entry.split_for(SplitBy::Recording, &name), Split::Train);
+    assert_eq!(entry.split_for(SplitBy::Tester, ""), Split::Train);
 }
 
 #[test]

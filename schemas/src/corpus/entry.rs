@@ -10,7 +10,9 @@ use anyhow::{Result, ensure};
 use chrono::DateTime;
 use serde::{Deserialize, Serialize};
 
-use super::{Crop, InferredInput, InputAudit, LedgerRow, Redaction, Screen, Split, Stats, Status};
+use super::{
+    Crop, InferredInput, InputAudit, LedgerRow, Redaction, Screen, Split, SplitBy, Stats, Status,
+};
 use crate::{
     MILLISECOND_NS, Mode, Rate, Size, checksum::sha256_of_file, folder::CORPUS_FILE, seconds,
 };
@@ -174,6 +176,16 @@ impl Entry {
     /// Whether the source was a video with no input log.
     pub fn is_plain_video(&self) -> bool {
         self.origin.player == Some(Player::Unknown)
+    }
+
+    /// The split that the recording belongs in, if `tester` played it. No model can be scored on a
+    /// plain video, so one is held out only together with the rest of its tester's play.
+    pub fn split_for(&self, split_by: SplitBy, tester: &str) -> Split {
+        let follows_tester = split_by == SplitBy::Tester && !tester.is_empty();
+        if self.is_plain_video() && !follows_tester {
+            return Split::Train;
+        }
+        split_by.split(&self.id, tester)
     }
 
     /// The recorded time that is in no step for this reason.

@@ -157,8 +157,11 @@ pub struct Settings {
 impl Settings {
     /// Returns the settings under which the entries stay as they are.
     pub fn inferred_from(entries: &[Entry]) -> Self {
-        let by_recording =
-            entries.iter().all(|entry| SplitBy::Recording.split(&entry.id, "") == entry.split);
+        // A rebuilt entry with no logged step counts as a plain video, though it may not be one.
+        let by_recording = entries.iter().all(|entry| {
+            entry.split == entry.split_for(SplitBy::Recording, "")
+                || entry.split == Split::from_id(&entry.id)
+        });
         Self {
             size: entries.first().map_or(DEFAULT_SIZE, |entry| entry.size),
             split_by: if by_recording { SplitBy::Recording } else { SplitBy::Tester },

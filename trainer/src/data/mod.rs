@@ -2,7 +2,10 @@
 
 mod resume;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
 use playtrace_loader::{
@@ -117,6 +120,18 @@ impl Data {
         }
 
         description += &describe_input(&dataset, &train, settings);
+        // The filters may have asked for another split.
+        let trained_ids: HashSet<&String> =
+            train.iter().map(|span| &dataset.episodes[span.episode].recording_id).collect();
+        let mut unused = partition.unused.clone();
+        unused.retain(|span| !trained_ids.contains(&reference.episodes[span.episode].recording_id));
+        if !unused.is_empty() {
+            description += &format!(
+                "; {} steps with no logged input are in a held-out split or by a held-out tester, \
+                 and are neither trained on nor scored",
+                count_steps(&unused)
+            );
+        }
         if dataset.steps_by_input(&train).missing == count_steps(&train) {
             progress.warn(
                 "no step to train on has input, so the model learns video and no action; add logged \

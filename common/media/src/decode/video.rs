@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use playtrace_schemas::{MILLISECOND_NS, Rate, SECOND_NS, Size, checksum::sha256_of};
+use playtrace_schemas::{MILLISECOND_NS, Rate, SECOND_NS, Size};
 
 use crate::{ColourMatrix, VideoReader};
 
@@ -21,7 +21,7 @@ pub struct Video {
     times_ns: Vec<i64>,
     usual_interval_ns: i64,
     keys: Vec<KeyFrame>,
-    content_hash: String,
+    packet_hashes: Vec<u64>,
     has_clock_reset: bool,
     /// Opening a long file is slow, so its readers are used again.
     idle: Mutex<Vec<Cursor>>,
@@ -60,7 +60,7 @@ impl Video {
         let shown = packets.iter().filter(|info| info.is_shown);
         let mut times_ns: Vec<i64> =
             shown.clone().map(|info| reader.nanoseconds(info.pts)).collect();
-        let hashes: Vec<u8> = shown.flat_map(|info| info.hash.to_le_bytes()).collect();
+        let packet_hashes = shown.map(|info| info.hash).collect();
         times_ns.sort_unstable();
         let mut intervals: Vec<i64> =
             times_ns.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
@@ -81,7 +81,7 @@ impl Video {
             times_ns,
             usual_interval_ns,
             keys,
-            content_hash: sha256_of(&hashes),
+            packet_hashes,
             has_clock_reset,
             idle,
         }))
@@ -99,10 +99,10 @@ impl Video {
         self.matrix
     }
 
-    /// Returns a hash of the compressed frames. Copying them into another container keeps it,
-    /// unless that container frames them differently, as MPEG-TS does.
-    pub fn content_hash(&self) -> &str {
-        &self.content_hash
+    /// Returns a hash of each compressed frame, in the file's order. Copying the frames into another
+    /// container keeps their hashes, unless that container frames them differently, as MPEG-TS does.
+    pub fn packet_hashes(&self) -> &[u64] {
+        &self.packet_hashes
     }
 
     /// Whether the timestamps start again partway, as they do in files that were simply joined.

@@ -9,10 +9,11 @@ use playtrace_util::progress::{Failure, Progress};
 
 use super::report::{AuditedRecording, LabelReport};
 use crate::{
+    diagnostics::shell_word,
     infer::{
         collect::with_results,
         job::Job,
-        plan::{Planner, has_pieces, shell_word},
+        plan::{Planner, has_pieces},
     },
     pipeline::{Report, Transaction, commit},
     store::{InferenceCache, Store, footage_key},
@@ -26,15 +27,21 @@ pub fn merge_labels(
 ) -> Result<Option<Report>> {
     let corpus = Location::open(path)?;
     let cache = InferenceCache::open(&corpus)?;
-    let waiting = Job::read_all(&cache)?;
+    let mut waiting = Job::read_all(&cache)?;
     if waiting.len() > 1 {
-        ensure_disjoint(&waiting, &corpus, &cache)?;
+        let entries = corpus.manifest()?.recordings;
+        ensure_disjoint(&waiting, &entries, &corpus, &cache)?;
+        // A job with no results was given up, or has only begun. Its shards store it again as they end.
+        let has_any = |job: &Job| entries.iter().any(|entry| job.has_results(entry, &cache));
+        if waiting.iter().any(has_any) {
+            waiting.retain(has_any);
+        }
     }
     let mut total: Option<Report> = None;
     for job in &waiting {
         let txn = Transaction::begin(Store::open(path)?, jobs, progress)?;
         let mut labels = LabelReport::default();
-        let mut report = commit_job(job, txn, &HashSet::new(), &mut labels)?;
+        let mut report = commit_job(job, txn, &HashSet::new(), OtherResults::Keep, &mut labels)?;
         let LabelReport { newly_labelled, audit, failed, .. } = labels;
         progress.note(&format!("recordings labelled with {}: {newly_labelled}", job.model.run));
         for AuditedRecording { recording_id, source, result } in &audit {
@@ -48,6 +55,14 @@ pub fn merge_labels(
     Ok(total)
 }
 
+/// What becomes of other models' results for the recordings that a job has finished.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OtherResults {
+    /// The user has named this job's model, and so has chosen it.
+    Remove,
+    Keep,
+}
+
 /// Commits each recording whose results are all stored, and completes the `report`. The corpus may
 /// have changed while the model ran, so the work is planned again. The recordings with `failed_ids`
 /// have been reported already.
@@ -55,6 +70,7 @@ pub fn commit_job(
     job: &Job,
     mut txn: Transaction,
     failed_ids: &HashSet<String>,
+    other_results: OtherResults,
     report: &mut LabelReport,
 ) -> Result<Report> {
     let Transaction { store: Store { staging, .. }, manifest, corrections, failed, .. } = &mut txn;
@@ -99,10 +115,14 @@ pub fn commit_job(
     let confidence: f64 = inferred().map(|own| own.mean_confidence * own.steps as f64).sum();
     report.mean_confidence = (report.steps > 0).then(|| confidence / report.steps as f64);
 
-    // Another model's results for these recordings go too, since this model has replaced it.
     let is_settled = |entry: &&Entry| is_current(entry) || job.has_audited(entry);
-    let settled: HashSet<String> = entries.iter().filter(is_settled).map(footage_key).collect();
-    cache.remove_if(|name| name.split_once('/').is_some_and(|(key, _)| settled.contains(key)))?;
+    let folder = |entry: &Entry| match other_results {
+        OtherResults::Remove => format!("{}/", footage_key(entry)),
+        OtherResults::Keep => job.folder(entry),
+    };
+    let settled: HashSet<String> = entries.iter().filter(is_settled).map(folder).collect();
+    cache
+        .remove_if(|name| name.match_indices('/').any(|(at, _)| settled.contains(&name[..=at])))?;
     if is_complete {
         let has_results = cache.with_prefix("").any(|name| name.contains('/'));
         cache.remove_if(|name| !has_results || name == job.file_name())?;
@@ -111,9 +131,14 @@ pub fn commit_job(
 }
 
 /// If the shards of two models have results for one recording, neither is known to be the wanted one.
-fn ensure_disjoint(jobs: &[Job], corpus: &Location, cache: &InferenceCache) -> Result<()> {
-    for entry in corpus.manifest()?.recordings {
-        let has_results = |job: &&Job| cache.with_prefix(&job.folder(&entry)).next().is_some();
+fn ensure_disjoint(
+    jobs: &[Job],
+    entries: &[Entry],
+    corpus: &Location,
+    cache: &InferenceCache,
+) -> Result<()> {
+    for entry in entries {
+        let has_results = |job: &&Job| job.has_results(entry, cache);
         if let [one, other, ..] = jobs.iter().filter(has_results).collect::<Vec<_>>()[..] {
             bail!(
                 "{} has parts that were labelled with two models, from {} and {}; run `playtrace \

@@ -19,18 +19,20 @@ use playtrace_storage::Location;
 use playtrace_util::progress::Progress;
 
 use crate::{
+    diagnostics::shell_word,
     infer::{
         InverseDynamics,
         collect::read_audit,
         job::{Job, Unit},
-        plan::{Plan, Planner, Task, has_game_name, has_pieces, shell_word},
+        plan::{Plan, Planner, Task, has_pieces},
         run::Runner,
+        suitability::has_game_name,
     },
     pipeline::{Shard, Transaction, commit},
     store::{self, InferenceCache, Snapshot, Store},
 };
-use commit::commit_job;
 pub use commit::merge_labels;
+use commit::{OtherResults, commit_job};
 pub use report::{AuditedRecording, LabelReport, UndoReport};
 
 pub struct LabelOptions {
@@ -99,12 +101,17 @@ pub fn label(
         let entry = &manifest.recordings[*index];
         tasks.extend(all.iter().filter(|task| is_own(entry, task.unit)).map(|task| (entry, task)));
     }
-    let outcome = Runner { job, corpus: live, cache, progress }.run(tasks.clone(), model)?;
+    let outcome = Runner { job, corpus: live, cache, progress }.run(tasks.clone(), model);
+    // Play may have been erased or forgotten while the model ran, and its answers stored after that.
+    let cleaned =
+        InferenceCache::open(&corpus).and_then(|own| own.remove_outdated(&corpus.manifest()?));
+    let outcome = outcome?;
+    cleaned?;
     let (failed_ids, failed): (HashSet<_>, Vec<_>) = outcome.failed.into_iter().unzip();
     let mut report = LabelReport { speed: outcome.speed, failed, ..LabelReport::default() };
 
     if options.shard.is_none() {
-        commit_job(job, begin()?, &failed_ids, &mut report)?;
+        commit_job(job, begin()?, &failed_ids, OtherResults::Remove, &mut report)?;
     } else {
         // The merge of an earlier try may have removed the job since this shard started.
         store_job()?;
@@ -126,7 +133,7 @@ pub fn label(
     Ok(report)
 }
 
-/// Removes all inferred input and every audit, with any results that wait for a commit.
+/// Removes the input that [`label`] inferred and every audit, with any results that wait for a commit.
 pub fn undo_labels(corpus: &Path, progress: &dyn Progress) -> Result<UndoReport> {
     let mut txn = Transaction::begin(Store::open(corpus)?, None, progress)?;
     InferenceCache::open(txn.store.staging.location())?.remove_if(|_| true)?;

@@ -125,7 +125,7 @@ fn check_episode(
     let id = entry.episode_id(number as u64);
     ensure!(episode.recording_id == entry.id && episode.episode_id == id, "has the wrong id");
     ensure!(episode.steps > 0, "is empty");
-    let split = manifest.settings.split_by.split(&entry.id, &episode.tester);
+    let split = entry.split_for(manifest.settings.split_by, &episode.tester);
     ensure!(episode.split == split && entry.split == split, "is in the wrong split");
     let has_size = (episode.width, episode.height) == (entry.size.width, entry.size.height);
     ensure!(episode.rate == entry.rate && has_size, "has another rate or size than its recording");

@@ -47,6 +47,8 @@ impl Encoder<'_> {
         let reader = input.reader.as_ref().expect("only an input that was scanned here is encoded");
         let (mut info, source) = reader.open(rate, &mut repairs)?;
         if let Some(video) = &info.plain_video {
+            // A video that has grown keeps the id under which the corpus first had it.
+            info.id.clone_from(&input.id);
             info.crop = self.workers.pool.install(|| borders::find(video))?;
         }
         let current = rules::from_profiles(input, old, &context.config, profiles);

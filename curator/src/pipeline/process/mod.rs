@@ -2,11 +2,12 @@
 //! by importing what a shard has encoded.
 
 mod encoder;
+mod plain_copies;
 mod replacement;
 pub mod shard;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     time::{Duration, Instant},
 };
 
@@ -27,9 +28,9 @@ use crate::{
     store::packs,
     subsets,
     tasks::{MAX_CONCURRENT_REQUESTS, catch_panic, par_map},
-    timeline::SUPERSEDED,
 };
 use encoder::Encoder;
+use plain_copies::PlainCopies;
 use replacement::ensure_may_replace;
 
 /// A kill costs this much finished work, besides the recordings that are being encoded.
@@ -44,43 +45,28 @@ pub fn process(
     txn: &mut Transaction,
     merge: Option<&mut Merge>,
 ) -> Result<()> {
-    let owners: HashMap<String, String> = (pending.iter().map(|pending| &pending.input))
-        .flat_map(|input| {
-            input.video_digests.iter().map(|digest| (digest.clone(), input.id.clone()))
-        })
-        .collect();
+    let plain_copies = PlainCopies::new(&pending, context.progress);
     let mut entries = match merge {
         Some(merge) => import_all(pending, context, txn, merge)?,
-        None => encode_all(pending, video_rates, context, txn)?,
+        None => encode_all(pending, &plain_copies, video_rates, context, txn)?,
     };
     upsert(&mut entries, &mut txn.manifest, &mut txn.encoded_ids);
-    supersede_plain_videos(&owners, txn);
-    Ok(())
-}
-
-/// Has every step of a plain video flagged as a duplicate, if its log has turned up. `owners` gives
-/// the id of the logged recording by the video's digest.
-fn supersede_plain_videos(owners: &HashMap<String, String>, txn: &mut Transaction) {
-    let warnings = Warnings::new(txn.progress);
-    for entry in txn.manifest.recordings.iter_mut().filter(|entry| entry.is_plain_video()) {
-        let owner = owners.get(&entry.origin.digest).filter(|id| txn.encoded_ids.contains(*id));
-        let Some(owner) = owner else { continue };
-        if entry.repairs.insert(SUPERSEDED.into(), 1).is_none() {
-            entry.labelling.digest.clear();
-            let Entry { id, source, .. } = entry;
-            let warning = format!(
-                "{source} now has its log, in the recording {owner}. Its earlier copy is flagged as a \
-                 duplicate, and `playtrace forget CORPUS --recording {id}` removes it. What was \
-                 corrected, excluded or erased in that copy does not carry over"
-            );
-            warnings.add(SUPERSEDED, id, warning);
-        }
+    if !plain_copies.is_empty() {
+        plain_copies.remove(
+            &txn.encoded_ids,
+            &mut txn.manifest,
+            &mut txn.tombstones,
+            &txn.store,
+        )?;
+        txn.reload_corrections()?;
     }
+    Ok(())
 }
 
 /// Commits finished entries from time to time, and returns those since the last such checkpoint.
 fn encode_all(
     pending: Vec<PendingInput>,
+    plain_copies: &PlainCopies,
     video_rates: &VideoRates,
     context: &Context,
     txn: &mut Transaction,
@@ -90,10 +76,12 @@ fn encode_all(
         // fail here may be about to be replaced, and the last commit tries them again.
         relabel(txn)?;
     }
-    let Transaction { store, manifest, corrections, workers, failed, encoded_ids, .. } = txn;
+    let Transaction {
+        store, manifest, corrections, tombstones, workers, failed, encoded_ids, ..
+    } = txn;
     let progress = context.progress;
     let staging = &store.staging;
-    txn.tombstones.write(manifest);
+    tombstones.write(manifest);
     let encoder = Encoder {
         context,
         settings: manifest.settings,
@@ -103,7 +91,7 @@ fn encode_all(
         workers,
         warnings: Warnings::new(progress),
     };
-    let encode = |PendingInput { input, old }| {
+    let encode = |PendingInput { input, old, .. }| {
         let entry = catch_panic(|| {
             let entry = encoder.encode(&input, old.as_ref(), staging)?;
             ensure_may_replace(&entry, old.as_ref(), staging, progress).map(|()| entry)
@@ -119,6 +107,7 @@ fn encode_all(
         let now = Instant::now();
         if now >= next_checkpoint && !entries.is_empty() {
             upsert(&mut entries, manifest, encoded_ids);
+            plain_copies.remove(encoded_ids, manifest, tombstones, store)?;
             manifest.recordings.sort_by(|a, b| a.id.cmp(&b.id));
             packs::update(manifest, staging)?;
             // The last commit tries again whatever fails here, and reports it.
@@ -140,7 +129,7 @@ fn import_all(
 ) -> Result<Vec<Entry>> {
     txn.store.journal_imports(pending.iter().flat_map(|pending| pending.input.encoded_files()))?;
     let staging = &txn.store.staging;
-    let import = |PendingInput { mut input, old }| {
+    let import = |PendingInput { mut input, old, .. }| {
         let remedy = || run_again(merge.shard_by_id[&input.id]);
         let imported = input.encoded.take().with_context(remedy).and_then(|entry| {
             let copied =

@@ -21,7 +21,8 @@ pub fn ensure_may_replace(
     staging: &Staging,
     progress: &dyn Progress,
 ) -> Result<()> {
-    let Some(old) = old else { return Ok(()) };
+    // An entry with another id is a plain copy, which is known to have the same video.
+    let Some(old) = old.filter(|old| old.id == new.id) else { return Ok(()) };
     ensure!(
         !has_other_play(new, old, staging)?,
         "it has the id of {}, which the corpus keeps, but other play; give it an id of its own, or \

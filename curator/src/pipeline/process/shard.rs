@@ -16,6 +16,7 @@ use crate::{
     pipeline::{
         context::Context,
         input::{EntryIndex, FileHashes, ScannedInput, SourceNames, StampIndex, shared_stamp},
+        known_videos::{KnownVideos, ensure_no_play_returns},
         rules,
         shards::{ShardResult, ShardStaging, result_key},
         video_rate::VideoRates,
@@ -45,7 +46,8 @@ struct ShardWorker<'a> {
     /// A scratch folder on this machine, from which finished files move to `output`.
     staging: Staging,
     output: &'a ShardStaging,
-    tombstones: Tombstones,
+    tombstones: &'a Tombstones,
+    known_videos: KnownVideos<'a>,
     names: SourceNames,
     entries: EntryIndex<'a>,
     stamps: StampIndex<'a>,
@@ -82,7 +84,8 @@ pub fn process_shard(
         },
         staging: Staging::new(scratch.to_path_buf(), live.into()),
         output,
-        tombstones,
+        tombstones: &tombstones,
+        known_videos: KnownVideos::new(&manifest.recordings, &tombstones),
         names: SourceNames::new(&context.inputs),
         entries: EntryIndex::new(&manifest.recordings),
         stamps: StampIndex::new(&manifest.recordings),
@@ -165,8 +168,9 @@ impl ShardWorker<'_> {
             input.source = source;
             input.origin.stamp = stamp.into();
             self.names.assign(&mut input);
+            self.known_videos.recognise(&mut input, hashes)?;
             if self.needs_encoding(&input) {
-                let old = self.entries.same_id(&input);
+                let old = self.entries.predecessor(&input);
                 let entry = self.encoder.encode(&input, old, &staging).map_err(|cause| match old {
                     Some(_) => cause.context("the corpus keeps what it had of it"),
                     None => cause,
@@ -183,8 +187,8 @@ impl ShardWorker<'_> {
 
     /// Whether the merge's plan may want the input, and would not find it encoded.
     fn needs_encoding(&self, input: &ScannedInput) -> bool {
-        let Encoder { context, settings, video_rates, profiles, .. } = &self.encoder;
-        let old = self.entries.same_id(input);
+        let Encoder { context, settings, video_rates, profiles, corrections, .. } = &self.encoder;
+        let old = self.entries.predecessor(input);
         let rules = rules::from_profiles(input, old, &context.config, profiles);
         let is_encoded = input.encoded.as_ref().is_some_and(|entry| {
             entry.files().all(|file| self.output.files.has(file))
@@ -192,7 +196,9 @@ impl ShardWorker<'_> {
                 && (rules.typing || !entry.redaction.typing)
         });
         !(is_encoded
-            || input.is_forgotten(&self.tombstones, &context.config)
+            || input.is_forgotten(self.tombstones, &context.config)
+            || input.is_superseded(self.tombstones)
+            || ensure_no_play_returns(input, &self.entries, self.tombstones, corrections).is_err()
             || input.is_unwanted_model_play(&self.entries, &context.config)
             || self.entries.original(input).is_some()
             || old.is_some_and(|old| {

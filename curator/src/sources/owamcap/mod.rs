@@ -2,6 +2,7 @@
 
 mod input;
 mod messages;
+mod name_cache;
 mod screen;
 
 use std::path::{Path, PathBuf};
@@ -21,7 +22,7 @@ use crate::{
 };
 use input::{Converter, LogSummary};
 use messages::{Messages, Topic};
-use screen::{VideoTrack, add_frame};
+use screen::{VideoTrack, add_frame, find_video};
 
 const FPS: Rate = Rate::hz(60);
 /// The id hashes this many messages: enough to differ, and so few that a cut-off copy has them too.
@@ -66,6 +67,12 @@ impl Input for OwaMcap {
 impl OwaMcap {
     /// Returns every video that the log names and that is there, as far as the log can be read.
     pub fn videos(&self) -> Vec<PathBuf> {
+        let names =
+            name_cache::get_or_read(&self.0, playtrace_util::cache_folder(), || self.video_names());
+        names.iter().filter_map(|name| find_video(name, &self.0).ok().flatten()).collect()
+    }
+
+    fn video_names(&self) -> Vec<String> {
         let mut tracks = Vec::new();
         if let Ok(mut messages) = Messages::open(&self.0) {
             while let Ok(Some(message)) = messages.next()
@@ -73,7 +80,7 @@ impl OwaMcap {
             {
             }
         }
-        tracks.iter().filter_map(|track| track.path(&self.0).ok().flatten()).collect()
+        tracks.into_iter().map(|track| track.name).collect()
     }
 
     fn read_start(&self) -> Result<LogStart> {
@@ -98,7 +105,7 @@ impl OwaMcap {
             count > 0,
             "it has no whole message on OWAMcap's topics; check that ocap made it, and fetch it again"
         );
-        let video = tracks.first().map(|track| track.path(&self.0)).transpose()?;
+        let video = tracks.first().map(|track| find_video(&track.name, &self.0)).transpose()?;
         Ok(LogStart { id: id_from("owa", &identity), first_ns, video: video.flatten() })
     }
 
@@ -158,7 +165,8 @@ impl OwaMcap {
     fn frames(&self, tracks: &[VideoTrack]) -> Result<Vec<(i64, Option<Frame>)>> {
         let mut frames = Vec::new();
         for track in tracks {
-            let video = track.path(&self.0)?.map(|path| open_video(&path)).transpose()?;
+            let video =
+                find_video(&track.name, &self.0)?.map(|path| open_video(&path)).transpose()?;
             frames.extend(track.frames(video));
         }
         frames.sort_by_key(|(t_ns, _)| *t_ns);

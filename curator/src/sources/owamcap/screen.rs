@@ -35,7 +35,7 @@ struct Reference {
 
 /// The frames that the log names in one video.
 pub struct VideoTrack {
-    name: String,
+    pub name: String,
     /// Each frame's `utc_ns` and `pts_ns`.
     times: Vec<[i64; 2]>,
 }
@@ -59,22 +59,21 @@ pub fn add_frame(tracks: &mut Vec<VideoTrack>, message: &Message) -> Result<()> 
     Ok(())
 }
 
-impl VideoTrack {
-    /// Finds the video, if it is there. Old versions name it by its path on the recording machine,
-    /// and people rename the pair, so it is also looked for beside the log and under the log's name.
-    pub fn path(&self, log: &Path) -> Result<Option<PathBuf>> {
-        let folder = log.parent().unwrap_or(log);
-        let file_name = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
-        let renamed = log.with_extension("mkv");
-        let renamed = renamed.file_name().unwrap_or_default().to_string_lossy();
-        let paths =
-            [&*self.name, file_name, &renamed].map(|name| resolve_inside(folder, log, name));
-        match paths.iter().flatten().find(|path| path.is_file()) {
-            Some(path) => Ok(Some(path.clone())),
-            None => paths.into_iter().try_for_each(|path| path.map(drop)).map(|()| None),
-        }
+/// Finds the video that a log names, if it is there. Old versions name it by its path on the recording
+/// machine, and people rename the pair, so it is also looked for beside the log and under the log's name.
+pub fn find_video(name: &str, log: &Path) -> Result<Option<PathBuf>> {
+    let folder = log.parent().unwrap_or(log);
+    let file_name = name.rsplit(['/', '\\']).next().unwrap_or_default();
+    let renamed = log.with_extension("mkv");
+    let renamed = renamed.file_name().unwrap_or_default().to_string_lossy();
+    let paths = [name, file_name, &renamed].map(|name| resolve_inside(folder, log, name));
+    match paths.iter().flatten().find(|path| path.is_file()) {
+        Some(path) => Ok(Some(path.clone())),
+        None => paths.into_iter().try_for_each(|path| path.map(drop)).map(|()| None),
     }
+}
 
+impl VideoTrack {
     /// Gives each frame's capture time, and the frame if the video has it.
     pub fn frames(&self, video: Option<Arc<Video>>) -> impl Iterator<Item = (i64, Option<Frame>)> {
         let origin_ns = self.origin_ns();

@@ -20,13 +20,13 @@ use playtrace_schemas::{
 };
 
 use super::{
-    support::{
-        id_from,
-        paths::{ensure_downloaded, has_extension},
-    },
+    support::paths::{ensure_downloaded, has_extension},
     vpt,
 };
-use crate::timeline::{Input, RepairLog, Source, SourceInfo};
+use crate::{
+    features::statistics::mix_bits,
+    timeline::{Input, RepairLog, Source, SourceInfo},
+};
 pub use owner::{CLIP_SIGNATURE, Owners};
 
 const EXTENSIONS: [&str; 10] =
@@ -48,6 +48,16 @@ pub fn is_video(file: &Path) -> bool {
     has_video_extension(file) && !(may_be_code && is_text())
 }
 
+/// Returns each id that the video had while it was being written, and last the one that it has now.
+/// An id hashes all the compressed frames but the last, which may be only partly there.
+pub fn ids_while_growing(video: &Video) -> impl Iterator<Item = String> {
+    let whole = video.packet_hashes().split_last().map_or(&[][..], |(_, earlier)| earlier);
+    whole.iter().scan(0, |hash, packet| {
+        *hash = mix_bits(*hash ^ packet);
+        Some(format!("video-{hash:016x}"))
+    })
+}
+
 pub struct PlainVideo(pub PathBuf);
 
 impl Input for PlainVideo {
@@ -66,7 +76,7 @@ impl Input for PlainVideo {
     fn open(&self, rate: Option<Rate>, _: &mut RepairLog) -> Result<(SourceInfo, Source<'_>)> {
         let video = self.index()?;
         let rate = rate.unwrap_or(DEFAULT_RATE);
-        let id = id_from("video", video.content_hash().as_bytes());
+        let id = ids_while_growing(&video).last().context(REMEDY)?;
         let mut info = SourceInfo {
             // OBS leaves an MP4 beside the MKV that it was copied from, and the two count once.
             content_id: Some(id.clone()),

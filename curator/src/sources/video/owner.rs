@@ -14,7 +14,7 @@ pub const CLIP_SIGNATURE: &str = "Written by playtrace clip.";
 /// A LeRobot data set keeps its videos furthest down: in `videos/CAMERA/CHUNK`.
 const MAX_DEPTH: usize = 4;
 
-/// Remembers which videos the OWAMcap logs of each folder name, as that takes reading them whole.
+/// Remembers which videos the OWAMcap logs of each folder name.
 #[derive(Default)]
 pub struct Owners(HashMap<PathBuf, Vec<(PathBuf, PathBuf)>>);
 

@@ -7,15 +7,15 @@ mod resuming;
 use std::{fs, ops::RangeInclusive};
 
 use playtrace_curator::{
-    Edit, LabelOptions, LabelReport, Options, correct_steps, infer::audit::AuditFault, label,
-    undo_labels,
+    Edit, LabelOptions, LabelReport, LeRobotVersion, Options, correct_steps, export,
+    infer::audit::AuditFault, label, undo_labels,
 };
 use playtrace_schemas::{
     Mode, Rate, Size,
-    corpus::{Entry, Step, flag},
+    corpus::{Entry, InputSource, Step, flag},
     recording::PAD_AXES,
 };
-use playtrace_testbed::{Corpus, FakeGame, Phase::Turn};
+use playtrace_testbed::{Corpus, FakeGame, Phase::Turn, set_input_source};
 use playtrace_util::progress::Collected;
 
 use crate::{Bench, quiet, spans};
@@ -156,4 +156,20 @@ fn only_the_steps_that_a_sync_fix_left_without_input_are_filled_in_a_logged_reco
     assert!(corpus.steps[4..] == before.steps[4..] && bench.faults().is_empty());
     assert_eq!(corpus.manifest.recordings[0].sync, before.manifest.recordings[0].sync);
     assert!(corpus.steps[..4].iter().all(|step| step.mode == Some(Mode::Gameplay)));
+}
+
+#[test]
+fn inferred_input_that_is_exported_and_curated_again_is_no_log() {
+    let bench = Bench::playing(&[&FakeGame::new("a", 1, &[(Turn, 160)])]);
+    let size = Some(Size::new(64, 64));
+    let logged = bench.curate_with(&Options { size, ..bench.options("in") });
+    assert!(logged.manifest.recordings[0].sync.is_some());
+    set_input_source(&bench.out(), "a", 0..160, InputSource::Inferred).unwrap();
+    let request = crate::export::request(&bench, LeRobotVersion::V3);
+    export(&request, &quiet()).unwrap();
+    let back = Bench::new();
+    let corpus = back.curate_with(&Options { size, ..back.options(&request.out) });
+    assert_eq!(inferred_spans(&corpus.steps), [(0, 159)]);
+    assert!(corpus.steps.iter().any(|step| step.mouse_dx != 0.0));
+    assert_eq!(corpus.manifest.recordings[0].sync, None);
 }

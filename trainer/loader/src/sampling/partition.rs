@@ -22,6 +22,8 @@ pub struct Partition {
     pub train: Vec<Span>,
     /// Every one of these steps has logged input.
     pub held_out: Vec<Span>,
+    /// The play without logged input that its split or its tester keeps out of `train`.
+    pub unused: Vec<Span>,
     /// The split that `train` is from. Play without logged input may also be from `train`.
     split: Split,
     method: Method,
@@ -48,7 +50,7 @@ impl Partition {
         let logged = Vec::from_iter(dataset.logged_spans().into_iter().filter(has_window));
         let with_log = BTreeSet::from_iter(logged.iter().map(|span| &episode(span).recording_id));
         let has_no_log = |span: &Span| !with_log.contains(&episode(span).recording_id);
-        let mut unlogged = Vec::from_iter(dataset.spans().filter(has_window).filter(has_no_log));
+        let unlogged = Vec::from_iter(dataset.spans().filter(has_window).filter(has_no_log));
 
         let Some(mut partition) = Self::divide_logged(dataset, &logged, window) else {
             let has_play =
@@ -60,18 +62,20 @@ impl Partition {
                      record for longer without leaving the game"
                 );
             };
-            unlogged.retain(|span| episode(span).split == split);
+            let (train, unused) =
+                unlogged.into_iter().partition(|span| episode(span).split == split);
             let method = Method::NothingLogged;
-            return Ok(Self { train: unlogged, held_out: Vec::new(), split, method });
+            return Ok(Self { train, held_out: Vec::new(), unused, split, method });
         };
         let held_tester = match &partition.method {
             Method::Tester(tester) => tester.as_ref(),
             _ => None,
         };
-        unlogged.retain(|span| {
+        let (train, unused): (Vec<_>, _) = unlogged.into_iter().partition(|span| {
             episode(span).split == Split::Train && Some(&episode(span).tester) != held_tester
         });
-        partition.train.extend(unlogged);
+        partition.train.extend(train);
+        partition.unused = unused;
         partition.train.sort_by_key(|span| span.episode);
         Ok(partition)
     }
@@ -96,7 +100,13 @@ impl Partition {
         let val_has_modes = Mode::ALL.iter().all(|&mode| in_train[mode] == 0 || in_val[mode] > 0);
         if !train.is_empty() && !val.is_empty() && (val_has_modes || dataset.splits_by_tester) {
             let method = Method::ValSplit;
-            return Some(Self { train, held_out: val, split: Split::Train, method });
+            return Some(Self {
+                train,
+                held_out: val,
+                unused: Vec::new(),
+                split: Split::Train,
+                method,
+            });
         }
         let mut pools = [train, val, episodes(Split::Test)];
         let first = pools.iter().position(|pool| !pool.is_empty())?;
@@ -169,7 +179,7 @@ impl Partition {
         let (held_out, train) =
             pool.iter().cloned().partition(|span| Some(tester_of(span)) == chosen);
         let split = dataset.episodes[pool[0].episode].split;
-        Self { train, held_out, split, method: Method::Tester(chosen.cloned()) }
+        Self { train, held_out, unused: Vec::new(), split, method: Method::Tester(chosen.cloned()) }
     }
 
     fn hold_out_blocks(dataset: &Dataset, pool: &[Span], window: usize) -> Self {
@@ -184,7 +194,13 @@ impl Partition {
             join(chosen.map(|(_, block)| block.clone()))
         };
         let split = dataset.episodes[pool[0].episode].split;
-        Self { train: joined(false), held_out: joined(true), split, method: Method::Spans }
+        Self {
+            train: joined(false),
+            held_out: joined(true),
+            unused: Vec::new(),
+            split,
+            method: Method::Spans,
+        }
     }
 }
 
@@ -323,8 +339,10 @@ mod tests {
             let mixed = Partition::new(&dataset, WINDOW).unwrap();
             assert_eq!(mixed.held_out, alone.held_out);
             assert_eq!(episodes_of(&mixed.train), [0, 1].into());
+            assert_eq!(episodes_of(&mixed.unused), [2, 3].into());
 
             let unlogged = Partition::new(&Dataset::sketched(&videos), WINDOW).unwrap();
+            assert_eq!(count_steps(&unlogged.unused), 1800);
             assert_eq!((episodes_of(&unlogged.train), unlogged.held_out), ([0].into(), vec![]));
         }
     }
