@@ -280,3 +280,13 @@ fn an_episode_ends_at_a_cut_but_not_at_a_flick_a_flash_or_a_menu() {
     assert_eq!(Vec::from_iter(corpus.episodes.iter().map(|own| own.steps)), [140, 60]);
     assert_eq!(spans(&corpus.steps, |step: &Step| step.mode == Some(Mode::Gui)), [(60, 99)]);
 }
+
+#[test]
+fn a_still_picture_begins_an_episode_if_the_old_picture_never_comes_back() {
+    let bench = Bench::new();
+    let pieces = ["testsrc2=d=1", "smptebars=d=1", "rgbtestsrc=d=0.25"];
+    let [a, b, c] = pieces.map(|source| format!("{source}:s=128x96:r=20"));
+    render(&format!("{a}[a];{b}[b];{c}[c];[a][b][c]concat=n=3"), &bench.path("in/patterns.mp4"));
+    let corpus = bench.curate_with(&small(bench.options("in")));
+    assert_eq!(Vec::from_iter(corpus.episodes.iter().map(|own| own.steps)), [20, 20, 5]);
+}
