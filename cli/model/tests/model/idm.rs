@@ -56,6 +56,19 @@ fn it_reads_the_turns_in_a_world_that_it_never_saw() {
     assert!(lab.run("eval mouse").0["steps"]["gameplay"].as_u64().unwrap() > 10);
     assert!(lab.path("mouse/eval/predictions.png").exists());
 
+    // An untrained world model obeys nothing, while the judge finds the real turns in its tokens.
+    let world = "picture = 48
+        eval.frames = 4
+        tokenizer = { width = 8, perceptual = 0, training = { steps = 150, batch = 8, learning_rate = 0.01 } }
+        model = { layers = 2, width = 32, heads = 2, feed_forward = 32, context = 2 }
+        refiner.layers = 1";
+    lab.write("world.toml", world);
+    lab.run("train mouse-train-corpus --model whamm --config world.toml --out world --steps 1");
+    let (scores, _) = lab.run("eval world --corpus mouse-test-corpus --encoder none --with mouse");
+    let turn = &scores["obedience"]["axes"][0][1];
+    let [model, floor] = ["model", "floor"].map(|whose| turn[whose].as_f64().unwrap());
+    assert!(floor > 0.6 && model < 0.45, "{scores}");
+
     // Requests that overlap by the context give the answers of one long request.
     let dataset = lab.dataset("mouse-test-corpus", &LoadOptions::default());
     let pictures = dataset.videos[0].pictures(0..20, Size::new(48, 48)).unwrap();
@@ -92,4 +105,17 @@ fn a_run_that_is_split_up_uncached_or_resumed_comes_to_the_same_weights() {
     lab.assert_refuses("eval whole --with whole", "for world models");
     lab.copy_fixture("v2/wham", "wham");
     lab.assert_refuses("infer wham", "--model idm");
+}
+
+/// A change to the optical flow would silently spoil every stored run.
+#[test]
+fn a_stored_run_gives_the_scores_that_it_gave() {
+    let lab = Lab(tempfile::tempdir().unwrap());
+    lab.copy_fixture("v5/idm", "run");
+    let stored = lab.read_json("run/eval/scores.json");
+    let (scores, _) = lab.run("eval run");
+    for measure in ["r", "scale"] {
+        let [then, now] = [&stored, &scores].map(|all| all["axes"][0]["model"][measure].as_f64());
+        assert!((then.unwrap() - now.unwrap()).abs() < 0.02, "{stored} {scores}");
+    }
 }

@@ -92,7 +92,7 @@ impl Temporal {
             let reach = 2 * dilation;
             let padded = layer_norm(&x).constant_pad_nd([0, 0, reach, reach]);
             let taps = self.taps.map(|tap| padded.narrow(1, reach + tap * dilation, length));
-            x = x + mlp.forward(&cat(taps, -1));
+            x = mlp.forward(&cat(taps, -1)) + x;
         }
         self.head.forward(&x).to_kind(Kind::Float).unflatten(-1, [Mode::ALL.len() as i64, -1])
     }

@@ -103,7 +103,7 @@ mod tests {
         let steps =
             |limit| Vec::from_iter(choose(&spans, limit).into_iter().map(|span| span.steps));
         assert_eq!(steps(9999), [10..310, 310..610, 5..9]);
-        assert_eq!(steps(310), [310..610]);
+        assert_eq!(steps(450), [10..310, 5..9]);
         assert_eq!(choose(&[], 100), []);
     }
 }
