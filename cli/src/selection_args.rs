@@ -79,7 +79,7 @@ pub struct SelectionArgs {
 pub struct TrainingSelectionArgs {
     #[command(flatten)]
     filters: SelectionArgs,
-    /// Also use steps with these flags, which are left out by default
+    /// Also use steps with these flags, if the command would leave them out
     #[arg(long, value_name = "FLAG,…", help_heading = HEADING, value_delimiter = ',', value_parser = PossibleValuesParser::new(flag::left_out_by_default()))]
     keep_flags: Vec<String>,
 }

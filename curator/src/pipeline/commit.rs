@@ -73,6 +73,7 @@ pub fn update_tables(txn: &mut Transaction) -> Result<()> {
         txn.failed.extend(cause.map(|cause| Failure::new(&entry.source, cause)));
     }
     redact(txn)?;
+    drop_inference_for_other_games(txn);
     remove_outdated_decoded_frames(&txn.store, &txn.manifest)?;
     txn.tombstones.write(&mut txn.manifest);
     txn.workers.pool.install(|| duplicates::update(&mut txn.manifest, &txn.store.staging))?;
@@ -208,11 +209,26 @@ fn warn_of_leftovers(Transaction { manifest, corrections, progress, .. }: &Trans
     for Entry { id, source, rate, .. } in &manifest.recordings {
         if !logged_rates.is_empty() && !logged_rates.contains(&rate.per_second()) {
             let fault = format!("{source} has {rate} steps a second, and no logged recording has");
-            let remedy = "curate the video again, so that one model can train on and label both";
+            let remedy = "a model needs one rate, so curate either again with the other's --rate";
             warnings.add("rate", id, format!("{fault}; {remedy}"));
         }
     }
     manifest.unsearched_warning().inspect(|warning| progress.warn(warning));
+}
+
+/// A model's answers hold only for the game that a recording was taken to show.
+fn drop_inference_for_other_games(Transaction { store, manifest, .. }: &mut Transaction) {
+    for old in store.initial_manifest.recordings.iter().filter(|old| old.inferred_input.is_some()) {
+        if let Ok(index) = manifest.recordings.binary_search_by(|entry| entry.id.cmp(&old.id))
+            && !is_same_game(old, &manifest.recordings[index])
+        {
+            manifest.recordings[index].set_inferred_input(None);
+        }
+    }
+}
+
+fn is_same_game(one: &Entry, other: &Entry) -> bool {
+    one.game.to_lowercase() == other.game.to_lowercase()
 }
 
 /// A model's answers hold only for the pictures that it saw.
@@ -226,6 +242,7 @@ fn warn_of_outdated_inference(txn: &Transaction) {
         let loss = match &new.inferred_input {
             Some(_) if new.video != old.video => "the inferred input beside what was removed",
             None if new.video != old.video || encoded_ids.contains(&old.id) => "its inferred input",
+            None if !is_same_game(old, new) => "its inferred input, as its game has changed",
             _ => continue,
         };
         let remedy = format!("run `playtrace label` again, with {}", inferred.model.run);

@@ -101,8 +101,8 @@ fn note_plain_videos(inputs: &[ScannedInput], context: &Context) {
     let count = videos.clone().count();
     if count > 0 {
         context.progress.note(&format!(
-            "videos with no input log: {count} ({}). They teach no action until `playtrace label` \
-             infers their input, and any chat or typing that they show is kept",
+            "videos with no input log: {count} ({}). --game names their game, and `playtrace label` \
+             infers their input. Any chat or typing that they show is kept",
             name_list(videos.map(|input| &input.name))
         ));
     }

@@ -22,7 +22,8 @@ use super::{
 use crate::{diagnostics::Diagnostics, timeline::Input};
 
 pub(super) const WHAT_TO_GIVE: &str = "give a playtrace recording, a VPT .jsonl log, an OWAMcap .mcap, an OWL \
-                            Control or LeRobot folder, a video, or a folder that holds some";
+                            Control or LeRobot folder, an MP4, MOV, MKV, WebM, FLV, TS or AVI \
+                            video, or a folder that holds some";
 
 /// A folder that has one of these files is one recording or data set.
 pub(super) const FOLDER_MARKERS: [&str; 3] = [recording::Manifest::FILE, owl::LOG, lerobot::INFO];

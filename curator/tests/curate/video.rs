@@ -118,7 +118,10 @@ fn a_file_with_no_usable_video_is_refused_with_its_cause() {
     let failed = bench.attempt(&bench.options("in")).0.failed;
     assert_eq!(failed.len(), 2);
     for (failure, cause) in failed.iter().zip(["empty.mp4 is cut off", "song.mp4 has no video"]) {
-        assert!(failure.cause.contains(cause) && failure.cause.contains("ffmpeg"), "{failure:?}");
+        assert!(
+            failure.cause.contains(cause) && failure.cause.contains("fetch it again"),
+            "{failure:?}"
+        );
     }
 }
 

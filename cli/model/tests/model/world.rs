@@ -134,7 +134,7 @@ fn stored_runs_are_scored_by_dino_and_what_is_for_another_model_is_refused() {
 
     lab.write("odd.toml", "tokenizer.encoder = './none'");
     for (arguments, phrase) in [
-        ("eval wham --lasi", "is a world model"),
+        ("eval wham --lasi", "is not GameWAM"),
         ("eval wham --i3d odd.toml", "odd.toml is no TorchScript"),
         ("eval wham --encoder ./wam", "it is no DINOv2"),
         ("eval wam --encoder none", "are for world models"),

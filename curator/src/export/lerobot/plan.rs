@@ -151,7 +151,9 @@ impl<'a> Plan<'a> {
         left_out.retain(|_, steps| *steps > 0);
         ensure!(
             !recordings.is_empty(),
-            "every step of {corpus} is left out, as {left_out:?}; add to it, or see --keep-flags"
+            "every step of {corpus} is left out ({}); add to it, or name a flag in --keep-flags",
+            Vec::from_iter(left_out.iter().map(|(cause, steps)| format!("{cause} {steps}")))
+                .join(", ")
         );
         let mut steps_by_input =
             PerInputSource { logged: count_rows(&recordings), ..Default::default() };

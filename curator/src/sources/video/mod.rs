@@ -12,7 +12,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use playtrace_media::Video;
 use playtrace_schemas::{
     Rate,
@@ -31,7 +31,7 @@ pub use owner::{CLIP_SIGNATURE, Owners};
 
 const EXTENSIONS: [&str; 10] =
     ["mp4", "m4v", "mov", "mkv", "webm", "flv", "ts", "mts", "m2ts", "avi"];
-const REMEDY: &str = "fetch it again, or convert it with `ffmpeg -i FILE new.mp4`";
+const REMEDY: &str = "fetch it again, or if another program plays it, save it anew as an MP4";
 
 pub fn has_video_extension(file: &Path) -> bool {
     EXTENSIONS.iter().any(|extension| has_extension(file, extension))
@@ -96,7 +96,7 @@ impl Input for PlainVideo {
 impl PlainVideo {
     fn index(&self) -> Result<Arc<Video>> {
         ensure_downloaded(&self.0)?;
-        let video = Video::open(&self.0).context(format!("it has no usable video; {REMEDY}"))?;
+        let video = Video::open(&self.0).map_err(|cause| anyhow!("{cause:#}; {REMEDY}"))?;
         ensure!(video.times_ns().len() > 1, "it has under two frames of video; {REMEDY}");
         ensure!(
             !video.has_clock_reset(),

@@ -142,6 +142,9 @@ fn another_game_is_skipped_and_another_rate_is_refused_with_the_command_that_fix
     bench.curate_with(&Options { rate: Some(Rate::hz(10)), ..bench.options("in/stream.mkv") });
     model.max_requests = 1;
     assert_eq!(label_with(&bench, &mut model).steps, 19);
+
+    let options = Options { game: Some("doom".into()), ..bench.options("in/stream.mkv") };
+    assert_eq!(inferred_spans(&bench.curate_with(&options).steps), []);
 }
 
 #[test]

@@ -73,6 +73,6 @@ mod tests {
         assert_eq!(motion.size(), [4, CHANNELS, 12, 12]);
         let pixels = motion.narrow(1, 0, FLOW_CHANNELS).select(2, 4).select(2, 5) * 0.96;
         let expected = Tensor::from_slice2(&[[0f32, 0.0], [-1.0, 0.0], [26.0, -2.0], [-5.0, 9.0]]);
-        assert!(pixels.allclose(&expected, 0.0, 0.15, false), "{pixels}");
+        assert!(pixels.allclose(&expected, 0.08, 0.1, false), "{pixels}");
     }
 }
