@@ -7,7 +7,7 @@ import { Harness, waitForStep } from "./support/harness.js";
 
 async function overview(page, url) {
   await page.goto(`${url}#corpus?in=corpus`);
-  await page.getByText("counts in a step").waitFor();
+  await page.getByText("counts in a logged step").waitFor();
 }
 
 async function listed(page) {
@@ -64,7 +64,7 @@ test("inspect --html has the same figures, in one file that needs nothing else",
   const sent = await harness.open(pathToFileURL(harness.path("report.html")).href, {
     offline: true,
   });
-  await sent.getByText("counts in a step").waitFor();
+  await sent.getByText("counts in a logged step").waitFor();
   assert.equal(await sent.locator("main").innerText(), await live.locator("main").innerText());
 
   const html = fs.readFileSync(harness.path("report.html"), "utf8");

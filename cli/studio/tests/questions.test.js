@@ -54,7 +54,7 @@ test("a corpus answers questions", async (t) => {
     await goTo("Testers");
     // Ana waited twice for a second and a half, and Ben once.
     assert.deepEqual(
-      (await cells()).map((row) => [row[0], row[2], row[5], row[6]]),
+      (await cells()).map((row) => [row[0], row[2], row[6], row[7]]),
       [
         ["ana", "loading 3 s", "12 s", "9 s"],
         ["ben", "loading 1.5 s", "10 s", "8.5 s"],
@@ -63,7 +63,7 @@ test("a corpus answers questions", async (t) => {
     await page.getByText("The steps that training would use").waitFor();
     await goTo("Recordings");
     assert.deepEqual(
-      (await cells()).map((row) => [row[2], row[3], row[5], row[9].trim()]),
+      (await cells()).map((row) => [row[2], row[3], row[6], row[10].trim()]),
       [
         ["ana", "1.0", "loading", "75.0%"],
         ["ben", "1.1", "loading", "85.0%"],

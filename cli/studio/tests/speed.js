@@ -44,7 +44,7 @@ for (let run = 0; run < RUNS; run++) {
     await page.locator(".thumbnail").first().waitFor();
   });
   await visit("corpus?");
-  await page.getByText("counts in a step").waitFor();
+  await page.getByText("counts in a logged step").waitFor();
   (seconds["then, until motion is complete"] ??= []).push((performance.now() - began) / 1000);
   await studio.stop("SIGINT");
 }
