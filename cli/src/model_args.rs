@@ -48,7 +48,7 @@ pub struct TrainArgs {
     /// The model family [default: wam]
     #[arg(long)]
     pub model: Option<Model>,
-    /// The model's size and schedule: tiny, small or base [default: tiny]
+    /// The model's size and schedule: tiny, small or base, or for WHAMM also paper [default: tiny]
     #[arg(long, value_name = "NAME")]
     pub preset: Option<String>,
     /// A TOML file of settings that override the preset
@@ -84,8 +84,9 @@ pub struct TrainArgs {
 
 #[derive(Args)]
 pub struct EvalArgs {
-    /// A folder made by `playtrace train`
-    pub run: PathBuf,
+    /// A folder made by `playtrace train`; several are compared on the same windows, which none trained on
+    #[arg(value_name = "RUN", required = true)]
+    pub runs: Vec<PathBuf>,
     /// Score on the steps of this corpus or subset that the run did not train on [default: the run's held-out windows]
     #[arg(long)]
     pub corpus: Option<PathBuf>,
@@ -152,6 +153,7 @@ pub enum Device {
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("subject").required(true).args(["window", "env"])))]
+#[command(group(ArgGroup::new("recorded").args(["window", "teach"])))]
 pub struct PlayArgs {
     /// A folder made by `playtrace train`
     pub run: PathBuf,
@@ -167,11 +169,17 @@ pub struct PlayArgs {
     /// With --env: how many episodes to play [default: 10]
     #[arg(long, value_name = "N", conflicts_with = "window", value_parser = clap::value_parser!(u32).range(1..))]
     pub episodes: Option<u32>,
-    /// The seed of the noise and, with --env, of the first episode
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub seed: u32,
+    /// With --env: let the simulator's teacher take over now and then, and record its play in --out (DAgger)
+    #[arg(long, conflicts_with = "window", requires = "out")]
+    pub teach: bool,
+    /// With --window or --teach: a new folder for the recording [default with --window: one under model-play/]
+    #[arg(long, value_name = "DIR", requires = "recorded")]
+    pub out: Option<PathBuf>,
+    /// The seed of the noise and, with --env, of the first episode [default: 0, or with --teach 2000000]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u32>,
     /// How each plan's noise is drawn
-    #[arg(long, value_name = "NAME", default_value = "choose")]
+    #[arg(long, value_name = "NAME", default_value = "steady")]
     pub sampler: Sampler,
     /// The scale of the noise; with 0, the same situation always gives the same plan
     #[arg(long, value_name = "X", default_value_t = 1.0, value_parser = parse_scale)]
@@ -189,9 +197,6 @@ pub struct PlayArgs {
 #[derive(Args)]
 #[group(conflicts_with = "env")]
 pub struct LiveArgs {
-    /// A new folder for the recording of the play [default: one under model-play/]
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
     /// Stop after this many seconds [default: at the stop hotkey, or at Ctrl-C]
     #[arg(long, value_name = "S", value_parser = parse_seconds)]
     pub duration: Option<Duration>,
@@ -218,6 +223,8 @@ pub enum Sampler {
     Shrink,
     /// Sample several plans, and choose the one that is most like the others
     Choose,
+    /// Choose among several plans, each from noise without the low frequencies
+    Steady,
 }
 
 fn parse_scale(text: &str) -> Result<f64, &'static str> {

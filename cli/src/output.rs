@@ -106,7 +106,8 @@ impl Facts {
     /// Adds a line for each loss, with its value in the first and the last row of metrics.
     pub fn add_losses(&mut self, first: &Option<Metrics>, last: &Option<Metrics>) -> &mut Self {
         let (Some(first), Some(last)) = (first, last) else { return self };
-        for (name, end) in last.values.iter().filter(|(name, _)| name.starts_with("loss")) {
+        let is_shown = |name: &str| name.starts_with("loss") || name == "validation_loss";
+        for (name, end) in last.values.iter().filter(|(name, _)| is_shown(name)) {
             if let Some(start) = first.values.get(name) {
                 self.add(name, format_args!("{start:.4} → {end:.4}"));
             }

@@ -28,13 +28,18 @@ def parse() -> argparse.Namespace:
         description="Scores a scripted player, and can store its play. Ctrl-C keeps what is done.",
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    collect.add_argument("scenario", help="the expert knows defend_the_center and defend_the_line")
+    collect.add_argument("scenario", help="the expert knows battle, battle2 and the defend maps")
     collect.add_argument("--out", type=Path, help="a new folder, for `playtrace curate`")
     collect.add_argument(
         "--policy",
-        choices=["expert", "random", "wander", "roam"],
+        choices=["expert", "teacher", "random", "wander", "roam"],
         default="expert",
-        help="who plays",
+        help="who plays; the expert is the teacher with slips of the hand",
+    )
+    collect.add_argument(
+        "--hide-slips",
+        action="store_true",
+        help="store the expert's slips without their input, so that no model imitates them",
     )
     collect.add_argument(
         "--maps", nargs="+", default=[], metavar="MAP", help="maps to play in turn, such as MAP01"
@@ -63,7 +68,7 @@ def main() -> None:
             from .collect import collect
 
             seeds = range(args.seed, args.seed + args.episodes)
-            scores = collect(args.scenario, args.policy, seeds, args.maps, args.out)
+            scores = collect(args.scenario, args.policy, seeds, args.maps, args.out, args.hide_slips)
             results.write(json.dumps(scores).encode() + b"\n")
     except ModuleNotFoundError as error:
         remedy = f"run scripts/setup, or `{sys.executable} -m pip install {error.name}`"

@@ -11,10 +11,10 @@ from .policies import POLICIES
 
 
 def collect(
-    scenario: str, policy: str, seeds: range, maps: list[str], out: Path | None
+    scenario: str, policy: str, seeds: range, maps: list[str], out: Path | None, hides_slips: bool
 ) -> dict[str, object]:
-    with Game(scenario, privileged=True) as game:
-        data = DataSet(out, game.task) if out else None
+    with Game(scenario) as game:
+        data = DataSet(out, game.task, hides_slips) if out else None
         rewards = []
         for index, seed in enumerate(seeds):
             if maps:

@@ -1,5 +1,6 @@
 """A ViZDoom scenario, set up as GameWAM evaluates it."""
 
+import os
 import tempfile
 from contextlib import chdir
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ BUTTONS = (
     "TURN_RIGHT",
 )
 FASTEST_TURN = 10.0
+# ViZDoom lacks the Battle maps. scripts/setup puts these files of Sample Factory's in the cache.
+FETCHED = {name: f"vizdoom-maps/{name}_continuous_turning.cfg" for name in ("battle", "battle2")}
 
 
 @dataclass(frozen=True)
@@ -34,13 +37,16 @@ class Action:
     buttons: frozenset[str] = frozenset()
     turn: float = 0.0
     """Degrees to the right."""
+    is_slip: bool = False
+    """Whether the action is a deliberate mistake."""
 
 
 class Game:
-    def __init__(self, scenario: str, *, privileged: bool = False) -> None:
-        """With `privileged`, states list the level's objects, which only the expert may read."""
+    def __init__(self, scenario: str, *, with_sectors: bool = False) -> None:
         config = find_config(scenario)
-        self.name = config.stem
+        self.scenario = scenario
+        self.known_sectors: list[vizdoom.Sector] = []
+        self.name = scenario if scenario in FETCHED else config.stem
         self.task = self.name.replace("_", " ")
         self.doom = doom = vizdoom.DoomGame()
         if not doom.load_config(str(config)):
@@ -57,7 +63,9 @@ class Game:
         doom.set_episode_timeout(
             min(doom.get_episode_timeout() or LONGEST_EPISODE, LONGEST_EPISODE)
         )
-        doom.set_objects_info_enabled(privileged)
+        # Only a teacher reads the level's objects.
+        doom.set_objects_info_enabled(True)
+        doom.set_sectors_info_enabled(with_sectors)
         doom.set_window_visible(False)
         doom.set_sound_enabled(False)
         doom.set_audio_buffer_enabled(False)
@@ -81,6 +89,15 @@ class Game:
     def reset(self, seed: int) -> None:
         self.doom.set_seed(seed % 2**32)
         self.doom.new_episode()
+
+    def sectors(self) -> list[vizdoom.Sector]:
+        """Read the map in a game of its own, since listing its sectors slows every tick."""
+        if not self.known_sectors:
+            with Game(self.scenario, with_sectors=True) as game:
+                state = game.observe()
+                assert state is not None
+                self.known_sectors = list(state.sectors)
+        return self.known_sectors
 
     def step(self, action: Action) -> float:
         """Plays one tick, and returns its reward."""
@@ -108,7 +125,12 @@ def find_config(scenario: str) -> Path:
     bundled = {path.stem: path for path in Path(vizdoom.scenarios_path).glob("*.cfg")}
     if scenario in bundled:
         return bundled[scenario]
+    if scenario in FETCHED:
+        config = Path(os.environ.get("PLAYTRACE_CACHE", ""), FETCHED[scenario])
+        if not config.is_file():
+            raise Refusal(f"the map {scenario} is not installed; run scripts/setup in a checkout")
+        return config.resolve()
     if scenario.endswith(".cfg") and Path(scenario).is_file():
         return Path(scenario).resolve()
-    names = ", ".join(sorted(bundled))
+    names = ", ".join(sorted([*bundled, *FETCHED]))
     raise Refusal(f"ViZDoom has no scenario {scenario!r}; give a .cfg file, or one of: {names}")

@@ -1,6 +1,7 @@
 """Writes episodes as LeRobot v2.1, in the GameWAM authors' ViZDoom layout, for `curate`."""
 
 import json
+import math
 import shutil
 import subprocess
 from pathlib import Path
@@ -29,7 +30,8 @@ VECTORS = {
 class Episode:
     """Its video is encoded as it is played."""
 
-    def __init__(self, video: Path) -> None:
+    def __init__(self, video: Path, hides_slips: bool) -> None:
+        self.hides_slips = hides_slips
         source = f"-f rawvideo -pix_fmt bgra -s {STORED_WIDTH}x{STORED_HEIGHT} -r {RATE} -i -"
         colour = "-vf scale=flags=area:out_color_matrix=bt709 -colorspace bt709 -pix_fmt yuv420p"
         output = f"{colour} -preset ultrafast -crf 10 -threads 1"
@@ -43,7 +45,10 @@ class Episode:
         picture = Image.frombuffer("RGBX", (WIDTH, HEIGHT), bgra, "raw", "RGBX", 0, 1)
         self.ffmpeg.stdin.write(picture.reduce(SHRINKING).tobytes())
         held = [float(name in action.buttons) for name in BUTTONS]
-        self.vectors["action"].append([*held, action.turn / FASTEST_TURN])
+        values = [*held, action.turn / FASTEST_TURN]
+        # The curator takes an action that is not a number for a step with no logged input.
+        is_hidden = action.is_slip and self.hides_slips
+        self.vectors["action"].append([math.nan] * len(values) if is_hidden else values)
         self.vectors["observation.state"].append([value or 0.0 for value in state])
         self.vectors["observation.state_dim_is_pad"].append([value is None for value in state])
 
@@ -51,16 +56,16 @@ class Episode:
 class DataSet:
     """Whole after each episode, so a collection that is cut short keeps what it has."""
 
-    def __init__(self, folder: Path, task: str) -> None:
+    def __init__(self, folder: Path, task: str, hides_slips: bool) -> None:
         if shutil.which("ffmpeg") is None:
             raise Refusal("the ffmpeg program was not found; install it, or run scripts/setup")
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise Refusal(f"{folder} is not empty, and nothing was changed; give a new folder")
-        self.folder, self.task = folder, task
+        self.folder, self.task, self.hides_slips = folder, task, hides_slips
         self.episodes = self.frames = 0
 
     def begin(self) -> Episode:
-        return Episode(self.path(VIDEO_PATH))
+        return Episode(self.path(VIDEO_PATH), self.hides_slips)
 
     def finish(self, episode: Episode) -> None:
         episode.ffmpeg.communicate()

@@ -1,4 +1,4 @@
-"""Scripted players: an expert to imitate, a random one to measure against, and two explorers."""
+"""The players of `collect`: a teacher with or without slips, a random one, and two explorers."""
 
 import math
 import random
@@ -8,23 +8,11 @@ import vizdoom
 
 from . import Refusal
 from .game import FASTEST_TURN, Action, Game, variables
+from .teachers import FIRING, TEACHERS, Policy
 
-Policy = Callable[[vizdoom.GameState], Action]
-
-MONSTERS = {"Demon", "DoomImp", "MarineChainsawVzd"}
-# How far it shoots, in map units, and how far it turns back to the left, in monsters' radii.
-# With 26 bullets, the centre's expert waits until a miss is unlikely. It leaves what it has passed
-# for the next time round: a model that cannot choose between left and right does neither.
-HABITS = {"defend_the_center": (480.0, 3.0), "defend_the_line": (math.inf, math.inf)}
-MONSTER_RADIUS = 16.0
-HALF_VIEW = 44.0
-SCAN = 4.0
-AIM_GAIN = 0.3
-# A monster this many degrees aside counts as twice as far, which keeps the expert on its target.
-DOUBLING_BEARING = 20.0
 # Slips of the hand, so that the data shows how to recover from one.
 # A model that has seen too few learns to go on with whatever it is doing.
-SLIP_CHANCE = {"scanning": 0.012, "aiming": 0.035}
+SLIP_CHANCE = 0.022
 SLIP_TICKS = (3, 7)
 LARGEST_SLIP = 6.0
 # How often the wanderer holds each button and turns, how fast at most, and for how long.
@@ -45,52 +33,29 @@ PUSHING_TICKS = 6
 SLOWEST_WALK = 1.5
 
 
+def teacher(game: Game, _: int) -> Policy:
+    if game.name not in TEACHERS:
+        raise Refusal(f"the expert cannot play {game.name}; give one of: {', '.join(TEACHERS)}")
+    return TEACHERS[game.name](game)
+
+
 class Expert:
-    """Scans until it sees a monster in reach, aims, and fires. It ignores what is out of view."""
+    """Plays as the map's teacher does, but now and then turns at random."""
 
     def __init__(self, game: Game, seed: int) -> None:
-        if game.name not in HABITS:
-            raise Refusal(f"the expert cannot play {game.name}; give one of: {', '.join(HABITS)}")
-        self.reach, self.turning_back = HABITS[game.name]
+        self.teacher = teacher(game, seed)
         self.random = random.Random(seed)
         self.slips: list[Action] = []
 
     def __call__(self, state: vizdoom.GameState) -> Action:
-        targets = self.targets(state)
-        chance = SLIP_CHANCE["aiming" if targets else "scanning"]
-        if not self.slips and self.random.random() < chance:
-            slip = Action(turn=self.random.uniform(-LARGEST_SLIP, LARGEST_SLIP))
-            self.slips = [slip] * self.random.randint(*SLIP_TICKS)
         if self.slips:
             return self.slips.pop()
-        if not targets:
-            return Action(turn=SCAN)
-        distance, bearing = min(targets, key=lambda t: t[0] * (1 + abs(t[1]) / DOUBLING_BEARING))
-        is_aimed = abs(bearing) < radius_at(distance)
-        turn = max(-SCAN, min(SCAN, AIM_GAIN * bearing))
-        return Action(frozenset(["ATTACK"] if is_aimed else []), turn)
-
-    def targets(self, state: vizdoom.GameState) -> list[tuple[float, float]]:
-        """Distances, and bearings in degrees to the right."""
-        x, y, angle, _ = variables(state).values()
-        offsets = [
-            (o.position_x - x, o.position_y - y) for o in state.objects if o.name in MONSTERS
-        ]
-        places = [
-            (math.hypot(dx, dy), (angle - math.degrees(math.atan2(dy, dx)) + 180) % 360 - 180)
-            for dx, dy in offsets
-        ]
-        return [
-            (distance, bearing)
-            for distance, bearing in places
-            if distance < self.reach
-            and -min(HALF_VIEW, self.turning_back * radius_at(distance)) < bearing < HALF_VIEW
-        ]
-
-
-def radius_at(distance: float) -> float:
-    """A monster's, in degrees."""
-    return math.degrees(math.atan2(MONSTER_RADIUS, distance))
+        action = self.teacher(state)
+        if self.random.random() < SLIP_CHANCE:
+            turn = self.random.uniform(-LARGEST_SLIP, LARGEST_SLIP)
+            slip = Action(action.buttons - FIRING, turn, is_slip=True)
+            self.slips = [slip] * self.random.randint(*SLIP_TICKS)
+        return action
 
 
 def random_player(game: Game, seed: int) -> Policy:
@@ -152,6 +117,7 @@ class Roamer:
 
 POLICIES: dict[str, Callable[[Game, int], Policy]] = {
     "expert": Expert,
+    "teacher": teacher,
     "random": random_player,
     "wander": Wanderer,
     "roam": Roamer,

@@ -59,6 +59,8 @@ pub enum EventKind {
     Mark,
     /// What the engine says that its picture shows, if it says.
     Mode(Option<Mode>),
+    /// Whether the steps from now on have input that the log leaves out.
+    InputWithheld(bool),
     /// The new value of one of the manifest's `state_slots`.
     State {
         name: String,

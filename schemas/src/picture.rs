@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 /// A width and height in pixels, written `WxH`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +22,20 @@ impl Size {
 
     pub fn pixels(self) -> usize {
         self.width as usize * self.height as usize
+    }
+
+    /// Reads a size, or a number as the side of a square, for `#[serde(deserialize_with)]`.
+    pub fn or_square<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "a size such as \"128x96\", or a square's side")]
+        enum Written {
+            Side(u32),
+            Size(String),
+        }
+        match Written::deserialize(deserializer)? {
+            Written::Side(side) => Ok(Self::new(side, side)),
+            Written::Size(text) => text.parse().map_err(D::Error::custom),
+        }
     }
 
     /// The nearest size that 4:2:0 video can hold: both sides even.

@@ -26,6 +26,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod autoencoder;
 mod config;
 mod data;
 mod device;
@@ -37,10 +38,11 @@ mod pretrained;
 mod profile;
 mod run;
 mod train;
+mod validation;
 
 pub use config::{DEFAULT_PRESET, Settings};
 pub use device::{ChosenDevice, DeviceRequest, leave_half_the_cores};
-pub use eval::EvalPlay;
+pub use eval::{EvalPlay, SharedPlay};
 pub use models::wam::case::write_case;
 pub use models::wam::eval::{Evaluation, Lasi, Scores, Simulator, evaluate, measure_lasi};
 pub use models::wam::parity::{Difference, compare_with_cpu};

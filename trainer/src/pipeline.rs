@@ -11,7 +11,7 @@ use playtrace_torch::allow_tf32;
 use playtrace_util::{WriteLock, progress::Progress};
 
 use crate::{
-    config::{DEFAULT_PRESET, Precision, Settings},
+    config::{DEFAULT_PRESET, Precision, Settings, When},
     data::{Data, Lineage},
     device::ChosenDevice,
     models::{Model, NewRun},
@@ -27,6 +27,7 @@ use crate::{
         options::TrainOptions,
         report::{GraphUse, Outcome, TrainReport},
     },
+    validation::Validation,
 };
 
 /// A run's settings and data, once both are checked.
@@ -135,7 +136,10 @@ fn provide_autoencoder<M: Model>(
     }
     let stage = AutoencoderStage::new(run, data, training, context)?;
     M::train_autoencoder(config, &stage)?;
-    fs_err::remove_file(run.autoencoder_checkpoint())?;
+    // A pretrained autoencoder leaves no checkpoint.
+    if run.autoencoder_checkpoint().exists() {
+        fs_err::remove_file(run.autoencoder_checkpoint())?;
+    }
     Ok(stage.graph_use.into_inner())
 }
 
@@ -169,8 +173,12 @@ fn fit_model<M: Model>(
     let settings = config.common();
     let cache = FrameCache::new(&run.frame_cache()?, settings.picture, M::cache_format(config));
     let videos = data.dataset.videos_of(&data.train);
+    if let Some(parent) = run.pending_parent().filter(|_| settings.compute.cache != When::Never) {
+        let parents_cache = Run::<M::Manifest>::open(parent)?.frame_cache()?;
+        parents_cache.exists().then(|| cache.adopt(&parents_cache, &videos)).transpose()?;
+    }
     let cache = cache.fill_if_wanted(run, &videos, &|frames| model.encode(frames), context)?;
-    let loader = M::loader(run, data, cache, context.progress)?;
+    let loader = M::loader(run, data.training_windows(), cache, context.progress)?;
 
     let autocast = context.device.autocast(settings.compute.precision);
     let peak_flops =
@@ -181,6 +189,10 @@ fn fit_model<M: Model>(
         let note = format!("each update takes {passes} passes of up to {windows_per_pass} windows");
         context.progress.note(&note);
     }
+    let load =
+        || Validation::load(model, run, data, plan.windows_per_pass, autocast, context.progress);
+    let validation = context.group.is_leader().then(load).transpose()?.flatten();
+    let validate = validation.map(|validation| move || validation.losses());
     let job = Job {
         title: "model",
         params: model.params(),
@@ -190,6 +202,7 @@ fn fit_model<M: Model>(
         use_graphs: plan.uses_graphs,
         weight_averaging: settings.weight_averaging,
         loss_names: M::LOSS_NAMES,
+        validate: validate.as_ref().map(|validate| validate as _),
         ideal_seconds: Some(M::size(&run.manifest)?.cost.flops / peak_flops),
         checkpoint: run.checkpoint(),
         metrics: run.metrics(),
@@ -200,11 +213,8 @@ fn fit_model<M: Model>(
         (M::graph_key(&input), input)
     };
     fit(&job, loader, upload, |_, input, gradient| {
-        model.backward(
-            input,
-            ActivationCheckpoint::new(autocast, settings.compute.recompute),
-            gradient,
-        )
+        ActivationCheckpoint::new(autocast, settings.compute.recompute)
+            .forward_backward(gradient, |checkpointing| model.losses(input, checkpointing))
     })
 }
 

@@ -61,6 +61,7 @@ struct State {
     shape: Option<Arc<CursorImage>>,
     signals: Signals,
     mode: Option<Mode>,
+    is_input_withheld: bool,
     /// Each of the engine's slots, in order.
     slots: Vec<(String, Option<f64>)>,
 }
@@ -232,7 +233,10 @@ impl State {
 
     fn new_step(&self, t_ns: i64, frame: LastFrame) -> SourceStep {
         let cursor = self.on_picture(self.pointer);
-        let dropped = frame.alive_ns > frame.seen_ns;
+        let flags = [
+            (flag::DROPPED_FRAME, frame.alive_ns > frame.seen_ns),
+            (flag::MISSING_INPUT, self.is_input_withheld),
+        ];
         let step = Step {
             t_ns,
             frame_t_ns: Some(frame.seen_ns),
@@ -248,7 +252,7 @@ impl State {
             mode: self.mode,
             mode_confidence: if self.mode.is_some() { 1.0 } else { 0.0 },
             mode_source: self.mode.map(|_| ENGINE.into()),
-            flags: dropped.then(|| flag::DROPPED_FRAME.into()).into_iter().collect(),
+            flags: flags.into_iter().filter(|(_, has)| *has).map(|(name, _)| name.into()).collect(),
             ..Step::default()
         };
         let sprite =
@@ -334,6 +338,7 @@ impl State {
             EventKind::Stop => self.deactivate(left_out::NO_INPUT),
             EventKind::Confined(confined) => self.signals.confined = Some(*confined),
             EventKind::Mode(mode) => self.mode = *mode,
+            EventKind::InputWithheld(is_withheld) => self.is_input_withheld = *is_withheld,
             EventKind::State { name, value } => {
                 let named = self.slots.iter_mut().filter(|slot| slot.0 == *name);
                 named.for_each(|slot| slot.1 = *value);

@@ -69,13 +69,13 @@ impl Runner<'_> {
         if chunks(&tasks) > 0 {
             self.progress.stage("inferring", total - chunks(&tasks), total);
         }
-        let side = model.about().side;
+        let size = model.about().size;
         // One chunk is with the model, one waits here, and one is being decoded.
         let (sender, requests) = mpsc::sync_channel(1);
         thread::scope(|scope| {
             let tasks = &tasks;
             let corpus = self.corpus;
-            scope.spawn(move || decode_all(tasks, corpus, Size::new(side, side), &sender));
+            scope.spawn(move || decode_all(tasks, corpus, size, &sender));
             self.answer_all(tasks, requests, model)
         })
     }

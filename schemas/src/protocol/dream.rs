@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Rate, protocol::policy::Input};
+use crate::{Rate, Size, protocol::policy::Input};
 
 pub const COMMAND: &str = "dream";
 
@@ -28,7 +28,7 @@ pub struct About {
     pub step: u64,
     /// A hash of the tokenizer. Tokens from another tokenizer mean nothing to this model.
     pub tokenizer: String,
-    pub side: u32,
+    pub size: Size,
     pub context: usize,
     pub rate: Rate,
     /// The number of steps between two frames.

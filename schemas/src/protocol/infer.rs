@@ -4,11 +4,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{dream::in_base64, policy::Input};
-use crate::{PerMode, Rate};
+use crate::{PerMode, Rate, Size};
 
 pub const COMMAND: &str = "infer";
 
-/// The pictures of consecutive steps of one episode, as rows of RGB in squares of [`About::side`].
+/// The pictures of consecutive steps of one episode, as rows of RGB at [`About::size`].
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     #[serde(with = "in_base64")]
@@ -32,7 +32,7 @@ pub struct About {
     /// This text changes whenever the model's weights do.
     pub version: String,
     pub rate: Rate,
-    pub side: u32,
+    pub size: Size,
     /// A step's answer depends on this many pictures before its own, and as many after it. Requests
     /// that overlap by so much therefore give the same answers as one long request.
     pub context: usize,

@@ -7,7 +7,7 @@ use crate::{Rate, Size};
 
 /// GameWAM's [`PolicySpec::block`].
 pub const BLOCK: usize = 8;
-/// GameWAM's [`PolicySpec::steps_per_frame`].
+/// GameWAM's least [`PolicySpec::steps_per_frame`].
 pub const STEPS_PER_FRAME: usize = 2;
 /// The most steps by which a plan may be started early, in a game that does not wait for it.
 pub const MAX_LEAD: usize = 8;

@@ -116,6 +116,9 @@ impl From<&Event> for Row {
             EventKind::Mode(mode) => {
                 Row { code: mode.map(|mode| mode.name().into()), ..row("mode") }
             }
+            EventKind::InputWithheld(is_withheld) => {
+                either(*is_withheld, "input_withheld", "input_logged")
+            }
             EventKind::State { name, value } => Row { x: *value, ..named(row("state"), name) },
             EventKind::Pause(reason) => named(row("pause"), reason.name()),
             EventKind::Resume => row("resume"),
@@ -183,6 +186,7 @@ impl Row {
             }
             "mark" => EventKind::Mark,
             "mode" => EventKind::Mode(self.code.as_deref().and_then(Mode::from_name)),
+            "input_withheld" | "input_logged" => EventKind::InputWithheld(kind == "input_withheld"),
             "state" => EventKind::State { name: code()?, value: self.x.filter(|x| x.is_finite()) },
             "pause" => {
                 let name = code()?;

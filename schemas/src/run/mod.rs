@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Mode, Rate,
+    Mode, Rate, Size,
     document::Document,
     folder::{self, FolderKind},
     text,
@@ -101,11 +101,13 @@ impl Family {
 }
 
 /// A few held-out windows, each with its real future and the predicted ones. In
-/// [`EXAMPLE_FRAMES_FILE`], a future is a row of square frames, of which the first is known.
+/// [`EXAMPLE_FRAMES_FILE`], a future is a row of frames, of which the first is known.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Examples {
     pub rate: Rate,
-    pub side: u32,
+    /// Version 1 has the `side` of a square.
+    #[serde(alias = "side", deserialize_with = "Size::or_square")]
+    pub size: Size,
     pub steps_per_frame: usize,
     pub axes: Vec<String>,
     pub windows: Vec<ExampleWindow>,
@@ -114,7 +116,7 @@ pub struct Examples {
 impl Document for Examples {
     const FILE: &'static str = "eval/examples.json";
     const FORMAT: &'static str = "playtrace-examples";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 #[derive(Debug, Serialize, Deserialize)]

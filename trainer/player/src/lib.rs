@@ -1,7 +1,7 @@
 //! Lets a [`Policy`](playtrace_schemas::protocol::policy::Policy) play, by block-cycle control: it
 //! plans 16 steps, 8 of them are executed, and it plans again from fresh frames.
 //!
-//! An [`Environment`] is a simulator, which waits for each plan. [`play_window`] drives a real
+//! An [`Environment`] is a simulator, which waits for each plan, and may have a teacher. [`play_window`] drives a real
 //! game, which does not wait. Nothing here links libtorch.
 //!
 //! ```no_run
@@ -17,7 +17,7 @@ mod latency;
 mod live;
 mod preprocess;
 
-pub use env::{Environment, Rewards};
+pub use env::{Environment, Lessons, Rewards};
 pub use latency::Latency;
 pub use live::{StepCounts, WindowOptions, WindowReport, play_window};
 pub use playtrace_recorder::Settings;

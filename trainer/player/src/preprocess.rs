@@ -1,7 +1,7 @@
 //! Turns a game's frames into a policy's pictures, by the steps that made its training pictures.
 
 use anyhow::Result;
-use playtrace_media::{Scaler, Stretcher, draw_cursor};
+use playtrace_media::{Picture, Scaler, Stretcher, draw_cursor};
 use playtrace_recorder::Snapshot;
 use playtrace_schemas::{Size, protocol::policy::PolicySpec};
 
@@ -18,9 +18,13 @@ impl Preprocessor {
         Self { stored: spec.stored.encodable(), picture: spec.picture, scaler, stretcher }
     }
 
-    pub fn simulator_picture(&mut self, bgra: &[u8], size: Size) -> Vec<u8> {
-        let stored = self.scaler.convert_bgra(bgra, size, self.stored);
-        self.scaler.rgb(&stored, self.picture)
+    /// Scales a simulator's frame to the size of the training corpus.
+    pub fn stored_picture(&mut self, bgra: &[u8], size: Size) -> Picture {
+        self.scaler.convert_bgra(bgra, size, self.stored)
+    }
+
+    pub fn policy_picture(&mut self, stored: &Picture) -> Vec<u8> {
+        self.scaler.rgb(stored, self.picture)
     }
 
     /// Scales the newest frame and draws the cursor on it. Returns `None` before the first frame.
@@ -31,6 +35,6 @@ impl Preprocessor {
             let at = [x / f64::from(window.width), y / f64::from(window.height)];
             draw_cursor(&mut stored, cursor, at, *window);
         }
-        Ok(Some(self.scaler.rgb(&stored, self.picture)))
+        Ok(Some(self.policy_picture(&stored)))
     }
 }

@@ -7,7 +7,7 @@ mod overlay;
 use std::{num::NonZeroUsize, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::{Rate, corpus::Selection, run::paths, settings::read_toml};
+use playtrace_schemas::{Rate, Size, corpus::Selection, run::paths, settings::read_toml};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml::{Table, Value};
 
@@ -15,13 +15,12 @@ pub use data::DataConfig;
 pub use overlay::NumberRanges;
 
 pub const DEFAULT_PRESET: &str = "tiny";
-const PRESET_NAMES: [&str; 3] = [DEFAULT_PRESET, "small", "base"];
 
 /// The settings of one family of models.
 pub trait Settings: Clone + PartialEq + Serialize + DeserializeOwned {
-    /// The TOML of tiny, small and base. The first has every setting but the unset filters, and
-    /// the others change it.
-    const PRESETS: [&str; 3];
+    /// The name and the TOML of each preset. The first is the default, and has every setting but the
+    /// unset filters. The others change it.
+    const PRESETS: &[(&str, &str)];
     const NUMBER_RANGES: NumberRanges;
     /// The model cannot learn from a step that has one of these flags.
     const UNUSABLE_FLAGS: &[&str] = &[];
@@ -40,10 +39,12 @@ pub trait Settings: Clone + PartialEq + Serialize + DeserializeOwned {
     fn resolve_paths(&mut self, before: &Self, file: &Path) -> Result<()>;
 
     fn preset(name: &str) -> Result<Self> {
-        let index = PRESET_NAMES.iter().position(|known| *known == name).with_context(|| {
-            format!("there is no preset {name:?}; choose from: {}", PRESET_NAMES.join(", "))
+        let preset = Self::PRESETS.iter().find(|(known, _)| *known == name);
+        let (_, changes) = preset.with_context(|| {
+            let names = Vec::from_iter(Self::PRESETS.iter().map(|(name, _)| *name)).join(", ");
+            format!("there is no preset {name:?} of this model; choose from: {names}")
         })?;
-        toml::from_str::<Self>(Self::PRESETS[0])?.with_changes(Self::PRESETS[index])
+        toml::from_str::<Self>(Self::PRESETS[0].1)?.with_changes(changes)
     }
 
     /// Returns these settings with the changes in `file`, if there is one.
@@ -78,20 +79,33 @@ fn with_table<C: Settings>(config: &C, changes: Table) -> Result<C> {
     }
     let mut config: C = overlay::apply(settings, changes, C::NUMBER_RANGES)?.try_into()?;
     config.common_mut().data.settle()?;
-    let CommonSettings { picture, weight_averaging, .. } = config.common();
-    ensure!(picture.is_multiple_of(16), "picture must be a multiple of 16");
+    let weight_averaging = config.common().weight_averaging;
     config.validate()?;
     ensure!(weight_averaging < 1.0, "weight_averaging must be below 1");
     Ok(config)
 }
 
+/// Fails unless `picture` can be cut into squares of so many pixels a `side`.
+pub fn ensure_divisible(picture: Size, side: i64) -> Result<()> {
+    let side = u32::try_from(side)?;
+    let nearest = |length: u32| ((length + side / 2) / side).max(1) * side;
+    let fitting = Size::new(nearest(picture.width), nearest(picture.height));
+    ensure!(
+        picture == fitting,
+        "each side of the picture must be a multiple of {side}; set picture = \"{fitting}\""
+    );
+    Ok(())
+}
+
 /// The settings that the pipeline reads.
 #[derive(Clone, Copy)]
 pub struct CommonSettings<'a> {
-    pub picture: u32,
+    pub picture: Size,
     pub weight_averaging: f64,
     /// This is `None` if the family has no autoencoder.
     pub autoencoder: Option<AutoencoderTraining>,
+    /// The most windows or clips that `eval` scores.
+    pub eval_examples: usize,
     pub data: &'a DataConfig,
     pub training: TrainingConfig,
     pub compute: ComputeConfig,

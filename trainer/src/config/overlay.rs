@@ -2,13 +2,15 @@
 //! can give a setting's whole path, and suggest one from another table.
 
 use anyhow::{Context, Result, bail, ensure};
-use playtrace_schemas::settings::suggestion;
+use playtrace_schemas::{Size, settings::suggestion};
 use toml::{Table, Value};
 
 const COMMON_SHARES: [&str; 4] =
     ["weight_averaging", "data.mode_balance", "data.clips", "data.inferred_weight"];
 /// This setting is either "auto" or a number, whichever of the two it was before.
 const ACCUMULATE: &str = "compute.accumulate";
+/// This setting is a size, or a number for the side of a square.
+const PICTURE: &str = "picture";
 
 /// A number must be above 0, unless its path is listed here.
 pub struct NumberRanges {
@@ -52,6 +54,11 @@ impl Overlay {
                         self.check_number(&path, "\"auto\" or a whole number", number)?;
                     }
                     *setting = new;
+                }
+                (setting, new) if path == PICTURE => {
+                    let size = Size::or_square(new).map(String::from);
+                    let remedy = "picture must be a size such as \"128x96\", or a square's side";
+                    *setting = size.context(remedy)?.into();
                 }
                 (Value::Table(table), Value::Table(changes)) => {
                     self.apply(table, changes, &format!("{path}."))?

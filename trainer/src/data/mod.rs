@@ -153,6 +153,19 @@ impl Data {
         (self.unfiltered.as_ref().unwrap_or(&self.dataset), &self.held_out)
     }
 
+    pub fn training_windows(&self) -> WindowSource<'_> {
+        WindowSource { dataset: &self.dataset, mixture: &self.mixture }
+    }
+}
+
+/// The windows that a loader draws from: those to train on, or held-out ones.
+#[derive(Clone, Copy)]
+pub struct WindowSource<'a> {
+    pub dataset: &'a Dataset,
+    pub mixture: &'a Mixture,
+}
+
+impl WindowSource<'_> {
     /// Returns window number `index` of the endless, shuffled order that `seed` gives.
     pub fn draw(&self, seed: u64, index: u64) -> Draw {
         self.mixture.draw(index, |epoch| stream(seed, Purpose::Order, epoch))
@@ -246,16 +259,16 @@ fn changed_data_message(corpora: &[String], run: &Path) -> String {
     )
 }
 
-/// Decodes the steps' frames straight into a tensor of bytes, `[steps, side, side, 3]`.
-pub fn pictures(dataset: &Dataset, steps: &[Position], side: u32) -> Result<Tensor> {
+/// Decodes the steps' frames straight into a tensor of bytes, `[steps, H, W, 3]`.
+pub fn pictures(dataset: &Dataset, steps: &[Position], size: Size) -> Result<Tensor> {
     static POOL: BytePool = BytePool::new();
-    let shape = [steps.len() as i64, side.into(), side.into(), 3];
+    let shape = [steps.len() as i64, size.height.into(), size.width.into(), 3];
     let frames = POOL.take(&shape);
     if !steps.is_empty() {
         // SAFETY: the tensor is contiguous and not in use, and the loader only writes, to every byte.
         let rgb =
             unsafe { std::slice::from_raw_parts_mut(frames.data_ptr().cast(), frames.numel()) };
-        dataset.write_pictures(steps, Size::new(side, side), rgb)?;
+        dataset.write_pictures(steps, size, rgb)?;
     }
     Ok(frames)
 }

@@ -7,7 +7,7 @@ use playtrace_schemas::document::write_atomically;
 use plotters::{coord::Shift, prelude::*, style::register_font};
 use tch::Tensor;
 
-use crate::nn::{tensors, vector};
+use crate::nn::{Grid, tensors, vector};
 
 pub const BACKGROUND: RGBColor = RGBColor(24, 26, 32);
 pub const GRID: RGBColor = RGBColor(40, 43, 52);
@@ -57,11 +57,19 @@ pub fn font(colour: RGBColor) -> TextStyle<'static> {
     (FONT, 14).into_font().color(&colour)
 }
 
-/// Draws a square frame of bytes at `side` × `side` pixels, without smoothing.
-pub fn draw_frame(band: &Band, left: i32, side: i32, frame: &Tensor) -> Result<()> {
-    let nearest = vector((0..side.into()).map(|at: i64| at * frame.size()[0] / i64::from(side)));
-    let rgb = tensors::bytes(&frame.index_select(0, &nearest).index_select(1, &nearest));
-    let image = BitMapElement::with_owned_buffer((left, 0), (side as u32, side as u32), rgb);
+/// Returns the size at which frames fill a box with this `longest` side, in their own shape.
+pub fn fitted(frames: &Tensor, longest: i32) -> Grid {
+    let pixels = Grid::of_frames(frames);
+    pixels.map(|side| (side * i64::from(longest) / pixels.rows.max(pixels.columns)).max(1))
+}
+
+/// Draws a frame of bytes at this `size`, without smoothing.
+pub fn draw_frame(band: &Band, left: i32, size: Grid, frame: &Tensor) -> Result<()> {
+    let nearest = |axis: usize, shown| vector((0..shown).map(|at| at * frame.size()[axis] / shown));
+    let scaled = frame.index_select(0, &nearest(0, size.rows));
+    let rgb = tensors::bytes(&scaled.index_select(1, &nearest(1, size.columns)));
+    let size = (size.columns as u32, size.rows as u32);
+    let image = BitMapElement::with_owned_buffer((left, 0), size, rgb);
     let image: BitMapElement<_> = image.context("a frame is not RGB")?;
     Ok(band.draw(&image)?)
 }

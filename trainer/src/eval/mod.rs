@@ -1,6 +1,7 @@
 //! What the evaluations of all models share: choosing the play to score on, and storing the results.
 
 pub mod canvas;
+mod shared_play;
 
 use std::path::{Path, PathBuf};
 
@@ -20,6 +21,7 @@ use crate::{
     nn::tensors,
     run::{CommonFields, Run, RunManifest},
 };
+pub use shared_play::SharedPlay;
 
 /// The play to score a run on. By default, that is the held-out play which the run stores.
 #[derive(Default)]
@@ -27,6 +29,8 @@ pub struct EvalPlay {
     pub corpus: Option<PathBuf>,
     /// These filters apply to `corpus`, or else to the corpora that the run trained on.
     pub filters: Selection,
+    /// This is given if the run is one of several to compare.
+    pub shared: Option<SharedPlay>,
 }
 
 impl EvalPlay {
@@ -45,24 +49,36 @@ impl EvalPlay {
     }
 }
 
-/// Returns the play to score a run on, all of it logged and none trained on. `collect` takes that
-/// play from a data set, and `load` reads the copy that the run stores.
+/// Returns the play to score a run on, all of it logged and none trained on. `collect` takes up to
+/// so many windows from a data set, and `load` reads the copy that the run stores.
 pub fn held_out_play<M: RunManifest, T>(
     run: &Run<M>,
     play: &EvalPlay,
-    collect: impl FnOnce(&Dataset, &[Span]) -> Result<Option<T>>,
+    collect: impl FnOnce(&Dataset, &[Span], usize) -> Result<Option<T>>,
     load: impl FnOnce(&Path) -> Result<T>,
     progress: &dyn Progress,
 ) -> Result<T> {
     let folder = run.folder.display();
-    if play.corpus.is_some() || play.has_filters() {
-        let CommonFields { config, rate, trained_on, .. } = run.manifest.common();
-        let corpora = play.corpus.clone().map_or_else(|| run.corpora(), |corpus| vec![corpus]);
+    let CommonFields { config, rate, trained_on, .. } = run.manifest.common();
+    let (corpora, limit, trained_on) = match &play.shared {
+        Some(shared) => (shared.corpora.clone(), shared.limit, &shared.records[0]),
+        None => (run.corpora(), config.common().eval_examples, trained_on),
+    };
+    if play.corpus.is_some() || play.has_filters() || play.shared.is_some() {
+        let corpora = play.corpus.clone().map_or(corpora, |corpus| vec![corpus]);
         ensure!(!corpora.is_empty(), "{folder} was exported, and names no corpus; give --corpus");
         let dataset = open_corpora(&corpora, &play.filters, &run.manifest, progress)?;
         let (spans, remedy) = match play.corpus.is_none() && play.filters.splits.is_empty() {
             true => (trained_on.held_out_in(&dataset), "widen the filters, or add --split test"),
             false => (trained_on.unseen_in(&dataset), "give other play"),
+        };
+        let (spans, trained, remedy) = match &play.shared {
+            Some(shared) => (
+                shared.unseen_within(&dataset, spans),
+                "none of the runs trained",
+                "give --corpus with other play",
+            ),
+            None => (spans, "the run did not train", remedy),
         };
         let [_, steps] = config.window_steps(rate);
         let all_steps = count_steps(&Vec::from_iter(dataset.spans()));
@@ -70,13 +86,13 @@ pub fn held_out_play<M: RunManifest, T>(
         if unlogged > 0 {
             progress.note(&format!("steps that have no logged input to score: {unlogged}"));
         }
-        return collect(&dataset, &spans)?.context(format!(
-            "{} has no {steps} consecutive steps of logged play that the run did not train on; {remedy}",
+        return collect(&dataset, &spans, limit)?.context(format!(
+            "{} has no {steps} consecutive steps of logged play that {trained} on; {remedy}",
             names(&corpora)
         ));
     }
     if let Some((dataset, spans)) = Data::held_out_if_stale(run, progress)? {
-        return collect(&dataset, &spans)?
+        return collect(&dataset, &spans, limit)?
             .context(format!("{folder} has no held-out play left; give --corpus"));
     }
     ensure!(

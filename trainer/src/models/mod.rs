@@ -13,8 +13,8 @@ use tch::Tensor;
 use crate::{
     ChosenDevice,
     config::Settings,
-    data::Data,
-    nn::{ActivationCheckpoint, Gradient, MapTensors, Params},
+    data::{Data, WindowSource},
+    nn::{ActivationCheckpoint, MapTensors, Params},
     run::{Run, RunManifest},
     train::{
         autoencoder::AutoencoderStage,
@@ -104,7 +104,7 @@ pub trait Model: Sized {
     /// and must depend only on its argument, so that a resumed run equals an unbroken one.
     fn loader<'a>(
         run: &'a Run<Self::Manifest>,
-        data: &'a Data,
+        source: WindowSource<'a>,
         cache: Option<FrameCache>,
         progress: &dyn Progress,
     ) -> Result<impl FnMut(MicroBatch) -> Result<Self::Batch> + Send>;
@@ -115,20 +115,19 @@ pub trait Model: Sized {
     /// Copies a micro-batch to the device without waiting, and encodes frames that were not cached.
     fn upload(&self, batch: Self::Batch) -> Self::Input;
 
-    /// Returns all that changes the kernels of [`Self::backward`], besides its tensors' shapes.
+    /// Returns all that changes the kernels of [`Self::losses`], besides its tensors' shapes.
     fn graph_key(_input: &Self::Input) -> String {
         String::new()
     }
 
-    /// Runs the forward and backward pass, adds to `gradient`, and returns the losses. Summed over
-    /// an update's micro-batches, both must equal those of the whole batch. A CUDA graph may capture
-    /// the pass, so it must not copy from or to the host.
-    fn backward<'a>(
+    /// Runs the forward pass, and returns the losses of [`Self::LOSS_NAMES`]. Summed over an update's
+    /// micro-batches, they must equal those of the whole batch. A CUDA graph may capture the pass, so
+    /// it must not copy from or to the host.
+    fn losses<'a>(
         &'a self,
         input: &Self::Input,
-        checkpointing: ActivationCheckpoint<'a>,
-        gradient: &Gradient,
-    ) -> Tensor;
+        checkpointing: &mut ActivationCheckpoint<'a>,
+    ) -> Vec<Tensor>;
 
     fn tokenizer_report(&self) -> Option<Fidelity> {
         None

@@ -37,14 +37,14 @@ impl<'a> ActivationCheckpoint<'a> {
 
     /// Runs `forward`, adds the gradient of its first loss to `gradient`, and returns all its
     /// losses.
-    pub fn forward_backward<const LOSSES: usize>(
+    pub fn forward_backward<Losses: Into<Vec<Tensor>>>(
         mut self,
         gradient: &Gradient,
-        forward: impl FnOnce(&mut Self) -> [Tensor; LOSSES],
+        forward: impl FnOnce(&mut Self) -> Losses,
     ) -> Tensor {
         self.watched_weights = gradient.watched_weights().filter(|_| self.recompute);
         let autocast = self.autocast.map(Autocast::on);
-        let losses = forward(&mut self);
+        let losses: Vec<Tensor> = forward(&mut self).into();
         drop(autocast);
 
         let segment_inputs = self.segments.iter().flat_map(|segment| &segment.inputs);
@@ -58,7 +58,17 @@ impl<'a> ActivationCheckpoint<'a> {
             self.backward_through(segment, &mut roots, gradient, &is_last_use);
         }
         gradient.add(&roots, &[], &|_| true);
-        Tensor::stack(&losses.map(|loss| loss.detach()), 0)
+        Tensor::stack(&Vec::from_iter(losses.iter().map(Tensor::detach)), 0)
+    }
+
+    /// Runs `forward` with no gradient, and returns its losses.
+    pub fn forward_only(
+        autocast: Option<Device>,
+        forward: impl FnOnce(&mut Self) -> Vec<Tensor>,
+    ) -> Tensor {
+        let _no_gradient = tch::no_grad_guard();
+        let _autocast = autocast.map(Autocast::on);
+        Tensor::stack(&forward(&mut Self::new(autocast, false)), 0)
     }
 
     /// Runs `function` as a segment. Only weights and `inputs` may carry a gradient into it.

@@ -1,10 +1,12 @@
 //! Conversions between frames, which are bytes `[N, H, W, 3]`, and the pixels that networks take,
 //! which are floats `[N, 3, H, W]` from −1 to 1.
 
+use playtrace_schemas::Size;
+use playtrace_torch::Autocast;
 use tch::{Device, Kind, Tensor};
 
-pub fn frames_from_rgb(rgb: &[u8], side: u32) -> Tensor {
-    Tensor::from_slice(rgb).view([-1, side.into(), side.into(), 3])
+pub fn frames_from_rgb(rgb: &[u8], size: Size) -> Tensor {
+    Tensor::from_slice(rgb).view([-1, size.height.into(), size.width.into(), 3])
 }
 
 pub fn to_pixels(frames: &Tensor) -> Tensor {
@@ -34,6 +36,33 @@ impl ImagenetNormaliser {
     pub fn forward(&self, pixels: &Tensor) -> Tensor {
         self.shift.addcmul(pixels, &self.scale)
     }
+}
+
+/// Rotates RGB into brightness, red against blue, and green against both, each with its own scale.
+pub struct OpponentColours(Tensor);
+
+impl OpponentColours {
+    pub fn new(scales: [f32; 3], device: Device) -> Self {
+        let axes = Tensor::from_slice2(&[[1f32, 1.0, 1.0], [1.0, 0.0, -1.0], [1.0, -2.0, 1.0]]);
+        let lengths = axes.norm_scalaropt_dim(2, 1, true);
+        Self((axes / lengths * Tensor::from_slice(&scales).unsqueeze(1)).to(device))
+    }
+
+    /// Both directions map `[N, 3, H, W]`, and multiply by the scales.
+    pub fn of_rgb(&self, rgb: &Tensor) -> Tensor {
+        mix_channels(rgb, &self.0.tr())
+    }
+
+    pub fn to_rgb(&self, opponents: &Tensor) -> Tensor {
+        mix_channels(opponents, &self.0)
+    }
+}
+
+/// bf16 would round a pixel by more than a level of a byte.
+fn mix_channels(pixels: &Tensor, matrix: &Tensor) -> Tensor {
+    let mixed =
+        Autocast::suspended(pixels.device(), || pixels.permute([0, 2, 3, 1]).matmul(matrix));
+    mixed.permute([0, 3, 1, 2])
 }
 
 /// Returns the peak signal-to-noise ratio in decibels, from the squared error over all frames.

@@ -3,11 +3,11 @@
 mod attention;
 mod batches;
 mod checkpoint;
-mod conv;
 pub mod fallback;
 pub mod fused;
 mod gradient;
 mod graphs;
+mod grid;
 mod image;
 mod map_tensors;
 mod ops;
@@ -16,12 +16,12 @@ pub mod random;
 pub mod tensors;
 
 pub use self::{
-    attention::*, batches::*, checkpoint::ActivationCheckpoint, conv::*, image::*, ops::*,
-    params::*,
+    attention::*, batches::*, checkpoint::ActivationCheckpoint, image::*, ops::*, params::*,
 };
 pub(crate) use map_tensors::map_tensors;
 pub use {
     gradient::{Gradient, MAX_COLLECTED_VALUES, Watcher},
     graphs::Graphs,
+    grid::Grid,
     map_tensors::MapTensors,
 };

@@ -108,6 +108,14 @@ impl TensorFile {
         self.tensors.get(name).map(|stored| stored.read_cached(&self.bytes))
     }
 
+    /// Returns every tensor, in the order of their names.
+    pub fn all(&self) -> NamedTensors {
+        let read = |(name, stored): (&String, &Stored)| (name.clone(), stored.read(&self.bytes));
+        let mut all = Vec::from_iter(self.tensors.iter().map(read));
+        all.sort_by(|first, second| first.0.cmp(&second.0));
+        all
+    }
+
     fn find(&self, name: &str) -> Result<&Stored> {
         let stored = self.tensors.get(name).with_context(|| format!("it has no tensor {name}"));
         stored.with_context(|| damaged(&self.path))

@@ -28,12 +28,13 @@ impl Dino {
         let [weight, bias] =
             self.weights.weight_and_bias("embeddings.patch_embeddings.projection")?;
         let patches = pixels.conv2d(&weight, Some(bias), [PATCH; 2], [0, 0], [1, 1], 1);
-        let (count, width, side, _) = patches.size4()?;
+        let (count, width, rows, columns) = patches.size4()?;
         let pos_embed = self.weights.get("embeddings.position_embeddings")?;
         let trained_side = pos_embed.size()[1].isqrt();
         let grid = pos_embed.slice(1, 1, None, 1).view([1, trained_side, trained_side, width]);
-        let grid = grid.permute([0, 3, 1, 2]).upsample_bicubic2d([side; 2], false, None, None);
-        let patches = (patches + grid).flatten(2, 3).transpose(1, 2); // [N, side², width]
+        let grid =
+            grid.permute([0, 3, 1, 2]).upsample_bicubic2d([rows, columns], false, None, None);
+        let patches = (patches + grid).flatten(2, 3).transpose(1, 2); // [N, patches, width]
         let class = self.weights.get("embeddings.cls_token")? + pos_embed.narrow(1, 0, 1);
         let mut x = Tensor::cat(&[class.expand([count, 1, width], false), patches], 1);
         let exists = |layer: &String| self.weights.has(&format!("{layer}.norm1.bias"));

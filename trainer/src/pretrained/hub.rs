@@ -13,6 +13,7 @@ use crate::nn::tensors::TensorFile;
 
 const HUB: &str = "https://huggingface.co";
 const WEIGHTS: &str = "model.safetensors";
+pub(super) const DIFFUSERS_WEIGHTS: &str = "diffusion_pytorch_model.safetensors";
 
 /// A default encoder, pinned to the version that the documented figures were measured with.
 struct Pinned {
@@ -22,7 +23,7 @@ struct Pinned {
     files: &'static [(&'static str, &'static str)],
 }
 
-const PINNED: [Pinned; 4] = [
+const PINNED: [Pinned; 5] = [
     Pinned {
         name: "sentence-transformers/all-MiniLM-L6-v2",
         commit: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
@@ -50,6 +51,14 @@ const PINNED: [Pinned; 4] = [
             ("tokenizer.json", "c6e405cb7c670d56636a9402c81023a55bc6c3c53d89cf02b92f5c5005bfe920"),
             (WEIGHTS, "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8"),
         ],
+    },
+    Pinned {
+        name: "stabilityai/sd-vae-ft-mse",
+        commit: "31f26fdeee1355a5c34592e401dd41e45d25a493",
+        files: &[(
+            DIFFUSERS_WEIGHTS,
+            "a1d993488569e928462932c8c38a0760b874d166399b14414135bd9c42df5815",
+        )],
     },
 ];
 

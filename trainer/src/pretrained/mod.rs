@@ -5,4 +5,5 @@ pub mod dino;
 pub mod hub;
 pub mod siglip;
 pub mod text;
+pub mod vae;
 mod weights;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use playtrace_schemas::Size;
 use playtrace_schemas::text;
 use playtrace_util::progress::Progress;
 use serde::Deserialize;
@@ -106,7 +107,8 @@ impl Siglip {
     pub fn embed_picture(&self, rgb: &[u8]) -> Result<Vec<f32>> {
         let side = self.side()?;
         ensure!(rgb.len() == 3 * (side * side) as usize, "a picture is not {side}x{side}");
-        let pixels = to_pixels(&frames_from_rgb(rgb, side)).to(self.weights.device);
+        let pixels =
+            to_pixels(&frames_from_rgb(rgb, Size::new(side, side))).to(self.weights.device);
         let [weight, bias] =
             self.weights.weight_and_bias("vision_model.embeddings.patch_embedding")?;
         let patch = weight.size4()?.2;

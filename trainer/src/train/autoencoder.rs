@@ -81,6 +81,7 @@ impl<'a> AutoencoderStage<'a> {
             use_graphs: self.use_graphs,
             weight_averaging: 0.0,
             loss_names: &loss_names,
+            validate: None,
             ideal_seconds: None,
             checkpoint: self.checkpoint.clone(),
             metrics: self.metrics.clone(),

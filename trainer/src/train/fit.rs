@@ -15,7 +15,7 @@ use super::{
     adamw::learning_rate,
     checkpoint::TrainState,
     job::{Job, MicroBatch, STOPPED, TrainContext},
-    metrics::MetricsLog,
+    metrics::{MetricsLog, is_validated},
     process_group::TIMEOUT,
     report::Outcome,
 };
@@ -43,11 +43,13 @@ struct PendingUpdate {
     update: u64,
     /// The losses, followed by the gradient's norm.
     measures: Download,
+    /// The losses on held-out examples after the update, if they were due.
+    validation: Option<Vec<f32>>,
     data_wait: Duration,
 }
 
 /// Trains from the job's checkpoint, if there is one, to its last update. The three functions follow
-/// the rules of their namesakes in [`Model`](crate::Model), and `upload` also returns the graph's key.
+/// the rules of `loader`, `upload` and `losses` in [`Model`](crate::Model), and `upload` also returns the graph's key.
 pub fn fit<B: Send, Key: Debug, Input: MapTensors>(
     job: &Job,
     mut load: impl FnMut(MicroBatch) -> Result<B> + Send,
@@ -149,7 +151,9 @@ impl Trainer<'_> {
         self.state.optimiser.update(measures, update, learning_rate(training, update))?;
         let measures = Download::start(measures)?;
         self.log_pending()?;
-        self.pending = Some(PendingUpdate { update, measures, data_wait });
+        let validate = self.job.validate.filter(|_| is_validated(update, training.steps));
+        let validation = validate.map(|validate| tensors::values(&validate()));
+        self.pending = Some(PendingUpdate { update, measures, validation, data_wait });
         let can_defer = params.device.is_cuda() && update < training.steps;
         if can_defer { Ok(()) } else { self.log_pending() }
     }
@@ -163,7 +167,8 @@ impl Trainer<'_> {
         losses.updates += 1;
         self.job.context.progress.advance(&format!("loss {:.4}", measures[0]));
         let Some(log) = &mut self.log else { return Ok(()) };
-        log.record(pending.update, losses, measures[measures.len() - 1].into(), pending.data_wait)
+        let PendingUpdate { update, validation, data_wait, .. } = pending;
+        log.record(update, losses, validation, measures[measures.len() - 1].into(), data_wait)
     }
 
     fn ensure_finite(&self, update: u64, measures: &[f32]) -> Result<()> {

@@ -21,7 +21,7 @@ use tch::{Kind, Tensor};
 use super::job::{STOPPED, TrainContext};
 use crate::{
     config::{Settings, When},
-    nn::{CELL, frames_from_rgb, tensors},
+    nn::{Grid, frames_from_rgb, tensors},
     run::{Run, RunManifest},
 };
 
@@ -35,6 +35,8 @@ pub struct CacheFormat {
     pub extension: &'static str,
     pub kind: Kind,
     pub channels: i64,
+    /// The side in pixels of the square that one cell of a latent stands for.
+    pub cell: i64,
     pub keeps_pixels: bool,
     /// Whether a frame's latent also depends on the frame before. A video's first stands for its own.
     pub needs_frame_before: bool,
@@ -59,15 +61,16 @@ pub struct FrameFiles {
 
 impl FrameCache {
     /// The folder must belong to one autoencoder. Nothing is read or written yet.
-    pub fn new(folder: &Path, picture: u32, format: CacheFormat) -> Self {
+    pub fn new(folder: &Path, picture: Size, format: CacheFormat) -> Self {
         let files =
             |extension, shape, kind| FrameFiles { folder: folder.into(), extension, shape, kind };
-        let side = i64::from(picture);
-        let latent_shape = [format.channels, side / CELL, side / CELL];
+        let Grid { rows, columns } = Grid::new(picture, format.cell);
+        let latent_shape = [format.channels, rows, columns];
+        let pixel_shape = [picture.height.into(), picture.width.into(), 3];
         Self {
             latents: files(format.extension, latent_shape, format.kind),
-            pixels: format.keeps_pixels.then(|| files("rgb", [side, side, 3], Kind::Uint8)),
-            size: Size::new(picture, picture),
+            pixels: format.keeps_pixels.then(|| files("rgb", pixel_shape, Kind::Uint8)),
+            size: picture,
             needs_frame_before: format.needs_frame_before,
             frames_per_window: format.frames_per_window,
         }
@@ -93,6 +96,16 @@ impl FrameCache {
             return Ok(None);
         }
         self.fill(videos, encode, context).map(|()| Some(self))
+    }
+
+    /// Links to the files of `videos` that another run with this autoencoder and picture has in its
+    /// cache's `folder`. Any file that cannot be linked is simply made again.
+    pub fn adopt(&self, folder: &Path, videos: &[&Video]) -> Result<()> {
+        fs_err::create_dir_all(&self.latents.folder)?;
+        for path in videos.iter().flat_map(|video| self.all().map(|files| files.path(video))) {
+            let _ = std::fs::hard_link(folder.join(path.file_name().unwrap_or_default()), &path);
+        }
+        Ok(())
     }
 
     pub fn total_bytes(&self, videos: &[&Video]) -> u64 {
@@ -134,7 +147,7 @@ impl FrameCache {
             let mut next_chunk = || {
                 ensure!(!context.is_stopping(), STOPPED);
                 let mut rgb = next()?;
-                let latents = encode(&frames_from_rgb(&rgb, self.size.width));
+                let latents = encode(&frames_from_rgb(&rgb, self.size));
                 rgb.drain(..usize::from(self.needs_frame_before) * self.size.pixels() * 3);
                 progress.advance("");
                 Ok([tensors::bytes(&latents.to_kind(self.latents.kind)), rgb])

@@ -7,6 +7,7 @@ use std::{
 };
 
 use playtrace_util::progress::Progress;
+use tch::Tensor;
 
 use super::process_group::ProcessGroup;
 use crate::{config::TrainingConfig, device::ChosenDevice, nn::Params};
@@ -41,6 +42,8 @@ pub struct Job<'a> {
     pub use_graphs: bool,
     pub weight_averaging: f64,
     pub loss_names: &'a [&'a str],
+    /// Returns those losses on held-out examples. Only the leader validates.
+    pub validate: Option<&'a dyn Fn() -> Tensor>,
     /// The time that an example would take at the devices' peak. With it, the job reports its speed.
     pub ideal_seconds: Option<f64>,
     pub checkpoint: PathBuf,

@@ -18,6 +18,8 @@ use super::{adamw::learning_rate, checkpoint::RunningLosses, job::Job, tensorboa
 
 const METRICS_ROWS: u64 = 50;
 const MAX_UPDATES_PER_ROW: u64 = 100;
+/// A run is validated about this many times.
+const VALIDATIONS: u64 = 10;
 /// The first updates are slow, while libraries start and memory is first allocated.
 const WARM_UP_UPDATES: u64 = 3;
 
@@ -89,6 +91,7 @@ impl<'a> MetricsLog<'a> {
         &mut self,
         update: u64,
         losses: &mut RunningLosses,
+        validation: Option<Vec<f32>>,
         gradient_norm: f64,
         data_wait: Duration,
     ) -> Result<()> {
@@ -101,13 +104,16 @@ impl<'a> MetricsLog<'a> {
             self.since_warm_up = Stopwatch::start();
         }
         self.speed = self.since_warm_up.speed(self.job);
-        let updates_per_row = (training.steps / METRICS_ROWS).clamp(1, MAX_UPDATES_PER_ROW);
-        if !update.is_multiple_of(updates_per_row) && update != training.steps {
+        if !update.is_multiple_of(updates_per_row(training.steps)) && update != training.steps {
             return Ok(());
         }
         let count = std::mem::take(&mut losses.updates) as f64;
         let means = losses.sums.iter_mut().map(|sum| std::mem::take(sum) / count);
         let mut values = BTreeMap::from_iter(loss_names.iter().map(|&name| name.into()).zip(means));
+        // JSON cannot hold a loss that is not finite, and the next update reports the divergence.
+        for (name, loss) in loss_names.iter().zip(validation.into_iter().flatten()) {
+            values.extend(loss.is_finite().then(|| (format!("validation_{name}"), loss.into())));
+        }
         values.insert("learning_rate".into(), learning_rate(training, update));
         let row = Metrics { step: update, values };
         self.file.write_all(json_line(&row)?.as_bytes())?;
@@ -128,6 +134,17 @@ impl<'a> MetricsLog<'a> {
     pub fn sync(&self) -> Result<()> {
         Ok(self.file.sync_data()?)
     }
+}
+
+fn updates_per_row(updates: u64) -> u64 {
+    (updates / METRICS_ROWS).clamp(1, MAX_UPDATES_PER_ROW)
+}
+
+/// Returns whether the row of `update` has the validation losses. The first and the last row do.
+pub fn is_validated(update: u64, updates: u64) -> bool {
+    let row = updates_per_row(updates);
+    let interval = (updates / VALIDATIONS).max(1).next_multiple_of(row);
+    update == row || update == updates || update.is_multiple_of(interval)
 }
 
 fn json_line(row: &Metrics) -> Result<String> {

@@ -65,13 +65,13 @@ pub struct PromptRequest {
     step: usize,
     context: u8,
     frame_rate: f64,
-    side: u32,
+    size: Size,
     axes: Vec<String>,
 }
 
 /// The frames that lead up to a step, scaled exactly as a world model's training frames are.
 pub fn prompt(corpus: &Corpus, request: PromptRequest) -> Result<Vec<Frame>> {
-    let PromptRequest { id, step, context, frame_rate, side, axes } = request;
+    let PromptRequest { id, step, context, frame_rate, size, axes } = request;
     let StoredEpisode { entry, row, rows, .. } = corpus.reader.find_episode(&id)?;
     let stride = entry.rate.stride(frame_rate);
     let last = rows.start + row.check_span([step, step.saturating_add(1)])?.start;
@@ -86,7 +86,6 @@ pub fn prompt(corpus: &Corpus, request: PromptRequest) -> Result<Vec<Frame>> {
     let inputs = steps.chunks(stride).map(|steps| merge_inputs(steps, &slots));
     let inputs = [Input::default()].into_iter().chain(inputs);
 
-    let size = Size::new(side, side).encodable();
     let mut scaler = Scaler::default();
     let pictures = decode(corpus, &entry, (first..=last).step_by(stride), |video| {
         let mut rgb = vec![0; 3 * size.pixels()];

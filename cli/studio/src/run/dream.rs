@@ -110,20 +110,20 @@ impl ModelProcess {
 
 #[derive(Deserialize)]
 pub struct VideoRequest {
-    side: u32,
+    size: Size,
     rate: Rate,
     /// Each frame is shown for this many steps.
     stride: u8,
     frames: Vec<Frame>,
 }
 
-pub fn encode_mp4(VideoRequest { side, rate, stride, frames }: VideoRequest) -> Result<Vec<u8>> {
-    let frame_size = Size::new(side, side);
+pub fn encode_mp4(request: VideoRequest) -> Result<Vec<u8>> {
+    let VideoRequest { size: frame_size, rate, stride, frames } = request;
+    let Size { width, height } = frame_size;
     let is_complete = |frame: &Frame| frame.rgb.len() == 3 * frame_size.pixels();
-    let is_valid = frame_size == frame_size.encodable() && frames.iter().all(is_complete);
-    ensure!(is_valid, "a frame is not {frame_size} pixels; reload the page");
-    let scale = MIN_VIDEO_SIDE.div_ceil(side);
-    let size = Size::new(side * scale, side * scale);
+    ensure!(frames.iter().all(is_complete), "a frame is not {frame_size} pixels; reload the page");
+    let scale = MIN_VIDEO_SIDE.div_ceil(width.max(height));
+    let size = Size::new(width * scale, height * scale);
     let scratch = tempfile::tempdir()?;
     let path = scratch.path().join("dream.mp4");
     let mut video = VideoWriter::for_corpus(&path, size, rate)?;
@@ -132,7 +132,7 @@ pub fn encode_mp4(VideoRequest { side, rate, stride, frames }: VideoRequest) -> 
         wide.repeat(scale as usize)
     };
     for (index, frame) in (0..).zip(&frames) {
-        let rgb: Vec<u8> = frame.rgb.chunks(3 * side as usize).flat_map(enlarge_row).collect();
+        let rgb: Vec<u8> = frame.rgb.chunks(3 * width as usize).flat_map(enlarge_row).collect();
         let picture = Picture::from_rgb(&rgb, size);
         for repeat in 0..i64::from(stride) {
             video.write(&picture, index * i64::from(stride) + repeat, false)?;

@@ -28,7 +28,7 @@ impl FakeModel {
         let about = About {
             version: version.into(),
             rate: Rate::hz(20),
-            side: SIDE,
+            size: playtrace_schemas::Size::new(SIDE, SIDE),
             context: CONTEXT,
             games: Vec::new(),
             keys: ["KeyW", "left", "south", WHEEL_TOWARD].map(String::from).into(),

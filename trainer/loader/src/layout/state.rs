@@ -11,6 +11,8 @@ const HOTBAR_SLOTS: usize = 9;
 /// A coordinate also comes as waves with so many periods across the picture, which let a model
 /// tell nearby positions apart.
 const PERIODS: [f32; 2] = [1.0, 4.0];
+/// A place in the game's world comes as waves too, with so many periods across its range.
+const PLACE_PERIODS: [f32; 4] = [0.5, 1.0, 2.0, 4.0];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StateLayout(Vec<Slot>);
@@ -29,6 +31,8 @@ enum Coding {
     /// The sine and cosine of degrees.
     Angle,
     OneHot(usize),
+    /// A coordinate in the game's world, which has this range.
+    Place([f32; 2]),
     /// The pointer's coordinate along this axis. Such slots come after those of the game's state.
     Pointer(usize),
 }
@@ -39,6 +43,7 @@ impl Coding {
             Self::Range(_) => 1,
             Self::Angle => 2,
             Self::OneHot(choices) => choices,
+            Self::Place(_) => 1 + 2 * PLACE_PERIODS.len(),
             Self::Pointer(_) => 1 + 2 * PERIODS.len(),
         }
     }
@@ -51,23 +56,29 @@ impl Coding {
             Self::Range(_) => vec![0.0],
             Self::Angle => <[f32; 2]>::from(value.to_radians().sin_cos()).into(),
             Self::OneHot(choices) => (0..choices).map(|at| f32::from(at as f32 == value)).collect(),
-            Self::Pointer(_) => {
-                let fraction = value.clamp(0.0, 1.0);
-                let waves =
-                    PERIODS.map(|periods| <[f32; 2]>::from((TAU * periods * fraction).sin_cos()));
-                [&[2.0 * fraction - 1.0], waves.as_flattened()].concat()
-            }
+            Self::Place([low, high]) => with_waves((value - low) / (high - low), &PLACE_PERIODS),
+            Self::Pointer(_) => with_waves(value, &PERIODS),
         }
     }
+}
+
+/// Returns a `fraction` as a number from −1 to 1, and then its sine and cosine for each period.
+fn with_waves(fraction: f32, periods: &[f32]) -> Vec<f32> {
+    let fraction = fraction.clamp(0.0, 1.0);
+    let wave = |periods: &f32| <[f32; 2]>::from((TAU * periods * fraction).sin_cos());
+    [2.0 * fraction - 1.0].into_iter().chain(periods.iter().flat_map(wave)).collect()
 }
 
 impl StateLayout {
     /// Makes a layout with every slot that has a value in `spans`.
     pub fn fit(dataset: &Dataset, spans: &[Span]) -> Self {
-        let slot = |(name, range): (String, _)| {
+        let slot = |(name, range): (String, [f32; 2])| {
             let coding = match &*name {
                 "yaw" | "ANGLE" => Coding::Angle,
                 "hotbar" | "current_hotbar" => Coding::OneHot(HOTBAR_SLOTS),
+                "x" | "y" | "POSITION_X" | "POSITION_Y" if range[0] < range[1] => {
+                    Coding::Place(range)
+                }
                 _ => Coding::Range(range),
             };
             Slot { name, coding }

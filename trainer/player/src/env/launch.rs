@@ -7,11 +7,14 @@ use tempfile::TempDir;
 
 const ADAPTER: &str = "playtrace_vizdoom";
 /// The adapter's files that serve the protocol. They are embedded, so that no checkout is needed.
-const ADAPTER_FILES: [(&str, &str); 4] = [
+const ADAPTER_FILES: [(&str, &str); 7] = [
     ("__init__.py", include_str!("../../../../python/playtrace_vizdoom/__init__.py")),
     ("__main__.py", include_str!("../../../../python/playtrace_vizdoom/__main__.py")),
     ("game.py", include_str!("../../../../python/playtrace_vizdoom/game.py")),
+    ("patrols.py", include_str!("../../../../python/playtrace_vizdoom/patrols.py")),
     ("serve.py", include_str!("../../../../python/playtrace_vizdoom/serve.py")),
+    ("teachers.py", include_str!("../../../../python/playtrace_vizdoom/teachers.py")),
+    ("walls.py", include_str!("../../../../python/playtrace_vizdoom/walls.py")),
 ];
 /// Runs the adapter without the working folder on its path, where files could pass for modules.
 const RUN_ADAPTER: &str = "import runpy, sys; sys.path[0] = sys.argv.pop(1); \

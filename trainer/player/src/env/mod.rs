@@ -2,6 +2,7 @@
 
 mod launch;
 mod protocol;
+mod teaching;
 
 use std::{
     ops::Range,
@@ -9,7 +10,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use playtrace_media::Picture;
 use playtrace_schemas::{
+    Size,
     corpus::Moments,
     protocol::policy::{Observation, Policy, PolicySpec},
 };
@@ -17,9 +20,11 @@ use playtrace_util::progress::Progress;
 use serde::Serialize;
 
 use crate::{Latency, preprocess::Preprocessor};
-use protocol::{Connection, Greeting, Request, warn_if_slow};
+use protocol::{Connection, Greeting, Reply, Request, Wanted, warn_if_slow};
+pub use teaching::Lessons;
 
 pub struct Environment {
+    name: String,
     connection: Connection,
 }
 
@@ -51,7 +56,7 @@ impl Environment {
             let message = format!("{name} does not give this state, so it is unknown: {missing:?}");
             progress.warn(&message);
         }
-        Ok(Self { connection })
+        Ok(Self { name: name.into(), connection })
     }
 
     /// The task that the simulator states, which may be empty.
@@ -114,25 +119,17 @@ impl Environment {
         progress: &dyn Progress,
     ) -> Result<(f64, usize)> {
         let spec = policy.spec();
-        let connection = &mut self.connection;
-        let index_of = |slot| connection.greeting.state.iter().position(|offered| offered == slot);
-        let state_indices: Vec<Option<usize>> = spec.state.iter().map(index_of).collect();
-        let mut preprocessor = Preprocessor::new(&spec);
-        let size = connection.greeting.size();
+        let mut observer = Observer::new(&self.connection.greeting, &spec);
         policy.begin(seed);
-        let awaited =
-            format!("the answer to a reset, with a picture of {} bytes", size.pixels() * 4);
-        let mut reply =
-            warn_if_slow(&awaited, progress, || connection.exchange(Request::Reset(seed), true))?;
+        let wanted = |picture| Wanted { picture, advice: false };
+        let connection = &mut self.connection;
+        let mut reply = reset(connection, seed, wanted(true), progress)?;
         let mut reward = reply.reward;
         let mut step = 0;
         let mut plan = Vec::new();
         while !reply.done {
-            policy.observe(Observation {
-                rgb: reply.bgra.map(|bgra| preprocessor.simulator_picture(bgra, size)),
-                state: state_indices.iter().map(|&index| *reply.state.get(index?)?).collect(),
-                pointer: reply.pointer,
-            });
+            let stored = observer.stored_picture(&reply);
+            policy.observe(observer.observation(&reply, stored.as_ref()));
             if step % spec.block == 0 {
                 let began = Instant::now();
                 plan = policy.plan(&[])?;
@@ -140,9 +137,51 @@ impl Environment {
             }
             let request = Request::step(&plan[step % spec.block], &spec.axes);
             step += 1;
-            reply = connection.exchange(request, step % spec.steps_per_frame == 0)?;
+            reply = connection.exchange(request, wanted(step % spec.steps_per_frame == 0))?;
             reward += reply.reward;
         }
         Ok((reward, step))
+    }
+}
+
+fn reset<'a>(
+    connection: &'a mut Connection,
+    seed: u64,
+    wanted: Wanted,
+    progress: &dyn Progress,
+) -> Result<Reply<'a>> {
+    let bytes = connection.greeting.size().pixels() * 4;
+    let awaited = format!("the answer to a reset, with a picture of {bytes} bytes");
+    warn_if_slow(&awaited, progress, || connection.exchange(Request::Reset(seed), wanted))
+}
+
+/// Turns a simulator's replies into a policy's observations.
+struct Observer {
+    size: Size,
+    preprocessor: Preprocessor,
+    /// The place of each of the policy's slots in the simulator's state.
+    state_indices: Vec<Option<usize>>,
+}
+
+impl Observer {
+    fn new(greeting: &Greeting, spec: &PolicySpec) -> Self {
+        let index_of = |slot| greeting.state.iter().position(|offered| offered == slot);
+        Self {
+            size: greeting.size(),
+            preprocessor: Preprocessor::new(spec),
+            state_indices: spec.state.iter().map(index_of).collect(),
+        }
+    }
+
+    fn stored_picture(&mut self, reply: &Reply) -> Option<Picture> {
+        reply.bgra.map(|bgra| self.preprocessor.stored_picture(bgra, self.size))
+    }
+
+    fn observation(&mut self, reply: &Reply, stored: Option<&Picture>) -> Observation {
+        Observation {
+            rgb: stored.map(|stored| self.preprocessor.policy_picture(stored)),
+            state: self.state_indices.iter().map(|&index| *reply.state.get(index?)?).collect(),
+            pointer: reply.pointer,
+        }
     }
 }

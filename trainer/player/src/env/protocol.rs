@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use playtrace_schemas::{Rate, Size, limits::SIDE, protocol::policy::Input};
+use playtrace_schemas::{Mode, Rate, Size, limits::SIDE, protocol::policy::Input};
 use playtrace_util::progress::Progress;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -32,6 +32,12 @@ pub struct Greeting {
     pub state: Vec<String>,
     #[serde(default)]
     pub task: String,
+    /// The game's name, for a recording of it.
+    #[serde(default)]
+    pub game: String,
+    /// Whether the simulator has a bot that can give advice.
+    #[serde(default)]
+    pub teacher: bool,
 }
 
 impl Greeting {
@@ -54,6 +60,30 @@ impl<'a> Request<'a> {
     }
 }
 
+/// What the reply to a request must have, besides the reward and the state.
+#[derive(Clone, Copy, Serialize)]
+pub struct Wanted {
+    pub picture: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub advice: bool,
+}
+
+/// The input that the simulator's teacher would give next.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Advice {
+    pub held: Vec<String>,
+    pub mouse: [f32; 2],
+    pub axes: BTreeMap<String, f32>,
+}
+
+impl Advice {
+    pub fn request(&self) -> Request<'_> {
+        let axes = self.axes.iter().map(|(name, value)| (name, *value)).collect();
+        Request::Step { held: &self.held, mouse: self.mouse, axes }
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Reply<'a> {
     pub reward: f64,
@@ -61,6 +91,8 @@ pub struct Reply<'a> {
     #[serde(default)]
     pub state: Vec<Option<f64>>,
     pub pointer: Option<[f32; 2]>,
+    pub mode: Option<Mode>,
+    pub advice: Option<Advice>,
     #[serde(skip)]
     pub bgra: Option<&'a [u8]>,
 }
@@ -85,15 +117,16 @@ impl Connection {
     }
 
     /// Sends `request` and reads the reply, with a picture if one is asked for and play goes on.
-    pub fn exchange(&mut self, request: Request, picture: bool) -> Result<Reply<'_>> {
+    pub fn exchange(&mut self, request: Request, wanted: Wanted) -> Result<Reply<'_>> {
         #[derive(Serialize)]
         struct Line<'a> {
             #[serde(flatten)]
             request: Request<'a>,
-            picture: bool,
+            #[serde(flatten)]
+            wanted: Wanted,
         }
         let simulator = &mut self.simulator;
-        let line = serde_json::to_string(&Line { request, picture })? + "\n";
+        let line = serde_json::to_string(&Line { request, wanted })? + "\n";
         let sent = simulator.requests.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
         sent.transpose().with_context(|| simulator.ended_message())?;
         let reply: Reply = simulator.read_line()?;
@@ -104,7 +137,12 @@ impl Connection {
             "{} named {named} values of state and gave {given}; give null for one that is unknown",
             simulator.name
         );
-        if !picture || reply.done {
+        ensure!(
+            !wanted.advice || reply.done || reply.advice.is_some(),
+            "{} was asked for advice and gave none; give it the fields in docs/playing.md",
+            simulator.name
+        );
+        if !wanted.picture || reply.done {
             return Ok(reply);
         }
         simulator.replies.read_exact(&mut self.bgra).with_context(|| simulator.ended_message())?;

@@ -3,18 +3,20 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use playtrace_schemas::{Rate, corpus::flag};
+use playtrace_schemas::{Rate, Size, corpus::flag};
 use serde::{Deserialize, Serialize};
 
+use super::motion::CELL;
 use crate::config::{
     CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig, NumberRanges, Settings,
-    TrainingConfig,
+    TrainingConfig, ensure_divisible,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    pub picture: u32,
+    #[serde(deserialize_with = "Size::or_square")]
+    pub picture: Size,
     pub weight_averaging: f64,
     pub model: ModelConfig,
     pub augment: AugmentConfig,
@@ -61,10 +63,10 @@ impl ModelConfig {
 }
 
 impl Settings for Config {
-    const PRESETS: [&str; 3] = [
-        include_str!("../../../presets/idm/tiny.toml"),
-        include_str!("../../../presets/idm/small.toml"),
-        include_str!("../../../presets/idm/base.toml"),
+    const PRESETS: &[(&str, &str)] = &[
+        ("tiny", include_str!("../../../presets/idm/tiny.toml")),
+        ("small", include_str!("../../../presets/idm/small.toml")),
+        ("base", include_str!("../../../presets/idm/base.toml")),
     ];
     const NUMBER_RANGES: NumberRanges = NumberRanges {
         non_negative: &["model.pixel_channels", "augment.motion_noise"],
@@ -78,6 +80,7 @@ impl Settings for Config {
             picture: self.picture,
             weight_averaging: self.weight_averaging,
             autoencoder: None,
+            eval_examples: self.eval.steps,
             data: &self.data,
             training: self.training,
             compute: self.compute,
@@ -94,6 +97,8 @@ impl Settings for Config {
     }
 
     fn validate(&self) -> Result<()> {
+        // The encoder halves the grid of cells.
+        ensure_divisible(self.picture, 2 * CELL)?;
         let context = self.model.context();
         ensure!(
             self.model.window > context,

@@ -5,9 +5,9 @@ use tch::{Kind, Tensor};
 
 use super::{
     config::ModelConfig,
-    motion::{self, FLOW_CHANNELS, pictures::centres},
+    motion::{self, CELL, FLOW_CHANNELS, pictures::centres},
 };
-use crate::nn::{CELL, Conv, Linear, Mlp, Params, cat, map_tensors, split, stack};
+use crate::nn::{Conv, Grid, Linear, Mlp, Params, cat, map_tensors, split, stack};
 
 /// The side of the squares of pixels that the first layer reads, and the numbers in one.
 const PATCH: i64 = CELL / 2;
@@ -24,9 +24,9 @@ const FIT_VALUES: i64 = 12;
 
 /// Runs of consecutive steps. The first picture of each is only there to measure a change from.
 pub struct Footage {
-    /// Bytes, `[B, 1 + T, side, side, 3]`.
+    /// Bytes, `[B, 1 + T, H, W, 3]`.
     pub frames: Tensor,
-    /// `[B, T, motion::CHANNELS, cells, cells]`.
+    /// `[B, T, motion::CHANNELS, rows, columns]`.
     pub motion: Tensor,
     /// `[B]`. What is read from the pixels is multiplied by this contrast, so 0 hides them.
     pub contrast: Tensor,
@@ -45,33 +45,33 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(params: &mut Params, config: ModelConfig, cells: i64) -> Self {
+    pub fn new(params: &mut Params, config: ModelConfig, cells: Grid) -> Self {
         let ModelConfig { channels, pixel_channels, width, .. } = config;
         Self {
             pixels: (pixel_channels > 0)
                 .then(|| params.linear("pixels", PATCH_VALUES, 2 * pixel_channels, 1.0)),
             cell: params.linear("cell", MOTION_VALUES + 4 * pixel_channels, channels, 0.6),
-            positions: params.normal("positions", &[cells, cells, channels], 0.1),
+            positions: params.normal("positions", &[cells.rows, cells.columns, channels], 0.1),
             neighbourhood: params.strided_conv("neighbourhood", channels, 2 * channels, 2, 0.6),
             trust: params.mlp("trust", [motion::CHANNELS, 8, FITS], 0.6),
-            trusted_places: params.normal("trusted_places", &[cells * cells, FITS], 0.5),
+            trusted_places: params.normal("trusted_places", &[cells.count(), FITS], 0.5),
             step: params.linear("step", step_inputs(channels), width, 0.6),
         }
     }
 
     /// Returns the multiplications for one step, and the activations that it keeps.
-    pub fn cost(config: ModelConfig, cells: i64) -> [i64; 2] {
+    pub fn cost(config: ModelConfig, cells: Grid) -> [i64; 2] {
         let ModelConfig { channels, pixel_channels, width, .. } = config;
         let cell_inputs = MOTION_VALUES + 4 * pixel_channels;
         let in_cell = 8 * PATCH_VALUES * pixel_channels + (cell_inputs + 8 * channels) * channels;
         let kept = 4 * PATCH_VALUES + 24 * pixel_channels + cell_inputs + 4 * channels + 8 * FITS;
-        [cells.pow(2) * in_cell + step_inputs(channels) * width, cells.pow(2) * kept]
+        [cells.count() * in_cell + step_inputs(channels) * width, cells.count() * kept]
     }
 
     /// Returns `[B, T, width]`.
     pub fn forward(&self, footage: &Footage) -> Tensor {
         let motion = footage.motion.to_kind(Kind::Float).flatten(0, 1);
-        let motion = motion.permute([0, 2, 3, 1]).contiguous(); // [B × T, cells, cells, channels]
+        let motion = motion.permute([0, 2, 3, 1]).contiguous(); // [B × T, rows, columns, channels]
         let [flow, quality] =
             [motion.narrow(-1, 0, FLOW_CHANNELS), motion.slice(-1, FLOW_CHANNELS, None, 1)];
         let (sorted, _) = flow.flatten(1, 2).sort(1, false);
@@ -107,32 +107,32 @@ fn compress(x: &Tensor) -> Tensor {
     (-&size).where_self(&is_negative, &size)
 }
 
-/// Returns `[B × T, cells, cells, 4 × pixel_channels]`. Half of the layer's outputs read a picture, and
+/// Returns `[B × T, rows, columns, 4 × pixel_channels]`. Half of the layer's outputs read a picture, and
 /// the other half its change, which is the difference of those outputs from one picture to the next.
 fn read_pixels(layer: &Linear, Footage { frames, contrast, .. }: &Footage) -> Tensor {
-    let [batch, count, side, ..] = frames.size()[..] else { unreachable!("frames have five axes") };
-    let cells = side / CELL;
-    let patches = frames.reshape([batch * count, cells, 2, PATCH, cells, 2, 3 * PATCH]);
+    let [batch, count, ..] = frames.size()[..] else { unreachable!("frames have five axes") };
+    let Grid { rows, columns } = Grid::of_frames(frames).map(|side| side / CELL);
+    let patches = frames.reshape([batch * count, rows, 2, PATCH, columns, 2, 3 * PATCH]);
     let patches = patches.permute([0, 1, 4, 2, 5, 3, 6]).reshape([batch, count, -1, PATCH_VALUES]);
     let pixels = patches.to_kind(Kind::Float).g_sub_scalar_(64.0).g_div_scalar_(64.0);
     let [picture, changing] = split(&layer.forward(&pixels).to_kind(Kind::Float), -1);
     let read = (picture + &changing).slice(1, 1, None, 1) - changing.slice(1, 0, -1, 1);
     (read * contrast.view([-1, 1, 1, 1])).gelu("none").reshape([
         batch * (count - 1),
-        cells,
-        cells,
+        rows,
+        columns,
         -1,
     ])
 }
 
-/// Fits each part of `flow`, `[N, cells, cells, 2]`, as a plane over the picture, by least squares
-/// with `weights` `[N, FITS, cells²]`. Returns each plane's mean and two slopes, `[N, 6 × FITS]`.
+/// Fits each part of `flow`, `[N, rows, columns, 2]`, as a plane over the picture, by least squares
+/// with `weights` `[N, FITS, cells]`. Returns each plane's mean and two slopes, `[N, 6 × FITS]`.
 /// A turn shifts the whole picture, a step forward expands it, and a step aside shears the ground.
 fn affine_fits(flow: &Tensor, weights: &Tensor) -> Tensor {
     /// This variance keeps a fit from resting on a single cell.
     const RIDGE: f64 = 0.01;
     let [u, v] = [0, 1].map(|part| flow.select(-1, part).flatten(1, 2));
-    let centres = centres(flow.size()[1], flow);
+    let centres = centres(Grid::of_frames(flow), flow);
     let [x, y] = [0, 1].map(|part| centres.get(part).flatten(0, 1).expand_as(&u));
     let products = [&x * &x, &x * &y, &y * &y, &u * &x, &u * &y, &v * &x, &v * &y];
     let values = stack([x, y, u, v].into_iter().chain(products), -1);

@@ -15,7 +15,7 @@ use super::{
     run::Idm,
 };
 use crate::nn::{
-    ActivationCheckpoint, MapTensors, cat, frames_from_rgb, stack, to_bytes, to_pixels,
+    ActivationCheckpoint, Grid, MapTensors, cat, frames_from_rgb, stack, to_bytes, to_pixels,
 };
 
 /// What follows each of some pictures, in either mode.
@@ -27,7 +27,7 @@ impl Idm {
         Ok(About {
             version: sha256_of_file(&self.run.checkpoint())?,
             rate: manifest.rate,
-            side: manifest.config.picture,
+            size: manifest.config.picture,
             context: manifest.config.model.context(),
             games: manifest.games.iter().cloned().collect(),
             keys: self.layout().keys.clone(),
@@ -37,10 +37,10 @@ impl Idm {
 
     /// Answers a request of `label`.
     pub fn infer(&self, rgb: &[u8]) -> Result<Inferences> {
-        let side = self.run.manifest.config.picture;
-        let is_whole = !rgb.is_empty() && rgb.len().is_multiple_of(3 * side.pow(2) as usize);
-        ensure!(is_whole, "the request does not hold whole pictures of {side}×{side} pixels");
-        let [model, _] = self.infer_with_baseline(&frames_from_rgb(rgb, side));
+        let size = self.run.manifest.config.picture;
+        let is_whole = !rgb.is_empty() && rgb.len().is_multiple_of(3 * size.pixels());
+        ensure!(is_whole, "the request does not hold whole pictures of {size} pixels");
+        let [model, _] = self.infer_with_baseline(&frames_from_rgb(rgb, size));
         Ok(model)
     }
 
@@ -56,16 +56,16 @@ impl Idm {
         self.run.manifest.rate
     }
 
-    /// Returns the answers of the model and of its baseline to bytes `[steps, side, side, 3]`.
+    /// Returns the answers of the model and of its baseline to bytes `[steps, H, W, 3]`.
     pub(super) fn infer_with_baseline(&self, frames: &Tensor) -> [Inferences; 2] {
         let frames = cat([&frames.narrow(0, 0, 1), frames], 0);
         self.answer(&frames, &motion::measure(&frames, self.network.params.device))
     }
 
-    /// Infers the steps between square frames of any size that are `stride` steps apart, as a world
+    /// Infers the steps between frames of any size that are `stride` steps apart, as a world
     /// model draws them. The motion from one frame to the next is spread evenly over its steps.
     pub(crate) fn infer_between(&self, frames: &Tensor, stride: i64) -> Inferences {
-        let size = [i64::from(self.run.manifest.config.picture); 2];
+        let size = Grid::new(self.run.manifest.config.picture, 1).shape();
         let pixels = to_pixels(frames).internal_upsample_bilinear2d_aa(size, false, None, None);
         let device = self.network.params.device;
         let motion = motion::measure(&to_bytes(&pixels), device).to_kind(Kind::Float);

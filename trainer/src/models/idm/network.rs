@@ -10,15 +10,16 @@ use tch::{Kind, Tensor};
 use super::{
     config::{Config, ModelConfig},
     encoder::{Encoder, Footage},
+    motion::CELL,
 };
 use crate::nn::{
-    ActivationCheckpoint, CELL, Cost, Linear, MapTensors, Mlp, Params, cat, layer_norm,
+    ActivationCheckpoint, Cost, Grid, Linear, MapTensors, Mlp, Params, cat, layer_norm,
 };
 
 pub struct Network {
     pub params: Params,
     config: ModelConfig,
-    cells: i64,
+    cells: Grid,
     encoder: Encoder,
     both_ways: Temporal,
     past_only: Temporal,
@@ -36,7 +37,7 @@ impl Network {
     /// The network gives so many `outputs` for each mode.
     pub fn new(config: &Config, outputs: i64, mut params: Params) -> Self {
         let model = config.model;
-        let cells = i64::from(config.picture) / CELL;
+        let cells = Grid::new(config.picture, CELL);
         let encoder = Encoder::new(&mut params, model, cells);
         let [both_ways, past_only] = [("both_ways", [-1, 0, 1]), ("past_only", [-2, -1, 0])]
             .map(|(name, taps)| Temporal::new(&mut params, name, model, taps, outputs));
@@ -111,10 +112,10 @@ mod tests {
 
     #[test]
     fn a_picture_reaches_the_steps_within_the_context_and_never_an_earlier_baseline() {
-        let config = Config::preset("tiny").unwrap().with_changes("picture = 16").unwrap();
+        let config = Config::preset("tiny").unwrap().with_changes("picture = '32x16'").unwrap();
         let params = Params::new(Device::Cpu, stream(0, Purpose::ModelWeights, 0));
         let network = Network::new(&config, 5, params);
-        let noise = uniform(&mut stream(0, Purpose::Window, 0), &[41, 16, 16, 3]);
+        let noise = uniform(&mut stream(0, Purpose::Window, 0), &[41, 16, 32, 3]);
         let frames = (noise * 255.0).to_kind(Kind::Uint8);
         let outputs = |frames: &Tensor| {
             let motion = motion::measure(frames, Device::Cpu).unsqueeze(0);

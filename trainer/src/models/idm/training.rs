@@ -13,16 +13,16 @@ use super::{
     encoder::Footage,
     eval::stretch,
     loss::{LOSS_NAMES, Targets, losses},
-    motion::{self, FLOW_CHANNELS},
+    motion::{self, CELL, FLOW_CHANNELS},
     network::Network,
     run::{Manifest, Run},
 };
 use crate::{
     ChosenDevice,
-    data::{Data, pictures},
+    data::{Data, WindowSource, pictures},
     models::{Model, NewRun},
     nn::{
-        ActivationCheckpoint, CELL, Gradient, MapTensors, Params,
+        ActivationCheckpoint, Grid, MapTensors, Params,
         random::{Purpose, stream},
         stack, vector,
     },
@@ -110,6 +110,7 @@ impl Model for InverseDynamics {
             extension: "f16",
             kind: Kind::Half,
             channels: motion::CHANNELS,
+            cell: CELL,
             keeps_pixels: true,
             needs_frame_before: true,
             frames_per_window: config.model.window,
@@ -157,17 +158,18 @@ impl Model for InverseDynamics {
 
     fn loader<'a>(
         run: &'a Run,
-        data @ Data { dataset, .. }: &'a Data,
+        source @ WindowSource { dataset, .. }: WindowSource<'a>,
         cache: Option<FrameCache>,
         _: &dyn Progress,
     ) -> Result<impl FnMut(MicroBatch) -> Result<Batch> + Send> {
         let Manifest { header, config, actions, .. } = &run.manifest;
         let window = config.model.window;
-        let shape = [window as i64 - 1, i64::from(config.picture) / CELL];
+        let cells = Grid::new(config.picture, CELL);
         Ok(move |MicroBatch { update, examples }| {
             let first = (update - 1) * run.manifest.global_batch() as u64;
             let indices = Vec::from_iter(examples.map(|example| first + example as u64));
-            let starts = Vec::from_iter(indices.iter().map(|&at| data.draw(header.seed, at).start));
+            let starts =
+                Vec::from_iter(indices.iter().map(|&at| source.draw(header.seed, at).start));
             let from = |skipped| {
                 Vec::from_iter(starts.iter().flat_map(|start| start.onward(window).skip(skipped)))
             };
@@ -181,7 +183,8 @@ impl Model for InverseDynamics {
             let augment = |&index: &u64| {
                 Augmentation::draw(
                     config.augment,
-                    shape,
+                    window as i64 - 1,
+                    cells,
                     stream(header.seed, Purpose::Window, index),
                 )
             };
@@ -213,16 +216,13 @@ impl Model for InverseDynamics {
         (Footage { frames, motion, contrast }, targets.upload(device))
     }
 
-    fn backward<'a>(
+    fn losses<'a>(
         &'a self,
         (footage, targets): &Self::Input,
-        checkpointing: ActivationCheckpoint<'a>,
-        gradient: &Gradient,
-    ) -> Tensor {
-        checkpointing.forward_backward(gradient, |checkpointing| {
-            let outputs = self.network.forward(footage, checkpointing);
-            losses(&self.actions, outputs, targets, self.steps_in_update)
-        })
+        checkpointing: &mut ActivationCheckpoint<'a>,
+    ) -> Vec<Tensor> {
+        let outputs = self.network.forward(footage, checkpointing);
+        losses(&self.actions, outputs, targets, self.steps_in_update).into()
     }
 }
 

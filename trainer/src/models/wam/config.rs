@@ -7,22 +7,24 @@ use playtrace_schemas::{Rate, Size};
 use serde::{Deserialize, Serialize};
 
 use super::window::{
-    BLOCK, FRAMES_PER_LATENT, PATCH, PLANS, RECENT_SEGMENTS, STEPS, STEPS_PER_FRAME,
+    BLOCK, CELL, FRAMES_PER_LATENT, PATCH, PLANS, RECENT_SEGMENTS, STEPS, STEPS_PER_FRAME,
 };
 use crate::{
+    autoencoder::{Architecture, unstated},
     config::{
         Accumulate, AutoencoderTraining, CommonSettings, CommonSettingsMut, ComputeConfig,
-        DataConfig, NumberRanges, Precision, Settings, TrainingConfig, When,
+        DataConfig, NumberRanges, Precision, Settings, TrainingConfig, When, ensure_divisible,
     },
-    nn::CELL,
-    pretrained::text,
+    nn::Grid,
+    pretrained::{hub, text},
 };
 
 /// A version 1 run lacks the settings that have a default here, and the default is what it did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    pub(crate) picture: u32,
+    #[serde(deserialize_with = "Size::or_square")]
+    pub(crate) picture: Size,
     pub(crate) eval_windows: usize,
     #[serde(default)]
     pub(crate) weight_averaging: f64,
@@ -48,6 +50,17 @@ pub struct Config {
 pub struct AutoencoderConfig {
     pub width: i64,
     pub channels: i64,
+    #[serde(default = "unstated::blocks")]
+    pub blocks: i64,
+    #[serde(default)]
+    pub background: bool,
+    #[serde(default)]
+    pub perceptual: f64,
+    #[serde(default = "unstated::encoder")]
+    pub encoder: String,
+    /// The name or the folder of a frozen VAE to use instead, unless this is empty.
+    #[serde(default)]
+    pub pretrained: String,
     pub frames: usize,
     pub training: TrainingConfig,
 }
@@ -165,13 +178,22 @@ mod version_1 {
 
 impl Config {
     pub fn picture_size(&self) -> Size {
-        Size::new(self.picture, self.picture)
+        self.picture
     }
 
-    /// Returns a latent's side in tokens, and the number of values in one token.
-    pub(crate) fn latent(&self) -> [i64; 2] {
-        let values = FRAMES_PER_LATENT as i64 * self.autoencoder.channels * PATCH * PATCH;
-        [i64::from(self.picture) / CELL / PATCH, values]
+    pub(crate) fn architecture(&self) -> Architecture {
+        let AutoencoderConfig { channels, width, blocks, background, .. } = self.autoencoder;
+        Architecture { picture: self.picture, cell: CELL, channels, width, blocks, background }
+    }
+
+    /// Returns the tokens of a latent.
+    pub(crate) fn grid(&self) -> Grid {
+        Grid::new(self.picture, CELL * PATCH)
+    }
+
+    /// Returns the number of values in one token of a latent.
+    pub(crate) fn token_values(&self) -> i64 {
+        FRAMES_PER_LATENT as i64 * self.autoencoder.channels * PATCH * PATCH
     }
 
     pub(crate) fn blocks_per_plan(&self) -> usize {
@@ -185,13 +207,13 @@ impl Config {
 }
 
 impl Settings for Config {
-    const PRESETS: [&str; 3] = [
-        include_str!("../../../presets/tiny.toml"),
-        include_str!("../../../presets/small.toml"),
-        include_str!("../../../presets/base.toml"),
+    const PRESETS: &[(&str, &str)] = &[
+        ("tiny", include_str!("../../../presets/tiny.toml")),
+        ("small", include_str!("../../../presets/small.toml")),
+        ("base", include_str!("../../../presets/base.toml")),
     ];
     const NUMBER_RANGES: NumberRanges = NumberRanges {
-        non_negative: &["model.stem", "loss.video"],
+        non_negative: &["model.stem", "loss.video", "autoencoder.perceptual"],
         shares: &["history.dropout", "text.dropout", "state.dropout"],
     };
 
@@ -203,6 +225,7 @@ impl Settings for Config {
                 frames: self.autoencoder.frames,
                 training: self.autoencoder.training,
             }),
+            eval_examples: self.eval_windows,
             data: &self.data,
             training: self.training,
             compute: self.compute,
@@ -222,12 +245,21 @@ impl Settings for Config {
         if self.text != before.text {
             self.text.encoder = text::resolve(&self.text.encoder, file)?;
         }
+        let AutoencoderConfig { encoder, pretrained, .. } = &mut self.autoencoder;
+        for (name, old) in
+            [(encoder, &before.autoencoder.encoder), (pretrained, &before.autoencoder.pretrained)]
+        {
+            if name != old && !name.is_empty() {
+                *name = hub::resolve(name, &file.with_file_name("."))?;
+            }
+        }
         Ok(())
     }
 
     fn validate(&self) -> Result<()> {
         let ModelConfig { head_size, mask, plan, frame_stride, .. } = self.model;
         let LossConfig { video, video_plans } = self.loss;
+        ensure_divisible(self.picture, CELL * PATCH)?;
         ensure!(
             head_size >= 6 && head_size % 2 == 0,
             "model.head_size must be even, and 6 or more"
@@ -291,7 +323,9 @@ mod tests {
             ("model.mask = “joint”", "Use straight quotes"),
             ("training.batch = 0", "training.batch must be a whole number above 0"),
             ("training.learning_rate = nan", "training.learning_rate must be a number above 0"),
-            ("picture = 50", "multiple of 16"),
+            ("picture = 50", "multiple of 16; set picture = \"48x48\""),
+            ("picture = '640x360'", "set picture = \"640x368\""),
+            ("picture = [64, 32]", "picture must be a size such as \"128x96\""),
             ("text.dropout = 2", "text.dropout must be a number from 0 to 1"),
             ("model.stem = -1", "model.stem must be a whole number from 0 up"),
             ("model.mask = 'both'", "expected `decoupled` or `joint`"),

@@ -57,8 +57,7 @@ impl Cost {
 
 fn token_groups(config: &Config, shape: Shape) -> [TokenGroup; 4] {
     let model = &config.model;
-    let [side, values] = config.latent().map(|size| size as f64);
-    let latent = side * side;
+    let [latent, values] = [config.grid().count(), config.token_values()].map(|size| size as f64);
     let blocks = config.blocks_per_plan() as f64;
     let plans = PLANS as f64;
     let history = if config.segments() > 0 { history::TOKENS as f64 } else { 0.0 };
@@ -97,10 +96,9 @@ fn token_groups(config: &Config, shape: Shape) -> [TokenGroup; 4] {
 
 /// Counts the products of the stem, and of pooling the history.
 fn input_products(config: &Config) -> f64 {
-    let [side, values] = config.latent().map(|size| size as f64);
+    let [latent, values] = [config.grid().count(), config.token_values()].map(|size| size as f64);
     let [stem, width] = [config.model.stem, config.model.video.width].map(|size| size as f64);
     // For one token, the convolutions have 64, 16 and 1 positions, and each a kernel of 4 × 4.
     let convolutions = 16.0 * stem * (64.0 * 3.0 + 16.0 * 2.0 * stem + 2.0 * width);
-    side * side
-        * (PLANS as f64 * convolutions + (config.segments() * BLOCKS) as f64 * values * width)
+    latent * (PLANS as f64 * convolutions + (config.segments() * BLOCKS) as f64 * values * width)
 }

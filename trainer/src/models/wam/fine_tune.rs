@@ -15,8 +15,10 @@ use crate::nn::Params;
 pub fn check_sizes(parent: &Run, config: &Config) -> Result<()> {
     let sizes = |Config { picture, autoencoder, model, .. }: &Config| {
         [
-            ("picture", (*picture).into()),
+            ("picture's width", picture.width.into()),
+            ("picture's height", picture.height.into()),
             ("autoencoder.width", autoencoder.width),
+            ("autoencoder.blocks", autoencoder.blocks),
             ("autoencoder.channels", autoencoder.channels),
             ("model.layers", model.layers),
             ("model.heads", model.heads),
@@ -36,6 +38,16 @@ pub fn check_sizes(parent: &Run, config: &Config) -> Result<()> {
             parent.folder.display()
         );
     }
+    let kind = |Config { autoencoder, .. }: &Config| {
+        (autoencoder.background, autoencoder.pretrained.clone())
+    };
+    let (background, pretrained) = kind(&parent.manifest.config);
+    ensure!(
+        kind(config) == kind(&parent.manifest.config),
+        "{} has autoencoder.background = {background} and autoencoder.pretrained = {pretrained:?}, \
+         and fine-tuning keeps its autoencoder; set the same in --config, or leave out --init",
+        parent.folder.display()
+    );
     Ok(())
 }
 

@@ -24,7 +24,7 @@ use crate::{
 const NAMES: [&str; 3] = ["frames", "actions", "modes"];
 
 pub struct HeldOut {
-    /// Bytes, `[N, FRAMES, side, side, 3]`.
+    /// Bytes, `[N, FRAMES, H, W, 3]`.
     pub frames: Tensor,
     /// `[N, 1 + ACTIONS, dimensions]` in raw units, with NaN for unknown motion. The first is the
     /// step before the window, which only a baseline uses; unless that step was logged, it is idle.
@@ -40,11 +40,12 @@ impl HeldOut {
         run: &Run,
         dataset: &Dataset,
         spans: &[Span],
+        limit: usize,
         autoencoder: &Autoencoder,
         progress: &dyn Progress,
     ) -> Result<Option<Self>> {
         let Manifest { config, layout, text, .. } = &run.manifest;
-        let starts = Windows::within(spans, STEPS).spread(config.eval_windows);
+        let starts = Windows::within(spans, STEPS).spread(limit);
         if starts.is_empty() {
             return Ok(None);
         }

@@ -10,8 +10,8 @@ use super::{
     window::{BLOCKS, RECENT_SEGMENTS},
 };
 use crate::nn::{
-    Linear, MASKED, Mlp, Params, attention, cat, chunks, expand_batch, layer_norm, map_tensors,
-    merge_heads, split, split_heads, stack, vector,
+    Grid, Linear, MASKED, Mlp, Params, attention, cat, chunks, expand_batch, layer_norm,
+    map_tensors, merge_heads, split, split_heads, stack, vector,
 };
 
 /// Each latent of a segment is pooled to this many tokens.
@@ -29,6 +29,7 @@ const SQUARED_ERROR_WEIGHT: f64 = 0.1;
 
 pub struct HistoryEncoder {
     config: HistoryConfig,
+    grid: Grid,
     pool: Linear,
     latent_embed: Tensor,
     cell_embed: Tensor,
@@ -93,9 +94,9 @@ impl HistoryBuffer {
 
 impl HistoryEncoder {
     pub fn new(params: &mut Params, config: &Config) -> Self {
-        let [side, values] = config.latent();
+        let grid = config.grid();
         let width = config.model.video.width;
-        let half = (side + 1) / 2;
+        let quarter_values = grid.map(|side| (side + 1) / 2).count() * config.token_values();
         let mut embedding = |name: &str, shape: &[i64]| {
             params.normal(&format!("history.{name}"), &[shape, &[width]].concat(), 0.2)
         };
@@ -107,13 +108,14 @@ impl HistoryEncoder {
         let empty_up_to = [RECENT_SEGMENTS; SLOTS].into_iter().chain(recent);
         Self {
             config: config.history,
+            grid,
             latent_embed: embedding("latents", &[BLOCKS as i64, 1]),
             cell_embed: embedding("cells", &[CELLS]),
             recent_role: embedding("recent", &[]),
             evicted_role: embedding("evicted", &[]),
             slots: embedding("slots", &[SLOTS as i64]),
             writes: embedding("writes", &[WRITE_BINS.len() as i64 + 1, 1]),
-            pool: params.linear("history.pool", half * half * values, width, 1.0),
+            pool: params.linear("history.pool", quarter_values, width, 1.0),
             age: params.mlp("history.age", [3, width, width], 0.0),
             query: params.linear("history.query", width, width, 1.0),
             key_value: params.linear("history.key_value", width, 2 * width, 1.0),
@@ -129,9 +131,11 @@ impl HistoryEncoder {
 
     /// Maps `[…, T, values]` to `[…, CELLS, W]`, by a convolution over each quarter of the latent.
     pub fn pool(&self, latents: &Tensor) -> Tensor {
-        let side = latents.size()[latents.dim() - 2].isqrt();
-        let grid = latents.unflatten(-2, [side, side]);
-        let grid = if side % 2 == 0 { grid } else { grid.constant_pad_nd([0, 0, 0, 1, 0, 1]) };
+        let grid = latents.unflatten(-2, self.grid.shape());
+        let grid = match self.grid.map(|side| side % 2) {
+            Grid { rows: 0, columns: 0 } => grid,
+            Grid { rows, columns } => grid.constant_pad_nd([0, 0, 0, columns, 0, rows]),
+        };
         // The halves are `[…, 2, rows, 2, columns, values]`.
         let halves = grid.unflatten(-2, [2, -1]).unflatten(-4, [2, -1]);
         self.pool.forward(&halves.transpose(-4, -3).flatten(-3, -1).flatten(-3, -2))

@@ -17,7 +17,7 @@ use super::{
     },
 };
 use crate::{
-    data::{Data, pictures},
+    data::{WindowSource, pictures},
     nn::{
         MapTensors, map_tensors,
         random::{Purpose, stream},
@@ -28,7 +28,7 @@ use crate::{
 
 pub struct Loader<'a> {
     pub manifest: &'a Manifest,
-    pub data: &'a Data,
+    pub source: WindowSource<'a>,
     /// Without a cache, each window is decoded as it is drawn.
     pub cache: Option<FrameCache>,
     /// A row for each of the mixture's tasks.
@@ -58,14 +58,14 @@ map_tensors!(Input { batch, noise, totals });
 
 impl Loader<'_> {
     pub fn load(&self, MicroBatch { update, examples }: MicroBatch) -> Result<CpuBatch> {
-        let Self { manifest, data, cache, tasks } = self;
+        let Self { manifest, source, cache, tasks } = self;
         let Manifest { header, config, layout, .. } = manifest;
-        let dataset = &data.dataset;
+        let dataset = source.dataset;
 
         // The losses are means over the whole update, so all of its windows are counted.
         let count = manifest.global_batch() as u64;
         let indices = (update - 1) * count..update * count;
-        let all: Vec<Draw> = indices.clone().map(|index| data.draw(header.seed, index)).collect();
+        let all: Vec<Draw> = indices.clone().map(|index| source.draw(header.seed, index)).collect();
         let mut totals = Totals::default();
         for draw in &all {
             let rows = &dataset.episodes[draw.start.episode].rows[draw.start.step..];

@@ -226,9 +226,8 @@ impl TrainingNoise {
                 noise: per_window(&mut randoms, &shape, |random, _| random::normal_scalar(random)),
             }
         };
-        let [side, values] = config.latent();
         let action = flow_noise(PLANS, BLOCK as i64, shape.actions);
-        let video = flow_noise(video_plans.len(), side * side, values);
+        let video = flow_noise(video_plans.len(), config.grid().count(), config.token_values());
         let cycles = vector(cycles.into_iter().map(|count| count as i64));
         Self { video_plans, video, action, keeps, cycles }
     }

@@ -101,7 +101,7 @@ impl Wam {
     /// The order in which the weights are made decides what a seed gives, so it must not change.
     fn build(mut params: Params, config: &Config, shape: Shape) -> Self {
         let model = &config.model;
-        let [side, values] = config.latent();
+        let values = config.token_values();
         let dit = |stream, group_tokens, token_values| {
             let has_conditioning = shape.text > 0 || shape.state > 0;
             let layer = LayerConfig { model, stream, has_conditioning };
@@ -119,7 +119,7 @@ impl Wam {
         Self {
             text_input: input(p, "context.text", shape.text),
             state_input: input(p, "context.state", shape.state),
-            video: Dit::new(p, "video", dit(model.video, side * side, 2 * values)),
+            video: Dit::new(p, "video", dit(model.video, config.grid().count(), 2 * values)),
             action: Dit::new(p, "action", dit(model.action, BLOCK as i64, shape.actions)),
             gameplay_head: head(p, Mode::Gameplay),
             gui_head: model.per_mode_heads.then(|| head(p, Mode::Gui)),
@@ -132,7 +132,7 @@ impl Wam {
             video_skips: p.linear("video.skips", model.video.width, 2, 0.0),
             stem: (model.stem > 0).then(|| Stem::new(p, model.stem, model.video.width)),
             history: (config.segments() > 0).then(|| HistoryEncoder::new(p, config)),
-            rope: Rope::new(model, side as usize, p.device),
+            rope: Rope::new(model, config.grid(), p.device),
             config: config.clone(),
             params,
             shape,
@@ -257,7 +257,7 @@ impl Wam {
             false => self.rope.latents(latents.start, latents.len()),
         };
         let history = Span { role: Role::History, tokens: history::TOKENS as i64 };
-        let tokens = self.config.latent()[0].pow(2);
+        let tokens = self.config.grid().count();
         let latents = latents.map(|plan| Span { role: Role::CleanLatent(plan), tokens });
         let spans = has_history.then_some(history).into_iter().chain(latents).collect();
         Sequence { dit: &self.video, spans, rope }

@@ -85,13 +85,9 @@ fn results(run: &Run, device: Device, autocast: Option<Device>) -> Result<Vec<(&
     let (losses, gradient) = backward(ActivationCheckpoint::default());
     let (_, recomputed_gradient) = backward(ActivationCheckpoint::new(None, true));
     let (bf16_losses, bf16_gradient) = backward(ActivationCheckpoint::new(autocast, false));
-    autoencoder.params.named.iter().for_each(|(_, weight)| drop(weight.set_requires_grad(true)));
     Ok(vec![
         ("autoencoder latents", autoencoder.encode(&frames)),
-        (
-            "autoencoder gradients",
-            autoencoder.params.gradient(&autoencoder.loss(&frames.to(device))),
-        ),
+        ("autoencoder gradients", autoencoder.squared_error_gradient(&frames.to(device))),
         ("video velocities", output.video.context("video was asked for")?),
         ("action velocities", Tensor::stack(&[output.action.gameplay, output.action.gui], 0)),
         ("mode logits", output.gui_logit),

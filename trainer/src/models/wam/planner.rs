@@ -180,7 +180,13 @@ impl Planner {
             tasks.push(self.task.as_ref().map(Tensor::zeros_like));
         }
         let newest = frames.narrow(0, -1, 1);
-        memory.add(model, &autoencoder.encode(&frames), Some(&newest), &tasks, state.as_ref());
+        let mut latents = autoencoder.encode(&frames);
+        // With a wide stride, a frame also stands for those before it, which are never shown.
+        let copies = (model.config.model.frame_stride / window::STEPS_PER_FRAME) as i64;
+        if copies > 1 && memory.latents.is_some() {
+            latents = latents.repeat_interleave_self_int(copies, 0, None);
+        }
+        memory.add(model, &latents, Some(&newest), &tasks, state.as_ref());
     }
 }
 
@@ -192,7 +198,7 @@ impl Policy for Planner {
             stored: corpus_size.unwrap_or(DEFAULT_SIZE),
             picture: config.picture_size(),
             block: BLOCK,
-            steps_per_frame: window::STEPS_PER_FRAME,
+            steps_per_frame: config.model.frame_stride,
             plan_steps: config.model.plan,
             state: state.slots(),
             axes: layout.axis_names(),

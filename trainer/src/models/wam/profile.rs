@@ -17,13 +17,13 @@ use super::{
     planner::Planner,
     run::{Manifest, Run, Trained},
     training::GameWam,
-    window::{ACTIONS, BLOCK, CYCLE_FRAMES, FRAMES, PLANS, STATES, STEPS_PER_FRAME},
+    window::{ACTIONS, BLOCK, CELL, CYCLE_FRAMES, FRAMES, PLANS, STATES, STEPS_PER_FRAME},
 };
 use crate::{
     config::Settings,
     models::Model,
     nn::{
-        ActivationCheckpoint, CELL,
+        ActivationCheckpoint, Grid,
         random::{Purpose, stream},
     },
     profile::{Profile, plan_for_h100, zero_weights},
@@ -97,8 +97,8 @@ pub(super) fn plan(manifest: &Manifest) -> Profile {
     let run = Run { folder: Default::default(), manifest: manifest.clone() };
     let trained = blank(config, manifest.shape());
     trained.model.params.freeze(Kind::BFloat16);
-    trained.autoencoder.params.freeze(Kind::BFloat16);
-    let mut planner = Planner::new(run, trained, Sampler::new(Method::Choose));
+    trained.autoencoder.freeze(Kind::BFloat16);
+    let mut planner = Planner::new(run, trained, Sampler::new(Method::Steady));
     planner.task = Some(Tensor::zeros([1, TEXT], (Kind::Float, Device::Cpu)));
     let frame = vec![128; config.picture_size().pixels() * 3];
     let state = vec![Some(0.0); manifest.state.slots().len()];
@@ -116,11 +116,7 @@ pub(super) fn plan(manifest: &Manifest) -> Profile {
 fn blank(config: &Config, shape: Shape) -> Trained {
     let model = Wam::uninitialised(config, shape, Device::Cpu);
     zero_weights(&model.params);
-    Trained {
-        model,
-        autoencoder: Autoencoder::new(&config.autoencoder, 0, Device::Cpu),
-        updates: 0,
-    }
+    Trained { model, autoencoder: Autoencoder::new(config, 0, Device::Cpu), updates: 0 }
 }
 
 /// Makes windows of cached latents. Each has all of its history.
@@ -130,7 +126,7 @@ fn batch(manifest: &Manifest, windows: usize) -> CpuBatch {
     let cycles = config.segments();
     let zeros =
         |size: &[i64], kind| Tensor::zeros([&[windows as i64], size].concat(), (kind, Device::Cpu));
-    let side = i64::from(config.picture) / CELL;
+    let Grid { rows, columns } = Grid::new(config.picture, CELL);
     let frames = (FRAMES + cycles * CYCLE_FRAMES) as i64;
     let step = Action { values: layout.idle(), has_motion: true, mode: Some(Mode::Gameplay) };
     let mut totals = Totals::default();
@@ -139,7 +135,7 @@ fn batch(manifest: &Manifest, windows: usize) -> CpuBatch {
     let randoms = (0..windows).map(|_| (random(), cycles)).collect();
     let noise = TrainingNoise::draw(config, shape, &mut random(), randoms);
     CpuBatch {
-        frames: zeros(&[frames, config.autoencoder.channels, side, side], Kind::Half),
+        frames: zeros(&[frames, config.autoencoder.channels, rows, columns], Kind::Half),
         newest: None,
         actions: ActionBatch::new(std::iter::repeat_n(step, windows * ACTIONS), layout),
         conditions: Conditions {

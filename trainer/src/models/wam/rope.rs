@@ -8,6 +8,7 @@ use super::{
     history,
     window::{ACTIONS, BLOCK, BLOCKS},
 };
+use crate::nn::Grid;
 
 const BASE: f32 = 10_000.0;
 
@@ -20,13 +21,15 @@ pub struct Rope {
 }
 
 impl Rope {
-    /// A latent is `side` × `side` tokens.
-    pub fn new(config: &ModelConfig, side: usize, device: Device) -> Self {
+    /// `grid` has the tokens of a latent.
+    pub fn new(config: &ModelConfig, grid: Grid, device: Device) -> Self {
         let pairs = config.head_size as usize / 2;
         let spatial = pairs / 3;
-        let latents = (0..(1 + BLOCKS) * side * side).flat_map(|token| {
-            let place = angles(token / side % side, spatial).chain(angles(token % side, spatial));
-            angles(token / (side * side), pairs - 2 * spatial).chain(place)
+        let latents = (0..=BLOCKS).flat_map(|latent| {
+            grid.positions().flat_map(move |place| {
+                let place = place.into_iter().flat_map(move |at| angles(at as usize, spatial));
+                angles(latent, pairs - 2 * spatial).chain(place)
+            })
         });
         let video = std::iter::repeat_n(0.0, history::TOKENS * pairs).chain(latents);
         let action = (0..ACTIONS).flat_map(|step| angles(step, pairs));
@@ -35,7 +38,7 @@ impl Rope {
             let head = Tensor::stack(&[angles.cos(), angles.sin()], -1).flatten(1, 2);
             head.repeat([1, config.heads]).to(device)
         };
-        let latent_tokens = side * side;
+        let latent_tokens = grid.count() as usize;
         Self { video: table(video.collect()), action: table(action.collect()), latent_tokens }
     }
 

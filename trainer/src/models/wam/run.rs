@@ -88,8 +88,10 @@ impl RunManifest for Manifest {
 
     fn paths_mut(&mut self) -> Vec<&mut String> {
         let text_encoder = self.text.as_mut().map(|text| &mut text.encoder);
-        let others = [self.init.as_mut(), text_encoder, Some(&mut self.config.text.encoder)];
-        self.header.corpora.iter_mut().chain(others.into_iter().flatten()).collect()
+        let Config { text, autoencoder, .. } = &mut self.config;
+        let settings = [&mut text.encoder, &mut autoencoder.encoder, &mut autoencoder.pretrained];
+        let others = self.init.iter_mut().chain(text_encoder).chain(settings);
+        self.header.corpora.iter_mut().chain(others).collect()
     }
 }
 
@@ -121,7 +123,6 @@ impl Run {
     }
 
     pub fn load_autoencoder(&self, device: Device, kind: Kind) -> Result<Autoencoder> {
-        let config = &self.manifest.config.autoencoder;
-        Autoencoder::load(config, &self.autoencoder(), device, kind)
+        Autoencoder::load(&self.manifest.config, &self.autoencoder(), device, kind)
     }
 }

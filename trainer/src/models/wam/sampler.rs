@@ -148,11 +148,13 @@ pub enum Method {
     Shrink,
     /// Several plans are sampled, and the one most like the others is taken.
     Choose,
+    /// This is `Choose` among plans from the noise of `Shrink`.
+    Steady,
 }
 
 impl Method {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Paper, Self::Reuse, Self::Antithetic, Self::Shrink, Self::Choose];
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Paper, Self::Reuse, Self::Antithetic, Self::Shrink, Self::Choose, Self::Steady];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -168,8 +170,8 @@ impl Sampler {
         Self { method, temperature: 1.0, guidance: 1.0 }
     }
 
-    /// Falls back from `Choose` to `Paper` if the `executed` steps had no input. `Choose` drops a
-    /// press that few candidates have, and in a scene that does not change it would do so for ever.
+    /// Falls back to `Paper` if the `executed` steps had no input. A choice among candidates drops
+    /// what few of them do, and in a scene that does not change it would do so for ever.
     pub(crate) fn after(self, executed: &[Input]) -> Self {
         let is_at_rest = |Input { held, mouse, axes }: &Input| {
             held.is_empty()
@@ -178,14 +180,16 @@ impl Sampler {
         };
         let has_stalled = !executed.is_empty() && executed.iter().all(is_at_rest);
         match self.method {
-            Method::Choose if has_stalled => Self { method: Method::Paper, ..self },
+            Method::Choose | Method::Steady if has_stalled => {
+                Self { method: Method::Paper, ..self }
+            }
             _ => self,
         }
     }
 
     /// Returns the number of noises that one plan takes.
     pub(crate) fn candidates(&self) -> i64 {
-        if self.method == Method::Choose { CANDIDATES } else { 1 }
+        if matches!(self.method, Method::Choose | Method::Steady) { CANDIDATES } else { 1 }
     }
 
     /// Applies the temperature and the method to the noise of `start`, which must be as it was drawn.
@@ -202,7 +206,7 @@ impl Sampler {
     /// Applies the temperature and the method to `noise`, whose first dimensions are `continuous`.
     pub(super) fn shape_noise(&self, noise: &Tensor, continuous: i64) -> Tensor {
         let mut noise = noise * self.temperature;
-        if self.method == Method::Shrink {
+        if matches!(self.method, Method::Shrink | Method::Steady) {
             noise -= low_modes(&noise, 0..continuous);
         }
         noise

@@ -14,13 +14,13 @@ use super::{
     held_out::HeldOut,
     loader::{CpuBatch, Input, Loader},
     run::{Commonest, Manifest, Run},
-    window::{CYCLE_FRAMES, FRAMES},
+    window::{CELL, CYCLE_FRAMES, FRAMES},
 };
 use crate::{
     ChosenDevice,
-    data::Data,
+    data::{Data, WindowSource},
     models::{Model, NewRun},
-    nn::{ActivationCheckpoint, Cost, Gradient, Params},
+    nn::{ActivationCheckpoint, Cost, Params},
     pretrained::text::TaskEncoder,
     train::{
         autoencoder::AutoencoderStage,
@@ -54,6 +54,10 @@ impl Model for GameWam {
         parent: Option<Manifest>,
         progress: &dyn Progress,
     ) -> Result<Manifest> {
+        if parent.is_none() {
+            // A failed download must end the command before any folder is made.
+            Autoencoder::check_downloads(&config, progress)?;
+        }
         let parent_text = parent.and_then(|parent| parent.text);
         let key = dataset.steps_held(train).into_iter().max_by_key(|(_, steps)| *steps);
         let modes = count_modes(dataset, train);
@@ -91,6 +95,7 @@ impl Model for GameWam {
             extension: "f16",
             kind: Kind::Half,
             channels: config.autoencoder.channels,
+            cell: CELL,
             keeps_pixels: config.model.stem > 0,
             needs_frame_before: false,
             frames_per_window: FRAMES + config.segments() * CYCLE_FRAMES,
@@ -123,12 +128,7 @@ impl Model for GameWam {
     }
 
     fn train_autoencoder(config: &Config, stage: &AutoencoderStage) -> Result<()> {
-        let device = stage.context.device.device;
-        let mut autoencoder = Autoencoder::new(&config.autoencoder, stage.seed, device);
-        let loss = |frames: &Tensor, ()| [autoencoder.loss(frames)];
-        stage.fit("autoencoder", &autoencoder.params, ["loss"], |_| (), loss)?;
-        autoencoder.calibrate(&stage.frames);
-        autoencoder.save(&stage.output)
+        Autoencoder::provide(config, stage)
     }
 
     fn save_held_out(
@@ -137,14 +137,17 @@ impl Model for GameWam {
         device: &ChosenDevice,
         progress: &dyn Progress,
     ) -> Result<()> {
-        task_vectors(run, progress)?;
+        if let Some(text) = &run.manifest.text {
+            drop(text.embed_own_tasks(&run.tasks(), progress)?);
+        }
         if run.held_out().exists() {
             return Ok(());
         }
         let (dataset, spans) = data.held_out();
         let kind = device.compute_kind(run.manifest.config.compute.precision);
         let autoencoder = run.load_autoencoder(device.device, kind)?;
-        let windows = HeldOut::collect(run, dataset, spans, &autoencoder, progress)?;
+        let limit = run.manifest.config.eval_windows;
+        let windows = HeldOut::collect(run, dataset, spans, limit, &autoencoder, progress)?;
         windows.map_or(Ok(()), |windows| windows.save(&run.held_out()))
     }
 
@@ -169,12 +172,13 @@ impl Model for GameWam {
 
     fn loader<'a>(
         run: &'a Run,
-        data: &'a Data,
+        source: WindowSource<'a>,
         cache: Option<FrameCache>,
         progress: &dyn Progress,
     ) -> Result<impl FnMut(MicroBatch) -> Result<CpuBatch> + Send> {
-        let tasks = task_vectors(run, progress)?;
-        let loader = Loader { manifest: &run.manifest, data, cache, tasks };
+        let embed = |text: &TaskEncoder| text.embed(&source.mixture.tasks, &run.tasks(), progress);
+        let tasks = run.manifest.text.as_ref().map(embed).transpose()?;
+        let loader = Loader { manifest: &run.manifest, source, cache, tasks };
         Ok(move |micro_batch| loader.load(micro_batch))
     }
 
@@ -190,19 +194,11 @@ impl Model for GameWam {
         format!("{:?}", input.noise.video_plans)
     }
 
-    fn backward<'a>(
+    fn losses<'a>(
         &'a self,
         Input { batch, noise, totals }: &Input,
-        checkpointing: ActivationCheckpoint<'a>,
-        gradient: &Gradient,
-    ) -> Tensor {
-        checkpointing.forward_backward(gradient, |checkpointing| {
-            self.network.losses(batch, noise, totals, checkpointing)
-        })
+        checkpointing: &mut ActivationCheckpoint<'a>,
+    ) -> Vec<Tensor> {
+        self.network.losses(batch, noise, totals, checkpointing).into()
     }
-}
-
-/// Returns the vectors of the run's tasks. The first call stores them in the run.
-fn task_vectors(run: &Run, progress: &dyn Progress) -> Result<Option<Tensor>> {
-    run.manifest.text.as_ref().map(|text| text.embed_own_tasks(&run.tasks(), progress)).transpose()
 }

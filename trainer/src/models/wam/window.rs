@@ -14,7 +14,7 @@ use playtrace_schemas::Mode;
 pub use playtrace_schemas::protocol::policy::{BLOCK, STEPS_PER_FRAME};
 use tch::{Kind, Tensor};
 
-use crate::nn::cat;
+use crate::nn::{Grid, cat};
 
 pub const PLANS: usize = 3;
 pub const ALL_PLANS: [usize; PLANS] = [0, 1, 2];
@@ -30,6 +30,8 @@ pub const CYCLE_STEPS: usize = PLANS * BLOCK;
 pub const CYCLE_FRAMES: usize = CYCLE_STEPS / STEPS_PER_FRAME;
 /// This many segments are seen whole, before they are written into memory.
 pub const RECENT_SEGMENTS: usize = 2;
+/// The side, in pixels, of the square that one cell of a latent stands for.
+pub const CELL: i64 = 8;
 /// A token is 2×2 cells of a latent.
 pub const PATCH: i64 = 2;
 
@@ -80,9 +82,8 @@ fn rearrange(batch: &Tensor, arrange: impl Fn(&Tensor) -> Tensor) -> Tensor {
 }
 
 /// Maps tokens `[B, n, T, values]` to frames' latents `[B × 4n, C, h, w]`.
-pub fn to_frames(tokens: &Tensor) -> Tensor {
-    let side = tokens.size()[2].isqrt();
-    let latents = tokens.transpose(2, 3).unflatten(3, [side, side]).pixel_shuffle(PATCH);
+pub fn to_frames(tokens: &Tensor, grid: Grid) -> Tensor {
+    let latents = tokens.transpose(2, 3).unflatten(3, grid.shape()).pixel_shuffle(PATCH);
     latents.unflatten(2, [FRAMES_PER_LATENT as i64, -1]).flatten(0, 2)
 }
 
@@ -116,13 +117,15 @@ mod tests {
     use super::*;
     use crate::nn::tensors::values;
 
+    const GRID: Grid = Grid { rows: 1, columns: 4 };
+
     /// A frame's first value, divided by 48, is its number.
     fn numbered_frames(count: i64) -> Tensor {
-        Tensor::arange(count * 48, (Kind::Float, Device::Cpu)).view([1, count, 3, 4, 4])
+        Tensor::arange(count * 48, (Kind::Float, Device::Cpu)).view([1, count, 3, 2, 8])
     }
 
     fn frames_in(tokens: &Tensor) -> Vec<f32> {
-        values(&(to_frames(tokens).flatten(1, 3).select(1, 0) / 48.0))
+        values(&(to_frames(tokens, GRID).flatten(1, 3).select(1, 0) / 48.0))
     }
 
     #[test]
@@ -137,7 +140,7 @@ mod tests {
         let tokens = to_tokens(&frames, 2);
         assert_eq!(tokens.size(), [1, 5, 4, 48]);
         assert_eq!(frames_in(&tokens)[..9], [0.0, 0.0, 0.0, 0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
-        assert!(to_frames(&tokens).narrow(0, 3, 17).equal(&frames.get(0)));
+        assert!(to_frames(&tokens, GRID).narrow(0, 3, 17).equal(&frames.get(0)));
         assert_eq!(frames_in(&to_tokens(&frames, 4))[4..10], [2.0, 2.0, 4.0, 4.0, 6.0, 6.0]);
     }
 

@@ -17,7 +17,7 @@ use crate::{
 const NAMES: [&str; 3] = ["frames", "actions", "is_gameplay"];
 
 pub struct Clips {
-    /// Bytes, `[clips, frames, side, side, 3]`.
+    /// Bytes, `[clips, frames, H, W, 3]`.
     pub frames: Tensor,
     /// `[clips, frames, slots]`: what was done after each frame, in raw units.
     pub actions: Tensor,
@@ -48,10 +48,15 @@ fn disjoint_starts(spans: &[Span], length: usize, limit: usize) -> Vec<Position>
 
 impl Clips {
     /// Returns `None` if no span is long enough.
-    pub fn collect(manifest: &Manifest, dataset: &Dataset, spans: &[Span]) -> Result<Option<Self>> {
+    pub fn collect(
+        manifest: &Manifest,
+        dataset: &Dataset,
+        spans: &[Span],
+        limit: usize,
+    ) -> Result<Option<Self>> {
         let Manifest { config, actions, .. } = manifest;
         let [_, frames] = config.window_frames();
-        let starts = disjoint_starts(spans, frames * actions.stride, config.eval.clips);
+        let starts = disjoint_starts(spans, frames * actions.stride, limit);
         if starts.is_empty() {
             return Ok(None);
         }

@@ -7,18 +7,20 @@ use playtrace_schemas::{Rate, Size, corpus::flag};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    autoencoder::{Architecture, unstated},
     config::{
         AutoencoderTraining, CommonSettings, CommonSettingsMut, ComputeConfig, DataConfig,
-        NumberRanges, Settings, TrainingConfig,
+        NumberRanges, Settings, TrainingConfig, ensure_divisible,
     },
-    nn::CELL,
+    nn::Grid,
     pretrained::hub,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    pub picture: u32,
+    #[serde(deserialize_with = "Size::or_square")]
+    pub picture: Size,
     pub frame_rate: f64,
     pub temperature: f64,
     pub weight_averaging: f64,
@@ -35,6 +37,12 @@ pub struct Config {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TokenizerConfig {
+    #[serde(default = "unstated::cell")]
+    pub cell: i64,
+    #[serde(default = "unstated::blocks")]
+    pub blocks: i64,
+    #[serde(default)]
+    pub background: bool,
     pub width: i64,
     pub codes: i64,
     pub channels: i64,
@@ -78,13 +86,14 @@ pub struct EvalConfig {
 }
 
 impl Config {
-    pub fn picture_size(&self) -> Size {
-        Size::new(self.picture, self.picture)
+    pub(crate) fn architecture(&self) -> Architecture {
+        let TokenizerConfig { cell, channels, width, blocks, background, .. } = self.tokenizer;
+        Architecture { picture: self.picture, cell, channels, width, blocks, background }
     }
 
-    /// Returns the side of a frame, in tokens.
-    pub fn side(&self) -> i64 {
-        i64::from(self.picture) / CELL
+    /// Returns the tokens of a frame.
+    pub fn grid(&self) -> Grid {
+        Grid::new(self.picture, self.tokenizer.cell)
     }
 
     /// Returns the number of steps that one frame spans.
@@ -99,10 +108,11 @@ impl Config {
 }
 
 impl Settings for Config {
-    const PRESETS: [&str; 3] = [
-        include_str!("../../../presets/world/tiny.toml"),
-        include_str!("../../../presets/world/small.toml"),
-        include_str!("../../../presets/world/base.toml"),
+    const PRESETS: &[(&str, &str)] = &[
+        ("tiny", include_str!("../../../presets/world/tiny.toml")),
+        ("small", include_str!("../../../presets/world/small.toml")),
+        ("base", include_str!("../../../presets/world/base.toml")),
+        ("paper", include_str!("../../../presets/world/paper.toml")),
     ];
     const NUMBER_RANGES: NumberRanges = NumberRanges {
         non_negative: &["tokenizer.perceptual", "tokenizer.adversarial", "temperature"],
@@ -119,6 +129,7 @@ impl Settings for Config {
                 frames: self.tokenizer.frames,
                 training: self.tokenizer.training,
             }),
+            eval_examples: self.eval.clips,
             data: &self.data,
             training: self.training,
             compute: self.compute,
@@ -136,6 +147,8 @@ impl Settings for Config {
 
     fn validate(&self) -> Result<()> {
         let ModelConfig { width, heads, bins, .. } = self.model;
+        ensure!(self.tokenizer.cell % 2 == 0, "tokenizer.cell must be even");
+        ensure_divisible(self.picture, self.tokenizer.cell)?;
         ensure!(self.frame_rate >= 0.1, "frame_rate must be 0.1 or more");
         ensure!(
             width % (2 * heads) == 0 && width / heads >= 6,

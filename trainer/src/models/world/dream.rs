@@ -31,7 +31,7 @@ impl World {
             model: manifest.header.model.clone(),
             step: self.updates,
             tokenizer: sha256_of_file(&self.run.autoencoder())?,
-            side: config.picture,
+            size: config.picture,
             context: config.model.context,
             rate: manifest.rate,
             stride: actions.stride,
@@ -60,9 +60,9 @@ impl World {
 
     /// Tokenizes a picture that the model did not generate.
     pub fn tokenize(&self, rgb: Vec<u8>, input: Input) -> Result<Frame> {
-        let size = self.run.manifest.config.picture_size();
+        let size = self.run.manifest.config.picture;
         ensure!(rgb.len() == 3 * size.pixels(), "a picture is not {size}; begin again");
-        let tokens = self.tokenizer.encode(&frames_from_rgb(&rgb, size.width)).get(0).try_into()?;
+        let tokens = self.tokenizer.encode(&frames_from_rgb(&rgb, size)).get(0).try_into()?;
         Ok(Frame { rgb, tokens, input })
     }
 
@@ -70,7 +70,7 @@ impl World {
     pub fn next(&self, Next { frames, input, temperature, seed }: Next) -> Result<Frame> {
         let Manifest { config, actions, .. } = &self.run.manifest;
         let is_valid = |frame: &Frame| {
-            frame.tokens.len() as i64 == config.side().pow(2)
+            frame.tokens.len() as i64 == config.grid().count()
                 && frame.tokens.iter().all(|token| (0..config.tokenizer.codes).contains(token))
         };
         ensure!(frames.iter().all(is_valid), "a frame is another model's; begin again");

@@ -39,7 +39,7 @@ impl Policy for WorldPolicy {
         PolicySpec {
             rate: *rate,
             stored: *corpus_size,
-            picture: config.picture_size(),
+            picture: config.picture,
             block: actions.stride,
             steps_per_frame: actions.stride,
             plan_steps: actions.stride + MAX_LEAD,
@@ -57,9 +57,9 @@ impl Policy for WorldPolicy {
     }
 
     fn observe(&mut self, Observation { rgb, .. }: Observation) {
-        let side = self.world.run.manifest.config.picture;
+        let size = self.world.run.manifest.config.picture;
         self.frames
-            .extend(rgb.map(|rgb| self.world.tokenizer.encode(&frames_from_rgb(&rgb, side))));
+            .extend(rgb.map(|rgb| self.world.tokenizer.encode(&frames_from_rgb(&rgb, size))));
     }
 
     /// An action goes on until the next plan takes over, so a lead only delays it. It is stored

@@ -68,7 +68,7 @@ fn update(family: Family, config: &Config) -> Profile {
 /// Measures a frame in bf16, from its action to its pixels, once the context is full and slides.
 fn frame(family: Family, config: &Config) -> Profile {
     let network = blank(family, config);
-    let tokenizer = Tokenizer::new(&config.tokenizer, 0, Device::Cpu);
+    let tokenizer = Tokenizer::new(config, 0, Device::Cpu);
     network.params.freeze(Kind::BFloat16);
     tokenizer.params.freeze(Kind::BFloat16);
     let Batch { frames, actions, .. } = batch(config, 1, config.model.context as i64);
@@ -98,7 +98,7 @@ fn uninitialised(family: Family, config: &Config) -> Network {
 }
 
 fn batch(config: &Config, windows: i64, frames: i64) -> Batch {
-    let cells = config.side().pow(2);
+    let cells = config.grid().count();
     let zeros = |size: &[i64], kind| {
         Tensor::zeros([&[windows, frames], size].concat(), (kind, Device::Cpu))
     };
@@ -120,7 +120,7 @@ mod tests {
             model = { width = 16, heads = 1, feed_forward = 16, context = 1 }";
         let config = Config::preset("small").unwrap().with_changes(changes).unwrap();
         let frame = frame(Family::Wham, &config);
-        let layer_passes = (config.side().pow(2) * config.model.layers) as f64;
+        let layer_passes = (config.grid().count() * config.model.layers) as f64;
         assert!(frame.launches < 4.5 * layer_passes && frame.waits == 0.0, "{frame:?}");
     }
 }

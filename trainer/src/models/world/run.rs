@@ -100,7 +100,7 @@ impl World {
         let config = &run.manifest.config;
         let kind = device.inference_kind(config.compute.precision);
         let device = device.device;
-        let tokenizer = Tokenizer::load(&config.tokenizer, &run.autoencoder(), device, kind)?;
+        let tokenizer = Tokenizer::load(config, &run.autoencoder(), device, kind)?;
         let mut model = run.manifest.network(Params::uninitialised(device), &tokenizer.codes())?;
         checkpoint.load_into(&model.params.named)?;
         model.params.freeze(kind);

@@ -11,14 +11,15 @@ use super::{
     config::Config,
     model::{self, Batch, UNIFORMS_PER_TOKEN},
     run::{Manifest, Run},
-    tokenizer::{self, PerceptualLoss, Tokenizer},
+    tokenizer::{self, Tokenizer},
 };
 use crate::{
     ChosenDevice,
-    data::{Data, pictures},
+    autoencoder::PerceptualLoss,
+    data::{Data, WindowSource, pictures},
     models::{Model, NewRun},
     nn::{
-        ActivationCheckpoint, Gradient, MapTensors, Params, map_tensors,
+        ActivationCheckpoint, MapTensors, Params, map_tensors,
         random::{Purpose, stream, uniform},
     },
     run::RunManifest,
@@ -51,9 +52,7 @@ impl Model for WorldModel {
     const LOSS_NAMES: &[&str] = &model::LOSS_NAMES;
 
     fn check_parent(parent: &Run, config: &Config) -> Result<()> {
-        let sizes = |Config { picture, tokenizer, .. }: &Config| {
-            (*picture, tokenizer.width, tokenizer.codes, tokenizer.channels)
-        };
+        let sizes = |config: &Config| (config.architecture(), config.tokenizer.codes);
         ensure!(
             sizes(config) == sizes(&parent.manifest.config),
             "{} has another picture or tokenizer; leave those out of --config and --preset, or leave out --init",
@@ -96,6 +95,7 @@ impl Model for WorldModel {
             extension: "i16",
             kind: Kind::Int16,
             channels: 1,
+            cell: config.tokenizer.cell,
             keeps_pixels: false,
             needs_frame_before: false,
             frames_per_window: config.window_frames()[0],
@@ -111,7 +111,7 @@ impl Model for WorldModel {
     }
 
     fn train_autoencoder(config: &Config, stage: &AutoencoderStage) -> Result<()> {
-        tokenizer::train(&config.tokenizer, stage)
+        tokenizer::train(config, stage)
     }
 
     fn save_held_out(run: &Run, data: &Data, _: &ChosenDevice, _: &dyn Progress) -> Result<()> {
@@ -119,7 +119,7 @@ impl Model for WorldModel {
             return Ok(());
         }
         let (dataset, spans) = data.held_out();
-        Clips::collect(&run.manifest, dataset, spans)?
+        Clips::collect(&run.manifest, dataset, spans, run.manifest.config.eval.clips)?
             .map_or(Ok(()), |clips| clips.save(&run.held_out()))
     }
 
@@ -127,7 +127,7 @@ impl Model for WorldModel {
         let Manifest { header, config, .. } = &run.manifest;
         let kind = device.compute_kind(config.compute.precision);
         let device = device.device;
-        let tokenizer = Tokenizer::load(&config.tokenizer, &run.autoencoder(), device, kind)?;
+        let tokenizer = Tokenizer::load(config, &run.autoencoder(), device, kind)?;
         // The tokenizer is scored on frames that it did not learn from, if there are any.
         let (dataset, spans) = match data.held_out() {
             (_, []) => (&data.dataset, &data.train[..]),
@@ -159,7 +159,7 @@ impl Model for WorldModel {
 
     fn loader<'a>(
         run: &'a Run,
-        data @ Data { dataset, .. }: &'a Data,
+        source @ WindowSource { dataset, .. }: WindowSource<'a>,
         cache: Option<FrameCache>,
         _: &dyn Progress,
     ) -> Result<impl FnMut(MicroBatch) -> Result<Batch> + Send> {
@@ -168,7 +168,7 @@ impl Model for WorldModel {
         Ok(move |MicroBatch { update, examples }| {
             let first = (update - 1) * run.manifest.global_batch() as u64;
             let indices = examples.map(|example| first + example as u64);
-            let starts = indices.clone().map(|index| data.draw(header.seed, index).start);
+            let starts = indices.clone().map(|index| source.draw(header.seed, index).start);
             let steps: Vec<Position> =
                 starts.flat_map(|start| frame_steps(start, length, actions.stride)).collect();
             let frames = match &cache {
@@ -178,7 +178,7 @@ impl Model for WorldModel {
                 None => pictures(dataset, &steps, config.picture)?,
             };
             let tokens = steps.iter().map(|&step| actions.tokens(&actions.raw(dataset, step)));
-            let shape = [length as i64, config.side().pow(2), UNIFORMS_PER_TOKEN];
+            let shape = [length as i64, config.grid().count(), UNIFORMS_PER_TOKEN];
             let noise = |index| uniform(&mut stream(header.seed, Purpose::Window, index), &shape);
             Ok(Batch {
                 frames: frames.unflatten(0, [-1, shape[0]]),
@@ -200,16 +200,13 @@ impl Model for WorldModel {
         batch
     }
 
-    fn backward<'a>(
+    fn losses<'a>(
         &'a self,
         batch: &Batch,
-        checkpointing: ActivationCheckpoint<'a>,
-        gradient: &Gradient,
-    ) -> Tensor {
+        checkpointing: &mut ActivationCheckpoint<'a>,
+    ) -> Vec<Tensor> {
         let share = batch.frames.size()[0] as f64 / self.global_batch as f64;
-        checkpointing.forward_backward(gradient, |checkpointing| {
-            self.network.losses(batch, share, checkpointing)
-        })
+        self.network.losses(batch, share, checkpointing).into()
     }
 
     fn tokenizer_report(&self) -> Option<Fidelity> {

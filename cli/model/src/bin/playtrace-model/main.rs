@@ -52,9 +52,10 @@ fn main() -> ExitCode {
 fn family(command: &ModelCommand) -> Result<Family> {
     match command {
         ModelCommand::Train(args) => train::options(args).family(),
-        ModelCommand::Eval(EvalArgs { run, .. })
-        | ModelCommand::Play(PlayArgs { run, .. })
-        | ModelCommand::Dream { run } => Family::from_run(run),
+        ModelCommand::Eval(EvalArgs { runs, .. }) => Family::from_run(&runs[0]),
+        ModelCommand::Play(PlayArgs { run, .. }) | ModelCommand::Dream { run } => {
+            Family::from_run(run)
+        }
         ModelCommand::Embed { .. } | ModelCommand::Infer { .. } | ModelCommand::Diagnose { .. } => {
             unreachable!("they have no choice of family")
         }
@@ -64,8 +65,7 @@ fn family(command: &ModelCommand) -> Result<Family> {
 fn run<M: Model + Eval + Play + Dream>(command: ModelCommand, format: Format) -> Result<()> {
     match command {
         ModelCommand::Train(args) => train::run::<M>(&args, format),
-        ModelCommand::Eval(args) if args.lasi => M::lasi(&args, format),
-        ModelCommand::Eval(args) => M::eval(&args, format),
+        ModelCommand::Eval(args) => eval::run::<M>(&args, format),
         ModelCommand::Play(args) => M::play(args, format),
         ModelCommand::Dream { run } => M::dream(&run),
         ModelCommand::Embed { .. } | ModelCommand::Infer { .. } | ModelCommand::Diagnose { .. } => {

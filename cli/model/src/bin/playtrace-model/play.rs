@@ -11,7 +11,8 @@ use playtrace_cli::{
 };
 use playtrace_model_cli::choose_device;
 use playtrace_player::{
-    Environment, Latency, Rewards, Settings, StepCounts, WindowOptions, WindowReport, play_window,
+    Environment, Latency, Lessons, Rewards, Settings, StepCounts, WindowOptions, WindowReport,
+    play_window,
 };
 use playtrace_schemas::{protocol::policy::Policy, recording::MODEL_TESTER};
 use playtrace_trainer::{
@@ -23,6 +24,8 @@ use playtrace_trainer::{
 use playtrace_util::progress::Progress;
 
 const EPISODES: u32 = 10;
+/// Lessons become training data, so they keep clear of the low seeds that a model is scored on.
+const FIRST_TAUGHT_SEED: u32 = 2_000_000;
 
 pub trait Play {
     fn play(args: PlayArgs, format: Format) -> Result<()>;
@@ -69,6 +72,7 @@ impl HasPolicy for GameWam {
             model_args::Sampler::Antithetic => Method::Antithetic,
             model_args::Sampler::Shrink => Method::Shrink,
             model_args::Sampler::Choose => Method::Choose,
+            model_args::Sampler::Steady => Method::Steady,
         };
         let sampler = Sampler { method, temperature: args.temperature, guidance: args.guidance };
         Planner::open(&args.run, sampler, device)
@@ -89,7 +93,11 @@ impl HasPolicy for WorldModel {
 
     fn open_policy(args: &PlayArgs, device: &ChosenDevice) -> Result<WorldPolicy> {
         ensure!(
-            args.guidance == 1.0 && matches!(args.sampler, model_args::Sampler::Choose),
+            args.guidance == 1.0
+                && matches!(
+                    args.sampler,
+                    model_args::Sampler::Choose | model_args::Sampler::Steady
+                ),
             "--sampler and --guidance are for GameWAM, and {} is a world model; leave them out",
             args.run.display()
         );
@@ -111,19 +119,33 @@ fn run<M: HasPolicy>(args: PlayArgs, format: Format) -> Result<()> {
     let Some(window) = args.window else {
         let mut env = Environment::start(&args.env.unwrap_or_default(), &policy.spec(), &terminal)?;
         M::set_task(&mut policy, args.task.as_deref(), env.task(), &terminal)?;
-        let seeds = seeds(args.seed, args.episodes.unwrap_or(EPISODES));
+        let first_seed = args.seed.unwrap_or(if args.teach { FIRST_TAUGHT_SEED } else { 0 });
+        let seeds = seeds(first_seed, args.episodes.unwrap_or(EPISODES));
+        if let Some(out) = args.out {
+            let task = args.task.unwrap_or_else(|| env.task().into());
+            let lessons =
+                env.teach(&mut policy, seeds, &task, &out, &*wary_stop_flag()?, &terminal)?;
+            return format.print(&lessons, describe_lessons);
+        }
         return format.print(&env.evaluate(&mut policy, seeds, &terminal)?, describe_rewards);
     };
 
-    let LiveArgs { out, duration, lead, game, config } = args.live;
+    let LiveArgs { duration, lead, game, config } = args.live;
     let mut settings = Settings::load(config.as_deref())?;
     let has_tasks = M::set_task(&mut policy, args.task.as_deref(), "", &terminal)?;
     settings.task = args.task.filter(|_| has_tasks);
     // A model's play must never be taken for a person's.
     settings.tester = Some(MODEL_TESTER.into());
     let lead = lead.map(usize::from);
-    let options =
-        WindowOptions { window, out, duration, game, settings, lead, seed: args.seed.into() };
+    let options = WindowOptions {
+        window,
+        out: args.out,
+        duration,
+        game,
+        settings,
+        lead,
+        seed: args.seed.unwrap_or(0).into(),
+    };
     let report =
         play_window(&mut policy, options, &*wary_stop_flag()?, &NonBlockingTerminal::default())?;
     let StepCounts { steps, missed_steps, .. } = report.counts;
@@ -148,6 +170,16 @@ fn describe_rewards(rewards: &Rewards) -> String {
     facts.add("mean reward", with_error(*mean_reward, *standard_error));
     facts.add("episodes", format_args!("{}, from seed {first_seed}", rewards.len()));
     facts.add("steps", steps).add("plans", latency(plan_ms)).text()
+}
+
+fn describe_lessons(lessons: &Lessons) -> String {
+    let Lessons { recording, episodes, teacher_steps, model_steps, mean_reward } = lessons;
+    let mut facts = Facts::default();
+    facts.add("recording", recording).add("episodes", episodes);
+    facts.add("steps", format_args!("{teacher_steps} by the teacher, {model_steps} by the model"));
+    facts.add("mean reward", format_args!("{mean_reward:.2}, by the two together"));
+    facts.add("next", "curate the recording, and train on it and the earlier play with --init");
+    facts.text()
 }
 
 fn describe_window(WindowReport { recording, lead, counts, plan_ms }: &WindowReport) -> String {

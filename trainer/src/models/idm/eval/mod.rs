@@ -87,7 +87,7 @@ impl Idm {
     /// Scores the model on its run's held-out play, or on other `play` that it never trained on.
     pub fn evaluate(&self, play: &EvalPlay, progress: &dyn Progress) -> Result<Evaluation> {
         let manifest = &self.run.manifest;
-        let collect = |dataset: &Dataset, spans: &_| {
+        let collect = |dataset: &Dataset, spans: &_, _| {
             let spans = stretch::choose(spans, MAX_STEPS);
             let stretches = spans.iter().map(|span| Stretch::read(manifest, dataset, span));
             (!spans.is_empty()).then(|| self.answer_all(stretches, progress)).transpose()

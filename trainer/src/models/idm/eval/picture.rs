@@ -5,7 +5,7 @@ use playtrace_loader::ActionLayout;
 use plotters::prelude::*;
 use tch::Tensor;
 
-use crate::eval::canvas::{Band, COLOURS, Canvas, FAINT, GRID, TEXT, draw_frame, font};
+use crate::eval::canvas::{Band, COLOURS, Canvas, FAINT, GRID, TEXT, draw_frame, fitted, font};
 
 const LEFT: i32 = 130;
 const THUMBNAIL: i32 = 128;
@@ -28,7 +28,7 @@ pub fn draw(examples: &[Example], layout: &ActionLayout) -> Result<Canvas> {
     }
     drop(legend);
     for example in examples {
-        example.draw_frames(&canvas.band(THUMBNAIL + 4))?;
+        example.draw_frames(&canvas.band(fitted(&example.frames, THUMBNAIL).rows as i32 + 4))?;
         for (slot, name) in layout.names().iter().enumerate() {
             let is_axis = slot < layout.continuous();
             let is_used = |value: f32| value > 0.0 || is_axis && value < 0.0;
@@ -57,9 +57,10 @@ impl Example {
     }
 
     fn draw_frames(&self, band: &Band) -> Result<()> {
+        let size = fitted(&self.frames, THUMBNAIL);
         (0..THUMBNAILS).try_for_each(|nth| {
             let step = i64::from(2 * nth + 1) * self.frames.size()[0] / i64::from(2 * THUMBNAILS);
-            draw_frame(band, LEFT + nth * THUMBNAIL, THUMBNAIL, &self.frames.get(step))
+            draw_frame(band, LEFT + nth * THUMBNAIL, size, &self.frames.get(step))
         })
     }
 

@@ -23,7 +23,7 @@ const NAMES: [&str; 3] = ["frames", "actions", "modes"];
 const NO_MODE: i64 = -1;
 
 pub struct Stretch {
-    /// Bytes, `[steps, side, side, 3]`.
+    /// Bytes, `[steps, H, W, 3]`.
     pub frames: Tensor,
     /// The raw actions, `[steps, axes + keys]`. An axis that the log lacks is NaN.
     pub actions: Tensor,

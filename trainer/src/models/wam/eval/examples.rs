@@ -12,6 +12,7 @@ use super::future::Future;
 use crate::{
     eval::canvas::{Canvas, draw_frame},
     models::wam::{action::Action, run::Run, window::STEPS_PER_FRAME},
+    nn::Grid,
 };
 
 pub const NAMES: [&str; 3] = ["real", "sampled", "no noise"];
@@ -39,13 +40,14 @@ pub fn save(run: &Run, first_frames: &Tensor, futures: [&[Future]; 3]) -> Result
     let layout = &run.manifest.layout;
     let chosen = choose(futures[0]);
     let shape = futures[0][0].frames.size();
-    let side = shape[1] as i32;
-    let mut sheet = Canvas::new((1 + shape[0] as i32) * side)?;
+    let size = Grid::of_frames(first_frames);
+    let [height, width] = size.shape().map(|side| side as i32);
+    let mut sheet = Canvas::new((1 + shape[0] as i32) * width)?;
     for (window, future) in chosen.iter().flat_map(|&(_, at)| futures.map(|all| (at, &all[at]))) {
-        let row = sheet.band(side);
+        let row = sheet.band(height);
         let frames = [first_frames.get(window as i64)].into_iter().chain(future.frames.unbind(0));
         for (frame, column) in frames.zip(0..) {
-            draw_frame(&row, column * side, side, &frame)?;
+            draw_frame(&row, column * width, size, &frame)?;
         }
     }
     sheet.save(&run.folder.join(EXAMPLE_FRAMES_FILE))?;
@@ -66,7 +68,7 @@ pub fn save(run: &Run, first_frames: &Tensor, futures: [&[Future]; 3]) -> Result
     };
     Examples {
         rate: run.manifest.rate,
-        side: side as u32,
+        size: run.manifest.config.picture,
         steps_per_frame: STEPS_PER_FRAME,
         axes: layout.names()[..layout.continuous()].into(),
         windows: chosen.into_iter().map(window).collect(),

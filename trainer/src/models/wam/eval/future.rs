@@ -31,7 +31,7 @@ const MAX_PSNR: f64 = 100.0;
 /// What follows the first frame of one window.
 pub struct Future {
     pub actions: Vec<Action>,
-    pub frames: Tensor, // bytes, [FRAMES − 1, side, side, 3]
+    pub frames: Tensor, // bytes, [FRAMES − 1, H, W, 3]
 }
 
 impl Future {
@@ -127,7 +127,8 @@ fn decode(plans: &[Plans], trained: &Trained, layout: &ActionLayout) -> Vec<Futu
     let actions = window::join_plans(plans.iter().map(|plan| &plan.action));
     let is_gui = window::join_plans(plans.iter().map(|plan| &plan.is_gui));
     let tokens = window::join_plans(plans.iter().flat_map(|plan| &plan.video));
-    let video = trained.autoencoder.decode(&window::to_frames(&tokens));
+    let video =
+        trained.autoencoder.decode(&window::to_frames(&tokens, trained.model.config.grid()));
     let future = |(frames, window)| Future {
         actions: Action::decode(&actions.get(window), &is_gui.get(window), layout),
         frames,

@@ -124,8 +124,8 @@ fn load_held_out(
     play: &EvalPlay,
     progress: &dyn Progress,
 ) -> Result<HeldOut> {
-    let collect = |dataset: &_, spans: &_| {
-        HeldOut::collect(run, dataset, spans, &trained.autoencoder, progress)
+    let collect = |dataset: &_, spans: &_, limit| {
+        HeldOut::collect(run, dataset, spans, limit, &trained.autoencoder, progress)
     };
     held_out_play(run, play, collect, HeldOut::load, progress)
 }

@@ -11,7 +11,7 @@ use super::{
     future::Future,
 };
 use crate::{
-    eval::canvas::{Band, COLOURS, Canvas, FAINT, GRID, TEXT, draw_frame, font},
+    eval::canvas::{Band, COLOURS, Canvas, FAINT, GRID, TEXT, draw_frame, fitted, font},
     models::wam::{
         action::Action,
         window::{ACTIONS, BLOCK, PLANS, STEPS_PER_FRAME},
@@ -63,15 +63,16 @@ fn draw_heading(band: &Band, title: &str) -> Result<()> {
 
 /// Draws each frame over the steps that led to it.
 fn draw_frames(canvas: &mut Canvas, first: &Tensor, futures: [&Future; 3]) -> Result<()> {
+    let size = fitted(first, FRAME_SIDE);
     for (row, future) in futures.iter().enumerate() {
-        let band = canvas.band(FRAME_SIDE + 4);
-        band.draw_text(NAMES[row], &font(COLOURS[row]), (MARGIN, FRAME_SIDE / 2))?;
+        let band = canvas.band(size.rows as i32 + 4);
+        band.draw_text(NAMES[row], &font(COLOURS[row]), (MARGIN, size.rows as i32 / 2))?;
         if row == 0 {
-            draw_frame(&band, FIRST_FRAME_X, FRAME_SIDE, first)?;
+            draw_frame(&band, FIRST_FRAME_X, size, first)?;
         }
         for step in (0..future.actions.len()).step_by(STEPS_PER_SHOWN_FRAME) {
             let index = (step + STEPS_PER_SHOWN_FRAME) / STEPS_PER_FRAME - 1;
-            draw_frame(&band, step_x(step), FRAME_SIDE, &future.frames.get(index as i64))?;
+            draw_frame(&band, step_x(step), size, &future.frames.get(index as i64))?;
         }
     }
     Ok(())

@@ -39,7 +39,7 @@ impl From<[f64; 3]> for Comparison {
 
 /// The context that rollouts begin from.
 pub struct Prompts {
-    pub frames: Tensor,  // bytes, [clips, context, side, side, 3]
+    pub frames: Tensor,  // bytes, [clips, context, H, W, 3]
     pub actions: Tensor, // raw, [clips, context, slots]
 }
 

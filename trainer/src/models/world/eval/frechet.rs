@@ -8,7 +8,7 @@ use playtrace_util::progress::Progress;
 use tch::{CModule, Device, IValue, Kind, Tensor};
 
 use crate::{
-    nn::{ImagenetNormaliser, batch_size, cat, stack, to_pixels},
+    nn::{Grid, ImagenetNormaliser, batch_size, cat, stack, to_pixels},
     pretrained::{
         dino::{self, Dino, PATCH},
         hub,
@@ -72,18 +72,19 @@ impl FeatureExtractor {
         Ok(Some(Self { name, network, device }))
     }
 
-    /// Maps bytes `[clips, frames, side, side, 3]` to `[clips, features]`.
+    /// Maps bytes `[clips, frames, H, W, 3]` to `[clips, features]`.
     pub fn extract(&self, clips: &Tensor) -> Result<Tensor> {
-        let (clips, side) = match self.network {
+        let pixels = Grid::of_frames(clips);
+        let (clips, shown) = match self.network {
             Network::Dino(..) => {
-                (spread_frames(clips), (clips.size()[2] / PATCH * PATCH).max(DINO_MIN_SIDE))
+                (spread_frames(clips), pixels.map(|side| (side / PATCH * PATCH).max(DINO_MIN_SIDE)))
             }
-            Network::I3d(_) => (clips.shallow_clone(), I3D_SIDE),
+            Network::I3d(_) => (clips.shallow_clone(), pixels.map(|_| I3D_SIDE)),
         };
         let frames = clips.size()[1];
         let extract = |clips: &Tensor| {
             let pixels = to_pixels(&upload(clips, self.device).flatten(0, 1));
-            let pixels = pixels.upsample_bilinear2d([side; 2], false, None, None);
+            let pixels = pixels.upsample_bilinear2d(shown.shape(), false, None, None);
             match &self.network {
                 Network::Dino(dino, normaliser) => {
                     dino_features(dino, &normaliser.forward(&pixels), frames)
@@ -91,7 +92,7 @@ impl FeatureExtractor {
                 Network::I3d(module) => i3d_features(module, &pixels, frames),
             }
         };
-        let size = batch_size(self.device, frames * side * side * ACTIVATIONS_PER_PIXEL);
+        let size = batch_size(self.device, frames * shown.count() * ACTIVATIONS_PER_PIXEL);
         let parts: Result<Vec<_>> = clips.split(size, 0).iter().map(extract).collect();
         Ok(cat(parts.with_context(|| format!("{} cannot describe a clip", self.name))?, 0))
     }

@@ -131,7 +131,9 @@ impl World {
     }
 
     fn load_held_out(&self, play: &EvalPlay, progress: &dyn Progress) -> Result<Clips> {
-        let collect = |dataset: &_, spans: &_| Clips::collect(&self.run.manifest, dataset, spans);
+        let collect = |dataset: &_, spans: &_, limit| {
+            Clips::collect(&self.run.manifest, dataset, spans, limit)
+        };
         held_out_play(&self.run, play, collect, Clips::load, progress)
     }
 }

@@ -3,10 +3,11 @@
 use tch::{Kind, Tensor};
 
 use super::evaluator::{Comparison, Evaluator, Prompts, share};
-use crate::nn::{cat, stack};
+use crate::nn::{Grid, cat, stack};
 
 const MAX_SCENES: i64 = 32;
-/// An object's side, and the places at which it may begin, as shares of the picture's side.
+/// An object's side as a share of the picture's shorter one, and the places at which it may begin,
+/// as shares of the width and the height.
 const OBJECT_SIDE: f64 = 0.25;
 const LEFTS: [f64; 4] = [0.1, 0.3, 0.45, 0.65];
 const TOPS: [f64; 2] = [0.22, 0.35];
@@ -18,7 +19,7 @@ pub struct Persistency {
     /// The floor is the score of the pasted frame after a second pass through the tokenizer. The
     /// baseline is that of a model that was shown no object.
     pub score: Comparison,
-    /// The rollouts as bytes, `[scenes, 1 + frames, side, side, 3]`.
+    /// The rollouts as bytes, `[scenes, 1 + frames, H, W, 3]`.
     pub examples: Tensor,
 }
 
@@ -34,7 +35,8 @@ pub fn measure(evaluator: &Evaluator, edited: [i64; 2]) -> [Option<Persistency>;
     };
     let scenes = clips.frames.select(1, context - 1);
     let count = clips.count();
-    let squares = Vec::from_iter((0..count as usize).map(|nth| square(nth, scenes.size()[1])));
+    let squares =
+        Vec::from_iter((0..count as usize).map(|nth| square(nth, Grid::of_frames(&scenes))));
     let pasted = paste(&scenes, &squares);
     let frames_per_second = evaluator.world.run.manifest.frame_rate().ceil() as i64;
     let idle = evaluator.idle_actions(count, frames_per_second);
@@ -56,12 +58,13 @@ pub fn measure(evaluator: &Evaluator, edited: [i64; 2]) -> [Option<Persistency>;
     })
 }
 
-fn square(nth: usize, side: i64) -> Square {
-    [TOPS[nth / LEFTS.len() % TOPS.len()], LEFTS[nth % LEFTS.len()], OBJECT_SIDE]
-        .map(|share| (share * side as f64) as i64)
+fn square(nth: usize, Grid { rows, columns }: Grid) -> Square {
+    let top = (TOPS[nth / LEFTS.len() % TOPS.len()], rows);
+    let left = (LEFTS[nth % LEFTS.len()], columns);
+    [top, left, (OBJECT_SIDE, rows.min(columns))].map(|(share, side)| (share * side as f64) as i64)
 }
 
-/// Crops pictures of `[…, side, side, 3]`.
+/// Crops pictures of `[…, H, W, 3]`.
 fn crop(pictures: &Tensor, [top, left, side]: Square) -> Tensor {
     pictures.narrow(-3, top, side).narrow(-2, left, side)
 }
@@ -74,7 +77,7 @@ fn rms_distance(a: &Tensor, b: &Tensor) -> Tensor {
 /// is thus a piece of the game, which the tokenizer knows.
 fn paste(scenes: &Tensor, squares: &[Square]) -> Tensor {
     let crops =
-        (0..LEFTS.len() * TOPS.len()).map(|nth| crop(scenes, square(nth, scenes.size()[1])));
+        (0..LEFTS.len() * TOPS.len()).map(|nth| crop(scenes, square(nth, Grid::of_frames(scenes))));
     let all = cat(crops, 0);
     let pasted = scenes.copy();
     for (&square, scene) in squares.iter().zip(0..) {
@@ -99,8 +102,8 @@ mod tests {
 
     #[test]
     fn an_object_lasts_unless_it_fades_goes_or_turns_into_something_else() {
-        let scenes = Tensor::from_slice(&[20u8, 120]).view([-1, 1, 1, 1]).repeat([1, 32, 32, 3]);
-        let squares = [square(0, 32), square(5, 32)];
+        let scenes = Tensor::from_slice(&[20u8, 120]).view([-1, 1, 1, 1]).repeat([1, 32, 48, 3]);
+        let squares = [0, 5].map(|nth| square(nth, Grid::of_frames(&scenes)));
         let pasted = paste(&scenes, &squares);
         assert_eq!(pasted.get(0).eq(120).sum(Kind::Int64).int64_value(&[]), 8 * 8 * 3);
 

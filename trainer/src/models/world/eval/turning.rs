@@ -5,7 +5,7 @@ use tch::{Kind, Tensor};
 use super::evaluator::{Comparison, Evaluator, share};
 use crate::{
     models::world::clips::Clips,
-    nn::{cat, stack},
+    nn::{Grid, cat, stack},
 };
 
 const MAX_CLIPS: i64 = 48;
@@ -18,7 +18,7 @@ pub struct Turns {
     /// The floor is the share of real turns in which the measure sees the turn. The baseline is that
     /// of turning the same way whatever is asked.
     pub score: Comparison,
-    /// The rollouts to the left and to the right, as bytes `[clips, 1 + FRAMES, side, side, 3]`.
+    /// The rollouts to the left and to the right, as bytes `[clips, 1 + FRAMES, H, W, 3]`.
     pub examples: [Tensor; 2],
 }
 
@@ -62,18 +62,19 @@ fn real_turns_seen(evaluator: &Evaluator, slot: i64, size: f32) -> Option<f64> {
 }
 
 /// Estimates the pixels by which the view turns to the right in a frame, for each clip of bytes
-/// `[clips, frames, side, side, 3]`. That is the sideways shift that best matches each frame to the
+/// `[clips, frames, H, W, 3]`. That is the sideways shift that best matches each frame to the
 /// next.
 fn estimate_turn(clips: &Tensor) -> Tensor {
-    let side = clips.size()[3];
-    let watched = clips.narrow(2, 0, (side as f64 * SHARE_WATCHED) as i64).to_kind(Kind::Float);
+    let Grid { rows, columns } = Grid::of_frames(clips);
+    let watched = clips.narrow(2, 0, (rows as f64 * SHARE_WATCHED) as i64).to_kind(Kind::Float);
     let before = watched.slice(1, 0, -1, 1);
     let after = watched.slice(1, 1, None, 1);
     // Zero comes first, and so wins where nothing can be told.
     let shifts: Vec<i64> =
-        [0].into_iter().chain((1..=side * 3 / 8).flat_map(|shift| [shift, -shift])).collect();
+        [0].into_iter().chain((1..=columns * 3 / 8).flat_map(|shift| [shift, -shift])).collect();
     let mismatch = |&shift: &i64| {
-        let part = |frames: &Tensor, start: i64| frames.narrow(3, start.max(0), side - shift.abs());
+        let part =
+            |frames: &Tensor, start: i64| frames.narrow(3, start.max(0), columns - shift.abs());
         (part(&before, shift) - part(&after, -shift)).abs().flatten(1, -1).mean_dim(1, false, None)
     };
     let best = stack(shifts.iter().map(mismatch), 1).argmin(1, false);

@@ -6,7 +6,7 @@ use tch::{Kind, Tensor};
 
 use crate::{
     models::world::config::Config,
-    nn::{Conv, Linear, MASKED, Params, embedding, layer_norm, split},
+    nn::{Conv, Grid, Linear, MASKED, Params, embedding, layer_norm, split},
 };
 
 /// A cell's hint is computed from a square of this many cells a side around it.
@@ -14,7 +14,7 @@ const HINT_KERNEL: i64 = 5;
 const OWN_DEVIATION: f64 = 0.1;
 
 pub struct Embeddings {
-    pub side: i64,
+    pub grid: Grid,
     pub slots: i64,
     codes: Tensor,
     frames_in: Table,
@@ -89,7 +89,7 @@ impl Embeddings {
         // Each code is most like itself, so the first of these is dropped.
         let (_, similar) = codes.matmul(&codes.tr()).topk(codes.size()[0].min(33), -1, true, true);
         Self {
-            side: config.side(),
+            grid: config.grid(),
             slots,
             frames_in: Table::new(params, "frames.in", &codes, width, 1.0),
             frames_out: Table::new(params, "frames.out", &codes, width, output_gain),
@@ -126,9 +126,9 @@ impl Embeddings {
         self.nearest.slice(1, 0, count, 1)
     }
 
-    /// Maps frames `[B, T, cells]` to their codes as pictures, `[B × T, channels, side, side]`.
+    /// Maps frames `[B, T, cells]` to their codes as pictures, `[B × T, channels, rows, columns]`.
     pub fn code_grids(&self, frames: &Tensor) -> Tensor {
-        let shape = [frames.size()[0] * frames.size()[1], self.side, self.side, -1];
+        let shape = [frames.size()[0] * frames.size()[1], self.grid.rows, self.grid.columns, -1];
         embedding(&self.codes, frames).view(shape).permute([0, 3, 1, 2])
     }
 

@@ -126,7 +126,7 @@ impl Network {
     /// Estimates the cost of training on one window.
     pub fn cost(&self) -> Cost {
         let model = self.config.model;
-        let cells = self.config.side().pow(2) as f64;
+        let cells = self.config.grid().count() as f64;
         let [width, layers, context] =
             [model.width, model.layers, model.context as i64].map(|size| size as f64);
         let (tokens, keys) = match self.architecture {
@@ -153,7 +153,7 @@ impl Network {
     /// Estimates the activations that one rollout holds at once.
     pub fn rollout_activations(&self) -> i64 {
         let Config { model, refiner, tokenizer, .. } = &self.config;
-        let cells = self.config.side().pow(2);
+        let cells = self.config.grid().count();
         let context = model.context as i64;
         let in_layer = 8 * model.width + 2 * model.feed_forward;
         match self.architecture {

@@ -81,7 +81,7 @@ impl<'a> Rollout<'a> {
         let model @ Network { params, config, embeddings, architecture, .. } = self.model;
         let is_frame_next = self.context.frames.size()[1] == self.context.actions.size()[1];
         assert_eq!(is_frame_next, frame_sampler.is_some());
-        let cells = embeddings.side.pow(2);
+        let cells = embeddings.grid.count();
         let frame_shape = match architecture {
             Architecture::Wham(_) => vec![cells],
             Architecture::Whamm(_) => vec![1 + config.refiner.passes, cells],

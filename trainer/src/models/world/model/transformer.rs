@@ -5,7 +5,7 @@ use tch::{Device, Kind, Reduction, Tensor};
 use crate::{
     models::world::config::ModelConfig,
     nn::{
-        Linear, Params,
+        Grid, Linear, Params,
         fused::{Branch, Residual, rotate},
         split, split_heads, vector,
     },
@@ -90,8 +90,8 @@ pub fn rope(
 }
 
 /// Returns the positions of one frame's cells.
-pub fn cell_positions(time: i64, side: i64) -> impl Iterator<Item = [i64; 3]> {
-    (0..side * side).map(move |cell| [time, cell / side, cell % side])
+pub fn cell_positions(time: i64, grid: Grid) -> impl Iterator<Item = [i64; 3]> {
+    grid.positions().map(move |[row, column]| [time, row, column])
 }
 
 /// Returns the cross-entropy of each of `tokens`.

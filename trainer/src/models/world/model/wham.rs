@@ -23,15 +23,16 @@ pub struct Wham {
 
 impl Wham {
     pub fn new(params: &mut Params, config: &ModelConfig, embeddings: &Embeddings) -> Self {
-        let Embeddings { side, slots, .. } = *embeddings;
-        let step =
-            |time| cell_positions(time, side).chain((0..slots).map(move |slot| [time, side, slot]));
+        let Embeddings { grid, slots, .. } = *embeddings;
+        let step = |time| {
+            cell_positions(time, grid).chain((0..slots).map(move |slot| [time, grid.rows, slot]))
+        };
         let rope = rope(config, (0..=config.context as i64).flat_map(step), params.device);
         let layer = |index| Layer::new(params, &format!("layers.{index}"), config);
         Self {
             config: *config,
             layers: (0..config.layers).map(layer).collect(),
-            pos_embed: params.normal("places", &[side * side + slots, config.width], 0.3),
+            pos_embed: params.normal("places", &[grid.count() + slots, config.width], 0.3),
             rope: cat([rope.slice(0, 1, None, 1), rope.slice(0, 0, -1, 1)], 1),
         }
     }

@@ -18,8 +18,8 @@ use super::{
 use crate::{
     models::world::config::Config,
     nn::{
-        ActivationCheckpoint, Linear, Mlp, Params, attention, cat, embedding, fused::rotate, join,
-        layer_norm, merge_heads, stack,
+        ActivationCheckpoint, Grid, Linear, Mlp, Params, attention, cat, embedding, fused::rotate,
+        join, layer_norm, merge_heads, stack,
     },
 };
 
@@ -46,15 +46,14 @@ impl Whamm {
     pub fn new(params: &mut Params, config: &Config, embeddings: &Embeddings) -> Self {
         let Config { model, refiner, tokenizer, .. } = config;
         let width = model.width;
-        let side = embeddings.side;
-        let positions = (0..model.context as i64).flat_map(|time| cell_positions(time, side));
+        let grid = embeddings.grid;
+        let positions = (0..model.context as i64).flat_map(|time| cell_positions(time, grid));
         let rope = rope(model, positions, params.device).repeat([1, 2]);
         let backbone_layer = |index| {
             let layer = Layer::new(params, &format!("backbone.{index}"), model);
             (layer, params.linear(&format!("backbone.{index}.memory"), width, 2 * width, 1.0))
         };
-        let action_inputs =
-            side.min(POOLED_SIDE).pow(2) * tokenizer.channels + PAST_ACTIONS * width;
+        let action_inputs = pooled_grid(grid).count() * tokenizer.channels + PAST_ACTIONS * width;
         Self {
             heads: model.heads,
             passes: refiner.passes,
@@ -63,7 +62,7 @@ impl Whamm {
                 .map(|index| Layer::new(params, &format!("refiner.{index}"), model))
                 .collect(),
             rope,
-            pos_embed: params.normal("cells", &[side * side, width], 0.3),
+            pos_embed: params.normal("cells", &[grid.count(), width], 0.3),
             mask_token: params.normal("masked", &[width], 0.3),
             action_input: params.linear("actor.glance", action_inputs, width, 1.0),
             slot_embed: params.normal("actions.slots", &[embeddings.slots, width], 0.3),
@@ -233,11 +232,15 @@ impl Whamm {
         actions: &Tensor,
     ) -> Tensor {
         let (batch, count, _) = frames.size3().expect("frames have three dimensions");
-        let side = embeddings.side.min(POOLED_SIDE);
-        let pooled = embeddings.code_grids(frames).adaptive_avg_pool2d([side; 2]);
+        let shape = pooled_grid(embeddings.grid).shape();
+        let pooled = embeddings.code_grids(frames).adaptive_avg_pool2d(shape);
         let actions = embeddings.actions(actions).sum_dim_intlist(2, false, None); // [B, T, W]
         let delayed = |frames| actions.constant_pad_nd([0, 0, frames, 0]).narrow(1, 0, count);
         let parts = (1..=PAST_ACTIONS).map(delayed).chain([pooled.reshape([batch, count, -1])]);
         self.action_input.forward(&cat(parts, -1))
     }
+}
+
+fn pooled_grid(grid: Grid) -> Grid {
+    grid.map(|side| side.min(POOLED_SIDE))
 }

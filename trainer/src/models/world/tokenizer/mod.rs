@@ -1,49 +1,49 @@
 //! The frame tokenizer, which turns a frame into a grid of codes. As in ViT-VQGAN, the codes are
 //! short and of unit length, which keeps most of the codebook in use.
 
-mod discriminator;
-mod perceptual;
 mod training;
 
 use std::path::Path;
 
-use crate::train::report::Fidelity;
 use anyhow::Result;
 use playtrace_torch::Autocast;
 use tch::{Device, Kind, Tensor};
 
-use super::config::TokenizerConfig;
-use crate::nn::{
-    CELL, Decoder, Encoder, Params, activations_per_cell, embedding, in_batches, psnr,
-    random::{Purpose, stream},
-    tensors::TensorFile,
-    to_bytes, to_pixels,
+use super::config::Config;
+use crate::{
+    autoencoder::Codec,
+    nn::{
+        Params, embedding, in_batches, psnr,
+        random::{Purpose, stream},
+        tensors::TensorFile,
+        to_bytes, to_pixels,
+    },
+    train::report::Fidelity,
 };
-pub use perceptual::PerceptualLoss;
 pub use training::train;
 
 pub struct Tokenizer {
     pub params: Params,
-    encoder: Encoder,
-    decoder: Decoder,
-    width: i64,
+    codec: Codec,
     /// `[codes, channels]`, before they are normalised.
     codebook: Tensor,
 }
 
 impl Tokenizer {
-    pub fn new(config: &TokenizerConfig, seed: u64, device: Device) -> Self {
+    pub fn new(config: &Config, seed: u64, device: Device) -> Self {
         let mut params = Params::new(device, stream(seed, Purpose::AutoencoderWeights, 0));
-        let encoder = Encoder::new(&mut params, config.width, config.channels);
-        let decoder = Decoder::new(&mut params, config.width, config.channels);
-        let codebook = params.normal("codebook", &[config.codes, config.channels], 0.3);
-        Self { params, encoder, decoder, width: config.width, codebook }
+        let codec = Codec::new(&mut params, config.architecture());
+        let shape = [config.tokenizer.codes, config.tokenizer.channels];
+        let codebook = params.normal("codebook", &shape, 0.3);
+        Self { params, codec, codebook }
     }
 
     /// Loads a trained tokenizer, whose convolutions then compute in `kind`.
-    pub fn load(config: &TokenizerConfig, path: &Path, device: Device, kind: Kind) -> Result<Self> {
+    pub fn load(config: &Config, path: &Path, device: Device, kind: Kind) -> Result<Self> {
         let tokenizer = Self::new(config, 0, device);
-        TensorFile::open(path)?.load_into(&tokenizer.params.named)?;
+        let file = TensorFile::open(path)?;
+        file.load_into(&tokenizer.params.named)?;
+        file.load_into(&tokenizer.codec.buffers())?;
         tokenizer.params.freeze(kind);
         Ok(tokenizer)
     }
@@ -53,10 +53,10 @@ impl Tokenizer {
         scale_up(&l2_normalise(&self.codebook)).detach()
     }
 
-    /// Maps bytes `[…, side, side, 3]` to tokens `[…, cells]`, row by row.
+    /// Maps bytes `[…, H, W, 3]` to tokens `[…, cells]`, row by row.
     pub fn encode(&self, frames: &Tensor) -> Tensor {
-        let cells = (frames.size()[frames.dim() - 2] / CELL).pow(2);
-        let activations = cells * (activations_per_cell(self.width) + self.codebook.size()[0]);
+        let similarities = self.codec.grid().count() * self.codebook.size()[0];
+        let activations = self.codec.activations() + similarities;
         let tokens =
             in_batches(&frames.flatten(0, -4), self.params.device, activations, |frames| {
                 self.similarities(&self.encode_latents(&to_pixels(frames))).argmax(-1, false)
@@ -67,7 +67,7 @@ impl Tokenizer {
     /// Maps tokens back to bytes, on the CPU.
     pub fn decode(&self, tokens: &Tensor) -> Tensor {
         let codes = l2_normalise(&self.codebook);
-        let activations = tokens.size()[tokens.dim() - 1] * activations_per_cell(self.width);
+        let activations = self.codec.activations();
         let frames = in_batches(&tokens.flatten(0, -2), codes.device(), activations, |tokens| {
             to_bytes(&self.decode_latents(&embedding(&codes, tokens)))
         });
@@ -87,7 +87,7 @@ impl Tokenizer {
 
     /// Encodes pixels `[N, 3, H, W]` as latents of unit length, `[N, cells, channels]`.
     fn encode_latents(&self, pixels: &Tensor) -> Tensor {
-        l2_normalise(&self.encoder.forward(pixels).flatten(2, 3).transpose(1, 2))
+        l2_normalise(&self.codec.encode(pixels).flatten(2, 3).transpose(1, 2))
     }
 
     /// Returns each latent's cosine similarity to each code, `[N, cells, codes]`. The nearest codes
@@ -98,8 +98,8 @@ impl Tokenizer {
     }
 
     fn decode_latents(&self, directions: &Tensor) -> Tensor {
-        let side = directions.size()[1].isqrt();
-        self.decoder.forward(&scale_up(directions).transpose(1, 2).unflatten(2, [side, side]))
+        let shape = self.codec.grid().shape();
+        self.codec.decode(&scale_up(directions).transpose(1, 2).unflatten(2, shape))
     }
 }
 

@@ -1,11 +1,12 @@
 //! Trains the tokenizer, which comes before the world model.
 
 use anyhow::Result;
-use tch::{Kind, Reduction, Tensor};
+use tch::{Kind, Tensor};
 
-use super::{PerceptualLoss, Tokenizer, discriminator::Discriminator, entropy, l2_normalise};
+use super::{Tokenizer, entropy, l2_normalise};
 use crate::{
-    models::world::config::TokenizerConfig,
+    autoencoder::{LossWeights, PictureLoss},
+    models::world::config::{Config, TokenizerConfig},
     nn::{tensors, to_pixels},
     train::autoencoder::AutoencoderStage,
 };
@@ -20,42 +21,34 @@ const ENTROPY_WEIGHT: f64 = 0.002;
 /// This turns cosine similarities to the codes into the logits of choosing them.
 const INVERSE_TEMPERATURE: f64 = 30.0;
 
-struct Losses<'a> {
-    config: &'a TokenizerConfig,
-    perceptual: Option<PerceptualLoss>,
-    discriminator: Option<Discriminator>,
-}
-
-pub fn train(config: &TokenizerConfig, stage: &AutoencoderStage) -> Result<()> {
-    let device = stage.context.device.device;
-    let mut tokenizer = Tokenizer::new(config, stage.seed, device);
+pub fn train(config: &Config, stage: &AutoencoderStage) -> Result<()> {
+    let TokenizerConfig { perceptual, ref encoder, adversarial, width, training, .. } =
+        config.tokenizer;
+    let mut tokenizer = Tokenizer::new(config, stage.seed, stage.context.device.device);
+    tokenizer.codec.measure_background(&stage.frames);
     // The critic's weights come after these. They are trained too, and are not saved.
     let saved_weights = tokenizer.params.named.len();
-    let perceptual = || PerceptualLoss::open(&config.encoder, device, stage.context.progress);
-    let losses = Losses {
-        config,
-        perceptual: (config.perceptual > 0.0).then(perceptual).transpose()?,
-        discriminator: (config.adversarial > 0.0)
-            .then(|| Discriminator::new(&mut tokenizer.params, config.width)),
-    };
+    let weights = LossWeights { perceptual, encoder, adversarial };
+    let loss = PictureLoss::open(weights, &mut tokenizer.params, width, stage.context.progress)?;
     // The adversarial loss begins halfway through training.
-    let is_adversarial = |update| 2 * update > config.training.steps;
+    let is_adversarial = |update| 2 * update > training.steps;
     let params = &tokenizer.params;
     stage.fit("tokenizer", params, LOSS_NAMES, is_adversarial, |frames, is_adversarial| {
-        losses.compute(&tokenizer, &to_pixels(frames), is_adversarial)
+        tokenizer.losses(&loss, &to_pixels(frames), is_adversarial)
     })?;
-    tensors::save(&stage.output, &tokenizer.params.named[..saved_weights])
+    let mut saved = tokenizer.codec.buffers();
+    saved.extend(tokenizer.params.named.drain(..saved_weights));
+    tensors::save(&stage.output, &saved)
 }
 
-impl Losses<'_> {
-    fn compute(&self, tokenizer: &Tokenizer, real: &Tensor, is_adversarial: bool) -> [Tensor; 6] {
-        let encoded = tokenizer.encode_latents(real);
-        let similarities = tokenizer.similarities(&encoded);
+impl Tokenizer {
+    fn losses(&self, loss: &PictureLoss, real: &Tensor, is_adversarial: bool) -> [Tensor; 6] {
+        let encoded = self.encode_latents(real);
+        let similarities = self.similarities(&encoded);
         let tokens = similarities.argmax(-1, false);
-        let codes =
-            Tensor::embedding(&l2_normalise(&tokenizer.codebook), &tokens, -1, false, false);
+        let codes = Tensor::embedding(&l2_normalise(&self.codebook), &tokens, -1, false, false);
         // This is the straight-through estimator: the gradient skips the choice of a code.
-        let fake = tokenizer.decode_latents(&(&encoded + (&codes - &encoded).detach()));
+        let fake = self.decode_latents(&(&encoded + (&codes - &encoded).detach()));
 
         let pull = |from: &Tensor, to: &Tensor| {
             (from - to.detach()).square().sum_dim_intlist(-1, false, None).mean(Kind::Float)
@@ -63,19 +56,12 @@ impl Losses<'_> {
         let quantisation = pull(&codes, &encoded) + COMMITMENT_WEIGHT * pull(&encoded, &codes);
         let probabilities = (similarities * INVERSE_TEMPERATURE).softmax(-1, Kind::Float);
         let usage = probabilities.mean_dim([0, 1].as_slice(), false, None);
-        let entropy_gap = (self.config.codes as f64).ln() - entropy(&usage);
-        let pixels = fake.mse_loss(real, Reduction::Mean);
+        let entropy_gap = (self.codebook.size()[0] as f64).ln() - entropy(&usage);
         let codes = QUANTISATION_WEIGHT * quantisation + ENTROPY_WEIGHT * entropy_gap;
 
-        let zero = || pixels.zeros_like();
-        let perceptual =
-            self.perceptual.as_ref().map_or_else(zero, |net| net.distance(&fake, real));
-        let discriminator = self.discriminator.as_ref().filter(|_| is_adversarial);
-        let [generator, discriminator] = discriminator
-            .map_or_else(|| [zero(), zero()], |discriminator| discriminator.losses(real, &fake));
-        let adversarial = self.config.adversarial * (&generator + &discriminator);
-        let total = &pixels + self.config.perceptual * &perceptual + &codes + adversarial;
-        [total, pixels, perceptual, codes, generator, discriminator]
+        let [picture, pixels, perceptual, generator, discriminator] =
+            loss.compute(&fake, real, is_adversarial);
+        [picture + &codes, pixels, perceptual, codes, generator, discriminator]
     }
 }
 
@@ -87,7 +73,6 @@ mod tests {
     use super::*;
     use crate::{
         config::Settings,
-        models::world::config::Config,
         nn::{
             ActivationCheckpoint, Gradient,
             random::{Purpose, stream, uniform},
@@ -96,13 +81,9 @@ mod tests {
 
     #[test]
     fn a_step_in_bf16_has_nearly_the_losses_of_f32_and_the_host_never_waits_in_it() {
-        let config = &Config::preset("tiny").unwrap().tokenizer;
+        let config = &Config::preset("tiny").unwrap().with_changes("picture = 32").unwrap();
         let mut tokenizer = Tokenizer::new(config, 0, Device::Cpu);
-        let losses = Losses {
-            config,
-            perceptual: Some(PerceptualLoss::random(8)),
-            discriminator: Some(Discriminator::new(&mut tokenizer.params, 4)),
-        };
+        let loss = PictureLoss::random(&mut tokenizer.params);
         let pixels = uniform(&mut stream(0, Purpose::Window, 0), &[4, 3, 32, 32]) * 2 - 1;
         let gradient = Gradient::zeros(&tokenizer.params);
         let [exact, rounded] = [None, Some(Device::Cpu)].map(|autocast| {
@@ -111,7 +92,7 @@ mod tests {
                 ActivationCheckpoint::new(autocast, false).forward_backward(&gradient, |_| {
                     let similarities = tokenizer.similarities(&tokenizer.encode_latents(&pixels));
                     assert_eq!(similarities.kind(), Kind::Float);
-                    losses.compute(&tokenizer, &pixels, true)
+                    tokenizer.losses(&loss, &pixels, true)
                 });
             assert_eq!(trace.counts().reads + trace.counts().uploads, 0);
             losses

@@ -135,7 +135,7 @@ fn report_speed(key: &str, preset: &str, report: &TrainReport) {
 }
 
 fn time_plans(lab: &Lab, key: &str, run: &Path) -> Result<()> {
-    let mut planner = Planner::open(run, Sampler::new(Method::Choose), &lab.device)?;
+    let mut planner = Planner::open(run, Sampler::new(Method::Steady), &lab.device)?;
     let plans = if lab.is_gpu() { PLANS_ON_A_GPU } else { PLANS_ON_THE_CPU };
     let plan_ms = play_pictures(&mut planner, plans)?.1.as_secs_f64() * 1e3;
     log::figures(json!({ key: { "plan_ms": plan_ms } }));

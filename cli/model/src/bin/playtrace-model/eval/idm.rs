@@ -1,25 +1,51 @@
 //! The scores of an inverse dynamics model.
 
+use std::path::Path;
+
 use anyhow::Result;
-use playtrace_cli::{model_args::EvalArgs, output::Format, terminal::Terminal};
+use playtrace_cli::{model_args::EvalArgs, terminal::Terminal};
 use playtrace_model_cli::choose_device;
 use playtrace_schemas::Mode;
-use playtrace_trainer::idm::{AxisScore, Evaluation, Idm, InverseDynamics};
+use playtrace_trainer::{
+    EvalPlay,
+    idm::{AxisScore, Evaluation, Idm, InverseDynamics},
+};
 
-use super::{Eval, figure, play, refuse_world_options, row};
+use super::{Eval, Score, figure, refuse_world_options, row};
 
 const WIDTH: usize = 12;
 
 impl Eval for InverseDynamics {
-    fn eval(args: &EvalArgs, format: Format) -> Result<()> {
-        refuse_world_options(args)?;
+    type Evaluation = Evaluation;
+
+    fn evaluate(run: &Path, play: &EvalPlay, args: &EvalArgs) -> Result<Self::Evaluation> {
+        refuse_world_options(run, args)?;
         let terminal = &Terminal::default();
-        let model = Idm::open(&args.run, &choose_device(args.device, 0, terminal)?)?;
-        format.print(&model.evaluate(&play(args), terminal)?, describe)
+        let model = Idm::open(run, &choose_device(args.device, 0, terminal)?)?;
+        model.evaluate(play, terminal)
+    }
+
+    fn describe(evaluation: &Self::Evaluation) -> String {
+        describe_idm(evaluation)
+    }
+
+    fn scores(evaluation: &Self::Evaluation) -> Vec<Score> {
+        let Evaluation { step, axes, keys, macro_f1, .. } = evaluation;
+        let mut scores = vec![("updates".into(), Some(*step as f64), 0)];
+        for axis in axes {
+            scores.push((format!("{} {} r", axis.mode.name(), axis.name), axis.scores.model.r, 3));
+        }
+        for key in keys {
+            scores.push((format!("{} {} F1", key.mode.name(), key.name), Some(key.f1.model), 3));
+        }
+        scores.push(("macro F1".into(), macro_f1.model, 3));
+        scores
     }
 }
 
-fn describe(Evaluation { step, steps, axes, keys, macro_f1, picture, .. }: &Evaluation) -> String {
+fn describe_idm(
+    Evaluation { step, steps, axes, keys, macro_f1, picture, .. }: &Evaluation,
+) -> String {
     let figures = |values: [Option<f64>; 3]| values.map(|value| figure(value, 3));
     let mut text = format!(
         "update {step}, on {} gameplay and {} GUI steps that the model never saw\n",

@@ -1,36 +1,66 @@
 //! GameWAM's scores, and the measure of how far noise steers its camera.
 
+use std::path::Path;
+
 use anyhow::Result;
 use playtrace_cli::{model_args::EvalArgs, output::Format, terminal::Terminal};
 use playtrace_model_cli::choose_device;
 use playtrace_player::Environment;
 use playtrace_schemas::protocol::policy::Policy;
 use playtrace_trainer::{
-    Evaluation, GameWam, Lasi, Method, Planner, Sampler, Scores, Simulator, evaluate,
+    EvalPlay, Evaluation, GameWam, Lasi, Method, Planner, Sampler, Scores, Simulator, evaluate,
     leave_half_the_cores, measure_lasi,
 };
 
-use super::{Eval, figure, play, refuse_world_options, row};
+use super::{Eval, Score, figure, play, refuse_world_options, row};
 use crate::play::{seeds, with_error};
 
 /// The GameWAM paper scores over this many episodes.
 const LASI_EPISODES: u32 = 50;
 const MODES_SHOWN: usize = 6;
 
+/// A measure's name, the decimals to show, and its value among a model's scores.
+type Measure = (&'static str, usize, fn(&Scores) -> Option<f64>);
+const MEASURES: [Measure; 5] = [
+    ("key F1", 3, |scores| scores.key_f1),
+    ("motion error (counts)", 2, |scores| scores.motion_error),
+    (PAD_ERROR, 3, |scores| scores.pad_error),
+    ("mode accuracy", 3, |scores| scores.mode_accuracy),
+    ("video PSNR (dB)", 2, |scores| Some(scores.video_psnr)),
+];
+const PAD_ERROR: &str = "pad error";
+
 impl Eval for GameWam {
-    fn eval(args: &EvalArgs, format: Format) -> Result<()> {
+    type Evaluation = Evaluation;
+
+    fn evaluate(run: &Path, play: &EvalPlay, args: &EvalArgs) -> Result<Self::Evaluation> {
         let terminal = &Terminal::default();
         let device = choose_device(args.device, 0, terminal)?;
-        refuse_world_options(args)?;
-        format.print(&evaluate(&args.run, &play(args), &device, terminal)?, describe_wam)
+        refuse_world_options(run, args)?;
+        evaluate(run, play, &device, terminal)
     }
 
-    fn lasi(args: &EvalArgs, format: Format) -> Result<()> {
+    fn describe(evaluation: &Self::Evaluation) -> String {
+        describe_wam(evaluation)
+    }
+
+    fn scores(evaluation: &Self::Evaluation) -> Vec<Score> {
+        let Evaluation { step, windows, model, without_noise, .. } = evaluation;
+        let counts = [("updates", *step as f64), ("windows", *windows as f64)];
+        let mut scores = Vec::from_iter(counts.map(|(name, count)| (name.into(), Some(count), 0)));
+        for (name, decimals, pick) in MEASURES {
+            scores.push((name.into(), pick(model), decimals));
+            scores.push((format!("{name}, no noise"), pick(without_noise), decimals));
+        }
+        scores
+    }
+
+    fn lasi(run: &Path, args: &EvalArgs, format: Format) -> Result<()> {
         let terminal = &Terminal::default();
         let jobs = args.jobs.unwrap_or(1);
         leave_half_the_cores(jobs);
         let device = choose_device(args.device, 0, terminal)?;
-        let open = |_| Planner::open(&args.run, Sampler::new(Method::Paper), &device);
+        let open = |_| Planner::open(run, Sampler::new(Method::Paper), &device);
         let mut planners = (0..jobs).map(open).collect::<Result<Vec<_>>>()?;
         let mut simulators: Vec<Simulator> = Vec::new();
         for (planner, name) in planners.iter_mut().zip(args.env.iter().cycle()) {
@@ -48,7 +78,7 @@ impl Eval for GameWam {
 fn describe_wam(evaluation: &Evaluation) -> String {
     let Evaluation { step, windows, steps, model, without_noise, baselines, .. } = evaluation;
     let Evaluation { autoencoder_psnr, picture, .. } = evaluation;
-    let score = |name, decimals: usize, pick: fn(&Scores) -> Option<f64>| {
+    let score = |(name, decimals, pick): Measure| {
         let scores = [model, without_noise, &baselines.constant, &baselines.repeat_last].map(pick);
         row(name, scores.map(|score| figure(score, decimals)), 13)
     };
@@ -58,11 +88,11 @@ fn describe_wam(evaluation: &Evaluation) -> String {
             steps.gameplay, steps.gui
         ),
         row("", ["sampled", "no noise", "constant", "repeat last"].map(String::from), 13),
-        score("key F1", 3, |scores| scores.key_f1),
-        score("motion error (counts)", 2, |scores| scores.motion_error),
-        model.pad_error.map_or(String::new(), |_| score("pad error", 3, |scores| scores.pad_error)),
-        score("mode accuracy", 3, |scores| scores.mode_accuracy),
-        score("video PSNR (dB)", 2, |scores| Some(scores.video_psnr)),
+        MEASURES
+            .into_iter()
+            .filter(|own| own.0 != PAD_ERROR || model.pad_error.is_some())
+            .map(score)
+            .collect(),
         "\n\"repeat last\" knows the previous action and mode, which the model is never told.\n"
             .into(),
         format!("The autoencoder alone reaches {autoencoder_psnr:.2} dB.\npicture: {picture}"),

@@ -5,29 +5,28 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use playtrace_media::arrow_cursor;
 use playtrace_schemas::{
     KeyCode, Mode, Size,
     recording::{Button, EventKind, MAX_MOVE, PAD_AXES, PAD_BUTTONS},
 };
-use pyo3::FromPyObject;
 
-use crate::parsed;
-
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
+/// What the game showed in one step, besides its picture, and the input that followed.
+#[derive(Default)]
 pub struct StepArguments {
-    keys: Vec<String>,
-    buttons: Vec<String>,
-    mouse: [f64; 2],
-    wheel: f64,
-    pad_buttons: Vec<String>,
-    pad_axes: BTreeMap<String, f64>,
-    cursor: Option<[f64; 2]>,
-    mode: Option<String>,
-    state: BTreeMap<String, f64>,
-    mark: bool,
+    pub keys: Vec<String>,
+    pub buttons: Vec<String>,
+    pub mouse: [f64; 2],
+    pub wheel: f64,
+    pub pad_buttons: Vec<String>,
+    pub pad_axes: BTreeMap<String, f64>,
+    pub cursor: Option<[f64; 2]>,
+    pub mode: Option<String>,
+    pub state: BTreeMap<String, f64>,
+    pub mark: bool,
+    /// Whether the step had input that is left out, so that no model learns to imitate it.
+    pub is_input_withheld: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +48,7 @@ pub struct Step {
     mode: Option<Mode>,
     state: BTreeMap<String, f64>,
     mark: bool,
+    is_input_withheld: bool,
     size: Option<Size>,
 }
 
@@ -66,7 +66,7 @@ impl Step {
         let uses_pad = !given.pad_buttons.is_empty() || !pad_axes.is_empty();
         let mut held = BTreeSet::new();
         for key in given.keys {
-            held.insert(Control::Key(parsed::<KeyCode>(&key)?.into()));
+            held.insert(Control::Key(key.parse::<KeyCode>().map_err(Error::msg)?.into()));
         }
         for name in given.buttons {
             let index = index_of(&name, "mouse button", &Button::ALL.map(Button::name))?;
@@ -94,7 +94,19 @@ impl Step {
             .map(|name| index_of(&name, "mode", &Mode::ALL.map(Mode::name)))
             .transpose()?;
         let mode = mode.map(|index| Mode::ALL[index]);
-        Ok(Self { held, mouse, wheel, axes, uses_pad, cursor, mode, state, mark, size: Some(size) })
+        Ok(Self {
+            held,
+            mouse,
+            wheel,
+            axes,
+            uses_pad,
+            cursor,
+            mode,
+            state,
+            mark,
+            is_input_withheld: given.is_input_withheld,
+            size: Some(size),
+        })
     }
 
     /// The events that describe the step's picture.
@@ -114,6 +126,9 @@ impl Step {
             });
         }
         events.extend((self.mode != before.mode).then_some(EventKind::Mode(self.mode)));
+        if self.is_input_withheld != before.is_input_withheld {
+            events.push(EventKind::InputWithheld(self.is_input_withheld));
+        }
         let names: BTreeSet<&String> = self.state.keys().chain(before.state.keys()).collect();
         for name in names.into_iter().filter(|&name| self.state.get(name) != before.state.get(name))
         {

@@ -1,4 +1,4 @@
-//! The tokenizer's discriminator, which judges each patch and is trained with the hinge loss.
+//! The discriminator, which judges each patch and is trained with the hinge loss.
 
 use tch::{Kind, Tensor};
 

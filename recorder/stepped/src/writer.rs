@@ -15,13 +15,16 @@ use playtrace_schemas::{
 };
 use playtrace_util::WriteLock;
 
-use super::step::{Step, StepArguments};
+use crate::{
+    Header,
+    step::{Step, StepArguments},
+};
 
 /// A crash of the engine costs at most this much game time or wall time, whichever passes first.
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
 const SEGMENT_SECONDS: i64 = 300;
 
-pub struct Files {
+pub struct Writer {
     folder: PathBuf,
     manifest: Manifest,
     log: EventWriter,
@@ -35,8 +38,9 @@ pub struct Files {
     _lock: WriteLock,
 }
 
-impl Files {
-    pub fn create(folder: PathBuf, manifest: Manifest) -> Result<Self> {
+impl Writer {
+    pub fn create(folder: PathBuf, header: Header) -> Result<Self> {
+        let manifest = header.manifest()?;
         let found = FolderKind::detect(&folder)?;
         ensure!(
             found.is_free(),

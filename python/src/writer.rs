@@ -1,24 +1,20 @@
 //! Writes an engine's steps as an ordinary recording.
 
-mod files;
-mod step;
-
 use std::{
+    collections::BTreeMap,
     path::PathBuf,
     process,
     sync::{Mutex, PoisonError},
-    time::{SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::{Context, Result, ensure};
 use numpy::{PyReadonlyArray3, PyUntypedArrayMethods};
-use playtrace_media::{Encoder, Picture};
-use playtrace_schemas::{Size, recording::Manifest};
+use playtrace_media::Picture;
+use playtrace_schemas::Size;
+use playtrace_stepped as stepped;
 use pyo3::prelude::*;
 
 use crate::{detached, parsed};
-use files::Files;
-use step::StepArguments;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -31,9 +27,42 @@ struct Header {
     state: Vec<String>,
 }
 
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct StepArguments {
+    keys: Vec<String>,
+    buttons: Vec<String>,
+    mouse: [f64; 2],
+    wheel: f64,
+    pad_buttons: Vec<String>,
+    pad_axes: BTreeMap<String, f64>,
+    cursor: Option<[f64; 2]>,
+    mode: Option<String>,
+    state: BTreeMap<String, f64>,
+    mark: bool,
+}
+
+impl From<StepArguments> for stepped::StepArguments {
+    fn from(given: StepArguments) -> Self {
+        Self {
+            keys: given.keys,
+            buttons: given.buttons,
+            mouse: given.mouse,
+            wheel: given.wheel,
+            pad_buttons: given.pad_buttons,
+            pad_axes: given.pad_axes,
+            cursor: given.cursor,
+            mode: given.mode,
+            state: given.state,
+            mark: given.mark,
+            is_input_withheld: false,
+        }
+    }
+}
+
 #[pyclass(frozen)]
 pub struct Writer {
-    files: Mutex<Option<Files>>,
+    files: Mutex<Option<stepped::Writer>>,
     /// A fork has the same open files, and must leave them alone.
     owner: u32,
 }
@@ -42,7 +71,14 @@ pub struct Writer {
 impl Writer {
     #[new]
     fn create(py: Python, folder: PathBuf, header: Header) -> PyResult<Self> {
-        let files = detached(py, || Files::create(folder, header.manifest()?))?;
+        let Header { rate, game, tester, task, sensitivity, state } = header;
+        let files = detached(py, || {
+            let rate = parsed(&rate)?;
+            stepped::Writer::create(
+                folder,
+                stepped::Header { rate, game, tester, task, sensitivity, state },
+            )
+        })?;
         Ok(Self { files: Mutex::new(Some(files)), owner: process::id() })
     }
 
@@ -56,12 +92,12 @@ impl Writer {
                 "video cannot have frames of {size}; crop or pad them to {}",
                 size.encodable()
             );
-            self.with(|files| files.add(&Picture::from_rgb(rgb, size), given))
+            self.with(|files| files.add(&Picture::from_rgb(rgb, size), given.into()))
         })
     }
 
     fn end_episode(&self, py: Python) -> PyResult<()> {
-        detached(py, || self.with(Files::end_episode))
+        detached(py, || self.with(stepped::Writer::end_episode))
     }
 
     fn close(&self, py: Python) -> PyResult<()> {
@@ -70,7 +106,7 @@ impl Writer {
 }
 
 impl Writer {
-    fn with(&self, work: impl FnOnce(&mut Files) -> Result<()>) -> Result<()> {
+    fn with(&self, work: impl FnOnce(&mut stepped::Writer) -> Result<()>) -> Result<()> {
         ensure!(self.owner == process::id(), "the writer is another process's; make one here");
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
         work(files.as_mut().context("the writer is closed; make another")?)
@@ -81,7 +117,7 @@ impl Writer {
             return Ok(());
         }
         let files = self.files.lock().unwrap_or_else(PoisonError::into_inner).take();
-        files.map_or(Ok(()), Files::finish)
+        files.map_or(Ok(()), stepped::Writer::finish)
     }
 }
 
@@ -89,44 +125,5 @@ impl Drop for Writer {
     fn drop(&mut self) {
         let _ = self.finish();
         std::mem::forget(self.files.get_mut().map(Option::take));
-    }
-}
-
-impl Header {
-    fn manifest(self) -> Result<Manifest> {
-        let Self { rate, game, tester, task, sensitivity, state } = self;
-        ensure!(
-            sensitivity.is_none_or(|degrees| degrees.is_finite() && degrees > 0.0),
-            "sensitivity is degrees for one count; give a number above 0"
-        );
-        if let Some((_, name)) = (0..).zip(&state).find(|(at, name)| state[..*at].contains(name)) {
-            anyhow::bail!("state has {name:?} twice; name each slot once");
-        }
-        Ok(Manifest {
-            id: uuid::Uuid::new_v4().to_string(),
-            game,
-            game_build: None,
-            tester,
-            task,
-            consent_version: None,
-            keyboard_layout: None,
-            sensitivity,
-            devices: Vec::new(),
-            backend: "engine".into(),
-            capture: None,
-            raw_motion: true,
-            mouse_batch_ms: None,
-            encoder: Encoder::Software.name().into(),
-            fps: parsed(&rate)?,
-            size: None,
-            start_ns: 0,
-            start_unix_ns: SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos() as i64,
-            recorder_version: env!("CARGO_PKG_VERSION").into(),
-            stepped: true,
-            state_slots: state,
-            chats: Vec::new(),
-            masks: Vec::new(),
-            played_by_model: false,
-        })
     }
 }

@@ -34,8 +34,8 @@ impl PerceptualLoss {
         };
         open().with_context(|| {
             format!(
-                "the encoder {encoder} cannot be used (set tokenizer.encoder to a ResNet-18 on Hugging \
-                 Face or in a folder, or tokenizer.perceptual to 0)"
+                "the encoder {encoder} cannot be used (under [tokenizer] or [autoencoder], set encoder \
+                 to a ResNet-18 on Hugging Face or in a folder, or perceptual to 0)"
             )
         })
     }
@@ -67,8 +67,8 @@ impl PerceptualLoss {
             x.conv2d(weight, Some(bias), [stride; 2], [weight.size()[2] / 2; 2], [1, 1], 1)
         };
         let stem = conv(0, &self.normaliser.forward(pixels), 2).relu();
-        let stem = stem.max_pool2d([3, 3], [2, 2], [1, 1], [1, 1], false);
-        let block = (conv(2, &conv(1, &stem, 1).relu(), 1) + &stem).relu();
+        let pooled = stem.max_pool2d([3, 3], [2, 2], [1, 1], [1, 1], false);
+        let block = (conv(2, &conv(1, &pooled, 1).relu(), 1) + &pooled).relu();
         [stem, block].map(|features| features.to_kind(Kind::Float))
     }
 }
