@@ -19,14 +19,14 @@ class HistoryEncoder(nn.Module):
     bins: Tensor
     ages: Tensor
 
-    def __init__(self, side: int, values: int, width: int) -> None:
+    def __init__(self, grid: tuple[int, int], values: int, width: int) -> None:
         super().__init__()
-        self.side = side
+        self.grid = grid
         self.heads = max(count for count in range(1, 9) if width % count == 0)
         self.latents, self.cells = weights(4, 1, width), weights(4, width)
         self.recent, self.evicted = weights(width), weights(width)
         self.slots, self.writes = weights(SLOTS, width), weights(7, 1, width)
-        self.pool = nn.Linear(((side + 1) // 2) ** 2 * values, width)
+        self.pool = nn.Linear(math.prod((side + 1) // 2 for side in grid) * values, width)
         self.age, self.foresight = Mlp(3, width, width), Mlp(width, width, width)
         self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
         self.output, self.gate = nn.Linear(width, width), nn.Linear(2 * width, width)
@@ -38,8 +38,8 @@ class HistoryEncoder(nn.Module):
 
     def pooled(self, latents: Tensor) -> Tensor:
         """Map [..., T, values] to [..., 4, W], with one token for each quarter of the picture."""
-        odd = self.side % 2
-        grid = F.pad(latents.unflatten(-2, (self.side, self.side)), (0, 0, 0, odd, 0, odd))
+        rows, columns = self.grid
+        grid = F.pad(latents.unflatten(-2, self.grid), (0, 0, 0, columns % 2, 0, rows % 2))
         halves = grid.unflatten(-2, (2, -1)).unflatten(-4, (2, -1))
         return self.pool(halves.transpose(-4, -3).flatten(-3).flatten(-3, -2))
 

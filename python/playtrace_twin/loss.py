@@ -10,6 +10,8 @@ from torch.nn import functional as F
 
 from .model import PLANS, Noisy, Output, Wam
 
+PURE_NOISE_WEIGHT = 2
+
 
 @dataclass
 class Batch:
@@ -95,7 +97,10 @@ def losses(
         return (errors * known).sum() / (known.sum().clamp(min=1) * max(errors.shape[-1], 1))
 
     routed = torch.where(modes > 0, output.gui, output.gameplay)
-    errors = (routed - action_velocity).square() * loss_weight(action.sigma)
+    weights = loss_weight(action.sigma)
+    if model.weighs_pure_noise:
+        weights = weights + PURE_NOISE_WEIGHT * (action.sigma >= 1)[..., None, None]
+    errors = (routed - action_velocity).square() * weights
     motion, keys = (
         mean_where_known(errors[..., :continuous]),
         mean_where_known(errors[..., continuous:]),

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .autoencoder import picture_shape
 from .history import HistoryEncoder
 from .layers import (
     CONDITIONING_WIDTH,
     Dit,
     Hidden,
     Layer,
+    Mlp,
     attend,
     layer_norm,
     modulate,
@@ -60,7 +62,8 @@ class Wam(nn.Module):
     def __init__(self, config: dict[str, Any], actions: int, text: int, state: int) -> None:
         """`config` is as in run.json. The others are numbers of dimensions, and 0 for none."""
         super().__init__()
-        model, side = config["model"], config["picture"] // 16
+        model = config["model"]
+        rows, columns = (side // 16 for side in picture_shape(config))
         values, width = 16 * config["autoencoder"]["channels"], model["video"]["width"]
         self.heads, size = model["heads"], model["head_size"]
         self.blocks = model.get("plan", 16) // BLOCK
@@ -74,7 +77,7 @@ class Wam(nn.Module):
                 values,
             )
 
-        self.video = dit("video", side * side, 2 * values)
+        self.video = dit("video", rows * columns, 2 * values)
         self.action = dit("action", BLOCK, actions)
         self.video_head, self.video_skips = nn.Linear(width, values), nn.Linear(width, 2)
         self.video_offset = weights(2, width)
@@ -94,11 +97,18 @@ class Wam(nn.Module):
             self.stem.append(nn.Conv2d(3, stem, 4, 2, 1))
             self.stem.append(nn.Conv2d(stem, 2 * stem, 4, 2, 1))
             self.stem.append(nn.Conv2d(2 * stem, width, 4, 4))
+        self.glance = nn.ModuleDict()
+        if glance := model.get("glance", 0):
+            self.glance["picture"] = nn.Linear(rows * columns * width, glance)
+            self.glance["output"] = Mlp(glance, glance, action_width)
+            if state:
+                self.glance["state"] = nn.Linear(state, glance)
+        self.weighs_pure_noise = config.get("loss", {}).get("pure_noise", 0) > 0
         has_history = config.get("history", {}).get("memory", "none") != "none"
-        self.history = HistoryEncoder(side, values, width) if has_history else None
+        self.history = HistoryEncoder((rows, columns), values, width) if has_history else None
 
         pairs, spatial = size // 2, size // 6
-        time, row, column = torch.cartesian_prod(*(torch.arange(n) for n in (5, side, side))).T
+        time, row, column = torch.cartesian_prod(*(torch.arange(n) for n in (5, rows, columns))).T
         angles = (
             rope_angles(time, pairs - 2 * spatial),
             rope_angles(row, spatial),
@@ -112,6 +122,14 @@ class Wam(nn.Module):
     def plan_targets(self, blocks: Tensor, plans: Sequence[int], dimension: int = 1) -> Tensor:
         """Take the blocks of each plan from a window's four, side by side."""
         return torch.cat([blocks.narrow(dimension, plan, self.blocks) for plan in plans], dimension)
+
+    def glances(self, stem_tokens: Tensor, state: Tensor | None, plans: Sequence[int]) -> Tensor:
+        """Return what the newest frame and state add to each block's actions, [B, blocks, 1, W]."""
+        x = layer_norm(self.glance["picture"](stem_tokens.relu().flatten(2)))
+        if state is not None:
+            x = x + self.glance["state"](state[:, ::BLOCK])
+        each: Tensor = self.glance["output"](F.gelu(x))[:, :, None]
+        return torch.stack([each[:, plan] for plan in plans for _ in range(self.blocks)], 1)
 
     def forward(
         self,
@@ -139,7 +157,9 @@ class Wam(nn.Module):
             each = x.shape[1] * x.shape[2] // len(plans)
             return torch.cat([torch.full((each,), plan, device=x.device) for plan in plans])
 
-        def embed_noisy(dit: Dit, noisy: Noisy, values: Tensor, angles: Tensor) -> Hidden:
+        def embed_noisy(
+            dit: Dit, noisy: Noisy, values: Tensor, angles: Tensor, added: Tensor | None = None
+        ) -> Hidden:
             mask = None
             if conditioning is not None and state is not None:
                 step = torch.arange(conditioning.shape[1], device=state.device) - int(
@@ -147,20 +167,24 @@ class Wam(nn.Module):
                 )
                 mask = step <= BLOCK * token_plans(noisy.plans, values)[:, None]
             angles = self.plan_targets(angles, noisy.plans, 0).flatten(0, 1)
-            return dit.prepare(dit.embed(values), noisy.sigma, angles, conditioning, mask)
+            tokens = dit.embed(values) if added is None else dit.embed(values) + added
+            return dit.prepare(tokens, noisy.sigma, angles, conditioning, mask)
 
         anchors = newest_frame(latents)
         clean = latents.new_zeros(1, 1)
         x = self.video.embed(torch.cat([latents, anchors], -1))
+        glances = None
         if newest is not None and self.stem:
-            x = x + self.stem_features(newest)
+            stem_tokens = self.stem_features(newest)
+            x = x + stem_tokens
+            glances = self.glances(stem_tokens, state, action.plans) if self.glance else None
         groups: dict[int, tuple[Hidden, Sequence[int]]] = {}
         if recall is not None:
             groups[HISTORY] = self.video.prepare(recall[0][:, None], clean, None, task), [-1]
         angles = self.video_angles[: x.shape[1]].flatten(0, 1)
         groups[CLEAN_LATENT] = self.video.prepare(x, clean, angles, task), range(x.shape[1])
         groups[NOISY_ACTION] = (
-            embed_noisy(self.action, action, action.values, self.action_angles),
+            embed_noisy(self.action, action, action.values, self.action_angles, glances),
             action.plans,
         )
         if video is not None:

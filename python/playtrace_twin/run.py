@@ -16,7 +16,7 @@ from .files import load_file
 from .loss import shift
 from .model import BLOCK, Noisy, Wam
 
-NEWEST_VERSION = 5
+NEWEST_VERSION = 6
 # A pointer's coordinate also comes as waves with so many periods across the picture.
 POINTER_PERIODS = (1, 4)
 # Modules and tensors cannot share a name in PyTorch, or nest under a name that they lack.
@@ -26,6 +26,7 @@ RENAMED = {
     "video.skips.": "video_skips.",
     "action.head.": "action_head.",
     "latent.": "latent_",
+    "decoder.places": "decoder_places",
 }
 
 
@@ -133,7 +134,7 @@ def open_run(folder: str | PathLike[str], device: str = "cpu") -> Run:
     )
     config = manifest["config"]
     model = Wam(config, actions, text, state)
-    autoencoder = Autoencoder(config["autoencoder"]["width"], config["autoencoder"]["channels"])
+    autoencoder = Autoencoder(config)
     fill(model, stored, device)
     fill(autoencoder, load_file(path / "autoencoder.safetensors"), device)
     tasks = {}

@@ -68,7 +68,9 @@ def main() -> None:
             from .collect import collect
 
             seeds = range(args.seed, args.seed + args.episodes)
-            scores = collect(args.scenario, args.policy, seeds, args.maps, args.out, args.hide_slips)
+            scores = collect(
+                args.scenario, args.policy, seeds, args.maps, args.out, args.hide_slips
+            )
             results.write(json.dumps(scores).encode() + b"\n")
     except ModuleNotFoundError as error:
         remedy = f"run scripts/setup, or `{sys.executable} -m pip install {error.name}`"

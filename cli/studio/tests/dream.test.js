@@ -159,7 +159,7 @@ test("a dream begins from a corpus, images or an old file, takes a gamepad, and 
   const old = fs.readFileSync(path.join(TESTBED, "fixtures/v1/tree.dream.json"), "utf8");
   const files = {
     "is damaged": old.slice(0, 500),
-    "is too new": old.replace('"version":1', '"version":2'),
+    "is too new": old.replace('"version":1', '"version":3'),
     "with its own run": old.replace('"side":32', '"side":64'),
   };
   for (const [words, text] of Object.entries(files)) {

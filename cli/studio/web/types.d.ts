@@ -478,7 +478,7 @@ interface Lasi {
 
 interface Examples {
   rate: number;
-  side: number;
+  size: string;
   steps_per_frame: number;
   axes: string[];
   windows: {
@@ -513,7 +513,7 @@ interface ModelInfo {
   tokenizer: string;
   /** A hash of the checkpoint. */
   weights: string;
-  side: number;
+  size: string;
   context: number;
   rate: number;
   stride: number;

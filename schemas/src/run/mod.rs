@@ -58,7 +58,7 @@ pub struct Header {
 impl Document for Header {
     const FILE: &'static str = folder::RUN_FILE;
     const FORMAT: &'static str = "playtrace-run";
-    const VERSION: u32 = 5;
+    const VERSION: u32 = 6;
     const CHECKSUM_SINCE: Option<u32> = Some(3);
 }
 

@@ -35,6 +35,9 @@ pub trait Settings: Clone + PartialEq + Serialize + DeserializeOwned {
     /// Checks the family's own settings.
     fn validate(&self) -> Result<()>;
 
+    /// Takes the kind of autoencoder from the `parent` of a fine-tuning, whatever the preset has.
+    fn keep_autoencoder_of(&mut self, _parent: &Self) {}
+
     /// Makes absolute the paths that `file` has changed from those in `before`.
     fn resolve_paths(&mut self, before: &Self, file: &Path) -> Result<()>;
 

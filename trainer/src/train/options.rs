@@ -72,6 +72,7 @@ impl TrainOptions {
         // A parent's weights and filters were for its corpora, and its precision for its device.
         config.common_mut().data.clone_from(preset.common().data);
         config.common_mut().compute.precision = preset.common().compute.precision;
+        parent.iter().for_each(|parent| config.keep_autoencoder_of(parent));
 
         let mut config = config.with_file(self.config.as_deref())?.with_filters(&self.filters)?;
         let training = config.common_mut().training;

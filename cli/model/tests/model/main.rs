@@ -1,5 +1,6 @@
 //! The real `playtrace-model` executable, on made-up recordings and a miniature model.
 
+mod comparing;
 mod compute;
 mod conditions;
 mod cuda_wheels;
@@ -9,8 +10,10 @@ mod idm;
 mod pointer;
 mod processes;
 mod resuming;
+mod shapes;
 mod sharing;
 mod simulator;
+mod teaching;
 mod train;
 mod twin;
 mod unlogged;

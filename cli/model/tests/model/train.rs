@@ -105,7 +105,8 @@ fn mistakes_are_explained_and_nothing_is_overwritten() {
 fn a_run_of_each_version_evaluates_resumes_plays_and_is_fine_tuned() {
     let lab = Lab::new();
     // The stored run of version 4 is of a pointer game, and is tested with those.
-    for (version, corpus) in [("v1", "v1"), ("v2", "v2"), ("v3", "v3"), ("v5", "v4")] {
+    for (version, corpus) in [("v1", "v1"), ("v2", "v2"), ("v3", "v3"), ("v5", "v4"), ("v7", "v4")]
+    {
         let corpus = format!("{corpus}/corpus");
         lab.copy_fixture(&corpus, &corpus);
         let run = format!("{version}/run");

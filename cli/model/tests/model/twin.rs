@@ -29,7 +29,8 @@ fn assert_twin_agrees(lab: &Lab, run: &str) {
 fn the_twin_has_our_outputs_losses_and_gradients_with_every_setting() {
     let lab = Lab::new();
     lab.curate_with_task("lefty", "walk to the left", &[key_down("KeyA")], "corpus");
-    let others = "model.mask = 'joint'\nmodel.stem = 2\nmodel.per_mode_heads = false\n\
+    let others = "model.mask = 'joint'\nmodel.stem = 2\nmodel.glance = 8\nloss.pure_noise = 0.5\n\
+                  model.per_mode_heads = false\n\
                   model.frame_stride = 4\nhistory.dropout = 0.7\nweight_averaging = 0.9";
     let fewer = "model.plan = 8\nloss.video_plans = 2\nloss.video = 0.5\nhistory.memory = 'none'\n\
                  text.encoder = 'none'";
@@ -37,13 +38,17 @@ fn the_twin_has_our_outputs_losses_and_gradients_with_every_setting() {
         lab.train(&format!("corpus --out {run} --steps 30"), changes);
         assert_twin_agrees(&lab, run);
     }
+    let wide = MINIATURE.replace("picture = 32", "picture = '48x32'");
+    lab.write("wide.toml", wide.replace("width = 4,", "width = 4, blocks = 2,"));
+    lab.run("train corpus --out wide --steps 30 --config wide.toml");
+    assert_twin_agrees(&lab, "wide");
 }
 
 #[test]
 #[ignore = "needs PyTorch: run scripts/test-twin"]
 fn the_twin_opens_a_run_of_each_version() {
     let lab = Lab::new();
-    for version in ["v1", "v2", "v3", "v4", "v5"] {
+    for version in ["v1", "v2", "v3", "v4", "v5", "v7"] {
         lab.copy_fixture(&format!("{version}/run"), version);
         assert_twin_agrees(&lab, version);
     }

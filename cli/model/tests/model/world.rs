@@ -2,7 +2,7 @@
 
 use super::{simulator::steps_held, *};
 
-const MINIATURE_WORLD: &str = "
+pub const MINIATURE_WORLD: &str = "
     picture = 32
     eval = { clips = 12, frames = 4 }
     tokenizer.width = 4

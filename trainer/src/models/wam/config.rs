@@ -76,6 +76,8 @@ pub struct ModelConfig {
     #[serde(default)]
     pub stem: i64,
     #[serde(default)]
+    pub glance: i64,
+    #[serde(default)]
     pub mask: Mask,
     #[serde(default = "version_1::plan")]
     pub plan: usize,
@@ -135,6 +137,8 @@ pub struct StateConfig {
 pub struct LossConfig {
     pub video: f64,
     pub video_plans: usize,
+    #[serde(default)]
+    pub pure_noise: f64,
 }
 
 mod version_1 {
@@ -160,7 +164,7 @@ mod version_1 {
     }
 
     pub fn loss() -> LossConfig {
-        LossConfig { video: 1.0, video_plans: PLANS }
+        LossConfig { video: 1.0, video_plans: PLANS, pure_noise: 0.0 }
     }
 
     pub fn plan() -> usize {
@@ -213,8 +217,8 @@ impl Settings for Config {
         ("base", include_str!("../../../presets/base.toml")),
     ];
     const NUMBER_RANGES: NumberRanges = NumberRanges {
-        non_negative: &["model.stem", "loss.video", "autoencoder.perceptual"],
-        shares: &["history.dropout", "text.dropout", "state.dropout"],
+        non_negative: &["model.stem", "model.glance", "loss.video", "autoencoder.perceptual"],
+        shares: &["history.dropout", "text.dropout", "state.dropout", "loss.pure_noise"],
     };
 
     fn common(&self) -> CommonSettings<'_> {
@@ -241,6 +245,12 @@ impl Settings for Config {
         [STEPS; 2]
     }
 
+    fn keep_autoencoder_of(&mut self, Self { autoencoder: kept, .. }: &Self) {
+        self.autoencoder.blocks = kept.blocks;
+        self.autoencoder.background = kept.background;
+        self.autoencoder.pretrained.clone_from(&kept.pretrained);
+    }
+
     fn resolve_paths(&mut self, before: &Self, file: &Path) -> Result<()> {
         if self.text != before.text {
             self.text.encoder = text::resolve(&self.text.encoder, file)?;
@@ -258,7 +268,7 @@ impl Settings for Config {
 
     fn validate(&self) -> Result<()> {
         let ModelConfig { head_size, mask, plan, frame_stride, .. } = self.model;
-        let LossConfig { video, video_plans } = self.loss;
+        let LossConfig { video, video_plans, .. } = self.loss;
         ensure_divisible(self.picture, CELL * PATCH)?;
         ensure!(
             head_size >= 6 && head_size % 2 == 0,
@@ -267,6 +277,10 @@ impl Settings for Config {
         ensure!([BLOCK, 2 * BLOCK].contains(&plan), "model.plan must be 8 or 16");
         ensure!([2, 4, 8].contains(&frame_stride), "model.frame_stride must be 2, 4 or 8");
         ensure!(self.history.segments > RECENT_SEGMENTS, "history.segments must be 3 or more");
+        ensure!(
+            self.model.glance == 0 || self.model.stem > 0,
+            "model.glance needs a model.stem above 0"
+        );
         ensure!(video_plans <= PLANS, "loss.video_plans must be 1, 2 or 3");
         ensure!(
             mask == Mask::Decoupled || video > 0.0 && video_plans == PLANS,

@@ -94,11 +94,14 @@ fn token_groups(config: &Config, shape: Shape) -> [TokenGroup; 4] {
     ]
 }
 
-/// Counts the products of the stem, and of pooling the history.
+/// Counts the products of the stem and the glance, and of pooling the history.
 fn input_products(config: &Config) -> f64 {
     let [latent, values] = [config.grid().count(), config.token_values()].map(|size| size as f64);
     let [stem, width] = [config.model.stem, config.model.video.width].map(|size| size as f64);
     // For one token, the convolutions have 64, 16 and 1 positions, and each a kernel of 4 × 4.
     let convolutions = 16.0 * stem * (64.0 * 3.0 + 16.0 * 2.0 * stem + 2.0 * width);
-    latent * (PLANS as f64 * convolutions + (config.segments() * BLOCKS) as f64 * values * width)
+    let hidden = config.model.glance as f64;
+    let glance = hidden * (latent * width + hidden + config.model.action.width as f64);
+    let pooling = (config.segments() * BLOCKS) as f64 * latent * values * width;
+    PLANS as f64 * (latent * convolutions + glance) + pooling
 }

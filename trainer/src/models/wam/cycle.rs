@@ -19,13 +19,14 @@ pub struct Cycle {
     cache: KvCache,
     mask: BlockMask,
     task_and_state: Option<Tensor>,
+    glance: Option<Tensor>,
     /// The newest frame, repeated to fill a latent: `[B, 1, T, values]`.
     pub(super) anchor: Tensor,
     /// The plan that begins at the newest latent.
     plan: usize,
 }
 
-map_tensors!(Cycle { cache, mask, task_and_state, anchor; plan });
+map_tensors!(Cycle { cache, mask, task_and_state, glance, anchor; plan });
 
 /// Builds the cycles of one task, latent by latent.
 pub struct Observer {
@@ -68,12 +69,14 @@ impl Observer {
         };
         let anchor = window::newest_frame(latent);
         let frames = frame.map(|frame| frame.unsqueeze(1));
-        let tokens = model.embed_clean(history.as_ref(), latent, &anchor, frames.as_ref());
+        let newest_state = state.map(|state| state.narrow(1, -1, 1));
+        let (stem_tokens, glance) = model.look(frames.as_ref(), newest_state.as_ref());
+        let tokens = model.embed_clean(history.as_ref(), latent, &anchor, stem_tokens);
         let sequence = model.clean_sequence(history.is_some(), plan..plan + 1);
         let pass = CachedPass::new(vec![sequence], latent.size()[0], cache.as_ref(), &mask);
         pass.run(&[tokens], |_, layer| self.contexts[layer].share());
         let task_and_state = model.append_state(self.task.as_ref(), state);
-        self.cycle = Some(Cycle { cache: pass.cache, mask, task_and_state, anchor, plan });
+        self.cycle = Some(Cycle { cache: pass.cache, mask, task_and_state, glance, anchor, plan });
     }
 
     pub fn cycle(&self) -> &Cycle {
@@ -85,7 +88,7 @@ impl Observer {
 /// noisy values, for each of several steps.
 pub struct Predictor<'a> {
     model: &'a Wam,
-    anchor: &'a Tensor,
+    cycle: &'a Cycle,
     pass: CachedPass<'a>,
     /// These are for the actions, and then for any video.
     contexts: Vec<(Context, Vec<LayerContext>)>,
@@ -113,13 +116,13 @@ impl<'a> Predictor<'a> {
             contexts.push((context, layers));
         }
         let pass = CachedPass::new(sequences, samples, Some(&cycle.cache), &cycle.mask);
-        Self { model, anchor: &cycle.anchor, pass, contexts }
+        Self { model, cycle, pass, contexts }
     }
 
     /// `action` and `video` are noisy values, `[samples, blocks, T, values]`.
     pub fn predict(&self, step: i64, action: &Tensor, video: Option<&Tensor>) -> Output {
-        let Self { model, anchor, pass, contexts } = self;
-        let mut tokens = vec![model.action.embed(action)];
+        let Self { model, cycle: Cycle { anchor, glance, .. }, pass, contexts } = self;
+        let mut tokens = vec![model.embed_actions(action, glance.as_ref())];
         tokens.extend(video.map(|video| model.embed_video(video, anchor)));
         let mut x = pass.run(&tokens, |sequence, layer| contexts[sequence].1[layer].at_step(step));
         let video = video.map(|video| {

@@ -28,6 +28,7 @@ pub fn check_sizes(parent: &Run, config: &Config) -> Result<()> {
             ("model.action.width", model.action.width),
             ("model.action.feed_forward", model.action.feed_forward),
             ("model.stem", model.stem),
+            ("model.glance", model.glance),
         ]
     };
     for ((name, new), (_, old)) in sizes(config).into_iter().zip(sizes(&parent.manifest.config)) {
@@ -70,7 +71,9 @@ pub fn load_pretrained(
         let stored = stored.to(weight.device());
         match &**name {
             "action.input.weight" => copy_by_name(&stored, weight, 1, &actions),
-            "context.state.weight" => copy_by_name(&stored, weight, 1, &state),
+            "context.state.weight" | "glance.state.weight" => {
+                copy_by_name(&stored, weight, 1, &state)
+            }
             _ if name.starts_with("action.head.") => copy_by_name(&stored, weight, 0, &actions),
             _ if name.starts_with("context.text.") && old_text != new_text => {}
             _ => weight.detach().copy_(&stored),

@@ -28,6 +28,9 @@ const MODE_LOSS_WEIGHT: f64 = 0.05;
 const HISTORY_LOSS_WEIGHT: f64 = 0.5;
 /// The shift moves noise levels toward 1, where the choice of what to do is made.
 const SHIFT: f64 = 5.0;
+/// A plan of pure noise gives nothing of its actions away, so the model must read them from what it
+/// sees. The paper gives such a plan no weight.
+const PURE_NOISE_WEIGHT: f64 = 2.0;
 
 impl Wam {
     /// Returns the losses in the order of [`LOSS_NAMES`]. `totals` are from [`Totals::divisors`].
@@ -80,7 +83,11 @@ impl Wam {
             (errors * &is_known).sum(Kind::Float) / (&steps * dimensions)
         };
         let predicted = output.routed(&modes.gt(0.0));
-        let errors = (predicted - action_velocity).square() * loss_weight(&action.sigma);
+        let mut weights = loss_weight(&action.sigma);
+        if self.config.loss.pure_noise > 0.0 {
+            weights += action.sigma.ge(1.0).unsqueeze(-1).unsqueeze(-1) * PURE_NOISE_WEIGHT;
+        }
+        let errors = (predicted - action_velocity).square() * weights;
         let has_motion = self.plan_targets(&batch.has_motion, &ALL_PLANS);
         let mouse = errors.slice(3, 0, MOTION_AXES as i64, 1) * has_motion;
         let pad = errors.slice(3, MOTION_AXES as i64, self.shape.continuous, 1);
@@ -226,8 +233,16 @@ impl TrainingNoise {
                 noise: per_window(&mut randoms, &shape, |random, _| random::normal_scalar(random)),
             }
         };
-        let action = flow_noise(PLANS, BLOCK as i64, shape.actions);
+        let mut action = flow_noise(PLANS, BLOCK as i64, shape.actions);
         let video = flow_noise(video_plans.len(), config.grid().count(), config.token_values());
+        if config.loss.pure_noise > 0.0 {
+            let is_pure = per_window(&mut randoms, &[PLANS as i64], |random, _| {
+                f32::from(random.random_bool(config.loss.pure_noise))
+            });
+            let blocks = config.blocks_per_plan() as i64;
+            action.uniform =
+                action.uniform.maximum(&is_pure.repeat_interleave_self_int(blocks, 1, None));
+        }
         let cycles = vector(cycles.into_iter().map(|count| count as i64));
         Self { video_plans, video, action, keeps, cycles }
     }
@@ -291,6 +306,7 @@ mod tests {
     use tch::Device;
 
     use super::*;
+    use crate::config::Settings;
 
     #[test]
     fn the_weight_has_mean_one_and_vanishes_at_both_ends() {
@@ -298,5 +314,17 @@ mod tests {
         let weights = loss_weight(&shift(&uniform)).flatten(0, -1);
         assert!((weights.mean(Kind::Double).double_value(&[]) - 1.0).abs() < 2e-3);
         assert!([0, 10_000].iter().all(|&end| weights.double_value(&[end]).abs() < 1e-12));
+    }
+
+    #[test]
+    fn the_share_of_plans_that_is_asked_for_is_pure_noise_in_both_blocks() {
+        let config = Config::miniature().with_changes("loss.pure_noise = 0.3").unwrap();
+        let shape = Shape { actions: 3, continuous: 2, text: 0, state: 0 };
+        let random = |index| random::stream(0, random::Purpose::Window, index);
+        let windows = (1..=400).map(|index| (random(index), 0)).collect();
+        let noise = TrainingNoise::draw(&config, shape, &mut random(0), windows);
+        let [first, second] = split(&shift(&noise.action.uniform).ge(1.0).view([-1, 2]), 1);
+        assert_eq!(first, second);
+        assert!((first.mean(Kind::Double).double_value(&[]) - 0.3).abs() < 0.04);
     }
 }

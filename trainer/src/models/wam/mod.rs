@@ -18,6 +18,7 @@ mod cycle;
 mod dit;
 pub mod eval;
 mod fine_tune;
+mod glance;
 pub mod held_out;
 mod history;
 mod layer;

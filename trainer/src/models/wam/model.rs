@@ -12,6 +12,7 @@ use super::{
     attention::{Sequence, TrainingPass},
     config::Config,
     dit::{CONDITIONING_WIDTH, Dit, DitConfig, sinusoids},
+    glance::Glance,
     history::{self, History, HistoryEncoder},
     layer::{Conditioning, Context, LayerConfig},
     mask::{BlockMask, Role, Span, hide_last_keys, total_tokens},
@@ -43,6 +44,7 @@ pub struct Wam {
     pub shape: Shape,
     pub history: Option<HistoryEncoder>,
     stem: Option<Stem>,
+    glance: Option<Glance>,
     text_input: Option<Linear>,
     state_input: Option<Linear>,
     rope: Rope,
@@ -132,6 +134,7 @@ impl Wam {
             video_skips: p.linear("video.skips", model.video.width, 2, 0.0),
             stem: (model.stem > 0).then(|| Stem::new(p, model.stem, model.video.width)),
             history: (config.segments() > 0).then(|| HistoryEncoder::new(p, config)),
+            glance: (model.glance > 0).then(|| Glance::new(p, config, shape)),
             rope: Rope::new(model, config.grid(), p.device),
             config: config.clone(),
             params,
@@ -176,9 +179,13 @@ impl Wam {
             self.clean_sequence(history.is_some(), 0..PLANS),
             self.action_sequence(&ALL_PLANS),
         ];
+        let newest_states = state.as_ref().map(|state| state.slice(1, 0, None, BLOCK as i64));
+        let (stem_tokens, glances) = self.look(*frames, newest_states.as_ref());
+        let blocks = self.blocks_per_plan() as i64;
+        let glances = glances.map(|own| own.repeat_interleave_self_int(blocks, 1, None));
         let mut tokens = vec![
-            self.embed_clean(*history, latents, &anchors, *frames),
-            self.action.embed(&action.values),
+            self.embed_clean(*history, latents, &anchors, stem_tokens),
+            self.embed_actions(&action.values, glances.as_ref()),
         ];
         let mut contexts = vec![
             self.clean_context(task.as_ref()),
@@ -222,6 +229,23 @@ impl Wam {
         (task.is_some() || state.is_some()).then(|| cat(task.into_iter().chain(&state), 1))
     }
 
+    /// Returns the stem's tokens and the glance for each plan, as far as the model has those parts.
+    /// `frames` and `states` are each plan's newest.
+    pub(super) fn look(
+        &self,
+        frames: Option<&Tensor>,
+        states: Option<&Tensor>,
+    ) -> (Option<Tensor>, Option<Tensor>) {
+        let tokens = self.stem.as_ref().zip(frames).map(|(stem, frames)| stem.forward(frames));
+        let glance = self.glance.as_ref().zip(tokens.as_ref());
+        let glances = glance.map(|(glance, tokens)| glance.forward(tokens, states));
+        (tokens, glances)
+    }
+
+    pub(super) fn embed_actions(&self, values: &Tensor, glances: Option<&Tensor>) -> Tensor {
+        glances.into_iter().fold(self.action.embed(values), |tokens, glances| tokens + glances)
+    }
+
     /// Embeds any history and then `latents`, as one group: `[B, 1, N, W]`. Each latent comes with
     /// its anchor, which is the newest frame that it may see. The paper needs no anchor: its
     /// pretrained video model can already copy a scene forward.
@@ -230,11 +254,11 @@ impl Wam {
         history: Option<&History>,
         latents: &Tensor,
         anchors: &Tensor,
-        frames: Option<&Tensor>,
+        stem_tokens: Option<Tensor>,
     ) -> Tensor {
         let mut tokens = self.embed_video(latents, anchors); // [B, count, T, W]
-        if let Some((stem, frames)) = self.stem.as_ref().zip(frames) {
-            tokens += stem.forward(frames);
+        if let Some(stem_tokens) = stem_tokens {
+            tokens += stem_tokens;
         }
         let history = history.map(|history| history.tokens.share());
         join(history.into_iter().chain([tokens.flatten(1, 2)]), 1).unsqueeze(1)

@@ -163,6 +163,11 @@ impl Settings for Config {
         Ok(())
     }
 
+    fn keep_autoencoder_of(&mut self, Self { tokenizer: kept, .. }: &Self) {
+        self.tokenizer.blocks = kept.blocks;
+        self.tokenizer.background = kept.background;
+    }
+
     fn resolve_paths(&mut self, before: &Self, file: &Path) -> Result<()> {
         if self.tokenizer.encoder != before.tokenizer.encoder {
             self.tokenizer.encoder =

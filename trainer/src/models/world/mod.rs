@@ -18,6 +18,7 @@ mod run;
 mod tokenizer;
 mod training;
 
+pub use config::Config;
 pub use eval::{Comparison, Evaluation, FeatureEncoder};
 pub use policy::WorldPolicy;
 pub use run::World;

@@ -2,7 +2,7 @@
 
 import { h } from "../../lib/dom.js";
 import { plural } from "../../lib/format.js";
-import { paint, squareCanvas } from "./canvas.js";
+import { frameCanvas, paint } from "./canvas.js";
 import { otherModel } from "./tree.js";
 
 /** @import { Tree } from "./tree.js" */
@@ -14,14 +14,14 @@ const thumbnails = new WeakMap();
 
 /**
  * @param {Tree} tree
- * @param {number} side
+ * @param {string} size
  * @param {string} model The current model. The frames of any other model are marked.
  */
-export function branchRows(tree, side, model) {
+export function branchRows(tree, size, model) {
   return tree.branches().map(({ nodes, depth }) => {
     const [{ parent }] = nodes;
     const shown = sample(nodes, tree.current).map((node) => {
-      const picture = thumbnails.get(node) ?? paint(squareCanvas(side), node.rgb);
+      const picture = thumbnails.get(node) ?? paint(frameCanvas(size), node.rgb);
       thumbnails.set(node, picture);
       const attributes = {
         class: otherModel(node, model) ? "foreign" : node.origin,

@@ -1,6 +1,7 @@
-// Converts between canvases and a world model's frames, which are squares of RGB in base64.
+// Converts between canvases and a world model's frames, which are rows of RGB in base64.
 
 import { context2d, h } from "../../lib/dom.js";
+import { parseSize } from "../../lib/size.js";
 
 /**
  * @param {HTMLCanvasElement} canvas It must have the frame's size.
@@ -16,9 +17,10 @@ export function paint(canvas, rgb) {
   return canvas;
 }
 
-/** @param {number} side */
-export function squareCanvas(side) {
-  return h("canvas", { width: side, height: side });
+/** @param {string} size As in `640x360`. */
+export function frameCanvas(size) {
+  const [width, height] = parseSize(size);
+  return h("canvas", { width, height });
 }
 
 /** @param {HTMLCanvasElement} canvas */
@@ -35,7 +37,9 @@ export function readRgb(canvas) {
  */
 export function drawImage(canvas, image, box = [0, 0, 1, 1]) {
   const context = context2d(canvas);
-  const [left, top, width, height] = box.map((fraction) => fraction * canvas.width);
+  const [left, top, width, height] = box.map(
+    (fraction, index) => fraction * (index % 2 ? canvas.height : canvas.width),
+  );
   context.imageSmoothingQuality = "high";
   context.drawImage(image, left, top, width, height);
   return canvas;

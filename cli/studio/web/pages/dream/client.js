@@ -1,6 +1,7 @@
 // The client of a world model, which generates frames and adds them to a tree.
 
 import { Conflict, post } from "../../lib/api.js";
+import { countPixels } from "../../lib/size.js";
 import { InputCapture } from "./input.js";
 import { ancestry, readSaved } from "./tree.js";
 
@@ -53,8 +54,8 @@ export class ModelClient extends EventTarget {
    * @param {number} step
    */
   async beginInCorpus(corpus, id, step) {
-    const { context, side, axes } = this.info;
-    const request = { in: corpus, id, step, context, side, axes, frame_rate: this.frameRate };
+    const { context, size, axes } = this.info;
+    const request = { in: corpus, id, step, context, size, axes, frame_rate: this.frameRate };
     await this.addFrames(null, await post("prompt", request), "real");
   }
 
@@ -70,7 +71,7 @@ export class ModelClient extends EventTarget {
 
   /** @param {File} file */
   async open(file) {
-    const saved = await readSaved(file, this.info.side);
+    const saved = await readSaved(file, this.info.size);
     if (saved.tokenizer !== this.info.tokenizer) await this.retokenize(saved.frames);
     this.#checkRoom(saved.frames.length);
     this.tree.add(saved);
@@ -176,7 +177,7 @@ export class ModelClient extends EventTarget {
    */
   #checkRoom(more) {
     // A saved frame has its pixels in base64, its tokens, and its input.
-    const charactersPerFrame = 4.1 * this.info.side ** 2 + 400;
+    const charactersPerFrame = 4.1 * countPixels(this.info.size) + 400;
     const count = this.tree.branches().reduce((sum, { nodes }) => sum + nodes.length, more);
     if (count * charactersPerFrame > MAX_CHARACTERS)
       throw new Error("A tree can hold no more frames. Save it, and delete a branch.");

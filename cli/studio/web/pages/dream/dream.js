@@ -7,7 +7,7 @@ import { pageUrl, post, postRaw } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import * as format from "../../lib/format.js";
 import { branchRows } from "./branches.js";
-import { drawImage, loadImage, paint, readRgb, squareCanvas } from "./canvas.js";
+import { drawImage, frameCanvas, loadImage, paint, readRgb } from "./canvas.js";
 import { ModelClient } from "./client.js";
 import { PasteTool } from "./paste.js";
 import { Tree, otherModel } from "./tree.js";
@@ -49,13 +49,13 @@ export async function dreamPage(query, signal) {
     fill(
       branches,
       tree.current
-        ? branchRows(tree, info.side, client.name)
+        ? branchRows(tree, info.size, client.name)
         : emptyState("Nothing yet", "Choose “Start from images” to begin."),
     );
   tree.addEventListener("change", draw, { signal });
   draw();
   const rate = format.significant(client.frameRate);
-  const facts = `${info.model.toUpperCase()} at step ${format.count(info.step)} · ${info.side} pixels at ${rate} frames a second`;
+  const facts = `${info.model.toUpperCase()} at step ${format.count(info.step)} · ${info.size} pixels at ${rate} frames a second`;
   const tools = fileTools(client);
   const pasteTool = new PasteTool(client);
   const branchesPanel = h(
@@ -81,7 +81,7 @@ export async function dreamPage(query, signal) {
  */
 async function resumeClient(run, info, signal) {
   const kept = trees.get(run);
-  const fits = kept?.info.side === info.side;
+  const fits = kept?.info.size === info.size;
   if (kept && !fits && !kept.tree.isSaved) {
     saveTree(run, kept.tree, kept.info);
     toast("The run now has pictures of another size, so the earlier tree was saved as a file.");
@@ -109,7 +109,7 @@ function saveTree(run, tree, info) {
  */
 function stage(client, pasteTool, signal) {
   const { tree, info } = client;
-  const picture = squareCanvas(info.side);
+  const picture = frameCanvas(info.size);
   const screen = h("div", { class: "dream-screen" }, picture, pasteTool.layer);
   const slider = h("input", {
     type: "range",
@@ -249,7 +249,7 @@ function fileTools(client) {
     await client.addFrames(
       null,
       images.map((image) => ({
-        rgb: readRgb(drawImage(squareCanvas(info.side), image)),
+        rgb: readRgb(drawImage(frameCanvas(info.size), image)),
         input: IDLE,
       })),
       "real",
@@ -259,8 +259,8 @@ function fileTools(client) {
   const exportVideo = async () => {
     if (!tree.current) return toast("There is no frame yet.");
     const frames = tree.path.map(({ rgb, input }) => ({ rgb, input }));
-    const { side, rate, stride } = info;
-    download(await (await postRaw("video", { side, rate, stride, frames })).blob(), `${name}.mp4`);
+    const { size, rate, stride } = info;
+    download(await (await postRaw("video", { size, rate, stride, frames })).blob(), `${name}.mp4`);
   };
   const anyClip = () => client.beginWithClip(Math.floor(Math.random() * info.clips));
   return h(

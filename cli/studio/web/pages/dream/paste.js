@@ -1,7 +1,7 @@
 // Lets the user place a picture on the screen, and paste it into the newest frames as a new branch.
 
-import { h } from "../../lib/dom.js";
-import { drawImage, loadImage, paint, readRgb, squareCanvas } from "./canvas.js";
+import { context2d, h } from "../../lib/dom.js";
+import { drawImage, frameCanvas, loadImage, paint, readRgb } from "./canvas.js";
 import { ancestry } from "./tree.js";
 
 /** @import { ModelClient } from "./client.js" */
@@ -24,8 +24,8 @@ export class PasteTool {
   /** @param {ModelClient} client */
   constructor(client) {
     this.client = client;
-    const { side, context } = client.info;
-    this.layer = squareCanvas(side);
+    const { size, context } = client.info;
+    this.layer = frameCanvas(size);
     Object.assign(this.layer, {
       className: "layer",
       hidden: true,
@@ -85,17 +85,17 @@ export class PasteTool {
 
   #draw() {
     // Setting a canvas's size clears it.
-    this.layer.width = this.layer.height;
+    context2d(this.layer).clearRect(0, 0, this.layer.width, this.layer.height);
     this.#drawOn(this.layer);
   }
 
   /** @param {HTMLCanvasElement} canvas */
   #drawOn(canvas) {
     if (!this.#image) return canvas;
-    const { width, height } = this.#image;
-    const sides = [width, height].map(
-      (side) => (this.#size.valueAsNumber / 100) * (side / Math.max(width, height)),
-    );
+    // The image keeps its shape, and at 100% it just fits in the frame.
+    const shares = [this.#image.width / canvas.width, this.#image.height / canvas.height];
+    const scale = this.#size.valueAsNumber / 100 / Math.max(...shares);
+    const sides = shares.map((share) => share * scale);
     return drawImage(canvas, this.#image, [
       ...this.#centre.map((centre, axis) => centre - sides[axis] / 2),
       ...sides,
@@ -109,7 +109,7 @@ export class PasteTool {
     const nodes = ancestry(tree.current, count);
     const edited = nodes.map(({ rgb, input }) => ({
       input,
-      rgb: readRgb(this.#drawOn(paint(squareCanvas(info.side), rgb))),
+      rgb: readRgb(this.#drawOn(paint(frameCanvas(info.size), rgb))),
     }));
     await this.client.addFrames(nodes[0].parent, edited, "edited");
     this.close();

@@ -1,7 +1,9 @@
 // The tree of frames that follow from one another, and the file in which it is saved.
 
+import { countPixels } from "../../lib/size.js";
+
 const FORMAT = "playtrace-dream";
-const VERSION = 1;
+const VERSION = 2;
 
 /** The tree fires `change` when a frame is added, removed or chosen. */
 export class Tree extends EventTarget {
@@ -79,7 +81,7 @@ export class Tree extends EventTarget {
   }
 
   /** @param {ModelInfo} info */
-  toText({ tokenizer, side }) {
+  toText({ tokenizer, size }) {
     const nodes = this.nodes();
     const indices = new Map(nodes.map((node, index) => [node, index]));
     const indexOf = (/** @type {DreamNode | null} */ node) => node && indices.get(node);
@@ -91,7 +93,7 @@ export class Tree extends EventTarget {
       tokens,
       rgb,
     }));
-    const header = { format: FORMAT, version: VERSION, tokenizer, side };
+    const header = { format: FORMAT, version: VERSION, tokenizer, size };
     return JSON.stringify({ ...header, current: indexOf(this.current), frames });
   }
 
@@ -141,10 +143,10 @@ function firstChildChain(node) {
 
 /**
  * @param {File} file
- * @param {number} side
+ * @param {string} size
  * @returns {Promise<SavedDream>}
  */
-export async function readSaved(file, side) {
+export async function readSaved(file, size) {
   const bytes = new Uint8Array(await file.arrayBuffer());
   const encoding = { 255: "utf-16le", 254: "utf-16be" }[bytes[0]];
   const saved = await Promise.resolve(new TextDecoder(encoding).decode(bytes))
@@ -153,15 +155,17 @@ export async function readSaved(file, side) {
   const damaged = new Error(`${file.name} is damaged, or is no saved tree. Choose another file.`);
   if (saved?.format !== FORMAT) throw damaged;
   if (saved.version > VERSION) throw new Error(`${file.name} is too new. Upgrade playtrace.`);
-  if (saved.side !== side) {
+  // Version 1 has the side of a square.
+  const savedSize = saved.size ?? `${saved.side}x${saved.side}`;
+  if (savedSize !== size) {
     throw new Error(
-      `${file.name} has pictures of ${saved.side} pixels, and this model of ${side}. Open it with its own run.`,
+      `${file.name} has pictures of ${savedSize} pixels, and this model of ${size}. Open it with its own run.`,
     );
   }
   /** @type {(frame: SavedDream["frames"][number] | null, index: number) => boolean} */
   const isValid = (frame, index) =>
     typeof frame?.rgb === "string" &&
-    frame.rgb.length === 4 * side * side &&
+    frame.rgb.length === 4 * countPixels(size) &&
     /^[A-Za-z0-9+/]*$/.test(frame.rgb) &&
     (frame.parent ?? -1) < index &&
     [frame.tokens, frame.input?.held, frame.input?.mouse, frame.input?.axes].every(Array.isArray);

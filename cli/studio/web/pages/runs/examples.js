@@ -5,6 +5,7 @@ import { lineChart, seriesColour } from "../../components/line-chart.js";
 import { apiUrl, request } from "../../lib/api.js";
 import { context2d, fill, h } from "../../lib/dom.js";
 import { significant } from "../../lib/format.js";
+import { parseSize } from "../../lib/size.js";
 
 const SLOWDOWN = 2;
 
@@ -43,12 +44,13 @@ export async function examplesCard(run, signal) {
  * @param {ImageBitmap} sheet It has a row for each future, and a column for each frame.
  * @param {AbortSignal} signal
  */
-function examplePlayer({ windows, axes, side, rate, steps_per_frame }, sheet, signal) {
+function examplePlayer({ windows, axes, size, rate, steps_per_frame }, sheet, signal) {
   const { length } = windows[0].futures[0].steps;
+  const [width, height] = parseSize(size);
   let chosen = 0;
   let isPlaying = !matchMedia("(prefers-reduced-motion)").matches;
   const screens = windows[0].futures.map(() => ({
-    canvas: h("canvas", { width: side, height: side }),
+    canvas: h("canvas", { width, height }),
     action: h("div", { class: "action" }),
   }));
   const plots = h("div", { class: "stack" });
@@ -58,12 +60,12 @@ function examplePlayer({ windows, axes, side, rate, steps_per_frame }, sheet, si
 
   const draw = () => {
     const step = slider.valueAsNumber;
-    const left = side * Math.floor(step / steps_per_frame);
+    const left = width * Math.floor(step / steps_per_frame);
     windows[chosen].futures.forEach(({ steps }, index) => {
       const { canvas, action } = screens[index];
       const { mode, held, axes: values } = steps[step];
-      const top = side * (chosen * screens.length + index);
-      context2d(canvas).drawImage(sheet, left, top, side, side, 0, 0, side, side);
+      const top = height * (chosen * screens.length + index);
+      context2d(canvas).drawImage(sheet, left, top, width, height, 0, 0, width, height);
       const keys = held.map((key) => h("kbd", {}, key));
       const motion = values.slice(0, 2).map((value) => significant(Math.round(value) || 0));
       fill(action, modeChip(mode), h("span", {}, motion.join(", ")), keys);

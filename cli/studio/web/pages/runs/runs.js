@@ -101,7 +101,7 @@ function isWam({ header }) {
 function lossCard(runs) {
   const rows = runs.flatMap(({ metrics }) => metrics);
   const losses = [...new Set(rows.flatMap(Object.keys))].filter(
-    (name) => name.startsWith("loss") && rows.some((row) => row[name]),
+    (name) => /^(loss|validation_loss$)/.test(name) && rows.some((row) => row[name]),
   );
   const panels = losses.map((loss) => {
     const series = runs.map(({ name, metrics }, index) => ({

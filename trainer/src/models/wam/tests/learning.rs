@@ -18,7 +18,15 @@ fn a_step_trains_only_the_head_of_its_mode_and_actions_train_all_that_they_see()
     let [total, _, _, keys, ..] = losses(&model, &batch, &mut seeded(7));
     assert!(reaches(&model, &total, "action.head.gui"));
     assert!(!reaches(&model, &total, "action.head.gameplay"));
-    for part in ["video.input", "stem", "history.gate", "context.text", "context.state"] {
+    for part in [
+        "video.input",
+        "stem",
+        "glance.picture",
+        "glance.state",
+        "history.gate",
+        "context.text",
+        "context.state",
+    ] {
         assert!(reaches(&model, &keys, part), "{part}");
     }
     let shared = scrambled_model("model.per_mode_heads = false");

@@ -36,8 +36,11 @@ fn seeded(seed: u64) -> Random {
 
 fn fresh_model(changes: &str) -> Wam {
     tch::set_num_threads(1);
-    let config =
-        Config::miniature().with_changes("model.stem = 2").unwrap().with_changes(changes).unwrap();
+    let config = Config::miniature()
+        .with_changes("model = { stem = 2, glance = 8 }")
+        .unwrap()
+        .with_changes(changes)
+        .unwrap();
     Wam::new(&config, SHAPE, 1, Device::Cpu)
 }
 

@@ -81,8 +81,10 @@ fn shrinking_takes_only_the_slow_modes_of_motion() {
     let modes = |noise: &Tensor| dct(16).matmul(&noise.flatten(1, 2));
     let expected = modes(&noise);
     let _ = expected.narrow(1, 0, 3).narrow(2, 0, SHAPE.continuous).fill_(0.0);
-    let shrunk = Sampler::new(Method::Shrink).shape_noise(&noise, SHAPE.continuous);
-    assert!(modes(&shrunk).allclose(&expected, 0.0, 1e-5, false));
+    for method in [Method::Shrink, Method::Steady] {
+        let shrunk = Sampler::new(method).shape_noise(&noise, SHAPE.continuous);
+        assert!(modes(&shrunk).allclose(&expected, 0.0, 1e-5, false));
+    }
     let identity = Tensor::eye(16, (Kind::Float, Device::Cpu));
     assert!(dct(16).matmul(&dct(16).tr()).allclose(&identity, 0.0, 1e-5, false));
 }
@@ -101,6 +103,7 @@ fn after_a_block_of_rest_choosing_gives_way_to_a_fair_sample() {
     let rest = Input { held: vec![], mouse: [0.3, -0.6], axes: vec![0.02] };
     let after = |method, last: &Input| Sampler::new(method).after(&[rest.clone(), last.clone()]);
     assert_eq!(after(Method::Choose, &rest).method, Method::Paper);
+    assert_eq!(after(Method::Steady, &rest).method, Method::Paper);
     assert_eq!(after(Method::Shrink, &rest).method, Method::Shrink);
     assert_eq!(Sampler::new(Method::Choose).after(&[]).method, Method::Choose);
     for busy in [

@@ -99,8 +99,9 @@ fn recomputing_changes_nothing_and_bf16_little() {
 #[test]
 fn long_sequences_which_attend_span_by_span_also_equal_play() {
     for mask in ["decoupled", "joint"] {
-        let model =
-            scrambled_model(&format!("picture = 144\nmodel.stem = 0\nmodel.mask = '{mask}'"));
+        let model = scrambled_model(&format!(
+            "picture = 144\nmodel.stem = 0\nmodel.glance = 0\nmodel.mask = '{mask}'"
+        ));
         let enlarge = |latents: &Tensor| {
             let mut shape = latents.size();
             shape[latents.dim() - 2] = 9 * 9;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use playtrace_schemas::{Size, run::Family};
+use playtrace_schemas::run::Family;
 use playtrace_trainer::{DEFAULT_PRESET, Settings, idm};
 use playtrace_util::progress::Collected;
 
@@ -12,8 +12,7 @@ use crate::{lab::Lab, log};
 
 pub fn check(lab: &Lab) -> Result<()> {
     if lab.is_gpu() {
-        let side = idm::Config::preset(DEFAULT_PRESET)?.picture;
-        lab.resize_frames(Size::new(side, side))?;
+        lab.resize_frames(idm::Config::preset(DEFAULT_PRESET)?.picture)?;
     }
     let report = lab.quick_training("idm", Family::Idm, lab.steps)?.run()?;
     losses::judge(lab, &report, None);

@@ -44,7 +44,7 @@ const fn part(name: &'static str, max_seconds: u64, run: fn(&Lab) -> Result<()>)
 }
 
 /// The first part always runs, and the others only if it has found the device.
-pub const PARTS: [Part; 19] = [
+pub const PARTS: [Part; 20] = [
     part("device", 120, device),
     part("autoencoder", 45, autoencoders::autoencoder),
     part("tokenizer", 45, autoencoders::tokenizer),
@@ -63,6 +63,7 @@ pub const PARTS: [Part; 19] = [
     part("kernels", 90, speed::kernels),
     part(TRAINING, 240, wam::train_fully),
     part("eager-twin", 90, |lab| speed::twin(lab, false)),
+    Part { needs_gpu: true, ..part("whamm-paper", 180, world::published_size) },
     Part { needs_gpu: true, ..part("compiled-twin", 480, |lab| speed::twin(lab, true)) },
 ];
 

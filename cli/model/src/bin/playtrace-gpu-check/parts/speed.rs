@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The pictures do not matter to the speed, so the autoencoder is hardly trained.
-const BRIEF: &str = "autoencoder = { frames = 64, training.steps = 2 }\neval_windows = 32\ncompute.cache = 'always'";
+const BRIEF: &str = "autoencoder = { frames = 64, perceptual = 0, training.steps = 2 }\neval_windows = 32\ncompute.cache = 'always'";
 /// The run that the twin is timed on.
 const TIMED_RUN: &str = "speed";
 const SPEED_FILE: &str = "windows-per-second.json";
@@ -114,7 +114,7 @@ fn training<'a>(lab: &'a Lab, name: &str, preset: &str, steps: u64) -> Result<Tr
 }
 
 /// `key` is the field of the report's JSON that takes the figures.
-fn report_speed(key: &str, preset: &str, report: &TrainReport) {
+pub fn report_speed(key: &str, preset: &str, report: &TrainReport) {
     let mut figures = json!({ "preset": preset, "training": report });
     if key == "speed" {
         (figures["eager_twin"], figures["compiled_twin"]) = (Value::Null, Value::Null);

@@ -7,14 +7,23 @@ use playtrace_schemas::{
     protocol::dream::{Frame, Next},
     run::Family,
 };
-use playtrace_trainer::world::{FeatureEncoder, World, WorldPolicy};
+use playtrace_trainer::{
+    Settings,
+    world::{Config, FeatureEncoder, World, WorldPolicy},
+};
 use playtrace_util::progress::Collected;
 
-use super::{losses, wam::play_pictures};
+use super::{losses, speed::report_speed, wam::play_pictures};
 use crate::{lab::Lab, log};
 
 const DRAWN_FRAMES: u64 = 4;
 const PLAYED_ACTIONS: usize = 4;
+const PUBLISHED_PRESET: &str = "paper";
+const PUBLISHED_UPDATES: u64 = 8;
+/// The pictures do not matter to the speed, so the tokenizer is hardly trained.
+const BRIEF: &str = "tokenizer = { frames = 64, perceptual = 0, training.steps = 2 }
+    eval = { clips = 2, frames = 2 }
+    weight_averaging = 0";
 
 pub fn check(lab: &Lab, family: Family) -> Result<()> {
     let training = lab.quick_training(family.name(), family, lab.steps)?;
@@ -48,6 +57,18 @@ pub fn check(lab: &Lab, family: Family) -> Result<()> {
         ))
     });
     losses::compare_with_cpu(lab, family, run)
+}
+
+/// Times the training and the drawing of WHAMM at its published size.
+pub fn published_size(lab: &Lab) -> Result<()> {
+    lab.resize_frames(Config::preset(PUBLISHED_PRESET)?.picture)?;
+    let training = lab.training("whamm-paper", Family::Whamm, PUBLISHED_PRESET, PUBLISHED_UPDATES);
+    let report = training.with(BRIEF).run()?;
+    report_speed("whamm_paper", PUBLISHED_PRESET, &report);
+    let (_, frame_ms) = draw(&mut World::open(report.run.as_ref(), &lab.device)?, true)?;
+    log::figures(serde_json::json!({ "whamm_paper": { "frame_ms": frame_ms } }));
+    log::check("drawing", || Ok(format!("{frame_ms:.1} ms for a frame, from a whole context")));
+    Ok(std::fs::remove_dir_all(&report.run)?)
 }
 
 /// Returns the tokens of a few frames, and the time of the last in milliseconds.

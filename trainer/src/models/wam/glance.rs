@@ -1,0 +1,36 @@
+//! A shortcut from the newest frame and state to a plan's actions. Attention could find the same, but
+//! a small model that starts untrained takes very long to learn where to look.
+
+use tch::Tensor;
+
+use super::{config::Config, model::Shape};
+use crate::nn::{Linear, Mlp, Params, layer_norm};
+
+pub struct Glance {
+    picture: Linear,
+    state: Option<Linear>,
+    output: Mlp,
+}
+
+impl Glance {
+    pub fn new(params: &mut Params, config: &Config, shape: Shape) -> Self {
+        let model = &config.model;
+        let (inputs, hidden) = (config.grid().count() * model.video.width, model.glance);
+        Self {
+            picture: params.linear("glance.picture", inputs, hidden, 1.0),
+            state: (shape.state > 0)
+                .then(|| params.linear("glance.state", shape.state, hidden, 1.0)),
+            output: params.mlp("glance.output", [hidden, hidden, model.action.width], 1.0),
+        }
+    }
+
+    /// Maps the stem's tokens `[B, plans, T, W]`, and the state at each plan's start, to what is added
+    /// to each of that plan's action tokens, `[B, plans, 1, W]`.
+    pub fn forward(&self, stem_tokens: &Tensor, state: Option<&Tensor>) -> Tensor {
+        let mut x = layer_norm(&self.picture.forward(&stem_tokens.relu().flatten(2, 3)));
+        if let Some((layer, state)) = self.state.as_ref().zip(state) {
+            x = x + layer.forward(state);
+        }
+        self.output.forward(&x.gelu("none")).unsqueeze(2)
+    }
+}
