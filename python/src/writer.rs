@@ -55,6 +55,7 @@ impl From<StepArguments> for stepped::StepArguments {
             mode: given.mode,
             state: given.state,
             mark: given.mark,
+            is_cursor_undrawn: false,
             is_input_withheld: false,
         }
     }
@@ -76,7 +77,7 @@ impl Writer {
             let rate = parsed(&rate)?;
             stepped::Writer::create(
                 folder,
-                stepped::Header { rate, game, tester, task, sensitivity, state },
+                stepped::Header { rate, game, tester, task, sensitivity, state, split: None },
             )
         })?;
         Ok(Self { files: Mutex::new(Some(files)), owner: process::id() })

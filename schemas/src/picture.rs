@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 /// A width and height in pixels, written `WxH`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +35,14 @@ impl Size {
         match Written::deserialize(deserializer)? {
             Written::Side(side) => Ok(Self::new(side, side)),
             Written::Size(text) => text.parse().map_err(D::Error::custom),
+        }
+    }
+
+    /// Writes a square as its side, for `#[serde(serialize_with)]`.
+    pub fn side_if_square<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.width == self.height {
+            true => self.width.serialize(serializer),
+            false => self.serialize(serializer),
         }
     }
 

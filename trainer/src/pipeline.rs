@@ -189,9 +189,15 @@ fn fit_model<M: Model>(
         let note = format!("each update takes {passes} passes of up to {windows_per_pass} windows");
         context.progress.note(&note);
     }
-    let load =
-        || Validation::load(model, run, data, plan.windows_per_pass, autocast, context.progress);
-    let validation = context.group.is_leader().then(load).transpose()?.flatten();
+    let mut validation = None;
+    if settings.compute.validate && context.group.is_leader() {
+        // Training can go on without what only the held-out play needs, such as a task's encoder.
+        match Validation::load(model, run, data, plan.windows_per_pass, autocast, context.progress)
+        {
+            Ok(loaded) => validation = loaded,
+            Err(cause) => context.progress.warn(&format!("there is no validation loss: {cause:#}")),
+        }
+    }
     let validate = validation.map(|validation| move || validation.losses());
     let job = Job {
         title: "model",

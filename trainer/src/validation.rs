@@ -46,8 +46,7 @@ impl<'a, M: Model> Validation<'a, M> {
         if spans.is_empty() {
             return Ok(None);
         }
-        let unweighted = Balance { corpora: &[], clips: 0.0, modes: 0.0, inferred: 1.0 };
-        let mixture = &Mixture::new(dataset, &spans, window, unweighted);
+        let mixture = &Mixture::new(dataset, &spans, window, Balance::default());
         let mut load = M::loader(run, WindowSource { dataset, mixture }, None, progress)?;
 
         let batch = run.manifest.global_batch();

@@ -30,7 +30,7 @@ enum Tool {
 fn main() -> anyhow::Result<()> {
     match Tool::parse() {
         Tool::DecodeFrames { corpus } => {
-            let size = Config::preset(DEFAULT_PRESET)?.picture_size();
+            let size = Config::preset(DEFAULT_PRESET)?.picture;
             let terminal = playtrace_cli::terminal::Terminal::default();
             let dataset = Dataset::open(&[corpus], &LoadOptions::default(), &terminal)?;
             dataset.videos.iter().try_for_each(|video| video.store_decoded(size))

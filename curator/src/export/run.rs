@@ -14,7 +14,13 @@ use super::output::Output;
 
 const FILES: [&str; 4] = [MODEL_FILE, AUTOENCODER_FILE, TASKS_FILE, Header::FILE];
 /// These are the places where `run.json` may name an encoder's folder.
-const ENCODERS: [&str; 3] = ["/text/encoder", "/config/text/encoder", "/config/tokenizer/encoder"];
+const ENCODERS: [&str; 5] = [
+    "/config/autoencoder/encoder",
+    "/config/autoencoder/pretrained",
+    "/text/encoder",
+    "/config/text/encoder",
+    "/config/tokenizer/encoder",
+];
 
 #[derive(Debug, Serialize)]
 pub struct RunExportReport {

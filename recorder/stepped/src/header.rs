@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 use playtrace_media::Encoder;
-use playtrace_schemas::{Rate, recording::Manifest};
+use playtrace_schemas::{Rate, corpus::Split, recording::Manifest};
 
 pub struct Header {
     pub rate: Rate,
@@ -15,11 +15,13 @@ pub struct Header {
     pub sensitivity: Option<f64>,
     /// The names of the values of the game's state.
     pub state: Vec<String>,
+    /// The split that the recording must fall in. Its id decides that, and is otherwise left to chance.
+    pub split: Option<Split>,
 }
 
 impl Header {
     pub(crate) fn manifest(self) -> Result<Manifest> {
-        let Self { rate, game, tester, task, sensitivity, state } = self;
+        let Self { rate, game, tester, task, sensitivity, state, split } = self;
         ensure!(
             sensitivity.is_none_or(|degrees| degrees.is_finite() && degrees > 0.0),
             "sensitivity is degrees for one count; give a number above 0"
@@ -27,8 +29,11 @@ impl Header {
         if let Some((_, name)) = (0..).zip(&state).find(|(at, name)| state[..*at].contains(name)) {
             anyhow::bail!("state has {name:?} twice; name each slot once");
         }
+        let mut ids = std::iter::repeat_with(|| uuid::Uuid::new_v4().to_string());
+        let id = ids.find(|id| split.is_none_or(|split| Split::from_id(id) == split));
+        let id = id.expect("the ids never run out");
         Ok(Manifest {
-            id: uuid::Uuid::new_v4().to_string(),
+            id,
             game,
             game_build: None,
             tester,

@@ -22,6 +22,8 @@ pub struct StepArguments {
     pub pad_buttons: Vec<String>,
     pub pad_axes: BTreeMap<String, f64>,
     pub cursor: Option<[f64; 2]>,
+    /// Whether the cursor has only a position. Otherwise the curator draws an arrow there.
+    pub is_cursor_undrawn: bool,
     pub mode: Option<String>,
     pub state: BTreeMap<String, f64>,
     pub mark: bool,
@@ -45,6 +47,7 @@ pub struct Step {
     axes: [f64; PAD_AXES.len()],
     pub uses_pad: bool,
     cursor: Option<[f64; 2]>,
+    is_cursor_undrawn: bool,
     mode: Option<Mode>,
     state: BTreeMap<String, f64>,
     mark: bool,
@@ -101,6 +104,7 @@ impl Step {
             axes,
             uses_pad,
             cursor,
+            is_cursor_undrawn: given.is_cursor_undrawn,
             mode,
             state,
             mark,
@@ -117,7 +121,11 @@ impl Step {
             events.push(EventKind::Geometry { x: 0, y: 0, size });
         }
         if self.cursor.is_some() != before.cursor.is_some() {
-            events.push(EventKind::Cursor(self.cursor.map(|_| Arc::new(arrow_cursor()))));
+            let mut image = arrow_cursor();
+            if self.is_cursor_undrawn {
+                image.rgba.fill(0);
+            }
+            events.push(EventKind::Cursor(self.cursor.map(|_| Arc::new(image))));
         }
         if let Some([x, y]) = self.cursor {
             events.push(EventKind::Pointer {

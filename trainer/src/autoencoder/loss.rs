@@ -16,6 +16,8 @@ pub struct LossWeights<'a> {
     pub perceptual: f64,
     /// The ResNet-18 of the perceptual loss.
     pub encoder: &'a str,
+    /// The table of the settings that these are from, for an error's remedy.
+    pub table: &'a str,
     pub adversarial: f64,
 }
 
@@ -29,13 +31,13 @@ pub struct PictureLoss {
 impl PictureLoss {
     /// Any discriminator's weights are added to `params`, and have the autoencoder's `width`.
     pub fn open(
-        LossWeights { perceptual, encoder, adversarial }: LossWeights,
+        LossWeights { perceptual, encoder, table, adversarial }: LossWeights,
         params: &mut Params,
         width: i64,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let network =
-            (perceptual > 0.0).then(|| PerceptualLoss::open(encoder, params.device, progress));
+        let network = (perceptual > 0.0)
+            .then(|| PerceptualLoss::open(encoder, table, params.device, progress));
         Ok(Self {
             colours: OpponentColours::new(ERROR_WEIGHTS, params.device),
             perceptual: network.transpose()?.map(|network| (network, perceptual)),
@@ -60,14 +62,14 @@ impl PictureLoss {
         let pixels = self.colours.of_rgb(&(fake - real)).abs().mean(Kind::Float);
         let [mut perceptual, mut generator, mut discriminator] =
             [(); 3].map(|()| pixels.zeros_like());
-        let mut total = pixels.shallow_clone();
+        let mut total = pixels.copy();
         if let Some((network, weight)) = &self.perceptual {
             perceptual = network.distance(fake, real);
-            total = total + *weight * &perceptual;
+            total += *weight * &perceptual;
         }
         if let Some((network, weight)) = self.discriminator.as_ref().filter(|_| is_adversarial) {
             [generator, discriminator] = network.losses(real, fake);
-            total = total + *weight * (&generator + &discriminator);
+            total += *weight * (&generator + &discriminator);
         }
         [total, pixels, perceptual, generator, discriminator]
     }

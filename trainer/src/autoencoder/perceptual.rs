@@ -19,7 +19,13 @@ pub struct PerceptualLoss {
 }
 
 impl PerceptualLoss {
-    pub fn open(encoder: &str, device: Device, progress: &dyn Progress) -> Result<Self> {
+    /// `table` holds the settings that name the `encoder`.
+    pub fn open(
+        encoder: &str,
+        table: &str,
+        device: Device,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         let open = || {
             let file = hub::open_weights(encoder, progress)?;
             let folded = |[conv, norm]: &[&str; 2]| {
@@ -34,8 +40,8 @@ impl PerceptualLoss {
         };
         open().with_context(|| {
             format!(
-                "the encoder {encoder} cannot be used (under [tokenizer] or [autoencoder], set encoder \
-                 to a ResNet-18 on Hugging Face or in a folder, or perceptual to 0)"
+                "the encoder {encoder} cannot be used (set {table}.encoder to a ResNet-18 on Hugging \
+                 Face or in a folder, or {table}.perceptual to 0)"
             )
         })
     }

@@ -107,7 +107,7 @@ pub struct CommonSettings<'a> {
     pub weight_averaging: f64,
     /// This is `None` if the family has no autoencoder.
     pub autoencoder: Option<AutoencoderTraining>,
-    /// The most windows or clips that `eval` scores.
+    /// The most windows, clips or steps that `eval` scores.
     pub eval_examples: usize,
     pub data: &'a DataConfig,
     pub training: TrainingConfig,
@@ -149,6 +149,13 @@ pub struct ComputeConfig {
     /// Whether CUDA graphs launch the forward and backward pass.
     #[serde(default)]
     pub graphs: When,
+    /// Whether the validation loss is computed.
+    #[serde(default = "validates")]
+    pub validate: bool,
+}
+
+fn validates() -> bool {
+    true
 }
 
 /// The number of forward and backward passes that a process's batch is split into.

@@ -28,7 +28,9 @@ impl SharedPlay {
         let name = first.folder.display();
         let windows = |run: &Run<M::Manifest>| {
             let fields = run.manifest.common();
-            (fields.rate, fields.config.window_steps(fields.rate))
+            // An inverse dynamics model is scored on whole stretches, whatever its window.
+            let [_, length] = fields.config.window_steps(fields.rate);
+            (fields.rate, (first_family != Family::Idm).then_some(length))
         };
         let mut records = Vec::new();
         for folder in runs {

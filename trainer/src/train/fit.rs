@@ -44,7 +44,7 @@ struct PendingUpdate {
     /// The losses, followed by the gradient's norm.
     measures: Download,
     /// The losses on held-out examples after the update, if they were due.
-    validation: Option<Vec<f32>>,
+    validation: Option<Download>,
     data_wait: Duration,
 }
 
@@ -152,7 +152,7 @@ impl Trainer<'_> {
         let measures = Download::start(measures)?;
         self.log_pending()?;
         let validate = self.job.validate.filter(|_| is_validated(update, training.steps));
-        let validation = validate.map(|validate| tensors::values(&validate()));
+        let validation = validate.map(|validate| Download::start(&validate())).transpose()?;
         self.pending = Some(PendingUpdate { update, measures, validation, data_wait });
         let can_defer = params.device.is_cuda() && update < training.steps;
         if can_defer { Ok(()) } else { self.log_pending() }
@@ -168,6 +168,8 @@ impl Trainer<'_> {
         self.job.context.progress.advance(&format!("loss {:.4}", measures[0]));
         let Some(log) = &mut self.log else { return Ok(()) };
         let PendingUpdate { update, validation, data_wait, .. } = pending;
+        let finish = |losses: Download| anyhow::Ok(Vec::try_from(losses.finish(TIMEOUT)?)?);
+        let validation = validation.map(finish).transpose()?;
         log.record(update, losses, validation, measures[measures.len() - 1].into(), data_wait)
     }
 

@@ -38,8 +38,9 @@ fn teaching_needs_a_teacher_and_a_new_folder() {
     lab.simulate("run");
     let teach = |arguments: &str| lab.command(&format!("play run {arguments}"));
     assert_fails(&mut teach("--env exec:shades --teach --out lessons"), &["has no teacher"]);
-    assert_fails(&mut teach("--env exec:shades --teach"), &["--out"]);
-    assert_fails(&mut teach("--env exec:shades --out lessons"), &["--teach"]);
+    for incomplete in ["--env exec:shades --teach", "--env exec:shades --out lessons"] {
+        assert_eq!(teach(incomplete).output().unwrap().status.code(), Some(2), "{incomplete}");
+    }
     lab.write_program("taught", include_str!("taught.py"));
     assert_fails(&mut teach("--env exec:taught --teach --out corpus"), &["new or empty folder"]);
     assert!(!lab.path("lessons").exists());

@@ -21,7 +21,7 @@ fn audit(log: Vec<Step>, sure: f32) -> AuditResult {
     let about = About {
         version: String::new(),
         rate: Rate::hz(20),
-        side: 16,
+        size: playtrace_schemas::Size::new(16, 16),
         context: 0,
         games: Vec::new(),
         keys: KEYS.map(String::from).into(),

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use playtrace_schemas::{
-    corpus::Moments,
+    corpus::{Moments, Split},
     protocol::policy::{Policy, WHEEL_AWAY, WHEEL_TOWARD},
     recording::{Button, PAD_BUTTONS},
 };
@@ -68,6 +68,8 @@ impl Environment {
             task: (!task.is_empty()).then(|| task.into()),
             sensitivity: None,
             state: greeting.state.clone(),
+            // Lessons are made to be trained on, so they must never be held out as a whole.
+            split: Some(Split::Train),
         };
         let mut recording = Recording {
             writer: Writer::create(out.into(), header)?,
@@ -173,6 +175,8 @@ fn recorded_step(reply: &Reply, advice: Option<&Advice>, slots: &[String]) -> St
         mouse: mouse.map(f64::from),
         pad_axes: axes.into_iter().map(|(name, value)| (name, value.into())).collect(),
         cursor: reply.pointer.map(|position| position.map(f64::from)),
+        // A model sees a simulator's picture as it is.
+        is_cursor_undrawn: true,
         mode: reply.mode.map(|mode| mode.name().into()),
         state: known.collect(),
         is_input_withheld: advice.is_none(),

@@ -12,10 +12,13 @@ use crate::config::{
     TrainingConfig, ensure_divisible,
 };
 
+/// Of a corpus that is given to `eval`, no more steps than this are scored.
+const MAX_SCORED_STEPS: usize = 1 << 16;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    #[serde(deserialize_with = "Size::or_square")]
+    #[serde(deserialize_with = "Size::or_square", serialize_with = "Size::side_if_square")]
     pub picture: Size,
     pub weight_averaging: f64,
     pub model: ModelConfig,
@@ -80,7 +83,7 @@ impl Settings for Config {
             picture: self.picture,
             weight_averaging: self.weight_averaging,
             autoencoder: None,
-            eval_examples: self.eval.steps,
+            eval_examples: MAX_SCORED_STEPS,
             data: &self.data,
             training: self.training,
             compute: self.compute,

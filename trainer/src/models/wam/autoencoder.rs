@@ -80,7 +80,7 @@ impl Autoencoder {
         if !pretrained.is_empty() {
             Self::pretrained(config, fetch(pretrained, progress)?, Device::Cpu, Kind::Float)?;
         } else if *perceptual > 0.0 {
-            PerceptualLoss::open(encoder, Device::Cpu, progress)?;
+            PerceptualLoss::open(encoder, "autoencoder", Device::Cpu, progress)?;
         }
         Ok(())
     }
@@ -103,7 +103,7 @@ impl Autoencoder {
         if let Network::Own(codec) = &mut autoencoder.network {
             codec.measure_background(&stage.frames);
         }
-        let weights = LossWeights { perceptual, encoder, adversarial: 0.0 };
+        let weights = LossWeights { perceptual, encoder, table: "autoencoder", adversarial: 0.0 };
         let loss = PictureLoss::open(weights, &mut autoencoder.params, width, progress)?;
         let losses = |frames: &Tensor, ()| autoencoder.losses(&loss, frames);
         stage.fit("autoencoder", &autoencoder.params, LOSS_NAMES, |_| (), losses)?;

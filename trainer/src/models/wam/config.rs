@@ -23,8 +23,8 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    #[serde(deserialize_with = "Size::or_square")]
-    pub(crate) picture: Size,
+    #[serde(deserialize_with = "Size::or_square", serialize_with = "Size::side_if_square")]
+    pub picture: Size,
     pub(crate) eval_windows: usize,
     #[serde(default)]
     pub(crate) weight_averaging: f64,
@@ -152,6 +152,7 @@ mod version_1 {
             recompute: false,
             cache: When::Auto,
             graphs: When::Auto,
+            validate: true,
         }
     }
 
@@ -181,10 +182,6 @@ mod version_1 {
 }
 
 impl Config {
-    pub fn picture_size(&self) -> Size {
-        self.picture
-    }
-
     pub(crate) fn architecture(&self) -> Architecture {
         let AutoencoderConfig { channels, width, blocks, background, .. } = self.autoencoder;
         Architecture { picture: self.picture, cell: CELL, channels, width, blocks, background }

@@ -13,10 +13,16 @@ use crate::nn::Params;
 /// Parts may be added or left out, but those that stay must keep their size. A part that is left
 /// out has the size 0.
 pub fn check_sizes(parent: &Run, config: &Config) -> Result<()> {
-    let sizes = |Config { picture, autoencoder, model, .. }: &Config| {
+    let picture = parent.manifest.config.picture;
+    ensure!(
+        config.picture == picture,
+        "{} has picture = \"{picture}\", and --config or --preset asks for {}; fine-tuning cannot \
+         change a size, so leave that out, or leave out --init",
+        parent.folder.display(),
+        config.picture
+    );
+    let sizes = |Config { autoencoder, model, .. }: &Config| {
         [
-            ("picture's width", picture.width.into()),
-            ("picture's height", picture.height.into()),
             ("autoencoder.width", autoencoder.width),
             ("autoencoder.blocks", autoencoder.blocks),
             ("autoencoder.channels", autoencoder.channels),

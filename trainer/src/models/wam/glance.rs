@@ -27,10 +27,9 @@ impl Glance {
     /// Maps the stem's tokens `[B, plans, T, W]`, and the state at each plan's start, to what is added
     /// to each of that plan's action tokens, `[B, plans, 1, W]`.
     pub fn forward(&self, stem_tokens: &Tensor, state: Option<&Tensor>) -> Tensor {
-        let mut x = layer_norm(&self.picture.forward(&stem_tokens.relu().flatten(2, 3)));
-        if let Some((layer, state)) = self.state.as_ref().zip(state) {
-            x = x + layer.forward(state);
-        }
+        let seen = layer_norm(&self.picture.forward(&stem_tokens.relu().flatten(2, 3)));
+        let told = self.state.as_ref().zip(state).map(|(layer, state)| layer.forward(state));
+        let x = told.into_iter().fold(seen, |seen, told| seen + told);
         self.output.forward(&x.gelu("none")).unsqueeze(2)
     }
 }

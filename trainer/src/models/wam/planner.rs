@@ -196,7 +196,7 @@ impl Policy for Planner {
         PolicySpec {
             rate: *rate,
             stored: corpus_size.unwrap_or(DEFAULT_SIZE),
-            picture: config.picture_size(),
+            picture: config.picture,
             block: BLOCK,
             steps_per_frame: config.model.frame_stride,
             plan_steps: config.model.plan,

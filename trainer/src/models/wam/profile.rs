@@ -100,7 +100,7 @@ pub(super) fn plan(manifest: &Manifest) -> Profile {
     trained.autoencoder.freeze(Kind::BFloat16);
     let mut planner = Planner::new(run, trained, Sampler::new(Method::Steady));
     planner.task = Some(Tensor::zeros([1, TEXT], (Kind::Float, Device::Cpu)));
-    let frame = vec![128; config.picture_size().pixels() * 3];
+    let frame = vec![128; config.picture.pixels() * 3];
     let state = vec![Some(0.0); manifest.state.slots().len()];
     let mut last = Profile::default();
     for step in 0..=(config.segments() + 1) * PLANS * BLOCK {

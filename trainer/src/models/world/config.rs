@@ -19,7 +19,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    #[serde(deserialize_with = "Size::or_square")]
+    #[serde(deserialize_with = "Size::or_square", serialize_with = "Size::side_if_square")]
     pub picture: Size,
     pub frame_rate: f64,
     pub temperature: f64,

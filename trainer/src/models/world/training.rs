@@ -69,7 +69,7 @@ impl Model for WorldModel {
     ) -> Result<Manifest> {
         if parent.is_none() && config.tokenizer.perceptual > 0.0 {
             // A failed download must end the command before any folder is made.
-            PerceptualLoss::open(&config.tokenizer.encoder, Device::Cpu, progress)?;
+            PerceptualLoss::open(&config.tokenizer.encoder, "tokenizer", Device::Cpu, progress)?;
         }
         Ok(Manifest {
             header,

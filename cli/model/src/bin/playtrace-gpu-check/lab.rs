@@ -124,7 +124,7 @@ impl Lab {
 
     /// The bundle has frames only at the size of GameWAM's tiny preset.
     pub fn resize_frames(&self, size: Size) -> Result<()> {
-        let sizes = [Config::preset(DEFAULT_PRESET)?.picture_size(), size];
+        let sizes = [Config::preset(DEFAULT_PRESET)?.picture, size];
         let corpora = std::slice::from_ref(&self.corpus);
         let dataset = Dataset::open(corpora, &LoadOptions::default(), &Collected::default())?;
         let mut videos = dataset.videos.iter().filter(|_| sizes[0] != size);

@@ -93,11 +93,7 @@ impl HasPolicy for WorldModel {
 
     fn open_policy(args: &PlayArgs, device: &ChosenDevice) -> Result<WorldPolicy> {
         ensure!(
-            args.guidance == 1.0
-                && matches!(
-                    args.sampler,
-                    model_args::Sampler::Choose | model_args::Sampler::Steady
-                ),
+            args.guidance == 1.0 && matches!(args.sampler, model_args::Sampler::Steady),
             "--sampler and --guidance are for GameWAM, and {} is a world model; leave them out",
             args.run.display()
         );

@@ -84,7 +84,6 @@ export class PasteTool {
   }
 
   #draw() {
-    // Setting a canvas's size clears it.
     context2d(this.layer).clearRect(0, 0, this.layer.width, this.layer.height);
     this.#drawOn(this.layer);
   }

@@ -28,8 +28,6 @@ use crate::{
     nn::tensors,
 };
 
-/// Of a corpus that is given, no more steps than this are scored.
-const MAX_STEPS: usize = 1 << 16;
 /// A key counts toward the macro F1 if it is down in this share of the steps.
 const MIN_KEY_SHARE: f64 = 0.01;
 const EXAMPLES: usize = 3;
@@ -87,8 +85,8 @@ impl Idm {
     /// Scores the model on its run's held-out play, or on other `play` that it never trained on.
     pub fn evaluate(&self, play: &EvalPlay, progress: &dyn Progress) -> Result<Evaluation> {
         let manifest = &self.run.manifest;
-        let collect = |dataset: &Dataset, spans: &_, _| {
-            let spans = stretch::choose(spans, MAX_STEPS);
+        let collect = |dataset: &Dataset, spans: &_, limit| {
+            let spans = stretch::choose(spans, limit);
             let stretches = spans.iter().map(|span| Stretch::read(manifest, dataset, span));
             (!spans.is_empty()).then(|| self.answer_all(stretches, progress)).transpose()
         };

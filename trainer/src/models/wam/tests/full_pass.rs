@@ -52,14 +52,16 @@ fn full_pass(model: &Wam, batch: &Batch, noisy: &[[Noisy; 2]]) -> Vec<Output> {
     for (plan, [actions, frames]) in noisy.iter().enumerate() {
         let newest = batch.newest.as_ref().unwrap().narrow(1, plan as i64, 1);
         let latent = batch.tokens.narrow(1, plan as i64, 1);
-        let latent = model.embed_clean(None, &latent, &anchor(plan), Some(&newest));
+        let newest_state = batch.state.as_ref().unwrap().narrow(1, (plan * BLOCK) as i64, 1);
+        let (stem_tokens, glance) = model.look(Some(&newest), Some(&newest_state));
+        let latent = model.embed_clean(None, &latent, &anchor(plan), stem_tokens);
         let rope = model.clean_sequence(false, plan..plan + 1).rope;
         groups.push(clean(Role::Clean(plan), latent, rope));
 
         let state = batch.state.as_ref().unwrap().narrow(1, 0, (plan * BLOCK + 1) as i64);
         let task_and_state = model.append_state(task.as_ref(), Some(&state));
         let video = model.embed_video(&frames.values, &anchor(plan));
-        let action = model.action.embed(&actions.values);
+        let action = model.embed_actions(&actions.values, glance.as_ref());
         for (role, sequence, tokens, noisy) in [
             (Role::Video(plan), model.video_sequence(&[plan]), video, frames),
             (Role::Action(plan), model.action_sequence(&[plan]), action, actions),

@@ -70,7 +70,7 @@ fn play(changes: &str, kind: Kind, uses_graphs: bool) -> (Vec<Vec<Input>>, u64) 
     let model = scramble(Wam::new(&config, manifest.shape(), 1, Device::Cpu));
     model.params.freeze(kind);
     let task = normal(&mut seeded(1), &[1, model.shape.text]);
-    let autoencoder = Autoencoder::new(&config.autoencoder, 0, Device::Cpu);
+    let autoencoder = Autoencoder::new(&config, 0, Device::Cpu);
     let run = Run { folder: Default::default(), manifest };
     let sampler = Sampler { guidance: 2.0, ..Sampler::new(Method::Paper) };
     let mut planner = Planner::new(run, Trained { autoencoder, model, updates: 0 }, sampler);

@@ -28,7 +28,7 @@ pub fn train(config: &Config, stage: &AutoencoderStage) -> Result<()> {
     tokenizer.codec.measure_background(&stage.frames);
     // The critic's weights come after these. They are trained too, and are not saved.
     let saved_weights = tokenizer.params.named.len();
-    let weights = LossWeights { perceptual, encoder, adversarial };
+    let weights = LossWeights { perceptual, encoder, table: "tokenizer", adversarial };
     let loss = PictureLoss::open(weights, &mut tokenizer.params, width, stage.context.progress)?;
     // The adversarial loss begins halfway through training.
     let is_adversarial = |update| 2 * update > training.steps;

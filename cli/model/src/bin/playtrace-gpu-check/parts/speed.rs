@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The pictures do not matter to the speed, so the autoencoder is hardly trained.
-const BRIEF: &str = "autoencoder = { frames = 64, perceptual = 0, training.steps = 2 }\neval_windows = 32\ncompute.cache = 'always'";
+const BRIEF: &str = "autoencoder = { frames = 64, perceptual = 0, training.steps = 2 }\neval_windows = 32\ncompute.cache = 'always'\ncompute.validate = false";
 /// The run that the twin is timed on.
 const TIMED_RUN: &str = "speed";
 const SPEED_FILE: &str = "windows-per-second.json";
@@ -107,7 +107,7 @@ fn timed_updates(lab: &Lab) -> u64 {
 }
 
 fn training<'a>(lab: &'a Lab, name: &str, preset: &str, steps: u64) -> Result<Training<'a>> {
-    lab.resize_frames(Config::preset(preset)?.picture_size())?;
+    lab.resize_frames(Config::preset(preset)?.picture)?;
     let training = lab.training(name, Family::Wam, preset, steps).with(BRIEF);
     // On a CPU the twin computes in f32, and both must be timed in one precision.
     Ok(if lab.is_gpu() { training } else { training.with("compute.precision = 'f32'") })

@@ -23,6 +23,7 @@ const PUBLISHED_UPDATES: u64 = 8;
 /// The pictures do not matter to the speed, so the tokenizer is hardly trained.
 const BRIEF: &str = "tokenizer = { frames = 64, perceptual = 0, training.steps = 2 }
     eval = { clips = 2, frames = 2 }
+    compute.validate = false
     weight_averaging = 0";
 
 pub fn check(lab: &Lab, family: Family) -> Result<()> {
