@@ -179,6 +179,8 @@ test("a dream begins from a corpus, images or an old file, takes a gamepad, and 
   await choose(page, "Open", { name: "old.json", mimeType: "text/plain", buffer });
   await page.getByText("From frame 2 · 10 frames").first().waitFor();
   await playWhile(page, () => {});
+  await choose(page, "Open", path.join(TESTBED, "fixtures/v7/tree.dream.json"));
+  await page.getByText("From frame 2 · 10 frames").nth(1).waitFor();
 });
 
 test("a world model's scores are shown, and a run with no checkpoint says so", async (t) => {

@@ -24,26 +24,26 @@ fn the_validation_loss_falls_and_is_the_same_for_the_same_weights() {
 fn runs_are_compared_on_windows_that_none_of_them_trained_on() {
     let lab = Lab::new();
     lab.curate("second", 12, 20, "other");
-    lab.train("corpus --out first --steps 3", PLAIN);
+    lab.train("corpus --out one --steps 3", PLAIN);
     lab.write("few.toml", MINIATURE.replace("eval_windows = 24", "eval_windows = 5"));
     lab.run("train corpus other --out both --steps 4 --config few.toml");
 
-    let (compared, _) = lab.run("eval first both");
+    let (compared, _) = lab.run("eval one both");
     let [first, both] = [0, 1].map(|index| &compared["runs"][index]);
-    assert_eq!([&first["run"], &both["run"]], ["first", "both"]);
+    assert_eq!([&first["run"], &both["run"]], ["one", "both"]);
     assert_eq!([&first["step"], &both["step"]], [3, 4]);
     assert!(first["scored_on"] == both["scored_on"] && both["windows"] == 24, "{compared}");
-    let (table, _) = succeeds(&mut lab.command("eval first both"));
+    let (table, _) = succeeds(&mut lab.command("eval one both"));
     let row = table.lines().find(|line| line.starts_with("updates")).unwrap();
     assert_eq!(Vec::from_iter(row.split_whitespace()), ["updates", "3", "4"]);
 
-    lab.run("eval first --corpus other");
+    lab.run("eval one --corpus other");
     lab.train("other --out on-other --steps 3", PLAIN);
     let (alone, _) = lab.run("eval on-other --corpus other");
-    let (compared, _) = lab.run("eval first on-other --corpus other");
+    let (compared, _) = lab.run("eval one on-other --corpus other");
     assert_eq!(compared["runs"][0]["scored_on"], alone["scored_on"], "the second saw the rest");
 
     lab.copy_fixture("v2/wham", "wham");
-    lab.assert_refuses("eval first wham", "which have different scores");
-    lab.assert_refuses("eval first both --lasi", "one run at a time");
+    lab.assert_refuses("eval one wham", "which have different scores");
+    lab.assert_refuses("eval one both --lasi", "one run at a time");
 }

@@ -58,7 +58,14 @@ fn a_run_resumes_to_the_same_weights_on_a_changed_corpus_unless_its_own_play_is_
     );
     lab.run("train --out run --resume --steps 12");
     assert!(lab.read("run/model.safetensors") == lab.read("unchanged/model.safetensors"));
-    assert_eq!(lab.metrics("run"), lab.metrics("unchanged"));
+    // The held-out play has changed too, and validation follows it.
+    let [metrics, unchanged] = ["run", "unchanged"].map(|run| {
+        let mut rows = lab.metrics(run);
+        rows.iter_mut()
+            .for_each(|row| row.values.retain(|name, _| !name.starts_with("validation")));
+        rows
+    });
+    assert_eq!(metrics, unchanged);
 
     let resume = "train --out run --resume --steps 13";
     lab.exclude(trained, true);

@@ -159,3 +159,16 @@ fn a_failed_download_is_an_error_that_names_the_way_to_do_without() {
     assert_fails(&mut lab.offline("eval stored"), &["404", "or none"]);
     assert!(!lab.path("run").exists());
 }
+
+#[test]
+fn a_stored_world_with_a_wide_picture_evaluates_as_it_did_and_resumes() {
+    let lab = Lab::new();
+    for path in ["v4/corpus", "v7/whamm"] {
+        lab.copy_fixture(path, path);
+    }
+    let psnr = |scores: &Value| scores["tokenizer"]["psnr"].as_f64().unwrap();
+    let stored = psnr(&lab.read_json("v7/whamm/eval/scores.json"));
+    assert!((psnr(&lab.run("eval v7/whamm --encoder none").0) - stored).abs() < 0.2);
+    lab.run("train --out v7/whamm --resume --steps 52");
+    assert_eq!(lab.metrics("v7/whamm").last().unwrap().step, 52);
+}

@@ -62,7 +62,8 @@ fn a_hidden_block_of_actions_changes_no_loss_even_under_the_joint_mask() {
         total.double_value(&[])
     };
     let change = |is_hidden| (total_loss(-1.0, is_hidden) - total_loss(5.0, is_hidden)).abs();
-    assert!(change(true) < 1e-5 && change(false) > 1e-4, "{:?}", [true, false].map(change));
+    // Pure noise is computed as x + (noise − x), which keeps the rounding of x.
+    assert!(change(true) < 1e-4 && change(false) > 1e-2, "{:?}", [true, false].map(change));
 }
 
 fn losses_and_gradient<'a>(
