@@ -183,6 +183,25 @@ test("a dream begins from a corpus, images or an old file, takes a gamepad, and 
   await page.getByText("From frame 2 · 10 frames").nth(1).waitFor();
 });
 
+test("a wide world keeps its shape on the screen, in a saved tree and in a video", async (t) => {
+  const harness = new Harness(t);
+  harness.copy("fixtures/v7/whamm", "world");
+  const page = await harness.open((await harness.serve("world")).url);
+  await page.getByRole("link", { name: "Play in world" }).click();
+  await waitForFrame(page, 1);
+  await playWhile(page, () => {});
+  const { width, height } = await page.locator(".dream-screen canvas").first().boundingBox();
+  assert.equal((width / height).toFixed(1), "1.5");
+
+  const { size, frames } = JSON.parse(await fetchFile(page, "Save", harness.path("tree.json")));
+  assert.deepEqual([size, Buffer.from(frames.at(-1).rgb, "base64").length], ["24x16", 24 * 16 * 3]);
+  await fetchFile(page, "Export video", harness.path("film.mp4"));
+  const options = "-v error -show_entries stream=width,height -of csv=p=0";
+  const probed = execFileSync("ffprobe", [...options.split(" "), harness.path("film.mp4")]);
+  const [across, down] = `${probed}`.split(",").map(Number);
+  assert.equal(across / down, 1.5);
+});
+
 test("a world model's scores are shown, and a run with no checkpoint says so", async (t) => {
   const [harness, page] = await openWorld(t);
   const { psnr } = JSON.parse(harness.playtrace("eval", "world", "--encoder", "none", "--json"));

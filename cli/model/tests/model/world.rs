@@ -25,10 +25,12 @@ impl Lab {
     }
 }
 
-fn learns_the_game_and_its_player(model: &str) {
+fn learns_the_game_and_its_player(model: &str, changes: &str) {
     let lab = Lab::new();
-    let (report, _) =
-        lab.train_world(&format!("--out run --model {model} --steps 500"), NO_PERCEPTUAL);
+    let (report, _) = lab.train_world(
+        &format!("--out run --model {model} --steps 500"),
+        &format!("{NO_PERCEPTUAL}\n{changes}"),
+    );
     assert!(report["tokenizer"]["psnr"].as_f64().unwrap() > 24.0, "{report}");
     assert!(lab.metrics("run").len() >= 20);
 
@@ -46,12 +48,17 @@ fn learns_the_game_and_its_player(model: &str) {
 
 #[test]
 fn wham_learns_the_game_and_its_player() {
-    learns_the_game_and_its_player("wham");
+    learns_the_game_and_its_player("wham", "");
 }
 
 #[test]
 fn whamm_learns_the_game_and_its_player() {
-    learns_the_game_and_its_player("whamm");
+    learns_the_game_and_its_player("whamm", "");
+}
+
+#[test]
+fn whamm_with_motion_compensation_learns_the_game_and_its_player() {
+    learns_the_game_and_its_player("whamm", "flow.width = 4");
 }
 
 #[test]

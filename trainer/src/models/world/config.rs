@@ -27,6 +27,8 @@ pub struct Config {
     pub tokenizer: TokenizerConfig,
     pub model: ModelConfig,
     pub refiner: RefinerConfig,
+    #[serde(default)]
+    pub flow: FlowConfig,
     pub loss: LossConfig,
     pub eval: EvalConfig,
     pub data: DataConfig,
@@ -74,6 +76,19 @@ pub struct RefinerConfig {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+pub struct FlowConfig {
+    pub width: i64,
+    pub keep_threshold: f64,
+}
+
+impl Default for FlowConfig {
+    fn default() -> Self {
+        Self { width: 0, keep_threshold: 0.001 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct LossConfig {
     pub actions: f64,
 }
@@ -115,8 +130,13 @@ impl Settings for Config {
         ("paper", include_str!("../../../presets/world/paper.toml")),
     ];
     const NUMBER_RANGES: NumberRanges = NumberRanges {
-        non_negative: &["tokenizer.perceptual", "tokenizer.adversarial", "temperature"],
-        shares: &["model.context_noise"],
+        non_negative: &[
+            "tokenizer.perceptual",
+            "tokenizer.adversarial",
+            "temperature",
+            "flow.width",
+        ],
+        shares: &["model.context_noise", "flow.keep_threshold"],
     };
     /// A world model is given each whole action, so it cannot use a step that lacks a part of one.
     const UNUSABLE_FLAGS: &[&str] = &[flag::MISSING_INPUT, flag::POINTER_MOTION];

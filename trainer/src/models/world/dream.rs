@@ -60,13 +60,18 @@ impl World {
 
     /// Tokenizes a picture that the model did not generate.
     pub fn tokenize(&self, rgb: Vec<u8>, input: Input) -> Result<Frame> {
-        let size = self.run.manifest.config.picture;
-        ensure!(rgb.len() == 3 * size.pixels(), "a picture is not {size}; begin again");
-        let tokens = self.tokenizer.encode(&frames_from_rgb(&rgb, size)).get(0).try_into()?;
+        let tokens = self.model.tokenizer.encode(&self.picture(&rgb)?).get(0).try_into()?;
         Ok(Frame { rgb, tokens, input })
     }
 
-    /// Generates the frame that follows `frames`. With no `input`, the model also chooses that.
+    fn picture(&self, rgb: &[u8]) -> Result<Tensor> {
+        let size = self.run.manifest.config.picture;
+        ensure!(rgb.len() == 3 * size.pixels(), "a picture is not {size}; begin again");
+        Ok(frames_from_rgb(rgb, size))
+    }
+
+    /// Generates the frame that follows `frames`, of which only the last needs its picture. With no
+    /// `input`, the model also chooses that.
     pub fn next(&self, Next { frames, input, temperature, seed }: Next) -> Result<Frame> {
         let Manifest { config, actions, .. } = &self.run.manifest;
         let is_valid = |frame: &Frame| {
@@ -84,6 +89,7 @@ impl World {
         let prompt = Tensor::from_slice2(&prompt).unsqueeze(0);
 
         let mut rollout = Rollout::new(&self.model, &prompt, &action_tokens);
+        rollout.set_picture(&self.picture(&frames[later.len()].rgb)?);
         let mut sampler = TokenSampler::new(stream(seed, Purpose::Play, 0), 1.0);
         let input = match input {
             Some(input) => {
@@ -93,7 +99,7 @@ impl World {
             None => actions.input(&Vec::try_from(rollout.sample_action(&mut sampler).get(0))?),
         };
         let tokens = rollout.sample_frame(&mut TokenSampler { temperature, ..sampler });
-        let rgb = tensors::bytes(&self.tokenizer.decode(&tokens));
+        let rgb = tensors::bytes(&rollout.picture());
         Ok(Frame { rgb, tokens: tokens.get(0).try_into()?, input })
     }
 }

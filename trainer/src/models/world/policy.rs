@@ -59,7 +59,7 @@ impl Policy for WorldPolicy {
     fn observe(&mut self, Observation { rgb, .. }: Observation) {
         let size = self.world.run.manifest.config.picture;
         self.frames
-            .extend(rgb.map(|rgb| self.world.tokenizer.encode(&frames_from_rgb(&rgb, size))));
+            .extend(rgb.map(|rgb| self.world.model.tokenizer.encode(&frames_from_rgb(&rgb, size))));
     }
 
     /// An action goes on until the next plan takes over, so a lead only delays it. It is stored

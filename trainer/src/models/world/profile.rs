@@ -68,15 +68,15 @@ fn update(family: Family, config: &Config) -> Profile {
 /// Measures a frame in bf16, from its action to its pixels, once the context is full and slides.
 fn frame(family: Family, config: &Config) -> Profile {
     let network = blank(family, config);
-    let tokenizer = Tokenizer::new(config, 0, Device::Cpu);
     network.params.freeze(Kind::BFloat16);
-    tokenizer.params.freeze(Kind::BFloat16);
+    network.tokenizer.params.freeze(Kind::BFloat16);
     let Batch { frames, actions, .. } = batch(config, 1, config.model.context as i64);
     let mut rollout = Rollout::new(&network, &frames, &actions);
     let mut sampler = TokenSampler::new(stream(0, Purpose::Play, 0), config.temperature);
     let mut draw = || {
         rollout.push_action(&actions.select(1, 0));
-        drop(tokenizer.decode(&rollout.sample_frame(&mut sampler)));
+        drop(rollout.sample_frame(&mut sampler));
+        drop(rollout.picture());
     };
     Profile::measure(&mut draw);
     Profile::measure(&mut draw)
@@ -89,11 +89,11 @@ fn blank(family: Family, config: &Config) -> Network {
 }
 
 fn uninitialised(family: Family, config: &Config) -> Network {
-    let shape = [config.tokenizer.codes, config.tokenizer.channels];
-    let codes = Tensor::ones(shape, (Kind::Float, Device::Cpu));
+    let tokenizer = Tokenizer::new(config, 0, Device::Cpu);
     let mut values = vec![vec![0.0, 1.0]; SLOTS];
     values[..2].fill(Vec::from_iter((0..config.model.bins).map(|bin| bin as f32)));
-    let network = Network::new(family, config, &codes, &values, Params::uninitialised(Device::Cpu));
+    let network =
+        Network::new(family, config, tokenizer, &values, Params::uninitialised(Device::Cpu));
     network.expect("the presets are valid")
 }
 

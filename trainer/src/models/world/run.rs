@@ -10,7 +10,6 @@ use playtrace_schemas::{
     run::{Family, Header},
 };
 use serde::{Deserialize, Serialize};
-use tch::Tensor;
 
 use super::{actions::ActionTokenizer, config::Config, model::Network, tokenizer::Tokenizer};
 use crate::{
@@ -38,10 +37,9 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// Builds the run's network over the tokenizer's `codes`.
-    pub(super) fn network(&self, params: Params, codes: &Tensor) -> Result<Network> {
+    pub(super) fn network(&self, params: Params, tokenizer: Tokenizer) -> Result<Network> {
         let family = Family::from_name(&self.header.model).context("the model is unknown")?;
-        Network::new(family, &self.config, codes, &self.actions.values(), params)
+        Network::new(family, &self.config, tokenizer, &self.actions.values(), params)
     }
 
     pub fn frame_rate(&self) -> f64 {
@@ -86,7 +84,6 @@ impl RunManifest for Manifest {
 /// A run's networks as of its last checkpoint.
 pub struct World {
     pub(super) run: Run,
-    pub(super) tokenizer: Tokenizer,
     pub(super) model: Network,
     /// The number of updates that the model has had.
     pub(super) updates: u64,
@@ -101,11 +98,11 @@ impl World {
         let kind = device.inference_kind(config.compute.precision);
         let device = device.device;
         let tokenizer = Tokenizer::load(config, &run.autoencoder(), device, kind)?;
-        let mut model = run.manifest.network(Params::uninitialised(device), &tokenizer.codes())?;
+        let mut model = run.manifest.network(Params::uninitialised(device), tokenizer)?;
         checkpoint.load_into(&model.params.named)?;
         model.params.freeze(kind);
         model.use_graphs(device.is_cuda() && config.compute.graphs.decide(true));
-        Ok(Self { updates: checkpoint_updates(&checkpoint)?, run, tokenizer, model })
+        Ok(Self { updates: checkpoint_updates(&checkpoint)?, run, model })
     }
 
     /// Turns CUDA graphs on or off for drawing, whatever the device and the run's `compute.graphs`.

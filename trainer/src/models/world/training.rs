@@ -34,10 +34,9 @@ use crate::{
 
 const FRAMES_FOR_FIDELITY: usize = 1024;
 
-/// WHAM or WHAMM in training, with the frozen tokenizer whose tokens it models.
+/// WHAM or WHAMM in training.
 pub struct WorldModel {
     network: model::Network,
-    tokenizer: Tokenizer,
     fidelity: Fidelity,
     global_batch: usize,
 }
@@ -103,9 +102,8 @@ impl Model for WorldModel {
     }
 
     fn size(manifest @ Manifest { config, .. }: &Manifest) -> Result<ModelSize> {
-        let shape = [config.tokenizer.codes, config.tokenizer.channels];
-        let codes = Tensor::zeros(shape, (Kind::Float, Device::Cpu));
-        let network = manifest.network(Params::uninitialised(Device::Cpu), &codes)?;
+        let tokenizer = Tokenizer::new(config, 0, Device::Cpu);
+        let network = manifest.network(Params::uninitialised(Device::Cpu), tokenizer)?;
         let parameters = network.params.count();
         Ok(ModelSize { parameters, layers: config.model.layers, cost: network.cost() })
     }
@@ -138,8 +136,8 @@ impl Model for WorldModel {
         progress.note(&format!("tokenizer: {fidelity}"));
 
         let params = Params::new(device, stream(header.seed, Purpose::ModelWeights, 0));
-        let network = run.manifest.network(params, &tokenizer.codes())?;
-        Ok(Self { network, tokenizer, fidelity, global_batch: run.manifest.global_batch() })
+        let network = run.manifest.network(params, tokenizer)?;
+        Ok(Self { network, fidelity, global_batch: run.manifest.global_batch() })
     }
 
     /// Copies the weights that have the same shape. If the actions differ, their weights stay new.
@@ -154,7 +152,7 @@ impl Model for WorldModel {
     }
 
     fn encode(&self, frames: &Tensor) -> Tensor {
-        self.tokenizer.encode(frames)
+        self.network.tokenizer.encode(frames)
     }
 
     fn loader<'a>(
@@ -195,7 +193,7 @@ impl Model for WorldModel {
     fn upload(&self, batch: Batch) -> Batch {
         let mut batch = batch.upload(self.params().device);
         if batch.frames.kind() == Kind::Uint8 {
-            batch.frames = self.tokenizer.encode(&batch.frames);
+            batch.frames = self.network.tokenizer.encode(&batch.frames);
         }
         batch
     }

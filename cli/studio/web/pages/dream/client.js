@@ -133,7 +133,9 @@ export class ModelClient extends EventTarget {
    * @param {DreamInput | null} input
    */
   async #next(node, input) {
-    const frames = ancestry(node, this.context).map(({ tokens, input }) => ({ tokens, input }));
+    const frames = ancestry(node, this.context).map(({ tokens, input, rgb }, index, all) =>
+      index === all.length - 1 ? { tokens, input, rgb } : { tokens, input },
+    );
     const [seed] = crypto.getRandomValues(new Uint32Array(1));
     const request = { ask: "next", frames, input, seed, temperature: this.temperature };
     /** @type {DreamFrame} */

@@ -73,7 +73,16 @@ impl Evaluator<'_> {
 
     /// Passes frames through the tokenizer and back.
     pub fn reconstruct(&self, frames: &Tensor) -> Tensor {
-        self.world.tokenizer.decode(&self.world.tokenizer.encode(frames))
+        self.world.model.tokenizer.decode(&self.world.model.tokenizer.encode(frames))
+    }
+
+    /// Strips `generated` frames of the detail that motion compensation carries over from a prompt, so
+    /// that they can be compared with real frames that have passed through the tokenizer.
+    pub fn as_tokenized(&self, generated: &Tensor) -> Tensor {
+        match self.world.model.compensates_motion() {
+            true => self.reconstruct(generated),
+            false => generated.shallow_clone(),
+        }
     }
 
     pub fn action_tokens(&self, raw: &Tensor) -> Tensor {
@@ -103,11 +112,12 @@ impl Evaluator<'_> {
             let draw = |action: Tensor| {
                 rollout.push_action(&action);
                 self.progress.advance("");
-                rollout.sample_frame(&mut sampler)
+                drop(rollout.sample_frame(&mut sampler));
+                rollout.picture()
             };
             let frames =
                 actions.slice(0, clips.start, clips.end, 1).unbind(1).into_iter().map(draw);
-            self.world.tokenizer.decode(&stack(frames, 1))
+            stack(frames, 1)
         })
     }
 
@@ -139,25 +149,33 @@ impl Evaluator<'_> {
         let starts = (0..count).step_by(self.batch_size as usize);
         self.progress.stage(title, 0, starts.clone().count() as u64 * steps as u64);
         let play_batch = |start: i64| {
-            let end = count.min(start + self.batch_size);
-            let frames = self.world.tokenizer.encode(&prompts.frames.slice(0, start, end, 1));
-            let actions = self.action_tokens(&prompts.actions.slice(0, start, end, 1));
-            play(start..end, Rollout::new(&self.world.model, &frames, &actions))
+            let clips = start..count.min(start + self.batch_size);
+            play(clips.clone(), self.begin(prompts, clips))
         };
         cat(starts.map(play_batch), 0)
     }
 
+    fn begin(&self, prompts: &Prompts, clips: Range<i64>) -> Rollout<'_> {
+        let model = &self.world.model;
+        let [frames, actions] =
+            [&prompts.frames, &prompts.actions].map(|all| all.slice(0, clips.start, clips.end, 1));
+        let mut rollout =
+            Rollout::new(model, &model.tokenizer.encode(&frames), &self.action_tokens(&actions));
+        rollout.set_picture(&frames.select(1, -1));
+        rollout
+    }
+
     /// Measures the speed of one rollout, by its median frame.
     pub fn frames_per_second(&self) -> f64 {
-        let World { tokenizer, model, .. } = self.world;
-        let Prompts { frames, actions } = self.prompts(&self.clips);
-        let actions = self.action_tokens(&actions.narrow(0, 0, 1));
+        let prompts = self.prompts(&self.clips);
+        let actions = self.action_tokens(&prompts.actions.narrow(0, 0, 1));
         let [mut sampler, _] = self.samplers(0..1);
-        let mut rollout = Rollout::new(model, &tokenizer.encode(&frames.narrow(0, 0, 1)), &actions);
+        let mut rollout = self.begin(&prompts, 0..1);
         let time_frame = |_| {
             let began = Instant::now();
             rollout.push_action(&actions.select(1, -1));
-            drop(tokenizer.decode(&rollout.sample_frame(&mut sampler)));
+            drop(rollout.sample_frame(&mut sampler));
+            drop(rollout.picture());
             began.elapsed()
         };
         let mut times: Vec<_> = (0..FRAMES_TIMED).map(time_frame).collect();

@@ -112,7 +112,7 @@ impl World {
             scored_on: hash_frames(&clips.frames),
             clips: clips.count(),
             frames: real.size()[1],
-            tokenizer: self.tokenizer.fidelity(&clips.frames),
+            tokenizer: self.model.tokenizer.fidelity(&clips.frames),
             psnr: candidates.map(|frames| psnr(frames, &real)).into(),
             encoder: extractor.map(|extractor| extractor.name),
             frechet_distance: distance.filter(|_| !is_i3d),
@@ -146,14 +146,18 @@ fn frechet_distances(
     candidates: [&Tensor; 3],
     real: &Tensor,
 ) -> Result<(Comparison, Comparison)> {
-    evaluator.progress.stage("describing", 0, 5);
+    evaluator.progress.stage("describing", 0, 6);
     let extract =
         |clips: &Tensor| extractor.extract(clips).inspect(|_| evaluator.progress.advance(""));
     let [model, tokenized, repeated] = candidates.map(extract);
     let [model, tokenized, repeated, real] = [model?, tokenized?, repeated?, extract(real)?];
+    let model_tokenized = extract(&evaluator.as_tokenized(candidates[0]))?;
     let repeated_tokenized = extract(&evaluator.reconstruct(candidates[2]))?;
-    let from = |reference, baseline| {
-        [&model, &tokenized, baseline].map(|features| frechet::distance(features, reference))
+    let from = |reference, [model, baseline]: [&Tensor; 2]| {
+        [model, &tokenized, baseline].map(|features| frechet::distance(features, reference)).into()
     };
-    Ok((from(&real, &repeated).into(), from(&tokenized, &repeated_tokenized).into()))
+    Ok((
+        from(&real, [&model, &repeated]),
+        from(&tokenized, [&model_tokenized, &repeated_tokenized]),
+    ))
 }

@@ -48,7 +48,7 @@ pub fn measure(evaluator: &Evaluator, judge: &Idm) -> Option<Obedience> {
     let own = clips.actions.slice(1, evaluator.context - 1, -1, 1);
     let borrowed = own.roll([clips.count() / 2], [0]);
     let real = evaluator.reconstruct(&clips.frames);
-    let generated = evaluator.roll_out("obedience", &prompts, &borrowed);
+    let generated = evaluator.as_tokenized(&evaluator.roll_out("obedience", &prompts, &borrowed));
     let generated = cat([real.narrow(1, 0, evaluator.context), generated], 1);
 
     let [in_rollouts, in_real] =

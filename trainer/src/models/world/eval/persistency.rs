@@ -45,7 +45,7 @@ pub fn measure(evaluator: &Evaluator, edited: [i64; 2]) -> [Option<Persistency>;
             (0..context).map(|time| if time < context - edited { &scenes } else { &pasted });
         let prompts =
             Prompts { frames: stack(frames, 1), actions: evaluator.idle_actions(count, context) };
-        evaluator.roll_out("persistency", &prompts, &idle)
+        evaluator.as_tokenized(&evaluator.roll_out("persistency", &prompts, &idle))
     };
     let [with, without] = [&pasted, &scenes].map(|frames| evaluator.reconstruct(frames));
     let score = |clips: &Tensor| share(&lasts(clips, [&with, &without], &squares));

@@ -31,7 +31,7 @@ pub fn measure(evaluator: &Evaluator) -> Option<Turns> {
     let examples = [-size, size].map(|turn| {
         let forced = evaluator.idle_actions(clips.count(), FRAMES);
         let _ = forced.select(2, slot as i64).fill_(f64::from(turn));
-        let generated = evaluator.roll_out("turning", &prompts, &forced);
+        let generated = evaluator.as_tokenized(&evaluator.roll_out("turning", &prompts, &forced));
         cat([&last, &generated], 1)
     });
     let [left, right] = examples.each_ref().map(estimate_turn);

@@ -141,6 +141,12 @@ impl Embeddings {
         embedding(&self.actions_in.vectors(), &(tokens + &self.offsets))
     }
 
+    /// Maps action tokens `[…, slots]` to their values, which run from −2 to 2.
+    pub fn action_values(&self, tokens: &Tensor) -> Tensor {
+        let in_own_slot = embedding(&self.actions_in.features, &(tokens + &self.offsets));
+        in_own_slot.sum_dim_intlist(-1, false, None)
+    }
+
     pub fn frame_logits(&self, hidden: &Tensor) -> Tensor {
         layer_norm(hidden).linear(&self.frames_out.vectors(), None::<Tensor>)
     }

@@ -4,6 +4,7 @@
 
 mod decoder;
 mod embeddings;
+mod flow;
 mod frame_attention;
 pub mod rollout;
 pub mod sampler;
@@ -19,15 +20,16 @@ use anyhow::{Result, ensure};
 use playtrace_schemas::run::Family;
 use tch::{Kind, Tensor};
 
-use super::config::Config;
+use super::{config::Config, tokenizer::Tokenizer};
 use crate::nn::{ActivationCheckpoint, Cost, Graphs, Params};
 use embeddings::Embeddings;
+use flow::Flow;
 use rollout::Sampled;
 use transformer::cross_entropy;
 use wham::Wham;
 use whamm::Whamm;
 
-pub const LOSS_NAMES: [&str; 4] = ["loss", "loss_video", "loss_actions", "loss_draft"];
+pub const LOSS_NAMES: [&str; 5] = ["loss", "loss_video", "loss_actions", "loss_draft", "loss_flow"];
 /// Each token of a window has this many uniform numbers. They decide how noisy its frame is,
 /// whether it is changed, what it is changed to, and whether it is masked.
 pub const UNIFORMS_PER_TOKEN: i64 = 4;
@@ -37,8 +39,11 @@ const GRAPH_TITLE: &str = "drawing";
 
 pub struct Network {
     pub params: Params,
+    /// The tokenizer is frozen, and its weights are not among the `params`.
+    pub tokenizer: Tokenizer,
     config: Config,
     embeddings: Embeddings,
+    flow: Option<Flow>,
     architecture: Architecture,
     /// The graphs of sampling, which all rollouts share.
     graphs: RefCell<Graphs<Sampled>>,
@@ -57,15 +62,15 @@ pub struct Batch {
 }
 
 impl Network {
-    /// `codes` is the tokenizer's codebook, and `values` has the value of each token of each slot.
+    /// `values` has the value of each token of each slot.
     pub fn new(
         family: Family,
         config: &Config,
-        codes: &Tensor,
+        tokenizer: Tokenizer,
         values: &[Vec<f32>],
         mut params: Params,
     ) -> Result<Self> {
-        let embeddings = Embeddings::new(&mut params, config, codes, values);
+        let embeddings = Embeddings::new(&mut params, config, &tokenizer.codes(), values);
         let architecture = match family {
             Family::Whamm => {
                 ensure!(
@@ -76,13 +81,27 @@ impl Network {
             }
             _ => Architecture::Wham(Wham::new(&mut params, &config.model, &embeddings)),
         };
+        let flow = (family == Family::Whamm && config.flow.width > 0)
+            .then(|| Flow::new(&mut params, config, embeddings.slots));
         let graphs = Graphs::new(GRAPH_TITLE, false).into();
-        Ok(Self { params, config: config.clone(), embeddings, architecture, graphs })
+        Ok(Self {
+            params,
+            tokenizer,
+            config: config.clone(),
+            embeddings,
+            flow,
+            architecture,
+            graphs,
+        })
     }
 
     /// Turns graphs on or off for sampling, and forgets those that there are.
     pub fn use_graphs(&mut self, is_enabled: bool) {
         self.graphs = Graphs::new(GRAPH_TITLE, is_enabled).into();
+    }
+
+    pub fn compensates_motion(&self) -> bool {
+        self.flow.is_some()
     }
 
     pub fn graph_replays(&self) -> Result<u64> {
@@ -96,12 +115,16 @@ impl Network {
         batch: &Batch,
         share: f64,
         checkpoint: &mut ActivationCheckpoint<'a>,
-    ) -> [Tensor; 4] {
+    ) -> [Tensor; 5] {
         let Batch { frames, actions, uniform: chances } = batch;
         let embeddings = &self.embeddings;
         let context = self.corrupt(frames, chances);
         let targets = frames.slice(1, 1, None, 1);
         let mean = |logits: &Tensor, tokens| cross_entropy(logits, tokens).mean(Kind::Float);
+        // The flow's targets are the corrupted frames too, which saves decoding the window twice.
+        let (hints, flow_loss) = (self.flow.as_ref())
+            .map(|flow| flow.hints_and_loss(&self.tokenizer, embeddings, &context, actions).into())
+            .unzip();
         let (video, action_logits, draft) = match &self.architecture {
             Architecture::Wham(wham) => {
                 let [frame_logits, action_logits] =
@@ -109,7 +132,7 @@ impl Network {
                 (mean(&frame_logits, &targets), action_logits, None)
             }
             Architecture::Whamm(whamm) => {
-                let summaries = whamm.summaries(embeddings, &context, actions, checkpoint);
+                let summaries = whamm.summaries(embeddings, &context, actions, hints, checkpoint);
                 let uniform = chances.slice(1, 1, None, 1).select(-1, 3);
                 let refined =
                     whamm.refiner_loss(embeddings, &summaries, &targets, &uniform, checkpoint);
@@ -118,9 +141,10 @@ impl Network {
             }
         };
         let action = mean(&action_logits, actions);
-        let draft = draft.unwrap_or_else(|| video.zeros_like());
-        let total = &video + &draft + self.config.loss.actions * &action;
-        [total, video, action, draft].map(|loss| loss * share)
+        let [draft, flow] =
+            [draft, flow_loss].map(|loss| loss.unwrap_or_else(|| video.zeros_like()));
+        let total = &video + &draft + &flow + self.config.loss.actions * &action;
+        [total, video, action, draft, flow].map(|loss| loss * share)
     }
 
     /// Estimates the cost of training on one window.
@@ -146,8 +170,15 @@ impl Network {
             flops: 6.0 * tokens * (self.params.count() as f64 + 2.0 * keys * width),
             layer_activations: tokens * (10.0 * width + 2.0 * model.feed_forward as f64),
             layer_inputs: tokens * width,
-            logits: heads * context * cells * self.config.tokenizer.codes as f64,
+            // The flow's pictures are held once for all the layers, as logits are.
+            logits: heads * context * cells * self.config.tokenizer.codes as f64
+                + (context + 1.0) * self.flow_activations() as f64,
         }
+    }
+
+    /// Estimates the activations of warping one frame and encoding it again.
+    fn flow_activations(&self) -> i64 {
+        if self.compensates_motion() { self.tokenizer.activations() } else { 0 }
     }
 
     /// Estimates the activations that one rollout holds at once.
@@ -164,7 +195,7 @@ impl Network {
             Architecture::Whamm(_) => {
                 // The memory is held before and after it slides, and a graph keeps a copy of both.
                 let memory = 4 * context * (model.layers - refiner.layers) * 2 * model.width;
-                cells * (in_layer + memory + 3 * tokenizer.codes)
+                cells * (in_layer + memory + 3 * tokenizer.codes) + self.flow_activations()
             }
         }
     }

@@ -6,11 +6,12 @@ use tch::Tensor;
 use super::{
     Architecture, Network,
     sampler::{Draws, TokenSampler},
+    whamm::Whamm,
 };
-use crate::nn::{MapTensors, cat, map_tensors};
+use crate::nn::{MapTensors, cat, map_tensors, to_bytes, to_pixels};
 
-/// Frames are `[B, cells]` and actions `[B, slots]`. They alternate, beginning with a frame. Nothing
-/// here waits for the device.
+/// Frames are `[B, cells]` and actions `[B, slots]`. They alternate, beginning with a frame. Sampling
+/// never waits for the device.
 pub struct Rollout<'a> {
     model: &'a Network,
     context: Context,
@@ -23,12 +24,14 @@ struct Context {
     /// WHAMM's keys and values of the first pairs. WHAM's depend on every frame of the context, so
     /// they are of no use once it has slid.
     memory: Option<Tensor>,
+    /// The last frame's pixels, which motion compensation carries on. Without them, its tokens are decoded.
+    pixels: Option<Tensor>,
 }
 
-map_tensors!(Context { frames, actions, memory });
+map_tensors!(Context { frames, actions, memory, pixels });
 
-/// A frame, an action and WHAMM's new memory, as far as they were asked for.
-pub(super) type Sampled = [Option<Tensor>; 3];
+/// A frame, an action, and WHAMM's new memory and pixels, as far as they were asked for.
+pub(super) type Sampled = [Option<Tensor>; 4];
 
 impl<'a> Rollout<'a> {
     /// Begins from a prompt of `frames`, with one of `actions` after each but the last.
@@ -39,12 +42,25 @@ impl<'a> Rollout<'a> {
             frames: frames.slice(1, first, None, 1),
             actions: actions.slice(1, first, pairs, 1),
             memory: None,
+            pixels: None,
         };
         Self { model, context: context.upload(model.params.device) }
     }
 
+    /// Gives the last frame's own picture, as bytes `[B, H, W, 3]`, to a model that can carry its detail on.
+    pub fn set_picture(&mut self, picture: &Tensor) {
+        let pixels = || to_pixels(&upload(picture, self.model.params.device)).contiguous();
+        self.context.pixels = self.model.compensates_motion().then(pixels);
+    }
+
+    /// Returns the last frame's picture, as bytes on the CPU. This waits for the device.
+    pub fn picture(&self) -> Tensor {
+        let Context { frames, pixels, .. } = &self.context;
+        pixels.as_ref().map_or_else(|| self.model.tokenizer.decode(&frames.select(1, -1)), to_bytes)
+    }
+
     pub fn push_action(&mut self, action: &Tensor) {
-        let Context { frames, actions, memory } = &mut self.context;
+        let Context { frames, actions, memory, .. } = &mut self.context;
         assert_eq!(frames.size()[1], actions.size()[1] + 1);
         *actions = cat([&*actions, &upload(action, actions.device()).unsqueeze(1)], 1);
         if actions.size()[1] > self.model.config.model.context as i64 {
@@ -92,15 +108,17 @@ impl<'a> Rollout<'a> {
         ];
         let mut context = self.context.share();
         context.memory.take_if(|_| !is_frame_next);
+        context.pixels.take_if(|_| !is_frame_next);
         let key = draws.each_ref().map(|draws| draws.as_ref().map(|draws| draws.is_greedy));
         let work = |(context, draws): &(Context, [Option<Draws>; 2])| {
             context.sample(model, draws.each_ref().map(Option::as_ref))
         };
-        let [frame, action, memory] =
+        let [frame, action, memory, pixels] =
             model.graphs.borrow_mut().run(key, &(context, draws), &[], work);
         if let Some(frame) = &frame {
             self.context.frames = cat([&self.context.frames, &frame.unsqueeze(1)], 1);
             self.context.memory = memory;
+            self.context.pixels = pixels;
         }
         action.iter().for_each(|action| self.push_action(action));
         [frame, action]
@@ -124,23 +142,46 @@ impl Context {
                     frame_draws.map_or_else(|| self.frames.share(), |_| padded(&self.frames));
                 let [frame, action] =
                     wham.sample(embeddings, &frames, &padded(&self.actions), draws);
-                [frame, action, None]
+                [frame, action, None, None]
             }
             Architecture::Whamm(whamm) => {
-                let Self { frames, actions, memory } = self;
-                let sample_frame = |draws| {
-                    let [summary, memory] =
-                        whamm.next_summary(embeddings, frames, actions, memory.as_ref());
-                    (whamm.sample_frame(embeddings, &summary, draws), memory)
-                };
-                let (frame, memory) = frame_draws.map(sample_frame).unzip();
+                let Self { frames, actions, .. } = self;
+                let drawn = frame_draws.map(|draws| self.sample_whamm_frame(model, whamm, draws));
+                let [frame, memory, pixels] = drawn.unwrap_or_default();
                 let action = action_draws.map(|draws| {
                     let new = frame.as_ref().map(|frame| frame.unsqueeze(1));
                     let frames = cat([frames].into_iter().chain(&new), 1);
                     whamm.sample_action(embeddings, &frames, &padded(actions), draws)
                 });
-                [frame, action, memory]
+                [frame, action, memory, pixels]
             }
         }
+    }
+
+    /// Returns the frame, the new memory and, with motion compensation, the frame's pixels.
+    fn sample_whamm_frame(
+        &self,
+        model: &Network,
+        whamm: &Whamm,
+        draws: &Draws,
+    ) -> [Option<Tensor>; 3] {
+        let Network { tokenizer, config, embeddings, flow, .. } = model;
+        let Self { frames, actions, memory, pixels } = self;
+        let warped = flow.as_ref().map(|flow| {
+            let decoded = || tokenizer.pixels(&frames.select(1, -1));
+            let pixels = pixels.as_ref().map_or_else(decoded, Tensor::shallow_clone);
+            flow.warp_last(tokenizer, embeddings, [frames, actions], &pixels)
+        });
+        let hint = warped.as_ref().map(|warped| warped.hint.shallow_clone());
+        let [summary, memory] =
+            whamm.next_summary(embeddings, frames, actions, hint, memory.as_ref());
+        let kept = (warped.as_ref()).map(|warped| {
+            warped.keep(tokenizer, &embeddings.frame_logits(&summary), config.flow.keep_threshold)
+        });
+        let frame = whamm.sample_frame(embeddings, &summary, kept.as_ref(), draws);
+        let pixels = warped
+            .zip(kept)
+            .map(|(warped, kept)| warped.lay_over(&tokenizer.pixels(&frame), &kept));
+        [Some(frame), Some(memory), pixels]
     }
 }

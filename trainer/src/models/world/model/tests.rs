@@ -20,21 +20,28 @@ use crate::{
 const CODES: i64 = 24;
 const CELLS: i64 = 16;
 const CONTEXT: i64 = 3;
-const FAMILIES: [Family; 2] = [Family::Wham, Family::Whamm];
+/// Each design is a family and the width of its flow network.
+const WHAM: (Family, i64) = (Family::Wham, 0);
+const WHAMM: (Family, i64) = (Family::Whamm, 0);
+const WITH_FLOW: (Family, i64) = (Family::Whamm, 4);
+const DESIGNS: [(Family, i64); 3] = [WHAM, WHAMM, WITH_FLOW];
 
 /// Makes a model with large random weights, so that anything wrongly seen or missed changes its
 /// tokens.
-fn model(family: Family) -> Network {
+fn model((family, flow_width): (Family, i64)) -> Network {
     let changes = "picture = 32
-        tokenizer = { codes = 24, channels = 4 }
+        tokenizer = { codes = 24, channels = 4, width = 4 }
         model = { layers = 3, width = 32, heads = 2, feed_forward = 16, context = 3 }
         refiner = { layers = 1 }";
-    let config = Config::preset("tiny").unwrap().with_changes(changes).unwrap();
+    let mut config = Config::preset("tiny").unwrap().with_changes(changes).unwrap();
+    config.flow.width = flow_width;
     let mut random = stream(0, Purpose::ModelWeights, 0);
     let values = [vec![-1.0, -0.2, 0.0, 0.2, 1.0], vec![0.0], vec![0.0, 1.0]];
-    let codes = normal(&mut random, &[CODES, 4]);
+    let tokenizer = Tokenizer::new(&config, 0, Device::Cpu);
+    tokenizer.params.freeze(Kind::Float);
     let model =
-        Network::new(family, &config, &codes, &values, Params::uninitialised(Device::Cpu)).unwrap();
+        Network::new(family, &config, tokenizer, &values, Params::uninitialised(Device::Cpu))
+            .unwrap();
     for (_, weight) in &model.params.named {
         weight.detach().copy_(&(normal(&mut random, &weight.size()) * 0.3));
     }
@@ -90,7 +97,7 @@ fn sample_last(logits: &Tensor, seed: i64) -> Tensor {
 
 #[test]
 fn a_cached_rollout_samples_what_one_whole_pass_over_its_context_would() {
-    for model in FAMILIES.map(model) {
+    for model in [WHAM, WHAMM].map(model) {
         let Network { embeddings, architecture, .. } = &model;
         let played = free_play(&model, 0..2);
         for time in 1..9 {
@@ -102,10 +109,12 @@ fn a_cached_rollout_samples_what_one_whole_pass_over_its_context_would() {
                     [sample_last(&video, 2 * time - 1), action]
                 }
                 Architecture::Whamm(whamm) => {
-                    let summaries = whamm.summaries(embeddings, &frames, &actions, checkpoint);
+                    let summaries =
+                        whamm.summaries(embeddings, &frames, &actions, None, checkpoint);
                     let shape = [1 + model.config.refiner.passes, CELLS];
                     let draws = sampler(2 * time - 1, 0..2).draw(&shape, Device::Cpu);
-                    let frame = whamm.sample_frame(embeddings, &summaries.select(1, -1), &draws);
+                    let frame =
+                        whamm.sample_frame(embeddings, &summaries.select(1, -1), None, &draws);
                     [frame, whamm.action_logits(embeddings, &frames, &actions)]
                 }
             };
@@ -115,10 +124,39 @@ fn a_cached_rollout_samples_what_one_whole_pass_over_its_context_would() {
     }
 }
 
+#[test]
+fn a_rollout_gets_the_hint_of_motion_that_training_gives() {
+    let Network { tokenizer, embeddings, flow, .. } = &model(WITH_FLOW);
+    let flow = flow.as_ref().unwrap();
+    let Batch { frames, actions, .. } = random_batch(CONTEXT + 1);
+    let [hints, _] = flow.hints_and_loss(tokenizer, embeddings, &frames, &actions);
+    let [frames, actions] = [frames, actions].map(|all| all.narrow(1, 0, CONTEXT));
+    let pixels = tokenizer.pixels(&frames.select(1, -1));
+    let warped = flow.warp_last(tokenizer, embeddings, [&frames, &actions], &pixels);
+    assert!(warped.hint.allclose(&hints.select(1, -1), 1e-3, 1e-3, false));
+}
+
+#[test]
+fn a_resting_player_sees_the_given_picture_to_the_last_bit_where_its_cells_are_kept() {
+    let mut model = model(WITH_FLOW);
+    model.config.flow.keep_threshold = 0.0;
+    let picture = uniform(&mut stream(0, Purpose::Window, 0), &[1, 32, 32, 3]) * 256;
+    let picture = picture.to_kind(Kind::Uint8);
+    let rest = Tensor::from_slice(&[2i64, 0, 0]).unsqueeze(0);
+    let frames = model.tokenizer.encode(&picture).unsqueeze(1);
+    let mut rollout = Rollout::new(&model, &frames, &rest.unsqueeze(1));
+    rollout.set_picture(&picture);
+    for _ in 0..5 {
+        rollout.push_action(&rest);
+        assert_eq!(rollout.sample_frame(&mut sampler(0, 0..1)), frames.squeeze_dim(1));
+    }
+    assert_eq!(rollout.picture(), picture);
+}
+
 /// For WHAM, a batch of one takes the fused kernels, and a batch of two takes libtorch's attention.
 #[test]
 fn a_row_samples_the_same_tokens_alone_as_in_a_batch() {
-    for model in FAMILIES.map(model) {
+    for model in DESIGNS.map(model) {
         let together = free_play(&model, 0..2);
         assert_eq!(free_play(&model, 1..2), together.map(|all| all.narrow(0, 1, 1)));
     }
@@ -126,12 +164,13 @@ fn a_row_samples_the_same_tokens_alone_as_in_a_batch() {
 
 #[test]
 fn graphs_sample_what_eager_work_does_and_serve_later_rollouts() {
-    for (family, kind, rows) in [
-        (Family::Wham, Kind::BFloat16, 1),
-        (Family::Wham, Kind::Float, 2),
-        (Family::Whamm, Kind::BFloat16, 2),
+    for (design, kind, rows) in [
+        (WHAM, Kind::BFloat16, 1),
+        (WHAM, Kind::Float, 2),
+        (WHAMM, Kind::BFloat16, 2),
+        (WITH_FLOW, Kind::BFloat16, 2),
     ] {
-        let mut model = model(family);
+        let mut model = model(design);
         model.params.freeze(kind);
         let Batch { frames, actions, .. } =
             random_batch(CONTEXT + 1).map_tensors(&mut |all| all.narrow(0, 0, rows));
@@ -155,7 +194,7 @@ fn graphs_sample_what_eager_work_does_and_serve_later_rollouts() {
 
 #[test]
 fn the_host_never_waits_while_it_samples() {
-    for model in FAMILIES.map(model) {
+    for model in DESIGNS.map(model) {
         for rows in [0..1, 0..2] {
             let trace = Trace::begin();
             drop(free_play(&model, rows));
@@ -166,7 +205,7 @@ fn the_host_never_waits_while_it_samples() {
 
 #[test]
 fn a_graph_of_an_update_gives_the_eager_gradient() {
-    for model in FAMILIES.map(model) {
+    for model in DESIGNS.map(model) {
         // All threads share autocast's copies of weights. If another test clears them, a weight that is
         // used twice has its gradients rounded differently.
         for (autocast, recompute, tolerance) in
@@ -200,7 +239,7 @@ fn a_graph_of_an_update_gives_the_eager_gradient() {
 
 #[test]
 fn a_frame_follows_from_all_of_its_context_and_from_nothing_older() {
-    for model in FAMILIES.map(model) {
+    for model in DESIGNS.map(model) {
         let Batch { frames, actions, .. } = random_batch(CONTEXT + 1);
         let next = |changed: Option<i64>| {
             let frames = frames.copy();
@@ -215,7 +254,7 @@ fn a_frame_follows_from_all_of_its_context_and_from_nothing_older() {
 
 #[test]
 fn only_tokens_that_exist_are_drawn_and_as_often_as_they_should_be() {
-    for model in FAMILIES.map(model) {
+    for model in DESIGNS.map(model) {
         let largest = free_play(&model, 0..2)[1].amax([0, 1], false);
         assert!(largest.lt_tensor(&Tensor::from_slice(&[5i64, 1, 2])).all().int64_value(&[]) == 1);
     }
@@ -242,7 +281,7 @@ fn only_tokens_that_exist_are_drawn_and_as_often_as_they_should_be() {
 
 #[test]
 fn every_weight_learns_the_same_in_two_passes_and_with_checkpointing() {
-    for model in FAMILIES.map(model) {
+    for model in DESIGNS.map(model) {
         let whole = random_batch(CONTEXT + 1);
         let learnt = |passes: i64, recompute| {
             let gradient = Gradient::zeros(&model.params);

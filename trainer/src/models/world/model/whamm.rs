@@ -11,6 +11,7 @@ use tch::{Kind, Tensor};
 
 use super::{
     embeddings::Embeddings,
+    flow::Kept,
     frame_attention::frame_and_past_attention,
     sampler::Draws,
     transformer::{Layer, cell_positions, cross_entropy, into_heads, rope},
@@ -26,6 +27,8 @@ use crate::{
 /// The action head sees the frame pooled to this many cells a side, and this many earlier actions.
 const POOLED_SIDE: i64 = 8;
 const PAST_ACTIONS: i64 = 2;
+/// A token that was kept once gets this confidence, which is above any probability, and so stays.
+const CERTAIN: f64 = 2.0;
 
 pub struct Whamm {
     heads: i64,
@@ -93,17 +96,19 @@ impl Whamm {
         })
     }
 
-    /// Runs the backbone. Returns a summary of each frame but the first, `[B, T − 1, cells, W]`.
+    /// Runs the backbone. Returns a summary of each frame but the first, `[B, T − 1, cells, W]`. Any
+    /// hints of `motion` have the same shape.
     pub fn summaries<'a>(
         &'a self,
         embeddings: &Embeddings,
         frames: &Tensor,
         actions: &Tensor,
+        motion: Option<Tensor>,
         checkpoint: &mut ActivationCheckpoint<'a>,
     ) -> Tensor {
         let pairs = self.embed(embeddings, &frames.slice(1, 0, -1, 1), &actions.slice(1, 0, -1, 1));
         let normed_pairs = self.normalise(&pairs);
-        let mut x = pairs.flatten(1, 2); // [B, (T − 1) × cells, W]
+        let mut x = with_motion(&pairs, motion).flatten(1, 2); // [B, (T − 1) × cells, W]
         for (layer, projection) in &self.backbone {
             let forward = move |inputs: &[Tensor]| {
                 vec![self.backbone_layer(layer, &inputs[0], &projection.forward(&inputs[1]))]
@@ -150,6 +155,7 @@ impl Whamm {
         embeddings: &Embeddings,
         frames: &Tensor,
         actions: &Tensor,
+        motion: Option<Tensor>,
         memory: Option<&Tensor>,
     ) -> [Tensor; 2] {
         let new = |all: &Tensor| all.slice(1, memory.map_or(0, |known| known.size()[2]), None, 1);
@@ -159,33 +165,40 @@ impl Whamm {
             stack(self.backbone.iter().map(|(_, projection)| projection.forward(&normed)), 0);
         let memory = join(memory.map(Tensor::shallow_clone).into_iter().chain([added]), 2);
         let layers = self.backbone.iter().zip(memory.unbind(0));
-        let summary = layers.fold(pairs.select(1, -1), |x, ((layer, _), memory)| {
-            self.backbone_layer(layer, &x, &memory)
-        });
+        let last = with_motion(&pairs.select(1, -1), motion);
+        let summary =
+            layers.fold(last, |x, ((layer, _), memory)| self.backbone_layer(layer, &x, &memory));
         [summary, memory]
     }
 
     /// Samples a draft from the `summary`. Each pass of the refiner then keeps more of the most
     /// confident tokens, on a cosine schedule, and samples the others again.
-    /// The `draws` are `[B, 1 + passes, cells]`.
-    pub fn sample_frame(&self, embeddings: &Embeddings, summary: &Tensor, draws: &Draws) -> Tensor {
+    /// The `draws` are `[B, 1 + passes, cells]`. Any `kept` cells are known from the start.
+    pub fn sample_frame(
+        &self,
+        embeddings: &Embeddings,
+        summary: &Tensor,
+        kept: Option<&Kept>,
+        draws: &Draws,
+    ) -> Tensor {
         let vocabulary = embeddings.frame_vocabulary();
         let summary = layer_norm(summary);
-        let cells = summary.size()[1];
         let sample =
             |normed: &Tensor, pass| draws.sample_with_confidence(&vocabulary.logits(normed), pass);
         let [mut tokens, mut confidence] = sample(&summary, 0);
+        if let Some(kept) = kept {
+            tokens = kept.tokens.where_self(&kept.is_kept, &tokens);
+            confidence = confidence.masked_fill(&kept.is_kept, CERTAIN);
+        }
         for pass in 1..=self.passes {
             let share = (FRAC_PI_2 * pass as f64 / (self.passes + 1) as f64).cos();
-            let doubted = confidence.topk((share * cells as f64).ceil() as i64, -1, false, false).1;
-            let is_masked = tokens.zeros_like().scatter_value(-1, &doubted, 1).to_kind(Kind::Bool);
+            let is_masked = least_confident(&confidence, share, kept);
             let embedded = embedding(&vocabulary.inputs, &tokens);
             let x = &summary + self.mask_token.where_self(&is_masked.unsqueeze(-1), &embedded);
             let x = self.refiner.iter().fold(x, |x, layer| self.refine(layer, &x));
             let [resampled, new_confidence] = sample(&layer_norm(&x), pass);
             tokens = resampled.where_self(&is_masked, &tokens);
-            // A token that was kept once gets a confidence above any probability, and so stays.
-            confidence = new_confidence.where_scalarother(&is_masked, 2.0);
+            confidence = new_confidence.where_scalarother(&is_masked, CERTAIN);
         }
         tokens
     }
@@ -239,6 +252,22 @@ impl Whamm {
         let parts = (1..=PAST_ACTIONS).map(delayed).chain([pooled.reshape([batch, count, -1])]);
         self.action_input.forward(&cat(parts, -1))
     }
+}
+
+/// Marks the least confident `share` of each row's cells, among those that are not `kept`.
+fn least_confident(confidence: &Tensor, share: f64, kept: Option<&Kept>) -> Tensor {
+    let Some(kept) = kept else {
+        let count = (share * confidence.size()[1] as f64).ceil() as i64;
+        let doubted = confidence.topk(count, -1, false, false).1;
+        return confidence.zeros_like().scatter_value(-1, &doubted, 1).to_kind(Kind::Bool);
+    };
+    let free = kept.is_kept.logical_not().sum_dim_intlist(-1, true, Kind::Float);
+    confidence.argsort(-1, false).argsort(-1, false).lt_tensor(&(free * share))
+}
+
+/// The hint depends on earlier actions too, so it joins the queries alone, and stays out of the memory.
+fn with_motion(pairs: &Tensor, motion: Option<Tensor>) -> Tensor {
+    motion.map_or_else(|| pairs.shallow_clone(), |hint| pairs + hint)
 }
 
 fn pooled_grid(grid: Grid) -> Grid {

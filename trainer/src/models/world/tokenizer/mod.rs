@@ -53,10 +53,14 @@ impl Tokenizer {
         scale_up(&l2_normalise(&self.codebook)).detach()
     }
 
+    /// Estimates the activations that encoding one frame holds at once.
+    pub fn activations(&self) -> i64 {
+        self.codec.activations() + self.codec.grid().count() * self.codebook.size()[0]
+    }
+
     /// Maps bytes `[…, H, W, 3]` to tokens `[…, cells]`, row by row.
     pub fn encode(&self, frames: &Tensor) -> Tensor {
-        let similarities = self.codec.grid().count() * self.codebook.size()[0];
-        let activations = self.codec.activations() + similarities;
+        let activations = self.activations();
         let tokens =
             in_batches(&frames.flatten(0, -4), self.params.device, activations, |frames| {
                 self.similarities(&self.encode_latents(&to_pixels(frames))).argmax(-1, false)
@@ -66,12 +70,27 @@ impl Tokenizer {
 
     /// Maps tokens back to bytes, on the CPU.
     pub fn decode(&self, tokens: &Tensor) -> Tensor {
-        let codes = l2_normalise(&self.codebook);
-        let activations = self.codec.activations();
-        let frames = in_batches(&tokens.flatten(0, -2), codes.device(), activations, |tokens| {
-            to_bytes(&self.decode_latents(&embedding(&codes, tokens)))
+        let (device, activations) = (self.params.device, self.codec.activations());
+        let frames = in_batches(&tokens.flatten(0, -2), device, activations, |tokens| {
+            to_bytes(&self.pixels(tokens))
         });
         frames.unflatten(0, &tokens.size()[..tokens.dim() - 1])
+    }
+
+    /// Maps tokens `[N, cells]` to pixels `[N, 3, H, W]`, which stay on the device.
+    pub fn pixels(&self, tokens: &Tensor) -> Tensor {
+        tch::no_grad(|| self.decode_latents(&embedding(&l2_normalise(&self.codebook), tokens)))
+    }
+
+    /// Maps pixels to latents `[N, channels, rows, columns]` that are scaled as [`Self::codes`] are,
+    /// but not quantised.
+    pub fn latents(&self, pixels: &Tensor) -> Tensor {
+        tch::no_grad(|| self.as_grid(&self.encode_latents(pixels)))
+    }
+
+    /// Maps [`Self::latents`] to their nearest tokens, `[N, cells]`.
+    pub fn quantise(&self, latents: &Tensor) -> Tensor {
+        self.similarities(&latents.flatten(2, 3).transpose(1, 2)).argmax(-1, false)
     }
 
     pub fn fidelity(&self, frames: &Tensor) -> Fidelity {
@@ -98,8 +117,11 @@ impl Tokenizer {
     }
 
     fn decode_latents(&self, directions: &Tensor) -> Tensor {
-        let shape = self.codec.grid().shape();
-        self.codec.decode(&scale_up(directions).transpose(1, 2).unflatten(2, shape))
+        self.codec.decode(&self.as_grid(directions))
+    }
+
+    fn as_grid(&self, directions: &Tensor) -> Tensor {
+        scale_up(directions).transpose(1, 2).unflatten(2, self.codec.grid().shape())
     }
 }
 

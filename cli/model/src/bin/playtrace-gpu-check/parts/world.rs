@@ -28,7 +28,8 @@ const BRIEF: &str = "tokenizer = { frames = 64, perceptual = 0, training.steps =
 
 pub fn check(lab: &Lab, family: Family) -> Result<()> {
     let training = lab.quick_training(family.name(), family, lab.steps)?;
-    let report = training.with("tokenizer.perceptual = 0").run()?;
+    // WHAM ignores the flow, and `published_size` checks WHAMM without it.
+    let report = training.with("tokenizer.perceptual = 0\nflow.width = 8").run()?;
     losses::judge(lab, &report, Some("tokenizer"));
     let run = Path::new(&report.run);
     let open = || World::open(run, &lab.device);
