@@ -37,12 +37,12 @@ class Walls:
     def clearances(self, x: float, y: float, headings: Array) -> Array:
         """Return how far the player can walk toward each of the `headings`, in radians."""
         shares = crossings(self.obstacles, x, y, FAR * np.cos(headings), FAR * np.sin(headings))
-        return FAR * shares.min(axis=1, initial=1.0)
+        return np.asarray(FAR * shares.min(axis=1, initial=1.0))
 
     def can_reach(self, x: float, y: float, points: Array) -> NDArray[np.bool_]:
         """Return whether the player can walk straight to each of the `points`, [N, 2]."""
         shares = crossings(self.obstacles, x, y, points[:, 0] - x, points[:, 1] - y)
-        return np.all(shares == 1, axis=1)
+        return np.asarray(np.all(shares == 1, axis=1))
 
     def can_see(self, feet: tuple[float, float, float], points: Array) -> NDArray[np.bool_]:
         """Return whether a player who stands at `feet` sees each of the `points`, [N, 3]."""
@@ -51,7 +51,7 @@ class Walls:
         shares = crossings(self.obstacles, x, y, points[:, 0] - x, points[:, 1] - y)
         heights = eye + shares * (points[:, 2:] - eye)
         is_hidden = (heights < self.obstacles[:, 4]) | (heights > self.obstacles[:, 5])
-        return ~np.any((shares < 1) & is_hidden, axis=1)
+        return np.asarray(~np.any((shares < 1) & is_hidden, axis=1))
 
 
 def crossings(lines: Array, x: float, y: float, dx: Array, dy: Array) -> Array:

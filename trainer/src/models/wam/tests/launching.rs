@@ -36,7 +36,7 @@ fn the_layers_of_small_take_few_launches_and_the_host_never_waits_for_them() {
 #[test]
 fn a_graph_of_the_training_pass_follows_new_windows_histories_and_totals() {
     let model = scrambled_model("history.dropout = 0.5");
-    let [eager, replayed] = [false, true].map(|is_enabled| {
+    let train = |autocast, is_enabled| {
         let mut graphs = Graphs::new("a test", is_enabled);
         let gradient = Gradient::zeros(&model.params);
         let mut results = Vec::new();
@@ -50,17 +50,22 @@ fn a_graph_of_the_training_pass_follows_new_windows_histories_and_totals() {
                 &input,
                 &[&gradient.vector],
                 |((noise, totals), batch)| {
-                    ActivationCheckpoint::new(Some(Device::Cpu), false)
-                        .forward_backward(&gradient, |pass| {
-                            model.losses(batch, noise, totals, pass)
-                        })
+                    ActivationCheckpoint::new(autocast, false).forward_backward(&gradient, |pass| {
+                        model.losses(batch, noise, totals, pass)
+                    })
                 },
             ));
         }
         assert_eq!(graphs.replays().unwrap(), 3 * u64::from(is_enabled));
         cat(results.iter().chain([&gradient.vector]), 0)
-    });
-    assert!(replayed.allclose(&eager, 1e-5, 1e-6, false));
+    };
+    // All threads share autocast's copies of weights. If another test clears them, a weight that is
+    // used twice has its gradients rounded differently.
+    for (autocast, tolerance) in [(None, 1e-6), (Some(Device::Cpu), 1e-2)] {
+        let [eager, replayed] = [false, true].map(|is_enabled| train(autocast, is_enabled));
+        let error = ((replayed - &eager).norm() / eager.norm()).double_value(&[]);
+        assert!(error < tolerance, "{error} with {autocast:?}");
+    }
 }
 
 /// Plays three cycles of changing pictures and state. Returns the plans, and the graphs' replays.
