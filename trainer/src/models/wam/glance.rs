@@ -3,7 +3,7 @@
 
 use tch::Tensor;
 
-use super::{config::Config, model::Shape};
+use super::config::Config;
 use crate::nn::{Linear, Mlp, Params, layer_norm};
 
 pub struct Glance {
@@ -13,13 +13,13 @@ pub struct Glance {
 }
 
 impl Glance {
-    pub fn new(params: &mut Params, config: &Config, shape: Shape) -> Self {
+    pub fn new(params: &mut Params, config: &Config, state_values: i64) -> Self {
         let model = &config.model;
         let (inputs, hidden) = (config.grid().count() * model.video.width, model.glance);
         Self {
             picture: params.linear("glance.picture", inputs, hidden, 1.0),
-            state: (shape.state > 0)
-                .then(|| params.linear("glance.state", shape.state, hidden, 1.0)),
+            state: (state_values > 0)
+                .then(|| params.linear("glance.state", state_values, hidden, 1.0)),
             output: params.mlp("glance.output", [hidden, hidden, model.action.width], 1.0),
         }
     }

@@ -134,7 +134,7 @@ impl Wam {
             video_skips: p.linear("video.skips", model.video.width, 2, 0.0),
             stem: (model.stem > 0).then(|| Stem::new(p, model.stem, model.video.width)),
             history: (config.segments() > 0).then(|| HistoryEncoder::new(p, config)),
-            glance: (model.glance > 0).then(|| Glance::new(p, config, shape)),
+            glance: (model.glance > 0).then(|| Glance::new(p, config, shape.state)),
             rope: Rope::new(model, config.grid(), p.device),
             config: config.clone(),
             params,

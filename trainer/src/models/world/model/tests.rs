@@ -20,15 +20,19 @@ use crate::{
 const CODES: i64 = 24;
 const CELLS: i64 = 16;
 const CONTEXT: i64 = 3;
-/// Each design is a family and the width of its flow network.
-const WHAM: (Family, i64) = (Family::Wham, 0);
-const WHAMM: (Family, i64) = (Family::Whamm, 0);
-const WITH_FLOW: (Family, i64) = (Family::Whamm, 4);
-const DESIGNS: [(Family, i64); 3] = [WHAM, WHAMM, WITH_FLOW];
+const WHAM: Design = Design { family: Family::Wham, flow_width: 0 };
+const WHAMM: Design = Design { family: Family::Whamm, flow_width: 0 };
+const WITH_FLOW: Design = Design { family: Family::Whamm, flow_width: 4 };
+const DESIGNS: [Design; 3] = [WHAM, WHAMM, WITH_FLOW];
+
+struct Design {
+    family: Family,
+    flow_width: i64,
+}
 
 /// Makes a model with large random weights, so that anything wrongly seen or missed changes its
 /// tokens.
-fn model((family, flow_width): (Family, i64)) -> Network {
+fn model(Design { family, flow_width }: Design) -> Network {
     let changes = "picture = 32
         tokenizer = { codes = 24, channels = 4, width = 4 }
         model = { layers = 3, width = 32, heads = 2, feed_forward = 16, context = 3 }
