@@ -76,7 +76,7 @@ pub const EXAMPLES: &[(&str, &str)] = &[
     ),
     ("Score on held-out play", "eval run"),
     ("Score on other play", "eval run --corpus other"),
-    ("Play a real game; Ctrl+Shift+X stops", "play run --window Minetest"),
+    ("Play a real game; LeftAlt+Shift+U stops", "play run --window Minetest"),
     ("Play a simulator", "play run --env vizdoom:defend_the_center --episodes 20"),
     ("Save this as ~/.local/share/bash-completion/completions/playtrace", "completions bash"),
     ("Save this as ~/.config/fish/completions/playtrace.fish", "completions fish"),

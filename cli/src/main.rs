@@ -14,6 +14,7 @@ use playtrace_cli::{
     output::{self, Format},
 };
 use playtrace_recorder::doctor::WINDOW_COMMAND;
+use playtrace_schemas::protocol::tray;
 
 /// Record play, curate it into a corpus, and train a model on the corpus.
 #[derive(Parser)]
@@ -33,6 +34,8 @@ enum Command {
     Doctor(doctor::DoctorArgs),
     #[command(name = WINDOW_COMMAND, hide = true)]
     DoctorsWindow,
+    #[command(name = tray::COMMAND, hide = true)]
+    TrayTask(tray_task::TrayTaskArgs),
     /// Send finished recordings to a bucket
     Upload(upload::UploadArgs),
     /// Align and label recordings into a corpus
@@ -86,6 +89,7 @@ fn main() -> ExitCode {
         Command::Record(args) => record::run(args, format),
         Command::Doctor(args) => doctor::run(&args, format),
         Command::DoctorsWindow => playtrace_recorder::show_doctors_window(),
+        Command::TrayTask(args) => tray_task::run(&args),
         Command::Upload(args) => upload::run(args, format),
         Command::Curate(args) => curate::run(args, format),
         Command::Merge(args) => merge::run(&args, format),

@@ -111,7 +111,7 @@ fn record_and_check(wine: &Wine, folder: &Path) {
     await_event(EventKind::Confined(true));
     let input = &mut *wine.0.connect().unwrap().injector().unwrap();
     tap(input, &["KeyS"]);
-    tap(input, &["ControlLeft", "ShiftLeft", "Backspace"]);
+    tap(input, &["AltLeft", "ShiftLeft", "Backspace"]);
     await_event(EventKind::Resume);
     sleep(PAUSE);
 
@@ -127,7 +127,7 @@ fn record_and_check(wine: &Wine, folder: &Path) {
     sleep(PAUSE);
     tap(input, &["KeyW"]);
     tap(input, &["ArrowUp"]);
-    tap(input, &["ControlLeft", "ShiftLeft", "KeyB"]);
+    tap(input, &["AltLeft", "KeyY"]);
     await_event(EventKind::Mark);
     input.key("AltLeft", true).unwrap();
     tap(input, &["F4"]);

@@ -4,7 +4,7 @@
 //! commit), and returns a [`Report`]. Each recording passes through these modules:
 //!
 //! ```text
-//! sources ──privacy──▶ encode ──▶ video
+//! sources ──privacy──▶ encode ──▶ video, audio
 //!                             └─▶ evidence ──▶ annotate ──▶ steps, episodes, events ──▶ clips
 //!                   profiles, corrections, inferred input ─┘
 //! ```
@@ -26,6 +26,7 @@
 
 mod align;
 mod annotate;
+mod audio;
 pub mod changes;
 pub mod clip;
 mod commands;

@@ -156,6 +156,7 @@ pub struct SourceStep {
     pub step: Step,
     /// In a source with video, `None` means that the picture is lost.
     pub frame: Option<Frame>,
+    pub audio: Option<AudioPosition>,
     /// The cursor's image is drawn at the step's `cursor_x` and `cursor_y`.
     pub sprite: Option<Sprite>,
     /// The areas of the picture to black out.
@@ -166,6 +167,22 @@ pub struct SourceStep {
 impl SourceStep {
     pub fn has_mark(&self) -> bool {
         self.step.marks.iter().any(|mark| mark == MARK)
+    }
+}
+
+/// Where a step's sound would begin in its source. The files may turn out to have no audio.
+#[derive(Clone)]
+pub struct AudioPosition {
+    /// Files that share one clock. The steps of a source share this list.
+    pub files: Arc<[PathBuf]>,
+    pub time_ns: i64,
+}
+
+impl AudioPosition {
+    /// Returns the position of the moment `t_ns` in files whose timestamps are 0 at `origin_ns`.
+    pub fn at(t_ns: i64, files: &Arc<[PathBuf]>, origin_ns: i64) -> Option<Self> {
+        let time_ns = t_ns.saturating_sub(origin_ns);
+        (!files.is_empty()).then(|| Self { files: files.clone(), time_ns })
     }
 }
 

@@ -3,7 +3,7 @@
 import json
 import operator
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, NotRequired, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,10 @@ class Window(TypedDict):
 
     frames: NDArray[np.uint8]
     """`[frames, height, width, 3]`, RGB."""
+    audio: NotRequired[NDArray[np.float32]]
+    """`[samples, 2]` at 48 kHz, from the first step's start to the last one's end."""
+    has_audio: NotRequired[bool]
+    """False if the recording has no sound, so that `audio` is only zeros."""
     keys: NDArray[np.bool_]
     """`[steps, len(windows.key_slots)]`: keys, buttons and the wheel."""
     mouse: NDArray[np.float32]
@@ -53,7 +57,7 @@ class Windows:
     `keep_flags` names that flag. The filter `splits` takes the place of `split`. A window has the
     picture of every `frame_step`th step, stretched to `height` and `width`. The columns of its
     arrays are all that these steps have, unless `key_slots`, `pad_slots` and `state_slots` name
-    them.
+    them. With `audio=True`, a window also has its steps' sound.
     """
 
     def __init__(
@@ -65,6 +69,7 @@ class Windows:
         height: int | None = None,
         width: int | None = None,
         frame_step: int = 1,
+        audio: bool = False,
         keep_flags: Iterable[str] = (),
         key_slots: Iterable[str] | None = None,
         pad_slots: Iterable[str] | None = None,
@@ -82,6 +87,7 @@ class Windows:
             "filters": json.dumps({**chosen, "keep_flags": names(keep_flags)}),
             "length": whole(length),
             "frame_step": whole(frame_step),
+            "audio": bool(audio),
             "height": whole(height),
             "width": whole(width),
             "split": None if "splits" in chosen else split,

@@ -10,6 +10,7 @@ use numpy::{Element, PyArray1, PyArrayMethods};
 use playtrace_loader::{Dataset, Episode, LoadOptions, Position, Row, Shuffle, Slots, Span};
 use playtrace_schemas::{
     Mode, Size,
+    audio::{SILENCE, Sample, first_sample_of_step},
     corpus::{InputSource, flag},
 };
 use playtrace_util::progress::Progress;
@@ -24,6 +25,7 @@ struct Options {
     corpora: Vec<PathBuf>,
     length: usize,
     frame_step: usize,
+    audio: bool,
     width: Option<u32>,
     height: Option<u32>,
     split: Option<String>,
@@ -41,6 +43,7 @@ pub struct Windows {
     length: usize,
     frame_step: usize,
     size: Size,
+    with_audio: bool,
     #[pyo3(get)]
     key_slots: Vec<String>,
     #[pyo3(get)]
@@ -81,6 +84,7 @@ impl Windows {
                 length: options.length,
                 frame_step: options.frame_step,
                 size,
+                with_audio: options.audio,
                 key_slots: options
                     .key_slots
                     .unwrap_or_else(|| dataset.all_keys().into_iter().cloned().collect()),
@@ -122,6 +126,13 @@ impl Windows {
         let pictures = detached(py, || self.pictures(start))?;
         let shape = [length.div_ceil(self.frame_step), height, width, 3];
         window.set_item("frames", array(py, pictures, &shape)?)?;
+        if self.with_audio {
+            let count = first_sample_of_step(length, self.dataset.rate) as usize;
+            let samples = detached(py, || self.audio(start, count))?;
+            window.set_item("has_audio", samples.is_some())?;
+            let samples = samples.unwrap_or_else(|| vec![SILENCE; count]).into_flattened();
+            window.set_item("audio", array(py, samples, &[count, 2])?)?;
+        }
         let held = rows.iter().map(|row| self.dataset.held(row));
         let keys = held.flat_map(|held| self.key_slots.iter().map(|key| held.contains(key)));
         window.set_item("keys", array(py, keys.collect(), &[length, self.key_slots.len()])?)?;
@@ -165,6 +176,13 @@ impl Windows {
         let mut rgb = vec![0; frames.len() * bytes];
         self.dataset.videos[video].read(frames.zip(rgb.chunks_mut(bytes)), self.size)?;
         Ok(rgb)
+    }
+
+    /// Returns `None` if the recording has no audio.
+    fn audio(&self, start: Position, count: usize) -> Result<Option<Vec<Sample>>> {
+        let (video, row) = self.dataset.frame_of(start);
+        let first = first_sample_of_step(row, self.dataset.rate);
+        self.dataset.videos[video].audio.as_ref().map(|audio| audio.read(first, count)).transpose()
     }
 }
 

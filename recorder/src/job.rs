@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use playtrace_desktop::{Desktop, Obstacle, Target, clock, sound::Tune};
 use playtrace_media::Encoder;
-use playtrace_schemas::{profile::Profile, recording::Manifest};
+use playtrace_schemas::{profile::Profile, protocol::tray::Report, recording::Manifest};
 
 use crate::{
     capture::{live::LiveFeed, target::CaptureTarget},
@@ -66,6 +66,14 @@ impl Job<'_> {
             self.alerts.progress.note(&format!("{stop} stops the model"));
         }
         self.announce_profile(self.profile);
+        if self.records_audio() {
+            self.alerts.progress.note("the game's own sound is recorded");
+        } else if self.settings.game_audio && !self.settings.consents_to_audio {
+            self.alerts
+                .progress
+                .note("the team asks for the game's sound; `record --audio` consents to that");
+        }
+        self.alerts.report(Report::Recording(Some(self.profile.name.clone())));
     }
 
     /// Tells the tester what is kept out of the recording.
@@ -85,6 +93,10 @@ impl Job<'_> {
         self.alerts.progress.note(&format!("{}: {chat}{masks}", profile.name));
     }
 
+    fn records_audio(&self) -> bool {
+        self.settings.game_audio && self.settings.consents_to_audio && !self.profile.mute
+    }
+
     pub fn manifest(&self, desktop: &dyn Desktop, capture_method: &str) -> Result<Manifest> {
         let settings = self.settings;
         Ok(Manifest {
@@ -102,6 +114,7 @@ impl Job<'_> {
             raw_motion: desktop.capabilities().raw_motion,
             mouse_batch_ms: desktop.mouse_batch_ms(),
             encoder: self.encoder.name().into(),
+            audio: self.records_audio(),
             fps: settings.fps,
             size: settings.size,
             start_ns: clock::now_ns(),

@@ -68,7 +68,7 @@ pub fn record_with_feed(
     let encoder = settings.choose_encoder(progress)?;
     let target = CaptureTarget::find(&*desktop, request, stop, progress)?;
     let profile = &settings.profile_for(target.window(), given_profile.as_ref());
-    let alerts = &Alerts::new(progress, settings.sounds);
+    let alerts = &Alerts::new(progress, None, settings.sounds);
     let window = &Default::default();
     let job = Job { out, duration, settings, profile, encoder, stop, window, alerts, feed };
     run_job(job, &*desktop, target, &mut CarryOver::new(progress))

@@ -1,4 +1,4 @@
-//! Runs a recording's four threads, and restarts them after each discard and change of window.
+//! Runs a recording's threads, and restarts them after each discard and change of window.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
@@ -19,6 +19,7 @@ use playtrace_schemas::{
 };
 
 use crate::{
+    audio::listener::AudioLoop,
     capture::{
         frames::{CaptureLoop, CaptureState},
         target::CaptureTarget,
@@ -30,7 +31,7 @@ use crate::{
         events::EventLog,
         video::{TimedPicture, VideoOutput},
     },
-    privacy::filter::PrivacyFilter,
+    privacy::{filter::PrivacyFilter, open_spans::OpenSpans},
 };
 
 /// The frame queue holds a quarter of a second at 30 fps, which is 25 MB at 1080p.
@@ -51,7 +52,7 @@ impl Sources {
     }
 }
 
-/// The queues for one run of the four threads. A discard or a new window begins another run.
+/// The queues for one run of the threads. A discard or a new window begins another run.
 pub struct Pipeline<'a> {
     pub capture: CaptureLoop<'a>,
     to_log: SyncSender<Event>,
@@ -76,6 +77,9 @@ pub struct Session<'a> {
     end_ns: i64,
     pub input: InputLoop<'a>,
     video: VideoOutput<'a>,
+    audio: AudioLoop<'a>,
+    /// This is false without the tester's consent, and once a window's profile has asked for that.
+    records_audio: bool,
     log: EventLog,
     watchdog: Watchdog<'a>,
 }
@@ -95,6 +99,8 @@ impl<'a> Session<'a> {
             end_ns: manifest.start_ns.saturating_add(length_ns.unwrap_or(i64::MAX)),
             input,
             video: VideoOutput::new(job.out, manifest, job.encoder, job.alerts.progress),
+            audio: AudioLoop::new(job, manifest),
+            records_audio: manifest.audio,
             log: EventLog::new(job.out),
             watchdog: Watchdog::new(job, state, manifest.fps),
         }
@@ -122,7 +128,8 @@ impl<'a> Session<'a> {
                 checked_ns = if is_due { clock::now_ns() } else { checked_ns };
                 is_due && target.is_superseded(desktop).unwrap_or(false)
             };
-            let result = self.run_threads(pipeline, &mut sources, &is_over, is_superseded);
+            let pid = target.window().and_then(|window| window.pid);
+            let result = self.run_threads(pipeline, &mut sources, pid, &is_over, is_superseded);
             // The discard is done even after a failure, since the tester may be erasing a password.
             if std::mem::take(&mut self.input.wants_discard) {
                 self.discard()?;
@@ -152,17 +159,23 @@ impl<'a> Session<'a> {
         &mut self,
         pipeline: Pipeline,
         sources: &mut Sources,
+        pid: Option<u32>,
         is_over: &(dyn Fn() -> bool + Sync),
         mut is_superseded: impl FnMut() -> bool,
     ) -> Result<()> {
         let Pipeline { mut capture, to_log, frames, events } = pipeline;
-        let Self { manifest, state, input, video, log, watchdog, .. } = self;
+        let Self { manifest, state, input, video, audio, records_audio, log, watchdog, .. } = self;
         let (to_sync, unsynced) = mpsc::channel();
         let halted = &AtomicBool::new(false);
+        let spans = &OpenSpans::default();
         let frame_source = &mut *sources.frames;
         thread::scope(|scope| {
             let logging =
                 scope.spawn(|| set_on_exit(halted, || log.run(events, unsynced, watchdog)));
+            let audio_to_sync = to_sync.clone();
+            let record_audio =
+                || audio.run(pid, spans, audio_to_sync).inspect_err(|_| drop(audio.output.close()));
+            let hearing = records_audio.then(|| scope.spawn(|| set_on_exit(halted, record_audio)));
             let encoding = scope.spawn(|| set_on_exit(halted, || video.run(frames, to_sync)));
             let should_stop = || is_over() || halted.load(Ordering::Relaxed);
             let capturing = scope.spawn(move || capture.run(frame_source, should_stop));
@@ -170,11 +183,13 @@ impl<'a> Session<'a> {
                 capturing.is_finished() || (!privacy.is_focused() && is_superseded())
             };
             let source = &mut *sources.input;
-            let listened =
-                set_on_exit(halted, || input.run(source, &to_log, state, manifest, is_done));
+            let listen = || input.run(source, &to_log, state, spans, manifest, is_done);
+            let listened = set_on_exit(&spans.has_ended, || set_on_exit(halted, listen));
             drop(to_log);
             // A failed writer is the cause of any failure upstream, so it is reported first.
-            let written = join_thread(logging).and(join_thread(encoding));
+            let written = join_thread(logging)
+                .and(join_thread(encoding))
+                .and(hearing.map_or(Ok(()), join_thread));
             written.and(join_thread(capturing)).and(listened)
         })
     }
@@ -184,6 +199,7 @@ impl<'a> Session<'a> {
         let profile = self.job.settings.profile_for(target.window(), None);
         self.input.privacy.add_profile(&profile);
         self.state.apply(&self.input.privacy);
+        self.records_audio &= !profile.mute;
         let adds_rules = profile.chats.iter().any(|chat| !self.job.profile.chats.contains(chat))
             || profile.masks.iter().any(|mask| !self.job.profile.masks.contains(mask));
         if adds_rules {
@@ -191,7 +207,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Erases the last minute that was recorded from both the events and the video.
+    /// Erases the last minute that was recorded from the events, the video and the audio.
     fn discard(&mut self) -> Result<()> {
         let cutoff_ns = self.input.privacy.rewind(clock::now_ns(), DISCARDED_NS);
         // A failure to finish the file is no reason to keep what is in it.
@@ -199,6 +215,7 @@ impl<'a> Session<'a> {
         // Events are erased first, and at least as far back, so that none names a missing frame.
         let kept_ns = self.log.index.erase_from(self.video.index.erasure_start_ns(cutoff_ns))?;
         self.video.index.erase_from(cutoff_ns)?;
+        self.audio.output.index.erase_from(cutoff_ns)?;
         closed?;
         let cut_ns = kept_ns.unwrap_or(self.manifest.start_ns);
         self.log.push(&Event::at(cut_ns, EventKind::Pause(Pause::Discard)))?;

@@ -30,6 +30,13 @@ pub struct Settings {
     pub tester: Option<String>,
     pub task: Option<String>,
     pub(crate) consent_version: Option<String>,
+    /// The team's own terms, which the tray app shows when it asks for consent.
+    pub(crate) consent_text: Option<String>,
+    /// Whether the team asks for the game's sound.
+    pub game_audio: bool,
+    /// Only the tester can set this, so the team's file cannot.
+    #[serde(skip)]
+    pub consents_to_audio: bool,
     pub fps: Rate,
     /// The size of stored frames. Without one, they follow the window's size.
     pub size: Option<Size>,
@@ -53,6 +60,9 @@ impl Default for Settings {
             tester: None,
             task: None,
             consent_version: None,
+            consent_text: None,
+            game_audio: false,
+            consents_to_audio: false,
             fps: Rate::hz(30),
             size: None,
             encoder: None,
@@ -99,6 +109,12 @@ impl Settings {
 
     pub fn connect(&self, whole_screen: bool) -> Result<Box<dyn Desktop>> {
         playtrace_desktop::connect(self.backend.unwrap_or_else(|| Backend::best(whole_screen)))
+    }
+
+    /// Returns the hotkeys that pause, mark and erase, as people write them.
+    pub fn hotkey_names(&self) -> [String; 3] {
+        let Hotkeys { pause, mark, discard, .. } = &self.hotkeys;
+        [pause, mark, discard].map(ToString::to_string)
     }
 
     /// Whether pressing `code` while the keys in `held` are down completes a hotkey.
@@ -148,7 +164,7 @@ impl Settings {
     }
 
     /// Finds the team's game that `window` shows, if it shows one.
-    pub(crate) fn listed_game(&self, window: &Window) -> Option<&Profile> {
+    pub fn listed_game(&self, window: &Window) -> Option<&Profile> {
         with_identity(Some(window), |game| game.matches(&self.games).first().copied())
     }
 
@@ -205,8 +221,9 @@ mod tests {
             ("folder = \"C:\\Users\\me\"", "single quotes"),
             ("tester = “t1”", "straight quotes"),
             ("encoder = 'nvidia'", "give nvenc"),
-            ("hotkeys.mark = 'Ctrl+Shift+P'", "two hotkeys"),
-            ("hotkeys.mark = 'Crtl+B'", "Ctrl, Shift, Alt or Meta"),
+            ("hotkeys.mark = 'LeftAlt+U'", "two hotkeys"),
+            ("hotkeys.mark = 'Crtl+B'", "Ctrl, Shift, Alt, LeftAlt or Meta"),
+            ("consents_to_audio = true", "unknown field `consents_to_audio`"),
             ("[[games]]\nname = 'a'\nmask = []", "unknown field `mask`"),
         ] {
             let message = format!("{:#}", read(text).unwrap_err());

@@ -9,12 +9,12 @@ use std::{
 
 use anyhow::{Result, ensure};
 use playtrace_desktop::{Desktop, Window, sound::Tune};
-use playtrace_schemas::{folder::FolderKind, profile::Profile};
+use playtrace_schemas::{folder::FolderKind, profile::Profile, protocol::tray::Report};
 use playtrace_util::progress::Progress;
 
 use crate::{
     capture::target::CaptureTarget, feedback::alerts::Alerts, input::listener::CarryOver, job::Job,
-    record::run_job, session::set_on_exit, settings::Settings,
+    record::run_job, remote::Remote, session::set_on_exit, settings::Settings,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -25,6 +25,7 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 pub fn watch(
     settings: &Settings,
     duration: Option<Duration>,
+    remote: Option<&Remote>,
     stop: &AtomicBool,
     progress: &dyn Progress,
 ) -> Result<Vec<PathBuf>> {
@@ -37,7 +38,7 @@ pub fn watch(
     let waiting = format!("waiting for {}; Ctrl-C stops", names.join(", "));
     progress.note(&waiting);
 
-    let alerts = &Alerts::new(progress, settings.sounds);
+    let alerts = &Alerts::new(progress, remote, settings.sounds);
     let started = Instant::now();
     let is_over =
         || stop.load(Ordering::Relaxed) || duration.is_some_and(|max| started.elapsed() >= max);
@@ -46,6 +47,7 @@ pub fn watch(
     let mut carry_over = CarryOver::new(progress);
     while !is_over() {
         carry_over.drain_gamepads();
+        carry_over.take_requests(alerts);
         let found = focused_game(&*desktop, settings)?.filter(|_| Instant::now() >= not_before);
         let Some((game_window, _)) = found else {
             thread::sleep(POLL_INTERVAL);
@@ -72,6 +74,7 @@ pub fn watch(
             scope.spawn(|| end_at_another_game(settings, window, stop, is_over));
             set_on_exit(stop, || run_job(job, &*desktop, target, &mut carry_over))
         });
+        alerts.report(Report::Recording(None));
         if FolderKind::detect(out).is_ok_and(|kind| kind == FolderKind::Recording) {
             folders.push(out.clone());
         }
@@ -88,7 +91,7 @@ pub fn watch(
     Ok(folders)
 }
 
-fn check_settings(settings: &Settings) -> Result<()> {
+pub(crate) fn check_settings(settings: &Settings) -> Result<()> {
     ensure!(
         !settings.games.is_empty(),
         "the config lists no game to wait for; add a [[games]] table"

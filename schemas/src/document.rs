@@ -33,6 +33,14 @@ pub trait Document: Serialize + DeserializeOwned {
         Self::parse(text::open_up_to(&path, DOCUMENT_BYTES)?, &path)
     }
 
+    /// Reads a document that is written only once it has something to say.
+    fn read_or_default(folder: &Path) -> Result<Self>
+    where
+        Self: Default,
+    {
+        if folder.join(Self::FILE).exists() { Self::read(folder) } else { Ok(Self::default()) }
+    }
+
     /// Parses `content`. `path` only names it in errors.
     fn parse(content: impl Read, path: &Path) -> Result<Self> {
         Self::parse_with_checksum(content, path).map(|(document, _)| document)

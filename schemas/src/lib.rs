@@ -20,6 +20,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+pub mod audio;
 pub mod checksum;
 pub mod corpus;
 pub mod document;
@@ -37,6 +38,7 @@ pub mod protocol {
     pub mod infer;
     pub mod pointer;
     pub mod policy;
+    pub mod tray;
 }
 pub mod recording;
 pub mod run;
@@ -44,6 +46,7 @@ pub mod settings;
 pub mod summary;
 pub mod text;
 mod time;
+pub mod upload_settings;
 
 pub use key::KeyCode;
 pub use mode::{Mode, PerMode};

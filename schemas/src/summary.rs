@@ -1,6 +1,6 @@
 //! The facts that `inspect` reports on a recording, a corpus or a run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -35,6 +35,7 @@ pub struct RecordingSummary {
     pub finished: bool,
     pub window: Option<Size>,
     pub video_bytes: u64,
+    pub audio_bytes: u64,
     #[serde(flatten)]
     pub counts: EventCounts,
 }
@@ -104,10 +105,9 @@ impl RecordingSummary {
             }
         }
         recorded_ns += on_since.map_or(0, |since| end_ns - since);
-        let mut video_bytes = 0;
-        for segment in recording::video_segments(folder)? {
-            video_bytes += fs_err::metadata(segment)?.len();
-        }
+        let bytes = |files: Vec<PathBuf>| -> Result<u64> {
+            files.iter().map(|file| Ok(fs_err::metadata(file)?.len())).sum()
+        };
         Ok(Self {
             seconds: seconds(end_ns - manifest.start_ns),
             recorded_seconds: seconds(recorded_ns),
@@ -115,7 +115,8 @@ impl RecordingSummary {
             manifest,
             finished,
             window,
-            video_bytes,
+            video_bytes: bytes(recording::video_segments(folder)?)?,
+            audio_bytes: bytes(recording::audio_segments(folder)?)?,
             counts,
         })
     }

@@ -20,3 +20,6 @@ from_conda_forge() {
   command -v micromamba >/dev/null || fail "install micromamba, which fetches $2"
   micromamba create -qy -p "$1" --override-channels -c conda-forge --no-deps "$2" >/dev/null
 }
+
+seaweedfs() { from_conda_forge "$1" seaweedfs=4.18; }
+cached_seaweedfs() { cached "$cache/seaweedfs-4.18" seaweedfs; }

@@ -5,8 +5,8 @@
 source scripts/lib/cached.sh
 windows=x86_64-pc-windows-gnu
 # shellcheck disable=SC2034  # The scripts that source this install them.
-windows_packages=(gcc-mingw-w64-x86-64-win32 curl zip)
-ffmpeg_libraries=(avcodec avformat avutil swscale)
+windows_packages=(gcc-mingw-w64-x86-64-win32 curl zip nsis)
+ffmpeg_libraries=(avcodec avformat avutil swresample swscale)
 
 # A copy of the toolchain, with the standard library's source and what mingw links first.
 toolchain_with_source() {
@@ -89,4 +89,11 @@ END
     x86_64-w64-mingw32-gcc -shared -o "$system/coremessaging.dll" -x c - <<'END'
 long CreateDispatcherQueueController(void) { return 0x80004001; /* E_NOTIMPL */ }
 END
+}
+
+# Makes wine use the cached prefix, and keep quiet.
+use_wine() {
+  export WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml,winealsa.drv,winemenubuilder.exe="
+  cached "$cache/wine-prefix" wine_prefix
+  export WINEPREFIX=$cache/wine-prefix
 }

@@ -6,9 +6,9 @@ source scripts/lib/cached.sh
 torch_version=2.11.0
 
 build_packages=(g++ pkg-config libclang-dev clang python3-pip unzip xz-utils
-  libavcodec-dev libavformat-dev libavutil-dev libswscale-dev libudev-dev
+  libavcodec-dev libavformat-dev libavutil-dev libswresample-dev libswscale-dev libudev-dev
   libx11-dev libxi-dev libxtst-dev libxcb1-dev libxcb-randr0-dev libxcursor1 libx11-xcb1
-  libxkbcommon-x11-0 libpipewire-0.3-dev libwayland-dev libegl-dev libgbm-dev)
+  libxkbcommon-x11-0 libpipewire-0.3-dev libpulse-dev libwayland-dev libegl-dev libgbm-dev)
 
 missing_from() {
   local package

@@ -1,7 +1,8 @@
 //! What the tests, the benchmarks and the demo run against. No user-facing executable uses it.
 //!
 //! - `fixtures` writes synthetic recordings, and reads a [`Corpus`] back.
-//! - `system` has a private X [`Display`], a [`TestWindow`], and child processes.
+//! - `system` has a private X [`Display`], a [`TestWindow`], child processes, a
+//!   [`SoundServer`], a [`TrayDesktop`] and a [`BucketServer`].
 //! - `games` starts real games, such as [`Minetest`], and `testers` plays them by script.
 //! - `truth` records a [`Film`], in which the mode of every frame is known, to [`Score`] labels on.
 //!
@@ -13,6 +14,7 @@
 //! ```
 
 mod fixtures {
+    pub mod audio;
     pub mod fake_game;
     pub mod files;
     pub mod pointer_game;
@@ -27,9 +29,13 @@ mod games {
     mod wad;
 }
 mod system {
+    pub mod bucket_server;
     pub mod controls;
     pub mod display;
+    pub mod page;
     pub mod process;
+    pub mod sound_server;
+    pub mod tray_desktop;
     pub mod window;
 }
 mod testers {
@@ -45,6 +51,9 @@ mod truth {
 }
 
 pub use fixtures::{
+    audio::{
+        add_numbered_audio, decode_audio, loudness, numbered_samples, read_audio_number, tone_level,
+    },
     fake_game::{FakeGame, Phase},
     files::{Corpus, copy_folder, fixture, reencode, sample, snapshot},
     pointer_game::{PointerGame, Scene},
@@ -56,12 +65,17 @@ pub use fixtures::{
 };
 pub use games::{
     arena::{Arena, Errand},
+    doom::Doom,
     launch::Game,
     minetest::Minetest,
 };
 pub use system::{
+    bucket_server::BucketServer,
     display::Display,
-    process::{ChildGuard, isolated, on_small_disk, run, start_recorder, wait_for},
+    page::Page,
+    process::{ChildGuard, children_of, isolated, on_small_disk, run, start_recorder, wait_for},
+    sound_server::{SoundServer, SoundSystem},
+    tray_desktop::{Icon, TrayDesktop},
     window::TestWindow,
 };
 pub use testers::{errands::record_errand, minetest::play_routine, roaming::record_roaming};

@@ -16,5 +16,6 @@ pub mod record;
 pub mod search;
 pub mod studio;
 pub mod subset;
+pub mod tray_task;
 pub mod upload;
 pub mod verify;

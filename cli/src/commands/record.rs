@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 use playtrace_cli::{output::Format, parse_seconds, stop_flag, terminal::NonBlockingTerminal};
 use playtrace_recorder::{RecordOptions, Settings, TargetRequest};
@@ -50,6 +50,9 @@ pub struct RecordArgs {
     /// What the tester was asked to do
     #[arg(long, value_name = "TEXT")]
     task: Option<String>,
+    /// Consent to recording the game's own sound, which the config asks for with `game_audio = true`
+    #[arg(long, conflicts_with = "all_input")]
+    audio: bool,
     #[command(flatten)]
     machine: MachineArgs,
     /// Start this game and record its window; the game is asked to quit when the recording ends
@@ -65,6 +68,12 @@ impl RecordArgs {
         settings.tester = self.tester.clone().or(settings.tester);
         settings.task = self.task.clone().or(settings.task);
         settings.folder = self.out.clone().unwrap_or(settings.folder);
+        ensure!(
+            settings.game_audio || !self.audio,
+            "the team's settings do not ask for sound; put `game_audio = true` in {}, or leave out --audio",
+            Settings::FILE
+        );
+        settings.consents_to_audio = self.audio;
         Ok(settings)
     }
 
@@ -104,6 +113,7 @@ fn watch(args: &RecordArgs, format: Format) -> Result<()> {
     let folders = playtrace_recorder::watch(
         &args.settings()?,
         args.duration,
+        None,
         &*stop_flag()?,
         &NonBlockingTerminal::default(),
     )?;

@@ -10,7 +10,8 @@ use playtrace_cli::{
 };
 use playtrace_curator::typing::spans_in_recording;
 use playtrace_recorder::Settings;
-use playtrace_storage::{Destination, UploadOptions};
+use playtrace_schemas::upload_settings::UploadSettings;
+use playtrace_storage::UploadOptions;
 
 use crate::args::default_config;
 
@@ -35,7 +36,7 @@ pub struct UploadArgs {
 
 impl UploadArgs {
     /// Returns the paths to upload and their destination, from the arguments and the config.
-    pub fn resolve(self) -> Result<(Vec<PathBuf>, Destination)> {
+    pub fn resolve(self) -> Result<(Vec<PathBuf>, UploadSettings)> {
         let Self { mut paths, to, limit, config, .. } = self;
         let config = match config {
             None if to.is_none() || paths.is_empty() => Some(
@@ -44,9 +45,9 @@ impl UploadArgs {
             ),
             given => given,
         };
-        let mut destination = Destination::default();
+        let mut destination = UploadSettings::default();
         if let Some(config) = config {
-            destination = Destination::read(&config)?;
+            destination = UploadSettings::read(&config)?;
             if paths.is_empty() {
                 paths.push(Settings::read(&config)?.folder);
             }

@@ -21,7 +21,11 @@ fn recording(summary: &RecordingSummary) -> String {
     let RecordingSummary { manifest, counts, .. } = summary;
     let mut facts = Facts::default();
     facts.add("recording", &manifest.id).add("game", &manifest.game);
-    for (label, value) in [("tester", &manifest.tester), ("task", &manifest.task)] {
+    for (label, value) in [
+        ("tester", &manifest.tester),
+        ("task", &manifest.task),
+        ("consent", &manifest.consent_version),
+    ] {
         if let Some(value) = value {
             facts.add(label, value);
         }
@@ -39,6 +43,9 @@ fn recording(summary: &RecordingSummary) -> String {
             "video",
             format_args!("{size} at {} fps, {}", manifest.fps, DecimalBytes(summary.video_bytes)),
         );
+    }
+    if manifest.audio {
+        facts.add("audio", DecimalBytes(summary.audio_bytes));
     }
     for (label, count) in [
         ("marks", counts.marks),

@@ -8,11 +8,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use playtrace_curator::{Preview, typing::spans_in_recording};
-use playtrace_media::FrameDecoder;
+use playtrace_media::{AudioTrack, FrameDecoder};
 use playtrace_schemas::{
+    audio::{Sample, sample_at},
     checksum::sha256_of,
     document::Document,
-    recording::{self, Cuts, Manifest, PAD_AXES},
+    recording::{self, Cuts, Manifest, PAD_AXES, Reviewed},
     seconds,
     summary::RecordingSummary,
 };
@@ -22,12 +23,12 @@ use crate::{
     folder::{Conflict, Folder, lock},
     player::{
         episode::{Edits, EpisodeRow, EpisodeView, Span, Timeline},
-        frames::{FrameStrip, FramesRequest},
+        frames::{FrameStrip, StepsRequest},
     },
 };
 
 const CHANGED: Conflict = Conflict(
-    "The recording has changed since this tab read it. Nothing was erased; reload the page.",
+    "The recording has changed since this tab read it. Nothing was changed; reload the page.",
 );
 const CUT_DROPPED: &str = "A cut was interrupted, and erased nothing. Make it again.";
 /// A recording of an evening takes tens of megabytes of memory, and holds its videos open.
@@ -48,7 +49,9 @@ pub struct Loaded {
     footage: String,
     preview: Preview,
     timelines: Vec<Arc<Timeline>>,
-    /// The runs of steps that look like typed text.
+    audio_files: Vec<PathBuf>,
+    /// The times that look like typed text, and their steps.
+    typed_ns: Vec<Range<i64>>,
     typed: Vec<Range<usize>>,
 }
 
@@ -57,6 +60,8 @@ pub struct RecordingView {
     summary: RecordingSummary,
     episodes: Vec<EpisodeRow>,
     typed: Vec<TypedSpan>,
+    /// Whether the tester has looked at all of that text, and chosen to keep it.
+    keeps_typed: bool,
     revision: String,
     faults: Vec<String>,
 }
@@ -84,7 +89,7 @@ pub struct CutExtent {
 }
 
 #[derive(Deserialize)]
-pub struct EraseTypedRequest {
+pub struct TypedTextRequest {
     /// The revision whose typed spans the page has shown.
     revision: String,
 }
@@ -99,8 +104,11 @@ impl Recording {
             let spans = spans.filter(|[first, end]| first < end);
             typed.extend(spans.map(|span| TypedSpan { episode: loaded.row(index), span }));
         }
+        self.folder.file(Reviewed::FILE)?;
+        let reviewed = Reviewed::read_or_default(&self.folder.path)?;
         Ok(RecordingView {
             typed,
+            keeps_typed: loaded.typed_ns.iter().all(|span_ns| reviewed.covers(span_ns)),
             revision: loaded.revision.clone(),
             summary: RecordingSummary::read(&self.folder.path)?,
             episodes: (0..loaded.timelines.len()).map(|index| loaded.row(index)).collect(),
@@ -123,15 +131,34 @@ impl Recording {
         })
     }
 
-    pub fn frames(&self, request: &FramesRequest) -> Result<Vec<u8>> {
+    pub fn frames(&self, request: &StepsRequest) -> Result<Vec<u8>> {
         let loaded = self.load(false)?;
         request.check_footage(&loaded.footage)?;
         let mut decoder = FrameDecoder::default();
         let mut strip = FrameStrip::default();
-        for (_, frame) in &loaded.preview.steps[loaded.steps(&request.id, request.span()?)?] {
+        for (_, frame) in
+            &loaded.preview.steps[loaded.steps(&request.id, request.frames_span()?)?]
+        {
             strip.push(frame.as_ref().map(|frame| decoder.decode(frame)).transpose()?.flatten())?;
         }
         strip.into_png()
+    }
+
+    pub fn audio(&self, request: &StepsRequest) -> Result<Vec<Sample>> {
+        let loaded = self.load(false)?;
+        request.check_footage(&loaded.footage)?;
+        let times_ns = loaded.preview.times_ns(&loaded.steps(&request.id, request.audio_span()?)?);
+        let [start, end] = [times_ns.start, times_ns.end]
+            .map(|t_ns| sample_at(t_ns - loaded.preview.manifest.start_ns));
+        // The files are opened for each request, since Windows could not replace them in a cut.
+        AudioTrack::open(&loaded.audio_files).read(start, (end - start) as usize)
+    }
+
+    /// Notes that the tester has looked at the typed text, and that it may be uploaded.
+    pub fn keep_typed(&self, request: &TypedTextRequest) -> Result<()> {
+        let loaded = self.load(true)?;
+        ensure!(loaded.revision == request.revision, CHANGED);
+        Reviewed { kept_ns: loaded.typed_ns.clone() }.write(&self.folder.path)
     }
 
     pub fn cut_extent(&self, request: &CutRequest) -> Result<CutExtent> {
@@ -151,7 +178,7 @@ impl Recording {
     }
 
     /// Erases every span that looks like typed text.
-    pub fn erase_typed(&self, request: &EraseTypedRequest) -> Result<()> {
+    pub fn erase_typed(&self, request: &TypedTextRequest) -> Result<()> {
         let loaded = self.load(true)?;
         let mut spans_ns: Vec<_> =
             loaded.typed.iter().map(|steps| loaded.preview.cut_range_ns(steps)).collect();
@@ -184,7 +211,12 @@ impl Recording {
     /// A hash that changes when any file does. Fails if a file is a link that leads outside.
     fn revision(&self) -> Result<String> {
         let path = &self.folder.path;
-        let files = [recording::event_files(path)?, recording::video_segments(path)?].concat();
+        let files = [
+            recording::event_files(path)?,
+            recording::video_segments(path)?,
+            recording::audio_segments(path)?,
+        ]
+        .concat();
         let files = files.into_iter().chain([Manifest::FILE.into()]);
         let stamps = files.map(|file| self.folder.stamp(file)).collect::<Result<Vec<_>>>()?;
         Ok(sha256_of(format!("{stamps:?}").as_bytes()))
@@ -233,10 +265,11 @@ impl Recording {
         })?;
         preview.losses.extend(has_dropped_a_cut.then(|| CUT_DROPPED.into()));
         let timelines = timelines.into_iter().map(Arc::new).collect();
-        let typed = spans_in_recording(&path, &[])?.into_iter();
-        let typed = typed.map(|span_ns| steps_during(&preview, span_ns));
+        let audio_files = recording::audio_segments(&path)?;
+        let typed_ns = spans_in_recording(&path, &[])?;
+        let typed = typed_ns.iter().map(|span_ns| steps_during(&preview, span_ns.clone()));
         let typed = typed.filter(|steps| !steps.is_empty()).collect();
-        Ok(Loaded { path, revision, footage, preview, timelines, typed })
+        Ok(Loaded { path, revision, footage, preview, timelines, audio_files, typed_ns, typed })
     }
 }
 
@@ -253,6 +286,7 @@ impl Loaded {
             rate: fps,
             steps: self.preview.episodes[index].len(),
             has_video: true,
+            has_audio: !self.audio_files.is_empty(),
             footage: self.footage.clone(),
         }
     }

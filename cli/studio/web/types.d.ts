@@ -70,6 +70,7 @@ interface EpisodeRow {
   rate: number;
   steps: number;
   has_video: boolean;
+  has_audio: boolean;
   /** A hash that changes when the pictures are replaced or the steps renumbered. */
   footage: string;
 }
@@ -408,6 +409,7 @@ interface Recording {
     recorded_seconds: number;
     finished: boolean;
     video_bytes: number;
+    audio_bytes: number;
     key_presses: number;
     button_presses: number;
     marks: number;
@@ -416,6 +418,8 @@ interface Recording {
   episodes: EpisodeRow[];
   /** The spans that look like typed text. */
   typed: (EpisodeRow & { span: Span })[];
+  /** Whether the tester has looked at all of that text, and chosen to keep it. */
+  keeps_typed: boolean;
   revision: string;
   faults: string[];
 }
@@ -550,4 +554,45 @@ interface SavedDream {
   tokenizer: string;
   current: number | null;
   frames: (DreamFrame & { parent: number | null; origin: DreamNode["origin"] })[];
+}
+
+/** What the tray app asks a tester to agree to. */
+interface Terms {
+  version: string;
+  stored: string[];
+  never_stored: string[];
+  team_text: string | null;
+  asks_for_audio: boolean;
+  upload_to: string | null;
+  upload_delay_minutes: number | null;
+  max_disk_gb: number | null;
+}
+
+/** The server's profile of a game has more fields, which the page passes back as they are. */
+interface GameProfile {
+  name: string;
+  title: string | null;
+}
+
+interface Consent {
+  terms: Terms;
+  tester: string;
+  allows_audio: boolean;
+  allows_automatic_uploads: boolean;
+  starts_at_login: boolean;
+  games: GameProfile[];
+}
+
+interface SetupView {
+  terms: Terms;
+  answers: Consent | null;
+  has_consent: boolean;
+  suggested_name: string | null;
+  team_games: string[];
+  folder: string;
+  hotkeys: [pause: string, mark: string, erase: string];
+}
+
+interface DoctorReport {
+  checks: { name: string; status: "ok" | "warning" | "failed"; detail: string }[];
 }

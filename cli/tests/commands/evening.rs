@@ -8,13 +8,7 @@ use playtrace_schemas::{
 };
 use playtrace_testbed::{Corpus, TestWindow, snapshot};
 
-use crate::{GAME_SIZE, Scene, assert_fails, colour_at, stop, succeeds};
-
-impl Scene {
-    fn hotkey(&mut self, key: &str) {
-        self.chord(&["ControlLeft", "ShiftLeft", key]);
-    }
-}
+use crate::{DISCARD, GAME_SIZE, MARK, PAUSE, Scene, assert_fails, colour_at, stop, succeeds};
 
 #[test]
 fn hotkeys_pause_and_mark_with_a_sound_and_are_never_actions() {
@@ -23,13 +17,13 @@ fn hotkeys_pause_and_mark_with_a_sound_and_are_never_actions() {
     succeeds(Command::new("install").args(["player", "paplay"]).current_dir(&scene.folder));
     let recorder = scene.record(&["--window", "game", "--task", "dig"]);
     scene.tap("ShiftLeft");
-    scene.hotkey("KeyB");
+    scene.chord(&MARK);
     scene.let_frames_pass();
-    scene.hotkey("KeyP");
+    scene.chord(&PAUSE);
     scene.await_event(EventKind::Pause(Pause::Hotkey));
     scene.tap("KeyS");
     scene.flash_red();
-    scene.hotkey("KeyP");
+    scene.chord(&PAUSE);
     scene.let_frames_pass();
     stop(recorder);
 
@@ -67,7 +61,7 @@ fn a_discard_erases_the_last_minute_and_only_that() {
     scene.flash_red();
     sleep(Duration::from_secs(55));
     scene.input.key("KeyW", true).unwrap();
-    scene.hotkey("Backspace");
+    scene.chord(&DISCARD);
     scene.await_message("the last minute is erased");
     scene.let_frames_pass();
     scene.input.key("KeyW", false).unwrap();
@@ -101,8 +95,8 @@ fn a_discard_in_the_first_minute_leaves_nothing_even_while_paused() {
     let recorder = scene.record(&["--window", "game"]);
     scene.tap("KeyS");
     scene.let_frames_pass();
-    scene.hotkey("KeyP");
-    scene.hotkey("Backspace");
+    scene.chord(&PAUSE);
+    scene.chord(&DISCARD);
     scene.await_message("all of this recording so far is erased");
     stop(recorder);
     assert_eq!(scene.recorded_keys(), "");
@@ -156,12 +150,12 @@ fn watching_moves_on_from_a_hidden_splash_screen_and_a_pause_goes_with_it() {
     scene.write("playtrace.toml", "[[games]]\nname = 'ours'\nprograms = ['testwindow']");
     let watcher = scene.start(&mut scene.command(&["record", "--watch"]));
     scene.await_message("recording \"Test game\"");
-    scene.hotkey("KeyP");
+    scene.chord(&PAUSE);
     scene.game.show(false).unwrap();
     scene.other.focus().unwrap();
     scene.await_message("still paused");
     scene.tap("KeyS");
-    scene.hotkey("KeyP");
+    scene.chord(&PAUSE);
     scene.await_message("recording again");
     sleep(Duration::from_millis(300));
     scene.tap("KeyE");

@@ -1,5 +1,6 @@
 //! The real `playtrace` executable, against a real X server.
 
+mod audio;
 mod clips;
 mod corpus;
 mod doctor;
@@ -30,6 +31,9 @@ use playtrace_testbed::{ChildGuard, Corpus, Display, TestWindow, wait_for};
 use tempfile::TempDir;
 
 const GAME_SIZE: Size = Size::new(224, 224);
+const PAUSE: [&str; 2] = ["AltLeft", "KeyU"];
+const MARK: [&str; 2] = ["AltLeft", "KeyY"];
+const DISCARD: [&str; 3] = ["AltLeft", "ShiftLeft", "Backspace"];
 
 fn playtrace(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_playtrace"));

@@ -6,6 +6,8 @@
 //! in FFmpeg), and so are rotation and flips. HDR and wide gamuts are tone-mapped to sRGB. The whole
 //! frame is stretched to the size that is asked for, which gives the same picture for any pixel aspect.
 //!
+//! An [`AudioWriter`] stores sound as Opus, and an [`AudioReader`] gives back that of any file.
+//!
 //! ```no_run
 //! use playtrace_media::{Scaler, VideoReader};
 //! use playtrace_schemas::Size;
@@ -18,12 +20,19 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod audio;
+mod container;
 mod cursor;
 mod decode;
 mod encode;
 mod picture;
 mod scaler;
 
+pub use audio::{
+    reader::{AudioReader, copy_audio_without},
+    track::AudioTrack,
+    writer::AudioWriter,
+};
 pub use cursor::{arrow_cursor, draw_cursor};
 pub use decode::{
     image::StillImage,
@@ -32,7 +41,7 @@ pub use decode::{
     video::{Frame, FrameDecoder, Video},
 };
 pub use encode::{
-    encoder::{Encoder, OldDriver},
+    encoder::{Encoder, OldDriver, max_bits_per_second},
     remux::{Splicer, copy_without},
     writer::{ChunkEncoder, EncodedChunk, VideoWriter},
 };

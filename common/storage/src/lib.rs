@@ -30,4 +30,4 @@ pub use client::{
 pub use corpus::{Corpus, Selected};
 pub use location::Location;
 pub use streamed::RemoteFile;
-pub use upload::{Checksums, Destination, UploadOptions, UploadReport, upload};
+pub use upload::{Checksums, UploadOptions, UploadReport, queue, upload};

@@ -74,6 +74,8 @@ impl Annotator<'_> {
             serde_json::to_writer(&mut json, change)?;
         }
         json.extend(entry.inferred_file().iter().flat_map(|file| file.sha256.bytes()));
+        json.extend(entry.audio.iter().flat_map(|file| file.sha256.bytes()));
+        json.extend(entry.consent_version().unwrap_or_default().bytes());
         Ok(sha256_of(&json)[..32].into())
     }
 

@@ -107,5 +107,7 @@ fn next_episode(entry: &Entry, so_far: &Stats, start_ns: i64) -> Episode {
         steps: 0,
         video: entry.video.as_ref().map(|video| video.path.clone()),
         video_start: entry.video.as_ref().map(|_| so_far.steps as u32),
+        audio: entry.audio.as_ref().map(|audio| audio.path.clone()),
+        consent_version: entry.consent_version().map(String::from),
     }
 }

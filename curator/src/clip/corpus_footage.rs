@@ -12,7 +12,7 @@ use playtrace_storage::{Location, RemoteFile};
 use serde::Deserialize;
 
 use super::{excerpt::Excerpt, render::Footage, types::PictureOrigin};
-use crate::timeline::Signals;
+use crate::{episodes, timeline::Signals};
 
 /// A corpus's small pictures are enlarged to this height, so that the overlay can be read.
 const MIN_HEIGHT: u32 = 480;
@@ -83,11 +83,7 @@ impl Footage for CorpusFootage {
 impl CorpusVideo {
     fn open(location: &Location, file: &LiveFile) -> Result<Self> {
         let path = file.path_in(&location.name())?;
-        let bytes = match location {
-            Location::Remote(bucket, _) => bucket.head(&file.path)?.map(|(object, _)| object.bytes),
-            Location::Disk(_) => None,
-        };
-        let remote = location.streamed(file, bytes)?;
+        let remote = episodes::streamed(location, file)?;
         let reader = match &remote {
             Some(remote) => VideoReader::from_reader(remote.reader(), &path)
                 .map_err(|cause| remote.take_error().unwrap_or(cause))?,

@@ -8,6 +8,7 @@
 //! | `excerpt.rs` | Reads the steps that a clip covers, and hides the excluded ones |
 //! | `locate.rs` | Finds the source recording, and checks that it is the one that was curated |
 //! | `source_footage.rs`, `corpus_footage.rs` | Give the picture for each moment |
+//! | `soundtrack.rs` | Gives the sound, if the corpus has any |
 //! | `controls.rs`, `overlay.rs`, `text.rs` | Name the input, draw it, and write it down |
 //! | `render.rs`, `output.rs` | Encode the video, and name the two files |
 //!
@@ -33,6 +34,7 @@ mod locate;
 mod output;
 mod overlay;
 mod render;
+mod soundtrack;
 mod source_footage;
 mod text;
 mod types;
@@ -161,7 +163,7 @@ impl<'a> Clipper<'a> {
         let from_source = self.finder.with_source(entry, |input| {
             let footage = SourceFootage::read(input, entry, excerpts)?;
             let write = |(excerpt, footage): (&Excerpt, Result<SourceFootage>)| {
-                render::write(excerpt, &mut footage?, None, out)
+                render::write(self.location, excerpt, &mut footage?, None, out)
             };
             Ok(excerpts.par_iter().zip(footage).map(write).collect::<Vec<_>>())
         });
@@ -174,7 +176,7 @@ impl<'a> Clipper<'a> {
         let or_from_corpus = |(excerpt, result): (&Excerpt, Result<WrittenClip, String>)| {
             result.or_else(|reason| {
                 let mut footage = CorpusFootage::open(self.location, excerpt)?;
-                render::write(excerpt, &mut footage, Some(reason), out)
+                render::write(self.location, excerpt, &mut footage, Some(reason), out)
             })
         };
         excerpts.par_iter().zip(from_source).map(or_from_corpus).collect()

@@ -4,12 +4,14 @@ use std::path::Path;
 
 use anyhow::Result;
 use playtrace_media::{Picture, VideoWriter};
-use playtrace_schemas::{Rate, Size, seconds};
+use playtrace_schemas::{Rate, Size, audio::first_sample_of_step, seconds};
+use playtrace_storage::Location;
 
 use super::{
     excerpt::Excerpt,
     output::Draft,
     overlay::Overlay,
+    soundtrack::Soundtrack,
     text,
     types::{PictureOrigin, WrittenClip},
 };
@@ -28,6 +30,7 @@ pub trait Footage {
 }
 
 pub fn write(
+    location: &Location,
     excerpt: &Excerpt,
     footage: &mut dyn Footage,
     fallback_reason: Option<String>,
@@ -37,7 +40,9 @@ pub fn write(
     let rate = footage.rate();
     let frames = rate.tick_after(excerpt.duration_ns() - 1);
     let draft = Draft::create(folder)?;
-    let mut writer = VideoWriter::for_clip(&draft.video(), size, rate, frames)?;
+    let mut soundtrack = Soundtrack::open(location, excerpt)?;
+    let mut writer =
+        VideoWriter::for_clip(&draft.video(), size, rate, frames, soundtrack.is_some())?;
     let overlay = Overlay::new(excerpt, size);
     for frame in 0..frames {
         let offset_ns = rate.start_ns(frame);
@@ -49,6 +54,10 @@ pub fn write(
         let mut rgb = picture.map_or_else(|| vec![0; 3 * size.pixels()], |own| own.to_rgb());
         overlay.draw(&mut rgb, offset_ns);
         writer.write(&Picture::from_rgb(&rgb, size), frame, false)?;
+        if let Some(soundtrack) = &mut soundtrack {
+            let end = first_sample_of_step(frame as usize + 1, rate);
+            writer.write_audio(&soundtrack.next_until(end)?)?;
+        }
     }
     writer.finish()?;
 
@@ -66,6 +75,7 @@ pub fn write(
         width: size.width,
         height: size.height,
         rate,
+        has_audio: soundtrack.is_some(),
         pictures_from,
         fallback_reason,
     })

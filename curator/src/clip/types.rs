@@ -72,6 +72,7 @@ pub struct WrittenClip {
     pub width: u32,
     pub height: u32,
     pub rate: Rate,
+    pub has_audio: bool,
     pub pictures_from: PictureOrigin,
     /// Why the pictures are not from the source recording.
     pub fallback_reason: Option<String>,

@@ -10,8 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use playtrace_media::{Video, copy_without};
+use playtrace_media::{AudioReader, Video, copy_audio_without, copy_without};
 use playtrace_schemas::{
+    MILLISECOND_NS,
+    audio::sample_ns,
     document::{self, Document},
     recording::{
         self, CUT_FOLDER as STAGING, Cuts, Event, EventKind, EventReader, EventWriter, Manifest,
@@ -25,6 +27,8 @@ use crate::align::EventSorter;
 const READY: &str = "ready";
 /// The extension of an old file that waits to be overwritten.
 const REPLACED: &str = "replaced";
+/// A packet of audio lasts 20 ms and overlaps its neighbours, so two more go on each side.
+const AUDIO_MARGIN_NS: i64 = 40 * MILLISECOND_NS;
 const BATCH_EVENTS: usize = 4096;
 
 /// Erases `times_ns`, which must end at a key frame or never: see [`crate::Preview::cut_range_ns`].
@@ -59,7 +63,7 @@ fn staged_path(folder: &Path, file: &Path) -> PathBuf {
 fn stage(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
     fs_err::create_dir(folder.join(STAGING))?;
     stage_events(folder, times_ns)?;
-    stage_video(folder, times_ns)?;
+    stage_media(folder, times_ns)?;
     Cuts::add(folder)?;
     document::write_atomically(&folder.join(STAGING).join(READY), |ready| {
         Ok(fs_err::write(ready, "")?)
@@ -94,19 +98,37 @@ fn commit(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn stage_video(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
+fn stage_media(folder: &Path, times_ns: &Range<i64>) -> Result<()> {
     let zero_ns = Manifest::read(folder)?.start_ns;
-    let in_video = times_ns.start - zero_ns..times_ns.end.saturating_sub(zero_ns);
+    let in_media = |margin_ns: i64| {
+        times_ns.start - zero_ns - margin_ns..times_ns.end.saturating_sub(zero_ns - margin_ns)
+    };
+    let first_frame_ns = |file: &Path| Video::open(file).ok()?.times_ns().first().copied();
+    let video = recording::video_segments(folder)?;
+    stage_segments(folder, &video, in_media(0), first_frame_ns, copy_without)?;
+
+    let first_sample_ns =
+        |file: &Path| AudioReader::open(file).ok()??.first_position().ok()?.map(sample_ns);
+    let audio = recording::audio_segments(folder)?;
+    stage_segments(folder, &audio, in_media(AUDIO_MARGIN_NS), first_sample_ns, copy_audio_without)
+}
+
+/// Stages each segment that reaches into `times_ns`, as `copy_without` makes it.
+fn stage_segments(
+    folder: &Path,
+    segments: &[PathBuf],
+    times_ns: Range<i64>,
+    first_time_ns: impl Fn(&Path) -> Option<i64>,
+    copy_without: fn(&Path, &Path, Range<i64>) -> Result<usize>,
+) -> Result<()> {
     let mut next_ns = i64::MAX;
-    for segment in recording::video_segments(folder)?.iter().rev() {
-        // A segment that can be read and is no video, as a crash may leave, is left alone.
+    for segment in segments.iter().rev() {
+        // A segment that can be read and holds nothing, as a crash may leave, is left alone.
         fs_err::File::open(segment)?;
-        let first_ns =
-            Video::open(segment).ok().and_then(|video| video.times_ns().first().copied());
-        let Some(first_ns) = first_ns else { continue };
-        if first_ns < in_video.end && in_video.start < next_ns {
+        let Some(first_ns) = first_time_ns(segment) else { continue };
+        if first_ns < times_ns.end && times_ns.start < next_ns {
             let new = staged_path(folder, segment);
-            if copy_without(segment, &new, in_video.clone())? == 0 {
+            if copy_without(segment, &new, times_ns.clone())? == 0 {
                 fs_err::write(&new, "")?;
             }
             document::sync(&new)?;

@@ -226,10 +226,12 @@ impl<'a> LooseFiles<'a> {
         };
         let evidence = self.find_table(EVIDENCE, episodes, |row: Evidence| row.step, fits_steps)?;
         let intact_video = |name| self.if_intact(name)?.context("its video is damaged");
+        let intact_audio = |name| self.if_intact(name)?.context("its audio is damaged");
         let mut known = earlier.iter().flat_map(|manifest| &manifest.recordings);
         let known = known.find(|entry| entry.id == first.recording_id).cloned();
         let mut entry = Entry {
             video: first.video.as_deref().map(intact_video).transpose()?,
+            audio: first.audio.as_deref().map(intact_audio).transpose()?,
             evidence: evidence.map(|(file, _)| file),
             events: None,
             episodes: episodes.clone(),
@@ -330,6 +332,7 @@ fn bare_entry(episodes: &[Episode], summary: &StepSummary) -> Entry {
         episodes: LiveFile::default(),
         steps: LiveFile::default(),
         video: None,
+        audio: None,
         evidence: None,
         events: None,
         state_slots: numbered("state", summary.state_slots),
@@ -363,7 +366,12 @@ fn bare_details(episode: &Episode) -> Option<SourceDetails> {
     let day = episode.date.as_ref().and_then(|date| date.parse::<NaiveDate>().ok());
     let start_unix_ns =
         day.and_then(|day| day.and_time(NaiveTime::MIN).and_utc().timestamp_nanos_opt());
-    Some(SourceDetails { build: episode.build.clone(), start_unix_ns, start_ns: None })
+    Some(SourceDetails {
+        build: episode.build.clone(),
+        consent_version: episode.consent_version.clone(),
+        start_unix_ns,
+        start_ns: None,
+    })
 }
 
 /// Moves those of the `strays` that playtrace wrote to where no glob reads them.

@@ -13,7 +13,7 @@ use crate::{
         evidence::Evidence,
         motion::{ANALYSIS_SIZE, Pyramid},
     },
-    timeline::{MARK, SourceStep},
+    timeline::{AudioPosition, MARK, SourceStep},
 };
 
 /// While the picture stays in motion or at rest, a descriptor is kept for one step in so many.
@@ -43,6 +43,7 @@ pub struct Chunk {
 pub struct MeasuredStep {
     pub starts_episode: bool,
     pub evidence: Evidence,
+    pub audio: Option<AudioPosition>,
 }
 
 /// A frame that has been scaled, masked and measured.
@@ -65,7 +66,7 @@ pub fn process(input: Vec<SourceStep>, format: Format) -> Result<Chunk> {
     let mut first = None;
     let mut lost_marks = 0;
     let mut last: Option<(_, Decoded)> = None;
-    for SourceStep { starts_episode, step, frame, sprite, masks, signals } in input {
+    for SourceStep { starts_episode, step, frame, audio, sprite, masks, signals } in input {
         let reader = frame.as_ref().map(|frame| decoder.decode(frame)).transpose()?;
         let Some(reader) = reader.flatten() else {
             lost_marks += step.marks.iter().filter(|mark| *mark == MARK).count();
@@ -94,7 +95,7 @@ pub fn process(input: Vec<SourceStep>, format: Format) -> Result<Chunk> {
         let signature = current.descriptor.signature();
         let descriptor = Some(current.descriptor.clone());
         let evidence = Evidence { step, signals, motion, descriptor, signature };
-        steps.push(Some(MeasuredStep { starts_episode, evidence }));
+        steps.push(Some(MeasuredStep { starts_episode, evidence, audio }));
         last = Some((frame, current));
     }
     thin_descriptors(&mut steps);

@@ -1,4 +1,4 @@
-//! Joins a recording's chunks, in order, into its video and its table of evidence.
+//! Joins a recording's chunks, in order, into its video, its audio and its table of evidence.
 
 use std::path::PathBuf;
 
@@ -8,6 +8,7 @@ use playtrace_schemas::corpus::{LiveFile, Step, flag};
 
 use super::chunk::{Chunk, Format, MeasuredStep};
 use crate::{
+    audio::AudioBuilder,
     features::{evidence::Evidence, motion::Pyramid, statistics::mix_bits},
     store::{EVIDENCE, StagedTable, Staging, VIDEO},
     timeline::{
@@ -19,6 +20,7 @@ use crate::{
 pub struct Ingested {
     pub evidence: LiveFile,
     pub video: Option<LiveFile>,
+    pub audio: Option<LiveFile>,
     pub has_pad: bool,
     pub steps: u64,
 }
@@ -28,6 +30,7 @@ pub struct Writer<'a> {
     staging: &'a Staging,
     evidence: StagedTable<Evidence>,
     video: Option<(PathBuf, VideoWriter)>,
+    audio: AudioBuilder,
     /// This holds the last step's picture, unless that was lost.
     last_picture: Option<Pyramid>,
     steps: usize,
@@ -44,6 +47,7 @@ impl<'a> Writer<'a> {
             staging,
             evidence: StagedTable::create(staging)?,
             video: None,
+            audio: AudioBuilder::new(info.rate),
             last_picture: None,
             steps: 0,
             steps_in_episode: 0,
@@ -87,7 +91,7 @@ impl<'a> Writer<'a> {
         step.flags.push(flag::NO_PICTURE.into());
         let evidence =
             Evidence { signature: input_signature(&step), step, signals, ..Evidence::default() };
-        self.push(MeasuredStep { starts_episode, evidence })
+        self.push(MeasuredStep { starts_episode, evidence, audio: None })
     }
 
     pub fn finish(self, repairs: &mut RepairLog) -> Result<Ingested> {
@@ -120,12 +124,17 @@ impl<'a> Writer<'a> {
         Ok(Ingested {
             evidence: self.evidence.seal(self.staging, EVIDENCE, id)?,
             video: video.transpose()?,
+            audio: self.audio.finish(id, self.staging, repairs)?,
             has_pad: self.has_pad,
             steps: self.steps as u64,
         })
     }
 
-    fn push(&mut self, MeasuredStep { starts_episode, mut evidence }: MeasuredStep) -> Result<()> {
+    fn push(
+        &mut self,
+        MeasuredStep { starts_episode, mut evidence, audio }: MeasuredStep,
+    ) -> Result<()> {
+        self.audio.push(audio);
         evidence.step.step = if starts_episode { 0 } else { self.steps_in_episode };
         self.steps += 1;
         self.steps_in_episode = evidence.step.step + 1;

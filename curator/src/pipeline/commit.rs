@@ -143,7 +143,7 @@ fn redact(txn: &mut Transaction) -> Result<()> {
                 if redacted.video != entry.video && rules.erased_ns.is_empty() {
                     progress.note(&format!("private text was cut or masked in {}", entry.id));
                 }
-                if redacted.evidence != entry.evidence {
+                if !redacted.footage_files().eq(entry.footage_files()) {
                     store.discard_set_aside(std::slice::from_ref(entry))?;
                 }
                 *entry = redacted;

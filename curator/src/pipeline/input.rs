@@ -171,7 +171,7 @@ impl ScannedInput {
             && (!self.has_pointer_motion || old.repairs.contains_key(MOTION_FROM_POINTER))
             && old.size == settings.size
             && self.rate(Some(old), settings, video_rates).is_none_or(|rate| rate == old.rate)
-            && old.evidence.iter().chain(&old.video).all(|file| staging.has(file))
+            && old.footage_files().all(|file| staging.has(file))
             && old.inferred_file().is_none_or(|file| staging.has(file))
     }
 }

@@ -24,12 +24,12 @@ pub use stored::redact_stored;
 ///
 /// Only a tester's recording gets the built-in chats and the search for typing. In any other
 /// source, a key such as T may mean anything. A plain video has no keys by which to find either,
-/// and gets the masks of every profile.
+/// and gets the masks and the `mute` of every profile.
 pub fn rules(player: Player, names: &[&str], profiles: &Profiles) -> Redaction {
     let profile = || profiles.resolve(names, Some(player));
     match player {
         Player::Model | Player::Other => rules_written_for_game(names, &profiles.from_flags),
-        Player::Unknown => Redaction::from_chats_and_masks(&[], &profile().masks),
+        Player::Unknown => Redaction { chats: Vec::new(), ..profile_rules(&profile()) },
         Player::Tester => {
             let profile = profile();
             Redaction { typing: profile.detects_typing(), ..profile_rules(&profile) }
@@ -54,5 +54,8 @@ pub fn erasures(corrections: &[Correction]) -> Redaction {
 }
 
 fn profile_rules(profile: &Profile) -> Redaction {
-    Redaction::from_chats_and_masks(&profile.chats, &profile.masks)
+    Redaction {
+        mute: profile.mute,
+        ..Redaction::from_chats_and_masks(&profile.chats, &profile.masks)
+    }
 }

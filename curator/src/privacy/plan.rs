@@ -24,6 +24,7 @@ pub struct RedactionPlan {
     erased: Spans,
     chat: Spans,
     typing: Spans,
+    mute: bool,
     fixed_masks: Vec<Region>,
     /// Each area in which a chat shows its messages, and when it may show one.
     message_masks: Vec<(Region, Spans)>,
@@ -44,7 +45,8 @@ impl RedactionPlan {
         rate: Rate,
         read_log: impl FnOnce(&mut Emit) -> Result<()>,
     ) -> Result<Self> {
-        let mut plan = Self { fixed_masks: rules.masks.clone(), ..Self::default() };
+        let mut plan =
+            Self { mute: rules.mute, fixed_masks: rules.masks.clone(), ..Self::default() };
         let mut erased_ns = rules.erased_ns.clone();
         erased_ns.sort_unstable();
         erased_ns.into_iter().for_each(|[start, end]| plan.erased.push(start..end));
@@ -112,6 +114,7 @@ impl RedactionPlan {
                     self.message_masks.iter().filter(|(_, spans)| spans.overlap(t_ns, rate));
                 source_step.masks = shown.map(|(area, _)| *area).collect();
                 source_step.masks.extend(&self.fixed_masks);
+                source_step.audio.take_if(|_| self.mute);
                 emit(source_step)
             })?;
             repairs.add(dropped);

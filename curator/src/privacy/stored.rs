@@ -8,6 +8,7 @@ use playtrace_schemas::corpus::{Entry, LedgerRow, Redaction, Status, read_table}
 
 use super::plan::RedactionPlan;
 use crate::{
+    audio,
     encode::{Workers, ingest},
     features::evidence::Evidence,
     inferred,
@@ -15,7 +16,7 @@ use crate::{
     timeline::{Emit, MARK_WITHOUT_STEP, RepairLog, Source, SourceInfo, SourceStep, left_out},
 };
 
-/// Stages the entry's evidence and video without what `rules` keep out. Its tables must then be made
+/// Stages the entry's evidence, video and audio without what `rules` keep out. Its tables must then be made
 /// again. Returns `None` if no step is left.
 pub fn redact_stored(
     entry: &Entry,
@@ -44,6 +45,11 @@ pub fn redact_stored(
 
     let mut redacted = entry.clone();
     redacted.redaction.add(rules);
+    if rules.mute {
+        redacted.audio = None;
+    } else if !dropped.left_out.is_empty() {
+        redacted.audio = audio::keep_rows(entry, &is_kept, staging)?;
+    }
     let needs_masking = plan.has_masks() && entry.video.is_some();
     if dropped.left_out.is_empty() && !needs_masking {
         return Ok(Some(redacted));

@@ -18,7 +18,8 @@ use playtrace_schemas::{
 use crate::{
     align::{Rates, align, has_capture_gap},
     timeline::{
-        Emit, Input, MOTION_FROM_POINTER, RepairLog, Source, SourceInfo, SourceStep, left_out,
+        AudioPosition, Emit, Input, MOTION_FROM_POINTER, RepairLog, Source, SourceInfo, SourceStep,
+        left_out,
     },
 };
 
@@ -40,9 +41,16 @@ impl Input for Native {
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
-        let manifest = vec![self.0.join(Manifest::FILE)];
-        Ok([manifest, recording::event_files(&self.0)?, recording::video_segments(&self.0)?]
-            .concat())
+        let folder = &self.0;
+        let manifest = vec![folder.join(Manifest::FILE)];
+        let events = recording::event_files(folder)?;
+        Ok([
+            manifest,
+            events,
+            recording::video_segments(folder)?,
+            recording::audio_segments(folder)?,
+        ]
+        .concat())
     }
 
     fn open(
@@ -68,6 +76,7 @@ impl Input for Native {
             },
             details: SourceDetails {
                 build: manifest.game_build.clone(),
+                consent_version: manifest.consent_version.clone(),
                 start_unix_ns: Some(manifest.start_unix_ns),
                 start_ns: Some(manifest.start_ns),
             },
@@ -111,7 +120,10 @@ impl Native {
         });
         let events = events.map(|event| event.map(|event| snap_resume_to_step(event, manifest)));
         let has_whole_steps = manifest.stepped && rate == manifest.fps;
+        let audio_files = recording::audio_segments(&self.0)?.into();
         let mut emit = |mut source_step: SourceStep| {
+            source_step.audio =
+                AudioPosition::at(source_step.step.t_ns, &audio_files, manifest.start_ns);
             source_step.step.flags.retain(|flag| !has_whole_steps || flag != flag::PARTIAL);
             emit(source_step)
         };

@@ -7,6 +7,7 @@ use playtrace_schemas::corpus::{LiveFile, Manifest};
 pub const EPISODES: FileKind = FileKind { folder: "episodes", extension: "parquet" };
 pub const STEPS: FileKind = FileKind { folder: "steps", extension: "parquet" };
 pub const VIDEO: FileKind = FileKind { folder: "video", extension: "mp4" };
+pub const AUDIO: FileKind = FileKind { folder: "audio", extension: "mka" };
 pub const EVIDENCE: FileKind = FileKind { folder: "evidence", extension: "parquet" };
 pub const EVENTS: FileKind = FileKind { folder: "events", extension: "parquet" };
 pub const CLIPS: FileKind = FileKind { folder: "clips", extension: "parquet" };
@@ -15,8 +16,8 @@ pub const INFERRED: FileKind = FileKind { folder: "inferred", extension: "parque
 pub const SUBSETS: FileKind = FileKind { folder: "subsets", extension: "parquet" };
 /// Every corpus has the folders of these kinds, even when they are empty.
 pub const MAIN_KINDS: [FileKind; 6] = [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS];
-pub const KINDS: [FileKind; 9] =
-    [EPISODES, STEPS, VIDEO, EVIDENCE, EVENTS, CLIPS, INDEX, INFERRED, SUBSETS];
+pub const KINDS: [FileKind; 10] =
+    [EPISODES, STEPS, VIDEO, AUDIO, EVIDENCE, EVENTS, CLIPS, INDEX, INFERRED, SUBSETS];
 /// The folders of a recording's tables are in these two folders as well.
 const OUTSIDE_GLOBS: [&str; 2] = [LiveFile::PER_RECORDING, LiveFile::RETAINED];
 

@@ -36,7 +36,9 @@ use disk::{DiskStore, STAGING};
 pub use disk::{has_outdated_manifest, remove_path};
 pub use inference_cache::{InferenceCache, footage_key};
 pub use journal::Journal;
-pub use layout::{CLIPS, EPISODES, EVENTS, EVIDENCE, INDEX, INFERRED, STEPS, SUBSETS, VIDEO};
+pub use layout::{
+    AUDIO, CLIPS, EPISODES, EVENTS, EVIDENCE, INDEX, INFERRED, STEPS, SUBSETS, VIDEO,
+};
 use layout::{FileName, is_ours};
 pub use live::{LiveFiles, Snapshot};
 pub use staging::{StagedTable, Staging};

@@ -86,7 +86,7 @@ impl Eraser<'_> {
     fn redact(&self, frozen: &Entry) -> Result<Option<Entry>> {
         let found = self.recordings.binary_search_by(|entry| entry.id.cmp(&frozen.id));
         let Ok(current) = found.map(|index| &self.recordings[index]) else { return Ok(None) };
-        if (&current.evidence, &current.video) == (&frozen.evidence, &frozen.video) {
+        if current.footage_files().eq(frozen.footage_files()) {
             return Ok(Some(frozen.clone()));
         }
         let mut rules = current.redaction.clone();
@@ -107,7 +107,7 @@ impl Eraser<'_> {
             return Ok(Some(frozen.clone()));
         }
         let Some(redacted) = self.redact_with_margin(frozen, &rules)? else { return Ok(None) };
-        if (&redacted.evidence, &redacted.video) == (&frozen.evidence, &frozen.video) {
+        if redacted.footage_files().eq(frozen.footage_files()) {
             return Ok(Some(redacted));
         }
         let entry = self.copy_tables(frozen, &redacted)?;

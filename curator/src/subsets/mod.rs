@@ -19,7 +19,7 @@ use serde::Deserialize;
 use crate::{
     encode::Workers,
     ids::short_hash,
-    store::{EVIDENCE, SUBSETS, StagedTable, Staging, VIDEO, layout::FileName},
+    store::{AUDIO, EVIDENCE, SUBSETS, StagedTable, Staging, VIDEO, layout::FileName},
 };
 pub use recovery::recover;
 
@@ -138,9 +138,9 @@ fn unreadable(name: &str) -> String {
     )
 }
 
-/// Whether a file is video or evidence. Those stay where they are, since no glob reads them.
+/// Whether a file is video, audio or evidence. Those stay where they are, since no glob reads them.
 fn is_footage(file: &LiveFile) -> bool {
-    FileName::parse(&file.path).is_some_and(|name| [VIDEO, EVIDENCE].contains(&name.kind))
+    FileName::parse(&file.path).is_some_and(|name| [VIDEO, AUDIO, EVIDENCE].contains(&name.kind))
 }
 
 /// Finds a table in any of the folders that it may have been moved to.

@@ -1,3 +1,4 @@
+mod audio;
 mod clips;
 mod corpus;
 mod corrections;

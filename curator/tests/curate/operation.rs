@@ -144,7 +144,7 @@ fn a_forgotten_tester_leaves_no_trace_and_stays_out() {
 
 #[test]
 fn a_corpus_of_each_version_verifies_and_upgrades_from_itself_alone_with_its_steps_kept() {
-    for version in ["v1/corpus", "v2/corpus", "v3/corpus", "v4/corpus", "v5/corpus"] {
+    for version in ["v1/corpus", "v2/corpus", "v3/corpus", "v4/corpus", "v5/corpus", "v8/corpus"] {
         let bench = Bench::new();
         let stored = Corpus::read(&fixture(version)).unwrap();
         bench.copy_fixture(version, "corpus");

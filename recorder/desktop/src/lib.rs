@@ -1,4 +1,4 @@
-//! Talks to the operating system: lists windows, captures frames, listens to input, injects it.
+//! Talks to the operating system: lists windows, captures frames and sound, listens to input, injects it.
 //!
 //! [`connect`] gives a [`Desktop`] from one of three back ends, which are the folders `x11`,
 //! `win32` and `portable`. A desktop opens a [`FrameSource`], an [`InputSource`] or an
@@ -14,6 +14,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+pub mod audio;
 // The modules that are compiled for `test` call nothing of Windows, so they are tested everywhere.
 mod capture {
     #[cfg_attr(target_os = "macos", expect(dead_code, reason = "macOS captures whole windows"))]
@@ -29,6 +30,7 @@ mod input {
     pub mod polled;
     #[cfg(any(windows, test))]
     pub mod raw_packets;
+    pub mod virtual_pad;
 }
 mod interface;
 #[cfg(unix)]
@@ -46,7 +48,7 @@ mod x11;
 
 use anyhow::{Result, bail};
 
-pub use input::{gamepads::Gamepads, keys::can_inject};
+pub use input::{gamepads::Gamepads, keys::can_inject, virtual_pad::VirtualPad};
 pub use interface::*;
 pub use system::{clock, flash, process, sound};
 

@@ -3,11 +3,12 @@
 mod report;
 mod sync;
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
-use playtrace_desktop::{Desktop, Gamepads, Grab, Obstacle, Target, clock};
-use playtrace_media::Encoder;
+use playtrace_desktop::{Desktop, Gamepads, Grab, Obstacle, Target, audio, clock};
+use playtrace_media::{Encoder, max_bits_per_second};
+use playtrace_schemas::Size;
 use playtrace_util::progress::Progress;
 
 use crate::settings::Settings;
@@ -15,7 +16,10 @@ use report::Finding;
 pub use report::{Check, Report, Status, SyncMeasurement};
 pub use sync::WINDOW_COMMAND;
 
-const MAX_BYTES_AN_HOUR: f64 = 2.2e9;
+/// Events and audio add at most this much to the video.
+const OTHER_BYTES_AN_HOUR: f64 = 0.3e9;
+/// Most testers play at this size.
+const USUAL_SIZE: Size = Size::new(1920, 1080);
 const FRAME_TIMEOUT_NS: i64 = 5 * playtrace_schemas::SECOND_NS;
 /// The disk should have room for an evening of play.
 const MIN_FREE_HOURS: f64 = 4.0;
@@ -25,8 +29,11 @@ const SCREEN: Target = Target { area: None, focus: None };
 pub fn run_checks(settings: &Settings, duration: Duration, progress: &dyn Progress) -> Report {
     let mut report = Report::default();
     report.add("encoder", check_encoder(settings));
-    report.add("disk", check_disk(&settings.folder));
+    report.add("disk", check_disk(settings));
     report.add("gamepads", check_gamepads());
+    if settings.game_audio {
+        report.add("audio", check_audio());
+    }
     let desktop = match settings.connect(false) {
         Ok(desktop) => desktop,
         Err(cause) => {
@@ -95,20 +102,33 @@ fn check_mouse_batching(batch_ms: u32) -> Finding {
     Ok((Status::Warning, format!("{detail}; {remedy}")))
 }
 
-fn check_disk(folder: &Path) -> Finding {
-    let folder = std::path::absolute(folder)?;
+fn check_disk(settings: &Settings) -> Finding {
+    let folder = std::path::absolute(&settings.folder)?;
     let nearest = folder.ancestors().find(|folder| folder.exists()).unwrap_or(&folder);
     tempfile::tempfile_in(nearest).with_context(|| {
         format!("{} cannot be written to; choose another folder", nearest.display())
     })?;
     let bytes = fs4::available_space(nearest)? as f64;
-    let hours = bytes / MAX_BYTES_AN_HOUR;
-    let detail =
-        format!("{:.1} GB free in {}: at least {hours:.1} hours", bytes / 1e9, nearest.display());
+    let size = settings.size.unwrap_or(USUAL_SIZE);
+    let video_bytes_an_hour = max_bits_per_second(size, settings.fps) as f64 / 8.0 * 3600.0;
+    let hours = bytes / (video_bytes_an_hour + OTHER_BYTES_AN_HOUR);
+    let detail = format!(
+        "{:.1} GB free in {}: at least {hours:.1} hours at {size}",
+        bytes / 1e9,
+        nearest.display()
+    );
     if hours < MIN_FREE_HOURS {
         return Ok((Status::Warning, detail + "; make room"));
     }
     Ok((Status::Ok, detail))
+}
+
+/// Listens to this process, which plays nothing. Play can be recorded without sound.
+fn check_audio() -> Finding {
+    Ok(match audio::listen_to(std::process::id()) {
+        Ok(_) => (Status::Ok, "a game's own sound can be recorded".into()),
+        Err(cause) => (Status::Warning, format!("sound cannot be recorded: {cause:#}")),
+    })
 }
 
 fn check_gamepads() -> Finding {

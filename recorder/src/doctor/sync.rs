@@ -120,6 +120,7 @@ fn record_taps(test: SyncTest, out: &Path) -> Result<(usize, Outcome)> {
     settings.fps = FPS;
     settings.size = None;
     settings.sounds = false;
+    settings.game_audio = false;
     settings.games.clear();
     let window = TestWindow::open(desktop)?;
     let request = TargetRequest::Window(window.id.to_string());

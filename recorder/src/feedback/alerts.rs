@@ -9,7 +9,10 @@ use std::{
 
 use parking_lot::Mutex;
 use playtrace_desktop::sound::{Tune, announce};
+use playtrace_schemas::protocol::tray::{Report, Request};
 use playtrace_util::progress::Progress;
+
+use crate::remote::Remote;
 
 const QUEUED_TUNES: usize = 4;
 /// A hung sound system must not keep the program from ending.
@@ -17,13 +20,15 @@ const LAST_TUNE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Alerts<'a> {
     pub progress: &'a dyn Progress,
+    /// The tray app, if it has started this recorder.
+    remote: Option<&'a Remote>,
     tunes: Option<SyncSender<(Tune, String)>>,
     /// This channel disconnects when the thread that plays the tunes ends.
     player_gone: Mutex<Receiver<()>>,
 }
 
 impl<'a> Alerts<'a> {
-    pub fn new(progress: &'a dyn Progress, sounds: bool) -> Self {
+    pub fn new(progress: &'a dyn Progress, remote: Option<&'a Remote>, sounds: bool) -> Self {
         let (tunes, queue) = mpsc::sync_channel::<(Tune, String)>(QUEUED_TUNES);
         let (alive, player_gone) = mpsc::channel();
         thread::spawn(move || {
@@ -34,16 +39,30 @@ impl<'a> Alerts<'a> {
             }
             drop(alive);
         });
-        Self { progress, tunes: sounds.then_some(tunes), player_gone: player_gone.into() }
+        Self { progress, remote, tunes: sounds.then_some(tunes), player_gone: player_gone.into() }
     }
 
     /// Prints `message` and plays `tune`.
     pub fn tell(&self, tune: Tune, message: &str) {
         match tune {
-            Tune::Trouble => self.progress.warn(message),
+            Tune::Trouble => {
+                self.progress.warn(message);
+                self.report(Report::Trouble(message.into()));
+            }
             _ => self.progress.note(message),
         }
         self.play(tune, message);
+    }
+
+    /// Tells the tray app, if there is one.
+    pub fn report(&self, report: Report) {
+        if let Some(remote) = self.remote {
+            (remote.report)(report);
+        }
+    }
+
+    pub fn next_request(&self) -> Option<Request> {
+        self.remote?.next_request()
     }
 
     /// Plays `tune` without waiting. If the queue is full, the tune is skipped.

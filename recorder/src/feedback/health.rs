@@ -95,7 +95,7 @@ impl Problem {
             }
             Self::Silent => "no input is arriving; if you are playing, run `playtrace doctor`",
             Self::Dropping => "frames are being dropped; a smaller --size or --fps is lighter",
-            Self::LowDisk => "the disk has under 1 GB free, which is about half an hour; make room",
+            Self::LowDisk => "the disk has under 1 GB free, which is soon filled; make room",
         }
     }
 }

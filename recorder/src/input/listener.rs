@@ -8,17 +8,20 @@ use playtrace_schemas::{
     SECOND_NS,
     document::Document,
     profile::ChatTracker,
+    protocol::tray::{Report, Request},
     recording::{Event, EventKind, Manifest},
 };
 use playtrace_util::progress::Progress;
 
 use crate::{
     capture::frames::CaptureState,
+    feedback::alerts::Alerts,
     input::motion_origin::MotionOrigin,
     job::Job,
     privacy::{
         filter::PrivacyFilter,
         hotkeys::{Command, HotkeyFilter},
+        open_spans::OpenSpans,
     },
 };
 
@@ -42,6 +45,20 @@ impl CarryOver {
         let warn = |cause: &_| progress.warn(&format!("gamepads are not recorded: {cause}"));
         let pads = Gamepads::open().inspect_err(warn).ok();
         Self { pads, paused_since_ns: None, chats: HashMap::new() }
+    }
+
+    /// Takes the tray app's requests while there is no recording, to which only a pause applies.
+    pub fn take_requests(&mut self, alerts: &Alerts) {
+        while let Some(request) = alerts.next_request() {
+            if let Request::SetPaused(is_paused) = request {
+                self.note_pause(is_paused, clock::now_ns(), alerts);
+            }
+        }
+    }
+
+    fn note_pause(&mut self, is_paused: bool, t_ns: i64, alerts: &Alerts) {
+        self.paused_since_ns = is_paused.then_some(t_ns);
+        alerts.report(Report::Paused(is_paused));
     }
 
     /// Drops the gamepads' events, so that they do not pile up between recordings.
@@ -74,7 +91,7 @@ impl<'a> InputLoop<'a> {
     ) -> Self {
         carry_over.drain_gamepads();
         if let Some(t_ns) = carry_over.paused_since_ns {
-            privacy.toggle_pause(t_ns, &mut Vec::new());
+            privacy.set_paused(true, t_ns, &mut Vec::new());
         }
         Self {
             privacy,
@@ -96,17 +113,23 @@ impl<'a> InputLoop<'a> {
         source: &mut dyn InputSource,
         log: &SyncSender<Event>,
         state: &CaptureState,
+        spans: &OpenSpans,
         manifest: &Manifest,
         mut is_over: impl FnMut(&PrivacyFilter) -> bool,
     ) -> Result<()> {
+        let send = |stored: Vec<Event>, polled_ns| {
+            spans.update(&stored, polled_ns);
+            stored.into_iter().try_for_each(|event| log.send(event))
+        };
         self.privacy.update_state(clock::now_ns(), EventKind::Resume, &mut self.stored);
-        self.take_stored().into_iter().try_for_each(|event| log.send(event))?;
+        send(self.take_stored(), manifest.start_ns)?;
         loop {
             // Asking before the poll lets the last poll take in all input up to the end.
             let is_last = is_over(&self.privacy);
+            let polled_ns = clock::now_ns();
             self.poll(source, is_last)?;
             state.apply(&self.privacy);
-            self.take_stored().into_iter().try_for_each(|event| log.send(event))?;
+            send(self.take_stored(), polled_ns)?;
             if let Some(raw_motion) = self.motion_origin.take_change() {
                 self.rewrite_manifest(Manifest { raw_motion, ..manifest.clone() });
             }
@@ -135,7 +158,28 @@ impl<'a> InputLoop<'a> {
         self.hotkeys.expire(now_ns, is_last, &mut passed);
         passed.into_iter().for_each(|event| self.privacy.pass(event, &mut self.stored));
         self.privacy.tick(now_ns, &mut self.stored);
+        while !self.wants_discard
+            && let Some(request) = self.job.alerts.next_request()
+        {
+            self.obey(request, now_ns);
+        }
         Ok(())
+    }
+
+    /// Does what the tray's menu asks. The menu has the focus then, so a mark is stored although
+    /// the filter is closed. The curator gives it to the last step before.
+    fn obey(&mut self, request: Request, t_ns: i64) {
+        match request {
+            Request::SetPaused(is_paused) => {
+                self.privacy.set_paused(is_paused, t_ns, &mut self.stored);
+                self.announce_pause(is_paused, t_ns);
+            }
+            Request::Mark => {
+                self.stored.push(Event::at(t_ns, EventKind::Mark));
+                self.job.alerts.tell(Tune::Marked, "marked");
+            }
+            Request::Discard => self.wants_discard = true,
+        }
     }
 
     /// Notes in the recording that its motion is, or is not, the mouse's own counts after all.
@@ -181,9 +225,13 @@ impl<'a> InputLoop<'a> {
     }
 
     fn toggle_pause(&mut self, t_ns: i64) {
-        let Job { alerts, settings, .. } = self.job;
         let is_paused = self.privacy.toggle_pause(t_ns, &mut self.stored);
-        self.carry_over.paused_since_ns = is_paused.then_some(t_ns);
+        self.announce_pause(is_paused, t_ns);
+    }
+
+    fn announce_pause(&mut self, is_paused: bool, t_ns: i64) {
+        let Job { alerts, settings, .. } = self.job;
+        self.carry_over.note_pause(is_paused, t_ns, alerts);
         if is_paused {
             alerts.tell(Tune::Stopped, &format!("paused; {} resumes", settings.hotkeys.pause));
         } else if self.privacy.typing_since_ns().is_some() {

@@ -109,13 +109,18 @@ impl PrivacyFilter {
 
     /// Returns whether the recording is now paused. Pausing forgets a chat that was left open.
     pub fn toggle_pause(&mut self, t_ns: i64, stored: &mut Vec<Event>) -> bool {
-        self.paused = !self.paused;
-        if self.paused {
+        if !self.paused {
             self.chats.assume_closed();
         }
-        let cause = if self.paused { EventKind::Pause(Pause::Hotkey) } else { EventKind::Resume };
-        self.update_state(t_ns, cause, stored);
+        self.set_paused(!self.paused, t_ns, stored);
         self.paused
+    }
+
+    /// Pauses or resumes, and leaves a chat open if it is.
+    pub fn set_paused(&mut self, paused: bool, t_ns: i64, stored: &mut Vec<Event>) {
+        self.paused = paused;
+        let cause = if paused { EventKind::Pause(Pause::Hotkey) } else { EventKind::Resume };
+        self.update_state(t_ns, cause, stored);
     }
 
     /// Closes the filter, and returns the time at which its last `length_ns` of being open began.

@@ -12,8 +12,13 @@ use serde::Deserialize;
 /// A modifier waits this long for the rest of a hotkey. Held for longer, it is part of the play.
 const MAX_CHORD_NS: i64 = 1400 * MILLISECOND_NS;
 /// Each modifier's name as people write it, and the prefix of its key codes.
-const MODIFIERS: [(&str, &str); 4] =
-    [("Ctrl", "Control"), ("Shift", "Shift"), ("Alt", "Alt"), ("Meta", "Meta")];
+const MODIFIERS: [(&str, &str); 5] = [
+    ("Ctrl", "Control"),
+    ("LeftAlt", "AltLeft"),
+    ("Shift", "Shift"),
+    ("Alt", "Alt"),
+    ("Meta", "Meta"),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
@@ -36,10 +41,11 @@ pub struct Hotkeys {
 }
 
 impl Default for Hotkeys {
-    /// These keys are in the same place on QWERTY, QWERTZ and AZERTY.
+    /// No built-in game acts on these keys, or on Alt by itself. The right Alt is left out, since
+    /// many layouts type letters with it, and a pause in mid-chat would expose the chat.
     fn default() -> Self {
         let [pause, mark, discard, stop] =
-            ["P", "B", "Backspace", "X"].map(|key| chord(&format!("Ctrl+Shift+{key}")));
+            ["U", "Y", "Shift+Backspace", "Shift+U"].map(|keys| chord(&format!("LeftAlt+{keys}")));
         Self { pause, mark, discard, stop }
     }
 }
@@ -83,7 +89,7 @@ impl TryFrom<String> for Chord {
             let is_part = |name: &str| name.eq_ignore_ascii_case(part);
             let found =
                 MODIFIERS.iter().position(|(name, prefix)| is_part(name) || is_part(prefix));
-            found.ok_or(format!("{part:?} is not Ctrl, Shift, Alt or Meta"))
+            found.ok_or(format!("{part:?} is not Ctrl, Shift, Alt, LeftAlt or Meta"))
         };
         let mut modifiers = parts.map(index).collect::<Result<Vec<_>, _>>()?;
         modifiers.sort_unstable();
@@ -187,9 +193,38 @@ mod tests {
     use super::*;
     use crate::privacy::tests::{parse, spell};
 
+    fn with_two_modifiers() -> Hotkeys {
+        let [pause, mark, discard, stop] =
+            ["P", "B", "Backspace", "X"].map(|key| chord(&format!("Ctrl+Shift+{key}")));
+        Hotkeys { pause, mark, discard, stop }
+    }
+
+    #[test]
+    fn no_built_in_game_uses_the_key_of_a_default_hotkey() {
+        // These are each game's default keys in play, with the toggles that no profile names.
+        let minetest = "W A S D Space E Q I T Slash Period R K P J H N B M V Z C Equal Minus";
+        let minecraft = "W A S D Space E Q F T Slash Tab L P C X G B";
+        let crispy_doom =
+            "W A S D Space Comma Period T G I B R F M C O Tab Equal Minus Pause Enter";
+        let Hotkeys { pause, mark, discard, stop } = Hotkeys::default();
+        for used in [minetest, minecraft, crispy_doom].iter().flat_map(|keys| keys.split(' ')) {
+            let used: KeyCode = used.parse().unwrap();
+            assert!(
+                [&pause, &mark, &discard, &stop].iter().all(|chord| chord.key != used),
+                "{used}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_letter_that_is_typed_with_the_right_alt_is_no_hotkey() {
+        let completes = |alt: &str| Hotkeys::default().pause.is_completed("KeyU", &[alt.into()]);
+        assert!(completes("AltLeft") && !completes("AltRight"));
+    }
+
     /// Events are 100 ms apart, and commands are spelt as they fire.
     fn filtered(story: &str) -> String {
-        let mut filter = HotkeyFilter::new(&Hotkeys::default(), true, false);
+        let mut filter = HotkeyFilter::new(&with_two_modifiers(), true, false);
         let mut words = Vec::new();
         for event in parse(story) {
             let mut passed = Vec::new();
@@ -231,7 +266,7 @@ mod tests {
 
     #[test]
     fn a_model_that_holds_or_lets_go_of_its_keys_cannot_spoil_the_stop_hotkey() {
-        let mut filter = HotkeyFilter::new(&Hotkeys::default(), false, true);
+        let mut filter = HotkeyFilter::new(&with_two_modifiers(), false, true);
         let events = parse("[ +KeyX +ControlLeft +ShiftLeft -ShiftLeft +KeyX");
         let devices = [1, 1, 2, 2, 1, 2];
         let pass = |(event, id)| filter.pass(Event { device: Some(id), ..event }, &mut Vec::new());

@@ -57,6 +57,7 @@ impl Header {
             chats: Vec::new(),
             masks: Vec::new(),
             played_by_model: false,
+            audio: false,
         })
     }
 }

@@ -48,6 +48,9 @@ pub struct Entry {
     pub episodes: LiveFile,
     pub steps: LiveFile,
     pub video: Option<LiveFile>,
+    /// The steps' sound, on the same timeline as the video. It is new in version 7.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audio: Option<LiveFile>,
     /// All that labelling reads, so that it can be redone with neither the source nor the video.
     #[serde(default)]
     pub evidence: Option<LiveFile>,
@@ -102,7 +105,12 @@ impl Entry {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &LiveFile> {
-        self.labelled_files().chain(&self.video).chain(&self.evidence).chain(self.inferred_file())
+        self.labelled_files().chain(self.footage_files()).chain(self.inferred_file())
+    }
+
+    /// The files that can be made again only from the source.
+    pub fn footage_files(&self) -> impl Iterator<Item = &LiveFile> {
+        [&self.video, &self.audio, &self.evidence].into_iter().flatten()
     }
 
     /// The files that can be made again from the evidence.
@@ -116,7 +124,7 @@ impl Entry {
     }
 
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut LiveFile> {
-        let optional = [&mut self.events, &mut self.video, &mut self.evidence];
+        let optional = [&mut self.events, &mut self.video, &mut self.audio, &mut self.evidence];
         let inferred = self.inferred_input.as_mut().map(|inferred| &mut inferred.file);
         let optional = optional.into_iter().chain(inferred).flatten();
         [&mut self.episodes, &mut self.steps].into_iter().chain(optional)
@@ -142,6 +150,11 @@ impl Entry {
     /// The game's build, if the source names it.
     pub fn build(&self) -> Option<&str> {
         self.origin.details.as_ref()?.build.as_deref()
+    }
+
+    /// The version of the consent that the tester gave, if the source names it.
+    pub fn consent_version(&self) -> Option<&str> {
+        self.origin.details.as_ref()?.consent_version.as_deref()
     }
 
     /// The day on which the recording began, in UTC, as `YYYY-MM-DD`.
@@ -306,10 +319,12 @@ pub struct Origin {
     pub details: Option<SourceDetails>,
 }
 
-/// When and on which build a recording was made, as far as its source says.
+/// When, on which build and with what consent a recording was made, as far as its source says.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SourceDetails {
     pub build: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub consent_version: Option<String>,
     /// The recording's start on the wall clock.
     pub start_unix_ns: Option<i64>,
     /// The same moment on the clock of the `t_ns` column.

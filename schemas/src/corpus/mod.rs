@@ -1,4 +1,4 @@
-//! A corpus: `corpus.json`, and for each recording its tables and its video.
+//! A corpus: `corpus.json`, and for each recording its tables, its video and its audio.
 
 mod corrections;
 mod crop;
@@ -105,7 +105,7 @@ pub struct Manifest {
 impl Document for Manifest {
     const FILE: &'static str = folder::CORPUS_FILE;
     const FORMAT: &'static str = "playtrace-corpus";
-    const VERSION: u32 = 6;
+    const VERSION: u32 = 7;
     const CHECKSUM_SINCE: Option<u32> = Some(3);
     /// Each recording is on a line of its own.
     const INDENTED_LEVELS: usize = 2;

@@ -13,6 +13,9 @@ pub struct Redaction {
     pub chats: Vec<Chat>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub masks: Vec<Region>,
+    /// No audio is kept.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub mute: bool,
     /// The start and the end of each span that a correction erases.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub erased_ns: Vec<[i64; 2]>,
@@ -31,6 +34,7 @@ impl Redaction {
     pub fn without(&self, applied: &Self) -> Self {
         let mut rest = self.clone();
         rest.typing &= !applied.typing;
+        rest.mute &= !applied.mute;
         rest.chats.retain(|chat| !applied.chats.iter().any(|known| known.covers(chat)));
         rest.masks.retain(|mask| !applied.masks.contains(mask));
         rest.erased_ns.retain(|span| !applied.erased_ns.contains(span));
@@ -41,6 +45,7 @@ impl Redaction {
     pub fn add(&mut self, other: &Self) {
         let new = other.without(self);
         self.typing |= new.typing;
+        self.mute |= new.mute;
         self.chats.extend(new.chats);
         self.masks.extend(new.masks);
         self.erased_ns.extend(new.erased_ns);

@@ -78,6 +78,11 @@ pub struct Episode {
     pub steps: u32,
     pub video: Option<String>,
     pub video_start: Option<u32>,
+    /// Tables from before version 7 have no audio and no consent.
+    #[serde(default)]
+    pub audio: Option<String>,
+    #[serde(default)]
+    pub consent_version: Option<String>,
 }
 
 impl Table for Episode {
@@ -98,6 +103,8 @@ impl Table for Episode {
             required("steps", Int64),
             optional("video", Utf8),
             optional("video_start", Int64),
+            optional("audio", Utf8),
+            optional("consent_version", Utf8),
         ]
     }
 }

@@ -41,6 +41,9 @@ pub struct Profile {
     pub chats: Vec<Chat>,
     #[serde(default)]
     pub masks: Vec<Region>,
+    /// True for a game whose sound must not be kept, such as one with voice chat.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mute: bool,
     /// False for a game that is played by typing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     detect_typing: Option<bool>,

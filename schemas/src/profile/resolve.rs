@@ -30,7 +30,7 @@ impl<'a> GameIdentity<'a> {
 
 /// Combines every profile that is for `game`: the built-in ones, then those of `team`, then `flag`.
 ///
-/// Chats and masks are only ever added. Any other setting comes from `flag` if it has it, or else
+/// Chats, masks and `mute` are only ever added. Any other setting comes from `flag` if it has it, or else
 /// from the best match in `team`, where an earlier profile beats a later one. If nothing matches,
 /// the result has only a name.
 ///
@@ -70,7 +70,7 @@ pub fn resolve(game: &GameIdentity, team: &[Profile], flag: Option<&Profile>) ->
     resolved.masks.clear();
     let bases = given.iter().flat_map(|layer| [layer.base(), Profile::built_in(&layer.name)]);
     for layer in built_in.into_iter().chain(bases.flatten()).chain(given.iter().rev().copied()) {
-        resolved.add_chats_and_masks(layer);
+        resolved.add_privacy_rules(layer);
     }
     resolved
 }
@@ -87,8 +87,9 @@ fn default_name(game: &GameIdentity, built_in: Option<&Profile>) -> String {
 }
 
 impl Profile {
-    /// Adds each chat and mask of `other` that this profile lacks.
-    pub fn add_chats_and_masks(&mut self, other: &Self) {
+    /// Adds each chat and mask of `other` that this profile lacks, and its `mute`.
+    pub fn add_privacy_rules(&mut self, other: &Self) {
+        self.mute |= other.mute;
         for chat in &other.chats {
             if !self.chats.iter().any(|known| known.covers(chat)) {
                 self.chats.push(chat.clone());

@@ -1,6 +1,7 @@
-//! A recording: `recording.json`, `video/*.mkv` and `events/*.arrows`. It stays readable wherever a
-//! crash cuts it off.
+//! A recording: `recording.json`, `video/*.mkv`, `events/*.arrows` and, if it has the game's sound,
+//! `audio/*.mka`. It stays readable wherever a crash cuts it off.
 
+mod handover;
 mod log;
 mod row;
 mod stalls;
@@ -14,6 +15,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use crate::event::{Button, Event, EventKind, FrameStatus, PAD_AXES, PAD_BUTTONS, Pause};
+pub use handover::{Reviewed, Uploaded};
 pub use log::{EventReader, EventWriter};
 pub use stalls::Stalls;
 
@@ -35,6 +37,8 @@ pub const CUT_FOLDER: &str = ".cut";
 
 const VIDEO: Subfolder = Subfolder { folder: "video", extension: "mkv" };
 const EVENTS: Subfolder = Subfolder { folder: "events", extension: "arrows" };
+const AUDIO: Subfolder = Subfolder { folder: "audio", extension: "mka" };
+const SUBFOLDERS: [Subfolder; 3] = [VIDEO, AUDIO, EVENTS];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -59,10 +63,13 @@ pub struct Manifest {
     pub mouse_batch_ms: Option<u32>,
     /// The video encoder that the recording began with.
     pub encoder: String,
+    /// Whether the recorder listened to the game's sound. It is absent in version 1.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub audio: bool,
     pub fps: Rate,
     /// The size that frames were stretched to; without one they follow the window.
     pub size: Option<Size>,
-    /// The time at which video timestamps are zero.
+    /// The time at which the timestamps of video and audio are zero.
     pub start_ns: i64,
     pub start_unix_ns: i64,
     pub recorder_version: String,
@@ -93,7 +100,7 @@ pub struct Device {
 impl Document for Manifest {
     const FILE: &'static str = crate::folder::RECORDING_FILE;
     const FORMAT: &'static str = "playtrace-recording";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 }
 
 impl Manifest {
@@ -122,6 +129,9 @@ impl Manifest {
 /// Lays out a new recording in `folder`.
 pub fn create(folder: &Path, manifest: &Manifest) -> Result<()> {
     create_folders(folder)?;
+    if manifest.audio {
+        fs_err::create_dir_all(folder.join(AUDIO.folder))?;
+    }
     manifest.write(folder)
 }
 
@@ -133,6 +143,10 @@ pub fn video_segment(folder: &Path, index: usize) -> PathBuf {
     VIDEO.numbered(folder, index)
 }
 
+pub fn audio_segment(folder: &Path, index: usize) -> PathBuf {
+    AUDIO.numbered(folder, index)
+}
+
 pub fn event_files(folder: &Path) -> Result<Vec<PathBuf>> {
     EVENTS.list(folder)
 }
@@ -142,9 +156,15 @@ pub fn video_segments(folder: &Path) -> Result<Vec<PathBuf>> {
     VIDEO.list(folder)
 }
 
-/// The names and sizes of the video segments, the event files and, last, the manifest.
+/// The audio segments, in order of time. A recording without sound has no folder for them.
+pub fn audio_segments(folder: &Path) -> Result<Vec<PathBuf>> {
+    if folder.join(AUDIO.folder).exists() { AUDIO.list(folder) } else { Ok(Vec::new()) }
+}
+
+/// The names and sizes of the video and audio segments, the event files and, last, the manifest.
 pub fn contents(folder: &Path) -> Result<Vec<(String, u64)>> {
-    let paths = [video_segments(folder)?, event_files(folder)?, vec![folder.join(Manifest::FILE)]];
+    let manifest = vec![folder.join(Manifest::FILE)];
+    let paths = [video_segments(folder)?, audio_segments(folder)?, event_files(folder)?, manifest];
     let listed = |path: &PathBuf| {
         let name = path.strip_prefix(folder)?.to_string_lossy().replace('\\', "/");
         Ok((name, fs_err::metadata(path)?.len()))
@@ -158,20 +178,31 @@ pub fn create_folders(recording: &Path) -> Result<()> {
     Ok([VIDEO, EVENTS].iter().try_for_each(create)?)
 }
 
-/// Whether a path within a recording, with `/` between its parts, is among its video or events.
+/// Removes what is left of a recording whose [`contents`] have been deleted. Any file that is not
+/// the recording's stays, with its folder.
+pub fn remove_remains(recording: &Path) {
+    for name in [Cuts::FILE, Reviewed::FILE, Uploaded::FILE] {
+        let _ = fs_err::remove_file(recording.join(name));
+    }
+    for part in SUBFOLDERS {
+        let _ = fs_err::remove_dir(recording.join(part.folder));
+    }
+    let _ = fs_err::remove_dir(recording);
+}
+
+/// Whether a path within a recording, with `/` between its parts, is video, audio or events.
 pub fn is_data_file(name: &str) -> bool {
     let is_in = |part: &Subfolder| {
         name.split_once('/').is_some_and(|(folder, file)| {
             folder == part.folder && part.number_of(file.as_ref()).is_some()
         })
     };
-    [VIDEO, EVENTS].iter().any(is_in)
+    SUBFOLDERS.iter().any(is_in)
 }
 
-/// Where a video segment or an event file with this name belongs, if it is the name of one.
+/// Where a segment or an event file with this name belongs, if it is the name of one.
 pub fn data_file_path(recording: &Path, file_name: &OsStr) -> Option<PathBuf> {
-    let part =
-        [VIDEO, EVENTS].into_iter().find(|part| part.number_of(file_name.as_ref()).is_some())?;
+    let part = SUBFOLDERS.into_iter().find(|part| part.number_of(file_name.as_ref()).is_some())?;
     Some(recording.join(part.folder).join(file_name))
 }
 
@@ -217,14 +248,6 @@ impl Document for Cuts {
 }
 
 impl Cuts {
-    pub fn read_or_default(recording: &Path) -> Result<Self> {
-        if recording.join(Self::FILE).exists() {
-            Self::read(recording)
-        } else {
-            Ok(Self::default())
-        }
-    }
-
     /// Records the current outline. Call this before a cut changes the files.
     pub fn add(recording: &Path) -> Result<()> {
         let mut cuts = Self::read_or_default(recording)?;

@@ -1,7 +1,12 @@
 //! Real Doom (Crispy Doom with Freedoom), fullscreen on a private display. Its cursor stays hidden
 //! and its pointer grabbed in menus too, so the system gives no sign of them.
 
-use std::{path::Path, process::Command, thread::sleep, time::Duration};
+use std::{
+    path::Path,
+    process::{Command, Stdio},
+    thread::sleep,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use playtrace_schemas::Size;
@@ -11,7 +16,9 @@ use super::{
     launch::{find_executable, launch},
     wad::{self, Patch},
 };
-use crate::system::{controls::Controls, display::Display, process::ChildGuard};
+use crate::system::{
+    controls::Controls, display::Display, process::ChildGuard, sound_server::SoundServer,
+};
 
 const IWAD: &str = "/usr/share/games/doom/freedoom1.wad";
 const EPISODES: u64 = 4;
@@ -36,6 +43,9 @@ const MENU_GRAPHICS: [(&str, [i16; 2]); 7] = [
 /// Magenta's index in the palette.
 const MAGENTA: u8 = 251;
 const MARKER_SIDE: i16 = 5;
+/// With SDL's own signal handlers, SIGTERM would only ask the player whether to quit.
+const SDL_SETTINGS: [(&str, &str); 2] =
+    [("SDL_FRAMEBUFFER_ACCELERATION", "0"), ("SDL_NO_SIGNAL_HANDLERS", "1")];
 
 /// The fields drop in this order: the game goes before its display and its files.
 pub struct Doom {
@@ -51,22 +61,46 @@ impl Doom {
     /// Returns once the player stands on a map that `seed` chooses, among monsters if it is odd.
     /// Menus have a magenta corner.
     pub fn start(seed: u64) -> Result<Self> {
+        Self::start_with(seed, |command| _ = command.arg("-nosound"))
+    }
+
+    /// Starts alone on a map, with no music, so that the game is silent between its shots. It is
+    /// given the shortest buffer that it takes, as its usual one delays each sound by tens of
+    /// milliseconds.
+    pub fn start_with_sound(server: &SoundServer) -> Result<Self> {
+        Self::start_with(0, |command| {
+            _ = server.connect(command).arg("-nomusic").env("SDL_AUDIODRIVER", "pulseaudio")
+        })
+    }
+
+    /// Returns the command for a game in a window, which keeps its files in the current folder.
+    pub fn windowed(command: impl FnOnce(&Path) -> Command) -> Result<Command> {
+        let mut command = command(&find_executable(&["crispy-doom"])?);
+        command.args(["-iwad", IWAD, "-nosound", "-nogui", "-nomonsters", "-warp", "1", "1"]);
+        command
+            .args(["-geometry", "640x480", "-nograbmouse"])
+            .envs(SDL_SETTINGS)
+            .env("SDL_RENDER_DRIVER", "software");
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(command)
+    }
+
+    fn start_with(seed: u64, set_sound: impl FnOnce(&mut Command)) -> Result<Self> {
         let mut command = Command::new(find_executable(&["crispy-doom"])?);
         // Only a window manager makes a window fullscreen.
         let display = Display::start(Self::SIZE)?.with_window_manager()?;
         let home = tempfile::tempdir()?;
         write_files(home.path())?;
 
+        set_sound(&mut command);
         command
             .current_dir(&home)
             .args(["-iwad", IWAD, "-file", "marked.wad", "-savedir", "saves"])
             .args(["-config", "default.cfg", "-extraconfig", "crispy-doom.cfg"])
-            .args(["-nosound", "-nogui", "-noautoload", "-warp"])
+            .args(["-nogui", "-noautoload", "-warp"])
             .args([seed / MAPS % EPISODES, seed % MAPS].map(|index| (index + 1).to_string()))
             .args(seed.is_multiple_of(2).then_some("-nomonsters"))
-            .env("SDL_FRAMEBUFFER_ACCELERATION", "0")
-            // Otherwise SIGTERM only asks the player whether to quit.
-            .env("SDL_NO_SIGNAL_HANDLERS", "1");
+            .envs(SDL_SETTINGS);
         let game = launch(command, &display, home.path(), |desktop| {
             let focused = desktop.focused_window()?;
             let windows = desktop.windows()?;

@@ -55,6 +55,15 @@ pub fn run(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
+/// Lists the processes that `parent` has started, and that are still there.
+pub fn children_of(parent: u32) -> Result<Vec<u32>> {
+    let names = fs_err::read_dir("/proc")?.flatten().map(|entry| entry.file_name());
+    let pids = names.filter_map(|name| name.to_str()?.parse().ok());
+    Ok(pids
+        .filter(|&pid| pid != parent && playtrace_desktop::process::descends_from(pid, parent))
+        .collect())
+}
+
 /// Starts a `playtrace record` command, and returns once it is recording into `out`.
 pub fn start_recorder(command: &mut Command, out: &Path) -> Result<ChildGuard> {
     let child = command.arg("--out").arg(out).stdin(Stdio::null()).spawn();

@@ -13,9 +13,9 @@ use x11rb::{
     protocol::{
         Event,
         xproto::{
-            AtomEnum, ChangeWindowAttributesAux, ConfigureWindowAux, ConnectionExt, CreateGCAux,
-            CreateWindowAux, Cursor, EventMask, GrabMode, GrabStatus, InputFocus, MapState,
-            PropMode, Rectangle, Window, WindowClass,
+            AtomEnum, ChangeWindowAttributesAux, ClientMessageEvent, ConfigureWindowAux,
+            ConnectionExt, CreateGCAux, CreateWindowAux, Cursor, EventMask, GrabMode, GrabStatus,
+            InputFocus, MapState, PropMode, Rectangle, Window, WindowClass,
         },
     },
     rust_connection::RustConnection,
@@ -113,6 +113,42 @@ impl TestWindow {
 
     pub fn move_pointer_to(&self, x: i16, y: i16) -> Result<()> {
         Ok(self.conn.warp_pointer(NONE, self.id, 0, 0, 0, 0, x, y)?.check()?)
+    }
+
+    pub fn move_pointer_on_screen(&self, [x, y]: [i16; 2]) -> Result<()> {
+        Ok(self.conn.warp_pointer(NONE, self.root()?, 0, 0, 0, 0, x, y)?.check()?)
+    }
+
+    /// Asks the window manager to raise any window and to focus it, as a task bar does.
+    pub fn activate(&self, window: Window) -> Result<()> {
+        const FROM_A_PAGER: u32 = 2;
+        let kind = self.conn.intern_atom(false, b"_NET_ACTIVE_WINDOW")?.reply()?.atom;
+        let message = ClientMessageEvent::new(32, window, kind, [FROM_A_PAGER, 0, 0, 0, 0]);
+        Ok(self
+            .conn
+            .send_event(false, self.root()?, EventMask::SUBSTRUCTURE_REDIRECT, message)?
+            .check()?)
+    }
+
+    /// Counts the display's top-level windows that are shown, menus included.
+    pub fn count_visible_windows(&self) -> Result<usize> {
+        let is_shown = |&window: &Window| {
+            let reply =
+                self.conn.get_window_attributes(window).ok().and_then(|cookie| cookie.reply().ok());
+            reply.is_some_and(|attributes| attributes.map_state == MapState::VIEWABLE)
+        };
+        Ok(self
+            .conn
+            .query_tree(self.root()?)?
+            .reply()?
+            .children
+            .into_iter()
+            .filter(is_shown)
+            .count())
+    }
+
+    fn root(&self) -> Result<Window> {
+        Ok(self.conn.query_tree(self.id)?.reply()?.root)
     }
 
     /// Shows a red square of 16 pixels, held by its top left, or hides the cursor as games do.

@@ -1,11 +1,12 @@
-//! One episode of a corpus: its timeline, its frames, and a world model's prompt made from it.
+//! One episode of a corpus: its timeline, its frames and sound, and a world model's prompt made from it.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use playtrace_media::{Scaler, VideoReader};
+use playtrace_media::{AudioReader, Scaler, VideoReader};
 use playtrace_schemas::{
     Size,
+    audio::{SILENCE, Sample, first_sample_of_step},
     corpus::{Entry, Step, read_rows},
     protocol::{
         dream::Frame,
@@ -21,7 +22,7 @@ use super::{
 };
 use crate::player::{
     episode::{EpisodeView, Timeline},
-    frames::{FrameStrip, FramesRequest},
+    frames::{FrameStrip, StepsRequest},
 };
 
 pub fn read(corpus: &Corpus, id: &str) -> Result<EpisodeView> {
@@ -49,13 +50,26 @@ pub fn read(corpus: &Corpus, id: &str) -> Result<EpisodeView> {
     Ok(EpisodeView { row, previous, next, pad_slots: entry.pad_slots, timeline, edits })
 }
 
-pub fn frames(corpus: &Corpus, request: &FramesRequest) -> Result<Vec<u8>> {
+pub fn frames(corpus: &Corpus, request: &StepsRequest) -> Result<Vec<u8>> {
     let StoredEpisode { entry, row, rows, .. } = corpus.reader.find_episode(&request.id)?;
     request.check_footage(&row.footage)?;
-    let frames = row.check_span(request.span()?)?.map(|step| rows.start + step);
+    let frames = row.check_span(request.frames_span()?)?.map(|step| rows.start + step);
     let mut strip = FrameStrip::default();
     decode(corpus, &entry, frames, |video| strip.push(Some(video)))?;
     strip.into_png()
+}
+
+pub fn audio(corpus: &Corpus, request: &StepsRequest) -> Result<Vec<Sample>> {
+    let StoredEpisode { entry, row, rows, .. } = corpus.reader.find_episode(&request.id)?;
+    request.check_footage(&row.footage)?;
+    let steps = row.check_span(request.audio_span()?)?;
+    let [start, end] =
+        [steps.start, steps.end].map(|step| first_sample_of_step(rows.start + step, entry.rate));
+    let path = corpus.reader.path(entry.audio.as_ref().context("this episode has no sound")?)?;
+    let mut reader = AudioReader::open(&path).context(CURATE_AGAIN)?.context(CURATE_AGAIN)?;
+    let mut samples = vec![SILENCE; (end - start) as usize];
+    reader.seek(start)?;
+    reader.read(start, &mut samples).map(|()| samples)
 }
 
 #[derive(Deserialize)]

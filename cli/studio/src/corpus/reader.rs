@@ -161,6 +161,7 @@ impl Reader {
                 rate: episode.rate,
                 steps: episode.steps as usize,
                 has_video: episode.video.is_some(),
+                has_audio: episode.audio.is_some(),
                 footage: footage_digest(entry),
             });
             Ok(())

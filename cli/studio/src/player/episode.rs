@@ -24,6 +24,7 @@ pub struct EpisodeRow {
     pub rate: Rate,
     pub steps: usize,
     pub has_video: bool,
+    pub has_audio: bool,
     /// A hash that changes when its pictures are replaced or its steps are renumbered.
     pub footage: String,
 }

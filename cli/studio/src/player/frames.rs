@@ -18,12 +18,14 @@ const FOOTAGE_CHANGED: Conflict = Conflict(
 );
 
 const MAX_FRAMES: usize = 16;
+const MAX_AUDIO_STEPS: usize = 1024;
 const MAX_SIDE: u32 = 1280;
 const BLANK_GREY: u8 = 40;
 const BLANK_SIZE: Size = Size::new(320, 180);
 
+/// Asks for the frames or the sound of some steps.
 #[derive(Deserialize)]
-pub struct FramesRequest {
+pub struct StepsRequest {
     pub id: String,
     first: usize,
     count: usize,
@@ -31,15 +33,23 @@ pub struct FramesRequest {
     footage: Option<String>,
 }
 
-impl FramesRequest {
+impl StepsRequest {
     /// Fails if the page knows other footage, as it would show these pictures at the wrong steps.
     pub fn check_footage(&self, current: &str) -> Result<()> {
         ensure!(self.footage.as_ref().is_none_or(|known| known == current), FOOTAGE_CHANGED);
         Ok(())
     }
 
-    pub fn span(&self) -> Result<Span> {
-        ensure!(self.count <= MAX_FRAMES, "ask for at most {MAX_FRAMES} frames");
+    pub fn frames_span(&self) -> Result<Span> {
+        self.span(MAX_FRAMES)
+    }
+
+    pub fn audio_span(&self) -> Result<Span> {
+        self.span(MAX_AUDIO_STEPS)
+    }
+
+    fn span(&self, max_steps: usize) -> Result<Span> {
+        ensure!(self.count <= max_steps, "ask for at most {max_steps} steps");
         Ok([self.first, self.first.saturating_add(self.count)])
     }
 }

@@ -2,7 +2,11 @@
 //!
 //! The token starts every path, because a cookie would be sent to every port of this machine.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{
+    net::IpAddr,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use axum::{
     extract::{Request, State},
@@ -11,6 +15,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use playtrace_schemas::checksum::sha256_of;
+
+use crate::folder::lock;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -26,12 +32,18 @@ const HEADERS: [(&str, &str); 5] = [
 pub struct Auth {
     pub token: String,
     is_loopback: bool,
+    last_request: Mutex<Instant>,
 }
 
 impl Auth {
     pub fn new(listening_on: IpAddr) -> Self {
         let token = uuid::Uuid::new_v4().simple().to_string();
-        Self { token, is_loopback: listening_on.is_loopback() }
+        Self { token, is_loopback: listening_on.is_loopback(), last_request: Instant::now().into() }
+    }
+
+    /// Returns the time since a request was last let through.
+    pub fn idle_time(&self) -> Duration {
+        lock(&self.last_request).elapsed()
     }
 
     fn refusal(&self, path: &str, headers: &HeaderMap) -> Option<(StatusCode, &'static str)> {
@@ -65,7 +77,10 @@ impl Auth {
 pub async fn authorize(State(auth): State<Arc<Auth>>, request: Request, next: Next) -> Response {
     let mut response = match auth.refusal(request.uri().path(), request.headers()) {
         Some(refusal) => refusal.into_response(),
-        None => next.run(request).await,
+        None => {
+            *lock(&auth.last_request) = Instant::now();
+            next.run(request).await
+        }
     };
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -7,14 +7,18 @@ mod routes;
 
 use std::{
     net::{Ipv4Addr, SocketAddr, TcpListener},
-    path::PathBuf,
-    sync::atomic::{AtomicBool, Ordering},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use anyhow::{Context, Result};
+use axum::Router;
 
-use crate::{catalog::Catalog, scratch};
+use crate::{catalog::Catalog, scratch, setup::Setup};
 use auth::Auth;
 pub use report::report;
 
@@ -25,19 +29,34 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Studio {
     listener: TcpListener,
     address: SocketAddr,
-    auth: Auth,
-    catalog: Catalog,
+    auth: Arc<Auth>,
+    pages: Router,
+    idle_timeout: Duration,
 }
 
 impl Studio {
     /// Each path is a recording, a corpus, a subset, a run, or a folder with some of those.
     pub fn bind(paths: &[PathBuf], address: SocketAddr) -> Result<Self> {
-        let catalog = Catalog::open(paths)?;
+        Self::listen(routes::studio(Catalog::open(paths)?), address)
+    }
+
+    /// Serves only the tray app's first-run page. It calls `on_change` when the tester has answered.
+    pub fn bind_setup(config: &Path, on_change: fn(), address: SocketAddr) -> Result<Self> {
+        Self::listen(routes::setup(Setup::new(config.into(), on_change)), address)
+    }
+
+    /// Makes [`Self::serve`] end once no request has come for this long.
+    pub fn with_idle_timeout(self, idle_timeout: Duration) -> Self {
+        Self { idle_timeout, ..self }
+    }
+
+    fn listen(pages: Router, address: SocketAddr) -> Result<Self> {
         let listener = TcpListener::bind(address).with_context(|| {
             format!("cannot listen on {address}; give another --port or --host, or neither")
         })?;
         let address = listener.local_addr()?;
-        Ok(Self { listener, address, auth: Auth::new(address.ip()), catalog })
+        let auth = Arc::new(Auth::new(address.ip()));
+        Ok(Self { listener, address, auth, pages, idle_timeout: Duration::MAX })
     }
 
     /// The address of the home page, which includes the secret token.
@@ -55,9 +74,9 @@ impl Studio {
         self.listener.set_nonblocking(true)?;
         let result = runtime.block_on(async {
             let listener = tokio::net::TcpListener::from_std(self.listener)?;
-            let router = routes::router(self.catalog, self.auth);
+            let router = routes::router(self.pages, self.auth.clone());
             tokio::spawn(axum::serve(listener, router).into_future());
-            while !stop.load(Ordering::Relaxed) {
+            while !stop.load(Ordering::Relaxed) && self.auth.idle_time() < self.idle_timeout {
                 tokio::time::sleep(STOP_POLL_INTERVAL).await;
             }
             Ok(())

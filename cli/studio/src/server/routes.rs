@@ -15,6 +15,7 @@ use axum::{
     routing::{self, MethodRouter},
 };
 use futures_util::stream;
+use playtrace_schemas::audio::Sample;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
@@ -29,6 +30,7 @@ use crate::{
     },
     folder::Conflict,
     run::dream,
+    setup::Setup,
 };
 
 /// This is enough for the frames of the largest dream tree, sent to be made into a video.
@@ -53,18 +55,40 @@ struct InFolder<Params> {
     params: Params,
 }
 
-pub fn router(catalog: Catalog, auth: Auth) -> Router {
+/// Adds the static files to `pages`, and puts all of them behind the token.
+pub fn router(pages: Router, auth: Arc<Auth>) -> Router {
     let home = format!("/{}/", auth.token);
     let file = async |Path((_, path)): Path<(String, String)>| asset(&path);
-    Router::new()
-        .nest("/{token}/api", api())
+    pages
         .route("/{token}", routing::get(async move || Redirect::temporary(&home)))
-        .route("/{token}/", routing::get(async || asset("index.html")))
         .route("/{token}/{*path}", routing::get(file))
         .fallback(async || not_found())
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
-        .layer(middleware::from_fn_with_state(Arc::new(auth), auth::authorize))
+        .layer(middleware::from_fn_with_state(auth, auth::authorize))
+}
+
+pub fn studio(catalog: Catalog) -> Router {
+    Router::new()
+        .nest("/{token}/api", api())
+        .route("/{token}/", routing::get(async || asset("index.html")))
         .with_state(Arc::new(catalog))
+}
+
+pub fn setup(setup: Setup) -> Router {
+    type Shared = State<Arc<Setup>>;
+    let describe = |setup: Shared| respond(move || setup.describe().map(Json));
+    let candidates = |setup: Shared| respond(move || setup.candidates().map(Json));
+    let check = |setup: Shared| respond(move || setup.check().map(Json));
+    let consent = |setup: Shared, Json(given)| respond(move || setup.answer(Some(given)).map(Json));
+    let withdraw = |setup: Shared| respond(move || setup.answer(None).map(Json));
+    Router::new()
+        .route("/{token}/", routing::get(async || asset("setup.html")))
+        .route("/{token}/api/setup", routing::get(describe))
+        .route("/{token}/api/windows", routing::get(candidates))
+        .route("/{token}/api/check", routing::post(check))
+        .route("/{token}/api/consent", routing::post(consent))
+        .route("/{token}/api/withdraw", routing::post(withdraw))
+        .with_state(Arc::new(setup))
 }
 
 fn api() -> Router<Arc<Catalog>> {
@@ -77,6 +101,10 @@ fn api() -> Router<Arc<Catalog>> {
         Content::Recording(recording) => recording.frames(&request).map(png),
         _ => episode::frames(item.corpus()?, &request).map(png),
     });
+    let audio = get(|item, request| match &item.content {
+        Content::Recording(recording) => recording.audio(&request).map(pcm),
+        _ => episode::audio(item.corpus()?, &request).map(pcm),
+    });
     let video =
         |Json(video)| respond(|| Ok(([(CONTENT_TYPE, "video/mp4")], dream::encode_mp4(video)?)));
     Router::new()
@@ -84,6 +112,7 @@ fn api() -> Router<Arc<Catalog>> {
         .route("/folder", get(|item, NoParams {}| Ok(Json(serde_json::to_value(item)?))))
         .route("/episode", episode)
         .route("/frames", frames)
+        .route("/audio", audio)
         .route("/overview", get(|item, NoParams {}| overview::read(item.corpus()?).map(Json)))
         .route("/motion", get(|item, NoParams {}| overview::motion(item.corpus()?).map(Json)))
         .route("/filter", get(|item, NoParams {}| filter::values(item.corpus()?).map(Json)))
@@ -107,6 +136,7 @@ fn api() -> Router<Arc<Catalog>> {
         .route("/cut-extent", post(|item, request| item.recording()?.cut_extent(&request)))
         .route("/cut", post(|item, request| item.recording()?.cut(&request)))
         .route("/erase-typed", post(|item, request| item.recording()?.erase_typed(&request)))
+        .route("/keep-typed", post(|item, request| item.recording()?.keep_typed(&request)))
         .route("/run", get(|item, NoParams {}| item.run()?.results().map(Json)))
         .route("/picture", get(|item, request| item.run()?.picture(request).map(png)))
         .route("/dream", post(|item, request| item.run()?.ask_model(&request)))
@@ -126,6 +156,11 @@ fn not_found() -> Response {
 
 fn png(bytes: Vec<u8>) -> Response {
     ([(CONTENT_TYPE, "image/png")], bytes).into_response()
+}
+
+/// Sends samples as interleaved little-endian floats.
+fn pcm(samples: Vec<Sample>) -> Vec<u8> {
+    samples.as_flattened().iter().flat_map(|value| value.to_le_bytes()).collect()
 }
 
 /// Sends the file a piece at a time, since it may be larger than the memory.

@@ -7,6 +7,7 @@ import { context2d, fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { Devices } from "./devices.js";
 import { FrameCache } from "./frames.js";
+import { Sound } from "./sound.js";
 import { awaitsLabel, covers, isExcludedAt, labelAt, modeSpans, namesAt } from "./spans.js";
 import { Timeline } from "./timeline.js";
 
@@ -26,6 +27,7 @@ export class Player extends EventTarget {
   #facts = h("div", { class: "facts" });
   #position = h("span", { class: "position" });
   #button = keyButton("Space", "Play", () => this.#toggle(), "play");
+  #muteButton = keyButton("m", "Mute", () => this.#toggleMute());
   #speed = h(
     "select",
     { "aria-label": "Speed", onchange: () => this.#speed.blur() },
@@ -42,13 +44,15 @@ export class Player extends EventTarget {
     this.episode = episode;
     this.signal = signal;
     this.frames = new FrameCache(folder, episode, signal);
+    this.sound = new Sound(folder, episode, signal);
     this.devices = new Devices(episode);
     this.timeline = new Timeline(this, signal);
     const picture = h("div", { class: "frame" }, this.#canvas, this.#pointer);
     this.screen = h("div", { class: "screen" }, picture, this.#notice);
     const beside = h("div", { class: "beside" }, this.#facts, this.devices.element);
     this.stage = h("div", { class: "stage" }, this.screen, beside);
-    this.transport = h("div", { class: "tools" }, this.#button, this.#speed, this.#position);
+    const mute = episode.has_audio && this.#muteButton;
+    this.transport = h("div", { class: "tools" }, this.#button, this.#speed, mute, this.#position);
     this.#addShortcuts();
   }
 
@@ -125,6 +129,13 @@ export class Player extends EventTarget {
       [["o"], "End the selection here", end],
       [["Escape"], "Clear the selection", () => this.select(null)],
     ]);
+    if (episode.has_audio)
+      addShortcuts(this.signal, [[["m"], "Mute the sound, or hear it again", () => this.#toggleMute()]]);
+  }
+
+  #toggleMute() {
+    this.sound.isMuted = !this.sound.isMuted;
+    this.#muteButton.firstChild?.replaceWith(this.sound.isMuted ? "Unmute" : "Mute");
   }
 
   #toggle() {
@@ -135,6 +146,7 @@ export class Player extends EventTarget {
   #pause() {
     this.#playing?.abort();
     this.#playing = null;
+    this.sound.stop();
     this.#button.firstChild?.replaceWith("Play");
   }
 
@@ -155,6 +167,8 @@ export class Player extends EventTarget {
       lastTime = now;
       if (Math.floor(position) !== this.step) this.#setStep(Math.floor(position));
       if (this.episode.has_video) this.frames.prefetch(this.step);
+      if (rate === this.episode.rate) this.sound.follow(position / rate);
+      else this.sound.stop();
       await new Promise(requestAnimationFrame);
     }
   }

@@ -2,17 +2,16 @@
 
 use std::{
     collections::VecDeque,
-    fs::File,
     io::{Read, Seek},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ffmpeg_next::{
-    Dictionary, Discard, Error, Packet, Rational, Rescale, codec, decoder,
+    Discard, Error, Packet, Rational, Rescale, codec, decoder,
     error::EAGAIN,
     ffi,
-    format::{self, context::StreamIo, stream::Disposition},
+    format::{self, stream::Disposition},
     frame, media,
     packet::Ref,
 };
@@ -23,12 +22,13 @@ use super::{
     stretch::{Stretcher, nearest_matrix, write_plain_rgb},
     view,
 };
-use crate::{ColourMatrix, Picture};
+use crate::{
+    ColourMatrix, Picture,
+    container::{open_file, open_input},
+};
 
 const NANOSECOND: Rational = Rational(1, SECOND_NS as i32);
 const MICROSECOND_NS: i64 = 1000;
-/// A playlist under a video's name must not lead FFmpeg to other files or hosts.
-const CONTAINERS: &str = "matroska,mov,flv,mpegts,avi";
 
 pub struct VideoReader {
     path: PathBuf,
@@ -78,12 +78,8 @@ impl VideoReader {
         path: &Path,
         options: &[(&str, &str)],
     ) -> Result<Self> {
-        crate::start_ffmpeg();
         let open = || -> Result<Self, Error> {
-            let mut options: Dictionary = options.iter().collect();
-            options.set("format_whitelist", CONTAINERS);
-            let io = StreamIo::from_read_seek(content)?;
-            let mut input = format::input_from_stream(io, None, Some(options))?;
+            let mut input = open_input(content, options)?;
             let is_avi = input.format().name() == "avi";
             if is_avi {
                 // SAFETY: the pointer is to the open context's own structure.
@@ -344,10 +340,6 @@ fn hash_end(bytes: &[u8]) -> u64 {
     const PRIME: u64 = 0x100_0000_01b3;
     let end = bytes.iter().rev().take(64);
     end.fold(bytes.len() as u64, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(PRIME))
-}
-
-fn open_file(path: &Path) -> Result<File> {
-    File::open(path).with_context(|| format!("cannot open {}", path.display()))
 }
 
 /// The decoder paints over most damage, and says so only here.

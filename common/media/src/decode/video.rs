@@ -165,6 +165,11 @@ impl Frame {
         self.time_ns
     }
 
+    /// Returns the path of the frame's video.
+    pub fn path(&self) -> &Path {
+        &self.video.path
+    }
+
     /// Returns the frame of the same video that is nearest in time, as [`Video::frame_near`] does.
     pub fn neighbour(&self, time_ns: i64, tolerance_ns: i64) -> Option<Self> {
         self.video.frame_near(time_ns, tolerance_ns)

@@ -12,10 +12,17 @@ use ffmpeg_next::{
 };
 use playtrace_schemas::{Rate, Size};
 
-use crate::{ColourMatrix, Picture};
+use crate::{ColourMatrix, Picture, container::checked};
 
-/// This ceiling is 1.94 GB an hour, which leaves room for the events within 2.2 GB.
-const MAX_BITS_PER_SECOND: usize = 4_300_000;
+/// The ceiling of a recording's bit rate at [`REFERENCE_SIZE`] and [`REFERENCE_FPS`].
+const REFERENCE_BITS_PER_SECOND: f64 = 4_300_000.0;
+const REFERENCE_SIZE: Size = Size::new(1280, 720);
+const REFERENCE_FPS: f64 = 30.0;
+/// Neighbouring pixels and frames are more alike the more of them there are, so the ceiling grows
+/// with only this power of their number.
+const BIT_RATE_EXPONENT: f64 = 0.75;
+/// A small picture has as much in it as a large one, and its file is small whatever its ceiling.
+const MIN_BITS_PER_SECOND: f64 = 2_500_000.0;
 /// A hardware encoder aims at this many bits for each pixel of each frame, below the ceiling.
 const BITS_PER_PIXEL: f64 = 0.3;
 /// Frames between key frames in a corpus, which bounds the cost of reading from any step.
@@ -26,6 +33,14 @@ const CORPUS_OPTIONS: &[(&str, &str)] =
     &[("preset", "ultrafast"), ("crf", "20"), ("x264-params", "subme=1"), ("forced-idr", "1")];
 /// People watch a clip once and send it on, so it is made sharp and small rather than quick to seek in.
 const CLIP_OPTIONS: &[(&str, &str)] = &[("preset", "veryfast"), ("crf", "20")];
+
+/// Returns the ceiling of the bit rate of a recording's video.
+pub fn max_bits_per_second(size: Size, fps: Rate) -> usize {
+    let pixels = size.pixels() as f64 / REFERENCE_SIZE.pixels() as f64;
+    let frames = fps.per_second() as f64 / REFERENCE_FPS;
+    let scaled = REFERENCE_BITS_PER_SECOND * (pixels * frames).powf(BIT_RATE_EXPONENT);
+    scaled.max(MIN_BITS_PER_SECOND) as usize
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoder {
@@ -143,7 +158,7 @@ pub(crate) enum Purpose {
     /// A corpus's timestamps count frames.
     Corpus(ColourMatrix),
     /// A clip's timestamps count frames too, and it has this many.
-    Clip { frames: i64 },
+    Clip { frames: i64, has_audio: bool },
 }
 
 /// An open encoder.
@@ -196,11 +211,12 @@ impl Session {
         // One thread costs least in total, and gives the same bytes on any machine.
         options.set("threads", "1");
         if let Purpose::Recording(kind) = purpose {
-            video.set_max_bit_rate(MAX_BITS_PER_SECOND);
-            options.set("bufsize", &MAX_BITS_PER_SECOND.to_string());
+            let ceiling = max_bits_per_second(size, rate);
+            video.set_max_bit_rate(ceiling);
+            options.set("bufsize", &ceiling.to_string());
             if kind != Encoder::Software {
                 let wanted = size.pixels() as f64 * f64::from(per_second) * BITS_PER_PIXEL;
-                video.set_bit_rate((wanted as usize).min(MAX_BITS_PER_SECOND * 9 / 10));
+                video.set_bit_rate((wanted as usize).min(ceiling * 9 / 10));
             }
         }
         let surfaces = (kind == Encoder::Vaapi).then(|| Surfaces::attach(&mut video, size));
@@ -222,25 +238,13 @@ impl Session {
         frame.set_pts(Some(pts));
         frame.set_kind(if key { picture::Type::I } else { picture::Type::None });
         self.encoder.send_frame(frame)?;
-        self.receive_packets()
+        receive_packets(&mut self.encoder)
     }
 
     /// Ends the stream, and returns the packets that the encoder still held.
     pub fn drain(&mut self) -> Result<Vec<Packet>, Error> {
         self.encoder.send_eof()?;
-        self.receive_packets()
-    }
-
-    fn receive_packets(&mut self) -> Result<Vec<Packet>, Error> {
-        let mut packets = Vec::new();
-        loop {
-            let mut packet = Packet::empty();
-            match self.encoder.receive_packet(&mut packet) {
-                Ok(()) => packets.push(packet),
-                Err(Error::Eof | Error::Other { errno: EAGAIN }) => return Ok(packets),
-                Err(error) => return Err(error),
-            }
-        }
+        receive_packets(&mut self.encoder)
     }
 
     fn fill(&mut self, picture: &Picture) -> Result<(), Error> {
@@ -308,8 +312,17 @@ impl Surfaces {
     }
 }
 
-pub(crate) fn checked(status: i32) -> Result<(), Error> {
-    if status < 0 { Err(Error::from(status)) } else { Ok(()) }
+/// Returns the packets that an encoder has ready.
+pub(crate) fn receive_packets(encoder: &mut encoder::Encoder) -> Result<Vec<Packet>, Error> {
+    let mut packets = Vec::new();
+    loop {
+        let mut packet = Packet::empty();
+        match encoder.receive_packet(&mut packet) {
+            Ok(()) => packets.push(packet),
+            Err(Error::Eof | Error::Other { errno: EAGAIN }) => return Ok(packets),
+            Err(error) => return Err(error),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -322,6 +335,15 @@ mod tests {
         let foreign =
             if cfg!(target_os = "macos") { Encoder::Vaapi } else { Encoder::VideoToolbox };
         assert!(foreign.probe().unwrap_err().to_string().contains("built without"));
+    }
+
+    #[test]
+    fn the_ceiling_grows_with_the_size_and_the_rate() {
+        let cases = [(640, 360, 30), (1280, 720, 30), (1920, 1080, 30), (1920, 1080, 60)];
+        let kilobits = cases.map(|(width, height, fps)| {
+            max_bits_per_second(Size::new(width, height), Rate::hz(fps)) / 1000
+        });
+        assert_eq!(kilobits, [2500, 4300, 7899, 13_285]);
     }
 
     #[test]

@@ -1,17 +1,17 @@
 //! Copies frames from one video into another, and encodes as few of them again as it can.
 
-use std::{fs::File, ops::Range, path::Path, sync::Arc};
+use std::{ops::Range, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use ffmpeg_next::{
     Packet,
     codec::{self, Parameters},
-    format::{self, context::StreamIo},
 };
 use playtrace_schemas::{Rate, Size};
 
 use crate::{
     ChunkEncoder, ColourMatrix, EncodedChunk, Frame, FrameDecoder, Video, VideoReader, VideoWriter,
+    container::Muxer,
 };
 
 const START_CODE: [u8; 4] = [0, 0, 0, 1];
@@ -22,31 +22,23 @@ const PARAMETER_SETS: [u8; 2] = [7, 8];
 /// Returns the count of frames that were copied.
 pub fn copy_without(from: &Path, to: &Path, times_ns: Range<i64>) -> Result<usize> {
     let mut reader = VideoReader::open(from)?;
-    let mut copy = || -> Result<usize> {
-        let io = StreamIo::from_write_seek(File::create_new(to)?)?;
-        let mut output = format::output_to_stream(io, None, Some("matroska"))?;
+    let time_base = reader.stream().time_base();
+    let mut muxer = Muxer::create(to, "matroska", &[], |output| {
         let mut stream = output.add_stream(codec::Id::H264)?;
-        let original = reader.stream();
-        let time_base = original.time_base();
-        stream.set_parameters(original.parameters());
+        stream.set_parameters(reader.stream().parameters());
         stream.set_time_base(time_base);
-        stream.set_avg_frame_rate(original.avg_frame_rate());
-        output.write_header()?;
-        let new_time_base = output.stream(0).context("it has no stream")?.time_base();
-        let mut copied = 0;
-        while let Some(mut packet) = reader.next_packet()? {
-            if packet.pts().is_some_and(|pts| !times_ns.contains(&reader.nanoseconds(pts))) {
-                packet.set_dts(packet.pts());
-                packet.set_stream(0);
-                packet.rescale_ts(time_base, new_time_base);
-                packet.write(&mut output)?;
-                copied += 1;
-            }
+        stream.set_avg_frame_rate(reader.stream().avg_frame_rate());
+        Ok(())
+    })?;
+    let mut copied = 0;
+    while let Some(mut packet) = reader.next_packet()? {
+        if packet.pts().is_some_and(|pts| !times_ns.contains(&reader.nanoseconds(pts))) {
+            packet.set_dts(packet.pts());
+            muxer.write(packet, 0, time_base)?;
+            copied += 1;
         }
-        output.write_trailer()?;
-        Ok(copied)
-    };
-    copy().with_context(|| format!("cannot write {}", to.display()))
+    }
+    muxer.finish().map(|()| copied)
 }
 
 /// Joins spans of corpus videos into a new video.

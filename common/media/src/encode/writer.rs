@@ -1,31 +1,36 @@
 //! Writes H.264 into a file.
 
-use std::{
-    fs::File,
-    path::{Path, PathBuf},
-    ptr,
-};
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use ffmpeg_next::{
-    Dictionary, Error, Packet, Rational, codec, ffi,
-    format::{self, context::StreamIo},
+use ffmpeg_next::{Packet, Rational, codec};
+use playtrace_schemas::{
+    Rate, Size,
+    audio::{Sample, first_sample_of_step},
 };
-use playtrace_schemas::{Rate, Size};
 
-use super::encoder::{Purpose, Session, checked};
-use crate::{ColourMatrix, Encoder, Picture};
+use super::encoder::{Purpose, Session};
+use crate::{
+    ColourMatrix, Encoder, Picture,
+    audio::{
+        SAMPLE_TIME_BASE,
+        encoder::{AAC, AudioEncoder},
+    },
+    container::Muxer,
+};
 
 const ENCODER_FAILED: &str = "the encoder has failed";
 /// An MP4's index needs no more room than this.
 const INDEX_HEADER_BYTES: i64 = 4096;
-const INDEX_BYTES_PER_FRAME: i64 = 48;
+const INDEX_BYTES_PER_PACKET: i64 = 48;
+const VIDEO_STREAM: usize = 0;
+const AUDIO_STREAM: usize = 1;
 
 pub struct VideoWriter {
-    path: PathBuf,
-    file: File,
-    output: format::context::Output,
+    muxer: Muxer,
     session: Session,
+    /// Only a clip has its sound in the same file.
+    audio: Option<AudioEncoder>,
     size: Size,
 }
 
@@ -46,8 +51,14 @@ impl VideoWriter {
     }
 
     /// Creates an MP4 of at most so many `frames`, which plays while it is still being downloaded.
-    pub fn for_clip(path: &Path, size: Size, rate: Rate, frames: i64) -> Result<Self> {
-        Self::create(path, size, rate, Purpose::Clip { frames }, "mp4")
+    pub fn for_clip(
+        path: &Path,
+        size: Size,
+        rate: Rate,
+        frames: i64,
+        has_audio: bool,
+    ) -> Result<Self> {
+        Self::create(path, size, rate, Purpose::Clip { frames, has_audio }, "mp4")
     }
 
     fn create(
@@ -58,25 +69,33 @@ impl VideoWriter {
         container: &str,
     ) -> Result<Self> {
         let session = Session::open(size, rate, purpose)?;
-        let file = File::create_new(path).with_context(|| cannot_write(path))?;
-        let start = || -> Result<_> {
-            let io = StreamIo::from_write_seek(file.try_clone()?)?;
-            let mut output = format::output_to_stream(io, None, Some(container))?;
+        let has_audio = matches!(purpose, Purpose::Clip { has_audio: true, .. });
+        let audio = has_audio.then(|| AudioEncoder::open(&AAC)).transpose()?;
+        let index_bytes = match purpose {
+            Purpose::Clip { frames, .. } => {
+                let samples = first_sample_of_step(frames as usize, rate);
+                let audio_packets =
+                    audio.as_ref().map_or(0, |audio| samples / audio.frame_samples() as i64);
+                Some(
+                    (INDEX_HEADER_BYTES + INDEX_BYTES_PER_PACKET * (frames + audio_packets))
+                        .to_string(),
+                )
+            }
+            _ => None,
+        };
+        // This does what `faststart` does, which would have to open the file again by name.
+        let options = index_bytes.as_deref().map(|bytes| ("moov_size", bytes));
+        let muxer = Muxer::create(path, container, options.as_slice(), |output| {
             let mut stream = output.add_stream(codec::Id::H264)?;
             stream.set_parameters(&session.encoder);
             stream.set_time_base(session.time_base);
             stream.set_avg_frame_rate(Rational::new(rate.per_second() as i32, 1));
-            let mut options = Dictionary::new();
-            if let Purpose::Clip { frames } = purpose {
-                // This does what `faststart` does, which would have to open the file again by name.
-                let index_bytes = INDEX_HEADER_BYTES + INDEX_BYTES_PER_FRAME * frames;
-                options.set("moov_size", &index_bytes.to_string());
+            if let Some(audio) = &audio {
+                output.add_stream(codec::Id::AAC)?.set_parameters(&audio.encoder);
             }
-            output.write_header_with(options)?;
-            Ok(output)
-        };
-        let output = start().with_context(|| cannot_write(path))?;
-        Ok(Self { path: path.into(), file, output, session, size })
+            Ok(())
+        })?;
+        Ok(Self { muxer, session, audio, size })
     }
 
     pub fn size(&self) -> Size {
@@ -91,7 +110,7 @@ impl VideoWriter {
     pub fn write(&mut self, picture: &Picture, timestamp: i64, key: bool) -> Result<()> {
         assert_eq!(picture.size(), self.size);
         let packets = self.session.encode(picture, timestamp, key).context(ENCODER_FAILED)?;
-        self.write_packets(packets).with_context(|| cannot_write(&self.path))
+        self.write_packets(packets)
     }
 
     /// Adds frames to a corpus's video, the first of which gets the number `first`.
@@ -100,36 +119,40 @@ impl VideoWriter {
             packet.set_pts(packet.pts().map(|number| first + number));
             packet.set_dts(packet.pts());
         }
-        self.write_packets(packets).with_context(|| cannot_write(&self.path))
+        self.write_packets(packets)
+    }
+
+    /// Adds the next samples to a clip that was created with audio.
+    pub fn write_audio(&mut self, samples: &[Sample]) -> Result<()> {
+        let packets = self.audio.as_mut().context("the video has no audio")?.encode(samples)?;
+        self.write_audio_packets(packets)
     }
 
     /// Hands all that was encoded to the system, where it survives the end of this process.
     pub fn flush(&mut self) -> Result<()> {
-        // SAFETY: the context is open and its header written; a null packet asks for a flush.
-        let status = unsafe { ffi::av_write_frame(self.output.as_mut_ptr(), ptr::null_mut()) };
-        checked(status).with_context(|| cannot_write(&self.path))
+        self.muxer.flush()
     }
 
     pub fn finish(mut self) -> Result<()> {
-        let mut finish = || -> Result<()> {
-            let packets = self.session.drain()?;
-            self.write_packets(packets)?;
-            self.output.write_trailer()?;
-            Ok(self.file.sync_data()?)
-        };
-        finish().with_context(|| cannot_write(&self.path))
+        let packets = self.session.drain().context(ENCODER_FAILED)?;
+        self.write_packets(packets)?;
+        if let Some(mut audio) = self.audio.take() {
+            self.write_audio_packets(audio.drain()?)?;
+        }
+        self.muxer.finish()
     }
 
-    fn write_packets(&mut self, packets: Vec<Packet>) -> Result<(), Error> {
-        let stream_time_base = self.output.stream(0).ok_or(Error::StreamNotFound)?.time_base();
-        for mut packet in packets {
+    fn write_packets(&mut self, packets: Vec<Packet>) -> Result<()> {
+        packets.into_iter().try_for_each(|mut packet| {
             // Without a duration, MP4 ends just before its last frame.
             packet.set_duration(1);
-            packet.set_stream(0);
-            packet.rescale_ts(self.session.time_base, stream_time_base);
-            packet.write(&mut self.output)?;
-        }
-        Ok(())
+            self.muxer.write(packet, VIDEO_STREAM, self.session.time_base)
+        })
+    }
+
+    fn write_audio_packets(&mut self, packets: Vec<Packet>) -> Result<()> {
+        let mut packets = packets.into_iter();
+        packets.try_for_each(|packet| self.muxer.write(packet, AUDIO_STREAM, SAMPLE_TIME_BASE))
     }
 }
 
@@ -159,8 +182,4 @@ impl ChunkEncoder {
         self.packets.extend(self.session.drain().context(ENCODER_FAILED)?);
         Ok(EncodedChunk(self.packets))
     }
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
 }

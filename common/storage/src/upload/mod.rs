@@ -1,5 +1,6 @@
 //! Uploads finished recordings to a bucket, each into a folder named after its id.
 
+pub mod queue;
 mod recording_upload;
 
 use std::{
@@ -12,14 +13,14 @@ use playtrace_schemas::{
     document::Document,
     folder::FolderKind,
     recording::{self, Manifest},
-    settings::read_toml,
     summary::RecordingSummary,
+    upload_settings::UploadSettings,
 };
 use playtrace_util::{
     WriteLock,
     progress::{Failure, Progress},
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use walkdir::WalkDir;
 
 use crate::{Access, Bucket};
@@ -31,48 +32,24 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 /// The lowest rate limit, in megabytes a second.
 const MIN_LIMIT: f64 = 0.001;
 
-/// The `[upload]` table of a team's settings.
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Destination {
-    pub to: Option<PathBuf>,
-    /// The most megabytes to send in a second.
-    pub limit: Option<f64>,
-    endpoint: Option<String>,
-    region: Option<String>,
-    access_key_id: Option<String>,
-    secret_access_key: Option<String>,
-}
-
-impl Destination {
-    pub fn read(settings: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Settings {
-            #[serde(default)]
-            upload: Destination,
-        }
-        read_toml(settings).map(|settings: Settings| settings.upload)
-    }
-
-    fn open(&self) -> Result<Bucket> {
-        let to = self.to.as_ref().context(
-            "there is nowhere to upload to; give --to s3://BUCKET/FOLDER, or `to` under [upload] \
-             in the team's settings",
-        )?;
-        ensure!(
-            self.limit.is_none_or(|limit| limit >= MIN_LIMIT),
-            "the limit is too low, as it counts megabytes a second; give {MIN_LIMIT} or more"
-        );
-        let key = match (self.access_key_id.clone(), self.secret_access_key.clone()) {
-            (Some(id), Some(secret)) => Some([id, secret]),
-            (None, None) => None,
-            _ => bail!("[upload] has half of a key; give access_key_id and secret_access_key"),
-        };
-        let endpoint = self.endpoint.clone();
-        let region = self.region.clone();
-        let bytes_per_second = self.limit.map(|limit| limit * 1e6);
-        Bucket::open(to, &Access { endpoint, region, key, bytes_per_second })
-    }
+fn open_bucket(settings: &UploadSettings) -> Result<Bucket> {
+    let UploadSettings { to, limit, endpoint, region, access_key_id, secret_access_key, .. } =
+        settings.clone();
+    let to = to.context(
+        "there is nowhere to upload to; give --to s3://BUCKET/FOLDER, or `to` under [upload] in the \
+         team's settings",
+    )?;
+    ensure!(
+        limit.is_none_or(|limit| limit >= MIN_LIMIT),
+        "the limit is too low, as it counts megabytes a second; give {MIN_LIMIT} or more"
+    );
+    let key = match (access_key_id, secret_access_key) {
+        (Some(id), Some(secret)) => Some([id, secret]),
+        (None, None) => None,
+        _ => bail!("[upload] has half of a key; give access_key_id and secret_access_key"),
+    };
+    let bytes_per_second = limit.map(|limit| limit * 1e6);
+    Bucket::open(&to, &Access { endpoint, region, key, bytes_per_second })
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -99,11 +76,11 @@ pub struct UploadOptions<'a> {
 /// Uploads each path, which is a recording or a folder to search. One that fails stops no other.
 pub fn upload(
     paths: &[PathBuf],
-    destination: &Destination,
+    settings: &UploadSettings,
     options: &UploadOptions,
     progress: &dyn Progress,
 ) -> Result<UploadReport> {
-    let bucket = destination.open()?;
+    let bucket = open_bucket(settings)?;
     let mut report = UploadReport::default();
     // A wrong address or key is said once, and not for each recording.
     bucket.within(Checksums::FILE).list()?;

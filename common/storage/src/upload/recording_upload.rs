@@ -109,16 +109,11 @@ impl RecordingUpload {
         for (name, _) in self.files.iter().rev() {
             fs_err::remove_file(self.folder.join(name))?;
         }
-        let _ = fs_err::remove_file(self.folder.join(Cuts::FILE));
-        let parts =
-            [recording::video_segment(&self.folder, 0), recording::event_file(&self.folder, 0)];
-        for folder in parts.iter().filter_map(|file| file.parent()).chain([&*self.folder]) {
-            let _ = fs_err::remove_dir(folder);
-        }
+        recording::remove_remains(&self.folder);
         Ok(())
     }
 
-    /// Lists the video and event files that only the bucket has.
+    /// Lists the segments and event files that only the bucket has.
     fn extras(&self) -> impl Iterator<Item = &str> {
         let is_here = |name: &str| self.files.iter().any(|(own, _)| own == name);
         let names = self.remote.keys().map(String::as_str);

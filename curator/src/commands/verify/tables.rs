@@ -132,6 +132,8 @@ fn check_episode(
     let start = episode.video.as_ref().zip(episode.video_start.map(u64::from));
     let expected = entry.video.as_ref().map(|video| (&video.path, frames));
     ensure!(start == expected, "points at the wrong frames");
+    let audio = entry.audio.as_ref().map(|audio| &audio.path);
+    ensure!(episode.audio.as_ref() == audio, "points at the wrong audio");
     Ok(())
 }
 

@@ -80,6 +80,7 @@ impl Encoder<'_> {
             episodes: Default::default(),
             steps: Default::default(),
             video: ingested.video,
+            audio: ingested.audio,
             evidence: Some(ingested.evidence),
             events: None,
             state_slots: info.state_slots,

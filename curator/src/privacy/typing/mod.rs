@@ -19,7 +19,7 @@ use playtrace_schemas::{
     corpus::{DEFAULT_RATE, Step},
     document::Document,
     profile::{self, GameIdentity, Profile},
-    recording::{EventReader, Manifest},
+    recording::{EventReader, Manifest, Reviewed},
 };
 
 use crate::{
@@ -95,4 +95,10 @@ pub fn spans_in_recording(folder: &Path, profiles: &[Profile]) -> Result<Vec<Ran
     let events = EventReader::open(folder)?;
     catch_panic(|| align(events, rates, &[], |_| Ok(None), &mut RepairLog::default(), &mut push))?;
     Ok(detector.finish())
+}
+
+/// Whether a recording has typed text, as the studio shows it, that its tester has not chosen to keep.
+pub fn has_unreviewed_typing(folder: &Path) -> Result<bool> {
+    let reviewed = Reviewed::read_or_default(folder)?;
+    Ok(!spans_in_recording(folder, &[])?.iter().all(|span| reviewed.covers(span)))
 }

@@ -5,7 +5,10 @@ mod messages;
 mod name_cache;
 mod screen;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result, ensure};
 use playtrace_media::Frame;
@@ -15,10 +18,10 @@ use playtrace_schemas::{
     recording::{Event, EventKind, FrameStatus},
 };
 
-use super::support::{event_log, id_from, open_video, started_at};
+use super::support::{AUDIO_READER_REVISION, event_log, id_from, open_video, started_at};
 use crate::{
     align::{Rates, align},
-    timeline::{Emit, Input, RepairLog, Source, SourceInfo},
+    timeline::{AudioPosition, Emit, Input, RepairLog, Source, SourceInfo, SourceStep},
 };
 use input::{Converter, LogSummary};
 use messages::{Messages, Topic};
@@ -45,6 +48,10 @@ struct LogStart {
 impl Input for OwaMcap {
     fn path(&self) -> &Path {
         &self.0
+    }
+
+    fn cache_key(&self) -> String {
+        AUDIO_READER_REVISION.into()
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
@@ -155,10 +162,30 @@ impl OwaMcap {
             Ok(found.ok().and_then(|index| frames[index].1.clone()))
         };
         let events = event_log::merge_events(frame_events.into_iter(), next_input);
-        align(events, Rates { steps: rate, frames: FPS }, &[], kept_at, repairs, emit)?;
+        let videos = self.video_origins(&tracks)?;
+        let mut emit = |mut source_step: SourceStep| {
+            // A step's sound is in the video that its picture is from.
+            let shown = source_step.frame.as_ref().map(Frame::path);
+            let video = videos.iter().find(|(file, _)| Some(&*file[0]) == shown);
+            let t_ns = source_step.step.t_ns;
+            source_step.audio =
+                video.and_then(|(file, origin_ns)| AudioPosition::at(t_ns, file, *origin_ns));
+            emit(source_step)
+        };
+        align(events, Rates { steps: rate, frames: FPS }, &[], kept_at, repairs, &mut emit)?;
         event_log::report_input_without_video(repairs);
         repairs.add(converter.repairs);
         Ok(())
+    }
+
+    /// Returns each video that is there, with the time at which its timestamps are 0.
+    fn video_origins(&self, tracks: &[VideoTrack]) -> Result<Vec<(Arc<[PathBuf]>, i64)>> {
+        let mut videos = Vec::new();
+        for track in tracks {
+            let found = find_video(&track.name, &self.0)?;
+            videos.extend(found.map(|path| ([path].into(), track.origin_ns())));
+        }
+        Ok(videos)
     }
 
     /// Returns the frames of every video, in order of capture time.

@@ -85,7 +85,7 @@ impl VideoTrack {
 
     /// Estimates the wall-clock time of the video's start. ocap stamps a frame only when the next
     /// arrives, while converted data has true stamps, which fit their own frames better.
-    fn origin_ns(&self) -> i64 {
+    pub fn origin_ns(&self) -> i64 {
         let fit = |ahead: usize| {
             let pairs = self.times.iter().zip(self.times.iter().skip(ahead));
             let origins: Vec<i64> =

@@ -20,13 +20,15 @@ use playtrace_schemas::{
 use serde::Deserialize;
 
 use super::support::{
-    event_log, id_from, open_video,
+    AUDIO_READER_REVISION, event_log, id_from, open_video,
     paths::{has_extension, is_hidden},
     started_at,
 };
 use crate::{
     align::{Rates, align},
-    timeline::{Emit, Input, RepairLog, Source, SourceInfo, SourceStep, UNKNOWN_GAME},
+    timeline::{
+        AudioPosition, Emit, Input, RepairLog, Source, SourceInfo, SourceStep, UNKNOWN_GAME,
+    },
 };
 use events::Converter;
 pub use log::LOG;
@@ -54,6 +56,10 @@ struct Metadata {
 impl Input for Owl {
     fn path(&self) -> &Path {
         &self.0
+    }
+
+    fn cache_key(&self) -> String {
+        AUDIO_READER_REVISION.into()
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
@@ -155,7 +161,9 @@ impl Owl {
             |t_ns| Ok(video.as_ref().and_then(|video| video.frame_near(t_ns - origin_ns, 0)));
         let is_uncertain =
             video.is_some() && (times.video_start_ns.is_none() || times.clock_resets > 0);
+        let audio_files = self.video()?.into_iter().collect();
         let mut emit = |mut source_step: SourceStep| {
+            source_step.audio = AudioPosition::at(source_step.step.t_ns, &audio_files, origin_ns);
             source_step.step.flags.extend(is_uncertain.then(|| flag::SYNC_UNCERTAIN.into()));
             emit(source_step)
         };

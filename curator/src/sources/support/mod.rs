@@ -15,6 +15,8 @@ use playtrace_schemas::{SECOND_NS, corpus::SourceDetails};
 
 /// Raise this when other programs' files would give other steps, so that `curate` reads them again.
 pub const READER_REVISION: &str = "reader 2";
+/// The same for the formats whose video may have sound. It is raised whenever that one is.
+pub const AUDIO_READER_REVISION: &str = "reader 3";
 const MAX_NAMES_SHOWN: usize = 8;
 const MAX_NAME_LENGTH: usize = 120;
 /// This is in 2001. A clock that reads less counts from the recording's or the machine's start.
@@ -40,7 +42,7 @@ pub fn open_video(path: &Path) -> Result<Arc<Video>> {
 /// Describes a source whose own clock is the wall clock, and reads `start_ns` at its start.
 pub fn started_at(start_ns: i64) -> SourceDetails {
     let start_unix_ns = (start_ns >= MIN_UNIX_NS).then_some(start_ns);
-    SourceDetails { build: None, start_unix_ns, start_ns: Some(start_ns) }
+    SourceDetails { start_unix_ns, start_ns: Some(start_ns), ..SourceDetails::default() }
 }
 
 /// Describes a source of which the day is known, but not how its clock relates to the wall clock.

@@ -20,7 +20,10 @@ use playtrace_schemas::{
 };
 
 use super::{
-    support::paths::{ensure_downloaded, has_extension},
+    support::{
+        AUDIO_READER_REVISION,
+        paths::{ensure_downloaded, has_extension},
+    },
     vpt,
 };
 use crate::{
@@ -67,6 +70,10 @@ impl Input for PlainVideo {
 
     fn has_log(&self) -> bool {
         false
+    }
+
+    fn cache_key(&self) -> String {
+        AUDIO_READER_REVISION.into()
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {

@@ -9,7 +9,7 @@ use playtrace_schemas::{
     corpus::{Step, flag},
 };
 
-use crate::timeline::{Emit, RepairLog, SourceStep, left_out};
+use crate::timeline::{AudioPosition, Emit, RepairLog, SourceStep, left_out};
 
 /// A frame that is due at a step's time may be stamped this much later. Matroska and FLV round
 /// timestamps to milliseconds, and phones round them to 600ths of a second.
@@ -30,6 +30,7 @@ pub fn emit_steps(
         video.times_ns().iter().map(|time_ns| time_ns.saturating_sub(first_ns)).collect();
     let frame_ns = video.usual_interval_ns().clamp(1, SECOND_NS);
     let rounding_ns = ROUNDING_NS.min(frame_ns / 3);
+    let audio_files = [video.path().to_owned()].into();
     let mut first_number = 0;
     let mut previous_end_ns = 0;
     for run in times_ns.chunk_by(|time_ns, next_ns| next_ns - time_ns <= MAX_STILL_NS) {
@@ -45,7 +46,14 @@ pub fn emit_steps(
                 ..Step::default()
             };
             let frame = video.frame(first_number + shown);
-            emit(SourceStep { starts_episode: index == 0, step, frame, ..SourceStep::default() })?;
+            let audio = AudioPosition::at(t_ns, &audio_files, first_ns.saturating_neg());
+            emit(SourceStep {
+                starts_episode: index == 0,
+                step,
+                frame,
+                audio,
+                ..SourceStep::default()
+            })?;
         }
         first_number += run.len();
         previous_end_ns = run[0].saturating_add(length_ns);

@@ -34,11 +34,23 @@ pub fn executable_name(pid: u32) -> Option<String> {
     Some(path.file_name()?.to_string_lossy().into_owned())
 }
 
+/// Returns the id that a process has in its innermost namespace, such as a Flatpak's.
+#[cfg(target_os = "linux")]
+pub(crate) fn inner_pid(pid: u32) -> Option<u32> {
+    last_number_in_status(pid, "NSpid:")
+}
+
 #[cfg(target_os = "linux")]
 fn parent_pid(pid: u32) -> Option<u32> {
+    last_number_in_status(pid, "PPid:")
+}
+
+#[cfg(target_os = "linux")]
+fn last_number_in_status(pid: u32, field: &str) -> Option<u32> {
     let status = std::fs::read(format!("/proc/{pid}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    let numbers = status.lines().find_map(|line| line.strip_prefix(field))?;
+    numbers.split_whitespace().last()?.parse().ok()
 }
 
 #[cfg(target_os = "macos")]

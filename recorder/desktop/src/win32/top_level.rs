@@ -94,6 +94,10 @@ pub fn parent_pid(pid: u32) -> Option<u32> {
     (!is_younger).then_some(parent)
 }
 
+pub fn executable_of(pid: u32) -> Option<String> {
+    Some(processes().remove(&pid)?.executable)
+}
+
 fn creation_time(pid: u32) -> Option<[u32; 2]> {
     let [mut creation, mut exit, mut kernel, mut user] = [FILETIME::default(); 4];
     // SAFETY: the handle is ours to close, and has the least right that there is.

@@ -15,10 +15,13 @@ mod inverse_dynamics {
 }
 mod player;
 mod recorder {
+    pub mod audio;
     pub mod cpu;
     pub mod endurance;
     pub mod kills;
+    pub mod quality;
     pub mod replay;
+    pub mod waiting;
 }
 mod search {
     pub mod precision;
@@ -32,10 +35,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use playtrace_desktop::clock;
-use playtrace_testbed::{Film, Game};
+use playtrace_testbed::{Film, Game, SoundSystem};
 
 use curator::{labels, many, planted, review, speed};
-use recorder::{cpu, endurance, kills, replay::Replay};
+use recorder::{audio, cpu, endurance, kills, quality, replay::Replay, waiting};
 use support::playtrace_executable;
 
 /// Neighbouring seeds are filmed, so that Doom is played both with monsters and without.
@@ -52,7 +55,21 @@ struct Cli {
 #[derive(Subcommand)]
 enum Benchmark {
     /// Compare the recorder's CPU time with that of ffmpeg's x11grab, including the X server's
-    Cpu,
+    Cpu {
+        /// Record the game's sound too, from this sound server
+        #[arg(long)]
+        audio: Option<SoundSystem>,
+    },
+    /// Measure Doom's sound against its picture, another program's tone in it, and its loss at a kill
+    Audio {
+        system: SoundSystem,
+        #[arg(long, default_value_t = 30)]
+        minutes: u64,
+    },
+    /// Measure the recorder's bit rate and PSNR from 360p30 to 1080p60
+    Quality,
+    /// Measure the tray app's CPU time and memory while it waits for a game
+    Waiting,
     /// Measure the recorder's dropped frames, lost events, size and PSNR, with an 8 kHz mouse
     Load,
     /// Measure the recorder's memory over a long recording, with an 8 kHz mouse
@@ -223,7 +240,10 @@ impl Films {
 
 fn main() -> Result<()> {
     match Cli::parse().benchmark {
-        Benchmark::Cpu => cpu::run(&Replay::start()?),
+        Benchmark::Cpu { audio } => cpu::run(&Replay::start()?, audio),
+        Benchmark::Audio { system, minutes } => audio::run(system, minutes),
+        Benchmark::Quality => quality::run(),
+        Benchmark::Waiting => waiting::run(),
         Benchmark::Load => endurance::load(&Replay::start()?),
         Benchmark::Memory { minutes } => endurance::memory(&Replay::start()?, minutes),
         Benchmark::Kills => kills::run(&Replay::start()?),

@@ -19,11 +19,12 @@ use rayon::prelude::*;
 const GAMES: u64 = 5;
 const TESTERS: u64 = 40;
 
-/// Writes `numbered`; `typed`, in which a password is typed; and `notices`, which has a game that
+/// Writes `numbered`, with sound; `typed`, in which a password is typed; and `notices`, which has a game that
 /// shows one notice four times.
 pub fn write_recordings(out: &Path) -> Result<()> {
     folder::expect_free(out)?;
     write_numbered(&out.join("numbered"))?;
+    playtrace_testbed::add_numbered_audio(&out.join("numbered"), 400)?;
     FakeGame::new("typed", 4, &[(Turn, 100), (Stand, 60), (Turn, 100)])
         .typing(110, "KeyH KeyU KeyN KeyY KeyL KeyR Digit2 Enter")
         .write(&out.join("typed"))?;
@@ -144,6 +145,8 @@ fn write_tables(
         steps: length as u32,
         video: video.map(|file| file.path),
         video_start: Some(0),
+        audio: None,
+        consent_version: None,
     };
     let episodes = write_table(out, format!("episodes/{}.parquet", entry.id), [episode])?;
     Ok(Entry { steps, episodes, stats, ledger: ledger.rows(rate).collect(), ..entry })

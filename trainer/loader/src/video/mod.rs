@@ -1,6 +1,8 @@
 //! Steps' pictures as RGB at a model's size: from the video, or from frames decoded beforehand.
 
 #[cfg(feature = "video")]
+mod audio;
+#[cfg(feature = "video")]
 mod decode;
 
 use std::{
@@ -48,6 +50,9 @@ pub struct Video {
     /// A hash of the content, which is safe as a file name.
     pub key: String,
     pub frames: usize,
+    /// The sound that goes with the video, if the recording has any.
+    #[cfg(feature = "video")]
+    pub audio: Option<audio::Audio>,
 }
 
 impl Video {
@@ -61,7 +66,14 @@ impl Video {
         let corpus = location.name();
         let streamed = location.streamed(file, sizes.get(&file.path).copied())?;
         let may_be_absent = streamed.is_some() || corpus.join(DECODED_FOLDER).is_dir();
+        #[cfg(feature = "video")]
+        let open_audio = |file: &LiveFile| {
+            let streamed = location.streamed(file, sizes.get(&file.path).copied())?;
+            anyhow::Ok(audio::Audio { path: file.path_in(&corpus)?, streamed })
+        };
         Ok(Self {
+            #[cfg(feature = "video")]
+            audio: entry.audio.as_ref().map(open_audio).transpose()?,
             path: if may_be_absent { file.path_in(&corpus)? } else { file.found_in(&corpus)? },
             corpus,
             file: file.clone(),

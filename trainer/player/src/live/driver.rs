@@ -17,6 +17,7 @@ use serde::Serialize;
 
 use super::{
     executor::ActionExecutor,
+    pad::PadDriver,
     pointer::PointerTracker,
     schedule::{Due, Plan, Schedule},
 };
@@ -35,7 +36,7 @@ pub struct StepCounts {
     pub steps: usize,
     /// Steps that were due while the game had focus, and that passed before they could be played.
     pub missed_steps: usize,
-    /// Presses, wheel notches, and steps in which the mouse moved.
+    /// Presses, wheel notches, steps in which the mouse moved, and steps in which the pad was used.
     pub inputs: usize,
     /// Steps that an older plan had to cover.
     pub late_steps: usize,
@@ -67,13 +68,14 @@ pub struct Driver<'a> {
 }
 
 impl Driver<'_> {
-    pub fn run(self) -> Result<StepCounts> {
+    pub fn run(self, mut pad: Option<PadDriver>) -> Result<StepCounts> {
         let mut counts = StepCounts::default();
         let mut episode = 0;
         let desktop = self.settings.connect(false)?;
         while let Some(snapshot) = self.poll() {
             if snapshot.picture.is_some() && has_focus(&snapshot, snapshot.span, &*desktop)? {
-                self.play(episode, snapshot.span, &*desktop, &mut counts)?;
+                self.play(episode, snapshot.span, &*desktop, &mut pad, &mut counts)?;
+                pad.iter_mut().try_for_each(|pad| pad.send(&Input::default()).map(drop))?;
                 episode += 1;
             }
             clock::sleep_until(clock::now_ns() + IDLE_POLL_NS);
@@ -97,6 +99,7 @@ impl Driver<'_> {
         episode: u64,
         span: Option<u64>,
         desktop: &dyn Desktop,
+        pad: &mut Option<PadDriver>,
         counts: &mut StepCounts,
     ) -> Result<()> {
         let chat_keys = self.feed.lock().chat_keys.clone();
@@ -135,6 +138,7 @@ impl Driver<'_> {
             let due = schedule.due(step);
             let input = due.input().unwrap_or(&idle);
             let presses = executor.hold(&input.held, points_at_game(&snapshot))?;
+            let uses_pad = pad.as_mut().map_or(Ok(false), |pad| pad.send(input))?;
             let mouse = tracker.as_mut().map_or(input.mouse, |tracker| tracker.counts_for(input));
             let motion = mouse.map(|counts| counts / MOVES_PER_STEP as f32);
             let mut has_moved = false;
@@ -146,7 +150,7 @@ impl Driver<'_> {
                 }
                 has_moved |= executor.move_by(motion)?;
             }
-            counts.inputs += presses + usize::from(has_moved);
+            counts.inputs += presses + usize::from(has_moved) + usize::from(uses_pad);
             if is_missed {
                 continue;
             }

@@ -81,7 +81,8 @@ impl Drop for ActionExecutor<'_> {
     }
 }
 
-/// Whether `name` can be injected. No gamepad can be, and a corpus may have keys that we lack.
+/// Whether `name` can be injected. A gamepad's buttons go to the pad, and a corpus may have keys
+/// that we lack.
 pub fn can_press(name: &str) -> bool {
     let is_mouse = Button::from_name(name).is_some() || [WHEEL_AWAY, WHEEL_TOWARD].contains(&name);
     is_mouse || !PAD_BUTTONS.contains(&name) && playtrace_desktop::can_inject(name)

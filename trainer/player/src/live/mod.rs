@@ -7,6 +7,7 @@
 
 mod driver;
 mod executor;
+mod pad;
 mod pointer;
 mod schedule;
 
@@ -34,6 +35,7 @@ use serde::Serialize;
 use crate::{Latency, preprocess::Preprocessor};
 pub use driver::StepCounts;
 use driver::{Driver, Tick};
+use pad::PadDriver;
 use schedule::Plan;
 
 /// Beside a game, a plan may take this many times as long as it does alone.
@@ -77,7 +79,8 @@ pub fn play_window(
         "the run plans only the steps that it executes, so the game would have to wait; play it \
          with --env, or train with model.plan = 16"
     );
-    warn_of_unsupported(&spec, progress);
+    let pad = PadDriver::plug_in(&spec, progress);
+    warn_of_unsupported(&spec, pad.is_some(), progress);
     settings.connect(false)?.injector()?;
     let min_lead = warm_up(policy, &spec, progress)?;
     let lead = lead.unwrap_or(min_lead);
@@ -94,7 +97,7 @@ pub fn play_window(
     let (recorded, counts, plan_times) = thread::scope(|scope| {
         let record = || record_with_feed(Some(feed), &options, stop, progress);
         let recording = scope.spawn(move || set_on_exit(stop, record));
-        let driving = scope.spawn(|| set_on_exit(stop, || driver.run()));
+        let driving = scope.spawn(|| set_on_exit(stop, || driver.run(pad)));
         let plan_times =
             set_on_exit(stop, || inference_loop(policy, seed, tick_receiver, plan_sender));
         (join_thread(recording), join_thread(driving), plan_times)
@@ -172,9 +175,10 @@ fn warm_up(policy: &mut dyn Policy, spec: &PolicySpec, progress: &dyn Progress) 
     Ok(((steps * CONTENTION).ceil() as usize + 1).min(MAX_LEAD))
 }
 
-fn warn_of_unsupported(spec: &PolicySpec, progress: &dyn Progress) {
+fn warn_of_unsupported(spec: &PolicySpec, has_pad: bool, progress: &dyn Progress) {
     let unsent = spec.keys.iter().filter(|key| !executor::can_press(key)).chain(&spec.axes);
-    let unsent: Vec<&str> = unsent.map(String::as_str).collect();
+    let unsent: Vec<&str> =
+        unsent.map(String::as_str).filter(|name| !(has_pad && PadDriver::has(name))).collect();
     if !unsent.is_empty() {
         progress.warn(&format!("these cannot be sent to a window: {}", unsent.join(", ")));
     }

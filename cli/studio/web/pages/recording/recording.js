@@ -31,6 +31,7 @@ export async function recordingPage(query, signal) {
       ["Marks", format.count(summary.marks)],
       ["Erased parts", format.count(summary.discards)],
       ["Video", `${format.significant(summary.video_bytes / 1e6)} MB`],
+      ["Sound", summary.audio_bytes ? `${format.significant(summary.audio_bytes / 1e6)} MB` : "None"],
     ]),
     recording.typed.length > 0 && typedCard(folder, recording, signal),
     thumbnails.length > 0
@@ -48,7 +49,7 @@ export async function recordingPage(query, signal) {
  * @param {Recording} recording
  * @param {AbortSignal} signal
  */
-function typedCard(folder, { typed, revision }, signal) {
+function typedCard(folder, { typed, keeps_typed: isKept, revision }, signal) {
   const spans = format.plural(typed.length, "span");
   const erase = async () => {
     const warning =
@@ -60,7 +61,21 @@ function typedCard(folder, { typed, revision }, signal) {
     dispatchEvent(new HashChangeEvent("hashchange"));
     toast(`Erased ${spans}.`);
   };
-  addShortcuts(signal, [[["x"], "Erase all typed text from the recording", erase]]);
+  const keep = async () => {
+    await post("keep-typed", { in: folder, revision });
+    dispatchEvent(new HashChangeEvent("hashchange"));
+    toast(`Kept ${spans}.`);
+  };
+  addShortcuts(signal, [
+    [["x"], "Erase all typed text from the recording", erase],
+    [["k"], "Keep the typed text, and let the tray app upload the recording", keep],
+  ]);
+  const decision = isKept
+    ? h("span", { class: "chip good" }, "You have chosen to keep this text")
+    : [
+        keyButton("k", "Keep it: none is private", keep),
+        h("span", { class: "remark" }, "The tray app does not upload this recording until you choose."),
+      ];
   const thumbnails = typed.map((episode) => {
     const { span, rate } = episode;
     const when = span.map((step) => format.clock(step / rate, 1)).join(" to ");
@@ -70,6 +85,6 @@ function typedCard(folder, { typed, revision }, signal) {
     "Typed text",
     "these spans look like typing; they never enter a corpus, but the recording still has them",
     h("div", { class: "gallery" }, thumbnails),
-    h("div", { class: "tools" }, keyButton("x", "Erase all", erase, "danger")),
+    h("div", { class: "tools" }, keyButton("x", "Erase all", erase, "danger"), decision),
   );
 }
