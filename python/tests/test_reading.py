@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+import subprocess
 
 import numpy as np
 import playtrace
@@ -36,6 +37,24 @@ def test_a_corpus_of_each_version_opens(version):
     assert not any(corpus.table("steps", "input_confidence")["input_confidence"].to_pylist())
     assert len(corpus.table("episodes")) == corpus.manifest["stats"]["episodes"]
     assert playtrace.Windows(corpus, 2, split=None)[-1]["frames"].any()
+
+
+def test_a_window_has_the_sound_of_its_own_steps_only_when_asked(corpus):
+    stored = FIXTURES / "v8" / "corpus"
+    (episode,) = playtrace.Corpus(stored).table("episodes").to_pylist()
+    decode = ["ffmpeg", "-v", "error", "-i", stored / episode["audio"], "-f", "f32le", "-"]
+    whole = np.frombuffer(subprocess.check_output(decode), np.float32).reshape(-1, 2)
+    assert episode["consent_version"] == "1" and np.abs(whole).max() > 0.1
+
+    windows = playtrace.Windows(stored, 4, split=None, audio=True)
+    for window in pickle.loads(pickle.dumps(windows)).shuffled(0, 0):
+        start = 2400 * (episode["video_start"] + window["step"])
+        assert window["has_audio"]
+        np.testing.assert_allclose(window["audio"], whole[start : start + 4 * 2400], atol=1e-3)
+    assert "audio" not in playtrace.Windows(stored, 4, split=None)[0]
+
+    silent = playtrace.Windows(corpus, 4, split=None, audio=True)[0]
+    assert not silent["has_audio"] and not silent["audio"].any()
 
 
 def test_windows_have_input_that_was_not_logged_only_when_asked_and_then_say_so(corpus, tmp_path):

@@ -95,7 +95,7 @@ test("an error goes once the action has succeeded", async (t) => {
   assert.equal(await page.locator("#toast .error").count(), 0);
 });
 
-test("a recording's page shows typed text, and one key erases it", async (t) => {
+test("a recording's page shows typed text, and one key keeps or erases it", async (t) => {
   const harness = new Harness(t);
   harness.writeRecordings();
   const hasPassword = () =>
@@ -107,6 +107,9 @@ test("a recording's page shows typed text, and one key erases it", async (t) => 
   const page = await harness.open((await harness.serve("made/typed")).url);
   const card = page.getByRole("region", { name: "Typed text" });
   await card.waitFor();
+  await press(page, "k");
+  await card.getByText("You have chosen to keep this text").waitFor();
+  assert.equal(hasPassword(), "True\n");
   await press(page, "x");
   await page.getByRole("dialog").getByRole("button", { name: "Erase" }).click();
   await waitForToast(page, "Erased 1 span");

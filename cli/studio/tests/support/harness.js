@@ -14,6 +14,7 @@ import { chromium } from "playwright-core";
 
 export const TESTBED = fileURLToPath(new URL("../../../../testbed", import.meta.url));
 const { PLAYTRACE_BIN, PLAYTRACE_CHROMIUM } = process.env;
+export const PLAYTRACE = path.join(PLAYTRACE_BIN, "playtrace");
 const READ_TABLE = `
 import json, sys, pyarrow.parquet as pq
 json.dump(pq.read_table(sys.argv[1]).to_pylist(), sys.stdout)`;
@@ -53,7 +54,7 @@ export class Harness {
   }
 
   playtrace(...args) {
-    return this.#run(path.join(PLAYTRACE_BIN, "playtrace"), args);
+    return this.#run(PLAYTRACE, args);
   }
 
   /** Writes `made/numbered` and `made/notices`. */
@@ -80,14 +81,24 @@ export class Harness {
     return JSON.parse(this.python(READ_TABLE, `corpus/${name}`));
   }
 
-  async serve(...args) {
-    const options = { cwd: this.folder, stdio: ["ignore", "pipe", "ignore"] };
-    const child = spawn(path.join(PLAYTRACE_BIN, "playtrace"), ["studio", ...args], options);
+  /** Starts a program that is ended after the test, and waits for the first line that it prints. */
+  async start(program, args, env = {}) {
+    const options = {
+      cwd: this.folder,
+      env: { ...process.env, ...env },
+      stdio: ["pipe", "pipe", "ignore"],
+    };
+    const child = spawn(program, args, options);
     const exit = once(child, "exit");
     const stop = (signal) => (child.kill(signal), exit);
     this.#servers.push({ stop });
-    for await (const url of createInterface(child.stdout)) return { url, stop };
-    assert.fail("the studio did not start");
+    for await (const line of createInterface(child.stdout)) return { line, stop };
+    assert.fail(`${program} did not start`);
+  }
+
+  async serve(...args) {
+    const { line, stop } = await this.start(PLAYTRACE, ["studio", ...args]);
+    return { url: line, stop };
   }
 
   async open(url, options = {}) {

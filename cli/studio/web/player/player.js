@@ -130,7 +130,9 @@ export class Player extends EventTarget {
       [["Escape"], "Clear the selection", () => this.select(null)],
     ]);
     if (episode.has_audio)
-      addShortcuts(this.signal, [[["m"], "Mute the sound, or hear it again", () => this.#toggleMute()]]);
+      addShortcuts(this.signal, [
+        [["m"], "Mute the sound, or hear it again", () => this.#toggleMute()],
+      ]);
   }
 
   #toggleMute() {

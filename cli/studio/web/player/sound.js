@@ -78,7 +78,10 @@ export class Sound {
     const length = values.length / 2;
     const buffer = new AudioBuffer({ length, numberOfChannels: 2, sampleRate: SAMPLE_RATE });
     for (const channel of [0, 1])
-      buffer.copyToChannel(values.filter((_, index) => index % 2 === channel), channel);
+      buffer.copyToChannel(
+        values.filter((_, index) => index % 2 === channel),
+        channel,
+      );
     this.#blocks.set(block, buffer);
   }
 }

@@ -31,7 +31,10 @@ export async function recordingPage(query, signal) {
       ["Marks", format.count(summary.marks)],
       ["Erased parts", format.count(summary.discards)],
       ["Video", `${format.significant(summary.video_bytes / 1e6)} MB`],
-      ["Sound", summary.audio_bytes ? `${format.significant(summary.audio_bytes / 1e6)} MB` : "None"],
+      [
+        "Sound",
+        summary.audio_bytes ? `${format.significant(summary.audio_bytes / 1e6)} MB` : "None",
+      ],
     ]),
     recording.typed.length > 0 && typedCard(folder, recording, signal),
     thumbnails.length > 0
@@ -74,7 +77,11 @@ function typedCard(folder, { typed, keeps_typed: isKept, revision }, signal) {
     ? h("span", { class: "chip good" }, "You have chosen to keep this text")
     : [
         keyButton("k", "Keep it: none is private", keep),
-        h("span", { class: "remark" }, "The tray app does not upload this recording until you choose."),
+        h(
+          "span",
+          { class: "remark" },
+          "The tray app does not upload this recording until you choose.",
+        ),
       ];
   const thumbnails = typed.map((episode) => {
     const { span, rate } = episode;

@@ -38,11 +38,16 @@ export class GameChooser {
     const windows = await get("windows", {});
     this.#rows = this.#rows.filter(({ box }) => box.checked);
     for (const { title, profile } of windows) {
-      const isListed = this.chosen().some((own) => own.name === profile.name && own.title === profile.title);
+      const isListed = this.chosen().some(
+        (own) => own.name === profile.name && own.title === profile.title,
+      );
       if (!isListed) this.#add(profile, title);
     }
     const rows = this.#rows.map(({ element }) => element);
-    fill(this.#list, rows.length > 0 ? rows : h("p", { class: "remark" }, "No other window is open."));
+    fill(
+      this.#list,
+      rows.length > 0 ? rows : h("p", { class: "remark" }, "No other window is open."),
+    );
   }
 
   /**

@@ -82,7 +82,8 @@ async function showForm(view) {
   };
   const withdraw = async () => {
     await post("withdraw", {});
-    const rest = "Your recordings stay on this machine. Ask your team to delete any that were uploaded.";
+    const rest =
+      "Your recordings stay on this machine. Ask your team to delete any that were uploaded.";
     fill(main, heading("Nothing is recorded any more", rest));
   };
   const form = h(
@@ -104,7 +105,8 @@ async function showForm(view) {
       "div",
       { class: "tools" },
       h("button", { class: "primary" }, "I agree: record my play"),
-      agreed && h("button", { type: "button", class: "danger", onclick: withdraw }, "Withdraw my consent"),
+      agreed &&
+        h("button", { type: "button", class: "danger", onclick: withdraw }, "Withdraw my consent"),
     ),
   );
   const state = agreed
@@ -130,7 +132,10 @@ function showDone({ hotkeys }, isFirstRun) {
     card(
       "While you play",
       "",
-      table(["Press", "To"], hotkeys.map((keys, index) => [h("kbd", {}, keys), actions[index]])),
+      table(
+        ["Press", "To"],
+        hotkeys.map((keys, index) => [h("kbd", {}, keys), actions[index]]),
+      ),
       h("p", {}, "Right-click the round icon in the tray to do the same, or to review and upload."),
     ),
     problem,
@@ -144,7 +149,8 @@ function showDone({ hotkeys }, isFirstRun) {
  */
 async function check(results, button) {
   button.disabled = true;
-  const advice = "A small window will flicker for a few seconds. Click on it once, and then leave the mouse and the keyboard alone.";
+  const advice =
+    "A small window will flicker for a few seconds. Click on it once, and then leave the mouse and the keyboard alone.";
   fill(results, h("p", {}, h("progress", {}), " ", advice));
   /** @type {DoctorReport} */
   const { checks } = await post("check", {}).finally(() => (button.disabled = false));
