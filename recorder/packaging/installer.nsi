@@ -18,7 +18,7 @@ SetCompress ${COMPRESS}
 
 !define MUI_DIRECTORYPAGE_TEXT_TOP "playtrace keeps your recordings in this folder too, so choose a disk with room for them."
 !define MUI_FINISHPAGE_RUN "$INSTDIR\${TRAY}"
-!define MUI_FINISHPAGE_RUN_TEXT "Start playtrace, which asks for your consent before it records"
+!define MUI_FINISHPAGE_RUN_TEXT "Start playtrace, which records only with your consent"
 !define MUI_UNCONFIRMPAGE_TEXT_TOP "playtrace will be removed. Your recordings stay where they are."
 !insertmacro MUI_PAGE_DIRECTORY
 !insertmacro MUI_PAGE_INSTFILES

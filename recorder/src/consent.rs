@@ -17,10 +17,11 @@ use crate::{settings::Settings, watch::check_settings};
 
 /// The version of [`STORED`] and [`NEVER_STORED`], which stands in for a team's own.
 const STATEMENT_VERSION: &str = "playtrace-1";
-const STORED: [&str; 4] = [
-    "The game's picture, and where its window is on your screen.",
+const STORED: [&str; 5] = [
+    "The game's name, its picture with the cursor, and where its window is on your screen.",
     "Every key and button that you press in the game. Someone could work out from these what you typed.",
     "How you move the mouse, and what you do on a gamepad.",
+    "When you mark a moment, pause, chat, erase something or leave the game.",
     "The name that you give below, the date and time, your keyboard layout, and the names of your input devices.",
 ];
 const NEVER_STORED: [&str; 3] = [
@@ -29,7 +30,8 @@ const NEVER_STORED: [&str; 3] = [
     "Anything while you have paused.",
 ];
 /// These programs run many things besides games, so a window's title must match too.
-const RUNTIMES: [&str; 6] = ["java", "python", "mono", "dotnet", "electron", "wine"];
+const RUNTIMES: &str = "java javaw python pythonw mono dotnet electron wine applicationframehost \
+    steam_proton steam_app_default";
 const MAX_NAME_LENGTH: usize = 64;
 
 /// All that the tester is asked to agree to.
@@ -40,8 +42,11 @@ pub struct Terms {
     pub stored: Vec<String>,
     pub never_stored: Vec<String>,
     pub team_text: Option<String>,
+    /// The team's games, each with the programs by which it is known.
+    pub games: Vec<String>,
     pub asks_for_audio: bool,
     pub upload_to: Option<PathBuf>,
+    pub upload_endpoint: Option<String>,
     /// Set if the team asks for automatic uploads.
     pub upload_delay_minutes: Option<u64>,
     pub max_disk_gb: Option<f64>,
@@ -92,8 +97,10 @@ impl Enrolment {
             stored: STORED.map(String::from).into(),
             never_stored: NEVER_STORED.map(String::from).into(),
             team_text: team.consent_text.clone(),
+            games: team.games.iter().map(describe_game).collect(),
             asks_for_audio: team.game_audio,
             upload_to: upload.to.clone(),
+            upload_endpoint: upload.endpoint.clone(),
             upload_delay_minutes: upload.automatic.then(|| upload.delay().as_secs() / 60),
             max_disk_gb: upload.max_disk_gb,
         };
@@ -162,12 +169,23 @@ impl Enrolment {
     }
 }
 
+fn describe_game(game: &Profile) -> String {
+    let title = game.title.as_ref().map(|title| format!(", with a title that starts with {title}"));
+    format!(
+        "{} (the program {}{})",
+        game.name,
+        game.programs.join(" or "),
+        title.unwrap_or_default()
+    )
+}
+
 /// Returns a profile by which the game in `window` is recognised, if the window names its program.
 pub fn profile_for_window(window: &Window) -> Option<Profile> {
     let program = window.class.as_ref()?.to_lowercase();
     let first_word = window.title.split_whitespace().next()?;
     let mut profile = Profile::named(&program);
-    if RUNTIMES.iter().any(|runtime| program.starts_with(runtime)) {
+    let unversioned = program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    if RUNTIMES.split(' ').any(|runtime| runtime == unversioned) {
         profile.title = Some(first_word.into());
     }
     profile.programs = vec![program];
@@ -218,6 +236,8 @@ mod tests {
             format!("game_audio = true\n{TEAM}"),
             format!("consent_text = 'We may publish it.'\n{TEAM}"),
             format!("{TEAM}[upload]\nto = 's3://elsewhere'"),
+            format!("{TEAM}[upload]\nendpoint = 'https://s3.example.com'"),
+            TEAM.replace("['doom']", "['doom', 'firefox']"),
         ] {
             assert!(read(folder.path(), &changed).settings().is_err(), "{changed}");
         }
@@ -234,12 +254,13 @@ mod tests {
             pid: None,
             size: Size::new(64, 64),
         };
-        let java = profile_for_window(&window("javaw", "Mindustry 7")).unwrap();
-        assert!(java.describes("javaw", "Mindustry 8") && !java.describes("javaw", "Tax return"));
-        assert!(
-            profile_for_window(&window("SuperTux2", "Level 1"))
-                .unwrap()
-                .describes("supertux2", "Menu")
-        );
+        for runtime in ["javaw", "python3.11", "applicationframehost"] {
+            let game = profile_for_window(&window(runtime, "Mindustry 7")).unwrap();
+            assert!(
+                game.describes(runtime, "Mindustry 8") && !game.describes(runtime, "Tax return")
+            );
+        }
+        let own_program = profile_for_window(&window("Monopoly", "Level 1")).unwrap();
+        assert!(own_program.describes("monopoly", "Menu"));
     }
 }

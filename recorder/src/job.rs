@@ -37,7 +37,7 @@ impl Job<'_> {
     /// Warns of what would spoil the recording, and fails on what rules it out.
     pub fn check(&self, desktop: &dyn Desktop, target: Target) -> Result<()> {
         if !desktop.capabilities().raw_motion {
-            self.alerts.progress.warn(
+            self.alerts.warn(
                 "this back end hears the pointer and not the mouse, so it misses turns in most 3D games",
             );
         }

@@ -71,7 +71,7 @@ pub fn record_with_feed(
     let alerts = &Alerts::new(progress, None, settings.sounds);
     let window = &Default::default();
     let job = Job { out, duration, settings, profile, encoder, stop, window, alerts, feed };
-    run_job(job, &*desktop, target, &mut CarryOver::new(progress))
+    run_job(job, &*desktop, target, &mut CarryOver::new(alerts))
 }
 
 pub fn run_job(

@@ -44,7 +44,7 @@ pub fn watch(
         || stop.load(Ordering::Relaxed) || duration.is_some_and(|max| started.elapsed() >= max);
     let mut folders = Vec::new();
     let mut not_before = started;
-    let mut carry_over = CarryOver::new(progress);
+    let mut carry_over = CarryOver::new(alerts);
     while !is_over() {
         carry_over.drain_gamepads();
         carry_over.take_requests(alerts);

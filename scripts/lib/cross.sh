@@ -97,3 +97,17 @@ use_wine() {
   cached "$cache/wine-prefix" wine_prefix
   export WINEPREFIX=$cache/wine-prefix
 }
+
+# Wine 8's Shell_NotifyIconGetRect always fails, and the tray-icon crate then ignores every click.
+# This makes the function succeed in the prefix $1.
+let_wine_locate_tray_icons() {
+  local dll=$1/drive_c/windows/system32/shell32.dll offset
+  offset=$(x86_64-w64-mingw32-objdump -F --disassemble=Shell_NotifyIconGetRect "$dll" |
+    sed -n 's/.*<Shell_NotifyIconGetRect> (File Offset: \(.*\)):$/\1/p')
+  [[ -n $offset ]] || fail "$dll has no symbol Shell_NotifyIconGetRect; use Debian's wine"
+  # This is `xor eax, eax; ret`.
+  printf '\x31\xc0\xc3' | dd of="$dll" bs=1 seek=$((offset)) conv=notrunc status=none
+  # Wine takes its own copy of a DLL that has "Wine builtin DLL" at this place.
+  printf 'Test' | dd of="$dll" bs=1 seek=64 conv=notrunc status=none
+  WINEDLLOVERRIDES+=";shell32=n"
+}

@@ -112,7 +112,7 @@ fn upload(enrolment: &Enrolment, is_asked_for: bool, stop: Arc<AtomicBool>) -> R
     queue.run(&enrolment.settings()?.folder).map(|status| report(Report::Queue(status)))
 }
 
-/// The recorder tells its [`Remote`] all that a tester must hear of.
+/// The recorder tells its [`Remote`] of each trouble. What is left are notes, and mere suspicions.
 struct Silent;
 
 impl Progress for Silent {

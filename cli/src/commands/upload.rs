@@ -65,7 +65,7 @@ pub fn run(args: UploadArgs, format: Format) -> Result<()> {
     // A recording that cannot be read is still worth sending.
     let count_typed_spans =
         |folder: &Path| spans_in_recording(folder, &profiles).map_or(0, |spans| spans.len());
-    let options = UploadOptions { deletes, count_typed_spans: &count_typed_spans };
+    let options = UploadOptions { sends: true, deletes, count_typed_spans: &count_typed_spans };
     let uploaded = playtrace_storage::upload(&paths, &destination, &options, &Terminal::default())?;
     format.print(&uploaded, describe)?;
     fail_with(&uploaded.failed, "recordings that failed, and are still here")

@@ -268,7 +268,12 @@ impl Recording {
         let audio_files = recording::audio_segments(&path)?;
         let typed_ns = spans_in_recording(&path, &[])?;
         let typed = typed_ns.iter().map(|span_ns| steps_during(&preview, span_ns.clone()));
-        let typed = typed.filter(|steps| !steps.is_empty()).collect();
+        // Text that was typed while there was no picture is erased by a cut of the step before it.
+        let or_step_before = |steps: Range<usize>| match steps.is_empty() {
+            true => steps.start.saturating_sub(1)..steps.start.max(1),
+            false => steps,
+        };
+        let typed = typed.filter(|_| !preview.steps.is_empty()).map(or_step_before).collect();
         Ok(Loaded { path, revision, footage, preview, timelines, audio_files, typed_ns, typed })
     }
 }

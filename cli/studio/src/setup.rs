@@ -31,7 +31,6 @@ pub struct SetupView {
     answers: Option<Consent>,
     has_consent: bool,
     suggested_name: Option<String>,
-    team_games: Vec<String>,
     folder: PathBuf,
     /// What the tester presses to pause, to mark and to erase.
     hotkeys: [String; 3],
@@ -59,7 +58,6 @@ impl Setup {
             has_consent,
             hotkeys: team.hotkey_names(),
             suggested_name: team.tester,
-            team_games: team.games.into_iter().map(|game| game.name).collect(),
             folder: team.folder,
         })
     }

@@ -562,8 +562,10 @@ interface Terms {
   stored: string[];
   never_stored: string[];
   team_text: string | null;
+  games: string[];
   asks_for_audio: boolean;
   upload_to: string | null;
+  upload_endpoint: string | null;
   upload_delay_minutes: number | null;
   max_disk_gb: number | null;
 }
@@ -588,7 +590,6 @@ interface SetupView {
   answers: Consent | null;
   has_consent: boolean;
   suggested_name: string | null;
-  team_games: string[];
   folder: string;
   hotkeys: [pause: string, mark: string, erase: string];
 }

@@ -200,8 +200,12 @@ fn a_crashed_recorder_is_started_again_still_paused_and_none_outlives_the_app() 
     let mut app = start_app(desktop);
     let page = desktop.await_page().unwrap();
     consent(&page, None, false);
-    let mut second = desktop.command(Path::new(PLAYTRACE).with_file_name("playtrace-tray"));
-    assert!(run(&mut second).unwrap_err().to_string().contains("running already"));
+    assert!(start_app(desktop).0.wait().unwrap().success());
+    assert_eq!(
+        desktop.await_page().unwrap().address,
+        page.address,
+        "a second start shows it again"
+    );
     let _game = start_doom(desktop);
     desktop.open_menu(Icon::Recording).unwrap();
     desktop.tap("KeyP").unwrap();
@@ -229,4 +233,27 @@ fn a_crashed_recorder_is_started_again_still_paused_and_none_outlives_the_app() 
         kinds.contains(&EventKind::Stop)
             && !kinds.iter().any(|kind| matches!(kind, EventKind::Frame(_)))
     );
+}
+
+#[test]
+fn a_pause_and_the_start_at_login_outlast_the_app_and_changed_terms_end_the_consent() {
+    let desktop = &TrayDesktop::start().unwrap();
+    let app = start_app(desktop);
+    consent(&desktop.await_page().unwrap(), None, false);
+    desktop.open_menu(Icon::Waiting).unwrap();
+    desktop.tap("KeyP").unwrap();
+    desktop.await_icon(Icon::Paused).unwrap();
+    drop(app);
+
+    let login_entry = desktop.path(".config/autostart/playtrace.desktop");
+    fs::remove_file(&login_entry).unwrap();
+    let _app = start_app(desktop);
+    wait_for("the start at login", || Ok(login_entry.exists())).unwrap();
+    desktop.await_icon(Icon::Paused).unwrap();
+
+    let config = desktop.path("playtrace/playtrace.toml");
+    fs::write(&config, format!("game_audio = true\n{}", fs::read_to_string(&config).unwrap()))
+        .unwrap();
+    desktop.await_notification("terms have changed").unwrap();
+    desktop.await_icon(Icon::Trouble).unwrap();
 }

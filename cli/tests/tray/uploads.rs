@@ -151,3 +151,18 @@ fn the_cap_deletes_the_oldest_recordings_and_only_what_the_bucket_has_whole() {
     assert_eq!(tester.upload(true).1, "");
     assert!(!tester.recording("a").exists() && tester.recording("b").exists());
 }
+
+#[test]
+fn the_cap_neither_deletes_nor_sends_again_what_the_team_has_removed_from_the_bucket() {
+    let tester = Tester::new("removed", "");
+    tester.on_page(Task::Setup, |page| consent(page, None, false));
+    tester.upload(true);
+    tester.server.remove("removed/a/recording.json").unwrap();
+
+    let config = tester.home.path().join("playtrace.toml");
+    fs::write(&config, fs::read_to_string(&config).unwrap() + "max_disk_gb = 0").unwrap();
+    tester.on_page(Task::Setup, |page| consent(page, None, false));
+    tester.upload(true);
+    assert!(tester.recording("a").exists() && !tester.is_in_bucket("a"));
+    assert!(!tester.recording("b").exists());
+}

@@ -4,6 +4,7 @@
 
 use std::{ffi::OsStr, path::PathBuf, process::Command};
 
+use playtrace_schemas::recording::Button;
 use playtrace_testbed::{ChildGuard, TrayDesktop, run, snapshot, wait_for};
 
 use crate::{bucket_server, evening::Evening};
@@ -56,6 +57,8 @@ fn an_evening_of_minesweeper_under_wine() {
     evening.write_settings();
     let game = ChildGuard(wine.command("winemine").spawn().unwrap());
     wine.0.focus("WineMine").unwrap();
+    // The first click starts the game's clock, so that the picture changes.
+    wine.0.click([80, 180], Button::Left).unwrap();
     let mut app = ChildGuard(wine.command(folder.join("playtrace-tray.exe")).spawn().unwrap());
     evening.play(|| {
         assert!(!install().success(), "a running app is not replaced");

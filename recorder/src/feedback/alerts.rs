@@ -45,13 +45,16 @@ impl<'a> Alerts<'a> {
     /// Prints `message` and plays `tune`.
     pub fn tell(&self, tune: Tune, message: &str) {
         match tune {
-            Tune::Trouble => {
-                self.progress.warn(message);
-                self.report(Report::Trouble(message.into()));
-            }
+            Tune::Trouble => self.warn(message),
             _ => self.progress.note(message),
         }
         self.play(tune, message);
+    }
+
+    /// Prints a trouble, and shows it in the tray app, without a tune.
+    pub fn warn(&self, message: &str) {
+        self.progress.warn(message);
+        self.report(Report::Trouble(message.into()));
     }
 
     /// Tells the tray app, if there is one.

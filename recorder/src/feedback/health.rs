@@ -46,7 +46,7 @@ impl<'a> Watchdog<'a> {
         if let Some(stall_s) = self.stalls.observe(event).map(seconds) {
             let message = format!(
                 "no frame was captured for {stall_s:.1} s, so that play is lost; unless the \
-                 machine slept, close other programs, or give a smaller --size or --fps"
+                 machine slept, close other programs, or lower the setting `size` or `fps`"
             );
             self.job.alerts.tell(Tune::Trouble, &message);
         }
@@ -65,6 +65,7 @@ impl<'a> Watchdog<'a> {
         for (problem, is_certain) in self.health.check(clock::now_ns(), is_black, free_bytes) {
             match is_certain {
                 true => alerts.tell(Tune::Trouble, problem.message()),
+                false if problem == Problem::Dropping => alerts.warn(problem.message()),
                 false => alerts.progress.warn(problem.message()),
             }
         }
@@ -93,8 +94,12 @@ impl Problem {
             Self::Frozen => {
                 "the video is frozen; if the game is moving, set it to windowed or borderless"
             }
-            Self::Silent => "no input is arriving; if you are playing, run `playtrace doctor`",
-            Self::Dropping => "frames are being dropped; a smaller --size or --fps is lighter",
+            Self::Silent => {
+                "no input is arriving; if you are playing, check this machine in the tray's settings, or with `playtrace doctor`"
+            }
+            Self::Dropping => {
+                "frames are being dropped; close other programs, or lower the setting `size` or `fps`"
+            }
             Self::LowDisk => "the disk has under 1 GB free, which is soon filled; make room",
         }
     }

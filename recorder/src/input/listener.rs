@@ -11,7 +11,6 @@ use playtrace_schemas::{
     protocol::tray::{Report, Request},
     recording::{Event, EventKind, Manifest},
 };
-use playtrace_util::progress::Progress;
 
 use crate::{
     capture::frames::CaptureState,
@@ -28,6 +27,7 @@ use crate::{
 /// Without reminders, a chat closed by the mouse or a forgotten pause would cost hours of play.
 const CHAT_REMINDER_NS: i64 = 30 * SECOND_NS;
 const PAUSE_REMINDER_NS: i64 = 300 * SECOND_NS;
+const NOT_MARKED: &str = "not marked, as recording is paused";
 const NOT_RAW_MOTION: &str = "the pointing device reports positions, as tablets, remote desktops \
     and virtual machines do, so turns are not recorded exactly; play with a mouse on this machine";
 
@@ -41,8 +41,8 @@ pub struct CarryOver {
 }
 
 impl CarryOver {
-    pub fn new(progress: &dyn Progress) -> Self {
-        let warn = |cause: &_| progress.warn(&format!("gamepads are not recorded: {cause}"));
+    pub fn new(alerts: &Alerts) -> Self {
+        let warn = |cause: &_| alerts.warn(&format!("gamepads are not recorded: {cause}"));
         let pads = Gamepads::open().inspect_err(warn).ok();
         Self { pads, paused_since_ns: None, chats: HashMap::new() }
     }
@@ -50,8 +50,15 @@ impl CarryOver {
     /// Takes the tray app's requests while there is no recording, to which only a pause applies.
     pub fn take_requests(&mut self, alerts: &Alerts) {
         while let Some(request) = alerts.next_request() {
-            if let Request::SetPaused(is_paused) = request {
-                self.note_pause(is_paused, clock::now_ns(), alerts);
+            match request {
+                Request::SetPaused(is_paused) => {
+                    self.note_pause(is_paused, clock::now_ns(), alerts)
+                }
+                Request::Mark => alerts.tell(Tune::Trouble, "not marked, as the game has closed"),
+                Request::Discard => alerts.tell(
+                    Tune::Trouble,
+                    "nothing was erased, as the game has closed; erase it in the studio",
+                ),
             }
         }
     }
@@ -174,6 +181,9 @@ impl<'a> InputLoop<'a> {
                 self.privacy.set_paused(is_paused, t_ns, &mut self.stored);
                 self.announce_pause(is_paused, t_ns);
             }
+            Request::Mark if self.carry_over.paused_since_ns.is_some() => {
+                self.job.alerts.tell(Tune::Trouble, NOT_MARKED)
+            }
             Request::Mark => {
                 self.stored.push(Event::at(t_ns, EventKind::Mark));
                 self.job.alerts.tell(Tune::Marked, "marked");
@@ -217,7 +227,7 @@ impl<'a> InputLoop<'a> {
                 self.privacy.pass(Event::at(t_ns, EventKind::Mark), &mut self.stored);
                 alerts.tell(Tune::Marked, "marked");
             }
-            Some(Command::Mark) => alerts.tell(Tune::Trouble, "not marked, as recording is paused"),
+            Some(Command::Mark) => alerts.tell(Tune::Trouble, NOT_MARKED),
             Some(Command::Discard) => self.wants_discard = true,
             Some(Command::Stop) => feed.iter().for_each(|feed| feed.lock().stop_pressed = true),
             Some(Command::Ignore) | None => {}

@@ -41,11 +41,13 @@ pub struct Hotkeys {
 }
 
 impl Default for Hotkeys {
-    /// No built-in game acts on these keys, or on Alt by itself. The right Alt is left out, since
-    /// many layouts type letters with it, and a pause in mid-chat would expose the chat.
+    /// No built-in game uses these keys. Each uses Ctrl or Shift, while Alt by itself does nothing in
+    /// any: Doom only changes a turn into a strafe. A hotkey must type no letter, since a pause in
+    /// mid-chat would expose the chat. Many layouts type with the right Alt, and a Mac with either.
     fn default() -> Self {
-        let [pause, mark, discard, stop] =
-            ["U", "Y", "Shift+Backspace", "Shift+U"].map(|keys| chord(&format!("LeftAlt+{keys}")));
+        let modifier = if cfg!(target_os = "macos") { "Ctrl+LeftAlt" } else { "LeftAlt" };
+        let keys = ["U", "Y", "Shift+Backspace", "Shift+U"];
+        let [pause, mark, discard, stop] = keys.map(|keys| chord(&format!("{modifier}+{keys}")));
         Self { pause, mark, discard, stop }
     }
 }

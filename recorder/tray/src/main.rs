@@ -13,6 +13,8 @@
 mod games;
 mod icon;
 mod login;
+mod marker;
+mod message_loop;
 mod notification;
 mod status;
 mod supervisor;
@@ -27,6 +29,7 @@ use clap::Parser;
 use playtrace_recorder::{Settings, consent::Enrolment};
 use playtrace_util::WriteLock;
 
+use marker::Marker;
 use supervisor::Supervisor;
 
 /// Record your play from an icon in the tray.
@@ -50,23 +53,22 @@ fn run(Cli { config }: Cli) -> Result<()> {
     let enrolment = Enrolment::read(&config)?;
     fs_err::create_dir_all(&enrolment.folder)?;
     let lock = WriteLock::try_take(&enrolment.folder)?;
-    let _lock = lock.context("it is running already; look for its round icon in the tray")?;
+    Marker::wants_settings(&enrolment.folder).set(lock.is_none())?;
+    if lock.is_none() {
+        eprintln!("playtrace is running already, and opens its settings");
+        return Ok(());
+    }
 
     let (sender, messages) = mpsc::channel();
-    let event_loop = tray::event_loop()?;
-    let ui = event_loop.create_proxy();
+    let (status_sender, statuses) = mpsc::channel();
     let own_sender = sender.clone();
+    // The icon goes when this thread ends, even by a panic, so it never claims to record in vain.
     let supervising = thread::spawn(move || {
-        let show = |status| drop(ui.send_event(tray::Update::Status(status)));
-        let supervise =
-            || Supervisor::new(enrolment, own_sender).map(|own| own.run(&messages, show));
-        // An icon that outlived its supervisor would claim to record.
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(supervise));
-        let _ = ui.send_event(tray::Update::Exit);
-        outcome.ok().context("it has crashed; start it again")?
+        let show = |status| drop(status_sender.send(status));
+        Supervisor::new(enrolment, own_sender).map(|own| own.run(&messages, show))
     });
-    tray::run(event_loop, sender)?;
-    supervising.join().expect("its panics are caught")
+    tray::run(&statuses, sender)?;
+    supervising.join().ok().context("it has crashed; start it again")?
 }
 
 /// Finds the team's settings. A tester who has none gets the example, to record on their own.

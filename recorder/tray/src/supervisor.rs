@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     sync::mpsc::{Receiver, Sender},
     thread,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Context, Result};
@@ -13,7 +13,8 @@ use playtrace_recorder::{Settings, consent::Enrolment};
 use playtrace_schemas::protocol::tray::{Report, Request, Task};
 
 use crate::{
-    games::GameWatcher, login, notification, status::Status, task::RunningTask, uploads::Uploads,
+    games::GameWatcher, login, marker::Marker, notification, status::Status, task::RunningTask,
+    uploads::Uploads,
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -21,6 +22,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const RESTART_DELAY: Duration = Duration::from_secs(3);
 /// The recorder repeats a trouble every minute until it is mended.
 const TROUBLE_TIMEOUT: Duration = Duration::from_secs(70);
+/// A trouble that comes back after this long is notified again.
+const RECURRENCE_INTERVAL: Duration = Duration::from_secs(30 * 60);
 
 /// What the tester chooses in the menu.
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +76,7 @@ struct Trouble {
 
 pub struct Supervisor {
     enrolment: Enrolment,
+    config_modified: Option<SystemTime>,
     /// The settings to record with, which exist only with consent.
     settings: Option<Settings>,
     sender: Sender<Message>,
@@ -95,6 +99,8 @@ impl Supervisor {
         Ok(Self {
             games: GameWatcher::connect(&enrolment.team)?,
             settings: enrolment.settings().ok(),
+            config_modified: config_modified(&enrolment),
+            is_paused: Marker::paused(&enrolment.folder).is_set(),
             enrolment,
             sender,
             tasks: BTreeMap::new(),
@@ -103,7 +109,6 @@ impl Supervisor {
             wants_upload_now: false,
             is_game_running: false,
             recorded_game: None,
-            is_paused: false,
             restart_at: Instant::now(),
             trouble: None,
         })
@@ -112,6 +117,12 @@ impl Supervisor {
     /// Runs until the tester quits, and calls `show` with each new status.
     pub fn run(mut self, messages: &Receiver<Message>, show: impl Fn(Status)) {
         let mut shown = None;
+        // An uninstaller removes the entry, and leaves the tester's answers.
+        if self.starts_at_login()
+            && let Err(cause) = login::set_starts_at_login(true, &self.enrolment.config)
+        {
+            self.report_trouble(format!("{cause:#}"));
+        }
         let mut message = self.settings.is_none().then_some(Message::Action(Action::Settings));
         loop {
             let handled = match message {
@@ -123,7 +134,7 @@ impl Supervisor {
                 Some(Message::Task(slot, None)) => self.note_end(slot),
                 None => Ok(()),
             };
-            if let Err(cause) = handled.and(self.schedule()) {
+            if let Err(cause) = handled.and(self.follow_files()).and(self.schedule()) {
                 self.report_trouble(format!("{cause:#}"));
             }
             let status = self.status();
@@ -137,8 +148,8 @@ impl Supervisor {
     fn act(&mut self, action: Action) -> Result<()> {
         match action {
             Action::TogglePause => {
-                self.is_paused = !self.is_paused;
-                self.ask_recorder(Request::SetPaused(self.is_paused));
+                self.ask_recorder(Request::SetPaused(!self.is_paused));
+                self.note_pause(!self.is_paused)?;
             }
             Action::Mark => self.ask_recorder(Request::Mark),
             Action::Erase => self.ask_recorder(Request::Discard),
@@ -160,16 +171,16 @@ impl Supervisor {
     fn hear(&mut self, slot: Slot, report: Report) -> Result<()> {
         match report {
             Report::Recording(game) => self.recorded_game = game,
-            Report::Paused(is_paused) => self.is_paused = is_paused,
+            Report::Paused(is_paused) => self.note_pause(is_paused)?,
             Report::Trouble(message) => self.report_trouble(message),
             Report::Address(address) => {
                 self.addresses.insert(slot, address);
                 self.open_browser(slot)?;
             }
             Report::ConsentChanged => {
+                self.trouble = None;
                 self.reload()?;
-                let starts = self.enrolment.consent().is_some_and(|own| own.starts_at_login);
-                login::set_starts_at_login(starts, &self.enrolment.config)?;
+                login::set_starts_at_login(self.starts_at_login(), &self.enrolment.config)?;
             }
             Report::Uploading(percent) => self.uploads.percent = Some(percent),
             Report::Queue(queue) => {
@@ -184,14 +195,19 @@ impl Supervisor {
         Ok(())
     }
 
+    fn note_pause(&mut self, is_paused: bool) -> Result<()> {
+        self.is_paused = is_paused;
+        Marker::paused(&self.enrolment.folder).set(is_paused)
+    }
+
     fn note_end(&mut self, slot: Slot) -> Result<()> {
         let Some(mut task) = self.tasks.remove(&slot) else { return Ok(()) };
         let was_stopped = task.is_stopping();
         let has_crashed = task.has_crashed();
         self.addresses.remove(&slot);
+        self.recorded_game.take_if(|_| slot == Slot::Recorder);
         match slot {
             Slot::Recorder if !was_stopped => {
-                self.recorded_game = None;
                 self.restart_at = Instant::now() + RESTART_DELAY;
                 // It may have refused to start because the team's terms have changed.
                 self.reload()?;
@@ -207,6 +223,20 @@ impl Supervisor {
         Ok(())
     }
 
+    /// Acts on a change of the team's settings, and on a second start of the app.
+    fn follow_files(&mut self) -> Result<()> {
+        let modified = config_modified(&self.enrolment);
+        if std::mem::replace(&mut self.config_modified, modified) != modified {
+            self.reload()?;
+        }
+        let wants_settings = Marker::wants_settings(&self.enrolment.folder);
+        if wants_settings.is_set() {
+            wants_settings.set(false)?;
+            self.act(Action::Settings)?;
+        }
+        Ok(())
+    }
+
     /// Reads the settings and the consent again, and stops the tasks that had the old ones.
     fn reload(&mut self) -> Result<()> {
         self.stop(Slot::Recorder);
@@ -214,6 +244,11 @@ impl Supervisor {
         self.uploads.invalidate();
         self.enrolment = Enrolment::read(&self.enrolment.config)?;
         self.settings = self.enrolment.settings().ok();
+        anyhow::ensure!(
+            self.settings.is_some() || self.enrolment.answers.is_none(),
+            "your team's terms have changed, and nothing is recorded until you agree to them; \
+             choose “Settings and consent” in the tray's menu"
+        );
         Ok(())
     }
 
@@ -283,11 +318,18 @@ impl Supervisor {
 
     /// Notifies the tester, unless they already know of this very trouble.
     fn report_trouble(&mut self, message: String) {
-        if self.trouble.as_ref().is_none_or(|known| known.message != message) {
+        let is_news = |known: &Trouble| {
+            known.message != message || known.reported.elapsed() > RECURRENCE_INTERVAL
+        };
+        if self.trouble.as_ref().is_none_or(is_news) {
             notify("playtrace needs you", message.clone());
         }
         let time_of_day = Local::now().format("%H:%M").to_string();
         self.trouble = Some(Trouble { message, time_of_day, reported: Instant::now() });
+    }
+
+    fn starts_at_login(&self) -> bool {
+        self.enrolment.consent().is_some_and(|own| own.starts_at_login)
     }
 
     fn status(&self) -> Status {
@@ -306,9 +348,13 @@ impl Supervisor {
             can_upload: self.settings.is_some()
                 && !self.is_game_running
                 && self.uploads.queue.waiting > 0,
-            starts_at_login: self.enrolment.consent().is_some_and(|own| own.starts_at_login),
+            starts_at_login: self.starts_at_login(),
         }
     }
+}
+
+fn config_modified(enrolment: &Enrolment) -> Option<SystemTime> {
+    enrolment.config.metadata().ok()?.modified().ok()
 }
 
 /// A notification server that hangs must not keep a game from being recorded.

@@ -1,21 +1,15 @@
 //! The icon and its menu, which live on the main thread.
 
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{Receiver, Sender};
 
 use anyhow::{Context, Result};
 use tray_icon::{
     TrayIcon, TrayIconBuilder,
     menu::{CheckMenuItem, Menu, MenuEvent, MenuItem, PredefinedMenuItem},
 };
-use winit::{
-    application::ApplicationHandler,
-    event::WindowEvent,
-    event_loop::{ActiveEventLoop, DeviceEvents, EventLoop},
-    window::WindowId,
-};
 
 use crate::{
-    icon,
+    icon, message_loop,
     status::{State, Status},
     supervisor::{Action, Message},
 };
@@ -23,26 +17,16 @@ use crate::{
 /// A longer line of trouble is wrapped, since a menu is as wide as its longest item.
 const LINE_LENGTH: usize = 64;
 
-pub enum Update {
-    Status(Status),
-    Exit,
-}
-
-pub fn event_loop() -> Result<EventLoop<Update>> {
-    let event_loop = EventLoop::with_user_event().build();
-    let event_loop =
-        event_loop.context("there is no desktop; run this in the one that shows your games")?;
-    event_loop.listen_device_events(DeviceEvents::Never);
-    Ok(event_loop)
-}
-
-/// Shows the icon until [`Update::Exit`], and sends each choice from its menu to `sender`.
-pub fn run(event_loop: EventLoop<Update>, sender: Sender<Message>) -> Result<()> {
+/// Shows each status until no more can come, and sends each choice from the menu to `sender`.
+pub fn run(statuses: &Receiver<Status>, sender: Sender<Message>) -> Result<()> {
     MenuEvent::set_event_handler(Some(move |event: MenuEvent| {
         let chosen = Action::ALL.into_iter().find(|action| event.id == id_of(*action));
         let _ = chosen.map(|action| sender.send(Message::Action(action)));
     }));
-    Ok(event_loop.run_app(&mut Tray::new().context("the tray's icon cannot be shown")?)?)
+    let mut tray = Tray::new().context("the tray's icon cannot be shown")?;
+    // Showing fails while the desktop's panel restarts, which is no reason to stop recording.
+    message_loop::run(statuses, |status| drop(tray.show(status)));
+    Ok(())
 }
 
 fn id_of(action: Action) -> String {
@@ -125,7 +109,7 @@ impl Tray {
         self.headline.set_text(as_label(&status.headline()));
         self.pause.set_text(if status.is_paused { "Resume from the &pause" } else { "&Pause" });
         self.pause.set_enabled(status.has_consent);
-        self.mark.set_enabled(status.game.is_some());
+        self.mark.set_enabled(status.game.is_some() && !status.is_paused);
         self.erase.set_enabled(status.game.is_some());
         self.upload.set_text(&status.upload);
         self.upload_now.set_enabled(status.can_upload);
@@ -157,20 +141,6 @@ impl Tray {
             .zip(&self.trouble)
             .try_for_each(|(position, item)| self.menu.insert(item, position))?)
     }
-}
-
-impl ApplicationHandler<Update> for Tray {
-    fn user_event(&mut self, event_loop: &ActiveEventLoop, update: Update) {
-        match update {
-            // This fails while the desktop's panel restarts, which is no reason to stop recording.
-            Update::Status(status) => drop(self.show(status)),
-            Update::Exit => event_loop.exit(),
-        }
-    }
-
-    fn resumed(&mut self, _: &ActiveEventLoop) {}
-
-    fn window_event(&mut self, _: &ActiveEventLoop, _: WindowId, _: WindowEvent) {}
 }
 
 /// In a menu, a single `&` would underline the next letter.

@@ -88,7 +88,7 @@ fn default_name(game: &GameIdentity, built_in: Option<&Profile>) -> String {
 
 impl Profile {
     /// Adds each chat and mask of `other` that this profile lacks, and its `mute`.
-    pub fn add_privacy_rules(&mut self, other: &Self) {
+    fn add_privacy_rules(&mut self, other: &Self) {
         self.mute |= other.mute;
         for chat in &other.chats {
             if !self.chats.iter().any(|known| known.covers(chat)) {

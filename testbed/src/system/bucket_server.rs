@@ -81,6 +81,13 @@ impl BucketServer {
         Ok(reply.status().is_success())
     }
 
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let reply =
+            loopback_agent().delete(format!("{}/buckets/play/{name}", self.filer)).call()?;
+        anyhow::ensure!(reply.status().is_success(), "SeaweedFS kept {name}");
+        Ok(())
+    }
+
     /// Replaces an object's content behind playtrace's back.
     pub fn overwrite(&self, name: &str, content: &[u8]) -> Result<()> {
         let reply =

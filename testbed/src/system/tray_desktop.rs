@@ -24,6 +24,7 @@ use super::{
 
 const SIZE: Size = Size::new(1100, 700);
 const PANEL_HEIGHT: usize = 32;
+const MIN_MENU_HEIGHT: u16 = 180;
 /// This stands in for the browser, and notes each address.
 const BROWSER: &str = "#!/bin/sh\necho \"$1\" >>\"$HOME/addresses\"\n";
 
@@ -131,13 +132,24 @@ impl TrayDesktop {
     pub fn open_menu(&self, icon: Icon) -> Result<()> {
         let point = self.await_icon(icon)?;
         self.notes.focus()?;
-        self.notes.move_pointer_on_screen(point)?;
-        let stacked = self.notes.count_visible_windows()?;
-        let mut mouse = self.display.connect()?.injector()?;
-        [true, false].into_iter().try_for_each(|down| mouse.button(Button::Right, down))?;
-        wait_for("the menu", || Ok(self.notes.count_visible_windows()? > stacked))?;
+        let stacked = self.notes.visible_windows()?;
+        self.click(point, Button::Right)?;
+        // A tooltip or a notification may open too, and is lower than the menu.
+        let mut menu = None;
+        wait_for("the menu", || {
+            let is_menu = |own: &(u32, u16)| own.1 > MIN_MENU_HEIGHT && !stacked.contains(own);
+            menu = self.notes.visible_windows()?.into_iter().find(is_menu);
+            Ok(menu.is_some())
+        })?;
         sleep(Duration::from_millis(500));
-        Ok(())
+        // Wine's menus do not take the keyboard by themselves.
+        self.notes.give_focus_to(menu.context("it was found")?.0)
+    }
+
+    pub fn click(&self, point: [i16; 2], button: Button) -> Result<()> {
+        self.notes.move_pointer_on_screen(point)?;
+        let mut mouse = self.display.connect()?.injector()?;
+        [true, false].into_iter().try_for_each(|down| mouse.button(button, down))
     }
 
     /// Taps a key, such as the one that is underlined in an item of the open menu.

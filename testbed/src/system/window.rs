@@ -92,7 +92,11 @@ impl TestWindow {
     }
 
     pub fn focus(&self) -> Result<()> {
-        Ok(self.conn.set_input_focus(InputFocus::POINTER_ROOT, self.id, CURRENT_TIME)?.check()?)
+        self.give_focus_to(self.id)
+    }
+
+    pub fn give_focus_to(&self, window: Window) -> Result<()> {
+        Ok(self.conn.set_input_focus(InputFocus::POINTER_ROOT, window, CURRENT_TIME)?.check()?)
     }
 
     /// Takes or returns the keyboard, as a game or a password prompt does.
@@ -130,21 +134,15 @@ impl TestWindow {
             .check()?)
     }
 
-    /// Counts the display's top-level windows that are shown, menus included.
-    pub fn count_visible_windows(&self) -> Result<usize> {
-        let is_shown = |&window: &Window| {
-            let reply =
-                self.conn.get_window_attributes(window).ok().and_then(|cookie| cookie.reply().ok());
-            reply.is_some_and(|attributes| attributes.map_state == MapState::VIEWABLE)
+    /// Lists the display's top-level windows that are shown, menus included, each with its height.
+    pub fn visible_windows(&self) -> Result<Vec<(Window, u16)>> {
+        let with_height = |window: Window| {
+            let state = self.conn.get_window_attributes(window).ok()?.reply().ok()?.map_state;
+            let height = self.conn.get_geometry(window).ok()?.reply().ok()?.height;
+            (state == MapState::VIEWABLE).then_some((window, height))
         };
-        Ok(self
-            .conn
-            .query_tree(self.root()?)?
-            .reply()?
-            .children
-            .into_iter()
-            .filter(is_shown)
-            .count())
+        let children = self.conn.query_tree(self.root()?)?.reply()?.children;
+        Ok(children.into_iter().filter_map(with_height).collect())
     }
 
     fn root(&self) -> Result<Window> {

@@ -67,6 +67,8 @@ pub struct UploadReport {
 }
 
 pub struct UploadOptions<'a> {
+    /// If this is false, a recording that the bucket lacks is left alone.
+    pub sends: bool,
     /// Whether to delete each local recording, once it has been read back whole.
     pub deletes: bool,
     /// Says how many spans of a recording look like typed text.
@@ -152,6 +154,8 @@ fn upload_one(
     }
     if upload.is_complete() {
         report.already_there += 1;
+    } else if !options.sends {
+        return Ok(());
     } else {
         upload.send(&mut report.bytes_sent, progress)?;
         report.uploaded += 1;

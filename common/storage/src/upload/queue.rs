@@ -14,7 +14,7 @@ use playtrace_schemas::{
 };
 use playtrace_util::progress::Progress;
 
-use super::{ABANDONED_AFTER, UploadOptions, upload};
+use super::{ABANDONED_AFTER, UploadOptions, UploadReport, upload};
 
 /// After a failure, such as a network that is down, the next attempt comes this much later.
 const RETRY_INTERVAL: Duration = Duration::from_secs(600);
@@ -69,7 +69,7 @@ impl Queue<'_> {
                 status.needs_review.extend(needs_review.then(|| recording.name()));
                 if needs_review {
                     return Ok(());
-                } else if may_send && self.send(recording, false)? {
+                } else if may_send && self.transfer(recording, false)?.in_use == 0 {
                     recording.receipt.write(&recording.folder)?;
                     uploaded.push(recording);
                 } else {
@@ -121,8 +121,8 @@ impl Queue<'_> {
             if total_bytes as f64 <= gigabytes * 1e9 {
                 return;
             }
-            match self.send(recording, true) {
-                Ok(is_deleted) => total_bytes -= recording.bytes * u64::from(is_deleted),
+            match self.transfer(recording, true) {
+                Ok(report) => total_bytes -= recording.bytes * report.deleted as u64,
                 Err(cause) => {
                     return self
                         .progress
@@ -132,15 +132,16 @@ impl Queue<'_> {
         }
     }
 
-    /// Returns false if the recording is in use. One that is deleted has first been read back whole.
-    fn send(&self, recording: &LocalRecording, deletes: bool) -> Result<bool> {
-        let options = UploadOptions { deletes, count_typed_spans: &|_| 0 };
+    /// Sends a recording, or else reads it back whole and deletes it. Deleting sends nothing, since
+    /// the team may have removed the bucket's copy at the tester's wish.
+    fn transfer(&self, recording: &LocalRecording, deletes: bool) -> Result<UploadReport> {
+        let options = UploadOptions { sends: !deletes, deletes, count_typed_spans: &|_| 0 };
         let folder = std::slice::from_ref(&recording.folder);
         let report = upload(folder, self.settings, &options, self.progress)?;
         if let Some(failure) = report.failed.first() {
             bail!("{}", failure.cause);
         }
-        Ok(report.in_use == 0)
+        Ok(report)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use playtrace_schemas::audio::SAMPLE_RATE;
 use wasapi::{
     AudioCaptureClient, AudioClient, DeviceEnumerator, Direction, Handle, SampleType, SessionState,
@@ -38,7 +38,7 @@ pub struct ProcessLoopback {
 /// Process loopback also hears every program that the game has started, such as a browser.
 struct ProcessTree {
     game: u32,
-    /// For each process that has had a sound session, its executable if it is such a program.
+    /// For each process that has a sound session, its executable if it is such a program.
     strangers: HashMap<u32, Option<String>>,
 }
 
@@ -49,13 +49,14 @@ impl ProcessLoopback {
         let mut tree = ProcessTree { game: pid, strangers: HashMap::new() };
         // `false` would give everything but the game.
         let include_tree = true;
+        let unavailable = |cause| anyhow!("{UNAVAILABLE} ({cause})");
         let mut client =
-            AudioClient::new_application_loopback_client(pid, include_tree).context(UNAVAILABLE)?;
+            AudioClient::new_application_loopback_client(pid, include_tree).map_err(unavailable)?;
         tree.ensure_only_the_game_plays()?;
         let format = WaveFormat::new(32, 32, &SampleType::Float, SAMPLE_RATE as usize, 2, None);
         let mode =
             StreamMode::EventsShared { autoconvert: true, buffer_duration_hns: BUFFER_DURATION };
-        client.initialize_client(&format, &Direction::Capture, &mode).context(UNAVAILABLE)?;
+        client.initialize_client(&format, &Direction::Capture, &mode).map_err(unavailable)?;
         let has_data = client.set_get_eventhandle()?;
         let capture = client.get_audiocaptureclient()?;
         client.start_stream()?;
@@ -99,12 +100,17 @@ impl AudioSource for ProcessLoopback {
 impl ProcessTree {
     fn ensure_only_the_game_plays(&mut self) -> Result<()> {
         let game = self.game;
+        // A process that has no session now is forgotten, since its id may be used again.
+        let mut known = std::mem::take(&mut self.strangers);
         for device in &DeviceEnumerator::new()?.get_device_collection(&Direction::Render)? {
             let sessions = device?.get_iaudiosessionmanager()?.get_audiosessionenumerator()?;
             for index in 0..sessions.get_count()? {
                 let session = sessions.get_session(index)?;
                 let pid = session.get_process_id()?;
                 let stranger = self.strangers.entry(pid).or_insert_with(|| {
+                    if let Some(stranger) = known.remove(&pid) {
+                        return stranger;
+                    }
                     let other = executable_of(pid)
                         .filter(|name| Some(name) != executable_of(game).as_ref());
                     other.filter(|_| process::descends_from(pid, game))

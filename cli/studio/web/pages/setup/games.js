@@ -11,12 +11,15 @@ export class GameChooser {
   #list = h("div", {});
 
   /** @param {SetupView} view */
-  constructor({ team_games: teamGames, answers }) {
+  constructor({ terms, answers }) {
     for (const profile of answers?.games ?? []) this.#add(profile, null);
     this.element = card(
       "Games",
       "",
-      teamGames.length > 0 && h("p", {}, `Your team has listed these: ${teamGames.join(", ")}.`),
+      terms.games.length > 0 && [
+        h("p", {}, "Your team has listed these:"),
+        h("ul", {}, ...terms.games.map((game) => h("li", {}, game))),
+      ],
       h(
         "p",
         {},

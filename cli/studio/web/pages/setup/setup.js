@@ -35,7 +35,7 @@ function termsCard({ terms, folder, hotkeys }) {
 }
 
 /** @param {Terms} terms */
-function uploadRemark({ upload_to: to, max_disk_gb: cap }) {
+function uploadRemark({ upload_to: to, upload_endpoint: endpoint, max_disk_gb: cap }) {
   if (!to) return h("p", {}, "Nothing is sent over the network.");
   const deletion = `Once your recordings take over ${cap} GB, the oldest uploaded ones are deleted from this machine.`;
   return h(
@@ -43,6 +43,7 @@ function uploadRemark({ upload_to: to, max_disk_gb: cap }) {
     {},
     "Uploads go to ",
     code(to),
+    endpoint && [" at ", code(endpoint)],
     ". A recording with typed text waits until you have looked at that text. ",
     cap !== null && deletion,
   );
@@ -137,6 +138,11 @@ function showDone({ hotkeys }, isFirstRun) {
         hotkeys.map((keys, index) => [h("kbd", {}, keys), actions[index]]),
       ),
       h("p", {}, "Right-click the round icon in the tray to do the same, or to review and upload."),
+      h(
+        "p",
+        {},
+        "If you see no icon, start playtrace again to come back to this page. GNOME shows the icon only with the AppIndicator extension.",
+      ),
     ),
     problem,
   );
