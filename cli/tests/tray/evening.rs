@@ -74,6 +74,8 @@ impl Evening<'_> {
         quit_game();
 
         self.review_and_upload();
+        // On Windows, a menu that is open shows no news.
+        sleep(Duration::from_secs(1));
         self.choose(Icon::Waiting, "6-uploaded", "KeyQ");
         self.check_the_bucket();
     }

@@ -267,9 +267,7 @@ impl Supervisor {
             return Ok(());
         }
         self.stop(Slot::Recorder);
-        let is_free =
-            [Slot::Recorder, Slot::Upload].iter().all(|slot| !self.tasks.contains_key(slot));
-        let is_possible = is_free && self.enrolment.upload.to.is_some();
+        let is_possible = self.is_idle() && self.enrolment.upload.to.is_some();
         if is_possible
             && (self.uploads.take_due(&self.enrolment.team.folder) || self.wants_upload_now)
         {
@@ -277,6 +275,11 @@ impl Supervisor {
             self.start(Slot::Upload, Task::Upload { is_asked_for })?;
         }
         Ok(())
+    }
+
+    /// Whether neither the recorder nor an upload is running.
+    fn is_idle(&self) -> bool {
+        [Slot::Recorder, Slot::Upload].iter().all(|slot| !self.tasks.contains_key(slot))
     }
 
     fn start(&mut self, slot: Slot, task: Task) -> Result<()> {
@@ -342,7 +345,7 @@ impl Supervisor {
             trouble: trouble.map(|own| format!("{} {}", own.time_of_day, own.message)),
             is_troubled: trouble.is_some_and(|own| own.reported.elapsed() < TROUBLE_TIMEOUT),
             upload: match has_bucket {
-                true => self.uploads.describe(self.is_game_running),
+                true => self.uploads.describe(self.is_game_running, !self.is_idle()),
                 false => "Your team has not set up uploads".into(),
             },
             can_upload: self.settings.is_some()

@@ -53,12 +53,15 @@ impl Uploads {
         self.queue.needs_review.iter().any(|name| !before.contains(name))
     }
 
-    pub fn describe(&self, is_game_running: bool) -> String {
+    /// `is_counting` says that a task is about to bring the queue up to date.
+    pub fn describe(&self, is_game_running: bool, is_counting: bool) -> String {
         let UploadQueue { uploaded, waiting, ref needs_review, .. } = self.queue;
         if let Some(percent) = self.percent {
             return format!("Uploading: {percent}%");
         } else if is_game_running {
             return "Nothing is uploaded while a game runs".into();
+        } else if is_counting {
+            return "Looking through the recordings".into();
         }
         let when =
             self.due.map(|due| format!(" until {}", DateTime::<Local>::from(due).format("%H:%M")));

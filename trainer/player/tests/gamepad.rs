@@ -36,8 +36,9 @@ const BUTTONS: [(&str, &str); 14] = [
     ("dpad_left", "dpleft"),
     ("dpad_right", "dpright"),
 ];
-/// The first is well inside the dead zone that gilrs would apply by default.
-const AXES: [f32; 6] = [0.1, 0.5, -1.0, -0.25, 0.4, 1.0];
+/// The first is well inside the dead zone that gilrs would apply by default. SDL would take a
+/// trigger's first move to near its middle for its resting place, so neither trigger goes there.
+const AXES: [f32; 6] = [0.1, 0.5, -1.0, -0.25, 0.3, 1.0];
 /// The script rests at first, while udev and SDL find the pad.
 const FIRST_STEP: usize = 20;
 const STEPS_PER_INPUT: usize = 2;
@@ -140,6 +141,6 @@ fn every_button_and_axis_arrives_as_the_policy_meant_it() {
     );
 
     // SDL's sticks count downward.
-    let axes = "leftx=0.10 lefty=-0.50 rightx=-1.00 righty=0.25 lefttrigger=0.40 righttrigger=1.00";
+    let axes = "leftx=0.10 lefty=-0.50 rightx=-1.00 righty=0.25 lefttrigger=0.30 righttrigger=1.00";
     assert_eq!(Vec::from_iter(seen_by_sdl), [&BUTTONS.map(|(_, sdls)| sdls)[..], &[axes]].concat());
 }

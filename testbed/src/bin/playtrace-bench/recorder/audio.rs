@@ -91,7 +91,7 @@ fn shoot(input: &mut dyn Injector, duration: Duration) -> Result<Vec<i64>> {
 
 fn report_sync(folder: &Path, shots_ns: &[i64]) -> Result<()> {
     let start_ns = Manifest::read(folder)?.start_ns;
-    let flashes_ns = find_flashes(folder)?;
+    let rises = find_rises(folder)?;
     let mut track = AudioTrack::open(&recording::audio_segments(folder)?);
     let mut offsets = Vec::new();
     let mut tone: f64 = 0.0;
@@ -102,8 +102,10 @@ fn report_sync(folder: &Path, shots_ns: &[i64]) -> Result<()> {
         noise = noise.max(loudness(&quiet));
         let shot = track.read(sample_at(asked_ns), SAMPLE_RATE as usize)?;
         let onset = shot.iter().position(|[left, _]| left.abs() > AUDIBLE);
-        let flash_ns =
-            flashes_ns.iter().find(|flash_ns| (asked_ns..asked_ns + SECOND_NS).contains(flash_ns));
+        // The room's own lights flicker too, but by less than the muzzle flash.
+        let after_shot =
+            rises.iter().filter(|(t_ns, _)| (asked_ns..asked_ns + SECOND_NS / 2).contains(t_ns));
+        let flash_ns = after_shot.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(t_ns, _)| t_ns);
         let offset =
             |(onset, flash_ns): (usize, &i64)| asked_ns + sample_ns(onset as i64) - flash_ns;
         offsets.extend(
@@ -133,10 +135,10 @@ fn report_sync(folder: &Path, shots_ns: &[i64]) -> Result<()> {
     Ok(())
 }
 
-/// Returns the times of the frames in which the muzzle flash first lights the room.
-fn find_flashes(folder: &Path) -> Result<Vec<i64>> {
+/// Returns the time of each frame that is brighter than the one before, and by how much.
+fn find_rises(folder: &Path) -> Result<Vec<(i64, f64)>> {
     const MIN_RISE: f64 = 3.0;
-    let mut flashes_ns = Vec::new();
+    let mut rises = Vec::new();
     let mut before = f64::MAX;
     for segment in recording::video_segments(folder)? {
         let mut video = VideoReader::open(&segment)?;
@@ -144,11 +146,11 @@ fn find_flashes(folder: &Path) -> Result<Vec<i64>> {
             let picture = video.picture(Size::new(32, 20))?;
             let brightness =
                 picture.luma().iter().map(|&luma| f64::from(luma)).sum::<f64>() / 640.0;
-            flashes_ns.extend((brightness - before > MIN_RISE).then_some(time_ns));
+            rises.extend(Some((time_ns, brightness - before)).filter(|(_, rise)| *rise > MIN_RISE));
             before = brightness;
         }
     }
-    Ok(flashes_ns)
+    Ok(rises)
 }
 
 /// Returns the seconds from the end of the stored sound to the kill.
