@@ -1,7 +1,10 @@
 //! Wraps a connection to the X server, and converts its timestamps to the recording's clock.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, anyhow};
 use encoding_rs::{UTF_8, WINDOWS_1252};
+use parking_lot::Mutex;
 use playtrace_schemas::{MILLISECOND_NS, SECOND_NS, Size};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
@@ -27,6 +30,7 @@ pub struct Server {
     pub conn: RustConnection,
     pub root: Window,
     display: String,
+    atoms: Mutex<HashMap<String, Atom>>,
 }
 
 impl Server {
@@ -40,7 +44,7 @@ impl Server {
         let (conn, screen) = RustConnection::connect(Some(&display))
             .map_err(|cause| anyhow!("cannot open display {display} ({cause}); {REMEDY}"))?;
         let root = conn.setup().roots[screen].root;
-        Ok(Self { conn, root, display })
+        Ok(Self { conn, root, display, atoms: Mutex::default() })
     }
 
     pub fn reconnect(&self) -> Result<Self> {
@@ -86,6 +90,19 @@ impl Server {
         Ok(unless_refused(reply)?.filter(|reply| reply.format != 0))
     }
 
+    /// Returns the first of `windows` that has a property. It takes one round trip for all of them.
+    pub fn first_with_property(&self, windows: &[Window], name: &str) -> Result<Option<Window>> {
+        let atom = self.atom(name)?;
+        let ask = |&window| self.conn.get_property(false, window, atom, AtomEnum::ANY, 0, 0);
+        let requests = windows.iter().map(ask).collect::<Result<Vec<_>, _>>()?;
+        for (&window, request) in windows.iter().zip(requests) {
+            if unless_refused(request.reply())?.is_some_and(|reply| reply.format != 0) {
+                return Ok(Some(window));
+            }
+        }
+        Ok(None)
+    }
+
     /// Reads a property's text, in the encoding that its type names: UTF-8, or else Latin-1.
     pub fn text_property(&self, window: Window, name: &str) -> Result<Option<String>> {
         let Some(property) = self.property(window, name)? else { return Ok(None) };
@@ -95,7 +112,11 @@ impl Server {
     }
 
     fn atom(&self, name: &str) -> Result<Atom> {
-        Ok(self.conn.intern_atom(false, name.as_bytes())?.reply()?.atom)
+        let mut atoms = self.atoms.lock();
+        if !atoms.contains_key(name) {
+            atoms.insert(name.into(), self.conn.intern_atom(false, name.as_bytes())?.reply()?.atom);
+        }
+        Ok(atoms[name])
     }
 }
 

@@ -64,15 +64,16 @@ fn children(server: &Server, window: xproto::Window) -> Result<Vec<xproto::Windo
     Ok(tree.map(|tree| tree.children).unwrap_or_default())
 }
 
-/// Finds the program's window, marked by `WM_STATE`, inside a window manager's frame.
+/// Finds the program's window, marked by `WM_STATE`, inside a window manager's frame. The search is
+/// breadth first, since a frame's decorations are dozens of nested windows.
 fn client_in(server: &Server, frame: xproto::Window) -> Result<Option<xproto::Window>> {
-    if server.property(frame, "WM_STATE")?.is_some() {
-        return Ok(Some(frame));
-    }
-    for child in children(server, frame)? {
-        if let Some(client) = client_in(server, child)? {
+    let mut level = vec![frame];
+    while !level.is_empty() {
+        if let Some(client) = server.first_with_property(&level, "WM_STATE")? {
             return Ok(Some(client));
         }
+        let below = level.iter().map(|&window| children(server, window));
+        level = below.collect::<Result<Vec<_>>>()?.concat();
     }
     Ok(None)
 }
