@@ -26,5 +26,5 @@ fn describe(verified: &VerifyReport) -> String {
     }
     facts.add("files", files);
     add_pending(&mut facts, *pending_corrections);
-    facts.add("verdict", if failed.is_empty() { "sound" } else { "FAULTY" }).text()
+    facts.add("verdict", if failed.is_empty() { "intact" } else { "FAULTY" }).text()
 }

@@ -15,6 +15,8 @@ use crate::folder::lock;
 
 /// The page has this title. Its window shows which program is the browser, which is no game.
 const PAGE_TITLE: &str = "Set up playtrace";
+/// A narrower or lower window is a panel, except on Windows, which lists minimised games too.
+const MIN_GAME_SIDE: u32 = 100;
 const SYNC_TEST_DURATION: Duration = Duration::from_secs(4);
 
 pub struct Setup {
@@ -68,7 +70,9 @@ impl Setup {
         let browsers = windows.iter().filter(|window| window.title.contains(PAGE_TITLE));
         let browsers: Vec<_> = browsers.map(|window| window.class.clone()).collect();
         windows.retain(|window| {
-            !browsers.contains(&window.class) && team.listed_game(window).is_none()
+            (cfg!(windows) || window.size.width.min(window.size.height) >= MIN_GAME_SIDE)
+                && !browsers.contains(&window.class)
+                && team.listed_game(window).is_none()
         });
         windows.sort_by_key(|window| std::cmp::Reverse(window.size.pixels()));
         let mut candidates = Vec::<Candidate>::new();

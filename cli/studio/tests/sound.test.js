@@ -28,14 +28,15 @@ function toneLevel(samples, frame) {
   return (2 * Math.hypot(sum(Math.sin), sum(Math.cos))) / samples.length;
 }
 
-for (const folder of ["corpus", "made/numbered"]) {
+for (const [folder, episode] of [
+  ["corpus", "in=corpus&id=numbered-0001"],
+  ["made/numbered", "in=numbered&id=Episode+2"],
+]) {
   test(`an episode of ${folder} plays each step's own sound until it is muted`, async (t) => {
     const harness = new Harness(t);
     harness.curateSynthetic("numbered");
     const { url } = await harness.serve(folder);
-    const page = await harness.open(
-      `${url}#episode?in=${folder.split("/").at(-1)}&id=numbered-0001`,
-    );
+    const page = await harness.open(`${url}#episode?${episode}`);
     await waitForStep(page, 0);
     await page.evaluate(listen);
     await press(page, "Space");

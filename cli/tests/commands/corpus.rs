@@ -29,7 +29,7 @@ fn a_corpus_is_curated_corrected_audited_and_purged() {
     assert_fails(&mut command("curate --out corpus --game doom"), &["name the recordings"]);
     assert_fails(&mut command("curate --out nowhere"), &["nowhere does not exist"]);
 
-    assert!(run("verify corpus").contains("sound"));
+    assert!(run("verify corpus").contains("intact"));
     let video =
         Corpus::read(&folder.path().join("corpus")).unwrap().episodes[0].video.clone().unwrap();
     std::fs::write(folder.path().join("corpus").join(&video), "other").unwrap();

@@ -80,7 +80,7 @@ fn a_stalled_recorder_holds_up_no_input_and_loses_none_and_the_sleep_is_a_gap() 
     assert_eq!(count(|what| matches!(what, EventKind::Motion { .. })), 16_000);
     assert_eq!(count(|what| matches!(what, EventKind::Key { .. })), 16_000);
     scene.await_message("warning: no frame was captured for");
-    assert!(succeeds(&mut scene.command(&["verify", "my évening"])).contains("sound"));
+    assert!(succeeds(&mut scene.command(&["verify", "my évening"])).contains("intact"));
     let corpus = scene.curate();
     assert_eq!(corpus.episodes.len(), 2);
     assert!(corpus.steps.last().unwrap().keys.is_empty());

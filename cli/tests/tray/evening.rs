@@ -10,7 +10,7 @@ use std::{
 
 use playtrace_schemas::{
     document::Document,
-    recording::{EventKind, EventReader, Manifest, Pause, Uploaded},
+    recording::{Button, EventKind, EventReader, Manifest, Pause, Uploaded},
 };
 use playtrace_testbed::{
     BucketServer, ChildGuard, Corpus, Doom, Icon, TrayDesktop, children_of, run, wait_for,
@@ -20,6 +20,7 @@ use serde_json::json;
 use crate::{PLAYTRACE, bucket_server, consent};
 
 const PASSWORD: [&str; 8] = ["KeyH", "KeyU", "KeyN", "KeyY", "KeyL", "KeyR", "Digit2", "Enter"];
+const ON_THE_PANEL: [i16; 2] = [600, 16];
 
 pub struct Evening<'a> {
     /// This names the screenshots and the folder of the bucket.
@@ -58,6 +59,7 @@ impl Evening<'_> {
         self.choose(Icon::Recording, "3-recording", "KeyE");
         self.await_events(&EventKind::Pause(Pause::Discard), 1);
         self.play_a_while("KeyW");
+        desktop.click(ON_THE_PANEL, Button::Left).unwrap();
         self.choose(Icon::Recording, "", "KeyM");
         self.await_events(&EventKind::Mark, 1);
         self.choose(Icon::Recording, "", "KeyP");
@@ -114,7 +116,7 @@ impl Evening<'_> {
         assert_eq!(
             pressed,
             ["KeyW", "KeyD"],
-            "not Q before consent, the erased A, or the paused S"
+            "not Q before consent, the erased A, the click on the panel, or the paused S"
         );
         let marked = corpus.steps.iter().filter(|step| !step.marks.is_empty());
         assert_eq!(Vec::from_iter(marked.map(|step| &step.episode_id)), [&episode.episode_id]);

@@ -227,6 +227,7 @@ impl Supervisor {
     fn follow_files(&mut self) -> Result<()> {
         let modified = config_modified(&self.enrolment);
         if std::mem::replace(&mut self.config_modified, modified) != modified {
+            self.trouble = None;
             self.reload()?;
         }
         let wants_settings = Marker::wants_settings(&self.enrolment.folder);

@@ -80,6 +80,11 @@ impl Cursor {
         self.shape_changed(None, t_ns, events)
     }
 
+    /// Whether a program held the pointer at the last sample.
+    pub fn is_grabbed(&self) -> bool {
+        self.reported.confined == Some(true)
+    }
+
     pub fn next_sample_ns(&self) -> i64 {
         let hidden = self.reported.shape == Some(None);
         let is_moving = self.moved && !hidden;

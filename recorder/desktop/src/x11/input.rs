@@ -20,6 +20,7 @@ use super::{
     devices::Axes,
     focus::Focus,
     server::{Server, event_and_receipt_ns},
+    windows,
 };
 use crate::{
     input::keys,
@@ -34,6 +35,8 @@ const BATCH_NS: i64 = 16 * MILLISECOND_NS;
 pub struct Input {
     server: Rc<Server>,
     focus: Focus,
+    /// The game's window, unless the whole screen is recorded.
+    window: Option<Window>,
     /// The focus as last reported.
     focused: Option<bool>,
     cursor: Cursor,
@@ -65,6 +68,7 @@ impl Input {
         let mut input = Self {
             server,
             focus,
+            window: target.area.map(|id| id as Window),
             focused: None,
             cursor,
             axes,
@@ -118,11 +122,14 @@ impl Input {
             {
                 let down = matches!(event, XEvent::XinputRawButtonPress(_));
                 let number = self.logical_button(raw.sourceid, raw.detail as u8, down)?;
-                self.report(raw.time, raw.sourceid, button_or_notch(number, down));
+                if !down || self.has_pointer()? {
+                    self.report(raw.time, raw.sourceid, button_or_notch(number, down));
+                }
             }
             XEvent::XinputRawMotion(raw) if !is_copy(raw.flags) => {
                 for kind in self.axes.read(raw.sourceid, &raw.valuator_mask, &raw.axisvalues_raw) {
                     let kind = match kind {
+                        EventKind::Wheel { .. } if !self.has_pointer()? => continue,
                         EventKind::Wheel { dx, dy } => {
                             ButtonMap::query(&self.server, raw.sourceid)?.scroll(dx, dy)
                         }
@@ -145,6 +152,14 @@ impl Input {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether the game gets a click. A panel takes clicks, and leaves the focus with the game.
+    fn has_pointer(&self) -> Result<bool> {
+        match self.window.filter(|_| self.focus.is_held() && !self.cursor.is_grabbed()) {
+            Some(own) => Ok(!windows::is_pointer_over_another_program(&self.server, own)?),
+            None => Ok(true),
+        }
     }
 
     fn logical_button(&mut self, device: u16, physical: u8, down: bool) -> Result<u8> {

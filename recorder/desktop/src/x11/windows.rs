@@ -39,6 +39,16 @@ pub fn focused(server: &Server) -> Result<Option<xproto::Window>> {
     top.map(|top| Ok(client_in(server, top)?.unwrap_or(top))).transpose()
 }
 
+/// Whether the pointer is over a window of another process than that of `own`, such as a panel.
+pub fn is_pointer_over_another_program(server: &Server, own: xproto::Window) -> Result<bool> {
+    let top = server.conn.query_pointer(server.root)?.reply()?.child;
+    if top == NONE || lineage(server, own)?.contains(&top) {
+        return Ok(false);
+    }
+    let pointed = client_in(server, top)?.unwrap_or(top);
+    Ok(window_pid(server, pointed) != window_pid(server, own))
+}
+
 pub fn offer_focus(server: &Server, window: xproto::Window) -> Result<()> {
     let masks = server.conn.get_window_attributes(server.root)?.reply()?.all_event_masks;
     if !masks.contains(EventMask::SUBSTRUCTURE_REDIRECT) {

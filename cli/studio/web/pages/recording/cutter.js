@@ -30,7 +30,7 @@ export function cutter(folder, player, signal) {
       h(
         "p",
         {},
-        "The selected frames and input will be erased from the recording. This cannot be undone.",
+        "The selected frames, sound and input will be erased from the recording. This cannot be undone.",
       ),
       extras.length > 0 && h("p", {}, `The cut also erases ${extras.join(", and ")}.`),
     ];

@@ -56,7 +56,7 @@ function typedCard(folder, { typed, keeps_typed: isKept, revision }, signal) {
   const spans = format.plural(typed.length, "span");
   const erase = async () => {
     const warning =
-      "Their frames and input will be erased, with a moment before and after each. This cannot be undone.";
+      "Their frames, sound and input will be erased, with a moment before and after each. This cannot be undone.";
     if (!(await confirmDialog(`Erase ${spans} of typed text?`, h("p", {}, warning), "Erase", true)))
       return;
     const erasing = post("erase-typed", { in: folder, revision });

@@ -55,7 +55,13 @@ async function showForm(view) {
   // An answer to other terms does not carry over.
   const agreed = view.has_consent ? answers : null;
   const value = answers?.tester ?? view.suggested_name ?? "";
-  const name = h("input", { type: "text", required: true, maxlength: 64, value });
+  const name = h("input", {
+    type: "text",
+    required: true,
+    pattern: ".*\\S.*",
+    maxlength: 64,
+    value,
+  });
   const audio = choice(
     "Store the game's own sound too. That includes any voice chat that the game itself plays.",
     agreed?.allows_audio ?? false,
@@ -164,7 +170,8 @@ async function check(results, button) {
   const rows = checks.map(({ name, status, detail }) => [
     name,
     h("span", { class: `chip ${kinds[status]}` }, status),
-    detail,
+    // Why the other encoders were passed over would read as a failure.
+    status === "ok" ? detail.split(", as ")[0] : detail,
   ]);
   const verdict = checks.some(({ status }) => status === "failed")
     ? "A check has failed, so your play might be lost. Do what its line says, and check again."
