@@ -27,7 +27,7 @@ apt_install() {
   # One unreachable source fails the update, yet the packages may well be in another.
   "${as_root[@]}" apt-get update -qq >&2 || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+    apt-get install -y -qq --no-install-recommends --no-remove "$@" >/dev/null
 }
 
 # Fails, after saying which they are, if any could not be installed.

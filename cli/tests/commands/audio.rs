@@ -93,16 +93,19 @@ fn only_the_game_is_heard(system: SoundSystem) {
 }
 
 #[test]
+#[ignore = "needs a sound server: run scripts/test-sound"]
 fn only_the_game_is_heard_on_pulseaudio() {
     only_the_game_is_heard(SoundSystem::Pulseaudio);
 }
 
 #[test]
+#[ignore = "needs a sound server: run scripts/test-sound"]
 fn only_the_game_is_heard_on_pipewire() {
     only_the_game_is_heard(SoundSystem::Pipewire);
 }
 
 #[test]
+#[ignore = "needs a sound server: run scripts/test-sound"]
 fn no_sound_is_stored_from_a_pause_a_chat_another_window_or_an_erased_minute() {
     let server = SoundServer::start(SoundSystem::Pulseaudio).unwrap();
     let mut scene = Scene::focused();

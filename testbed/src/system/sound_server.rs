@@ -110,7 +110,7 @@ impl SoundServer {
         self.connect(command.args(&words[1..])).env("HOME", self.home.path()).env_remove("DISPLAY");
         let part = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
         let part =
-            part.with_context(|| format!("cannot start {}; scripts/setup installs it", words[0]))?;
+            part.with_context(|| format!("cannot start {}; scripts/test-sound installs it", words[0]))?;
         self.processes.insert(0, ChildGuard(part));
         wait_for(words[0], || Ok(self.home.path().join(socket).exists()))
     }
