@@ -99,6 +99,9 @@ fn cut_in_the_studio(wine: &Wine, folder: &Path) {
 
 fn record_and_check(wine: &Wine, folder: &Path) {
     let recording = folder.join("my évening");
+    // After a key with Alt, wine lets the pointer out of this window, and would miss its motion.
+    let config = "hotkeys.discard = 'Ctrl+Shift+Backspace'";
+    std::fs::write(folder.join("playtrace.toml"), config).unwrap();
     let exe = std::env::var("PLAYTRACE_EXE").unwrap();
     let arguments = ["record", "--out", "my évening", "--", &exe, "doctor-window"];
     let mut recorder = ChildGuard(wine.playtrace(folder, &arguments).spawn().unwrap());
@@ -106,12 +109,13 @@ fn record_and_check(wine: &Wine, folder: &Path) {
         let has_it = |mut events: EventReader| {
             events.any(|event| event.is_ok_and(|event| event.kind == what))
         };
-        wait_for("an event", || Ok(EventReader::open(&recording).is_ok_and(has_it))).unwrap();
+        wait_for(&format!("{what:?}"), || Ok(EventReader::open(&recording).is_ok_and(has_it)))
+            .unwrap();
     };
     await_event(EventKind::Confined(true));
     let input = &mut *wine.0.connect().unwrap().injector().unwrap();
     tap(input, &["KeyS"]);
-    tap(input, &["AltLeft", "ShiftLeft", "Backspace"]);
+    tap(input, &["ControlLeft", "ShiftLeft", "Backspace"]);
     await_event(EventKind::Resume);
     sleep(PAUSE);
 

@@ -109,8 +109,9 @@ impl SoundServer {
         let mut command = Command::new(words[0]);
         self.connect(command.args(&words[1..])).env("HOME", self.home.path()).env_remove("DISPLAY");
         let part = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-        let part =
-            part.with_context(|| format!("cannot start {}; scripts/test-sound installs it", words[0]))?;
+        let part = part.with_context(|| {
+            format!("cannot start {}; scripts/test-sound installs it", words[0])
+        })?;
         self.processes.insert(0, ChildGuard(part));
         wait_for(words[0], || Ok(self.home.path().join(socket).exists()))
     }

@@ -46,9 +46,7 @@ fn it_plays_only_while_the_game_has_focus_and_lets_go_however_it_ends() {
     await_keys(true);
     let mut user = display.connect().unwrap().injector().unwrap();
     for down in [true, false] {
-        ["ControlRight", "ShiftRight", "KeyX"]
-            .iter()
-            .for_each(|code| user.key(code, down).unwrap());
+        ["AltLeft", "ShiftRight", "KeyU"].iter().for_each(|code| user.key(code, down).unwrap());
     }
     let report = ends_well(player);
     assert!(report["steps"].as_u64() > Some(20) && report["plan_ms"]["p99"].is_f64(), "{report}");
@@ -57,7 +55,7 @@ fn it_plays_only_while_the_game_has_focus_and_lets_go_however_it_ends() {
     let played = Corpus::read(&lab.path("played")).unwrap();
     assert!(played.episodes.len() >= 2 && played.episodes[0].tester == "model");
     let keys = played.column(|step| step.keys.clone()).concat();
-    assert!(keys.contains(&"KeyD".into()) && !keys.contains(&"KeyX".into()), "{keys:?}");
+    assert!(keys.contains(&"KeyD".into()) && !keys.contains(&"KeyU".into()), "{keys:?}");
 
     let mut player = start("by-signal");
     await_keys(true);
